@@ -1,0 +1,1 @@
+"""Frozen types, protocols and errors, and the small helpers that every layer needs."""

@@ -1,0 +1,101 @@
+"""An agent as an experiment describes it, and the harness that starts it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import BeforeValidator, Field, StringConstraints
+
+from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.settings import Settings
+from worktrial.core.task import Solution
+
+Api = Literal["messages", "chat"]
+API_IN_WORDS: dict[Api, str] = {"messages": "Anthropic Messages", "chat": "OpenAI Chat Completions"}
+
+
+def _flag_as_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+# `command: true` and `DEBUG: true` mean the word.
+ShellText = Annotated[str, BeforeValidator(_flag_as_text)]
+VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Price(Settings):
+    """Dollars per million tokens. Cached tokens cost as other input does, unless given."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cache_read: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
+
+
+class AgentSettings(Settings):
+    harness: str
+    name: str | None = Field(None, min_length=1, max_length=200)
+    version: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    price: Price | None = None
+    script: str | None = None
+    command: ShellText | None = None
+    files: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    env: dict[VariableName, ShellText] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    """The gateway as seen from inside the sandbox. The key is good for this try only."""
+
+    name: str
+    apis: tuple[Api, ...]
+    url: str
+    key: str
+
+    def variables(self) -> dict[str, str]:
+        """The variables that each API's own client libraries read."""
+        by_api: dict[Api, dict[str, str]] = {
+            "messages": {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": self.key},
+            "chat": {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": self.key},
+        }
+        return {name: value for api in self.apis for name, value in by_api[api].items()}
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a harness is told about a trial. It never sees the task itself."""
+
+    prompt: str
+    cwd: str
+    model: ModelAccess | None
+    solution: Solution | None  # Only for a harness that says it needs one.
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What planning must know about a harness."""
+
+    settings: type[Settings] | None = Settings  # Checks `settings:`. None accepts anything.
+    keys: frozenset[str] = frozenset()  # Which of `command` and `version` it takes.
+    apis: tuple[Api, ...] = ()  # Empty if it uses no model.
+    needs_model: bool = False  # Failing without one call is then the harness's fault.
+    needs_solution: bool = False
+
+
+class Harness(Protocol):
+    traits: Traits
+    version: str | None
+
+    def __init__(self, agent: AgentSettings) -> None:
+        """Raises a `SettingError` for what it cannot honour."""
+
+    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+        """Called once for a run. Returns the host folders to mount, by name."""
+
+    async def launch(self, job: Job, sandbox: Sandbox) -> Command:
+        """Write any files that the agent needs, and return the command that starts it."""

@@ -1,0 +1,192 @@
+"""What a run folder stores. A change here is a change of format: see docs/run-folder.md."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from worktrial.core.errors import FaultKind
+from worktrial.core.settings import Limits
+
+PASS_MARK = 0.999
+SHORT_ID = 8  # How much of a trial's id people are shown.
+
+Stop = Literal[
+    "finished",
+    "crashed",
+    "cancelled",
+    "time_limit",
+    "token_limit",
+    "cost_limit",
+    "memory_limit",
+    "process_limit",
+    "disk_limit",
+]
+Phase = Literal["provision", "stage", "act", "seal", "grade"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Usage(Record):
+    """`input` includes what was read from or written to a cache; `output` includes reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0  # The part of `cache_write` that is kept an hour, and costs more.
+    reasoning: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
+
+
+class Call(Record):
+    """One request to a model. It is written when it starts, and again when it ends."""
+
+    number: int
+    api: str
+    model: str
+    started: datetime
+    outcome: Literal["unfinished", "answered", "rejected", "failed"] = "unfinished"
+    seconds: float | None = None
+    status: int | None = None
+    error: str | None = None
+    usage: Usage = Usage()
+    cost_usd: float | None = None  # None if the model is unpriced.
+    estimated: bool = False  # The server never gave its final counts.
+    scripted: bool = False
+
+
+class Spend(Record):
+    calls: int = 0
+    tokens: int = 0
+    cost_usd: float | None = 0.0
+    estimated: bool = False
+    scripted: bool = False
+
+    @classmethod
+    def of(cls, call: Call) -> "Spend":
+        return cls(
+            calls=1,
+            tokens=call.usage.tokens,
+            cost_usd=call.cost_usd,
+            estimated=call.estimated,
+            scripted=call.scripted,
+        )
+
+    @classmethod
+    def total(cls, spends: Iterable["Spend"]) -> "Spend":
+        parts = list(spends)
+        costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+        return cls(
+            calls=sum(part.calls for part in parts),
+            tokens=sum(part.tokens for part in parts),
+            cost_usd=round(sum(costs), 10) if len(costs) == len(parts) else None,
+            estimated=any(part.estimated for part in parts),
+            scripted=any(part.scripted for part in parts),
+        )
+
+
+class FaultRecord(Record):
+    kind: FaultKind
+    phase: Phase
+    message: str
+
+
+class SealedSubmission(Record):
+    digest: str
+    files: int
+    size: int
+    left_out: dict[str, str] = Field(default_factory=dict)
+    refused: str | None = None  # Why nothing was kept. It scores 0.
+
+
+class TryRecord(Record):
+    """One execution of a trial. With neither a submission nor a fault, it was interrupted."""
+
+    number: int
+    ended: datetime
+    worktrial: str
+    stop: Stop | None = None  # None if the agent never started.
+    exit_code: int | None = None
+    seconds: float | None = None  # The agent's own time.
+    spend: Spend = Spend()
+    submission: SealedSubmission | None = None
+    fault: FaultRecord | None = None
+
+
+class CheckResult(Record):
+    name: str
+    score: float | None  # None for a check that failed to give one.
+    reason: str
+    weight: float = 1.0
+    gate: bool = False
+
+
+class GradeRecord(Record):
+    """It has a score or a fault, never both."""
+
+    number: int
+    ended: datetime
+    worktrial: str
+    submission_digest: str
+    grading_digest: str
+    method: str
+    score: float | None = None
+    checks: tuple[CheckResult, ...] = ()
+    fault: FaultRecord | None = None
+
+
+class TaskRecord(Record):
+    id: str
+    format: str
+    path: str
+    relative_path: str  # From the run folder, for when both are moved together.
+    seen_digest: str
+    grading_digest: str
+    solution_digest: str | None = None
+    limits: Limits
+    labels: dict[str, str | float] = Field(default_factory=dict)
+
+
+class SystemRecord(Record):
+    name: str
+    digest: str
+    harness: str
+    version: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    command: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    env: tuple[str, ...] = ()  # Names only: the values may be secret.
+    files_digest: str | None = None
+    script_digest: str | None = None
+    sees_solution: bool = False
+
+
+class TrialRecord(Record):
+    id: str
+    task: str
+    system: str
+    repeat: int
+
+
+class PlanRecord(Record):
+    """The experiment as it stood at one `run` or `regrade`. The latest one is current."""
+
+    name: str
+    sandbox: str
+    isolated: bool
+    task_data: str | None = None
+    tasks: tuple[TaskRecord, ...]
+    systems: tuple[SystemRecord, ...]
+    trials: tuple[TrialRecord, ...]

@@ -1,0 +1,37 @@
+"""The base of everything that people write in YAML, and the limits of a trial."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from worktrial.core.units import GB, Duration, Size
+
+
+class Settings(BaseModel):
+    """Frozen and validated. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+def as_list(value: object) -> object:
+    """For a setting that takes one value or a list of them."""
+    return value if isinstance(value, list) else [value]
+
+
+class Limits(Settings):
+    """What one trial may use."""
+
+    time: Duration = 2 * 3600.0
+    tokens: int | None = Field(None, gt=0)
+    cost_usd: float | None = Field(None, gt=0)
+    memory: Size = 4 * GB
+    processes: int = Field(1024, gt=0)
+    disk: Size = 4 * GB
+    output: Size = 1 * GB
+
+    def overridden_by(self, other: "Limits") -> "Limits":
+        return self.model_copy(update=other.model_dump(exclude_unset=True))
+
+    def identity(self) -> dict[str, float]:
+        """Defaults are left out, so that a limit added later does not disown stored trials."""
+        return self.model_dump(exclude_defaults=True) | {"time": self.time}

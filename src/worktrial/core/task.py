@@ -1,0 +1,113 @@
+"""A task, whatever format it was written in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from worktrial.core.sandbox import Ability, Command, OpenSandbox, Sandbox
+from worktrial.core.settings import Limits
+from worktrial.core.tree import Tree
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """Where, in the sandbox, the agent starts and leaves its work."""
+
+    cwd: str
+    submission: str
+    exclude: tuple[str, ...] = ()  # Names directly in `submission` that are never sealed.
+    holds_input: bool = False
+
+
+class Stager(Protocol):
+    @property
+    def size(self) -> int:
+        """The bytes that staging puts into a sandbox."""
+
+    async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
+        """Make a fresh sandbox ready for the agent."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A folder that holds `solve.sh`. Only the oracle and grading ever see it."""
+
+    files: Tree
+    script: str  # The text of solve.sh, with the line ends that a shell needs.
+
+    async def stage(self, sandbox: Sandbox, cwd: str) -> Command:
+        await sandbox.files.upload(self.files, f"{cwd}/solution")
+        await sandbox.files.write(f"{cwd}/solution/solve.sh", self.script.encode())
+        return Command(["bash", "solution/solve.sh"], cwd=cwd)
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What the agent left: plain files and folders only, and untrusted."""
+
+    files: Tree
+    left_out: Mapping[str, str] = field(default_factory=dict)  # Path to the reason.
+
+
+@dataclass(frozen=True)
+class Grading:
+    """All that a check may use."""
+
+    task: "Task"
+    submission: Submission
+    limits: Limits
+    open_sandbox: OpenSandbox  # Always a fresh one, where the agent never ran.
+    log: Path
+
+
+@dataclass(frozen=True)
+class Verdict:
+    score: float
+    reason: str
+
+
+class Check(Protocol):
+    async def judge(self, grading: Grading) -> Verdict:
+        """A bad submission gets 0 and a reason. Only the check's own failure raises."""
+
+
+@dataclass(frozen=True)
+class WeightedCheck:
+    name: str
+    check: Check
+    weight: float = 1.0
+    gate: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    format: str
+    path: Path
+    instruction: str
+    stager: Stager
+    checks: tuple[WeightedCheck, ...]
+    seen_digest: str  # Of what the agent is given. A change makes new trials.
+    grading_digest: str  # Of the checks, grader and reference. A change makes new grades.
+    grading_method: str  # In words, for the record.
+    private: tuple[Path, ...]  # Host paths that hold its answers.
+    limits: Limits = field(default_factory=Limits)
+    needs: frozenset[Ability] = frozenset()
+    labels: Mapping[str, str | float] = field(default_factory=dict)
+    solution: Solution | None = None
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    task_data: Path | None = None  # For formats that keep their data apart from their tasks.
+
+
+class TaskFormat(Protocol):
+    def recognises(self, folder: Path) -> bool: ...
+
+    def task_id(self, folder: Path) -> str:
+        """Never raises: a task that does not load still needs a name."""
+
+    async def load(self, folder: Path, options: LoadOptions) -> Task:
+        """Raises an `InputError` with every problem that it can find."""

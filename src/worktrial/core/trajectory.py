@@ -1,0 +1,39 @@
+"""What an agent did, step by step, in one format for every harness."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from worktrial.core.records import Usage
+
+
+class ToolCall(BaseModel):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Observation(BaseModel):
+    call_id: str
+    content: str
+    is_error: bool = False
+
+
+class Step(BaseModel):
+    source: Literal["system", "user", "agent"]
+    message: str = ""
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    observations: list[Observation] = Field(default_factory=list)
+    time: datetime | None = None
+    call: int | None = None  # The model call that made this step.
+    model: str | None = None
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    error: str | None = None
+
+
+class Trajectory(BaseModel):
+    version: Literal[1] = 1
+    steps: list[Step]
