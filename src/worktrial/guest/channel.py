@@ -1,0 +1,110 @@
+"""The guest's end of the channel."""
+
+from __future__ import annotations
+
+import json
+import os
+import queue
+import threading
+from typing import Any, Callable, Iterator
+
+from worktrial.guest import wire
+
+
+class Closed(Exception):
+    """The host is no longer interested in this stream."""
+
+
+def start_thread(function: Callable[..., object], *arguments: object) -> None:
+    threading.Thread(target=function, args=arguments, daemon=True).start()
+
+
+class Stream:
+    def __init__(self, channel: Channel, number: int) -> None:
+        self._channel = channel
+        self._number = number
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._credit = threading.Semaphore(wire.WINDOW)
+        self.closed = False
+        self.stopped = False
+        self.on_stop: Callable[[], object] = lambda: None
+
+    def send(self, message: bytes | dict[str, Any]) -> None:
+        self._credit.acquire()
+        if self.closed:
+            self._credit.release()
+            raise Closed
+        self._channel.write(
+            self._number, wire.DATA if isinstance(message, bytes) else wire.NOTE, message
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        for message in iter(self._inbox.get, None):
+            self._channel.write(self._number, wire.ACK)
+            yield message
+
+    def end(self) -> None:
+        self._channel.write(self._number, wire.END)
+
+    def close(self, result: dict[str, Any]) -> None:
+        self._channel.write(self._number, wire.CLOSE, result)
+        self._wake_and_forget()
+
+    def deliver(self, kind: int, payload: bytes) -> None:
+        if kind == wire.ACK:
+            self._credit.release()
+        elif kind == wire.DATA:
+            self._inbox.put(payload)
+        elif kind == wire.NOTE:
+            self._inbox.put(json.loads(payload))
+        elif kind == wire.END:
+            self._inbox.put(None)
+        else:
+            self.stopped = True
+            self.on_stop()
+            if kind == wire.CLOSE:
+                self._wake_and_forget()
+
+    def _wake_and_forget(self) -> None:
+        self.closed = True
+        self._channel.streams.pop(self._number, None)
+        self._inbox.put(None)
+        self._credit.release()
+
+
+class Channel:
+    def __init__(self) -> None:
+        self._input = os.fdopen(0, "rb")
+        self._output = os.fdopen(1, "wb")
+        self._lock = threading.Lock()
+        self._last_opened = 0
+        self.streams: dict[int, Stream] = {}
+
+    def write(self, number: int, kind: int, body: bytes | dict[str, Any] = b"") -> None:
+        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+        with self._lock:
+            self._output.write(wire.HEADER.pack(number, kind, len(payload)) + payload)
+            self._output.flush()
+
+    def open(self, request: dict[str, Any]) -> Stream:
+        with self._lock:
+            self._last_opened = number = self._last_opened + 2
+        self.streams[number] = stream = Stream(self, number)
+        self.write(number, wire.OPEN, request)
+        return stream
+
+    def requests(self) -> Iterator[tuple[dict[str, Any], Stream]]:
+        """Yield each request, and deliver every other frame, until the host goes away."""
+        while True:
+            header = self._input.read(wire.HEADER.size)
+            if len(header) < wire.HEADER.size:
+                return
+            number, kind, length = wire.HEADER.unpack(header)
+            payload = self._input.read(length)
+            if kind == wire.OPEN:
+                self.streams[number] = Stream(self, number)
+                yield json.loads(payload), self.streams[number]
+                continue
+            stream = self.streams.get(number)
+            if stream is not None:
+                stream.deliver(kind, payload)

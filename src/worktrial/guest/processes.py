@@ -1,0 +1,167 @@
+"""Starts the sandbox's processes, holds them to their limits, and ends them all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+import time
+from typing import Any, Iterator, NamedTuple
+
+from worktrial.guest import wire
+
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_HAS_PROC = os.path.exists("/proc/self/stat")
+_NICENESS = 5  # Keeps the guest and the gateway responsive while an agent hogs the processors.
+_INODE_COST = 1024  # An empty file takes kernel memory that no file system's size counts.
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    dead: bool
+    threads: int
+    resident: int
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        # As process 1 of its own namespace, every other process is the sandbox's.
+        self._alone = os.getpid() == 1
+        self._lock = threading.Lock()
+        self._started: dict[int, subprocess.Popen[bytes]] = {}
+        self.breaches: list[str] = []
+        # The agent owns the root folder and may close it, so no later path goes through it.
+        self._disks = [os.open(path, os.O_RDONLY) for path in ("/", "/dev/shm") if self._alone]
+        if _HAS_PROC:
+            os.chdir("/proc")
+
+    def start(
+        self, request: dict[str, Any], pipes: tuple[int, int, int]
+    ) -> subprocess.Popen[bytes]:
+        with self._lock:
+            child = subprocess.Popen(
+                request["argv"],
+                cwd=request["cwd"],
+                env=request["env"],
+                stdin=pipes[0],
+                stdout=pipes[1],
+                stderr=pipes[2],
+                start_new_session=True,
+            )
+            self._started[child.pid] = child
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, child.pid, _NICENESS)
+        return child
+
+    def kill_all(self) -> None:
+        while True:
+            self._signal_all()
+            # A leader that has exited shows as dead while its other threads run on.
+            if all(process.dead and process.threads <= 1 for process in self._survey()):
+                return
+            time.sleep(0.002)
+
+    def watch(self, limits: dict[str, int]) -> None:
+        """Sampling needs no privilege, and unlike RLIMIT_AS it suits Node, Java and Go."""
+        while True:
+            time.sleep(0.1 if self._alone else 0.5)
+            self._enforce(limits)
+
+    def _enforce(self, limits: dict[str, int]) -> None:
+        # Counting is quick enough to get done while a fork bomb has the processors.
+        crowded = self._alone and len(_pids()) > limits["processes"] + 1
+        processes = [] if crowded else self._survey()
+        if crowded or sum(process.threads for process in processes) > limits["processes"]:
+            self._end_all("process_limit")
+        elif processes and _disk_used(self._disks) > limits["disk"] + wire.MOST_FRAME:
+            self._end_all("disk_limit")
+        elif sum(process.resident for process in processes) > limits["memory"]:
+            own = {process.pid: _own_memory(process) for process in processes}
+            if sum(own.values()) > limits["memory"]:
+                # As the kernel would: the largest goes, and the agent may carry on without it.
+                self.breaches.append("memory_limit")
+                kill(max(own, key=own.__getitem__))
+
+    def _end_all(self, breach: str) -> None:
+        self.breaches.append(breach)
+        self.kill_all()
+
+    def _signal_all(self) -> None:
+        if self._alone:
+            kill(-1)  # The kernel does this at one stroke, so nothing forks its way out.
+            return
+        for pid, child in list(self._started.items()):
+            # Without /proc, process groups are all that there is to go by.
+            if child.returncode is None or not _HAS_PROC:
+                kill(-pid)
+        for process in self._survey():
+            kill(process.pid)
+
+    def _survey(self) -> list[Process]:
+        """The sandbox's processes, after reaping the dead orphans among them."""
+        found = list(_read_processes())
+        ours = found if self._alone else _descendants(found)
+        with self._lock:
+            return [process for process in ours if not self._reap(process)]
+
+    def _reap(self, process: Process) -> bool:
+        child = self._started.get(process.pid)
+        if not process.dead or (child is not None and child.returncode is None):
+            return False
+        try:
+            return os.waitpid(process.pid, os.WNOHANG)[0] != 0
+        except ChildProcessError:
+            return False
+
+
+def kill(target: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(target, signal.SIGKILL)
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in os.listdir(".") if name.isdigit()] if _HAS_PROC else []
+
+
+def _read_processes() -> Iterator[Process]:
+    for pid in _pids():
+        if pid == os.getpid():
+            continue
+        try:
+            with open(f"{pid}/stat", "rb", buffering=0) as file:
+                fields = file.read(2048).rpartition(b")")[2].split()
+            dead = fields[0] in b"ZX"
+            yield Process(pid, int(fields[1]), dead, int(fields[17]), int(fields[21]) * _PAGE)
+        except (OSError, IndexError):
+            continue  # It has just ended.
+
+
+def _descendants(processes: list[Process]) -> list[Process]:
+    children: dict[int, list[Process]] = {}
+    for process in processes:
+        children.setdefault(process.parent, []).append(process)
+    found = children.pop(os.getpid(), [])
+    for process in found:
+        found.extend(children.pop(process.pid, []))
+    return found
+
+
+def _own_memory(process: Process) -> int:
+    """Resident size counts shared pages many times over, and files that could be dropped."""
+    try:
+        with open(f"{process.pid}/smaps_rollup", "rb") as file:
+            lines = [line for line in file if line.startswith((b"Pss_Anon:", b"Pss_Shmem:"))]
+    except OSError:
+        lines = []
+    return sum(int(line.split()[1]) for line in lines) * 1024 if lines else process.resident
+
+
+def _disk_used(disks: list[int]) -> int:
+    used = 0
+    for status in map(os.fstatvfs, disks):
+        used += (status.f_blocks - status.f_bfree) * status.f_frsize
+        used += (status.f_files - status.f_ffree) * _INODE_COST
+    return used

@@ -1,0 +1,54 @@
+"""Listens on the sandbox's loopback, and carries each connection to the host."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import threading
+import time
+from typing import Any
+
+from worktrial.guest import wire
+from worktrial.guest.channel import Channel, Closed, Stream, start_thread
+
+_READ = 64 * 1024
+
+
+class Tunnels:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._room = threading.Semaphore(wire.MOST_CONNECTIONS)
+
+    def listen(self, request: dict[str, Any], stream: Stream) -> dict[str, Any]:
+        server = socket.create_server(("127.0.0.1", 0), backlog=256)
+        start_thread(self._accept, server, request["host_port"])
+        return {"port": server.getsockname()[1]}
+
+    def _accept(self, server: socket.socket, host_port: int) -> None:
+        while True:
+            self._room.acquire()
+            try:
+                start_thread(self._carry, server.accept()[0], host_port)
+            except (OSError, RuntimeError):  # The agent has used up the threads or the files.
+                self._room.release()
+                time.sleep(0.1)
+
+    def _carry(self, connection: socket.socket, host_port: int) -> None:
+        stream = self._channel.open({"host_port": host_port})
+        with connection, contextlib.suppress(OSError, RuntimeError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            start_thread(_send_up, connection, stream)
+            try:
+                for data in stream:
+                    connection.sendall(data)
+            finally:
+                connection.shutdown(socket.SHUT_RDWR)
+        stream.close({})
+        self._room.release()
+
+
+def _send_up(connection: socket.socket, stream: Stream) -> None:
+    with contextlib.suppress(OSError, Closed):
+        for data in iter(lambda: connection.recv(_READ), b""):
+            stream.send(data)
+    stream.end()

@@ -1,0 +1,1 @@
+"""Machines to run things in: one client, and thin providers below it."""

@@ -1,0 +1,171 @@
+"""The one sandbox client: commands, files and ports, over any provider's channel."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterable, AsyncIterator, Coroutine
+from typing import Any, get_args
+
+from worktrial.core.errors import Fault
+from worktrial.core.sandbox import (
+    Breach,
+    Command,
+    Exit,
+    FileError,
+    Machine,
+    MachineSpec,
+    Provider,
+    Sandbox,
+    Sink,
+)
+from worktrial.guest import wire
+from worktrial.sandbox.bootstrap import guest_source
+from worktrial.sandbox.channel import PATIENCE, Channel, Note, Stream, broken
+from worktrial.sandbox.files import GuestFiles
+
+
+@contextlib.asynccontextmanager
+async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[Sandbox]:
+    async with provider.boot(spec) as machine:
+        client = _Client(machine)
+        try:
+            await client.start(spec)
+            yield client
+        finally:
+            await client.close()
+
+
+async def why_unusable(provider: Provider, spec: MachineSpec | None = None) -> str | None:
+    """Boot a machine and run a command in it. Returns what went wrong, with the mend.
+
+    Give a `spec` only once a plain machine is known to boot: the host is then not to blame.
+    """
+    try:
+        async with open_sandbox(provider, spec or MachineSpec()) as sandbox:
+            await sandbox.run(Command(["bash", "-c", ":"], timeout=PATIENCE))
+    except (Fault, FileError) as failure:
+        return str(failure) if spec else provider.diagnose(str(failure))
+    return None
+
+
+class _Client:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._channel = Channel(machine, self._accept)
+        self.files = GuestFiles(self._channel)
+        self._forwarded: list[int] = []
+        self._background: set[asyncio.Task[None]] = set()
+
+    async def start(self, spec: MachineSpec) -> None:
+        self.machine.writer.write(guest_source())
+        self._spawn(self._channel.listen())
+        limits = {
+            "memory": spec.limits.memory,
+            "processes": spec.limits.processes,
+            "disk": spec.limits.disk + spec.staged_bytes,
+        }
+        await self._channel.ask({"op": "start", "limits": limits, **self.machine.guest_settings})
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+
+    async def kill_all(self) -> None:
+        await self._channel.ask({"op": "kill_all"})
+
+    async def run(
+        self, command: Command, stdout: Sink | None = None, stderr: Sink | None = None
+    ) -> Exit:
+        out, err = bytearray(), bytearray()
+        sinks = {wire.STDOUT: stdout or out.extend, wire.STDERR: stderr or err.extend}
+        request = {
+            "op": "run",
+            "argv": list(command.argv),
+            "cwd": command.cwd or self.machine.workspace,
+            "env": {**self.machine.env, **command.env},
+            "most_output": command.most_output,
+        }
+        with self._channel.open(request, patience=None) as stream:
+            feeding = self._spawn(_feed(stream, command.stdin))
+            reading = asyncio.ensure_future(_read_output(stream, sinks, command.most_output))
+            try:
+                timed_out = not await _ends_within(reading, command.timeout)
+                if timed_out:
+                    stream.stop()
+                    if not await _ends_within(reading, PATIENCE):
+                        raise Fault("sandbox", "the sandbox failed to end a command")
+                result = reading.result()
+            finally:
+                feeding.cancel()
+                reading.cancel()
+        code, breach = result.get("code"), result.get("breach")
+        if (
+            not isinstance(code, int)
+            or abs(code) > 2**32
+            or breach not in (None, *get_args(Breach))
+        ):
+            broken("a malformed exit status")
+        return Exit(code, "time_limit" if timed_out else breach, bytes(out), bytes(err))
+
+    async def forward(self, host_port: int) -> int:
+        self._forwarded.append(host_port)
+        port = (await self._channel.ask({"op": "listen", "host_port": host_port})).get("port")
+        if not isinstance(port, int):
+            broken("a malformed port")
+        return port
+
+    def _accept(self, request: Note, stream: Stream) -> None:
+        if request.get("host_port") not in self._forwarded:
+            broken("a connection to a port that was not forwarded")
+        self._spawn(_carry(stream, int(request["host_port"])))
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+
+async def _ends_within(task: asyncio.Future[Note], seconds: float | None) -> bool:
+    done, _ = await asyncio.wait([task], timeout=seconds)
+    return bool(done)
+
+
+async def _feed(stream: Stream, stdin: bytes | AsyncIterable[bytes]) -> None:
+    if isinstance(stdin, bytes):
+        await stream.send(stdin)
+    else:
+        async for data in stdin:
+            await stream.send(data)
+    stream.end()
+
+
+async def _read_output(stream: Stream, sinks: dict[bytes, Sink], most: int | None) -> Note:
+    received = 0
+    async for data in stream.data():
+        received += len(data) - 1
+        if data[:1] not in sinks or (most is not None and received > 2 * (most + 2 * wire.TAIL)):
+            broken("output past the limit")
+        sinks[data[:1]](data[1:])
+    return await stream.result()
+
+
+async def _carry(stream: Stream, port: int) -> None:
+    """Join one connection inside the sandbox to one on the host's loopback."""
+    with stream, contextlib.suppress(OSError, Fault):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+
+        async def send_up() -> None:
+            with contextlib.suppress(OSError, Fault):
+                async for data in stream.data():
+                    writer.write(data)
+                    await writer.drain()
+                writer.write_eof()
+
+        upward = asyncio.create_task(send_up())
+        try:
+            while (data := await reader.read(wire.CHUNK)) and await stream.send(data):
+                pass
+        finally:
+            upward.cancel()
+            writer.close()

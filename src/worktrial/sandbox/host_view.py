@@ -1,0 +1,75 @@
+"""Which parts of the host a `local` sandbox sees: its programs, and never an answer."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from glob import glob
+from pathlib import Path
+
+from worktrial.core.places import PACKAGE, cache_folder, is_run_folder
+
+# Not the whole of /usr: projects live in /usr/src, and credentials in /usr/local/etc.
+_PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include")
+_SHARED = (
+    *(f"{parent}/{name}" for parent in ("/usr", "/usr/local", "") for name in _PROGRAM_FOLDERS),
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/etc/fonts",
+    "/etc/mime.types",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/python3*",
+    "/etc/java-*",
+    "/etc/R",
+)
+_OTHER_INSTALLS = (
+    "/usr/lib*/python3*/*-packages/worktrial",
+    "/usr/local/lib*/python3*/*-packages/worktrial",
+)
+
+
+def mount_arguments(private: Iterable[Path], as_stranger: bool) -> list[str]:
+    """`as_stranger` says that the sandbox's user is not the one who owns these files."""
+    arguments = ["--tmpfs", "/usr"]
+    shared = []
+    for path in (Path(name) for pattern in _SHARED for name in sorted(glob(pattern))):
+        if path.is_symlink():
+            arguments += ["--symlink", os.readlink(path), str(path)]
+        else:
+            arguments += ["--ro-bind", str(path), str(path)]
+            shared.append(path)
+    for path in _to_cover(private, shared, as_stranger):
+        if path.is_dir():
+            arguments += ["--tmpfs", str(path), "--remount-ro", str(path)]
+        else:
+            arguments += ["--ro-bind", "/dev/null", str(path)]
+    return [*arguments, "--remount-ro", "/usr"]
+
+
+def closed_to_strangers(path: Path) -> Path | None:
+    """The outermost folder on the way to `path` that other users may not enter."""
+    return next((p for p in reversed(path.parents) if not p.stat().st_mode & stat.S_IXOTH), None)
+
+
+def _to_cover(private: Iterable[Path], shared: list[Path], as_stranger: bool) -> list[Path]:
+    ours = [PACKAGE, cache_folder(), Path.home()]
+    ours += [Path(name) for pattern in _OTHER_INSTALLS for name in glob(pattern)]
+    inside = tuple(f"{folder}/" for folder in shared)
+    exposed = {p for p in map(Path.resolve, {*private, *ours}) if str(p).startswith(inside)}
+    for parent in {path.parent for path in exposed}:
+        exposed.update(path for path in _answers_near(parent) if str(path).startswith(inside))
+    covered: set[Path] = set()
+    for path in sorted(filter(os.path.exists, exposed)):
+        # Nothing can be mounted behind a closed folder, so that folder is covered instead.
+        outermost = (closed_to_strangers(path) if as_stranger else None) or path
+        if covered.isdisjoint(outermost.parents):
+            covered.add(outermost)
+    return sorted(covered)
+
+
+def _answers_near(folder: Path) -> Iterator[Path]:
+    """Other runs hold right answers too, and a repository holds them in its history."""
+    yield from filter(is_run_folder, folder.glob("*"))
+    for ancestor in (folder, *folder.parents):
+        if (ancestor / ".git").exists():
+            yield from (ancestor, ancestor / ".git")
