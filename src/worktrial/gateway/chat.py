@@ -1,0 +1,136 @@
+"""The OpenAI Chat Completions API."""
+
+from collections.abc import Iterator
+
+from worktrial.core.agent import Api
+from worktrial.core.records import Usage
+from worktrial.core.trajectory import Observation, Step, ToolCall
+from worktrial.gateway.wire import (
+    Json,
+    as_count,
+    as_object,
+    as_text,
+    content_text,
+    objects,
+    parse_object,
+    tool_arguments,
+)
+
+
+class Chat:
+    name: Api = "chat"
+    path = "/chat/completions"
+    free_paths: tuple[str, ...] = ()
+
+    def credentials(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def web_tool(self, request: Json) -> str | None:
+        # `plugins` is how OpenRouter turns on its search.
+        return next((key for key in ("web_search_options", "plugins") if key in request), None)
+
+    def metered(self, request: Json) -> Json:
+        if not request.get("stream") or _asks_for_usage(request):
+            return request
+        options = as_object(request.get("stream_options")) | {"include_usage": True}
+        return request | {"stream_options": options}
+
+    def streamed_reply(self, request: Json) -> "_Stream":
+        return _Stream(_asks_for_usage(request))
+
+    def usage(self, reply: Json) -> Usage | None:
+        if not (usage := as_object(reply.get("usage"))):
+            return None
+        prompt = as_count(usage.get("prompt_tokens"))
+        cached = as_count(as_object(usage.get("prompt_tokens_details")).get("cached_tokens"))
+        return Usage(
+            input=prompt,
+            output=as_count(usage.get("completion_tokens")),
+            cache_read=min(cached, prompt),
+            reasoning=as_count(
+                as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")
+            ),
+        )
+
+    def inputs(self, request: Json) -> Iterator[tuple[int, Step | Observation]]:
+        for place, message in enumerate(objects(request.get("messages"))):
+            role, text = message.get("role"), content_text(message.get("content"))
+            if role == "tool":
+                yield place, Observation(call_id=as_text(message.get("tool_call_id")), content=text)
+            elif role != "assistant":
+                yield place, Step(source="user" if role == "user" else "system", message=text)
+
+    def step(self, reply: Json) -> Step:
+        message = as_object(next(iter(objects(reply.get("choices"))), {}).get("message"))
+        calls = [
+            (call, as_object(call.get("function"))) for call in objects(message.get("tool_calls"))
+        ]
+        return Step(
+            source="agent",
+            message=content_text(message.get("content")) or as_text(message.get("refusal")),
+            reasoning=as_text(message.get("reasoning_content") or message.get("reasoning")),
+            tool_calls=[
+                ToolCall(
+                    id=as_text(call.get("id")),
+                    name=as_text(function.get("name")),
+                    arguments=tool_arguments(as_text(function.get("arguments"))),
+                )
+                for call, function in calls
+            ],
+        )
+
+
+def _asks_for_usage(request: Json) -> bool:
+    return as_object(request.get("stream_options")).get("include_usage") is True
+
+
+class _Stream:
+    def __init__(self, agent_wants_usage: bool) -> None:
+        self.complete = False
+        self._agent_wants_usage = agent_wants_usage
+        self._top: Json = {}
+        self._finish: object = None
+        self._texts: dict[str, list[str]] = {}
+        self._calls: dict[int, Json] = {}
+
+    def add(self, data: str) -> bool:
+        if data.strip() == "[DONE]":
+            self.complete = True
+            return True
+        chunk = parse_object(data)
+        self._top |= {
+            key: chunk[key] for key in ("id", "model", "usage", "error") if chunk.get(key)
+        }
+        choices = objects(chunk.get("choices"))
+        for choice in choices:
+            if as_count(choice.get("index")) == 0:
+                self._add_delta(as_object(choice.get("delta")))
+                self._finish = choice.get("finish_reason") or self._finish
+        # Some servers end with the usage, and send no [DONE].
+        only_usage = not choices and bool(chunk.get("usage"))
+        self.complete |= only_usage and self._finish is not None
+        # Code that did not ask for a chunk without choices fails on one.
+        return self._agent_wants_usage or not only_usage
+
+    def _add_delta(self, delta: Json) -> None:
+        for name in delta.keys() & {"content", "refusal", "reasoning", "reasoning_content"}:
+            self._texts.setdefault(name, []).append(as_text(delta[name]))
+        for part in objects(delta.get("tool_calls")):
+            function = as_object(part.get("function"))
+            call = self._calls.setdefault(as_count(part.get("index")), {"arguments": []})
+            call["id"] = call.get("id") or part.get("id")
+            call["name"] = call.get("name") or function.get("name")
+            call["arguments"].append(as_text(function.get("arguments")))
+
+    def body(self) -> Json:
+        message: Json = {name: "".join(pieces) for name, pieces in self._texts.items()}
+        message["tool_calls"] = [
+            {
+                "id": call["id"],
+                "type": "function",
+                "function": {"name": call["name"], "arguments": "".join(call["arguments"])},
+            }
+            for _, call in sorted(self._calls.items())
+        ]
+        choice = {"message": {"role": "assistant"} | message, "finish_reason": self._finish}
+        return self._top | {"choices": [choice]}

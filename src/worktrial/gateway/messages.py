@@ -1,0 +1,133 @@
+"""The Anthropic Messages API."""
+
+from collections.abc import Iterator
+
+from worktrial.core.agent import Api
+from worktrial.core.records import Usage
+from worktrial.core.trajectory import Observation, Step, ToolCall
+from worktrial.gateway.wire import (
+    Json,
+    as_count,
+    as_object,
+    as_text,
+    content_text,
+    objects,
+    parse_object,
+    tool_arguments,
+)
+
+
+class Messages:
+    name: Api = "messages"
+    path = "/messages"
+    free_paths: tuple[str, ...] = ("/messages/count_tokens",)
+
+    def credentials(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key}
+
+    def web_tool(self, request: Json) -> str | None:
+        if request.get("mcp_servers"):
+            return "mcp_servers"
+        kinds = (as_text(tool.get("type")) for tool in objects(request.get("tools")))
+        return next((kind for kind in kinds if kind.startswith(("web_search", "web_fetch"))), None)
+
+    def metered(self, request: Json) -> Json:
+        return request
+
+    def streamed_reply(self, request: Json) -> "_Stream":
+        return _Stream()
+
+    def usage(self, reply: Json) -> Usage | None:
+        if not (usage := as_object(reply.get("usage"))):
+            return None
+        read = as_count(usage.get("cache_read_input_tokens"))
+        written = as_count(usage.get("cache_creation_input_tokens"))
+        hour = as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+        return Usage(
+            input=as_count(usage.get("input_tokens")) + read + written,
+            output=as_count(usage.get("output_tokens")),
+            cache_read=read,
+            cache_write=written,
+            cache_write_1h=min(hour, written),
+            reasoning=as_count(
+                as_object(usage.get("output_tokens_details")).get("thinking_tokens")
+            ),
+        )
+
+    def inputs(self, request: Json) -> Iterator[tuple[int, Step | Observation]]:
+        yield -1, Step(source="system", message=content_text(request.get("system")))
+        for place, message in enumerate(objects(request.get("messages"))):
+            if message.get("role") == "assistant":
+                continue
+            content = message.get("content")
+            said = [block for block in objects(content) if block.get("type") != "tool_result"]
+            for block in objects(content):
+                if block.get("type") == "tool_result":
+                    yield place, _observation(block)
+            text = content if isinstance(content, str) else content_text(said)
+            is_system = message.get("role") == "system"
+            yield place, Step(source="system" if is_system else "user", message=text)
+
+    def step(self, reply: Json) -> Step:
+        blocks = objects(reply.get("content"))
+        return Step(
+            source="agent",
+            message="\n".join(as_text(b["text"]) for b in blocks if "text" in b),
+            reasoning="\n".join(as_text(b["thinking"]) for b in blocks if "thinking" in b),
+            tool_calls=[
+                ToolCall(
+                    id=as_text(block.get("id")),
+                    name=as_text(block.get("name")),
+                    arguments=as_object(block.get("input")),
+                )
+                for block in blocks
+                if block.get("type") == "tool_use"
+            ],
+        )
+
+
+def _observation(block: Json) -> Observation:
+    return Observation(
+        call_id=as_text(block.get("tool_use_id")),
+        content=content_text(block.get("content")),
+        is_error=block.get("is_error") is True,
+    )
+
+
+class _Stream:
+    def __init__(self) -> None:
+        self.complete = False
+        self._message: Json = {}
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = {}
+
+    def add(self, data: str) -> bool:
+        event = parse_object(data)
+        kind, index = event.get("type"), as_count(event.get("index"))
+        delta = as_object(event.get("delta"))
+        if kind == "message_start":
+            self._message = as_object(event.get("message"))
+        elif kind == "content_block_start":
+            self._blocks[index] = as_object(event.get("content_block"))
+        elif kind == "content_block_delta":
+            for name in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
+                self._pieces.setdefault((index, name), []).append(as_text(delta[name]))
+        elif kind == "message_delta":
+            # These counts are running totals. A null means that the earlier one stands.
+            counts = {k: v for k, v in as_object(event.get("usage")).items() if v is not None}
+            self._message |= delta | {"usage": as_object(self._message.get("usage")) | counts}
+        elif kind == "message_stop":
+            self.complete = True
+        elif kind == "error":
+            self._message["error"] = event.get("error")
+        return True
+
+    def body(self) -> Json:
+        blocks = {index: dict(block) for index, block in self._blocks.items()}
+        for (index, name), pieces in self._pieces.items():
+            block, text = blocks.setdefault(index, {}), "".join(pieces)
+            if name == "partial_json":
+                block["input"] = tool_arguments(text)
+            else:
+                block[name] = as_text(block.get(name)) + text
+        return self._message | {"content": [blocks[index] for index in sorted(blocks)]}
