@@ -1,0 +1,1 @@
+"""Harnesses: how to install each agent and what command starts it."""

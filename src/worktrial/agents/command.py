@@ -1,0 +1,33 @@
+"""The user's own agent: any shell command."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from worktrial.core.agent import AgentSettings, Job, Traits
+from worktrial.core.errors import SettingError
+from worktrial.core.sandbox import Command, Sandbox
+
+
+class UserCommand:
+    traits = Traits(
+        settings=None, keys=frozenset({"command", "version"}), apis=("messages", "chat")
+    )
+
+    def __init__(self, agent: AgentSettings) -> None:
+        if not agent.command:
+            raise SettingError(
+                "command",
+                "the command harness needs one. In an experiment file, write "
+                "`{harness: command, command: python3 $WORKTRIAL_AGENT/main.py, files: my-agent}`.",
+            )
+        self.version = agent.version
+        self._command = agent.command
+        self._settings = agent.settings
+
+    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+        return {}
+
+    async def launch(self, job: Job, sandbox: Sandbox) -> Command:
+        env = {"WORKTRIAL_SETTINGS": json.dumps(self._settings)}
+        return Command(["bash", "-c", self._command], env, stdin=job.prompt.encode())

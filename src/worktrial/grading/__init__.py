@@ -1,0 +1,1 @@
+"""The checks, and how their scores make a grade."""

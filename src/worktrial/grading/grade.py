@@ -1,0 +1,53 @@
+"""Runs a task's checks on a submission, and weighs them into one score."""
+
+import traceback
+from collections.abc import Sequence
+from math import fsum
+
+from worktrial.core.errors import Fault, InputError
+from worktrial.core.records import CheckResult
+from worktrial.core.task import Grading, WeightedCheck
+from worktrial.core.text import shorten
+
+MOST_REASON = 4000
+_ROUNDING = 1e-9  # Ten tenths need not add up to exactly 1.
+
+
+async def run_check(weighted: WeightedCheck, grading: Grading) -> CheckResult | Fault:
+    try:
+        verdict = await weighted.check.judge(grading)
+    except Fault as fault:
+        return fault
+    except OSError:
+        raise  # The run folder's trouble, such as a full disk.
+    except InputError as error:
+        return Fault("task", str(error), lasting=True)
+    except Exception as error:  # noqa: BLE001 - a check is a plugin, and may raise anything
+        with grading.log.open("a") as log:
+            traceback.print_exc(file=log)
+        return Fault("grader", f"raised {error!r}")
+    score = verdict.score
+    # NaN fails every comparison, so it is caught here too.
+    if not isinstance(score, int | float) or not -_ROUNDING <= score <= 1 + _ROUNDING:
+        given = shorten(repr(score), 40)
+        return Fault("grader", f"gave the score {given}, not one from 0 to 1", lasting=True)
+    score = 1.0 if score >= 1 - _ROUNDING else max(float(score), 0.0)
+    return result_of(weighted, score, verdict.reason)
+
+
+def result_of(weighted: WeightedCheck, score: float | None, reason: str) -> CheckResult:
+    return CheckResult(
+        name=weighted.name,
+        score=score,
+        reason=shorten(reason, MOST_REASON),
+        weight=weighted.weight,
+        gate=weighted.gate,
+    )
+
+
+def overall_score(results: Sequence[CheckResult]) -> float:
+    """The weighted mean, or 0 if a gate falls short of full marks."""
+    if any(result.gate and result.score != 1 for result in results):
+        return 0.0
+    earned = fsum(result.weight * (result.score or 0.0) for result in results)
+    return earned / fsum(result.weight for result in results)

@@ -1,0 +1,141 @@
+"""Pairs a submitted table's rows with the reference's, and says where they differ."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+from worktrial.core.text import shorten
+
+_MISTAKES_NAMED = 3
+_MOST_COMPARISONS = 2_000_000  # Of rows without a key whose numbers are near but not equal.
+
+
+class Cell(NamedTuple):
+    text: str
+    number: Decimal | None
+
+
+@dataclass(frozen=True)
+class Expected:
+    columns: list[str]
+    keys: list[int]  # Positions in `columns`. Their cells are never numbers.
+    rows: list[list[Cell]]
+
+
+class Tolerance(NamedTuple):
+    absolute: Decimal
+    relative: Decimal
+
+    def accepts(self, found: Cell, wanted: Cell) -> bool:
+        if wanted.number is None or found.number is None:
+            return found.text == wanted.text
+        allowed = max(self.absolute, self.relative * abs(wanted.number))
+        return abs(found.number - wanted.number) <= allowed
+
+
+class RowMatcher:
+    """Takes submitted rows one at a time. Each reference row can be earned once."""
+
+    def __init__(self, expected: Expected, tolerance: Tolerance) -> None:
+        self._expected = expected
+        self._tolerance = tolerance
+        # Without a key, rows are told apart by the columns that hold no numbers.
+        self._identifying = expected.keys or [
+            index
+            for index in range(len(expected.columns))
+            if all(row[index].number is None for row in expected.rows)
+        ]
+        self._open: dict[tuple[str, ...], list[list[Cell]]] = {}
+        for row in expected.rows:
+            self._open.setdefault(self._identity(row), []).append(row)
+        self._unkeyed: dict[tuple[str, ...], list[tuple[int, list[Cell]]]] = {}
+        self._right = self._submitted = self._extra = self._mistake_count = 0
+        self._mistakes: list[str] = []
+
+    def add(self, line: int, row: list[Cell]) -> None:
+        self._submitted += 1
+        identity = self._identity(row)
+        candidates = self._open.get(identity)
+        if self._expected.keys and candidates:
+            self._compare_keyed(row, candidates.pop())
+        elif self._expected.keys:
+            self._extra += 1
+            problem = "is not in the reference" if candidates is None else "is repeated"
+            self._note(f"row {self._label(row)} {problem}")
+        elif candidates and self._submitted <= 10 * len(self._expected.rows) + 1000:
+            self._unkeyed.setdefault(identity, []).append((line, row))
+        else:
+            self._note_unmatched(line, row)
+
+    def finish(self) -> tuple[int, int, str]:
+        """The number of right rows, the number of surplus rows, and the first mistakes."""
+        for identity, rows in self._unkeyed.items():
+            self._open[identity] = self._pair(rows, self._open[identity])
+        for row in (row for rows in self._open.values() for row in rows):
+            self._note(f"row {self._label(row)} is missing")
+        # Without a key, a wrong row stands in for a missing one, and is not charged twice.
+        surplus = self._extra if self._expected.keys else self._submitted - len(self._expected.rows)
+        more = self._mistake_count - len(self._mistakes)
+        mistakes = "; ".join(self._mistakes + ([f"and {more:,} more"] if more else []))
+        return self._right, max(surplus, 0), mistakes
+
+    def _compare_keyed(self, row: list[Cell], wanted: list[Cell]) -> None:
+        for name, found, right in zip(self._expected.columns, row, wanted, strict=True):
+            if not self._tolerance.accepts(found, right):
+                difference = f"{_show(found)}, expected {_show(right)}"
+                self._note(f"row {self._label(row)}, column {name}: {difference}")
+                return
+        self._right += 1
+
+    def _pair(
+        self, rows: list[tuple[int, list[Cell]]], wanted: list[list[Cell]]
+    ) -> list[list[Cell]]:
+        """Returns the reference rows left over. Sorted, a row's match is nearly always next."""
+        left = sorted(wanted, key=_numeric_order, reverse=True)
+        reach = max(50, _MOST_COMPARISONS // max(self._submitted, 1))
+        passed: list[list[Cell]] = []
+        for line, row in sorted(rows, key=lambda item: _numeric_order(item[1])):
+            while left and _numeric_order(left[-1]) < _numeric_order(row):
+                passed.append(left.pop())
+            if self._take(row, passed, reach, oldest=True) or self._take(row, left, reach):
+                self._right += 1
+            else:
+                self._note_unmatched(line, row)
+        return passed + left[::-1]
+
+    def _take(
+        self, row: list[Cell], rows: list[list[Cell]], reach: int, oldest: bool = False
+    ) -> bool:
+        """Remove a match from among the last `reach` of `rows`."""
+        places = range(max(0, len(rows) - reach), len(rows))
+        for place in places if oldest else reversed(places):
+            if all(map(self._tolerance.accepts, row, rows[place])):
+                del rows[place]
+                return True
+        return False
+
+    def _identity(self, row: list[Cell]) -> tuple[str, ...]:
+        return tuple(row[index].text for index in self._identifying)
+
+    def _label(self, row: list[Cell]) -> str:
+        if self._expected.keys:
+            return shorten("/".join(self._identity(row)), 60) or "with no key"
+        return repr(shorten(", ".join(cell.text for cell in row), 60))
+
+    def _note_unmatched(self, line: int, row: list[Cell]) -> None:
+        self._note(f"line {line}, {self._label(row)}, matches no row")
+
+    def _note(self, mistake: str) -> None:
+        self._mistake_count += 1
+        if len(self._mistakes) < _MISTAKES_NAMED:
+            self._mistakes.append(mistake)
+
+
+def _numeric_order(row: list[Cell]) -> list[tuple[Decimal, str]]:
+    return [(Decimal(0), c.text) if c.number is None else (c.number, "") for c in row]
+
+
+def _show(cell: Cell) -> str:
+    if not cell.text:
+        return "empty"
+    return cell.text if cell.number is not None else repr(shorten(cell.text, 40))

@@ -1,0 +1,53 @@
+"""What the checks of a task.yaml have in common."""
+
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Protocol
+
+from pydantic import AfterValidator, Field
+
+from worktrial.core.errors import SettingError, suggest
+from worktrial.core.settings import Settings
+from worktrial.core.task import Check
+from worktrial.core.text import shown
+
+
+def _inside(path: str) -> str:
+    parts = PurePosixPath(path.replace("\\", "/"))
+    if parts.is_absolute() or ".." in parts.parts or not parts.parts or "\0" in path:
+        raise ValueError(f"'{path}' should be a path inside its folder, such as result.csv.")
+    return str(parts)
+
+
+InsidePath = Annotated[str, AfterValidator(_inside)]
+
+
+class CheckSettings(Settings):
+    type: str
+    name: str | None = None
+    weight: float = Field(1.0, ge=0)
+    gate: bool = False
+
+
+class FileCheckSettings(CheckSettings):
+    output: InsidePath
+    reference: InsidePath | None = None  # By default, the same name as the output.
+
+    def reference_in(self, task_folder: Path) -> Path:
+        folder, name = task_folder / "reference", self.reference or self.output
+        if self.output.startswith("output/") and not (folder / "output").is_dir():
+            raise SettingError("output", "is already relative to output/. Delete that part.")
+        if not (folder / name).is_file():
+            there = [str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
+            mend = suggest(name, there) if there else "Put the right answer there."
+            raise SettingError("reference", f"there is no file {shown(folder / name)}. {mend}")
+        return folder / name
+
+
+class DeclaredCheck(Check, Protocol):
+    """What a `worktrial.checks` entry point names."""
+
+    settings_model: type[CheckSettings]
+    name: str
+
+    def __init__(self, settings: CheckSettings, task_folder: Path) -> None:
+        """Reads the reference, so that a bad one is found before any money is spent."""

@@ -1,0 +1,1 @@
+"""Turns each task format into a `Task`."""

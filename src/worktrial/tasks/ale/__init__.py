@@ -1,0 +1,1 @@
+"""Task folders of Agents' Last Exam (ALE), run unchanged."""

@@ -1,0 +1,71 @@
+"""A stand-in for the little of `cua_bench` that ALE's tasks use."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+_PIECE = 4 * 1024 * 1024
+
+
+@dataclass
+class Task:
+    description: str
+    task_id: str | None = None
+    metadata: dict[str, Any] | None = None
+    computer: dict[str, Any] | None = None
+
+
+def _marker(function: Any = None, *_: Any, **__: Any) -> Any:
+    """Hooks are found by name, so a decorator has nothing to do, with or without arguments."""
+    return function if callable(function) else lambda hook: hook
+
+
+tasks_config = setup_task = evaluate_task = _marker
+
+
+class DesktopSession:
+    """The sandbox, reached by asking the runner."""
+
+    def __init__(self, ask: Callable[..., Any]) -> None:
+        self._ask = ask
+        self.interface = self
+
+    async def run_command(self, command: str, *, check: bool = True) -> dict[str, Any]:
+        # ALE's pinned cua_bench reports success whatever happened, and its scores rest on that.
+        stdout, stderr = self._ask("run", command)
+        return {"success": True, "stdout": stdout, "stderr": stderr, "return_code": 0}
+
+    async def read_bytes(self, path: str) -> bytes:
+        content = bytearray()
+        while True:
+            piece = base64.b64decode(self._ask("read", str(path), len(content), _PIECE))
+            content += piece
+            if len(piece) < _PIECE:
+                return bytes(content)
+
+    async def read_file(self, path: str) -> str:
+        return (await self.read_bytes(path)).decode()
+
+    async def write_bytes(self, path: str, data: bytes) -> None:
+        self._ask("write", str(path), base64.b64encode(data).decode())
+
+    async def write_file(self, path: str, text: str) -> None:
+        await self.write_bytes(path, text.encode())
+
+    write_text = write_file
+
+    async def file_exists(self, path: str) -> bool:
+        return bool(self._ask("is_file", str(path)))
+
+    async def directory_exists(self, path: str) -> bool:
+        return bool(self._ask("is_folder", str(path)))
+
+    async def list_dir(self, path: str) -> list[str]:
+        return list(self._ask("list", str(path)))
+
+    async def create_dir(self, path: str) -> None:
+        self._ask("make_folder", str(path))
+
+    async def delete_dir(self, path: str) -> None:
+        self._ask("remove_folder", str(path))

@@ -1,0 +1,133 @@
+"""Finds the tasks that a path names, and loads them."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from worktrial.core import plugins
+from worktrial.core.errors import InputError, Problems, suggest
+from worktrial.core.places import BUNDLED, is_run_folder
+from worktrial.core.task import LoadOptions, Task, TaskFormat
+from worktrial.core.text import read_text, shown
+from worktrial.core.units import MB
+
+_BUILTIN = "builtin:"
+_LOADS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class FoundTask:
+    """A task that has a name and a place, and has not been loaded."""
+
+    id: str
+    folder: Path
+    format_name: str
+    format: TaskFormat
+
+
+def resolve_source(source: str, base: Path) -> Path:
+    """`base` is what a relative path is relative to."""
+    if not source.startswith(_BUILTIN):
+        return Path(os.path.abspath(base / os.path.expanduser(source)))
+    name = source.removeprefix(_BUILTIN)
+    suites = [folder.parent.name for folder in BUNDLED.glob("*/tasks")]
+    if name not in suites:
+        known = [_BUILTIN + suite for suite in suites]
+        raise InputError(f"there are no bundled tasks named '{source}'. {suggest(source, known)}")
+    return BUNDLED / name / "tasks"
+
+
+def find_tasks(paths: Sequence[Path]) -> list[FoundTask]:
+    """Each path is a task, a folder with tasks somewhere below it, or a .txt list of those."""
+    found: dict[Path, FoundTask] = {}
+    problems = Problems()
+    for path in paths:
+        with problems.gathering():
+            for folder in _listed(path) if path.suffix.lower() == ".txt" else [path]:
+                for task in _find_in(folder):
+                    found.setdefault(task.folder.resolve(), task)
+    problems.raise_if_any()
+    return list(found.values())
+
+
+def is_task(folder: Path) -> bool:
+    return any(task_format.recognises(folder) for task_format in _formats().values())
+
+
+@cache
+def _formats() -> dict[str, TaskFormat]:
+    return {name: plugins.load("task format", name)() for name in plugins.installed("task format")}
+
+
+def repeated_ids(found: Sequence[FoundTask]) -> dict[Path, str]:
+    """The problem of each task whose id an earlier one has."""
+    first: dict[str, FoundTask] = {}
+    return {
+        task.folder: f"{shown(first[task.id].folder)} and {shown(task.folder)} both have the id "
+        f"'{task.id}'. Rename one, or give it another `id:`."
+        for task in found
+        if first.setdefault(task.id, task) is not task
+    }
+
+
+async def load_tasks(found: Sequence[FoundTask], options: LoadOptions) -> list[Task | InputError]:
+    if options.task_data is not None and not options.task_data.is_dir():
+        raise InputError(f"--task-data: there is no folder {shown(options.task_data)}.")
+    turns = asyncio.Semaphore(_LOADS_AT_ONCE)
+
+    async def load(task: FoundTask) -> Task | InputError:
+        async with turns:
+            try:
+                return await task.format.load(task.folder, options)
+            except InputError as error:
+                return error
+
+    return await asyncio.gather(*map(load, found))
+
+
+def _listed(path: Path) -> Iterator[Path]:
+    for number, line in enumerate(read_text(path, 4 * MB).split("\n"), start=1):
+        if name := re.sub(r"(^|\s)#.*", "", line).strip().strip('"'):
+            folder = resolve_source(name.replace("\\", "/"), path.parent)
+            if not os.path.isdir(folder):
+                raise InputError(
+                    f"{shown(path)}:{number}: there is no folder {shown(folder)}. "
+                    "Each line should be a path, relative to this file."
+                )
+            yield folder
+
+
+def _find_in(path: Path) -> list[FoundTask]:
+    if path.name == "task.yaml" and path.is_file():
+        path = path.parent
+    if not os.path.isdir(path):
+        what = "not a folder or a .txt list of folders" if path.exists() else "no such folder"
+        raise InputError(f"{shown(path)}: {what}.")
+    try:
+        found = list(_search(path, set()))
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot be read: {error.strerror}.") from None
+    if not found:
+        raise InputError(
+            f"{shown(path)}: holds no task. A task is a folder with a task.yaml, "
+            "or with ALE's main.py and task_card.json."
+        )
+    return found
+
+
+def _search(folder: Path, seen: set[Path]) -> Iterator[FoundTask]:
+    # What lies in a run folder was written by agents. It must never be taken for a task.
+    if folder.resolve() in seen or is_run_folder(folder):
+        return
+    seen.add(folder.resolve())
+    for name, task_format in _formats().items():
+        if task_format.recognises(folder):
+            yield FoundTask(task_format.task_id(folder), folder, name, task_format)
+            return
+    for child in sorted(folder.iterdir()):
+        if child.is_dir() and not child.name.startswith("."):
+            yield from _search(child, seen)

@@ -1,0 +1,38 @@
+"""What `task list` reports: each task under some paths, and whether it loads."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from worktrial.core.errors import InputError
+from worktrial.core.records import Record
+from worktrial.core.task import LoadOptions
+from worktrial.core.text import shown
+from worktrial.tasks.discover import find_tasks, load_tasks, repeated_ids, resolve_source
+
+
+class ListedTask(Record):
+    task: str
+    format: str
+    ok: bool
+    problems: list[str]
+    path: str
+    labels: dict[str, str | float]
+
+
+async def list_tasks(sources: Sequence[str], task_data: Path | None) -> list[ListedTask]:
+    found = find_tasks([resolve_source(source, Path.cwd()) for source in sources])
+    repeated = repeated_ids(found)
+    rows = []
+    for task, loaded in zip(found, await load_tasks(found, LoadOptions(task_data)), strict=True):
+        problems = list(loaded.problems) if isinstance(loaded, InputError) else []
+        problems += [repeated[task.folder]] if task.folder in repeated else []
+        row = ListedTask(
+            task=task.id,
+            format=task.format_name,
+            ok=not problems,
+            problems=problems,
+            path=shown(task.folder),
+            labels={} if isinstance(loaded, InputError) else dict(loaded.labels),
+        )
+        rows.append(row)
+    return rows
