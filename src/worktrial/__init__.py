@@ -1,0 +1,44 @@
+"""worktrial tells a team which AI agent can do their work, how sure that is, and what it costs.
+
+The names exported here are the whole Python API. Every other module is private.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from worktrial.core.errors import InputError
+
+__all__ = ["InputError", "run"]
+
+
+def run(
+    experiment: str | os.PathLike[str] | None = None,
+    *,
+    tasks: Sequence[str | os.PathLike[str]] = (),
+    agents: Sequence[str] = (),
+    repeats: int | None = None,
+    sandbox: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> list[dict[str, Any]]:
+    """Run or resume an experiment as `worktrial run` does, and return its rows of `trials --json`.
+
+    Raises `InputError`, with nothing started, for bad input. It runs its own event loop, so from
+    a notebook or other async code call it through `asyncio.to_thread`.
+    """
+    import asyncio
+    from pathlib import Path
+
+    from worktrial.runner.experiment import RunOptions
+    from worktrial.runner.progress import Progress
+    from worktrial.runner.run import run_experiment
+
+    options = RunOptions(
+        experiment=None if experiment is None else Path(experiment),
+        tasks=[os.fspath(path) for path in tasks],
+        agents=agents,
+        repeats=repeats,
+        sandbox=sandbox,
+        out=None if out is None else Path(out),
+    )
+    return [row.model_dump() for row in asyncio.run(run_experiment(options, Progress())).results]

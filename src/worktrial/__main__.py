@@ -1,0 +1,3 @@
+from worktrial.cli.app import main
+
+main()

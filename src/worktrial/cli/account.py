@@ -1,0 +1,113 @@
+"""Prints what happened in one trial, starting with why it got its score."""
+
+import json
+import textwrap
+from pathlib import Path
+
+from worktrial.cli.results import outcome
+from worktrial.cli.terminal import say, score_text
+from worktrial.core.records import GradeRecord, TryRecord
+from worktrial.core.text import shorten, shown
+from worktrial.core.trajectory import Step
+from worktrial.core.units import format_duration, format_size, format_usd, plural
+from worktrial.reports.account import Account
+
+_MOST_LINES = 8
+
+
+def print_account(account: Account, *, full: bool) -> None:
+    _print_summary(account)
+    if account.grade and account.grade.checks:
+        say("\nChecks", "bold")
+        _print_checks(account.grade)
+    if len(account.all_tries) > 1 or len(account.all_grades) > 1:
+        say("\nHistory", "bold")
+        for attempt in account.all_tries:
+            say(f"  try {attempt.number}: {_describe_try(attempt)}")
+        for grade in account.all_grades:
+            result = f"{grade.fault.kind} fault" if grade.fault else score_text(grade.score)
+            say(f"  grade {grade.number}: {result}, at {grade.ended:%Y-%m-%d %H:%M} UTC")
+    if account.trajectory and account.trajectory.steps:
+        say("\nSteps" + ("" if full else " (shortened; --full shows all)"), "bold")
+        for number, step in enumerate(account.trajectory.steps, start=1):
+            if full or step.source != "system":
+                _print_step(number, step, full)
+
+
+def _print_summary(account: Account) -> None:
+    say(f"Trial {account.trial}: {account.task}, repeat {account.repeat}", "bold")
+    harness = " ".join(filter(None, (account.harness, account.harness_version)))
+    model = f", {account.model}" if account.model else ""
+    model += ", scripted model" if account.scripted else ""
+    facts = {"System": f"{account.system} ({harness}{model})"}
+    if account.score is None:
+        facts["Score"] = f"missing: {outcome(account)}"
+        facts["Fault"] = account.fault_message or ""
+    else:
+        facts["Score"] = (
+            f"{score_text(account.score)}, {'passed' if account.passed else 'not passed'}"
+        )
+    last = account.all_tries[-1] if account.all_tries else None
+    if last and last.stop:
+        after = "" if last.seconds is None else f" after {format_duration(last.seconds)}"
+        status = f", exit status {last.exit_code}" if last.stop == "crashed" else ""
+        facts["Stop"] = f"{last.stop}{after}{status}"
+    if account.tries:
+        over = f", over {plural(account.tries, 'try', 'tries')}" if account.tries > 1 else ""
+        over += ", partly estimated" if account.estimated else ""
+        facts["Spend"] = f"{account.tokens:,} tokens, {format_usd(account.cost_usd)}{over}"
+        facts["Folder"] = shown(Path(account.folder))
+    if last and (sealed := last.submission):
+        facts["Sealed"] = f"{plural(sealed.files, 'file')}, {format_size(sealed.size)}"
+        facts["Left out"] = shorten("; ".join(f"{p} {w}" for p, w in sealed.left_out.items()), 400)
+    facts["Sandbox"] = account.sandbox + ("" if account.isolated else ", not isolated")
+    for name, value in facts.items():
+        if value:
+            say(f"  {name:<9}{value}")
+
+
+def _print_checks(grade: GradeRecord) -> None:
+    for check in grade.checks:
+        terms = [f"weight {check.weight:g}"] * (len(grade.checks) > 1) + ["gate"] * check.gate
+        title = check.name + (f" ({', '.join(terms)})" if terms else "")
+        say(f"  {score_text(check.score)!s:>4}  {title}", "" if check.score == 1 else "yellow")
+        say(textwrap.indent(check.reason, " " * 8))
+
+
+def _describe_try(attempt: TryRecord) -> str:
+    spent = f"{attempt.spend.tokens:,} tokens, {format_usd(attempt.spend.cost_usd)}"
+    if fault := attempt.fault:
+        return f"{fault.kind} fault in the {fault.phase} phase ({spent}): {fault.message}"
+    return f"{attempt.stop} ({spent})"
+
+
+def _print_step(number: int, step: Step, full: bool) -> None:
+    def block(lead: str, content: str, style: str = "", *, from_end: bool = False) -> None:
+        lines = content.strip("\n").split("\n")
+        if not full:
+            left_out = [f"[{plural(len(lines) - _MOST_LINES, 'more line')}]"]
+            if len(lines) > _MOST_LINES + 1:
+                kept = lines[-_MOST_LINES:] if from_end else lines[:_MOST_LINES]
+                lines = left_out + kept if from_end else kept + left_out
+            lines = [shorten(line, 200) for line in lines]
+        if content.strip():
+            say(f"      {lead}" + f"\n      {' ' * len(lead)}".join(lines), style)
+
+    spent = ""
+    if usage := step.usage:
+        cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
+        spent = f"  {usage.input:,} in{cached}, {usage.output:,} out, {format_usd(step.cost_usd)}"
+    say(f"  {number:>2}  {step.source}{spent}", "cyan")
+    block("thinks: ", step.reasoning, "dim")
+    # Harnesses put their own notes before the instruction, so the end says more.
+    block("", step.message, from_end=step.source == "user")
+    for call in step.tool_calls:
+        arguments = call.arguments
+        command = arguments.get("command") if len(arguments) == 1 else None
+        given = command if isinstance(command, str) else json.dumps(arguments, ensure_ascii=False)
+        block("> ", f"{call.name}: {given}" if arguments else call.name)
+        for seen in step.observations:
+            if seen.call_id == call.id:
+                style = "red" if seen.is_error else "dim"
+                block("< ", seen.content, style, from_end=seen.is_error)
+    block("error: ", step.error or "", "red")

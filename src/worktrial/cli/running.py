@@ -1,0 +1,87 @@
+"""What `run`, `regrade` and `demo` share: progress, Ctrl-C, the closing report, the exit status."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from worktrial.cli.progress import showing_progress
+from worktrial.cli.results import print_leaderboard
+from worktrial.cli.terminal import print_json, say
+from worktrial.core.records import SHORT_ID
+from worktrial.core.text import shown
+from worktrial.reports.leaderboard import leaderboard
+from worktrial.runner.progress import Progress
+from worktrial.runner.run import Outcome
+
+MISSING, BELOW_THRESHOLD, INTERRUPTED = 1, 3, 130
+
+
+def drive(
+    work: Callable[[Progress], Coroutine[Any, Any, Outcome]],
+    *,
+    as_json: bool,
+    fail_under: float | None = None,
+) -> int:
+    """Returns the exit status."""
+    # A shell starts background jobs with SIGINT ignored, and CI systems cancel with SIGTERM.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    again = f"\n    worktrial {shlex.join(sys.argv[1:])}"
+    try:
+        with showing_progress() as progress:
+            outcome = asyncio.run(work(progress))
+    except KeyboardInterrupt:
+        say(f"Interrupted. Finished trials are kept. To resume, run:{again}", stderr=True)
+        return INTERRUPTED
+    except OSError as error:
+        if progress.run is None:
+            raise
+        where = f"{error.filename}: " if error.filename else ""
+        say(f"error: {where}{error.strerror or error}.", "red", stderr=True)
+        say(f"Finished trials are kept. Once that is mended, resume with:{again}", stderr=True)
+        return MISSING
+    return _conclude(outcome, as_json, fail_under)
+
+
+def _conclude(outcome: Outcome, as_json: bool, fail_under: float | None) -> int:
+    if outcome.halted:
+        say(f"Stopped early: {outcome.halted}", "yellow", stderr=True)
+    _say_what_next(outcome)
+    board = leaderboard(outcome.results)
+    if as_json:
+        print_json({"run": str(outcome.run), **board.model_dump(mode="json")})
+    else:
+        print_leaderboard(board)
+    # The mean of scores that all equal the threshold may round to just below it.
+    below = [s for s in board.systems if fail_under and s.score_bounds[0] < fail_under - 1e-12]
+    for standing in below:
+        say(
+            f"{standing.system} scores {standing.score_bounds[0]:.4f} with missing trials as 0, "
+            f"which is below --fail-under {fail_under}.",
+            "red",
+            stderr=True,
+        )
+    if below:
+        return BELOW_THRESHOLD
+    return MISSING if any(standing.missing for standing in board.systems) else 0
+
+
+def _say_what_next(outcome: Outcome) -> None:
+    run = shlex.quote(shown(outcome.run))
+    faults = [row for row in outcome.results if row.fault]
+    partial = [row for row in outcome.results if row.score and not row.passed]
+    telling = (faults or partial or outcome.results)[0]
+    lines = {
+        "Every trial": f"worktrial trials {run}",
+        "Why a score": f"worktrial show {run} {telling.trial[:SHORT_ID]}",
+    }
+    if any(row.fault == "grader" for row in faults):
+        lines["After mending a grader"] = f"worktrial regrade {run}"
+    if any(row.fault != "grader" for row in faults):
+        lines["To retry missing trials"] = "repeat the `worktrial run` command"
+    width = max(map(len, lines)) + 3
+    hints = "\n".join(f"{name + ':':<{width}}{command}" for name, command in lines.items())
+    say(f"\n{hints}\n", "dim", stderr=True)

@@ -1,0 +1,1 @@
+"""Plans trials, takes each through its phases, and schedules them."""

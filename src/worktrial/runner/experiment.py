@@ -1,0 +1,116 @@
+"""An experiment as the user states it: a file, flags, or a file with flags laid over it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from worktrial.core.agent import AgentSettings
+from worktrial.core.errors import InputError
+from worktrial.core.places import is_run_folder
+from worktrial.core.settings import Limits, Settings, as_list
+from worktrial.core.text import shown, slug
+from worktrial.core.yamlfile import Document, read_yaml
+
+FORMAT_VERSION = 1
+DEFAULT_CONCURRENCY = 4
+DEFAULT_RETRIES = 2
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The flags of `run`. Each that is given replaces the file's setting."""
+
+    experiment: Path | None = None
+    tasks: Sequence[str] = ()
+    agents: Sequence[str] = ()
+    repeats: int | None = None
+    sandbox: str | None = None
+    concurrency: int | None = None
+    out: Path | None = None
+    only_tasks: Sequence[str] = ()
+    only_agents: Sequence[str] = ()
+    task_data: Path | None = None
+
+
+def _expand_shorthand(agent: object) -> object:
+    """HARNESS[:MODEL]. A model's own name may hold colons."""
+    if not isinstance(agent, str):
+        return agent
+    harness, _, model = agent.partition(":")
+    return {"harness": harness, "model": model or None}
+
+
+class ExperimentSettings(Settings):
+    version: int = Field(FORMAT_VERSION, ge=1)
+    name: str | None = Field(None, min_length=1)
+    tasks: Annotated[list[str], BeforeValidator(as_list)] = Field(min_length=1)
+    agents: list[Annotated[AgentSettings, BeforeValidator(_expand_shorthand)]] = Field(min_length=1)
+    repeats: int = Field(1, ge=1, le=10_000)
+    retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
+    sandbox: str = "local"
+    image: str | None = None
+    concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=1000)
+    limits: Limits = Limits()
+    budget_usd: float | None = Field(None, gt=0)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    settings: ExperimentSettings
+    options: RunOptions
+    document: Document
+
+    @property
+    def out(self) -> Path:
+        return self.options.out or Path("runs", slug(self.name))
+
+    def base_of(self, key: str) -> Path:
+        """What the paths under a key are relative to: the file, or for a flag, here."""
+        path = self.document.path
+        return Path.cwd() if path is None or key in self.document.flags else path.absolute().parent
+
+
+def read_experiment(options: RunOptions) -> Experiment:
+    given: dict[str, tuple[str, Any]] = {
+        "tasks": ("--tasks", list(options.tasks) or None),
+        "agents": ("--agent", list(options.agents) or None),
+        "repeats": ("--repeats", options.repeats),
+        "sandbox": ("--sandbox", options.sandbox),
+        "concurrency": ("-j", options.concurrency),
+    }
+    given = {key: (flag, value) for key, (flag, value) in given.items() if value is not None}
+    file = _read_file(options)
+    if not isinstance(file.data, dict):
+        raise InputError(file.problem((), "should be keys with values, such as tasks and agents."))
+    data = file.data | {key: value for key, (_, value) in given.items()}
+    flags = {key: flag for key, (flag, _) in given.items()}
+    document = Document(data, file.path, file.lines, flags)
+    settings = document.validate(ExperimentSettings, data)
+    name = settings.name or (
+        file.path.stem if file.path else Path(settings.tasks[0]).resolve().stem
+    )
+    return Experiment(name, settings, options, document)
+
+
+def _read_file(options: RunOptions) -> Document:
+    path = options.experiment
+    if path is None:
+        if not options.tasks or not options.agents:
+            raise InputError(
+                "give an experiment file, or both --tasks and --agent. For example:\n"
+                "    worktrial run --tasks builtin:demo --agent oracle"
+            )
+        return Document({})
+    if is_run_folder(path):
+        raise InputError(
+            f"{shown(path)}: a run folder. To resume, repeat the command that made it."
+        )
+    if path.is_dir() or path.name == "task.yaml":
+        raise InputError(f"{shown(path)}: not an experiment file. For tasks, write --tasks {path}.")
+    document = read_yaml(path)
+    document.refuse_newer_than(FORMAT_VERSION)
+    return document

@@ -1,0 +1,123 @@
+"""`run`: plan an experiment, and do whatever of it is not yet done."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from worktrial.core.places import is_run_folder, remove_abandoned_scratch
+from worktrial.core.records import PlanRecord, Spend
+from worktrial.core.text import shown
+from worktrial.core.units import plural
+from worktrial.runner.experiment import RunOptions
+from worktrial.runner.plan import Plan, Trial, make_plan
+from worktrial.runner.progress import Progress
+from worktrial.runner.schedule import Scheduler
+from worktrial.runner.services import obstacles, open_services
+from worktrial.runner.systems import System
+from worktrial.store.results import TrialResult, results_of
+
+NOT_ISOLATED = (
+    "The process sandbox has no isolation: agents can read and change all that you can, "
+    "references and keys included. The results will say so."
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Path
+    results: list[TrialResult]
+    halted: str | None = None
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A plan, set against what its run folder already holds."""
+
+    plan: Plan
+    record: PlanRecord
+    trials: list[Trial]
+    to_run: list[Trial]
+    to_grade: list[Trial]
+    spend: Spend
+    displaced: int  # Trials with results that the experiment no longer has.
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Preview":
+        trials = plan.trials()
+        states = [(t, plan.run.trial(t.record).state(t.task.grading_digest)) for t in trials]
+        record, previous = plan.record(trials), plan.run.plan()
+        dropped = {trial.id for trial in previous.trials} if previous else set()
+        dropped -= {trial.id for trial in record.trials}
+        return cls(
+            plan,
+            record,
+            trials,
+            to_run=[trial for trial, state in states if not state.sealed],
+            to_grade=[trial for trial, state in states if state.sealed and state.score is None],
+            spend=Spend.total(state.spend for _, state in states),
+            displaced=len(dropped & plan.run.stored_trials().keys()),
+        )
+
+    def systems_to_run(self) -> list[System]:
+        names = {trial.record.system for trial in self.to_run}
+        return [system for system in self.plan.systems if system.name in names]
+
+    def notices(self) -> list[str]:
+        notices = [] if self.record.isolated else [NOT_ISOLATED]
+        if self.displaced:
+            notices.append(
+                f"This experiment no longer has {plural(self.displaced, 'earlier trial')}: a task, "
+                "an agent, a limit or the sandbox changed. They are kept in the run folder, and "
+                "count again if you change it back."
+            )
+        return notices
+
+
+async def preview_experiment(options: RunOptions) -> tuple[Preview, list[str]]:
+    """The plan, and what would keep it from starting on this machine."""
+    preview = Preview.of(await make_plan(options))
+    return preview, await obstacles(preview.plan.provider, preview.systems_to_run())
+
+
+async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
+    plan = await make_plan(options)
+    run, settings = plan.run, plan.experiment.settings
+    halted = None
+    async with contextlib.AsyncExitStack() as stack:
+        # A new folder is made only once nothing can refuse the run any more.
+        if resuming := is_run_folder(run.path):
+            stack.enter_context(run.writing())
+        preview = Preview.of(plan)
+        work = preview.to_grade + preview.to_run
+        for notice in preview.notices():
+            progress.on_notice(notice)
+        remove_abandoned_scratch()
+        if work:
+            opening = open_services(plan.provider, preview.systems_to_run(), progress)
+            services = await stack.enter_async_context(opening)
+        if not resuming:
+            stack.enter_context(run.writing())
+        run.add_plan(preview.record)
+        _begin(preview, progress)
+        if work:
+            scheduler = Scheduler(run, services, settings.retries)
+            await scheduler.complete(work, settings.concurrency)
+            halted = scheduler.halted
+        chosen = {trial.record.id for trial in preview.trials}
+        trials = [trial for trial in preview.record.trials if trial.id in chosen]
+        return Outcome(run.path, list(results_of(run, preview.record, trials)), halted)
+
+
+def _begin(preview: Preview, progress: Progress) -> None:
+    run, limit = preview.plan.run, preview.plan.experiment.settings.budget_usd
+    spends = [preview.spend]
+    if limit is not None:  # The budget is the folder's: trials that were displaced cost money too.
+        spends = [folder.state(None).spend for folder in run.stored_trials().values()]
+    progress.budget.limit_usd = limit
+    progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
+    progress.run = run.path
+    total, to_run, to_grade = map(len, (preview.trials, preview.to_run, preview.to_grade))
+    progress.begin(total, done=total - to_run - to_grade)
+    counts = {"already graded": progress.done, "to grade": to_grade, "to run": to_run}
+    parts = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
+    progress.on_notice(f"{plural(total, 'trial')} in {shown(run.path)}: {parts}.")

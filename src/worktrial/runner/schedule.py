@@ -1,0 +1,109 @@
+"""Takes trials to a grade, several at a time, retrying only faults."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from worktrial.core.places import own_version
+from worktrial.core.records import SealedSubmission, SystemRecord, TryRecord, now
+from worktrial.core.units import format_usd
+from worktrial.runner.attempt import Attempt
+from worktrial.runner.grade import grade
+from worktrial.runner.plan import Trial
+from worktrial.runner.progress import Activity
+from worktrial.runner.services import Services
+from worktrial.runner.systems import System
+from worktrial.runner.trajectories import write_trajectory
+from worktrial.store.run import RunFolder
+from worktrial.store.trial import TrialFolder
+
+
+@dataclass
+class Scheduler:
+    run: RunFolder
+    services: Services
+    retries: int
+    halted: str | None = None  # Why no more agents are started.
+
+    async def complete(self, trials: Sequence[Trial], concurrency: int) -> None:
+        queue = iter(trials)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(concurrency, len(trials))):
+                    group.create_task(self._work(queue))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _work(self, queue: Iterator[Trial]) -> None:
+        progress = self.services.progress
+        for trial in queue:
+            folder = self.run.trial(trial.record)
+            progress.running[trial.record.id] = Activity(trial.record)
+            try:
+                worked = await self._complete(trial, folder)
+            finally:
+                del progress.running[trial.record.id]
+            state = folder.state(trial.task.grading_digest)
+            if worked and (state.score is not None or state.fault):
+                progress.end_trial(trial.record, state)
+
+    async def _complete(self, trial: Trial, folder: TrialFolder) -> bool:
+        """False if it was passed over."""
+        if trial.system is not None:
+            await asyncio.to_thread(_tidy_earlier_tries, folder, trial.system.record)
+            if _sealed(folder) is None:
+                if self._must_halt(trial.system):
+                    return False
+                await self._run_until_sealed(trial, trial.system, folder)
+        if (sealed := _sealed(folder)) is not None:
+            for _ in range(self.retries + 1):
+                fault = await grade(trial, folder, sealed, self.services)
+                if fault is None or fault.lasting:
+                    break
+        return True
+
+    async def _run_until_sealed(self, trial: Trial, system: System, folder: TrialFolder) -> None:
+        for tried in range(1, self.retries + 2):
+            fault = await Attempt(trial, system, folder.new_try(), self.services).run()
+            if _sealed(folder) is not None:
+                return
+            if fault is not None and fault.kind == "model_api" and fault.lasting:
+                self.halted = self.halted or f"{system.name} cannot use its model: {fault}"
+            if self._must_halt(system) or fault is None or fault.lasting or tried > self.retries:
+                return
+            self.services.progress.on_notice(
+                f"Trying {trial.task.id} again for {system.name} ({fault.kind} fault: {fault})"
+            )
+            if fault.kind == "model_api":
+                await asyncio.sleep(2 ** (tried - 1))
+
+    def _must_halt(self, system: System) -> bool:
+        budget = self.services.progress.budget
+        if budget.is_spent and system.upstream is not None:
+            self.halted = self.halted or (
+                f"the budget of {format_usd(budget.limit_usd)} is spent. "
+                "Raise budget_usd and run again to go on."
+            )
+        return self.halted is not None
+
+
+def _sealed(folder: TrialFolder) -> SealedSubmission | None:
+    tries = folder.tries()
+    record = tries[-1].record() if tries else None
+    return record.submission if record else None
+
+
+def _tidy_earlier_tries(folder: TrialFolder, system: SystemRecord) -> None:
+    """Give the tries of a runner that was killed their records, with what they cost."""
+    for earlier in folder.tries():
+        if earlier.record() is None:
+            record = TryRecord(
+                number=earlier.number,
+                ended=now(),
+                worktrial=own_version(),
+                stop="cancelled",
+                spend=earlier.spend(),
+            )
+            earlier.finish(record)
+        if not earlier.has_trajectory():
+            write_trajectory(earlier, system)

@@ -1,0 +1,103 @@
+"""What the trials of a run share: sandboxes, the gateway, and each system's installed files."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from worktrial.core.errors import InputError
+from worktrial.core.places import scratch_folder
+from worktrial.core.records import Usage
+from worktrial.core.sandbox import MachineSpec, Provider, Sandbox
+from worktrial.gateway.upstream import Upstream
+from worktrial.runner.agent_files import copy_agent_files
+from worktrial.runner.progress import Progress
+from worktrial.runner.systems import System
+from worktrial.sandbox.client import open_sandbox, why_unusable
+
+if TYPE_CHECKING:
+    from worktrial.gateway.server import Gateway
+
+AGENT_MOUNT = "agent"
+
+
+@dataclass
+class Services:
+    provider: Provider
+    progress: Progress
+    gateway: "Gateway | None" = None
+    mounts: dict[str, Mapping[str, Path]] = field(default_factory=dict)  # By the system's name.
+    upstreams: dict[str, Upstream] = field(default_factory=dict)
+
+    def open_sandbox(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
+        return open_sandbox(self.provider, spec)
+
+
+async def obstacles(provider: Provider, systems: Sequence[System]) -> list[str]:
+    """What this machine lacks, for an experiment that is itself in order."""
+    found = [
+        f"{system.name} needs an API key, and ${upstream.key_variable} is not set. "
+        f"Set it: export {upstream.key_variable}=..."
+        for system in systems
+        if (upstream := system.upstream) and upstream.needs_key and not upstream.key
+    ]
+    if why := await why_unusable(provider):
+        found.append(f"the sandbox cannot run here: {why}")
+        if "isolation" in provider.abilities:
+            found[-1] += "\nFor agents that you trust, --sandbox process runs with no isolation."
+    return found
+
+
+@contextlib.asynccontextmanager
+async def open_services(
+    provider: Provider, systems: Sequence[System], progress: Progress
+) -> AsyncIterator[Services]:
+    """Everything slow is done here, outside any agent's time."""
+    if problems := await obstacles(provider, systems):
+        raise InputError(*problems)
+    services = Services(provider, progress)
+    async with contextlib.AsyncExitStack() as stack:
+        for system in systems:
+            mounts = dict(await system.harness.install(progress.on_notice))
+            if system.files is not None:
+                copy = _place_for_copy(stack)
+                mounts[AGENT_MOUNT] = await asyncio.to_thread(copy_agent_files, system.files, copy)
+            if mounts and (why := await why_unusable(provider, MachineSpec(mounts=mounts))):
+                raise InputError(f"the sandbox cannot run {system.name}: {why}")
+            services.mounts[system.name] = mounts
+            if system.upstream is not None:
+                await _connect(system, system.upstream, services, stack)
+        yield services
+
+
+def _place_for_copy(stack: contextlib.AsyncExitStack) -> Path:
+    scratch = stack.enter_context(scratch_folder())
+    if os.geteuid() == 0:
+        scratch.chmod(0o711)  # The sandbox's user must pass through, and nobody may list it.
+    return scratch / secrets.token_hex(8)
+
+
+async def _connect(
+    system: System, upstream: Upstream, services: Services, stack: contextlib.AsyncExitStack
+) -> None:
+    # A run without models never pays for importing an HTTP stack.
+    from worktrial.gateway.loopback import serve
+    from worktrial.gateway.scripted import ScriptedModel
+    from worktrial.gateway.server import open_gateway
+
+    if services.gateway is None:
+        services.gateway = await stack.enter_async_context(open_gateway())
+    if system.script is not None:
+        port = await stack.enter_async_context(serve(ScriptedModel(system.script).handle))
+        upstream = replace(upstream, base_url=f"http://127.0.0.1:{port}/v1")
+    if upstream.cost(Usage()) is None:
+        services.progress.on_notice(
+            f"{system.record.model} has no known price, so its cost is reported as unpriced. "
+            "Give the agent a `price` to see it."
+        )
+    services.upstreams[system.name] = upstream

@@ -1,0 +1,139 @@
+"""Turns an experiment's agents into systems: checked, named, and identified by digest."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from worktrial.core import plugins
+from worktrial.core.agent import API_IN_WORDS, AgentSettings, Harness, Traits
+from worktrial.core.errors import Problems, SettingError
+from worktrial.core.records import SystemRecord
+from worktrial.core.tree import Tree, digest_of
+from worktrial.core.yamlfile import Place
+from worktrial.gateway.script import Script, read_script
+from worktrial.gateway.upstream import (
+    SCRIPTED,
+    SHORTEST_KEY,
+    Upstream,
+    key_variables,
+    resolve_upstream,
+)
+from worktrial.runner.agent_files import scan_agent_files
+from worktrial.runner.experiment import Experiment
+
+_MODEL_KEYS = ("base_url", "api_key_env", "price", "script")
+
+
+@dataclass(frozen=True)
+class System:
+    record: SystemRecord
+    place: Place  # In the experiment, for messages.
+    harness: Harness
+    env: dict[str, str]
+    upstream: Upstream | None
+    script: Script | None
+    files: Tree | None
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+
+def resolve_systems(experiment: Experiment, private: Set[Path]) -> list[System]:
+    problems = Problems()
+    systems: dict[str, System] = {}
+    twins: Counter[str] = Counter()
+    for index in range(len(experiment.settings.agents)):
+        with problems.gathering(), experiment.document.blaming(("agents", index)):
+            system = _resolve(experiment, index, private)
+            if system.name in systems:
+                raise SettingError("name", f"two agents are called '{system.name}'. Name each.")
+            # Names are no part of identity. One system under two names is still measured twice.
+            digest = system.record.digest
+            twins[digest] += 1
+            if twins[digest] > 1:
+                record = system.record.model_copy(
+                    update={"digest": digest_of([digest, twins[digest]])}
+                )
+                system = replace(system, record=record)
+            systems[system.name] = system
+    problems.raise_if_any()
+    return list(systems.values())
+
+
+def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
+    agent, place = experiment.settings.agents[index], ("agents", index)
+    base = experiment.base_of("agents")
+    harness_class = plugins.load("harness", agent.harness, "harness")
+    traits: Traits = harness_class.traits
+    _refuse_unused_keys(agent, traits)
+    if traits.settings is not None:
+        experiment.document.validate(traits.settings, agent.settings, (*place, "settings"))
+    harness: Harness = harness_class(agent)
+    upstream = _upstream(agent, traits)
+    script = read_script(base / agent.script) if agent.script else None
+    keys = _real_keys(experiment)
+    for name, value in agent.model_dump(include={"command", "settings", "env"}).items():
+        if any(key in json.dumps(value) for key in keys):
+            raise SettingError(name, "holds a real API key. The agent is given a key of its own.")
+    files = None
+    if agent.files:
+        files = scan_agent_files(base / os.path.expanduser(agent.files), private, keys)
+    facts = {
+        **agent.model_dump(include={"harness", "model", "command", "settings"}),
+        "version": harness.version,
+        "base_url": upstream.base_url if upstream else None,
+        "files_digest": files.digest if files else None,
+        "script_digest": digest_of(script.model_dump(exclude_defaults=True)) if script else None,
+    }
+    facts = {name: value for name, value in facts.items() if value}
+    record = SystemRecord(
+        name=agent.name or (f"{agent.harness}:{agent.model}" if agent.model else agent.harness),
+        digest=digest_of([facts, agent.env]),
+        env=tuple(agent.env),
+        sees_solution=traits.needs_solution,
+        **facts,
+    )
+    return System(record, place, harness, agent.env, upstream, script, files)
+
+
+def _refuse_unused_keys(agent: AgentSettings, traits: Traits) -> None:
+    for key in (
+        {"command", "version", "model"} - traits.keys - ({"model"} if traits.apis else set())
+    ):
+        if getattr(agent, key) is not None:
+            raise SettingError(key, f"the {agent.harness} harness takes no {key}. Delete it.")
+    for key in _MODEL_KEYS:
+        if agent.model is None and getattr(agent, key) is not None:
+            raise SettingError(key, "means nothing without a `model`. Add one, or delete this.")
+    if "\0" in "".join([agent.command or "", *agent.env.values()]):
+        raise SettingError("", "a command or a variable holds a NUL character. Delete it.")
+
+
+def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
+    if agent.model is None:
+        if traits.needs_model:
+            example = "anthropic/claude-sonnet-4-6" if "messages" in traits.apis else "openai/gpt-5"
+            raise SettingError("model", f"{agent.harness} needs a model: {agent.harness}:{example}")
+        return None
+    upstream = resolve_upstream(agent)
+    if (upstream.vendor == SCRIPTED) != (agent.script is not None):
+        raise SettingError("script", f"a `script` and a model named {SCRIPTED}/... go together.")
+    if not (shared := tuple(api for api in upstream.apis if api in traits.apis)):
+        speaks, served = (API_IN_WORDS[apis[0]] for apis in (traits.apis, upstream.apis))
+        raise SettingError(
+            "model",
+            f"{agent.harness} speaks {speaks}, and {agent.model} is served by {served}. "
+            "Choose a model of another provider.",
+        )
+    return replace(upstream, apis=shared)
+
+
+def _real_keys(experiment: Experiment) -> set[str]:
+    variables = {*key_variables(), *(a.api_key_env or "" for a in experiment.settings.agents)}
+    return {
+        key for name in variables if len(key := os.environ.get(name, "").strip()) >= SHORTEST_KEY
+    }

@@ -1,0 +1,1 @@
+"""The run folder, to which evidence is only ever added."""
