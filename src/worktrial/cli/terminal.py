@@ -11,12 +11,11 @@ from rich.text import Text
 
 from worktrial.core.text import printable
 
-_WIDTH_OF_A_FILE = 400  # Nothing is wrapped or cut for the sake of a window that is not there.
+_MOST_STYLED_ROWS = 1000  # Laying out more takes seconds.
 
 
 def console(*, stderr: bool = False) -> Console:
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _WIDTH_OF_A_FILE
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def text(content: object, style: str = "") -> Text:
@@ -34,6 +33,10 @@ def print_json(value: object) -> None:
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A column whose name starts with > is set to the right, and one with = is never wrapped."""
+    cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
+    if not sys.stdout.isatty() or len(cells) > _MOST_STYLED_ROWS:
+        _print_plain_table(columns, [[" ".join(c.plain.split()) for c in row] for row in cells])
+        return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in columns:
         table.add_column(
@@ -42,9 +45,19 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
             no_wrap=name.startswith((">", "=")),
             overflow="fold",
         )
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    for row in cells:
+        table.add_row(*row)
     console().print(table)
+
+
+def _print_plain_table(columns: Sequence[str], rows: list[list[str]]) -> None:
+    """One line a row, however long, for grep and for files."""
+    lines = [[name.lstrip(">=") for name in columns], *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    pads = [str.rjust if name.startswith(">") else str.ljust for name in columns]
+    for line in lines:
+        padded = (pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True))
+        print("  ".join(padded).rstrip())
 
 
 def score_text(score: float | None) -> Text:

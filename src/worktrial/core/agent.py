@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from worktrial.core.sandbox import Command, Sandbox
-from worktrial.core.settings import Settings
+from worktrial.core.settings import PathText, Settings
 from worktrial.core.task import Solution
 
 Api = Literal["messages", "chat"]
@@ -41,9 +41,9 @@ class AgentSettings(Settings):
     base_url: str | None = None
     api_key_env: str | None = None
     price: Price | None = None
-    script: str | None = None
+    script: PathText | None = None
     command: ShellText | None = None
-    files: str | None = None
+    files: PathText | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     env: dict[VariableName, ShellText] = Field(default_factory=dict)
 

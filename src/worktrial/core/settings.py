@@ -1,6 +1,10 @@
 """The base of everything that people write in YAML, and the limits of a trial."""
 
-from pydantic import BaseModel, ConfigDict, Field
+import os
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from worktrial.core.units import GB, Duration, Size
 
@@ -11,6 +15,17 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
     )
+
+
+def _possible_path(text: str) -> str:
+    if re.search(r"[\x00-\x1f]", text) or any(
+        len(os.fsencode(part)) > 255 for part in text.split("/")
+    ):
+        raise ValueError(f"{text[:60]!r} cannot be a path. With backslashes, use 'single quotes'.")
+    return text
+
+
+PathText = Annotated[str, AfterValidator(_possible_path)]
 
 
 def as_list(value: object) -> object:

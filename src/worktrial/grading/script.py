@@ -66,7 +66,7 @@ class ScriptCheck:
             return await self._run(grading, grading.submission.files)
         except _NoGrade as failure:
             reason = f"the grader passes the right answer, but on this output it {failure.what}"
-            return Verdict(0.0, reason)
+            return Verdict(0.0, _missing_output(grading, failure) or reason)
 
     async def _sound_on_a_right_answer(self, grading: Grading, failure: _NoGrade) -> bool:
         async with self._control_lock:
@@ -84,8 +84,8 @@ class ScriptCheck:
 
     def _blame_without_control(self, grading: Grading, failure: _NoGrade) -> Verdict:
         # With no solution to try, the only evidence is what Python says of a missing file.
-        if grading.task.solution is None and (absent := _FILE_NOT_FOUND.search(failure.what)):
-            return Verdict(0.0, why_absent(grading.submission, absent[1]))
+        if grading.task.solution is None and (reason := _missing_output(grading, failure)):
+            return Verdict(0.0, reason)
         mend = " Raise its `timeout` if it needs longer." if failure.timed_out else ""
         message = f"`{self._settings.run}` {failure.what}.{mend}"
         raise Fault("grader", message, lasting=failure.timed_out)
@@ -134,6 +134,11 @@ class ScriptCheck:
             return _parse_grade(await sandbox.files.read(grade_path, _MOST_GRADE))
         except FileError:
             raise _NoGrade("wrote no grade to the file named by $WORKTRIAL_GRADE") from None
+
+
+def _missing_output(grading: Grading, failure: _NoGrade) -> str | None:
+    absent = _FILE_NOT_FOUND.search(failure.what)
+    return why_absent(grading.submission, absent[1]) if absent else None
 
 
 def _at_least_default(limits: Limits) -> Limits:

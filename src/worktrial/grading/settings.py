@@ -6,19 +6,19 @@ from typing import Annotated, Protocol
 from pydantic import AfterValidator, Field
 
 from worktrial.core.errors import SettingError, suggest
-from worktrial.core.settings import Settings
+from worktrial.core.settings import PathText, Settings
 from worktrial.core.task import Check
 from worktrial.core.text import shown
 
 
 def _inside(path: str) -> str:
     parts = PurePosixPath(path.replace("\\", "/"))
-    if parts.is_absolute() or ".." in parts.parts or not parts.parts or "\0" in path:
+    if parts.is_absolute() or ".." in parts.parts or not parts.parts:
         raise ValueError(f"'{path}' should be a path inside its folder, such as result.csv.")
     return str(parts)
 
 
-InsidePath = Annotated[str, AfterValidator(_inside)]
+InsidePath = Annotated[PathText, AfterValidator(_inside)]
 
 
 class CheckSettings(Settings):

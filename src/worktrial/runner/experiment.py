@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from worktrial.core.agent import AgentSettings
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
-from worktrial.core.settings import Limits, Settings, as_list
+from worktrial.core.settings import Limits, PathText, Settings, as_list
 from worktrial.core.text import shown, slug
 from worktrial.core.yamlfile import Document, read_yaml
 
@@ -46,7 +46,7 @@ def _expand_shorthand(agent: object) -> object:
 class ExperimentSettings(Settings):
     version: int = Field(FORMAT_VERSION, ge=1)
     name: str | None = Field(None, min_length=1)
-    tasks: Annotated[list[str], BeforeValidator(as_list)] = Field(min_length=1)
+    tasks: Annotated[list[PathText], BeforeValidator(as_list)] = Field(min_length=1)
     agents: list[Annotated[AgentSettings, BeforeValidator(_expand_shorthand)]] = Field(min_length=1)
     repeats: int = Field(1, ge=1, le=10_000)
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)

@@ -109,14 +109,14 @@ async def make_plan(options: RunOptions) -> Plan:
         base = experiment.base_of("tasks")
         found = find_tasks([resolve_source(source, base) for source in experiment.settings.tasks])
         problems.add(*repeated_ids(found).values())
-        chosen = _filtered({task.id: task for task in found}, options.only_tasks, "--only-task")
+        chosen = _filtered([(task.id, task) for task in found], options.only_tasks, "--only-task")
         tasks = await load_all(chosen, options.task_data)
     places = [experiment.out, options.experiment, options.task_data]
     places += [task.folder for task in found] + [p for task in tasks for p in task.private]
     private = {path.resolve() for path in places if path is not None}
     with problems.gathering():
         systems = resolve_systems(experiment, private)
-        by_name = {system.name: system for system in systems}
+        by_name = [(system.name, system) for system in systems]
         chosen_systems = _filtered(by_name, options.only_agents, "--only-agent")
     with problems.gathering(), experiment.document.blaming(()):
         provider = plugins.load("sandbox", experiment.settings.sandbox, "sandbox")(list(private))
@@ -137,10 +137,11 @@ async def load_all(found: Sequence[FoundTask], task_data: Path | None) -> list[T
     return [task for task in loaded if isinstance(task, Task)]
 
 
-def _filtered(by_name: dict[str, Named], wanted: Sequence[str], flag: str) -> list[Named]:
-    if unknown := [name for name in wanted if name not in by_name]:
-        raise InputError(*(f"{flag}: there is no '{n}'. {suggest(n, by_name)}" for n in unknown))
-    return [item for name, item in by_name.items() if name in wanted or not wanted]
+def _filtered(named: list[tuple[str, Named]], wanted: Sequence[str], flag: str) -> list[Named]:
+    names = {name for name, _ in named}
+    if unknown := [name for name in wanted if name not in names]:
+        raise InputError(*(f"{flag}: there is no '{n}'. {suggest(n, names)}" for n in unknown))
+    return [item for name, item in named if name in wanted or not wanted]
 
 
 def _mismatches(plan: Plan) -> Iterator[str]:

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from glob import glob
+from itertools import chain
 from pathlib import Path
 
 from worktrial.core.places import PACKAGE, cache_folder, is_run_folder
@@ -28,43 +29,49 @@ _OTHER_INSTALLS = (
 )
 
 
-def mount_arguments(private: Iterable[Path], as_stranger: bool) -> list[str]:
-    """`as_stranger` says that the sandbox's user is not the one who owns these files."""
-    arguments = ["--tmpfs", "/usr"]
-    shared = []
-    for path in (Path(name) for pattern in _SHARED for name in sorted(glob(pattern))):
-        if path.is_symlink():
-            arguments += ["--symlink", os.readlink(path), str(path)]
-        else:
-            arguments += ["--ro-bind", str(path), str(path)]
-            shared.append(path)
-    for path in _to_cover(private, shared, as_stranger):
-        if path.is_dir():
-            arguments += ["--tmpfs", str(path), "--remount-ro", str(path)]
-        else:
-            arguments += ["--ro-bind", "/dev/null", str(path)]
-    return [*arguments, "--remount-ro", "/usr"]
+class HostView:
+    def __init__(self, private: Iterable[Path], as_stranger: bool) -> None:
+        """`as_stranger` says that the sandbox's user is not the one who owns these files."""
+        self._as_stranger = as_stranger
+        self._shared = [Path(name) for pattern in _SHARED for name in sorted(glob(pattern))]
+        self._inside = tuple(f"{path}/" for path in self._shared if not path.is_symlink())
+        ours = [PACKAGE, cache_folder(), Path.home()]
+        ours += [Path(name) for pattern in _OTHER_INSTALLS for name in glob(pattern)]
+        self._exposed = set(filter(self._is_shared, map(Path.resolve, {*private, *ours})))
+
+    def mount_arguments(self) -> list[str]:
+        """Worked out for each sandbox, because run folders come into being as time passes."""
+        arguments = ["--tmpfs", "/usr"]
+        for path in self._shared:
+            if path.is_symlink():
+                arguments += ["--symlink", os.readlink(path), str(path)]
+            else:
+                arguments += ["--ro-bind", str(path), str(path)]
+        for path in self._to_cover():
+            if path.is_dir():
+                arguments += ["--tmpfs", str(path), "--remount-ro", str(path)]
+            else:
+                arguments += ["--ro-bind", "/dev/null", str(path)]
+        return [*arguments, "--remount-ro", "/usr"]
+
+    def _is_shared(self, path: Path) -> bool:
+        return str(path).startswith(self._inside)
+
+    def _to_cover(self) -> list[Path]:
+        parents = {path.parent for path in self._exposed}
+        near = filter(self._is_shared, chain.from_iterable(map(_answers_near, parents)))
+        covered: set[Path] = set()
+        for path in sorted(filter(os.path.exists, {*self._exposed, *near})):
+            # Nothing can be mounted behind a closed folder, so that folder is covered instead.
+            outermost = (closed_to_strangers(path) if self._as_stranger else None) or path
+            if covered.isdisjoint(outermost.parents):
+                covered.add(outermost)
+        return sorted(covered)
 
 
 def closed_to_strangers(path: Path) -> Path | None:
     """The outermost folder on the way to `path` that other users may not enter."""
     return next((p for p in reversed(path.parents) if not p.stat().st_mode & stat.S_IXOTH), None)
-
-
-def _to_cover(private: Iterable[Path], shared: list[Path], as_stranger: bool) -> list[Path]:
-    ours = [PACKAGE, cache_folder(), Path.home()]
-    ours += [Path(name) for pattern in _OTHER_INSTALLS for name in glob(pattern)]
-    inside = tuple(f"{folder}/" for folder in shared)
-    exposed = {p for p in map(Path.resolve, {*private, *ours}) if str(p).startswith(inside)}
-    for parent in {path.parent for path in exposed}:
-        exposed.update(path for path in _answers_near(parent) if str(path).startswith(inside))
-    covered: set[Path] = set()
-    for path in sorted(filter(os.path.exists, exposed)):
-        # Nothing can be mounted behind a closed folder, so that folder is covered instead.
-        outermost = (closed_to_strangers(path) if as_stranger else None) or path
-        if covered.isdisjoint(outermost.parents):
-            covered.add(outermost)
-    return sorted(covered)
 
 
 def _answers_near(folder: Path) -> Iterator[Path]:

@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import AsyncIterator, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +41,8 @@ class LocalProvider:
     abilities: frozenset[Ability] = frozenset({"isolation", "own_root"})
 
     def __init__(self, private: Sequence[Path] = ()) -> None:
-        self._private = private
         self._as_root = os.geteuid() == 0
-
-    @cached_property
-    def _host_view(self) -> list[str]:
-        return host_view.mount_arguments(self._private, as_stranger=self._as_root)
+        self._host_view = host_view.HostView(private, as_stranger=self._as_root)
 
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
@@ -97,7 +93,7 @@ class LocalProvider:
             *("--uid", "1000", "--gid", "1000", "--hostname", "sandbox"),
             *("--setenv", "LANG", _ENV["LANG"]),
             *(*size, "--tmpfs", "/"),
-            *self._host_view,
+            *self._host_view.mount_arguments(),
             *("--proc", "/proc", "--dev", "/dev"),
             *(*size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"),
         ]
