@@ -1,0 +1,49 @@
+import asyncio
+import os
+
+import pytest
+from hypothesis import settings
+from model_server import REAL_KEY, ModelServer
+from support import Project, require
+
+from worktrial.runner.machine import why_no_sandbox
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=80)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_real_service(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    why = asyncio.run(why_no_sandbox("local"))
+    require(why is None, f"the local sandbox cannot run here: {why}")
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """A project, for tests that start no sandbox."""
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def project(files, bubblewrap):
+    files.env["TEST_KEY"] = REAL_KEY
+    return files
+
+
+@pytest.fixture
+def server():
+    with ModelServer().running() as running:
+        yield running

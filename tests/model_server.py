@@ -1,0 +1,58 @@
+"""The scripted model as an outside service: on its own port, with a key, and able to fail."""
+
+import asyncio
+import contextlib
+import threading
+
+from aiohttp import web
+
+from worktrial.gateway.loopback import serve
+from worktrial.gateway.script import Script
+from worktrial.gateway.scripted import ScriptedModel
+
+REAL_KEY = "sk-made-up-but-real-to-this-server-7741"
+
+
+def error(status, message="it went wrong"):
+    async def respond(request):
+        return web.json_response({"error": {"message": message}}, status=status)
+
+    return respond
+
+
+class ModelServer:
+    def __init__(self):
+        self.requests = []
+        self.mishaps = []  # Handlers that take the next requests, one each.
+        self.always = None  # One that takes all the rest.
+        self.follow([{"say": "Done."}])
+
+    def follow(self, turns):
+        self.model = ScriptedModel(Script(conversations=[{"turns": turns}]))
+
+    async def handle(self, request):
+        self.requests.append((request.path_qs, dict(request.headers), await request.read()))
+        given = request.headers.get("x-api-key") or request.headers.get("authorization", "")
+        if given.removeprefix("Bearer ") != REAL_KEY:
+            return await error(401, f"Incorrect API key: {given}")(request)
+        handler = self.mishaps.pop(0) if self.mishaps else self.always or self.model.handle
+        return await handler(request)
+
+    def settings(self, model="openai/test-model"):
+        """What an agent in an experiment needs in order to use this server."""
+        return {"model": model, "base_url": f"{self.url}/v1", "api_key_env": "TEST_KEY"}
+
+    @contextlib.contextmanager
+    def running(self):
+        loop, stack = asyncio.new_event_loop(), contextlib.AsyncExitStack()
+        self.port = loop.run_until_complete(stack.enter_async_context(serve(self.handle)))
+        self.url = f"http://127.0.0.1:{self.port}"
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        thread.start()
+        try:
+            yield self
+        finally:
+            asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()
