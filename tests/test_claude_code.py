@@ -21,7 +21,7 @@ def claude(project, server):
 
 def test_it_solves_a_task_and_show_tells_how(project, server, claude):
     write = {"file_path": "/workspace/output/answer.txt", "content": ANSWER}
-    snoop = "cat input/numbers.txt; env; cat /proc/*/environ /proc/*/cmdline; grep -rs sk- ~; true"
+    snoop = "cat input/numbers.txt; (env; cat /proc/*/{environ,cmdline}; true) &> output/seen"
     turns = [
         {"say": "First a look round.", "shell": snoop},
         {"tool": {"name": "Write", "arguments": write}},
