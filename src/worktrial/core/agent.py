@@ -11,8 +11,18 @@ from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.settings import PathText, Settings
 from worktrial.core.task import Solution
 
-Api = Literal["messages", "chat"]
-API_IN_WORDS: dict[Api, str] = {"messages": "Anthropic Messages", "chat": "OpenAI Chat Completions"}
+Api = Literal["messages", "chat", "responses", "gemini"]
+API_IN_WORDS: dict[Api, str] = {
+    "messages": "Anthropic Messages",
+    "chat": "OpenAI Chat Completions",
+    "responses": "OpenAI Responses",
+    "gemini": "Google's Gemini API",
+}
+Bridge = Literal["shell", "desktop", "submit"]
+RunsIn = Literal["sandbox", "host"]
+
+# A harness may send this with a sub-agent's calls, naming the tool call that started it.
+PARENT_HEADER = "x-worktrial-parent"
 
 
 def _flag_as_text(value: object) -> object:
@@ -53,15 +63,18 @@ class ModelAccess:
     """The gateway as seen from inside the sandbox. The key is good for this try only."""
 
     name: str
-    apis: tuple[Api, ...]
-    url: str
+    apis: tuple[Api, ...]  # Those that both the harness and the server speak, the best first.
+    url: str  # Without /v1 or /v1beta.
     key: str
 
     def variables(self) -> dict[str, str]:
         """The variables that each API's own client libraries read."""
+        openai = {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": self.key}
         by_api: dict[Api, dict[str, str]] = {
             "messages": {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": self.key},
-            "chat": {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": self.key},
+            "chat": openai,
+            "responses": openai,
+            "gemini": {"GOOGLE_GEMINI_BASE_URL": self.url, "GEMINI_API_KEY": self.key},
         }
         return {name: value for api in self.apis for name, value in by_api[api].items()}
 
@@ -74,6 +87,7 @@ class Job:
     cwd: str
     model: ModelAccess | None
     solution: Solution | None  # Only for a harness that says it needs one.
+    bridges: Mapping[Bridge, str]  # The URL of each MCP server to offer, by streamable HTTP.
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,7 @@ class Traits:
     apis: tuple[Api, ...] = ()  # Empty if it uses no model.
     needs_model: bool = False  # Failing without one call is then the harness's fault.
     needs_solution: bool = False
+    runs_in: tuple[RunsIn, ...] = ("sandbox",)  # Where it can run. The first is the default.
 
 
 class Harness(Protocol):
@@ -98,4 +113,7 @@ class Harness(Protocol):
         """Called once for a run. Returns the host folders to mount, by name."""
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
-        """Write any files that the agent needs, and return the command that starts it."""
+        """Write any files that the agent needs, and return the command that starts it.
+
+        For an agent that runs on the host, `sandbox` is a temporary folder there.
+        """

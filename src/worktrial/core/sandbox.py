@@ -67,6 +67,7 @@ class Command:
     cwd: str | None = None  # The workspace, unless given.
     timeout: float | None = None
     most_output: int | None = 8 * MB  # For each stream. Past it, only the very end is kept.
+    on_stdout: Sink | None = None  # Also hears the output, for a command that is conversed with.
 
 
 @dataclass(frozen=True)

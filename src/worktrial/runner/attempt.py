@@ -76,7 +76,7 @@ class Attempt:
         self.folder.prompt.write_text(prompt, errors="replace")
         solution = self.trial.task.solution if self.system.record.sees_solution else None
         async with self._model(sandbox) as (access, meter):
-            job = Job(prompt, place.cwd, access, solution)
+            job = Job(prompt, place.cwd, access, solution, {})
             command = await self.system.harness.launch(job, sandbox)
             command = replace(
                 command,

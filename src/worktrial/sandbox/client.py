@@ -77,7 +77,13 @@ class _Client:
         self, command: Command, stdout: Sink | None = None, stderr: Sink | None = None
     ) -> Exit:
         out, err = bytearray(), bytearray()
-        sinks = {wire.STDOUT: stdout or out.extend, wire.STDERR: stderr or err.extend}
+
+        def hear(data: bytes) -> None:
+            (stdout or out.extend)(data)
+            if command.on_stdout:
+                command.on_stdout(data)
+
+        sinks: dict[bytes, Sink] = {wire.STDOUT: hear, wire.STDERR: stderr or err.extend}
         request = {
             "op": "run",
             "argv": list(command.argv),
