@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_real_service(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_")):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "GOOGLE_")):
             monkeypatch.delenv(name)
 
 

@@ -13,9 +13,11 @@ from worktrial.gateway.scripted import ScriptedModel
 REAL_KEY = "sk-made-up-but-real-to-this-server-7741"
 
 
-def error(status, message="it went wrong"):
+def error(status, message="it went wrong", headers=None, **more):
     async def respond(request):
-        return web.json_response({"error": {"message": message}}, status=status)
+        return web.json_response(
+            {"error": {"message": message, **more}}, status=status, headers=headers
+        )
 
     return respond
 
@@ -32,7 +34,8 @@ class ModelServer:
 
     async def handle(self, request):
         self.requests.append((request.path_qs, dict(request.headers), await request.read()))
-        given = request.headers.get("x-api-key") or request.headers.get("authorization", "")
+        names = ("x-api-key", "x-goog-api-key", "authorization")
+        given = next(filter(None, map(request.headers.get, names)), "")
         if given.removeprefix("Bearer ") != REAL_KEY:
             return await error(401, f"Incorrect API key: {given}")(request)
         handler = self.mishaps.pop(0) if self.mishaps else self.always or self.model.handle
@@ -40,7 +43,8 @@ class ModelServer:
 
     def settings(self, model="openai/test-model"):
         """What an agent in an experiment needs in order to use this server."""
-        return {"model": model, "base_url": f"{self.url}/v1", "api_key_env": "TEST_KEY"}
+        version = "v1beta" if model.startswith("google/") else "v1"
+        return {"model": model, "base_url": f"{self.url}/{version}", "api_key_env": "TEST_KEY"}
 
     @contextlib.contextmanager
     def running(self):

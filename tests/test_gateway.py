@@ -15,9 +15,12 @@ from model_server import REAL_KEY, error
 from worktrial.core.agent import Price
 from worktrial.core.records import Usage
 from worktrial.core.settings import Limits
-from worktrial.gateway.meter import Budget, Meter
+from worktrial.gateway import backoff
+from worktrial.gateway.budget import Budget
+from worktrial.gateway.meter import Meter
 from worktrial.gateway.server import open_gateway
-from worktrial.gateway.traffic import TrafficLog, read_traffic, steps_from_traffic
+from worktrial.gateway.steps import steps_from_traffic
+from worktrial.gateway.traffic import TrafficLog, read_traffic
 from worktrial.gateway.upstream import Upstream
 
 pytestmark = pytest.mark.anyio
@@ -51,7 +54,8 @@ class Door:
 
 
 @pytest.fixture
-async def gateway():
+async def gateway(monkeypatch):
+    monkeypatch.setattr(backoff, "FIRST_DELAY", 0.001)
     async with open_gateway() as running:
         yield running
 

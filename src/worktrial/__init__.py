@@ -5,11 +5,37 @@ The names exported here are the whole Python API. Every other module is private.
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from worktrial.core.errors import InputError
+from worktrial.core.errors import InputError, SettingError
 
-__all__ = ["InputError", "run"]
+if TYPE_CHECKING:
+    from worktrial.core.agent import AgentSettings, Harness, Job, Traits
+    from worktrial.core.sandbox import Command, Sandbox
+    from worktrial.core.settings import Settings
+
+__all__ = [
+    "AgentSettings",
+    "Command",
+    "Harness",
+    "InputError",
+    "Job",
+    "Sandbox",
+    "SettingError",
+    "Settings",
+    "Traits",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """What a harness is written with is imported on use, so that `--help` stays quick."""
+    if name in __all__:
+        for module in ("agent", "sandbox", "settings"):
+            if name in (names := vars(import_module(f"worktrial.core.{module}"))):
+                return names[name]
+    raise AttributeError(f"module 'worktrial' has no attribute {name!r}")
 
 
 def run(

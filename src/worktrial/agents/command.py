@@ -3,16 +3,15 @@
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import get_args
 
-from worktrial.core.agent import AgentSettings, Job, Traits
+from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import SettingError
 from worktrial.core.sandbox import Command, Sandbox
 
 
 class UserCommand:
-    traits = Traits(
-        settings=None, keys=frozenset({"command", "version"}), apis=("messages", "chat")
-    )
+    traits = Traits(settings=None, keys=frozenset({"command", "version"}), apis=get_args(Api))
 
     def __init__(self, agent: AgentSettings) -> None:
         if not agent.command:

@@ -50,6 +50,8 @@ class AgentSettings(Settings):
     model: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None
+    api: Api | None = None
+    side_models: list[str] = Field(default_factory=list)
     price: Price | None = None
     script: PathText | None = None
     command: ShellText | None = None

@@ -64,6 +64,9 @@ class Call(Record):
     cost_usd: float | None = None  # None if the model is unpriced.
     estimated: bool = False  # The server never gave its final counts.
     scripted: bool = False
+    cut_off: bool = False  # The answer ended at the output cap.
+    asked_for: str | None = None  # The model that the harness named, if it was given another.
+    parent: str | None = None  # For a sub-agent's call, the tool call that started it.
 
 
 class Spend(Record):
@@ -72,6 +75,7 @@ class Spend(Record):
     cost_usd: float | None = 0.0
     estimated: bool = False
     scripted: bool = False
+    cut_off: int = 0
 
     @classmethod
     def of(cls, call: Call) -> "Spend":
@@ -81,6 +85,7 @@ class Spend(Record):
             cost_usd=call.cost_usd,
             estimated=call.estimated,
             scripted=call.scripted,
+            cut_off=call.cut_off,
         )
 
     @classmethod
@@ -93,6 +98,7 @@ class Spend(Record):
             cost_usd=round(sum(costs), 10) if len(costs) == len(parts) else None,
             estimated=any(part.estimated for part in parts),
             scripted=any(part.scripted for part in parts),
+            cut_off=sum(part.cut_off for part in parts),
         )
 
 
@@ -119,6 +125,7 @@ class TryRecord(Record):
     stop: Stop | None = None  # None if the agent never started.
     exit_code: int | None = None
     seconds: float | None = None  # The agent's own time.
+    waited: float = 0.0  # Seconds for which its clock was stopped.
     spend: Spend = Spend()
     submission: SealedSubmission | None = None
     fault: FaultRecord | None = None
@@ -165,6 +172,8 @@ class SystemRecord(Record):
     version: str | None = None
     model: str | None = None
     base_url: str | None = None
+    api: str | None = None
+    side_models: tuple[str, ...] = ()
     command: str | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     env: tuple[str, ...] = ()  # Names only: the values may be secret.

@@ -18,6 +18,7 @@ class Observation(BaseModel):
     call_id: str
     content: str
     is_error: bool = False
+    images: list[str] = Field(default_factory=list)  # Paths in the try's folder.
 
 
 class Step(BaseModel):
@@ -26,6 +27,9 @@ class Step(BaseModel):
     reasoning: str = ""
     tool_calls: list[ToolCall] = Field(default_factory=list)
     observations: list[Observation] = Field(default_factory=list)
+    images: list[str] = Field(default_factory=list)
+    subagents: dict[str, list["Step"]] = Field(default_factory=dict)  # By the tool call's id.
+    cut_off: bool = False
     time: datetime | None = None
     call: int | None = None  # The model call that made this step.
     model: str | None = None

@@ -7,11 +7,15 @@ from worktrial.core.records import Usage
 from worktrial.core.trajectory import Observation, Step, ToolCall
 from worktrial.gateway.wire import (
     Json,
+    Route,
+    Told,
     as_count,
     as_object,
     as_text,
     content_text,
+    first_object,
     objects,
+    openai_usage,
     parse_object,
     tool_arguments,
 )
@@ -19,15 +23,23 @@ from worktrial.gateway.wire import (
 
 class Chat:
     name: Api = "chat"
-    path = "/chat/completions"
-    free_paths: tuple[str, ...] = ()
+    unmeterable: tuple[str, ...] = ()
+
+    def route(self, path: str) -> Route | None:
+        return Route("/chat/completions") if path == "/v1/chat/completions" else None
 
     def credentials(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
     def web_tool(self, request: Json) -> str | None:
-        # `plugins` is how OpenRouter turns on its search.
-        return next((key for key in ("web_search_options", "plugins") if key in request), None)
+        return "web_search_options" if "web_search_options" in request else None
+
+    def output_cap(self, request: Json) -> int:
+        cap = as_count(request.get("max_completion_tokens") or request.get("max_tokens"))
+        return cap * max(1, as_count(request.get("n")))
+
+    def is_cut_off(self, reply: Json) -> bool:
+        return first_object(reply.get("choices")).get("finish_reason") == "length"
 
     def metered(self, request: Json) -> Json:
         if not request.get("stream") or _asks_for_usage(request):
@@ -39,29 +51,20 @@ class Chat:
         return _Stream(_asks_for_usage(request))
 
     def usage(self, reply: Json) -> Usage | None:
-        if not (usage := as_object(reply.get("usage"))):
-            return None
-        prompt = as_count(usage.get("prompt_tokens"))
-        cached = as_count(as_object(usage.get("prompt_tokens_details")).get("cached_tokens"))
-        return Usage(
-            input=prompt,
-            output=as_count(usage.get("completion_tokens")),
-            cache_read=min(cached, prompt),
-            reasoning=as_count(
-                as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")
-            ),
-        )
+        return openai_usage(as_object(reply.get("usage")), "prompt_tokens", "completion_tokens")
 
-    def inputs(self, request: Json) -> Iterator[tuple[int, Step | Observation]]:
-        for place, message in enumerate(objects(request.get("messages"))):
+    def inputs(self, request: Json) -> Iterator[Told]:
+        for message in objects(request.get("messages")):
             role, text = message.get("role"), content_text(message.get("content"))
             if role == "tool":
-                yield place, Observation(call_id=as_text(message.get("tool_call_id")), content=text)
-            elif role != "assistant":
-                yield place, Step(source="user" if role == "user" else "system", message=text)
+                yield Observation(call_id=as_text(message.get("tool_call_id")), content=text)
+            elif role == "assistant":
+                yield None
+            else:
+                yield Step(source="user" if role == "user" else "system", message=text)
 
     def step(self, reply: Json) -> Step:
-        message = as_object(next(iter(objects(reply.get("choices"))), {}).get("message"))
+        message = as_object(first_object(reply.get("choices")).get("message"))
         calls = [
             (call, as_object(call.get("function"))) for call in objects(message.get("tool_calls"))
         ]

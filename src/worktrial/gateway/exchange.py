@@ -1,5 +1,6 @@
 """Relays one model call: passes the bytes on as they come, and reads the usage from them."""
 
+import asyncio
 import contextlib
 import json
 import re
@@ -9,22 +10,29 @@ from contextlib import AbstractAsyncContextManager
 import aiohttp
 from aiohttp import web
 
-from worktrial.core.records import Usage
+from worktrial.core.records import Call, Usage, now
 from worktrial.core.text import shorten
 from worktrial.core.units import MB
-from worktrial.gateway.meter import BYTES_PER_TOKEN, Meter, outcome_of_error
+from worktrial.gateway.admission import Admitted
+from worktrial.gateway.blame import Blame, blame_for
+from worktrial.gateway.meter import BYTES_PER_TOKEN, Meter
 from worktrial.gateway.upstream import SHORTEST_KEY
-from worktrial.gateway.wire import Json, StreamedReply, Wire, as_object, as_text, parse_object
+from worktrial.gateway.wire import Json, StreamedReply, as_object, as_text, parse_object
 
 MOST_REPLY = 64 * MB
 SCRIPTED_HEADER = "x-worktrial-scripted"
 _PASSED_DOWN = re.compile(r"content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id", re.I)
+_IMAGE = re.compile(rb"iVBORw0KGgo[\w+/=-]*")
+_TOKENS_AN_IMAGE = 1500
+_LOG_DELAY = 0.1
+_LAST_WORDS = 1.0  # Seconds that a server has to close a stream once its answer is complete.
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 
 
 def refusal(status: int, message: str, *, retry: bool = False) -> web.Response:
-    """An error in a shape that the clients of both APIs can read."""
-    error = {"type": "api_error" if retry else "invalid_request_error", "message": message}
+    """An error in a shape that the clients of every API can read."""
+    kind = "api_error" if retry else "invalid_request_error"
+    error = {"type": kind, "code": status, "message": message}
     headers = {"x-should-retry": str(retry).lower()}
     return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
 
@@ -43,19 +51,34 @@ async def read_whole(reply: aiohttp.ClientResponse, key: str) -> web.Response:
 
 
 class Exchange:
-    def __init__(self, wire: Wire, meter: Meter, request: Json, size: int) -> None:
-        self._wire = wire
+    def __init__(self, admitted: Admitted, meter: Meter, parent: str | None) -> None:
+        self.blame: Blame | None = None  # If it failed.
+        self._wire = admitted.wire
         self._meter = meter
-        self._request = request
+        self._request = admitted.asked
         self._key = meter.upstream.key
-        self._call = meter.begin(wire.name, request, size)
         self._stream: StreamedReply | None = None
-        self._settled = False
+        self._logged = self._settled = False
+        mapped = not admitted.asked_model.endswith(admitted.model)
+        self._call = meter.begin(
+            Call(
+                number=0,
+                api=admitted.wire.name,
+                model=admitted.model,
+                started=now(),
+                usage=Usage(input=_estimate_input(admitted.body)),
+                estimated=True,
+                asked_for=shorten(admitted.asked_model, 100) if mapped else None,
+                parent=parent,
+            )
+        )
 
     async def relay(
         self, sending: AbstractAsyncContextManager[aiohttp.ClientResponse], agent: web.Request
     ) -> web.StreamResponse:
         """`sending` is the request to the server, not yet entered."""
+        # Logging a long conversation takes milliseconds, so it is done while the model thinks.
+        logging = asyncio.get_running_loop().call_later(_LOG_DELAY, self._log_request)
         try:
             async with sending as reply:
                 self._note(status=reply.status, scripted=SCRIPTED_HEADER in reply.headers)
@@ -63,13 +86,14 @@ class Exchange:
                     return await self._relay_stream(reply, agent)
                 return self._settle_whole(await read_whole(reply, self._key))
         except (aiohttp.ClientError, TimeoutError) as error:
-            message = self._describe(error)
             if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
                 self._note(usage=Usage(), estimated=False)  # It never arrived.
-            self._settle({}, outcome="failed", error=message)
-            return refusal(502, message, retry=True)
+            self._settle_failed(502, {}, self._describe(error))
+            return refusal(502, self._describe(error), retry=True)
         finally:
-            self._settle_cut_short(outcome="unfinished")
+            logging.cancel()
+            if not self._settled:
+                self._settle_stream("unfinished")
 
     def _settle_whole(self, response: web.Response) -> web.Response:
         assert isinstance(response.body, bytes)
@@ -78,9 +102,8 @@ class Exchange:
             self._settle_answered(reply)
             return response
         message = _error_in(reply) or shorten(response.body[:900].decode(errors="replace"), 300)
-        outcome = outcome_of_error(response.status, message, self._meter.answered)
-        error = f"HTTP {response.status}: {message}"
-        self._settle(reply, outcome=outcome, error=error, usage=Usage(), estimated=False)
+        self._note(usage=self._wire.usage(reply) or Usage(), estimated=False)
+        self._settle_failed(response.status, reply, f"HTTP {response.status}: {message}")
         return response
 
     async def _relay_stream(
@@ -88,6 +111,7 @@ class Exchange:
     ) -> web.StreamResponse:
         self._stream = stream = self._wire.streamed_reply(self._request)
         response = web.StreamResponse(headers=_headers(reply, self._key))
+        last_events = b""
         problem = "the stream ended early"
         # If the agent hangs up, read on: the call is paid for, and its usage comes last.
         with contextlib.suppress(ConnectionError):
@@ -96,28 +120,56 @@ class Exchange:
             async for raw in _events(reply):
                 event = without_key(raw, self._key)
                 wanted = stream.add(_data_of(event))
-                # Before the agent sees the end, so that its next call meets the new total.
-                if stream.complete and not self._settled and not _error_in(stream.body()):
-                    self._settle_answered(stream.body())
-                if wanted:
+                if wanted and stream.complete:
+                    # Held until the call is settled, so that the agent's next meets the new total.
+                    last_events += event
+                    asyncio.get_running_loop().call_later(_LAST_WORDS, reply.close)
+                elif wanted:
                     with contextlib.suppress(ConnectionError):
                         await response.write(event)
         except (aiohttp.ClientError, TimeoutError) as error:
             problem = f"the stream broke: {self._describe(error)}"
             if not stream.complete and agent.transport is not None:
                 agent.transport.close()  # The agent should see it break too.
-        self._settle_cut_short(outcome="failed", error=_error_in(stream.body()) or problem)
+        self._settle_stream(problem)
+        with contextlib.suppress(ConnectionError):
+            await response.write(last_events)
         return response
+
+    def _settle_stream(self, problem: str) -> None:
+        reply = self._stream.body() if self._stream else {}
+        if self._stream and self._stream.complete and not reply.get("error"):
+            self._settle_answered(reply)
+            return
+        self._note(usage=self._estimate(reply))
+        if problem == "unfinished":
+            self._settle(reply)
+        else:
+            self._settle_failed(200, reply, _error_in(reply) or problem)
 
     def _settle_answered(self, reply: Json) -> None:
         usage = self._wire.usage(reply)
-        counts = {"usage": usage or self._estimate(reply), "estimated": usage is None}
-        self._settle(reply, outcome="answered", **counts)
+        self._note(usage=usage or self._estimate(reply), estimated=usage is None)
+        self._settle(reply, outcome="answered", cut_off=self._wire.is_cut_off(reply))
 
-    def _settle_cut_short(self, **facts: object) -> None:
-        if not self._settled:
-            reply = self._stream.body() if self._stream else {}
-            self._settle(reply, usage=self._estimate(reply), **facts)
+    def _settle_failed(self, status: int, reply: Json, error: str) -> None:
+        self.blame = blame_for(status, reply, answered_before=self._meter.answered > 0)
+        self._settle(
+            reply, outcome="rejected" if self.blame == "request" else "failed", error=error
+        )
+        if self.blame == "account":
+            self._meter.shut_out = True
+            self._meter.must_stop.set()
+
+    def _log_request(self) -> None:
+        if not self._logged:
+            self._logged = True
+            try:
+                self._meter.traffic.add_request(self._call.number, self._request)
+            except RecursionError:
+                pass  # Nested too deeply to be worth keeping.
+            except OSError as error:
+                self._meter.breakdown = error
 
     def _estimate(self, reply: Json) -> Usage:
         known = self._wire.usage(reply) or self._call.usage
@@ -129,6 +181,7 @@ class Exchange:
     def _settle(self, reply: Json, **facts: object) -> None:
         if not self._settled:
             self._settled = True
+            self._log_request()
             self._note(**facts)
             self._meter.settle(self._call, reply)
 
@@ -137,6 +190,12 @@ class Exchange:
 
     def _describe(self, error: Exception) -> str:
         return without_key(f"{type(error).__name__}: {error}".encode(), self._key).decode()
+
+
+def _estimate_input(body: bytes) -> int:
+    """An image is far fewer tokens than its bytes suggest."""
+    images = _IMAGE.findall(body) if len(body) > 20_000 else []
+    return (len(body) - sum(map(len, images))) // BYTES_PER_TOKEN + _TOKENS_AN_IMAGE * len(images)
 
 
 def _error_in(reply: Json) -> str:

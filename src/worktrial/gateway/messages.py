@@ -7,6 +7,8 @@ from worktrial.core.records import Usage
 from worktrial.core.trajectory import Observation, Step, ToolCall
 from worktrial.gateway.wire import (
     Json,
+    Route,
+    Told,
     as_count,
     as_object,
     as_text,
@@ -19,8 +21,14 @@ from worktrial.gateway.wire import (
 
 class Messages:
     name: Api = "messages"
-    path = "/messages"
-    free_paths: tuple[str, ...] = ("/messages/count_tokens",)
+    unmeterable: tuple[str, ...] = ()
+
+    def route(self, path: str) -> Route | None:
+        routes = {
+            "/v1/messages": Route("/messages"),
+            "/v1/messages/count_tokens": Route("/messages/count_tokens", free=True),
+        }
+        return routes.get(path)
 
     def credentials(self, key: str) -> dict[str, str]:
         return {"x-api-key": key}
@@ -30,6 +38,12 @@ class Messages:
             return "mcp_servers"
         kinds = (as_text(tool.get("type")) for tool in objects(request.get("tools")))
         return next((kind for kind in kinds if kind.startswith(("web_search", "web_fetch"))), None)
+
+    def output_cap(self, request: Json) -> int:
+        return as_count(request.get("max_tokens"))
+
+    def is_cut_off(self, reply: Json) -> bool:
+        return reply.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
 
     def metered(self, request: Json) -> Json:
         return request
@@ -54,19 +68,20 @@ class Messages:
             ),
         )
 
-    def inputs(self, request: Json) -> Iterator[tuple[int, Step | Observation]]:
-        yield -1, Step(source="system", message=content_text(request.get("system")))
-        for place, message in enumerate(objects(request.get("messages"))):
+    def inputs(self, request: Json) -> Iterator[Told]:
+        yield Step(source="system", message=content_text(request.get("system")))
+        for message in objects(request.get("messages")):
             if message.get("role") == "assistant":
+                yield None
                 continue
             content = message.get("content")
             said = [block for block in objects(content) if block.get("type") != "tool_result"]
             for block in objects(content):
                 if block.get("type") == "tool_result":
-                    yield place, _observation(block)
+                    yield _observation(block)
             text = content if isinstance(content, str) else content_text(said)
             is_system = message.get("role") == "system"
-            yield place, Step(source="system" if is_system else "user", message=text)
+            yield Step(source="system" if is_system else "user", message=text)
 
     def step(self, reply: Json) -> Step:
         blocks = objects(reply.get("content"))

@@ -17,14 +17,16 @@ class ScriptedTool(Settings):
 
 class ScriptedUsage(Settings):
     input: int = Field(ge=0)  # Includes `cache_read`.
-    output: int = Field(ge=0)
+    output: int = Field(ge=0)  # Includes `reasoning`.
     cache_read: int = Field(0, ge=0)
+    reasoning: int = Field(0, ge=0)
 
 
 class Turn(Settings):
     say: str = ""
     shell: ShellText | None = None  # Calls whichever shell tool the agent offers.
-    tool: ScriptedTool | None = None
+    tool: ScriptedTool | None = None  # Found by the end of its name, whatever its prefix.
+    cut_off: bool = False  # Ends as an answer does that reaches the output cap.
     usage: ScriptedUsage | None = None  # By default, a token for every four bytes.
 
 

@@ -2,30 +2,31 @@
 
 import asyncio
 import contextlib
-import json
 import re
+import time
 import urllib.request
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from functools import cache
-from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
 from aiohttp import web
 
+from worktrial.core.agent import PARENT_HEADER
+from worktrial.gateway.admission import Admitted, Refused, admit
+from worktrial.gateway.backoff import Backoff
 from worktrial.gateway.exchange import Exchange, read_whole, refusal
 from worktrial.gateway.loopback import serve
 from worktrial.gateway.meter import Meter
-from worktrial.gateway.traffic import WIRES
 from worktrial.gateway.upstream import Upstream
-from worktrial.gateway.wire import Json, Wire
+from worktrial.gateway.wires import WIRES
 
 _PASSED_UP = re.compile(r"accept|user-agent|anthropic-(beta|version)|openai-beta|x-app", re.I)
 _TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_read=3600)
 _LAST_CALL_GRACE = 2.0  # Seconds in which a call that outlives its agent may still end properly.
-# Each comma or bracket becomes an object many times its size once the request is parsed.
-_MOST_PUNCTUATION = 1_000_000
+_KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key")
 
 
 class Gateway:
@@ -33,6 +34,7 @@ class Gateway:
         self.port = 0
         self._client = client
         self._meters: dict[str, Meter] = {}
+        self._backoffs: defaultdict[tuple[str, str, str], Backoff] = defaultdict(Backoff)
 
     @contextlib.asynccontextmanager
     async def admit(self, meter: Meter) -> AsyncIterator[None]:
@@ -53,8 +55,8 @@ class Gateway:
             raise meter.breakdown
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        meter = self._meters.get(request.headers.get("x-api-key", "")) or self._meters.get(bearer)
+        keys = (request.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS)
+        meter = next(filter(None, map(self._meters.get, keys)), None)
         if meter is None:
             return refusal(401, "This key belongs to no running trial.")
         task = asyncio.create_task(self._take_turn(request, meter))
@@ -69,40 +71,60 @@ class Gateway:
             except (ConnectionError, aiohttp.http.HttpProcessingError, web.RequestPayloadError):
                 return refusal(400, "The request was cut short.")
             try:
-                return await self._pass_on(request, body, meter)
-            except (_Refused, RecursionError) as refused:
+                admitted = admit(request.method, request.path, body, meter)
+                if admitted.free:
+                    return await self._pass_on_unmetered(request, admitted, meter.upstream)
+                return await self._pass_on(request, admitted, meter)
+            except Refused as refused:
                 meter.refused = str(refused)
-                return refusal(400, meter.refused)
+                return refusal(refused.status, meter.refused)
+            except RecursionError:
+                return refusal(400, "The request is nested too deeply.")
             except Exception as error:  # noqa: BLE001 - the try must end in a fault, not in a 0
                 meter.breakdown = error
                 meter.must_stop.set()
                 return refusal(500, "The gateway failed.")
 
-    async def _pass_on(self, request: web.Request, body: bytes, meter: Meter) -> web.StreamResponse:
-        upstream, path = meter.upstream, request.path.removeprefix("/v1")
-        wires = [WIRES[api] for api in upstream.apis]
-        wire = next((w for w in wires if path == w.path or path in w.free_paths), None)
-        if wire is None or request.method != "POST":
-            paths = " and ".join(f"POST /v1{w.path}" for w in wires)
-            return refusal(404, f"For this model, the gateway passes on only {paths}.")
-        asked = _checked(body, wire, upstream)
-        sent = wire.metered(asked) | {"model": upstream.model}
-        if sent != asked:
-            body = json.dumps(sent).encode()
-        if path in wire.free_paths:
-            try:
-                async with self._send(request, body, wire, upstream) as reply:
-                    return await read_whole(reply, upstream.key)
-            except (aiohttp.ClientError, TimeoutError):
-                return refusal(502, "The model's server did not answer.", retry=True)
-        if not meter.admits():
-            # Not 429, which agents retry for minutes.
-            return refusal(402, f"No more calls are allowed: {meter.cutoff} reached.")
-        exchange = Exchange(wire, meter, asked, len(body))
-        return await exchange.relay(self._send(request, body, wire, upstream), request)
+    async def _pass_on(
+        self, request: web.Request, admitted: Admitted, meter: Meter
+    ) -> web.StreamResponse:
+        """Tries again while the service fails, so long as the agent has been sent nothing."""
+        upstream, began, failures = meter.upstream, time.monotonic(), 0
+        backoff = self._backoffs[upstream.base_url, upstream.key, admitted.model]
+        parent = request.headers.get(PARENT_HEADER, "")[:200] or None
+        ceiling = (
+            upstream.cost(admitted.most_usage(), admitted.model) if meter.budget.limit_usd else 0
+        )
+        while True:
+            await backoff.wait(meter.clock)
+            async with meter.budget.holding(ceiling or 0.0, meter.clock):
+                if request.transport is None:
+                    return refusal(400, "The agent hung up.")
+                if meter.shut_out:
+                    return refusal(_final_status(admitted), "The model's server refuses this key.")
+                if not meter.admits():
+                    message = f"No more calls are allowed: {meter.cutoff} reached."
+                    return refusal(_final_status(admitted), message)
+                exchange = Exchange(admitted, meter, parent)
+                response = await exchange.relay(self._send(request, admitted, upstream), request)
+            failures += 1
+            if exchange.blame != "service" or response.prepared or response.status < 400:
+                return response
+            waited = time.monotonic() - began
+            if not backoff.after_failure(response.status, response.headers, failures, waited):
+                return response
+
+    async def _pass_on_unmetered(
+        self, request: web.Request, admitted: Admitted, upstream: Upstream
+    ) -> web.StreamResponse:
+        try:
+            async with self._send(request, admitted, upstream) as reply:
+                return await read_whole(reply, upstream.key)
+        except (aiohttp.ClientError, TimeoutError):
+            return refusal(502, "The model's server did not answer.", retry=True)
 
     def _send(
-        self, request: web.Request, body: bytes, wire: Wire, upstream: Upstream
+        self, request: web.Request, admitted: Admitted, upstream: Upstream
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         headers = {
             name.lower(): ",".join(request.headers.getall(name))
@@ -110,12 +132,16 @@ class Gateway:
             if _PASSED_UP.fullmatch(name)
         }
         headers = {name: value for name, value in headers.items() if value.isprintable()}
-        headers |= {"content-type": "application/json"}
+        headers["content-type"] = "application/json"
+        if upstream.key:
+            # OpenRouter takes its key in one way, whatever the API.
+            wire = WIRES["chat"] if upstream.vendor == "openrouter" else admitted.wire
+            headers |= wire.credentials(upstream.key)
         return self._client.post(
-            upstream.base_url + request.path.removeprefix("/v1"),
+            admitted.url,
             params={"beta": "true"} if request.query.get("beta") == "true" else None,
-            data=body,
-            headers=headers | (wire.credentials(upstream.key) if upstream.key else {}),
+            data=admitted.body,
+            headers=headers,
             allow_redirects=False,  # A redirect would carry the key elsewhere.
             proxy=_proxy_for(upstream.base_url),
         )
@@ -133,33 +159,9 @@ async def open_gateway() -> AsyncIterator[Gateway]:
             yield gateway
 
 
-class _Refused(Exception):
-    pass
-
-
-def _checked(body: bytes, wire: Wire, upstream: Upstream) -> Json:
-    if sum(map(body.count, (b",", b"[", b"{"))) > _MOST_PUNCTUATION:
-        raise _Refused("The request has too many parts.")
-    try:
-        request = json.loads(body, object_pairs_hook=_without_repeats)
-    except ValueError as error:
-        raise _Refused(f"The request is not valid JSON: {error}") from None
-    if not isinstance(request, dict) or not isinstance(request.get("messages"), list):
-        raise _Refused("The request needs a list of messages.")
-    own_names = (upstream.model, f"{upstream.vendor}/{upstream.model}")
-    # `models` is OpenRouter's list of others to fall back on.
-    if request.get("model") not in own_names or "models" in request:
-        raise _Refused(f"This trial may use only the model '{upstream.model}'.")
-    if tool := wire.web_tool(request):
-        raise _Refused(f"This trial has no network, so '{tool}' is not allowed.")
-    return request
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    """The server might read the other of two keys than the one that was checked."""
-    if len(parsed := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return parsed
+def _final_status(admitted: Admitted) -> int:
+    """One that no agent retries. They retry 429 for minutes, and Codex retries 402."""
+    return 400 if admitted.wire.name == "responses" else 402
 
 
 @cache

@@ -1,29 +1,74 @@
-"""The raw log of a try's model calls, and the trajectory that is built from it.
+"""The raw log of a try's model calls.
 
 Each request repeats the whole conversation. So that the log grows with the conversation and not
 with its square, each message and tool list is written once, and requests name it by digest.
+Images are written once too, as files.
 """
 
+import base64
+import binascii
+import hashlib
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.records import Call
-from worktrial.core.trajectory import Observation, Step
 from worktrial.core.tree import digest_of
-from worktrial.core.units import MB
-from worktrial.gateway.chat import Chat
-from worktrial.gateway.messages import Messages
-from worktrial.gateway.wire import Json, Wire, parse_object
+from worktrial.core.units import GB, MB
+from worktrial.gateway.wire import Json, parse_object
 
-WIRES: dict[str, Wire] = {"messages": Messages(), "chat": Chat()}
 MOST_BYTES = 128 * MB  # Past this, calls are still metered but their content is not kept.
-_WHOLE = ("system", "tools")
+MOST_IMAGE_BYTES = 1 * GB
+_WHOLE = ("system", "instructions", "systemInstruction", "tools")
+_LISTS = ("messages", "input", "contents")
+# How each kind of image starts in base64. None of them can hold a script.
+_IMAGE_STARTS = {
+    "iVBORw0KGgo": "png",
+    "/9j/": "jpg",
+    "_9j_": "jpg",
+    "R0lGOD": "gif",
+    "UklGR": "webp",
+}
+_DATA_URL = re.compile(r"data:image/[a-z]+;base64,")
+
+
+class ImageStore:
+    def __init__(self, try_folder: Path) -> None:
+        self._folder = try_folder
+        self._size = 0
+
+    def without_images(self, value: Any) -> Any:
+        """The JSON value, with each image in it saved and replaced by its file's name."""
+        if isinstance(value, dict):
+            return {key: self.without_images(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.without_images(item) for item in value]
+        return (self._save(value) or value) if isinstance(value, str) and len(value) > 60 else value
+
+    def _save(self, text: str) -> str | None:
+        if prefix := _DATA_URL.match(text):
+            text = text[prefix.end() :]
+        suffix = next((s for start, s in _IMAGE_STARTS.items() if text.startswith(start)), None)
+        if suffix is None:
+            return None
+        try:
+            data = base64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)
+        except (binascii.Error, ValueError):
+            return None
+        name = f"images/{hashlib.sha256(data).hexdigest()[:16]}.{suffix}"
+        if not (self._folder / name).exists():
+            self._size += max(len(data), 4096)
+            if self._size > MOST_IMAGE_BYTES:
+                return "[an image that was not kept]"
+            (self._folder / "images").mkdir(exist_ok=True)
+            (self._folder / name).write_bytes(data)
+        return f"[image: {name}]"
 
 
 class TrafficLog:
     def __init__(self, path: Path) -> None:
+        self.images = ImageStore(path.parent)
         self._path = path
         self._known: set[str] = set()
         self._size = 0
@@ -37,11 +82,10 @@ class TrafficLog:
             digest = digest_of(piece)[:20]
             if digest not in self._known:
                 self._known.add(digest)
-                lines.append({"piece": digest, "value": piece})
+                lines.append({"piece": digest, "value": self.images.without_images(piece)})
             return digest
 
-        short = request | {key: name(request[key]) for key in _WHOLE if key in request}
-        short["messages"] = [name(message) for message in request["messages"]]
+        short = _with_pieces_as(name, request)
         self._append([*lines, {"call": call, "request": short}])
 
     def add_reply(self, call: int, reply: Json) -> None:
@@ -62,54 +106,13 @@ def read_traffic(path: Path) -> Iterator[Json]:
         for line in map(parse_object, file):
             if "piece" in line:
                 pieces[line["piece"]] = line["value"]
-            elif request := line.get("request"):
-                request |= {key: pieces.get(request[key]) for key in _WHOLE if key in request}
-                request["messages"] = [pieces.get(digest) for digest in request["messages"]]
-                yield line
+            elif "request" in line:
+                yield line | {"request": _with_pieces_as(pieces.get, line["request"])}
             elif line:
                 yield line
 
 
-def steps_from_traffic(path: Path, calls: Iterable[Call]) -> list[Step]:
-    """One agent step for each call, each after whatever the model was newly told."""
-    waiting = {call.number: call for call in calls}
-    by_number = dict(waiting)
-    steps: list[Step] = []
-    told: set[tuple[object, ...]] = set()
-    callers: dict[str, Step] = {}
-    for line in read_traffic(path):
-        if (call := by_number.get(line["call"])) is None:
-            continue
-        wire = WIRES[call.api]
-        if "reply" in line:
-            steps.append(_metered(wire.step(line["reply"]), waiting.pop(call.number, call)))
-            callers |= {tool_call.id: steps[-1] for tool_call in steps[-1].tool_calls}
-            continue
-        for place, part in wire.inputs(line["request"]):
-            if isinstance(part, Observation):
-                # With the place, because some servers give every tool call the same id.
-                if _is_new((place, part.call_id), told) and part.call_id in callers:
-                    callers.pop(part.call_id).observations.append(part)
-            elif part.message and _is_new((place, part.source, part.message), told):
-                steps.append(part.model_copy(update={"time": call.started}))
-    return steps + [_metered(Step(source="agent"), call) for call in waiting.values()]
-
-
-def _is_new(mark: tuple[object, ...], told: set[tuple[object, ...]]) -> bool:
-    new = mark not in told
-    told.add(mark)
-    return new
-
-
-def _metered(step: Step, call: Call) -> Step:
-    unfinished = "the call was cut short" if call.outcome == "unfinished" else None
-    return step.model_copy(
-        update={
-            "time": call.started,
-            "call": call.number,
-            "model": call.model,
-            "usage": call.usage,
-            "cost_usd": call.cost_usd,
-            "error": call.error or unfinished,
-        }
-    )
+def _with_pieces_as(swap: Callable[[Any], object], request: Json) -> Json:
+    swapped = {key: swap(request[key]) for key in _WHOLE if key in request}
+    lists = (key for key in _LISTS if isinstance(request.get(key), list))
+    return request | swapped | {key: list(map(swap, request[key])) for key in lists}

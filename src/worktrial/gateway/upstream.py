@@ -1,7 +1,7 @@
 """Where a system's model is served, with which key, and at what price."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -14,18 +14,37 @@ SHORTEST_KEY = 8  # A shorter one is a placeholder, and may be any common word.
 
 
 class _Vendor(NamedTuple):
-    apis: tuple[Api, ...]
+    apis: tuple[Api, ...]  # The best first.
     base_url: str = ""
     url_variable: str = ""
-    key_variable: str = ""
+    key_variables: tuple[str, ...] = ()
+    version: str = ""  # Its libraries take a base URL without this. Both forms are accepted.
 
 
 _VENDORS = {
     "anthropic": _Vendor(
-        ("messages",), "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"
+        ("messages",),
+        "https://api.anthropic.com",
+        "ANTHROPIC_BASE_URL",
+        ("ANTHROPIC_API_KEY",),
+        "/v1",
     ),
-    "openai": _Vendor(("chat",), "https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
-    SCRIPTED: _Vendor(("messages", "chat")),
+    "openai": _Vendor(
+        ("responses", "chat"), "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)
+    ),
+    "google": _Vendor(
+        ("gemini",),
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "/v1beta",
+    ),
+    "openrouter": _Vendor(
+        ("chat", "messages", "responses"),
+        "https://openrouter.ai/api/v1",
+        key_variables=("OPENROUTER_API_KEY",),
+    ),
+    SCRIPTED: _Vendor(("chat", "messages", "responses", "gemini")),
 }
 
 
@@ -34,16 +53,30 @@ class Upstream:
     vendor: str
     model: str
     apis: tuple[Api, ...]
-    base_url: str  # What comes before /messages or /chat/completions.
+    base_url: str  # What comes before a route's path.
     key_variable: str = ""
     key: str = field(default="", repr=False)
     needs_key: bool = False
     price: Price | None = None
+    side_models: tuple[str, ...] = ()
+    maps_other_models: bool = False  # For a CLI, whose side calls name models of its own choice.
 
-    def cost(self, usage: Usage) -> float | None:
+    def model_for(self, asked: object) -> str | None:
+        """The model that answers a request for `asked`. None if the request is refused."""
+        for model in (self.model, *self.side_models):
+            if asked in (model, f"{self.vendor}/{model}"):
+                return model
+        return self.model if self.maps_other_models else None
+
+    def unpriced(self) -> list[str]:
+        return [m for m in (self.model, *self.side_models) if self.cost(Usage(), m) is None]
+
+    def cost(self, usage: Usage, model: str | None = None) -> float | None:
         """In dollars. None for a model with no known price: unpriced is not free."""
-        if self.price is None:
-            return self._listed_cost(usage)
+        if self.price is None or model not in (None, self.model):
+            listed = self._listed_cost(usage, model or self.model)
+            if listed is not None or self.price is None:
+                return listed
         price = self.price
         rates = (
             (usage.input - usage.cache_read - usage.cache_write, price.input),
@@ -53,7 +86,7 @@ class Upstream:
         )
         return sum(tokens * rate for tokens, rate in rates) / 1e6
 
-    def _listed_cost(self, usage: Usage) -> float | None:
+    def _listed_cost(self, usage: Usage, model: str) -> float | None:
         import genai_prices  # Slow to import, and many runs need no price.
 
         counts = genai_prices.Usage(
@@ -64,21 +97,21 @@ class Upstream:
             cache_write_1h_tokens=usage.cache_write_1h,
         )
         try:
-            priced = genai_prices.calc_price(counts, self.model, provider_id=self.vendor)
+            priced = genai_prices.calc_price(counts, model, provider_id=self.vendor)
         except LookupError:
             return None
         return float(priced.total_price)
 
 
 def key_variables() -> list[str]:
-    return [vendor.key_variable for vendor in _VENDORS.values() if vendor.key_variable]
+    return [variable for vendor in _VENDORS.values() for variable in vendor.key_variables]
 
 
 def resolve_upstream(agent: AgentSettings) -> Upstream:
     assert agent.model is not None
     name, _, model = agent.model.partition("/")
     if not model:
-        likely = "anthropic" if name.startswith("claude") else "openai"
+        likely = {"claude": "anthropic", "gemini": "google"}.get(name[:6], "openai")
         raise SettingError("model", f"name the provider too, as in '{likely}/{name}'.")
     if name not in _VENDORS:
         raise SettingError(
@@ -87,23 +120,39 @@ def resolve_upstream(agent: AgentSettings) -> Upstream:
             f"server, write 'openai/{agent.model}' and give its base_url.",
         )
     vendor = _VENDORS[name]
-    if name == SCRIPTED:
-        for key in ("base_url", "api_key_env"):
-            if getattr(agent, key):
-                raise SettingError(key, "worktrial serves a scripted model itself. Delete this.")
-        return Upstream(name, model, vendor.apis, "", price=agent.price)
+    sides = tuple(side.removeprefix(f"{name}/") for side in agent.side_models)
+    upstream = Upstream(name, model, vendor.apis, "", price=agent.price, side_models=sides)
+    if name != SCRIPTED:
+        upstream = _with_address(upstream, vendor, agent)
+    elif agent.base_url or agent.api_key_env:
+        key = "base_url" if agent.base_url else "api_key_env"
+        raise SettingError(key, "worktrial serves a scripted model itself. Delete this.")
+    if agent.api is not None and agent.api not in vendor.apis:
+        raise SettingError("api", f"{name} does not serve it. {suggest('', vendor.apis)}")
+    return replace(upstream, apis=(agent.api,)) if agent.api else upstream
+
+
+def _with_address(upstream: Upstream, vendor: _Vendor, agent: AgentSettings) -> Upstream:
     given = agent.base_url or os.environ.get(vendor.url_variable) or vendor.base_url
     base_url = _checked_url(given, "" if agent.base_url else f"${vendor.url_variable} ")
-    needs_key = base_url == vendor.base_url or agent.api_key_env is not None
-    if name == "anthropic":  # Its libraries take a base without the version. Accept both.
-        base_url = base_url.removesuffix("/v1") + "/v1"
-    variable = agent.api_key_env or vendor.key_variable
-    if not variable.isidentifier() or len(variable) > 64:
+    base_url = base_url.removesuffix(vendor.version)
+    own_server = base_url != vendor.base_url
+    usual = next(filter(os.environ.get, vendor.key_variables), vendor.key_variables[0])
+    variable = agent.api_key_env or usual
+    if not variable.isidentifier() or len(variable) > 64 or variable.startswith("AIza"):
         raise SettingError("api_key_env", "give the name of a variable here, not the key itself.")
     key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise SettingError("api_key_env", f"${variable} holds a character that no key has.")
-    return Upstream(name, model, vendor.apis, base_url, variable, key, needs_key, agent.price)
+    return replace(
+        upstream,
+        # Every compatible server has Chat Completions, and only some have Responses.
+        apis=tuple(sorted(vendor.apis, key=lambda api: own_server and api != "chat")),
+        base_url=base_url + vendor.version,
+        key_variable=variable,
+        key=key,
+        needs_key=not own_server or agent.api_key_env is not None,
+    )
 
 
 def _checked_url(url: str, origin: str) -> str:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, Problems, first_few, suggest
-from worktrial.core.records import PlanRecord, SystemRecord, TaskRecord, TrialRecord, Usage
+from worktrial.core.records import PlanRecord, SystemRecord, TaskRecord, TrialRecord
 from worktrial.core.sandbox import ABILITY_IN_WORDS, Provider
 from worktrial.core.settings import Limits
 from worktrial.core.task import LoadOptions, Task
@@ -164,10 +164,10 @@ def _mismatches(plan: Plan) -> Iterator[str]:
                 f"{first_few(unsolved)}: has no solution/solve.sh for {system.name} to run. "
                 "Add one, or choose other tasks with --only-task."
             )
-        if costs_limited and system.upstream and system.upstream.cost(Usage()) is None:
+        if costs_limited and system.upstream and (unpriced := system.upstream.unpriced()):
             yield document.problem(
                 (*system.place, "model"),
-                f"{system.record.model} has no known price, so a limit in dollars could not hold. "
+                f"{unpriced[0]} has no known price, so a limit in dollars could not hold. "
                 "Give the agent a `price: {input: 3, output: 15}`, in dollars per million tokens.",
             )
     for task in plan.tasks:

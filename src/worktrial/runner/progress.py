@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from worktrial.core.records import Phase, TrialRecord
-from worktrial.gateway.meter import Budget
+from worktrial.gateway.budget import Budget
 from worktrial.store.trial import TrialState
 
 

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from worktrial.core.errors import InputError
 from worktrial.core.places import scratch_folder
-from worktrial.core.records import Usage
 from worktrial.core.sandbox import MachineSpec, Provider, Sandbox
 from worktrial.gateway.upstream import Upstream
 from worktrial.runner.agent_files import copy_agent_files
@@ -95,9 +94,9 @@ async def _connect(
     if system.script is not None:
         port = await stack.enter_async_context(serve(ScriptedModel(system.script).handle))
         upstream = replace(upstream, base_url=f"http://127.0.0.1:{port}/v1")
-    if upstream.cost(Usage()) is None:
+    for model in upstream.unpriced():
         services.progress.on_notice(
-            f"{system.record.model} has no known price, so its cost is reported as unpriced. "
+            f"{model} has no known price, so its cost is reported as unpriced. "
             "Give the agent a `price` to see it."
         )
     services.upstreams[system.name] = upstream

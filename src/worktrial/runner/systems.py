@@ -24,7 +24,7 @@ from worktrial.gateway.upstream import (
 from worktrial.runner.agent_files import scan_agent_files
 from worktrial.runner.experiment import Experiment
 
-_MODEL_KEYS = ("base_url", "api_key_env", "price", "script")
+_MODEL_KEYS = ("base_url", "api_key_env", "api", "side_models", "price", "script")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,9 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     if agent.files:
         files = scan_agent_files(base / os.path.expanduser(agent.files), private, keys)
     facts = {
-        **agent.model_dump(include={"harness", "model", "command", "settings"}),
+        **agent.model_dump(
+            include={"harness", "model", "api", "side_models", "command", "settings"}
+        ),
         "version": harness.version,
         "base_url": upstream.base_url if upstream else None,
         "files_digest": files.digest if files else None,
@@ -107,7 +109,7 @@ def _refuse_unused_keys(agent: AgentSettings, traits: Traits) -> None:
         if getattr(agent, key) is not None:
             raise SettingError(key, f"the {agent.harness} harness takes no {key}. Delete it.")
     for key in _MODEL_KEYS:
-        if agent.model is None and getattr(agent, key) is not None:
+        if agent.model is None and getattr(agent, key):
             raise SettingError(key, "means nothing without a `model`. Add one, or delete this.")
     if "\0" in "".join([agent.command or "", *agent.env.values()]):
         raise SettingError("", "a command or a variable holds a NUL character. Delete it.")
@@ -116,20 +118,26 @@ def _refuse_unused_keys(agent: AgentSettings, traits: Traits) -> None:
 def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
     if agent.model is None:
         if traits.needs_model:
-            example = "anthropic/claude-sonnet-4-6" if "messages" in traits.apis else "openai/gpt-5"
+            examples = {
+                "messages": "anthropic/claude-sonnet-4-6",
+                "gemini": "google/gemini-2.5-pro",
+            }
+            example = examples.get(traits.apis[0], "openai/gpt-5")
             raise SettingError("model", f"{agent.harness} needs a model: {agent.harness}:{example}")
         return None
     upstream = resolve_upstream(agent)
     if (upstream.vendor == SCRIPTED) != (agent.script is not None):
         raise SettingError("script", f"a `script` and a model named {SCRIPTED}/... go together.")
     if not (shared := tuple(api for api in upstream.apis if api in traits.apis)):
-        speaks, served = (API_IN_WORDS[apis[0]] for apis in (traits.apis, upstream.apis))
+        speaks, served = (
+            " or ".join(API_IN_WORDS[api] for api in apis) for apis in (traits.apis, upstream.apis)
+        )
         raise SettingError(
             "model",
             f"{agent.harness} speaks {speaks}, and {agent.model} is served by {served}. "
             "Choose a model of another provider.",
         )
-    return replace(upstream, apis=shared)
+    return replace(upstream, apis=shared, maps_other_models=traits.needs_model)
 
 
 def _real_keys(experiment: Experiment) -> set[str]:

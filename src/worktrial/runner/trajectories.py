@@ -5,7 +5,7 @@ from pathlib import Path
 from worktrial.core.records import SystemRecord
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.core.units import KB
-from worktrial.gateway.traffic import steps_from_traffic
+from worktrial.gateway.steps import steps_from_traffic
 from worktrial.store.trial import TryFolder
 
 _MOST_TAIL = 16 * KB
