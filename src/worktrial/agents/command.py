@@ -11,7 +11,12 @@ from worktrial.core.sandbox import Command, Sandbox
 
 
 class UserCommand:
-    traits = Traits(settings=None, keys=frozenset({"command", "version"}), apis=get_args(Api))
+    traits = Traits(
+        settings=None,
+        keys=frozenset({"command", "version"}),
+        apis=get_args(Api),
+        runs_in=("sandbox", "host"),
+    )
 
     def __init__(self, agent: AgentSettings) -> None:
         if not agent.command:

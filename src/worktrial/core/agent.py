@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
+from worktrial.core.records import Feedback, RunsIn
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.settings import PathText, Settings
 from worktrial.core.task import Solution
@@ -19,7 +20,6 @@ API_IN_WORDS: dict[Api, str] = {
     "gemini": "Google's Gemini API",
 }
 Bridge = Literal["shell", "desktop", "submit"]
-RunsIn = Literal["sandbox", "host"]
 
 # A harness may send this with a sub-agent's calls, naming the tool call that started it.
 PARENT_HEADER = "x-worktrial-parent"
@@ -31,6 +31,7 @@ def _flag_as_text(value: object) -> object:
 
 # `command: true` and `DEBUG: true` mean the word.
 ShellText = Annotated[str, BeforeValidator(_flag_as_text)]
+Submissions = Annotated[int, Field(ge=1, le=1000)]
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
@@ -56,6 +57,10 @@ class AgentSettings(Settings):
     script: PathText | None = None
     command: ShellText | None = None
     files: PathText | None = None
+    runs_in: RunsIn | None = None
+    bridges: list[Literal["shell"]] = Field(default_factory=list)
+    feedback: Feedback | None = None
+    submissions: Submissions | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     env: dict[VariableName, ShellText] = Field(default_factory=dict)
 

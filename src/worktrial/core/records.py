@@ -22,7 +22,12 @@ Stop = Literal[
     "memory_limit",
     "process_limit",
     "disk_limit",
+    "passed",
+    "submission_limit",
+    "repeated_submission",
 ]
+Feedback = Literal["none", "oracle"]
+RunsIn = Literal["sandbox", "host"]
 Phase = Literal["provision", "stage", "act", "seal", "grade"]
 
 
@@ -116,6 +121,16 @@ class SealedSubmission(Record):
     refused: str | None = None  # Why nothing was kept. It scores 0.
 
 
+class SnapshotRecord(Record):
+    """A submission made with `submit`, stamped with what the try had used by then."""
+
+    number: int
+    time: datetime
+    seconds: float
+    spend: Spend
+    submission: SealedSubmission
+
+
 class TryRecord(Record):
     """One execution of a trial. With neither a submission nor a fault, it was interrupted."""
 
@@ -124,6 +139,7 @@ class TryRecord(Record):
     worktrial: str
     stop: Stop | None = None  # None if the agent never started.
     exit_code: int | None = None
+    model_error: str | None = None  # Why its last request was turned down, if it was.
     seconds: float | None = None  # The agent's own time.
     waited: float = 0.0  # Seconds for which its clock was stopped.
     spend: Spend = Spend()
@@ -135,6 +151,7 @@ class CheckResult(Record):
     name: str
     score: float | None  # None for a check that failed to give one.
     reason: str
+    broke_grader: bool = False
     weight: float = 1.0
     gate: bool = False
 
@@ -180,6 +197,11 @@ class SystemRecord(Record):
     files_digest: str | None = None
     script_digest: str | None = None
     sees_solution: bool = False
+    runs_in: RunsIn = "sandbox"
+    confined: bool = True  # False for code of the user's that runs on the host.
+    bridges: tuple[str, ...] = ()
+    feedback: Feedback | None = None  # None if it has no `submit`.
+    submissions: int | None = None
 
 
 class TrialRecord(Record):

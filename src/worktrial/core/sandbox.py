@@ -12,12 +12,14 @@ from worktrial.core.tree import Tree
 from worktrial.core.units import MB
 
 # What a task may need and a provider may have.
-Ability = Literal["isolation", "own_root", "image", "windows"]
+Ability = Literal["isolation", "own_root", "image", "windows", "desktop", "network"]
 ABILITY_IN_WORDS: dict[Ability, str] = {
     "isolation": "isolation from the host",
     "own_root": "a file system of its own, because it uses absolute paths",
     "image": "a sandbox image",
     "windows": "Windows",
+    "desktop": "a desktop",
+    "network": "the public network",
 }
 
 Breach = Literal["time_limit", "memory_limit", "process_limit", "disk_limit"]

@@ -65,6 +65,7 @@ class Grading:
 class Verdict:
     score: float
     reason: str
+    broke_grader: bool = False  # A 0 given because the grader failed on this submission alone.
 
 
 class Check(Protocol):

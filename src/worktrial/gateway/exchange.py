@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 
@@ -59,6 +60,7 @@ class Exchange:
         self._key = meter.upstream.key
         self._stream: StreamedReply | None = None
         self._logged = self._settled = False
+        self._last_heard = time.monotonic()
         mapped = not admitted.asked_model.endswith(admitted.model)
         self._call = meter.begin(
             Call(
@@ -86,14 +88,17 @@ class Exchange:
                     return await self._relay_stream(reply, agent)
                 return self._settle_whole(await read_whole(reply, self._key))
         except (aiohttp.ClientError, TimeoutError) as error:
-            if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-                self._note(usage=Usage(), estimated=False)  # It never arrived.
+            # Unless the server had begun to answer, or was still at work, nothing is owed.
+            if self._call.status != 200 and not isinstance(error, aiohttp.SocketTimeoutError):
+                self._note(usage=Usage(), estimated=False)
             self._settle_failed(502, {}, self._describe(error))
             return refusal(502, self._describe(error), retry=True)
         finally:
             logging.cancel()
             if not self._settled:
-                self._settle_stream("unfinished")
+                silence = min(self._meter.ended, time.monotonic()) - self._last_heard
+                self._meter.longest_silence = max(self._meter.longest_silence, silence)
+                self._settle_stream(problem=None)
 
     def _settle_whole(self, response: web.Response) -> web.Response:
         assert isinstance(response.body, bytes)
@@ -118,6 +123,7 @@ class Exchange:
             await response.prepare(agent)
         try:
             async for raw in _events(reply):
+                self._meter.heard, self._last_heard = True, time.monotonic()
                 event = without_key(raw, self._key)
                 wanted = stream.add(_data_of(event))
                 if wanted and stream.complete:
@@ -136,13 +142,13 @@ class Exchange:
             await response.write(last_events)
         return response
 
-    def _settle_stream(self, problem: str) -> None:
+    def _settle_stream(self, problem: str | None) -> None:
         reply = self._stream.body() if self._stream else {}
         if self._stream and self._stream.complete and not reply.get("error"):
             self._settle_answered(reply)
             return
         self._note(usage=self._estimate(reply))
-        if problem == "unfinished":
+        if problem is None:
             self._settle(reply)
         else:
             self._settle_failed(200, reply, _error_in(reply) or problem)

@@ -1,6 +1,7 @@
 """One try's account with the gateway: its key, its calls, its limits."""
 
 import asyncio
+import math
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.wire import Json, as_text
 
 MOST_CALLS_AT_ONCE = 16  # More wait their turn. It bounds what one agent can make the runner hold.
+MOST_WAITING = 128
+MOST_UNANSWERED = 2000  # Calls that fail cost nothing, so no other limit would end them.
 BYTES_PER_TOKEN = 4  # For estimates, where a server never gave its counts.
 
 Cutoff = Literal["token_limit", "cost_limit", "budget"]
@@ -44,6 +47,9 @@ class Meter:
         self.reply_ids: set[str] = set()
         self.started = self.answered = self.tokens = 0
         self.cost_usd = 0.0
+        self.heard = False  # Some answer at least began.
+        self.longest_silence = 0.0  # Of the server, on calls that the try's end cut short.
+        self.ended = math.inf  # When its key stopped working.
 
     def admits(self) -> bool:
         if self.limits.tokens is not None and self.tokens >= self.limits.tokens:
@@ -59,6 +65,7 @@ class Meter:
     def begin(self, call: Call) -> Call:
         """Recorded before it is sent, so that what it costs is not lost if the runner is."""
         self.started += 1
+        self.refused = None
         cost = self.upstream.cost(call.usage, call.model)
         call = call.model_copy(update={"number": self.started, "cost_usd": cost})
         self.record(call)
@@ -68,8 +75,9 @@ class Meter:
         seconds = round((now() - call.started).total_seconds(), 3)
         cost = self.upstream.cost(call.usage, call.model) if call.usage.tokens else 0.0
         call = call.model_copy(update={"seconds": seconds, "cost_usd": cost})
-        self.tokens += call.usage.tokens
-        self.cost_usd += cost or 0.0
+        if call.outcome != "failed":  # What the service spoiled is paid for, but not by the agent.
+            self.tokens += call.usage.tokens
+            self.cost_usd += cost or 0.0
         self.budget.add(cost or 0.0)
         self.answered += call.outcome == "answered"
         self.reply_ids.add(as_text(reply.get("id")))
@@ -85,6 +93,6 @@ class Meter:
             if self.shut_out and self.last.status != 404:
                 message += f". Check the key in ${self.upstream.key_variable}, and its account."
             return Fault("model_api", message, lasting=self.shut_out)
-        if ran_out_of_time and self.started and self.last is None:
-            return Fault("model_api", f"{self.upstream.base_url} finished no answer in the time")
+        if ran_out_of_time and self.longest_silence > self.limits.time / 2:
+            return Fault("model_api", f"{self.upstream.base_url} was silent for most of the time")
         return None

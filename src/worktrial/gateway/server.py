@@ -19,7 +19,7 @@ from worktrial.gateway.admission import Admitted, Refused, admit
 from worktrial.gateway.backoff import Backoff
 from worktrial.gateway.exchange import Exchange, read_whole, refusal
 from worktrial.gateway.loopback import serve
-from worktrial.gateway.meter import Meter
+from worktrial.gateway.meter import MOST_UNANSWERED, MOST_WAITING, Meter
 from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.wires import WIRES
 
@@ -45,6 +45,7 @@ class Gateway:
                 yield
             finally:
                 del self._meters[meter.key]
+                meter.ended = time.monotonic()
             if meter.in_flight:
                 await asyncio.wait(meter.in_flight, timeout=_LAST_CALL_GRACE)
         finally:
@@ -59,6 +60,10 @@ class Gateway:
         meter = next(filter(None, map(self._meters.get, keys)), None)
         if meter is None:
             return refusal(401, "This key belongs to no running trial.")
+        if len(meter.in_flight) >= MOST_WAITING:
+            return refusal(429, "Too many of this trial's calls are waiting.", retry=True)
+        if meter.started - meter.answered >= MOST_UNANSWERED:
+            return refusal(400, "Too many of this trial's calls have failed.")
         task = asyncio.create_task(self._take_turn(request, meter))
         meter.in_flight.add(task)
         task.add_done_callback(meter.in_flight.discard)

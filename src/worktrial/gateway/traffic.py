@@ -18,7 +18,7 @@ from worktrial.core.tree import digest_of
 from worktrial.core.units import GB, MB
 from worktrial.gateway.wire import Json, parse_object
 
-MOST_BYTES = 128 * MB  # Past this, calls are still metered but their content is not kept.
+MOST_BYTES = 64 * MB  # Past this, calls are still metered but their content is not kept.
 MOST_IMAGE_BYTES = 1 * GB
 _WHOLE = ("system", "instructions", "systemInstruction", "tools")
 _LISTS = ("messages", "input", "contents")

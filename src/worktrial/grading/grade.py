@@ -2,11 +2,12 @@
 
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from math import fsum
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.records import CheckResult
-from worktrial.core.task import Grading, WeightedCheck
+from worktrial.core.task import Grading, Verdict, WeightedCheck
 from worktrial.core.text import shorten
 
 MOST_REASON = 4000
@@ -32,14 +33,16 @@ async def run_check(weighted: WeightedCheck, grading: Grading) -> CheckResult | 
         given = shorten(repr(score), 40)
         return Fault("grader", f"gave the score {given}, not one from 0 to 1", lasting=True)
     score = 1.0 if score >= 1 - _ROUNDING else max(float(score), 0.0)
-    return result_of(weighted, score, verdict.reason)
+    return result_of(weighted, replace(verdict, score=score))
 
 
-def result_of(weighted: WeightedCheck, score: float | None, reason: str) -> CheckResult:
+def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
+    verdict = outcome if isinstance(outcome, Verdict) else None
     return CheckResult(
         name=weighted.name,
-        score=score,
-        reason=shorten(reason, MOST_REASON),
+        score=verdict.score if verdict else None,
+        reason=shorten(verdict.reason if verdict else str(outcome), MOST_REASON),
+        broke_grader=verdict.broke_grader if verdict else False,
         weight=weighted.weight,
         gate=weighted.gate,
     )

@@ -28,7 +28,7 @@ def account_of(path: Path, wanted: str) -> Account:
         **dict(next(results_of(run, plan, [trial]))),
         folder=str(folder.path),
         grade=folder.state(task.grading_digest).grade,
-        all_grades=list(filter(None, (grade.record() for grade in folder.grades()))),
+        all_grades=folder.grades.all(),
         all_tries=list(filter(None, (attempt.record() for attempt in tries))),
         trajectory=tries[-1].trajectory() if tries else None,
     )

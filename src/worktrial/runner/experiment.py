@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from worktrial.core.agent import AgentSettings
+from worktrial.core.agent import AgentSettings, Submissions
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
+from worktrial.core.records import Feedback
 from worktrial.core.settings import Limits, PathText, Settings, as_list
 from worktrial.core.text import shown, slug
 from worktrial.core.yamlfile import Document, read_yaml
@@ -43,17 +44,22 @@ def _expand_shorthand(agent: object) -> object:
     return {"harness": harness, "model": model or None}
 
 
+_Agent = Annotated[AgentSettings, BeforeValidator(_expand_shorthand)]
+
+
 class ExperimentSettings(Settings):
     version: int = Field(FORMAT_VERSION, ge=1)
     name: str | None = Field(None, min_length=1)
     tasks: Annotated[list[PathText], BeforeValidator(as_list)] = Field(min_length=1)
-    agents: list[Annotated[AgentSettings, BeforeValidator(_expand_shorthand)]] = Field(min_length=1)
+    agents: Annotated[list[_Agent], BeforeValidator(as_list)] = Field(min_length=1)
     repeats: int = Field(1, ge=1, le=10_000)
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
     sandbox: str = "local"
     image: str | None = None
     concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=1000)
     limits: Limits = Limits()
+    feedback: Feedback | None = None
+    submissions: Submissions | None = None
     budget_usd: float | None = Field(None, gt=0)
 
 

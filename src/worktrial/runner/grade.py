@@ -5,32 +5,60 @@ import asyncio
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import own_version
 from worktrial.core.records import CheckResult, FaultRecord, GradeRecord, SealedSubmission, now
-from worktrial.core.task import Grading, Submission
+from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.text import shown
+from worktrial.core.tree import Tree
 from worktrial.grading.grade import overall_score, result_of, run_check
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
-from worktrial.store.trial import GradeFolder, TrialFolder, TryFolder
+from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder
 
 
-async def grade(
+async def grade_trial(
     trial: Trial, folder: TrialFolder, sealed: SealedSubmission, services: Services
-) -> Fault | None:
+) -> None:
+    """The trial's own grade comes last, so that a trial with a score is finished."""
     services.progress.running[trial.record.id].phase = "grade"
-    sealed_try, destination = folder.tries()[-1], folder.new_grade()
+    sealed_try = folder.tries()[-1]
     sealed_try.begin("grade")
+    for snapshot, record in sealed_try.snapshots():
+        known = snapshot.grades.current(record.submission.digest, trial.task.grading_digest)
+        if known is None or known.fault:
+            await grade_files(
+                trial, snapshot.submission, record.submission, snapshot.grades, services
+            )
+    await grade_files(trial, sealed_try.submission, sealed, folder.grades, services)
+
+
+async def grade_files(
+    trial: Trial, files: SealedFiles, sealed: SealedSubmission, grades: Grades, services: Services
+) -> float | Fault:
+    for _ in range(services.retries + 1):
+        outcome = await _grade_once(trial, files, sealed, grades.new(), services)
+        if not isinstance(outcome, Fault) or outcome.lasting:
+            break
+    return outcome
+
+
+async def _grade_once(
+    trial: Trial,
+    files: SealedFiles,
+    sealed: SealedSubmission,
+    destination: GradeFolder,
+    services: Services,
+) -> float | Fault:
     results: list[CheckResult] = []
     fault: Fault | None = None
-    try:
-        submission = await asyncio.to_thread(_reopen, sealed_try, sealed)
-    except Fault as damage:
-        fault = damage
+    if (tree := await asyncio.to_thread(_verified, files, sealed)) is None:
+        message = f"{shown(files.path)} was changed after it was sealed. Restore it."
+        fault = Fault("grader", message, lasting=True)
+    elif sealed.refused:
+        verdict = Verdict(0.0, f"the submission was refused: {sealed.refused}")
+        results = [result_of(check, verdict) for check in trial.task.checks]
     else:
-        if sealed.refused:
-            reason = f"the submission was refused: {sealed.refused}"
-            results = [result_of(check, 0.0, reason) for check in trial.task.checks]
-        else:
-            results, fault = await _run_checks(trial, submission, destination, services)
+        submission = Submission(tree, sealed.left_out)
+        results, fault = await _run_checks(trial, submission, destination, services)
+    outcome = fault or overall_score(results)
     record = GradeRecord(
         number=destination.number,
         ended=now(),
@@ -38,26 +66,19 @@ async def grade(
         submission_digest=sealed.digest,
         grading_digest=trial.task.grading_digest,
         method=trial.task.grading_method,
-        score=None if fault else overall_score(results),
+        score=None if isinstance(outcome, Fault) else outcome,
         checks=tuple(results),
         fault=FaultRecord(kind=fault.kind, phase="grade", message=str(fault)) if fault else None,
     )
     await asyncio.to_thread(destination.finish, record)
-    return fault
+    return outcome
 
 
-def _reopen(sealed_try: TryFolder, sealed: SealedSubmission) -> Submission:
+def _verified(files: SealedFiles, sealed: SealedSubmission) -> Tree | None:
     try:
-        files = sealed_try.submitted(sealed.digest)
+        return files.verified(sealed.digest)
     except InputError:
-        files = None
-    if files is None:
-        raise Fault(
-            "grader",
-            f"{shown(sealed_try.submission)} was changed after it was sealed. Restore it.",
-            lasting=True,
-        )
-    return Submission(files, sealed.left_out)
+        return None
 
 
 async def _run_checks(
@@ -71,6 +92,6 @@ async def _run_checks(
         outcome = await run_check(check, grading)
         if isinstance(outcome, Fault):
             faults.append(outcome)
-            outcome = result_of(check, None, str(outcome))
+            outcome = result_of(check, outcome)
         results.append(outcome)
     return results, next(iter(faults), None)

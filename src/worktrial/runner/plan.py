@@ -96,6 +96,8 @@ class Plan:
 
 def _trial(task: TaskRecord, system: SystemRecord, repeat: int, sandbox: str) -> TrialRecord:
     seen = [task.seen_digest, task.solution_digest if system.sees_solution else None]
+    if system.feedback == "oracle":  # Its scores were among what the agent saw.
+        seen.append(task.grading_digest)
     identity = [task.id, seen, system.digest, task.limits.identity(), sandbox, repeat]
     return TrialRecord(id=digest_of(identity)[:16], task=task.id, system=system.name, repeat=repeat)
 

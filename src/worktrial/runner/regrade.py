@@ -48,7 +48,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         provider = plugins.load("sandbox", plan.sandbox)(private)
         if work and not plan.isolated:
             progress.on_notice(NOT_ISOLATED)
-        async with open_services(provider, [], progress) as services:
+        async with open_services(provider, [], progress, DEFAULT_RETRIES) as services:
             run.add_plan(plan)
             progress.run = run.path
             progress.budget.spent_usd = Spend.total(s.spend for _, s in states).cost_usd or 0.0
@@ -58,7 +58,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
                 if work
                 else "Nothing to grade: no grader has changed. To grade all again, add --all."
             )
-            scheduler = Scheduler(run, services, DEFAULT_RETRIES)
+            scheduler = Scheduler(run, services)
             await scheduler.complete(work, options.concurrency or DEFAULT_CONCURRENCY)
         return Outcome(run.path, list(results_of(run, plan)))
 

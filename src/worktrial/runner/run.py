@@ -13,7 +13,6 @@ from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
 from worktrial.runner.schedule import Scheduler
 from worktrial.runner.services import obstacles, open_services
-from worktrial.runner.systems import System
 from worktrial.store.results import TrialResult, results_of
 
 NOT_ISOLATED = (
@@ -58,10 +57,6 @@ class Preview:
             displaced=len(dropped & plan.run.stored_trials().keys()),
         )
 
-    def systems_to_run(self) -> list[System]:
-        names = {trial.record.system for trial in self.to_run}
-        return [system for system in self.plan.systems if system.name in names]
-
     def notices(self) -> list[str]:
         notices = [] if self.record.isolated else [NOT_ISOLATED]
         if self.displaced:
@@ -76,7 +71,7 @@ class Preview:
 async def preview_experiment(options: RunOptions) -> tuple[Preview, list[str]]:
     """The plan, and what would keep it from starting on this machine."""
     preview = Preview.of(await make_plan(options))
-    return preview, await obstacles(preview.plan.provider, preview.systems_to_run())
+    return preview, await obstacles(preview.plan.provider, preview.to_run)
 
 
 async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
@@ -93,14 +88,14 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
             progress.on_notice(notice)
         remove_abandoned_scratch()
         if work:
-            opening = open_services(plan.provider, preview.systems_to_run(), progress)
+            opening = open_services(plan.provider, preview.to_run, progress, settings.retries)
             services = await stack.enter_async_context(opening)
         if not resuming:
             stack.enter_context(run.writing())
         run.add_plan(preview.record)
         _begin(preview, progress)
         if work:
-            scheduler = Scheduler(run, services, settings.retries)
+            scheduler = Scheduler(run, services)
             await scheduler.complete(work, settings.concurrency)
             halted = scheduler.halted
         chosen = {trial.record.id for trial in preview.trials}

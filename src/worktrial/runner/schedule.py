@@ -8,7 +8,7 @@ from worktrial.core.places import own_version
 from worktrial.core.records import SealedSubmission, SystemRecord, TryRecord, now
 from worktrial.core.units import format_usd
 from worktrial.runner.attempt import Attempt
-from worktrial.runner.grade import grade
+from worktrial.runner.grade import grade_trial
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Activity
 from worktrial.runner.services import Services
@@ -22,7 +22,6 @@ from worktrial.store.trial import TrialFolder
 class Scheduler:
     run: RunFolder
     services: Services
-    retries: int
     halted: str | None = None  # Why no more agents are started.
 
     async def complete(self, trials: Sequence[Trial], concurrency: int) -> None:
@@ -56,20 +55,22 @@ class Scheduler:
                     return False
                 await self._run_until_sealed(trial, trial.system, folder)
         if (sealed := _sealed(folder)) is not None:
-            for _ in range(self.retries + 1):
-                fault = await grade(trial, folder, sealed, self.services)
-                if fault is None or fault.lasting:
-                    break
+            await grade_trial(trial, folder, sealed, self.services)
         return True
 
     async def _run_until_sealed(self, trial: Trial, system: System, folder: TrialFolder) -> None:
-        for tried in range(1, self.retries + 2):
+        for tried in range(1, self.services.retries + 2):
             fault = await Attempt(trial, system, folder.new_try(), self.services).run()
             if _sealed(folder) is not None:
                 return
             if fault is not None and fault.kind == "model_api" and fault.lasting:
                 self.halted = self.halted or f"{system.name} cannot use its model: {fault}"
-            if self._must_halt(system) or fault is None or fault.lasting or tried > self.retries:
+            if (
+                self._must_halt(system)
+                or fault is None
+                or fault.lasting
+                or tried > self.services.retries
+            ):
                 return
             self.services.progress.on_notice(
                 f"Trying {trial.task.id} again for {system.name} ({fault.kind} fault: {fault})"

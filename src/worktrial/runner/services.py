@@ -10,16 +10,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from worktrial.core.errors import InputError
+from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import MachineSpec, Provider, Sandbox
 from worktrial.gateway.upstream import Upstream
 from worktrial.runner.agent_files import copy_agent_files
+from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.systems import System
 from worktrial.sandbox.client import open_sandbox, why_unusable
 
 if TYPE_CHECKING:
+    from worktrial.bridges.host import BridgeHost
     from worktrial.gateway.server import Gateway
 
 AGENT_MOUNT = "agent"
@@ -29,7 +31,9 @@ AGENT_MOUNT = "agent"
 class Services:
     provider: Provider
     progress: Progress
+    retries: int
     gateway: "Gateway | None" = None
+    bridge_host: "BridgeHost | None" = None
     mounts: dict[str, Mapping[str, Path]] = field(default_factory=dict)  # By the system's name.
     upstreams: dict[str, Upstream] = field(default_factory=dict)
 
@@ -37,36 +41,57 @@ class Services:
         return open_sandbox(self.provider, spec)
 
 
-async def obstacles(provider: Provider, systems: Sequence[System]) -> list[str]:
+async def obstacles(provider: Provider, to_run: Sequence[Trial]) -> list[str]:
     """What this machine lacks, for an experiment that is itself in order."""
     found = [
         f"{system.name} needs an API key, and ${upstream.key_variable} is not set. "
         f"Set it: export {upstream.key_variable}=..."
-        for system in systems
+        for system in _systems_of(to_run)
         if (upstream := system.upstream) and upstream.needs_key and not upstream.key
     ]
     if why := await why_unusable(provider):
         found.append(f"the sandbox cannot run here: {why}")
         if "isolation" in provider.abilities:
             found[-1] += "\nFor agents that you trust, --sandbox process runs with no isolation."
+    elif any("desktop" in trial.task.needs for trial in to_run):
+        found += await _desktop_obstacles(provider)
     return found
+
+
+async def _desktop_obstacles(provider: Provider) -> list[str]:
+    from worktrial.bridges.desktop import open_desktop
+
+    try:
+        async with open_sandbox(provider, MachineSpec()) as sandbox, open_desktop(sandbox):
+            return []
+    except Fault as fault:
+        return [f"a task needs a desktop: {fault}"]
+
+
+def _systems_of(trials: Sequence[Trial]) -> list[System]:
+    return list({t.record.system: t.system for t in trials if t.system is not None}.values())
 
 
 @contextlib.asynccontextmanager
 async def open_services(
-    provider: Provider, systems: Sequence[System], progress: Progress
+    provider: Provider, to_run: Sequence[Trial], progress: Progress, retries: int
 ) -> AsyncIterator[Services]:
     """Everything slow is done here, outside any agent's time."""
-    if problems := await obstacles(provider, systems):
+    if problems := await obstacles(provider, to_run):
         raise InputError(*problems)
-    services = Services(provider, progress)
+    services = Services(provider, progress, retries)
     async with contextlib.AsyncExitStack() as stack:
-        for system in systems:
+        if any(trial.system and trial.system.bridges_for(trial.task) for trial in to_run):
+            from worktrial.bridges.host import open_bridge_host
+
+            services.bridge_host = await stack.enter_async_context(open_bridge_host())
+        for system in _systems_of(to_run):
             mounts = dict(await system.harness.install(progress.on_notice))
             if system.files is not None:
                 copy = _place_for_copy(stack)
                 mounts[AGENT_MOUNT] = await asyncio.to_thread(copy_agent_files, system.files, copy)
-            if mounts and (why := await why_unusable(provider, MachineSpec(mounts=mounts))):
+            mounted = mounts and system.record.runs_in == "sandbox"
+            if mounted and (why := await why_unusable(provider, MachineSpec(mounts=mounts))):
                 raise InputError(f"the sandbox cannot run {system.name}: {why}")
             services.mounts[system.name] = mounts
             if system.upstream is not None:

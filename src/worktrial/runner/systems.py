@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.core import plugins
-from worktrial.core.agent import API_IN_WORDS, AgentSettings, Harness, Traits
+from worktrial.core.agent import API_IN_WORDS, AgentSettings, Bridge, Harness, Traits
 from worktrial.core.errors import Problems, SettingError
 from worktrial.core.records import SystemRecord
+from worktrial.core.task import Task
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.yamlfile import Place
 from worktrial.gateway.script import Script, read_script
@@ -24,6 +25,7 @@ from worktrial.gateway.upstream import (
 from worktrial.runner.agent_files import scan_agent_files
 from worktrial.runner.experiment import Experiment
 
+DEFAULT_SUBMISSIONS = 10
 _MODEL_KEYS = ("base_url", "api_key_env", "api", "side_models", "price", "script")
 
 
@@ -40,6 +42,14 @@ class System:
     @property
     def name(self) -> str:
         return self.record.name
+
+    def bridges_for(self, task: Task) -> set[Bridge]:
+        wanted: dict[Bridge, object] = {
+            "shell": self.record.runs_in == "host" or "shell" in self.record.bridges,
+            "desktop": "desktop" in task.needs,
+            "submit": self.record.feedback,
+        }
+        return {bridge for bridge, is_wanted in wanted.items() if is_wanted}
 
 
 def resolve_systems(experiment: Experiment, private: Set[Path]) -> list[System]:
@@ -84,8 +94,10 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
         files = scan_agent_files(base / os.path.expanduser(agent.files), private, keys)
     facts = {
         **agent.model_dump(
-            include={"harness", "model", "api", "side_models", "command", "settings"}
+            include={"harness", "model", "api", "side_models", "command", "settings", "bridges"}
         ),
+        **_protocol(agent, experiment),
+        "runs_in": "host" if _runs_on_host(agent, traits) else None,
         "version": harness.version,
         "base_url": upstream.base_url if upstream else None,
         "files_digest": files.digest if files else None,
@@ -93,13 +105,33 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     }
     facts = {name: value for name, value in facts.items() if value}
     record = SystemRecord(
-        name=agent.name or (f"{agent.harness}:{agent.model}" if agent.model else agent.harness),
+        name=agent.name or _default_name(agent),
         digest=digest_of([facts, agent.env]),
         env=tuple(agent.env),
         sees_solution=traits.needs_solution,
+        confined=not (agent.command and "runs_in" in facts),
         **facts,
     )
     return System(record, place, harness, agent.env, upstream, script, files)
+
+
+def _default_name(agent: AgentSettings) -> str:
+    name = f"{agent.harness}:{agent.model}" if agent.model else agent.harness
+    return f"{name}+feedback={agent.feedback}" if agent.feedback else name
+
+
+def _protocol(agent: AgentSettings, experiment: Experiment) -> dict[str, object]:
+    feedback = agent.feedback or experiment.settings.feedback
+    submissions = agent.submissions or experiment.settings.submissions
+    if feedback is None and submissions is None:
+        return {}
+    return {"feedback": feedback or "none", "submissions": submissions or DEFAULT_SUBMISSIONS}
+
+
+def _runs_on_host(agent: AgentSettings, traits: Traits) -> bool:
+    if agent.runs_in not in (None, *traits.runs_in):
+        raise SettingError("runs_in", f"{agent.harness} can run only in the {traits.runs_in[0]}.")
+    return (agent.runs_in or traits.runs_in[0]) == "host"
 
 
 def _refuse_unused_keys(agent: AgentSettings, traits: Traits) -> None:

@@ -38,7 +38,7 @@ _GUEST_THREADS = 2 * wire.MOST_CONNECTIONS + 32
 
 
 class LocalProvider:
-    abilities: frozenset[Ability] = frozenset({"isolation", "own_root"})
+    abilities: frozenset[Ability] = frozenset({"isolation", "own_root", "desktop"})
 
     def __init__(self, private: Sequence[Path] = ()) -> None:
         self._as_root = os.geteuid() == 0

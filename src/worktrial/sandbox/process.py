@@ -12,7 +12,7 @@ from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
 
 
 class ProcessProvider:
-    abilities: frozenset[Ability] = frozenset()
+    abilities: frozenset[Ability] = frozenset({"network"})
 
     def __init__(self, private: Sequence[Path] = ()) -> None:
         """It can hide nothing, and results say so."""

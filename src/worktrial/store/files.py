@@ -84,3 +84,10 @@ def numbered(folder: Path, prefix: str, suffix: str = "") -> list[int]:
     pattern = re.compile(rf"{prefix}-([1-9][0-9]*){re.escape(suffix)}")
     names = os.listdir(folder) if folder.is_dir() else []
     return sorted(int(match[1]) for match in map(pattern.fullmatch, names) if match)
+
+
+def make_next(folder: Path, prefix: str) -> int:
+    """Make the folder PREFIX-N with the next number, and return that."""
+    number = max(numbered(folder, prefix), default=0) + 1
+    (folder / f"{prefix}-{number}").mkdir(parents=True)
+    return number

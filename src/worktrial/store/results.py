@@ -5,8 +5,19 @@ from pathlib import Path
 from typing import Literal
 
 from worktrial.core.errors import FaultKind
-from worktrial.core.records import PASS_MARK, PlanRecord, Record, Stop, TrialRecord
+from worktrial.core.records import PASS_MARK, Feedback, PlanRecord, Record, Stop, TrialRecord
 from worktrial.store.run import RunFolder
+from worktrial.store.trial import TrialFolder
+
+
+class SubmissionResult(Record):
+    """One use of `submit`, with what the try had used by then."""
+
+    number: int
+    score: float | None
+    tokens: int
+    cost_usd: float | None
+    seconds: float
 
 
 class TrialResult(Record):
@@ -24,7 +35,11 @@ class TrialResult(Record):
     tokens: int | None  # Tokens and cost are over all tries: they are what was spent.
     cost_usd: float | None
     estimated: bool  # Some call's usage had to be estimated.
+    cut_off: int  # Answers that ended at the output cap.
+    broke_grader: bool  # Some check gave 0 because the grader failed on this submission alone.
     seconds: float | None
+    feedback: Feedback | None
+    submissions: list[SubmissionResult]
     harness: str
     harness_version: str | None
     model: str | None
@@ -42,7 +57,8 @@ def results_of(
     systems = {system.name: system for system in plan.systems}
     for trial in plan.trials if trials is None else trials:
         task, system = tasks[trial.task], systems[trial.system]
-        state = run.trial(trial).state(task.grading_digest)
+        folder = run.trial(trial)
+        state = folder.state(task.grading_digest)
         score, fault, last = state.score, state.fault, state.last_try
         yield TrialResult(
             trial=trial.id,
@@ -60,15 +76,34 @@ def results_of(
             cost_usd=state.spend.cost_usd if state.tries else None,
             estimated=state.spend.estimated,
             seconds=last.seconds if last else None,
+            cut_off=state.spend.cut_off,
+            broke_grader=any(c.broke_grader for c in state.grade.checks) if state.grade else False,
+            feedback=system.feedback,
+            submissions=_submissions(folder, task.grading_digest) if system.feedback else [],
             harness=system.harness,
             harness_version=system.version,
             model=system.model,
             system_digest=system.digest,
             scripted=state.spend.scripted or system.script_digest is not None,
             sandbox=plan.sandbox,
-            isolated=plan.isolated,
+            isolated=plan.isolated and system.confined,
             labels=task.labels,
         )
+
+
+def _submissions(folder: TrialFolder, grading_digest: str) -> list[SubmissionResult]:
+    results = []
+    for snapshot, record in (pair for last in folder.tries()[-1:] for pair in last.snapshots()):
+        grade = snapshot.grades.current(record.submission.digest, grading_digest)
+        result = SubmissionResult(
+            number=record.number,
+            score=grade.score if grade else None,
+            tokens=record.spend.tokens,
+            cost_usd=record.spend.cost_usd,
+            seconds=record.seconds,
+        )
+        results.append(result)
+    return results
 
 
 def load_results(sources: Sequence[Path]) -> list[TrialResult]:

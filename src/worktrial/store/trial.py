@@ -1,5 +1,7 @@
-"""One trial's folder: its tries, its sealed submission and its grades."""
+"""One trial's folder: its tries, its sealed submissions and their grades."""
 
+import os
+import shutil
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +12,7 @@ from worktrial.core.records import (
     GradeRecord,
     Phase,
     Record,
+    SnapshotRecord,
     Spend,
     TryRecord,
     now,
@@ -18,6 +21,7 @@ from worktrial.core.trajectory import Trajectory
 from worktrial.core.tree import Tree
 from worktrial.store.files import (
     append_record,
+    make_next,
     numbered,
     read_lines,
     read_record,
@@ -31,6 +35,92 @@ class _PhaseBegun(Record):
     time: datetime
 
 
+@dataclass(frozen=True)
+class SealedFiles:
+    path: Path
+
+    def sync(self) -> Tree:
+        """Put the files on the disk before any record vouches for them."""
+        tree = self._scan()
+        for path in (self.path, *(entry.source for entry in tree.entries)):
+            sync(path)
+        return tree
+
+    def verified(self, digest: str) -> Tree | None:
+        """None if the files are no longer those that were sealed."""
+        whole = self._scan()
+        if whole.digest == digest:
+            return whole
+        # Opening the folder in a file browser may have left litter in it.
+        tidy = Tree.scan(self.path)
+        return tidy if tidy.digest == digest else None
+
+    def copy_from(self, other: "SealedFiles") -> None:
+        shutil.copytree(other.path, self.path, copy_function=_link_or_copy)
+        self.sync()
+
+    def _scan(self) -> Tree:
+        return Tree.scan(self.path, skip=lambda _: False)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
+
+
+class GradeFolder:
+    def __init__(self, parent: Path, number: int) -> None:
+        self.number = number
+        self.path = parent / f"grade-{number}"
+
+    def check_log(self, position: int) -> Path:
+        return self.path / f"check-{position}.log"
+
+    def record(self) -> GradeRecord | None:
+        return read_record(self.path / "grade.json", GradeRecord)
+
+    def finish(self, record: GradeRecord) -> None:
+        write_record(self.path / "grade.json", record)
+
+
+@dataclass(frozen=True)
+class Grades:
+    """The grades in a trial's folder, or in a snapshot's."""
+
+    path: Path
+
+    def all(self) -> list[GradeRecord]:
+        folders = (GradeFolder(self.path, number) for number in numbered(self.path, "grade"))
+        return list(filter(None, (folder.record() for folder in folders)))
+
+    def new(self) -> GradeFolder:
+        return GradeFolder(self.path, make_next(self.path, "grade"))
+
+    def current(self, submission_digest: str, grading_digest: str | None) -> GradeRecord | None:
+        """The latest, if it is of this submission by this grader."""
+        latest = next(reversed(self.all()), None)
+        key = latest and (latest.submission_digest, latest.grading_digest)
+        return latest if key == (submission_digest, grading_digest) else None
+
+
+class SnapshotFolder:
+    """What the agent handed in with `submit`, while it went on working."""
+
+    def __init__(self, try_folder: Path, number: int) -> None:
+        self.number = number
+        self.path = try_folder / f"snapshot-{number}"
+        self.submission = SealedFiles(self.path / "submission")
+        self.grades = Grades(self.path)
+
+    def record(self) -> SnapshotRecord | None:
+        return read_record(self.path / "snapshot.json", SnapshotRecord)
+
+    def finish(self, record: SnapshotRecord) -> None:
+        write_record(self.path / "snapshot.json", record)
+
+
 class TryFolder:
     def __init__(self, trial: Path, number: int) -> None:
         self.number = number
@@ -40,7 +130,7 @@ class TryFolder:
         self.stdout = self.path / "stdout.log"
         self.stderr = self.path / "stderr.log"
         self.traffic = self.path / "traffic.jsonl"
-        self.submission = self.path / "submission"
+        self.submission = SealedFiles(self.path / "submission")
         self._trajectory = self.path / "trajectory.json"
 
     def begin(self, phase: Phase) -> None:
@@ -56,24 +146,12 @@ class TryFolder:
     def spend(self) -> Spend:
         return Spend.total(map(Spend.of, self.calls()))
 
-    def submitted(self, digest: str) -> Tree | None:
-        """The sealed files, or None if they are no longer those."""
-        whole = self._scan_submission()
-        if whole.digest == digest:
-            return whole
-        # Opening the folder in a file browser may have left litter in it.
-        tidy = Tree.scan(self.submission)
-        return tidy if tidy.digest == digest else None
+    def new_snapshot(self) -> SnapshotFolder:
+        return SnapshotFolder(self.path, make_next(self.path, "snapshot"))
 
-    def _scan_submission(self) -> Tree:
-        return Tree.scan(self.submission, skip=lambda _: False)
-
-    def sync_submission(self) -> Tree:
-        """Put the submission on the disk before any record vouches for it."""
-        tree = self._scan_submission()
-        for path in (self.submission, *(entry.source for entry in tree.entries)):
-            sync(path)
-        return tree
+    def snapshots(self) -> list[tuple[SnapshotFolder, SnapshotRecord]]:
+        folders = (SnapshotFolder(self.path, n) for n in numbered(self.path, "snapshot"))
+        return [(folder, record) for folder in folders if (record := folder.record())]
 
     def record(self) -> TryRecord | None:
         """None while it runs, or if the runner was killed."""
@@ -92,27 +170,12 @@ class TryFolder:
         write_record(self._trajectory, trajectory)
 
 
-class GradeFolder:
-    def __init__(self, trial: Path, number: int) -> None:
-        self.number = number
-        self.path = trial / f"grade-{number}"
-
-    def check_log(self, position: int) -> Path:
-        return self.path / f"check-{position}.log"
-
-    def record(self) -> GradeRecord | None:
-        return read_record(self.path / "grade.json", GradeRecord)
-
-    def finish(self, record: GradeRecord) -> None:
-        write_record(self.path / "grade.json", record)
-
-
 @dataclass(frozen=True)
 class TrialState:
     tries: int
     spend: Spend  # Over all tries.
     last_try: TryRecord | None
-    grade: GradeRecord | None  # The latest, if it is of this submission by the current grader.
+    grade: GradeRecord | None  # The current one.
 
     @property
     def sealed(self) -> bool:
@@ -132,31 +195,20 @@ class TrialState:
 class TrialFolder:
     path: Path
 
+    @property
+    def grades(self) -> Grades:
+        return Grades(self.path)
+
     def tries(self) -> list[TryFolder]:
         return [TryFolder(self.path, number) for number in numbered(self.path, "try")]
 
-    def grades(self) -> list[GradeFolder]:
-        return [GradeFolder(self.path, number) for number in numbered(self.path, "grade")]
-
     def new_try(self) -> TryFolder:
-        return TryFolder(self.path, self._make_next("try"))
-
-    def new_grade(self) -> GradeFolder:
-        return GradeFolder(self.path, self._make_next("grade"))
-
-    def _make_next(self, prefix: str) -> int:
-        number = max(numbered(self.path, prefix), default=0) + 1
-        (self.path / f"{prefix}-{number}").mkdir(parents=True)
-        return number
+        return TryFolder(self.path, make_next(self.path, "try"))
 
     def state(self, grading_digest: str | None) -> TrialState:
         tries = [(folder, folder.record()) for folder in self.tries()]
         spend = Spend.total(record.spend if record else folder.spend() for folder, record in tries)
         last = tries[-1][1] if tries else None
-        grade = None
-        if last and last.submission:
-            latest = next(filter(None, (f.record() for f in reversed(self.grades()))), None)
-            key = (last.submission.digest, grading_digest)
-            if latest and (latest.submission_digest, latest.grading_digest) == key:
-                grade = latest
+        sealed = last.submission if last else None
+        grade = self.grades.current(sealed.digest, grading_digest) if sealed else None
         return TrialState(len(tries), spend, last, grade)

@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
-from worktrial.core.sandbox import Sandbox
+from worktrial.core.sandbox import Ability, Sandbox
 from worktrial.core.settings import Limits, Settings
 from worktrial.core.task import LoadOptions, Solution, Task, WeightedCheck, Workplace
 from worktrial.core.text import read_text, shown
@@ -33,6 +33,8 @@ class TaskFile(Settings):
     occupation: str | None = None
     human_minutes: float | None = Field(None, gt=0)
     image: str | None = None
+    desktop: bool = False
+    network: Literal["none", "public"] = "none"
     limits: Limits = Limits()
     checks: list[dict[str, Any]] = Field(min_length=1)
 
@@ -86,6 +88,12 @@ def _load(folder: Path) -> Task:
         _refuse_leaks(trees)
     problems.raise_if_any()
     solve = folder / "solution/solve.sh"
+    asks: dict[Ability, object] = {
+        "image": settings.image,
+        "desktop": settings.desktop,
+        "network": settings.network == "public",
+    }
+    needs = sorted(ability for ability, asked in asks.items() if asked)
     return Task(
         id=settings.id or folder.name,
         format="native",
@@ -93,12 +101,12 @@ def _load(folder: Path) -> Task:
         instruction=instruction,
         stager=_InputStager(trees["input"]),
         checks=checks,
-        seen_digest=digest_of([instruction, trees["input"].digest]),
+        seen_digest=digest_of([instruction, trees["input"].digest, *needs]),
         grading_digest=digest_of([declared, trees["reference"].digest, trees["grader"].digest]),
         grading_method="the sealed output/, away from the agent's sandbox",
         private=(folder, *(place for name in _HIDDEN for place in trees[name].places())),
         limits=settings.limits,
-        needs=frozenset({"image"} if settings.image else ()),
+        needs=frozenset(needs),
         labels=settings.model_dump(include=_LABELS, exclude_none=True),
         solution=Solution(trees["solution"], read_text(solve, 16 * MB)) if solve.exists() else None,
     )
@@ -128,7 +136,7 @@ def _checks(document: Document, folder: Path) -> tuple[tuple[WeightedCheck, ...]
             check = check_class(settings, folder)
             name = settings.name or check.name
             checks.append(WeightedCheck(name, check, settings.weight, settings.gate))
-            declared.append(settings.model_dump(exclude_defaults=True))
+            declared.append(settings.model_dump(exclude_defaults=True, exclude={"name"}))
     problems.raise_if_any()
     if checks and not any(check.weight for check in checks):
         raise InputError(document.problem(("checks",), "give at least one a weight above 0."))

@@ -1,0 +1,39 @@
+"""The `submit` tool, and the command of the same name that calls it."""
+
+from collections.abc import Awaitable, Callable
+
+from mcp.server.mcpserver import MCPServer
+
+from worktrial.core.sandbox import Command, Sandbox
+
+_COMMAND = """\
+#!/usr/bin/env python3
+import json, sys, urllib.request
+if len(sys.argv) > 1:
+    sys.exit("submit takes no arguments. It hands in your work as it is now.")
+call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "submit"}}
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+print(json.load(opener.open(%r, json.dumps(call).encode()))["result"]["content"][0]["text"])
+"""
+
+
+def submit_bridge(take: Callable[[], Awaitable[str]]) -> MCPServer:
+    """`take` snapshots the agent's work, and returns the receipt."""
+    server = MCPServer("submit")
+
+    @server.tool(structured_output=False)
+    async def submit() -> str:
+        """Hand in your work as it is now. Save your files first."""
+        return await take()
+
+    return server
+
+
+async def install_submit_command(sandbox: Sandbox, url: str) -> dict[str, str]:
+    """Returns the variables that put it on the agent's PATH."""
+    env = sandbox.machine.env
+    folder = f"{env['HOME']}/.worktrial/bin"
+    await sandbox.files.make_folder(folder)
+    await sandbox.files.write(f"{folder}/submit", (_COMMAND % url).encode())
+    await sandbox.run(Command(["chmod", "+x", f"{folder}/submit"]))
+    return {"PATH": f"{folder}:{env['PATH']}"}

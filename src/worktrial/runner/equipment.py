@@ -1,0 +1,109 @@
+"""What an agent is given for one try: its model, a desktop, bridges, and a place to run."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from worktrial.core.agent import Bridge, ModelAccess
+from worktrial.core.sandbox import MachineSpec, Sandbox
+from worktrial.gateway.meter import Meter
+from worktrial.runner.plan import Trial
+from worktrial.runner.services import AGENT_MOUNT, Services
+from worktrial.runner.systems import System
+from worktrial.sandbox.client import open_sandbox
+from worktrial.sandbox.process import ProcessProvider
+
+if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
+
+
+@dataclass
+class Equipment:
+    home: Sandbox  # Where the agent's own process runs.
+    cwd: str
+    model: ModelAccess | None = None
+    bridges: dict[Bridge, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Outfitter:
+    trial: Trial
+    system: System
+    services: Services
+    sandbox: Sandbox
+    cwd: str
+
+    @contextlib.asynccontextmanager
+    async def equip(
+        self, meter: Meter | None, submit: Callable[[], Awaitable[str]] | None
+    ) -> AsyncIterator[Equipment]:
+        """Keys and bridges work only inside this context."""
+        async with contextlib.AsyncExitStack() as stack:
+            kit = Equipment(self.sandbox, self.cwd)
+            if self.system.record.runs_in == "host":
+                spec = MachineSpec(mounts=self.services.mounts[self.system.name])
+                host = await stack.enter_async_context(open_sandbox(ProcessProvider(), spec))
+                kit = Equipment(host, host.machine.workspace)
+            kit.env["WORKTRIAL_TIME_LIMIT"] = f"{self.trial.limits.time:.10g}"
+            if AGENT_MOUNT in kit.home.machine.mounts:
+                kit.env["WORKTRIAL_AGENT"] = kit.home.machine.mounts[AGENT_MOUNT]
+            if meter is not None:
+                await self._connect_model(kit, meter, stack)
+            if wanted := self.system.bridges_for(self.trial.task):
+                await self._connect_bridges(kit, wanted, submit, stack)
+            yield kit
+
+    async def _address(self, place: Sandbox, port: int) -> str:
+        """Of one of the runner's servers, as seen from `place`."""
+        return f"http://127.0.0.1:{await place.forward(port) if place is self.sandbox else port}"
+
+    async def _connect_model(
+        self, kit: Equipment, meter: Meter, stack: contextlib.AsyncExitStack
+    ) -> None:
+        gateway, upstream = self.services.gateway, meter.upstream
+        assert gateway is not None
+        url = await self._address(kit.home, gateway.port)
+        await stack.enter_async_context(gateway.admit(meter))
+        kit.model = ModelAccess(upstream.model, upstream.apis, url, meter.key)
+        kit.env |= {"WORKTRIAL_MODEL": upstream.model, **kit.model.variables()}
+
+    async def _connect_bridges(
+        self,
+        kit: Equipment,
+        wanted: set[Bridge],
+        submit: Callable[[], Awaitable[str]] | None,
+        stack: contextlib.AsyncExitStack,
+    ) -> None:
+        # The MCP SDK takes over a second to import, and many runs need no bridge.
+        from worktrial.bridges.desktop import open_desktop
+        from worktrial.bridges.desktop_tools import desktop_bridge
+        from worktrial.bridges.shell import shell_bridge
+        from worktrial.bridges.submit import install_submit_command, submit_bridge
+
+        host = self.services.bridge_host
+        assert host is not None
+        inside = await self._address(self.sandbox, host.port)
+        own = inside if kit.home is self.sandbox else await self._address(kit.home, host.port)
+        inner_env: dict[str, str] = {}  # For whatever the agent runs in the sandbox.
+
+        async def offer(name: Bridge, server: "MCPServer") -> str:
+            path = await stack.enter_async_context(host.serve(server))
+            kit.env[f"WORKTRIAL_MCP_{name.upper()}"] = kit.bridges[name] = own + path
+            return path
+
+        if "desktop" in wanted:
+            desktop = await stack.enter_async_context(open_desktop(self.sandbox))
+            inner_env |= desktop.env
+            await offer("desktop", desktop_bridge(desktop))
+        if submit is not None:
+            path = await offer("submit", submit_bridge(submit))
+            inner_env |= await install_submit_command(self.sandbox, inside + path)
+            if kit.home is not self.sandbox:
+                kit.env |= await install_submit_command(kit.home, own + path)
+        if "shell" in wanted:
+            shell = shell_bridge(self.sandbox, self.cwd, inner_env | self.system.env)
+            await offer("shell", await stack.enter_async_context(shell))
+        if kit.home is self.sandbox:
+            kit.env |= inner_env

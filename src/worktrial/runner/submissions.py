@@ -1,0 +1,107 @@
+"""Takes what an agent hands in while it works, and decides what the agent is told."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from worktrial.core.clock import Clock
+from worktrial.core.errors import Fault
+from worktrial.core.records import PASS_MARK, SnapshotRecord, Stop, SystemRecord, now
+from worktrial.core.sandbox import Sandbox
+from worktrial.core.task import Workplace
+from worktrial.core.units import plural
+from worktrial.runner.grade import grade_files
+from worktrial.runner.plan import Trial
+from worktrial.runner.seal import seal
+from worktrial.runner.services import Services
+from worktrial.store.trial import SnapshotFolder, TryFolder
+
+
+def explain_protocol(system: SystemRecord) -> str:
+    told = (
+        "You are told its score each time, and full marks end the task."
+        if system.feedback == "oracle"
+        else "You are not told how it scores."
+    )
+    times = plural(system.submissions or 0, "time")
+    return (
+        f"You may hand in your work up to {times}, with the `submit` tool or the `submit` "
+        f"command. {told} Using your last submission, or handing in the same work twice, ends "
+        "the task too. If you stop sooner, your work is graded as you leave it."
+    )
+
+
+@dataclass
+class SubmissionDesk:
+    trial: Trial
+    system: SystemRecord
+    folder: TryFolder
+    services: Services
+    sandbox: Sandbox
+    place: Workplace
+    clock: Clock
+    closed: asyncio.Event = field(default_factory=asyncio.Event)
+    stop: Stop | None = None  # If a submission ended the trial.
+    last: tuple[SnapshotFolder, SnapshotRecord] | None = None
+    breakdown: Exception | None = None
+    _digests: set[str] = field(default_factory=set)
+    _taking: asyncio.Task[str] | None = None
+
+    async def submit(self) -> str:
+        """Calls that overlap are one submission. It is completed even if the caller hangs up."""
+        if self.closed.is_set():
+            return "The task has ended."
+        if self._taking is None or self._taking.done():
+            self._taking = asyncio.create_task(self._take_or_break_down())
+        return await asyncio.shield(self._taking)
+
+    async def finish(self) -> None:
+        """Wait for a submission that was made just before the agent stopped."""
+        if self._taking is not None:
+            await self._taking
+        if self.breakdown is not None:
+            raise self.breakdown
+
+    def abandon(self) -> None:
+        if self._taking is not None:
+            self._taking.cancel()
+
+    async def _take_or_break_down(self) -> str:
+        try:
+            with self.clock.stopped():
+                return await self._take()
+        except Exception as error:  # noqa: BLE001 - raised by `finish`, and never shown to the agent
+            self.breakdown = error
+            self.closed.set()
+            return "The task has ended."
+
+    async def _take(self) -> str:
+        snapshot = self.folder.new_snapshot()
+        time, seconds, spend = now(), round(self.clock.used, 3), self.folder.spend()
+        sealed = await seal(self.trial, self.sandbox, self.place, snapshot.submission)
+        record = SnapshotRecord(
+            number=snapshot.number, time=time, seconds=seconds, spend=spend, submission=sealed
+        )
+        await asyncio.to_thread(snapshot.finish, record)
+        self.last = snapshot, record
+        receipt = f"Submission {snapshot.number} of {self.system.submissions} received."
+        if sealed.digest in self._digests:
+            return self._end("repeated_submission", f"{receipt} It repeats an earlier one.")
+        self._digests.add(sealed.digest)
+        # Without feedback, grading waits until the agent has gone: even its duration could tell.
+        if self.system.feedback == "oracle":
+            graded = await grade_files(
+                self.trial, snapshot.submission, sealed, snapshot.grades, self.services
+            )
+            if isinstance(graded, Fault):
+                raise graded
+            receipt += f" Score: {graded:.4g}."
+            if graded > PASS_MARK:
+                return self._end("passed", receipt)
+        if snapshot.number == self.system.submissions:
+            return self._end("submission_limit", receipt)
+        return receipt
+
+    def _end(self, stop: Stop, receipt: str) -> str:
+        self.stop = stop
+        self.closed.set()
+        return f"{receipt} The task has ended."
