@@ -1,0 +1,52 @@
+"""An MCP server with schemas that every client accepts, and errors that an agent can read."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
+from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool
+
+from worktrial.core.errors import Fault
+from worktrial.core.sandbox import FileError
+
+
+class BridgeServer(MCPServer):
+    def __init__(self, name: str, tools: Iterable[Callable[..., Awaitable[object]]]) -> None:
+        """Each tool takes its name, description and parameters from its function."""
+        # With a log level, the SDK would configure logging for the whole process.
+        super().__init__(name, log_level=None, subscriptions=False)
+        for tool in tools:
+            self.add_tool(tool, description=inspect.getdoc(tool), structured_output=False)
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            parameters = tool.input_schema["properties"]
+            plain = {name: _without_null(schema) for name, schema in parameters.items()}
+            tool.input_schema = tool.input_schema | {"properties": plain}
+        return tools
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        try:
+            return await super().call_tool(name, arguments, context)
+        except UnexpectedToolError as error:
+            if isinstance(error.__cause__, Fault | FileError):
+                raise ToolError(f"{error}: {error.__cause__}") from error
+            raise
+
+
+def structured(text: str, **fields: object) -> CallToolResult:
+    """A result with text for models and fields for programs."""
+    return CallToolResult(content=[TextContent(type="text", text=text)], structured_content=fields)
+
+
+def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """Gemini rejects `anyOf` with null. A parameter that is not required says the same."""
+    kinds = [kind for kind in schema.get("anyOf", []) if kind != {"type": "null"}]
+    if len(kinds) == 1:
+        schema = {key: value for key, value in schema.items() if key != "anyOf"} | kinds[0]
+    return {key: value for key, value in schema.items() if value is not None}

@@ -1,0 +1,155 @@
+"""The shell bridge: commands, files, terminals and the clipboard."""
+
+import base64
+import codecs
+import contextlib
+import posixpath
+from collections.abc import AsyncIterator, Mapping
+from typing import Annotated
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult
+from pydantic import Field
+
+from worktrial.bridges.place import Place, exit_code
+from worktrial.bridges.server import BridgeServer, structured
+from worktrial.bridges.terminals import Terminals
+from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.units import KB, MB
+
+MOST_OUTPUT = 32 * KB  # Of the start of each stream. The sandbox keeps the end as well.
+MOST_TEXT = 256 * KB
+MOST_BYTES = 1 * MB
+
+Count = Annotated[int, Field(ge=0)]
+
+# To xclip, an empty clipboard is an error.
+_PASTE = """
+{ why=$(xclip -selection clipboard -out 2>&1 >&3); } 3>&1 && exit
+[[ $why == *"not available"* ]] || { echo "$why" >&2; exit 1; }
+"""
+# xclip returns before the X server knows of the new owner, so a paste could get the old text.
+_COPY = """
+text=$(mktemp) && trap 'rm -f "$text"' EXIT && cat >"$text" || exit
+xclip -selection clipboard -in "$text" >/dev/null || exit
+until xclip -selection clipboard -out 2>/dev/null | cmp -s - "$text"; do sleep 0.02; done
+"""
+
+
+@contextlib.asynccontextmanager
+async def shell_bridge(
+    sandbox: Sandbox, cwd: str, env: Mapping[str, str]
+) -> AsyncIterator[MCPServer]:
+    """Leaving the context hangs up the terminals."""
+    place = Place(sandbox, cwd, env)
+    shell, terminals = _Shell(place), Terminals(place)
+    tools = (
+        shell.run_command,
+        shell.read_text,
+        shell.write_text,
+        shell.read_bytes,
+        shell.write_bytes,
+        shell.read_clipboard,
+        shell.write_clipboard,
+        terminals.pty_start,
+        terminals.pty_input,
+        terminals.pty_read,
+        terminals.pty_resize,
+        terminals.pty_kill,
+    )
+    try:
+        yield BridgeServer("shell", tools)
+    finally:
+        await terminals.close()
+
+
+class _Shell:
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    async def run_command(
+        self, command: str, timeout: Annotated[float, Field(ge=0.1, le=3600)] = 120
+    ) -> CallToolResult:
+        """Run a command in a new bash, and get its exit code and output.
+
+        It is killed after `timeout` seconds. What it starts with & lives on once it returns.
+        """
+        place = self._place
+        ended = await place.sandbox.run(
+            Command(
+                ["bash", "-c", command],
+                place.env,
+                cwd=place.cwd,
+                timeout=timeout,
+                most_output=MOST_OUTPUT,
+            )
+        )
+        code = exit_code(ended)
+        stdout, stderr = (data.decode(errors="replace") for data in (ended.stdout, ended.stderr))
+        if ended.breach == "time_limit":
+            stderr += f"\n[killed: timed out after {timeout:g} seconds]"
+        elif ended.breach:
+            stderr += f"\n[killed at the sandbox's {ended.breach.replace('_', ' ')}]"
+        streams = {"stdout": stdout, "stderr": stderr}
+        parts = [f"{name}:\n{text}" for name, text in streams.items() if text]
+        return structured("\n".join([f"exit_code: {code}", *parts]), exit_code=code, **streams)
+
+    async def read_text(self, path: str) -> str:
+        """Read a UTF-8 text file."""
+        return _text(await self._place.sandbox.files.read(self._place.resolve(path), MOST_TEXT + 1))
+
+    async def write_text(self, path: str, content: str) -> str:
+        """Write a UTF-8 text file, replacing any that is there. Missing folders are made."""
+        return await self._write(path, content.encode(errors="replace"), append=False)
+
+    async def read_bytes(
+        self, path: str, offset: Count = 0, length: Count | None = None
+    ) -> list[str]:
+        """Read a file as base64: `length` bytes from `offset`, or all the rest."""
+        wanted = MOST_BYTES + 1 if length is None else min(length, MOST_BYTES + 1)
+        data = await self._place.sandbox.files.read(self._place.resolve(path), wanted, offset)
+        blocks = [base64.b64encode(data[:MOST_BYTES]).decode()]
+        if len(data) > MOST_BYTES:
+            blocks.append(f"[cut: read on from offset {offset + MOST_BYTES}]")
+        return blocks
+
+    async def write_bytes(self, path: str, content_b64: str, append: bool = False) -> str:
+        """Write base64 data to a file, or add it at the end. Missing folders are made."""
+        try:
+            data = base64.b64decode("".join(content_b64.split()), validate=True)
+        except ValueError as error:
+            raise ToolError(f"content_b64 is not base64: {error}") from None
+        return await self._write(path, data, append)
+
+    async def read_clipboard(self) -> str:
+        """Get the text on the desktop's clipboard."""
+        self._require_desktop()
+        argv = ["bash", "-c", _PASTE]
+        return _text(await self._place.output_of(argv, most=MOST_TEXT + 1))
+
+    async def write_clipboard(self, text: str) -> str:
+        """Put text on the desktop's clipboard."""
+        self._require_desktop()
+        await self._place.output_of(["bash", "-c", _COPY], text.encode(errors="replace"))
+        return f"Copied {len(text):,} characters."
+
+    async def _write(self, path: str, data: bytes, append: bool) -> str:
+        target = self._place.resolve(path)
+        script = f'mkdir -p -- "$1" && cat {">>" if append else ">"} "$2"'
+        await self._place.output_of(
+            ["bash", "-c", script, "write", posixpath.dirname(target), target], data
+        )
+        return f"Wrote {len(data):,} bytes to {target}."
+
+    def _require_desktop(self) -> None:
+        if not self._place.env.get("DISPLAY"):
+            raise ToolError("This task has no desktop, so there is no clipboard.")
+
+
+def _text(data: bytes) -> str:
+    if len(data) <= MOST_TEXT:
+        return data.decode(errors="replace")
+    # This decoder holds back a character that the cut has split.
+    start = codecs.getincrementaldecoder("utf-8")(errors="replace").decode(data[:MOST_TEXT])
+    return f"{start}\n[cut: only the first {MOST_TEXT:,} bytes are shown]"
