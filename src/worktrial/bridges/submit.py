@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from mcp.server.mcpserver import MCPServer
 
+from worktrial.bridges.server import BridgeServer
 from worktrial.core.sandbox import Command, Sandbox
 
 _COMMAND = """\
@@ -19,14 +20,12 @@ print(json.load(opener.open(%r, json.dumps(call).encode()))["result"]["content"]
 
 def submit_bridge(take: Callable[[], Awaitable[str]]) -> MCPServer:
     """`take` snapshots the agent's work, and returns the receipt."""
-    server = MCPServer("submit")
 
-    @server.tool(structured_output=False)
     async def submit() -> str:
         """Hand in your work as it is now. Save your files first."""
         return await take()
 
-    return server
+    return BridgeServer("submit", [submit])
 
 
 async def install_submit_command(sandbox: Sandbox, url: str) -> dict[str, str]:

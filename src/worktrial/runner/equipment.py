@@ -77,8 +77,6 @@ class Outfitter:
         stack: contextlib.AsyncExitStack,
     ) -> None:
         # The MCP SDK takes over a second to import, and many runs need no bridge.
-        from worktrial.bridges.desktop import open_desktop
-        from worktrial.bridges.desktop_tools import desktop_bridge
         from worktrial.bridges.shell import shell_bridge
         from worktrial.bridges.submit import install_submit_command, submit_bridge
 
@@ -94,6 +92,9 @@ class Outfitter:
             return path
 
         if "desktop" in wanted:
+            from worktrial.bridges.desktop import open_desktop
+            from worktrial.bridges.desktop_tools import desktop_bridge
+
             desktop = await stack.enter_async_context(open_desktop(self.sandbox))
             inner_env |= desktop.env
             await offer("desktop", desktop_bridge(desktop))
