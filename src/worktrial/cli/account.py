@@ -1,6 +1,7 @@
 """Prints what happened in one trial, starting with why it got its score."""
 
 import json
+import re
 import textwrap
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from worktrial.core.units import format_duration, format_size, format_usd, plura
 from worktrial.reports.account import Account
 
 _MOST_LINES = 8
+_HARNESS_NOTES = re.compile(r"<system-reminder>[^\0]{0,20000}?</system-reminder>")
 
 
 def print_account(account: Account, *, full: bool) -> None:
@@ -20,6 +22,12 @@ def print_account(account: Account, *, full: bool) -> None:
     if account.grade and account.grade.checks:
         say("\nChecks", "bold")
         _print_checks(account.grade)
+    if account.feedback:
+        say(f"\nSubmissions (feedback: {account.feedback})", "bold")
+        for made in account.submissions:
+            spent = f"{made.tokens:,} tokens, {format_usd(made.cost_usd)}"
+            when = format_duration(made.seconds)
+            say(f"  {made.number:>2}  {score_text(made.score)!s:>4}  after {when}, {spent}")
     if len(account.all_tries) > 1 or len(account.all_grades) > 1:
         say("\nHistory", "bold")
         for attempt in account.all_tries:
@@ -29,9 +37,12 @@ def print_account(account: Account, *, full: bool) -> None:
             say(f"  grade {grade.number}: {result}, at {grade.ended:%Y-%m-%d %H:%M} UTC")
     if account.trajectory and account.trajectory.steps:
         say("\nSteps" + ("" if full else " (shortened; --full shows all)"), "bold")
-        for number, step in enumerate(account.trajectory.steps, start=1):
-            if full or step.source != "system":
-                _print_step(number, step, full)
+        _print_steps(account.trajectory.steps, full, indent="")
+
+
+def _print_steps(steps: list[Step], full: bool, indent: str) -> None:
+    for number, step in enumerate((s for s in steps if full or s.source != "system"), start=1):
+        _print_step(number, step, full, indent)
 
 
 def _print_summary(account: Account) -> None:
@@ -51,7 +62,11 @@ def _print_summary(account: Account) -> None:
     if last and last.stop:
         after = "" if last.seconds is None else f" after {format_duration(last.seconds)}"
         status = f", exit status {last.exit_code}" if last.stop == "crashed" else ""
-        facts["Stop"] = f"{last.stop}{after}{status}"
+        waited = (
+            f", not counting {format_duration(last.waited)} of waiting" if last.waited >= 1 else ""
+        )
+        facts["Stop"] = f"{last.stop}{after}{waited}{status}"
+        facts["Model"] = "" if last.fault else last.model_error or ""
     if account.tries:
         over = f", over {plural(account.tries, 'try', 'tries')}" if account.tries > 1 else ""
         over += ", partly estimated" if account.estimated else ""
@@ -81,7 +96,7 @@ def _describe_try(attempt: TryRecord) -> str:
     return f"{attempt.stop} ({spent})"
 
 
-def _print_step(number: int, step: Step, full: bool) -> None:
+def _print_step(number: int, step: Step, full: bool, indent: str) -> None:
     def block(lead: str, content: str, style: str = "", *, from_end: bool = False) -> None:
         lines = content.strip("\n").split("\n")
         if not full:
@@ -91,23 +106,29 @@ def _print_step(number: int, step: Step, full: bool) -> None:
                 lines = left_out + kept if from_end else kept + left_out
             lines = [shorten(line, 200) for line in lines]
         if content.strip():
-            say(f"      {lead}" + f"\n      {' ' * len(lead)}".join(lines), style)
+            say(f"{indent}      {lead}" + f"\n{indent}      {' ' * len(lead)}".join(lines), style)
 
     spent = ""
     if usage := step.usage:
         cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
         spent = f"  {usage.input:,} in{cached}, {usage.output:,} out, {format_usd(step.cost_usd)}"
-    say(f"  {number:>2}  {step.source}{spent}", "cyan")
+    spent += ", cut off at the output cap" if step.cut_off else ""
+    say(f"{indent}  {number:>2}  {step.source}{spent}", "cyan")
     block("thinks: ", step.reasoning, "dim")
-    # Harnesses put their own notes before the instruction, so the end says more.
-    block("", step.message, from_end=step.source == "user")
+    block("", step.message if full else _HARNESS_NOTES.sub("", step.message))
     for call in step.tool_calls:
         arguments = call.arguments
         command = arguments.get("command") if len(arguments) == 1 else None
         given = command if isinstance(command, str) else json.dumps(arguments, ensure_ascii=False)
         block("> ", f"{call.name}: {given}" if arguments else call.name)
+        _print_steps(step.subagents.get(call.id, []), full, indent + "      ")
         for seen in step.observations:
             if seen.call_id == call.id:
                 style = "red" if seen.is_error else "dim"
-                block("< ", seen.content, style, from_end=seen.is_error)
+                block(
+                    "< ",
+                    seen.content if full else _HARNESS_NOTES.sub("", seen.content),
+                    style,
+                    from_end=seen.is_error,
+                )
     block("error: ", step.error or "", "red")

@@ -24,7 +24,7 @@ task_app = typer.Typer(help="Work with tasks.", no_args_is_help=True, rich_marku
 app.add_typer(task_app, name="task")
 
 AsJson = Annotated[bool, Option("--json", help="Write JSON alone to standard output.")]
-Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Run folders.")]
+Sources = Annotated[list[Path], Argument(metavar="SOURCE", help="Run folders.")]
 Run = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Concurrency = Annotated[
     int | None, Option("-j", "--concurrency", metavar="N", min=1, help="Trials at a time (4).")
@@ -193,7 +193,7 @@ def show(
 
 @task_app.command("list")
 def list_tasks(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="As for `run --tasks`.")],
+    paths: Annotated[list[str], Argument(metavar="PATH", help="As for `run --tasks`.")],
     task_data: TaskData = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,5 +1,6 @@
 """Prints what `run --dry-run` would do."""
 
+import json
 from collections import Counter
 from typing import Any
 
@@ -44,15 +45,15 @@ def print_plan(preview: Preview) -> None:
         ["Task", "=Format", ">Checks", "Limits for each trial"],
         [[t.id, t.format, str(len(t.checks)), _limits(plan.limits_of(t))] for t in plan.tasks],
     )
-    say("")
     to_run = Counter(trial.record.system for trial in preview.to_run)
-    print_table(
-        ["System", "Harness", "Model", ">To run"],
-        [[s.name, _harness(s), _model(s), f"{to_run[s.name]:,}"] for s in plan.systems],
-    )
-    done = len(preview.trials) - len(preview.to_run) - len(preview.to_grade)
+    for system in plan.systems:
+        say(f"\n{system.name}: {plural(to_run[system.name], 'trial')} to run", "bold")
+        for name, value in _facts(system).items():
+            if value:
+                say(f"  {name:<10}{value}")
     say(f"\nSandbox     {settings.sandbox}, {settings.concurrency} at a time")
-    say(f"Run folder  {shown(plan.run.path)}: {done:,} graded, {len(preview.to_grade):,} to grade")
+    stored = f"{preview.done:,} graded, {len(preview.to_grade):,} to grade"
+    say(f"Run folder  {shown(plan.run.path)}: {stored}")
     say(f"Spending    {_spending(preview)}")
 
 
@@ -62,8 +63,18 @@ def _limits(limits: Limits) -> str:
     return ", ".join(parts + ([format_usd(limits.cost_usd)] if limits.cost_usd else []))
 
 
-def _harness(system: System) -> str:
-    return f"{system.record.harness} {system.record.version or ''}".strip()
+def _facts(system: System) -> dict[str, str | None]:
+    """As they were read, so that a value which YAML cut at a # can be seen to be."""
+    record = system.record
+    where = ", on the host" if record.runs_in == "host" else ""
+    return {
+        "Harness": f"{record.harness} {record.version or ''}".strip() + where,
+        "Model": _model(system),
+        "Command": record.command,
+        "Files": plural(len(system.files.entries), "file") if system.files else None,
+        "Settings": json.dumps(record.settings, ensure_ascii=False) if record.settings else None,
+        "Feedback": record.feedback and f"{record.feedback}, {record.submissions} submissions",
+    }
 
 
 def _model(system: System) -> str:

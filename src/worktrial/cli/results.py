@@ -1,7 +1,10 @@
 """Prints leaderboards and lists."""
 
 from collections.abc import Sequence
+from math import ceil, floor
 from typing import TYPE_CHECKING
+
+from rich.text import Text
 
 from worktrial.cli.terminal import print_table, say, score_text, text
 from worktrial.core.records import SHORT_ID
@@ -20,9 +23,9 @@ def print_leaderboard(board: Leaderboard) -> None:
             _rank(s),
             text(s.system, "bold"),
             score_text(s.score),
-            text("{:.2f}-{:.2f}".format(*s.score_interval) if s.score_interval else "", "dim"),
+            _interval(s.score_interval),
             "-" if s.pass_rate is None else f"{s.pass_rate:.0%}",
-            text(_percent_range(s.pass_rate_interval), "dim"),
+            _interval(s.pass_rate_interval, percent=True),
             f"{s.tasks_graded:,}",
             f"{s.trials - s.missing:,}",
             text(f"{s.missing:,}", "yellow" if s.missing else ""),
@@ -43,12 +46,16 @@ def _rank(standing: Standing) -> str:
     return str(best) if best == worst else f"{best}-{worst}"
 
 
-def _percent_range(interval: tuple[float, float] | None) -> str:
-    return f"{interval[0] * 100:.0f}-{interval[1]:.0%}" if interval else ""
+def _interval(interval: tuple[float, float] | None, *, percent: bool = False) -> Text:
+    """Rounded outwards, so that it never claims more than was found."""
+    if interval is None:
+        return text("")
+    low, high = floor(round(interval[0] * 100, 6)), ceil(round(interval[1] * 100, 6))
+    return text(f"{low}-{high}%" if percent else f"{low / 100:.2f}-{high / 100:.2f}", "dim")
 
 
 def print_trials(results: Sequence[TrialResult]) -> None:
-    columns = ["=Trial", "Task", "System", ">#", ">Score", "Outcome", ">Tokens", ">Cost", ">Time"]
+    columns = ["=Trial", "Task", "System", ">#", ">Score", "=Outcome", ">Tokens", ">Cost", ">Time"]
     rows = [
         [
             row.trial[:SHORT_ID],

@@ -1,17 +1,13 @@
 """Writing to the terminal. Much of what is shown came from agents, so all of it stays text."""
 
 import json
-import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from worktrial.core.text import printable
-
-_MOST_STYLED_ROWS = 1000  # Laying out more takes seconds.
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -23,8 +19,16 @@ def text(content: object, style: str = "") -> Text:
 
 
 def say(content: str, style: str = "", *, stderr: bool = False) -> None:
-    # The terminal does the wrapping, so that a command or a path can be copied whole.
-    console(stderr=stderr).print(text(content, style), soft_wrap=True)
+    screen = console(stderr=stderr)
+    # Prose is wrapped at words. Anything laid out is left whole, so that it can be copied.
+    is_prose = screen.is_terminal and "  " not in content
+    if is_prose:
+        lines = (
+            textwrap.fill(line, screen.width, break_long_words=False, break_on_hyphens=False)
+            for line in content.split("\n")
+        )
+        content = "\n".join(lines)
+    screen.print(text(content, style), soft_wrap=True)
 
 
 def print_json(value: object) -> None:
@@ -32,32 +36,34 @@ def print_json(value: object) -> None:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A column whose name starts with > is set to the right, and one with = is never wrapped."""
-    cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
-    if not sys.stdout.isatty() or len(cells) > _MOST_STYLED_ROWS:
-        _print_plain_table(columns, [[" ".join(c.plain.split()) for c in row] for row in cells])
-        return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in columns:
-        table.add_column(
-            name.lstrip(">="),
-            justify="right" if name.startswith(">") else "left",
-            no_wrap=name.startswith((">", "=")),
-            overflow="fold",
-        )
-    for row in cells:
-        table.add_row(*row)
-    console().print(table)
+    """A column whose name starts with > is set to the right, and one with = is short too.
 
-
-def _print_plain_table(columns: Sequence[str], rows: list[list[str]]) -> None:
-    """One line a row, however long, for grep and for files."""
-    lines = [[name.lstrip(">=") for name in columns], *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.rjust if name.startswith(">") else str.ljust for name in columns]
+    On a terminal that is too narrow, the other columns go on a line of their own.
+    """
+    header = [text(name.lstrip(">="), "bold") for name in columns]
+    lines = [header, *([_cell(cell) for cell in row] for row in rows)]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
+    screen = console()
+    too_wide = screen.is_terminal and sum(widths) + 2 * (len(widths) - 1) > screen.width
+    apart = [too_wide and not name.startswith((">", "=")) for name in columns]
     for line in lines:
-        padded = (pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True))
-        print("  ".join(padded).rstrip())
+        for cell, name, width in zip(line, columns, widths, strict=True):
+            if not too_wide or name.startswith((">", "=")):
+                (cell.pad_left if name.startswith(">") else cell.pad_right)(width - cell.cell_len)
+        groups = [
+            [c for c, own in zip(line, apart, strict=True) if own == w] for w in (True, False)
+        ]
+        whole = Text("\n  ").join(Text("  ").join(group) for group in groups if group)
+        whole.rstrip()
+        if screen.is_terminal:
+            screen.print(whole, soft_wrap=True)
+        else:
+            print(whole.plain)
+
+
+def _cell(content: object) -> Text:
+    cell = content if isinstance(content, Text) else text(content)
+    return Text(" ".join(cell.plain.split()), cell.style)
 
 
 def score_text(score: float | None) -> Text:

@@ -47,6 +47,11 @@ class Limits(Settings):
     def overridden_by(self, other: "Limits") -> "Limits":
         return self.model_copy(update=other.model_dump(exclude_unset=True))
 
+    def for_grading(self) -> "Limits":
+        """Tight limits are meant for the agent. They must not break its grader."""
+        names = ("memory", "processes", "disk")
+        return Limits(**{n: max(getattr(self, n), getattr(Limits(), n)) for n in names})
+
     def identity(self) -> dict[str, float]:
         """Defaults are left out, so that a limit added later does not disown stored trials."""
         return self.model_dump(exclude_defaults=True) | {"time": self.time}

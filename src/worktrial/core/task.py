@@ -1,6 +1,7 @@
 """A task, whatever format it was written in."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -68,6 +69,17 @@ class Verdict:
     broke_grader: bool = False  # A 0 given because the grader failed on this submission alone.
 
 
+def is_about_the_data(error: str) -> bool:
+    """Whether a Python error, as a traceback's last line gives it, is what bad data causes.
+
+    A KeyError in capitals is more likely a variable that is missing from the environment.
+    """
+    kinds = (
+        r"([\w.]*(Value|Decode|Parse|Index|Key|ZeroDivision)Error|[\w.]*(csv\.Error|BadZipFile))"
+    )
+    return re.match(rf"(?!KeyError: '[A-Z_]+'){kinds}\b", error) is not None
+
+
 class Check(Protocol):
     async def judge(self, grading: Grading) -> Verdict:
         """A bad submission gets 0 and a reason. Only the check's own failure raises."""
@@ -109,6 +121,9 @@ class TaskFormat(Protocol):
 
     def task_id(self, folder: Path) -> str:
         """Never raises: a task that does not load still needs a name."""
+
+    def hidden_places(self, folder: Path) -> Iterable[Path]:
+        """Where else than in its folder its answers lie. Never raises, and runs nothing."""
 
     async def load(self, folder: Path, options: LoadOptions) -> Task:
         """Raises an `InputError` with every problem that it can find."""

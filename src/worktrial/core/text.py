@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from pathlib import Path
 
 from worktrial.core.errors import InputError
@@ -51,6 +52,13 @@ def read_text(path: Path, most_bytes: int, *, fallback: str | None = None) -> st
         raise InputError(f"{shown(path)}: cannot be read: {error.strerror}.") from None
     except NotText as error:
         raise InputError(f"{shown(path)}: {error}. Save it as UTF-8.") from None
+
+
+def composed(text: str) -> str:
+    """Unicode's composed form. In pieces, as a long run of accents takes quadratic time."""
+    if text.isascii():
+        return text
+    return re.sub(r"(?s).?[^\x00-\x7f]{1,200}", lambda m: unicodedata.normalize("NFC", m[0]), text)
 
 
 def shown(path: Path) -> str:

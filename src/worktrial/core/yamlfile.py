@@ -85,8 +85,13 @@ def _syntax_problem(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
     mark = error.problem_mark or error.context_mark
     line = mark.line if mark else 0
     mend = "Check the indentation and the brackets, and quote text that holds ': ' or ' #'."
-    if re.match(r" *[\t\xa0]", text.split("\n")[line]):
-        mend = "Indent with plain spaces, not tabs or no-break spaces."
+    if re.match(r" *\t", text.split("\n")[line]):
+        mend = "Indent with spaces, not tabs."
+    elif "\xa0" in text:
+        first = text.count("\n", 0, text.index("\xa0")) + 1
+        mend = f"Line {first} has a no-break space, which looks like a space. Type it again."
+    elif text.lstrip().startswith("```"):
+        mend = "Delete the Markdown fences (```)."
     return f"{shown(path)}:{line + 1}: not valid YAML: {error.problem}. {mend}"
 
 

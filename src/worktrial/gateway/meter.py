@@ -90,7 +90,11 @@ class Meter:
         """An error that the agent got past is no fault. One that it ended on is."""
         if self.last is not None and self.last.outcome == "failed":
             message = f"{self.upstream.base_url}: {self.last.error}"
-            if self.shut_out and self.last.status != 404:
+            if self.last.status == 404:
+                message += (
+                    ". Check the model's name, and that base_url ends as the API's does (/v1)."
+                )
+            elif self.shut_out:
                 message += f". Check the key in ${self.upstream.key_variable}, and its account."
             return Fault("model_api", message, lasting=self.shut_out)
         if ran_out_of_time and self.longest_silence > self.limits.time / 2:

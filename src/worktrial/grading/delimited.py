@@ -2,11 +2,12 @@
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+
+from worktrial.core.text import composed
 
 DELIMITERS = (",", ";", "\t", "|")
 MOST_LINE = 1_000_000  # Characters.
@@ -30,11 +31,12 @@ class Table:
     delimiter: str
     header: list[str]
     header_line: int
+    has_title: bool
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, strict: bool = False) -> Iterator[Row]:
         """Read afresh at each call, so that a large table is never held as cells."""
         width = len(self.header)
-        for line, cells in _rows(self.text, self.delimiter):
+        for line, cells in _rows(self.text, self.delimiter, strict):
             if line > self.header_line:
                 yield line, cells + [""] * (width - len(cells))
 
@@ -43,7 +45,7 @@ def read_table(text: str, wanted: Sequence[str] = ()) -> Table:
     """The header is the row that names most of the `wanted` columns. Rows above it are titles."""
     if re.search(f"^[^\n]{{{MOST_LINE}}}", text, re.MULTILINE):
         raise BadTable(f"has a line of more than {MOST_LINE:,} characters")
-    text = unicodedata.normalize("NFC", text)
+    text = composed(text)
     if announced := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):  # Excel's own hint.
         delimiters, text = (announced[1],), text[announced.end() - 1 :]
     names = set(map(fold, wanted))
@@ -53,7 +55,7 @@ def read_table(text: str, wanted: Sequence[str] = ()) -> Table:
         for position, (line, cells) in enumerate(top):
             rank = (len(names & set(map(fold, cells))), *_header_likeness(top, position))
             if best is None or rank > best[0]:
-                best = rank, Table(text, delimiter, cells, line)
+                best = rank, Table(text, delimiter, cells, line, position > 0)
     if best is None:
         next(_rows(text, ","), None)  # Raises, if it is malformed and not just empty.
         raise BadTable("is empty")
@@ -65,7 +67,8 @@ def _header_likeness(top: list[Row], position: int) -> tuple[int, int, int]:
     cells = top[position][1]
     usual = Counter(len(row) for _, row in top).most_common(1)[0][0]
     named = sum(map(bool, cells))
-    fits = len(cells) == usual and (named > 1 or usual == 1)
+    # pandas and pivot tables leave the first column without a name. A title is in that column.
+    fits = len(cells) == usual and (named > 1 or usual == 1 or not cells[0])
     return (fits and usual > 1), fits, -top[position][0]
 
 
@@ -79,12 +82,17 @@ def _top_rows(text: str, delimiter: str) -> list[Row]:
     return rows
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
+def _rows(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE))
+    last_good = 0
     lines = (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for cells in reader:
+            last_good = reader.line_num
             if any(stripped := [cell.strip() for cell in cells]):
                 yield reader.line_num, stripped
     except csv.Error as error:
-        raise BadTable(f"cannot be read at line {reader.line_num}: {error}") from None
+        raise BadTable(
+            f"cannot be read from line {last_good + 1}: {error}. Check its quotes"
+        ) from None

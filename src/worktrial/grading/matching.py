@@ -1,5 +1,6 @@
 """Pairs a submitted table's rows with the reference's, and says where they differ."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
@@ -27,7 +28,7 @@ class Tolerance(NamedTuple):
     relative: Decimal
 
     def accepts(self, found: Cell, wanted: Cell) -> bool:
-        if wanted.number is None or found.number is None:
+        if wanted.number is None or found.number is None or found.text == wanted.text:
             return found.text == wanted.text
         allowed = max(self.absolute, self.relative * abs(wanted.number))
         return abs(found.number - wanted.number) <= allowed
@@ -90,29 +91,27 @@ class RowMatcher:
     def _pair(
         self, rows: list[tuple[int, list[Cell]]], wanted: list[list[Cell]]
     ) -> list[list[Cell]]:
-        """Returns the reference rows left over. Sorted, a row's match is nearly always next."""
-        left = sorted(wanted, key=_numeric_order, reverse=True)
-        reach = max(50, _MOST_COMPARISONS // max(self._submitted, 1))
-        passed: list[list[Cell]] = []
-        for line, row in sorted(rows, key=lambda item: _numeric_order(item[1])):
-            while left and _numeric_order(left[-1]) < _numeric_order(row):
-                passed.append(left.pop())
-            if self._take(row, passed, reach, oldest=True) or self._take(row, left, reach):
-                self._right += 1
-            else:
+        """Pair as many as can be paired. Returns the reference rows that are left over."""
+        rows = sorted(rows, key=lambda item: _numeric_order(item[1]))
+        wanted = sorted(wanted, key=_numeric_order)
+        orders = [_numeric_order(row) for row in wanted]
+        reach = max(5, _MOST_COMPARISONS // (4 * self._submitted))
+        links: list[tuple[int, int]] = []
+        for index, (_, row) in enumerate(rows):
+            # A match lies near the row's value, or among equal values, near its own position.
+            # In a table of some hundred rows, every row is near.
+            centres = (bisect_left(orders, _numeric_order(row)), index)
+            near = {
+                n for c in centres for n in range(max(0, c - reach), min(len(wanted), c + reach))
+            }
+            links += [(index, n) for n in near if all(map(self._tolerance.accepts, row, wanted[n]))]
+        partners = _best_pairing(links, len(rows), len(wanted))
+        for (line, row), partner in zip(rows, partners, strict=True):
+            if partner < 0:
                 self._note_unmatched(line, row)
-        return passed + left[::-1]
-
-    def _take(
-        self, row: list[Cell], rows: list[list[Cell]], reach: int, oldest: bool = False
-    ) -> bool:
-        """Remove a match from among the last `reach` of `rows`."""
-        places = range(max(0, len(rows) - reach), len(rows))
-        for place in places if oldest else reversed(places):
-            if all(map(self._tolerance.accepts, row, rows[place])):
-                del rows[place]
-                return True
-        return False
+        taken = {partner for partner in partners if partner >= 0}
+        self._right += len(taken)
+        return [row for place, row in enumerate(wanted) if place not in taken]
 
     def _identity(self, row: list[Cell]) -> tuple[str, ...]:
         return tuple(row[index].text for index in self._identifying)
@@ -129,6 +128,17 @@ class RowMatcher:
         self._mistake_count += 1
         if len(self._mistakes) < _MISTAKES_NAMED:
             self._mistakes.append(mistake)
+
+
+def _best_pairing(links: list[tuple[int, int]], rows: int, wanted: int) -> list[int]:
+    """For each row, the reference row that it is paired with, or -1."""
+    if len(links) <= 1:
+        return [dict(links).get(index, -1) for index in range(rows)]
+    from scipy.sparse import csr_array  # Slow to import.
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
+    graph = csr_array(([True] * len(links), tuple(zip(*links, strict=True))), (rows, wanted))
+    return list(map(int, maximum_bipartite_matching(graph, perm_type="column")))
 
 
 def _numeric_order(row: list[Cell]) -> list[tuple[Decimal, str]]:

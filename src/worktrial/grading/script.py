@@ -11,9 +11,9 @@ from pydantic import Field
 
 from worktrial.core.agent import ShellText
 from worktrial.core.errors import Fault, SettingError
+from worktrial.core.records import PASS_MARK
 from worktrial.core.sandbox import Command, FileError, MachineSpec, Sandbox
-from worktrial.core.settings import Limits
-from worktrial.core.task import Grading, Verdict
+from worktrial.core.task import Grading, Verdict, is_about_the_data
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
@@ -22,6 +22,8 @@ from worktrial.grading.settings import CheckSettings
 
 _MOST_GRADE = 1 * MB
 _FILE_NOT_FOUND = re.compile(r"No such file or directory: '(?:[^']*/)?output/([^']+)'$")
+# No submission can cause these in a Python grader that is sound.
+_OWN_BUG = re.compile(r"(Name|UnboundLocal|Import|ModuleNotFound|Syntax|Indentation)Error\b")
 
 
 class ScriptSettings(CheckSettings):
@@ -31,10 +33,22 @@ class ScriptSettings(CheckSettings):
 
 @dataclass
 class _NoGrade(Exception):
-    """The script crashed or hung, which the submission may or may not have caused."""
+    """The script gave no grade, which the submission may or may not have caused."""
 
     what: str
+    last_words: str = ""
     timed_out: bool = False
+
+    def absent_output(self) -> str | None:
+        return absent[1] if (absent := _FILE_NOT_FOUND.search(self.last_words)) else None
+
+
+@dataclass(frozen=True)
+class _Control:
+    """How the script fared on the right answer."""
+
+    outcome: Verdict | _NoGrade
+    seconds: float
 
 
 class ScriptCheck:
@@ -48,54 +62,60 @@ class ScriptCheck:
         if program and not (task_folder / program[1]).exists():
             raise SettingError("run", f"there is no file {shown(task_folder / program[1])}.")
         self._control_lock = asyncio.Lock()
-        self._control_seconds: float | None = None
-        self._control_failed = False
+        self._control: _Control | None = None
 
     async def judge(self, grading: Grading) -> Verdict:
         """A crash is the grader's fault, unless it is shown to be the submission's.
 
         Otherwise an agent could leave its failures missing by handing in what breaks the grader.
         """
-        try:
-            return await self._run(grading, grading.submission.files)
-        except _NoGrade as failure:
-            if not await self._sound_on_a_right_answer(grading, failure):
-                return self._blame_without_control(grading, failure)
-        try:
+        outcome = await self._run(grading, grading.submission.files)
+        if isinstance(outcome, _NoGrade) and await self._blames_submission(grading, outcome):
             # Once more, in case the first failure was chance.
-            return await self._run(grading, grading.submission.files)
-        except _NoGrade as failure:
-            reason = f"the grader passes the right answer, but on this output it {failure.what}"
-            return Verdict(0.0, _missing_output(grading, failure) or reason)
+            outcome = await self._run(grading, grading.submission.files)
+            if isinstance(outcome, _NoGrade):
+                absent = outcome.absent_output()
+                if absent and grading.task.solution:  # So the grader has the file's name right.
+                    return Verdict(0.0, why_absent(grading.submission, absent))
+                reason = f"on this output, the grader {outcome.what}"
+                reason = why_absent(grading.submission, absent) if absent else reason
+                return Verdict(0.0, reason, broke_grader=True)
+        if isinstance(outcome, Verdict):
+            return outcome
+        mend = " Raise its `timeout` if it needs longer." if outcome.timed_out else ""
+        message = f"`{self._settings.run}` {outcome.what}.{mend}"
+        raise Fault("grader", message, lasting=outcome.timed_out)
 
-    async def _sound_on_a_right_answer(self, grading: Grading, failure: _NoGrade) -> bool:
-        async with self._control_lock:
-            if self._control_seconds is None and not self._control_failed:
-                started = time.monotonic()
-                try:
-                    if (await self._run(grading, None)).score == 1:
-                        self._control_seconds = time.monotonic() - started
-                except _NoGrade as again:
-                    self._control_failed = again.timed_out  # Too slow to find out every time.
-        if self._control_seconds is None:
+    async def _blames_submission(self, grading: Grading, failure: _NoGrade) -> bool:
+        if _OWN_BUG.match(failure.last_words):
             return False
-        # A time-out says nothing about the submission if the right answer came close to one.
-        return not failure.timed_out or self._control_seconds < self._settings.timeout / 4
+        control = await self._try_right_answer(grading)
+        if isinstance(control.outcome, Verdict) and _passes(control.outcome):
+            # A time-out says nothing about the submission if the right answer came close to one.
+            return not failure.timed_out or control.seconds < self._settings.timeout / 4
+        crashed = isinstance(control.outcome, _NoGrade) and not control.outcome.absent_output()
+        if grading.task.solution is not None or crashed:
+            return False
+        # The reference is no sample output, so the only evidence is the kind of error.
+        return failure.absent_output() is not None or is_about_the_data(failure.last_words)
 
-    def _blame_without_control(self, grading: Grading, failure: _NoGrade) -> Verdict:
-        # With no solution to try, the only evidence is what Python says of a missing file.
-        if grading.task.solution is None and (reason := _missing_output(grading, failure)):
-            return Verdict(0.0, reason)
-        mend = " Raise its `timeout` if it needs longer." if failure.timed_out else ""
-        message = f"`{self._settings.run}` {failure.what}.{mend}"
-        raise Fault("grader", message, lasting=failure.timed_out)
+    async def _try_right_answer(self, grading: Grading) -> _Control:
+        async with self._control_lock:
+            if self._control is not None:
+                return self._control
+            started = time.monotonic()
+            control = _Control(await self._run(grading, None), time.monotonic() - started)
+            # A crash may have been chance, and is quick to try again.
+            if isinstance(control.outcome, Verdict) or control.outcome.timed_out:
+                self._control = control
+            return control
 
-    async def _run(self, grading: Grading, output: Tree | None) -> Verdict:
+    async def _run(self, grading: Grading, output: Tree | None) -> Verdict | _NoGrade:
         """With no `output`, grade the right answer."""
         trees = [*self._hidden.values(), output or self._hidden["reference"]]
         staged = grading.task.stager.size + sum(tree.size for tree in trees)
         async with grading.open_sandbox(
-            MachineSpec(_at_least_default(grading.limits), staged)
+            MachineSpec(grading.limits.for_grading(), staged)
         ) as sandbox:
             place = await grading.task.stager.stage(sandbox, grading.log)
             if output is None and grading.task.solution is not None:
@@ -109,7 +129,7 @@ class ScriptCheck:
             whose = "the right answer" if output is None else "the submission"
             return await self._execute(sandbox, grading.log, whose)
 
-    async def _execute(self, sandbox: Sandbox, log: Path, whose: str) -> Verdict:
+    async def _execute(self, sandbox: Sandbox, log: Path, whose: str) -> Verdict | _NoGrade:
         grade_path = f"{sandbox.machine.env['TMPDIR']}/worktrial-grade.json"
         command = Command(
             ["bash", "-c", self._settings.run],
@@ -124,34 +144,32 @@ class ScriptCheck:
             file.write(ended.stdout + ended.stderr)
         if ended.breach == "time_limit":
             limit = duration_in_words(self._settings.timeout)
-            raise _NoGrade(f"was still running after {limit}", timed_out=True)
+            return _NoGrade(f"was still running after {limit}", timed_out=True)
         if ended.breach:
-            raise _NoGrade(f"broke its {ended.breach.replace('_', ' ')}")
+            return _NoGrade(f"broke its {ended.breach.replace('_', ' ')}")
         if ended.code != 0:
             words = last_lines(ended.stderr or ended.stdout, 1)
-            raise _NoGrade(f"ended with exit status {ended.code}" + (words and f": {words}"))
+            return _NoGrade(
+                f"ended with exit status {ended.code}" + (words and f": {words}"), words
+            )
         try:
             return _parse_grade(await sandbox.files.read(grade_path, _MOST_GRADE))
         except FileError:
-            raise _NoGrade("wrote no grade to the file named by $WORKTRIAL_GRADE") from None
+            return _NoGrade("wrote no grade to the file named by $WORKTRIAL_GRADE")
 
 
-def _missing_output(grading: Grading, failure: _NoGrade) -> str | None:
-    absent = _FILE_NOT_FOUND.search(failure.what)
-    return why_absent(grading.submission, absent[1]) if absent else None
+def _passes(verdict: Verdict) -> bool:
+    return isinstance(verdict.score, int | float) and verdict.score > PASS_MARK
 
 
-def _at_least_default(limits: Limits) -> Limits:
-    """Tight limits are meant for the agent. They must not break its grader."""
-    names = ("memory", "processes", "disk")
-    return Limits(**{n: max(getattr(limits, n), getattr(Limits(), n)) for n in names})
-
-
-def _parse_grade(data: bytes) -> Verdict:
+def _parse_grade(data: bytes) -> Verdict | _NoGrade:
     try:
         grade = json.loads(data)
         score = grade["score"]
     except (ValueError, TypeError, KeyError, RecursionError):
         wrote = shorten(data[:200].decode(errors="replace"), 80)
-        raise _NoGrade(f'wrote {wrote!r}, not {{"score": 0.5, "reason": "..."}}') from None
+        return _NoGrade(f'wrote {wrote!r}, not {{"score": 0.5, "reason": "..."}}')
+    # An answer of "nan", or a wild one, can cause these. A score above 1 is always a fault.
+    if isinstance(score, int | float) and not score > -1e-9:
+        return _NoGrade(f"gave the score {score}, not one from 0 to 1")
     return Verdict(score, str(grade.get("reason") or "no reason given"))

@@ -127,7 +127,7 @@ def _read_reference(text: str, key: list[str]) -> Expected:
     mark = decimal_mark(_sample(table, values))
     rows: list[list[Cell]] = []
     lines: dict[tuple[str, ...], int] = {}
-    for line, cells in table.rows():
+    for line, cells in table.rows(strict=True):
         _check_reference_row(table, (line, cells), values if mark is None else set())
         row = [
             Cell(cells[p], parse_number(cells[p], mark or ".") if p in values else None)
@@ -140,7 +140,22 @@ def _read_reference(text: str, key: list[str]) -> Expected:
                 "Add another column to the check's key"
             )
         rows.append(row)
+    if not keys:
+        _check_header_is_certain(table, rows)
     return Expected(columns, keys, rows)
+
+
+def _check_header_is_certain(table: Table, rows: list[list[Cell]]) -> None:
+    """A key names the header. Without one, only numbers can tell a header from a title."""
+    columns = list(zip(*rows, strict=True)) if len(rows) > 1 else []
+    tops = [top for top, *rest in columns if all(cell.number is not None for cell in rest)]
+    words_above_numbers = tops and all(cell.text and cell.number is None for cell in tops)
+    has_numbers = any(cell.number is not None for row in rows for cell in row)
+    if words_above_numbers or (table.has_title and not has_numbers):
+        raise BadTable(
+            f"line {table.header_line} may or may not be the header. Start the file with it and "
+            "a plain row, quote cells that hold the separator, or give the check a `key`"
+        )
 
 
 def _check_reference_row(table: Table, row: Row, unsettled: set[int]) -> None:
@@ -148,6 +163,9 @@ def _check_reference_row(table: Table, row: Row, unsettled: set[int]) -> None:
     line, cells = row
     if any(cells[len(table.header) :]):
         raise BadTable(_too_wide(line))
+    for position, name in enumerate(table.header):
+        if cells[position] and not name:
+            raise BadTable(f"has values in column {position + 1}, which has no name. Give it one")
     for cell in (cells[position] for position in unsettled):
         # Between commas or tabs, 1.234 has a decimal point. Anything else could be either.
         if ("," in cell or table.delimiter == ";") and is_ambiguous(cell):

@@ -1,12 +1,11 @@
 """The `text` check: a file says what the reference says."""
 
 import asyncio
-import unicodedata
 from itertools import zip_longest
 from pathlib import Path
 
 from worktrial.core.task import Grading, Submission, Verdict
-from worktrial.core.text import read_text, shorten
+from worktrial.core.text import composed, read_text, shorten
 from worktrial.core.units import MB
 from worktrial.grading.outputs import LEGACY_ENCODING, BadOutput, read_output
 from worktrial.grading.settings import FileCheckSettings
@@ -44,7 +43,7 @@ class TextCheck:
 
 def _lines(text: str) -> list[str]:
     """Without the differences that nobody can see."""
-    plain = unicodedata.normalize("NFC", text).strip()
+    plain = composed(text).strip()
     return [line.rstrip() for line in plain.split("\n")] if plain else []
 
 

@@ -28,12 +28,16 @@ class Standing(Record):
     rank_interval: tuple[int, int] | None = None
     pass_at_k: dict[int, float]
     pass_all_k: dict[int, float]
+    stops: dict[str, int]  # Of the graded trials.
+    broke_grader: int
+    cut_off: int
     tokens: int
     cost_usd: float | None
     estimated: bool
     harness: str
     harness_version: str | None
     model: str | None
+    feedback: str | None
     scripted: bool
     isolated: bool
 
@@ -92,6 +96,10 @@ def _standing(rows: list[TrialResult]) -> Standing:
         pass_rate_interval=interval_over_tasks(pass_rates) if means else None,
         pass_at_k={k: fmean(pass_at_k(*count, k) for count in counts) for k in ks},
         pass_all_k={k: fmean(pass_all_k(*count, k) for count in counts) for k in ks},
+        stops=Counter(row.stop for row in rows if row.stop and row.score is not None),
+        broke_grader=sum(row.broke_grader for row in rows),
+        cut_off=sum(row.cut_off for row in rows),
+        feedback=rows[0].feedback,
         tokens=sum(row.tokens or 0 for row in rows),
         cost_usd=None if None in costs else round(sum(cost or 0.0 for cost in costs), 10),
         estimated=any(row.estimated for row in rows),
@@ -116,6 +124,23 @@ def _warnings(standings: Sequence[Standing]) -> list[str]:
                 f"{s.system}: {s.missing:,} of {plural(s.trials, 'trial')} missing ({causes}). "
                 f"With them, its score would lie between {low:.2f} and {high:.2f}."
             )
+        if early := {
+            stop: n for stop, n in s.stops.items() if stop.endswith(("crashed", "_limit"))
+        }:
+            ends = ", ".join(f"{count:,} {stop}" for stop, count in early.items())
+            warnings.append(f"{s.system}: graded on what it left when stopped ({ends}).")
+        if s.broke_grader:
+            warnings.append(
+                f"{s.system}: a grader failed on its output in {plural(s.broke_grader, 'trial')}, "
+                "which scored 0 there. See that the grader is not to blame."
+            )
+        if s.cut_off:
+            warnings.append(f"{s.system}: {plural(s.cut_off, 'answer')} ended at the output cap.")
+    if len({s.feedback for s in standings}) > 1:
+        protocols = first_few([f"{s.system}: {s.feedback or 'no submit'}" for s in standings], 6)
+        warnings.append(f"Feedback differs, so these scores are not alike ({protocols}).")
+    elif standings and standings[0].feedback == "oracle":
+        warnings.append("Agents were told their scores while they worked.")
     for names, words in (
         ([s.system for s in standings if s.scripted], "Scripted model, so no measure of ability"),
         ([s.system for s in standings if not s.isolated], "Not isolated, so could have cheated"),

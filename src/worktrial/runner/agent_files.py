@@ -28,7 +28,15 @@ def scan_agent_files(folder: Path, private: Set[Path], keys: Collection[str]) ->
 
     def skip(path: Path) -> bool:
         is_dotenv = path.name == ".env" or path.name.startswith(".env.")
-        if is_litter(path) or is_dotenv or path.name in _NEVER_SHOWN or is_run_folder(path):
+        # A log is most likely the last run's own, and would make the agent a new system.
+        is_log = path.suffix == ".log" or path.name == "nohup.out"
+        if (
+            is_litter(path)
+            or is_dotenv
+            or is_log
+            or path.name in _NEVER_SHOWN
+            or is_run_folder(path)
+        ):
             return True
         real = Path(os.path.realpath(path))
         return not private.isdisjoint((real, *real.parents)) or (path.is_dir() and is_task(path))

@@ -114,14 +114,17 @@ async def make_plan(options: RunOptions) -> Plan:
         chosen = _filtered([(task.id, task) for task in found], options.only_tasks, "--only-task")
         tasks = await load_all(chosen, options.task_data)
     places = [experiment.out, options.experiment, options.task_data]
-    places += [task.folder for task in found] + [p for task in tasks for p in task.private]
+    for task in found:
+        places += [task.folder, *task.format.hidden_places(task.folder)]
+    # The same whatever the filters, since it decides which of an agent's files are its own.
     private = {path.resolve() for path in places if path is not None}
     with problems.gathering():
         systems = resolve_systems(experiment, private)
         by_name = [(system.name, system) for system in systems]
         chosen_systems = _filtered(by_name, options.only_agents, "--only-agent")
     with problems.gathering(), experiment.document.blaming(()):
-        provider = plugins.load("sandbox", experiment.settings.sandbox, "sandbox")(list(private))
+        provider_class = plugins.load("sandbox", experiment.settings.sandbox, "sandbox")
+        provider = provider_class([*private, *(path for task in tasks for path in task.private)])
     with problems.gathering():
         run = RunFolder(experiment.out)
     problems.raise_if_any()

@@ -56,7 +56,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             progress.on_notice(
                 f"{plural(len(work), 'trial')} to grade."
                 if work
-                else "Nothing to grade: no grader has changed. To grade all again, add --all."
+                else "Nothing needs grading. To grade all again, add --all."
             )
             scheduler = Scheduler(run, services)
             await scheduler.complete(work, options.concurrency or DEFAULT_CONCURRENCY)

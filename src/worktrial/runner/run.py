@@ -8,6 +8,7 @@ from worktrial.core.places import is_run_folder, remove_abandoned_scratch
 from worktrial.core.records import PlanRecord, Spend
 from worktrial.core.text import shown
 from worktrial.core.units import plural
+from worktrial.runner.changes import displacement
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
@@ -37,35 +38,37 @@ class Preview:
     trials: list[Trial]
     to_run: list[Trial]
     to_grade: list[Trial]
+    done: int
     spend: Spend
-    displaced: int  # Trials with results that the experiment no longer has.
+    displacement: str | None
 
     @classmethod
     def of(cls, plan: Plan) -> "Preview":
         trials = plan.trials()
-        states = [(t, plan.run.trial(t.record).state(t.task.grading_digest)) for t in trials]
         record, previous = plan.record(trials), plan.run.plan()
-        dropped = {trial.id for trial in previous.trials} if previous else set()
-        dropped -= {trial.id for trial in record.trials}
+        states = [(t, plan.run.trial(t.record).state(t.task.grading_digest)) for t in trials]
+        to_grade = [trial for trial, state in states if state.sealed and state.score is None]
+        # A changed grader must reach the systems that a filter leaves out, or they lose scores.
+        tasks, chosen = {task.id: task for task in plan.tasks}, {t.record.id for t in trials}
+        for other in record.trials:
+            if other.id not in chosen and (task := tasks.get(other.task)):
+                state = plan.run.trial(other).state(task.grading_digest)
+                if state.sealed and state.grade is None:
+                    to_grade.append(Trial(other, task, plan.limits_of(task), system=None))
         return cls(
             plan,
             record,
             trials,
             to_run=[trial for trial, state in states if not state.sealed],
-            to_grade=[trial for trial, state in states if state.sealed and state.score is None],
+            to_grade=to_grade,
+            done=sum(state.score is not None for _, state in states),
             spend=Spend.total(state.spend for _, state in states),
-            displaced=len(dropped & plan.run.stored_trials().keys()),
+            displacement=displacement(previous, record, plan.run.stored_trials().keys()),
         )
 
     def notices(self) -> list[str]:
         notices = [] if self.record.isolated else [NOT_ISOLATED]
-        if self.displaced:
-            notices.append(
-                f"This experiment no longer has {plural(self.displaced, 'earlier trial')}: a task, "
-                "an agent, a limit or the sandbox changed. They are kept in the run folder, and "
-                "count again if you change it back."
-            )
-        return notices
+        return notices + ([self.displacement] if self.displacement else [])
 
 
 async def preview_experiment(options: RunOptions) -> tuple[Preview, list[str]]:
@@ -111,8 +114,8 @@ def _begin(preview: Preview, progress: Progress) -> None:
     progress.budget.limit_usd = limit
     progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
     progress.run = run.path
-    total, to_run, to_grade = map(len, (preview.trials, preview.to_run, preview.to_grade))
-    progress.begin(total, done=total - to_run - to_grade)
+    to_run, to_grade = len(preview.to_run), len(preview.to_grade)
+    progress.begin(total := preview.done + to_run + to_grade, preview.done)
     counts = {"already graded": progress.done, "to grade": to_grade, "to run": to_run}
     parts = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
     progress.on_notice(f"{plural(total, 'trial')} in {shown(run.path)}: {parts}.")

@@ -89,7 +89,8 @@ async def load_tasks(found: Sequence[FoundTask], options: LoadOptions) -> list[T
     return await asyncio.gather(*map(load, found))
 
 
-def _listed(path: Path) -> Iterator[Path]:
+def _listed(path: Path) -> list[Path]:
+    folders = []
     for number, line in enumerate(read_text(path, 4 * MB).split("\n"), start=1):
         if name := re.sub(r"(^|\s)#.*", "", line).strip().strip('"'):
             folder = resolve_source(name.replace("\\", "/"), path.parent)
@@ -98,7 +99,10 @@ def _listed(path: Path) -> Iterator[Path]:
                     f"{shown(path)}:{number}: there is no folder {shown(folder)}. "
                     "Each line should be a path, relative to this file."
                 )
-            yield folder
+            folders.append(folder)
+    if not folders:
+        raise InputError(f"{shown(path)}: lists no task. Give one folder a line.")
+    return folders
 
 
 def _find_in(path: Path) -> list[FoundTask]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -67,6 +68,11 @@ class NativeFormat:
                 return str(data["id"])
         return folder.name
 
+    def hidden_places(self, folder: Path) -> Iterator[Path]:
+        for name in _HIDDEN:
+            with contextlib.suppress(InputError):
+                yield from Tree.scan(folder / name).places()
+
     async def load(self, folder: Path, options: LoadOptions) -> Task:
         return await asyncio.to_thread(_load, folder)
 
@@ -86,6 +92,7 @@ def _load(folder: Path) -> Task:
     with problems.gathering():
         trees = {name: Tree.scan(folder / name) for name in ("input", *_HIDDEN)}
         _refuse_leaks(trees)
+        _refuse_misspelt_folders(folder)
     problems.raise_if_any()
     solve = folder / "solution/solve.sh"
     asks: dict[Ability, object] = {
@@ -141,6 +148,14 @@ def _checks(document: Document, folder: Path) -> tuple[tuple[WeightedCheck, ...]
     if checks and not any(check.weight for check in checks):
         raise InputError(document.problem(("checks",), "give at least one a weight above 0."))
     return tuple(checks), declared
+
+
+def _refuse_misspelt_folders(folder: Path) -> None:
+    """Otherwise agents would be paid to start without their input."""
+    for path in filter(Path.is_dir, sorted(folder.iterdir())):
+        name = path.name.lower().removesuffix("s")
+        if name in ("input", *_HIDDEN) and not (folder / name).exists():
+            raise InputError(f"{shown(path)}: rename this folder to {name}.")
 
 
 def _refuse_leaks(trees: dict[str, Tree]) -> None:

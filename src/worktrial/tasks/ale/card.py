@@ -30,7 +30,10 @@ def read_card(path: Path) -> Card:
     machine = _section(card, "vm") or card
     seconds = machine.get("timeout_s", machine.get("timeout", 7200))
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < 1e9:
-        raise InputError(f"{shown(path)}: the timeout should be a number of seconds above 0.")
+        raise InputError(
+            f"{shown(path)}: the timeout should be a number of seconds above 0, without quotes, "
+            f"but is {seconds!r}."
+        )
     labels = {"title": card.get("title"), "industry": _section(card, "taxonomy").get("domain_code")}
     return Card(
         limits=Limits(time=seconds, memory=15 * GB),  # The memory of ALE's usual machine.

@@ -66,15 +66,34 @@ class _Trial:
 
     async def judge(self, grading: Grading) -> Verdict:
         self._require(self.listed)
-        sealed = grading.submission.files
-        spec = MachineSpec(grading.limits, sealed.size + self.data["reference"].size)
-        async with grading.open_sandbox(spec) as sandbox:
-            await sandbox.files.upload(sealed, self.base)
-            await self._upload(sandbox, "reference")
+        try:
             try:
-                result = await self.hooks.call("evaluate", sandbox, grading.log)
+                return await self._evaluate(grading, grading.submission.files)
             except HookFailed as failure:
-                raise Fault("grader", str(failure), lasting=failure.timed_out) from None
+                if not (failure.about_the_data and await self._is_sound_on_no_work(grading)):
+                    raise
+                # Otherwise an agent could leave its failures missing by handing in junk.
+                return Verdict(0.0, str(failure), broke_grader=True)
+        except HookFailed as failure:
+            raise Fault("grader", str(failure), lasting=failure.timed_out) from None
+
+    async def _is_sound_on_no_work(self, grading: Grading) -> bool:
+        try:
+            return (await self._evaluate(grading, None)).score == 0
+        except HookFailed:
+            return False
+
+    async def _evaluate(self, grading: Grading, sealed: Tree | None) -> Verdict:
+        staged = (sealed.size if sealed else self.size) + self.data["reference"].size
+        async with grading.open_sandbox(
+            MachineSpec(grading.limits.for_grading(), staged)
+        ) as sandbox:
+            if sealed is None:
+                await self.stage(sandbox, grading.log)
+            else:
+                await sandbox.files.upload(sealed, self.base)
+            await self._upload(sandbox, "reference")
+            result = await self.hooks.call("evaluate", sandbox, grading.log)
         if any(f"{self.base}/reference" in subject for subject in result["asked_about"]):
             self._require({"reference"})
         return Verdict(result["score"], result["logged"] or f"evaluate() gave {result['score']}")
@@ -100,6 +119,9 @@ class AleFormat:
 
     def task_id(self, folder: Path) -> str:
         return "/".join(folder.resolve().parts[-2:])
+
+    def hidden_places(self, folder: Path) -> list[Path]:
+        return []
 
     async def load(self, folder: Path, options: LoadOptions) -> Task:
         folder = folder.resolve()

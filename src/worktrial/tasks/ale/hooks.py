@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import re
 import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any, Literal
 
 from worktrial.core.sandbox import Command, FileError, MachineSpec, Sandbox
 from worktrial.core.settings import Limits
+from worktrial.core.task import is_about_the_data
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.units import GB, MB, duration_in_words
 from worktrial.sandbox.client import open_sandbox
@@ -21,13 +23,17 @@ Hook = Literal["load", "start", "evaluate"]
 TIME_LIMITS: dict[Hook, float] = {"load": 120, "start": 7200, "evaluate": 7200}  # ALE's, but load.
 _COMMAND_TIME_LIMIT = 3300
 _MOST_LOG = 8 * MB
+_UNREADABLE = re.compile(r"RuntimeError: (FileNotFound|NotADirectory|OS)Error")
 _WORKER = Path(__file__).parent / "worker/run_hook.py"
 
 
 class HookFailed(Exception):
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+    def __init__(
+        self, message: str, *, timed_out: bool = False, about_the_data: bool = False
+    ) -> None:
         super().__init__(message)
         self.timed_out = timed_out
+        self.about_the_data = about_the_data  # Not about its own code or its surroundings.
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,12 @@ class Hooks:
         if absent := talk.ending.get("absent"):
             raise HookFailed(f"{where}: needs the module '{absent}'. Install it beside worktrial.")
         error = talk.ending.get("error") or f"exit status {ended.code} {last_lines(talk.log)}"
-        raise HookFailed(f"{where}: {hook}() failed: {shorten(error, 500)}")
+        # A file that the agent removed or replaced is its doing. A missing reference is not.
+        unreadable = _UNREADABLE.match(error) is not None and "/reference" not in error
+        raise HookFailed(
+            f"{where}: {hook}() failed: {shorten(error, 500)}",
+            about_the_data=unreadable or is_about_the_data(error),
+        )
 
 
 class _Conversation:

@@ -1,0 +1,51 @@
+"""Says which earlier trials an experiment no longer has, and why, before their like is paid for."""
+
+from collections.abc import Iterator, Set
+
+from worktrial.core.errors import first_few
+from worktrial.core.records import PlanRecord, Record
+from worktrial.core.units import plural
+
+_IN_WORDS = {
+    "seen_digest": "instruction or input",
+    "solution_digest": "solution",
+    "files_digest": "files",
+    "script_digest": "script",
+}
+_TASK_FIELDS = {"seen_digest", "solution_digest", "limits"}
+
+
+def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str]) -> str | None:
+    if before is None:
+        return None
+    lost = ({trial.id for trial in before.trials} - {trial.id for trial in after.trials}) & stored
+    if not lost:
+        return None
+    why = first_few(list(_changes(before, after)), 4, "; ") or "repeats, env or a grader changed"
+    return (
+        f"This experiment no longer has {plural(len(lost), 'earlier trial')} ({why}). "
+        "They are kept in the run folder, and count again if you change it back."
+    )
+
+
+def _changes(before: PlanRecord, after: PlanRecord) -> Iterator[str]:
+    if before.sandbox != after.sandbox:
+        yield "the sandbox changed"
+    systems = {system.name: system for system in after.systems}
+    for system in before.systems:
+        if system.name not in systems:
+            yield f"{system.name} is left out: name it too, to compare"
+        else:
+            yield from _differences(system.name, system, systems[system.name], None)
+    tasks = {task.id: task for task in after.tasks}
+    for task in before.tasks:
+        if task.id not in tasks:
+            yield f"{task.id} is left out"
+        else:
+            yield from _differences(task.id, task, tasks[task.id], _TASK_FIELDS)
+
+
+def _differences(name: str, old: Record, new: Record, fields: set[str] | None) -> Iterator[str]:
+    was, now = (record.model_dump(include=fields, exclude={"digest"}) for record in (old, new))
+    if changed := [_IN_WORDS.get(key, key) for key in was if was[key] != now[key]]:
+        yield f"{name}: changed {' and '.join(changed)}"
