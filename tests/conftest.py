@@ -2,10 +2,13 @@ import asyncio
 import os
 
 import pytest
+from gateway_door import open_door
 from hypothesis import settings
 from model_server import REAL_KEY, ModelServer
 from support import Project, require
 
+from worktrial.gateway import backoff
+from worktrial.gateway.server import open_gateway
 from worktrial.runner.machine import why_no_sandbox
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=80)
@@ -47,3 +50,11 @@ def project(files, bubblewrap):
 def server():
     with ModelServer().running() as running:
         yield running
+
+
+@pytest.fixture
+async def enter(server, tmp_path_factory, monkeypatch):
+    """Opens a try's door to a gateway whose own delays are short."""
+    monkeypatch.setattr(backoff, "FIRST_DELAY", 0.001)
+    async with open_gateway() as gateway:
+        yield lambda **given: open_door(gateway, server, tmp_path_factory.mktemp("try"), **given)

@@ -78,6 +78,15 @@ def test_a_broken_evaluate_is_mended_without_running_the_agent_again(project, ta
     assert [(row["score"], row["tries"]) for row in project.run()] == [(1, 1)]
 
 
+def test_junk_is_a_zero_but_a_grader_that_lacks_something_is_at_fault(project, task):
+    junk = command(r"printf '\xff' > output/answer.txt", "junk")
+    vandal = command("echo 1 > output/answer.txt; rm input/number.txt", "vandal")
+    assert scores(project.run(junk, vandal)) == {"junk": 0, "vandal": 0}
+    body = "if await session.list_dir(f'{BASE}/output'):\n    __import__('os').environ['JUDGE_KEY']"
+    set_hook(task, "evaluate", body + "\nreturn [0.0]")
+    assert {row["fault"] for row in project.run(status=1)} == {"grader"}
+
+
 def test_a_changed_start_makes_new_trials_and_a_broken_one_is_the_tasks_fault(project, task):
     (first,) = project.run("noop")
     set_hook(task, "start", "raise OSError('no such licence')")

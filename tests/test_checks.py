@@ -3,6 +3,8 @@
 import asyncio
 import csv
 import io
+import unicodedata
+from itertools import permutations
 
 import pytest
 from hypothesis import given
@@ -116,6 +118,8 @@ def test_rows_without_a_key_are_paired_within_the_tolerance(tmp_path):
         ("id;n\na;1.234\n", "'1.234' in line 2, which could be"),
         ("id,n\na,1\nb,2\nc,3,4\n", "more cells than columns in line 4"),
         ("ID_,n\n", None),
+        (",id,n\n0,a,1\n", "column 1, which has no name"),
+        ('id,n\na,"x\nb,2\n', "from line 2"),
         ("ident,n\na,1\n", "Did you mean 'ident'"),
         ("\n\n", "is empty"),
     ],
@@ -179,3 +183,57 @@ def test_text_saved_another_way_is_the_same_text(tmp_path, output):
 def test_wrong_text_is_pointed_at(tmp_path, output, reason):
     verdict = judge(tmp_path, "text", "Zoë\n42\n", output)
     assert (verdict.score, verdict.reason) == (0, reason)
+
+
+@pytest.mark.parametrize(
+    ("reference", "cause"),
+    [
+        (",n\na,1\nb,2\n", "has no name"),
+        ("Open invoices, March\ninvoice,total\na,1\nb,2\n", "may or may not be the header"),
+        ("name\nSmith, J\nDoe, J\nLee, A\n", "may or may not be the header"),
+    ],
+)
+def test_without_a_key_an_uncertain_header_is_refused(tmp_path, reference, cause):
+    with pytest.raises(InputError, match=cause):
+        judge(tmp_path, "table", reference, reference)
+
+
+def test_a_cell_written_as_the_reference_has_it_is_right(tmp_path):
+    assert judge(tmp_path, "table", "id,n\na,1.250\n", "id;n\na;1.250\n", key="id").score == 1
+
+
+pairs = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1, max_size=5)
+
+
+@given(pairs, pairs)
+def test_rows_without_a_key_are_paired_as_well_as_they_can_be(tmp_path_factory, wanted, found):
+    def near(a, b):
+        return a and b and abs(a[0] - b[0]) <= 1 and abs(a[1] - b[1]) <= 1
+
+    size = max(len(wanted), len(found))
+    orders = permutations(found + [None] * (size - len(found)))
+    best = max(sum(bool(near(a, b)) for a, b in zip(wanted, o, strict=False)) for o in orders)
+    reference, output = (
+        "x,y\n" + "".join(f"{x},{y}\n" for x, y in rows) for rows in (wanted, found)
+    )
+    verdict = judge(tmp_path_factory.mktemp("t"), "table", reference, output, tolerance=1)
+    assert verdict.score == pytest.approx(best / size)
+
+
+def test_a_long_table_of_equal_rows_without_a_key(tmp_path):
+    reference = "n\n" + "1.00\n2.00\n" * 1500
+    assert (
+        judge(tmp_path, "table", reference, reference.replace(".00", ".01"), tolerance=0.01).score
+        == 1
+    )
+
+
+@pytest.mark.parametrize("kind", ["text", "table"])
+def test_a_long_run_of_accents_is_normalised_in_short_pieces(tmp_path, monkeypatch, kind):
+    """Whole, it takes minutes, in which the runner can do nothing else."""
+    lengths, normalize = [], unicodedata.normalize
+    monkeypatch.setattr(
+        unicodedata, "normalize", lambda f, t: lengths.append(len(t)) or normalize(f, t)
+    )
+    assert judge(tmp_path, kind, CLEAN, "a" + "\u0301" * 5000 + "\u0316" * 5000).score == 0
+    assert max(lengths) < 1000

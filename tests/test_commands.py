@@ -86,7 +86,10 @@ def test_evidence_is_only_ever_added(project):
 
     instruction = (task / "instruction.md").read_text()
     write(task, {"instruction.md": "Another."})
-    assert "no longer has 1 earlier trial" in project.cli("run", "experiment.yaml").stderr
+    assert (
+        "1 earlier trial (sum: changed instruction or input)"
+        in project.cli("run", "experiment.yaml").stderr
+    )
     assert project.trials()[0]["trial"] != first["trial"]
 
     write(task, {"instruction.md": instruction})
@@ -108,6 +111,19 @@ def test_filters_choose_what_runs_and_hide_nothing_that_ran(project):
     assert after("--only-task", "a", "--only-agent", "noop") == [("a", "noop")]
     assert after("--only-task", "b") == [("a", "noop"), ("b", "oracle"), ("b", "noop")]
     assert "different tasks" in project.cli("report", project.out).stdout
+
+
+def test_a_filter_changes_neither_what_an_agent_sees_nor_who_has_a_score(project):
+    first = project.task("a")
+    (project.task("b") / "reference/answer.txt").unlink()
+    write(project.root, {"answers/b.txt": "secret", "main.sh": ""})
+    (project.root / "tasks/b/reference/answer.txt").symlink_to(project.root / "answers/b.txt")
+    before = project.run(command("find $WORKTRIAL_AGENT -type f", files="."), "oracle")
+    write(project.root, {"run.log": "the last run's output"})
+    write(first, {"reference/answer.txt": "changed"})
+    after = project.run(flags=["--only-task", "a", "--only-agent", "agent"])
+    assert [(row["trial"], row["tries"]) for row in after] == [(row["trial"], 1) for row in before]
+    assert [row["score"] for row in after] == [0, 0, 0, 0]
 
 
 def test_fail_under_counts_missing_trials_as_zero_and_comes_before_them(project):

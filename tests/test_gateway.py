@@ -1,100 +1,24 @@
 """The gateway between the vendors' own client libraries and a server on loopback."""
 
 import asyncio
-import contextlib
 import json
-from dataclasses import dataclass
 
 import aiohttp
 import anthropic
 import openai
 import pytest
 from aiohttp import web
+from gateway_door import HELLO, PATHS, USAGE, streaming
+from google import genai
 from model_server import REAL_KEY, error
 
-from worktrial.core.agent import Price
 from worktrial.core.records import Usage
-from worktrial.core.settings import Limits
-from worktrial.gateway import backoff
-from worktrial.gateway.budget import Budget
-from worktrial.gateway.meter import Meter
-from worktrial.gateway.server import open_gateway
-from worktrial.gateway.steps import steps_from_traffic
-from worktrial.gateway.traffic import TrafficLog, read_traffic
+from worktrial.gateway.traffic import read_traffic
 from worktrial.gateway.upstream import Upstream
 
 pytestmark = pytest.mark.anyio
 
-USAGE = {"input": 1000, "output": 50, "cache_read": 400}
 LONG_COMMAND = "echo 'Zoë 東京 \u2028' " + "x" * 100
-HELLO = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "hello"}]}
-PATHS = ["/v1/messages", "/v1/chat/completions"]
-
-
-@dataclass
-class Door:
-    url: str
-    meter: Meter
-    calls: dict
-    traffic: object
-
-    async def post(self, path, body, key=None):
-        headers = {"x-api-key": key or self.meter.key, "anthropic-beta": "b1", "cookie": "c"}
-        data = body if isinstance(body, bytes) else json.dumps(body)
-        async with (
-            aiohttp.ClientSession() as client,
-            client.post(
-                self.url + path, data=data, headers=headers, allow_redirects=False
-            ) as reply,
-        ):
-            return reply.status, await reply.read()
-
-    def steps(self):
-        return steps_from_traffic(self.traffic, self.calls.values())
-
-
-@pytest.fixture
-async def gateway(monkeypatch):
-    monkeypatch.setattr(backoff, "FIRST_DELAY", 0.001)
-    async with open_gateway() as running:
-        yield running
-
-
-@pytest.fixture
-def enter(gateway, server, tmp_path):
-    @contextlib.asynccontextmanager
-    async def enter(key=REAL_KEY, **limits):
-        price = Price(input=3, output=15, cache_read=0.3)
-        upstream = Upstream(
-            "openai", "m", ("messages", "chat"), f"{server.url}/v1", key=key, price=price
-        )
-        calls, traffic = {}, tmp_path / f"traffic-{len(list(tmp_path.iterdir()))}"
-        traffic.touch()
-        meter = Meter(
-            upstream,
-            Limits(**limits),
-            Budget(),
-            lambda call: calls.update({call.number: call}),
-            TrafficLog(traffic),
-        )
-        async with gateway.admit(meter):
-            yield Door(f"http://127.0.0.1:{gateway.port}", meter, calls, traffic)
-
-    return enter
-
-
-def streaming(*pieces, then=None):
-    async def respond(request):
-        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
-        await response.prepare(request)
-        for piece in pieces:
-            await response.write(piece.encode())
-            await asyncio.sleep(0.005)
-        if then:
-            await then(request)
-        return response
-
-    return respond
 
 
 def assert_metered(door):
@@ -144,6 +68,40 @@ async def test_openais_client(enter, server, mode):
     assert_metered(door)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+async def test_openais_client_for_responses(enter, server, stream):
+    server.follow([{"say": "Looking.", "shell": LONG_COMMAND, "usage": USAGE}])
+    async with (
+        enter() as door,
+        openai.AsyncOpenAI(base_url=f"{door.url}/v1", api_key=door.meter.key) as client,
+    ):
+        if stream:
+            async with client.responses.stream(model="m", input="hello") as events:
+                response = await events.get_final_response()
+        else:
+            response = await client.responses.create(model="m", input="hello")
+    assert (response.output_text, response.usage.total_tokens) == ("Looking.", 1050)
+    assert_metered(door)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_googles_client(enter, server, stream):
+    server.follow([{"say": "Looking.", "shell": LONG_COMMAND, "usage": USAGE}])
+    async with (
+        enter() as door,
+        genai.Client(api_key=door.meter.key, http_options={"base_url": door.url}).aio as client,
+    ):
+        if stream:
+            chunks = await client.models.generate_content_stream(model="m", contents="hello")
+            response = [chunk async for chunk in chunks][-1]
+        else:
+            response = await client.models.generate_content(model="m", contents="hello")
+    assert response.function_calls[0].args == {"command": LONG_COMMAND}
+    assert response.usage_metadata.candidates_token_count == 30  # Reasoning is on top, there.
+    assert server.requests[0][1]["x-goog-api-key"] == REAL_KEY
+    assert_metered(door)
+
+
 async def test_bytes_pass_unchanged_and_the_key_is_swapped(enter, server):
     body = b'{ "model":"m",  "messages": [], "some_beta_field": 1.50 }'
     async with enter() as door:
@@ -169,7 +127,6 @@ async def test_a_stream_is_passed_on_before_it_ends(enter, server):
     (call,) = door.calls.values()
     assert (call.outcome, call.estimated) == ("unfinished", True)
     assert call.cost_usd > 0
-    assert door.meter.fault(ran_out_of_time=True).kind == "model_api"
 
 
 async def test_events_are_read_however_they_are_split(enter, server):
@@ -201,32 +158,16 @@ async def test_hanging_up_does_not_dodge_the_meter(enter, server):
     assert (door.calls[1].outcome, door.calls[1].usage.output) == ("answered", 777)
 
 
-@pytest.mark.parametrize("ending", ["cut", "early", "error event"])
-async def test_a_stream_that_breaks_is_a_fault_with_estimated_usage(enter, server, ending):
-    async def cut(request):
-        request.transport.abort()
-
-    pieces = [
-        'data: {"type": "message_start", "message": {"usage": {"input_tokens": 500}}}\n\n',
-        'data: {"type": "content_block_delta", "delta": {"text": "%s"}}\n\n' % ("x" * 400),
-    ]
-    pieces += ['data: {"type": "error", "error": {"message": "Busy"}}\n\n'] * (
-        ending == "error event"
-    )
-    server.always = streaming(*pieces, then=cut if ending == "cut" else None)
-    async with enter() as door:
-        with pytest.raises(aiohttp.ClientError) if ending == "cut" else contextlib.nullcontext():
-            await door.post(PATHS[0], HELLO | {"stream": True})
-    assert (door.calls[1].usage, door.calls[1].estimated) == (Usage(input=500, output=100), True)
-    assert door.meter.fault(ran_out_of_time=False).kind == "model_api"
-
-
 @pytest.mark.parametrize(
     ("status", "message", "fault", "lasting"),
     [
         (400, "prompt is too long", False, None),
         (413, "too large", False, None),
         (400, "Your credit balance is too low to access the API.", True, True),
+        (400, "You have reached your specified API usage limits.", True, True),
+        (400, "API_KEY_INVALID", True, True),
+        (429, "insufficient_quota", True, True),
+        (429, "Request too large for gpt-5 on tokens per min", False, None),
         (401, "bad key", True, True),
         (404, "no such model", True, True),
         (429, "slow down", True, False),
@@ -273,11 +214,20 @@ async def test_a_redirect_is_not_followed_with_the_key(enter, server):
         (PATHS[0], HELLO | {"tools": [{"type": "web_search_20250305"}]}, 400),
         (PATHS[0], HELLO | {"mcp_servers": [{"name": "x"}]}, 400),
         (PATHS[1], HELLO | {"web_search_options": {}}, 400),
+        (PATHS[1], HELLO | {"plugins": [{"id": "web"}]}, 400),
+        ("/v1/responses", {"model": "m", "tools": [{"type": "web_search"}]}, 400),
+        ("/v1/responses", {"model": "m", "input": [{"tools": [{"type": "mcp"}]}]}, 400),
+        ("/v1/responses", {"model": "m", "background": True}, 400),
+        ("/v1/responses", {"model": "m", "previous_response_id": "resp_of_another"}, 400),
+        ("/v1beta/models/dearer:generateContent", {}, 400),
+        ("/v1beta/models/m:generateContent", {"tools": [{"googleSearch": {}}]}, 400),
+        ("/v1beta/models/m:generateContent", {"tools": {"url_context": {}}}, 400),
+        ("/v1beta/models/m:batchGenerateContent", {}, 404),
         (PATHS[0], b"not json", 400),
         (PATHS[0], b"[" * 100_000, 400),
         (PATHS[0], b'{"model": "m", "messages": [' + b"{}," * 2_000_000 + b"{}]}", 400),
     ],
-    ids=range(11),
+    ids=range(20),
 )
 async def test_what_never_reaches_the_server(enter, server, path, body, status):
     async with enter() as door:

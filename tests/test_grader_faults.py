@@ -91,6 +91,28 @@ def test_a_missing_output_is_a_zero_even_with_no_right_answer_to_try(project):
     assert "output/memo.txt is missing" in project.reasons(row)
 
 
+ARITHMETIC = """import json, os
+total = float(open("output/total").read())
+score = sum([0.1] * 10) if total == 42 else 1 - abs(total - 42) / 42 if total != 41 else misspelt
+json.dump({"score": score}, open(os.environ["WORKTRIAL_GRADE"], "w"))"""
+
+
+def test_no_answer_escapes_a_zero_but_a_graders_own_bug_is_still_a_fault(project):
+    project.script_task(ARITHMETIC, files={"solution/solve.sh": "echo 42 > output/total"})
+    answers = {"42": 1, "21": 0.5, "nan": 0, "9999": 0, "junk": 0, "41": None}
+    agents = [command(f"echo {answer} > output/total", answer) for answer in answers]
+    assert scores(project.run(*agents, status=1, retries=0)) == answers
+    assert (
+        "nan: a grader failed on its output in 1 trial" in project.cli("report", project.out).stdout
+    )
+
+
+def test_junk_is_a_zero_even_with_no_right_answer_to_try(project):
+    project.script_task(ARITHMETIC, files={"solution/solve.sh": None})
+    (row,) = project.run(command("echo junk > output/total"))
+    assert (row["score"], row["broke_grader"]) == (0, True)
+
+
 def test_weights_and_gates(project):
     def giving(score, **more):
         return {

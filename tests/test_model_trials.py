@@ -1,11 +1,15 @@
 """Whole trials of an agent that calls a model. The model is scripted."""
 
+import asyncio
+
 import pytest
+from aiohttp import web
 from model_server import REAL_KEY, error
 from support import SOLVE, command
 
 USAGE = {"input": 1000, "output": 100}  # $0.0045 at the test agent's price.
 SOLVING = [{"shell": SOLVE, "usage": USAGE}, {"say": "Done.", "usage": USAGE}]
+OUTAGE = error(503, headers={"retry-after": "3600"})  # Too long for the gateway to wait out.
 ENDLESS = [{"shell": SOLVE, "usage": USAGE}] * 100
 
 
@@ -26,7 +30,7 @@ def test_the_real_key_is_nowhere_in_the_sandbox_or_the_run(project, server):
 
 def test_a_fault_is_retried_and_every_try_is_paid_for(project, server):
     server.follow(SOLVING)
-    server.mishaps = [server.model.handle, error(500)]
+    server.mishaps = [server.model.handle, OUTAGE]
     (row,) = project.run(project.looping_agent(server))
     assert (row["score"], row["tries"], row["tokens"]) == (1, 2, 3300)
     assert row["cost_usd"] == pytest.approx(3 * 0.0045)
@@ -40,7 +44,7 @@ def test_a_fault_is_retried_and_every_try_is_paid_for(project, server):
 
 def test_an_outage_is_missing_even_if_the_agent_hides_it_and_the_next_run_mends_it(project, server):
     server.follow(SOLVING)
-    server.always = error(503)
+    server.always = OUTAGE
     agent = project.looping_agent(server)
     agent["command"] += " || true"
     (row,) = project.run(agent, retries=1, status=1)
@@ -112,3 +116,55 @@ def test_an_anthropic_model_gets_anthropics_variables(project, server):
     assert env["WORKTRIAL_MODEL"] == "claude-sonnet-4-6"
     assert env["ANTHROPIC_BASE_URL"].startswith("http://127.0.0.1:")
     assert "OPENAI_API_KEY" not in env
+
+
+def test_waiting_out_a_rate_limit_costs_the_agent_no_time(project, server):
+    server.follow(SOLVING)
+    server.mishaps = [error(429, headers={"retry-after": "5"})]
+    (row,) = project.run(project.looping_agent(server), limits={"time": "4s"})
+    assert (row["score"], row["stop"], row["tries"], row["tokens"]) == (1, "finished", 1, 2200)
+    assert project.show(row)["all_tries"][0]["waited"] > 4.5
+
+
+@pytest.mark.parametrize(("talks", "ending"), [(False, (None, "model_api")), (True, (0, None))])
+def test_a_silent_server_is_a_fault_and_a_long_answer_is_not(project, server, talks, ending):
+    async def never_finish(request):
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        for _ in range(100):
+            await response.write(b'data: {"choices": [{"delta": {"content": "a"}}]}\n\n' * talks)
+            await asyncio.sleep(0.1)
+
+    server.always = never_finish
+    agent = project.looping_agent(server)
+    (row,) = project.run(agent, limits={"time": "4s"}, retries=0, status=not talks)
+    assert (row["stop"], (row["score"], row["fault"])) == ("time_limit", ending)
+
+
+def test_show_says_why_the_gateway_refused_and_the_report_counts_crashes(project, server):
+    agent = project.looping_agent(server)
+    agent["command"] = "WORKTRIAL_MODEL=another " + agent["command"]
+    project.run(agent)
+    assert "may use only the model 'test-model'" in project.cli("show", project.out, "sum").stdout
+    assert "(1 crashed)" in project.cli("report", project.out).stdout
+
+
+def test_an_answer_that_was_cut_off_is_flagged(project, server):
+    server.follow([{"say": "I was about to", "cut_off": True}])
+    (row,) = project.run(project.looping_agent(server))
+    assert row["cut_off"] == 1
+    assert "1 answer ended at the output cap" in project.cli("report", project.out).stdout
+
+
+def test_web_tools_need_a_task_with_a_network(project, server):
+    ask = """python3 -c '
+import json, os, urllib.request as u
+body = {"model": "test-model", "messages": [], "web_search_options": {}}
+key = {"x-api-key": os.environ["OPENAI_API_KEY"]}
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+u.urlopen(u.Request(url, json.dumps(body).encode(), key))'"""
+    project.task("online", network="public")
+    project.experiment(command(ask, **server.settings()))
+    assert "needs the public network" in project.cli("run", "experiment.yaml", status=2).stderr
+    rows = project.run(flags=["--sandbox", "process"])
+    assert {row["task"]: row["stop"] for row in rows} == {"online": "finished", "sum": "crashed"}

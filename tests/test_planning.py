@@ -63,6 +63,10 @@ def trial_ids():
         (b"name: caf\xe9", "is not UTF-8 text (line 1)"),
         ("tasks: [nowhere]\n" + NOOP, "nowhere: no such folder"),
         ("tasks: [builtin:dem]\n" + NOOP, "Did you mean 'builtin:demo'?"),
+        ("tasks: none.txt\n" + NOOP, "lists no task"),
+        (TASKS + NOOP + "repeats:\xa02\nname: x", "Line 3 has a no-break space"),
+        (TASKS + NOOP + "feedback: always", "'none' or 'oracle'"),
+        (TASKS + "agents: [{harness: noop, runs_in: host}]", "can run only in the sandbox"),
         (TASKS + "agents: [noop, noop]", "two agents are called 'noop'"),
         (TASKS + "agents:\n- harness: claude_code", ":3: agents[0].harness: there is no harness"),
         (TASKS + "agents:\n- harness: noop\n  modle: x", ":4: agents[0].modle: unknown key. Did"),
@@ -76,11 +80,11 @@ def trial_ids():
         (TASKS + "agents: [{harness: noop, files: nowhere}]", "there is no folder nowhere"),
         (TASKS + "agents: [{harness: noop, files: tasks/sum/solution}]", "is part of a task"),
     ],
-    ids=range(37),
+    ids=range(41),
 )
 def test_a_bad_experiment(files, text, expected):
     files.task()
-    write(files.root, {"experiment.yaml": text})
+    write(files.root, {"experiment.yaml": text, "none.txt": "# nothing yet"})
     assert any(expected in problem for problem in problems()), problems()
 
 
@@ -131,11 +135,12 @@ def test_a_bad_model_agent_is_refused_without_repeating_secrets(
         ({"task.yaml": CHECK + "image: ubuntu"}, "needs a sandbox image"),
         ({"task.yaml": None}, "task.yaml: no such file"),
         ({"task.yaml": None, "task.yml": CHECK}, "rename it to task.yaml"),
+        ({"input/numbers.txt": None, "Inputs/a": ""}, "rename this folder to input"),
         ({"instruction.md": None}, "instruction.md: no such file"),
         ({"instruction.md": " \n"}, "Say what the agent must do"),
         ({"solution/solve.sh": None}, "has no solution/solve.sh for oracle"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_bad_task(files, changed, expected):
     files.task(files=changed)
@@ -230,6 +235,8 @@ def test_files_saved_on_windows_make_the_same_trials(files, encoding):
         ({}, {"settings": {"a": 1}}, {}, False),
         ({}, {}, {"limits": {"time": "1m"}}, False),
         ({}, {}, {"sandbox": "process"}, False),
+        ({}, {}, {"feedback": "none"}, False),
+        ({}, {"runs_in": "host"}, {}, False),
         ({"reference/answer.txt": "other"}, {}, {}, True),
         ({"solution/solve.sh": "other"}, {}, {}, True),
         ({"task.yaml": CHECK + "title: Other"}, {}, {}, True),
@@ -237,7 +244,7 @@ def test_files_saved_on_windows_make_the_same_trials(files, encoding):
         ({}, {"name": "renamed"}, {}, True),
         ({}, {}, {"concurrency": 9, "budget_usd": 3, "repeats": 2}, True),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_what_a_trials_identity_rests_on(files, task_files, agent, experiment, same):
     task = files.task()
