@@ -22,6 +22,13 @@ _SHARED = (
     "/etc/python3*",
     "/etc/java-*",
     "/etc/R",
+    # The desktop.
+    "/etc/X11/app-defaults",
+    "/etc/xdg/openbox",
+    "/etc/libreoffice",
+    "/var/lib/libreoffice",
+    "/var/spool/libreoffice",
+    "/var/cache/fontconfig",
 )
 _OTHER_INSTALLS = (
     "/usr/lib*/python3*/*-packages/worktrial",
