@@ -8,6 +8,7 @@ import posixpath
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Any
 
 from mcp.server.mcpserver.exceptions import ToolError
 from PIL import Image
@@ -114,8 +115,9 @@ async def _service(
                 ready.set_result(int(line))
 
     running = asyncio.create_task(sandbox.run(Command(argv, env, most_output=4 * KB), hear))
+    either: list[asyncio.Future[Any]] = [ready, running]
     try:
-        await asyncio.wait([ready, running], timeout=_PATIENCE, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(either, timeout=_PATIENCE, return_when=asyncio.FIRST_COMPLETED)
         if running.done():
             raise Fault("sandbox", f"{argv[0]} failed: {last_lines(running.result().stderr)}")
         if not ready.done():
