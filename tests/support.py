@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from warm_start import run_warm
 
 from worktrial.core.places import BUNDLED
 from worktrial.reports.account import account_of
@@ -126,13 +127,17 @@ class Project:
             text=True,
         )
 
-    def cli(self, *arguments, status=0, **options):
-        process = self.start(*arguments, **options)
-        try:
-            stdout, stderr = process.communicate(timeout=240)
-        finally:
-            process.kill()
-        assert process.returncode == status, stdout + stderr
+    def cli(self, *arguments, status=0, launcher=None):
+        if launcher or "PYTHONPATH" in self.env:
+            process = self.start(*arguments, launcher=launcher or ("-m", "worktrial"))
+            try:
+                stdout, stderr = process.communicate(timeout=240)
+            finally:
+                process.kill()
+            ended = process.returncode
+        else:
+            ended, stdout, stderr = run_warm(arguments, self.root, self.env)
+        assert ended == status, stdout + stderr
         assert "Traceback (most recent call last)" not in stderr, stderr
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 

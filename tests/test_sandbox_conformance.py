@@ -135,8 +135,10 @@ async def test_a_folder_past_a_limit_is_refused_unread(sandbox, tmp_path, script
     assert os.listdir(tmp_path / "out") == []
 
 
-async def test_reading_a_pipe_does_not_wait(sandbox):
+async def test_reading_or_writing_a_pipe_does_not_wait(sandbox):
     await bash(sandbox, "mkfifo pipe")
+    with pytest.raises(FileError):
+        await sandbox.files.write(f"{sandbox.machine.workspace}/pipe", b"x")
     with pytest.raises(FileError, match="not a regular file"):
         await sandbox.files.read(f"{sandbox.machine.workspace}/pipe", 10)
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import Annotated, Literal
 
-from mcp.server.mcpserver import Image, MCPServer
+from mcp.server.mcpserver import BridgeServer, Image
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import Field
@@ -43,7 +43,7 @@ _DRAG_STEPS = 10
 _UNTYPABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def desktop_bridge(desktop: Desktop) -> MCPServer:
+def desktop_bridge(desktop: Desktop) -> BridgeServer:
     actions = _Actions(desktop)
     tools = (
         actions.key,

@@ -13,6 +13,9 @@ from worktrial.core.sandbox import FileError
 
 
 class BridgeServer(MCPServer):
+    # Is told each call's tool, arguments and result.
+    witness: Callable[[str, dict[str, Any], dict[str, Any]], None] | None = None
+
     def __init__(self, name: str, tools: Iterable[Callable[..., Awaitable[object]]]) -> None:
         """Each tool takes its name, description and parameters from its function."""
         # With a log level, the SDK would configure logging for the whole process.
@@ -32,11 +35,15 @@ class BridgeServer(MCPServer):
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
         try:
-            return await super().call_tool(name, arguments, context)
-        except UnexpectedToolError as error:
-            if isinstance(error.__cause__, Fault | FileError):
-                raise ToolError(f"{error}: {error.__cause__}") from error
-            raise
+            result = await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            cause = error.__cause__
+            known = isinstance(error, UnexpectedToolError) and isinstance(cause, Fault | FileError)
+            message = f"{error}: {cause}" if known else str(error)
+            result = CallToolResult(content=[TextContent(type="text", text=message)], is_error=True)
+        if self.witness is not None:
+            self.witness(f"{self.name}.{name}", arguments, result.model_dump(exclude_none=True))
+        return result
 
 
 def structured(text: str, **fields: object) -> CallToolResult:

@@ -7,7 +7,6 @@ import posixpath
 from collections.abc import AsyncIterator, Mapping
 from typing import Annotated
 
-from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import Field
@@ -40,7 +39,7 @@ until xclip -selection clipboard -out 2>/dev/null | cmp -s - "$text"; do sleep 0
 @contextlib.asynccontextmanager
 async def shell_bridge(
     sandbox: Sandbox, cwd: str, env: Mapping[str, str]
-) -> AsyncIterator[MCPServer]:
+) -> AsyncIterator[BridgeServer]:
     """Leaving the context hangs up the terminals."""
     place = Place(sandbox, cwd, env)
     shell, terminals = _Shell(place), Terminals(place)

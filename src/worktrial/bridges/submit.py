@@ -2,8 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 
-from mcp.server.mcpserver import MCPServer
-
 from worktrial.bridges.server import BridgeServer
 from worktrial.core.sandbox import Command, Sandbox
 
@@ -18,7 +16,7 @@ print(json.load(opener.open(%r, json.dumps(call).encode()))["result"]["content"]
 """
 
 
-def submit_bridge(take: Callable[[], Awaitable[str]]) -> MCPServer:
+def submit_bridge(take: Callable[[], Awaitable[str]]) -> BridgeServer:
     """`take` snapshots the agent's work, and returns the receipt."""
 
     async def submit() -> str:

@@ -28,7 +28,7 @@ def read(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
 
 
 def write(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
-    with open(request["path"], "wb") as file:
+    with _open_regular(request["path"], writing=True) as file:
         file.writelines(stream)
     return {}
 
@@ -115,13 +115,14 @@ def _unlock_folders_above(path: str) -> None:
             os.chmod(path, status.st_mode | 0o500)
 
 
-def _open_regular(path: str) -> BinaryIO:
+def _open_regular(path: str, writing: bool = False) -> BinaryIO:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if writing else os.O_RDONLY
     # Opening a FIFO would otherwise wait for ever.
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(f"not a regular file: {path!r}")
-    return os.fdopen(descriptor, "rb")
+    return os.fdopen(descriptor, "wb") if writing else os.fdopen(descriptor, "rb")
 
 
 def _send(file: BinaryIO, most: int, stream: Stream) -> None:

@@ -48,8 +48,11 @@ def main() -> None:
             # These two must work when no thread can be started, and they wait for no frame.
             if request["op"] in ("start", "kill_all"):
                 _answer(handler, request, stream)
-            else:
+                continue
+            try:
                 start_thread(_answer, handler, request, stream)
+            except RuntimeError as error:  # The agent has used up the threads. That is no fault.
+                stream.close({"error": str(error)})
     except Exception as error:  # noqa: BLE001 - the host reports it as the guest's last words
         with contextlib.suppress(OSError):
             os.write(2, f"{error!r}\n".encode())

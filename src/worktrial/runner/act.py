@@ -55,7 +55,7 @@ class Act:
             self.desk = SubmissionDesk(
                 trial, record, self.folder, self.services, sandbox, place, self._clock
             )
-        outfitter = Outfitter(trial, self.system, self.services, sandbox, place.cwd)
+        outfitter = Outfitter(trial, self.system, self.folder, self.services, sandbox, place.cwd)
         try:
             async with outfitter.equip(self.meter, self.desk.submit if self.desk else None) as kit:
                 solution = trial.task.solution if record.sees_solution else None

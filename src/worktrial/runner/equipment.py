@@ -11,11 +11,13 @@ from worktrial.gateway.meter import Meter
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import AGENT_MOUNT, Services
 from worktrial.runner.systems import System
+from worktrial.runner.trajectories import ToolLog
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.process import ProcessProvider
+from worktrial.store.trial import TryFolder
 
 if TYPE_CHECKING:
-    from mcp.server.mcpserver import MCPServer
+    from worktrial.bridges.server import BridgeServer
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Equipment:
 class Outfitter:
     trial: Trial
     system: System
+    folder: TryFolder
     services: Services
     sandbox: Sandbox
     cwd: str
@@ -86,7 +89,11 @@ class Outfitter:
         own = inside if kit.home is self.sandbox else await self._address(kit.home, host.port)
         inner_env: dict[str, str] = {}  # For whatever the agent runs in the sandbox.
 
-        async def offer(name: Bridge, server: "MCPServer") -> str:
+        # With a model, its traffic shows every tool call. Without one, only the bridges can.
+        witness = None if kit.model else ToolLog(self.folder).add
+
+        async def offer(name: Bridge, server: "BridgeServer") -> str:
+            server.witness = witness
             path = await stack.enter_async_context(host.serve(server))
             kit.env[f"WORKTRIAL_MCP_{name.upper()}"] = kit.bridges[name] = own + path
             return path

@@ -1,14 +1,46 @@
 """Derives a try's trajectory from its raw logs."""
 
+import json
 from pathlib import Path
+from typing import Any
 
-from worktrial.core.records import SystemRecord
+from worktrial.core.records import SystemRecord, now
+from worktrial.core.text import shorten
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.core.units import KB
 from worktrial.gateway.steps import steps_from_traffic
+from worktrial.gateway.traffic import ImageStore
+from worktrial.gateway.wire import STORED_IMAGE, content_text
 from worktrial.store.trial import TryFolder
 
 _MOST_TAIL = 16 * KB
+_MOST_TOOL_CALLS = 2000
+
+
+class ToolLog:
+    """Keeps the bridge calls of an agent that has no model."""
+
+    def __init__(self, folder: TryFolder) -> None:
+        self._folder = folder
+        self._images = ImageStore(folder.path)
+        self._calls = 0
+
+    def add(self, tool: str, arguments: dict[str, Any], result: dict[str, Any]) -> None:
+        self._calls += 1
+        if self._calls > _MOST_TOOL_CALLS:
+            return
+        if len(given := json.dumps(arguments)) > _MOST_TAIL:
+            arguments = {"shortened": shorten(given, _MOST_TAIL)}
+        content = content_text(self._images.without_images(result.get("content")))
+        seen = Observation(
+            call_id=f"bridge-{self._calls}",
+            content=shorten(content, _MOST_TAIL),
+            is_error=bool(result.get("is_error")),
+            images=STORED_IMAGE.findall(content),
+        )
+        call = ToolCall(id=seen.call_id, name=shorten(tool, 100), arguments=arguments)
+        step = Step(source="agent", time=now(), tool_calls=[call], observations=[seen])
+        self._folder.add_tool_step(step)
 
 
 def write_trajectory(folder: TryFolder, system: SystemRecord) -> None:
@@ -17,7 +49,7 @@ def write_trajectory(folder: TryFolder, system: SystemRecord) -> None:
 
 
 def _steps_without_model(folder: TryFolder, system: SystemRecord) -> list[Step]:
-    """All that is known of such an agent is what it was told, and what it printed."""
+    """All that is known of such an agent is what it was told, asked of the bridges, and printed."""
     if not folder.prompt.exists():
         return []
     record = folder.record()
@@ -26,6 +58,7 @@ def _steps_without_model(folder: TryFolder, system: SystemRecord) -> list[Step]:
     failed = record is None or record.exit_code != 0
     return [
         Step(source="user", message=folder.prompt.read_text(errors="replace")),
+        *folder.tool_steps(),
         Step(
             source="agent",
             tool_calls=[ToolCall(id="1", name=system.harness, arguments=arguments)],

@@ -17,7 +17,7 @@ from worktrial.core.records import (
     TryRecord,
     now,
 )
-from worktrial.core.trajectory import Trajectory
+from worktrial.core.trajectory import Step, Trajectory
 from worktrial.core.tree import Tree
 from worktrial.store.files import (
     append_record,
@@ -145,6 +145,12 @@ class TryFolder:
 
     def spend(self) -> Spend:
         return Spend.total(map(Spend.of, self.calls()))
+
+    def add_tool_step(self, step: Step) -> None:
+        append_record(self.path / "tools.jsonl", step)
+
+    def tool_steps(self) -> list[Step]:
+        return list(read_lines(self.path / "tools.jsonl", Step))
 
     def new_snapshot(self) -> SnapshotFolder:
         return SnapshotFolder(self.path, make_next(self.path, "snapshot"))

@@ -114,7 +114,7 @@ class Display:
             self._spare = dict.fromkeys(self._spare, 0)
         free = [code for code, symbol in self._spare.items() if not symbol]
         missing = [symbol for symbol in dict.fromkeys(coming) if symbol not in self._keys]
-        for code, symbol in zip(free, missing):  # noqa: B905 - `strict` is too new
+        for code, symbol in zip(free, missing):
             self._spare[code] = symbol
         for run in SPARE_RUNS:
             # Twice each, or the server would make a letter's key give its lower case.

@@ -1,0 +1,46 @@
+"""Runs the command line in a new process, forked from one that has done the slow imports."""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(
+    [
+        "genai_prices",
+        "scipy.special",
+        "worktrial.bridges.desktop_tools",
+        "worktrial.bridges.host",
+        "worktrial.cli.app",
+        "worktrial.cli.running",
+        "worktrial.gateway.server",
+    ]
+)
+
+
+def run_warm(arguments, cwd, env):
+    """Returns the exit status, standard output and standard error."""
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = [Path(folder, name) for name in ("stdout", "stderr")]
+        process = CONTEXT.Process(target=_main, args=(arguments, cwd, env, outputs))
+        process.start()
+        try:
+            process.join(240)
+        finally:
+            process.kill()
+        return process.exitcode, *(path.read_text() for path in outputs)
+
+
+def _main(arguments, cwd, env, outputs):
+    from worktrial.cli.app import main
+
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    tempfile.tempdir = None
+    for number, path in enumerate(outputs, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+    sys.argv = ["worktrial", *map(str, arguments)]
+    main()
