@@ -61,7 +61,7 @@ def request_for(api: str, trial: int, kilobytes: int) -> tuple[str, bytes]:
 
 
 async def run_server(pipe: Connection) -> None:
-    model = ScriptedModel(ByTrial.model_construct())
+    model = ScriptedModel(ByTrial.model_construct(conversations=[]))
     together = asyncio.Barrier(STREAMS)
 
     async def handle(request: web.Request) -> web.StreamResponse:

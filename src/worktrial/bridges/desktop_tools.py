@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import Annotated, Literal
 
-from mcp.server.mcpserver import BridgeServer, Image
+from mcp.server.mcpserver import Image
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import Field
