@@ -8,14 +8,14 @@ demo: setup
 test: setup-dev
 	$(BIN)/pytest -n 3 -m "not real"
 
-# The real Claude Code CLI, and agents that use a gigabyte.
+# The real agent CLIs, the desktop, and agents that use a gigabyte.
 test-real: setup-real
 	$(BIN)/pytest -m real
 
 lint: setup-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy src benchmarks
 	find src/worktrial/bundled -name '*.py' | xargs -n 1 $(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 

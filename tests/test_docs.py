@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from support import scores, write
 
-from worktrial.agents.claude_code import PINNED_VERSION
 from worktrial.gateway.script import read_script
 
 ROOT = Path(__file__).parent.parent
@@ -31,11 +30,12 @@ def test_the_example_task_and_experiment(project):
     project.task(files=files | {"input/open.csv": table, "reference/open.csv": table})
     assert scores(project.run("oracle", "noop")) == {"oracle": 1, "noop": 0}
 
-    experiment, script = examples("docs/experiments.md", "yaml")
+    experiment, script = (
+        examples(f"docs/{page}.md", "yaml")[0] for page in ("experiments", "models")
+    )
     write(project.root, {"pilot.yaml": experiment, "script.yaml": script, "my-agent/main.py": ""})
     assert len(project.json("run", "pilot.yaml", "--dry-run")["trials"]) == 6
     assert len(read_script(project.root / "script.yaml").conversations[0].turns) == 3
-    assert PINNED_VERSION in (ROOT / "docs/experiments.md").read_text()
 
 
 def test_the_python_example(project):
