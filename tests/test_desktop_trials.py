@@ -14,9 +14,9 @@ pytestmark = pytest.mark.real
 GRADER = """import json, os, re, zipfile
 with zipfile.ZipFile("output/book.xlsx") as book:
     parts = [name for name in book.namelist() if name.endswith("sharedStrings.xml")]
-    texts = [t for name in parts for t in re.findall("<t[ >][^<]*", book.read(name).decode())]
-right = [text.rpartition(">")[2] for text in texts] == ["Zoë 東京"]
-json.dump({"score": int(right), "reason": str(texts)}, open(os.environ["WORKTRIAL_GRADE"], "w"))
+    text = "".join(re.sub(r"<[^>]*>|[\\r\\n]", "", book.read(name).decode()) for name in parts)
+grade = {"score": int(text == "Zoë 東京"), "reason": text}
+json.dump(grade, open(os.environ["WORKTRIAL_GRADE"], "w"))
 """
 OPEN = """cp input/book.xlsx output/; soffice output/book.xlsx &>/dev/null &
 until xdotool getactivewindow getwindowname | grep -q book.xlsx; do sleep 0.1; done"""

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from worktrial.cli.terminal import console, score_text, text
+from worktrial.cli.terminal import console, say, score_text, text
 from worktrial.core.records import SHORT_ID, TrialRecord
 from worktrial.core.text import shorten
 from worktrial.core.units import format_duration, format_usd
@@ -40,7 +40,7 @@ def showing_progress() -> Iterator[Progress]:
         elif state.fault:
             screen.print(line, soft_wrap=True)
 
-    progress = Progress(lambda notice: screen.print(text(notice), soft_wrap=True), on_trial_end)
+    progress = Progress(lambda notice: say(notice, on=screen), on_trial_end)
     if live:
         display = Live(console=screen, get_renderable=lambda: _panel(progress), transient=True)
         with display:

@@ -18,16 +18,12 @@ def text(content: object, style: str = "") -> Text:
     return Text(printable(str(content)), style)
 
 
-def say(content: str, style: str = "", *, stderr: bool = False) -> None:
-    screen = console(stderr=stderr)
+def say(content: str, style: str = "", *, stderr: bool = False, on: Console | None = None) -> None:
+    screen = on or console(stderr=stderr)
     # Prose is wrapped at words. Anything laid out is left whole, so that it can be copied.
-    is_prose = screen.is_terminal and "  " not in content
-    if is_prose:
-        lines = (
-            textwrap.fill(line, screen.width, break_long_words=False, break_on_hyphens=False)
-            for line in content.split("\n")
-        )
-        content = "\n".join(lines)
+    if screen.is_terminal and "  " not in content:
+        wrapper = textwrap.TextWrapper(screen.width, break_long_words=False, break_on_hyphens=False)
+        content = "\n".join(map(wrapper.fill, content.split("\n")))
     screen.print(text(content, style), soft_wrap=True)
 
 

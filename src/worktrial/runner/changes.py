@@ -32,10 +32,10 @@ def _changes(before: PlanRecord, after: PlanRecord) -> Iterator[str]:
     if before.sandbox != after.sandbox:
         yield "the sandbox changed"
     systems = {system.name: system for system in after.systems}
+    if left_out := [system.name for system in before.systems if system.name not in systems]:
+        yield f"it leaves out {first_few(left_out)}; to compare agents, name them all"
     for system in before.systems:
-        if system.name not in systems:
-            yield f"{system.name} is left out: name it too, to compare"
-        else:
+        if system.name in systems:
             yield from _differences(system.name, system, systems[system.name], None)
     tasks = {task.id: task for task in after.tasks}
     for task in before.tasks:
