@@ -1,0 +1,1 @@
+"""The reference agent: a process on the host that reaches only the gateway and the bridges."""

@@ -1,0 +1,37 @@
+"""The agent's process. It reads its orders on standard input."""
+
+import asyncio
+import sys
+from contextlib import AsyncExitStack
+
+from worktrial.agents.builtin.agent import Agent
+from worktrial.agents.builtin.bridges import tools_of
+from worktrial.agents.builtin.log import log
+from worktrial.agents.builtin.model import ModelFailure, OutOfBudget, connect
+from worktrial.agents.builtin.settings import Orders
+from worktrial.agents.builtin.toolbox import UnknownTool, main_tools
+
+
+async def main(orders: Orders) -> str | None:
+    """Returns why it failed, if it did."""
+    model = connect(orders)
+    access = orders.model
+    log(0, f"{access.name} by {access.apis[0]}, with a window of {model.window.size:,} tokens")
+    async with AsyncExitStack() as stack:
+        bridged = [
+            tool
+            for bridge, url in orders.bridges.items()
+            for tool in await stack.enter_async_context(tools_of(bridge, url))
+        ]
+        try:
+            agent = Agent(model, main_tools(bridged, model, orders), orders.prompt, orders.cwd)
+            await agent.run(orders.settings.max_steps)
+        except OutOfBudget:
+            log(0, "stopped: no more model calls are allowed")
+        except (ModelFailure, UnknownTool) as failure:
+            return str(failure)
+    return None
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(main(Orders.model_validate_json(sys.stdin.buffer.read()))))

@@ -1,0 +1,52 @@
+"""What a tool is, and how a call from the model is answered whatever is wrong with it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai.messages import BinaryContent, ToolCallPart
+from pydantic_ai.tools import ToolDefinition
+
+from worktrial.core.agent import Bridge
+from worktrial.core.errors import suggest
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    images: tuple[BinaryContent, ...] = ()
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: dict[str, Any]
+    run: Callable[[ToolCallPart], Awaitable[Result]]
+    bridge: Bridge | None = None
+
+    def definition(self) -> ToolDefinition:
+        # Not strict: vendors cap how many strict tools and optional parameters there may be.
+        return ToolDefinition(
+            name=self.name,
+            description=self.description,
+            parameters_json_schema=self.schema,
+            strict=False,
+        )
+
+
+async def answer(call: ToolCallPart, tools: Mapping[str, Tool]) -> Result:
+    name = call.tool_name
+    if name not in tools:
+        return Result(f"There is no tool named '{name}'. {suggest(name, tools)}", failed=True)
+    try:
+        call.args_as_dict(raise_if_invalid=True)
+    except (ValueError, AssertionError) as error:
+        return Result(f"The arguments are not a JSON object: {error}", failed=True)
+    try:
+        return await tools[name].run(call)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        return Result(f"Wrong arguments. {'; '.join(problems)}", failed=True)
