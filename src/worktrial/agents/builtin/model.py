@@ -23,6 +23,7 @@ from worktrial.core.agent import PARENT_HEADER, ModelAccess
 
 _PAUSES = (0.5, 3.0)  # Before each further try. Few, because the gateway has retried already.
 _SILENCE = 3600.0  # A model may think for long, and the trial's time limit still holds.
+_NO_MORE_CALLS = "No more calls are allowed"  # On Responses, the gateway says so with a 400.
 # Overflows that the library does not recognise: from Gemini, llama.cpp and others.
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window|limit)|(prompt|input) is too long|input token count", re.I
@@ -92,7 +93,7 @@ class Model:
 def _lasting(error: exceptions.AgentRunError) -> Exception | None:
     """What to raise for an error that another try would only meet again."""
     status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
-    if status == 402:
+    if status == 402 or (status == 400 and _NO_MORE_CALLS in str(error)):
         return OutOfBudget()
     if (
         isinstance(error, exceptions.ModelContextWindowExceededError)
