@@ -75,7 +75,7 @@ def test_it_solves_a_task_and_its_tokens_are_recorded(project, server, api):
         ("chat", "test-model", ['"reasoning_effort":"low"', '"max_completion_tokens":5000']),
         ("responses", "gpt-5", ['"effort":"low"', '"max_output_tokens":5000', '"store":false']),
         ("messages", "claude-sonnet-4-6", ['"effort":"low"', '"max_tokens":5000']),
-        ("gemini", "gemini-2.5-pro", ['"thinking_budget":', '"maxOutputTokens":5000']),
+        ("gemini", "gemini-2.5-flash", ['"thinking_budget":', '"maxOutputTokens":5000']),
     ],
 )
 def test_effort_and_the_output_cap_reach_the_model(project, server, api, model, expected):
@@ -95,6 +95,13 @@ def test_tools_and_steps_can_be_limited(project, server):
     assert offered(last) == {"run_command", "note"}
     assert "no tool named 'read_text'" in results(last)[0]
     assert json.loads(last)["temperature"] == 0.25
+
+
+@real
+def test_env_is_for_the_sandbox_and_does_not_divert_the_agent(project, server):
+    server.follow([{"shell": "echo proxy=$HTTP_PROXY"}, DONE])
+    project.run(builtin(server) | {"env": {"HTTP_PROXY": server.url}})
+    assert f"proxy={server.url}" in results(bodies(server)[1])[0]
 
 
 @real
@@ -158,6 +165,16 @@ def test_a_subagent_is_stopped_at_its_step_limit(project, server):
     assert row["score"] == 1
     assert ["one step left" in body for body in model.taken[1:4]] == [False, False, True]
     assert "Stopped unfinished, at the limit of 3 steps" in results(model.taken[-1])[0]
+
+
+@real
+def test_only_the_main_agent_may_submit(project, server):
+    turns = [call("delegate", task="Write the file."), {"shell": SOLVE}, DONE, call("submit"), DONE]
+    model = Narrow(server, turns)
+    (row,) = project.run(builtin(server) | {"feedback": "none", "submissions": 3})
+    assert row["score"] == 1
+    assert offered(model.taken[0]) - offered(model.taken[1]) == {"submit", "delegate"}
+    assert "error" not in results(model.taken[-1])[-1]
 
 
 @real

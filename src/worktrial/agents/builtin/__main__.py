@@ -1,6 +1,7 @@
 """The agent's process. It reads its orders on standard input."""
 
 import asyncio
+import os
 import sys
 from contextlib import AsyncExitStack
 
@@ -34,4 +35,5 @@ async def main(orders: Orders) -> str | None:
 
 
 if __name__ == "__main__":
+    os.environ.clear()  # An agent's `env` is for the sandbox. A proxy there must not divert us.
     sys.exit(asyncio.run(main(Orders.model_validate_json(sys.stdin.buffer.read()))))
