@@ -1,20 +1,21 @@
 """Anthropic's Claude Code CLI. It is proprietary, so it is installed on use and never shipped."""
 
-import platform
-import sys
+import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from worktrial.agents import npm
+from worktrial.agents import packages
+from worktrial.agents.config import PATIENCE_MS
 from worktrial.core.agent import AgentSettings, Job, Traits
-from worktrial.core.errors import SettingError
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "2.1.358"
+# The package that holds the binary itself, which needs no Node to run.
+_PACKAGE = f"@anthropic-ai/claude-code-{packages.npm_platform()}"
 
 _QUIET = dict.fromkeys(
     [
@@ -25,6 +26,8 @@ _QUIET = dict.fromkeys(
     ],
     "1",
 )
+# The bridges' tools are in the first request, however slow a busy machine is to list them.
+_MCP = {"ENABLE_TOOL_SEARCH": "false", "MCP_CONNECT_TIMEOUT_MS": "120000", "MCP_TIMEOUT": "120000"}
 # Side calls and sub-agents would use other models. A score belongs to one.
 _MODEL_VARIABLES = (
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -52,31 +55,28 @@ class ClaudeCode:
     )
 
     def __init__(self, agent: AgentSettings) -> None:
-        self._version = agent.version or PINNED_VERSION
-        if not npm.EXACT_VERSION.fullmatch(self._version):
-            raise SettingError("version", f"should be an exact one, such as {PINNED_VERSION}.")
+        self._version = packages.exact_version(agent.version, PINNED_VERSION)
         self.version: str | None = self._version
         self._settings = ClaudeCodeSettings.model_validate(agent.settings)
 
     async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
-        return {"claude-code": await npm.install(native_package(), self._version, notify)}
+        return {"claude-code": await packages.from_npm(_PACKAGE, self._version, notify)}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         assert job.model is not None
+        servers = {
+            name: {"type": "http", "url": url, "timeout": PATIENCE_MS, "alwaysLoad": True}
+            for name, url in job.bridges.items()
+        }
         argv = [
-            f"{sandbox.machine.mounts['claude-code']}/claude",
+            f"{sandbox.machine.mounts['claude-code']}/{_PACKAGE}/claude",
             *("--print", "--verbose", "--output-format=stream-json"),
             "--dangerously-skip-permissions",
+            *("--strict-mcp-config", f"--mcp-config={json.dumps({'mcpServers': servers})}"),
             f"--model={job.model.name}",
             f"--disallowedTools={','.join([*_UNUSABLE_TOOLS, *self._settings.disallowed_tools])}",
         ]
         flags = self._settings.model_dump(exclude_none=True, exclude={"disallowed_tools"})
         argv += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
-        env = _QUIET | dict.fromkeys(_MODEL_VARIABLES, job.model.name)
-        return Command(argv, env | {"ENABLE_TOOL_SEARCH": "false"}, stdin=job.prompt.encode())
-
-
-def native_package() -> str:
-    """The package that holds the binary itself, which needs no Node to run."""
-    processor = "arm64" if platform.machine() in ("aarch64", "arm64") else "x64"
-    return f"@anthropic-ai/claude-code-{sys.platform}-{processor}"
+        env = _QUIET | _MCP | dict.fromkeys(_MODEL_VARIABLES, job.model.name)
+        return Command(argv, env, stdin=job.prompt.encode())

@@ -1,0 +1,15 @@
+"""What the adapters share when they configure an agent."""
+
+from worktrial.core.sandbox import Sandbox
+
+# How long an agent waits for a bridge's tool or for its model. The trial's limit is the real one.
+PATIENCE_SECONDS = 30 * 60
+PATIENCE_MS = 1000 * PATIENCE_SECONDS
+
+
+async def write_at_home(sandbox: Sandbox, name: str, text: str) -> str:
+    """Write a file outside the workspace, so that it is never submitted. Returns its path."""
+    path = f"{sandbox.machine.env['HOME']}/{name}"
+    await sandbox.files.make_folder(path.rpartition("/")[0])
+    await sandbox.files.write(path, text.encode())
+    return path
