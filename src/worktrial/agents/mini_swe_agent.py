@@ -1,0 +1,87 @@
+"""mini-swe-agent: one bash tool, no MCP, and any API that LiteLLM speaks."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import yaml
+from pydantic import Field
+
+from worktrial.agents import packages
+from worktrial.agents.config import write_at_home
+from worktrial.core.agent import AgentSettings, Api, Job, Traits
+from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.settings import Settings
+
+PINNED_VERSION = "2.4.6"
+_PINS = ("litellm==1.114.2",)  # It writes every request, so it is half of what is measured.
+
+# LiteLLM's provider, the path that it expects in the address, and mini's class of model.
+_ROUTES: dict[Api, tuple[str, str, str]] = {
+    "messages": ("anthropic", "", "litellm"),
+    "chat": ("openai", "/v1", "litellm"),
+    "responses": ("openai", "/v1", "litellm_response"),
+    "gemini": ("gemini", "/v1beta", "litellm"),
+}
+_ENV = {"MSWEA_CONFIGURED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+# PYTHONPATH would also reach the Python that the model's commands run.
+_START = """\
+import site, sys
+site.addsitedir(sys.argv.pop(1))
+from minisweagent.run.mini import app
+app()
+"""
+
+
+class MiniSweAgentSettings(Settings):
+    effort: str | None = None
+    temperature: float | None = Field(None, ge=0)
+    max_turns: int | None = Field(None, gt=0)
+    command_timeout: int = Field(30, gt=0)  # Seconds. The default is mini's own.
+
+
+class MiniSweAgent:
+    traits = Traits(
+        settings=MiniSweAgentSettings,
+        keys=frozenset({"version"}),
+        apis=tuple(_ROUTES),
+        needs_model=True,
+    )
+
+    def __init__(self, agent: AgentSettings) -> None:
+        self._version = packages.exact_version(agent.version, PINNED_VERSION)
+        self.version: str | None = self._version
+        self._settings = MiniSweAgentSettings.model_validate(agent.settings)
+
+    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+        pins = _PINS if self._version == PINNED_VERSION else ()
+        return {"mini": await packages.from_pip("mini-swe-agent", self._version, notify, pins)}
+
+    async def launch(self, job: Job, sandbox: Sandbox) -> Command:
+        assert job.model is not None
+        settings, api = self._settings, job.model.apis[0]
+        provider, path, model_class = _ROUTES[api]
+        arguments: dict[str, object] = {"api_base": job.model.url + path, "api_key": job.model.key}
+        if settings.temperature is not None:
+            arguments["temperature"] = settings.temperature
+        if settings.effort and api == "responses":
+            arguments["reasoning"] = {"effort": settings.effort}
+        elif settings.effort:
+            # LiteLLM would silently drop it for a model that it does not know.
+            arguments["allowed_openai_params"] = ["reasoning_effort"]
+            arguments["reasoning_effort"] = settings.effort
+        config = {
+            "run": {"task": job.prompt},
+            "agent": {"cost_limit": 0, "step_limit": settings.max_turns or 0},
+            "environment": {"timeout": settings.command_timeout},
+            "model": {
+                "model_name": f"{provider}/{job.model.name}",
+                "model_class": model_class,
+                "model_kwargs": arguments,
+                "cost_tracking": "ignore_errors",
+            },
+        }
+        ours = await write_at_home(sandbox, ".config/mini.yaml", yaml.safe_dump(config))
+        modules = sandbox.machine.mounts["mini"]
+        argv = [packages.sandbox_python(), "-I", "-S", "-u", "-c", _START, modules]
+        argv += ["--config", f"{modules}/minisweagent/config/mini.yaml", "--config", ours]
+        return Command([*argv, "--yolo", "--exit-immediately"], _ENV)

@@ -1,0 +1,85 @@
+"""The OpenCode CLI, on any of the four APIs."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from pydantic import Field
+
+from worktrial.agents import packages
+from worktrial.agents.config import PATIENCE_MS, write_at_home
+from worktrial.core.agent import AgentSettings, Api, Job, Traits
+from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.settings import Settings
+
+PINNED_VERSION = "1.19.5"
+_PACKAGE = f"opencode-{packages.npm_platform()}"
+# Its glob and grep tools run ripgrep, which it would otherwise try to download.
+_RIPGREP, _RIPGREP_VERSION = f"@vscode/ripgrep-{packages.npm_platform()}", "1.18.0"
+
+# Under a vendor's own name, OpenCode knows each model's context window and levels of effort.
+_PROVIDERS: dict[Api, tuple[str, str, str]] = {
+    "messages": ("anthropic", "@ai-sdk/anthropic", "/v1"),
+    "chat": ("gateway", "@ai-sdk/openai-compatible", "/v1"),
+    "responses": ("openai", "@ai-sdk/openai", "/v1"),
+    "gemini": ("google", "@ai-sdk/google", "/v1beta"),
+}
+_OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
+_ENV = {f"OPENCODE_DISABLE_{name}": "1" for name in _OFF} | {"npm_config_offline": "true"}
+_WAITS = {"headerTimeout": PATIENCE_MS, "chunkTimeout": PATIENCE_MS}
+# There is no network, and nobody to ask.
+_PERMISSION = {"*": "allow"} | dict.fromkeys(["webfetch", "websearch", "question"], "deny")
+
+
+class OpenCodeSettings(Settings):
+    effort: str | None = None
+    context_window: int | None = Field(None, gt=0)
+
+
+class OpenCode:
+    traits = Traits(
+        OpenCodeSettings, keys=frozenset({"version"}), apis=tuple(_PROVIDERS), needs_model=True
+    )
+
+    def __init__(self, agent: AgentSettings) -> None:
+        self._version = packages.exact_version(agent.version, PINNED_VERSION)
+        self.version: str | None = self._version
+        self._settings = OpenCodeSettings.model_validate(agent.settings)
+
+    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+        opencode = await packages.from_npm(_PACKAGE, self._version, notify)
+        ripgrep = await packages.from_npm(_RIPGREP, _RIPGREP_VERSION, notify)
+        return {"opencode": opencode / _PACKAGE / "bin", "ripgrep": ripgrep / _RIPGREP / "bin"}
+
+    async def launch(self, job: Job, sandbox: Sandbox) -> Command:
+        assert job.model is not None
+        settings, machine = self._settings, sandbox.machine
+        provider, library, path = _PROVIDERS[job.model.apis[0]]
+        model: dict[str, object] = {}
+        if "desktop" in job.bridges:  # It withholds pictures from a model that it does not know.
+            model["modalities"] = {"input": ["text", "image"], "output": ["text"]}
+        if window := settings.context_window:
+            model["limit"] = {"context": window, "output": min(32_000, window // 4)}
+        if settings.effort and provider in ("gateway", "openai"):
+            model["variants"] = {settings.effort: {"reasoningEffort": settings.effort}}
+        options = {"baseURL": job.model.url + path, "apiKey": job.model.key} | _WAITS
+        config = {
+            **dict.fromkeys(["model", "small_model"], f"{provider}/{job.model.name}"),
+            "enabled_providers": [provider],
+            "provider": {
+                provider: {"npm": library, "options": options, "models": {job.model.name: model}}
+            },
+            "mcp": {
+                name: {"type": "remote", "url": url, "oauth": False, "timeout": PATIENCE_MS}
+                for name, url in job.bridges.items()
+            },
+            "permission": _PERMISSION,
+            "share": "disabled",
+            "snapshot": False,
+        }
+        await write_at_home(sandbox, ".config/opencode/opencode.json", json.dumps(config))
+        # Without a title, it spends a model call on one.
+        argv = [f"{machine.mounts['opencode']}/opencode", "run", "--format=json", "--title=trial"]
+        argv += [f"--variant={settings.effort}"] if settings.effort else []
+        search_path = f"{machine.env['PATH']}:{machine.mounts['ripgrep']}"
+        return Command(argv, _ENV | {"PATH": search_path}, stdin=job.prompt.encode())
