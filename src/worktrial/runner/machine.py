@@ -33,13 +33,13 @@ async def examine() -> list[Finding]:
     if npm := shutil.which("npm"):
         findings.append(Finding("npm", "ok", npm))
     else:
-        mend = "not installed. Only claude-code needs it: sudo apt-get install npm"
+        mend = "not installed. Only agent CLIs need it: sudo apt-get install npm"
         findings.append(Finding("npm", "note", mend))
     cache = cache_folder()
     if os.access(next(filter(os.path.exists, (cache, *cache.parents))), os.W_OK):
         findings.append(Finding("cache", "ok", str(cache)))
     else:
-        mend = f"{cache} cannot be written. To install claude-code, set WORKTRIAL_CACHE."
+        mend = f"{cache} cannot be written. To install agents, set WORKTRIAL_CACHE."
         findings.append(Finding("cache", "note", mend))
     for variable in key_variables():
         if os.environ.get(variable):
@@ -52,8 +52,8 @@ async def examine() -> list[Finding]:
 def clean(cache: bool) -> list[Path]:
     """Returns what was removed. Run folders are never touched."""
     removed = remove_abandoned_scratch()
-    installed = cache_folder() / "npm"
-    if cache and installed.is_dir():
-        remove_tree(installed)
-        removed.append(installed)
+    for installed in (cache_folder() / "npm", cache_folder() / "pip"):
+        if cache and installed.is_dir():
+            remove_tree(installed)
+            removed.append(installed)
     return removed
