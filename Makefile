@@ -10,7 +10,7 @@ test: setup-dev
 
 # The real agent CLIs, the desktop, and agents that use a gigabyte.
 test-real: setup-real
-	$(BIN)/pytest -m real
+	$(BIN)/pytest -n 2 -m real
 
 lint: setup-dev
 	$(BIN)/ruff check .

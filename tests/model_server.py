@@ -22,6 +22,14 @@ def error(status, message="it went wrong", headers=None, **more):
     return respond
 
 
+async def _shut_down(stack):
+    await stack.aclose()
+    hanging = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in hanging:
+        task.cancel()
+    await asyncio.gather(*hanging, return_exceptions=True)
+
+
 class ModelServer:
     def __init__(self):
         self.requests = []
@@ -56,7 +64,7 @@ class ModelServer:
         try:
             yield self
         finally:
-            asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
+            asyncio.run_coroutine_threadsafe(_shut_down(stack), loop).result()
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()

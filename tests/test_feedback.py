@@ -135,3 +135,31 @@ def test_an_agent_on_the_host_is_held_to_its_time_and_gets_no_real_key(project, 
     assert row["stop"] == "time_limit"
     assert "OPENAI_API_KEY=worktrial-" in project.stdout_of(row)
     assert "TEST_KEY" not in project.stdout_of(row)
+
+
+@pytest.mark.parametrize("runs_in", ["sandbox", "host"])
+def test_an_agent_cannot_work_while_its_clock_is_stopped(project, runs_in):
+    project.script_task("import time; time.sleep(4)\n" + GRADER)
+    agent = command("submit & for n in {1..35}; do sleep 0.1; done; echo worked", runs_in=runs_in)
+    (row,) = project.run(agent, feedback="oracle", limits={"time": "2.5s"})
+    assert row["stop"] == "time_limit"
+    assert "worked" not in project.stdout_of(row)
+
+
+def test_files_that_come_and_go_do_not_spoil_a_submission(project):
+    project.task()
+    churn = "(cd output; while :; do touch t{1..200}; rm t*; done) &"
+    agent = command(f"{SOLVE}; {churn} sleep 0.3; submit; sleep 99", env={"PATH": "/usr/bin"})
+    assert [row["score"] for row in project.run(agent, feedback="oracle", repeats=3)] == [1] * 3
+
+
+@pytest.mark.parametrize("trouble", ["key", "budget"])
+def test_a_last_submission_does_not_turn_a_fault_into_a_zero(project, server, trouble):
+    project.task()
+    server.follow([{"shell": WRONG, "usage": {"input": 1000, "output": 100}}] * 2)
+    if trouble == "key":
+        project.env["TEST_KEY"] = "sk-this-one-is-wrong"
+    agent = project.looping_agent(server)
+    agent["command"] += "; submit"
+    (row,) = project.run(agent, submissions=1, budget_usd=0.001, status=1)
+    assert (row["score"], row["fault"]) == (None, "model_api" if trouble == "key" else None)

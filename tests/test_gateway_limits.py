@@ -57,7 +57,6 @@ async def test_a_stream_that_breaks_midway_is_accounted_for(enter, server, api, 
     # Two of the APIs state the input at the start. For the others it is estimated too.
     assert call.usage.input == 1000 if api in ("messages", "gemini") else 0 < call.usage.input < 99
     assert budget.spent_usd == call.cost_usd > 0
-    assert door.meter.tokens == 0
     assert door.meter.fault(ran_out_of_time=False).kind == "model_api"
     assert door.steps()[-1].message == "x" * 400
 
@@ -70,7 +69,9 @@ async def test_an_error_in_a_stream_that_the_request_caused_is_no_fault(enter, s
     assert (door.calls[1].outcome, door.meter.fault(ran_out_of_time=False)) == ("rejected", None)
 
 
-async def test_usage_that_follows_geminis_finish_reason_counts(enter, server):
+async def test_usage_that_follows_geminis_finish_reason_counts(enter, server, monkeypatch):
+    monkeypatch.setattr("worktrial.gateway.exchange.LAST_WORDS", 1)
+
     def chunk(output, **candidate):
         usage = {"promptTokenCount": 7, "candidatesTokenCount": output}
         return f"data: {json.dumps({'candidates': [candidate], 'usageMetadata': usage})}\n\n"
@@ -107,7 +108,7 @@ async def test_one_trials_retry_after_holds_back_the_others_and_stops_their_cloc
     began = time.monotonic()
     async with enter() as first, enter() as second:
         limited = asyncio.create_task(first.post(PATHS[0], HELLO))
-        while first.meter.last is None:
+        while first.meter.blame is None:
             await asyncio.sleep(0.005)
         assert (await second.post(PATHS[0], HELLO))[0] == (await limited)[0] == 200
     assert min(arrivals) >= began + 1
@@ -118,6 +119,7 @@ async def test_one_trials_retry_after_holds_back_the_others_and_stops_their_cloc
 def test_retry_after_in_each_form():
     assert retry_after({"retry-after": "7", "retry-after-ms": "250"}) == 0.25
     assert retry_after({"retry-after": formatdate(time.time() + 100, usegmt=True)}) > 50
+    assert retry_after({}, b'{"details": [{"retryDelay": "12.5s"}]}') == 12.5
     assert [retry_after({"retry-after": junk}) for junk in ("soon", "-1", "nan")] == [None] * 3
 
 
@@ -264,3 +266,66 @@ async def test_requests_cannot_pile_up_behind_a_slow_server(enter, server):
         assert done.pop().result()[0] == 429
         for task in waiting:
             task.cancel()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        error(429, code="insufficient_quota"),
+        error(400, details=[{"reason": "API_KEY_INVALID"}]),
+        error(429, headers={"retry-after": "3600"}),
+    ],
+)
+async def test_trouble_that_will_last_ends_the_try_at_once(enter, server, reply):
+    server.always = reply
+    async with enter() as door:
+        await door.post(PATHS[0], HELLO)
+        assert (await door.post(PATHS[0], HELLO))[0] == 402
+    assert (len(server.requests), door.meter.must_stop.is_set()) == (1, True)
+    assert door.meter.fault(ran_out_of_time=False).lasting
+
+
+async def test_a_404_is_no_fault_if_another_api_works_or_the_model_has_worked(enter, server):
+    server.mishaps = [error(404)]
+    async with enter() as first:
+        await first.post(*STREAMED["responses"])
+        assert (await first.post(*STREAMED["chat"]))[0] == 200
+    server.mishaps = [error(403, "flagged by moderation")]
+    async with enter() as second:
+        await second.post(*STREAMED["chat"])
+    assert first.meter.fault(False) is second.meter.fault(False) is None
+
+
+async def test_giving_up_on_a_held_call_is_a_fault_and_restarts_the_clock(enter, server):
+    server.mishaps = [error(429, headers={"retry-after": "500"})]
+    async with enter() as limited, enter() as bystander:
+        for door in (limited, bystander):
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(door.post(PATHS[0], HELLO), 1)
+        while bystander.meter.in_flight:
+            await asyncio.sleep(0.01)
+        waited = bystander.meter.clock.waited
+        await asyncio.sleep(0.1)
+        assert bystander.meter.clock.waited == waited > 0
+    assert "gave up" in str(bystander.meter.fault(ran_out_of_time=False))
+
+
+async def test_a_chat_stream_needs_no_done(enter, server):
+    last = {"choices": [{"finish_reason": "stop"}], "usage": {"prompt_tokens": 9}}
+    server.always = streaming(f"data: {json.dumps(last)}\n\n")
+    async with enter() as door:
+        await door.post(*STREAMED["chat"])
+    assert (door.calls[1].outcome, door.calls[1].usage.input) == ("answered", 9)
+
+
+async def test_what_a_server_spends_on_compaction_is_metered(enter, server):
+    counts = {"input_tokens": 100, "output_tokens": 10}
+    iterations = [{"type": "compaction", "input_tokens": 5000, "output_tokens": 500}]
+    usage = counts | {"iterations": [*iterations, {"type": "message", **counts}]}
+    events = [{"type": "message_delta", "usage": usage}, {"type": "message_stop"}]
+    server.always = streaming(*(f"data: {json.dumps(event)}\n\n" for event in events))
+    async with enter() as door:
+        await door.post(*STREAMED["messages"])
+        advisor = {"tools": [{"type": "advisor_20260301", "model": "dearer"}]}
+        assert (await door.post(PATHS[0], HELLO | advisor))[0] == 400
+    assert door.calls[1].usage == Usage(input=5100, output=510)

@@ -107,6 +107,14 @@ def test_no_answer_escapes_a_zero_but_a_graders_own_bug_is_still_a_fault(project
     )
 
 
+@pytest.mark.parametrize(("reading", "junk"), [("ast.literal_eval", "[1"), ("runpy.run_path", "x")])
+def test_an_error_in_code_that_the_agent_wrote_is_the_agents(project, reading, junk):
+    source = "open('output/a').read()" if "eval" in reading else "'output/a'"
+    grader = f"import ast, runpy\n{reading}({source})\n" + writes('{"score": 1}')
+    project.script_task(grader, files={"solution/solve.sh": "echo 1 > output/a"})
+    assert scores(project.run(command(f"echo '{junk}' > output/a"))) == {"agent": 0}
+
+
 def test_junk_is_a_zero_even_with_no_right_answer_to_try(project):
     project.script_task(ARITHMETIC, files={"solution/solve.sh": None})
     (row,) = project.run(command("echo junk > output/total"))

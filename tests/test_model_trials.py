@@ -9,7 +9,7 @@ from support import SOLVE, command
 
 USAGE = {"input": 1000, "output": 100}  # $0.0045 at the test agent's price.
 SOLVING = [{"shell": SOLVE, "usage": USAGE}, {"say": "Done.", "usage": USAGE}]
-OUTAGE = error(503, headers={"retry-after": "3600"})  # Too long for the gateway to wait out.
+OUTAGE = error(503, headers={"x-should-retry": "false"})
 ENDLESS = [{"shell": SOLVE, "usage": USAGE}] * 100
 
 

@@ -45,7 +45,7 @@ class Acp:
 
     def __init__(self, agent: AgentSettings) -> None:
         if importlib.util.find_spec("acp") is None:
-            mend = "In worktrial's source folder, run: pip install '.[acp]'"
+            mend = "In worktrial's source folder, run: pip install -e '.[acp]'"
             raise SettingError("harness", f"acp needs the agent-client-protocol package. {mend}")
         if not agent.command:
             raise SettingError("command", "the acp harness needs one, such as `gemini --acp`.")

@@ -62,7 +62,7 @@ def run(
     ] = None,
     agent: Annotated[
         list[str] | None,
-        Option(metavar="HARNESS[:MODEL]", help="oracle, noop, or claude-code:anthropic/MODEL."),
+        Option(metavar="HARNESS[:MODEL]", help="Such as oracle, or codex:openai/gpt-5.5."),
     ] = None,
     repeats: Annotated[
         int | None, Option(metavar="N", help="Trials of each agent on each task (1).")

@@ -120,6 +120,9 @@ class Sandbox(Protocol):
     async def forward(self, host_port: int) -> int:
         """Make one port of the host's loopback reachable. Returns the port inside."""
 
+    def frozen(self) -> AbstractAsyncContextManager[None]:
+        """Within this context, its processes stand still."""
+
     async def kill_all(self) -> None:
         """Returns once no process is left but the guest."""
 

@@ -50,7 +50,9 @@ def admit(method: str, path: str, body: bytes, meter: Meter) -> Admitted:
     asked = _parsed(body)
     asked_model = route.model or as_text(asked.get("model"))
     model = upstream.model_for(asked_model)
-    if model is None or asked.keys() & _OTHER_MODELS:
+    # A tool may name a model too, for advice or for pictures.
+    in_tools = any(tool.get("model", model) != model for tool in objects(asked.get("tools")))
+    if model is None or in_tools or asked.keys() & _OTHER_MODELS:
         allowed = " and ".join(f"'{m}'" for m in (upstream.model, *upstream.side_models))
         raise Refused(f"This trial may use only the model {allowed}.")
     _refuse_ways_out(asked, wire, meter)

@@ -109,9 +109,9 @@ class _Stream:
             if as_count(choice.get("index")) == 0:
                 self._add_delta(as_object(choice.get("delta")))
                 self._finish = choice.get("finish_reason") or self._finish
-        # Some servers end with the usage, and send no [DONE].
+        # The usage may still follow, but some servers send no [DONE].
+        self.complete |= self._finish is not None
         only_usage = not choices and bool(chunk.get("usage"))
-        self.complete |= only_usage and self._finish is not None
         # Code that did not ask for a chunk without choices fails on one.
         return self._agent_wants_usage or not only_usage
 

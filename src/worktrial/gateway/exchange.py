@@ -13,8 +13,9 @@ from aiohttp import web
 
 from worktrial.core.records import Call, Usage, now
 from worktrial.core.text import shorten
-from worktrial.core.units import MB
+from worktrial.core.units import MB, format_duration
 from worktrial.gateway.admission import Admitted
+from worktrial.gateway.backoff import MOST_WAIT, retry_after
 from worktrial.gateway.blame import Blame, blame_for
 from worktrial.gateway.meter import BYTES_PER_TOKEN, Meter
 from worktrial.gateway.upstream import SHORTEST_KEY
@@ -26,7 +27,7 @@ _PASSED_DOWN = re.compile(r"content-type|retry-after(-ms)?|x-should-retry|(x-)?r
 _IMAGE = re.compile(rb"iVBORw0KGgo[\w+/=-]*")
 _TOKENS_AN_IMAGE = 1500
 _LOG_DELAY = 0.1
-_LAST_WORDS = 1.0  # Seconds that a server has to close a stream once its answer is complete.
+LAST_WORDS = 5.0  # Seconds that a server has to close a stream once its answer is complete.
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 
 
@@ -52,15 +53,19 @@ async def read_whole(reply: aiohttp.ClientResponse, key: str) -> web.Response:
 
 
 class Exchange:
-    def __init__(self, admitted: Admitted, meter: Meter, parent: str | None) -> None:
+    def __init__(
+        self, admitted: Admitted, meter: Meter, parent: str | None, has_worked: bool
+    ) -> None:
         self.blame: Blame | None = None  # If it failed.
+        self.may_retry = False  # It failed, and the agent has been sent nothing.
+        self.told_to_wait: float | None = None
+        self._has_worked = has_worked
         self._wire = admitted.wire
         self._meter = meter
         self._request = admitted.asked
         self._key = meter.upstream.key
         self._stream: StreamedReply | None = None
         self._logged = self._settled = False
-        self._last_heard = time.monotonic()
         mapped = not admitted.asked_model.endswith(admitted.model)
         self._call = meter.begin(
             Call(
@@ -92,12 +97,11 @@ class Exchange:
             if self._call.status != 200 and not isinstance(error, aiohttp.SocketTimeoutError):
                 self._note(usage=Usage(), estimated=False)
             self._settle_failed(502, {}, self._describe(error))
+            self.may_retry = True
             return refusal(502, self._describe(error), retry=True)
         finally:
             logging.cancel()
             if not self._settled:
-                silence = min(self._meter.ended, time.monotonic()) - self._last_heard
-                self._meter.longest_silence = max(self._meter.longest_silence, silence)
                 self._settle_stream(problem=None)
 
     def _settle_whole(self, response: web.Response) -> web.Response:
@@ -108,7 +112,12 @@ class Exchange:
             return response
         message = _error_in(reply) or shorten(response.body[:900].decode(errors="replace"), 300)
         self._note(usage=self._wire.usage(reply) or Usage(), estimated=False)
+        self.told_to_wait = retry_after(response.headers, response.body)
+        if (self.told_to_wait or 0) > MOST_WAIT:
+            message += f" (it asks for a wait of {format_duration(self.told_to_wait or 0)})"
         self._settle_failed(response.status, reply, f"HTTP {response.status}: {message}")
+        discouraged = response.headers.get("x-should-retry") == "false"
+        self.may_retry = self.blame == "service" and response.status >= 400 and not discouraged
         return response
 
     async def _relay_stream(
@@ -116,20 +125,23 @@ class Exchange:
     ) -> web.StreamResponse:
         self._stream = stream = self._wire.streamed_reply(self._request)
         response = web.StreamResponse(headers=_headers(reply, self._key))
-        last_events = b""
+        last_events, closing = bytearray(), None
         problem = "the stream ended early"
         # If the agent hangs up, read on: the call is paid for, and its usage comes last.
         with contextlib.suppress(ConnectionError):
             await response.prepare(agent)
         try:
             async for raw in _events(reply):
-                self._meter.heard, self._last_heard = True, time.monotonic()
+                self._meter.heard = True
+                self._meter.last_heard[self._call.number] = time.monotonic()
                 event = without_key(raw, self._key)
                 wanted = stream.add(_data_of(event))
                 if wanted and stream.complete:
                     # Held until the call is settled, so that the agent's next meets the new total.
                     last_events += event
-                    asyncio.get_running_loop().call_later(_LAST_WORDS, reply.close)
+                    if closing is not None:
+                        closing.cancel()
+                    closing = asyncio.get_running_loop().call_later(LAST_WORDS, reply.close)
                 elif wanted:
                     with contextlib.suppress(ConnectionError):
                         await response.write(event)
@@ -159,13 +171,11 @@ class Exchange:
         self._settle(reply, outcome="answered", cut_off=self._wire.is_cut_off(reply))
 
     def _settle_failed(self, status: int, reply: Json, error: str) -> None:
-        self.blame = blame_for(status, reply, answered_before=self._meter.answered > 0)
-        self._settle(
-            reply, outcome="rejected" if self.blame == "request" else "failed", error=error
-        )
-        if self.blame == "account":
-            self._meter.shut_out = True
-            self._meter.must_stop.set()
+        self.blame = blame_for(status, reply, self._has_worked)
+        if self.blame == "service" and (self.told_to_wait or 0) > MOST_WAIT:
+            self.blame = "account"  # Every trial in the queue would meet the same.
+        outcome = "rejected" if self.blame == "request" else "failed"
+        self._settle(reply, outcome=outcome, error=error)
 
     def _log_request(self) -> None:
         if not self._logged:
@@ -189,7 +199,7 @@ class Exchange:
             self._settled = True
             self._log_request()
             self._note(**facts)
-            self._meter.settle(self._call, reply)
+            self._meter.settle(self._call, reply, self.blame)
 
     def _note(self, **facts: object) -> None:
         self._call = self._call.model_copy(update=facts)

@@ -18,6 +18,8 @@ from worktrial.gateway.wire import (
     tool_arguments,
 )
 
+_NOT_IN_TOTALS = ("compaction", "advisor_message")
+
 
 class Messages:
     name: Api = "messages"
@@ -54,12 +56,17 @@ class Messages:
     def usage(self, reply: Json) -> Usage | None:
         if not (usage := as_object(reply.get("usage"))):
             return None
-        read = as_count(usage.get("cache_read_input_tokens"))
-        written = as_count(usage.get("cache_creation_input_tokens"))
+        # The totals leave out what was spent on compacting the context, or on asking an advisor.
+        extras = [i for i in objects(usage.get("iterations")) if i.get("type") in _NOT_IN_TOTALS]
+
+        def total(name: str) -> int:
+            return sum(as_count(part.get(name)) for part in (usage, *extras))
+
+        read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
         hour = as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
         return Usage(
-            input=as_count(usage.get("input_tokens")) + read + written,
-            output=as_count(usage.get("output_tokens")),
+            input=total("input_tokens") + read + written,
+            output=total("output_tokens"),
             cache_read=read,
             cache_write=written,
             cache_write_1h=min(hour, written),

@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import itertools
+import random
 import re
 import time
 import urllib.request
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from functools import cache
 from urllib.parse import urlsplit
 
@@ -29,12 +32,20 @@ _LAST_CALL_GRACE = 2.0  # Seconds in which a call that outlives its agent may st
 _KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key")
 
 
+@dataclass
+class _Service:
+    """One model at one address with one key, as all of a run's trials have found it."""
+
+    backoff: Backoff = field(default_factory=Backoff)
+    has_worked: bool = False
+
+
 class Gateway:
     def __init__(self, client: aiohttp.ClientSession) -> None:
         self.port = 0
         self._client = client
         self._meters: dict[str, Meter] = {}
-        self._backoffs: defaultdict[tuple[str, str, str], Backoff] = defaultdict(Backoff)
+        self._services: defaultdict[tuple[str, str, str], _Service] = defaultdict(_Service)
 
     @contextlib.asynccontextmanager
     async def admit(self, meter: Meter) -> AsyncIterator[None]:
@@ -45,7 +56,7 @@ class Gateway:
                 yield
             finally:
                 del self._meters[meter.key]
-                meter.ended = time.monotonic()
+                meter.close()
             if meter.in_flight:
                 await asyncio.wait(meter.in_flight, timeout=_LAST_CALL_GRACE)
         finally:
@@ -81,8 +92,9 @@ class Gateway:
                     return await self._pass_on_unmetered(request, admitted, meter.upstream)
                 return await self._pass_on(request, admitted, meter)
             except Refused as refused:
-                meter.refused = str(refused)
-                return refusal(refused.status, meter.refused)
+                if meter.blame != "service":  # A stray request does not end an outage.
+                    meter.note("request", str(refused))
+                return refusal(refused.status, str(refused))
             except RecursionError:
                 return refusal(400, "The request is nested too deeply.")
             except Exception as error:  # noqa: BLE001 - the try must end in a fault, not in a 0
@@ -94,30 +106,27 @@ class Gateway:
         self, request: web.Request, admitted: Admitted, meter: Meter
     ) -> web.StreamResponse:
         """Tries again while the service fails, so long as the agent has been sent nothing."""
-        upstream, began, failures = meter.upstream, time.monotonic(), 0
-        backoff = self._backoffs[upstream.base_url, upstream.key, admitted.model]
+        upstream, began = meter.upstream, time.monotonic()
+        service = self._services[upstream.base_url, upstream.key, admitted.model]
         parent = request.headers.get(PARENT_HEADER, "")[:200] or None
-        ceiling = (
-            upstream.cost(admitted.most_usage(), admitted.model) if meter.budget.limit_usd else 0
-        )
-        while True:
-            await backoff.wait(meter.clock)
-            async with meter.budget.holding(ceiling or 0.0, meter.clock):
-                if request.transport is None:
-                    return refusal(400, "The agent hung up.")
-                if meter.shut_out:
-                    return refusal(_final_status(admitted), "The model's server refuses this key.")
-                if not meter.admits():
-                    message = f"No more calls are allowed: {meter.cutoff} reached."
-                    return refusal(_final_status(admitted), message)
-                exchange = Exchange(admitted, meter, parent)
+        ceiling = meter.budget.limit_usd and upstream.cost(admitted.most_usage(), admitted.model)
+        for failures in itertools.count(1):
+            if not await _wait_turn(request, meter, service.backoff):
+                return refusal(400, "The agent has gone.")
+            if meter.blame == "account":
+                return refusal(_final_status(admitted), "The model's server refuses this key.")
+            if not meter.admits():
+                message = f"No more calls are allowed: {meter.cutoff} reached."
+                return refusal(_final_status(admitted), message)
+            with meter.budget.holding(ceiling or 0.0):
+                exchange = Exchange(admitted, meter, parent, service.has_worked)
                 response = await exchange.relay(self._send(request, admitted, upstream), request)
-            failures += 1
-            if exchange.blame != "service" or response.prepared or response.status < 400:
-                return response
-            waited = time.monotonic() - began
-            if not backoff.after_failure(response.status, response.headers, failures, waited):
-                return response
+            service.has_worked |= exchange.blame is None
+            if not exchange.may_retry or not service.backoff.after_failure(
+                response.status, exchange.told_to_wait, failures, time.monotonic() - began
+            ):
+                break
+        return response
 
     async def _pass_on_unmetered(
         self, request: web.Request, admitted: Admitted, upstream: Upstream
@@ -162,6 +171,24 @@ async def open_gateway() -> AsyncIterator[Gateway]:
         gateway = Gateway(client)
         async with serve(gateway.handle) as gateway.port:
             yield gateway
+
+
+async def _wait_turn(request: web.Request, meter: Meter, backoff: Backoff) -> bool:
+    """False if the agent has gone."""
+
+    def is_there() -> bool:
+        return request.transport is not None and not meter.closed
+
+    waited_idle = False
+    while (backoff.is_holding or meter.budget.is_held) and is_there():
+        # An agent that has another call under way is not being kept from its work.
+        waited_idle = not meter.last_heard
+        with meter.clock.stopped() if waited_idle else contextlib.nullcontext():
+            await asyncio.sleep(random.uniform(0.02, 0.08))  # Not all back in one burst.
+    if waited_idle and not is_there() and meter.blame != "service":
+        # Its own time-out does not stop with its clock. That must not become its 0.
+        meter.note("service", "the agent gave up on a call that had to wait its turn")
+    return is_there()
 
 
 def _final_status(admitted: Admitted) -> int:

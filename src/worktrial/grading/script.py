@@ -22,8 +22,9 @@ from worktrial.grading.settings import CheckSettings
 
 _MOST_GRADE = 1 * MB
 _FILE_NOT_FOUND = re.compile(r"No such file or directory: '(?:[^']*/)?output/([^']+)'$")
-# No submission can cause these in a Python grader that is sound.
-_OWN_BUG = re.compile(r"(Name|UnboundLocal|Import|ModuleNotFound|Syntax|Indentation)Error\b")
+# No data can cause these. Only code can: the grader's, unless it ran the agent's.
+_BAD_CODE = re.compile(r"(Name|Import|ModuleNotFound)Error\b")
+_IN_OUTPUT = re.compile(rb'File "(?:[^"]*/)?output/')
 
 
 class ScriptSettings(CheckSettings):
@@ -38,6 +39,7 @@ class _NoGrade(Exception):
     what: str
     last_words: str = ""
     timed_out: bool = False
+    own_bug: bool = False
 
     def absent_output(self) -> str | None:
         return absent[1] if (absent := _FILE_NOT_FOUND.search(self.last_words)) else None
@@ -87,7 +89,7 @@ class ScriptCheck:
         raise Fault("grader", message, lasting=outcome.timed_out)
 
     async def _blames_submission(self, grading: Grading, failure: _NoGrade) -> bool:
-        if _OWN_BUG.match(failure.last_words):
+        if failure.own_bug:
             return False
         control = await self._try_right_answer(grading)
         if isinstance(control.outcome, Verdict) and _passes(control.outcome):
@@ -149,9 +151,9 @@ class ScriptCheck:
             return _NoGrade(f"broke its {ended.breach.replace('_', ' ')}")
         if ended.code != 0:
             words = last_lines(ended.stderr or ended.stdout, 1)
-            return _NoGrade(
-                f"ended with exit status {ended.code}" + (words and f": {words}"), words
-            )
+            what = f"ended with exit status {ended.code}" + (words and f": {words}")
+            own_bug = bool(_BAD_CODE.match(words)) and not _IN_OUTPUT.search(ended.stderr)
+            return _NoGrade(what, words, own_bug=own_bug)
         try:
             return _parse_grade(await sandbox.files.read(grade_path, _MOST_GRADE))
         except FileError:

@@ -31,10 +31,15 @@ def main() -> None:
         supervisor.kill_all()
         return {}
 
+    def freeze(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
+        supervisor.signal_all(signal.SIGSTOP if request["frozen"] else signal.SIGCONT)
+        return {}
+
     handlers: dict[str, Handler] = {
         "start": functools.partial(_start, supervisor=supervisor),
         "run": functools.partial(commands.run, supervisor=supervisor),
         "kill_all": kill_all,
+        "freeze": freeze,
         "listen": Tunnels(channel).listen,
         "make_folder": files.make_folder,
         "read": files.read,
@@ -45,8 +50,8 @@ def main() -> None:
     try:
         for request, stream in channel.requests():
             handler = handlers[request["op"]]
-            # These two must work when no thread can be started, and they wait for no frame.
-            if request["op"] in ("start", "kill_all"):
+            # These must work when no thread can be started, and they wait for no frame.
+            if request["op"] in ("start", "kill_all", "freeze"):
                 _answer(handler, request, stream)
                 continue
             try:

@@ -58,7 +58,7 @@ class Supervisor:
 
     def kill_all(self) -> None:
         while True:
-            self._signal_all()
+            self.signal_all(signal.SIGKILL)
             # A leader that has exited shows as dead while its other threads run on.
             if all(process.dead and process.threads <= 1 for process in self._survey()):
                 return
@@ -89,16 +89,16 @@ class Supervisor:
         self.breaches.append(breach)
         self.kill_all()
 
-    def _signal_all(self) -> None:
+    def signal_all(self, number: int) -> None:
         if self._alone:
-            kill(-1)  # The kernel does this at one stroke, so nothing forks its way out.
+            kill(-1, number)  # The kernel does this at one stroke, so nothing forks its way out.
             return
         for pid, child in list(self._started.items()):
             # Without /proc, process groups are all that there is to go by.
             if child.returncode is None or not _HAS_PROC:
-                kill(-pid)
+                kill(-pid, number)
         for process in self._survey():
-            kill(process.pid)
+            kill(process.pid, number)
 
     def _survey(self) -> list[Process]:
         """The sandbox's processes, after reaping the dead orphans among them."""
@@ -117,9 +117,9 @@ class Supervisor:
             return False
 
 
-def kill(target: int) -> None:
+def kill(target: int, number: int = signal.SIGKILL) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.kill(target, signal.SIGKILL)
+        os.kill(target, number)
 
 
 def _pids() -> list[int]:

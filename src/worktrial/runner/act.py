@@ -16,7 +16,7 @@ from worktrial.core.text import last_lines
 from worktrial.core.units import duration_in_words
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
-from worktrial.runner.equipment import Outfitter
+from worktrial.runner.equipment import Outfitter, merged
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.runner.submissions import SubmissionDesk, explain_protocol
@@ -61,15 +61,13 @@ class Act:
                 solution = trial.task.solution if record.sees_solution else None
                 job = Job(self._write_prompt(), place.cwd, kit.model, solution, kit.bridges)
                 command = await self.system.harness.launch(job, kit.home)
-                env = {**command.env, **self.system.env, **kit.env}
-                if "PATH" in kit.env and (
-                    own := self.system.env.get("PATH") or command.env.get("PATH")
-                ):
-                    env["PATH"] = f"{own}:{kit.env['PATH']}"
+                env = merged({**command.env, **self.system.env}, kit.env)
+                if self.desk:
+                    self.desk.home = kit.home
                 ended = await self._run_agent(kit.home, replace(command, env=env, cwd=kit.cwd))
+                if self.desk:
+                    await self.desk.finish()
             await sandbox.kill_all()  # Only now can no bridge start anything more.
-            if self.desk:
-                await self.desk.finish()
         finally:
             if self.desk:
                 self.desk.abandon()
@@ -78,7 +76,7 @@ class Act:
     def fault(self) -> Fault | None:
         """Whether what became of the agent's model calls leaves this try without a score."""
         meter = self.meter
-        if meter is None or self.stop == "cancelled" or (self.desk and self.desk.stop):
+        if meter is None or self.stop in ("cancelled", "passed"):
             return None
         if fault := meter.fault(ran_out_of_time=self.stop == "time_limit"):
             return fault
@@ -90,8 +88,7 @@ class Act:
 
     def model_error(self) -> str | None:
         """What was wrong with the agent's last request, if it was turned down."""
-        meter = self.meter
-        return (meter.refused or (meter.last and meter.last.error) or None) if meter else None
+        return self.meter.error if self.meter else None
 
     def _write_prompt(self) -> str:
         parts = [self.trial.task.instruction]
@@ -139,11 +136,13 @@ class Act:
                 await asyncio.sleep(0.1)
 
     def _why_it_stopped(self, ended: Exit) -> Stop:
-        if self.desk and self.desk.stop:
-            return self.desk.stop
-        if self.meter and self.meter.cutoff:
+        cutoff = self.meter.cutoff if self.meter else None
+        submitted = self.desk.stop if self.desk else None
+        if cutoff == "budget":
             # The run's budget is no limit of this trial. It starts again when there is more.
-            return "cancelled" if self.meter.cutoff == "budget" else self.meter.cutoff
+            return "passed" if submitted == "passed" else "cancelled"
+        if stop := submitted or cutoff:
+            return stop
         if self._out_of_time:
             return "time_limit"
         return ended.breach or ("finished" if ended.code == 0 else "crashed")

@@ -1,7 +1,7 @@
 """What an agent is given for one try: its model, a desktop, bridges, and a place to run."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,13 @@ from worktrial.store.trial import TryFolder
 
 if TYPE_CHECKING:
     from worktrial.bridges.server import BridgeServer
+
+
+def merged(*layers: Mapping[str, str]) -> dict[str, str]:
+    """A later layer's variables win, but each layer's PATH is searched, the earliest first."""
+    paths = [layer["PATH"] for layer in layers if "PATH" in layer]
+    env = {name: value for layer in layers for name, value in layer.items()}
+    return env | ({"PATH": ":".join(paths)} if paths else {})
 
 
 @dataclass
@@ -111,7 +118,7 @@ class Outfitter:
             if kit.home is not self.sandbox:
                 kit.env |= await install_submit_command(kit.home, own + path)
         if "shell" in wanted:
-            shell = shell_bridge(self.sandbox, self.cwd, inner_env | self.system.env)
+            shell = shell_bridge(self.sandbox, self.cwd, merged(self.system.env, inner_env))
             await offer("shell", await stack.enter_async_context(shell))
         if kit.home is self.sandbox:
             kit.env |= inner_env

@@ -1,6 +1,7 @@
 """Takes what an agent hands in while it works, and decides what the agent is told."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass, field
 
 from worktrial.core.clock import Clock
@@ -39,6 +40,7 @@ class SubmissionDesk:
     sandbox: Sandbox
     place: Workplace
     clock: Clock
+    home: Sandbox | None = None  # Where the agent's own process runs.
     closed: asyncio.Event = field(default_factory=asyncio.Event)
     stop: Stop | None = None  # If a submission ended the trial.
     last: tuple[SnapshotFolder, SnapshotRecord] | None = None
@@ -56,6 +58,7 @@ class SubmissionDesk:
 
     async def finish(self) -> None:
         """Wait for a submission that was made just before the agent stopped."""
+        self.closed.set()
         if self._taking is not None:
             await self._taking
         if self.breakdown is not None:
@@ -67,8 +70,12 @@ class SubmissionDesk:
 
     async def _take_or_break_down(self) -> str:
         try:
-            with self.clock.stopped():
-                return await self._take()
+            async with contextlib.AsyncExitStack() as stack:
+                # Or its files would change as they are copied, and it could work off the clock.
+                for place in {self.sandbox, self.home or self.sandbox}:
+                    await stack.enter_async_context(place.frozen())
+                with self.clock.stopped():
+                    return await self._take()
         except Exception as error:  # noqa: BLE001 - raised by `finish`, and never shown to the agent
             self.breakdown = error
             self.closed.set()
@@ -93,7 +100,8 @@ class SubmissionDesk:
                 self.trial, snapshot.submission, sealed, snapshot.grades, self.services
             )
             if isinstance(graded, Fault):
-                raise graded
+                # Grading has had its retries. Another try would be a fresh set of submissions.
+                raise Fault(graded.kind, str(graded), lasting=True)
             receipt += f" Score: {graded:.4g}."
             if graded > PASS_MARK:
                 return self._end("passed", receipt)

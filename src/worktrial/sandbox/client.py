@@ -70,6 +70,13 @@ class _Client:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
 
+    @contextlib.asynccontextmanager
+    async def frozen(self) -> AsyncIterator[None]:
+        await self._channel.ask({"op": "freeze", "frozen": True})
+        yield
+        # After a failure they stay frozen: the try is over, and they can still be killed.
+        await self._channel.ask({"op": "freeze", "frozen": False})
+
     async def kill_all(self) -> None:
         await self._channel.ask({"op": "kill_all"})
 

@@ -28,9 +28,8 @@ class Builtin:
 
     def __init__(self, agent: AgentSettings) -> None:
         if not all(find_spec(name) for name in _EXTRA):
-            raise SettingError(
-                "harness", "builtin needs more packages: pip install 'worktrial[builtin]'"
-            )
+            mend = "In worktrial's source folder, run: pip install -e '.[builtin]'"
+            raise SettingError("harness", f"builtin needs more packages. {mend}")
         self._settings = BuiltinSettings.model_validate(agent.settings)
         listed = self._settings.context_window or _listed_window(agent.model or "")
         self._window = listed or DEFAULT_WINDOW
