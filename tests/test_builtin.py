@@ -90,7 +90,7 @@ def test_tools_and_steps_can_be_limited(project, server):
     server.follow([call("read_text", path="input/numbers.txt"), *[{"shell": SOLVE}] * 9])
     tools = ["run_command", "note", "desktop", "screenshot"]
     (row,) = project.run(builtin(server, tools=tools, max_steps=2, temperature=0.25))
-    assert (row["score"], row["stop"], len(server.requests)) == (1, "finished", 2)
+    assert (row["score"], row["stop"], len(server.requests)) == (1, "turn_limit", 2)
     last = bodies(server)[-1]
     assert offered(last) == {"run_command", "note"}
     assert "no tool named 'read_text'" in results(last)[0]

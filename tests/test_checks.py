@@ -189,6 +189,7 @@ def test_wrong_text_is_pointed_at(tmp_path, output, reason):
     ("reference", "cause"),
     [
         (",n\na,1\nb,2\n", "has no name"),
+        ("Customers\n\nname\nA\nB\n", "may or may not be the header"),
         ("Open invoices, March\ninvoice,total\na,1\nb,2\n", "may or may not be the header"),
         ("name\nSmith, J\nDoe, J\nLee, A\n", "may or may not be the header"),
     ],

@@ -133,7 +133,12 @@ def test_it_is_stopped_at_its_token_limit(project, server, harness, agent):
 def test_it_uses_the_desktop(project, server, harness, agent):
     require(shutil.which("Xvfb"), "Xvfb is not installed")
     project.task(desktop=True)
-    follow(server, harness, {"tool": {"name": "screenshot"}}, {"shell": SOLVE})
+    follow(
+        server,
+        harness,
+        {"tool": {"name": "screenshot"}},
+        {"shell": f"xdotool getdisplaygeometry && {SOLVE}"},
+    )
     row = run(project, agent)
     assert (row["score"], row["stop"], row["tokens"]) == (1, "finished", 3 * 3200)
     assert b"get_screen_size" in server.requests[0][2]
@@ -153,6 +158,24 @@ def test_opencode_searches_without_downloading_ripgrep(project, server, harness,
     follow(server, harness, {"tool": {"name": "grep", "arguments": {"pattern": "^21"}}})
     search, _ = agent_steps(project, run(project, agent))
     assert "input/numbers.txt" in search["observations"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("harness", "api"),
+    [("claude-code", "messages"), ("gemini-cli", "gemini"), ("mini-swe-agent", "chat")],
+)
+def test_a_limit_on_turns_has_one_name(project, server, harness, agent):
+    project.task()
+    follow(server, harness, *({"shell": f"{SOLVE}; echo {turn}"} for turn in range(9)))
+    row = run(project, agent | {"settings": {"max_turns": 2}})
+    assert (row["stop"], row["score"]) == ("turn_limit", 1)
+
+
+@pytest.mark.parametrize(("harness", "api"), [("mini-swe-agent", "chat")])
+def test_mini_giving_up_is_a_crash(project, server, harness, agent):
+    project.task()
+    server.follow([{"say": "No tool call."}])
+    assert run(project, agent)["stop"] == "crashed"
 
 
 def small_agent(server, manner):

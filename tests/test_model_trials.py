@@ -105,7 +105,9 @@ def test_a_run_stops_at_its_budget_and_goes_on_with_a_higher_one(project, server
 
 def test_an_unknown_model_is_unpriced_and_not_free(project, server):
     server.follow(SOLVING)
-    (row,) = project.run(project.looping_agent(server, price=None))
+    project.experiment(project.looping_agent(server, price=None))
+    assert "$0.00 + unpriced spent" in project.cli("run", "experiment.yaml").stderr
+    (row,) = project.trials()
     assert (row["tokens"], row["cost_usd"]) == (2200, None)
     assert "unpriced" in project.cli("report", project.out).stdout
 

@@ -92,6 +92,10 @@ def test_a_bad_experiment(files, text, expected):
     ("change", "expected"),
     [
         ({"settings": {"efort": "low"}}, "settings.efort: unknown key. Did you mean 'effort'?"),
+        ({"harness": "opencode", "settings": {"effort": "hgih"}}, "'high'"),
+        ({"harness": "mini-swe-agent", "bridges": ["shell"]}, "has no MCP"),
+        ({"harness": "codex"}, "speaks OpenAI Responses"),
+        ({"base_url": "http://127.0.0.1/v1/messages"}, "should stop before /messages"),
         ({"version": "latest"}, "should be an exact one"),
         ({"base_url": "localhost:80"}, "should look like http://"),
         ({"base_url": "http://me:hunter2@127.0.0.1"}, "may hold no password"),

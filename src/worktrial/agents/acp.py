@@ -48,7 +48,9 @@ class Acp:
             mend = "In worktrial's source folder, run: pip install -e '.[acp]'"
             raise SettingError("harness", f"acp needs the agent-client-protocol package. {mend}")
         if not agent.command:
-            raise SettingError("command", "the acp harness needs one, such as `gemini --acp`.")
+            raise SettingError(
+                "command", "in an experiment file, give acp a `command`, such as `gemini --acp`."
+            )
         self._command = agent.command
         self._settings = AcpSettings.model_validate(agent.settings)
         self._package = _NPM_PACKAGE.fullmatch(self._settings.npm or "")

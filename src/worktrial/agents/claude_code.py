@@ -52,6 +52,7 @@ class ClaudeCode:
         keys=frozenset({"version"}),
         apis=("messages",),
         needs_model=True,
+        turn_limit_exit=(1, '"subtype":"error_max_turns"'),
     )
 
     def __init__(self, agent: AgentSettings) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from worktrial.agents import packages
-from worktrial.agents.config import PATIENCE_MS, PATIENCE_SECONDS, write_at_home
+from worktrial.agents.config import PATIENCE_MS, PATIENCE_SECONDS, Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.settings import Settings
@@ -35,7 +35,7 @@ _CONFIG = {
 class CodexSettings(Settings):
     """Each goes by Codex's own name in its configuration."""
 
-    effort: str | None = Field(None, serialization_alias="model_reasoning_effort")
+    effort: Effort | None = Field(None, serialization_alias="model_reasoning_effort")
     context_window: int | None = Field(None, gt=0, serialization_alias="model_context_window")
     append_system_prompt: str | None = Field(None, serialization_alias="developer_instructions")
 

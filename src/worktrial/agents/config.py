@@ -1,6 +1,10 @@
 """What the adapters share when they configure an agent."""
 
+from typing import Literal
+
 from worktrial.core.sandbox import Sandbox
+
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 # How long an agent waits for a bridge's tool or for its model. The trial's limit is the real one.
 PATIENCE_SECONDS = 30 * 60

@@ -40,7 +40,11 @@ class GeminiCliSettings(Settings):
 
 class GeminiCli:
     traits = Traits(
-        settings=GeminiCliSettings, keys=frozenset({"version"}), apis=("gemini",), needs_model=True
+        settings=GeminiCliSettings,
+        keys=frozenset({"version"}),
+        apis=("gemini",),
+        needs_model=True,
+        turn_limit_exit=(53, ""),
     )
 
     def __init__(self, agent: AgentSettings) -> None:

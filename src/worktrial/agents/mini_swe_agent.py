@@ -7,7 +7,7 @@ import yaml
 from pydantic import Field
 
 from worktrial.agents import packages
-from worktrial.agents.config import write_at_home
+from worktrial.agents.config import Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.settings import Settings
@@ -23,17 +23,19 @@ _ROUTES: dict[Api, tuple[str, str, str]] = {
     "gemini": ("gemini", "/v1beta", "litellm"),
 }
 _ENV = {"MSWEA_CONFIGURED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-# PYTHONPATH would also reach the Python that the model's commands run.
+# PYTHONPATH would also reach the Python that the model's commands run. And by itself, mini exits
+# with 0 however it ended.
 _START = """\
 import site, sys
 site.addsitedir(sys.argv.pop(1))
 from minisweagent.run.mini import app
-app()
+ending = app(standalone_mode=False).messages[-1]["extra"]["exit_status"]
+sys.exit({"Submitted": 0, "LimitsExceeded": 53}.get(ending, ending))
 """
 
 
 class MiniSweAgentSettings(Settings):
-    effort: str | None = None
+    effort: Effort | None = None
     temperature: float | None = Field(None, ge=0)
     max_turns: int | None = Field(None, gt=0)
     command_timeout: int = Field(30, gt=0)  # Seconds. The default is mini's own.
@@ -45,6 +47,8 @@ class MiniSweAgent:
         keys=frozenset({"version"}),
         apis=tuple(_ROUTES),
         needs_model=True,
+        speaks_mcp=False,
+        turn_limit_exit=(53, ""),
     )
 
     def __init__(self, agent: AgentSettings) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from worktrial.agents import packages
-from worktrial.agents.config import PATIENCE_MS, write_at_home
+from worktrial.agents.config import PATIENCE_MS, Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.settings import Settings
@@ -32,7 +32,7 @@ _PERMISSION = {"*": "allow"} | dict.fromkeys(["webfetch", "websearch", "question
 
 
 class OpenCodeSettings(Settings):
-    effort: str | None = None
+    effort: Effort | None = None
     context_window: int | None = Field(None, gt=0)
 
 

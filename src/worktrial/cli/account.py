@@ -22,7 +22,7 @@ def print_account(account: Account, *, full: bool) -> None:
     if account.grade and account.grade.checks:
         say("\nChecks", "bold")
         _print_checks(account.grade)
-    if account.feedback:
+    if account.submissions:
         say(f"\nSubmissions (feedback: {account.feedback})", "bold")
         for made in account.submissions:
             spent = f"{made.tokens:,} tokens, {format_usd(made.cost_usd)}"
@@ -93,7 +93,7 @@ def _describe_try(attempt: TryRecord) -> str:
     spent = f"{attempt.spend.tokens:,} tokens, {format_usd(attempt.spend.cost_usd)}"
     if fault := attempt.fault:
         return f"{fault.kind} fault in the {fault.phase} phase ({spent}): {fault.message}"
-    return f"{attempt.stop} ({spent})"
+    return f"{attempt.stop} ({spent})" + (f": {attempt.model_error}" if attempt.model_error else "")
 
 
 def _print_step(number: int, step: Step, full: bool, indent: str) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from worktrial.cli.terminal import print_table, say
+from worktrial.core.records import Usage
 from worktrial.core.settings import Limits
 from worktrial.core.text import shown
 from worktrial.core.units import format_duration, format_usd, plural
@@ -43,7 +44,15 @@ def print_plan(preview: Preview) -> None:
     )
     print_table(
         ["Task", "=Format", ">Checks", "Limits for each trial"],
-        [[t.id, t.format, str(len(t.checks)), _limits(plan.limits_of(t))] for t in plan.tasks],
+        [
+            [
+                t.id,
+                " + ".join([t.format, *sorted(t.needs & {"desktop", "network"})]),
+                str(len(t.checks)),
+                _limits(plan.limits_of(t)),
+            ]
+            for t in plan.tasks
+        ],
     )
     to_run = Counter(trial.record.system for trial in preview.to_run)
     for system in plan.systems:
@@ -70,6 +79,7 @@ def _facts(system: System) -> dict[str, str | None]:
     return {
         "Harness": f"{record.harness} {record.version or ''}".strip() + where,
         "Model": _model(system),
+        "Price": _price(system),
         "Command": record.command,
         "Files": plural(len(system.files.entries), "file") if system.files else None,
         "Settings": json.dumps(record.settings, ensure_ascii=False) if record.settings else None,
@@ -79,18 +89,35 @@ def _facts(system: System) -> dict[str, str | None]:
 
 def _model(system: System) -> str:
     upstream = system.upstream
-    if upstream is None or not upstream.base_url:
-        return system.record.model or ""
-    key = f"key from ${upstream.key_variable}" if upstream.key or upstream.needs_key else "no key"
-    return f"{system.record.model} at {upstream.base_url}, {key}"
+    if upstream is None:
+        return ""
+    parts = [f"{system.record.model} by {upstream.apis[0]}"]
+    if upstream.base_url:
+        has_key = upstream.key or upstream.needs_key
+        parts += [
+            f"at {upstream.base_url}",
+            f"key from ${upstream.key_variable}" if has_key else "no key",
+        ]
+    return ", ".join(parts + [f"also {model}" for model in upstream.side_models])
+
+
+def _price(system: System) -> str | None:
+    if system.upstream is None:
+        return None
+    # A thousand tokens, because a million would fall in a dearer tier.
+    given, written = (system.upstream.cost(u) for u in (Usage(input=1000), Usage(output=1000)))
+    if given is None or written is None:
+        return "unpriced"
+    return f"${given * 1000:.4g} in, ${written * 1000:.4g} out, per million tokens"
 
 
 def _spending(preview: Preview) -> str:
     paying = [t for t in preview.to_run if t.system and t.system.upstream and not t.system.script]
+    if budget := preview.plan.experiment.settings.budget_usd:
+        spent = format_usd(preview.spend.cost_usd)
+        return f"stops at the budget of {format_usd(budget)}; these trials have spent {spent}"
     if not paying:
         return "nothing: no trial that is left to run calls a paid model"
-    if budget := preview.plan.experiment.settings.budget_usd:
-        return f"stops at the budget of {format_usd(budget)}"
     if all(trial.limits.cost_usd for trial in paying):
         total = sum(trial.limits.cost_usd or 0 for trial in paying)
         return f"about {format_usd(total)} if every trial reaches its limit, and more with retries"

@@ -68,7 +68,7 @@ def _heartbeat(screen: Console, progress: Progress) -> Iterator[None]:
 
 def _counts(progress: Progress) -> str:
     budget, left = progress.budget, progress.seconds_left()
-    spent = format_usd(budget.spent_usd)
+    spent = format_usd(budget.spent_usd) + " + unpriced" * progress.has_unpriced
     parts = [
         f"{progress.done:,}/{progress.total:,} done",
         f"{len(progress.running):,} running",

@@ -107,6 +107,9 @@ class Traits:
     needs_model: bool = False  # Failing without one call is then the harness's fault.
     needs_solution: bool = False
     runs_in: tuple[RunsIn, ...] = ("sandbox",)  # Where it can run. The first is the default.
+    speaks_mcp: bool = True
+    # How it ends at a limit on turns of its own: the exit status, and words in its last output.
+    turn_limit_exit: tuple[int, str] | None = None
 
 
 class Harness(Protocol):

@@ -75,7 +75,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
         return f"Did you mean '{by_folded[near[0]]}'?"
     if not by_folded:
         return "None is allowed here."
-    return f"Choose from: {first_few(list(by_folded.values()), 15)}."
+    return f"Choose from: {first_few(list(by_folded.values()), 25)}."
 
 
 def first_few(items: list[str], most: int = 3, separator: str = ", ") -> str:

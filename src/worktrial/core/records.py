@@ -19,6 +19,7 @@ Stop = Literal[
     "time_limit",
     "token_limit",
     "cost_limit",
+    "turn_limit",
     "memory_limit",
     "process_limit",
     "disk_limit",

@@ -1,6 +1,7 @@
 """Where a system's model is served, with which key, and at what price."""
 
 import os
+import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -114,11 +115,14 @@ def resolve_upstream(agent: AgentSettings) -> Upstream:
         likely = {"claude": "anthropic", "gemini": "google"}.get(name[:6], "openai")
         raise SettingError("model", f"name the provider too, as in '{likely}/{name}'.")
     if name not in _VENDORS:
+        likely = "Did you mean 'google'?" if name == "gemini" else suggest(name, _VENDORS)
         raise SettingError(
             "model",
-            f"there is no provider named '{name}'. {suggest(name, _VENDORS)} For a compatible "
-            f"server, write 'openai/{agent.model}' and give its base_url.",
+            f"there is no provider named '{name}'. {likely} For a compatible server, give its "
+            "base_url, and write 'openai/' before the name that the server has for the model.",
         )
+    if name == "openrouter" and "/" not in model and not agent.base_url:
+        raise SettingError("model", f"name its maker too, as in 'openrouter/openai/{model}'.")
     vendor = _VENDORS[name]
     sides = tuple(side.removeprefix(f"{name}/") for side in agent.side_models)
     upstream = Upstream(name, model, vendor.apis, "", price=agent.price, side_models=sides)
@@ -140,7 +144,9 @@ def _with_address(upstream: Upstream, vendor: _Vendor, agent: AgentSettings) -> 
     usual = next(filter(os.environ.get, vendor.key_variables), vendor.key_variables[0])
     variable = agent.api_key_env or usual
     if not variable.isidentifier() or len(variable) > 64 or variable.startswith("AIza"):
-        raise SettingError("api_key_env", "give the name of a variable here, not the key itself.")
+        raise SettingError(
+            "api_key_env", "give a variable's name with no $, and not the key itself."
+        )
     key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise SettingError("api_key_env", f"${variable} holds a character that no key has.")
@@ -169,4 +175,6 @@ def _checked_url(url: str, origin: str) -> str:
             f"{origin}is recorded with the results, so it may hold no password and no query. "
             "Put the key in a variable, and name that in api_key_env.",
         )
+    if endpoint := re.search(r"/(chat/completions|messages|responses)/?$", url):
+        raise SettingError("base_url", f"{origin}should stop before {endpoint[0]}.")
     return url.rstrip("/")

@@ -90,7 +90,7 @@ def _rows(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
     try:
         for cells in reader:
             last_good = reader.line_num
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := [cell.replace("\xa0", " ").strip() for cell in cells]):
                 yield reader.line_num, stripped
     except csv.Error as error:
         raise BadTable(

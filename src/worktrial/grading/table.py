@@ -151,7 +151,10 @@ def _check_header_is_certain(table: Table, rows: list[list[Cell]]) -> None:
     tops = [top for top, *rest in columns if all(cell.number is not None for cell in rest)]
     words_above_numbers = tops and all(cell.text and cell.number is None for cell in tops)
     has_numbers = any(cell.number is not None for row in rows for cell in row)
-    if words_above_numbers or (table.has_title and not has_numbers):
+    # Only the first line is set apart by an empty one, as a title would be.
+    lines = [table.header_line, *(line for line, _ in islice(table.rows(), 2))]
+    set_apart = len(lines) == 3 and lines[1] - lines[0] > 1 == lines[2] - lines[1]
+    if words_above_numbers or ((table.has_title or set_apart) and not has_numbers):
         raise BadTable(
             f"line {table.header_line} may or may not be the header. Start the file with it and "
             "a plain row, quote cells that hold the separator, or give the check a `key`"
@@ -165,7 +168,10 @@ def _check_reference_row(table: Table, row: Row, unsettled: set[int]) -> None:
         raise BadTable(_too_wide(line))
     for position, name in enumerate(table.header):
         if cells[position] and not name:
-            raise BadTable(f"has values in column {position + 1}, which has no name. Give it one")
+            raise BadTable(
+                f"has values in column {position + 1}, which has no name in line "
+                f"{table.header_line}. Name it or, if that is no header, give the check a `key`"
+            )
     for cell in (cells[position] for position in unsettled):
         # Between commas or tabs, 1.234 has a decimal point. Anything else could be either.
         if ("," in cell or table.delimiter == ";") and is_ambiguous(cell):

@@ -147,5 +147,5 @@ def _warnings(standings: Sequence[Standing]) -> list[str]:
         ([s.system for s in standings if s.estimated], "Some usage is estimated"),
     ):
         if names:
-            warnings.append(f"{words}: {first_few(names, 6)}.")
+            warnings.append(f"{words}: {', '.join(names)}.")
     return warnings

@@ -83,11 +83,14 @@ class Act:
         if self.system.harness.traits.needs_model and not (meter.answered or meter.heard):
             said = last_lines(tail(self.folder.stderr) or tail(self.folder.stdout), 2)
             why = self.model_error() or said or self.stop
-            return Fault("harness", f"it ended without one answer from its model: {why}")
+            message = f"it ended without one answer from its model: {why}"
+            return Fault("harness", message, lasting=meter.blame == "request")
         return None
 
     def model_error(self) -> str | None:
         """What was wrong with the agent's last request, if it was turned down."""
+        if self.meter and self.meter.cutoff == "budget":
+            return "the run's budget_usd was spent"
         return self.meter.error if self.meter else None
 
     def _write_prompt(self) -> str:
@@ -145,4 +148,7 @@ class Act:
             return stop
         if self._out_of_time:
             return "time_limit"
+        code, words = self.system.harness.traits.turn_limit_exit or (None, "")
+        if ended.code == code and words.encode() in tail(self.folder.stdout):
+            return "turn_limit"
         return ended.breach or ("finished" if ended.code == 0 else "crashed")

@@ -27,6 +27,13 @@ def merged(*layers: Mapping[str, str]) -> dict[str, str]:
     return env | ({"PATH": ":".join(paths)} if paths else {})
 
 
+async def _keep_display(sandbox: Sandbox, display: str) -> dict[str, str]:
+    """Gemini CLI empties DISPLAY for its shell, which could then open no window."""
+    path = f"{sandbox.machine.env['HOME']}/.desktop.sh"
+    await sandbox.files.write(path, f'export DISPLAY="${{DISPLAY:-{display}}}"\n'.encode())
+    return {"BASH_ENV": path}
+
+
 @dataclass
 class Equipment:
     home: Sandbox  # Where the agent's own process runs.
@@ -110,7 +117,7 @@ class Outfitter:
             from worktrial.bridges.desktop_tools import desktop_bridge
 
             desktop = await stack.enter_async_context(open_desktop(self.sandbox))
-            inner_env |= desktop.env
+            inner_env |= {**desktop.env} | await _keep_display(self.sandbox, desktop.env["DISPLAY"])
             await offer("desktop", desktop_bridge(desktop))
         if submit is not None:
             path = await offer("submit", submit_bridge(submit))

@@ -27,6 +27,7 @@ class Progress:
     missing: int = 0
     running: dict[str, Activity] = field(default_factory=dict)
     budget: Budget = field(default_factory=Budget)
+    has_unpriced: bool = False  # Some spending cannot be counted.
     _began: float = 0.0
     _ended_here: int = 0
 

@@ -68,6 +68,12 @@ class Preview:
 
     def notices(self) -> list[str]:
         notices = [] if self.record.isolated else [NOT_ISOLATED]
+        if any("desktop" in task.needs for task in self.plan.tasks):
+            notices += [
+                f"{system.name} has no MCP, so it gets no desktop tools and sees no screenshots."
+                for system in self.plan.systems
+                if not system.harness.traits.speaks_mcp
+            ]
         return notices + ([self.displacement] if self.displacement else [])
 
 
@@ -113,6 +119,7 @@ def _begin(preview: Preview, progress: Progress) -> None:
         spends = [folder.state(None).spend for folder in run.stored_trials().values()]
     progress.budget.limit_usd = limit
     progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
+    progress.has_unpriced |= preview.spend.cost_usd is None
     progress.run = run.path
     to_run, to_grade = len(preview.to_run), len(preview.to_grade)
     progress.begin(total := preview.done + to_run + to_grade, preview.done)

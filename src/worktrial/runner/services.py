@@ -96,6 +96,14 @@ async def open_services(
             services.mounts[system.name] = mounts
             if system.upstream is not None:
                 await _connect(system, system.upstream, services, stack)
+        if unpriced := {
+            f"{u.vendor}/{m}" for u in services.upstreams.values() for m in u.unpriced()
+        }:
+            progress.has_unpriced = True
+            progress.on_notice(
+                f"No price is known for {', '.join(sorted(unpriced))}, so the cost is reported as "
+                "unpriced. Give the agent a `price` to see it."
+            )
         yield services
 
 
@@ -119,9 +127,4 @@ async def _connect(
     if system.script is not None:
         port = await stack.enter_async_context(serve(ScriptedModel(system.script).handle))
         upstream = replace(upstream, base_url=f"http://127.0.0.1:{port}/v1")
-    for model in upstream.unpriced():
-        services.progress.on_notice(
-            f"{model} has no known price, so its cost is reported as unpriced. "
-            "Give the agent a `price` to see it."
-        )
     services.upstreams[system.name] = upstream

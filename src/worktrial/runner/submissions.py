@@ -9,7 +9,6 @@ from worktrial.core.errors import Fault
 from worktrial.core.records import PASS_MARK, SnapshotRecord, Stop, SystemRecord, now
 from worktrial.core.sandbox import Sandbox
 from worktrial.core.task import Workplace
-from worktrial.core.units import plural
 from worktrial.runner.grade import grade_files
 from worktrial.runner.plan import Trial
 from worktrial.runner.seal import seal
@@ -23,11 +22,11 @@ def explain_protocol(system: SystemRecord) -> str:
         if system.feedback == "oracle"
         else "You are not told how it scores."
     )
-    times = plural(system.submissions or 0, "time")
+    times = "once" if system.submissions == 1 else f"up to {system.submissions} times"
     return (
-        f"You may hand in your work up to {times}, with the `submit` tool or the `submit` "
-        f"command. {told} Using your last submission, or handing in the same work twice, ends "
-        "the task too. If you stop sooner, your work is graded as you leave it."
+        f"You may hand in your work {times}, with the `submit` command, or with the `submit` tool "
+        f"if you have it. {told} Using your last submission, or handing in the same work twice, "
+        "ends the task too. If you stop sooner, your work is graded as you leave it."
     )
 
 

@@ -143,6 +143,8 @@ def _refuse_unused_keys(agent: AgentSettings, traits: Traits) -> None:
     for key in _MODEL_KEYS:
         if agent.model is None and getattr(agent, key):
             raise SettingError(key, "means nothing without a `model`. Add one, or delete this.")
+    if agent.bridges and not traits.speaks_mcp:
+        raise SettingError("bridges", f"{agent.harness} has no MCP, so cannot use one. Delete it.")
     if "\0" in "".join([agent.command or "", *agent.env.values()]):
         raise SettingError("", "a command or a variable holds a NUL character. Delete it.")
 
@@ -159,7 +161,10 @@ def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
         return None
     upstream = resolve_upstream(agent)
     if (upstream.vendor == SCRIPTED) != (agent.script is not None):
-        raise SettingError("script", f"a `script` and a model named {SCRIPTED}/... go together.")
+        raise SettingError(
+            "script",
+            f"in an experiment file, a `script` and a model named {SCRIPTED}/... go together.",
+        )
     if not (shared := tuple(api for api in upstream.apis if api in traits.apis)):
         speaks, served = (
             " or ".join(API_IN_WORDS[api] for api in apis) for apis in (traits.apis, upstream.apis)
@@ -167,7 +172,7 @@ def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
         raise SettingError(
             "model",
             f"{agent.harness} speaks {speaks}, and {agent.model} is served by {served}. "
-            "Choose a model of another provider.",
+            + ("Delete `api`." if agent.api else "Choose a model of another provider."),
         )
     return replace(upstream, apis=shared, maps_other_models=traits.needs_model)
 

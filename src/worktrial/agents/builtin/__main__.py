@@ -9,12 +9,12 @@ from worktrial.agents.builtin.agent import Agent
 from worktrial.agents.builtin.bridges import tools_of
 from worktrial.agents.builtin.log import log
 from worktrial.agents.builtin.model import ModelFailure, OutOfBudget, connect
-from worktrial.agents.builtin.settings import Orders
+from worktrial.agents.builtin.settings import OUT_OF_STEPS, Orders
 from worktrial.agents.builtin.toolbox import UnknownTool, main_tools
 
 
-async def main(orders: Orders) -> str | None:
-    """Returns why it failed, if it did."""
+async def main(orders: Orders) -> str | int:
+    """Returns the exit status, or why it failed."""
     model = connect(orders)
     access = orders.model
     log(0, f"{access.name} by {access.apis[0]}, with a window of {model.window.size:,} tokens")
@@ -27,11 +27,12 @@ async def main(orders: Orders) -> str | None:
         try:
             agent = Agent(model, main_tools(bridged, model, orders), orders.prompt, orders.cwd)
             await agent.run(orders.settings.max_steps)
+            return OUT_OF_STEPS if agent.out_of_steps else 0
         except OutOfBudget:
             log(0, "stopped: no more model calls are allowed")
         except (ModelFailure, UnknownTool) as failure:
             return str(failure)
-    return None
+    return 0
 
 
 if __name__ == "__main__":

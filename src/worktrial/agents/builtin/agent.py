@@ -27,6 +27,7 @@ class Toolbox:
 class Agent:
     def __init__(self, model: Model, toolbox: Toolbox, instruction: str, cwd: str) -> None:
         self._model, self._toolbox = model, toolbox
+        self.out_of_steps = False
         self._definitions = [tool.definition() for tool in toolbox.tools.values()]
         system = prompts.SYSTEM.format(cwd=cwd) + (f"\n\n{prompts.SUBAGENT}" if model.depth else "")
         tool_bytes = sum(len(f"{t.description}{t.schema}") for t in toolbox.tools.values())
@@ -50,6 +51,7 @@ class Agent:
             if self._model.depth and step + 1 == most_steps:
                 turn.remark = prompts.LAST_STEP
             self._history.add(turn)
+        self.out_of_steps = True
         self._log(f"stopped at the limit of {most_steps} steps")
         return f"Stopped unfinished, at the limit of {most_steps} steps. {said}"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from worktrial.agents.builtin.settings import BuiltinSettings, Orders
+from worktrial.agents.builtin.settings import OUT_OF_STEPS, BuiltinSettings, Orders
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.errors import SettingError
 from worktrial.core.sandbox import Command, Sandbox
@@ -23,6 +23,7 @@ class Builtin:
         apis=("messages", "responses", "gemini", "chat"),
         needs_model=True,
         runs_in=("host",),
+        turn_limit_exit=(OUT_OF_STEPS, ""),
     )
     version: str | None = VERSION
 

@@ -7,6 +7,8 @@ from pydantic import Field
 from worktrial.core.agent import Bridge, ModelAccess
 from worktrial.core.settings import Settings
 
+OUT_OF_STEPS = 53  # The exit status at `max_steps`.
+
 
 class BuiltinSettings(Settings):
     effort: Literal["minimal", "low", "medium", "high", "xhigh", "max"] | None = None

@@ -42,7 +42,8 @@ def main_tools(bridged: list[Tool], model: Model, orders: Orders) -> Toolbox:
     known = {"shell", "note", own.name, *(tool.name for tool in bridged), *_NOT_IN_EVERY_TRIAL}
     for name in orders.settings.tools or ():
         if name not in known:
-            raise UnknownTool(f"settings.tools: there is no tool '{name}'. {suggest(name, known)}")
+            mend = suggest(name, known - _NOT_IN_EVERY_TRIAL | {"desktop", "submit"})
+            raise UnknownTool(f"settings.tools: there is no tool '{name}'. {mend}")
     return _toolbox([*bridged, own], model, orders)
 
 
