@@ -215,7 +215,7 @@ def test_an_acp_agent_that_cannot_take_the_bridges_is_a_fault(project, server):
     [
         ({"harness": "codex", "version": "latest"}, "should be an exact one"),
         ({"harness": "gemini-cli"}, "speaks Google's Gemini API"),
-        ({"harness": "acp"}, "needs one, such as"),
+        ({"harness": "acp"}, "give acp a `command`"),
         ({"harness": "acp", "command": "x", "settings": {"npm": "x@^1"}}, "an exact version"),
     ],
 )
