@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import ceil, floor
-from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -11,9 +10,6 @@ from worktrial.core.records import SHORT_ID
 from worktrial.core.units import format_duration, format_usd, plural
 from worktrial.reports.leaderboard import Leaderboard, Standing
 from worktrial.store.results import TrialResult
-
-if TYPE_CHECKING:
-    from worktrial.tasks.listing import ListedTask
 
 
 def print_leaderboard(board: Leaderboard) -> None:
@@ -87,20 +83,3 @@ def outcome(row: TrialResult) -> str:
     if row.score is None:
         return "not graded yet" if row.stop not in (None, "cancelled") else "not finished"
     return row.stop or ""
-
-
-def print_tasks(tasks: Sequence["ListedTask"]) -> None:
-    rows = [
-        [
-            task.task,
-            task.format,
-            text("yes") if task.ok else text("no", "red"),
-            str(task.labels.get("title", "")),
-        ]
-        for task in tasks
-    ]
-    print_table(["Task", "=Format", "=Loads", "Title"], rows)
-    broken = [task for task in tasks if not task.ok]
-    say(f"\n{plural(len(tasks), 'task')}, of which {len(tasks) - len(broken):,} load.", "dim")
-    for problem in (problem for task in broken for problem in task.problems):
-        say(problem, "red")

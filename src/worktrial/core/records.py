@@ -78,6 +78,7 @@ class Call(Record):
 class Spend(Record):
     calls: int = 0
     tokens: int = 0
+    output_tokens: int = 0
     cost_usd: float | None = 0.0
     estimated: bool = False
     scripted: bool = False
@@ -88,6 +89,7 @@ class Spend(Record):
         return cls(
             calls=1,
             tokens=call.usage.tokens,
+            output_tokens=call.usage.output,
             cost_usd=call.cost_usd,
             estimated=call.estimated,
             scripted=call.scripted,
@@ -101,6 +103,7 @@ class Spend(Record):
         return cls(
             calls=sum(part.calls for part in parts),
             tokens=sum(part.tokens for part in parts),
+            output_tokens=sum(part.output_tokens for part in parts),
             cost_usd=round(sum(costs), 10) if len(costs) == len(parts) else None,
             estimated=any(part.estimated for part in parts),
             scripted=any(part.scripted for part in parts),
@@ -155,6 +158,8 @@ class CheckResult(Record):
     broke_grader: bool = False
     weight: float = 1.0
     gate: bool = False
+    serious: bool = False
+    deterministic: bool = True
 
 
 class GradeRecord(Record):
@@ -168,6 +173,7 @@ class GradeRecord(Record):
     method: str
     score: float | None = None
     checks: tuple[CheckResult, ...] = ()
+    spend: Spend = Spend()  # On judges.
     fault: FaultRecord | None = None
 
 
@@ -210,6 +216,8 @@ class TrialRecord(Record):
     task: str
     system: str
     repeat: int
+    variant: str | None = None
+    seed: int | None = None
 
 
 class PlanRecord(Record):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Sandbox
-from worktrial.core.settings import Limits
+from worktrial.core.settings import Limits, Settings
 from worktrial.core.tree import Tree
 
 
@@ -80,6 +80,14 @@ def is_about_the_data(error: str) -> bool:
     return re.match(rf"(?!KeyError: '[A-Z_]+'){kinds}\b", error) is not None
 
 
+@dataclass(frozen=True)
+class Hidden:
+    """What only grading sees of a task. It may be generated, or opened for one grade only."""
+
+    reference: Path  # A folder, which need not exist.
+    grader: Tree
+
+
 class Check(Protocol):
     async def judge(self, grading: Grading) -> Verdict:
         """A bad submission gets 0 and a reason. Only the check's own failure raises."""
@@ -91,6 +99,9 @@ class WeightedCheck:
     check: Check
     weight: float = 1.0
     gate: bool = False
+    serious: bool = False
+    settings: Settings | None = None  # As a task.yaml declared it.
+    deterministic: bool = True
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,8 @@ class Task:
     needs: frozenset[Ability] = frozenset()
     labels: Mapping[str, str | float] = field(default_factory=dict)
     solution: Solution | None = None
+    variant: str | None = None
+    seed: int | None = None  # From which a generator made its input and reference.
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,8 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
         broke_grader=verdict.broke_grader if verdict else False,
         weight=weighted.weight,
         gate=weighted.gate,
+        serious=weighted.serious,
+        deterministic=weighted.deterministic,
     )
 
 

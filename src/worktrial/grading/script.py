@@ -13,7 +13,7 @@ from worktrial.core.agent import ShellText
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.records import PASS_MARK
 from worktrial.core.sandbox import Command, FileError, MachineSpec, Sandbox
-from worktrial.core.task import Grading, Verdict, is_about_the_data
+from worktrial.core.task import Grading, Hidden, Verdict, is_about_the_data
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
@@ -56,13 +56,13 @@ class _Control:
 class ScriptCheck:
     settings_model = ScriptSettings
 
-    def __init__(self, settings: ScriptSettings, task_folder: Path) -> None:
+    def __init__(self, settings: ScriptSettings, hidden: Hidden) -> None:
         self.name = f"script {shorten(settings.run.strip(), 50)}"
         self._settings = settings
-        self._hidden = {name: Tree.scan(task_folder / name) for name in ("reference", "grader")}
-        program = re.match(r"(?:[\w.]+ +)?(?:\./)?(grader/[\w./-]+)(?:\s|$)", settings.run)
-        if program and not (task_folder / program[1]).exists():
-            raise SettingError("run", f"there is no file {shown(task_folder / program[1])}.")
+        self._hidden = {"reference": Tree.scan(hidden.reference), "grader": hidden.grader}
+        program = re.match(r"(?:[\w.]+ +)?(?:\./)?grader/([\w./-]+)(?:\s|$)", settings.run)
+        if program and not any(entry.path == program[1] for entry in hidden.grader.entries):
+            raise SettingError("run", f"there is no file {shown(hidden.grader.root / program[1])}.")
         self._control_lock = asyncio.Lock()
         self._control: _Control | None = None
 

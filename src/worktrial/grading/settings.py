@@ -1,13 +1,13 @@
 """What the checks of a task.yaml have in common."""
 
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Protocol
+from typing import Annotated, Literal, Protocol
 
 from pydantic import AfterValidator, Field
 
 from worktrial.core.errors import SettingError, suggest
 from worktrial.core.settings import PathText, Settings
-from worktrial.core.task import Check
+from worktrial.core.task import Check, Hidden
 from worktrial.core.text import shown
 
 
@@ -26,14 +26,24 @@ class CheckSettings(Settings):
     name: str | None = None
     weight: float = Field(1.0, ge=0)
     gate: bool = False
+    severity: Literal["normal", "serious"] = "normal"
+
+    def outputs(self) -> tuple[str, ...]:
+        """The files of the submission that the check reads, as far as they are known."""
+        return ()
 
 
 class FileCheckSettings(CheckSettings):
     output: InsidePath
     reference: InsidePath | None = None  # By default, the same name as the output.
 
-    def reference_in(self, task_folder: Path) -> Path:
-        folder, name = task_folder / "reference", self.reference or self.output
+    strict: bool = False  # The file must be saved as the reference is.
+
+    def outputs(self) -> tuple[str, ...]:
+        return (self.output,)
+
+    def reference_in(self, hidden: Hidden) -> Path:
+        folder, name = hidden.reference, self.reference or self.output
         if self.output.startswith("output/") and not (folder / "output").is_dir():
             raise SettingError("output", "is already relative to output/. Delete that part.")
         if not (folder / name).is_file():
@@ -49,5 +59,5 @@ class DeclaredCheck(Check, Protocol):
     settings_model: type[CheckSettings]
     name: str
 
-    def __init__(self, settings: CheckSettings, task_folder: Path) -> None:
+    def __init__(self, settings: CheckSettings, hidden: Hidden) -> None:
         """Reads the reference, so that a bad one is found before any money is spent."""

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -12,14 +11,14 @@ from pydantic import BeforeValidator, Field
 from worktrial.core.errors import InputError, SettingError, first_few, suggest
 from worktrial.core.records import PASS_MARK
 from worktrial.core.settings import as_list
-from worktrial.core.task import Grading, Submission, Verdict
+from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import read_text, shorten, shown
 from worktrial.core.units import MB, plural
-from worktrial.grading.delimited import BadTable, Row, Table, fold, read_table
 from worktrial.grading.matching import Cell, Expected, RowMatcher, Tolerance
-from worktrial.grading.numbers import Mark, decimal_mark, is_ambiguous, parse_number
 from worktrial.grading.outputs import LEGACY_ENCODING, BadOutput, read_output
 from worktrial.grading.settings import FileCheckSettings
+from worktrial.sheets.delimited import BadTable, Row, Table, fold, read_table
+from worktrial.sheets.numbers import Mark, decimal_mark, is_ambiguous, parse_number
 
 MOST_REFERENCE = 16 * MB
 _ROWS_SAMPLED = 10_000  # For the decimal mark.
@@ -34,13 +33,13 @@ class TableSettings(FileCheckSettings):
 class TableCheck:
     settings_model = TableSettings
 
-    def __init__(self, settings: TableSettings, task_folder: Path) -> None:
+    def __init__(self, settings: TableSettings, hidden: Hidden) -> None:
         self.name = f"table {settings.output}"
         self._output = settings.output
         self._tolerance = Tolerance(
             Decimal(str(settings.tolerance)), Decimal(str(settings.relative_tolerance))
         )
-        path = settings.reference_in(task_folder)
+        path = settings.reference_in(hidden)
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise SettingError("reference", "the table check reads CSV and TSV. Save it as CSV.")
         text = read_text(path, MOST_REFERENCE, fallback=LEGACY_ENCODING)

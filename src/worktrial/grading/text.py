@@ -2,9 +2,8 @@
 
 import asyncio
 from itertools import zip_longest
-from pathlib import Path
 
-from worktrial.core.task import Grading, Submission, Verdict
+from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, read_text, shorten
 from worktrial.core.units import MB
 from worktrial.grading.outputs import LEGACY_ENCODING, BadOutput, read_output
@@ -16,10 +15,10 @@ MOST_REFERENCE = 16 * MB
 class TextCheck:
     settings_model = FileCheckSettings
 
-    def __init__(self, settings: FileCheckSettings, task_folder: Path) -> None:
+    def __init__(self, settings: FileCheckSettings, hidden: Hidden) -> None:
         self.name = f"text {settings.output}"
         self._output = settings.output
-        reference = settings.reference_in(task_folder)
+        reference = settings.reference_in(hidden)
         text = read_text(reference, MOST_REFERENCE, fallback=LEGACY_ENCODING)
         self._expected = _lines(text)
         self._most_bytes = 1 * MB + 4 * len(text)  # Room for the same text in any encoding.

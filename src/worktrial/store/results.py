@@ -16,6 +16,7 @@ class SubmissionResult(Record):
     number: int
     score: float | None
     tokens: int
+    output_tokens: int
     cost_usd: float | None
     seconds: float
 
@@ -25,6 +26,8 @@ class TrialResult(Record):
     task: str
     system: str
     repeat: int
+    variant: str | None
+    seed: int | None
     status: Literal["graded", "fault", "pending"]
     score: float | None
     passed: bool | None
@@ -34,10 +37,16 @@ class TrialResult(Record):
     tries: int
     tokens: int | None  # Tokens and cost are over all tries: they are what was spent.
     cost_usd: float | None
+    output_tokens: int | None
+    judge_cost_usd: float | None  # Of all its grades. It is no part of `cost_usd`.
     estimated: bool  # Some call's usage had to be estimated.
     cut_off: int  # Answers that ended at the output cap.
     broke_grader: bool  # Some check gave 0 because the grader failed on this submission alone.
+    serious_failures: int  # Checks marked `severity: serious` that fell short.
+    deterministic: bool  # False if a judge had a part in the score.
     seconds: float | None
+    date: str | None  # On which its last try ended, in UTC.
+    limits: dict[str, float]
     feedback: Feedback | None
     submissions: list[SubmissionResult]
     harness: str
@@ -60,11 +69,14 @@ def results_of(
         folder = run.trial(trial)
         state = folder.state(task.grading_digest)
         score, fault, last = state.score, state.fault, state.last_try
+        checks = state.grade.checks if state.grade and score is not None else ()
         yield TrialResult(
             trial=trial.id,
             task=trial.task,
             system=trial.system,
             repeat=trial.repeat,
+            variant=trial.variant,
+            seed=trial.seed,
             status="graded" if score is not None else "fault" if fault else "pending",
             score=score,
             passed=None if score is None else score > PASS_MARK,
@@ -77,7 +89,13 @@ def results_of(
             estimated=state.spend.estimated,
             seconds=last.seconds if last else None,
             cut_off=state.spend.cut_off,
-            broke_grader=any(c.broke_grader for c in state.grade.checks) if state.grade else False,
+            broke_grader=any(check.broke_grader for check in checks),
+            serious_failures=sum(check.serious and check.score != 1 for check in checks),
+            deterministic=all(check.deterministic for check in checks),
+            output_tokens=state.spend.output_tokens if state.tries else None,
+            judge_cost_usd=state.judging.cost_usd,
+            date=last.ended.date().isoformat() if last else None,
+            limits=task.limits.identity(),
             feedback=system.feedback,
             submissions=_submissions(folder, task.grading_digest) if system.feedback else [],
             harness=system.harness,
@@ -87,7 +105,7 @@ def results_of(
             scripted=state.spend.scripted or system.script_digest is not None,
             sandbox=plan.sandbox,
             isolated=plan.isolated and system.confined,
-            labels=task.labels,
+            labels=task.labels | ({"variant": trial.variant} if trial.variant else {}),
         )
 
 
@@ -99,6 +117,7 @@ def _submissions(folder: TrialFolder, grading_digest: str) -> list[SubmissionRes
             number=record.number,
             score=grade.score if grade else None,
             tokens=record.spend.tokens,
+            output_tokens=record.spend.output_tokens,
             cost_usd=record.spend.cost_usd,
             seconds=record.seconds,
         )

@@ -182,6 +182,7 @@ class TrialState:
     spend: Spend  # Over all tries.
     last_try: TryRecord | None
     grade: GradeRecord | None  # The current one.
+    judging: Spend  # Over all grades, those of snapshots included.
 
     @property
     def sealed(self) -> bool:
@@ -217,4 +218,4 @@ class TrialFolder:
         last = tries[-1][1] if tries else None
         sealed = last.submission if last else None
         grade = self.grades.current(sealed.digest, grading_digest) if sealed else None
-        return TrialState(len(tries), spend, last, grade)
+        return TrialState(len(tries), spend, last, grade, Spend())

@@ -13,7 +13,7 @@ from worktrial.core import plugins
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.sandbox import Ability, Sandbox
 from worktrial.core.settings import Limits, Settings
-from worktrial.core.task import LoadOptions, Solution, Task, WeightedCheck, Workplace
+from worktrial.core.task import Hidden, LoadOptions, Solution, Task, WeightedCheck, Workplace
 from worktrial.core.text import read_text, shown
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.units import MB
@@ -140,9 +140,20 @@ def _checks(document: Document, folder: Path) -> tuple[tuple[WeightedCheck, ...]
                 raise SettingError("type", f"is missing. {suggest('', plugins.installed('check'))}")
             check_class = plugins.load("check", str(item["type"]), "type")
             settings = document.validate(check_class.settings_model, item, place)
-            check = check_class(settings, folder)
+            check = check_class(
+                settings, Hidden(folder / "reference", Tree.scan(folder / "grader"))
+            )
             name = settings.name or check.name
-            checks.append(WeightedCheck(name, check, settings.weight, settings.gate))
+            checks.append(
+                WeightedCheck(
+                    name,
+                    check,
+                    settings.weight,
+                    settings.gate,
+                    settings.severity == "serious",
+                    settings,
+                )
+            )
             declared.append(settings.model_dump(exclude_defaults=True, exclude={"name"}))
     problems.raise_if_any()
     if checks and not any(check.weight for check in checks):

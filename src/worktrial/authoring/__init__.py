@@ -1,0 +1,1 @@
+"""Writing tasks, and proving them sound."""

@@ -1,0 +1,57 @@
+"""The commands that try out this machine, and tidy it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from worktrial.cli.commands.options import AsJson
+
+app = Typer()
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder (runs/demo).")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run three office tasks with scripted agents. It needs no key."""
+    from worktrial.cli.running import drive
+    from worktrial.runner.demo import run_demo
+
+    raise Exit(drive(lambda progress: run_demo(out, progress), as_json=as_json))
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check that this machine can run trials, and say how to mend it."""
+    import asyncio
+    from dataclasses import asdict
+
+    from worktrial.cli.terminal import print_json, say
+    from worktrial.runner.machine import examine
+
+    findings = asyncio.run(examine())
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        for finding in findings:
+            style = {"ok": "", "note": "dim", "problem": "red"}[finding.status]
+            say(f"{finding.status:<9}{finding.subject}: {finding.detail}", style)
+    raise Exit(any(finding.status == "problem" for finding in findings))
+
+
+@app.command()
+def clean(
+    cache: Annotated[bool, Option("--cache", help="Also remove installed agents.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove what killed runs left behind. Results are never touched."""
+    from worktrial.cli.terminal import print_json, say
+    from worktrial.runner.machine import clean
+
+    removed = [str(path) for path in clean(cache)]
+    if as_json:
+        print_json({"removed": removed})
+    else:
+        say("\n".join(f"Removed {path}" for path in removed) or "Nothing to remove.")

@@ -1,0 +1,16 @@
+"""Arguments and flags that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+AsJson = Annotated[bool, Option("--json", help="Write JSON alone to standard output.")]
+Sources = Annotated[list[Path], Argument(metavar="SOURCE", help="Run folders.")]
+Run = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Concurrency = Annotated[
+    int | None, Option("-j", "--concurrency", metavar="N", min=1, help="Trials at a time (4).")
+]
+TaskData = Annotated[
+    Path | None, Option(metavar="DIR", help="The input and reference data of ALE tasks.")
+]

@@ -1,0 +1,101 @@
+"""The commands that make trials and grades."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from worktrial.cli.commands.options import AsJson, Concurrency, Run, TaskData
+from worktrial.core.errors import InputError
+
+app = Typer()
+
+
+@app.command()
+def run(
+    experiment: Annotated[
+        Path | None, Argument(metavar="[EXPERIMENT]", help="A YAML file. Flags override it.")
+    ] = None,
+    tasks: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="A task, a folder or .txt list of tasks, or builtin:demo."),
+    ] = None,
+    agent: Annotated[
+        list[str] | None,
+        Option(metavar="HARNESS[:MODEL]", help="Such as oracle, or codex:openai/gpt-5.5."),
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Trials of each agent on each task (1).")
+    ] = None,
+    sandbox: Annotated[
+        str | None, Option(metavar="NAME", help="local (the default), or process: no isolation.")
+    ] = None,
+    concurrency: Concurrency = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder (runs/NAME).")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check it, and print the plan.")] = False,
+    fail_under: Annotated[
+        float | None,
+        Option(metavar="X", help="Exit 3 if a score, with missing trials as 0, is below X."),
+    ] = None,
+    only_task: Annotated[list[str] | None, Option(metavar="ID", help="Run only this task.")] = None,
+    only_agent: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run only this agent.")
+    ] = None,
+    task_data: TaskData = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run agents on tasks and grade them. The same command resumes."""
+    import asyncio
+
+    from worktrial.cli.plan import plan_as_json, print_plan
+    from worktrial.cli.running import drive
+    from worktrial.cli.terminal import print_json, say
+    from worktrial.runner.experiment import RunOptions
+    from worktrial.runner.run import preview_experiment, run_experiment
+
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise InputError("--fail-under: should be a score from 0 to 1, such as 0.8.")
+    options = RunOptions(
+        experiment=experiment,
+        tasks=tasks or (),
+        agents=agent or (),
+        repeats=repeats,
+        sandbox=sandbox,
+        concurrency=concurrency,
+        out=out,
+        only_tasks=only_task or (),
+        only_agents=only_agent or (),
+        task_data=task_data,
+    )
+    if not dry_run:
+        raise Exit(
+            drive(lambda p: run_experiment(options, p), as_json=as_json, fail_under=fail_under)
+        )
+    preview, obstacles = asyncio.run(preview_experiment(options))
+    if as_json:
+        print_json(plan_as_json(preview) | {"obstacles": obstacles})
+    else:
+        print_plan(preview)
+    for warning in preview.notices() + [f"It cannot start yet: {why}" for why in obstacles]:
+        say(warning, "yellow", stderr=True)
+
+
+@app.command()
+def regrade(
+    run: Run,
+    everything: Annotated[
+        bool, Option("--all", help="Also those whose grader has not changed.")
+    ] = False,
+    tasks: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Where the tasks are, if they have moved.")
+    ] = None,
+    task_data: TaskData = None,
+    concurrency: Concurrency = None,
+    as_json: AsJson = False,
+) -> None:
+    """Grade a run's submissions again. No agent runs."""
+    from worktrial.cli.running import drive
+    from worktrial.runner.regrade import RegradeOptions, regrade
+
+    options = RegradeOptions(run, tasks or (), task_data, everything, concurrency)
+    raise Exit(drive(lambda progress: regrade(options, progress), as_json=as_json))

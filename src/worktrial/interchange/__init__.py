@@ -1,0 +1,1 @@
+"""Reads results, whatever made them, into one table."""

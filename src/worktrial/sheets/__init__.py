@@ -1,0 +1,1 @@
+"""Reads tables and numbers as people really save them."""
