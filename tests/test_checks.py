@@ -13,7 +13,7 @@ from support import write
 
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, SettingError
-from worktrial.core.task import Grading, Submission
+from worktrial.core.task import Grading, Hidden, Submission
 from worktrial.core.tree import Tree
 
 CLEAN = "invoice,customer,total\nINV-1,Zoë,1181.50\nINV-2,Acme,-20.00\n007,Acme,3\n"
@@ -44,7 +44,8 @@ SAVED_AS = {
 def judge(folder, kind, reference, output, **settings):
     write(folder, {"reference/a": reference, "output/a": output})
     check_class = plugins.load("check", kind)
-    check = check_class(check_class.settings_model(type=kind, output="a", **settings), folder)
+    hidden = Hidden(folder / "reference", Tree.scan(folder / "grader"))
+    check = check_class(check_class.settings_model(type=kind, output="a", **settings), hidden)
     grading = Grading(None, Submission(Tree.scan(folder / "output")), None, None, None)
     return asyncio.run(check.judge(grading))
 
