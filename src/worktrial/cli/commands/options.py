@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 AsJson = Annotated[bool, Option("--json", help="Write JSON alone to standard output.")]
-Sources = Annotated[list[Path], Argument(metavar="SOURCE", help="Run folders.")]
 Run = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Concurrency = Annotated[
     int | None, Option("-j", "--concurrency", metavar="N", min=1, help="Trials at a time (4).")
@@ -14,3 +13,4 @@ Concurrency = Annotated[
 TaskData = Annotated[
     Path | None, Option(metavar="DIR", help="The input and reference data of ALE tasks.")
 ]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a chart, as .svg or .png.")]

@@ -4,12 +4,14 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, Run, Sources
+from worktrial.cli.commands.options import AsJson, Run
+from worktrial.cli.sources import Sources, reads_sources
 
 app = Typer()
 
 
 @app.command()
+@reads_sources
 def report(sources: Sources, as_json: AsJson = False) -> None:
     """Print the leaderboard: scores, intervals, missing trials, cost."""
     from worktrial.cli.results import print_leaderboard
@@ -17,7 +19,7 @@ def report(sources: Sources, as_json: AsJson = False) -> None:
     from worktrial.reports.leaderboard import leaderboard
     from worktrial.store.results import load_results
 
-    board = leaderboard(load_results(sources))
+    board = leaderboard(load_results(sources.paths))
     if as_json:
         print_json(board.model_dump(mode="json"))
     else:
@@ -25,13 +27,14 @@ def report(sources: Sources, as_json: AsJson = False) -> None:
 
 
 @app.command()
+@reads_sources
 def trials(sources: Sources, as_json: AsJson = False) -> None:
     """Print one row a trial."""
     from worktrial.cli.results import print_trials
     from worktrial.cli.terminal import print_json
     from worktrial.store.results import load_results
 
-    results = load_results(sources)
+    results = load_results(sources.paths)
     if as_json:
         print_json([row.model_dump() for row in results])
     else:

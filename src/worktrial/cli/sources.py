@@ -1,0 +1,102 @@
+"""The arguments of every command that reads results, and the loading of what they name.
+
+@app.command()
+@reads_sources
+def example(sources: Sources, plot: Plot = None, as_json: AsJson = False) -> None:
+    frame = sources.trials()
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from worktrial.core.errors import InputError
+from worktrial.interchange.reading import (
+    DateOrder,
+    Duplicates,
+    Empty,
+    Mark,
+    Reading,
+    parse_columns,
+    parse_scale,
+)
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from worktrial.interchange.sources import Loaded
+
+
+@dataclass(frozen=True)
+class Sources:
+    paths: list[Path]
+    reading: Reading
+
+    def load(self, more_numbers: Sequence[str] = ()) -> "Loaded":
+        """Trials or votes. How they were read goes to standard error."""
+        from worktrial.cli.terminal import say
+        from worktrial.interchange.sources import load_sources
+
+        loaded = load_sources(self.paths, self.reading, more_numbers)
+        for notice in loaded.notices:
+            say(notice, "dim", stderr=True)
+        return loaded
+
+    def trials(self, more_numbers: Sequence[str] = ()) -> "pl.DataFrame":
+        loaded = self.load(more_numbers)
+        if loaded.is_votes:
+            raise InputError(f"{self.paths[0]}: holds votes. Use `worktrial analyze ratings`.")
+        return loaded.frame
+
+
+def _sources(
+    paths: Annotated[
+        list[Path], Argument(metavar="SOURCE", help="Run folders, or tables of results.")
+    ],
+    benchmark: Annotated[str | None, Option(metavar="NAME", help="Only this benchmark.")] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE=COLUMN", help="What a table's column holds: system=model."),
+    ] = None,
+    scale: Annotated[
+        str | None, Option(metavar="[WORST..]BEST", help="A table's scale of scores: 100, 1..5.")
+    ] = None,
+    duplicates: Annotated[
+        Duplicates | None, Option(help="What to make of a trial that a table has twice.")
+    ] = None,
+    empty: Annotated[Empty | None, Option(help="What a table's empty score means.")] = None,
+    decimal: Annotated[Mark | None, Option(help="A table's decimal mark.")] = None,
+    dates: Annotated[DateOrder | None, Option(help="The order in a table's 01/02/2025.")] = None,
+) -> Sources:
+    reading = Reading(
+        columns=parse_columns(column or []),
+        benchmark=benchmark,
+        scale=None if scale is None else parse_scale(scale),
+        duplicates=duplicates,
+        empty=empty,
+        decimal=decimal,
+        dates=dates,
+    )
+    return Sources(paths, reading)
+
+
+def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the parameters of `_sources` in place of the command's first, a `Sources`."""
+    shared = inspect.signature(_sources).parameters
+    paths, *flags = shared.values()
+    _, *own = inspect.signature(command).parameters.values()
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (paths, *own, *flags)]
+
+    @wraps(command)
+    def with_sources(**given: Any) -> None:
+        sources = _sources(**{name: given.pop(name) for name in shared})
+        command(sources, **given)
+
+    with_sources.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_sources.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_sources

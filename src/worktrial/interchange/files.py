@@ -1,0 +1,212 @@
+"""From a file in any of the tables' formats to its cells, with no meaning given to them yet."""
+
+import gzip
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from worktrial.core.errors import InputError
+from worktrial.core.text import NotText, decode, shown
+from worktrial.core.units import GB, format_size, plural
+from worktrial.interchange.columns import HEADER_WORDS, plain_name
+from worktrial.sheets.delimited import BadTable, read_table
+
+MOST_BYTES = 2 * GB  # Once unpacked.
+MOST_COLUMNS = 2000
+_HEAD = 16_384  # Characters in which the header is looked for, if that many hold 20 lines.
+_HEADER_WITHIN = 20
+
+
+@dataclass(frozen=True)
+class Cells:
+    frame: pl.DataFrame
+    place: Callable[[int], str]  # Where a row of the frame is in the file, such as "line 7".
+    delimiter: str | None = None
+    notices: list[str] = field(default_factory=list)
+
+
+def read_cells(path: Path, named: Sequence[str] = ()) -> Cells:
+    """The content tells the format. `named` are columns that help to tell a header from a title."""
+    try:
+        data = _unpacked(path)
+        if data.startswith(b"PAR1"):
+            return Cells(pl.read_parquet(data), lambda row: f"row {row + 1:,}")
+        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return _workbook(data, named)
+        # Polars reads plain text as it is, and decoding takes as long as reading.
+        if not data.isascii() or b"\0" in data or b"\r" in data:
+            data = decode(data, fallback="cp1252").encode()
+        if re.match(rb'\s*(\[\s*)?\{\s*["}]', data):
+            return _json(data)
+        return _delimited(data, named)
+    except (BadTable, NotText) as error:
+        raise InputError(f"{shown(path)}: {error}.") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        why = str(error).partition("\n")[0]
+        raise InputError(f"{shown(path)}: cannot be read ({why}). Export it again.") from None
+
+
+def _unpacked(path: Path) -> bytes:
+    too_large = BadTable(f"is larger than the limit of {format_size(MOST_BYTES)}. Split it")
+    if path.stat().st_size > MOST_BYTES:
+        raise too_large
+    with path.open("rb") as file:
+        packed = file.peek(2)[:2] == b"\x1f\x8b"
+        try:
+            data = (gzip.GzipFile(fileobj=file) if packed else file).read(MOST_BYTES + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise BadTable("is a damaged or cut-off gzip file. Copy it again") from None
+    if len(data) > MOST_BYTES:
+        raise too_large
+    return data
+
+
+def _names(header: Sequence[str]) -> list[str]:
+    if len(header) > MOST_COLUMNS:
+        raise BadTable(f"has more than the limit of {MOST_COLUMNS:,} columns. Give one row a trial")
+    names: list[str] = []
+    for position, name in enumerate(header, 1):
+        if name in names and plain_name(name) in HEADER_WORDS:
+            raise BadTable(f"has two columns named '{name}'. Rename one")
+        names.append(name if name and name not in names else f"{name or 'column'}_{position}")
+    return names
+
+
+def _frame_of(names: Sequence[str], rows: Sequence[Sequence[str | None]]) -> pl.DataFrame:
+    return pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
+
+
+def _delimited(data: bytes, named: Sequence[str]) -> Cells:
+    enough = data.count(b"\n", 0, _HEAD) > 2 * _HEADER_WITHIN
+    head = data[: data.rfind(b"\n", 0, _HEAD) + 1 if enough else 64 * _HEAD]
+    wanted = [*HEADER_WORDS, *named]
+    table = read_table(head.decode(errors="ignore"), wanted)
+    names, delimiter = _names(table.header), table.delimiter
+
+    def exact_rows() -> Iterator[tuple[int, list[str]]]:
+        return read_table(data.decode(), wanted).rows(strict=True)
+
+    def line_of(row: int) -> str:
+        return f"line {next(islice(exact_rows(), row, None))[0]:,}"
+
+    # Polars does not see a quote that follows a space, and says little about what it refuses.
+    if b'"' not in data or f'{delimiter} "'.encode() not in data:
+        try:
+            frame = pl.read_csv(
+                data,
+                has_header=False,
+                separator=delimiter,
+                skip_lines=table.header_line,
+                schema=dict.fromkeys(names, pl.String),
+                raise_if_empty=False,
+            )
+            return Cells(_without_empty_rows(frame), line_of, delimiter)
+        except pl.exceptions.PolarsError:
+            pass
+    rows = []
+    for line, cells in exact_rows():
+        if any(cells[len(names) :]):
+            raise BadTable(
+                f"line {line:,} has {len(cells)} cells, and the header has {len(names)}. "
+                f"Put quotes around a cell that holds {delimiter!r}"
+            )
+        rows.append(cells[: len(names)])
+    return Cells(_frame_of(names, rows), line_of, delimiter)
+
+
+def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    blank = pl.all().str.strip_chars().fill_null("") == ""
+    if not frame.select(pl.last().str.strip_chars().fill_null("").eq("").any()).item():
+        return frame
+    return frame.filter(~pl.all_horizontal(blank))
+
+
+def _json(data: bytes) -> Cells:
+    if data.lstrip()[:1] == b"[":
+        records = [(f"item {n:,}", record) for n, record in enumerate(_parsed(data, 1), 1)]
+    else:
+        try:
+            frame = pl.read_ndjson(data, infer_schema_length=None)
+            return Cells(frame, lambda row: f"line {next(islice(_lines(data), row, None))[0]:,}")
+        except pl.exceptions.PolarsError:  # A key with values of several types, or a real fault.
+            records = [(f"line {n:,}", _parsed(line, n)) for n, line in _lines(data)]
+    for place, record in records:
+        if not isinstance(record, dict):
+            raise BadTable(f"{place} is not a JSON object. Give one object a trial")
+    keys = list(dict.fromkeys(key for _, record in records for key in record))
+    rows = [[_as_text(record.get(key)) for key in keys] for _, record in records]
+    return Cells(_frame_of(_names(keys), rows), lambda row: records[row][0])
+
+
+def _lines(data: bytes) -> Iterator[tuple[int, bytes]]:
+    return ((number, line) for number, line in enumerate(io.BytesIO(data), 1) if line.strip())
+
+
+def _parsed(text: bytes, first_line: int) -> Any:
+    try:
+        return json.loads(text.rstrip())
+    except json.JSONDecodeError as error:
+        line, why = first_line + error.lineno - 1, error.msg
+    except (RecursionError, ValueError):
+        line, why = first_line, "too deep or too long"
+    raise BadTable(f"line {line:,} is not JSON ({why}). Give one whole object on each line")
+
+
+def _as_text(value: object) -> str | None:
+    """A typed cell as it would be in a CSV file."""
+    if value is None:
+        return None
+    if isinstance(value, float):
+        # Never with three decimals, which text could also mean as a group of thousands.
+        return (
+            f"{value:.0f}" if value.is_integer() else re.sub(r"(\.\d{3})$", r"\g<1>0", str(value))
+        )
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    return str(value).encode(errors="replace").decode().strip()
+
+
+def _workbook(data: bytes, named: Sequence[str]) -> Cells:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if data.startswith(b"PK"):
+            size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+            if size > MOST_BYTES:
+                raise BadTable(f"unpacks to more than the limit of {format_size(MOST_BYTES)}")
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+    except (CalamineError, zipfile.BadZipFile):
+        raise BadTable("is not a workbook that can be read. Save it again as xlsx or CSV") from None
+    wanted = set(map(plain_name, [*HEADER_WORDS, *named]))
+    headers = [
+        (len(wanted & {plain_name(str(cell)) for cell in row}), -number, -index)
+        for number, sheet in enumerate(sheets)
+        for index, row in enumerate(sheet.to_python(nrows=_HEADER_WITHIN))
+        if any(cell != "" for cell in row)
+    ]
+    if not headers:
+        raise BadTable("is empty")
+    _, number, index = (abs(part) for part in max(headers))
+    sheet = sheets[number]
+    header, *body = ([_as_text(cell) or "" for cell in row] for row in sheet.to_python()[index:])
+    first = (sheet.start or (0, 0))[0] + index + 2
+    numbers = [first + offset for offset, row in enumerate(body) if any(row)]
+    others = len({sheet_number for _, sheet_number, _ in headers}) - 1
+    return Cells(
+        _frame_of(_names(header), [row for row in body if any(row)]),
+        lambda row: f"sheet '{sheet.name}', row {numbers[row]:,}",
+        notices=[f"read sheet '{sheet.name}', and not {plural(others, 'other')}."] * bool(others),
+    )

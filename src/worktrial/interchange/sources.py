@@ -1,0 +1,145 @@
+"""Turns any sources, run folders and tables alike, into one data frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from worktrial.core.errors import InputError, Problems, first_few, suggest
+from worktrial.core.records import PASS_MARK
+from worktrial.core.text import shown
+from worktrial.core.units import plural
+from worktrial.interchange.columns import TASK, TRIALS, VOTES
+from worktrial.interchange.reading import Reading
+from worktrial.interchange.runs import frame_of
+from worktrial.interchange.tables import TableFile
+from worktrial.store.results import load_results
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`frame` has every column of `TRIALS`, then the sources' own; or it has those of `VOTES`.
+
+    A task is a pair of `benchmark` and `task`, and either may be null. Rows from a run also have
+    `submissions`, a list of `SubmissionResult`. `notices` tell how the sources were read.
+    """
+
+    frame: pl.DataFrame
+    notices: list[str]
+
+    @property
+    def is_votes(self) -> bool:
+        return "system" not in self.frame.columns
+
+
+def load_sources(
+    paths: Sequence[Path], reading: Reading | None = None, more_numbers: Sequence[str] = ()
+) -> Loaded:
+    """`more_numbers` names further roles, whose columns hold amounts, for a table that has them."""
+    reading = reading or Reading()
+    paths = list({path.resolve(): path for path in paths}.values())
+    if not paths:
+        raise InputError("Give a run folder or a table of results.")
+    problems = Problems()
+    frames, files = [], []
+    if runs := [path for path in paths if path.is_dir()]:
+        with problems.gathering():
+            frames.append(frame_of(load_results(runs)))
+    for path in (path for path in paths if path not in runs):
+        with problems.gathering():
+            if not path.exists():
+                raise InputError(f"{shown(path)}: not found. Give a run folder or a table.")
+            files.append(TableFile(path, reading, more_numbers))
+    problems.raise_if_any()
+
+    if votes := [file for file in files if file.is_votes]:
+        if len(votes) < len(paths):
+            raise InputError(f"{votes[0].file}: holds votes, which cannot be mixed with trials.")
+        frame = _joined([file.votes() for file in files], VOTES)
+        return Loaded(_one_benchmark(frame, reading), [n for file in files for n in file.notices])
+
+    notices: list[str] = []
+    if files:
+        frames.append(_table_trials(files, reading, notices))
+    frame = _joined(frames, TRIALS)
+    return Loaded(_one_benchmark(frame, reading), [n for f in files for n in f.notices] + notices)
+
+
+def _joined(frames: list[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
+    types = {name: dtype for frame in reversed(frames) for name, dtype in frame.schema.items()}
+    # Plain columns of one name have one type by now. Nested ones that differ cannot be joined.
+    alike = [
+        frame.drop(name for name, dtype in frame.schema.items() if dtype != types[name])
+        for frame in frames
+    ]
+    return pl.concat([pl.DataFrame(schema=schema), *alike], how="diagonal")
+
+
+def _table_trials(files: list[TableFile], reading: Reading, notices: list[str]) -> pl.DataFrame:
+    parts = [file.trials() for file in files]
+    frame = _joined(parts, TRIALS).with_columns(passed=pl.col("score") > PASS_MARK)
+    notices.extend(_lookalikes(frame["system"]))
+    known = [name for name in TASK if frame[name].null_count() < frame.height]
+    key = ["system", *known]
+    if not known:
+        return frame.with_columns(repeat=pl.col("repeat").fill_null(1))
+    numbered = frame["repeat"].null_count() == 0
+    same = [*key, *(name for name in ("repeat", "variant", "seed") if frame[name].count())]
+    # Counting hashes is several times quicker, and nearly always settles it.
+    if frame.select(same).hash_rows().n_unique() == frame.height:
+        return frame.with_columns(repeat=pl.col("repeat").fill_null(1))
+    if reading.duplicates == "first" or reading.duplicates == "last":
+        kept = frame.unique(same, keep=reading.duplicates, maintain_order=True)
+        notices.append(f"Left out {plural(frame.height - kept.height, 'duplicate row')}.")
+        return kept.with_columns(repeat=pl.col("repeat").fill_null(1))
+    if reading.duplicates is None:
+        again = frame.select(~pl.struct(same).is_first_distinct()).to_series().arg_true()
+        if len(again):
+            told = _duplicates(frame, again, files, [part.height for part in parts], numbered)
+            if numbered:
+                raise InputError(told)
+            notices.append(told)
+    return frame.with_columns(repeat=pl.int_range(1, pl.len() + 1).over(key))
+
+
+def _duplicates(
+    frame: pl.DataFrame, rows: pl.Series, files: list[TableFile], sizes: list[int], numbered: bool
+) -> str:
+    row, trial = rows[0], frame.row(rows[0], named=True)
+    for file, size in zip(files, sizes, strict=True):  # noqa: B007
+        if row < size:
+            break
+        row -= size
+    task = trial["task"] or trial["benchmark"]
+    what = f"{file.file}, {file.place(row)}: '{trial['system']}' on '{task}'"
+    count = plural(len(rows), "such row")
+    if numbered:
+        return (
+            f"{what} has repeat {trial['repeat']} again ({count}). If these are trials of their "
+            "own, give --duplicates repeats. To keep one of each, --duplicates first or last."
+        )
+    return (
+        f"{what} comes again ({count}), taken as repeats. Say what is meant with "
+        "--duplicates repeats, first or last."
+    )
+
+
+def _lookalikes(systems: pl.Series) -> list[str]:
+    spellings: dict[str, list[str]] = {}
+    for name in systems.unique().sort():
+        spellings.setdefault(name.casefold(), []).append(name)
+    alike = [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]
+    return [f"Counted as different systems: {first_few(alike)}."] if alike else []
+
+
+def _one_benchmark(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    if reading.benchmark is None:
+        return frame
+    names = frame["benchmark"].drop_nulls().unique().to_list()
+    alike = [name for name in names if name.casefold() == reading.benchmark.casefold()]
+    if not alike:
+        mend = suggest(reading.benchmark, names) if names else "These sources name none."
+        raise InputError(f"--benchmark {reading.benchmark}: no such benchmark. {mend}")
+    name = reading.benchmark if reading.benchmark in alike else alike[0]
+    return frame.filter(pl.col("benchmark") == name)

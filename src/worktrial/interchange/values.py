@@ -1,0 +1,166 @@
+"""Gives a file's cells their types: names, numbers, scores and dates, as people write them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import cached_property
+
+import polars as pl
+
+from worktrial.core.errors import InputError
+from worktrial.core.text import composed, shorten
+from worktrial.interchange.files import Cells
+from worktrial.interchange.reading import DateOrder, Mark, Reading
+from worktrial.sheets.numbers import decimal_mark, is_ambiguous, parse_number
+
+NOTHING = ["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
+_YES = ("true", "yes", "pass", "passed", "success", "resolved", "correct")
+_NO = ("false", "no", "fail", "failed", "failure", "unresolved", "incorrect")
+_WORDS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+_DATE_FORMATS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
+_MONTH_FORMATS = ("%Y %m", "%b %Y", "%B %Y")
+_SAMPLE = 2000
+
+
+@dataclass(frozen=True)
+class Values:
+    cells: Cells
+    file: str
+    reading: Reading
+    numeric: Sequence[str]  # The columns of numbers, which together tell the decimal mark.
+
+    def refuse_any(self, column: str, wrong: pl.Series, complaint: str) -> None:
+        if wrong.any():
+            rows = wrong.arg_true()
+            cell = self.cells.frame[column][rows[0]]
+            shown = "is empty" if cell in (None, "") else f"is '{shorten(str(cell), 60)}'"
+            more = f" (the first of {len(rows):,} such rows)" if len(rows) > 1 else ""
+            place = self.cells.place(rows[0])
+            raise InputError(f"{self.file}, {place}: {column} {shown}{more}. {complaint}")
+
+    def _text(self, column: str) -> pl.Series:
+        series = self.cells.frame[column]
+        if series.dtype.is_nested() or series.dtype == pl.Binary:
+            self.refuse_any(column, series.is_not_null(), "Give one plain value in each row.")
+            return pl.Series(column, [None] * len(series), pl.String)
+        if series.dtype.is_float():  # A whole number that was stored beside empty cells.
+            return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return series.cast(pl.String)
+
+    def names(self, column: str) -> pl.Series:
+        series = self._text(column)
+        distinct = series.unique()
+        odd = distinct.filter(distinct.str.contains(r"^\s|\s$|^$|[^\x00-\x7f]"))
+        tidied = {name: composed(name.replace("\xa0", " ")).strip() or None for name in odd}
+        return series.replace(tidied) if tidied else series
+
+    def numbers(self, column: str, *, words: bool = False) -> pl.Series:
+        """With `words`, it also takes such as pass and FALSE."""
+        series = self.cells.frame[column]
+        if series.dtype.is_numeric() or (words and series.dtype == pl.Boolean):
+            numbers = series.cast(pl.Float64)
+        else:
+            numbers = self._parsed(column, words)
+        self.refuse_any(column, numbers.is_infinite(), "Give a number, or leave it empty.")
+        return numbers.fill_nan(None)
+
+    def _parsed(self, column: str, words: bool) -> pl.Series:
+        text, mark = self._text(column), self._mark
+        quick = text
+        if mark == ",":  # A point is left for the careful path, as it may group thousands.
+            quick = text.str.replace_many({",": ".", ".": "?"})
+        numbers = quick.cast(pl.Float64, strict=False)
+        if numbers.null_count() == text.null_count():
+            return numbers
+        known: dict[str, float | None] = {}
+        for cell in text.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True):
+            word = cell.strip().casefold()
+            if word in NOTHING or (words and word in _WORDS):
+                known[cell] = _WORDS.get(word)
+            elif (number := _number(cell, mark)) is not None:
+                known[cell] = number
+            else:
+                self.refuse_any(column, text == cell, "Give a number, or leave it empty.")
+        return numbers.fill_null(text.replace_strict(known, default=None, return_dtype=pl.Float64))
+
+    @cached_property
+    def _mark(self) -> Mark:
+        if self.reading.decimal:
+            return self.reading.decimal
+        frame = self.cells.frame
+        texts = [frame[column] for column in self.numeric if frame[column].dtype == pl.String]
+        has_commas = any(text.str.contains(",", literal=True).any() for text in texts)
+        if not has_commas and self.cells.delimiter != ";":
+            return "."
+        marked = {
+            text.name: text.filter(text.str.contains("[.,]")).unique(maintain_order=True)[:_SAMPLE]
+            for text in texts
+        }
+        if mark := decimal_mark(_bare(cell) for cells in marked.values() for cell in cells):
+            return mark
+        for column, cells in marked.items():
+            for cell in cells:
+                if is_ambiguous(_bare(cell)) and ("," in cell or self.cells.delimiter == ";"):
+                    mend = "Say which mark comes before the decimals: --decimal . or --decimal ,"
+                    self.refuse_any(column, frame[column] == cell, f"That reads two ways. {mend}")
+        return "."
+
+    def percent_signs(self, column: str) -> pl.Series:
+        series = self.cells.frame[column]
+        if series.dtype != pl.String:
+            return pl.repeat(False, len(series), eager=True)
+        return series.str.contains("%", literal=True).fill_null(False)
+
+    def dates(self, column: str) -> pl.Series:
+        series = self.cells.frame[column]
+        if series.dtype in (pl.Date, pl.Datetime):
+            return series.cast(pl.Date)
+        text = self._text(column)
+        cells = text.drop_nulls().unique(maintain_order=True).to_list()
+        order = self.reading.dates or _date_order(cells)
+        known: dict[str, date | None] = {}
+        for cell in cells:
+            orders: list[DateOrder] = [order] if order else ["dmy", "mdy"]
+            found = {_date(cell, each) for each in orders} - {None}
+            if len(found) > 1:
+                mend = "That reads two ways. Say which with --dates dmy or --dates mdy."
+                self.refuse_any(column, text == cell, mend)
+            if not found and cell.strip().casefold() not in NOTHING:
+                self.refuse_any(column, text == cell, "Write a date as 2025-01-31.")
+            known[cell] = found.pop() if found else None
+        return text.replace_strict(known, default=None, return_dtype=pl.Date)
+
+
+def _bare(cell: str) -> str:
+    return re.sub(r"^[\s']*(US\$|USD|\$)?\s*|\s*(%|USD|\$)?\s*$", "", cell[:100])
+
+
+def _number(cell: str, mark: Mark) -> float | None:
+    bare = _bare(cell)
+    number = parse_number(bare, mark)
+    if number is None:  # Rows that were pasted in from elsewhere, and read only one way.
+        number = parse_number(bare, "," if mark == "." else ".")
+    return None if number is None else float(number)
+
+
+def _date_order(cells: Sequence[str]) -> DateOrder | None:
+    """The order in which every date can be read, if there is just one."""
+    orders: list[DateOrder] = ["dmy", "mdy"]
+    dated = [cell for cell in cells[:_SAMPLE] if cell.strip().casefold() not in NOTHING]
+    fitting = [order for order in orders if all(_date(cell, order) for cell in dated)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _date(cell: str, order: DateOrder) -> date | None:
+    day = re.sub(r"[T ]\s*\d{1,2}:\d\d.*", "", cell[:100].strip().lstrip("'"))
+    if re.fullmatch(r"[2-6]\d{4}", day):  # A spreadsheet's count of days.
+        return date(1899, 12, 30) + timedelta(days=int(day))
+    parts = " ".join(re.split(r"[\s,./-]+", day)).strip()
+    start = "%d %m" if order == "dmy" else "%m %d"
+    for layout in (*_DATE_FORMATS, f"{start} %Y", f"{start} %y", *_MONTH_FORMATS):
+        try:
+            return datetime.strptime(parts, layout).date()
+        except ValueError:
+            continue
+    return None

@@ -1,0 +1,90 @@
+"""What every chart shares: its look, its colours, and how it is saved."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from worktrial.core.errors import InputError
+from worktrial.core.text import printable, shorten, shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, without their yellow.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#767676"
+_MARKERS = "osD^v"
+_DASHES = ("-", "--", ":", "-.")
+_LOOK: dict[Any, Any] = {
+    "svg.fonttype": "none",  # Names stay text, which can be searched and copied.
+    "svg.hashsalt": "worktrial",  # The same results give the same file.
+    "text.parse_math": False,  # A $ in a name is a dollar sign.
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+}
+
+
+def check_chart_path(path: Path | None) -> None:
+    """Call it before slow work, so that a slip in the name costs nothing."""
+    if path and path.suffix.lower() not in (".svg", ".png"):
+        raise InputError(f"--plot {shown(path)}: the name must end in .svg or .png.")
+    if path and not path.parent.is_dir():
+        raise InputError(f"--plot {shown(path)}: there is no folder {shown(path.parent)}.")
+
+
+@contextmanager
+def chart(path: Path, width: float = 8, height: float = 5) -> Iterator["Figure"]:
+    """A figure of this many inches, which is saved when the block ends."""
+    check_chart_path(path)
+    from matplotlib import rcsetup, style
+    from matplotlib.figure import Figure
+
+    look = _LOOK | {"axes.prop_cycle": rcsetup.cycler(color=COLOURS)}
+    with style.context(["default", look]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # A PNG shows a box there.
+        figure = Figure(figsize=(width, height), layout="constrained")
+        yield figure
+        metadata = {"Date": None} if path.suffix.lower() == ".svg" else None
+        figure.savefig(path, dpi=150, metadata=metadata)
+
+
+def label(name: object, most: int = 48) -> str:
+    """A name from a source, fit to be drawn."""
+    text = shorten(printable(" ".join(str(name).split())), most)
+    text = text.replace("\ufffe", "?").replace("\uffff", "?")  # XML cannot hold them.
+    return f" {text}" if text.startswith("_") else text  # A legend would leave it out.
+
+
+def series_style(index: int) -> dict[str, Any]:
+    """Arguments for `Axes.plot` that tell many lines apart, by more than their colour."""
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "linestyle": _DASHES[index // len(COLOURS) % len(_DASHES)],
+    }
+
+
+def log_axis(axis: Any, prefix: str = "") -> None:
+    """Plain labels for `axes.xaxis` or `.yaxis` on a log scale, whose own need math text."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+    low, high = sorted(axis.get_view_interval())
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else range(1, 10)
+    axis.set_major_locator(LogLocator(subs=tuple(steps)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: prefix + _short_number(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _short_number(value: float) -> str:
+    for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if value >= size:
+            return f"{value / size:g}{letter}"
+    return f"{value:g}"
