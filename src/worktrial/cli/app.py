@@ -23,6 +23,7 @@ app = typer.Typer(
 analyze_app = typer.Typer()
 for group in (ability, effort):
     analyze_app.add_typer(group.app)
+analyze_app.add_typer(results.analyses)
 app.add_typer(running.app)
 app.add_typer(results.app)
 app.add_typer(analyze_app, name="analyze", help="Analyse results.", no_args_is_help=True)

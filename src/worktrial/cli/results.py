@@ -1,85 +1,153 @@
-"""Prints leaderboards and lists."""
+"""Prints leaderboards, comparisons and lists of trials."""
 
-from collections.abc import Sequence
-from math import ceil, floor
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from rich.text import Text
+import polars as pl
 
 from worktrial.cli.terminal import print_table, say, score_text, text
 from worktrial.core.records import SHORT_ID
 from worktrial.core.units import format_duration, format_usd, plural
-from worktrial.reports.leaderboard import Leaderboard, Standing
+from worktrial.reports.comparison import Comparison
+from worktrial.reports.layout import (
+    Section,
+    format_interval,
+    format_score,
+    scores_section,
+    sections_of,
+)
+from worktrial.reports.leaderboard import Leaderboard
+from worktrial.reports.replay import Replay
 from worktrial.store.results import TrialResult
 
+_MOST_GAPS = 10  # At each end.
+_MOST_TRIALS = 10_000
 
-def print_leaderboard(board: Leaderboard) -> None:
-    columns = ["=Rank", "System", ">Score", "=95%", ">Pass", "=95%", ">Tasks", ">Trials"]
-    rows = [
-        [
-            _rank(s),
-            text(s.system, "bold"),
-            score_text(s.score),
-            _interval(s.score_interval),
-            "-" if s.pass_rate is None else f"{s.pass_rate:.0%}",
-            _interval(s.pass_rate_interval, percent=True),
-            f"{s.tasks_graded:,}",
-            f"{s.trials - s.missing:,}",
-            text(f"{s.missing:,}", "yellow" if s.missing else ""),
-            ("~" if s.estimated and s.cost_usd else "") + format_usd(s.cost_usd),
-        ]
-        for s in board.systems
-    ]
-    print_table([*columns, ">Missing", ">Cost"], rows)
-    say("\nIntervals are for tasks like these. Systems whose intervals meet share ranks.", "dim")
-    for warning in board.warnings:
+
+def print_leaderboard(board: Leaderboard, *, in_full: bool = False) -> None:
+    for section in sections_of(board) if in_full else [scores_section(board)]:
+        _print_section(section)
+    _print_warnings(board.warnings, gap=in_full)
+
+
+def _print_section(section: Section) -> None:
+    if section.title:
+        say(f"\n{section.title}", "bold")
+    styles = {"System": "bold", "=95%": "dim"}
+
+    def styled(column: str, cell: str) -> object:
+        amiss = column in (">Missing", ">Serious") and cell != "0"
+        return text(cell, "yellow" if amiss else styles.get(column, ""))
+
+    print_table(section.columns, [list(map(styled, section.columns, row)) for row in section.rows])
+    if section.note:
+        say(section.note if section.title else f"\n{section.note}", "dim")
+
+
+def _print_warnings(warnings: Sequence[str], *, gap: bool = True) -> None:
+    if gap and warnings:
+        say("")
+    for warning in warnings:
         say(warning, "yellow")
 
 
-def _rank(standing: Standing) -> str:
-    if standing.rank_interval is None:
-        return "-"
-    best, worst = standing.rank_interval
-    return str(best) if best == worst else f"{best}-{worst}"
-
-
-def _interval(interval: tuple[float, float] | None, *, percent: bool = False) -> Text:
-    """Rounded outwards, so that it never claims more than was found."""
-    if interval is None:
-        return text("")
-    low, high = floor(round(interval[0] * 100, 6)), ceil(round(interval[1] * 100, 6))
-    return text(f"{low}-{high}%" if percent else f"{low / 100:.2f}-{high / 100:.2f}", "dim")
-
-
-def print_trials(results: Sequence[TrialResult]) -> None:
-    columns = ["=Trial", "Task", "System", ">#", ">Score", "=Outcome", ">Tokens", ">Cost", ">Time"]
+def print_comparison(c: Comparison) -> None:
+    say(c.summary, "bold")
+    rows = [["A", c.system_a, f"{c.score_a:.3f}", f"{c.a_better:,}"], ["B", c.system_b, f"{c.score_b:.3f}", f"{c.b_better:,}"]]
+    say("")
+    print_table(["=", "System", ">Score", ">Better on"], rows)
+    say(f"\nA less B, on {plural(c.tasks, 'task')}: {c.difference:+.3f}")
+    like = f"tasks like these, clustered by {c.cluster}" if c.cluster else "tasks like these"
+    for target, interval in ((like, c.interval), ("exactly these tasks", c.interval_these_tasks)):
+        if interval:
+            say(f"  95% for {target}: {interval[0]:+.3f} to {interval[1]:+.3f}")
+    gaps, note = c.differing_tasks, ""
+    if len(gaps) > 2 * _MOST_GAPS:
+        note = f"These are the {_MOST_GAPS} at each end. --json lists all {len(gaps):,}."
+        gaps = gaps[:_MOST_GAPS] + gaps[-_MOST_GAPS:]
+    several = len({gap.benchmark for gap in c.differing_tasks}) > 1
     rows = [
         [
-            row.trial[:SHORT_ID],
-            row.task,
-            row.system,
-            str(row.repeat),
-            score_text(row.score),
-            text(outcome(row), "yellow" if row.score is None else ""),
-            "" if row.tokens is None else f"{row.tokens:,}",
-            format_usd(row.cost_usd) if row.tries else "",
-            "" if row.seconds is None else format_duration(row.seconds),
+            "/".join(filter(None, (gap.benchmark if several or not gap.task else "", gap.task))),
+            *map(format_score, (gap.score_a, gap.score_b)),
+            f"{gap.difference:+.2f}",
+            f"{gap.trials_a:,}, {gap.trials_b:,}",
         ]
-        for row in results
+        for gap in gaps
     ]
-    print_table(columns, rows)
-    missing = sum(row.score is None for row in results)
-    say(f"\n{plural(len(results), 'trial')}, {missing:,} missing.", "dim")
-    for label, names in (
-        ("Scripted model", {row.system for row in results if row.scripted}),
-        ("Not isolated", {row.system for row in results if not row.isolated}),
+    if rows:
+        columns = ["Task", ">A", ">B", ">A less B", ">Trials"]
+        _print_section(Section("Where they differ", columns, rows, note))
+    _print_warnings(c.warnings)
+
+
+def print_replay(replay: Replay) -> None:
+    columns = ["System", ">Trials", ">Used", ">Saved", ">Score", "=95%", ">From all", ">Cost saved"]
+    rows = [
+        [
+            s.system,
+            f"{s.trials:,}",
+            f"{s.trials_used:,}",
+            f"{s.saved:.0%}" if s.stopped else "not met",
+            format_score(s.score),
+            format_interval(s.interval),
+            format_score(s.full_score),
+            "" if s.saved_usd is None else format_usd(s.saved_usd),
+        ]
+        for s in replay.systems
+    ]
+    filled = [index for index in range(len(columns)) if any(row[index] for row in rows)]
+    print_table([columns[n] for n in filled], [[row[n] for n in filled] for row in rows])
+    say(f"\n{replay.summary}")
+    say(f"This is one random order of the trials (--seed {replay.seed}).", "dim")
+
+
+def print_trials(frame: pl.DataFrame) -> None:
+    columns = ["=Trial", "Task", "System", ">#", ">Score", "=Outcome", ">Tokens", ">Cost", ">Time"]
+    several = frame["benchmark"].n_unique() > 1
+    rows = [
+        [
+            (row["trial"] or "")[:SHORT_ID],
+            "/".join(filter(None, (row["benchmark"] if several or not row["task"] else "", row["task"])))
+            + (f" ({row['variant']})" if row["variant"] else ""),
+            row["system"],
+            str(row["repeat"]),
+            score_text(row["score"]),
+            text(_outcome(row), "yellow" if row["score"] is None or row["serious_failures"] else ""),
+            "" if row["tokens"] is None else f"{row['tokens']:,}",
+            format_usd(row["cost_usd"]) if row["tries"] or row["cost_usd"] is not None else "",
+            "" if row["seconds"] is None else format_duration(row["seconds"]),
+        ]
+        for row in frame.head(_MOST_TRIALS).iter_rows(named=True)
+    ]
+    filled = [index for index in range(len(columns)) if any(row[index] for row in rows)]
+    print_table([columns[n] for n in filled], [[row[n] for n in filled] for row in rows])
+    skipped = int(frame["status"].eq_missing("skipped").sum())
+    missing = frame["score"].null_count() - skipped
+    counts = f"{plural(frame.height, 'trial')}, {missing:,} missing"
+    say(f"\n{counts}{f', {skipped:,} skipped' if skipped else ''}.", "dim")
+    if frame.height > _MOST_TRIALS:
+        say(f"These are the first {_MOST_TRIALS:,}. For all, give --json or --format csv.", "dim")
+    for label, marked in (
+        ("Scripted model", pl.col("scripted")),
+        ("Not isolated", ~pl.col("isolated")),
+        ("Not deterministic", ~pl.col("deterministic")),
     ):
-        if names:
-            say(f"{label}: {', '.join(sorted(names))}.", "yellow")
+        if names := frame.filter(marked)["system"].unique().sort().to_list():
+            say(f"{label}: {', '.join(names)}.", "yellow")
 
 
 def outcome(row: TrialResult) -> str:
-    if row.fault:
-        return f"{row.fault} fault"
-    if row.score is None:
-        return "not graded yet" if row.stop not in (None, "cancelled") else "not finished"
-    return row.stop or ""
+    return _outcome(dict(row))
+
+
+def _outcome(row: Mapping[str, Any]) -> str:
+    if row["status"] == "skipped":
+        return "skipped"
+    if row["fault"]:
+        return f"{row['fault']} fault"
+    if row["score"] is None and row["status"] is None:
+        return "no score"
+    if row["score"] is None:
+        return "not graded yet" if row["stop"] not in (None, "cancelled") else "not finished"
+    return ", ".join(filter(None, (row["stop"], row["serious_failures"] and "serious failure")))

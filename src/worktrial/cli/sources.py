@@ -47,11 +47,14 @@ class Sources:
             say(notice, "dim", stderr=True)
         return loaded
 
-    def trials(self, more_numbers: Sequence[str] = ()) -> "pl.DataFrame":
+    def trials(self, more_numbers: Sequence[str] = (), *, with_skipped: bool = False) -> "pl.DataFrame":
+        """Trials that an early stop skipped have no score, and must not be taken for missing."""
+        from worktrial.interchange.sources import without_skipped
+
         loaded = self.load(more_numbers)
         if loaded.is_votes:
             raise InputError(f"{self.paths[0]}: holds votes. Use `worktrial analyze ratings`.")
-        return loaded.frame
+        return loaded.frame if with_skipped else without_skipped(loaded.frame)[0]
 
 
 def _sources(

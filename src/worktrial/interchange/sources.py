@@ -66,6 +66,14 @@ def load_sources(
     return Loaded(_one_benchmark(frame, reading), [n for f in files for n in f.notices] + notices)
 
 
+def without_skipped(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
+    """The trials that count, and how many each system was spared by an early stop."""
+    skipped = frame["status"].eq_missing("skipped")
+    if not skipped.any():
+        return frame, {}
+    return frame.filter(~skipped), dict(frame["system"].filter(skipped).value_counts().rows())
+
+
 def _joined(frames: list[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
     types = {name: dtype for frame in reversed(frames) for name, dtype in frame.schema.items()}
     # Plain columns of one name have one type by now. Nested ones that differ cannot be joined.

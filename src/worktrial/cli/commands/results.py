@@ -1,44 +1,137 @@
 """The commands that read results."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, Run
+from worktrial.cli.commands.options import AsJson, Plot, Run
 from worktrial.cli.sources import Sources, reads_sources
 
 app = Typer()
+analyses = Typer()
+
+Cluster = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Treat tasks that share a value, such as a group, as related."),
+]
 
 
 @app.command()
 @reads_sources
-def report(sources: Sources, as_json: AsJson = False) -> None:
+def report(
+    sources: Sources,
+    by: Annotated[
+        str | None,
+        Option(metavar="FIELD", help="Also for each tier, industry, variant, or any column."),
+    ] = None,
+    cluster: Cluster = None,
+    form: Annotated[
+        Literal["table", "markdown", "csv", "json"], Option("--format", help="What to write.")
+    ] = "table",
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
     """Print the leaderboard: scores, intervals, missing trials, cost."""
     from worktrial.cli.results import print_leaderboard
-    from worktrial.cli.terminal import print_json
-    from worktrial.reports.leaderboard import leaderboard
-    from worktrial.store.results import load_results
+    from worktrial.cli.terminal import print_json, say
+    from worktrial.reports.formats import csv_of, flat_standings, markdown_of
+    from worktrial.reports.layout import sections_of
+    from worktrial.reports.leaderboard import report_of
+    from worktrial.reports.score_charts import plot_leaderboard
 
-    board = leaderboard(load_results(sources.paths))
-    if as_json:
+    board = report_of(sources.trials(with_skipped=True), by, cluster)
+    if plot:
+        plot_leaderboard(board, plot)
+    if as_json or form == "json":
         print_json(board.model_dump(mode="json"))
+    elif form == "markdown":
+        print(markdown_of(sections_of(board), board.warnings), end="")
+    elif form == "csv":
+        print(csv_of(flat_standings(board)), end="")
+        for warning in board.warnings:
+            say(warning, "yellow", stderr=True)
     else:
-        print_leaderboard(board)
+        print_leaderboard(board, in_full=True)
 
 
 @app.command()
 @reads_sources
-def trials(sources: Sources, as_json: AsJson = False) -> None:
+def compare(
+    sources: Sources,
+    a: Annotated[str, Argument(metavar="SYSTEM_A")],
+    b: Annotated[str, Argument(metavar="SYSTEM_B")],
+    cluster: Cluster = None,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say which of two systems is better, task by task."""
+    from worktrial.cli.results import print_comparison
+    from worktrial.cli.terminal import print_json
+    from worktrial.reports.comparison import comparison_of
+    from worktrial.reports.score_charts import plot_comparison
+
+    comparison = comparison_of(sources.trials(with_skipped=True), a, b, cluster)
+    if plot:
+        plot_comparison(comparison, plot)
+    if as_json:
+        print_json(comparison.model_dump(mode="json"))
+    else:
+        print_comparison(comparison)
+
+
+@app.command()
+@reads_sources
+def trials(
+    sources: Sources,
+    form: Annotated[
+        Literal["table", "csv", "json"], Option("--format", help="What to write.")
+    ] = "table",
+    as_json: AsJson = False,
+) -> None:
     """Print one row a trial."""
     from worktrial.cli.results import print_trials
-    from worktrial.cli.terminal import print_json
-    from worktrial.store.results import load_results
+    from worktrial.reports.formats import csv_of, flat_trials, json_of_trials
 
-    results = load_results(sources.paths)
-    if as_json:
-        print_json([row.model_dump() for row in results])
+    frame = sources.trials(with_skipped=True)
+    if as_json or form == "json":
+        for piece in json_of_trials(frame):
+            print(piece, end="")
+    elif form == "csv":
+        print(csv_of(flat_trials(frame)), end="")
     else:
-        print_trials(results)
+        print_trials(frame)
+
+
+@analyses.command()
+@reads_sources
+def stopping(
+    sources: Sources,
+    half_width: Annotated[
+        float | None, Option(metavar="H", help="Stop once a score is known to within this.")
+    ] = None,
+    target: Annotated[
+        Literal["exactly-these", "like-these"], Option(help="The tasks that H is for.")
+    ] = "exactly-these",
+    compare: Annotated[
+        tuple[str, str] | None, Option(metavar="A B", help="Stop once A against B is decided.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="For the order of the trials.")] = 0,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay finished trials, to see what stopping early would have saved."""
+    from worktrial.cli.results import print_replay
+    from worktrial.cli.terminal import print_json
+    from worktrial.reports.replay import replay_of
+    from worktrial.reports.score_charts import plot_replay
+
+    replay = replay_of(sources.trials(), half_width, compare, target, seed)
+    if plot:
+        plot_replay(replay, plot)
+    if as_json:
+        print_json(replay.model_dump(mode="json"))
+    else:
+        print_replay(replay)
 
 
 @app.command()

@@ -1,0 +1,153 @@
+"""What a reader must know before they trust a set of scores."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from worktrial.core.errors import first_few
+from worktrial.core.units import plural
+from worktrial.reports.standings import Standing
+from worktrial.reports.tally import Tally, numbered
+from worktrial.stats.differences import deciding_tasks, interval_of_difference
+from worktrial.stats.scores import FEW_TASKS
+
+_MOST_DECIDING = 3  # Tasks, and the top places for which they are looked for.
+_NOTABLE_GAP = 0.05
+
+
+def cautions(tally: Tally, standings: Sequence[Standing], *, paired: bool = False) -> list[str]:
+    """`standings` come best first. `paired` means that only the tasks in common are used."""
+    return [
+        *(warning for standing in standings for warning in _of_trials(standing)),
+        *_of_protocols(tally, standings),
+        *_of_labels(standings),
+        *(() if paired else _of_tasks(tally, standings)),
+        *_of_benchmarks(tally.frame),
+        *_of_variants(tally),
+        *_of_order(tally, standings),
+    ]
+
+
+def _of_trials(s: Standing) -> Iterator[str]:
+    if s.missing:
+        words = {"pending": "not finished", "empty": "without a score"}
+        causes = ", ".join(
+            f"{count:,} {words[cause]}" if cause in words else plural(count, f"{cause} fault")
+            for cause, count in s.missing_by_cause.items()
+        )
+        low, high = s.score_bounds
+        yield (
+            f"{s.system}: {s.missing:,} of {plural(s.trials, 'trial')} missing ({causes}). "
+            f"With them, its score would lie between {low:.2f} and {high:.2f}."
+        )
+    if s.serious_failures:
+        graded = plural(s.trials - s.missing, "graded trial")
+        yield f"{s.system}: a serious failure in {s.serious_failures:,} of {graded}."
+    if early := {stop: n for stop, n in s.stops.items() if stop.endswith(("crashed", "_limit"))}:
+        ends = ", ".join(f"{count:,} {stop}" for stop, count in early.items())
+        yield f"{s.system}: graded on what it left when stopped ({ends})."
+    if s.broke_grader:
+        yield (
+            f"{s.system}: a grader failed on its output in {plural(s.broke_grader, 'trial')}, "
+            "which scored 0 there. See that the grader is not to blame."
+        )
+    if s.cut_off:
+        yield f"{s.system}: {plural(s.cut_off, 'answer')} ended at the output cap."
+
+
+def _of_protocols(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
+    ran = [s for s in standings if s.trials]
+    if len({s.feedback for s in ran}) > 1:
+        protocols = first_few([f"{s.system}: {s.feedback or 'no submit'}" for s in ran], 6)
+        yield f"Feedback differs, so these scores are not alike ({protocols})."
+    elif ran[0].feedback == "oracle":
+        yield "Agents were told their scores while they worked."
+    for column, words in (("limits", "Limits differ"), ("protocol", "The protocol differs")):
+        series = tally.frame.get_column(column, default=pl.Series())
+        if series.count() and not series.dtype.is_nested():
+            rows = pl.DataFrame({"task": tally.task_of_row, "code": numbered(series)})
+            kinds = rows.filter(pl.col("code") >= 0).group_by("task").agg(pl.col("code").n_unique())
+            if count := int((kinds["code"] > 1).sum()):
+                yield f"{words} between trials of {plural(count, 'task')}, so they are not alike."
+
+
+def _of_labels(standings: Sequence[Standing]) -> Iterator[str]:
+    for names, words in (
+        ([s.system for s in standings if s.scripted], "Scripted model, so no measure of ability"),
+        ([s.system for s in standings if s.isolated is False], "Not isolated, so could have cheated"),
+        ([s.system for s in standings if s.estimated], "Some usage is estimated"),
+        (
+            [s.system for s in standings if s.deterministic is False],
+            "Not deterministic, as a model judged part of the score",
+        ),
+        (
+            [s.system for s in standings if s.trials_with_cost and s.cost_usd is None],
+            "Costs rest on only the trials that have one",
+        ),
+        (
+            [f"{s.system} ({s.skipped:,})" for s in standings if s.skipped],
+            "Stopped early, and these skipped trials are not missing",
+        ),
+    ):
+        if names:
+            yield f"{words}: {first_few(names, 10)}."
+
+
+def _of_tasks(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
+    scored = [s for s in standings if s.tasks_graded]
+    systems_on = np.bincount(tally.task[tally.scores.counts > 0], minlength=1)
+    shared, tasks = int((systems_on == len(scored)).sum()), np.count_nonzero(systems_on)
+    if len(scored) > 1 and not tally.tasks_are_named:
+        yield "Tasks have no names, so it is not known whether these systems ran the same ones."
+    elif scored and shared < tasks:
+        yield (
+            f"These systems were graded on different tasks: {shared:,} of {tasks:,} are common to "
+            "all. `worktrial compare` sets two side by side on those that both ran."
+        )
+
+
+def _of_benchmarks(frame: pl.DataFrame) -> Iterator[str]:
+    benchmarks = frame["benchmark"].drop_nulls()
+    if frame["task"].count() and len(benchmarks) and (benchmarks != benchmarks[0]).any():
+        yield (
+            f"{benchmarks.n_unique():,} benchmarks are pooled, and the larger count for more. "
+            "Choose one with --benchmark, or part them with `report --by benchmark`."
+        )
+
+
+def _of_variants(tally: Tally) -> Iterator[str]:
+    variants = tally.frame["variant"].str.to_lowercase()
+    is_public, is_fresh = (variants.str.starts_with(v).fill_null(False) for v in ("public", "fresh"))
+    if not (is_public.any() and is_fresh.any()):
+        return
+    gaps = tally.amounts("score", is_public).means - tally.amounts("score", is_fresh).means
+    for number, system in enumerate(tally.systems):
+        own = gaps[tally.cells_of(number)]
+        if len(own := own[~np.isnan(own)]):
+            low, high = interval_of_difference(own)
+            if low > 0 or own.mean() >= _NOTABLE_GAP:
+                doubt = "" if low > 0 else ", or this may be chance"
+                yield (
+                    f"{system}: public variants score {own.mean():.2f} above fresh ones "
+                    f"({low:+.2f} to {high:+.2f}, on {plural(len(own), 'task')}). "
+                    f"It may have seen the public answers{doubt}."
+                )
+
+
+def _of_order(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
+    top = [s.system for s in standings[: _MOST_DECIDING + 1] if s.tasks_graded]
+    means = dict(zip(top, tally.matrix([tally.systems.index(name) for name in top]), strict=True))
+    for upper, lower in pairwise(top):
+        gaps = means[upper] - means[lower]
+        shared = np.flatnonzero(~np.isnan(gaps))
+        if len(shared) < FEW_TASKS or gaps[shared].sum() < 1e-9:
+            continue
+        deciding = shared[deciding_tasks(gaps[shared])]
+        if len(deciding) <= min(_MOST_DECIDING, len(shared) // 5):
+            names = ", ".join(task or benchmark or "" for benchmark, task in tally.task_names(deciding))
+            yield (
+                f"A few tasks decide the order: {upper} would not lead {lower} without "
+                f"{len(deciding)} of their {len(shared):,} ({names})."
+            )

@@ -1,0 +1,144 @@
+"""Two systems side by side, on the tasks for which both have a score."""
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from worktrial.core.errors import InputError
+from worktrial.core.records import Record
+from worktrial.core.units import plural
+from worktrial.reports.cautions import cautions
+from worktrial.interchange.sources import without_skipped
+from worktrial.reports.standings import standings_of
+from worktrial.reports.tally import Tally, column_named
+from worktrial.stats.differences import interval_of_difference, tasks_to_settle
+from worktrial.stats.scores import Interval, Numbers, fixed_half_width, noise_terms
+
+
+class TaskGap(Record):
+    benchmark: str | None
+    task: str | None
+    score_a: float
+    score_b: float
+    trials_a: int
+    trials_b: int
+    difference: float
+
+
+class Comparison(Record):
+    """Each difference is A's score less B's."""
+
+    system_a: str
+    system_b: str
+    tasks: int
+    score_a: float
+    score_b: float
+    difference: float
+    interval: Interval  # For tasks like these, as is the verdict.
+    interval_these_tasks: Interval | None
+    verdict: Literal["a", "b", "undecided"]
+    more_tasks: int | None
+    summary: str
+    a_better: int
+    b_better: int
+    differing_tasks: list[TaskGap]  # From the most in A's favour to the most in B's.
+    cluster: str | None
+    warnings: list[str]
+
+
+def comparison_of(frame: pl.DataFrame, a: str, b: str, cluster: str | None = None) -> Comparison:
+    cluster = cluster and column_named(frame, cluster, "--cluster")
+    frame, skipped = without_skipped(frame)
+    tally, pair = tally_of_pair(frame, a, b, cluster)
+    a, b = (tally.systems[number] for number in pair)
+    tasks, cells = shared_cells(tally, pair)
+    means, trials = tally.scores.means[cells], tally.scores.counts[cells]
+    gaps, groups = (means[0] - means[1]).round(12), tally.groups(tasks)
+    low, high = interval_of_difference(gaps, groups)
+    verdict: Literal["a", "b", "undecided"] = "a" if low > 0 else "b" if high < 0 else "undecided"
+    more = tasks_to_settle(gaps, groups) if verdict == "undecided" else None
+    order = np.argsort(-gaps, kind="stable")
+    order = order[gaps[order] != 0]
+    differing = [
+        dict(zip(TaskGap.model_fields, (*name, *means[:, n], *trials[:, n], gaps[n]), strict=True))
+        for name, n in zip(tally.task_names(tasks[order]), order, strict=True)
+    ]
+    return Comparison(
+        system_a=a,
+        system_b=b,
+        tasks=len(tasks),
+        score_a=means[0].mean(),
+        score_b=means[1].mean(),
+        difference=gaps.mean(),
+        interval=(low, high),
+        interval_these_tasks=_for_these_tasks(gaps.mean(), trials, tally.scores.variances[cells]),
+        verdict=verdict,
+        more_tasks=more,
+        summary=_in_words(a, b, gaps.mean(), (low, high), more),
+        a_better=(gaps > 0).sum(),
+        b_better=(gaps < 0).sum(),
+        differing_tasks=list(map(TaskGap.model_validate, differing)),
+        cluster=cluster,
+        warnings=_warnings(tally, len(tasks), skipped),
+    )
+
+
+def tally_of_pair(
+    frame: pl.DataFrame, a: str, b: str, cluster: str | None = None
+) -> tuple[Tally, list[int]]:
+    """Of these two systems alone, with their numbers in it."""
+    everyone = Tally(frame.unique("system", maintain_order=True))
+    a, b = (everyone.systems[everyone.system_named(name)] for name in (a, b))
+    if a == b:
+        raise InputError(f"'{a}' is named twice. Give two different systems.")
+    tally = Tally(frame.filter(pl.col("system").is_in([a, b])), cluster)
+    return tally, [tally.systems.index(a), tally.systems.index(b)]
+
+
+def shared_cells(tally: Tally, pair: list[int]) -> tuple[Numbers, Numbers]:
+    """The tasks for which both have a score, and a row of their cells for each of the two."""
+    graded = [np.flatnonzero((tally.system == n) & (tally.scores.counts > 0)) for n in pair]
+    tasks, in_a, in_b = np.intersect1d(*(tally.task[cells] for cells in graded), return_indices=True)
+    if not len(tasks):
+        mend = "Run both on the same tasks."
+        if not tally.tasks_are_named:
+            mend = "Say which column names the task, with --column task=COLUMN."
+        raise InputError(f"{' and '.join(tally.systems)} have no graded task in common. {mend}")
+    return tasks, np.array([graded[0][in_a], graded[1][in_b]])
+
+
+def _for_these_tasks(gap: float, trials: Numbers, variances: Numbers) -> Interval | None:
+    half = float(np.hypot(*fixed_half_width(noise_terms(trials, variances).sum(axis=2))))
+    return None if np.isnan(half) else (max(gap - half, -1.0), min(gap + half, 1.0))
+
+
+def _in_words(a: str, b: str, gap: float, interval: Interval, more: int | None) -> str:
+    ahead, behind, sign = (a, b, 100) if gap >= 0 else (b, a, -100)
+    least, most = sorted(sign * end for end in interval)
+    if least > 0:
+        return (
+            f"{ahead} is better than {behind} on tasks like these, by {sign * gap:.1f} points "
+            f"(95%: {least:.1f} to {most:.1f})."
+        )
+    lead = f"{ahead} leads by {sign * gap:.1f} points" if round(gap, 12) else "They are level"
+    settle = "No number of tasks is likely to part them, if the gap is as small as it seems."
+    if more:
+        settle = f"If the gap is as it seems, about {plural(more, 'more task')} would settle it."
+    return (
+        f"Undecided. {lead}, but on tasks like these {ahead} could be {-least:.1f} points worse "
+        f"than {behind} or {most:.1f} better (95%). {settle}"
+    )
+
+
+def _warnings(tally: Tally, shared: int, skipped: dict[str, int]) -> list[str]:
+    standings = sorted(standings_of(tally, skipped), key=lambda s: -(s.score or 0))
+    warnings = cautions(tally, standings, paired=True)
+    if left_out := tally.task_count - shared:
+        warnings.append(f"Left out {plural(left_out, 'task')} on which they are not both graded.")
+    if any(s.skipped or "pending" in s.missing_by_cause for s in standings):
+        warnings.append(
+            "This interval is for one look at a finished run. If the scores had a say in when the "
+            "run ended, go by the verdict of `stop_when` or `analyze stopping`."
+        )
+    return warnings

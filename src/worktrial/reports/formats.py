@@ -1,0 +1,79 @@
+"""Markdown and CSV in which a name from a source stays text, and is never a link or a formula."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from worktrial.core.text import printable
+from worktrial.interchange.runs import rows_of
+from worktrial.reports.layout import Section
+from worktrial.reports.leaderboard import Leaderboard
+from worktrial.reports.standings import Standing
+
+# Markup, and what makes GitHub see a bare address. An underscore within a word is harmless.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=/|\w+:)|(?<=www)\.|\$(?!\d)")
+
+
+def markdown_of(sections: Sequence[Section], warnings: Sequence[str]) -> str:
+    blocks = []
+    for section in sections:
+        names = [name.lstrip(">=") for name in section.columns]
+        rule = "".join("|--:" if name[0] == ">" else "|---" for name in section.columns) + "|"
+        header, *rows = (f"| {' | '.join(map(_escaped, row))} |" for row in (names, *section.rows))
+        title = section.title and f"### {_escaped(section.title)}"
+        blocks += [title, "\n".join([header, rule, *rows]), _escaped(section.note)]
+    if warnings:
+        blocks += ["### Warnings", "\n".join(f"- {_escaped(warning)}" for warning in warnings)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(lambda match: "\\" + match[0], printable(" ".join(text.split())))
+
+
+def csv_of(frame: pl.DataFrame) -> str:
+    """An apostrophe goes before whatever a spreadsheet would take for a formula."""
+    text = pl.col(pl.String).str.replace_all(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd")
+    return frame.with_columns(text.str.replace(r"^(\s*[=+\-@])", "'$1")).write_csv()
+
+
+def flat_standings(board: Leaderboard) -> pl.DataFrame:
+    """One row a system, or with `--by`, one for each system in each group."""
+    rows = [_flat(standing) for standing in board.systems]
+    if board.by:
+        rows = [
+            {"by": board.by, "value": group.value} | _flat(standing)
+            for group in board.groups
+            for standing in group.systems
+        ]
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _flat(standing: Standing) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for name, value in standing:
+        if "interval" in name or name == "score_bounds":
+            row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
+        elif name.endswith("_k"):
+            row |= {f"{name[:-1]}{k}": rate for k, rate in value.items()}
+        elif isinstance(value, dict):
+            row[name] = " ".join(f"{key}={count}" for key, count in value.items()) or None
+        else:
+            row[name] = value
+    return row
+
+
+def flat_trials(frame: pl.DataFrame) -> pl.DataFrame:
+    """The columns that hold something, and that a cell can hold."""
+    return frame.select(c for c in frame if (c.count() or c.name == "score") and not c.dtype.is_nested())
+
+
+def json_of_trials(frame: pl.DataFrame) -> Iterator[str]:
+    """A list with one trial on each line, in pieces, as it can be very long."""
+    yield "["
+    for index, row in enumerate(rows_of(frame)):
+        yield (",\n" if index else "\n") + json.dumps(row, default=str)
+    yield "\n]\n"

@@ -1,0 +1,158 @@
+"""What early stopping would have saved, had it watched the trials of a finished source."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+import polars as pl
+
+from worktrial.core.errors import InputError, suggest
+from worktrial.core.records import Record
+from worktrial.core.units import plural
+from worktrial.reports.comparison import shared_cells, tally_of_pair
+from worktrial.interchange.sources import without_skipped
+from worktrial.reports.tally import Tally
+from worktrial.stats.scores import Interval, Numbers
+from worktrial.stats.stopping import Target, contest, precision
+
+
+class Saving(Record):
+    system: str
+    stopped: bool  # Whether the rule was met.
+    trials: int
+    trials_used: int
+    saved: float  # The share of its trials.
+    saved_usd: float | None
+    score: float | None  # At the stop.
+    interval: Interval | None  # At the stop, for the replay's target.
+    full_score: float | None
+
+
+class Replay(Record):
+    systems: list[Saving]
+    saved: float
+    half_width: float | None
+    target: Target
+    verdict: Literal["a", "b", "undecided"] | None
+    seed: int
+    summary: str
+
+
+def replay_of(
+    frame: pl.DataFrame,
+    half_width: float | None = None,
+    compare: Sequence[str] | None = None,
+    target: Target = "exactly-these",
+    seed: int = 0,
+) -> Replay:
+    """Trials are put in a random order, as a source's own order may follow their scores."""
+    _check(half_width, compare, target, seed)
+    frame, _ = without_skipped(frame)
+    random = np.random.default_rng(seed)
+    verdict = None
+    if compare:
+        systems, verdict, summary = _replay_contest(*tally_of_pair(frame, *compare), random)
+    else:
+        assert half_width is not None
+        systems, summary = _replay_precision(Tally(frame), half_width, target, random)
+    used, trials = sum(s.trials_used for s in systems), sum(s.trials for s in systems)
+    saved = 1 - used / trials
+    if used < trials:
+        summary += f" Stopping saves {trials - used:,} of {plural(trials, 'trial')} ({saved:.0%})."
+    return Replay(
+        systems=systems,
+        saved=saved,
+        half_width=half_width,
+        target=target,
+        verdict=verdict,
+        seed=seed,
+        summary=summary,
+    )
+
+
+def _check(half_width: float | None, compare: Sequence[str] | None, target: str, seed: int) -> None:
+    if (half_width is None) == (compare is None):
+        raise InputError("Give one rule: --half-width H, such as 0.03, or --compare A B.")
+    if half_width is not None and not 0 < half_width < 0.5:
+        raise InputError(f"--half-width {half_width:g}: give a number between 0 and 0.5. For 3 points, 0.03.")
+    if target not in get_args(Target):
+        raise InputError(f"--target {target}: unknown. {suggest(target, get_args(Target))}")
+    if compare is not None and (len(compare) != 2 or target != "exactly-these"):
+        raise InputError("--compare takes two systems, and decides for exactly these tasks only.")
+    if seed < 0:
+        raise InputError(f"--seed {seed}: give 0 or more.")
+
+
+def _rounds(tally: Tally, random: np.random.Generator) -> Numbers:
+    """For each row, the round in which it runs: each cell's trials are dealt out at random."""
+    order = np.lexsort((random.random(len(tally.cell_of_row)), tally.cell_of_row))
+    rounds = np.empty_like(order)
+    rounds[order] = np.arange(len(order)) - np.repeat(tally.planned.cumsum() - tally.planned, tally.planned)
+    return rounds
+
+
+def _replay_precision(
+    tally: Tally, half_width: float, target: Target, random: np.random.Generator
+) -> tuple[list[Saving], str]:
+    rounds = _rounds(tally, random)
+    order = np.lexsort((random.random(len(rounds)), rounds, tally.system_of_row))
+    scores = tally.frame["score"].to_numpy()
+    savings = []
+    for number, rows in enumerate(np.split(order, np.bincount(tally.system_of_row).cumsum()[:-1])):
+        tasks = tally.cell_of_row[rows] - tally.cells_of(number).start
+        found = precision(tasks, scores[rows], half_width, target)
+        used = found.trials if found else len(rows)
+        saving = _saving(tally, number, rows, used, stopped=bool(found and found.reached))
+        savings.append(saving.model_copy(update={"interval": found and found.interval}))
+    savings.sort(key=lambda s: (s.full_score is None, -(s.full_score or 0), s.system))
+    reached = sum(s.stopped for s in savings)
+    tasks_words = "exactly these tasks" if target == "exactly-these" else "tasks like these"
+    summary = f"{reached:,} of {plural(len(savings), 'system')} reached \u00b1{half_width:g} for {tasks_words}."
+    if reached < len(savings):
+        summary += f" The others need more {'repeats' if target == 'exactly-these' else 'tasks'}."
+    return savings, summary
+
+
+def _replay_contest(
+    tally: Tally, pair: list[int], random: np.random.Generator
+) -> tuple[list[Saving], Literal["a", "b", "undecided"], str]:
+    shared_cells(tally, pair)  # It refuses two that have nothing in common.
+    slots = _rounds(tally, random) * tally.task_count + tally.task_of_row
+    rows_a, rows_b = (np.flatnonzero(tally.system_of_row == number) for number in pair)
+    both, in_a, in_b = np.intersect1d(slots[rows_a], slots[rows_b], return_indices=True)
+    order = np.lexsort((random.random(len(both)), both // tally.task_count))
+    rows = rows_a[in_a][order], rows_b[in_b][order]
+    scores = tally.frame["score"].to_numpy()
+    found = contest(scores[rows[0]] - scores[rows[1]])
+    savings = [
+        _saving(tally, number, own, found.pairs, stopped=found.verdict != "undecided")
+        for number, own in zip(pair, rows, strict=True)
+    ]
+    pairs = plural(found.pairs, "pair of trials", "pairs of trials")
+    summary = f"Still undecided after all {pairs}."
+    if found.verdict != "undecided":
+        winner, loser = savings if found.verdict == "a" else reversed(savings)
+        summary = f"{winner.system} is better than {loser.system} on exactly these tasks, decided after {pairs}."
+    return savings, found.verdict, summary
+
+
+def _saving(tally: Tally, system: int, rows: Numbers, used: int, *, stopped: bool) -> Saving:
+    """`rows` are the system's trials in the order of the replay."""
+    trials = tally.frame.select("score", "cost_usd")[rows].with_columns(cell=tally.cell_of_row[rows])
+    costs = trials["cost_usd"]
+
+    def score_of(part: pl.DataFrame) -> float | None:
+        means = part.group_by("cell", maintain_order=True).agg(pl.col("score").mean())
+        return means.select(pl.col("score").mean()).item()  # type: ignore[no-any-return]
+
+    return Saving(
+        system=tally.systems[system],
+        stopped=stopped,
+        trials=len(rows),
+        trials_used=used,
+        saved=1 - used / len(rows),
+        saved_usd=round(costs[used:].sum(), 10) if costs.count() and not costs[used:].has_nulls() else None,
+        score=score_of(trials[:used]),
+        interval=None,
+        full_score=score_of(trials),
+    )

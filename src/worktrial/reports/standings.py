@@ -1,0 +1,177 @@
+"""One system's standing: its scores, what they rest on, what they cost, and how they were got."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from worktrial.core.errors import first_few
+from worktrial.core.records import Record
+from worktrial.reports.tally import Amounts, Tally
+from worktrial.stats.scores import (
+    Interval,
+    all_of_k,
+    interval_for_these_tasks,
+    interval_of_amount,
+    interval_over_tasks,
+)
+
+MOST_K = 100
+
+
+class Standing(Record):
+    """`tasks` and `trials` count missing ones, but not skipped ones. Scores rest on graded ones."""
+
+    system: str
+    tasks: int = 0
+    tasks_graded: int = 0
+    trials: int = 0
+    missing: int = 0
+    missing_by_cause: dict[str, int] = {}  # A fault, "pending", or "empty" in a table.
+    skipped: int = 0
+    score: float | None = None
+    score_interval: Interval | None = None  # For tasks like these, as are all but the next.
+    score_interval_these_tasks: Interval | None = None
+    score_bounds: Interval = (0, 1)  # If every missing trial had scored 0, or 1.
+    pass_rate: float | None = None
+    pass_rate_interval: Interval | None = None
+    rank_interval: tuple[int, int] | None = None
+    pass_at_k: dict[int, float] = {}
+    pass_all_k: dict[int, float] = {}
+    serious_failures: int | None = None  # Trials in which a serious check fell short.
+    stops: dict[str, int] = {}  # Of the graded trials.
+    broke_grader: int = 0
+    cut_off: int = 0
+    tokens: int | None = None
+    cost_usd: float | None = None  # None unless that of every trial that ran is known.
+    trials_with_cost: int = 0
+    judge_cost_usd: float | None = None
+    cost_per_trial_usd: float | None = None  # Like the score, a mean of task means.
+    cost_per_trial_interval: Interval | None = None
+    cost_per_pass_usd: float | None = None
+    tokens_per_trial: float | None = None
+    seconds_per_trial: float | None = None
+    on_frontier: bool | None = None
+    estimated: bool = False
+    harness: str | None = None
+    harness_version: str | None = None
+    model: str | None = None
+    feedback: str | None = None
+    protocol: str | None = None
+    first_date: str | None = None
+    last_date: str | None = None
+    release_date: str | None = None
+    deterministic: bool | None = None
+    scripted: bool = False
+    isolated: bool | None = None
+
+
+def standings_of(tally: Tally, skipped: dict[str, int]) -> list[Standing]:
+    """In the tally's order, and not yet ranked."""
+    passes = tally.amounts("passed")
+    spent = {
+        column: tally.amounts(column)
+        for column in ("cost_usd", "tokens", "seconds")
+        if tally.frame[column].count()
+    }
+    details = _details(tally.frame)
+    standings = []
+    for number, name in enumerate(tally.systems):
+        cells = tally.cells_of(number)
+        fields = _scores(tally, passes, cells) | details[name]
+        fields |= _spending(spent, cells, fields.pop("ran"), fields.get("pass_rate"))
+        standings.append(Standing(system=name, skipped=skipped.get(name, 0), **fields))
+    return standings
+
+
+def _scores(tally: Tally, passes: Amounts, cells: slice) -> dict[str, Any]:
+    planned, graded = tally.planned[cells], tally.scores.counts[cells]
+    totals, known = tally.scores.totals[cells], graded > 0
+    fields = {
+        "tasks": len(planned),
+        "tasks_graded": known.sum(),
+        "trials": planned.sum(),
+        "missing": (planned - graded).sum(),
+        "score_bounds": ((totals / planned).mean(), ((totals + (planned - graded)) / planned).mean()),
+    }
+    if not known.any():
+        return fields
+    means, rates, trials = tally.scores.known(cells), passes.known(cells), graded[known]
+    variances, groups = tally.scores.variances[cells][known], tally.groups(tally.task[cells][known])
+    passed, most = passes.totals[cells][known], min(trials.min(), MOST_K)
+    return fields | {
+        "score": means.mean(),
+        "score_interval": interval_over_tasks(means, groups),
+        "score_interval_these_tasks": interval_for_these_tasks(means, trials, variances),
+        "pass_rate": rates.mean(),
+        "pass_rate_interval": interval_over_tasks(rates, groups),
+        "pass_at_k": dict(enumerate(np.round(1 - all_of_k(trials, trials - passed, most), 12), 1)),
+        "pass_all_k": dict(enumerate(np.round(all_of_k(trials, passed, most), 12), 1)),
+    }
+
+
+def _spending(
+    spent: dict[str, Amounts], cells: slice, ran: int, pass_rate: float | None
+) -> dict[str, Any]:
+    known = {name: each for name, each in spent.items() if each.counts[cells].any()}
+    fields: dict[str, Any] = {} if ran else {"cost_usd": 0.0, "tokens": 0}
+    if tokens := known.get("tokens"):
+        fields["tokens"] = int(tokens.totals[cells].sum())
+        fields["tokens_per_trial"] = tokens.known(cells).mean()
+    if seconds := known.get("seconds"):
+        fields["seconds_per_trial"] = seconds.known(cells).mean()
+    if costs := known.get("cost_usd"):
+        means, priced = costs.known(cells), costs.counts[cells].sum()
+        fields |= {
+            "cost_usd": round(costs.totals[cells].sum(), 10) if priced >= ran else None,
+            "trials_with_cost": priced,
+            "cost_per_trial_usd": round(means.mean(), 10),
+            "cost_per_trial_interval": interval_of_amount(means),
+            "cost_per_pass_usd": round(means.mean() / pass_rate, 10) if pass_rate else None,
+        }
+    return fields
+
+
+def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
+    """What is a plain count or a label. Columns that hold nothing are not gone through."""
+    started, judge_cost = pl.col("tries").ne_missing(0), pl.col("judge_cost_usd")
+    wanted = {
+        "serious_failures": (pl.col("serious_failures") > 0).sum(),
+        "broke_grader": pl.col("broke_grader").sum(),
+        "cut_off": pl.col("cut_off").sum(),
+        "judge_cost_usd": pl.when(judge_cost.null_count() == 0).then(judge_cost.sum().round(10)),
+        "estimated": pl.col("estimated").any(),
+        "deterministic": pl.col("deterministic").all(),
+        "scripted": pl.col("scripted").any(),
+        "isolated": pl.col("isolated").all(),
+        "release_date": pl.col("release_date").min().cast(pl.String),
+    }
+    labels = ("harness", "harness_version", "model", "feedback", "limits", "protocol", "date")
+    wanted |= {name: pl.col(name).drop_nulls().unique().sort() for name in labels}
+    present = {c.name for c in frame if c.count() and not c.dtype.is_nested()}
+    sums = frame.group_by("system").agg(
+        ran=started.sum() if "tries" in present else pl.len(),
+        **{name: expression for name, expression in wanted.items() if name in present},
+    )
+    details = {row.pop("system"): _labelled(row) for row in sums.iter_rows(named=True)}
+    cause = pl.coalesce("fault", pl.col("status").replace("graded", None), pl.lit("empty"))
+    for key, rows in (
+        ("missing_by_cause", frame.lazy().filter(pl.col("score").is_null()).select("system", cause)),
+        ("stops", frame.lazy().select("system", "stop", "score").drop_nulls().drop("score")),
+    ):
+        for system, value, count in sorted(rows.group_by(pl.all()).len().collect().rows()):
+            details[system].setdefault(key, {})[value] = count
+    return details
+
+
+def _labelled(row: dict[str, Any]) -> dict[str, Any]:
+    limits, dates = row.pop("limits", []), row.pop("date", [])
+    for name in ("harness", "harness_version", "model", "feedback", "protocol"):
+        row[name] = first_few(row.get(name, [])) or None
+    parts = [
+        row["protocol"],
+        row["feedback"] and f"feedback={row['feedback']}",
+        "limits vary by task" if len(limits) > 1 else "".join(limits),
+    ]
+    row["protocol"] = ", ".join(filter(None, parts)) or None
+    return row | ({"first_date": dates[0], "last_date": dates[-1]} if dates else {})

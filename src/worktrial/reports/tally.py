@@ -1,0 +1,140 @@
+"""Trials gathered into cells, one for each system on each task. The task is the unit of evidence."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from worktrial.core.errors import InputError, suggest
+from worktrial.interchange.columns import find_column
+from worktrial.stats.scores import Numbers
+
+MOST_SYSTEMS = 10_000
+
+
+def column_named(frame: pl.DataFrame, name: str, flag: str) -> str:
+    """A column that can sort trials into groups."""
+    usable = [c.name for c in frame if c.null_count() < len(c) and not c.dtype.is_nested()]
+    if column := find_column(name, usable):
+        return column
+    raise InputError(f"{flag} {name}: these sources have no such column. {suggest(name, usable)}")
+
+
+def numbered(values: pl.Series) -> Numbers:
+    """A number for each distinct value, in the order in which they first come. Null is -1."""
+    if not values.count():
+        return np.full(len(values), -1)
+    text = values.cast(pl.String)
+    codes = text.cast(pl.Enum(text.unique(maintain_order=True).drop_nulls())).to_physical()
+    return codes.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _compacted(keys: Numbers) -> tuple[Numbers, Numbers]:
+    """The distinct keys in order, and where each key is among them."""
+    if keys.max() > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys) > 0  # Much quicker than sorting.
+    return np.flatnonzero(present), (present.cumsum() - 1)[keys]
+
+
+def _a_row_of_each(codes: Numbers) -> Numbers:
+    rows = np.zeros(codes.max() + 1, np.int64)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
+class Tally:
+    """Cells are in order of system, then of task. Systems and tasks go by their numbers."""
+
+    def __init__(self, frame: pl.DataFrame, cluster: str | None = None) -> None:
+        self.frame = frame
+        self.system_of_row = numbered(frame["system"])
+        self.systems: list[str] = frame["system"][_a_row_of_each(self.system_of_row)].to_list()
+        if len(self.systems) > MOST_SYSTEMS:
+            raise InputError(
+                f"{len(self.systems):,} systems are more than the limit of {MOST_SYSTEMS:,}. "
+                "See that --column system=COLUMN names the right column."
+            )
+        keys = (numbered(frame["benchmark"]) + 1) * (frame.height + 1) + numbered(frame["task"]) + 1
+        self.tasks_are_named = bool(keys.all())
+        if not self.tasks_are_named:  # Then each row is a task of its own.
+            keys = np.where(keys == 0, keys.max() + 1 + np.arange(frame.height), keys)
+        self.task_of_row = _compacted(keys)[1]
+        self._row_of_task = _a_row_of_each(self.task_of_row)
+        self.task_count = len(self._row_of_task)
+        cells, self.cell_of_row = _compacted(self.system_of_row * self.task_count + self.task_of_row)
+        self.system, self.task = np.divmod(cells, self.task_count)
+        self._starts = np.searchsorted(self.system, np.arange(len(self.systems) + 1))
+        self.planned = np.bincount(self.cell_of_row)
+        self.scores = self.amounts("score")
+        self.group_of_task = None if cluster is None else self._groups(cluster)
+
+    def _groups(self, column: str) -> Numbers:
+        """A task that is in no group is a group by itself."""
+        groups = np.full(self.task_count, -1)
+        np.maximum.at(groups, self.task_of_row, numbered(self.frame[column]))
+        return np.where(groups < 0, groups.max() + 1 + np.arange(self.task_count), groups)
+
+    def groups(self, tasks: Numbers) -> Numbers | None:
+        return None if self.group_of_task is None else self.group_of_task[tasks]
+
+    def cells_of(self, system: int) -> slice:
+        return slice(self._starts[system], self._starts[system + 1])
+
+    def amounts(self, column: str, only: pl.Series | None = None) -> "Amounts":
+        """Of the rows that have a value there, and among those `only` the ones that it marks."""
+        series = self.frame[column] if only is None else self.frame[column].set(~only, None)
+        cells = self.cell_of_row
+        if series.null_count():
+            cells, series = cells[series.is_not_null().to_numpy()], series.drop_nulls()
+        return Amounts(cells, series.cast(pl.Float64).to_numpy(), len(self.planned))
+
+    def matrix(self, systems: list[int]) -> Numbers:
+        """The mean score of each of these systems on each task, or NaN."""
+        means = np.full((len(systems), self.task_count), np.nan)
+        for row, system in enumerate(systems):
+            cells = self.cells_of(system)
+            means[row, self.task[cells]] = self.scores.means[cells]
+        return means
+
+    def task_names(self, tasks: Numbers) -> list[tuple[str | None, str | None]]:
+        """The benchmark and the name of each."""
+        return self.frame.select("benchmark", "task")[self._row_of_task[tasks]].rows()
+
+    def system_named(self, name: str) -> int:
+        alike = [each for each in self.systems if each.casefold() == name.casefold()]
+        if name not in alike and len(alike) != 1:
+            raise InputError(f"no system is named '{name}'. {suggest(name, self.systems)}")
+        return self.systems.index(name if name in alike else alike[0])
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """The known values of one column, summed up for each cell. A cell without any has NaN."""
+
+    cells: Numbers
+    values: Numbers
+    size: int
+
+    @cached_property
+    def counts(self) -> Numbers:
+        return np.bincount(self.cells, minlength=self.size)
+
+    @cached_property
+    def totals(self) -> Numbers:
+        return np.bincount(self.cells, self.values, self.size)
+
+    @cached_property
+    def means(self) -> Numbers:
+        with np.errstate(invalid="ignore"):
+            return self.totals / self.counts
+
+    @cached_property
+    def variances(self) -> Numbers:
+        squares = np.bincount(self.cells, self.values**2, self.size)
+        return np.maximum(squares - self.totals * self.means, 0) / np.maximum(self.counts - 1, 1)
+
+    def known(self, cells: slice) -> Numbers:
+        """The means of those of these cells that have one."""
+        return self.means[cells][self.counts[cells] > 0]
