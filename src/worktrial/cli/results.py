@@ -53,7 +53,10 @@ def _print_warnings(warnings: Sequence[str], *, gap: bool = True) -> None:
 
 def print_comparison(c: Comparison) -> None:
     say(c.summary, "bold")
-    rows = [["A", c.system_a, f"{c.score_a:.3f}", f"{c.a_better:,}"], ["B", c.system_b, f"{c.score_b:.3f}", f"{c.b_better:,}"]]
+    rows = [
+        ["A", c.system_a, f"{c.score_a:.3f}", f"{c.a_better:,}"],
+        ["B", c.system_b, f"{c.score_b:.3f}", f"{c.b_better:,}"],
+    ]
     say("")
     print_table(["=", "System", ">Score", ">Better on"], rows)
     say(f"\nA less B, on {plural(c.tasks, 'task')}: {c.difference:+.3f}")
@@ -108,12 +111,16 @@ def print_trials(frame: pl.DataFrame) -> None:
     rows = [
         [
             (row["trial"] or "")[:SHORT_ID],
-            "/".join(filter(None, (row["benchmark"] if several or not row["task"] else "", row["task"])))
+            "/".join(
+                filter(None, (row["benchmark"] if several or not row["task"] else "", row["task"]))
+            )
             + (f" ({row['variant']})" if row["variant"] else ""),
             row["system"],
             str(row["repeat"]),
             score_text(row["score"]),
-            text(_outcome(row), "yellow" if row["score"] is None or row["serious_failures"] else ""),
+            text(
+                _outcome(row), "yellow" if row["score"] is None or row["serious_failures"] else ""
+            ),
             "" if row["tokens"] is None else f"{row['tokens']:,}",
             format_usd(row["cost_usd"]) if row["tries"] or row["cost_usd"] is not None else "",
             "" if row["seconds"] is None else format_duration(row["seconds"]),

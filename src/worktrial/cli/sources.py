@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from worktrial.core.errors import InputError
 from worktrial.interchange.reading import (
     DateOrder,
     Duplicates,
@@ -47,14 +46,11 @@ class Sources:
             say(notice, "dim", stderr=True)
         return loaded
 
-    def trials(self, more_numbers: Sequence[str] = (), *, with_skipped: bool = False) -> "pl.DataFrame":
-        """Trials that an early stop skipped have no score, and must not be taken for missing."""
+    def trials(self, more_numbers: Sequence[str] = ()) -> "pl.DataFrame":
+        """Without those that an early stop skipped, which must not be taken for missing."""
         from worktrial.interchange.sources import without_skipped
 
-        loaded = self.load(more_numbers)
-        if loaded.is_votes:
-            raise InputError(f"{self.paths[0]}: holds votes. Use `worktrial analyze ratings`.")
-        return loaded.frame if with_skipped else without_skipped(loaded.frame)[0]
+        return without_skipped(self.load(more_numbers).trials())[0]
 
 
 def _sources(

@@ -14,7 +14,7 @@ from worktrial.interchange.columns import TASK, TRIALS, VOTES
 from worktrial.interchange.reading import Reading
 from worktrial.interchange.runs import frame_of
 from worktrial.interchange.tables import TableFile
-from worktrial.store.results import load_results
+from worktrial.store.results import TrialResult, load_results
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,16 @@ class Loaded:
 
     frame: pl.DataFrame
     notices: list[str]
+    from_runs: Sequence[TrialResult] = ()  # The frame's first rows, as the runs gave them.
 
     @property
     def is_votes(self) -> bool:
         return "system" not in self.frame.columns
+
+    def trials(self) -> pl.DataFrame:
+        if self.is_votes:
+            raise InputError("these are votes, and not trials. Use `worktrial analyze ratings`.")
+        return self.frame
 
 
 def load_sources(
@@ -42,10 +48,10 @@ def load_sources(
     if not paths:
         raise InputError("Give a run folder or a table of results.")
     problems = Problems()
-    frames, files = [], []
+    results, files = [], []
     if runs := [path for path in paths if path.is_dir()]:
         with problems.gathering():
-            frames.append(frame_of(load_results(runs)))
+            results = load_results(runs)
     for path in (path for path in paths if path not in runs):
         with problems.gathering():
             if not path.exists():
@@ -60,10 +66,13 @@ def load_sources(
         return Loaded(_one_benchmark(frame, reading), [n for file in files for n in file.notices])
 
     notices: list[str] = []
+    frames = [frame_of(results)] if runs else []
     if files:
         frames.append(_table_trials(files, reading, notices))
-    frame = _joined(frames, TRIALS)
-    return Loaded(_one_benchmark(frame, reading), [n for f in files for n in f.notices] + notices)
+    frame = _one_benchmark(_joined(frames, TRIALS), reading)
+    if reading.benchmark is not None:
+        results = [r for r in results if r.labels.get("benchmark") == frame["benchmark"][0]]
+    return Loaded(frame, [notice for file in files for notice in file.notices] + notices, results)
 
 
 def without_skipped(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:

@@ -76,7 +76,10 @@ def _of_protocols(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
 def _of_labels(standings: Sequence[Standing]) -> Iterator[str]:
     for names, words in (
         ([s.system for s in standings if s.scripted], "Scripted model, so no measure of ability"),
-        ([s.system for s in standings if s.isolated is False], "Not isolated, so could have cheated"),
+        (
+            [s.system for s in standings if s.isolated is False],
+            "Not isolated, so could have cheated",
+        ),
         ([s.system for s in standings if s.estimated], "Some usage is estimated"),
         (
             [s.system for s in standings if s.deterministic is False],
@@ -119,7 +122,9 @@ def _of_benchmarks(frame: pl.DataFrame) -> Iterator[str]:
 
 def _of_variants(tally: Tally) -> Iterator[str]:
     variants = tally.frame["variant"].str.to_lowercase()
-    is_public, is_fresh = (variants.str.starts_with(v).fill_null(False) for v in ("public", "fresh"))
+    is_public, is_fresh = (
+        variants.str.starts_with(v).fill_null(False) for v in ("public", "fresh")
+    )
     if not (is_public.any() and is_fresh.any()):
         return
     gaps = tally.amounts("score", is_public).means - tally.amounts("score", is_fresh).means
@@ -146,7 +151,9 @@ def _of_order(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
             continue
         deciding = shared[deciding_tasks(gaps[shared])]
         if len(deciding) <= min(_MOST_DECIDING, len(shared) // 5):
-            names = ", ".join(task or benchmark or "" for benchmark, task in tally.task_names(deciding))
+            names = ", ".join(
+                task or benchmark or "" for benchmark, task in tally.task_names(deciding)
+            )
             yield (
                 f"A few tasks decide the order: {upper} would not lead {lower} without "
                 f"{len(deciding)} of their {len(shared):,} ({names})."

@@ -8,8 +8,8 @@ import polars as pl
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.units import plural
-from worktrial.reports.cautions import cautions
 from worktrial.interchange.sources import without_skipped
+from worktrial.reports.cautions import cautions
 from worktrial.reports.standings import standings_of
 from worktrial.reports.tally import Tally, column_named
 from worktrial.stats.differences import interval_of_difference, tasks_to_settle
@@ -99,7 +99,9 @@ def tally_of_pair(
 def shared_cells(tally: Tally, pair: list[int]) -> tuple[Numbers, Numbers]:
     """The tasks for which both have a score, and a row of their cells for each of the two."""
     graded = [np.flatnonzero((tally.system == n) & (tally.scores.counts > 0)) for n in pair]
-    tasks, in_a, in_b = np.intersect1d(*(tally.task[cells] for cells in graded), return_indices=True)
+    tasks, in_a, in_b = np.intersect1d(
+        tally.task[graded[0]], tally.task[graded[1]], return_indices=True
+    )
     if not len(tasks):
         mend = "Run both on the same tasks."
         if not tally.tasks_are_named:

@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from worktrial.core.text import printable
-from worktrial.interchange.runs import rows_of
+from worktrial.interchange.sources import Loaded
 from worktrial.reports.layout import Section
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import Standing
 
+_ALWAYS = ("trial", "task", "score", "passed", "stop", "fault", "tokens", "cost_usd", "seconds")
 # Markup, and what makes GitHub see a bare address. An underscore within a word is harmless.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=/|\w+:)|(?<=www)\.|\$(?!\d)")
 
@@ -68,12 +70,25 @@ def _flat(standing: Standing) -> dict[str, Any]:
 
 def flat_trials(frame: pl.DataFrame) -> pl.DataFrame:
     """The columns that hold something, and that a cell can hold."""
-    return frame.select(c for c in frame if (c.count() or c.name == "score") and not c.dtype.is_nested())
+    return frame.select(
+        c for c in frame if (c.count() or c.name == "score") and not c.dtype.is_nested()
+    )
 
 
-def json_of_trials(frame: pl.DataFrame) -> Iterator[str]:
+def json_of_trials(loaded: Loaded) -> Iterator[str]:
     """A list with one trial on each line, in pieces, as it can be very long."""
+    table = loaded.frame[len(loaded.from_runs) :]
+    table = table.select(c for c in table if c.count() or c.name in _ALWAYS)
+    lines = chain(
+        ([json.dumps(result.model_dump())] for result in loaded.from_runs),
+        (part.write_ndjson().split("\n")[:-1] for part in table.iter_slices()),
+    )
     yield "["
-    for index, row in enumerate(rows_of(frame)):
-        yield (",\n" if index else "\n") + json.dumps(row, default=str)
+    for index, piece in enumerate(lines):
+        yield (",\n" if index else "\n") + _ascii(",\n".join(piece))
     yield "\n]\n"
+
+
+def _ascii(text: str) -> str:
+    """So that neither a terminal nor its encoding can make anything else of it."""
+    return re.sub(r"[^\x00-\x7e]+", lambda match: json.dumps(match[0])[1:-1], text)

@@ -114,7 +114,10 @@ def _repeats(standings: Sequence[Standing]) -> Section:
 
     columns: list[_Column] = [
         ("System", lambda s: s.system),
-        ("=Score on exactly these tasks, 95%", lambda s: format_interval(s.score_interval_these_tasks)),
+        (
+            "=Score on exactly these tasks, 95%",
+            lambda s: format_interval(s.score_interval_these_tasks),
+        ),
         *(column for k in ks for column in rates(k)),
     ]
     note = "Any of k is pass@k, the chance that one of k trials passes." if ks else ""

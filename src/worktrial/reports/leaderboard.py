@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
@@ -34,14 +35,16 @@ class Leaderboard(Record):
     warnings: list[str]
     cluster: str | None = None
     by: str | None = None
-    groups: list[Group] = []
+    groups: list[Group] = Field(default_factory=list)
 
 
 def leaderboard(results: Sequence[TrialResult]) -> Leaderboard:
     return report_of(frame_of(results))
 
 
-def report_of(frame: pl.DataFrame, by: str | None = None, cluster: str | None = None) -> Leaderboard:
+def report_of(
+    frame: pl.DataFrame, by: str | None = None, cluster: str | None = None
+) -> Leaderboard:
     by = by and column_named(frame, by, "--by")
     cluster = cluster and column_named(frame, cluster, "--cluster")
     groups = []
@@ -76,7 +79,11 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     # Sums in another order differ in their last digits, which must not decide a tie.
     order = sorted(
         range(len(standings)),
-        key=lambda n: (standings[n].score is None, -round(standings[n].score or 0, 12), tally.systems[n]),
+        key=lambda n: (
+            standings[n].score is None,
+            -round(standings[n].score or 0, 12),
+            tally.systems[n],
+        ),
     )
     scored = [number for number in order if standings[number].score is not None]
     for number, rank in zip(scored, _ranks(tally, standings, scored), strict=True):
@@ -86,7 +93,9 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     for number, best in zip(priced, on_frontier(*points.reshape(-1, 2).T.round(12)), strict=True):
         standings[number] = standings[number].model_copy(update={"on_frontier": bool(best)})
     ranked = [standings[number] for number in order]
-    ranked += [Standing(system=n, skipped=skipped[n]) for n in sorted(skipped.keys() - tally.systems)]
+    ranked += [
+        Standing(system=n, skipped=skipped[n]) for n in sorted(skipped.keys() - tally.systems)
+    ]
     return ranked, cautions(tally, ranked)
 
 

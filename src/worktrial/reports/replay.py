@@ -9,8 +9,8 @@ import polars as pl
 from worktrial.core.errors import InputError, suggest
 from worktrial.core.records import Record
 from worktrial.core.units import plural
-from worktrial.reports.comparison import shared_cells, tally_of_pair
 from worktrial.interchange.sources import without_skipped
+from worktrial.reports.comparison import shared_cells, tally_of_pair
 from worktrial.reports.tally import Tally
 from worktrial.stats.scores import Interval, Numbers
 from worktrial.stats.stopping import Target, contest, precision
@@ -74,7 +74,9 @@ def _check(half_width: float | None, compare: Sequence[str] | None, target: str,
     if (half_width is None) == (compare is None):
         raise InputError("Give one rule: --half-width H, such as 0.03, or --compare A B.")
     if half_width is not None and not 0 < half_width < 0.5:
-        raise InputError(f"--half-width {half_width:g}: give a number between 0 and 0.5. For 3 points, 0.03.")
+        raise InputError(
+            f"--half-width {half_width:g}: give a number between 0 and 0.5. For 3 points, 0.03."
+        )
     if target not in get_args(Target):
         raise InputError(f"--target {target}: unknown. {suggest(target, get_args(Target))}")
     if compare is not None and (len(compare) != 2 or target != "exactly-these"):
@@ -87,7 +89,9 @@ def _rounds(tally: Tally, random: np.random.Generator) -> Numbers:
     """For each row, the round in which it runs: each cell's trials are dealt out at random."""
     order = np.lexsort((random.random(len(tally.cell_of_row)), tally.cell_of_row))
     rounds = np.empty_like(order)
-    rounds[order] = np.arange(len(order)) - np.repeat(tally.planned.cumsum() - tally.planned, tally.planned)
+    rounds[order] = np.arange(len(order)) - np.repeat(
+        tally.planned.cumsum() - tally.planned, tally.planned
+    )
     return rounds
 
 
@@ -107,7 +111,8 @@ def _replay_precision(
     savings.sort(key=lambda s: (s.full_score is None, -(s.full_score or 0), s.system))
     reached = sum(s.stopped for s in savings)
     tasks_words = "exactly these tasks" if target == "exactly-these" else "tasks like these"
-    summary = f"{reached:,} of {plural(len(savings), 'system')} reached \u00b1{half_width:g} for {tasks_words}."
+    systems = plural(len(savings), "system")
+    summary = f"{reached:,} of {systems} reached \u00b1{half_width:g} for {tasks_words}."
     if reached < len(savings):
         summary += f" The others need more {'repeats' if target == 'exactly-these' else 'tasks'}."
     return savings, summary
@@ -132,13 +137,15 @@ def _replay_contest(
     summary = f"Still undecided after all {pairs}."
     if found.verdict != "undecided":
         winner, loser = savings if found.verdict == "a" else reversed(savings)
-        summary = f"{winner.system} is better than {loser.system} on exactly these tasks, decided after {pairs}."
+        summary = f"After {pairs}, {winner.system} beats {loser.system} on exactly these tasks."
     return savings, found.verdict, summary
 
 
 def _saving(tally: Tally, system: int, rows: Numbers, used: int, *, stopped: bool) -> Saving:
     """`rows` are the system's trials in the order of the replay."""
-    trials = tally.frame.select("score", "cost_usd")[rows].with_columns(cell=tally.cell_of_row[rows])
+    trials = tally.frame.select("score", "cost_usd")[rows].with_columns(
+        cell=tally.cell_of_row[rows]
+    )
     costs = trials["cost_usd"]
 
     def score_of(part: pl.DataFrame) -> float | None:
@@ -151,7 +158,9 @@ def _saving(tally: Tally, system: int, rows: Numbers, used: int, *, stopped: boo
         trials=len(rows),
         trials_used=used,
         saved=1 - used / len(rows),
-        saved_usd=round(costs[used:].sum(), 10) if costs.count() and not costs[used:].has_nulls() else None,
+        saved_usd=round(costs[used:].sum(), 10)
+        if costs.count() and not costs[used:].has_nulls()
+        else None,
         score=score_of(trials[:used]),
         interval=None,
         full_score=score_of(trials),

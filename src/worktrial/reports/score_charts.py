@@ -52,7 +52,9 @@ def plot_leaderboard(board: Leaderboard, path: Path) -> None:
         for axes, group in zip(others, groups, strict=False):
             _draw_scores(axes, group.systems, names, label(group.value or "(none)", 22))
             axes.tick_params(labelleft=False)
-        some = _some(len(names), len(scored), "system") + _some(len(groups), len(board.groups), "group")
+        some = _some(len(names), len(scored), "system") + _some(
+            len(groups), len(board.groups), "group"
+        )
         figure.supxlabel(f"Lines are 95% intervals for tasks like these{some}.", size=9, color=GREY)
 
 
@@ -61,14 +63,21 @@ def _draw_scores(axes: Any, standings: Sequence[Standing], names: list[str], tit
         if s.system in names and s.score is not None and s.score_interval:
             _draw_interval(axes, names.index(s.system), s.score, s.score_interval, COLOURS[0])
     _name_rows(axes, names)
-    axes.set(xlim=(0, 1), title=title, xticks=[0, 0.25, 0.5, 0.75, 1], xticklabels=["0", "", "0.5", "", "1"])
+    axes.set(
+        xlim=(0, 1),
+        title=title,
+        xticks=[0, 0.25, 0.5, 0.75, 1],
+        xticklabels=["0", "", "0.5", "", "1"],
+    )
 
 
 def _draw_frontier(axes: Any, priced: Sequence[Standing]) -> None:
     for s in priced:
         colour, cost = COLOURS[1] if s.on_frontier else GREY, s.cost_per_trial_usd
         axes.plot([cost, cost], s.score_interval, color=colour, alpha=0.3, linewidth=1)
-        axes.plot(cost, s.score, "D" if s.on_frontier else "o", color=colour, markersize=4, clip_on=False)
+        axes.plot(
+            cost, s.score, "D" if s.on_frontier else "o", color=colour, markersize=4, clip_on=False
+        )
     best = sorted((s.cost_per_trial_usd, s.score, s.system) for s in priced if s.on_frontier)
     costs, scores, _ = zip(*best, strict=True)
     axes.step(costs, scores, where="post", color=COLOURS[1], linewidth=1)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from worktrial.core.errors import first_few
 from worktrial.core.records import Record
@@ -27,7 +28,7 @@ class Standing(Record):
     tasks_graded: int = 0
     trials: int = 0
     missing: int = 0
-    missing_by_cause: dict[str, int] = {}  # A fault, "pending", or "empty" in a table.
+    missing_by_cause: dict[str, int] = Field(default_factory=dict)  # A fault, pending or empty.
     skipped: int = 0
     score: float | None = None
     score_interval: Interval | None = None  # For tasks like these, as are all but the next.
@@ -36,10 +37,10 @@ class Standing(Record):
     pass_rate: float | None = None
     pass_rate_interval: Interval | None = None
     rank_interval: tuple[int, int] | None = None
-    pass_at_k: dict[int, float] = {}
-    pass_all_k: dict[int, float] = {}
+    pass_at_k: dict[int, float] = Field(default_factory=dict)
+    pass_all_k: dict[int, float] = Field(default_factory=dict)
     serious_failures: int | None = None  # Trials in which a serious check fell short.
-    stops: dict[str, int] = {}  # Of the graded trials.
+    stops: dict[str, int] = Field(default_factory=dict)  # Of the graded trials.
     broke_grader: int = 0
     cut_off: int = 0
     tokens: int | None = None
@@ -92,7 +93,10 @@ def _scores(tally: Tally, passes: Amounts, cells: slice) -> dict[str, Any]:
         "tasks_graded": known.sum(),
         "trials": planned.sum(),
         "missing": (planned - graded).sum(),
-        "score_bounds": ((totals / planned).mean(), ((totals + (planned - graded)) / planned).mean()),
+        "score_bounds": (
+            (totals / planned).mean(),
+            ((totals + (planned - graded)) / planned).mean(),
+        ),
     }
     if not known.any():
         return fields
@@ -156,7 +160,10 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
     details = {row.pop("system"): _labelled(row) for row in sums.iter_rows(named=True)}
     cause = pl.coalesce("fault", pl.col("status").replace("graded", None), pl.lit("empty"))
     for key, rows in (
-        ("missing_by_cause", frame.lazy().filter(pl.col("score").is_null()).select("system", cause)),
+        (
+            "missing_by_cause",
+            frame.lazy().filter(pl.col("score").is_null()).select("system", cause),
+        ),
         ("stops", frame.lazy().select("system", "stop", "score").drop_nulls().drop("score")),
     ):
         for system, value, count in sorted(rows.group_by(pl.all()).len().collect().rows()):

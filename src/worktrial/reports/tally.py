@@ -1,4 +1,4 @@
-"""Trials gathered into cells, one for each system on each task. The task is the unit of evidence."""
+"""Trials gathered into cells, one for each system on each task, which is the unit of evidence."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,7 +63,9 @@ class Tally:
         self.task_of_row = _compacted(keys)[1]
         self._row_of_task = _a_row_of_each(self.task_of_row)
         self.task_count = len(self._row_of_task)
-        cells, self.cell_of_row = _compacted(self.system_of_row * self.task_count + self.task_of_row)
+        cells, self.cell_of_row = _compacted(
+            self.system_of_row * self.task_count + self.task_of_row
+        )
         self.system, self.task = np.divmod(cells, self.task_count)
         self._starts = np.searchsorted(self.system, np.arange(len(self.systems) + 1))
         self.planned = np.bincount(self.cell_of_row)
@@ -133,8 +135,10 @@ class Amounts:
     @cached_property
     def variances(self) -> Numbers:
         squares = np.bincount(self.cells, self.values**2, self.size)
-        return np.maximum(squares - self.totals * self.means, 0) / np.maximum(self.counts - 1, 1)
+        spread: Numbers = np.maximum(squares - self.totals * self.means, 0)
+        return spread / np.maximum(self.counts - 1, 1)
 
     def known(self, cells: slice) -> Numbers:
         """The means of those of these cells that have one."""
-        return self.means[cells][self.counts[cells] > 0]
+        means: Numbers = self.means[cells][self.counts[cells] > 0]
+        return means

@@ -95,4 +95,4 @@ def rank_ranges(intervals: list[Interval]) -> list[tuple[int, int]]:
     lows, highs = np.array(intervals).T
     best = 1 + len(lows) - np.searchsorted(np.sort(lows), highs, side="right")
     worst = len(lows) - np.searchsorted(np.sort(highs), lows, side="left")
-    return list(zip(best.tolist(), worst.tolist(), strict=True))
+    return [(first, last) for first, last in np.column_stack([best, worst]).tolist()]

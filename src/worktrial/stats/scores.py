@@ -99,7 +99,7 @@ def fixed_half_width(terms: Numbers) -> Numbers:
 def interval_for_these_tasks(
     means: Numbers, trials: Numbers, variances: Numbers
 ) -> Interval | None:
-    """None unless half the tasks were repeated: only repeats show how much a task's score varies."""
+    """None unless half the tasks were repeated: only repeats show how a task's score varies."""
     half = float(fixed_half_width(noise_terms(trials, variances).sum(axis=1)))
     mean = float(means.mean())
     return None if np.isnan(half) else (max(mean - half, 0.0), min(mean + half, 1.0))

@@ -8,7 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-
 from worktrial.stats.scores import (
     Interval,
     Numbers,
@@ -103,7 +102,7 @@ def _running_sums(tasks: Numbers, scores: Numbers) -> Numbers:
 
 
 def contest(differences: Numbers) -> Contest:
-    """At the first pair that decides it, or else at the last. Each difference is A's score less B's.
+    """At the first pair that decides it, or else at the last. A difference is A's score less B's.
 
     A gambler starts with 1, splits it between A and B and a range of stakes, and bets on each pair.
     If neither system is better the game is fair, so by Ville's inequality the chance of ever

@@ -39,7 +39,7 @@ def report(
     from worktrial.reports.leaderboard import report_of
     from worktrial.reports.score_charts import plot_leaderboard
 
-    board = report_of(sources.trials(with_skipped=True), by, cluster)
+    board = report_of(sources.load().trials(), by, cluster)
     if plot:
         plot_leaderboard(board, plot)
     if as_json or form == "json":
@@ -70,7 +70,7 @@ def compare(
     from worktrial.reports.comparison import comparison_of
     from worktrial.reports.score_charts import plot_comparison
 
-    comparison = comparison_of(sources.trials(with_skipped=True), a, b, cluster)
+    comparison = comparison_of(sources.load().trials(), a, b, cluster)
     if plot:
         plot_comparison(comparison, plot)
     if as_json:
@@ -92,9 +92,10 @@ def trials(
     from worktrial.cli.results import print_trials
     from worktrial.reports.formats import csv_of, flat_trials, json_of_trials
 
-    frame = sources.trials(with_skipped=True)
+    loaded = sources.load()
+    frame = loaded.trials()
     if as_json or form == "json":
-        for piece in json_of_trials(frame):
+        for piece in json_of_trials(loaded):
             print(piece, end="")
     elif form == "csv":
         print(csv_of(flat_trials(frame)), end="")
