@@ -1,4 +1,5 @@
 BIN := .venv/bin
+BUNDLED := src/worktrial/bundled
 
 .PHONY: demo test test-real lint format setup pins
 
@@ -16,7 +17,11 @@ lint: setup-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src benchmarks
-	find src/worktrial/bundled -name '*.py' | xargs -n 1 $(BIN)/mypy
+	@# Bundled tasks share file names. Under names that a package can have, one call checks them all.
+	rm -rf build/bundled && mkdir -p build/bundled
+	for folder in $(BUNDLED)/demo/agent $(BUNDLED)/*/tasks/*; do \
+		ln -s "$$PWD/$$folder" build/bundled/$$(basename $$folder | tr - _); done
+	MYPYPATH=$(BUNDLED)/suite/kit $(BIN)/mypy --explicit-package-bases $(BUNDLED)/suite/kit/*.py build/bundled
 	$(BIN)/lint-imports --no-logo
 
 format: setup-dev
