@@ -79,7 +79,7 @@ def search(goods: list[Consignment]) -> dict[str, list[Consignment]]:
         }
         after = {vehicle: trouble(vehicle, load) for vehicle, load in changed.items()}
         worse_by = sum(after.values()) - troubles[old] - troubles[new]
-        if old != new and worse_by <= rng.expovariate(1 / 110):
+        if old != new and worse_by <= rng.expovariate(1 / 80):
             loads.update(changed)
             troubles.update(after)
     return loads
