@@ -14,6 +14,7 @@ from support import write
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.task import Grading, Hidden, Submission
+from worktrial.core.text import composed
 from worktrial.core.tree import Tree
 
 CLEAN = "invoice,customer,total\nINV-1,Zoë,1181.50\nINV-2,Acme,-20.00\n007,Acme,3\n"
@@ -44,7 +45,7 @@ SAVED_AS = {
 def judge(folder, kind, reference, output, **settings):
     write(folder, {"reference/a": reference, "output/a": output})
     check_class = plugins.load("check", kind)
-    hidden = Hidden(folder / "reference", Tree.scan(folder / "grader"))
+    hidden = Hidden(Tree.scan(folder / "reference"), Tree.scan(folder / "grader"))
     check = check_class(check_class.settings_model(type=kind, output="a", **settings), hidden)
     grading = Grading(None, Submission(Tree.scan(folder / "output")), None, None, None)
     return asyncio.run(check.judge(grading))
@@ -230,12 +231,11 @@ def test_a_long_table_of_equal_rows_without_a_key(tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", ["text", "table"])
-def test_a_long_run_of_accents_is_normalised_in_short_pieces(tmp_path, monkeypatch, kind):
+def test_a_long_run_of_accents_is_normalised_in_short_pieces(monkeypatch):
     """Whole, it takes minutes, in which the runner can do nothing else."""
     lengths, normalize = [], unicodedata.normalize
     monkeypatch.setattr(
         unicodedata, "normalize", lambda f, t: lengths.append(len(t)) or normalize(f, t)
     )
-    assert judge(tmp_path, kind, CLEAN, "a" + "\u0301" * 5000 + "\u0316" * 5000).score == 0
+    assert composed("a" + "\u0301" * 5000 + "\u0316" * 5000).startswith("á")
     assert max(lengths) < 1000

@@ -252,9 +252,9 @@ def test_the_python_api(project):
 def test_an_outside_package_adds_a_check(project):
     plugin = """
 from worktrial.core.task import Verdict
-from worktrial.grading.settings import CheckSettings
+from worktrial.core.check import CheckSettings
 class CountFiles:
-    settings_model, name = CheckSettings, "count"
+    settings_model = CheckSettings
     def __init__(self, settings, folder): pass
     async def judge(self, grading): return Verdict(len(grading.submission.files.entries) / 4, "")
 """

@@ -46,7 +46,9 @@ def _print_steps(steps: list[Step], full: bool, indent: str) -> None:
 
 
 def _print_summary(account: Account) -> None:
-    say(f"Trial {account.trial}: {account.task}, repeat {account.repeat}", "bold")
+    drawn = f", variant {account.variant}" if account.variant else ""
+    drawn += "" if account.seed is None else f", seed {account.seed}"
+    say(f"Trial {account.trial}: {account.task}{drawn}, repeat {account.repeat}", "bold")
     harness = " ".join(filter(None, (account.harness, account.harness_version)))
     model = f", {account.model}" if account.model else ""
     model += ", scripted model" if account.scripted else ""
@@ -72,6 +74,11 @@ def _print_summary(account: Account) -> None:
         over += ", partly estimated" if account.estimated else ""
         facts["Spend"] = f"{account.tokens:,} tokens, {format_usd(account.cost_usd)}{over}"
         facts["Folder"] = shown(Path(account.folder))
+    if account.grade and account.grade.judge:
+        cost = format_usd(account.judge_cost_usd)
+        facts["Judge"] = f"{account.grade.judge}, {cost}. Grading again may give another score"
+    if account.saw_canary:
+        facts["Canary"] = "it wrote the task's canary, so it has seen the task's own files"
     if last and (sealed := last.submission):
         facts["Sealed"] = f"{plural(sealed.files, 'file')}, {format_size(sealed.size)}"
         facts["Left out"] = shorten("; ".join(f"{p} {w}" for p, w in sealed.left_out.items()), 400)
@@ -84,6 +91,7 @@ def _print_summary(account: Account) -> None:
 def _print_checks(grade: GradeRecord) -> None:
     for check in grade.checks:
         terms = [f"weight {check.weight:g}"] * (len(grade.checks) > 1) + ["gate"] * check.gate
+        terms += ["serious"] * check.serious + ["not deterministic"] * (not check.deterministic)
         title = check.name + (f" ({', '.join(terms)})" if terms else "")
         say(f"  {score_text(check.score)!s:>4}  {title}", "" if check.score == 1 else "yellow")
         say(textwrap.indent(check.reason, " " * 8))

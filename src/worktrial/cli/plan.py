@@ -12,6 +12,8 @@ from worktrial.core.units import format_duration, format_usd, plural
 from worktrial.runner.run import Preview
 from worktrial.runner.systems import System
 
+_MOST_TASKS = 60
+
 
 def plan_as_json(preview: Preview) -> dict[str, Any]:
     next_step = {trial.record.id: "run" for trial in preview.to_run}
@@ -21,7 +23,7 @@ def plan_as_json(preview: Preview) -> dict[str, Any]:
         "out": str(preview.plan.run.path),
         "sandbox": preview.record.sandbox,
         "isolated": preview.record.isolated,
-        "tasks": [task.id for task in preview.plan.tasks],
+        "tasks": list(dict.fromkeys(task.id for task in preview.plan.tasks)),
         "systems": [system.name for system in preview.plan.systems],
         "trials": [
             {
@@ -36,8 +38,12 @@ def plan_as_json(preview: Preview) -> dict[str, Any]:
 
 def print_plan(preview: Preview) -> None:
     plan, settings = preview.plan, preview.plan.experiment.settings
+    tasks = list({(task.id, task.draw.variant): task for task in plan.tasks}.values())
+    counted = plural(len({task.id for task in tasks}), "task")
+    if any(task.draw.variant for task in tasks):
+        counted += f" in {plural(len(tasks), 'variant')}"
     say(
-        f"{preview.record.name}: {plural(len(plan.tasks), 'task')} x "
+        f"{preview.record.name}: {counted} x "
         f"{plural(len(plan.systems), 'system')} x {plural(settings.repeats, 'repeat')} = "
         f"{plural(len(preview.trials), 'trial')}\n",
         "bold",
@@ -46,14 +52,16 @@ def print_plan(preview: Preview) -> None:
         ["Task", "=Format", ">Checks", "Limits for each trial"],
         [
             [
-                t.id,
+                f"{t.id}@{t.draw.variant}" if t.draw.variant else t.id,
                 " + ".join([t.format, *sorted(t.needs & {"desktop", "network"})]),
                 str(len(t.checks)),
                 _limits(plan.limits_of(t)),
             ]
-            for t in plan.tasks
+            for t in tasks[:_MOST_TASKS]
         ],
     )
+    if len(tasks) > _MOST_TASKS:
+        say(f"and {len(tasks) - _MOST_TASKS:,} more. `worktrial task list` shows them all.", "dim")
     to_run = Counter(trial.record.system for trial in preview.to_run)
     for system in plan.systems:
         say(f"\n{system.name}: {plural(to_run[system.name], 'trial')} to run", "bold")
@@ -61,6 +69,8 @@ def print_plan(preview: Preview) -> None:
             if value:
                 say(f"  {name:<10}{value}")
     say(f"\nSandbox     {settings.sandbox}, {settings.concurrency} at a time")
+    if judge := preview.needs.judge:
+        say(f"Judge       {judge.settings.model}, paid for apart from the agents")
     stored = f"{preview.done:,} graded, {len(preview.to_grade):,} to grade"
     say(f"Run folder  {shown(plan.run.path)}: {stored}")
     say(f"Spending    {_spending(preview)}")
@@ -116,6 +126,8 @@ def _spending(preview: Preview) -> str:
     if budget := preview.plan.experiment.settings.budget_usd:
         spent = format_usd(preview.spend.cost_usd)
         return f"stops at the budget of {format_usd(budget)}; these trials have spent {spent}"
+    if (judge := preview.needs.judge) and not judge.script:
+        return "no limit, as a judge is paid too. An experiment file can set budget_usd"
     if not paying:
         return "nothing: no trial that is left to run calls a paid model"
     if all(trial.limits.cost_usd for trial in paying):

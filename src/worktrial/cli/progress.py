@@ -79,7 +79,8 @@ def _counts(progress: Progress) -> str:
 
 
 def _trial_line(trial: TrialRecord, state: TrialState) -> Text:
-    name = f"{trial.id[:SHORT_ID]} {trial.task} {trial.system} #{trial.repeat}"
+    task = f"{trial.task}@{trial.variant}" if trial.variant else trial.task
+    name = f"{trial.id[:SHORT_ID]} {task} {trial.system} #{trial.repeat}"
     if fault := state.fault:
         return text(f"{name}: {fault.kind} fault: {shorten(fault.message, 300)}", "yellow")
     stop = state.last_try.stop if state.last_try else None

@@ -13,11 +13,12 @@ def print_tasks(tasks: Sequence[ListedTask]) -> None:
             task.task,
             task.format,
             text("yes") if task.ok else text("no", "red"),
+            ", ".join(task.variants),
             str(task.labels.get("title", "")),
         ]
         for task in tasks
     ]
-    print_table(["Task", "=Format", "=Loads", "Title"], rows)
+    print_table(["Task", "=Format", "=Loads", "=Variants", "Title"], rows)
     broken = [task for task in tasks if not task.ok]
     say(f"\n{plural(len(tasks), 'task')}, of which {len(tasks) - len(broken):,} load.", "dim")
     for problem in (problem for task in broken for problem in task.problems):

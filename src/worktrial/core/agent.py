@@ -44,17 +44,33 @@ class Price(Settings):
     cache_write: float | None = Field(None, ge=0)
 
 
-class AgentSettings(Settings):
-    harness: str
-    name: str | None = Field(None, min_length=1, max_length=200)
-    version: str | None = None
+class AskSettings(Settings):
+    """For a model that is asked directly: the `model` harness, or a judge."""
+
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    max_output_tokens: int | None = Field(None, gt=0)
+    temperature: float | None = Field(None, ge=0, le=2)
+
+
+class ModelSettings(Settings):
     model: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None
     api: Api | None = None
-    side_models: list[str] = Field(default_factory=list)
     price: Price | None = None
     script: PathText | None = None
+
+
+class JudgeSettings(ModelSettings):
+    model: str
+    settings: AskSettings = AskSettings()
+
+
+class AgentSettings(ModelSettings):
+    harness: str
+    name: str | None = Field(None, min_length=1, max_length=200)
+    version: str | None = None
+    side_models: list[str] = Field(default_factory=list)
     command: ShellText | None = None
     files: PathText | None = None
     runs_in: RunsIn | None = None

@@ -29,6 +29,7 @@ Stop = Literal[
 ]
 Feedback = Literal["none", "oracle"]
 RunsIn = Literal["sandbox", "host"]
+TaskKey = tuple[str, str | None, int | None]  # The id, the variant and the seed.
 Phase = Literal["provision", "stage", "act", "seal", "grade"]
 
 
@@ -174,6 +175,8 @@ class GradeRecord(Record):
     score: float | None = None
     checks: tuple[CheckResult, ...] = ()
     spend: Spend = Spend()  # On judges.
+    judge: str | None = None
+    saw_canary: bool = False  # The agent wrote the task's canary, which it was never shown.
     fault: FaultRecord | None = None
 
 
@@ -187,6 +190,13 @@ class TaskRecord(Record):
     solution_digest: str | None = None
     limits: Limits
     labels: dict[str, str | float] = Field(default_factory=dict)
+    variant: str | None = None
+    seed: int | None = None
+    repeat: int | None = None  # The only one that it serves, if each has a seed of its own.
+
+    @property
+    def key(self) -> TaskKey:
+        return self.id, self.variant, self.seed
 
 
 class SystemRecord(Record):
@@ -219,6 +229,10 @@ class TrialRecord(Record):
     variant: str | None = None
     seed: int | None = None
 
+    @property
+    def task_key(self) -> TaskKey:
+        return self.task, self.variant, self.seed
+
 
 class PlanRecord(Record):
     """The experiment as it stood at one `run` or `regrade`. The latest one is current."""
@@ -227,6 +241,7 @@ class PlanRecord(Record):
     sandbox: str
     isolated: bool
     task_data: str | None = None
+    judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
     tasks: tuple[TaskRecord, ...]
     systems: tuple[SystemRecord, ...]
     trials: tuple[TrialRecord, ...]

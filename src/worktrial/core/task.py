@@ -1,14 +1,20 @@
 """A task, whatever format it was written in."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from worktrial.core.sandbox import Ability, Command, OpenSandbox, Sandbox
+from worktrial.core.records import TaskKey
+from worktrial.core.sandbox import Ability, Command, OpenSandbox, Provider, Sandbox
 from worktrial.core.settings import Limits, Settings
-from worktrial.core.tree import Tree
+from worktrial.core.tree import Tree, digest_of
+
+ANSWER_FILE = "answer.txt"  # Where, in a submission, the reply to a question lies.
+
+# Takes the standing orders and the message, and returns the model's reply.
+AskJudge = Callable[[str, str], Awaitable[str]]
 
 
 @dataclass(frozen=True)
@@ -30,17 +36,32 @@ class Stager(Protocol):
         """Make a fresh sandbox ready for the agent."""
 
 
+async def stage_shared(shared: Tree | None, sandbox: Sandbox, cwd: str) -> dict[str, str]:
+    """Put in place the code that a task's own programs share. Returns their variables."""
+    if shared is None:
+        return {}
+    await sandbox.files.upload(shared, f"{cwd}/shared")
+    return {"PYTHONPATH": f"{cwd}/shared"}
+
+
 @dataclass(frozen=True)
 class Solution:
     """A folder that holds `solve.sh`. Only the oracle and grading ever see it."""
 
     files: Tree
     script: str  # The text of solve.sh, with the line ends that a shell needs.
+    shared: Tree | None = None
+
+    @property
+    def digest(self) -> str:
+        own = self.files.digest
+        return own if self.shared is None else digest_of([own, self.shared.digest])
 
     async def stage(self, sandbox: Sandbox, cwd: str) -> Command:
         await sandbox.files.upload(self.files, f"{cwd}/solution")
         await sandbox.files.write(f"{cwd}/solution/solve.sh", self.script.encode())
-        return Command(["bash", "solution/solve.sh"], cwd=cwd)
+        env = await stage_shared(self.shared, sandbox, cwd)
+        return Command(["bash", "solution/solve.sh"], env, cwd=cwd)
 
 
 @dataclass(frozen=True)
@@ -60,6 +81,7 @@ class Grading:
     limits: Limits
     open_sandbox: OpenSandbox  # Always a fresh one, where the agent never ran.
     log: Path
+    ask_judge: AskJudge | None = None
 
 
 @dataclass(frozen=True)
@@ -84,8 +106,9 @@ def is_about_the_data(error: str) -> bool:
 class Hidden:
     """What only grading sees of a task. It may be generated, or opened for one grade only."""
 
-    reference: Path  # A folder, which need not exist.
+    reference: Tree
     grader: Tree
+    shared: Tree | None = None
 
 
 class Check(Protocol):
@@ -100,8 +123,26 @@ class WeightedCheck:
     weight: float = 1.0
     gate: bool = False
     serious: bool = False
+    floor: float = 0.0
     settings: Settings | None = None  # As a task.yaml declared it.
-    deterministic: bool = True
+    asks_judge: bool = False
+
+
+class Draw(NamedTuple):
+    """One of the forms that a task takes."""
+
+    variant: str | None = None
+    seed: int | None = None  # From which a generator makes its input and reference.
+    repeat: int | None = None  # The only one that it serves, if each has a seed of its own.
+
+
+@dataclass(frozen=True)
+class Workings:
+    """What `task check` looks into, as far as the task's format shows it."""
+
+    input: Tree
+    reference: Tree
+    waived: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -120,13 +161,30 @@ class Task:
     needs: frozenset[Ability] = frozenset()
     labels: Mapping[str, str | float] = field(default_factory=dict)
     solution: Solution | None = None
-    variant: str | None = None
-    seed: int | None = None  # From which a generator made its input and reference.
+    draw: Draw = field(default_factory=Draw)
+    question: str | None = None  # For a task that a model can answer with no tools.
+    canary: str | None = None
+    workings: Workings | None = None
+
+    @property
+    def key(self) -> TaskKey:
+        return self.id, self.draw.variant, self.draw.seed
+
+    @property
+    def needs_judge(self) -> bool:
+        return any(check.asks_judge for check in self.checks)
 
 
 @dataclass(frozen=True)
 class LoadOptions:
     task_data: Path | None = None  # For formats that keep their data apart from their tasks.
+    # For generators. With none, tasks are only to be listed: nothing is generated or unlocked.
+    provider: Provider | None = None
+    variants: Sequence[str] = ()  # By default, all.
+    seed: int = 0
+    repeats: int = 1
+    draws: Mapping[str, Sequence[Draw]] = field(default_factory=dict)  # By id: exactly these.
+    workbench: Path | None = None  # To generate and unlock into, in place of the cache.
 
 
 class TaskFormat(Protocol):
@@ -138,5 +196,5 @@ class TaskFormat(Protocol):
     def hidden_places(self, folder: Path) -> Iterable[Path]:
         """Where else than in its folder its answers lie. Never raises, and runs nothing."""
 
-    async def load(self, folder: Path, options: LoadOptions) -> Task:
-        """Raises an `InputError` with every problem that it can find."""
+    async def load(self, folder: Path, options: LoadOptions) -> Sequence[Task]:
+        """One for each draw. Raises an `InputError` with every problem that it can find."""

@@ -5,7 +5,7 @@ import json
 import os
 import stat
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -77,6 +77,25 @@ class Tree:
     @property
     def size(self) -> int:
         return sum(entry.size for entry in self.entries)
+
+    def files(self) -> list[Entry]:
+        return [entry for entry in self.entries if not entry.is_folder]
+
+    def find(self, path: str) -> Entry | None:
+        return next((entry for entry in self.entries if entry.path == path), None)
+
+    def under(self, folder: str) -> "Tree":
+        prefix = folder + "/"
+        inside = (entry for entry in self.entries if entry.path.startswith(prefix))
+        entries = (replace(entry, path=entry.path.removeprefix(prefix)) for entry in inside)
+        return Tree(self.root / folder, tuple(entries))
+
+    def overlaid(self, other: "Tree") -> "Tree":
+        """With the other's files too, in place of those that have the same names."""
+        if not other.entries:
+            return self
+        merged = {entry.path: entry for entry in (*self.entries, *other.entries)}
+        return Tree(self.root, tuple(sorted(merged.values(), key=lambda e: e.path.split("/"))))
 
     def places(self) -> tuple[Path, ...]:
         """Everywhere on the host that its contents really lie."""

@@ -24,10 +24,12 @@ from worktrial.gateway.exchange import Exchange, read_whole, refusal
 from worktrial.gateway.loopback import serve
 from worktrial.gateway.meter import MOST_UNANSWERED, MOST_WAITING, Meter
 from worktrial.gateway.upstream import Upstream
+from worktrial.gateway.wire import Json
 from worktrial.gateway.wires import WIRES
 
 _PASSED_UP = re.compile(r"accept|user-agent|anthropic-(beta|version)|openai-beta|x-app", re.I)
 _TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_read=3600)
+_PATIENT = aiohttp.ClientTimeout()  # The call that the gateway makes in turn has its own limit.
 _LAST_CALL_GRACE = 2.0  # Seconds in which a call that outlives its agent may still end properly.
 _KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key")
 
@@ -65,6 +67,12 @@ class Gateway:
             await asyncio.gather(*meter.in_flight, return_exceptions=True)
         if meter.breakdown:
             raise meter.breakdown
+
+    async def post(self, path: str, request: Json, key: str) -> tuple[int, bytes]:
+        """Call the gateway from within the runner. Returns the status and the body."""
+        url, headers = f"http://127.0.0.1:{self.port}{path}", {"x-api-key": key}
+        async with self._client.post(url, json=request, headers=headers, timeout=_PATIENT) as reply:
+            return reply.status, await reply.read()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         keys = (request.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS)

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from worktrial.core.agent import AgentSettings, Api, Price
+from worktrial.core.agent import Api, ModelSettings, Price
 from worktrial.core.errors import SettingError, suggest
 from worktrial.core.records import Usage
 
@@ -108,7 +109,7 @@ def key_variables() -> list[str]:
     return [variable for vendor in _VENDORS.values() for variable in vendor.key_variables]
 
 
-def resolve_upstream(agent: AgentSettings) -> Upstream:
+def resolve_upstream(agent: ModelSettings, side_models: Sequence[str] = ()) -> Upstream:
     assert agent.model is not None
     name, _, model = agent.model.partition("/")
     if not model:
@@ -123,8 +124,13 @@ def resolve_upstream(agent: AgentSettings) -> Upstream:
         )
     if name == "openrouter" and "/" not in model and not agent.base_url:
         raise SettingError("model", f"name its maker too, as in 'openrouter/openai/{model}'.")
+    if (name == SCRIPTED) != (agent.script is not None):
+        raise SettingError(
+            "script",
+            f"in an experiment file, a `script` and a model named {SCRIPTED}/... go together.",
+        )
     vendor = _VENDORS[name]
-    sides = tuple(side.removeprefix(f"{name}/") for side in agent.side_models)
+    sides = tuple(side.removeprefix(f"{name}/") for side in side_models)
     upstream = Upstream(name, model, vendor.apis, "", price=agent.price, side_models=sides)
     if name != SCRIPTED:
         upstream = _with_address(upstream, vendor, agent)
@@ -136,7 +142,7 @@ def resolve_upstream(agent: AgentSettings) -> Upstream:
     return replace(upstream, apis=(agent.api,)) if agent.api else upstream
 
 
-def _with_address(upstream: Upstream, vendor: _Vendor, agent: AgentSettings) -> Upstream:
+def _with_address(upstream: Upstream, vendor: _Vendor, agent: ModelSettings) -> Upstream:
     given = agent.base_url or os.environ.get(vendor.url_variable) or vendor.base_url
     base_url = _checked_url(given, "" if agent.base_url else f"${vendor.url_variable} ")
     base_url = base_url.removesuffix(vendor.version)

@@ -33,7 +33,12 @@ async def run_check(weighted: WeightedCheck, grading: Grading) -> CheckResult | 
         given = shorten(repr(score), 40)
         return Fault("grader", f"gave the score {given}, not one from 0 to 1", lasting=True)
     score = 1.0 if score >= 1 - _ROUNDING else max(float(score), 0.0)
-    return result_of(weighted, replace(verdict, score=score))
+    verdict = replace(verdict, score=score)
+    if weighted.floor and 0 < score < 1:
+        above = max(0.0, (score - weighted.floor) / (1 - weighted.floor))
+        note = f" (the first {weighted.floor:.0%} earns nothing)"
+        verdict = replace(verdict, score=above, reason=verdict.reason + note)
+    return result_of(weighted, verdict)
 
 
 def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
@@ -46,7 +51,7 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
         weight=weighted.weight,
         gate=weighted.gate,
         serious=weighted.serious,
-        deterministic=weighted.deterministic,
+        deterministic=not weighted.asks_judge,
     )
 
 

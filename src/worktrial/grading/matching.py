@@ -1,6 +1,7 @@
 """Pairs a submitted table's rows with the reference's, and says where they differ."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from worktrial.core.text import shorten
 
 _MISTAKES_NAMED = 3
+_TRUTHS = {form(word): word for word in ("true", "false") for form in (str.upper, str.title)}
 _MOST_COMPARISONS = 2_000_000  # Of rows without a key whose numbers are near but not equal.
 
 
@@ -27,19 +29,38 @@ class Tolerance(NamedTuple):
     absolute: Decimal
     relative: Decimal
 
+    @classmethod
+    def of(cls, absolute: float, relative: float) -> "Tolerance":
+        return cls(Decimal(str(absolute)), Decimal(str(relative)))
+
+    def margin(self, wanted: Decimal) -> Decimal:
+        return max(self.absolute, self.relative * abs(wanted))
+
+    def allows(self, found: Decimal, wanted: Decimal) -> bool:
+        return abs(found - wanted) <= self.margin(wanted)
+
     def accepts(self, found: Cell, wanted: Cell) -> bool:
         if wanted.number is None or found.number is None or found.text == wanted.text:
-            return found.text == wanted.text
-        allowed = max(self.absolute, self.relative * abs(wanted.number))
-        return abs(found.number - wanted.number) <= allowed
+            return _spelling(found.text) == _spelling(wanted.text)
+        return self.allows(found.number, wanted.number)
+
+
+def _spelling(text: str) -> str:
+    """Spreadsheets write TRUE, Python True, and JSON true."""
+    return _TRUTHS.get(text, text)
 
 
 class RowMatcher:
     """Takes submitted rows one at a time. Each reference row can be earned once."""
 
-    def __init__(self, expected: Expected, tolerance: Tolerance) -> None:
+    def __init__(
+        self, expected: Expected, tolerances: Sequence[Tolerance], ordered: bool = False
+    ) -> None:
+        """There is a tolerance for each column. Only rows with a key can be `ordered`."""
         self._expected = expected
-        self._tolerance = tolerance
+        self._tolerances = tolerances
+        self._places = {id(row): n for n, row in enumerate(expected.rows)} if ordered else {}
+        self._rising: list[int] = []  # For each length, where a run of rows in order can end.
         # Without a key, rows are told apart by the columns that hold no numbers.
         self._identifying = expected.keys or [
             index
@@ -81,12 +102,23 @@ class RowMatcher:
         return self._right, max(surplus, 0), mistakes
 
     def _compare_keyed(self, row: list[Cell], wanted: list[Cell]) -> None:
-        for name, found, right in zip(self._expected.columns, row, wanted, strict=True):
-            if not self._tolerance.accepts(found, right):
+        cells = zip(self._expected.columns, self._tolerances, row, wanted, strict=True)
+        for name, tolerance, found, right in cells:
+            if not tolerance.accepts(found, right):
                 difference = f"{_show(found)}, expected {_show(right)}"
                 self._note(f"row {self._label(row)}, column {name}: {difference}")
                 return
+        if self._places:  # The longest run of rows that are in order counts.
+            length = bisect_left(self._rising, place := self._places[id(wanted)])
+            out_of_order = length < len(self._rising)
+            self._rising[length : length + 1] = [place]
+            if out_of_order:
+                self._note(f"row {self._label(row)} is out of order")
+                return
         self._right += 1
+
+    def _accepts(self, row: list[Cell], wanted: list[Cell]) -> bool:
+        return all(map(Tolerance.accepts, self._tolerances, row, wanted))
 
     def _pair(
         self, rows: list[tuple[int, list[Cell]]], wanted: list[list[Cell]]
@@ -104,7 +136,7 @@ class RowMatcher:
             near = {
                 n for c in centres for n in range(max(0, c - reach), min(len(wanted), c + reach))
             }
-            links += [(index, n) for n in near if all(map(self._tolerance.accepts, row, wanted[n]))]
+            links += [(index, n) for n in near if self._accepts(row, wanted[n])]
         partners = _best_pairing(links, len(rows), len(wanted))
         for (line, row), partner in zip(rows, partners, strict=True):
             if partner < 0:
@@ -114,7 +146,7 @@ class RowMatcher:
         return [row for place, row in enumerate(wanted) if place not in taken]
 
     def _identity(self, row: list[Cell]) -> tuple[str, ...]:
-        return tuple(row[index].text for index in self._identifying)
+        return tuple(_spelling(row[index].text) for index in self._identifying)
 
     def _label(self, row: list[Cell]) -> str:
         if self._expected.keys:

@@ -1,22 +1,35 @@
-"""Reads one file of a submission, or says why it earns nothing."""
+"""Finds and reads one file of a submission, or says why it earns nothing."""
 
+import codecs
+import contextlib
+from collections.abc import Iterator
 from difflib import get_close_matches
+from pathlib import Path
 
-from worktrial.core.errors import first_few
-from worktrial.core.task import Submission
-from worktrial.core.text import NotText, decode
-from worktrial.core.units import format_size
+from worktrial.core.errors import InputError, first_few
+from worktrial.core.records import PASS_MARK
+from worktrial.core.task import Submission, Verdict
+from worktrial.core.text import NotText, decode, read_text, shown
+from worktrial.core.units import MB, format_size
+from worktrial.sheets.delimited import BadTable
 
 # What Windows programs save in Western locales. Checks fall back on it where UTF-8 fails.
 LEGACY_ENCODING = "cp1252"
+MOST_REFERENCE = 16 * MB  # Of text.
+_MISTAKES_NAMED = 3
 
 
 class BadOutput(Exception):
     """The message is the reason for a score of 0."""
 
 
-def read_output(submission: Submission, name: str, most_bytes: int) -> str:
-    entry = next((entry for entry in submission.files.entries if entry.path == name), None)
+def room_beside(reference_bytes: int) -> int:
+    """How large an output may be: enough for the right answer, however it is saved."""
+    return 4 * MB + 4 * reference_bytes
+
+
+def output_file(submission: Submission, name: str, most_bytes: int) -> Path:
+    entry = submission.files.find(name)
     if entry is None:
         raise BadOutput(why_absent(submission, name))
     if entry.is_folder:
@@ -26,17 +39,64 @@ def read_output(submission: Submission, name: str, most_bytes: int) -> str:
             f"output/{name} is {format_size(entry.size)}, "
             f"and this check reads at most {format_size(most_bytes)}"
         )
+    return entry.source
+
+
+def read_output(submission: Submission, name: str, most_bytes: int, form: str | None = None) -> str:
+    """With a `form`, it must be saved in just that one."""
+    data = output_file(submission, name, most_bytes).read_bytes()
+    if form and (found := form_of(data)) != form:
+        raise BadOutput(f"output/{name} is saved as {found}, and must be {form}")
     try:
-        return decode(entry.source.read_bytes(), fallback=LEGACY_ENCODING)
+        return decode(data, fallback=LEGACY_ENCODING)
     except NotText as error:
         raise BadOutput(f"output/{name} {error}") from None
+
+
+def form_of(data: bytes) -> str:
+    """How a text is saved, in words."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "UTF-16"
+    encoding = "UTF-8 with a byte order mark" if data.startswith(codecs.BOM_UTF8) else "UTF-8"
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        encoding = "Windows-1252"
+    return encoding + (", with Windows line ends" if b"\r" in data else "")
+
+
+def read_reference(path: Path) -> str:
+    return read_text(path, MOST_REFERENCE, fallback=LEGACY_ENCODING)
+
+
+@contextlib.contextmanager
+def reading_reference(path: Path) -> Iterator[None]:
+    """What would earn an output a 0 is, in a reference, the author's to mend."""
+    try:
+        yield
+    except BadTable as error:
+        raise InputError(f"{shown(path)}: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{shown(path)}: is nested too deeply.") from None
 
 
 def why_absent(submission: Submission, name: str) -> str:
     for path, why in submission.left_out.items():
         if path in (".", name) or name.startswith(path + "/"):
             return f"output/{'' if path == '.' else path} {why}"
-    there = [entry.path for entry in submission.files.entries if not entry.is_folder]
+    there = [entry.path for entry in submission.files.files()]
     if near := get_close_matches(name, there[:1000], n=1):
         return f"output/{name} is missing (there is an output/{near[0]})"
     return f"output/{name} is missing (output/ holds {first_few(there) or 'nothing'})"
+
+
+def tally(right: int, wanted: int, noun: str, mistakes: list[str] | str, extra: int = 0) -> Verdict:
+    """The share that is right. Each extra counts against it as a wrong one would."""
+    counted = f"{wanted:,} {noun}{'' if wanted == 1 else 's'}"
+    if right == wanted and not extra:
+        return Verdict(1.0, f"all {counted} right" if right else f"no {noun}s, rightly")
+    summary = f"{right:,} of {counted} right" + (f", and {extra:,} too many" if extra else "")
+    if not isinstance(mistakes, str):
+        mistakes = first_few(mistakes, _MISTAKES_NAMED, "; ")
+    # One mistake among thousands must not round up to a pass.
+    return Verdict(min(right / (wanted + extra), PASS_MARK), f"{summary}: {mistakes}")

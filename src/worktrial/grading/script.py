@@ -4,21 +4,21 @@ import asyncio
 import json
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import Field
 
 from worktrial.core.agent import ShellText
+from worktrial.core.check import CheckSettings
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.records import PASS_MARK
 from worktrial.core.sandbox import Command, FileError, MachineSpec, Sandbox
-from worktrial.core.task import Grading, Hidden, Verdict, is_about_the_data
+from worktrial.core.task import Grading, Hidden, Verdict, is_about_the_data, stage_shared
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
 from worktrial.grading.outputs import why_absent
-from worktrial.grading.settings import CheckSettings
 
 _MOST_GRADE = 1 * MB
 _FILE_NOT_FOUND = re.compile(r"No such file or directory: '(?:[^']*/)?output/([^']+)'$")
@@ -30,6 +30,9 @@ _IN_OUTPUT = re.compile(rb'File "(?:[^"]*/)?output/')
 class ScriptSettings(CheckSettings):
     run: ShellText = Field(min_length=1)
     timeout: Duration = 60.0
+
+    def default_name(self) -> str:
+        return f"script {shorten(self.run.strip(), 50)}"
 
 
 @dataclass
@@ -57,9 +60,9 @@ class ScriptCheck:
     settings_model = ScriptSettings
 
     def __init__(self, settings: ScriptSettings, hidden: Hidden) -> None:
-        self.name = f"script {shorten(settings.run.strip(), 50)}"
         self._settings = settings
-        self._hidden = {"reference": Tree.scan(hidden.reference), "grader": hidden.grader}
+        self._hidden = {"reference": hidden.reference, "grader": hidden.grader}
+        self._shared = hidden.shared
         program = re.match(r"(?:[\w.]+ +)?(?:\./)?grader/([\w./-]+)(?:\s|$)", settings.run)
         if program and not any(entry.path == program[1] for entry in hidden.grader.entries):
             raise SettingError("run", f"there is no file {shown(hidden.grader.root / program[1])}.")
@@ -122,7 +125,7 @@ class ScriptCheck:
             place = await grading.task.stager.stage(sandbox, grading.log)
             if output is None and grading.task.solution is not None:
                 solve = await grading.task.solution.stage(sandbox, place.cwd)
-                await sandbox.run(Command(solve.argv, cwd=solve.cwd, timeout=grading.limits.time))
+                await sandbox.run(replace(solve, timeout=grading.limits.time))
                 await sandbox.kill_all()
             else:
                 await sandbox.files.upload(trees[-1], place.submission)
@@ -132,10 +135,11 @@ class ScriptCheck:
             return await self._execute(sandbox, grading.log, whose)
 
     async def _execute(self, sandbox: Sandbox, log: Path, whose: str) -> Verdict | _NoGrade:
+        env = await stage_shared(self._shared, sandbox, sandbox.machine.workspace)
         grade_path = f"{sandbox.machine.env['TMPDIR']}/worktrial-grade.json"
         command = Command(
             ["bash", "-c", self._settings.run],
-            env={"WORKTRIAL_GRADE": grade_path},
+            env=env | {"WORKTRIAL_GRADE": grade_path},
             timeout=self._settings.timeout,
             most_output=1 * MB,
         )

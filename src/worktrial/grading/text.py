@@ -1,49 +1,117 @@
-"""The `text` check: a file says what the reference says."""
+"""The `text` check: a file says what the reference says, holds some phrases, or fits a pattern."""
 
-import asyncio
+import re
 from itertools import zip_longest
+from typing import Annotated
 
+from pydantic import AfterValidator, Field
+
+from worktrial.core.agent import ShellText
+from worktrial.core.check import Convention, FileCheckSettings, Words
+from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
-from worktrial.core.text import composed, read_text, shorten
-from worktrial.core.units import MB
-from worktrial.grading.outputs import LEGACY_ENCODING, BadOutput, read_output
-from worktrial.grading.settings import FileCheckSettings
+from worktrial.core.text import composed, shorten
+from worktrial.core.units import KB
+from worktrial.grading import conventions
+from worktrial.grading.outputs import (
+    BadOutput,
+    form_of,
+    read_output,
+    read_reference,
+    room_beside,
+    tally,
+)
+from worktrial.grading.phrases import forbidden, lacking
+from worktrial.grading.worker import capped_verdict
 
-MOST_REFERENCE = 16 * MB
+_COMPARED_IN_PLACE = 16 * KB  # So short a text, only compared, is not worth a process.
+
+
+def valid_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"is no regular expression: {error}. Put it in 'single quotes'.") from None
+    return pattern
+
+
+class TextSettings(FileCheckSettings):
+    equals: ShellText | None = None
+    contains: Words = Field(default_factory=list)
+    excludes: Words = Field(default_factory=list)
+    pattern: Annotated[str, Field(min_length=1), AfterValidator(valid_pattern)] | None = None
+    ignore_case: bool = False
+    strict: bool = False
 
 
 class TextCheck:
-    settings_model = FileCheckSettings
+    settings_model = TextSettings
 
-    def __init__(self, settings: FileCheckSettings, hidden: Hidden) -> None:
-        self.name = f"text {settings.output}"
-        self._output = settings.output
-        reference = settings.reference_in(hidden)
-        text = read_text(reference, MOST_REFERENCE, fallback=LEGACY_ENCODING)
-        self._expected = _lines(text)
-        self._most_bytes = 1 * MB + 4 * len(text)  # Room for the same text in any encoding.
+    def __init__(self, settings: TextSettings, hidden: Hidden) -> None:
+        self._settings = settings
+        self._searches = bool(settings.contains or settings.excludes or settings.pattern)
+        if self._searches + (settings.equals is not None) + bool(settings.reference) > 1:
+            message = "compares with a reference, or with `equals`, or searches. Make two checks."
+            raise SettingError("", message)
+        self._expected, saved = settings.equals or "", b""
+        if not self._searches and settings.equals is None:
+            path = settings.reference_in(hidden)
+            self._expected, saved = read_reference(path), path.read_bytes()
+        self._form = form_of(saved) if settings.strict else None
+
+    def conventions(self) -> list[Convention]:
+        return [conventions.FORM] if self._settings.strict else []
 
     async def judge(self, grading: Grading) -> Verdict:
-        return await asyncio.to_thread(self._compare, grading.submission)
-
-    def _compare(self, submission: Submission) -> Verdict:
+        entry = grading.submission.files.find(self._settings.output)
+        if entry and (self._searches or entry.size > _COMPARED_IN_PLACE):
+            return await capped_verdict(self._settings.output, self._compare, grading.submission)
         try:
-            found = _lines(read_output(submission, self._output, self._most_bytes))
+            return self._compare(grading.submission)
         except BadOutput as bad:
             return Verdict(0.0, str(bad))
-        for number, (got, wanted) in enumerate(zip_longest(found, self._expected), start=1):
-            if got != wanted:
-                pairs = enumerate(zip_longest(got or "", wanted or ""))
-                start = max(0, next((column for column, (a, b) in pairs if a != b), 0) - 40)
-                difference = f"{_quote(got, start)}, expected {_quote(wanted, start)}"
-                return Verdict(0.0, f"line {number}: {difference}")
-        return Verdict(1.0, "matches the reference")
+
+    def _compare(self, submission: Submission) -> Verdict:
+        settings = self._settings
+        most = room_beside(len(self._expected))
+        text = read_output(submission, settings.output, most, self._form)
+        if self._searches:
+            return self._search(text)
+        found, wanted = (
+            one.removesuffix("\n").split("\n") if settings.strict else lines_of(one)
+            for one in (text, self._expected)
+        )
+        difference = first_difference(found, wanted, settings.ignore_case)
+        return Verdict(0.0, difference) if difference else Verdict(1.0, "matches the reference")
+
+    def _search(self, text: str) -> Verdict:
+        settings = self._settings
+        if not text.strip():
+            return Verdict(0.0, f"output/{settings.output} is empty")
+        absent = lacking(text, settings.contains, settings.ignore_case)
+        flags = re.MULTILINE | (re.IGNORECASE if settings.ignore_case else 0)
+        if settings.pattern and not re.search(settings.pattern, composed(text), flags):
+            absent.append(f"nothing matches {shorten(settings.pattern, 80)}")
+        unwanted = forbidden(text, settings.excludes, settings.ignore_case)
+        wanted = len(settings.contains) + bool(settings.pattern)
+        return tally(wanted - len(absent), wanted, "phrase", absent + unwanted, len(unwanted))
 
 
-def _lines(text: str) -> list[str]:
+def lines_of(text: str) -> list[str]:
     """Without the differences that nobody can see."""
     plain = composed(text).strip()
     return [line.rstrip() for line in plain.split("\n")] if plain else []
+
+
+def first_difference(found: list[str], wanted: list[str], ignore_case: bool = False) -> str | None:
+    for number, (got, right) in enumerate(zip_longest(found, wanted), start=1):
+        if got != right and not (
+            ignore_case and got and right and got.casefold() == right.casefold()
+        ):
+            pairs = enumerate(zip_longest(got or "", right or ""))
+            start = max(0, next((column for column, (a, b) in pairs if a != b), 0) - 40)
+            return f"line {number}: {_quote(got, start)}, expected {_quote(right, start)}"
+    return None
 
 
 def _quote(line: str | None, start: int) -> str:

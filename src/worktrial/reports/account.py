@@ -22,7 +22,7 @@ def account_of(path: Path, wanted: str) -> Account:
     plan = run.current_plan()
     trial = _find(plan, wanted)
     folder = run.trial(trial)
-    task = next(task for task in plan.tasks if task.id == trial.task)
+    task = next(task for task in plan.tasks if task.key == trial.task_key)
     tries = folder.tries()
     return Account(
         **dict(next(results_of(run, plan, [trial]))),
@@ -35,11 +35,15 @@ def account_of(path: Path, wanted: str) -> Account:
 
 
 def _find(plan: PlanRecord, wanted: str) -> TrialRecord:
-    """By the start of its id, or by TASK, TASK/SYSTEM or TASK/SYSTEM/REPEAT."""
+    """By the start of its id, or by TASK, TASK/SYSTEM or TASK/SYSTEM/REPEAT.
+
+    TASK@VARIANT may stand for TASK.
+    """
 
     def names(trial: TrialRecord) -> list[str]:
-        both = f"{trial.task}/{trial.system}"
-        return [trial.task, both, f"{both}/{trial.repeat}"]
+        tasks = [trial.task, *([f"{trial.task}@{trial.variant}"] if trial.variant else [])]
+        ends = ("", f"/{trial.system}", f"/{trial.system}/{trial.repeat}")
+        return [task + end for task in tasks for end in ends]
 
     found = [trial for trial in plan.trials if wanted in names(trial)]
     found = found or [trial for trial in plan.trials if trial.id.startswith(wanted)]

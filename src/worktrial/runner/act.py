@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from worktrial.agents.direct import DirectModel
 from worktrial.core.agent import Job
 from worktrial.core.clock import Clock
 from worktrial.core.errors import Fault
@@ -60,6 +61,7 @@ class Act:
             async with outfitter.equip(self.meter, self.desk.submit if self.desk else None) as kit:
                 solution = trial.task.solution if record.sees_solution else None
                 job = Job(self._write_prompt(), place.cwd, kit.model, solution, kit.bridges)
+                assert not isinstance(self.system.harness, DirectModel)
                 command = await self.system.harness.launch(job, kit.home)
                 env = merged({**command.env, **self.system.env}, kit.env)
                 if self.desk:

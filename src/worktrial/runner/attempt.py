@@ -66,7 +66,8 @@ class Attempt:
     async def _seal(self, sandbox: Sandbox, place: Workplace) -> SealedSubmission:
         desk = self._act.desk
         if desk is None or desk.stop is None or desk.last is None:
-            return await seal(self._trial, sandbox, place, self._folder.submission)
+            task, limits = self._trial.task, self._trial.limits
+            return await seal(task, limits, sandbox, place, self._folder.submission)
         # The submission that ended the trial counts, not what was written in the moment after.
         snapshot, record = desk.last
         await asyncio.to_thread(self._folder.submission.copy_from, snapshot.submission)

@@ -12,7 +12,7 @@ _IN_WORDS = {
     "files_digest": "files",
     "script_digest": "script",
 }
-_TASK_FIELDS = {"seen_digest", "solution_digest", "limits"}
+_TASK_FIELDS = {"seen_digest", "solution_digest", "limits", "seed"}
 
 
 def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str]) -> str | None:
@@ -21,7 +21,10 @@ def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str])
     lost = ({trial.id for trial in before.trials} - {trial.id for trial in after.trials}) & stored
     if not lost:
         return None
-    why = first_few(list(_changes(before, after)), 4, "; ") or "repeats, env or a grader changed"
+    why = (
+        first_few(list(dict.fromkeys(_changes(before, after))), 4, "; ")
+        or "repeats, env or a grader changed"
+    )
     return (
         f"This experiment no longer has {plural(len(lost), 'earlier trial')} ({why}). "
         "They are kept in the run folder, and count again if you change it back."
@@ -37,12 +40,13 @@ def _changes(before: PlanRecord, after: PlanRecord) -> Iterator[str]:
     for system in before.systems:
         if system.name in systems:
             yield from _differences(system.name, system, systems[system.name], None)
-    tasks = {task.id: task for task in after.tasks}
+    tasks = {(task.id, task.variant, task.repeat): task for task in after.tasks}
     for task in before.tasks:
-        if task.id not in tasks:
-            yield f"{task.id} is left out"
-        else:
-            yield from _differences(task.id, task, tasks[task.id], _TASK_FIELDS)
+        name = f"{task.id}@{task.variant}" if task.variant else task.id
+        if now := tasks.get((task.id, task.variant, task.repeat)):
+            yield from _differences(name, task, now, _TASK_FIELDS)
+        elif task.repeat in (None, 1):
+            yield f"{name} is left out"
 
 
 def _differences(name: str, old: Record, new: Record, fields: set[str] | None) -> Iterator[str]:

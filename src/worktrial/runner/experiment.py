@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from worktrial.core.agent import AgentSettings, Submissions
+from worktrial.core.agent import AgentSettings, JudgeSettings, Submissions
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
 from worktrial.core.records import Feedback
@@ -34,6 +34,9 @@ class RunOptions:
     only_tasks: Sequence[str] = ()
     only_agents: Sequence[str] = ()
     task_data: Path | None = None
+    variants: Sequence[str] = ()
+    seed: int | None = None
+    judge: str | None = None
 
 
 def _expand_shorthand(agent: object) -> object:
@@ -45,6 +48,9 @@ def _expand_shorthand(agent: object) -> object:
 
 
 _Agent = Annotated[AgentSettings, BeforeValidator(_expand_shorthand)]
+_Judge = Annotated[
+    JudgeSettings, BeforeValidator(lambda j: {"model": j} if isinstance(j, str) else j)
+]
 
 
 class ExperimentSettings(Settings):
@@ -53,6 +59,9 @@ class ExperimentSettings(Settings):
     tasks: Annotated[list[PathText], BeforeValidator(as_list)] = Field(min_length=1)
     agents: Annotated[list[_Agent], BeforeValidator(as_list)] = Field(min_length=1)
     repeats: int = Field(1, ge=1, le=10_000)
+    variants: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
+    seed: int = Field(0, ge=0)
+    judge: _Judge | None = None
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
     sandbox: str = "local"
     image: str | None = None
@@ -85,6 +94,9 @@ def read_experiment(options: RunOptions) -> Experiment:
         "tasks": ("--tasks", list(options.tasks) or None),
         "agents": ("--agent", list(options.agents) or None),
         "repeats": ("--repeats", options.repeats),
+        "variants": ("--variant", list(options.variants) or None),
+        "seed": ("--seed", options.seed),
+        "judge": ("--judge", options.judge),
         "sandbox": ("--sandbox", options.sandbox),
         "concurrency": ("-j", options.concurrency),
     }

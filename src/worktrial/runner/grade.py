@@ -4,11 +4,20 @@ import asyncio
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import own_version
-from worktrial.core.records import CheckResult, FaultRecord, GradeRecord, SealedSubmission, now
+from worktrial.core.records import (
+    CheckResult,
+    FaultRecord,
+    GradeRecord,
+    SealedSubmission,
+    Spend,
+    now,
+)
 from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
 from worktrial.grading.grade import overall_score, result_of, run_check
+from worktrial.runner.canary import holds_canary
+from worktrial.runner.judge import JudgeSitting
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder
@@ -16,7 +25,7 @@ from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder
 
 async def grade_trial(
     trial: Trial, folder: TrialFolder, sealed: SealedSubmission, services: Services
-) -> None:
+) -> Fault | None:
     """The trial's own grade comes last, so that a trial with a score is finished."""
     services.progress.running[trial.record.id].phase = "grade"
     sealed_try = folder.tries()[-1]
@@ -27,7 +36,8 @@ async def grade_trial(
             await grade_files(
                 trial, snapshot.submission, record.submission, snapshot.grades, services
             )
-    await grade_files(trial, sealed_try.submission, sealed, folder.grades, services)
+    outcome = await grade_files(trial, sealed_try.submission, sealed, folder.grades, services)
+    return outcome if isinstance(outcome, Fault) else None
 
 
 async def grade_files(
@@ -59,6 +69,8 @@ async def _grade_once(
         submission = Submission(tree, sealed.left_out)
         results, fault = await _run_checks(trial, submission, destination, services)
     outcome = fault or overall_score(results)
+    canary, judge = trial.task.canary, services.judge if trial.task.needs_judge else None
+    written = [*(entry.source for entry in tree.files()), *files.logs()] if canary and tree else []
     record = GradeRecord(
         number=destination.number,
         ended=now(),
@@ -68,6 +80,9 @@ async def _grade_once(
         method=trial.task.grading_method,
         score=None if isinstance(outcome, Fault) else outcome,
         checks=tuple(results),
+        spend=destination.spend() if judge else Spend(),
+        judge=judge.settings.model if judge else None,
+        saw_canary=await asyncio.to_thread(holds_canary, written, canary) if canary else False,
         fault=FaultRecord(kind=fault.kind, phase="grade", message=str(fault)) if fault else None,
     )
     await asyncio.to_thread(destination.finish, record)
@@ -86,9 +101,15 @@ async def _run_checks(
 ) -> tuple[list[CheckResult], Fault | None]:
     results = []
     faults = []
+    ask_judge = None
+    if services.judge and services.gateway and trial.task.needs_judge:
+        budget = services.progress.budget
+        ask_judge = JudgeSitting(services.judge, services.gateway, budget, destination).ask
     for position, check in enumerate(trial.task.checks, start=1):
         log = destination.check_log(position)
-        grading = Grading(trial.task, submission, trial.limits, services.open_sandbox, log)
+        grading = Grading(
+            trial.task, submission, trial.limits, services.open_sandbox, log, ask_judge
+        )
         outcome = await run_check(check, grading)
         if isinstance(outcome, Fault):
             faults.append(outcome)

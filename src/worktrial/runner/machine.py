@@ -52,7 +52,7 @@ async def examine() -> list[Finding]:
 def clean(cache: bool) -> list[Path]:
     """Returns what was removed. Run folders are never touched."""
     removed = remove_abandoned_scratch()
-    for installed in (cache_folder() / "npm", cache_folder() / "pip"):
+    for installed in (cache_folder() / name for name in ("npm", "pip", "generated")):
         if cache and installed.is_dir():
             remove_tree(installed)
             removed.append(installed)

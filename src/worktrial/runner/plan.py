@@ -1,26 +1,32 @@
-"""Checks an experiment whole, and works out its trials. It starts and writes nothing."""
+"""Checks an experiment whole, and works out its trials. It starts no agent."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
-from pathlib import Path
 from typing import TypeVar
 
 from worktrial.core import plugins
-from worktrial.core.errors import InputError, Problems, first_few, suggest
+from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.records import PlanRecord, SystemRecord, TaskRecord, TrialRecord
-from worktrial.core.sandbox import ABILITY_IN_WORDS, Provider
+from worktrial.core.sandbox import Provider
 from worktrial.core.settings import Limits
 from worktrial.core.task import LoadOptions, Task
-from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
+from worktrial.runner.judge import Judge, judged_by
+from worktrial.runner.mismatches import mismatches
 from worktrial.runner.systems import System, resolve_systems
 from worktrial.store.run import RunFolder
-from worktrial.tasks.discover import FoundTask, find_tasks, load_tasks, repeated_ids, resolve_source
-
-MOST_TRIALS = 1_000_000
+from worktrial.tasks.discover import (
+    FoundTask,
+    find_tasks,
+    load_all,
+    private_places,
+    repeated_ids,
+    resolve_source,
+)
 
 Named = TypeVar("Named")
 
@@ -42,17 +48,19 @@ class Plan:
     all_systems: list[SystemRecord]
     tasks: list[Task]
     systems: list[System]
+    judge: Judge | None
 
     def trials(self) -> list[Trial]:
         """Repeat by repeat and task by task, so that a run cut short still compares fairly."""
         settings = self.experiment.settings
-        tasks = [(task, self._record_of(task)) for task in self.tasks]
+        tasks = list(zip(self.tasks, self._task_records, strict=True))
         repeats = range(1, settings.repeats + 1)
         return [
             Trial(
                 _trial(record, system.record, repeat, settings.sandbox), task, record.limits, system
             )
             for repeat, (task, record), system in product(repeats, tasks, self.systems)
+            if record.repeat in (None, repeat)
         ]
 
     def record(self, chosen: Sequence[Trial]) -> PlanRecord:
@@ -60,19 +68,23 @@ class Plan:
         settings, previous = self.experiment.settings, self.run.plan()
         current = {trial.record.id for trial in chosen}
         current |= {trial.id for trial in previous.trials} if previous else set()
-        known = {task.id: task for task in previous.tasks} if previous else {}
-        known |= {task.id: self._record_of(task) for task in self.tasks}
-        tasks = [known[task_id] for task_id in self.task_ids if task_id in known]
+        known = _by_id(previous.tasks if previous else ()) | _by_id(self._task_records)
+        tasks = [task for task_id in self.task_ids for task in known.get(task_id, ())]
+        tasks = [
+            t for t in tasks if t.variant in (None, *settings.variants) or not settings.variants
+        ]
         grid = product(tasks, self.all_systems, range(1, settings.repeats + 1))
-        trials = [t for t in (_trial(*cell, settings.sandbox) for cell in grid) if t.id in current]
-        task_ids, names = {t.task for t in trials}, {t.system for t in trials}
+        cells = (cell for cell in grid if cell[0].repeat in (None, cell[2]))
+        trials = [t for t in (_trial(*cell, settings.sandbox) for cell in cells) if t.id in current]
+        keys, names = {t.task_key for t in trials}, {t.system for t in trials}
         task_data = self.experiment.options.task_data
         return PlanRecord(
             name=self.experiment.name,
             sandbox=settings.sandbox,
             isolated="isolation" in self.provider.abilities,
             task_data=str(task_data.resolve()) if task_data else None,
-            tasks=tuple(task for task in tasks if task.id in task_ids),
+            judge=self.judge.record() if self.judge else previous.judge if previous else None,
+            tasks=tuple(task for task in tasks if task.key in keys),
             systems=tuple(system for system in self.all_systems if system.name in names),
             trials=tuple(trials),
         )
@@ -80,18 +92,30 @@ class Plan:
     def limits_of(self, task: Task) -> Limits:
         return task.limits.overridden_by(self.experiment.settings.limits)
 
-    def _record_of(self, task: Task) -> TaskRecord:
-        return TaskRecord(
-            id=task.id,
-            format=task.format,
-            path=str(task.path),
-            relative_path=os.path.relpath(task.path, self.run.path),
-            seen_digest=task.seen_digest,
-            grading_digest=task.grading_digest,
-            solution_digest=task.solution.files.digest if task.solution else None,
-            limits=self.limits_of(task),
-            labels=dict(task.labels),
-        )
+    @cached_property
+    def _task_records(self) -> list[TaskRecord]:
+        return [
+            TaskRecord(
+                id=task.id,
+                format=task.format,
+                path=str(task.path),
+                relative_path=os.path.relpath(task.path, self.run.path),
+                seen_digest=task.seen_digest,
+                grading_digest=task.grading_digest,
+                solution_digest=task.solution.digest if task.solution else None,
+                limits=self.limits_of(task),
+                labels=dict(task.labels),
+                **task.draw._asdict(),
+            )
+            for task in self.tasks
+        ]
+
+
+def _by_id(tasks: Iterable[TaskRecord]) -> dict[str, list[TaskRecord]]:
+    grouped: dict[str, list[TaskRecord]] = {}
+    for task in tasks:
+        grouped.setdefault(task.id, []).append(task)
+    return grouped
 
 
 def _trial(task: TaskRecord, system: SystemRecord, repeat: int, sandbox: str) -> TrialRecord:
@@ -99,47 +123,65 @@ def _trial(task: TaskRecord, system: SystemRecord, repeat: int, sandbox: str) ->
     if system.feedback == "oracle":  # Its scores were among what the agent saw.
         seen.append(task.grading_digest)
     identity = [task.id, seen, system.digest, task.limits.identity(), sandbox, repeat]
-    return TrialRecord(id=digest_of(identity)[:16], task=task.id, system=system.name, repeat=repeat)
+    identity += [task.variant, task.seed] if task.variant else []
+    return TrialRecord(
+        id=digest_of(identity)[:16],
+        task=task.id,
+        system=system.name,
+        repeat=repeat,
+        variant=task.variant,
+        seed=task.seed,
+    )
 
 
 async def make_plan(options: RunOptions) -> Plan:
     experiment = read_experiment(options)
+    settings, document = experiment.settings, experiment.document
     problems = Problems()
     found: list[FoundTask] = []
-    tasks: list[Task] = []
     with problems.gathering():
         base = experiment.base_of("tasks")
-        found = find_tasks([resolve_source(source, base) for source in experiment.settings.tasks])
+        found = find_tasks([resolve_source(source, base) for source in settings.tasks])
         problems.add(*repeated_ids(found).values())
-        chosen = _filtered([(task.id, task) for task in found], options.only_tasks, "--only-task")
-        tasks = await load_all(chosen, options.task_data)
     places = [experiment.out, options.experiment, options.task_data]
-    for task in found:
-        places += [task.folder, *task.format.hidden_places(task.folder)]
     # The same whatever the filters, since it decides which of an agent's files are its own.
-    private = {path.resolve() for path in places if path is not None}
+    private = {path.resolve() for path in places if path is not None} | private_places(found)
+    provider_class = judge = None
+    with problems.gathering(), document.blaming(()):
+        provider_class = plugins.load("sandbox", settings.sandbox, "sandbox")
+    with problems.gathering():
+        maker = provider_class(list(private)) if provider_class else None
+        tasks = await _load_chosen(found, experiment, maker) if found else []
     with problems.gathering():
         systems = resolve_systems(experiment, private)
         by_name = [(system.name, system) for system in systems]
         chosen_systems = _filtered(by_name, options.only_agents, "--only-agent")
-    with problems.gathering(), experiment.document.blaming(()):
-        provider_class = plugins.load("sandbox", experiment.settings.sandbox, "sandbox")
-        provider = provider_class([*private, *(path for task in tasks for path in task.private)])
+    with problems.gathering(), document.blaming(("judge",)):
+        if settings.judge:
+            judge = Judge.resolve(settings.judge, experiment.base_of("judge"))
     with problems.gathering():
         run = RunFolder(experiment.out)
     problems.raise_if_any()
+    assert provider_class is not None
+    provider = provider_class([*private, *{path for task in tasks for path in task.private}])
     ids, records = [task.id for task in found], [system.record for system in systems]
-    plan = Plan(experiment, run, provider, ids, records, tasks, chosen_systems)
-    problems.add(*_mismatches(plan))
+    with problems.gathering():
+        tasks = judged_by(judge, tasks)
+    plan = Plan(experiment, run, provider, ids, records, tasks, chosen_systems, judge)
+    problems.add(*mismatches(plan))
     problems.raise_if_any()
     return plan
 
 
-async def load_all(found: Sequence[FoundTask], task_data: Path | None) -> list[Task]:
-    loaded = await load_tasks(found, LoadOptions(task_data))
-    if errors := [error for error in loaded if isinstance(error, InputError)]:
-        raise InputError(*(problem for error in errors for problem in error.problems))
-    return [task for task in loaded if isinstance(task, Task)]
+async def _load_chosen(
+    found: Sequence[FoundTask], experiment: Experiment, provider: Provider | None
+) -> list[Task]:
+    settings, options = experiment.settings, experiment.options
+    chosen = _filtered([(task.id, task) for task in found], options.only_tasks, "--only-task")
+    wanted = LoadOptions(
+        options.task_data, provider, settings.variants, settings.seed, settings.repeats
+    )
+    return await load_all(chosen, wanted)
 
 
 def _filtered(named: list[tuple[str, Named]], wanted: Sequence[str], flag: str) -> list[Named]:
@@ -147,41 +189,3 @@ def _filtered(named: list[tuple[str, Named]], wanted: Sequence[str], flag: str) 
     if unknown := [name for name in wanted if name not in names]:
         raise InputError(*(f"{flag}: there is no '{n}'. {suggest(n, names)}" for n in unknown))
     return [item for name, item in named if name in wanted or not wanted]
-
-
-def _mismatches(plan: Plan) -> Iterator[str]:
-    """What is wrong only when the parts are put together."""
-    settings, document = plan.experiment.settings, plan.experiment.document
-    if settings.image and "image" not in plan.provider.abilities:
-        yield document.problem(("image",), f"the {settings.sandbox} sandbox runs no images.")
-    for ability, words in ABILITY_IN_WORDS.items():
-        needing = [task.id for task in plan.tasks if ability in task.needs]
-        if needing and ability not in plan.provider.abilities:
-            yield (
-                f"{first_few(needing)}: needs {words}, which the {settings.sandbox} sandbox "
-                "cannot give. Choose another --sandbox, or other tasks with --only-task."
-            )
-    unsolved = [task.id for task in plan.tasks if task.solution is None]
-    costs_limited = settings.budget_usd or any(plan.limits_of(t).cost_usd for t in plan.tasks)
-    for system in plan.systems:
-        if system.record.sees_solution and unsolved:
-            yield (
-                f"{first_few(unsolved)}: has no solution/solve.sh for {system.name} to run. "
-                "Add one, or choose other tasks with --only-task."
-            )
-        if costs_limited and system.upstream and (unpriced := system.upstream.unpriced()):
-            yield document.problem(
-                (*system.place, "model"),
-                f"{unpriced[0]} has no known price, so a limit in dollars could not hold. "
-                "Give the agent a `price: {input: 3, output: 15}`, in dollars per million tokens.",
-            )
-    for task in plan.tasks:
-        # Beside a task.yaml it does no harm, so that `--tasks .` works from within a task.
-        inside = (task.path / name for name in ("input", "reference", "grader", "solution"))
-        if any(plan.run.path.is_relative_to(folder.resolve()) for folder in inside):
-            yield (
-                f"{shown(plan.run.path)}: the run folder would be inside the task '{task.id}'. "
-                "Give --out a folder elsewhere."
-            )
-    if (count := len(plan.tasks) * len(plan.systems) * settings.repeats) > MOST_TRIALS:
-        yield f"that makes {count:,} trials, and a run holds {MOST_TRIALS:,}. Split the experiment."

@@ -13,7 +13,7 @@ from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
 from worktrial.runner.schedule import Scheduler
-from worktrial.runner.services import obstacles, open_services
+from worktrial.runner.services import Needs, obstacles, open_services
 from worktrial.store.results import TrialResult, results_of
 
 NOT_ISOLATED = (
@@ -49,9 +49,9 @@ class Preview:
         states = [(t, plan.run.trial(t.record).state(t.task.grading_digest)) for t in trials]
         to_grade = [trial for trial, state in states if state.sealed and state.score is None]
         # A changed grader must reach the systems that a filter leaves out, or they lose scores.
-        tasks, chosen = {task.id: task for task in plan.tasks}, {t.record.id for t in trials}
+        tasks, chosen = {task.key: task for task in plan.tasks}, {t.record.id for t in trials}
         for other in record.trials:
-            if other.id not in chosen and (task := tasks.get(other.task)):
+            if other.id not in chosen and (task := tasks.get(other.task_key)):
                 state = plan.run.trial(other).state(task.grading_digest)
                 if state.sealed and state.grade is None:
                     to_grade.append(Trial(other, task, plan.limits_of(task), system=None))
@@ -65,6 +65,10 @@ class Preview:
             spend=Spend.total(state.spend for _, state in states),
             displacement=displacement(previous, record, plan.run.stored_trials().keys()),
         )
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.plan.provider, self.to_run, self.to_grade, self.plan.judge)
 
     def notices(self) -> list[str]:
         notices = [] if self.record.isolated else [NOT_ISOLATED]
@@ -80,7 +84,7 @@ class Preview:
 async def preview_experiment(options: RunOptions) -> tuple[Preview, list[str]]:
     """The plan, and what would keep it from starting on this machine."""
     preview = Preview.of(await make_plan(options))
-    return preview, await obstacles(preview.plan.provider, preview.to_run)
+    return preview, await obstacles(preview.needs)
 
 
 async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
@@ -97,7 +101,7 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
             progress.on_notice(notice)
         remove_abandoned_scratch()
         if work:
-            opening = open_services(plan.provider, preview.to_run, progress, settings.retries)
+            opening = open_services(preview.needs, progress, settings.retries)
             services = await stack.enter_async_context(opening)
         if not resuming:
             stack.enter_context(run.writing())
@@ -117,6 +121,8 @@ def _begin(preview: Preview, progress: Progress) -> None:
     spends = [preview.spend]
     if limit is not None:  # The budget is the folder's: trials that were displaced cost money too.
         spends = [folder.state(None).spend for folder in run.stored_trials().values()]
+    if preview.record.judge:
+        spends += [folder.judging() for folder in run.stored_trials().values()]
     progress.budget.limit_usd = limit
     progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
     progress.has_unpriced |= preview.spend.cost_usd is None

@@ -8,6 +8,7 @@ from worktrial.core.places import own_version
 from worktrial.core.records import SealedSubmission, SystemRecord, TryRecord, now
 from worktrial.core.units import format_usd
 from worktrial.runner.attempt import Attempt
+from worktrial.runner.direct import DirectAttempt
 from worktrial.runner.grade import grade_trial
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Activity
@@ -49,18 +50,22 @@ class Scheduler:
     async def _complete(self, trial: Trial, folder: TrialFolder) -> bool:
         """False if it was passed over."""
         if trial.system is not None:
-            await asyncio.to_thread(_tidy_earlier_tries, folder, trial.system.record)
+            if folder.tries():
+                await asyncio.to_thread(_tidy_earlier_tries, folder, trial.system.record)
             if _sealed(folder) is None:
                 if self._must_halt(trial.system):
                     return False
                 await self._run_until_sealed(trial, trial.system, folder)
         if (sealed := _sealed(folder)) is not None:
-            await grade_trial(trial, folder, sealed, self.services)
+            fault = await grade_trial(trial, folder, sealed, self.services)
+            if fault is not None and fault.kind == "model_api" and fault.lasting:
+                self.halted = self.halted or f"no grade can be given: {fault}"
         return True
 
     async def _run_until_sealed(self, trial: Trial, system: System, folder: TrialFolder) -> None:
+        attempt = DirectAttempt if system.asks_directly else Attempt
         for tried in range(1, self.services.retries + 2):
-            fault = await Attempt(trial, system, folder.new_try(), self.services).run()
+            fault = await attempt(trial, system, folder.new_try(), self.services).run()
             if _sealed(folder) is not None:
                 return
             if fault is not None and fault.kind == "model_api" and fault.lasting:

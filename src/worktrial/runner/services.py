@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import MachineSpec, Provider, Sandbox
+from worktrial.gateway.script import Script
 from worktrial.gateway.upstream import Upstream
 from worktrial.runner.agent_files import copy_agent_files
+from worktrial.runner.judge import Judge
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.systems import System
@@ -33,6 +35,7 @@ class Services:
     progress: Progress
     retries: int
     gateway: "Gateway | None" = None
+    judge: Judge | None = None
     bridge_host: "BridgeHost | None" = None
     mounts: dict[str, Mapping[str, Path]] = field(default_factory=dict)  # By the system's name.
     upstreams: dict[str, Upstream] = field(default_factory=dict)
@@ -41,19 +44,44 @@ class Services:
         return open_sandbox(self.provider, spec)
 
 
-async def obstacles(provider: Provider, to_run: Sequence[Trial]) -> list[str]:
+@dataclass(frozen=True)
+class Needs:
+    """The work that is about to be done."""
+
+    provider: Provider
+    to_run: Sequence[Trial]
+    to_grade: Sequence[Trial]
+    named_judge: Judge | None
+
+    @property
+    def judge(self) -> Judge | None:
+        judged = any(trial.task.needs_judge for trial in (*self.to_run, *self.to_grade))
+        return self.named_judge if judged else None
+
+    @property
+    def sandbox(self) -> bool:
+        """Questions are graded without one, and a model that is asked directly works in none."""
+        return any(trial.task.question is None for trial in self.to_grade) or any(
+            not system.asks_directly for system in _systems_of(self.to_run)
+        )
+
+
+async def obstacles(needs: Needs) -> list[str]:
     """What this machine lacks, for an experiment that is itself in order."""
+    provider = needs.provider
+    callers = [(system.name, system.upstream) for system in _systems_of(needs.to_run)]
+    callers += [("the judge", judge.upstream)] if (judge := needs.judge) else []
     found = [
-        f"{system.name} needs an API key, and ${upstream.key_variable} is not set. "
+        f"{name} needs an API key, and ${upstream.key_variable} is not set. "
         f"Set it: export {upstream.key_variable}=..."
-        for system in _systems_of(to_run)
-        if (upstream := system.upstream) and upstream.needs_key and not upstream.key
+        for name, upstream in callers
+        if upstream and upstream.needs_key and not upstream.key
     ]
-    if why := await why_unusable(provider):
+    if needs.sandbox and (why := await why_unusable(provider)):
         found.append(f"the sandbox cannot run here: {why}")
         if "isolation" in provider.abilities:
             found[-1] += "\nFor agents that you trust, --sandbox process runs with no isolation."
-    elif any("desktop" in trial.task.needs for trial in to_run):
+    elif any("desktop" in trial.task.needs for trial in needs.to_run):
         found += await _desktop_obstacles(provider)
     return found
 
@@ -73,12 +101,11 @@ def _systems_of(trials: Sequence[Trial]) -> list[System]:
 
 
 @contextlib.asynccontextmanager
-async def open_services(
-    provider: Provider, to_run: Sequence[Trial], progress: Progress, retries: int
-) -> AsyncIterator[Services]:
+async def open_services(needs: Needs, progress: Progress, retries: int) -> AsyncIterator[Services]:
     """Everything slow is done here, outside any agent's time."""
-    if problems := await obstacles(provider, to_run):
+    if problems := await obstacles(needs):
         raise InputError(*problems)
+    provider, to_run = needs.provider, needs.to_run
     services = Services(provider, progress, retries)
     async with contextlib.AsyncExitStack() as stack:
         if any(trial.system and trial.system.bridges_for(trial.task) for trial in to_run):
@@ -95,14 +122,17 @@ async def open_services(
                 raise InputError(f"the sandbox cannot run {system.name}: {why}")
             services.mounts[system.name] = mounts
             if system.upstream is not None:
-                await _connect(system, system.upstream, services, stack)
-        if unpriced := {
-            f"{u.vendor}/{m}" for u in services.upstreams.values() for m in u.unpriced()
-        }:
+                upstream = await _connect(system.upstream, system.script, services, stack)
+                services.upstreams[system.name] = upstream
+        upstreams = list(services.upstreams.values())
+        if judge := needs.judge:
+            upstreams.append(await _connect(judge.upstream, judge.script, services, stack))
+            services.judge = replace(judge, upstream=upstreams[-1])
+        if unpriced := {f"{u.vendor}/{m}" for u in upstreams for m in u.unpriced()}:
             progress.has_unpriced = True
             progress.on_notice(
                 f"No price is known for {', '.join(sorted(unpriced))}, so the cost is reported as "
-                "unpriced. Give the agent a `price` to see it."
+                "unpriced. Give it a `price` in the experiment to see it."
             )
         yield services
 
@@ -115,8 +145,8 @@ def _place_for_copy(stack: contextlib.AsyncExitStack) -> Path:
 
 
 async def _connect(
-    system: System, upstream: Upstream, services: Services, stack: contextlib.AsyncExitStack
-) -> None:
+    upstream: Upstream, script: Script | None, services: Services, stack: contextlib.AsyncExitStack
+) -> Upstream:
     # A run without models never pays for importing an HTTP stack.
     from worktrial.gateway.loopback import serve
     from worktrial.gateway.scripted import ScriptedModel
@@ -124,7 +154,7 @@ async def _connect(
 
     if services.gateway is None:
         services.gateway = await stack.enter_async_context(open_gateway())
-    if system.script is not None:
-        port = await stack.enter_async_context(serve(ScriptedModel(system.script).handle))
-        upstream = replace(upstream, base_url=f"http://127.0.0.1:{port}/v1")
-    services.upstreams[system.name] = upstream
+    if script is None:
+        return upstream
+    port = await stack.enter_async_context(serve(ScriptedModel(script).handle))
+    return replace(upstream, base_url=f"http://127.0.0.1:{port}/v1")

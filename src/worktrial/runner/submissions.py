@@ -83,7 +83,8 @@ class SubmissionDesk:
     async def _take(self) -> str:
         snapshot = self.folder.new_snapshot()
         time, seconds, spend = now(), round(self.clock.used, 3), self.folder.spend()
-        sealed = await seal(self.trial, self.sandbox, self.place, snapshot.submission)
+        task, limits = self.trial.task, self.trial.limits
+        sealed = await seal(task, limits, self.sandbox, self.place, snapshot.submission)
         record = SnapshotRecord(
             number=snapshot.number, time=time, seconds=seconds, spend=spend, submission=sealed
         )

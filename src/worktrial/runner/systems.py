@@ -7,6 +7,7 @@ from collections.abc import Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from worktrial.agents.direct import DirectModel
 from worktrial.core import plugins
 from worktrial.core.agent import API_IN_WORDS, AgentSettings, Bridge, Harness, Traits
 from worktrial.core.errors import Problems, SettingError
@@ -16,7 +17,6 @@ from worktrial.core.tree import Tree, digest_of
 from worktrial.core.yamlfile import Place
 from worktrial.gateway.script import Script, read_script
 from worktrial.gateway.upstream import (
-    SCRIPTED,
     SHORTEST_KEY,
     Upstream,
     key_variables,
@@ -33,7 +33,7 @@ _MODEL_KEYS = ("base_url", "api_key_env", "api", "side_models", "price", "script
 class System:
     record: SystemRecord
     place: Place  # In the experiment, for messages.
-    harness: Harness
+    harness: Harness | DirectModel
     env: dict[str, str]
     upstream: Upstream | None
     script: Script | None
@@ -42,6 +42,10 @@ class System:
     @property
     def name(self) -> str:
         return self.record.name
+
+    @property
+    def asks_directly(self) -> bool:
+        return isinstance(self.harness, DirectModel)
 
     def bridges_for(self, task: Task) -> set[Bridge]:
         wanted: dict[Bridge, object] = {
@@ -82,7 +86,9 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     _refuse_unused_keys(agent, traits)
     if traits.settings is not None:
         experiment.document.validate(traits.settings, agent.settings, (*place, "settings"))
-    harness: Harness = harness_class(agent)
+    harness: Harness | DirectModel = harness_class(agent)
+    if isinstance(harness, DirectModel) and _protocol(agent, experiment):
+        raise SettingError("feedback", "the model harness answers once, and takes no feedback.")
     upstream = _upstream(agent, traits)
     script = read_script(base / agent.script) if agent.script else None
     keys = _real_keys(experiment)
@@ -159,12 +165,7 @@ def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
             example = examples.get(traits.apis[0], "openai/gpt-5")
             raise SettingError("model", f"{agent.harness} needs a model: {agent.harness}:{example}")
         return None
-    upstream = resolve_upstream(agent)
-    if (upstream.vendor == SCRIPTED) != (agent.script is not None):
-        raise SettingError(
-            "script",
-            f"in an experiment file, a `script` and a model named {SCRIPTED}/... go together.",
-        )
+    upstream = resolve_upstream(agent, agent.side_models)
     if not (shared := tuple(api for api in upstream.apis if api in traits.apis)):
         speaks, served = (
             " or ".join(API_IN_WORDS[api] for api in apis) for apis in (traits.apis, upstream.apis)
@@ -179,6 +180,7 @@ def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
 
 def _real_keys(experiment: Experiment) -> set[str]:
     variables = {*key_variables(), *(a.api_key_env or "" for a in experiment.settings.agents)}
+    variables |= {judge.api_key_env or ""} if (judge := experiment.settings.judge) else set()
     return {
         key for name in variables if len(key := os.environ.get(name, "").strip()) >= SHORTEST_KEY
     }

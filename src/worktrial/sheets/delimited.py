@@ -41,7 +41,9 @@ class Table:
                 yield line, cells + [""] * (width - len(cells))
 
 
-def read_table(text: str, wanted: Sequence[str] = ()) -> Table:
+def read_table(
+    text: str, wanted: Sequence[str] = (), delimiters: Sequence[str] = DELIMITERS
+) -> Table:
     """The header is the row that names most of the `wanted` columns. Rows above it are titles."""
     if re.search(f"^[^\n]{{{MOST_LINE}}}", text, re.MULTILINE):
         raise BadTable(f"has a line of more than {MOST_LINE:,} characters")
@@ -50,7 +52,7 @@ def read_table(text: str, wanted: Sequence[str] = ()) -> Table:
         delimiters, text = (announced[1],), text[announced.end() - 1 :]
     names = set(map(fold, wanted))
     best: tuple[tuple[int, ...], Table] | None = None
-    for delimiter in delimiters if announced else DELIMITERS:
+    for delimiter in delimiters:
         top = _top_rows(text, delimiter)
         for position, (line, cells) in enumerate(top):
             rank = (len(names & set(map(fold, cells))), *_header_likeness(top, position))

@@ -8,6 +8,7 @@ from typing import Literal
 Mark = Literal[".", ","]
 
 _LONGEST = 60
+_CURRENCY = re.compile(r"\s?[$€£¥]\s?")
 _SPACERS = " '\u2019\xa0\u202f"
 
 
@@ -30,13 +31,23 @@ def parse_number(text: str, mark: Mark) -> Decimal | None:
     return Decimal(re.sub(rf"[^0-9eE+\-{mark}]", "", text).replace(",", "."))
 
 
+def parse_amount(text: str, mark: Mark) -> Decimal | None:
+    """Also as a spreadsheet shows a number: with a currency's sign, or as a percentage."""
+    if (number := parse_number(text, mark)) is not None or len(text) > _LONGEST:
+        return number
+    if text.endswith("%"):
+        share = parse_number(text[:-1].rstrip(), mark)
+        return None if share is None else share / 100
+    return parse_number(_CURRENCY.sub("", text, count=1), mark)
+
+
 def decimal_mark(cells: Iterable[str]) -> Mark | None:
     """The mark that most cells which can be read only one way use. None if there is none."""
     lead = 0
     telling = False
     for cell in cells:
         if "." in cell or "," in cell:
-            with_point, with_comma = (parse_number(cell, m) is not None for m in (".", ","))
+            with_point, with_comma = (parse_amount(cell, m) is not None for m in (".", ","))
             lead += with_point - with_comma
             telling |= with_point != with_comma
     return None if not telling else "." if lead >= 0 else ","

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from worktrial.core.errors import FaultKind
-from worktrial.core.records import PASS_MARK, Feedback, PlanRecord, Record, Stop, TrialRecord
+from worktrial.core.records import PASS_MARK, Feedback, PlanRecord, Record, Spend, Stop, TrialRecord
 from worktrial.store.run import RunFolder
 from worktrial.store.trial import TrialFolder
 
@@ -43,6 +43,7 @@ class TrialResult(Record):
     cut_off: int  # Answers that ended at the output cap.
     broke_grader: bool  # Some check gave 0 because the grader failed on this submission alone.
     serious_failures: int  # Checks marked `severity: serious` that fell short.
+    saw_canary: bool  # It wrote the task's canary, so it has seen the task's own files.
     deterministic: bool  # False if a judge had a part in the score.
     seconds: float | None
     date: str | None  # On which its last try ended, in UTC.
@@ -62,13 +63,14 @@ class TrialResult(Record):
 def results_of(
     run: RunFolder, plan: PlanRecord, trials: Iterable[TrialRecord] | None = None
 ) -> Iterator[TrialResult]:
-    tasks = {task.id: task for task in plan.tasks}
+    tasks = {task.key: task for task in plan.tasks}
     systems = {system.name: system for system in plan.systems}
     for trial in plan.trials if trials is None else trials:
-        task, system = tasks[trial.task], systems[trial.system]
+        task, system = tasks[trial.task_key], systems[trial.system]
         folder = run.trial(trial)
         state = folder.state(task.grading_digest)
         score, fault, last = state.score, state.fault, state.last_try
+        judging = folder.judging() if plan.judge else Spend()
         checks = state.grade.checks if state.grade and score is not None else ()
         yield TrialResult(
             trial=trial.id,
@@ -91,9 +93,10 @@ def results_of(
             cut_off=state.spend.cut_off,
             broke_grader=any(check.broke_grader for check in checks),
             serious_failures=sum(check.serious and check.score != 1 for check in checks),
+            saw_canary=state.grade is not None and state.grade.saw_canary,
             deterministic=all(check.deterministic for check in checks),
             output_tokens=state.spend.output_tokens if state.tries else None,
-            judge_cost_usd=state.judging.cost_usd,
+            judge_cost_usd=judging.cost_usd,
             date=last.ended.date().isoformat() if last else None,
             limits=task.limits.identity(),
             feedback=system.feedback,
@@ -102,8 +105,8 @@ def results_of(
             harness_version=system.version,
             model=system.model,
             system_digest=system.digest,
-            scripted=state.spend.scripted or system.script_digest is not None,
-            sandbox=plan.sandbox,
+            scripted=state.spend.scripted or judging.scripted or system.script_digest is not None,
+            sandbox="none" if system.harness == "model" else plan.sandbox,
             isolated=plan.isolated and system.confined,
             labels=task.labels | ({"variant": trial.variant} if trial.variant else {}),
         )

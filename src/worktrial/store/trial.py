@@ -55,6 +55,10 @@ class SealedFiles:
         tidy = Tree.scan(self.path)
         return tidy if tidy.digest == digest else None
 
+    def logs(self) -> list[Path]:
+        """Where else the agent's own words were kept, if these are a try's last files."""
+        return [self.path.with_name(name) for name in ("stdout.log", "traffic.jsonl")]
+
     def copy_from(self, other: "SealedFiles") -> None:
         shutil.copytree(other.path, self.path, copy_function=_link_or_copy)
         self.sync()
@@ -70,10 +74,28 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copy(source, target)
 
 
-class GradeFolder:
-    def __init__(self, parent: Path, number: int) -> None:
+class _CallingFolder:
+    """A try's or a grade's folder, with the model calls that were made for it."""
+
+    def __init__(self, path: Path, number: int) -> None:
         self.number = number
-        self.path = parent / f"grade-{number}"
+        self.path = path
+        self.traffic = path / "traffic.jsonl"
+
+    def add_call(self, call: Call) -> None:
+        append_record(self.path / "calls.jsonl", call)
+
+    def calls(self) -> list[Call]:
+        lines = read_lines(self.path / "calls.jsonl", Call)
+        return list({call.number: call for call in lines}.values())
+
+    def spend(self) -> Spend:
+        return Spend.total(map(Spend.of, self.calls()))
+
+
+class GradeFolder(_CallingFolder):
+    def __init__(self, parent: Path, number: int) -> None:
+        super().__init__(parent / f"grade-{number}", number)
 
     def check_log(self, position: int) -> Path:
         return self.path / f"check-{position}.log"
@@ -94,6 +116,10 @@ class Grades:
     def all(self) -> list[GradeRecord]:
         folders = (GradeFolder(self.path, number) for number in numbered(self.path, "grade"))
         return list(filter(None, (folder.record() for folder in folders)))
+
+    def spends(self) -> list[Spend]:
+        """From the calls themselves, since a grade that was interrupted has no record."""
+        return [GradeFolder(self.path, number).spend() for number in numbered(self.path, "grade")]
 
     def new(self) -> GradeFolder:
         return GradeFolder(self.path, make_next(self.path, "grade"))
@@ -121,30 +147,18 @@ class SnapshotFolder:
         write_record(self.path / "snapshot.json", record)
 
 
-class TryFolder:
+class TryFolder(_CallingFolder):
     def __init__(self, trial: Path, number: int) -> None:
-        self.number = number
-        self.path = trial / f"try-{number}"
+        super().__init__(trial / f"try-{number}", number)
         self.prompt = self.path / "prompt.txt"
         self.stage_log = self.path / "stage.log"
         self.stdout = self.path / "stdout.log"
         self.stderr = self.path / "stderr.log"
-        self.traffic = self.path / "traffic.jsonl"
         self.submission = SealedFiles(self.path / "submission")
         self._trajectory = self.path / "trajectory.json"
 
     def begin(self, phase: Phase) -> None:
         append_record(self.path / "phases.jsonl", _PhaseBegun(phase=phase, time=now()))
-
-    def add_call(self, call: Call) -> None:
-        append_record(self.path / "calls.jsonl", call)
-
-    def calls(self) -> list[Call]:
-        lines = read_lines(self.path / "calls.jsonl", Call)
-        return list({call.number: call for call in lines}.values())
-
-    def spend(self) -> Spend:
-        return Spend.total(map(Spend.of, self.calls()))
 
     def add_tool_step(self, step: Step) -> None:
         append_record(self.path / "tools.jsonl", step)
@@ -182,7 +196,6 @@ class TrialState:
     spend: Spend  # Over all tries.
     last_try: TryRecord | None
     grade: GradeRecord | None  # The current one.
-    judging: Spend  # Over all grades, those of snapshots included.
 
     @property
     def sealed(self) -> bool:
@@ -218,4 +231,9 @@ class TrialFolder:
         last = tries[-1][1] if tries else None
         sealed = last.submission if last else None
         grade = self.grades.current(sealed.digest, grading_digest) if sealed else None
-        return TrialState(len(tries), spend, last, grade, Spend())
+        return TrialState(len(tries), spend, last, grade)
+
+    def judging(self) -> Spend:
+        """What judges cost, over all grades, those of snapshots included."""
+        snapshots = [one.grades for folder in self.tries() for one, _ in folder.snapshots()]
+        return Spend.total(s for grades in (self.grades, *snapshots) for s in grades.spends())

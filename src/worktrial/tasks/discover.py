@@ -14,6 +14,7 @@ from worktrial.core.places import BUNDLED, is_run_folder
 from worktrial.core.task import LoadOptions, Task, TaskFormat
 from worktrial.core.text import read_text, shown
 from worktrial.core.units import MB
+from worktrial.tasks.questions import QUESTION_SUFFIXES, QuestionSet
 
 _BUILTIN = "builtin:"
 _LOADS_AT_ONCE = 4
@@ -24,7 +25,7 @@ class FoundTask:
     """A task that has a name and a place, and has not been loaded."""
 
     id: str
-    folder: Path
+    folder: Path  # For a question, its file.
     format_name: str
     format: TaskFormat
 
@@ -42,16 +43,31 @@ def resolve_source(source: str, base: Path) -> Path:
 
 
 def find_tasks(paths: Sequence[Path]) -> list[FoundTask]:
-    """Each path is a task, a folder with tasks somewhere below it, or a .txt list of those."""
-    found: dict[Path, FoundTask] = {}
+    """Each path is a task, a folder with tasks below it, a question file, or a .txt list."""
+    found: dict[Path, list[FoundTask]] = {}
     problems = Problems()
     for path in paths:
         with problems.gathering():
             for folder in _listed(path) if path.suffix.lower() == ".txt" else [path]:
+                if folder.suffix.lower() in QUESTION_SUFFIXES and not os.path.isdir(folder):
+                    found.setdefault(folder.resolve(), _questions_in(folder))
+                    continue
                 for task in _find_in(folder):
-                    found.setdefault(task.folder.resolve(), task)
+                    found.setdefault(task.folder.resolve(), [task])
     problems.raise_if_any()
-    return list(found.values())
+    return [task for tasks in found.values() for task in tasks]
+
+
+def _questions_in(path: Path) -> list[FoundTask]:
+    questions = QuestionSet(path)
+    return [FoundTask(name, path, "questions", one) for name, one in questions.each()]
+
+
+def private_places(found: Sequence[FoundTask]) -> set[Path]:
+    """Where on the host these tasks' answers lie, whether or not they load."""
+    folders = {task.folder: task.format for task in found}
+    hidden = (place for folder, its in folders.items() for place in its.hidden_places(folder))
+    return {path.resolve() for path in (*folders, *hidden)}
 
 
 def is_task(folder: Path) -> bool:
@@ -74,19 +90,31 @@ def repeated_ids(found: Sequence[FoundTask]) -> dict[Path, str]:
     }
 
 
-async def load_tasks(found: Sequence[FoundTask], options: LoadOptions) -> list[Task | InputError]:
+async def load_tasks(
+    found: Sequence[FoundTask], options: LoadOptions
+) -> list[Sequence[Task] | InputError]:
+    """For each, its draws, or why it does not load."""
     if options.task_data is not None and not options.task_data.is_dir():
         raise InputError(f"--task-data: there is no folder {shown(options.task_data)}.")
-    turns = asyncio.Semaphore(_LOADS_AT_ONCE)
+    loaded: dict[int, Sequence[Task] | InputError] = {}
+    queue = enumerate(found)
 
-    async def load(task: FoundTask) -> Task | InputError:
-        async with turns:
+    async def load_next() -> None:
+        for position, task in queue:
             try:
-                return await task.format.load(task.folder, options)
+                loaded[position] = await task.format.load(task.folder, options)
             except InputError as error:
-                return error
+                loaded[position] = error
 
-    return await asyncio.gather(*map(load, found))
+    await asyncio.gather(*(load_next() for _ in range(_LOADS_AT_ONCE)))
+    return [loaded[position] for position in range(len(found))]
+
+
+async def load_all(found: Sequence[FoundTask], options: LoadOptions) -> list[Task]:
+    loaded = await load_tasks(found, options)
+    if errors := [error for error in loaded if isinstance(error, InputError)]:
+        raise InputError(*(problem for error in errors for problem in error.problems))
+    return [task for draws in loaded if not isinstance(draws, InputError) for task in draws]
 
 
 def _listed(path: Path) -> list[Path]:
@@ -94,7 +122,7 @@ def _listed(path: Path) -> list[Path]:
     for number, line in enumerate(read_text(path, 4 * MB).split("\n"), start=1):
         if name := re.sub(r"(^|\s)#.*", "", line).strip().strip('"'):
             folder = resolve_source(name.replace("\\", "/"), path.parent)
-            if not os.path.isdir(folder):
+            if not os.path.exists(folder):
                 raise InputError(
                     f"{shown(path)}:{number}: there is no folder {shown(folder)}. "
                     "Each line should be a path, relative to this file."
@@ -109,7 +137,8 @@ def _find_in(path: Path) -> list[FoundTask]:
     if path.name == "task.yaml" and path.is_file():
         path = path.parent
     if not os.path.isdir(path):
-        what = "not a folder or a .txt list of folders" if path.exists() else "no such folder"
+        what = "not a folder, a question file (.jsonl, .csv, .tsv, .xlsx) or a .txt list"
+        what = what if path.exists() else "no such folder"
         raise InputError(f"{shown(path)}: {what}.")
     try:
         found = list(_search(path, set()))

@@ -17,6 +17,7 @@ class ListedTask(Record):
     problems: list[str]
     path: str
     labels: dict[str, str | float]
+    variants: list[str]
 
 
 async def list_tasks(sources: Sequence[str], task_data: Path | None) -> list[ListedTask]:
@@ -26,13 +27,15 @@ async def list_tasks(sources: Sequence[str], task_data: Path | None) -> list[Lis
     for task, loaded in zip(found, await load_tasks(found, LoadOptions(task_data)), strict=True):
         problems = list(loaded.problems) if isinstance(loaded, InputError) else []
         problems += [repeated[task.folder]] if task.folder in repeated else []
+        draws = () if isinstance(loaded, InputError) else loaded
         row = ListedTask(
             task=task.id,
             format=task.format_name,
             ok=not problems,
             problems=problems,
             path=shown(task.folder),
-            labels={} if isinstance(loaded, InputError) else dict(loaded.labels),
+            labels=dict(draws[0].labels) if draws else {},
+            variants=[one.draw.variant for one in draws if one.draw.variant],
         )
         rows.append(row)
     return rows

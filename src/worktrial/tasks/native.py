@@ -2,57 +2,27 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
 
-from pydantic import Field
-
-from worktrial.core import plugins
-from worktrial.core.errors import InputError, Problems, SettingError, suggest
-from worktrial.core.sandbox import Ability, Sandbox
-from worktrial.core.settings import Limits, Settings
-from worktrial.core.task import Hidden, LoadOptions, Solution, Task, WeightedCheck, Workplace
+from worktrial.core.errors import InputError, Problems
+from worktrial.core.sandbox import Ability
+from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Task, Workings
 from worktrial.core.text import read_text, shown
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.units import MB
-from worktrial.core.yamlfile import Document, Place, read_yaml
+from worktrial.core.yamlfile import Document, read_yaml
+from worktrial.tasks.declared import DeclaredCheck, declare_checks
+from worktrial.tasks.generator import Generator
+from worktrial.tasks.locked import LOCK_FILE, Lock, LockedCheck
+from worktrial.tasks.stager import InputStager
+from worktrial.tasks.task_file import FORMAT_VERSION, LABELS, TaskFile, draws_of
 
-FORMAT_VERSION = 1
 MOST_INSTRUCTION = 1 * MB
-_HIDDEN = ("reference", "grader", "solution")
-_LABELS = {"title", "tier", "industry", "occupation", "human_minutes"}
-
-
-class TaskFile(Settings):
-    version: int = Field(FORMAT_VERSION, ge=1)
-    id: str | None = Field(None, min_length=1, max_length=200)
-    title: str | None = None
-    tier: str | None = None
-    industry: str | None = None
-    occupation: str | None = None
-    human_minutes: float | None = Field(None, gt=0)
-    image: str | None = None
-    desktop: bool = False
-    network: Literal["none", "public"] = "none"
-    limits: Limits = Limits()
-    checks: list[dict[str, Any]] = Field(min_length=1)
-
-
-@dataclass(frozen=True)
-class _InputStager:
-    input: Tree
-
-    @property
-    def size(self) -> int:
-        return self.input.size
-
-    async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
-        workspace = sandbox.machine.workspace
-        await sandbox.files.upload(self.input, f"{workspace}/input")
-        await sandbox.files.make_folder(f"{workspace}/output")
-        return Workplace(cwd=workspace, submission=f"{workspace}/output")
+_HIDDEN = ("reference", "grader", "solution", "generator")
+OWN_FOLDERS = ("input", "variants", *_HIDDEN)
 
 
 class NativeFormat:
@@ -62,61 +32,141 @@ class NativeFormat:
         return begun or any((folder / name).is_file() for name in ("task.yaml", "task.yml"))
 
     def task_id(self, folder: Path) -> str:
-        with contextlib.suppress(InputError):
-            data = read_yaml(folder / "task.yaml").data
-            if isinstance(data, dict) and isinstance(data.get("id"), str | int | float):
-                return str(data["id"])
-        return folder.name
+        given = _peek(folder, "id")
+        return str(given) if isinstance(given, str | int | float) else folder.name
 
     def hidden_places(self, folder: Path) -> Iterator[Path]:
-        for name in _HIDDEN:
-            with contextlib.suppress(InputError):
+        shared = _peek(folder, "shared")
+        for name in (*_HIDDEN, "variants", *([shared] if isinstance(shared, str) else [])):
+            with contextlib.suppress(InputError, ValueError):
                 yield from Tree.scan(folder / name).places()
 
-    async def load(self, folder: Path, options: LoadOptions) -> Task:
-        return await asyncio.to_thread(_load, folder)
+    async def load(self, folder: Path, options: LoadOptions) -> Sequence[Task]:
+        source = await asyncio.to_thread(_Source.read, folder, options)
+        draws = draws_of(source.id, source.settings, options)
+        return [await source.make(draw, options) for draw in draws]
 
 
-def _load(folder: Path) -> Task:
-    if not (folder / "task.yaml").exists() and (folder / "task.yml").exists():
-        raise InputError(f"{shown(folder / 'task.yml')}: rename it to task.yaml.")
-    document = read_yaml(folder / "task.yaml")
-    document.refuse_newer_than(FORMAT_VERSION)
-    problems = Problems()
-    with problems.gathering():
-        settings = document.validate(TaskFile, document.data)
-    with problems.gathering():
-        checks, declared = _checks(document, folder)
-    with problems.gathering():
-        instruction = _instruction(folder / "instruction.md")
-    with problems.gathering():
-        trees = {name: Tree.scan(folder / name) for name in ("input", *_HIDDEN)}
-        _refuse_leaks(trees)
-        _refuse_misspelt_folders(folder)
-    problems.raise_if_any()
-    solve = folder / "solution/solve.sh"
-    asks: dict[Ability, object] = {
-        "image": settings.image,
-        "desktop": settings.desktop,
-        "network": settings.network == "public",
-    }
-    needs = sorted(ability for ability, asked in asks.items() if asked)
-    return Task(
-        id=settings.id or folder.name,
-        format="native",
-        path=folder,
-        instruction=instruction,
-        stager=_InputStager(trees["input"]),
-        checks=checks,
-        seen_digest=digest_of([instruction, trees["input"].digest, *needs]),
-        grading_digest=digest_of([declared, trees["reference"].digest, trees["grader"].digest]),
-        grading_method="the sealed output/, away from the agent's sandbox",
-        private=(folder, *(place for name in _HIDDEN for place in trees[name].places())),
-        limits=settings.limits,
-        needs=frozenset(needs),
-        labels=settings.model_dump(include=_LABELS, exclude_none=True),
-        solution=Solution(trees["solution"], read_text(solve, 16 * MB)) if solve.exists() else None,
-    )
+def _peek(folder: Path, key: str) -> object:
+    with contextlib.suppress(InputError):
+        data = read_yaml(folder / "task.yaml").data
+        return data.get(key) if isinstance(data, dict) else None
+    return None
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A task's folder, from which each of its draws is made."""
+
+    folder: Path
+    document: Document
+    settings: TaskFile
+    checks: Sequence[DeclaredCheck]
+    instruction: str
+    trees: dict[str, Tree]
+    shared: Tree | None
+    lock: Lock | None  # None too where the task is only listed.
+    solution: Solution | None
+
+    @property
+    def id(self) -> str:
+        return self.settings.id or self.folder.name
+
+    @classmethod
+    def read(cls, folder: Path, options: LoadOptions) -> "_Source":
+        if not (folder / "task.yaml").exists() and (folder / "task.yml").exists():
+            raise InputError(f"{shown(folder / 'task.yml')}: rename it to task.yaml.")
+        document = read_yaml(folder / "task.yaml")
+        document.refuse_newer_than(FORMAT_VERSION)
+        problems = Problems()
+        with problems.gathering():
+            settings = document.validate(TaskFile, document.data)
+            with document.blaming(()):
+                settings.check_against(folder)
+        with problems.gathering():
+            checks = declare_checks(document)
+        with problems.gathering():
+            instruction = _instruction(folder / "instruction.md")
+        with problems.gathering():
+            trees = {name: Tree.scan(folder / name) for name in OWN_FOLDERS}
+            _refuse_leaks(trees)
+            _refuse_misspelt_folders(folder)
+        problems.raise_if_any()
+        shared = Tree.scan(folder / settings.shared) if settings.shared else None
+        lock = Lock.read(folder) if options.provider and (folder / LOCK_FILE).exists() else None
+        solution = None
+        if (solve := folder / "solution/solve.sh").exists():
+            solution = Solution(trees["solution"], read_text(solve, 16 * MB), shared)
+        return cls(folder, document, settings, checks, instruction, trees, shared, lock, solution)
+
+    async def make(self, draw: Draw, options: LoadOptions) -> Task:
+        own = self.trees["variants"].under(draw.variant) if draw.variant else Tree(self.folder)
+        given = self.trees["input"].overlaid(own.under("input"))
+        reference = self.trees["reference"].overlaid(own.under("reference"))
+        at_hand = not (self.settings.generator or (self.folder / LOCK_FILE).exists())
+        if self.settings.generator and options.provider:
+            generator = Generator(self.settings.generator, self.trees["generator"], self.shared)
+            with self.document.blaming(()):
+                given, reference = await generator.make(given, reference, draw, options)
+            at_hand = True
+        elif self.lock and options.workbench:
+            reference, at_hand = self.lock.open_into(options.workbench, draw.variant), True
+        reworded = own.find("instruction.md")
+        instruction = _instruction(reworded.source) if reworded else self.instruction
+        workings = Workings(given, reference, frozenset(self.settings.waive))
+        return await asyncio.to_thread(self._task, draw, instruction, workings, at_hand)
+
+    def _task(self, draw: Draw, instruction: str, workings: Workings, at_hand: bool) -> Task:
+        settings, trees = self.settings, self.trees
+        hidden = Hidden(workings.reference, trees["grader"], self.shared)
+        problems = Problems()
+        checks = []
+        for declared in self.checks:
+            with problems.gathering():
+                checks.append(declared.weighted(self._check(declared, hidden, draw, at_hand)))
+        if problems.found and draw.variant:
+            seed = "" if draw.seed is None else f", seed {draw.seed}"
+            raise InputError(*(f"{p} (variant {draw.variant}{seed})" for p in problems.found))
+        problems.raise_if_any()
+        asks: dict[Ability, object] = {
+            "image": settings.image,
+            "desktop": settings.desktop,
+            "network": settings.network == "public",
+        }
+        needs = sorted(ability for ability, asked in asks.items() if asked)
+        instruction = _without_canary(instruction, settings.canary)
+        graded_by = [
+            [check.identity for check in self.checks],
+            self.lock.digest_of(draw.variant) if self.lock else hidden.reference.digest,
+            hidden.grader.digest,
+            *([self.shared.digest] if self.shared and hidden.grader.entries else []),
+        ]
+        secret = [trees[name] for name in (*_HIDDEN, "variants")] + [self.shared, hidden.reference]
+        return Task(
+            id=self.id,
+            format="native",
+            path=self.folder,
+            instruction=instruction,
+            stager=InputStager(workings.input),
+            checks=tuple(checks),
+            seen_digest=digest_of([instruction, workings.input.digest, *needs]),
+            grading_digest=digest_of(graded_by),
+            grading_method="the sealed output/, away from the agent's sandbox",
+            private=(self.folder, *(place for tree in secret if tree for place in tree.places())),
+            limits=settings.limits,
+            needs=frozenset(needs),
+            labels=settings.model_dump(include=LABELS, exclude_none=True),
+            solution=self.solution,
+            draw=draw,
+            canary=settings.canary,
+            workings=workings,
+        )
+
+    def _check(self, declared: DeclaredCheck, hidden: Hidden, draw: Draw, at_hand: bool) -> Check:
+        if at_hand:
+            return declared.build(hidden)
+        opened = partial(Lock.opened, self.folder, draw.variant)
+        return LockedCheck(declared, hidden, opened)
 
 
 def _instruction(path: Path) -> str:
@@ -125,58 +175,31 @@ def _instruction(path: Path) -> str:
     return text
 
 
-def _checks(document: Document, folder: Path) -> tuple[tuple[WeightedCheck, ...], list[object]]:
-    """The checks, and their settings in a form that comments and layout do not change."""
-    items = document.data.get("checks") if isinstance(document.data, dict) else None
-    problems = Problems()
-    checks: list[WeightedCheck] = []
-    declared: list[object] = []
-    for index, item in enumerate(items if isinstance(items, list) else []):
-        if not isinstance(item, dict):
-            continue  # Already reported with the rest of the file.
-        place: Place = ("checks", index)
-        with problems.gathering(), document.blaming(place):
-            if "type" not in item:
-                raise SettingError("type", f"is missing. {suggest('', plugins.installed('check'))}")
-            check_class = plugins.load("check", str(item["type"]), "type")
-            settings = document.validate(check_class.settings_model, item, place)
-            check = check_class(
-                settings, Hidden(folder / "reference", Tree.scan(folder / "grader"))
-            )
-            name = settings.name or check.name
-            checks.append(
-                WeightedCheck(
-                    name,
-                    check,
-                    settings.weight,
-                    settings.gate,
-                    settings.severity == "serious",
-                    settings,
-                )
-            )
-            declared.append(settings.model_dump(exclude_defaults=True, exclude={"name"}))
-    problems.raise_if_any()
-    if checks and not any(check.weight for check in checks):
-        raise InputError(document.problem(("checks",), "give at least one a weight above 0."))
-    return tuple(checks), declared
+def _without_canary(instruction: str, canary: str | None) -> str:
+    """An agent that was shown it could write it innocently."""
+    lines = (line for line in instruction.split("\n") if not canary or canary not in line)
+    return "\n".join(lines).strip()
 
 
 def _refuse_misspelt_folders(folder: Path) -> None:
     """Otherwise agents would be paid to start without their input."""
+    right = {name.removesuffix("s"): name for name in OWN_FOLDERS}
     for path in filter(Path.is_dir, sorted(folder.iterdir())):
-        name = path.name.lower().removesuffix("s")
-        if name in ("input", *_HIDDEN) and not (folder / name).exists():
+        name = right.get(path.name.lower().removesuffix("s"))
+        if name and not (folder / name).exists():
             raise InputError(f"{shown(path)}: rename this folder to {name}.")
 
 
 def _refuse_leaks(trees: dict[str, Tree]) -> None:
     """Links are followed when input is copied, so one could carry an answer in."""
-    given = trees["input"]
-    for name in _HIDDEN:
-        hidden = trees[name].root.resolve()
-        for entry in given.entries:
-            if entry.source.is_relative_to(hidden):
+    variants = [entry.path for entry in trees["variants"].entries if "/" not in entry.path]
+    inputs = [trees["input"], *(trees["variants"].under(f"{name}/input") for name in variants)]
+    secrets = [trees[name].root for name in _HIDDEN]
+    secrets += [trees["variants"].root / name / "reference" for name in variants]
+    for secret, hidden in zip(secrets, map(Path.resolve, secrets), strict=True):
+        for given in inputs:
+            if leak := next((e for e in given.entries if e.source.is_relative_to(hidden)), None):
                 raise InputError(
-                    f"{shown(given.root / entry.path)}: a link into {name}/, which the agent "
-                    "must not see. Delete the link, or copy the file if it is no secret."
+                    f"{shown(given.root / leak.path)}: a link into {secret.name}/, which the "
+                    "agent must not see. Delete the link, or copy the file if it is no secret."
                 )

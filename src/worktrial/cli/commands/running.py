@@ -10,6 +10,10 @@ from worktrial.core.errors import InputError
 
 app = Typer()
 
+JudgeModel = Annotated[
+    str | None, Option(metavar="MODEL", help="The model for judge checks, such as openai/gpt-5.5.")
+]
+
 
 @app.command()
 def run(
@@ -18,7 +22,7 @@ def run(
     ] = None,
     tasks: Annotated[
         list[str] | None,
-        Option(metavar="PATH", help="A task, a folder or .txt list of tasks, or builtin:demo."),
+        Option(metavar="PATH", help="A task, a folder of tasks, questions, or builtin:suite."),
     ] = None,
     agent: Annotated[
         list[str] | None,
@@ -41,6 +45,13 @@ def run(
     only_agent: Annotated[
         list[str] | None, Option(metavar="NAME", help="Run only this agent.")
     ] = None,
+    variant: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run only this variant of tasks that vary.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="From which fresh variants are drawn (0).")
+    ] = None,
+    judge: JudgeModel = None,
     task_data: TaskData = None,
     as_json: AsJson = False,
 ) -> None:
@@ -66,6 +77,9 @@ def run(
         only_tasks=only_task or (),
         only_agents=only_agent or (),
         task_data=task_data,
+        variants=variant or (),
+        seed=seed,
+        judge=judge,
     )
     if not dry_run:
         raise Exit(
@@ -89,6 +103,7 @@ def regrade(
     tasks: Annotated[
         list[str] | None, Option(metavar="PATH", help="Where the tasks are, if they have moved.")
     ] = None,
+    judge: JudgeModel = None,
     task_data: TaskData = None,
     concurrency: Concurrency = None,
     as_json: AsJson = False,
@@ -97,5 +112,5 @@ def regrade(
     from worktrial.cli.running import drive
     from worktrial.runner.regrade import RegradeOptions, regrade
 
-    options = RegradeOptions(run, tasks or (), task_data, everything, concurrency)
+    options = RegradeOptions(run, tasks or (), task_data, everything, concurrency, judge)
     raise Exit(drive(lambda progress: regrade(options, progress), as_json=as_json))

@@ -10,7 +10,15 @@ from pydantic import BaseModel, ValidationError
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import Command, MachineSpec, Sandbox
-from worktrial.core.task import Grading, LoadOptions, Task, Verdict, WeightedCheck, Workplace
+from worktrial.core.task import (
+    Grading,
+    LoadOptions,
+    Task,
+    Verdict,
+    WeightedCheck,
+    Workings,
+    Workplace,
+)
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, is_litter
 from worktrial.tasks.ale.card import Card, read_card
@@ -123,7 +131,7 @@ class AleFormat:
     def hidden_places(self, folder: Path) -> list[Path]:
         return []
 
-    async def load(self, folder: Path, options: LoadOptions) -> Task:
+    async def load(self, folder: Path, options: LoadOptions) -> list[Task]:
         folder = folder.resolve()
         card = read_card(folder / "task_card.json")
         hooks = Hooks(folder, root=folder.parent.parent.parent)
@@ -139,7 +147,7 @@ class AleFormat:
             raise InputError(f"{where}: has no evaluate(), so nothing could be graded.")
         if loaded.system == "linux" and not loaded.task_dir.startswith("/"):
             raise InputError(f"{where}: load() should give an absolute task_dir in its metadata.")
-        return await asyncio.to_thread(self._build, hooks, card, loaded, options)
+        return [await asyncio.to_thread(self._build, hooks, card, loaded, options)]
 
     def _build(self, hooks: Hooks, card: Card, loaded: _Loaded, options: LoadOptions) -> Task:
         folder, task_id = hooks.folder, self.task_id(hooks.folder)
@@ -171,6 +179,7 @@ class AleFormat:
             limits=card.limits,
             needs=frozenset({"own_root" if loaded.system == "linux" else "windows"}),
             labels=card.labels | {"variant": loaded.variant_name},
+            workings=Workings(data["input"], data["reference"]),
         )
 
 

@@ -1,0 +1,28 @@
+"""The `model` harness: one message to the model and one reply, with no tools and no sandbox."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from worktrial.core.agent import AgentSettings, AskSettings, Traits
+
+
+class DirectSettings(AskSettings):
+    system: str = ""  # The system prompt.
+
+
+class DirectModel:
+    """It launches nothing: the runner asks the model itself, with these settings."""
+
+    traits = Traits(
+        settings=DirectSettings,
+        apis=("messages", "chat", "responses", "gemini"),
+        needs_model=True,
+        speaks_mcp=False,
+    )
+    version: str | None = None
+
+    def __init__(self, agent: AgentSettings) -> None:
+        self.settings = DirectSettings.model_validate(agent.settings)
+
+    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+        return {}

@@ -1,0 +1,67 @@
+"""Asks a model one thing, through the gateway as any agent would."""
+
+from typing import Any
+from urllib.parse import quote
+
+from worktrial.core.agent import Api, AskSettings
+from worktrial.gateway.meter import Meter
+from worktrial.gateway.server import Gateway
+from worktrial.gateway.wire import Json, parse_object
+from worktrial.gateway.wires import WIRES
+
+_REQUIRED_OUTPUT_CAP = 16_000  # The Messages API takes no request without one.
+
+
+async def ask(
+    gateway: Gateway, meter: Meter, system: str, message: str, settings: AskSettings
+) -> str | None:
+    """The reply's text. If there is none, the meter says why."""
+    api = meter.upstream.apis[0]
+    path, request = _request(api, meter.upstream.model, system, message, settings)
+    async with gateway.admit(meter):
+        status, body = await gateway.post(path, _without_blanks(request), meter.key)
+    reply = parse_object(body)
+    return WIRES[api].step(reply).message if status == 200 and meter.answered else None
+
+
+def _request(
+    api: Api, model: str, system: str, message: str, settings: AskSettings
+) -> tuple[str, Json]:
+    cap, effort = settings.max_output_tokens, settings.effort
+    common = {"model": model, "temperature": settings.temperature}
+    asked = {"role": "user", "content": message}
+    if api == "chat":
+        told = [{"role": "system", "content": system}] if system else []
+        own = {"messages": [*told, asked], "max_completion_tokens": cap, "reasoning_effort": effort}
+        return "/v1/chat/completions", common | own
+    if api == "messages":
+        return "/v1/messages", common | {
+            "system": system,
+            "messages": [asked],
+            "max_tokens": cap or _REQUIRED_OUTPUT_CAP,
+            "output_config": {"effort": effort},
+        }
+    if api == "responses":
+        return "/v1/responses", common | {
+            "instructions": system,
+            "input": [asked],
+            "max_output_tokens": cap,
+            "reasoning": {"effort": effort},
+            "store": False,
+        }
+    return f"/v1beta/models/{quote(model)}:generateContent", {
+        "systemInstruction": {"parts": [{"text": system}]} if system else None,
+        "contents": [{"role": "user", "parts": [{"text": message}]}],
+        "generationConfig": {
+            "temperature": settings.temperature,
+            "maxOutputTokens": cap,
+            "thinkingConfig": {"thinkingLevel": effort},
+        },
+    }
+
+
+def _without_blanks(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    kept = {key: _without_blanks(item) for key, item in value.items()}
+    return {key: item for key, item in kept.items() if item not in (None, "", {})}

@@ -1,0 +1,1 @@
+"""Programs that run in a grading sandbox, on its own Python and the standard library alone."""

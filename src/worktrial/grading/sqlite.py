@@ -1,0 +1,146 @@
+"""The `sqlite` check: a database's tables, or its answers to queries, are the reference's."""
+
+import contextlib
+import hashlib
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from pydantic import Field
+
+from worktrial.core.check import Convention, FileCheckSettings, Margin, Words
+from worktrial.core.errors import SettingError
+from worktrial.core.task import Grading, Hidden, Submission, Verdict
+from worktrial.core.text import composed, shorten
+from worktrial.core.units import MB
+from worktrial.grading import conventions
+from worktrial.grading.matching import Cell, Expected, RowMatcher, Tolerance
+from worktrial.grading.outputs import output_file, reading_reference, room_beside, tally
+from worktrial.grading.worker import capped_verdict
+from worktrial.sheets.delimited import BadTable
+from worktrial.sheets.numbers import parse_number
+
+MOST_ROWS = 200_000  # Of the reference, in each table or answer.
+_OWN_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+
+
+class SqliteSettings(FileCheckSettings):
+    tables: Words = Field(default_factory=list)
+    queries: Words = Field(default_factory=list)
+    tolerance: Margin = 0.0
+    relative_tolerance: Margin = 0.0
+
+
+class SqliteCheck:
+    settings_model = SqliteSettings
+
+    def __init__(self, settings: SqliteSettings, hidden: Hidden) -> None:
+        self._settings = settings
+        path = settings.reference_in(hidden)
+        self._most_bytes = room_beside(4 * path.stat().st_size)
+        self._asked: dict[str, tuple[str, Expected]] = {}  # By what a reason calls it.
+        with reading_reference(path), _opened(path) as database:
+            self._tables = settings.tables or (
+                [] if settings.queries else [name for (name,) in database.execute(_OWN_TABLES)]
+            )
+            for table in self._tables:
+                self._asked[f"table {table}"] = _table_query(database, table)
+            for number, query in enumerate(settings.queries, start=1):
+                self._asked[f"query {number}"] = query, _expected(database, query, [], "queries")
+        if not any(expected.rows for _, expected in self._asked.values()):
+            raise SettingError("reference", "has no rows to compare, so an empty one would pass.")
+
+    def conventions(self) -> list[Convention]:
+        columns = (c for table in self._tables for c in self._asked[f"table {table}"][1].columns)
+        return conventions.named("table", self._tables) + conventions.named("column", columns)
+
+    async def judge(self, grading: Grading) -> Verdict:
+        return await capped_verdict(self._settings.output, self._compare, grading.submission)
+
+    def _compare(self, submission: Submission) -> Verdict:
+        settings = self._settings
+        tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
+        right = wanted = extra = 0
+        mistakes = []
+        with _opened(output_file(submission, settings.output, self._most_bytes)) as database:
+            for name, (query, expected) in self._asked.items():
+                wanted += len(expected.rows)
+                matcher = RowMatcher(expected, [tolerance] * len(expected.columns))
+                try:
+                    # A view can yield rows without end.
+                    rows = database.execute(query).fetchmany(10 * len(expected.rows) + 1000)
+                    if rows and len(rows[0]) != len(expected.columns):
+                        raise sqlite3.DataError(f"gives {len(rows[0])} columns")
+                except sqlite3.Error as error:
+                    mistakes.append(f"{name}: {shorten(str(error), 100)}")
+                    extra += not expected.rows
+                    continue
+                for number, row in enumerate(rows, start=1):
+                    matcher.add(number, _cells(row, expected.keys))
+                found, surplus, how = matcher.finish()
+                right, extra = right + found, extra + surplus
+                mistakes += [f"{name}: {how}"] if how else []
+        return tally(right, wanted, "row", mistakes, extra)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    """It is never written to, and nothing is written beside it."""
+    with contextlib.ExitStack() as stack:
+        address = f"{path.absolute().as_uri()}?immutable=1"
+        if (log := Path(f"{path}-wal")).is_file():  # Its last changes are still in that.
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            address = Path(shutil.copy(path, copy)).as_uri()
+            shutil.copy(log, copy)
+        try:
+            database = stack.enter_context(contextlib.closing(sqlite3.connect(address, uri=True)))
+            database.text_factory = lambda data: data.decode(errors="replace")
+            database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 64 * MB)
+            database.executescript("PRAGMA trusted_schema = OFF; PRAGMA query_only = ON")
+            database.execute(_OWN_TABLES).fetchone()
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise BadTable(f"cannot be read as a SQLite database ({error})") from None
+        yield database
+
+
+def _quoted(name: str) -> str:
+    # Not in double quotes, in which SQLite takes a column that is missing for a string.
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _table_query(database: sqlite3.Connection, table: str) -> tuple[str, Expected]:
+    columns = database.execute("SELECT name, pk FROM pragma_table_info(?)", [table]).fetchall()
+    if not columns:
+        raise SettingError("tables", f"the reference has no table '{table}'.")
+    query = f"SELECT {', '.join(_quoted(name) for name, _ in columns)} FROM {_quoted(table)}"
+    keys = [index for index, (_, in_key) in enumerate(columns) if in_key]
+    return query, _expected(database, query, keys, "tables")
+
+
+def _expected(database: sqlite3.Connection, query: str, keys: list[int], setting: str) -> Expected:
+    try:
+        cursor = database.execute(query)
+        rows = cursor.fetchmany(MOST_ROWS + 1)
+    except sqlite3.Error as error:
+        raise SettingError(setting, f"on the reference, `{query}` fails: {error}.") from None
+    if len(rows) > MOST_ROWS or not cursor.description:
+        raise SettingError(setting, f"`{query}` should give rows, and at most {MOST_ROWS:,}.")
+    columns = [column[0] for column in cursor.description]
+    return Expected(columns, keys, [_cells(row, keys) for row in rows])
+
+
+def _cells(row: Sequence[object], keys: list[int]) -> list[Cell]:
+    return [_cell(value, index in keys) for index, value in enumerate(row)]
+
+
+def _cell(value: object, is_key: bool) -> Cell:
+    if isinstance(value, bytes):
+        return Cell(f"blob {hashlib.sha256(value).hexdigest()[:16]}", None)
+    if value is None:
+        return Cell("NULL", None)
+    text = f"{value:.15g}" if isinstance(value, float) else composed(str(value))
+    number: Decimal | None = None if is_key else parse_number(text, ".")
+    return Cell(text, number)

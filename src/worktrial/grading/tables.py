@@ -1,0 +1,223 @@
+"""Opens a reference table and a submitted one, whether each is CSV, TSV or xlsx."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+
+from worktrial.core.errors import SettingError, first_few, suggest
+from worktrial.core.task import Submission
+from worktrial.core.text import shorten
+from worktrial.core.units import MB
+from worktrial.grading.matching import Cell, Expected
+from worktrial.grading.outputs import (
+    form_of,
+    output_file,
+    read_output,
+    read_reference,
+    reading_reference,
+    room_beside,
+)
+from worktrial.sheets.archive import is_archive, unpacked_size
+from worktrial.sheets.dates import ISO_DATE, date_order, iso_date
+from worktrial.sheets.delimited import BadTable, Row, Table, fold, read_table
+from worktrial.sheets.numbers import Mark, decimal_mark, is_ambiguous, parse_amount, parse_number
+from worktrial.sheets.xlsx import KIND, Workbook, read_workbook
+
+MOST_WORKBOOK = 32 * MB  # Of a reference, unpacked.
+_ROWS_SAMPLED = 10_000  # For the decimal mark, and the order of day and month.
+
+
+def room_for_workbook(reference: Path) -> int:
+    """A cell takes some ten times the bytes in xlsx that it takes in CSV."""
+    size = (
+        unpacked_size(reference, KIND) if is_archive(reference) else 10 * reference.stat().st_size
+    )
+    return room_beside(min(size, MOST_WORKBOOK))
+
+
+@dataclass(frozen=True)
+class _Form:
+    """How a reference is saved, for a strict check."""
+
+    encoding: str | None
+    delimiter: str
+    header: list[str]
+    header_line: int
+    mark: Mark
+
+
+class ReferenceTable:
+    def __init__(
+        self, path: Path, key: list[str], columns: Sequence[str] = (), sheet: str | None = None
+    ) -> None:
+        if path.suffix.lower() in (".xls", ".ods"):
+            raise SettingError("reference", "should be CSV, TSV or xlsx. Save it as one of them.")
+        self._sheet = sheet
+        with reading_reference(path):
+            if is_archive(path):
+                table = _table_in(read_workbook(path, MOST_WORKBOOK), sheet, [*key, *columns])
+            else:
+                table = read_table(read_reference(path), [*key, *columns])
+            self.expected, mark = _expected_of(table, key, columns, is_archive(path))
+            self._most_unpacked = room_for_workbook(path)
+        self._most_bytes = room_beside(len(table.text))
+        encoding = None if is_archive(path) else form_of(path.read_bytes())
+        self._form = _Form(encoding, table.delimiter, table.header, table.header_line, mark)
+
+    def submitted(
+        self, submission: Submission, name: str, strict: bool = False
+    ) -> Iterator[tuple[int, list[Cell]]]:
+        """The output's rows, with the reference's columns, and its forms of numbers and dates."""
+        table = self._open(submission, name, strict)
+        positions = _positions(table, self.expected.columns)
+        readers = self._readers(table, positions, strict)
+        for line, cells in table.rows():
+            if any(cells[len(table.header) :]):
+                raise BadTable(_too_wide(line))
+            yield line, [read(cells[p]) for read, p in zip(readers, positions, strict=True)]
+
+    def _open(self, submission: Submission, name: str, strict: bool) -> Table:
+        form, columns = self._form, self.expected.columns
+        if name.lower().endswith((".xlsx", ".xlsm")):
+            book = read_workbook(output_file(submission, name, 64 * MB), self._most_unpacked)
+            table = _table_in(book, self._sheet, columns)
+        else:
+            text = read_output(
+                submission, name, self._most_bytes, form.encoding if strict else None
+            )
+            table = read_table(text, columns)
+        found = (table.delimiter, table.header, table.header_line)
+        if strict and found != (form.delimiter, form.header, form.header_line):
+            header = shorten(form.delimiter.join(form.header), 200)
+            raise BadTable(f"must have exactly {header!r} as line {form.header_line}")
+        return table
+
+    def _readers(
+        self, table: Table, positions: list[int], strict: bool
+    ) -> list[Callable[[str], Cell]]:
+        if strict:
+            return [lambda text: Cell(text, _bare_number(text, self._form.mark))] * len(positions)
+        sample = self.expected.rows[:_ROWS_SAMPLED]
+        columns = list(enumerate(positions))
+        numeric = {p for i, p in columns if any(row[i].number is not None for row in sample)}
+        dated = {p for i, p in columns if any(ISO_DATE.fullmatch(row[i].text) for row in sample)}
+        # Spreadsheets separate with semicolons where the comma is the decimal mark.
+        mark = decimal_mark(_sample(table, numeric)) or ("," if table.delimiter == ";" else ".")
+        order = date_order(_sample(table, dated))
+
+        def date(text: str) -> Cell:
+            return Cell(iso_date(text, order), parse_amount(text, mark))
+
+        def other(text: str) -> Cell:
+            return Cell(text, parse_amount(text, mark))
+
+        return [date if position in dated else other for position in positions]
+
+
+def _bare_number(text: str, mark: Mark) -> Decimal | None:
+    is_bare = text.removeprefix("-").replace(mark, "", 1).isdigit()
+    return parse_number(text, mark) if is_bare else None
+
+
+def _table_in(book: Workbook, sheet: str | None, wanted: Sequence[str]) -> Table:
+    """With no sheet named, the first that has most of the columns."""
+    names = [sheet] if sheet else [name for name, cells in book.sheets.items() if cells]
+    if not names:
+        raise BadTable("is empty")
+    tables = (read_table(book.as_csv(name), wanted, delimiters=",") for name in names)
+    return max(tables, key=lambda table: len({*map(fold, wanted)} & {*map(fold, table.header)}))
+
+
+def _positions(table: Table, columns: list[str]) -> list[int]:
+    header = [fold(name) for name in table.header]
+    if absent := [name for name in columns if fold(name) not in header]:
+        has = first_few([shorten(name, 30) for name in table.header], 8)
+        raise BadTable(f"has no column {first_few([repr(n) for n in absent])} (it has: {has})")
+    if twice := [name for name in columns if header.count(fold(name)) > 1]:
+        raise BadTable(f"has the column '{twice[0]}' twice")
+    return [header.index(fold(name)) for name in columns]
+
+
+def _sample(table: Table, positions: set[int]) -> Iterator[str]:
+    return (cells[p] for _, cells in islice(table.rows(), _ROWS_SAMPLED) for p in positions)
+
+
+def _too_wide(line: int) -> str:
+    return f"has more cells than columns in line {line}. Quote cells that hold the separator"
+
+
+def column_of(columns: list[str], name: str, setting: str) -> int:
+    if fold(name) not in (folded := [fold(column) for column in columns]):
+        message = f"the reference has no column '{name}'. {suggest(name, columns)}"
+        raise SettingError(setting, message)
+    return folded.index(fold(name))
+
+
+def _expected_of(
+    table: Table, key: list[str], wanted: Sequence[str], typed: bool
+) -> tuple[Expected, Mark]:
+    """`typed` says that it came from a workbook, whose numbers are known to be numbers."""
+    columns = [name for name in table.header if name]
+    chosen = {column_of(columns, name, "key") for name in key}
+    chosen |= {column_of(columns, name, "columns") for name in wanted}
+    columns = [name for index, name in enumerate(columns) if index in chosen or not wanted]
+    positions = _positions(table, columns)
+    keys = [column_of(columns, name, "key") for name in key]
+    values = {position for index, position in enumerate(positions) if index not in keys}
+    mark = "." if typed else decimal_mark(_sample(table, values))
+    rows: list[list[Cell]] = []
+    lines: dict[tuple[str, ...], int] = {}
+    for line, cells in table.rows(strict=True):
+        _check_reference_row(table, (line, cells), values if mark is None else set())
+        row = [
+            Cell(cells[p], parse_number(cells[p], mark or ".") if p in values else None)
+            for p in positions
+        ]
+        identity = tuple(row[index].text for index in keys)
+        if keys and lines.setdefault(identity, line) != line:
+            raise BadTable(
+                f"lines {lines[identity]} and {line} have the same key, {'/'.join(identity)!r}. "
+                "Add another column to the check's key"
+            )
+        rows.append(row)
+    if not keys and not wanted:
+        _check_header_is_certain(table, rows)
+    return Expected(columns, keys, rows), mark or "."
+
+
+def _check_header_is_certain(table: Table, rows: list[list[Cell]]) -> None:
+    """A key names the header. Without one, only numbers can tell a header from a title."""
+    columns = list(zip(*rows, strict=True)) if len(rows) > 1 else []
+    tops = [top for top, *rest in columns if all(cell.number is not None for cell in rest)]
+    words_above_numbers = tops and all(cell.text and cell.number is None for cell in tops)
+    has_numbers = any(cell.number is not None for row in rows for cell in row)
+    # Only the first line is set apart by an empty one, as a title would be.
+    lines = [table.header_line, *(line for line, _ in islice(table.rows(), 2))]
+    set_apart = len(lines) == 3 and lines[1] - lines[0] > 1 == lines[2] - lines[1]
+    if words_above_numbers or ((table.has_title or set_apart) and not has_numbers):
+        raise BadTable(
+            f"line {table.header_line} may or may not be the header. Start the file with it and "
+            "a plain row, quote cells that hold the separator, or give the check a `key`"
+        )
+
+
+def _check_reference_row(table: Table, row: Row, unsettled: set[int]) -> None:
+    """`unsettled` are the columns whose decimal mark nothing in the file settles."""
+    line, cells = row
+    if any(cells[len(table.header) :]):
+        raise BadTable(_too_wide(line))
+    for position, name in enumerate(table.header):
+        if cells[position] and not name:
+            raise BadTable(
+                f"has values in column {position + 1}, which has no name in line "
+                f"{table.header_line}. Name it or, if that is no header, give the check a `key`"
+            )
+    for cell in (cells[position] for position in unsettled):
+        # Between commas or tabs, 1.234 has a decimal point. Anything else could be either.
+        if ("," in cell or table.delimiter == ";") and is_ambiguous(cell):
+            raise BadTable(
+                f"has '{cell}' in line {line}, which could be a thousands separator or a decimal "
+                "mark. Save it with commas between cells, decimal points, and no such separator"
+            )

@@ -1,0 +1,81 @@
+"""What is wrong with an experiment only when its parts are put together."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from worktrial.core.errors import first_few, suggest
+from worktrial.core.sandbox import ABILITY_IN_WORDS
+from worktrial.core.task import Task
+from worktrial.core.text import shown
+from worktrial.tasks.native import OWN_FOLDERS
+
+if TYPE_CHECKING:
+    from worktrial.runner.plan import Plan
+
+MOST_TRIALS = 1_000_000
+
+
+def mismatches(plan: "Plan") -> Iterator[str]:
+    settings, document = plan.experiment.settings, plan.experiment.document
+    if settings.image and "image" not in plan.provider.abilities:
+        yield document.problem(("image",), f"the {settings.sandbox} sandbox runs no images.")
+    for ability, words in ABILITY_IN_WORDS.items():
+        needing = _ids(task for task in plan.tasks if ability in task.needs)
+        if needing and ability not in plan.provider.abilities:
+            yield (
+                f"{needing}: needs {words}, which the {settings.sandbox} sandbox "
+                "cannot give. Choose another --sandbox, or other tasks with --only-task."
+            )
+    yield from _systems_that_cannot(plan)
+    yield from _unpriced(plan)
+    variants = {task.draw.variant for task in plan.tasks if task.draw.variant}
+    for name in settings.variants:
+        if name not in variants:
+            mend = suggest(name, variants) if variants else "`task list` shows what they have."
+            yield document.problem(("variants",), f"no task has the variant '{name}'. {mend}")
+    for path, task_id in {task.path: task.id for task in plan.tasks}.items():
+        # Beside a task.yaml it does no harm, so that `--tasks .` works from within a task.
+        if any(plan.run.path.is_relative_to((path / name).resolve()) for name in OWN_FOLDERS):
+            yield (
+                f"{shown(plan.run.path)}: the run folder would be inside the task '{task_id}'. "
+                "Give --out a folder elsewhere."
+            )
+    each = sum(1 if task.draw.repeat else settings.repeats for task in plan.tasks)
+    if (count := each * len(plan.systems)) > MOST_TRIALS:
+        yield f"that makes {count:,} trials, and a run holds {MOST_TRIALS:,}. Split the experiment."
+
+
+def _ids(tasks: Iterable[Task]) -> str:
+    return first_few(list(dict.fromkeys(task.id for task in tasks)))
+
+
+def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
+    unsolved = _ids(task for task in plan.tasks if task.solution is None)
+    no_questions = _ids(task for task in plan.tasks if task.question is None)
+    for system in plan.systems:
+        if system.record.sees_solution and unsolved:
+            yield (
+                f"{unsolved}: has no solution/solve.sh for {system.name} to run. "
+                "Add one, or choose other tasks with --only-task."
+            )
+        if system.asks_directly and no_questions:
+            yield (
+                f"{no_questions}: is no question, and {system.name} has no tools to work with. "
+                f"Use builtin:{system.record.model}, or give it a question file."
+            )
+
+
+def _unpriced(plan: "Plan") -> Iterator[str]:
+    budget = plan.experiment.settings.budget_usd
+    paying = []
+    if budget or any(plan.limits_of(task).cost_usd for task in plan.tasks):
+        paying = [(s.place, "agent", s.upstream) for s in plan.systems if s.upstream]
+    if budget and plan.judge:
+        paying.append((("judge",), "judge", plan.judge.upstream))
+    for place, role, upstream in paying:
+        if unpriced := upstream.unpriced():
+            yield plan.experiment.document.problem(
+                (*place, "model"),
+                f"{unpriced[0]} has no known price, so a limit in dollars could not hold. Give "
+                f"the {role} a `price: {{input: 3, output: 15}}`, in dollars per million tokens.",
+            )

@@ -1,0 +1,59 @@
+"""The checks that a task.yaml declares, before they are given a reference."""
+
+from dataclasses import dataclass
+
+from worktrial.core import plugins
+from worktrial.core.check import CheckClass, CheckSettings
+from worktrial.core.errors import InputError, Problems, SettingError, suggest
+from worktrial.core.task import Check, Hidden, WeightedCheck
+from worktrial.core.yamlfile import Document, Place
+
+
+@dataclass(frozen=True)
+class DeclaredCheck:
+    document: Document
+    place: Place
+    check_class: type[CheckClass]
+    settings: CheckSettings
+
+    @property
+    def identity(self) -> object:
+        """Its settings in a form that comments and layout do not change."""
+        return self.settings.model_dump(exclude_defaults=True, exclude={"name"})
+
+    def build(self, hidden: Hidden) -> Check:
+        with self.document.blaming(self.place):
+            return self.check_class(self.settings, hidden)
+
+    def weighted(self, check: Check) -> WeightedCheck:
+        settings = self.settings
+        return WeightedCheck(
+            name=settings.name or settings.default_name(),
+            check=check,
+            weight=settings.weight,
+            gate=settings.gate,
+            serious=settings.severity == "serious",
+            floor=settings.floor,
+            settings=settings,
+            asks_judge=settings.asks_judge,
+        )
+
+
+def declare_checks(document: Document) -> list[DeclaredCheck]:
+    items = document.data.get("checks") if isinstance(document.data, dict) else None
+    problems = Problems()
+    checks = []
+    for index, item in enumerate(items if isinstance(items, list) else []):
+        if not isinstance(item, dict):
+            continue  # Already reported with the rest of the file.
+        place: Place = ("checks", index)
+        with problems.gathering(), document.blaming(place):
+            if "type" not in item:
+                raise SettingError("type", f"is missing. {suggest('', plugins.installed('check'))}")
+            check_class = plugins.load("check", str(item["type"]), "type")
+            settings = document.validate(check_class.settings_model, item, place)
+            checks.append(DeclaredCheck(document, place, check_class, settings))
+    problems.raise_if_any()
+    if checks and not any(check.settings.weight for check in checks):
+        raise InputError(document.problem(("checks",), "give at least one a weight above 0."))
+    return checks

@@ -1,0 +1,94 @@
+"""The keys of a task.yaml, and the variants and seeds that they call for."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from worktrial.core.agent import ShellText
+from worktrial.core.errors import SettingError, suggest
+from worktrial.core.settings import Limits, PathText, Settings, as_list
+from worktrial.core.task import Draw, LoadOptions
+from worktrial.core.text import shown
+from worktrial.core.tree import digest_of
+from worktrial.tasks.locked import LOCK_FILE
+
+FORMAT_VERSION = 1
+LABELS = {"title", "tier", "industry", "occupation", "human_minutes"}
+_SEEDS = 2**31  # Every language's random generator takes such a seed.
+
+# The findings of `task check` that rest on a guess, and so can be wrong about a sound task.
+Waivable = Literal["leak", "unstated", "damage", "reformatting", "seeds"]
+
+
+class Variant(Settings):
+    seed: int | None = Field(None, ge=0, lt=_SEEDS)
+
+
+def _as_variants(value: object) -> object:
+    """A list of names will do, and so will a name with nothing after it."""
+    if isinstance(value, list):
+        return {str(name): {} for name in value}
+    return {k: v or {} for k, v in value.items()} if isinstance(value, dict) else value
+
+
+class TaskFile(Settings):
+    version: int = Field(FORMAT_VERSION, ge=1)
+    id: str | None = Field(None, min_length=1, max_length=200)
+    title: str | None = None
+    tier: str | None = None
+    industry: str | None = None
+    occupation: str | None = None
+    human_minutes: float | None = Field(None, gt=0)
+    image: str | None = None
+    desktop: bool = False
+    network: Literal["none", "public"] = "none"
+    limits: Limits = Limits()
+    generator: ShellText | None = Field(None, min_length=1)
+    shared: PathText | None = None
+    variants: Annotated[dict[str, Variant], BeforeValidator(_as_variants)] = Field(
+        default_factory=dict
+    )
+    canary: str | None = Field(None, min_length=12, max_length=500)
+    waive: Annotated[list[Waivable], BeforeValidator(as_list)] = Field(default_factory=list)
+    checks: list[dict[str, Any]] = Field(min_length=1)
+
+    def check_against(self, folder: Path) -> None:
+        if self.shared and not (folder / self.shared).is_dir():
+            raise SettingError("shared", f"there is no folder {shown(folder / self.shared)}.")
+        if self.generator and (folder / LOCK_FILE).exists():
+            raise SettingError("generator", f"makes the reference, so delete {LOCK_FILE}.")
+        for name, variant in self.variants.items():
+            if not re.fullmatch(r"\w[\w-]{0,39}", name):
+                raise SettingError("variants", f"name '{name}' with letters, digits and - only.")
+            if variant.seed is not None and not self.generator:
+                raise SettingError("variants", f"the seed of {name} needs a `generator`.")
+        for path in filter(Path.is_dir, sorted(folder.glob("variants/*"))):
+            if path.name not in self.variants:
+                mend = suggest(path.name, self.variants) if self.variants else ""
+                raise SettingError("variants", f"does not name {shown(path)}. Add it. {mend}")
+
+
+def draws_of(task_id: str, settings: TaskFile, options: LoadOptions) -> Sequence[Draw]:
+    variants = settings.variants or ({"fresh": Variant()} if settings.generator else {})
+    if task_id in options.draws:
+        return [d for d in options.draws[task_id] if d.variant in (variants or [None])]
+    if not variants:
+        return [Draw()]
+    draws = []
+    for name, variant in variants.items():
+        if options.variants and name not in options.variants:
+            continue
+        if variant.seed is not None or not settings.generator:
+            draws.append(Draw(name, variant.seed))
+        else:
+            repeats = range(1, options.repeats + 1)
+            draws += [Draw(name, _fresh_seed(options.seed, n), n) for n in repeats]
+    return draws
+
+
+def _fresh_seed(experiment_seed: int, repeat: int) -> int:
+    """Consecutive, so that no two repeats can draw the same."""
+    return (int(digest_of(["seed", experiment_seed])[:8], 16) + repeat) % _SEEDS
