@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -121,13 +122,25 @@ def _with_value(cell: Cell, value: object) -> Cell:
     return cell._replace(text="" if value is None else str(value).strip(), is_number=False)
 
 
+def _engine_for(path: Path) -> Any:
+    import ironcalc
+    from openpyxl import load_workbook
+
+    try:
+        return ironcalc.load_from_xlsx(str(path))
+    except ironcalc.WorkbookError:  # It wants parts that Excel does without, such as styles.
+        with tempfile.NamedTemporaryFile(suffix=".xlsx") as whole, path.open("rb") as file:
+            with warnings.catch_warnings(action="ignore"):
+                load_workbook(file, keep_links=False).save(whole.name)
+            return ironcalc.load_from_xlsx(whole.name)
+
+
 def _recalculate(path: Path, book: Workbook, changes: Mapping[Address, str]) -> None:
     """A program that writes formulas saves no values for them, or any that it likes."""
-    import ironcalc
     from openpyxl.styles.numbers import is_date_format
     from openpyxl.utils.datetime import from_excel
 
-    model = ironcalc.load_from_xlsx(str(path))
+    model = _engine_for(path)
     numbers = {sheet["name"]: n for n, sheet in enumerate(model.get_worksheets_properties())}
     for (sheet, position), typed in changes.items():
         model.set_user_input(numbers[book.name_of(sheet)], *position, typed)
