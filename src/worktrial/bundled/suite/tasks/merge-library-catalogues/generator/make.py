@@ -17,7 +17,7 @@ PLACES = ["", " in Orrindale", " of the far north"]
 SUBTITLES = ["", "", "a field guide", "essays", "an introduction, with maps"]
 LOCATIONS = read_csv("input/locations.csv")
 
-barcodes = iter(ids("003", 400))
+barcodes = iter(ids("0003", 400))
 marc: list[str] = []
 branch: list[Row] = []
 log: list[Row] = []
@@ -40,7 +40,7 @@ def as_catalogued(core: str, mistyped: bool) -> str:
 
 def add_copy(library: str, core: str, mistyped: bool) -> tuple[str, str]:
     """Decides a copy's fate, and returns its barcode and its old shelf code."""
-    barcode = next(barcodes).zfill(8)
+    barcode = next(barcodes)
     place = rng.choice([row for row in LOCATIONS if row["library"] == library])
     code = rng.choice(["BIND", "TEMP"]) if rng.random() < 0.08 else place["code"]
     history = rng.choice([[]] * 8 + [["withdrawn"], ["withdrawn", "reinstated"]])
