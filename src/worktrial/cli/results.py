@@ -1,5 +1,6 @@
 """Prints leaderboards, comparisons and lists of trials."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import polars as pl
 from worktrial.cli.terminal import print_table, say, score_text, text
 from worktrial.core.records import SHORT_ID
 from worktrial.core.units import format_duration, format_usd, plural
+from worktrial.interchange.sources import without_skipped
 from worktrial.reports.comparison import Comparison
 from worktrial.reports.layout import (
     Section,
@@ -22,6 +24,11 @@ from worktrial.store.results import TrialResult
 
 _MOST_GAPS = 10  # At each end.
 _MOST_TRIALS = 10_000
+
+
+def write_out(content: str) -> None:
+    """For what is saved as a file, which is UTF-8 whatever the locale."""
+    sys.stdout.buffer.write(content.encode(errors="replace"))
 
 
 def print_leaderboard(board: Leaderboard, *, in_full: bool = False) -> None:
@@ -129,7 +136,7 @@ def print_trials(frame: pl.DataFrame) -> None:
     ]
     filled = [index for index in range(len(columns)) if any(row[index] for row in rows)]
     print_table([columns[n] for n in filled], [[row[n] for n in filled] for row in rows])
-    skipped = int(frame["status"].eq_missing("skipped").sum())
+    skipped = sum(without_skipped(frame)[1].values())
     missing = frame["score"].null_count() - skipped
     counts = f"{plural(frame.height, 'trial')}, {missing:,} missing"
     say(f"\n{counts}{f', {skipped:,} skipped' if skipped else ''}.", "dim")
@@ -149,11 +156,11 @@ def outcome(row: TrialResult) -> str:
 
 
 def _outcome(row: Mapping[str, Any]) -> str:
-    if row["status"] == "skipped":
+    if row["score"] is None and row["status"] == "skipped":
         return "skipped"
     if row["fault"]:
         return f"{row['fault']} fault"
-    if row["score"] is None and row["status"] is None:
+    if row["score"] is None and row["status"] != "pending":
         return "no score"
     if row["score"] is None:
         return "not graded yet" if row["stop"] not in (None, "cancelled") else "not finished"

@@ -46,7 +46,9 @@ def read_cells(path: Path, named: Sequence[str] = ()) -> Cells:
         # Polars reads plain text as it is, and decoding takes as long as reading.
         if not data.isascii() or b"\0" in data or b"\r" in data:
             data = decode(data, fallback="cp1252").encode()
-        if re.match(rb'\s*(\[\s*)?\{\s*["}]', data):
+        if re.match(rb"\s*```", data):  # Pasted from a chat. Emptied lines keep their numbers.
+            data = re.sub(rb"(?m)^```\w*$", b"", data)
+        if re.match(rb'\s*+((#|//).*+\s*+){0,20}(\[\s*+)?\{\s*+["}]', data):
             return _json(data)
         return _delimited(data, named)
     except (BadTable, NotText) as error:
@@ -149,7 +151,9 @@ def _json(data: bytes) -> Cells:
 
 
 def _lines(data: bytes) -> Iterator[tuple[int, bytes]]:
-    return ((number, line) for number, line in enumerate(io.BytesIO(data), 1) if line.strip())
+    for number, line in enumerate(io.BytesIO(data), 1):
+        if line.strip() and not line.lstrip().startswith((b"#", b"//")):
+            yield number, line
 
 
 def _parsed(text: bytes, first_line: int) -> Any:

@@ -16,6 +16,8 @@ from worktrial.interchange.runs import frame_of
 from worktrial.interchange.tables import TableFile
 from worktrial.store.results import TrialResult, load_results
 
+_SET_APART = ("repeat", "variant", "seed", "feedback")  # Trials of one system on one task.
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -69,6 +71,8 @@ def load_sources(
     frames = [frame_of(results)] if runs else []
     if files:
         frames.append(_table_trials(files, reading, notices))
+    if runs and files and (both := set(frames[0]["system"]) & set(frames[1]["system"].unique())):
+        notices.append(f"In both a run and a table, and pooled: {first_few(sorted(both))}.")
     frame = _one_benchmark(_joined(frames, TRIALS), reading)
     if reading.benchmark is not None:
         results = [r for r in results if r.labels.get("benchmark") == frame["benchmark"][0]]
@@ -77,7 +81,7 @@ def load_sources(
 
 def without_skipped(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
     """The trials that count, and how many each system was spared by an early stop."""
-    skipped = frame["status"].eq_missing("skipped")
+    skipped = frame["status"].eq_missing("skipped") & frame["score"].is_null()
     if not skipped.any():
         return frame, {}
     return frame.filter(~skipped), dict(frame["system"].filter(skipped).value_counts().rows())
@@ -96,13 +100,14 @@ def _joined(frames: list[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
 def _table_trials(files: list[TableFile], reading: Reading, notices: list[str]) -> pl.DataFrame:
     parts = [file.trials() for file in files]
     frame = _joined(parts, TRIALS).with_columns(passed=pl.col("score") > PASS_MARK)
-    notices.extend(_lookalikes(frame["system"]))
+    for name in ("system", *TASK, "group"):
+        notices.extend(_lookalikes(frame[name]))
     known = [name for name in TASK if frame[name].null_count() < frame.height]
     key = ["system", *known]
     if not known:
         return frame.with_columns(repeat=pl.col("repeat").fill_null(1))
     numbered = frame["repeat"].null_count() == 0
-    same = [*key, *(name for name in ("repeat", "variant", "seed") if frame[name].count())]
+    same = [*key, *(name for name in _SET_APART if frame[name].count())]
     # Counting hashes is several times quicker, and nearly always settles it.
     if frame.select(same).hash_rows().n_unique() == frame.height:
         return frame.with_columns(repeat=pl.col("repeat").fill_null(1))
@@ -142,12 +147,14 @@ def _duplicates(
     )
 
 
-def _lookalikes(systems: pl.Series) -> list[str]:
-    spellings: dict[str, list[str]] = {}
-    for name in systems.unique().sort():
-        spellings.setdefault(name.casefold(), []).append(name)
-    alike = [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]
-    return [f"Counted as different systems: {first_few(alike)}."] if alike else []
+def _lookalikes(names: pl.Series) -> list[str]:
+    """Names that differ only as slips of typing do. They may be meant, so they are not merged."""
+    plain = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s|\.$", "")
+    distinct = names.drop_nulls().unique().to_frame().with_columns(plain=plain)
+    spellings = distinct.filter(pl.col("plain").is_duplicated()).sort(names.name)
+    alike = spellings.group_by("plain", maintain_order=True).agg(names.name)[names.name].to_list()
+    listed = first_few([" and ".join(map(repr, each)) for each in alike])
+    return [f"Counted as different {names.name}s: {listed}."] if alike else []
 
 
 def _one_benchmark(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:

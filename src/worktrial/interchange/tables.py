@@ -11,7 +11,14 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import PASS_MARK
 from worktrial.core.text import shown
 from worktrial.core.units import plural
-from worktrial.interchange.columns import ROLES, TRIALS, assign_roles, no_column_for, plain_name
+from worktrial.interchange.columns import (
+    ROLES,
+    TRIALS,
+    assign_roles,
+    find_column,
+    no_column_for,
+    plain_name,
+)
 from worktrial.interchange.files import Cells, read_cells
 from worktrial.interchange.reading import Reading
 from worktrial.interchange.values import Values
@@ -77,6 +84,7 @@ class TableFile:
             elif role == "release_date":
                 columns[role] = self.values.dates(self.roles[role][0])
         if "tokens" in columns:
+            self.values.refuse_unclear_counts(self.roles["tokens"][0])
             columns["tokens"] = columns["tokens"].round().cast(pl.Int64)
         if "task" not in columns:
             unit = "benchmark" if "benchmark" in columns else "row"
@@ -115,7 +123,7 @@ class TableFile:
     def _amounts(self, role: str) -> pl.Series:
         column = self.roles[role][0]
         amounts = self.values.numbers(column)
-        wrong = ~amounts.is_between(0, _MOST_AMOUNT) | self.values.percent_signs(column)
+        wrong = ~amounts.is_between(0, _MOST_AMOUNT)
         mend = f"Give an amount from 0 to {_MOST_AMOUNT:.0e}, or leave it empty if it is unknown."
         self.values.refuse_any(column, wrong, mend)
         return amounts
@@ -131,32 +139,37 @@ class TableFile:
 
     def _scores(self) -> pl.Series:
         column = self.roles["score"][0]
-        scores = self.values.numbers(column, words=True)
         signs = self.values.percent_signs(column)
         scale = self.reading.scale
         if scale is None and re.search(r"%|percent|pct", column.casefold()):
             scale = (0, 100)
             self._tell(f"read '{column}' as percentages. If they are not, give --scale 1.")
+        worst, best = scale or (0, 1)
+        scores = self.values.numbers(column, (worst, best))
         if signs.any():
             self._tell(f"read {plural(int(signs.sum()), 'score')} with a % sign as out of 100.")
             if scale is None:
                 mend = "Other scores have a % sign. Say what this is out of, as with --scale 100."
                 self.values.refuse_any(column, ~signs & (scores != 0), mend)
-        worst, best = scale or (0, 1)
         scores = (scores / 100).zip_with(signs, (scores - worst) / (best - worst))
         mend = (
             f"That is outside the scale of {worst:g} to {best:g}. "
             "For percentages give --scale 100, and for grades such as 1 to 5, --scale 1..5."
         )
         self.values.refuse_any(column, ~scores.is_between(-1e-9, 1 + 1e-9), mend)
-        if (empty := scores.null_count()) and self.reading.empty is None:
-            first = self.place(scores.is_null().arg_true()[0])
+        return self._with_empty_as_said(scores.clip(0, 1).abs())  # Without the sign of -0.
+
+    def _with_empty_as_said(self, scores: pl.Series) -> pl.Series:
+        empty = scores.is_null()
+        if empty.any() and (status := find_column("status", self.header)):
+            empty &= self.values.names(status).ne_missing("skipped")
+        if empty.any() and self.reading.empty is None:
+            first = self.place(empty.arg_true()[0])
             self._tell(
-                f"{plural(empty, 'empty score')} (the first at {first}) taken as missing, and not "
-                "as 0. Say which is meant with --empty missing or --empty zero."
+                f"{plural(int(empty.sum()), 'empty score')} (the first at {first}) taken as "
+                "missing, and not as 0. Say which is meant with --empty missing or zero."
             )
-        scores = scores.clip(0, 1).abs()  # Without the sign of -0.
-        return scores.fill_null(0) if self.reading.empty == "zero" else scores
+        return scores.set(empty, 0) if self.reading.empty == "zero" else scores
 
     def _other_columns(self, scores: pl.Series) -> dict[str, pl.Series]:
         """Kept to group by. Those that a run would have too get the types that they have there."""
@@ -173,7 +186,7 @@ class TableFile:
                 kept[name] = self.values.names(column)
             else:
                 try:
-                    kept[name] = self.values.numbers(column, words=True).cast(TRIALS[name])
+                    kept[name] = self.values.numbers(column, (0, 1)).cast(TRIALS[name])
                 except (InputError, pl.exceptions.InvalidOperationError):
                     self._tell(f"left out '{column}', which is not as `worktrial trials` has it.")
         if "passed" in kept and (kept.pop("passed") != (scores > PASS_MARK)).any():

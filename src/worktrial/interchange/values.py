@@ -17,10 +17,12 @@ from worktrial.sheets.numbers import decimal_mark, is_ambiguous, parse_number
 NOTHING = ["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
 _YES = ("true", "yes", "pass", "passed", "success", "resolved", "correct")
 _NO = ("false", "no", "fail", "failed", "failure", "unresolved", "incorrect")
-_WORDS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+_WORDS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 _DATE_FORMATS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _MONTH_FORMATS = ("%Y %m", "%b %Y", "%B %Y")
 _SAMPLE = 2000
+_TWO_WAYS = "That reads two ways. Give the decimal mark, with --decimal . or --decimal ,"
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 @dataclass(frozen=True)
@@ -51,21 +53,21 @@ class Values:
     def names(self, column: str) -> pl.Series:
         series = self._text(column)
         distinct = series.unique()
-        odd = distinct.filter(distinct.str.contains(r"^\s|\s$|^$|[^\x00-\x7f]"))
-        tidied = {name: composed(name.replace("\xa0", " ")).strip() or None for name in odd}
+        odd = distinct.filter(distinct.str.contains(r"^[\s']|\s$|^$|[^ -~]"))
+        tidied = {name: tidy for name in odd if (tidy := _tidy(name)) != name}
         return series.replace(tidied) if tidied else series
 
-    def numbers(self, column: str, *, words: bool = False) -> pl.Series:
-        """With `words`, it also takes such as pass and FALSE."""
+    def numbers(self, column: str, words: tuple[float, float] | None = None) -> pl.Series:
+        """With `words`, it also takes percentages, and such as FALSE and pass for these two."""
         series = self.cells.frame[column]
-        if series.dtype.is_numeric() or (words and series.dtype == pl.Boolean):
+        if series.dtype.is_numeric():
             numbers = series.cast(pl.Float64)
         else:
             numbers = self._parsed(column, words)
         self.refuse_any(column, numbers.is_infinite(), "Give a number, or leave it empty.")
         return numbers.fill_nan(None)
 
-    def _parsed(self, column: str, words: bool) -> pl.Series:
+    def _parsed(self, column: str, words: tuple[float, float] | None) -> pl.Series:
         text, mark = self._text(column), self._mark
         quick = text
         if mark == ",":  # A point is left for the careful path, as it may group thousands.
@@ -76,9 +78,11 @@ class Values:
         known: dict[str, float | None] = {}
         for cell in text.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True):
             word = cell.strip().casefold()
-            if word in NOTHING or (words and word in _WORDS):
-                known[cell] = _WORDS.get(word)
-            elif (number := _number(cell, mark)) is not None:
+            if word in NOTHING:
+                known[cell] = None
+            elif words and word in _WORDS:
+                known[cell] = words[_WORDS[word]]
+            elif (number := _number(cell, mark)) is not None and (words or "%" not in cell):
                 known[cell] = number
             else:
                 self.refuse_any(column, text == cell, "Give a number, or leave it empty.")
@@ -102,15 +106,21 @@ class Values:
         for column, cells in marked.items():
             for cell in cells:
                 if is_ambiguous(_bare(cell)) and ("," in cell or self.cells.delimiter == ";"):
-                    mend = "Say which mark comes before the decimals: --decimal . or --decimal ,"
-                    self.refuse_any(column, frame[column] == cell, f"That reads two ways. {mend}")
+                    self.refuse_any(column, frame[column] == cell, _TWO_WAYS)
         return "."
+
+    def refuse_unclear_counts(self, column: str) -> None:
+        """Where nothing else shows the decimal mark, 1.234 tokens are hardly just over one."""
+        series = self.cells.frame[column]
+        if series.dtype == pl.String and self._mark == "." and not self.reading.decimal:
+            unclear = series.str.contains(r"^[1-9]\d{0,2}\.\d{3}$")
+            self.refuse_any(column, unclear, _TWO_WAYS)
 
     def percent_signs(self, column: str) -> pl.Series:
         series = self.cells.frame[column]
         if series.dtype != pl.String:
             return pl.repeat(False, len(series), eager=True)
-        return series.str.contains("%", literal=True).fill_null(False)
+        return series.str.contains("[%\uff05]").fill_null(False)
 
     def dates(self, column: str) -> pl.Series:
         series = self.cells.frame[column]
@@ -132,8 +142,15 @@ class Values:
         return text.replace_strict(known, default=None, return_dtype=pl.Date)
 
 
+def _tidy(name: str) -> str | None:
+    """Without colour codes, padding, or the apostrophe that keeps a cell from being a formula."""
+    bare = re.sub(r"\x1b\[[0-9;]{0,20}m|[\0\u200b\ufeff]|^'(?=[=+@-])", "", name)
+    return composed(bare.replace("\xa0", " ")).strip() or None
+
+
 def _bare(cell: str) -> str:
-    return re.sub(r"^[\s']*(US\$|USD|\$)?\s*|\s*(%|USD|\$)?\s*$", "", cell[:100])
+    narrow = cell[:100].translate(_FULL_WIDTH)
+    return re.sub(r"^[\s']*(US\$|USD|\$)?\s*|\s*(%|USD|\$)?\s*$", "", narrow)
 
 
 def _number(cell: str, mark: Mark) -> float | None:

@@ -64,6 +64,14 @@ def _of_protocols(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
         yield f"Feedback differs, so these scores are not alike ({protocols})."
     elif ran[0].feedback == "oracle":
         yield "Agents were told their scores while they worked."
+    for column in ("harness", "model", "feedback"):
+        if tally.frame[column].count():
+            kinds = tally.frame.group_by("system").agg(pl.col(column).drop_nulls().n_unique())
+            if mixed := sorted(kinds.filter(pl.col(column) > 1)["system"]):
+                yield (
+                    f"One score pools more than one {column}: {first_few(mixed)}. "
+                    f"Part them with --by {column}."
+                )
     for column, words in (("limits", "Limits differ"), ("protocol", "The protocol differs")):
         series = tally.frame.get_column(column, default=pl.Series())
         if series.count() and not series.dtype.is_nested():
@@ -121,6 +129,8 @@ def _of_benchmarks(frame: pl.DataFrame) -> Iterator[str]:
 
 
 def _of_variants(tally: Tally) -> Iterator[str]:
+    if not tally.frame["variant"].count():
+        return
     variants = tally.frame["variant"].str.to_lowercase()
     is_public, is_fresh = (
         variants.str.starts_with(v).fill_null(False) for v in ("public", "fresh")

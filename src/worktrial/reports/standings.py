@@ -158,7 +158,7 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
         **{name: expression for name, expression in wanted.items() if name in present},
     )
     details = {row.pop("system"): _labelled(row) for row in sums.iter_rows(named=True)}
-    cause = pl.coalesce("fault", pl.col("status").replace("graded", None), pl.lit("empty"))
+    cause = pl.coalesce("fault", pl.when(status="pending").then("status"), pl.lit("empty"))
     for key, rows in (
         (
             "missing_by_cause",

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from worktrial.core.errors import InputError, suggest
-from worktrial.interchange.columns import find_column
+from worktrial.interchange.columns import ROLES, find_column
 from worktrial.stats.scores import Numbers
 
 MOST_SYSTEMS = 10_000
@@ -16,7 +16,8 @@ MOST_SYSTEMS = 10_000
 def column_named(frame: pl.DataFrame, name: str, flag: str) -> str:
     """A column that can sort trials into groups."""
     usable = [c.name for c in frame if c.null_count() < len(c) and not c.dtype.is_nested()]
-    if column := find_column(name, usable):
+    roles = [role for role, others in ROLES.items() if find_column(name, others) and role in usable]
+    if column := find_column(name, usable) or next(iter(roles), None):
         return column
     raise InputError(f"{flag} {name}: these sources have no such column. {suggest(name, usable)}")
 
@@ -135,8 +136,8 @@ class Amounts:
     @cached_property
     def variances(self) -> Numbers:
         squares = np.bincount(self.cells, self.values**2, self.size)
-        spread: Numbers = np.maximum(squares - self.totals * self.means, 0)
-        return spread / np.maximum(self.counts - 1, 1)
+        spread = np.maximum(squares - self.totals * self.means, 0)
+        return np.asarray(spread / np.maximum(self.counts - 1, 1))
 
     def known(self, cells: slice) -> Numbers:
         """The means of those of these cells that have one."""

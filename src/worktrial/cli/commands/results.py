@@ -32,7 +32,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Print the leaderboard: scores, intervals, missing trials, cost."""
-    from worktrial.cli.results import print_leaderboard
+    from worktrial.cli.results import print_leaderboard, write_out
     from worktrial.cli.terminal import print_json, say
     from worktrial.reports.formats import csv_of, flat_standings, markdown_of
     from worktrial.reports.layout import sections_of
@@ -45,9 +45,9 @@ def report(
     if as_json or form == "json":
         print_json(board.model_dump(mode="json"))
     elif form == "markdown":
-        print(markdown_of(sections_of(board), board.warnings), end="")
+        write_out(markdown_of(sections_of(board), board.warnings))
     elif form == "csv":
-        print(csv_of(flat_standings(board)), end="")
+        write_out(csv_of(flat_standings(board)))
         for warning in board.warnings:
             say(warning, "yellow", stderr=True)
     else:
@@ -89,16 +89,16 @@ def trials(
     as_json: AsJson = False,
 ) -> None:
     """Print one row a trial."""
-    from worktrial.cli.results import print_trials
+    from worktrial.cli.results import print_trials, write_out
     from worktrial.reports.formats import csv_of, flat_trials, json_of_trials
 
     loaded = sources.load()
     frame = loaded.trials()
     if as_json or form == "json":
         for piece in json_of_trials(loaded):
-            print(piece, end="")
+            write_out(piece)
     elif form == "csv":
-        print(csv_of(flat_trials(frame)), end="")
+        write_out(csv_of(flat_trials(frame)))
     else:
         print_trials(frame)
 
