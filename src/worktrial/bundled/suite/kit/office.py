@@ -91,10 +91,11 @@ def _add_picture(package: _Package, sheet: str, png: bytes) -> str:
     part = "xl/drawings/drawing1.xml"
     image = package.add(part, "image", "xl/media/image1.png", "", png)
     width, height = (int.from_bytes(png[at : at + 4], "big") * _EMU_PER_PIXEL for at in (16, 20))
+    # It starts in the second row, where the cell cursor hides none of it.
     xml = (
         f'<wsDr xmlns="{_SCHEMAS}/drawingml/2006/spreadsheetDrawing" xmlns:r="{_LINKS}" '
         f'xmlns:a="{_SCHEMAS}/drawingml/2006/main"><oneCellAnchor><from><col>0</col>'
-        "<colOff>0</colOff><row>0</row><rowOff>0</rowOff></from>"
+        "<colOff>0</colOff><row>1</row><rowOff>0</rowOff></from>"
         f'<ext cx="{width}" cy="{height}"/><pic><nvPicPr><cNvPr id="1" name="Scan"/><cNvPicPr/>'
         f'</nvPicPr><blipFill><a:blip r:embed="{image}"/><a:stretch><a:fillRect/></a:stretch>'
         '</blipFill><spPr><a:prstGeom prst="rect"/></spPr></pic>'

@@ -37,12 +37,12 @@ class Household(NamedTuple):
     children: int
 
 
-def visit(name: str, region: str, weight: int, number: int, outcome: str) -> Household:
-    adults = [rng.randrange(18, 85) for _ in range(rng.choice([1, 2, 2, 3]))]
-    children = [rng.randrange(18) for _ in range(rng.choice([0, 0, 1, 2, 3]))]
+def visit(
+    name: str, region: str, weight: int, ages: list[int], number: int, outcome: str
+) -> Household:
     housing = rng.randrange(2000, 8000)
     total = -housing
-    for index, age in enumerate(adults + children if outcome != "refused" else []):
+    for index, age in enumerate(ages if outcome != "refused" else []):
         period, times = rng.choice([("W", 52), ("M", 12), ("Y", 1)])
         yearly = (
             REGIONS[region] * rng.lognormvariate(0, 0.55) * (-0.2 if rng.random() < 0.02 else 1)
@@ -56,9 +56,9 @@ def visit(name: str, region: str, weight: int, number: int, outcome: str) -> Hou
         people.append([name, number, age, *answer])
     shown = "complete" if outcome == "withheld" else outcome.lower()
     visits.append([name, number, untidy(region), untidy(shown), weight, housing])
-    size, young = len(adults + children), sum(age < 14 for age in children)
+    size, young = len(ages), sum(age < 14 for age in ages)
     scale = (5 + 5 * (size - young) + 3 * young) / 10
-    return Household(total / scale, name, region, weight, size, len(children))
+    return Household(total / scale, name, region, weight, size, sum(age < 18 for age in ages))
 
 
 def weigh(sample: list[Household], totals: dict[str, int]) -> dict[str, float]:
@@ -87,8 +87,10 @@ def main() -> None:
     sample = []
     for name, region in zip(ids("H", 480), list(REGIONS) * 120):
         weight = rng.randrange(600, 2400)
+        ages = [rng.randrange(18, 85) for _ in range(rng.choice([1, 2, 2, 3]))]
+        ages += [rng.randrange(18) for _ in range(rng.choice([0, 0, 1, 2, 3]))]
         for number, outcome in enumerate(rng.choice(STORIES), 1):
-            household = visit(name, region, weight, number, outcome)
+            household = visit(name, region, weight, ages, number, outcome)
             if outcome.isupper():
                 sample.append(household)
     write_reference(sorted(sample))
