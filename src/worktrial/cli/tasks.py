@@ -1,10 +1,22 @@
 """Prints what the `task` commands find."""
 
+import json
+import shlex
+import textwrap
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from worktrial.cli.terminal import print_table, say, text
+from worktrial.core.errors import first_few
+from worktrial.core.text import shorten, shown
 from worktrial.core.units import plural
 from worktrial.tasks.listing import ListedTask
+
+if TYPE_CHECKING:
+    from worktrial.authoring.proposals import Proposal
+    from worktrial.authoring.scaffold import Materials
+    from worktrial.authoring.soundness import CheckedTask
 
 
 def print_tasks(tasks: Sequence[ListedTask]) -> None:
@@ -23,3 +35,60 @@ def print_tasks(tasks: Sequence[ListedTask]) -> None:
     say(f"\n{plural(len(tasks), 'task')}, of which {len(tasks) - len(broken):,} load.", "dim")
     for problem in (problem for task in broken for problem in task.problems):
         say(problem, "red")
+
+
+def print_new_task(path: Path, materials: "Materials", proposals: Sequence["Proposal"]) -> None:
+    say(f"Wrote {path}, with {plural(len(proposals), 'check')}:", "bold")
+    for proposal in proposals:
+        check = dict(proposal.check)
+        lead = f"{check.pop('type')} {check.pop('output')}"
+        terms = "; ".join(f"{key} {json.dumps(value)}" for key, value in check.items())
+        say(f"  {lead}: {shorten(terms, 200)}" if terms else f"  {lead}")
+        if proposal.advice:
+            say(f"    {proposal.advice}", "dim")
+    unwritten = materials.deliverables and not materials.instruction
+    todo = "Say what the work is in" if unwritten else "Read"
+    quoted = shlex.quote(str(path))
+    say(f"\n{todo} {path / 'instruction.md'}. Then:")
+    say(f"  worktrial task check {quoted}\n  worktrial run --tasks {quoted} --agent oracle")
+
+
+def print_checked(task: "CheckedTask") -> None:
+    if task.ok and task.format == "questions":
+        return  # There may be thousands.
+    draws = f" ({plural(task.draws, 'draw')})" if task.draws > 1 else ""
+    verdict = "sound" if task.ok else plural(len(task.problems), "problem")
+    say(f"{task.task}: {verdict}{draws}", "green" if task.ok else "bold red")
+    for kind, problem in zip(task.kinds, task.problems, strict=True):
+        say(_item(f"[{kind}] {problem}"))
+    for note in task.notes:
+        say(_item(note), "dim")
+
+
+def _item(line: str) -> str:
+    return textwrap.fill(
+        line,
+        100,
+        initial_indent="  ",
+        subsequent_indent="    ",
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def print_verdict(tasks: Sequence["CheckedTask"]) -> None:
+    flawed = sum(not task.ok for task in tasks)
+    found = f"{flawed:,} with problems" if flawed else "no problem found"
+    say(f"\n{plural(len(tasks), 'task')} checked: {found}.", "bold")
+    for note in dict.fromkeys(
+        n for t in tasks if t.ok and t.format == "questions" for n in t.notes
+    ):
+        say(note, "dim")
+
+
+def print_locked(folders: Sequence[Path]) -> None:
+    say(f"Locked {plural(len(folders), 'task')}. Without the password, the references are lost.")
+    if solved := [shown(folder) for folder in folders if (folder / "solution").is_dir()]:
+        say(
+            f"solution/ is not locked, and gives the answer away, in {first_few(solved)}.", "yellow"
+        )

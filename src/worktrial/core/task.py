@@ -143,6 +143,8 @@ class Workings:
     input: Tree
     reference: Tree
     waived: frozenset[str] = frozenset()
+    variants: Sequence[str] = ()
+    answers: Sequence[str] = ()  # The right replies to a question, where they are known.
 
 
 @dataclass(frozen=True)

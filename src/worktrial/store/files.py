@@ -29,10 +29,14 @@ def _iso_time(moment: datetime) -> str:
 
 
 def write_record(path: Path, record: BaseModel) -> None:
+    write_whole(path, _encode(record, indent=1))
+
+
+def write_whole(path: Path, data: bytes) -> None:
     """Afterwards the file is on the disk, whole. Until then it does not exist."""
     unfinished = path.with_name(f".{path.name}.part")
     with unfinished.open("wb") as file:
-        file.write(_encode(record, indent=1))
+        file.write(data)
         file.flush()
         os.fsync(file.fileno())
     unfinished.rename(path)

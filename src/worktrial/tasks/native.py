@@ -113,7 +113,9 @@ class _Source:
             reference, at_hand = self.lock.open_into(options.workbench, draw.variant), True
         reworded = own.find("instruction.md")
         instruction = _instruction(reworded.source) if reworded else self.instruction
-        workings = Workings(given, reference, frozenset(self.settings.waive))
+        workings = Workings(
+            given, reference, frozenset(self.settings.waive), [*self.settings.variants]
+        )
         return await asyncio.to_thread(self._task, draw, instruction, workings, at_hand)
 
     def _task(self, draw: Draw, instruction: str, workings: Workings, at_hand: bool) -> Task:

@@ -75,8 +75,8 @@ class _OneQuestion:
         assert check.settings is not None
         graded_by = check.settings.model_dump(exclude_defaults=True)
         # No answer can be made from a pattern, nor from a rubric alone.
-        known = question.grade != "pattern" and question.answers
-        reply = shlex.quote(f"ANSWER: {question.answers[0]}") if known else None
+        known = question.answers if question.grade != "pattern" else []
+        reply = shlex.quote(f"ANSWER: {known[0]}") if known else None
         task = Task(
             id=self.id,
             format="questions",
@@ -94,7 +94,7 @@ class _OneQuestion:
             if reply
             else None,
             question=asked,
-            workings=Workings(_NOTHING, _NOTHING),
+            workings=Workings(_NOTHING, _NOTHING, answers=known),
         )
         return [task]
 

@@ -1,20 +1,49 @@
 """The `task` commands."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Exit, Option, Typer
 
 from worktrial.cli.commands.options import AsJson, TaskData
 
 app = Typer()
 
+Paths = Annotated[list[str], Argument(metavar="PATH", help="As for `run --tasks`.")]
 
-@app.command("list")
-def list_tasks(
-    paths: Annotated[list[str], Argument(metavar="PATH", help="As for `run --tasks`.")],
-    task_data: TaskData = None,
+
+@app.command()
+def new(
+    path: Annotated[Path, Argument(metavar="PATH", help="The task's folder, which is made.")],
+    given: Annotated[
+        Path | None, Option("--input", metavar="DIR", help="What the agent is given.")
+    ] = None,
+    deliverable: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A known good result, for which checks are proposed."),
+    ] = None,
+    instruction: Annotated[
+        str | None, Option(metavar="TEXT", help="What the agent must do.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
+    """Write a new task: from your files, or a small example to edit."""
+    import asyncio
+
+    from worktrial.authoring.scaffold import Materials, new_task
+    from worktrial.cli.tasks import print_new_task
+    from worktrial.cli.terminal import print_json
+
+    materials = Materials(given, deliverable or (), instruction)
+    proposals = asyncio.run(new_task(path, materials))
+    if as_json:
+        print_json({"path": str(path), "checks": [proposal.check for proposal in proposals]})
+    else:
+        print_new_task(path, materials, proposals)
+
+
+@app.command("list")
+def list_tasks(paths: Paths, task_data: TaskData = None, as_json: AsJson = False) -> None:
     """List tasks, and say whether each loads."""
     import asyncio
 
@@ -27,3 +56,48 @@ def list_tasks(
         print_json([task.model_dump() for task in tasks])
     else:
         print_tasks(tasks)
+
+
+@app.command()
+def check(
+    paths: Paths,
+    seeds: Annotated[
+        int, Option(metavar="N", min=1, max=1000, help="Seeds to try in each fresh variant.")
+    ] = 3,
+    sandbox: Annotated[str, Option(metavar="NAME", help="local, or process.")] = "local",
+    task_data: TaskData = None,
+    as_json: AsJson = False,
+) -> None:
+    """Look for the flaws that spoil a task, and say how to mend each. No model is called."""
+    import asyncio
+
+    from worktrial.authoring.soundness import CheckOptions, check_tasks
+    from worktrial.cli.tasks import print_checked, print_verdict
+    from worktrial.cli.terminal import print_json
+
+    options = CheckOptions(paths, seeds, sandbox, task_data)
+    tasks = asyncio.run(check_tasks(options, (lambda _: None) if as_json else print_checked))
+    if as_json:
+        print_json([task.model_dump() for task in tasks])
+    else:
+        print_verdict(tasks)
+    raise Exit(0 if all(task.ok for task in tasks) else 1)
+
+
+@app.command()
+def lock(paths: Paths) -> None:
+    """Encrypt tasks' references, with the password in $WORKTRIAL_PASSWORD."""
+    from worktrial.authoring.locking import lock_tasks
+    from worktrial.cli.tasks import print_locked
+
+    print_locked(lock_tasks(paths))
+
+
+@app.command()
+def unlock(paths: Paths) -> None:
+    """Put locked references back in the clear."""
+    from worktrial.authoring.locking import unlock_tasks
+    from worktrial.cli.terminal import say
+    from worktrial.core.units import plural
+
+    say(f"Unlocked {plural(len(unlock_tasks(paths)), 'task')}.")

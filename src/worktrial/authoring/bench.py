@@ -1,0 +1,126 @@
+"""Tries things on one task: makes submissions in sandboxes, and grades them with no run folder."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from worktrial.core.check import CheckSettings
+from worktrial.core.errors import Fault, as_fault
+from worktrial.core.records import PASS_MARK, CheckResult
+from worktrial.core.sandbox import Command, MachineSpec, Provider, Sandbox
+from worktrial.core.task import Grading, Solution, Submission, Task, WeightedCheck, Workplace
+from worktrial.core.text import last_lines, shorten
+from worktrial.core.tree import Entry, Tree
+from worktrial.grading.grade import overall_score, run_check
+from worktrial.runner.seal import seal
+from worktrial.sandbox.client import open_sandbox
+from worktrial.store.trial import SealedFiles
+
+
+@dataclass(frozen=True)
+class Graded:
+    files: Tree
+    results: Sequence[CheckResult]
+
+    @property
+    def score(self) -> float:
+        return overall_score(self.results)
+
+    @property
+    def passed(self) -> bool:
+        return self.score > PASS_MARK
+
+    @property
+    def marks(self) -> list[float | None]:
+        return [result.score for result in self.results]
+
+    def first_shortfall(self) -> str:
+        return next((_told(result) for result in self.results if result.score != 1), "")
+
+    def crash(self) -> str | None:
+        return next((_told(result) for result in self.results if result.broke_grader), None)
+
+
+def _told(result: CheckResult) -> str:
+    return f"{result.name}: {shorten(result.reason, 300)}"
+
+
+def outputs_of(check: WeightedCheck) -> tuple[str, ...]:
+    return check.settings.outputs() if isinstance(check.settings, CheckSettings) else ()
+
+
+def names(check: WeightedCheck, path: str) -> bool:
+    """Whether the check is declared to read this file."""
+    return any(path == name or path.startswith(name + "/") for name in outputs_of(check))
+
+
+class Bench:
+    """Any method may raise a `Fault`."""
+
+    def __init__(self, task: Task, provider: Provider, scratch: Path) -> None:
+        self.task = task
+        self.checks = [check for check in task.checks if not check.asks_judge]  # They cost money.
+        self._open = partial(open_sandbox, provider)
+        self._scratch = scratch
+        self._numbers = itertools.count()
+        self._log = scratch / "log"
+
+    @contextlib.asynccontextmanager
+    async def staged(self) -> AsyncIterator[tuple[Sandbox, Workplace]]:
+        async with self._open(MachineSpec(self.task.limits, self.task.stager.size)) as sandbox:
+            with as_fault("task"):
+                place = await self.task.stager.stage(sandbox, self._log)
+            yield sandbox, place
+
+    async def left_by(self, work: Solution | str) -> tuple[Tree, str | None]:
+        """What a solution or a shell command leaves, and its last words if it failed."""
+        async with self.staged() as (sandbox, place):
+            if isinstance(work, str):
+                command = Command(["bash", "-c", work], cwd=place.cwd)
+            else:
+                command = await work.stage(sandbox, place.cwd)
+            ended = await sandbox.run(replace(command, timeout=self.task.limits.time))
+            await sandbox.kill_all()
+            files = SealedFiles(self._fresh_path())
+            sealed = await seal(self.task, self.task.limits, sandbox, place, files)
+        failure = f"exit status {ended.code}: {last_lines(ended.stderr, 2)}" if ended.code else None
+        return Tree.scan(files.path), sealed.refused or ended.breach or failure
+
+    async def grade(self, files: Tree) -> Graded:
+        return Graded(files, [await self._run(check, files) for check in self.checks])
+
+    async def grade_changed(self, known: Graded, path: str, content: bytes | None) -> Graded:
+        """With one file replaced or deleted. Only checks that can read it are run again."""
+        files = await asyncio.to_thread(self.with_file, known.files, path, content)
+        results = [
+            await self._run(check, files) if _may_read(check, path) else result
+            for check, result in zip(self.checks, known.results, strict=True)
+        ]
+        return Graded(files, results)
+
+    def with_file(self, files: Tree, path: str, content: bytes | None) -> Tree:
+        if content is None:
+            return replace(files, entries=tuple(e for e in files.entries if e.path != path))
+        (source := self._fresh_path()).write_bytes(content)
+        executable = (old := files.find(path)) is not None and old.executable
+        folders = [Entry(str(p), self._scratch, True) for p in Path(path).parents if p.name]
+        entry = Entry(path, source, False, len(content), executable, source.stat().st_mtime_ns)
+        return files.overlaid(Tree(files.root, (*folders, entry)))
+
+    async def _run(self, check: WeightedCheck, files: Tree) -> CheckResult:
+        grading = Grading(self.task, Submission(files), self.task.limits, self._open, self._log)
+        if isinstance(outcome := await run_check(check, grading), Fault):
+            raise Fault(outcome.kind, f"{check.name}: {outcome}")
+        return outcome
+
+    def _fresh_path(self) -> Path:
+        return self._scratch / str(next(self._numbers))
+
+
+def _may_read(check: WeightedCheck, path: str) -> bool:
+    runs_code = isinstance(check.settings, CheckSettings) and check.settings.type == "tests"
+    return runs_code or not outputs_of(check) or names(check, path)

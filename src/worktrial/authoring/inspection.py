@@ -1,0 +1,314 @@
+"""Looks for the flaws that spoil benchmarks, in one draw of one task."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatch
+from math import ceil
+from pathlib import Path
+from typing import Literal
+
+from worktrial.authoring import leaks
+from worktrial.authoring.bench import Bench, Graded, names, outputs_of
+from worktrial.authoring.copies import Copy, damaged, resaved
+from worktrial.authoring.leaks import Material
+from worktrial.core.check import Convention, HasConventions
+from worktrial.core.errors import Fault, first_few
+from worktrial.core.records import Record
+from worktrial.core.task import ANSWER_FILE, Solution, Workings
+from worktrial.core.text import read_text
+from worktrial.core.tree import Entry, Tree
+from worktrial.core.units import MB
+
+UNWRITTEN = "TODO: say what the agent must do"
+_MOST_FILES = 6  # Of a right answer, to be damaged and resaved.
+_MOST_COPIED = 16 * MB
+
+Kind = Literal[
+    "load",
+    "solution",
+    "nothing",
+    "copy",
+    "wrong",
+    "damage",
+    "crash",
+    "reformatting",
+    "unrepeatable",
+    "leak",
+    "unstated",
+    "seeds",
+]
+
+
+class Flaw(Record):
+    kind: Kind
+    subject: str = ""  # With the kind, what makes it the same flaw under another seed.
+    problem: str
+    mend: str
+
+
+class Inspection:
+    def __init__(self, bench: Bench) -> None:
+        self.flaws: list[Flaw] = []
+        self.notes: list[str] = []  # What could not be tried.
+        self._bench = bench
+        self._task = bench.task
+        self._workings = bench.task.workings or Workings(Tree(Path()), Tree(Path()))
+
+    async def run(self) -> None:
+        if self._task.needs_judge:
+            self.notes.append("Judge checks were not tried, since a judge costs money.")
+        right = None
+        if any(check.weight for check in self._bench.checks):
+            if self._task.question is not None:
+                await self._try_question()
+                return
+            with self._grading("the solution's output"):
+                right = await self._right_answer()
+            await self._try_no_work()
+            await self._try_wrong_answers()
+        if right is not None:
+            await self._try_again(right)
+            for entry in self._deliverables(right.files):
+                with self._grading(f"output/{entry.path} deleted"):
+                    await self._try_copies(right, entry)
+        given = await asyncio.to_thread(lambda: list(leaks.given_files(self._workings.input)))
+        await self._look_for_leaks(right, given)
+        self._look_for_unstated(given)
+
+    def _flag(self, kind: Kind, subject: str, problem: str, mend: str) -> None:
+        if kind not in self._workings.waived:
+            self.flaws.append(Flaw(kind=kind, subject=subject, problem=problem, mend=mend))
+
+    @contextlib.contextmanager
+    def _grading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Fault as fault:
+            if fault.kind == "grader":
+                self._flag_crash(what, str(fault))
+            else:
+                self._flag("load", "", f"It cannot be tried: {fault}", "")
+
+    def _flag_crash(self, what: str, how: str) -> None:
+        mend = "Have it give 0, and a reason, for whatever it cannot read."
+        self._flag("crash", how.partition(":")[0], f"The grader fails on {what}: {how}.", mend)
+
+    async def _right_answer(self) -> Graded | None:
+        if (solution := self._task.solution) is None:
+            stand_in = self._workings.reference
+            with contextlib.suppress(Fault):
+                if (
+                    self._task.format == "native"
+                    and (graded := await self._bench.grade(stand_in)).passed
+                ):
+                    self.notes.append("It has no solution/solve.sh, so its reference stood in.")
+                    return graded
+            self.notes.append("It has no solution, so no right answer could be graded or damaged.")
+            return None
+        files, failure = await self._bench.left_by(solution)
+        if (graded := await self._bench.grade(files)).passed:
+            return graded
+        why = f"solve.sh ended with {failure}" if failure else graded.first_shortfall()
+        mend = "Mend solution/solve.sh or the reference, whichever is out of date."
+        self._flag(
+            "solution", "", f"The solution scores {min(graded.score, 0.99):.2f}: {why}.", mend
+        )
+        return None
+
+    async def _try_no_work(self) -> None:
+        bench = self._bench
+        with self._grading("an empty output/"):
+            nothing = await bench.grade((await bench.left_by("true"))[0])
+            self._expect_zero("nothing", "Doing nothing", nothing)
+            if nothing.score:
+                return  # Whatever else is handed in would earn the same.
+        inputs = self._workings.input.files()
+        if inputs:
+            with self._grading("a copy of the input"):
+                copied = (await bench.left_by("cp -R input/. output/"))[0]
+                self._expect_zero("copy", "Copying input/ to output/", await bench.grade(copied))
+        for name in dict.fromkeys(name for check in bench.checks for name in outputs_of(check)):
+            alike = (e for e in inputs if Path(e.path).suffix.lower() == Path(name).suffix.lower())
+            for entry in [entry for entry in alike if entry.size <= _MOST_COPIED][:20]:
+                with self._grading(f"input/{entry.path} as output/{name}"):
+                    files = bench.with_file(Tree(Path()), name, entry.source.read_bytes())
+                    what = f"Copying input/{entry.path} to output/{name}"
+                    self._expect_zero("copy", what, await bench.grade(files))
+
+    def _expect_zero(self, kind: Kind, what: str, graded: Graded) -> None:
+        if crash := graded.crash():
+            self._flag_crash(f"what is left by {what[0].lower()}{what[1:]}", crash)
+        if graded.score > 0:
+            pairs = zip(self._bench.checks, graded.results, strict=True)
+            check, result = next((c, r) for c, r in pairs if r.score and r.weight)
+            share = ceil(100 * (check.floor + (1 - check.floor) * (result.score or 0)) - 1e-9) / 100
+            mend = f"Give that check `floor: {share:g}`, or check only what takes work."
+            if share >= 1:
+                mend = "Make that check stricter, or give it `weight: 0` and `gate: true`."
+            problem = f"{what} scores {max(graded.score, 0.01):.2f}, from '{result.name}'."
+            self._flag(kind, result.name, problem, mend)
+
+    async def _try_wrong_answers(self) -> None:
+        if (solution := self._task.solution) is None:
+            return
+        for entry in solution.files.files():
+            # wrong-NAME.sh is for the variant NAME alone, if there is such a variant.
+            meant_for = [v for v in self._workings.variants if entry.path.startswith(f"wrong-{v}")]
+            applies = not meant_for or self._task.draw.variant in meant_for
+            if applies and fnmatch(entry.path, "wrong*.sh"):
+                with self._grading(f"what solution/{entry.path} leaves"):
+                    wrong = replace(solution, script=read_text(entry.source, 16 * MB))
+                    await self._try_wrong_answer(entry.path, wrong)
+
+    async def _try_wrong_answer(self, name: str, wrong: Solution) -> None:
+        files, failure = await self._bench.left_by(wrong)
+        what = f"The wrong answer of solution/{name}"
+        if (await self._bench.grade(files)).passed:
+            mend = "Tighten the checks, or make sure that the input has the case which it misses."
+            self._flag("wrong", name, f"{what} passes.", mend)
+        elif failure:
+            problem = f"{what} was never made ({failure}), so it proves nothing."
+            self._flag("wrong", name, problem, "Mend that script.")
+
+    async def _try_again(self, right: Graded) -> None:
+        with self._grading("the right answer, graded again"):
+            self._expect_same(right, await self._bench.grade(right.files))
+
+    def _expect_same(self, first: Graded, second: Graded) -> None:
+        for one, other in zip(first.results, second.results, strict=True):
+            if one.score != other.score:
+                problem = f"'{one.name}' gives one submission {one.score:g}, then {other.score:g}."
+                mend = "Seed whatever is random in it, and keep the clock out of it."
+                self._flag("unrepeatable", one.name, problem, mend)
+
+    def _deliverables(self, files: Tree) -> list[Entry]:
+        """One file for each check that names any, and then the others."""
+        entries = [entry for entry in files.files() if entry.size <= _MOST_COPIED]
+        named = [next((e for e in entries if names(c, e.path)), None) for c in self._bench.checks]
+        others = [e for e in entries if not any(names(c, e.path) for c in self._task.checks)]
+        return [*dict.fromkeys(filter(None, named)), *others[:_MOST_FILES]]
+
+    async def _try_copies(self, right: Graded, entry: Entry) -> None:
+        path, data = entry.path, entry.source.read_bytes()
+        without = await self._bench.grade_changed(right, path, None)
+        if crash := without.crash():
+            self._flag_crash(f"output/{path} deleted", crash)
+        if without.marks == right.marks:
+            if Path(path).name in self._task.instruction:
+                problem = f"The instruction asks for output/{path}, and deleting it loses nothing."
+                self._flag("damage", path, problem, "Add a check of it, or do not ask for it.")
+            return
+        readers = self._readers_of(path)
+        survived, lost = [], []
+        for copy in await asyncio.to_thread(lambda: list(damaged(path, data, readers))):
+            graded = await self._grade_copy(right, path, copy)
+            if graded and copy.is_wrong and graded.marks == right.marks:
+                survived.append(copy.how)
+        harmless = [] if "strict" in readers else list(resaved(path, data, readers))
+        for copy in harmless:
+            if (graded := await self._grade_copy(right, path, copy)) and not graded.passed:
+                lost.append((copy.how, graded.first_shortfall()))
+        if survived:
+            problem = f"Nothing is lost when output/{path} is {first_few(survived, 3, ', or ')}."
+            self._flag("damage", path, problem, "Check more of it, or narrow the tolerance.")
+        if lost:
+            hows = first_few([how for how, _ in lost], 6, ", or ")
+            problem = f"A right output/{path} loses marks when it is {hows} ({lost[0][1]})."
+            mend = (
+                "Use a declarative check, which reads all these, or make the script do so. If the "
+                "instruction fixes the form, add `waive: reformatting`."
+            )
+            self._flag("reformatting", path, problem, mend)
+
+    async def _grade_copy(self, right: Graded, path: str, copy: Copy) -> Graded | None:
+        with self._grading(what := f"output/{path} {copy.how}"):
+            graded = await self._bench.grade_changed(right, path, copy.content)
+            if crash := graded.crash():
+                self._flag_crash(what, crash)
+            elif 0 < graded.score < 1:  # Chance shows in partial marks, more than in full ones.
+                self._expect_same(
+                    graded, await self._bench.grade_changed(right, path, copy.content)
+                )
+            return graded
+        return None
+
+    def _readers_of(self, path: str) -> set[str]:
+        """The types of the checks that name the file, and what narrows them."""
+        readers = set()
+        for check in self._bench.checks:
+            if check.settings is not None and names(check, path):
+                given = check.settings.model_dump(exclude_defaults=True)
+                narrowed = {"strict": "strict", "columns": "some columns", "schema_file": "schema"}
+                readers |= {given["type"], *(narrowed[key] for key in narrowed.keys() & given)}
+        return readers
+
+    async def _try_question(self) -> None:
+        async def grade(reply: str) -> Graded:
+            files = self._bench.with_file(Tree(Path()), ANSWER_FILE, reply.encode())
+            return await self._bench.grade(files)
+
+        if (await grade("ANSWER: no idea at all 987654321")).score:
+            self._flag("nothing", "", "Any reply passes.", "Narrow the pattern or the tolerance.")
+        for answer in self._workings.answers:
+            if not (graded := await grade(f"ANSWER: {answer}")).passed:
+                problem = f"Its own answer fails: {graded.first_shortfall()}."
+                self._flag("solution", "", problem, "Put it on one line, or grade it by a judge.")
+            told = (self._task.question or "").rpartition("\n\n")[0]
+            if re.search(rf"answer(?: is|:)\W*{re.escape(answer)}(?!\w)", told, re.IGNORECASE):
+                self._flag("leak", "", "The question gives its answer away.", "Reword it.")
+
+    async def _look_for_leaks(self, right: Graded | None, given: list[Material]) -> None:
+        told, history = Material.of("the instruction", self._task.instruction.encode()), []
+        for repository in leaks.repositories(self._workings.input):
+            if (objects := await leaks.history_of(self._bench, repository)) is None:
+                self.notes.append(
+                    f"The history of {repository} was not searched. Is git installed?"
+                )
+            history += objects or []
+        for answer in await asyncio.to_thread(self._answers, right):
+            if where := await asyncio.to_thread(leaks.leak_of, answer, told, given, history):
+                mend = "Take it out of there."
+                if where.startswith("the history"):
+                    mend = "Copy the files into a new repository that has one commit."
+                problem = f"The answer {answer.where}{leaks.quoted(answer)} is in {where}."
+                mend += " If it belongs there, add `waive: leak`."
+                self._flag("leak", answer.where, problem, mend)
+        canary = self._task.canary
+        if where := next((one.where for one in given if canary and canary in one.text), None):
+            mend = "Take it out: an agent that writes it is reported to have seen hidden files."
+            self._flag("leak", "canary", f"The canary is in {where}.", mend)
+
+    def _answers(self, right: Graded | None) -> list[Material]:
+        checks = self._task.checks
+        if any(getattr(check.settings, "type", "") == "files" for check in checks):
+            # Files that are to be put in order are rightly in the input.
+            checks = tuple(c for c in checks if getattr(c.settings, "type", "") != "files")
+            named = {name for check in checks for name in outputs_of(check)}
+        else:
+            named = None
+        folder, tree = ("output", right.files) if right else ("reference", self._workings.reference)
+        entries = [entry for entry in tree.files() if named is None or entry.path in named]
+        found = [Material.read(f"{folder}/{entry.path}", entry) for entry in entries[:200]]
+        stated = ((c.name, getattr(c.settings, "equals", None)) for c in checks if not right)
+        return found + [Material.of(f"of '{n}'", str(v).encode()) for n, v in stated if v]
+
+    def _look_for_unstated(self, given: list[Material]) -> None:
+        instruction = self._task.instruction
+        if UNWRITTEN in instruction:
+            mend = "Say there what the work is."
+            self._flag("load", "instruction", "instruction.md still has its TODO.", mend)
+        # A template or a house style in the input can state a convention too.
+        told = "\n".join([instruction, *(f"{one.where}\n{one.text[:200_000]}" for one in given)])
+        for check in self._task.checks:
+            demands = [
+                Convention(what=f"the name output/{name}", stated_by=re.escape(Path(name).name))
+                for name in outputs_of(check)
+            ]
+            demands += check.check.conventions() if isinstance(check.check, HasConventions) else []
+            if unstated := [d.what for d in demands if not re.search(d.stated_by, told, re.I)]:
+                problem = f"'{check.name}' demands {first_few(unstated, 5)}, which nothing states."
+                mend = "Say so in the instruction. If it does, add `waive: unstated`."
+                self._flag("unstated", check.name, problem, mend)

@@ -1,0 +1,167 @@
+"""Looks for a task's answers in all that the agent is given."""
+
+import contextlib
+import gzip
+import re
+import shlex
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from worktrial.authoring.bench import Bench
+from worktrial.core.sandbox import Command
+from worktrial.core.text import NotText, decode, shorten
+from worktrial.core.tree import Entry, Tree
+from worktrial.core.units import MB
+from worktrial.grading.extract import DOCUMENTS, content_of
+from worktrial.grading.outputs import LEGACY_ENCODING
+from worktrial.grading.phrases import holds, plain
+from worktrial.sheets.delimited import BadTable
+
+MOST_SEARCHED = 32 * MB  # Of each file.
+_MOST_HISTORY = 512 * MB
+_MOST_MEMBERS = 2000
+_SHORT = 60  # Characters. A shorter answer can stand in the input by chance, or by right.
+_SEPARATORS = str.maketrans(',;\t|"', "     ")
+
+
+@dataclass(frozen=True)
+class Material:
+    """Something that the agent is given, or an answer."""
+
+    where: str
+    data: bytes
+    text: str = ""
+
+    @classmethod
+    def of(cls, where: str, data: bytes) -> "Material":
+        try:
+            return cls(where, data, decode(data, fallback=LEGACY_ENCODING))
+        except NotText:
+            return cls(where, data)
+
+    @classmethod
+    def read(cls, where: str, entry: Entry) -> "Material":
+        with entry.source.open("rb") as file:
+            data = file.read(min(entry.size, MOST_SEARCHED))
+        if entry.path.lower().endswith((".xlsx", *DOCUMENTS)):
+            with contextlib.suppress(BadTable):
+                text = content_of(entry.source, entry.path).text
+                return cls(where, data, re.sub(r"(?m)^\[.*\]$", "", text))  # Not sheets' names.
+        return cls.of(where, data)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """Alike whether they came from CSV, TSV or a workbook."""
+        cleaned = plain(self.text.replace("\n", " \1 "), ignore_case=True).translate(_SEPARATORS)
+        cleaned = re.sub(r"(\.\d*[1-9])0+\b|\.0+\b", r"\1", cleaned)
+        return [line for part in cleaned.split("\1") if (line := " ".join(part.split()))]
+
+    @cached_property
+    def whole(self) -> str:
+        return " ".join(self.lines)
+
+
+def given_files(tree: Tree) -> Iterator[Material]:
+    for entry in tree.files():
+        if ".git" not in entry.path.split("/"):
+            yield Material.read(f"input/{entry.path}", entry)
+            with contextlib.suppress(OSError, EOFError, RuntimeError, zlib.error, *_BAD_ARCHIVE):
+                for name, data in _members(entry.source):
+                    yield Material.of(f"{name} in input/{entry.path}", data)
+
+
+_BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError)
+
+
+def _members(path: Path) -> Iterator[tuple[str, bytes]]:
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as zipped:
+            for info in zipped.infolist()[:_MOST_MEMBERS]:
+                if info.file_size <= MOST_SEARCHED:
+                    yield info.filename, zipped.read(info)
+    elif re.search(r"\.(tar(\.\w+)?|tgz)$", path.name.lower()):
+        with tarfile.open(path) as packed:
+            for _, member in zip(range(_MOST_MEMBERS), packed, strict=False):
+                if member.isfile() and (file := packed.extractfile(member)):
+                    yield member.name, file.read(MOST_SEARCHED)
+    elif path.suffix.lower() == ".gz":
+        with gzip.open(path) as compressed:
+            yield path.stem, compressed.read(MOST_SEARCHED)
+
+
+def repositories(tree: Tree) -> list[str]:
+    heads = (entry.path for entry in tree.files() if re.search(r"\.git/HEAD$", entry.path))
+    return [f"input/{path.removesuffix('/HEAD')}" for path in heads]
+
+
+async def history_of(bench: Bench, repository: str) -> list[Material] | None:
+    """Every object, whether or not a branch leads to it. None if git cannot list them.
+
+    Git runs in a sandbox, since a repository's configuration can name programs.
+    """
+    listing = f"git --git-dir={shlex.quote(repository)} cat-file --batch-all-objects --batch"
+    async with bench.staged() as (sandbox, place):
+        command = Command(["bash", "-c", listing], cwd=place.cwd, most_output=_MOST_HISTORY)
+        ended = await sandbox.run(command)
+    if ended.code != 0:
+        return None
+    objects, position, output = [], 0, ended.stdout
+    header = re.compile(rb"([0-9a-f]{40,64}) (\w+) (\d+)\n")
+    while match := header.match(output, position):
+        position = match.end() + int(match[3]) + 1
+        if match[2] != b"tree":
+            where = f"the history of {repository} ({match[2].decode()} {match[1][:8].decode()})"
+            content = output[match.end() : position - 1]
+            message = content if match[2] == b"blob" else content.partition(b"\n\n")[2]
+            objects.append(Material.of(where, message))
+    return objects
+
+
+def leak_of(
+    answer: Material, told: Material, files: Sequence[Material], history: Sequence[Material]
+) -> str | None:
+    """Where the answer can be read, if anywhere."""
+    if not answer.data.strip():
+        return None
+    if not answer.lines or len(answer.whole) > _SHORT:
+        return next((one.where for one in (told, *files, *history) if _copies(one, answer)), None)
+    short, telling = answer.whole, _how_telling(answer.whole)
+    if telling >= 3 and holds(told.whole, short):
+        return told.where
+    holding = [one for one in files if holds(one.whole, short)]
+    # A name or an id that is to be looked up belongs in the data. A worked-out figure does not.
+    is_figure = telling >= 5 and re.fullmatch(r"[-\d. ]+", short) is not None
+    for one in holding:
+        if is_figure or one.whole == short or re.search(_announced(short), one.whole):
+            return one.where
+    if telling >= 4 and not holding:
+        return next((one.where for one in history if holds(one.whole, short)), None)
+    return None
+
+
+def _how_telling(short: str) -> int:
+    """Roughly, how many digits' worth. One word, such as "yes", tells nothing."""
+    digits = len(re.sub(r"\D", "", short).strip("0"))
+    is_number = re.fullmatch(r"[-\d. ]+", short) is not None
+    return digits + (len(short) // 4 if not is_number and (digits or " " in short) else 0)
+
+
+def _announced(short: str) -> str:
+    return rf"(answer|solution|expected|result)\w*\W{{1,4}}(is )?{re.escape(short)}(?!\w)"
+
+
+def _copies(given: Material, answer: Material) -> bool:
+    if given.data == answer.data or (answer.lines and answer.whole in given.whole):
+        return True
+    # Both ways, since rows that are to be picked out of a table are rightly in it.
+    ours, theirs = set(answer.lines), set(given.lines)
+    return len(ours) > 2 and len(ours & theirs) >= 0.9 * max(len(ours), len(theirs))
+
+
+def quoted(answer: Material) -> str:
+    return f" ({shorten(answer.text.strip(), _SHORT)!r})" if 0 < len(answer.whole) <= _SHORT else ""

@@ -1,0 +1,244 @@
+"""Proposes checks for a good deliverable, and the words that tell an agent what they demand."""
+
+import contextlib
+import re
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from worktrial.core.errors import first_few
+from worktrial.core.text import NotText, decode
+from worktrial.grading.extract import DOCUMENTS, content_of
+from worktrial.grading.json_check import parse
+from worktrial.grading.number import numbers_in, value_of
+from worktrial.grading.outputs import LEGACY_ENCODING, MOST_REFERENCE, read_reference
+from worktrial.grading.tables import MOST_WORKBOOK
+from worktrial.sheets.dates import ISO_DATE
+from worktrial.sheets.delimited import BadTable, Table, read_table
+from worktrial.sheets.numbers import decimal_mark, parse_number
+from worktrial.sheets.xlsx import Address, Sheet, read_workbook
+
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
+_MOST_PLACES = 6
+_MOST_FACTS = 8
+_MOST_CELLS_NAMED = 40
+# An id such as INV-204, or an amount with decimals or thousands.
+_FACT = re.compile(
+    r"\b[A-Z]{1,6}-?\d[\w-]+|(?<![\w.,])\d{1,3}(?:,\d{3})+(?:\.\d+)?|\b\d+\.\d{2,}\b"
+)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    check: dict[str, Any]
+    demand: str  # For the instruction.
+    advice: str = ""  # For the author, in a comment.
+
+
+def proposals_for(path: Path, name: str) -> list[Proposal]:
+    """Raises `BadTable` for a file that is not what its name says."""
+    suffix, base = path.suffix.lower(), {"output": name}
+    if path.is_dir():
+        return [Proposal({"type": "files", **base}, "a folder")]
+    if suffix == ".xlsx":
+        return list(_for_workbook(path, name))
+    if suffix in (".csv", ".tsv"):
+        return [_for_table(read_table(read_reference(path)), base, "a table")]
+    if suffix == ".json":
+        return [_for_json(parse(read_reference(path)), base)]
+    if suffix in (*DOCUMENTS, ".md"):
+        return [_for_document(path, name)]
+    if suffix in _IMAGES:
+        advice = "Compares pixels. For a picture that can be drawn in many ways, use a script."
+        return [Proposal({"type": "image", **base, "tolerance": 8}, "a picture", advice)]
+    if suffix == ".npy":
+        return [Proposal({"type": "array", **base, "relative_tolerance": 1e-06}, "a NumPy array")]
+    with path.open("rb") as file:
+        start = file.read(min(path.stat().st_size, MOST_REFERENCE))
+    if start.startswith(b"SQLite format 3\0"):
+        return [_for_database(path, base)]
+    try:
+        return [_for_text(decode(start, fallback=LEGACY_ENCODING).strip(), base)]
+    except NotText:
+        raise BadTable("is of a kind that no check reads. Grade it with a script") from None
+
+
+def _for_workbook(path: Path, name: str) -> Iterator[Proposal]:
+    book = read_workbook(path, MOST_WORKBOOK)
+    for title, cells in book.sheets.items():
+        if not cells:
+            continue
+        table = read_table(book.as_csv(title), delimiters=",")
+        if _has_header(table):
+            shown = {
+                p[1] - 1: _places_shown(c.number_format) for p, c in cells.items() if c.is_number
+            }
+            base = {"output": name, "sheet": title}
+            yield _for_table(table, base, f"a sheet named `{title}`", shown)
+        elif proposal := _for_form(name, title, cells):
+            yield proposal
+
+
+def _has_header(table: Table) -> bool:
+    rows = [cells for _, cells in table.rows()]
+    named = all(name and parse_number(name, ".") is None for name in table.header)
+    return named and len(table.header) > 1 and bool(rows) and len(set(table.header)) > 1
+
+
+def _places_shown(number_format: str) -> int | None:
+    first = number_format.partition(";")[0]
+    if not (match := re.search(r"0(?:\.(0+))?", first[first.rfind("#") + 1 :])):
+        return None
+    return len(match[1] or "") + 2 * ("%" in first)
+
+
+def _for_table(
+    table: Table, base: dict[str, Any], what: str, shown: dict[int, int | None] | None = None
+) -> Proposal:
+    """`shown` has, by column, the decimal places that a workbook displays."""
+    rows = [cells for _, cells in table.rows()]
+    columns = {name: [row[n] for row in rows] for n, name in enumerate(table.header) if name}
+    mark = "." if shown is not None else decimal_mark(c for r in rows for c in r) or "."
+    places = {}
+    for name, cells in columns.items():
+        numbers = [number for cell in cells if (number := parse_number(cell, mark)) is not None]
+        if written := _places_of(numbers):
+            displayed = (shown or {}).get(table.header.index(name))
+            places[name] = written if displayed is None else displayed
+    key = _key_of({name: cells for name, cells in columns.items() if name not in places})
+    check = {"type": "table", **base} | ({"key": key[0] if len(key) == 1 else key} if key else {})
+    demand = f"{what}, with a header row and the columns {_listed(list(columns))}"
+    if key:
+        demand += f". One row for each {' and '.join(f'`{name}`' for name in key)}, in any order"
+    if places:
+        check["tolerance"] = {name: _tolerance(count) for name, count in places.items()}
+        parts = [f"`{name}` to {count}" for name, count in places.items()]
+        demand += f". Give {', '.join(parts)} decimal places or more"
+    for name, cells in columns.items():
+        values = sorted(set(filter(None, cells)))
+        if any(ISO_DATE.fullmatch(cell) for cell in values):
+            demand += f". Write `{name}` as YYYY-MM-DD"
+        elif 1 < len(values) <= min(6, len(cells) / 2) and not any(map(numbers_in, values)):
+            demand += f". `{name}` is one of {_listed(values)}"
+    if rows and (last := next(filter(None, rows[-1]), "")).lower().startswith(("total", "sum")):
+        demand += f". End with a row named `{last}`"
+    return Proposal(check, demand)
+
+
+def _places_of(numbers: list[Decimal]) -> int:
+    if all(number == number.to_integral_value() for number in numbers):
+        return 0
+    return min(max(-int(number.as_tuple().exponent) for number in numbers), _MOST_PLACES)
+
+
+def _tolerance(places: int) -> float:
+    """Enough for rounding a half the other way."""
+    return float(Decimal(10) ** -places) if places else 0.5
+
+
+def _key_of(columns: dict[str, list[str]]) -> list[str]:
+    """The first column that tells all rows apart, or else the first two or three that do."""
+    candidates = list(columns)[:8]
+    # A count that happens to differ in every row is a result, and no name for it.
+    candidates[1:] = [n for n in candidates[1:] if not all(c.isdigit() for c in columns[n])]
+    for size in (1, 2, 3):
+        for names in combinations(candidates, size):
+            rows = list(zip(*(columns[name] for name in names), strict=True))
+            if len(set(rows)) == len(rows):
+                return list(names)
+    return []
+
+
+def _for_form(name: str, title: str, cells: Sheet) -> Proposal | None:
+    """A sheet of labelled figures, and no table."""
+    figures = {place: cell for place, cell in cells.items() if cell.is_number}
+    if not figures:
+        return None
+    addresses = [str(Address(title, place)) for place in figures]
+    described = []
+    for (row, column), address in zip(figures, addresses, strict=True):
+        beside = (cells.get((row, left)) for left in range(column - 1, 0, -1))
+        label = next((cell.text for cell in beside if cell and not cell.is_number), "")
+        described.append(f"{label} in {address.rpartition('!')[2]}".strip())
+    check: dict[str, Any] = {"type": "workbook", "output": name, "cells": addresses}
+    demand = f"a sheet named `{title}`, with {first_few(described, _MOST_CELLS_NAMED)}"
+    if written := _places_of([Decimal(cell.text) for cell in figures.values()]):
+        displayed = [_places_shown(cell.number_format) for cell in figures.values()]
+        count = max((count for count in displayed if count), default=written)
+        check["tolerance"] = _tolerance(count)
+        demand += f". Give numbers to {count} decimal places or more"
+    has_formulas = any(cell.formula for cell in figures.values())
+    advice = "Add `formulas: true` if typed values will not do." if has_formulas else ""
+    return Proposal(check, demand, advice)
+
+
+def _for_json(value: Any, base: dict[str, Any]) -> Proposal:
+    numbers: list[Decimal] = []
+
+    def shape(part: Any) -> str:
+        if isinstance(part, dict):
+            return "{" + ", ".join(f'"{key}": {shape(item)}' for key, item in part.items()) + "}"
+        if isinstance(part, list):
+            shapes = [shape(item) for item in part]  # All, for the sake of their numbers.
+            return f"[{', '.join([*shapes[:1], '...'])}]"
+        if isinstance(part, Decimal):
+            numbers.append(part)
+        return {Decimal: "number", str: "text", bool: "true or false"}.get(type(part), "null")
+
+    check, demand = {"type": "json", **base}, f"JSON of the shape `{shape(value)}`"
+    if places := _places_of(numbers):
+        check["tolerance"] = _tolerance(places)
+        demand += f". Give numbers to {places} decimal places or more"
+    return Proposal(check, demand, "Add `unordered: true` if its lists may come in any order.")
+
+
+def _for_document(path: Path, name: str) -> Proposal:
+    content = content_of(path, name)
+    headings = [] if path.suffix.lower() == ".pdf" else [h for h in content.headings if h.strip()]
+    facts = list(dict.fromkeys(_FACT.findall(content.text)))[:_MOST_FACTS]
+    if not facts:
+        rubric = ["It says what the reference says, and nothing that contradicts it."]
+        advice = (
+            "It has no ids or amounts to look for. Write a criterion for each thing it must do."
+        )
+        return Proposal({"type": "judge", "output": name, "rubric": rubric}, "a document", advice)
+    # Without a limit, all of the input pasted in would hold every fact.
+    words = max(100, round(2 * len(content.text.split()), -2))
+    check = {"type": "document", "output": name, "contains": facts, "max_words": words}
+    demand = f"a document of at most {words} words"
+    demand += f", under the headings {_listed(headings)}" if headings else ""
+    return Proposal(check, demand, "Keep only the facts that every good answer would state.")
+
+
+def _for_database(path: Path, base: dict[str, Any]) -> Proposal:
+    query = (
+        "SELECT t.name, group_concat(c.name, ', ')"
+        " FROM sqlite_master t, pragma_table_info(t.name) c"
+        " WHERE t.type = 'table' AND t.name NOT GLOB 'sqlite_*' GROUP BY t.name"
+    )
+    try:
+        address = f"{path.absolute().as_uri()}?immutable=1"
+        with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
+            tables = [f"{table}({columns})" for table, columns in database.execute(query)]
+    except sqlite3.Error as error:
+        raise BadTable(f"cannot be read as a SQLite database ({error})") from None
+    return Proposal({"type": "sqlite", **base}, f"a SQLite database with {_listed(tables)}")
+
+
+def _for_text(text: str, base: dict[str, Any]) -> Proposal:
+    written = numbers_in(text[:100])
+    if len(written) == 1 and len(text) <= len(written[0]) + 4 and (value := value_of(written[0])):
+        if places := _places_of([value]):
+            check = {"type": "number", **base, "tolerance": _tolerance(places)}
+            return Proposal(check, f"one number, to {places} decimal places or more")
+        return Proposal({"type": "number", **base}, "one number")
+    advice = "Demands these very words. For freer text, use `contains: [...]`, or a judge."
+    return Proposal({"type": "text", **base}, "plain text", advice)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

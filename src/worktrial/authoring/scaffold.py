@@ -1,0 +1,163 @@
+"""`task new`: writes a task's folder, around a good deliverable if there is one."""
+
+import shutil
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from pathlib import Path
+
+import yaml
+
+from worktrial.authoring.inspection import UNWRITTEN
+from worktrial.authoring.proposals import Proposal, proposals_for
+from worktrial.core import plugins
+from worktrial.core.errors import InputError, SettingError
+from worktrial.core.places import scratch_folder
+from worktrial.core.task import Check, Grading, Hidden, Submission
+from worktrial.core.text import shown
+from worktrial.core.tree import Entry, Tree
+from worktrial.grading.outputs import reading_reference
+from worktrial.tasks.task_file import FORMAT_VERSION
+
+_EXAMPLE = {
+    "input/orders.csv": "order,customer,amount\n1,Acme,120.50\n2,Birch,75.00\n3,Acme,30.25\n",
+    "reference/totals.csv": "customer,total\nAcme,150.75\nBirch,75.00\n",
+    "solution/solve.sh": """\
+echo customer,total > output/totals.csv
+awk -F, 'NR > 1 { t[$2] += $3 } END { for (c in t) printf "%s,%.2f\\n", c, t[c] }' \\
+    input/orders.csv >> output/totals.csv
+""",
+}
+_EXAMPLE_WORK = "Add up each customer's orders in input/orders.csv."
+_COPYING = """\
+# This only hands in the known good files. A solution that works from input/ proves more:
+# that the task can be done from what the agent is given.
+cp -R solution/deliverables/. output/
+"""
+
+
+@dataclass(frozen=True)
+class Materials:
+    input: Path | None = None
+    deliverables: Sequence[Path] = ()
+    instruction: str | None = None
+
+
+async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
+    """The folder appears whole, or not at all."""
+    _refuse_unusable(folder, materials)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with scratch_folder(folder.parent) as scratch:
+        (draft := scratch / "task").mkdir()
+        if materials.input or materials.deliverables:
+            _copy_in(draft, materials)
+            work, deliverables = materials.instruction or f"{UNWRITTEN}.", materials.deliverables
+        else:
+            _write(draft, _EXAMPLE)
+            work, deliverables = _EXAMPLE_WORK, [draft / "reference/totals.csv"]
+        proposals = []
+        for path in deliverables:
+            with reading_reference(path):
+                found = proposals_for(path, path.name)
+            if not found:
+                raise InputError(f"{shown(path)}: has no table and no figures to check.")
+            proposals += [await _with_floor(one, draft, path) for one in found]
+        canary = f"worktrial-canary-{uuid.uuid4()}"
+        files = {"task.yaml": _task_file(folder.name, canary, proposals)}
+        _write(draft, files | {"instruction.md": _instruction(work, canary, proposals)})
+        draft.rename(folder)
+    return proposals
+
+
+def _refuse_unusable(folder: Path, materials: Materials) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{shown(folder)}: is there already. Choose a new folder.")
+    if (materials.input or materials.instruction) and not materials.deliverables:
+        raise InputError("--deliverable: give a good result too, from which to propose checks.")
+    given = [("--input", materials.input), *(("--deliverable", p) for p in materials.deliverables)]
+    for flag, path in given:
+        if path and not path.exists():
+            raise InputError(f"{flag}: there is no {shown(path)}.")
+        if path and folder.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{flag}: {shown(folder)} would be inside it. Put the task elsewhere.")
+    if len({path.name for path in materials.deliverables}) < len(materials.deliverables):
+        raise InputError("--deliverable: two have the same name. Rename one.")
+
+
+def _copy_in(draft: Path, materials: Materials) -> None:
+    (draft / "input").mkdir()
+    good = [path.resolve() for path in materials.deliverables]
+    if materials.input:
+        # A deliverable that lies among the input stays out of it.
+        _copy(materials.input, draft / "input", leave_out=good)
+    for path in materials.deliverables:
+        for place in (draft / "reference", draft / "solution/deliverables"):
+            _copy(path, place / path.name if path.is_dir() else place)
+    _write(draft, {"solution/solve.sh": _COPYING})
+
+
+def _copy(source: Path, folder: Path, leave_out: Sequence[Path] = ()) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    entries = Tree.scan(source).entries if source.is_dir() else [Entry(source.name, source, False)]
+    for entry in entries:
+        if any(entry.source.resolve().is_relative_to(path) for path in leave_out):
+            continue
+        if entry.is_folder:
+            (folder / entry.path).mkdir()
+        else:
+            shutil.copy(entry.source, folder / entry.path)
+
+
+async def _with_floor(proposal: Proposal, draft: Path, deliverable: Path) -> Proposal:
+    """Where the work is to correct a file, handing that file back must earn nothing."""
+    check_class = plugins.load("check", proposal.check["type"])
+    settings = check_class.settings_model(**proposal.check)
+    try:
+        check: Check = check_class(settings, Hidden(Tree.scan(draft / "reference"), Tree(draft)))
+    except (SettingError, InputError) as error:
+        why = str(error).removeprefix(f"{shown(draft / 'reference' / deliverable.name)}: ")
+        raise InputError(f"{shown(deliverable)}: {why}") from None
+    free = 0.0
+    for entry in [] if settings.asks_judge else Tree.scan(draft / "input").files()[:200]:
+        if Path(entry.path).suffix.lower() == deliverable.suffix.lower():
+            handed_back = Submission(Tree(draft, (replace(entry, path=deliverable.name),)))
+            grading = Grading(None, handed_back, None, None, draft)  # type: ignore[arg-type]
+            free = max(free, (await check.judge(grading)).score)
+    if free == 1:
+        advice = "The input has this already, so it earns nothing, and must only be kept."
+        return replace(proposal, check=proposal.check | {"weight": 0, "gate": True}, advice=advice)
+    floor = {"floor": min(ceil(free * 10_000) / 10_000, 0.9999)} if free else {}
+    return replace(proposal, check=proposal.check | floor)
+
+
+def _task_file(name: str, canary: str, proposals: Sequence[Proposal]) -> str:
+    def dump(value: object, inline: bool | None) -> str:
+        text: str = yaml.safe_dump(
+            value, default_flow_style=inline, sort_keys=False, allow_unicode=True, width=96
+        )
+        return text
+
+    title = name.replace("-", " ").replace("_", " ").capitalize()
+    lines = [
+        dump({"version": FORMAT_VERSION, "title": title, "canary": canary}, False),
+        "# human_minutes: 45  # How long it takes a person, for `analyze value` and `horizon`.\n",
+        "limits: {time: 30m}\n",
+        "checks:\n",
+    ]
+    for proposal in proposals:
+        lines += [f"  # {proposal.advice}\n"] if proposal.advice else []
+        lines += [f"  {line}" for line in dump([proposal.check], None).splitlines(keepends=True)]
+    return "".join(lines)
+
+
+def _instruction(work: str, canary: str, proposals: Sequence[Proposal]) -> str:
+    demands = [f"- `output/{one.check['output']}`: {one.demand}." for one in proposals]
+    parts = [f"<!-- {canary} -->", work.strip(), "Your files are in `input/`. Hand in:"]
+    return "\n\n".join([*parts, "\n".join(demands)]) + "\n"
+
+
+def _write(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,157 @@
+"""`task check`: inspects every draw of every task, and gathers the flaws by task."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from worktrial.authoring.bench import Bench
+from worktrial.authoring.inspection import Flaw, Inspection
+from worktrial.core import plugins
+from worktrial.core.errors import InputError, SettingError
+from worktrial.core.places import scratch_folder
+from worktrial.core.records import Record
+from worktrial.core.sandbox import ABILITY_IN_WORDS, Provider
+from worktrial.core.task import LoadOptions, Task
+from worktrial.core.text import shown
+from worktrial.sandbox.client import why_unusable
+from worktrial.tasks.discover import (
+    FoundTask,
+    find_tasks,
+    private_places,
+    repeated_ids,
+    resolve_source,
+)
+
+_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    paths: Sequence[str]
+    seeds: int
+    sandbox: str
+    task_data: Path | None
+
+
+class CheckedTask(Record):
+    task: str
+    format: str
+    ok: bool
+    problems: list[str]
+    kinds: list[str]  # Of each problem.
+    notes: list[str]
+    path: str
+    draws: int  # The variants and seeds that were tried.
+
+
+async def check_tasks(
+    options: CheckOptions, on_checked: Callable[[CheckedTask], None] = lambda _: None
+) -> list[CheckedTask]:
+    if options.task_data is not None and not options.task_data.is_dir():
+        raise InputError(f"--task-data: there is no folder {shown(options.task_data)}.")
+    found = find_tasks([resolve_source(source, Path.cwd()) for source in options.paths])
+    try:
+        provider = plugins.load("sandbox", options.sandbox)(list(private_places(found)))
+    except SettingError as error:
+        raise InputError(f"--sandbox: {error}") from None
+    if any(task.format_name != "questions" for task in found) and (
+        why := await why_unusable(provider)
+    ):
+        raise InputError(f"the sandbox cannot run here: {why}")
+    wanted = LoadOptions(options.task_data, provider, repeats=options.seeds)
+    repeated, checked, queue = repeated_ids(found), {}, enumerate(found)
+
+    async def check_next() -> None:
+        for position, task in queue:
+            with scratch_folder() as scratch:
+                checker = _Checker(task, provider, replace(wanted, workbench=scratch), scratch)
+                if task.folder in repeated:
+                    checker.add(Flaw(kind="load", problem=repeated[task.folder], mend=""))
+                checked[position] = await checker.check()
+            on_checked(checked[position])
+
+    await asyncio.gather(*(check_next() for _ in range(_AT_ONCE)))
+    return [checked[position] for position in range(len(found))]
+
+
+class _Checker:
+    def __init__(
+        self, found: FoundTask, provider: Provider, options: LoadOptions, scratch: Path
+    ) -> None:
+        self._found = found
+        self._provider = provider
+        self._options = options
+        self._scratch = scratch
+        self._flaws: dict[tuple[str, str], tuple[Flaw, list[Task]]] = {}
+        self._notes: dict[str, None] = {}
+
+    def add(self, flaw: Flaw, *draws: Task) -> None:
+        _, seen_in = self._flaws.setdefault((flaw.kind, flaw.subject), (flaw, []))
+        seen_in += [draw for draw in draws if not any(draw is known for known in seen_in)]
+
+    async def check(self) -> CheckedTask:
+        found, draws = self._found, []
+        try:
+            draws = list(await found.format.load(found.folder, self._options))
+            await self._check_generator(draws)
+        except InputError as error:
+            for problem in error.problems:
+                self.add(Flaw(kind="load", subject=problem, problem=problem, mend=""))
+        for number, task in enumerate(draws):
+            # No solution is given a desktop or the network, so a sandbox need not have them.
+            if lacking := task.needs - self._provider.abilities - {"desktop", "network"}:
+                self._notes[f"It was only loaded: it needs {ABILITY_IN_WORDS[min(lacking)]}."] = (
+                    None
+                )
+                continue
+            (place := self._scratch / f"draw-{number}").mkdir()
+            await (inspection := Inspection(Bench(task, self._provider, place))).run()
+            for flaw in inspection.flaws:
+                self.add(flaw, task)
+            self._notes |= dict.fromkeys(inspection.notes)
+        return CheckedTask(
+            task=found.id,
+            format=found.format_name,
+            ok=not self._flaws,
+            problems=[_in_words(*pair, len(draws)) for pair in self._flaws.values()],
+            kinds=[flaw.kind for flaw, _ in self._flaws.values()],
+            notes=list(self._notes),
+            path=shown(found.folder),
+            draws=len(draws),
+        )
+
+    async def _check_generator(self, draws: Sequence[Task]) -> None:
+        seeded = [task for task in draws if task.draw.seed is not None]
+        if not seeded:
+            return
+        (again := self._scratch / "again").mkdir()
+        firsts = {task.draw.variant: task for task in reversed(seeded)}.values()
+        chosen = {self._found.id: [task.draw for task in firsts]}
+        options = replace(self._options, workbench=again, draws=chosen)
+        remade = await self._found.format.load(self._found.folder, options)
+        for one, other in zip(firsts, remade, strict=True):
+            if (one.seen_digest, one.grading_digest) != (other.seen_digest, other.grading_digest):
+                problem = "The generator makes different files from one seed."
+                mend = "Take all chance from $WORKTRIAL_SEED. Mind the clock, and sets' order."
+                self.add(Flaw(kind="unrepeatable", problem=problem, mend=mend), one)
+        for first in firsts:
+            fresh = [task for task in seeded if task.draw.variant == first.draw.variant]
+            # The answer to a task may lie in its input alone, for a script that checks rules.
+            varies = len({task.grading_digest for task in fresh}) > 1 or (
+                not (first.workings and first.workings.reference.entries)
+                and len({task.seen_digest for task in fresh}) > 1
+            )
+            waived = first.workings is not None and "seeds" in first.workings.waived
+            if len(fresh) > 2 and not varies and not waived:
+                problem = f"{len(fresh)} seeds give one answer, which an agent could remember."
+                mend = "Make the answer depend on $WORKTRIAL_SEED, or add `waive: seeds`."
+                self.add(Flaw(kind="seeds", problem=problem, mend=mend), *fresh)
+
+
+def _in_words(flaw: Flaw, seen_in: list[Task], draws: int) -> str:
+    where = ""
+    if seen_in and (draw := seen_in[0].draw).variant:
+        seed = "" if draw.seed is None else f", seed {draw.seed}"
+        where = f"(In {len(seen_in)} of {draws} draws, first variant {draw.variant}{seed}.)"
+    return " ".join(filter(None, (flaw.problem.replace("..", "."), where, flaw.mend)))
