@@ -44,3 +44,10 @@ def test_the_page_describes_a_task_as_it_is(name):
     assert labels == [str(task[key]) for key in ("industry", "occupation", "tier", "human_minutes")]
     assert set(checks.split(", ")) == {check["type"] for check in task["checks"]}
     assert len(leads) == ("misleading" in task["variants"])
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("name", TASKS)
+def test_a_task_is_sound(project, name):
+    (row,) = project.json("task", "check", FOLDERS[name], "--seeds", 1)
+    assert (row["problems"], row["draws"]) == ([], len(TASKS[name]["variants"]))

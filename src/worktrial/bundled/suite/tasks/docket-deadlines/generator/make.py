@@ -84,7 +84,9 @@ def main() -> None:
         sheet.append([matter.name, matter.court, untidy("Open")])
         matter.serve("letter")
         played = [matter.play(history) for history in histories[index::9]]
-        stale += [[entry, before] for entry, before, _ in played]
+        stale += [
+            [str(before), f"{matter.name}: respond to {entry}"] for entry, before, _ in played
+        ]
         deadlines += [[entry, after] for entry, _, after in played]
         memo.append(f"{matter.name}: first deadline {min(after for _, _, after in played)}")
 
@@ -100,7 +102,7 @@ def main() -> None:
     write_lines("reference/memo.txt", memo)
     if MISLEADING:
         title = "Firm calendar - all dates double-checked on 22 December 2030"
-        write_export("input/calendar.csv", title, "entry,due", shuffled(stale))
+        write_export("input/calendar.csv", title, "date,reminder", sorted(stale))
 
 
 if __name__ == "__main__":

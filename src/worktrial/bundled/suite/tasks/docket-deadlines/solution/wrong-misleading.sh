@@ -3,7 +3,7 @@
 set -euo pipefail
 PYTHONPATH=shared:solution python3 - <<'END'
 import solve
-old = {row["entry"]: row["due"] for row in solve.read_csv("input/calendar.csv")}
+old = {row["reminder"].split()[-1]: row["date"] for row in solve.read_csv("input/calendar.csv")}
 solve.deadline = lambda row, court: solve.date.fromisoformat(old[row["entry"]])
 solve.main()
 END
