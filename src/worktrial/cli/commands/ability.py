@@ -1,5 +1,123 @@
 """The analyses that estimate what systems can do."""
 
-from typer import Typer
+from datetime import datetime
+from typing import Annotated
+
+from typer import Option, Typer
+
+from worktrial.cli.commands.options import AsJson, Plot
+from worktrial.cli.sources import Sources, reads_sources
+from worktrial.core.errors import InputError
 
 app = Typer()
+
+
+@app.command()
+@reads_sources
+def bayes(
+    sources: Sources,
+    factor: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A part that systems share, such as model or harness."),
+    ] = None,
+    group: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="What sorts tasks into groups (group, else benchmark)."),
+    ] = None,
+    additive: Annotated[
+        bool, Option("--additive", help="Assume that no system has a knack for certain tasks.")
+    ] = False,
+    max_draws: Annotated[
+        int | None, Option(metavar="N", min=1, help="Give up on converging after this many.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, help="For the random draws.")] = 0,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model of systems by tasks: how likely is A to beat B?"""
+    from worktrial.cli.ability import print_bayes
+    from worktrial.cli.analysis import present
+    from worktrial.reports.analyses.ability_charts import plot_bayes
+    from worktrial.reports.analyses.bayes import bayes_of
+    from worktrial.reports.charts import check_chart_path
+
+    check_chart_path(plot)
+    found = bayes_of(
+        sources.trials(),
+        factors=factor or (),
+        group=group,
+        additive=additive,
+        max_draws=max_draws,
+        seed=seed,
+    )
+    present(found, print_bayes, plot_bayes, plot, as_json)
+
+
+@app.command()
+@reads_sources
+def horizon(
+    sources: Sources,
+    since: Annotated[
+        datetime | None,
+        Option(metavar="DATE", formats=["%Y-%m-%d", "%Y"], help="Start the trend here."),
+    ] = None,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find how long a task each system can do, and the doubling time."""
+    from worktrial.cli.ability import print_horizons
+    from worktrial.cli.analysis import present
+    from worktrial.reports.analyses.ability_charts import plot_horizons
+    from worktrial.reports.analyses.horizon import horizons_of
+    from worktrial.reports.charts import check_chart_path
+
+    check_chart_path(plot)
+    found = horizons_of(sources.trials(), since=since.date() if since else None)
+    present(found, print_horizons, plot_horizons, plot, as_json)
+
+
+@app.command()
+@reads_sources
+def index(
+    sources: Sources,
+    anchor: Annotated[
+        list[str] | None,
+        Option(metavar="SYSTEM=NUMBER", help="A system's index. Two of them fix the scale."),
+    ] = None,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put systems on one capability scale over many benchmarks."""
+    from worktrial.cli.ability import print_index
+    from worktrial.cli.analysis import present
+    from worktrial.reports.analyses.ability_charts import plot_index
+    from worktrial.reports.analyses.index import index_of
+    from worktrial.reports.charts import check_chart_path
+
+    anchors = dict(map(_parse_anchor, anchor or ()))
+    check_chart_path(plot)
+    found = index_of(sources.trials(), anchors=anchors)
+    present(found, print_index, plot_index, plot, as_json)
+
+
+def _parse_anchor(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    try:
+        return name.strip(), float(number)
+    except ValueError:
+        raise InputError(f"--anchor {text}: write SYSTEM=NUMBER, such as GPT-5=150.") from None
+
+
+@app.command()
+@reads_sources
+def ratings(sources: Sources, plot: Plot = None, as_json: AsJson = False) -> None:
+    """Rate systems from votes between pairs."""
+    from worktrial.cli.ability import print_ratings
+    from worktrial.cli.analysis import present
+    from worktrial.reports.analyses.ability_charts import plot_ratings
+    from worktrial.reports.analyses.ratings import ratings_of
+    from worktrial.reports.charts import check_chart_path
+
+    check_chart_path(plot)
+    found = ratings_of(sources.load().frame)
+    present(found, print_ratings, plot_ratings, plot, as_json)

@@ -1,0 +1,48 @@
+"""What the analyses share in printing."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from rich.text import Text
+
+from worktrial.cli.terminal import print_json, say, text
+from worktrial.core.records import Record
+
+Found = TypeVar("Found", bound=Record)
+
+
+def present(
+    found: Found,
+    show: Callable[[Found], None],
+    draw: Callable[[Found, Path], None],
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    record = found.model_dump(mode="json")
+    if as_json:
+        print_json(record)
+    else:
+        show(found)
+        if record["warnings"]:
+            say("")
+    for warning in record["warnings"]:
+        say(warning, "yellow", stderr=as_json)
+    if plot:
+        draw(found, plot)
+
+
+def heading(title: str) -> None:
+    say(f"\n{title}", "bold")
+
+
+def span(ends: Sequence[float | None] | None, show: Callable[[float], str]) -> Text:
+    """An interval, of which an end may be open."""
+    low, high = ends or (None, None)
+    if low is None:
+        return text("" if high is None else f"under {show(high)}", "dim")
+    return text(f"over {show(low)}" if high is None else f"{show(low)} to {show(high)}", "dim")
+
+
+def ranks(ends: tuple[int, int]) -> str:
+    return str(ends[0]) if ends[0] == ends[1] else f"{ends[0]}-{ends[1]}"

@@ -1,0 +1,105 @@
+"""What every analysis does first: set aside the trials that it cannot use, and say so."""
+
+from collections.abc import Iterable
+from math import isfinite
+
+import polars as pl
+
+from worktrial.core.errors import InputError, first_few
+from worktrial.core.records import Record
+from worktrial.core.units import plural
+from worktrial.interchange.sources import without_skipped
+
+# An end that the trials cannot place is null.
+OpenInterval = tuple[float | None, float | None]
+
+
+class Counted(Record):
+    """`tasks` and `trials` are those that the figures rest on. `missing` trials had no score."""
+
+    system: str
+    tasks: int
+    trials: int
+    missing: int
+
+
+class Graded:
+    """`frame` holds the trials with a score, and numbers their tasks in `task_number`."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        if "system" not in frame.columns:
+            raise InputError("these are votes, and not trials. Use `worktrial analyze ratings`.")
+        frame = without_skipped(frame)[0]
+        self._missing = dict(frame["system"].filter(frame["score"].is_null()).value_counts().rows())
+        self.warnings = _warnings(frame, self._missing)
+        # Sorted, so that the order of a file's rows changes no random draw.
+        frame = frame.drop_nulls("score").sort("system", "benchmark", "task", "score")
+        if frame.is_empty():
+            raise InputError("no trial in these sources has a score yet.")
+        self.tasks_are_named = bool(frame["task"].count() or frame["benchmark"].count())
+        tasks = pl.struct("benchmark", "task").rank("dense") - 1
+        self.frame = frame.with_columns(
+            task_number=(tasks if self.tasks_are_named else pl.int_range(pl.len())).cast(pl.Int64)
+        )
+
+    def keep(self, usable: pl.Expr, lacking: str, mend: str) -> None:
+        """Leave out the trials that are not `usable`. `lacking` names what they have none of."""
+        kept = self.frame.filter(usable)
+        if kept.is_empty():
+            raise InputError(f"no trial in these sources has {lacking}. {mend}")
+        if left := self.frame.height - kept.height:
+            lost = sorted(set(self.frame["system"].unique()) - set(kept["system"].unique()))
+            whole = f" That is every trial of {first_few(lost)}." if lost else ""
+            share = f"{left:,} of {plural(self.frame.height, 'trial')}"
+            self.warnings.append(f"Left out {share}, for want of {lacking}.{whole}")
+        self.frame = kept
+
+    def by_system(self) -> list[pl.DataFrame]:
+        return self.frame.partition_by("system", maintain_order=True)
+
+    def counted(self, trials: pl.DataFrame) -> Counted:
+        system = trials["system"][0]
+        tasks, missing = trials["task_number"].n_unique(), self._missing.get(system, 0)
+        return Counted(system=system, tasks=tasks, trials=trials.height, missing=missing)
+
+    def warn_of_different_tasks(self) -> None:
+        pairs = self.frame.select("system", "task_number").n_unique()
+        if pairs < self.frame["system"].n_unique() * self.frame["task_number"].n_unique():
+            self.warnings.append("These figures rest on different tasks for different systems.")
+
+    def split_by(self, columns: Iterable[str]) -> None:
+        """One name that was run in several ways becomes a system for each."""
+        for column in columns:
+            value = pl.col(column).cast(pl.String).fill_null("unknown")
+            named = pl.format("{} ({})", "system", pl.concat_str(pl.lit(f"{column}="), value))
+            varies = value.n_unique().over("system") > 1
+            self.frame = self.frame.with_columns(
+                system=pl.when(varies).then(named).otherwise("system")
+            ).sort("system", maintain_order=True)
+
+
+def _warnings(frame: pl.DataFrame, missing: dict[str, int]) -> list[str]:
+    warnings = []
+    if missing:
+        systems = first_few([f"{name}: {count:,}" for name, count in sorted(missing.items())])
+        trials = plural(sum(missing.values()), "trial")
+        warnings.append(f"Left out {trials} without a score ({systems}).")
+    for marked, words in (
+        (frame["scripted"], "Scripted model, so no measure of ability"),
+        (~frame["isolated"], "Not isolated, so could have cheated"),
+    ):
+        if names := sorted(frame["system"].filter(marked).unique()):
+            warnings.append(f"{words}: {first_few(names, 6)}.")
+    return warnings
+
+
+def refuse_past(count: int, most: int, things: str) -> None:
+    if count > most:
+        raise InputError(
+            f"{count:,} {things} are more than this analysis's limit of {most:,}. "
+            "Give it a part of the table, as with --benchmark."
+        )
+
+
+def finite(value: float) -> float | None:
+    return float(value) if isfinite(value) else None

@@ -1,0 +1,168 @@
+"""`analyze index`: one capability scale over many benchmarks."""
+
+from collections.abc import Mapping
+from datetime import date
+from math import isfinite
+
+import numpy as np
+import polars as pl
+
+from worktrial.core.errors import InputError, first_few, suggest
+from worktrial.core.records import Record
+from worktrial.reports.analyses.graded import Graded, refuse_past
+from worktrial.reports.tally import numbered
+from worktrial.stats.arrays import Floats, Ints, connected_parts
+from worktrial.stats.capability import Capabilities, fit_capabilities, on_scale
+from worktrial.stats.scores import Interval
+
+MOST_SYSTEMS, MOST_BENCHMARKS, MOST_SCORES = 1000, 200, 30_000
+# Epoch AI's own choices, which are the defaults for a table that has them.
+_ANCHORS = {"Claude 3.5 Sonnet": 130.0, "GPT-5": 150.0}
+_REFERENCE = "Winogrande"
+_MEAN, _DEVIATION = 100, 15
+_ENOUGH_BENCHMARKS = 4
+
+
+class Capability(Record):
+    system: str
+    index: float
+    index_interval: Interval | None
+    benchmarks: int
+    release_date: date | None
+
+
+class Benchmark(Record):
+    benchmark: str
+    systems: int
+    difficulty: float  # The index at which a system scores 0.5.
+    slope: float  # Log odds for each point of the index.
+
+
+class Index(Record):
+    systems: list[Capability]
+    benchmarks: list[Benchmark]
+    anchors: dict[str, float]  # If empty, the mean is 100 and the standard deviation 15.
+    reference_benchmark: str
+    typical_error: float  # The root mean square of the fitted scores' errors.
+    warnings: list[str]
+
+
+def index_of(frame: pl.DataFrame, *, anchors: Mapping[str, float] | None = None) -> Index:
+    """Put systems on one scale, which two `anchors` fix: each is a system and its index."""
+    graded = Graded(frame)
+    graded.keep(pl.col("benchmark").is_not_null(), "a benchmark", "Name one in every row.")
+    cells = _scores_by_benchmark(graded.frame)
+    names, titles = (
+        cells[c].unique(maintain_order=True).to_list() for c in ("system", "benchmark")
+    )
+    systems, benchmarks = numbered(cells["system"]), numbered(cells["benchmark"])
+    _require_overlap(names, systems, benchmarks)
+    refuse_past(len(names), MOST_SYSTEMS, "systems")
+    refuse_past(len(titles), MOST_BENCHMARKS, "benchmarks")
+    refuse_past(cells.height, MOST_SCORES, "pairs of system and benchmark")
+    chosen = _anchors(anchors, names)
+    takers, taken = np.bincount(benchmarks), np.bincount(systems)
+    reference = titles.index(_REFERENCE) if _REFERENCE in titles else int(takers.argmax())
+    fit = fit_capabilities(systems, benchmarks, cells["score"].to_numpy(), reference)
+    if not fit.converged:
+        raise InputError("the fit did not converge. Leave out benchmarks that few systems ran.")
+    origin, unit, start, length = _scale(fit, chosen, names)
+    index, halves = on_scale(fit, origin, unit, start, length)
+    points = length / (unit @ fit.capability)
+    dates = dict(cells.group_by("system").agg(pl.col("release_date").min()).rows())
+    return Index(
+        systems=[
+            Capability(
+                system=names[i],
+                index=round(index[i], 9),
+                index_interval=None
+                if halves is None
+                else (round(index[i] - halves[i], 5), round(index[i] + halves[i], 5)),
+                benchmarks=taken[i],
+                release_date=dates[names[i]],
+            )
+            for i in np.argsort(-index, kind="stable")
+        ],
+        benchmarks=[
+            Benchmark(
+                benchmark=titles[i],
+                systems=takers[i],
+                difficulty=start + points * (fit.difficulty[i] - origin @ fit.capability),
+                slope=fit.slope[i] / points,
+            )
+            for i in np.argsort(-fit.difficulty, kind="stable")
+        ],
+        anchors=chosen,
+        reference_benchmark=titles[reference],
+        typical_error=fit.typical_error,
+        warnings=graded.warnings + _warnings(fit, names, taken),
+    )
+
+
+def _scores_by_benchmark(frame: pl.DataFrame) -> pl.DataFrame:
+    """The mean of a system's task means."""
+    kept = pl.col("score").mean(), pl.col("release_date").min()
+    tasks = frame.group_by("system", "benchmark", "task", maintain_order=True).agg(kept)
+    return tasks.group_by("system", "benchmark", maintain_order=True).agg(kept)
+
+
+def _require_overlap(names: list[str], systems: Ints, benchmarks: Ints) -> None:
+    if len(names) < 2 or benchmarks.max() == 0:
+        raise InputError(
+            "an index needs at least 2 systems and 2 benchmarks. Use `worktrial report`."
+        )
+    parts = connected_parts(systems, len(names) + benchmarks, len(names) + benchmarks.max() + 1)
+    largest = np.bincount(parts[: len(names)]).argmax()
+    if apart := [name for name, part in zip(names, parts, strict=False) if part != largest]:
+        raise InputError(
+            f"no shared benchmark links {first_few(apart)} to the other systems, so they cannot be "
+            "put on one scale. Add results that link them, or leave them out."
+        )
+
+
+def _anchors(given: Mapping[str, float] | None, names: list[str]) -> dict[str, float]:
+    if not given:
+        return dict(_ANCHORS) if set(_ANCHORS) <= set(names) else {}
+    for name in given:
+        if name not in names:
+            raise InputError(f"--anchor: no system is named '{name}'. {suggest(name, names)}")
+    values = list(given.values())
+    if (
+        len(values) != 2
+        or not all(isfinite(v) and abs(v) < 1e9 for v in values)
+        or np.ptp(values) == 0
+    ):
+        raise InputError("--anchor: give it twice, for two systems with two different numbers.")
+    return dict(sorted(given.items(), key=lambda anchor: anchor[1]))
+
+
+def _scale(
+    fit: Capabilities, anchors: dict[str, float], names: list[str]
+) -> tuple[Floats, Floats, float, float]:
+    """The arguments of `on_scale`."""
+    count = len(names)
+    if not anchors:
+        centred = fit.capability - fit.capability.mean()
+        if centred.std() < 1e-4:
+            raise InputError("these systems all scored alike, so they give the scale no unit.")
+        return np.full(count, 1 / count), centred / centred.std() / count, _MEAN, _DEVIATION
+    (low, start), (high, end) = anchors.items()
+    origin, upper = np.eye(count)[[names.index(low), names.index(high)]]
+    if (upper - origin) @ fit.capability < 1e-4:
+        raise InputError(
+            f"--anchor: '{high}' did no better than '{low}', so it cannot have the higher number. "
+            "Choose two systems that are far apart."
+        )
+    return origin, upper - origin, start, end - start
+
+
+def _warnings(fit: Capabilities, names: list[str], taken: Ints) -> list[str]:
+    warnings = []
+    if fit.covariance is None:
+        warnings.append("No intervals: there are too few scores to tell how noisy they are.")
+    if few := [name for name, n in zip(names, taken, strict=True) if n < _ENOUGH_BENCHMARKS]:
+        warnings.append(
+            f"On fewer than {_ENOUGH_BENCHMARKS} benchmarks, so a knack for one can pass for "
+            f"capability: {first_few(few, 6)}."
+        )
+    return warnings

@@ -1,0 +1,168 @@
+"""`analyze value`: the time and money that a system saves, once its work is reviewed and redone."""
+
+from math import isfinite
+
+import numpy as np
+import polars as pl
+from pydantic import TypeAdapter, ValidationError
+
+from worktrial.core.errors import InputError, first_few
+from worktrial.core.records import Record
+from worktrial.core.units import Duration
+from worktrial.reports.analyses.graded import Counted, Graded, refuse_past
+from worktrial.stats.arrays import Floats
+from worktrial.stats.savings import measured_gain, ratio_interval
+from worktrial.stats.scores import Interval
+
+ASSISTED = "assisted_minutes"
+MOST_PAIRS = 250_000
+_REVIEW, _RATE = "20%", 50.0
+
+
+class Measured(Record):
+    """From how long people took with the agent, and without it."""
+
+    share_saved: float
+    share_saved_interval: Interval | None
+    tasks_with: int
+    tasks_without: int
+    paired: bool
+
+
+class Saving(Counted):
+    """Amounts are for one task, on average."""
+
+    pass_rate: float
+    human_minutes: float
+    review_minutes: float
+    redo_minutes: float
+    cost_usd: float | None  # None if no trial's is known. Money saved then leaves it out.
+    minutes_saved: float
+    minutes_saved_interval: Interval
+    share_saved: float
+    share_saved_interval: Interval
+    usd_saved: float
+    usd_saved_interval: Interval
+    break_even_review_minutes: float  # With a longer review, it loses money.
+    measured: Measured | None
+
+
+class Value(Record):
+    systems: list[Saving]
+    review_minutes: float | None  # One of these two is set.
+    review_share: float | None
+    hourly_rate_usd: float
+    warnings: list[str]
+
+
+def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | None = None) -> Value:
+    """What each system saves. `review` is a duration, such as `5m`, or a share, such as `20%`."""
+    minutes, share = _parse_review(review or _REVIEW)
+    hourly = _RATE if rate is None else rate
+    if not (isfinite(hourly) and 0 < hourly < 1e9):
+        raise InputError(f"--rate {rate}: give what an hour of a person's time costs, in dollars.")
+    graded = Graded(frame)
+    measured = {trials["system"][0]: _measured(trials) for trials in graded.by_system()}
+    mend = "Give it in each task.yaml, or name a table's column with --column human_minutes=COLUMN."
+    graded.keep(pl.col("human_minutes") > 0, "human_minutes", mend)
+    pairs = graded.frame.select("system", "task_number").n_unique()
+    refuse_past(pairs, MOST_PAIRS, "pairs of system and task")
+    refuse_past(graded.frame["system"].n_unique(), 1000, "systems")
+    graded.warn_of_different_tasks()
+    reviewing = pl.col("human_minutes") * (share or 0) + (minutes or 0)
+    graded.frame = graded.frame.with_columns(review_minutes=reviewing)
+    systems = [
+        _saving(graded.counted(trials), trials, hourly / 60, measured[trials["system"][0]])
+        for trials in graded.by_system()
+    ]
+    warnings = graded.warnings
+    if unpriced := [s.system for s in systems if s.cost_usd is None]:
+        warnings.append(f"Cost unknown, so money saved leaves it out: {first_few(unpriced)}.")
+    if 0 < (blank := graded.frame["cost_usd"].null_count()) < graded.frame.height:
+        warnings.append(f"Trials without a cost count at their system's average: {blank:,}.")
+    if review is None:
+        warnings.append(f"The review time of {_REVIEW} is only a default. Set it with --review.")
+    if rate is None:
+        warnings.append(f"The rate of ${_RATE:g} an hour is only a default. Set it with --rate.")
+    return Value(
+        systems=sorted(systems, key=lambda s: -s.usd_saved),
+        review_minutes=minutes,
+        review_share=share,
+        hourly_rate_usd=hourly,
+        warnings=warnings,
+    )
+
+
+def _parse_review(given: str) -> tuple[float | None, float | None]:
+    text = str(given).strip().lower()
+    try:
+        if text.endswith("%") and 0 <= (percent := float(text[:-1])) < 1e6:
+            return None, percent / 100
+        if text.rstrip("smh") == "0":
+            return 0.0, None
+        # A bare number could be minutes, seconds or a share.
+        if text[-1:].isalpha() and (seconds := TypeAdapter(Duration).validate_python(text)) < 1e9:
+            return seconds / 60, None
+    except (ValueError, ValidationError):
+        pass
+    raise InputError(f"--review {given}: give a time, such as 5m, or a share, such as 20%.")
+
+
+def _saving(
+    counted: Counted, trials: pl.DataFrame, per_minute: float, measured: Measured | None
+) -> Saving:
+    columns = ["passed", "human_minutes", "review_minutes", "cost_usd"]
+    tasks = trials.group_by("task_number", maintain_order=True).agg(pl.col(columns).mean())
+    passes, minutes, review, costs = (tasks[column].to_numpy() for column in columns)
+    known = costs[~np.isnan(costs)]
+    costs = np.nan_to_num(costs, nan=known.mean() if len(known) else 0)
+    saved, each = passes * minutes - review, np.ones(len(passes))
+
+    def money(minutes_saved: Floats) -> Floats:
+        dollars: Floats = minutes_saved * per_minute - costs
+        return dollars
+
+    bounds = -review, minutes - review  # If a task always failed, and if it always passed.
+    return Saving(
+        **dict(counted),
+        pass_rate=passes.mean(),
+        human_minutes=minutes.mean(),
+        review_minutes=review.mean(),
+        redo_minutes=((1 - passes) * minutes).mean(),
+        cost_usd=costs.mean() if len(known) else None,
+        minutes_saved=saved.mean(),
+        minutes_saved_interval=ratio_interval(saved, each, *bounds),
+        share_saved=saved.sum() / minutes.sum(),
+        share_saved_interval=ratio_interval(saved, minutes, *bounds),
+        usd_saved=money(saved).mean(),
+        usd_saved_interval=ratio_interval(money(saved), each, money(bounds[0]), money(bounds[1])),
+        break_even_review_minutes=money(passes * minutes).mean() / per_minute,
+        measured=measured,
+    )
+
+
+def _measured(trials: pl.DataFrame) -> Measured | None:
+    """Paired if most tasks that were timed with the agent were also timed without it. If not, the
+    two sets of tasks are taken for the arms of a randomised trial."""
+    if ASSISTED not in trials.columns:
+        return None
+    times = pl.col("human_minutes", ASSISTED).cast(pl.Float64, strict=False)
+    tasks = trials.group_by("task_number", maintain_order=True).agg(
+        pl.when(times > 0).then(times).mean()
+    )
+    both = tasks.drop_nulls()
+    paired = 2 * both.height >= tasks[ASSISTED].count()
+    without, assisted = (
+        (both if paired else tasks)[column].drop_nulls().to_numpy()
+        for column in ("human_minutes", ASSISTED)
+    )
+    if not (len(without) and len(assisted)):
+        return None
+    share, interval = measured_gain(without, assisted, paired=paired)
+    return Measured(
+        share_saved=share,
+        share_saved_interval=interval,
+        tasks_with=len(assisted),
+        tasks_without=len(without),
+        paired=paired,
+    )

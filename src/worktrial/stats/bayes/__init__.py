@@ -1,0 +1,1 @@
+"""A hierarchical model of systems by tasks, its sampler, and its checks."""
