@@ -60,7 +60,9 @@ class Values:
     def numbers(self, column: str, words: tuple[float, float] | None = None) -> pl.Series:
         """With `words`, it also takes percentages, and such as FALSE and pass for these two."""
         series = self.cells.frame[column]
-        if series.dtype.is_numeric():
+        if column in self._plain and self._mark == ".":
+            numbers = self._plain[column]
+        elif series.dtype.is_numeric():
             numbers = series.cast(pl.Float64)
         else:
             numbers = self._parsed(column, words)
@@ -89,12 +91,25 @@ class Values:
         return numbers.fill_null(text.replace_strict(known, default=None, return_dtype=pl.Float64))
 
     @cached_property
+    def _plain(self) -> dict[str, pl.Series]:
+        """The columns of text that hold only numbers as programs write them, as most do."""
+        texts = self.cells.frame.select(pl.selectors.by_name(set(self.numeric))).select(
+            pl.col(pl.String)
+        )
+        numbers = texts.cast(pl.Float64, strict=False)
+        return {c.name: c for c in numbers if c.null_count() == texts[c.name].null_count()}
+
+    @cached_property
     def _mark(self) -> Mark:
         if self.reading.decimal:
             return self.reading.decimal
         frame = self.cells.frame
         texts = [frame[column] for column in self.numeric if frame[column].dtype == pl.String]
-        has_commas = any(text.str.contains(",", literal=True).any() for text in texts)
+        has_commas = any(
+            text.str.contains(",", literal=True).any()
+            for text in texts
+            if text.name not in self._plain
+        )
         if not has_commas and self.cells.delimiter != ";":
             return "."
         marked = {
@@ -118,7 +133,7 @@ class Values:
 
     def percent_signs(self, column: str) -> pl.Series:
         series = self.cells.frame[column]
-        if series.dtype != pl.String:
+        if series.dtype != pl.String or column in self._plain:
             return pl.repeat(False, len(series), eager=True)
         return series.str.contains("[%\uff05]").fill_null(False)
 

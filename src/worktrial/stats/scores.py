@@ -100,6 +100,8 @@ def interval_for_these_tasks(
     means: Numbers, trials: Numbers, variances: Numbers
 ) -> Interval | None:
     """None unless half the tasks were repeated: only repeats show how a task's score varies."""
+    if trials.max() < 2:
+        return None
     half = float(fixed_half_width(noise_terms(trials, variances).sum(axis=1)))
     mean = float(means.mean())
     return None if np.isnan(half) else (max(mean - half, 0.0), min(mean + half, 1.0))
