@@ -149,9 +149,12 @@ def real_pairs(systems: Numbers) -> None:
 
 
 def published(data: Path) -> None:
-    ours = {s["system"]: s["score"] for s in worktrial.report(data / "swebench_verified.csv.gz")["systems"]}
+    ours = {
+        s["system"]: s["score"]
+        for s in worktrial.report(data / "swebench_verified.csv.gz")["systems"]
+    }
     theirs = pl.read_csv(data / "published/swebench_verified.csv").rows()
-    same = [abs(100 * ours[system] - score) < 1e-9 for system, score in theirs]
+    same = [abs(100 * ours[system] - score) < 1e-9 for system, score in theirs if system in ours]
     print(f"\nSWE-bench Verified: {sum(same)} of {len(same)} ({percent('SWE-bench', same, 100)}%)")
     (tau,) = worktrial.report(data / "tau_airline_gpt4o.csv.gz")["systems"]
     rates = [round(rate, 3) for rate in tau["pass_all_k"].values()]

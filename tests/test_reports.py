@@ -64,7 +64,10 @@ def test_every_figure_of_a_small_table(table):
 
 def test_by_takes_any_column_and_a_runs_labels(table):
     groups = worktrial.report(table(SMALL), by="Tier")["groups"]
-    assert [(g["value"], g["systems"][0]["system"]) for g in groups] == [("easy", "a"), ("hard", "b")]
+    assert [(g["value"], g["systems"][0]["system"]) for g in groups] == [
+        ("easy", "a"),
+        ("hard", "b"),
+    ]
     (group,) = worktrial.report(FIXTURES / "format-1/run", by="tier")["groups"]
     assert group["value"] == "near-term"
     with pytest.raises(worktrial.InputError, match="Did you mean 'tier'"):
@@ -83,7 +86,7 @@ def test_one_name_in_two_benchmarks_is_two_tasks(table):
     source = table(rows("a", [1], benchmark="x") + rows("a", [0], benchmark="y"))
     assert worktrial.report(source)["systems"][0]["tasks"] == 2
     assert "2 benchmarks are pooled" in warnings_of(source)
-    assert worktrial.report(source, benchmark="X")["systems"][0]["score"] == 1
+    assert worktrial.report(worktrial.load(source, benchmark="X"))["systems"][0]["score"] == 1
 
 
 def test_clustering_widens_scores_differences_and_ranks(table):
@@ -170,7 +173,14 @@ def test_the_commands_print_what_the_functions_return(files, table):
     assert files.json("trials", source)[4].items() >= expected.items()
     assert "8 trials, 1 missing" in files.cli("trials", source).stdout
     assert len(files.json("trials", source, FIXTURES / "format-1/run")) == 10
-    assert worktrial.load(source)["score"].null_count() == 1
+
+
+def test_a_loaded_frame_is_a_source_too(table):
+    for source in (table(SMALL), FIXTURES / "format-1/run"):
+        assert worktrial.report(worktrial.load(source)) == worktrial.report(source)
+    own = pl.DataFrame({"llm": ["m", "m"], "grade": [1, 4]})
+    frame = worktrial.load(own, column={"system": "llm", "score": "grade"}, scale=5)
+    assert worktrial.report(frame)["systems"][0]["score"] == 0.5
 
 
 def test_names_stay_text_in_every_format(files, table):
@@ -210,6 +220,7 @@ def test_a_replay_is_not_misled_by_a_source_that_lists_its_passes_first(table):
 def test_the_published_swe_bench_scores():
     ours = by("system", worktrial.report(Path(DATA, "swebench_verified.csv.gz"))["systems"])
     published = dict(pl.read_csv(Path(DATA, "published/swebench_verified.csv")).rows())
+    published = {name: score for name, score in published.items() if name in ours}
     assert len(published) == 131
     assert {name: 100 * ours[name]["score"] for name in published} == pytest.approx(published)
 

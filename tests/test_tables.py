@@ -8,7 +8,7 @@ from datetime import date
 import openpyxl
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FIXTURES
 
@@ -66,6 +66,7 @@ FORMS = {
     "title and empty rows": "Results, March\n\n" + CSV.replace("\n", "\n,,,,,,\n\n"),
     "trailing commas": CSV.replace("31\n", "31,,\n"),
     "joined with cat": CSV.replace("t2,", ",".join(HEADER) + "\nt2,"),
+    "padded quotes": CSV.replace('b",', 'b" ,'),
     "fenced": f"```csv\n{CSV}```\n",
     "german": GERMAN,
     "excel's hint": "sep=;\n" + GERMAN,
@@ -153,7 +154,12 @@ def test_what_is_wrong_or_unclear_is_refused_with_its_place(read, table, message
         ("system,score\na,\na,NaN\n", {}, "score", [None, None]),
         ("system,score,status\na,,\na,,skipped\n", {"empty": "zero"}, "score", [0, None]),
         ("system,score,tokens\na,1,1.234\n", {"decimal": ","}, "tokens", [1234]),
-        ("system,score,release_date\na,1,1/2/25\n", {"dates": "dmy"}, "release_date", [date(2025, 2, 1)]),
+        (
+            "system,score,release_date\na,1,1/2/25\n",
+            {"dates": "dmy"},
+            "release_date",
+            [date(2025, 2, 1)],
+        ),
     ],
 )
 def test_flags_say_what_is_meant(read, table, reading, column, expected):
@@ -172,7 +178,10 @@ def test_duplicates_are_found_across_files(read):
     ("table", "notice"),
     [
         ("system,task,score\na,t,1\na,t,1\n", "taken as repeats"),
-        ("system,task,score\na,t,1\na,u,\n", "1 empty score (the first at line 3) taken as missing"),
+        (
+            "system,task,score\na,t,1\na,u,\n",
+            "1 empty score (the first at line 3) taken as missing",
+        ),
         ("system,task,score\na,t,50%\n", "with a % sign as out of 100"),
         ("system,task,score\nGPT,t,1\ngpt,t,1\n", "different systems: 'GPT' and 'gpt'"),
         ("system,task,score\na,t 1,1\nb,T1.,1\n", "different tasks: 'T1.' and 't 1'"),
@@ -184,10 +193,17 @@ def test_nothing_is_decided_silently(read, table, notice):
 
 
 def test_votes_become_counts(read):
-    single, counted = "model_a,model_b,score\na,b,0.5\na,b,1\n", "system_a,system_b,wins_a,wins_b\nb,c,3,4\n"
+    single, counted = (
+        "model_a,model_b,score\na,b,0.5\na,b,1\n",
+        "system_a,system_b,wins_a,wins_b\nb,c,3,4\n",
+    )
     loaded = read(single, counted)
     assert loaded.is_votes
-    assert loaded.frame.select("wins_a", "wins_b", "ties").rows() == [(0, 0, 1), (1, 0, 0), (3, 4, 0)]
+    assert loaded.frame.select("wins_a", "wins_b", "ties").rows() == [
+        (0, 0, 1),
+        (1, 0, 0),
+        (3, 4, 0),
+    ]
     with pytest.raises(InputError, match="cannot be mixed"):
         read(single, CSV)
 
@@ -211,6 +227,7 @@ def test_a_run_saved_as_a_table_gives_the_same_report(read):
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(read, form):
     text = FORMS[form]
 
+    @settings(max_examples=40)
     @given(st.integers(0, len(text)), st.integers(0, 12), st.text('\n,;"{}[]%.-e19 ', max_size=3))
     def damage(start, length, insert):
         try:

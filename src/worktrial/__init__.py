@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from worktrial.core.agent import AgentSettings, Harness, Job, Traits
     from worktrial.core.sandbox import Command, Sandbox
     from worktrial.core.settings import Settings
+    from worktrial.reports.api import analyze, compare, load, report
 
 __all__ = [
     "AgentSettings",
@@ -25,15 +26,19 @@ __all__ = [
     "SettingError",
     "Settings",
     "Traits",
+    "analyze",
+    "compare",
+    "load",
+    "report",
     "run",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    """What a harness is written with is imported on use, so that `--help` stays quick."""
+    """Nearly everything is imported on use, so that `--help` stays quick."""
     if name in __all__:
-        for module in ("agent", "sandbox", "settings"):
-            if name in (names := vars(import_module(f"worktrial.core.{module}"))):
+        for module in ("core.agent", "core.sandbox", "core.settings", "reports.api"):
+            if name in (names := vars(import_module(f"worktrial.{module}"))):
                 return names[name]
     raise AttributeError(f"module 'worktrial' has no attribute {name!r}")
 

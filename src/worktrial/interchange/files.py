@@ -96,7 +96,8 @@ def _delimited(data: bytes, named: Sequence[str]) -> Cells:
     names, delimiter = _names(table.header), table.delimiter
 
     def exact_rows() -> Iterator[tuple[int, list[str]]]:
-        return read_table(data.decode(), wanted).rows(strict=True)
+        unpadded = re.sub(rf'(?m)" ++(?={re.escape(delimiter)}|$)', '"', data.decode())
+        return read_table(unpadded, wanted).rows(strict=True)
 
     def line_of(row: int) -> str:
         return f"line {next(islice(exact_rows(), row, None))[0]:,}"

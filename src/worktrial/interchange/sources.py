@@ -42,12 +42,14 @@ class Loaded:
 
 
 def load_sources(
-    paths: Sequence[Path], reading: Reading | None = None, more_numbers: Sequence[str] = ()
+    sources: Sequence[Path | pl.DataFrame],
+    reading: Reading | None = None,
+    more_numbers: Sequence[str] = (),
 ) -> Loaded:
     """`more_numbers` names further roles, whose columns hold amounts, for a table that has them."""
     reading = reading or Reading()
-    paths = list({path.resolve(): path for path in paths}.values())
-    if not paths:
+    paths = list({each.resolve(): each for each in sources if isinstance(each, Path)}.values())
+    if not sources:
         raise InputError("Give a run folder or a table of results.")
     problems = Problems()
     results, files = [], []
@@ -60,9 +62,10 @@ def load_sources(
                 raise InputError(f"{shown(path)}: not found. Give a run folder or a table.")
             files.append(TableFile(path, reading, more_numbers))
     problems.raise_if_any()
+    files += [TableFile(f, reading, more_numbers) for f in sources if isinstance(f, pl.DataFrame)]
 
     if votes := [file for file in files if file.is_votes]:
-        if len(votes) < len(paths):
+        if runs or len(votes) < len(files):
             raise InputError(f"{votes[0].file}: holds votes, which cannot be mixed with trials.")
         frame = _joined([file.votes() for file in files], VOTES)
         return Loaded(_one_benchmark(frame, reading), [n for file in files for n in file.notices])

@@ -29,9 +29,15 @@ _MOST_AMOUNT = 1e15  # Their sums stay exact, and far from overflow.
 
 
 class TableFile:
-    def __init__(self, path: Path, reading: Reading, more_numbers: Sequence[str] = ()) -> None:
-        self.file, self.reading, self.more_numbers = shown(path), reading, more_numbers
-        cells = read_cells(path, list(reading.columns.values()))
+    def __init__(
+        self, source: Path | pl.DataFrame, reading: Reading, more_numbers: Sequence[str] = ()
+    ) -> None:
+        self.reading, self.more_numbers = reading, more_numbers
+        if isinstance(source, Path):
+            self.file, cells = shown(source), read_cells(source, list(reading.columns.values()))
+        else:
+            filled = source.select(c for c in source if c.count() or c.name in ("system", "score"))
+            self.file, cells = "The data frame", Cells(filled, lambda row: f"index {row:,}")
         self.header = cells.frame.columns
         self.roles = assign_roles(self.header, reading.columns, more_numbers, self.file)
         self.is_votes = "system" not in self.roles and bool(
