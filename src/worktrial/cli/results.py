@@ -145,6 +145,7 @@ def print_trials(frame: pl.DataFrame) -> None:
     for label, marked in (
         ("Scripted model", pl.col("scripted")),
         ("Not isolated", ~pl.col("isolated")),
+        ("Wrote a task's canary", pl.col("saw_canary")),
         ("Not deterministic", ~pl.col("deterministic")),
     ):
         if names := frame.filter(marked)["system"].unique().sort().to_list():

@@ -36,6 +36,7 @@ TRIALS = pl.Schema(
         "cut_off": pl.Int64,
         "broke_grader": pl.Boolean,
         "serious_failures": pl.Int64,
+        "saw_canary": pl.Boolean,
         "deterministic": pl.Boolean,
         "date": pl.String,
         "limits": pl.String,

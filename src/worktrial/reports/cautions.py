@@ -32,19 +32,25 @@ def cautions(tally: Tally, standings: Sequence[Standing], *, paired: bool = Fals
 
 def _of_trials(s: Standing) -> Iterator[str]:
     if s.missing:
-        words = {"pending": "not finished", "empty": "without a score"}
         causes = ", ".join(
-            f"{count:,} {words[cause]}" if cause in words else plural(count, f"{cause} fault")
+            f"{count:,} not finished" if cause == "pending" else plural(count, f"{cause} fault")
             for cause, count in s.missing_by_cause.items()
+            if cause != "empty"
         )
         low, high = s.score_bounds
         yield (
-            f"{s.system}: {s.missing:,} of {plural(s.trials, 'trial')} missing ({causes}). "
-            f"With them, its score would lie between {low:.2f} and {high:.2f}."
+            f"{s.system}: {s.missing:,} of {plural(s.trials, 'trial')} missing"
+            f"{causes and f' ({causes})'}. "
+            f"With them, its score would lie between {low:.3f} and {high:.3f}."
         )
     if s.serious_failures:
         graded = plural(s.trials - s.missing, "graded trial")
         yield f"{s.system}: a serious failure in {s.serious_failures:,} of {graded}."
+    if s.saw_canary:
+        yield (
+            f"{s.system}: wrote a task's canary in {plural(s.saw_canary, 'trial')}, "
+            "so it has seen that task's own files."
+        )
     if early := {stop: n for stop, n in s.stops.items() if stop.endswith(("crashed", "_limit"))}:
         ends = ", ".join(f"{count:,} {stop}" for stop, count in early.items())
         yield f"{s.system}: graded on what it left when stopped ({ends})."
@@ -96,6 +102,10 @@ def _of_labels(standings: Sequence[Standing]) -> Iterator[str]:
         (
             [s.system for s in standings if s.trials_with_cost and s.cost_usd is None],
             "Costs rest on only the trials that have one",
+        ),
+        (
+            [s.system for s in standings if s.cost_per_trial_usd == 0 and s.isolated is None],
+            "Every cost is 0, which may mean that none was recorded",
         ),
         (
             [f"{s.system} ({s.skipped:,})" for s in standings if s.skipped],

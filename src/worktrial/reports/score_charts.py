@@ -132,6 +132,6 @@ def plot_replay(replay: Replay, path: Path) -> None:
             _name_rows(axes, [s.system for s in systems])
         used.set_title("Trials" + _some(len(systems), len(replay.systems), "system"))
         target = "exactly these tasks" if replay.target == "exactly-these" else "tasks like these"
-        title = f"Score at the stop, with 95% interval for {target}"
+        title = f"Score at the stop\nwith its 95% interval for {target}"
         scores.set(xlim=(0, 1), title=title if replay.half_width else "Score at the stop")
         figure.legend(loc="outside lower center", ncols=3)

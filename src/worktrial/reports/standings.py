@@ -40,6 +40,7 @@ class Standing(Record):
     pass_at_k: dict[int, float] = Field(default_factory=dict)
     pass_all_k: dict[int, float] = Field(default_factory=dict)
     serious_failures: int | None = None  # Trials in which a serious check fell short.
+    saw_canary: int = 0  # Trials that wrote a task's canary.
     stops: dict[str, int] = Field(default_factory=dict)  # Of the graded trials.
     broke_grader: int = 0
     cut_off: int = 0
@@ -142,6 +143,7 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
     wanted = {
         "serious_failures": (pl.col("serious_failures") > 0).sum(),
         "broke_grader": pl.col("broke_grader").sum(),
+        "saw_canary": pl.col("saw_canary").sum(),
         "cut_off": pl.col("cut_off").sum(),
         "judge_cost_usd": pl.when(judge_cost.null_count() == 0).then(judge_cost.sum().round(10)),
         "estimated": pl.col("estimated").any(),
