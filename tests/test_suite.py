@@ -47,7 +47,7 @@ def test_the_page_describes_a_task_as_it_is(name):
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("name", TASKS)
-def test_a_task_is_sound(project, name):
-    (row,) = project.json("task", "check", FOLDERS[name], "--seeds", 1)
-    assert (row["problems"], row["draws"]) == ([], len(TASKS[name]["variants"]))
+def test_every_task_is_sound(project):
+    rows = project.json("task", "check", "builtin:suite", "--seeds", 1)
+    found = {row["task"]: (row["problems"], row["draws"]) for row in rows}
+    assert found == {name: ([], len(task["variants"])) for name, task in TASKS.items()}
