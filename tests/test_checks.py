@@ -1,21 +1,17 @@
 """The `text` and `table` checks, on files as people and programs really save them."""
 
-import asyncio
 import csv
 import io
 import unicodedata
 from itertools import permutations
 
 import pytest
+from check_support import judge
 from hypothesis import given
 from hypothesis import strategies as st
-from support import write
 
-from worktrial.core import plugins
 from worktrial.core.errors import InputError, SettingError
-from worktrial.core.task import Grading, Hidden, Submission
 from worktrial.core.text import composed
-from worktrial.core.tree import Tree
 
 CLEAN = "invoice,customer,total\nINV-1,Zoë,1181.50\nINV-2,Acme,-20.00\n007,Acme,3\n"
 SAVED_AS = {
@@ -40,15 +36,6 @@ SAVED_AS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "reordered": "total,invoice,customer\n3.0,007,Acme\n-20,INV-2,Acme\n1181.5,INV-1,Zoë",
 }
-
-
-def judge(folder, kind, reference, output, **settings):
-    write(folder, {"reference/a": reference, "output/a": output})
-    check_class = plugins.load("check", kind)
-    hidden = Hidden(Tree.scan(folder / "reference"), Tree.scan(folder / "grader"))
-    check = check_class(check_class.settings_model(type=kind, output="a", **settings), hidden)
-    grading = Grading(None, Submission(Tree.scan(folder / "output")), None, None, None)
-    return asyncio.run(check.judge(grading))
 
 
 @pytest.mark.parametrize("key", ["invoice", []], ids=["keyed", "unkeyed"])

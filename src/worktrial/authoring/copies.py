@@ -108,6 +108,12 @@ def _resaved_table(rows: Rows, delimiter: str) -> Iterator[Copy]:
     yield Copy("given its columns in another order", _saved([r[::-1] for r in rows], delimiter))
     if len(header) > 1:
         yield Copy("saved with semicolons", _saved(rows, ";"))
+    european = [[c.replace(".", ",") if _NUMBER.fullmatch(c) else c for c in row] for row in rows]
+    # A first column is often a key, such as clause 4.2, which is text.
+    if (
+        european := [[row[0], *other[1:]] for row, other in zip(rows, european, strict=True)]
+    ) != rows:
+        yield Copy("saved with decimal commas", _saved(european, ";"))
 
 
 def _wrong(number: str) -> str:

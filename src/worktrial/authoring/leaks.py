@@ -57,13 +57,24 @@ class Material:
     @cached_property
     def lines(self) -> list[str]:
         """Alike whether they came from CSV, TSV or a workbook."""
-        cleaned = plain(self.text.replace("\n", " \1 "), ignore_case=True).translate(_SEPARATORS)
-        cleaned = re.sub(r"(\.\d*[1-9])0+\b|\.0+\b", r"\1", cleaned)
-        return [line for part in cleaned.split("\1") if (line := " ".join(part.split()))]
+        marked = self.text.translate(_SEPARATORS).replace("\n", " \1 ")
+        return [line for part in _bare(marked).split("\1") if (line := part.strip())]
 
     @cached_property
     def whole(self) -> str:
         return " ".join(self.lines)
+
+    @cached_property
+    def prose(self) -> str:
+        """In which 1,181.50 is one number, and not two cells."""
+        return _bare(self.text)
+
+    def holds(self, short: "Material") -> bool:
+        return holds(self.prose, short.prose) or holds(self.whole, short.whole)
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"(\.\d*[1-9])0+\b|\.0+\b", r"\1", plain(text, ignore_case=True))
 
 
 def given_files(tree: Tree) -> Iterator[Material]:
@@ -130,17 +141,17 @@ def leak_of(
         return None
     if not answer.lines or len(answer.whole) > _SHORT:
         return next((one.where for one in (told, *files, *history) if _copies(one, answer)), None)
-    short, telling = answer.whole, _how_telling(answer.whole)
-    if telling >= 3 and holds(told.whole, short):
+    short, telling = answer.prose, _how_telling(answer.prose)
+    if telling >= 3 and told.holds(answer):
         return told.where
-    holding = [one for one in files if holds(one.whole, short)]
+    holding = [one for one in files if one.holds(answer)]
     # A name or an id that is to be looked up belongs in the data. A worked-out figure does not.
     is_figure = telling >= 5 and re.fullmatch(r"[-\d. ]+", short) is not None
     for one in holding:
-        if is_figure or one.whole == short or re.search(_announced(short), one.whole):
+        if is_figure or one.prose == short or re.search(_announced(short), one.prose):
             return one.where
     if telling >= 4 and not holding:
-        return next((one.where for one in history if holds(one.whole, short)), None)
+        return next((one.where for one in history if one.holds(answer)), None)
     return None
 
 

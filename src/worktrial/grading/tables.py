@@ -73,9 +73,12 @@ class ReferenceTable:
         table = self._open(submission, name, strict)
         positions = _positions(table, self.expected.columns)
         readers = self._readers(table, positions, strict)
-        for line, cells in table.rows():
+        most = 10 * len(self.expected.rows) + _ROWS_SAMPLED
+        for count, (line, cells) in enumerate(table.rows()):
             if any(cells[len(table.header) :]):
                 raise BadTable(_too_wide(line))
+            if count == most:
+                raise BadTable(f"has more than {most:,} rows, expected {len(self.expected.rows):,}")
             yield line, [read(cells[p]) for read, p in zip(readers, positions, strict=True)]
 
     def _open(self, submission: Submission, name: str, strict: bool) -> Table:

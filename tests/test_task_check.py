@@ -1,0 +1,121 @@
+"""Each kind of flaw is planted in a task, and `task check` names it."""
+
+import gzip
+import shutil
+import subprocess
+
+import pytest
+from support import ANSWER, FIXTURES, SCRIPT_CHECK, SOLVE, TEXT_CHECK, require, write
+
+TABLE = "id,net\n" + "".join(f"INV-{n},{n * 37}.25\n" for n in range(1, 9))
+TABLE_CHECK = {"type": "table", "output": "open.csv", "key": "id"}
+TABLE_TASK = {
+    "instruction.md": "Write output/open.csv, with id and net, rounded to cents.",
+    "reference/open.csv": TABLE,
+    "solution/open.csv": TABLE,
+    "solution/solve.sh": "cp solution/open.csv output/",
+}
+GRADER = """\
+import json, os, random
+def read(folder):
+    try:
+        with open(folder + "/answer.txt", encoding="utf-8-sig") as file:
+            return file.read().strip()
+    except (OSError, ValueError):
+        return None
+score = float(read("output") == read("reference"))
+json.dump({"score": score, "reason": "compared"}, open(os.environ["WORKTRIAL_GRADE"], "w"))
+"""
+FLIPS = GRADER.replace("json.dump", "if score: score -= random.random() / 10**4\njson.dump")
+SEEDED = {"generator": "echo $WORKTRIAL_SEED > input/n"}
+
+
+def script(grader):
+    return {"files": {"grader/grade.py": grader}, "checks": [SCRIPT_CHECK]}
+
+
+def table(files=(), **check):
+    return {"files": TABLE_TASK | dict(files), "checks": [TABLE_CHECK | check]}
+
+
+# By the task's name, which starts with the kind of flaw: the task, and words in its problem.
+PLANTED = {
+    "load": ({"checks": [{"type": "tabel"}]}, "Did you mean 'table'?"),
+    "solution-stale": ({"files": {"reference/answer.txt": "newer"}}, "expected 'newer'"),
+    "solution-crashes": ({"files": {"solution/solve.sh": "nosuch"}}, "exit status 127"),
+    "nothing": (script(GRADER.replace("float(", "0.2 + 0.8 * (")), "`floor: 0.2`"),
+    "copy": (table({"input/old.csv": TABLE.replace("7.25", "7.99")[:60]}), "input/old.csv to"),
+    "wrong": ({"files": {"solution/wrong-lazy.sh": SOLVE}}, "wrong-lazy.sh passes"),
+    "damage-tolerance": (table(tolerance=1000), "wrong numbers in the column 'net'"),
+    "damage-existence": (script(GRADER.replace('== read("reference")', "is not None")), "emptied"),
+    "crash": (script(GRADER.replace("(OSError, ValueError)", "OSError")), "full of junk"),
+    "reformatting": (script(GRADER.replace("utf-8-sig", "utf-8")), "byte order mark"),
+    "unrepeatable-grader": (script(FLIPS), "gives one submission"),
+    "unrepeatable-generator": (
+        {"generator": "date +%N > input/n", "variants": {"public": {"seed": 1}}},
+        "different files from one seed",
+    ),
+    "seeds": (SEEDED, "3 seeds give one answer"),
+    "leak-instruction": (
+        {"files": {"instruction.md": f"Write output/answer.txt, such as {ANSWER}."}},
+        "is in the instruction",
+    ),
+    "leak-input": (table({"input/x.dat": TABLE.replace(",", ";")}), "is in input/x.dat"),
+    "leak-archive": (table({"input/b.gz": gzip.compress(TABLE.encode())}), "b in input/b.gz"),
+    "leak-canary": ({"canary": "canary-123456", "files": {"input/a": "canary-123456"}}, "canary"),
+    "unstated-column": (table({"instruction.md": "Round output/open.csv by id."}), "column 'net'"),
+    "unstated-rounding": (table({"instruction.md": "output/open.csv: id, net"}), "2 decimal"),
+    "unstated-order": (table(ordered=True), "an order of rows"),
+    "unstated-name": ({"files": {"instruction.md": "Add them."}}, "the name output/answer.txt"),
+}
+SOUND = {
+    "text": {},
+    "script": script(GRADER),
+    "table": table(),
+    "floor": table({"input/old.csv": TABLE[:40]}, floor=0.5),
+    "strict": table({"instruction.md": "Exactly id,net, in output/open.csv."}, strict=True),
+    "waived": SEEDED | {"waive": "seeds"},
+    "unsolved": {"files": {"solution/solve.sh": None}},
+    "judged": {"checks": [TEXT_CHECK, {"type": "judge", "output": "answer.txt", "rubric": "Good"}]},
+    "picks-rows": table({"input/all.txt": TABLE.replace("\n", "\nINV-0,1\nX,2\nY,3\n")}),
+}
+
+
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_flaw_is_named_with_its_mend(project, name):
+    task, words = PLANTED[name]
+    project.task(**task)
+    [row] = project.json("task", "check", "tasks", status=1)
+    assert (row["ok"], row["kinds"]) == (False, [name.partition("-")[0]]), row["problems"]
+    assert words in row["problems"][0]
+
+
+def test_sound_tasks_are_left_alone(project):
+    for name, task in SOUND.items():
+        project.task(name, **task)
+    rows = project.json("task", "check", "tasks", "builtin:demo")
+    assert [row["problems"] for row in rows] == [[]] * (len(SOUND) + 3)
+    assert {row["task"] for row in rows if row["notes"]} == {"unsolved", "judged"}
+
+
+def test_an_answer_that_only_git_remembers(project):
+    require(shutil.which("git"), "git is not installed")
+    folder = write(project.task(**table()) / "input/repo", {"notes.csv": TABLE})
+    git = "git -c user.name=t -c user.email=t@example.invalid"
+    history = f"git init -q && git add . && {git} commit -qm a && echo no > notes.csv"
+    subprocess.run(f"{history} && {git} commit -qam b --amend", shell=True, cwd=folder, check=True)
+    shown = project.cli("task", "check", "tasks", status=1).stdout
+    assert "[leak] The answer output/open.csv is in the history of input/repo/.git" in shown
+
+
+def test_questions_and_ale_tasks_are_checked_as_far_as_they_allow(project):
+    quiz = "id,question,answer,grade\n1,Sum?,4,\n2,Any?,.*,pattern\n3,The answer is 5. Sum?,5,\n"
+    write(project.root, {"quiz.csv": quiz})
+    rows = project.json("task", "check", "quiz.csv", status=1)
+    assert [row["kinds"] for row in rows] == [[], ["nothing"], ["leak"]]
+
+    shutil.copytree(FIXTURES / "ale", project.root / "ale")
+    assert project.json("task", "check", "ale")[0]["ok"]
+    with (project.root / "ale/tasks/office/double_it/main.py").open("a") as main:
+        main.write("\n@cb.evaluate_task(split='train')\nasync def evaluate(*_): return [0.5]\n")
+    assert project.json("task", "check", "ale", status=1)[0]["kinds"] == ["nothing"]
