@@ -22,7 +22,7 @@ def test_the_example_task_and_experiment(project):
     solve = "cd output; cp ../input/open.csv .; echo 5 > total.txt; echo INV-204 > memo.txt"
     files = {
         "task.yaml": examples("docs/tasks.md", "yaml")[0],
-        "grader/memo.py": examples("docs/tasks.md", "python")[0],
+        "grader/memo.py": examples("docs/checks.md", "python")[0],
         "reference/total.txt": "5",
         "solution/solve.sh": solve,
     }
@@ -36,6 +36,11 @@ def test_the_example_task_and_experiment(project):
     write(project.root, {"pilot.yaml": experiment, "script.yaml": script, "my-agent/main.py": ""})
     assert len(project.json("run", "pilot.yaml", "--dry-run")["trials"]) == 6
     assert len(read_script(project.root / "script.yaml").conversations[0].turns) == 3
+
+
+def test_the_example_questions(project):
+    write(project.root, {"quiz.csv": examples("docs/questions.md", "csv")[0]})
+    assert [row["score"] for row in project.run("oracle", tasks=["quiz.csv"])] == [1, 1, 1]
 
 
 def test_the_python_example(project):

@@ -67,7 +67,7 @@ def test_listing_generates_nothing(varied):
 @pytest.mark.parametrize(
     ("changed", "flags", "message"),
     [
-        ({"generator/make.sh": "echo broke >&2; exit 3"}, [], "3: broke (variant public, seed 7)"),
+        ({"generator/make.sh": "echo broke >&2; exit 3"}, [], "3: broke (variant fresh, seed "),
         ({"generator/make.sh": "true"}, [], "no file tasks/sum/reference/answer.txt"),
         ({"generator/make.sh": "ln -s /etc/passwd input/p"}, [], "input/p, which is a link"),
         ({"variants/stepe/input/a": ""}, [], "Did you mean 'steep'?"),
