@@ -152,6 +152,24 @@ def test_a_table_is_the_same_in_a_workbook_or_as_a_spreadsheet_writes_it_back(tm
     assert_verdict(judge_folder(tmp_path, "table", **given), 0, "no sheet 'Summary'")
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        "25.03.2026,20.25-",
+        "3/25/2026,(20.25)",
+        "2026/3/25 00:00:00,\u2212\uff12\uff10.25",
+        "25 Mar 2026,-20.250",
+        '"March 25, 2026",-20.25',
+        "46106,-20.25",
+    ],
+)
+def test_dates_and_negatives_in_other_forms_on_either_side(tmp_path, row):
+    usual, other = "id,due,net\na,2026-03-25,-20.25\n", f"```csv\nid,due,net\na,{row}\n```\n"
+    for pair in ((usual, other), (other, usual)):
+        assert_verdict(judge(tmp_path, "table", *pair, key="id"), 1)
+    assert_verdict(judge(tmp_path, "table", other, usual.replace("03-25", "03-26"), key="id"), 0)
+
+
 def test_a_date_that_could_be_either_of_two_is_not_guessed(tmp_path):
     verdict = judge(tmp_path, "table", "id,due\na,2026-03-04", "id,due\na,03/04/2026", key="id")
     assert_verdict(verdict, 0, "expected '2026-03-04'")

@@ -19,6 +19,7 @@ from worktrial.grading.outputs import BadOutput, read_output
 from worktrial.grading.phrases import plain
 from worktrial.grading.text import valid_pattern
 from worktrial.grading.worker import capped_verdict
+from worktrial.sheets.dates import date_order, iso_date
 from worktrial.sheets.numbers import parse_number
 
 _MOST_ANSWER = 2000  # Characters, at the end of the reply, in which it is looked for.
@@ -111,4 +112,5 @@ def _unwrapped(answer: str) -> str:
 
 
 def _same(answer: str) -> str:
-    return plain(_unwrapped(answer), ignore_case=True)
+    text = plain(_unwrapped(answer), ignore_case=True)
+    return iso_date(text, date_order([text]))

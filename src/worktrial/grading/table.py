@@ -39,7 +39,9 @@ class TableCheck:
     def __init__(self, settings: TableSettings, hidden: Hidden) -> None:
         self._settings = settings
         path = settings.reference_in(hidden)
-        self._reference = ReferenceTable(path, settings.key, settings.columns, settings.sheet)
+        self._reference = ReferenceTable(
+            path, settings.key, settings.columns, settings.sheet, settings.strict
+        )
         columns = self._reference.expected.columns
         absolute = _by_column(settings.tolerance, columns, "tolerance")
         relative = _by_column(settings.relative_tolerance, columns, "relative_tolerance")
@@ -63,7 +65,7 @@ class TableCheck:
 
     def _compare(self, submission: Submission) -> Verdict:
         settings, expected, tolerances = self._settings, self._reference.expected, self._tolerances
-        rows = self._reference.submitted(submission, settings.output, settings.strict)
+        rows = self._reference.submitted(submission, settings.output)
         if settings.ordered and not expected.keys:  # A row's place is then its key.
             numbered = [row for _, row in _numbered(enumerate(expected.rows))]
             expected = replace(expected, columns=["", *expected.columns], keys=[0], rows=numbered)

@@ -20,7 +20,7 @@ from worktrial.grading.outputs import (
     room_beside,
 )
 from worktrial.sheets.archive import is_archive, unpacked_size
-from worktrial.sheets.dates import ISO_DATE, date_order, iso_date
+from worktrial.sheets.dates import ISO_DATE, Order, as_serial, date_order, from_serial, iso_date
 from worktrial.sheets.delimited import BadTable, Row, Table, fold, read_table
 from worktrial.sheets.numbers import Mark, decimal_mark, is_ambiguous, parse_amount, parse_number
 from worktrial.sheets.xlsx import KIND, Workbook, read_workbook
@@ -50,11 +50,17 @@ class _Form:
 
 class ReferenceTable:
     def __init__(
-        self, path: Path, key: list[str], columns: Sequence[str] = (), sheet: str | None = None
+        self,
+        path: Path,
+        key: list[str],
+        columns: Sequence[str] = (),
+        sheet: str | None = None,
+        strict: bool = False,
     ) -> None:
         if path.suffix.lower() in (".xls", ".ods"):
             raise SettingError("reference", "should be CSV, TSV or xlsx. Save it as one of them.")
         self._sheet = sheet
+        self._strict = strict
         with reading_reference(path):
             if is_archive(path):
                 table = _table_in(read_workbook(path, MOST_WORKBOOK), sheet, [*key, *columns])
@@ -62,17 +68,16 @@ class ReferenceTable:
                 table = read_table(read_reference(path), [*key, *columns])
             self.expected, mark = _expected_of(table, key, columns, is_archive(path))
             self._most_unpacked = room_for_workbook(path)
+        self._orders = {} if strict else _make_dates_iso(self.expected)
         self._most_bytes = room_beside(len(table.text))
         encoding = None if is_archive(path) else form_of(path.read_bytes())
         self._form = _Form(encoding, table.delimiter, table.header, table.header_line, mark)
 
-    def submitted(
-        self, submission: Submission, name: str, strict: bool = False
-    ) -> Iterator[tuple[int, list[Cell]]]:
+    def submitted(self, submission: Submission, name: str) -> Iterator[tuple[int, list[Cell]]]:
         """The output's rows, with the reference's columns, and its forms of numbers and dates."""
-        table = self._open(submission, name, strict)
+        table = self._open(submission, name)
         positions = _positions(table, self.expected.columns)
-        readers = self._readers(table, positions, strict)
+        readers = self._readers(table, positions)
         most = 10 * len(self.expected.rows) + _ROWS_SAMPLED
         for count, (line, cells) in enumerate(table.rows()):
             if any(cells[len(table.header) :]):
@@ -81,8 +86,8 @@ class ReferenceTable:
                 raise BadTable(f"has more than {most:,} rows, expected {len(self.expected.rows):,}")
             yield line, [read(cells[p]) for read, p in zip(readers, positions, strict=True)]
 
-    def _open(self, submission: Submission, name: str, strict: bool) -> Table:
-        form, columns = self._form, self.expected.columns
+    def _open(self, submission: Submission, name: str) -> Table:
+        form, columns, strict = self._form, self.expected.columns, self._strict
         if name.lower().endswith((".xlsx", ".xlsm")):
             book = read_workbook(output_file(submission, name, 64 * MB), self._most_unpacked)
             table = _table_in(book, self._sheet, columns)
@@ -97,26 +102,37 @@ class ReferenceTable:
             raise BadTable(f"must have exactly {header!r} as line {form.header_line}")
         return table
 
-    def _readers(
-        self, table: Table, positions: list[int], strict: bool
-    ) -> list[Callable[[str], Cell]]:
-        if strict:
+    def _readers(self, table: Table, positions: list[int]) -> list[Callable[[str], Cell]]:
+        if self._strict:
             return [lambda text: Cell(text, _bare_number(text, self._form.mark))] * len(positions)
         sample = self.expected.rows[:_ROWS_SAMPLED]
         columns = list(enumerate(positions))
         numeric = {p for i, p in columns if any(row[i].number is not None for row in sample)}
-        dated = {p for i, p in columns if any(ISO_DATE.fullmatch(row[i].text) for row in sample)}
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
         mark = decimal_mark(_sample(table, numeric)) or ("," if table.delimiter == ";" else ".")
-        order = date_order(_sample(table, dated))
 
-        def date(text: str) -> Cell:
-            return Cell(iso_date(text, order), parse_amount(text, mark))
+        def reader(index: int, position: int) -> Callable[[str], Cell]:
+            if index in self._orders:
+                order = date_order(_sample(table, {position})) or self._orders[index]
+                return lambda text: Cell(
+                    iso_date(from_serial(text), order), parse_amount(text, mark)
+                )
+            return lambda text: Cell(text, as_serial(text) or parse_amount(text, mark))
 
-        def other(text: str) -> Cell:
-            return Cell(text, parse_amount(text, mark))
+        return [reader(index, position) for index, position in columns]
 
-        return [date if position in dated else other for position in positions]
+
+def _make_dates_iso(expected: Expected) -> dict[int, Order | None]:
+    """Returns the columns that hold dates, each with the order that they were written in."""
+    orders = {}
+    for index in range(len(expected.columns)):
+        sample = [row[index].text for row in expected.rows[:_ROWS_SAMPLED]]
+        order = date_order(sample)
+        if any(ISO_DATE.fullmatch(iso_date(text, order)) for text in sample):
+            orders[index] = order
+            for row in expected.rows:
+                row[index] = row[index]._replace(text=iso_date(row[index].text, order))
+    return orders
 
 
 def _bare_number(text: str, mark: Mark) -> Decimal | None:

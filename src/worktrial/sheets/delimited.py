@@ -48,6 +48,8 @@ def read_table(
     if re.search(f"^[^\n]{{{MOST_LINE}}}", text, re.MULTILINE):
         raise BadTable(f"has a line of more than {MOST_LINE:,} characters")
     text = composed(text)
+    if text.startswith("```"):  # As it was copied from a chat. Lines keep their numbers.
+        text = re.sub(r"\A```\w*|```\s*\Z", "", text)
     if announced := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):  # Excel's own hint.
         delimiters, text = (announced[1],), text[announced.end() - 1 :]
     names = set(map(fold, wanted))

@@ -8,6 +8,7 @@ from typing import Literal
 Mark = Literal[".", ","]
 
 _LONGEST = 60
+_WIDE = {0x2212: "-"} | {ord(c) + 0xFEE0: c for c in "0123456789.,+-"}  # Full-width forms.
 _CURRENCY = re.compile(r"\s?[$€£¥]\s?")
 _SPACERS = " '\u2019\xa0\u202f"
 
@@ -23,7 +24,9 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 def parse_number(text: str, mark: Mark) -> Decimal | None:
     """Decimal, so that a difference of exactly the tolerance is within it."""
-    text = text.replace("\u2212", "-")
+    text = text if text.isascii() else text.translate(_WIDE)
+    if text[-1:] == "-":  # How SAP writes a negative.
+        text = "-" + text[:-1]
     if text[:1] == "(" and text[-1:] == ")":  # How accountants write a negative.
         text = "-" + text[1:-1]
     if len(text) > _LONGEST or not _PATTERNS[mark].fullmatch(text):

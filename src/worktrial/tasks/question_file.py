@@ -124,7 +124,7 @@ def _question(line: int, row: Row, mark: Mark | None) -> Question:
     if not answers and not rubric:
         raise BadTable("has no answer. Give it one, or a rubric")
     name, asked = _take(row, ("id",)), _take(row, ("grade",))
-    numbers = [parse_number(answer, mark or ".") for answer in answers]
+    numbers = [parse_number(answer, decimal_mark([answer]) or ".") for answer in answers]
     usual = (
         "choice" if choices else "judge" if rubric else "exact" if None in numbers else "numeric"
     )
@@ -219,7 +219,7 @@ def _letter_of(answer: str, choices: list[str]) -> str:
 
 
 def _plain_number(text: str, mark: Mark | None) -> str:
-    if (number := parse_number(text, mark or ".")) is None:
+    if (number := parse_number(text, decimal_mark([text]) or mark or ".")) is None:
         raise BadTable(f"'{shorten(text, 40)}' should be a number, such as 1181.5")
     if mark is None and "," in text and is_ambiguous(text):
         raise BadTable(
