@@ -38,9 +38,11 @@ def heading(title: str) -> None:
 
 def span(ends: Sequence[float | None] | None, show: Callable[[float], str]) -> Text:
     """An interval, of which an end may be open."""
-    low, high = ends or (None, None)
+    if ends is None:
+        return text("")
+    low, high = ends
     if low is None:
-        return text("" if high is None else f"under {show(high)}", "dim")
+        return text("unknown" if high is None else f"under {show(high)}", "dim")
     return text(f"over {show(low)}" if high is None else f"{show(low)} to {show(high)}", "dim")
 
 

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from worktrial.cli.analysis import heading, span
 from worktrial.cli.terminal import print_table, say, text
+from worktrial.core.errors import first_few
 from worktrial.reports.analyses.curves import Curve, Curves, Effort
 from worktrial.reports.analyses.reach import Figure
 from worktrial.reports.analyses.value import Value
@@ -70,7 +71,7 @@ def print_curves(found: Curves) -> None:
     _table("What a larger budget buys", systems, growth, note)
     _print_repeats(found)
     if rising := [s.system for s in systems if not s.plateau]:
-        say(f"Still rising at {cap}, so a larger budget may score more: {', '.join(rising)}.")
+        say(f"Still rising at {cap}, so a larger budget may score more: {first_few(rising, 6)}.")
     else:
         say(f"Every curve has levelled off by {cap}.")
 

@@ -87,25 +87,24 @@ def regression(
 ) -> list[tuple[float, Interval]] | None:
     """The coefficients of years, ease and their product, each centred. None if one never varies.
 
-    The intervals come from weighing both systems and tasks at random.
+    The intervals are clustered both by system and by task.
     """
     years, ease = years - years.mean(), ease - ease.mean()
     design = np.array([np.ones_like(years), years, ease, years * ease])
     if (count := len(np.unique(systems))) < 4 or np.linalg.matrix_rank(design) < 4:
         return None
-
-    def solve(weights: Floats) -> Floats:
-        weighted = design * weights
-        return np.linalg.solve(weighted @ design.T, weighted @ outcomes)[1:]
-
-    draw = np.random.default_rng(0).standard_exponential
-    refits = [
-        solve(draw(systems.max() + 1)[systems] * draw(tasks.max() + 1)[tasks])
-        for _ in range(_RESAMPLES)
-    ]
-    # Random weights understate the error of a line through few systems.
-    halves = np.std(refits, axis=0) * stdtrit(count - 2, 0.975) * np.sqrt((count + 1) / (count - 2))
+    square = design @ design.T
+    fitted = np.linalg.solve(square, design @ outcomes)
+    influence = np.linalg.solve(square, design * (outcomes - fitted @ design))
+    by_row = (influence**2).sum(axis=1)
+    by_task = np.array([(np.bincount(tasks, each) ** 2).sum() for each in influence])
+    # There are few systems, so each is left out in turn, which the formula for many understates.
+    others = (systems != system for system in np.unique(systems))
+    refits = [np.linalg.lstsq(design.T[kept], outcomes[kept])[0] for kept in others]
+    by_system = np.var(refits, axis=0) * (count - 1)
+    variances = np.max([by_system + by_task - by_row, by_system, by_task], axis=0)
+    halves = stdtrit(count - 1, 0.975) * np.sqrt(variances)
     return [
         (float(value), (float(value - half), float(value + half)))
-        for value, half in zip(solve(np.ones_like(years)), halves, strict=True)
+        for value, half in zip(fitted[1:], halves[1:], strict=True)
     ]

@@ -45,10 +45,11 @@ def measured_gain(
     if min(len(without), len(assisted)) < 2:
         return float(1 - ratio), None
     # Leaving out one task at a time is nearer the truth than a formula when times are skewed.
-    left_out = [np.log((x.sum() - x) / (len(x) - 1)) for x in (assisted, without)]
+    left_out = [np.log(np.maximum(x.sum() - x, x.min())) for x in (assisted, without)]
     shifts = [left_out[0] - left_out[1]] if paired else left_out
     effective = min(x.sum() ** 2 / (x @ x) for x in (without, assisted))  # Long tasks dominate.
     half = stdtrit(max(effective - 1, 1), 0.975) * np.sqrt(
         sum(x.var() * (len(x) - 1) for x in shifts)
     )
-    return float(1 - ratio), (float(1 - ratio * np.exp(half)), float(1 - ratio * np.exp(-half)))
+    factor = np.exp(min(half, 50))
+    return float(1 - ratio), (float(1 - ratio * factor), float(1 - ratio / factor))

@@ -11,6 +11,8 @@ from worktrial.core.errors import InputError
 
 app = Typer()
 
+_SLOW_TRIALS = 10_000
+
 
 @app.command()
 @reads_sources
@@ -37,13 +39,17 @@ def bayes(
     """Fit a model of systems by tasks: how likely is A to beat B?"""
     from worktrial.cli.ability import print_bayes
     from worktrial.cli.analysis import present
+    from worktrial.cli.terminal import say
     from worktrial.reports.analyses.ability_charts import plot_bayes
     from worktrial.reports.analyses.bayes import bayes_of
     from worktrial.reports.charts import check_chart_path
 
     check_chart_path(plot)
+    frame = sources.trials()
+    if frame.height > _SLOW_TRIALS:
+        say("Fitting. With this many trials, that can take a minute.", "dim", stderr=True)
     found = bayes_of(
-        sources.trials(),
+        frame,
         factors=factor or (),
         group=group,
         additive=additive,

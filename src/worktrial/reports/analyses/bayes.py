@@ -12,8 +12,8 @@ from worktrial.reports.tally import column_named, numbered
 from worktrial.stats.arrays import Floats, Ints, central_interval
 from worktrial.stats.bayes import model
 from worktrial.stats.bayes.checks import predictive_check, predictive_density
-from worktrial.stats.bayes.fit import ROUGH, STRICT, Posterior, fit
-from worktrial.stats.scores import Interval
+from worktrial.stats.bayes.fit import ROUGH, STRICT, Posterior, fit, score_interval
+from worktrial.stats.scores import FEW_TASKS, Interval
 
 MOST_SYSTEMS, MOST_PAIRS, MOST_GROUPS, MOST_FACTOR_LEVELS = 500, 250_000, 200, 300
 _TERMS = (model.MEAN, model.SYSTEM, model.TASK, model.GROUP)
@@ -114,13 +114,8 @@ def bayes_of(
         rival = fit(scores, simpler, standard=ROUGH, most_draws=max_draws, seed=seed)
         comparison = _compare(scores, posterior, rival, graded.warnings)
     checks = _predictive_checks(scores, posterior, graded.warnings)
-    if unseen := int((scores.trials == 0).sum()):
-        graded.warnings.append(
-            f"Every score is over all {scores.trials.shape[1]:,} tasks. The model filled in "
-            f"{unseen:,} of the {scores.trials.size:,} pairs of system and task that had none."
-        )
     return Bayes(
-        systems=_abilities(graded, posterior),
+        systems=_abilities(graded, scores, posterior),
         scores=scores.kind,
         group=group,
         spreads=[
@@ -131,8 +126,23 @@ def bayes_of(
         diagnostics=diagnostics,
         predictive_checks=checks,
         comparison=comparison,
-        warnings=graded.warnings,
+        warnings=graded.warnings + _cautions(scores),
     )
+
+
+def _cautions(scores: model.Scores) -> list[str]:
+    warnings, tasks = [], scores.trials.shape[1]
+    if tasks < FEW_TASKS:
+        warnings.append(
+            f"With only {tasks} tasks, what is said of tasks like these leans on "
+            "the model and its priors. `worktrial report` assumes less."
+        )
+    if unseen := int((scores.trials == 0).sum()):
+        warnings.append(
+            f"Every score is over all {tasks:,} tasks. The model filled in "
+            f"{unseen:,} of the {scores.trials.size:,} pairs of system and task that had none."
+        )
+    return warnings
 
 
 def _count(graded: Graded) -> model.Scores:
@@ -217,7 +227,7 @@ def _diagnostics(posterior: Posterior) -> Diagnostics:
     return found
 
 
-def _abilities(graded: Graded, posterior: Posterior) -> list[Ability]:
+def _abilities(graded: Graded, scores: model.Scores, posterior: Posterior) -> list[Ability]:
     these, like = posterior.on_these_tasks, posterior.on_tasks_like_these
     counts = [graded.counted(trials) for trials in graded.by_system()]
     order = np.argsort(-these.mean(axis=0), kind="stable")
@@ -232,8 +242,8 @@ def _abilities(graded: Graded, posterior: Posterior) -> list[Ability]:
         Ability(
             **dict(counts[i]),
             score=these[:, i].mean(),
-            score_interval=central_interval(like[:, i]),
-            score_interval_these_tasks=central_interval(these[:, i]),
+            score_interval=score_interval(like, scores, i),
+            score_interval_these_tasks=score_interval(these, scores, i),
             rank_interval=central_interval(ranks[:, i]),
             chance_best=(ranks[:, i] == 1).mean(),
             beats=beats(like, i),

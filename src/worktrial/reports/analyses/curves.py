@@ -97,7 +97,7 @@ def curves_of(
     customary = _budget("--customary", customary, cap / 10, cap)
     least = min(spends[spends > 0].min(initial=cap) / 1.5, cap / 10)
     budgets = np.geomspace(least, cap, _POINTS)
-    counted_in = "output_tokens" if (graded.frame["output_tokens"] > 0).all() else column
+    counted_in = "output_tokens" if graded.frame["output_tokens"].null_count() == 0 else column
     reaches = [
         reach_of(trials, each.passes().best(), cap, counted_in)
         for trials, each in zip(parts, made, strict=True)
@@ -158,7 +158,7 @@ def _effort(
     has_card = feedback != "none" and counted.tasks >= _FEWEST_CARD_TASKS
     onset, plateau = curves.onset_and_plateau(best, cap) or (None, None)
     slope = None
-    if onset and plateau and plateau > onset:
+    if onset and plateau and plateau >= 2 * onset:  # A shorter rise is a step, and has no slope.
         slope = share(best.means(plateau) - best.means(onset), scale=1 / log10(plateau / onset))
     first_passes = passes.best()
     widths = [k for k in _WIDTHS if k <= first_passes.trials.min()]

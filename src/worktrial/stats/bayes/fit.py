@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
-from worktrial.stats.arrays import Floats
+from worktrial.stats.arrays import Floats, central_interval
 from worktrial.stats.bayes.convergence import Convergence, convergence
 from worktrial.stats.bayes.model import (
     GROUP,
@@ -62,6 +62,13 @@ class Posterior:
     of_scores: Convergence
     of_all: Convergence
     converged: bool
+
+
+def score_interval(draws: Floats, scores: Scores, system: int) -> tuple[float, float]:
+    """The model never allows a score of exactly 0 or 1, but trials that all scored so do."""
+    low, high = central_interval(draws[:, system])
+    seen = scores.values[scores.counts[:, system].any(axis=1)]
+    return 0.0 if seen.max() == 0 else low, 1.0 if seen.min() == 1 else high
 
 
 def fit(

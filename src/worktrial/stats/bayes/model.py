@@ -13,8 +13,9 @@ import numpy as np
 
 from worktrial.stats.arrays import Floats, Ints
 
-MEAN_SPREAD = 2.5  # The mean is Normal(0, 2.5). Every other spread is Exponential(1).
-MEAN_GAP = 2.0  # Gaps between cut points are exponential, with this mean.
+# The priors: normal for the mean, and exponential for spreads and for gaps between cut points.
+# Real benchmarks' tasks have a spread near 3, and a narrower prior is too sure of a few tasks.
+SPREAD_OF_MEAN, MEAN_SPREAD, MEAN_GAP = 2.5, 3.0, 3.0
 MOST_LEVELS = 16
 MEAN, SYSTEM, TASK, GROUP = "mean", "system", "task", "group"
 SYSTEM_BY_GROUP, SYSTEM_BY_TASK = "system x group", "system x task"

@@ -17,6 +17,7 @@ from worktrial.stats.bayes.model import (
     MEAN,
     MEAN_GAP,
     MEAN_SPREAD,
+    SPREAD_OF_MEAN,
     SYSTEM,
     SYSTEM_BY_TASK,
     Layout,
@@ -36,7 +37,7 @@ class Sampler:
         self.likelihood, self.terms, self.chains = likelihood, terms, chains
         self.random = np.random.default_rng(seed)
         self.spreads = {name: np.exp(0.5 * self._normal((chains, 1, 1))) for name in terms}
-        self.spreads[MEAN] = np.full((chains, 1, 1), MEAN_SPREAD, np.float32)
+        self.spreads[MEAN] = np.full((chains, 1, 1), SPREAD_OF_MEAN, np.float32)
         self.effects = {
             name: 0.5 * self._normal((chains, *layout.shape)) for name, layout in terms.items()
         }
@@ -113,9 +114,9 @@ class Sampler:
         def posterior(spread: Floats, fit: Floats) -> Fit:
             value, slope, curvature = layout.total(fit)
             return (
-                _sum(value) - abs(spread),
+                _sum(value) - abs(spread) / MEAN_SPREAD,
                 _sum(slope * standard),
-                _sum(curvature * standard**2) + 1,
+                _sum(curvature * standard**2) + MEAN_SPREAD**-2,
             )
 
         # A spread may pass through 0: its sign goes to the effects, whose prior is symmetric.
@@ -169,7 +170,7 @@ class Sampler:
         length = _sum(layout.sizes * standard**2)
         step = _sum(layout.total(self.effects[inner]) * standard) / length
         step += self._normal(now.shape) * self.spreads[inner] / np.sqrt(length)
-        step = (step * self._accept(now - abs(now + step))).astype(np.float32)
+        step = (step * self._accept((now - abs(now + step)) / MEAN_SPREAD)).astype(np.float32)
         self.effects[inner] = self.effects[inner] - layout.spread_out(step * standard)
         self.effects[outer], self.spreads[outer] = (now + step) * standard, abs(now + step)
 
@@ -194,7 +195,7 @@ class Sampler:
         """Proposed as if its prior were 1 / spread, and then corrected."""
         now, effects = self.spreads[name], self.effects[name]
         new = np.sqrt(_sum(effects**2) / self.random.chisquare(effects[0].size, now.shape))
-        accepted = self._accept(now - new + np.log(new / now))
+        accepted = self._accept((now - new) / MEAN_SPREAD + np.log(new / now))
         self.spreads[name] = np.where(accepted, new, now).astype(np.float32)
 
     def _stretch_all(self) -> float:
@@ -210,8 +211,10 @@ class Sampler:
         accepted = self._accept(
             _sum(self.terms[MEAN].total(fit[0] - self._fit[0]))
             + of_gaps[:, None, None]
-            - (factor - 1) * sum(s for name, s in self.spreads.items() if name != MEAN)
-            - (factor**2 - 1) * 0.5 * (self.effects[MEAN] / MEAN_SPREAD) ** 2
+            - (factor - 1)
+            / MEAN_SPREAD
+            * sum(s for name, s in self.spreads.items() if name != MEAN)
+            - (factor**2 - 1) * 0.5 * (self.effects[MEAN] / SPREAD_OF_MEAN) ** 2
             + (len(self.terms) + gaps.shape[1]) * log_factor
         )
         self._move(predictor, fit, (~accepted).astype(np.float32))
