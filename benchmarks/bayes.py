@@ -113,13 +113,14 @@ def numpyro_model(case: Case, passes: Floats, cuts_by_gap: Floats) -> Callable[[
 def theirs(case: Case) -> Result:
     numpyro, jax = import_module("numpyro"), import_module("jax")
     numpyro.enable_x64(case.full)
+    numpyro.set_host_device_count(4)  # Parallel chains take the least CPU time of its three ways.
     scores = count_scores(*(case.trials()[c].to_numpy() for c in ("system", "task", "score")))
     counts = scores.counts.transpose(1, 2, 0).astype(int)
     started = time.process_time()
     model = numpyro_model(case, counts, Likelihood(scores).cuts_by_gap)
     kernel = numpyro.infer.NUTS(model, target_accept_prob=0.95 if case.full else 0.8)
     sizes = {"num_warmup": 1000, "num_samples": 2000, "num_chains": 4}
-    run = numpyro.infer.MCMC(kernel, **sizes, chain_method="sequential", progress_bar=False)
+    run = numpyro.infer.MCMC(kernel, **sizes, chain_method="parallel", progress_bar=False)
     run.run(jax.random.key(0))
     draws = {name: np.asarray(v) for name, v in run.get_samples(group_by_chain=True).items()}
     seconds = time.process_time() - started

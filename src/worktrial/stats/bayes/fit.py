@@ -21,6 +21,7 @@ from worktrial.stats.bayes.model import (
 from worktrial.stats.bayes.sampler import Sampler
 
 _WARM_UP, _FIRST_SWEEPS, _MOST_SWEEPS = 200, 250, 10_000
+_TASKS_TO_MOVE_HALFWAY = 100
 _LARGE = 10_000  # Pairs of system and task.
 # The logistic as a mixture of three normals (Monahan and Stefanski): weights, and 1 / spread.
 _MIXTURE = ((0.2522016, 0.9079308), (0.5852251, 0.5777873), (0.1625733, 0.3640377))
@@ -103,9 +104,10 @@ def fit(
             break
         sweeps = min(int(sweeps * np.clip(shortfall, 1.2, 2)), most_sweeps)
     these = trace.pooled("these")
+    like = _centred(trace.pooled("like"), these, scores.trials.shape[1])
     return Posterior(
         on_these_tasks=np.clip(these + scores.rounding, 0, 1),
-        on_tasks_like_these=np.clip(_centred(trace.pooled("like"), these) + scores.rounding, 0, 1),
+        on_tasks_like_these=np.clip(like + scores.rounding, 0, 1),
         spreads={name: trace.pooled(f"spread {name}")[:, 0] for name in terms if name != MEAN},
         factors={name: trace.pooled(f"factor {name}") for name in factors},
         snapshots=trace.snapshots,
@@ -116,12 +118,14 @@ def fit(
     )
 
 
-def _centred(like: Floats, these: Floats) -> Floats:
-    """Real task difficulties are not normal, which would move the mean of new tasks by a point or
-    two. So the model gives the width for tasks like these, and these tasks give the centre."""
+def _centred(like: Floats, these: Floats, tasks: int) -> Floats:
+    """Real tasks' difficulties are not normal, which puts the mean of new tasks a few points out.
+
+    Many tasks say better where that mean is, so the draws are moved towards theirs. A few do not.
+    """
     like = np.clip(like, 1e-9, 1 - 1e-9)
-    centre = np.clip(these.mean(axis=0), 1e-9, 1 - 1e-9)
-    moved: Floats = expit(logit(like) + logit(centre) - logit(like.mean(axis=0)))
+    gap = logit(np.clip(these.mean(axis=0), 1e-9, 1 - 1e-9)) - logit(like.mean(axis=0))
+    moved: Floats = expit(logit(like) + gap * tasks / (tasks + _TASKS_TO_MOVE_HALFWAY))
     return moved
 
 
