@@ -216,6 +216,30 @@ def test_a_replay_is_not_misled_by_a_source_that_lists_its_passes_first(table):
     assert (contest["verdict"], contest["saved"] > 0.3) == ("b", True)
 
 
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        pytest.param("bayes", marks=pytest.mark.real),
+        "curves",
+        "horizon",
+        "index",
+        "ratings",
+        "value",
+    ],
+)
+def test_the_analyses_can_be_called_from_python(table, analysis):
+    trials = [
+        {"system": system, "benchmark": f"b{n % 3}", "task": n, "score": int(n % 7 < skill)}
+        | {"tokens": 100 * (n + 1), "human_minutes": n + 1, "assisted_minutes": 2}
+        for system, skill in (("a", 2), ("b", 4), ("c", 5))
+        for n in range(14)
+    ]
+    votes = "system_a,system_b,wins_a,wins_b\na,b,3,5\nb,c,4,6\n"
+    frame = worktrial.load(table(votes if analysis == "ratings" else trials))
+    found = worktrial.analyze(analysis, frame)
+    assert {row["system"] for row in found["systems"]} == {"a", "b", "c"}
+
+
 @needs_data
 def test_the_published_swe_bench_scores():
     ours = by("system", worktrial.report(Path(DATA, "swebench_verified.csv.gz"))["systems"])

@@ -22,7 +22,7 @@ from worktrial.stats.scores import (
     interval_over_tasks,
     on_frontier,
 )
-from worktrial.stats.stopping import contest, half_width_range, precision
+from worktrial.stats.stopping import contest, forecast, half_width_range, precision
 
 
 @pytest.fixture
@@ -173,11 +173,22 @@ def test_a_stop_depends_on_nothing_that_comes_after_it(random):
 
 def test_the_widths_that_are_promised_beforehand_bound_what_happens(random):
     for target in ("exactly-these", "like-these"):
-        least, most = half_width_range(40, 3, target)
+        least, most = half_width_range(np.full(40, 3), target)
         for rate in (0, 0.1, 0.5, 1):
             scores = (random.random(120) < rate) * 1.0
             assert not precision(rounds(random, 40, 3), scores, least * 0.99, target).reached
             assert precision(rounds(random, 40, 3), scores, most * 1.1, target).reached
+
+
+@pytest.mark.parametrize("target", ["exactly-these", "like-these"])
+def test_two_rounds_foretell_the_final_width(random, target):
+    ratios = []
+    for rates in random.beta(1, 1, (50, 100)):
+        tasks = rounds(random, 100, 10)
+        scores = (random.random(1000) < rates[tasks]) * 1.0
+        low, high = precision(tasks, scores, 0.001, target).interval
+        ratios.append(forecast(tasks, scores[:200], target) / ((high - low) / 2))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.04)
 
 
 @pytest.mark.parametrize(("gap", "least", "most"), [(0, 0, 0.05), (0.09, 0.95, 1)])

@@ -18,6 +18,7 @@ _MOST_TASKS = 60
 def plan_as_json(preview: Preview) -> dict[str, Any]:
     next_step = {trial.record.id: "run" for trial in preview.to_run}
     next_step |= {trial.record.id: "grade" for trial in preview.to_grade}
+    next_step |= {t.record.id: "skip" for t in preview.trials if preview.stopping.skips(t)}
     return {
         "name": preview.record.name,
         "out": str(preview.plan.run.path),
@@ -71,6 +72,8 @@ def print_plan(preview: Preview) -> None:
     say(f"\nSandbox     {settings.sandbox}, {settings.concurrency} at a time")
     if judge := preview.needs.judge:
         say(f"Judge       {judge.settings.model}, paid for apart from the agents")
+    if rule := settings.stop_when:
+        say(f"Stops       {'in shadow only, ' * rule.shadow}when {rule.in_words()}")
     stored = f"{preview.done:,} graded, {len(preview.to_grade):,} to grade"
     say(f"Run folder  {shown(plan.run.path)}: {stored}")
     say(f"Spending    {_spending(preview)}")

@@ -52,9 +52,12 @@ def _conclude(outcome: Outcome, as_json: bool, fail_under: float | None) -> int:
     _say_what_next(outcome)
     board = leaderboard(outcome.results)
     if as_json:
-        print_json({"run": str(outcome.run), **board.model_dump(mode="json")})
+        stops = [stop.model_dump(mode="json") for stop in outcome.stops]
+        print_json({"run": str(outcome.run), **board.model_dump(mode="json"), "early_stops": stops})
     else:
         print_leaderboard(board)
+        for stop in outcome.stops:
+            say(stop.in_words())
     # The mean of scores that all equal the threshold may round to just below it.
     below = [s for s in board.systems if fail_under and s.score_bounds[0] < fail_under - 1e-12]
     for standing in below:
@@ -73,7 +76,9 @@ def _say_what_next(outcome: Outcome) -> None:
     run = shlex.quote(shown(outcome.run))
     faults = [row for row in outcome.results if row.fault]
     partial = [row for row in outcome.results if row.score and not row.passed]
-    telling = (faults or partial or outcome.results)[0]
+    telling = (
+        faults or partial or [row for row in outcome.results if row.tries] or outcome.results
+    )[0]
     lines = {
         "Every trial": f"worktrial trials {run}",
         "Why a score": f"worktrial show {run} {telling.trial[:SHORT_ID]}",

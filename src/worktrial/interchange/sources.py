@@ -15,6 +15,8 @@ from worktrial.interchange.reading import Reading
 from worktrial.interchange.runs import frame_of
 from worktrial.interchange.tables import TableFile
 from worktrial.store.results import TrialResult, load_results
+from worktrial.store.run import RunFolder
+from worktrial.store.stops import early_stops
 
 _SET_APART = ("repeat", "variant", "seed", "feedback")  # Trials of one system on one task.
 
@@ -70,7 +72,11 @@ def load_sources(
         frame = _joined([file.votes() for file in files], VOTES)
         return Loaded(_one_benchmark(frame, reading), [n for file in files for n in file.notices])
 
-    notices: list[str] = []
+    notices = [
+        f"{shown(path)}: {stop.in_words()}"
+        for path in runs
+        for stop in early_stops(RunFolder(path))
+    ]
     frames = [frame_of(results)] if runs else []
     if files:
         frames.append(_table_trials(files, reading, notices))

@@ -19,9 +19,15 @@ from worktrial.reports.leaderboard import report_of
 Source = str | os.PathLike[str] | pl.DataFrame
 Sources = Source | Sequence[Source]
 
-# Each is a function of the table and of the command's own flags.
+# Each is a function of the table and of the command's own options.
 _ANALYSES = {
+    "bayes": "analyses.bayes:bayes_of",
+    "curves": "analyses.curves:curves_of",
+    "horizon": "analyses.horizon:horizons_of",
+    "index": "analyses.index:index_of",
+    "ratings": "analyses.ratings:ratings_of",
     "stopping": "replay:replay_of",
+    "value": "analyses.value:value_of",
 }
 
 
@@ -66,12 +72,13 @@ def compare(sources: Sources, a: str, b: str, *, cluster: str | None = None) -> 
 
 
 def analyze(analysis: str, sources: Sources, **options: Any) -> dict[str, Any]:
-    """What `worktrial analyze ANALYSIS --json` prints, with its own flags as `options`."""
+    """What `worktrial analyze ANALYSIS --json` prints, with that command's `options`."""
     if analysis not in _ANALYSES:
         raise InputError(f"there is no analysis '{analysis}'. {suggest(analysis, _ANALYSES)}")
     name, _, function = _ANALYSES[analysis].partition(":")
     module = import_module(f"worktrial.reports.{name}")
-    frame = without_skipped(_loaded(sources).trials())[0]
+    loaded = _loaded(sources, more_numbers=[module.ASSISTED] if analysis == "value" else [])
+    frame = loaded.frame if analysis == "ratings" else without_skipped(loaded.trials())[0]
     return dict(getattr(module, function)(frame, **options).model_dump(mode="json"))
 
 

@@ -8,12 +8,13 @@ import polars as pl
 
 from worktrial.core.errors import InputError, suggest
 from worktrial.core.records import Record
+from worktrial.core.stopping import TARGET_IN_WORDS, Target
 from worktrial.core.units import plural
 from worktrial.interchange.sources import without_skipped
 from worktrial.reports.comparison import shared_cells, tally_of_pair
 from worktrial.reports.tally import Tally
 from worktrial.stats.scores import Interval, Numbers
-from worktrial.stats.stopping import Target, contest, precision
+from worktrial.stats.stopping import contest, precision
 
 
 class Saving(Record):
@@ -110,9 +111,10 @@ def _replay_precision(
         savings.append(saving.model_copy(update={"interval": found and found.interval}))
     savings.sort(key=lambda s: (s.full_score is None, -(s.full_score or 0), s.system))
     reached = sum(s.stopped for s in savings)
-    tasks_words = "exactly these tasks" if target == "exactly-these" else "tasks like these"
     systems = plural(len(savings), "system")
-    summary = f"{reached:,} of {systems} reached \u00b1{half_width:g} for {tasks_words}."
+    summary = (
+        f"{reached:,} of {systems} reached \u00b1{half_width:g} for {TARGET_IN_WORDS[target]}."
+    )
     if reached < len(savings):
         summary += f" The others need more {'repeats' if target == 'exactly-these' else 'tasks'}."
     return savings, summary

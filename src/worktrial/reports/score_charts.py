@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from worktrial.core.stopping import TARGET_IN_WORDS
 from worktrial.core.units import plural
 from worktrial.reports.charts import COLOURS, GREY, chart, label, log_axis
 from worktrial.reports.comparison import Comparison
@@ -131,7 +132,6 @@ def plot_replay(replay: Replay, path: Path) -> None:
         for axes in (used, scores):
             _name_rows(axes, [s.system for s in systems])
         used.set_title("Trials" + _some(len(systems), len(replay.systems), "system"))
-        target = "exactly these tasks" if replay.target == "exactly-these" else "tasks like these"
-        title = f"Score at the stop\nwith its 95% interval for {target}"
+        title = f"Score at the stop\nwith its 95% interval for {TARGET_IN_WORDS[replay.target]}"
         scores.set(xlim=(0, 1), title=title if replay.half_width else "Score at the stop")
         figure.legend(loc="outside lower center", ncols=3)

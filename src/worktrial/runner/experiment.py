@@ -12,6 +12,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
 from worktrial.core.records import Feedback
 from worktrial.core.settings import Limits, PathText, Settings, as_list
+from worktrial.core.stopping import StopWhen
 from worktrial.core.text import shown, slug
 from worktrial.core.yamlfile import Document, read_yaml
 
@@ -70,6 +71,7 @@ class ExperimentSettings(Settings):
     feedback: Feedback | None = None
     submissions: Submissions | None = None
     budget_usd: float | None = Field(None, gt=0)
+    stop_when: StopWhen | None = None
 
 
 @dataclass(frozen=True)

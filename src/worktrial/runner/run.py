@@ -1,11 +1,14 @@
 """`run`: plan an experiment, and do whatever of it is not yet done."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from worktrial.core.errors import first_few
 from worktrial.core.places import is_run_folder, remove_abandoned_scratch
 from worktrial.core.records import PlanRecord, Spend
+from worktrial.core.stopping import EarlyStop
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.runner.changes import displacement
@@ -14,6 +17,7 @@ from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
 from worktrial.runner.schedule import Scheduler
 from worktrial.runner.services import Needs, obstacles, open_services
+from worktrial.runner.stopping import Stopping, fair_order
 from worktrial.store.results import TrialResult, results_of
 
 NOT_ISOLATED = (
@@ -27,6 +31,7 @@ class Outcome:
     run: Path
     results: list[TrialResult]
     halted: str | None = None
+    stops: Sequence[EarlyStop] = ()
 
 
 @dataclass(frozen=True)
@@ -41,12 +46,16 @@ class Preview:
     done: int
     spend: Spend
     displacement: str | None
+    stopping: Stopping
 
     @classmethod
     def of(cls, plan: Plan) -> "Preview":
         trials = plan.trials()
+        if plan.experiment.settings.stop_when:
+            trials = fair_order(trials)
         record, previous = plan.record(trials), plan.run.plan()
         states = [(t, plan.run.trial(t.record).state(t.task.grading_digest)) for t in trials]
+        stopping = Stopping(plan, trials, {trial.record.id: state for trial, state in states})
         to_grade = [trial for trial, state in states if state.sealed and state.score is None]
         # A changed grader must reach the systems that a filter leaves out, or they lose scores.
         tasks, chosen = {task.key: task for task in plan.tasks}, {t.record.id for t in trials}
@@ -59,11 +68,12 @@ class Preview:
             plan,
             record,
             trials,
-            to_run=[trial for trial, state in states if not state.sealed],
+            to_run=[t for t, state in states if not state.sealed and not stopping.skips(t)],
             to_grade=to_grade,
             done=sum(state.score is not None for _, state in states),
             spend=Spend.total(state.spend for _, state in states),
             displacement=displacement(previous, record, plan.run.stored_trials().keys()),
+            stopping=stopping,
         )
 
     @property
@@ -78,7 +88,7 @@ class Preview:
                 for system in self.plan.systems
                 if not system.harness.traits.speaks_mcp
             ]
-        return notices + ([self.displacement] if self.displacement else [])
+        return notices + ([self.displacement] if self.displacement else []) + self.stopping.notices
 
 
 async def preview_experiment(options: RunOptions) -> tuple[Preview, list[str]]:
@@ -106,14 +116,20 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
         if not resuming:
             stack.enter_context(run.writing())
         run.add_plan(preview.record)
+        preview.stopping.save()
         _begin(preview, progress)
         if work:
-            scheduler = Scheduler(run, services)
-            await scheduler.complete(work, settings.concurrency)
+            scheduler = Scheduler(run, services, preview.stopping)
+            # A stop may rest on the new grades, so no agent starts before they are in.
+            for batch in (preview.to_grade, preview.to_run) if settings.stop_when else (work,):
+                await scheduler.complete(batch, settings.concurrency)
             halted = scheduler.halted
+        if unmet := preview.stopping.unmet():
+            progress.on_notice(f"stop_when was not met for {first_few(unmet, 10)}.")
         chosen = {trial.record.id for trial in preview.trials}
         trials = [trial for trial in preview.record.trials if trial.id in chosen]
-        return Outcome(run.path, list(results_of(run, preview.record, trials)), halted)
+        results = list(results_of(run, preview.record, trials))
+        return Outcome(run.path, results, halted, preview.stopping.stops)
 
 
 def _begin(preview: Preview, progress: Progress) -> None:

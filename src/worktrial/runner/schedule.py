@@ -13,6 +13,7 @@ from worktrial.runner.grade import grade_trial
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Activity
 from worktrial.runner.services import Services
+from worktrial.runner.stopping import Stopping
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
 from worktrial.store.run import RunFolder
@@ -23,6 +24,7 @@ from worktrial.store.trial import TrialFolder
 class Scheduler:
     run: RunFolder
     services: Services
+    stopping: Stopping | None = None
     halted: str | None = None  # Why no more agents are started.
 
     async def complete(self, trials: Sequence[Trial], concurrency: int) -> None:
@@ -37,6 +39,10 @@ class Scheduler:
     async def _work(self, queue: Iterator[Trial]) -> None:
         progress = self.services.progress
         for trial in queue:
+            if self.stopping:
+                if self.stopping.skips(trial):
+                    continue
+                self.stopping.note_start(trial)
             folder = self.run.trial(trial.record)
             progress.running[trial.record.id] = Activity(trial.record)
             try:
@@ -46,6 +52,8 @@ class Scheduler:
             state = folder.state(trial.task.grading_digest)
             if worked and (state.score is not None or state.fault):
                 progress.end_trial(trial.record, state)
+                if self.stopping:
+                    self.stopping.note_end(trial, state, progress)
 
     async def _complete(self, trial: Trial, folder: TrialFolder) -> bool:
         """False if it was passed over."""

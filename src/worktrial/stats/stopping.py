@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from worktrial.core.stopping import Target
 from worktrial.stats.scores import (
     Interval,
     Numbers,
@@ -15,8 +16,6 @@ from worktrial.stats.scores import (
     fixed_half_width,
     noise_terms,
 )
-
-Target = Literal["exactly-these", "like-these"]
 
 LEAST_TASKS = 20  # Before that many, or all, have been seen, a narrow interval is mostly luck.
 EVIDENCE_NEEDED = 20  # One over the 5% chance of a false winner.
@@ -126,15 +125,35 @@ def contest(differences: Numbers) -> Contest:
     )
 
 
-def half_width_range(tasks: int, repeats: int, target: Target) -> Interval:
-    """The narrowest and the widest that the interval can be once every planned trial has run."""
-    if target == "exactly-these" and repeats > 1:
-        trials = np.full(tasks, repeats)
-        steady, even = (noise_terms(trials, np.full(tasks, v)).sum(axis=1) for v in (0, 0.25))
-        return float(fixed_half_width(steady)), float(fixed_half_width(even))
+def half_width_range(repeats: Numbers, target: Target) -> Interval:
+    """The narrowest and the widest that the interval can be, with so many trials of each task."""
+    steady, even = (
+        fixed_half_width(noise_terms(repeats, np.full(len(repeats), v)).sum(axis=1))
+        for v in (0, 0.25)
+    )
+    if target == "exactly-these" and not np.isnan(steady):
+        return float(steady), float(even)
     # Every task scores 0.5, or half of them pass and half fail.
-    low, _ = bounds_over_tasks(np.array(tasks), np.array(tasks / 2), tasks * np.array([0.25, 0.5]))
+    tasks = np.array(len(repeats))
+    low, _ = bounds_over_tasks(tasks, tasks / 2, tasks * np.array([0.25, 0.5]))
     return float(0.5 - low[0]), float(0.5 - low[1])
+
+
+def forecast(tasks: Numbers, scores: Numbers, target: Target) -> float:
+    """The half-width to expect after all of `tasks`, from the `scores` so far. NaN if unknown."""
+    total, squares, seen, _, repeated, variances, noise = _running_sums(
+        tasks[: len(scores)], scores
+    )[:, -1]
+    if not repeated:
+        return np.nan
+    final = noise_terms(np.bincount(tasks), np.full(tasks.max() + 1, variances / repeated)).sum(
+        axis=1
+    )
+    if target == "exactly-these":
+        return float(fixed_half_width(final))
+    # Repeats take their noise out of the task means, and leave what sets the tasks apart.
+    low, high = bounds_over_tasks(seen, total, max(squares - noise, total**2 / seen) + final[-1])
+    return float(max(total / seen - low, high - total / seen))
 
 
 def can_be_decided(pairs: int) -> bool:

@@ -7,7 +7,10 @@ from typing import Literal
 from worktrial.core.errors import FaultKind
 from worktrial.core.records import PASS_MARK, Feedback, PlanRecord, Record, Spend, Stop, TrialRecord
 from worktrial.store.run import RunFolder
-from worktrial.store.trial import TrialFolder
+from worktrial.store.stops import early_stops, skipped_by
+from worktrial.store.trial import TrialFolder, TrialState
+
+Status = Literal["graded", "fault", "pending", "skipped"]
 
 
 class SubmissionResult(Record):
@@ -28,7 +31,7 @@ class TrialResult(Record):
     repeat: int
     variant: str | None
     seed: int | None
-    status: Literal["graded", "fault", "pending"]
+    status: Status
     score: float | None
     passed: bool | None
     stop: Stop | None
@@ -65,6 +68,7 @@ def results_of(
 ) -> Iterator[TrialResult]:
     tasks = {task.key: task for task in plan.tasks}
     systems = {system.name: system for system in plan.systems}
+    skipped = skipped_by(early_stops(run))
     for trial in plan.trials if trials is None else trials:
         task, system = tasks[trial.task_key], systems[trial.system]
         folder = run.trial(trial)
@@ -79,7 +83,7 @@ def results_of(
             repeat=trial.repeat,
             variant=trial.variant,
             seed=trial.seed,
-            status="graded" if score is not None else "fault" if fault else "pending",
+            status=_status(state, trial.id in skipped),
             score=score,
             passed=None if score is None else score > PASS_MARK,
             stop=last.stop if last else None,
@@ -110,6 +114,12 @@ def results_of(
             isolated=plan.isolated and system.confined,
             labels=task.labels | ({"variant": trial.variant} if trial.variant else {}),
         )
+
+
+def _status(state: TrialState, skipped: bool) -> Status:
+    if state.score is not None:
+        return "graded"
+    return "fault" if state.fault else "skipped" if skipped and not state.tries else "pending"
 
 
 def _submissions(folder: TrialFolder, grading_digest: str) -> list[SubmissionResult]:
