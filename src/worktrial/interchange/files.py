@@ -25,6 +25,7 @@ MOST_BYTES = 2 * GB  # Once unpacked.
 MOST_COLUMNS = 2000
 _HEAD = 16_384  # Characters in which the header is looked for, if that many hold 20 lines.
 _HEADER_WITHIN = 20
+_WIDE_OR_BINARY = re.compile(rb"^(\xff\xfe|\xfe\xff|.?\0)|[\x01-\x08]")
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,7 @@ def read_cells(path: Path, named: Sequence[str] = ()) -> Cells:
             return Cells(pl.read_parquet(data), lambda row: f"row {row + 1:,}")
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook(data, named)
-        # Polars reads plain text as it is, and decoding takes as long as reading.
-        if not data.isascii() or b"\0" in data or b"\r" in data:
-            data = decode(data, fallback="cp1252").encode()
-        if re.match(rb"\s*```", data):  # Pasted from a chat. Emptied lines keep their numbers.
-            data = re.sub(rb"(?m)^```\w*$", b"", data)
+        data = _plain_text(data)
         if re.match(rb'\s*+((#|//).*+\s*+){0,20}(\[\s*+)?\{\s*+["}]', data):
             return _json(data)
         return _delimited(data, named)
@@ -70,6 +67,17 @@ def _unpacked(path: Path) -> bytes:
             raise BadTable("is a damaged or cut-off gzip file. Copy it again") from None
     if len(data) > MOST_BYTES:
         raise too_large
+    return data
+
+
+def _plain_text(data: bytes) -> bytes:
+    """UTF-8 with plain line ends. Most files are that already, and decoding is slow."""
+    if b"\0" in data and not _WIDE_OR_BINARY.search(data[:_HEAD]):
+        data = data.replace(b"\0", b"")  # Padding, as this is neither binary nor UTF-16.
+    if not data.isascii() or b"\0" in data or b"\r" in data:
+        data = decode(data, fallback="cp1252").encode()
+    if re.match(rb"\s*```", data):  # Pasted from a chat. Emptied lines keep their numbers.
+        data = re.sub(rb"(?m)^```\w*$", b"", data)
     return data
 
 
