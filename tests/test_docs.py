@@ -48,6 +48,14 @@ def test_the_python_example(project):
     assert len(project.json("trials", "runs/from-python")) == 3
 
 
+def test_the_example_table_and_stopping_rule(project):
+    project.task()
+    table, experiment = examples("docs/results.md", "csv"), examples("docs/stopping.md", "yaml")
+    write(project.root, {"results.csv": table[0], "stop.yaml": experiment[0]})
+    assert project.json("compare", "results.csv", "agent-a", "agent-b")["difference"] == 0.75
+    assert "when a score is known to" in project.cli("run", "stop.yaml", "--dry-run").stdout
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
