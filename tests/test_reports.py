@@ -137,6 +137,14 @@ def test_systems_without_any_score_are_listed_last(table):
     ]
 
 
+@pytest.mark.parametrize("status", ["pending", "skipped"])
+def test_a_source_without_one_score_crashes_nothing(table, status):
+    source = table(f"system,task,score,status\na,t,,{status}\nb,t,,{status}\n")
+    assert [s["score"] for s in worktrial.report(source)["systems"]] == [None, None]
+    with pytest.raises(worktrial.InputError, match=r"no graded task|was skipped"):
+        worktrial.compare(source, "a", "b")
+
+
 def test_compare_pairs_by_task(table):
     source = table(rows("a", [1] * 58 + [0] * 42 + [1]) + rows("b", [1] * 50 + [0] * 50))
     found = worktrial.compare(source, "a", "b")

@@ -3,7 +3,8 @@
 import gzip
 import io
 import json
-from datetime import date
+import re
+from datetime import date, timedelta
 
 import openpyxl
 import polars as pl
@@ -68,6 +69,12 @@ FORMS = {
     "joined with cat": CSV.replace("t2,", ",".join(HEADER) + "\nt2,"),
     "padded quotes": CSV.replace('b",', 'b" ,'),
     "padded with NUL": CSV.replace("Zoë", "Zoë\0\0"),
+    "markdown": re.sub(r"(?m)^(.+)$", r"| \1 |", CLEAN.write_csv(separator="|")).replace(
+        "\n", "\n|---|--:|\n", 1
+    ),
+    "odd columns": parquet(
+        CLEAN.with_columns(took=timedelta(1), raw=b"\xff", l=[1]).rename({"l": "*"})
+    ),
     "fenced": f"```csv\n{CSV}```\n",
     "german": GERMAN,
     "excel's hint": "sep=;\n" + GERMAN,
@@ -130,6 +137,7 @@ def test_it_says_which_columns_it_took_and_can_be_told(read):
         ('{"system":"a","score":1}\n\n{"system":"a","score":2}\n', "line 3: score is '2'"),
         ('{"system":"a","score":1}\n{"system":"a","sc', "line 2 is not JSON"),
         ('{"system":"a","score":{"value":1}}\n', "Give one plain value"),
+        ('{"system":"a","score":1,"group":[1]}\n', "Give one plain value"),
         ("system_a,system_b,score\na,b,0.7\n", "A vote is 1"),
         ("system_a,system_b,wins_a\na,b,1\n", "no 'wins_b' column"),
         (workbook([[], ["system", "score"], [], ["a", 7]]), "row 4: score is '7'"),

@@ -41,7 +41,7 @@ def read_cells(path: Path, named: Sequence[str] = ()) -> Cells:
     try:
         data = _unpacked(path)
         if data.startswith(b"PAR1"):
-            return Cells(pl.read_parquet(data), lambda row: f"row {row + 1:,}")
+            return typed_cells(pl.read_parquet(data), lambda row: f"row {row + 1:,}")
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook(data, named)
         data = _plain_text(data)
@@ -78,6 +78,8 @@ def _plain_text(data: bytes) -> bytes:
         data = decode(data, fallback="cp1252").encode()
     if re.match(rb"\s*```", data):  # Pasted from a chat. Emptied lines keep their numbers.
         data = re.sub(rb"(?m)^```\w*$", b"", data)
+    if rule := re.search(rb"(?m)^\|( ?:?--+:? ?\|)++$", data[:_HEAD]):  # Under a Markdown header.
+        data = data[: rule.start()] + data[rule.end() :]
     return data
 
 
@@ -85,11 +87,18 @@ def _names(header: Sequence[str]) -> list[str]:
     if len(header) > MOST_COLUMNS:
         raise BadTable(f"has more than the limit of {MOST_COLUMNS:,} columns. Give one row a trial")
     names: list[str] = []
-    for position, name in enumerate(header, 1):
+    for position, given in enumerate(header, 1):
+        # Polars would take these for patterns that match other columns.
+        name = f"'{given}'" if re.fullmatch(r"(?s)\*|\^.*\$", given) else given
         if name in names and plain_name(name) in HEADER_WORDS:
             raise BadTable(f"has two columns named '{name}'. Rename one")
         names.append(name if name and name not in names else f"{name or 'column'}_{position}")
     return names
+
+
+def typed_cells(frame: pl.DataFrame, place: Callable[[int], str]) -> Cells:
+    columns = zip(_names(frame.columns), frame.get_columns(), strict=True)
+    return Cells(pl.DataFrame({n: c for n, c in columns if c.dtype != pl.Object}), place)
 
 
 def _frame_of(names: Sequence[str], rows: Sequence[Sequence[str | None]]) -> pl.DataFrame:
@@ -148,7 +157,9 @@ def _json(data: bytes) -> Cells:
     else:
         try:
             frame = pl.read_ndjson(data, infer_schema_length=None)
-            return Cells(frame, lambda row: f"line {next(islice(_lines(data), row, None))[0]:,}")
+            return typed_cells(
+                frame, lambda row: f"line {next(islice(_lines(data), row, None))[0]:,}"
+            )
         except pl.exceptions.PolarsError:  # A key with values of several types, or a real fault.
             records = [(f"line {n:,}", _parsed(line, n)) for n, line in _lines(data)]
     for place, record in records:

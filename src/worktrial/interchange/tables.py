@@ -19,7 +19,7 @@ from worktrial.interchange.columns import (
     no_column_for,
     plain_name,
 )
-from worktrial.interchange.files import Cells, read_cells
+from worktrial.interchange.files import Cells, read_cells, typed_cells
 from worktrial.interchange.reading import Reading
 from worktrial.interchange.values import Values
 
@@ -36,8 +36,8 @@ class TableFile:
         if isinstance(source, Path):
             self.file, cells = shown(source), read_cells(source, list(reading.columns.values()))
         else:
-            filled = source.select(c for c in source if c.count() or c.name in ("system", "score"))
-            self.file, cells = "The data frame", Cells(filled, lambda row: f"index {row:,}")
+            filled = pl.DataFrame([c for c in source if c.count() or c.name in ("system", "score")])
+            self.file, cells = "The data frame", typed_cells(filled, lambda row: f"index {row:,}")
         self.header = cells.frame.columns
         self.roles = assign_roles(self.header, reading.columns, more_numbers, self.file)
         self.is_votes = "system" not in self.roles and bool(

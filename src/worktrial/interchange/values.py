@@ -36,7 +36,8 @@ class Values:
         if wrong.any():
             rows = wrong.arg_true()
             cell = self.cells.frame[column][rows[0]]
-            shown = "is empty" if cell in (None, "") else f"is '{shorten(str(cell), 60)}'"
+            empty = cell is None or not str(cell).strip()
+            shown = "is empty" if empty else f"is '{shorten(str(cell), 60)}'"
             more = f" (the first of {len(rows):,} such rows)" if len(rows) > 1 else ""
             place = self.cells.place(rows[0])
             raise InputError(f"{self.file}, {place}: {column} {shown}{more}. {complaint}")
@@ -46,6 +47,8 @@ class Values:
         if series.dtype.is_nested() or series.dtype == pl.Binary:
             self.refuse_any(column, series.is_not_null(), "Give one plain value in each row.")
             return pl.Series(column, [None] * len(series), pl.String)
+        if series.dtype == pl.Duration:
+            return series.dt.to_string("polars")
         if series.dtype.is_float():  # A whole number that was stored beside empty cells.
             return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         return series.cast(pl.String)

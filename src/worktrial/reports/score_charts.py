@@ -127,7 +127,8 @@ def plot_replay(replay: Replay, path: Path) -> None:
         for row, s in enumerate(systems):
             if s.score is not None:
                 _draw_interval(scores, row, s.score, s.interval or (s.score, s.score), COLOURS[0])
-            scores.plot(s.full_score, row, "|", color="black", markersize=9, clip_on=False)
+            if s.full_score is not None:
+                scores.plot(s.full_score, row, "|", color="black", markersize=9, clip_on=False)
         scores.plot([], [], "|", color="black", label="Score from every trial")
         for axes in (used, scores):
             _name_rows(axes, [s.system for s in systems])

@@ -49,6 +49,8 @@ class Tally:
     """Cells are in order of system, then of task. Systems and tasks go by their numbers."""
 
     def __init__(self, frame: pl.DataFrame, cluster: str | None = None) -> None:
+        if frame.is_empty():
+            raise InputError("every trial of these sources was skipped, so there are no results.")
         self.frame = frame
         self.system_of_row = numbered(frame["system"])
         self.systems: list[str] = frame["system"][_a_row_of_each(self.system_of_row)].to_list()
