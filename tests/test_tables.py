@@ -17,7 +17,7 @@ from worktrial import InputError
 from worktrial.interchange import files as table_files
 from worktrial.interchange.reading import Reading, parse_columns, parse_scale
 from worktrial.interchange.sources import load_sources
-from worktrial.reports.formats import csv_of, flat_trials
+from worktrial.reports.formats import csv_of, flat_trials, json_of_trials
 from worktrial.reports.leaderboard import report_of
 
 HEADER = ["task", "system", "repeat", "score", "tokens", "cost_usd", "release_date"]
@@ -100,7 +100,9 @@ def read(files):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_table(read, form):
-    assert read(FORMS[form]).frame.select(HEADER).equals(CLEAN)
+    loaded = read(FORMS[form])
+    assert loaded.frame.select(HEADER).equals(CLEAN)
+    assert len(json.loads("".join(json_of_trials(loaded)))) == len(ROWS)
 
 
 def test_it_says_which_columns_it_took_and_can_be_told(read):
@@ -231,6 +233,8 @@ def test_a_run_saved_as_a_table_gives_the_same_report(read):
     assert report_of(read(csv_of(flat_trials(run.frame))).frame) == report_of(run.frame)
     saved = read(json.dumps([row.model_dump() for row in run.from_runs]))
     assert [s.score for s in report_of(saved.frame).systems] == [1, 0.75]
+    for table in (saved, read(run.frame.write_ndjson()), read(parquet(run.frame))):
+        assert table.frame["submissions"].equals(run.frame["submissions"])
 
 
 @pytest.mark.parametrize("form", ["csv", "german", "json lines"])

@@ -48,6 +48,18 @@ TRIALS = pl.Schema(
         "isolated": pl.Boolean,
     }
 )
+SUBMISSIONS = pl.List(
+    pl.Struct(
+        {
+            "number": pl.Int64,
+            "score": pl.Float64,
+            "tokens": pl.Int64,
+            "output_tokens": pl.Int64,
+            "cost_usd": pl.Float64,
+            "seconds": pl.Float64,
+        }
+    )
+)
 VOTES = pl.Schema(
     {
         "benchmark": pl.String,

@@ -4,21 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from worktrial.interchange.columns import TRIALS
+from worktrial.interchange.columns import SUBMISSIONS, TRIALS
 from worktrial.store.results import TrialResult
-
-SUBMISSIONS = pl.List(
-    pl.Struct(
-        {
-            "number": pl.Int64,
-            "score": pl.Float64,
-            "tokens": pl.Int64,
-            "output_tokens": pl.Int64,
-            "cost_usd": pl.Float64,
-            "seconds": pl.Float64,
-        }
-    )
-)
 
 
 def frame_of(results: Sequence[TrialResult]) -> pl.DataFrame:

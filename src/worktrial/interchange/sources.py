@@ -97,13 +97,7 @@ def without_skipped(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
 
 
 def _joined(frames: list[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
-    types = {name: dtype for frame in reversed(frames) for name, dtype in frame.schema.items()}
-    # Plain columns of one name have one type by now. Nested ones that differ cannot be joined.
-    alike = [
-        frame.drop(name for name, dtype in frame.schema.items() if dtype != types[name])
-        for frame in frames
-    ]
-    return pl.concat([pl.DataFrame(schema=schema), *alike], how="diagonal")
+    return pl.concat([pl.DataFrame(schema=schema), *frames], how="diagonal")
 
 
 def _table_trials(files: list[TableFile], reading: Reading, notices: list[str]) -> pl.DataFrame:

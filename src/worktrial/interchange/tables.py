@@ -13,6 +13,7 @@ from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.interchange.columns import (
     ROLES,
+    SUBMISSIONS,
     TRIALS,
     assign_roles,
     find_column,
@@ -185,16 +186,19 @@ class TableFile:
             series = self.values.cells.frame[column]
             if name in ROLES or name in kept:
                 continue
-            if series.dtype.is_nested() or series.dtype == pl.Binary:
-                if name not in TRIALS:
-                    kept[name] = series
-            elif TRIALS.get(name, pl.String) == pl.String:
-                kept[name] = self.values.names(column)
-            else:
-                try:
+            try:
+                if name == "submissions" and series.dtype == pl.String:
+                    kept[name] = series.str.json_decode(SUBMISSIONS)
+                elif name == "submissions" and series.dtype == pl.List:
+                    kept[name] = series.cast(SUBMISSIONS)
+                elif series.dtype.is_nested() or series.dtype == pl.Binary:
+                    continue
+                elif TRIALS.get(name, pl.String) == pl.String and name != "submissions":
+                    kept[name] = self.values.names(column)
+                elif name in TRIALS:
                     kept[name] = self.values.numbers(column, (0, 1)).cast(TRIALS[name])
-                except (InputError, pl.exceptions.InvalidOperationError):
-                    self._tell(f"left out '{column}', which is not as `worktrial trials` has it.")
+            except (InputError, pl.exceptions.PolarsError):
+                self._tell(f"left out '{column}', which is not as `worktrial trials` has it.")
         if "passed" in kept and (kept.pop("passed") != (scores > PASS_MARK)).any():
             self._tell(
                 f"a pass is a score above {PASS_MARK}, and the column 'passed' disagrees. "

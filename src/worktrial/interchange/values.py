@@ -35,7 +35,7 @@ class Values:
     def refuse_any(self, column: str, wrong: pl.Series, complaint: str) -> None:
         if wrong.any():
             rows = wrong.arg_true()
-            cell = self.cells.frame[column][rows[0]]
+            (cell,) = self.cells.frame[column].slice(rows[0], 1).to_list()
             empty = cell is None or not str(cell).strip()
             shown = "is empty" if empty else f"is '{shorten(str(cell), 60)}'"
             more = f" (the first of {len(rows):,} such rows)" if len(rows) > 1 else ""
