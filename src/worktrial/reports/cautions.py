@@ -38,10 +38,11 @@ def _of_trials(s: Standing) -> Iterator[str]:
             if cause != "empty"
         )
         low, high = s.score_bounds
+        digits = 2 if high - low > 0.02 else 3
         yield (
             f"{s.system}: {s.missing:,} of {plural(s.trials, 'trial')} missing"
             f"{causes and f' ({causes})'}. "
-            f"With them, its score would lie between {low:.3f} and {high:.3f}."
+            f"With them, its score would lie between {low:.{digits}f} and {high:.{digits}f}."
         )
     if s.serious_failures:
         graded = plural(s.trials - s.missing, "graded trial")
