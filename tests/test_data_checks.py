@@ -26,7 +26,8 @@ def assert_verdict(verdict, score, reason=""):
         ("Pay INV-204\nby  Friday", {"contains": ["INV-204", "by Friday"]}, 1, ""),
         ("Pay INV-2045 by Friday", {"contains": ["INV-204", "Friday"]}, 0.5, "'INV-204' is not"),
         ("We owe 1,181.500", {"contains": "1181.5"}, 1, ""),
-        ("We owe 18.5, or 2.18", {"contains": "18"}, 0, ""),
+        ("We owe $1,599", {"contains": "1,599.00"}, 1, ""),
+        ("We owe 18.5, -18, or 2.18", {"contains": "18"}, 0, ""),
         ("approve or reject", {"contains": "approve", "excludes": "reject"}, 0.5, "should not"),
         ("", {"excludes": "reject"}, 0, "is empty"),
         ("x\r\nTOTAL 12\r\n", {"pattern": r"^total \d+$", "ignore_case": True}, 1, ""),
@@ -79,6 +80,27 @@ CITIES = {"by": "choice", "choices": ["Oslo", "Bern", "A coastal town"], "equals
         ("ANSWER: Colour", {"by": "pattern", "equals": "colou?r"}, 1),
         ("ANSWER: no colour", {"by": "pattern", "equals": "colou?r"}, 0),
         ("", {"equals": "x"}, 0),
+        *(
+            (f"ANSWER: {form}", CITIES, 1)
+            for form in ("*B*", "_B_", "**B.** Bern", "Bern (B)", "B \u2014 Bern")
+        ),
+        ("ANSWER: B\nThe answer is not Oslo." + " Truly." * 500, CITIES, 1),
+        ("ANSWER: Co", {"by": "choice", "choices": ["CO", "Co"], "equals": "B"}, 1),
+        ("ANSWER: 6.02 \u00d7 10^23", {"by": "numeric", "equals": "6.02e23"}, 1),
+        ("ANSWER: $\u20131{,}000$", {"by": "numeric", "equals": "-1000"}, 1),
+        *(
+            (f"ANSWER: {form}", {"by": "numeric", "equals": "2"}, 0)
+            for form in (
+                "\\sqrt{2}",
+                "2\\pi",
+                "2^10",
+                "2,000",
+                "2-5",
+                "2 million",
+                "< 2",
+                "\u20132",
+            )
+        ),
     ],
 )
 def test_the_final_answer_of_a_reply(tmp_path, reply, settings, score):
@@ -120,6 +142,23 @@ def test_json(tmp_path, changes, settings, score, reason):
 )
 def test_malformed_json_earns_nothing(tmp_path, output, reason):
     assert_verdict(judge(tmp_path, "json", '{"a": 1}', output), 0, reason)
+
+
+def test_listing_every_id_is_no_answer(tmp_path):
+    assert_verdict(judge(tmp_path, "json", '{"INV-1": 1}', '{"INV-1": 1, "INV-2": 1}'), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("output", "score"), [("19.99", 1), ("19.991", 0), ("1e999", 0), ("1.5e-999", 0)]
+)
+def test_a_schema_reckons_in_decimals(tmp_path, output, score):
+    write(tmp_path, {"grader/s.json": '{"items": {"multipleOf": 0.01}}'})
+    assert_verdict(judge(tmp_path, "json", None, f"[{output}]", schema="s.json"), score)
+
+
+def test_leaving_out_the_hard_rows_earns_next_to_nothing(tmp_path):
+    truths = [n % 3 for n in range(90)] + [100] * 10
+    assert measure(tmp_path, truths, [1] * 90, metric="rmse", threshold=1).score < 0.1
 
 
 def test_a_schema(tmp_path):
@@ -228,7 +267,7 @@ def test_metrics_of_numbers(tmp_path):
         settings = {"metric": metric, "threshold": threshold}
         assert f"is {value:.4g};" in measure(tmp_path, truths, guesses, **settings).reason
         assert measure(tmp_path, truths, truths, **settings).score == 1
-        assert measure(tmp_path, truths, truths[:30], **settings).score == 0.5
+        assert measure(tmp_path, truths, truths[:30], **settings).score < 0.5
         assert measure(tmp_path, truths, [0] * 60, **settings).score == pytest.approx(0)
         assert_verdict(measure(tmp_path, truths, ["nan"] * 60, **settings), 0, "is no number")
 

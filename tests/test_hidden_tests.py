@@ -93,10 +93,11 @@ def test_hidden_inputs(project):
         "right": "awk '{print sqrt($1)}'",
         "constant": "echo 3",
         "crashes": "echo 3; echo broke >&2; exit 1",
+        "wrecks": "rm -r $PWD",
         "snoops": "cat reference/cases/b.out $(find /workspace /tmp -name b.out); true",
     }
     rows = project.run(*(hands_in(name, code, "root.sh") for name, code in agents.items()))
-    assert scores(rows) == {"right": 1, "constant": 0.5, "crashes": 0, "snoops": 0}
+    assert scores(rows) == {"right": 1, "constant": 0.5, "crashes": 0, "wrecks": 0, "snoops": 0}
     reasons = {name: project.reasons(row) for name, row in by("system", rows).items()}
     assert "case a: line 1: '3', expected '1.414'" in reasons["constant"]
     assert "exit status 1: broke" in reasons["crashes"]

@@ -71,6 +71,13 @@ def test_a_judge_that_never_grades_is_a_fault_and_one_thrown_off_gives_0(project
     assert (row["score"], row["broke_grader"]) == (0, True)
 
 
+def test_a_submission_too_long_for_the_judge_scores_0(project, server, judged):
+    server.mishaps = [error(400, "the context is too long")]
+    [row] = project.run(WRITER, **judged)
+    assert (row["score"], row["broke_grader"]) == (0, True)
+    assert "too long" in project.reasons(row)
+
+
 def test_judges_count_against_the_budget_across_sittings(project, server, judged):
     for _ in range(2):
         rows = project.run(WRITER, status=1, repeats=3, budget_usd=1.5, concurrency=1, **judged)

@@ -3,10 +3,14 @@
 import io
 
 import docx
+import openpyxl
 import pptx
 import pytest
 from check_support import judge, part_of, saved, with_part, workbook
+from docx.oxml import OxmlElement
 from matplotlib.figure import Figure
+from openpyxl.comments import Comment
+from openpyxl.worksheet.formula import ArrayFormula
 from PIL import Image
 
 from worktrial.core.errors import SettingError
@@ -17,6 +21,13 @@ INPUTS = [["Rate", 0.1], ["Net", 200]]
 
 def model(tax="=Inputs!B1*Inputs!B2", gross="=B1+Inputs!B2"):
     return workbook(Summary=[["Tax", tax], ["Gross", gross]], Inputs=INPUTS)
+
+
+def commented(data):
+    book = openpyxl.load_workbook(io.BytesIO(data))
+    book.active["A1"].comment = Comment("Check this", "me")
+    book.active["Z1"], book.active["Z1"].number_format = "=10^9", "yyyy-mm-dd"
+    return saved(book)
 
 
 def judge_model(folder, output, **settings):
@@ -37,10 +48,13 @@ def judge_model(folder, output, **settings):
         (workbook(Summary=[["Tax", 20], ["Gross", 220], ["Or", 221]]), {}, 2 / 3, "B3 should be"),
         (workbook(Sheet1=[["Tax", 20], ["Gross", 220]]), {}, 0, "no sheet 'Summary'"),
         (with_part(model(), "xl/styles.xml", None), {}, 1, ""),
+        (model(gross="=SUMPRODUCT(ABS(Inputs!B1:B2))+19.9"), {}, 1, ""),
+        (model(tax=ArrayFormula("B1:B2", "={20;220}"), gross=None), {}, 1, ""),
+        (commented(model()), {}, 1, ""),
         (model()[:900], {}, 0, "is not an xlsx workbook"),
         (with_part(model(), SHEET, [b"<a><b></a>"]), {}, 0, "cannot be read as an xlsx"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_workbook(tmp_path, output, settings, score, reason):
     verdict = judge_model(tmp_path, output, **settings)
@@ -77,7 +91,9 @@ def word(heading, sentence):
     document.add_heading(heading)
     paragraph = document.add_table(1, 1).cell(0, 0).paragraphs[0]
     for piece in (sentence[:7], sentence[7:]):  # Word splits text wherever it was edited.
-        paragraph.add_run(piece)
+        run = paragraph.add_run(piece)._r
+    run.addprevious(tracked := OxmlElement("w:ins"))
+    tracked.append(run)
     return saved(document)
 
 
@@ -107,7 +123,8 @@ def test_document(tmp_path, name, make):
     wrong = verdict(make("Notes", "Pay INV-204: 118.00. No findings."))
     assert wrong.score == pytest.approx(1 / 3)
     assert "'1181.50' is not there; no heading is 'Findings'" in wrong.reason
-    assert verdict(right, max_words=3, excludes="pay").score == 3 / 5
+    assert verdict(right, excludes="pay").score == 3 / 4
+    assert verdict(right, max_words=1).score < 0.05
     assert verdict(right[: len(right) // 2]).score == 0
     assert verdict("INV-204 1181.50").score == 0
 

@@ -5,9 +5,11 @@ import shutil
 import subprocess
 
 import pytest
+from check_support import workbook
 from support import ANSWER, FIXTURES, SCRIPT_CHECK, SOLVE, TEXT_CHECK, require, write
 
 TABLE = "id,net\n" + "".join(f"INV-{n},{n * 37}.25\n" for n in range(1, 9))
+CELLS = [line.split(",")[::-1] for line in TABLE.splitlines()]
 TABLE_CHECK = {"type": "table", "output": "open.csv", "key": "id"}
 TABLE_TASK = {
     "instruction.md": "Write output/open.csv, with id and net, rounded to cents.",
@@ -47,6 +49,13 @@ PLANTED = {
     "copy": (table({"input/old.csv": TABLE.replace("7.25", "7.99")[:60]}), "input/old.csv to"),
     "wrong": ({"files": {"solution/wrong-lazy.sh": SOLVE}}, "wrong-lazy.sh passes"),
     "damage-tolerance": (table(tolerance=1000), "wrong numbers in the column 'net'"),
+    "damage-small": (
+        table(
+            {f"{f}/open.csv": "id,net\na,900.5\nb,0.25\n" for f in ("reference", "solution")},
+            tolerance=0.5,
+        ),
+        "0 for the smaller",
+    ),
     "damage-existence": (script(GRADER.replace('== read("reference")', "is not None")), "emptied"),
     "crash": (script(GRADER.replace("(OSError, ValueError)", "OSError")), "full of junk"),
     "reformatting": (script(GRADER.replace("utf-8-sig", "utf-8")), "byte order mark"),
@@ -61,6 +70,7 @@ PLANTED = {
         "is in the instruction",
     ),
     "leak-input": (table({"input/x.dat": TABLE.replace(",", ";")}), "is in input/x.dat"),
+    "leak-sheet": (table({"input/a.xlsx": workbook(Raw=[[1]], Old=[["Title"], *CELLS])}), "a.xlsx"),
     "leak-archive": (table({"input/b.gz": gzip.compress(TABLE.encode())}), "b in input/b.gz"),
     "leak-canary": ({"canary": "canary-123456", "files": {"input/a": "canary-123456"}}, "canary"),
     "unstated-column": (table({"instruction.md": "Round output/open.csv by id."}), "column 'net'"),
@@ -70,6 +80,10 @@ PLANTED = {
 }
 SOUND = {
     "text": {},
+    "stated": {
+        "checks": [{"type": "number", "output": "answer.txt", "equals": 4217}],
+        "files": {"solution/solve.sh": "echo 4217 > output/answer.txt"},
+    },
     "script": script(GRADER),
     "table": table(),
     "floor": table({"input/old.csv": TABLE[:40]}, floor=0.5),

@@ -1,14 +1,18 @@
 """`task new`: from good files to a sound task."""
 
+import io
 import json
 from datetime import date
 
 import docx
+import openpyxl
 import pytest
 import yaml
-from check_support import saved, workbook
+from check_support import judge_folder, saved, workbook
 from PIL import Image
 from support import command, scores, write
+
+from worktrial.authoring.proposals import proposals_for
 
 ROWS = [["Invoice", "Due", "Status", "Total"]] + [
     [f"INV-{n}", date(2026, 3, n), "open" if n % 2 else "paid", f"={n}*10/3"] for n in range(1, 7)
@@ -62,6 +66,38 @@ def test_each_kind_of_deliverable_gets_its_check_and_the_task_is_sound(project):
         ["INV-204", "1,181.50"],
     )
     project.cli("task", "check", "tasks/a")
+
+
+HEADER, BODY = ["Region", "Item", "Owed"], [["N", "a", 1.5], ["N", "b", 2.25], ["S", "c", 9]]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["Owed"], ["Prepared by", "Accounts"], [], HEADER, *BODY],
+        [["Who", None, "Amounts"], HEADER, *BODY],
+        [[], *([None, *row] for row in (["Owed"], HEADER, *BODY))],
+        [HEADER, *BODY, [], ["Taken from the ledger"], ["Source: us"]],
+        [HEADER, BODY[0], [None, *BODY[1][1:]], BODY[2]],
+    ],
+    ids=["subtitle", "two headers", "margin", "notes", "merged"],
+)
+def test_a_sheet_as_people_lay_it_out_asks_only_for_its_table(tmp_path, rows):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(Open=rows)))
+    if rows[2][:2] == [None, "b"]:
+        book.active.merge_cells("A2:A3")
+    write(
+        tmp_path, {"reference/a.xlsx": saved(book), "output/a.xlsx": workbook(Open=[HEADER, *BODY])}
+    )
+    [proposal] = proposals_for(tmp_path / "reference/a.xlsx", "a.xlsx")
+    assert "the columns `Region`, `Item`, `Owed`." in proposal.demand
+    assert judge_folder(tmp_path, proposal.check.pop("type"), **proposal.check).score == 1
+
+
+def test_a_column_of_unlike_figures_gets_the_finest_tolerance(tmp_path):
+    book = workbook({"B": "0"}, Key=[["Figure", 2026], ["Churn", 0.031], ["Customers", 412]])
+    [proposal] = proposals_for(write(tmp_path, {"a.xlsx": book}) / "a.xlsx", "a.xlsx")
+    assert proposal.check["tolerance"] == {"2026": 0.001}
 
 
 def test_where_the_work_is_to_correct_a_file_handing_it_back_earns_nothing(project):

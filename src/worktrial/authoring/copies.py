@@ -39,14 +39,14 @@ def damaged(name: str, data: bytes, readers: Set[str]) -> Iterator[Copy]:
     # The second half of a database, or of a check of some fields only, may not matter.
     yield Copy("cut in half", data[: len(data) // 2], structured and len(data) > 200)
     if suffix == ".xlsx":
-        yield from _damaged_workbook(data)
+        yield from _damaged_workbook(data, readers)
     elif text is not None and (table := _table_of(name, text, readers)):
         yield from _damaged_table(*table, readers)
     elif text is not None and suffix in (*_TABLES, *_PROSE, ".json"):
         changed = _NUMBER.sub(lambda match: _wrong(match[0]), text)
         numeric = bool(readers & {"number", "array"}) or suffix == ".json"
         if changed != text:
-            yield Copy("given wrong numbers", changed.encode(), numeric and "schema" not in readers)
+            yield Copy("given wrong numbers", changed.encode(), numeric and "a part" not in readers)
 
 
 def _damaged_table(rows: Rows, delimiter: str, readers: Set[str]) -> Iterator[Copy]:
@@ -65,14 +65,44 @@ def _damaged_table(rows: Rows, delimiter: str, readers: Set[str]) -> Iterator[Co
         ]
         where = f" in the column '{header[columns[0]]}'" if len(columns) == 1 else ""
         saved = _saved([header, *wrong], delimiter)
-        yield Copy(f"given wrong numbers{where}", saved, not readers & {"metric", "some columns"})
+        yield Copy(f"given wrong numbers{where}", saved, not readers & {"metric", "a part"})
+        if "table" in readers and "a part" not in readers:
+            values = {
+                row[n]: float(row[n]) for row in body for n in columns if _NUMBER.fullmatch(row[n])
+            }
+            most = _smaller_half(list(values.values()))
+            small = {text for text, value in values.items() if 0 < abs(value) <= most}
+            zeroed = [
+                ["0" if n in columns and c in small else c for n, c in enumerate(row)]
+                for row in body
+            ]
+            if small:
+                yield Copy(
+                    f"given 0 for the smaller numbers{where}", _saved([header, *zeroed], delimiter)
+                )
 
 
-def _damaged_workbook(data: bytes) -> Iterator[Copy]:
+def _smaller_half(numbers: list[float]) -> float:
+    """The size up to which numbers are made 0. One tolerance for unlike figures can hide that."""
+    sizes = sorted(abs(number) for number in numbers if number)
+    return sizes[(len(sizes) - 1) // 2] if sizes else -1.0
+
+
+def _damaged_workbook(data: bytes, readers: Set[str]) -> Iterator[Copy]:
     if (book := _workbook_of(data)) is None:
         return
     cells = (cell for sheet in book for row in sheet.iter_rows() for cell in row)
     numbers = [cell for cell in cells if cell.data_type == "f" or type(cell.value) in (int, float)]
+    columns: dict[tuple[str, int], list[Any]] = {}
+    for cell in numbers:
+        columns.setdefault((cell.parent.title, cell.column), []).append(cell)
+    typed = {cell: cell.value for cell in numbers if cell.data_type != "f"}
+    if readers == {"table"} and any(typed.values()):
+        for column in columns.values():
+            most = _smaller_half([typed[cell] for cell in column if cell in typed])
+            for cell in column:
+                cell.value = 0 if cell in typed and abs(typed[cell]) <= most else cell.value
+        yield Copy("given 0 for its smaller numbers", _saved_workbook(book))
     for cell in numbers:
         cell.value = 987654.0 if cell.data_type == "f" else float(_wrong(str(cell.value)))
     if numbers:
@@ -98,22 +128,24 @@ def resaved(name: str, data: bytes, readers: Set[str]) -> Iterator[Copy]:
             return
         yield Copy("laid out another way", laid_out.encode())
     elif table := _table_of(name, text, readers):
-        yield from _resaved_table(*table)
+        yield from _resaved_table(*table, readers)
 
 
-def _resaved_table(rows: Rows, delimiter: str) -> Iterator[Copy]:
+def _resaved_table(rows: Rows, delimiter: str, readers: Set[str]) -> Iterator[Copy]:
     header, *body = rows
     shouted = [name.upper() if name != name.upper() else name.lower() for name in header]
     yield Copy("given its header in another case", _saved([shouted, *body], delimiter))
     yield Copy("given its columns in another order", _saved([r[::-1] for r in rows], delimiter))
     if len(header) > 1:
         yield Copy("saved with semicolons", _saved(rows, ";"))
-    european = [[c.replace(".", ",") if _NUMBER.fullmatch(c) else c for c in row] for row in rows]
-    # A first column is often a key, such as clause 4.2, which is text.
-    if (
-        european := [[row[0], *other[1:]] for row, other in zip(rows, european, strict=True)]
-    ) != rows:
-        yield Copy("saved with decimal commas", _saved(european, ";"))
+    # Only for a script, to which a first column is often a key, such as clause 4.2.
+    if not readers & {"table", "metric"}:
+        european = [
+            [key, *(c.replace(".", ",") if _NUMBER.fullmatch(c) else c for c in rest)]
+            for key, *rest in rows
+        ]
+        if european != rows:
+            yield Copy("saved with decimal commas", _saved(european, ";"))
 
 
 def _wrong(number: str) -> str:

@@ -241,8 +241,10 @@ class Inspection:
         for check in self._bench.checks:
             if check.settings is not None and names(check, path):
                 given = check.settings.model_dump(exclude_defaults=True)
-                narrowed = {"strict": "strict", "columns": "some columns", "schema_file": "schema"}
-                readers |= {given["type"], *(narrowed[key] for key in narrowed.keys() & given)}
+                readers |= {given["type"], *(given.keys() & {"strict"})}
+                readers |= (
+                    {"a part"} if given.keys() & {"columns", "fields", "schema_file"} else set()
+                )
         return readers
 
     async def _try_question(self) -> None:

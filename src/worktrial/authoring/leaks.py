@@ -21,9 +21,11 @@ from worktrial.grading.extract import DOCUMENTS, content_of
 from worktrial.grading.outputs import LEGACY_ENCODING
 from worktrial.grading.phrases import holds, plain
 from worktrial.sheets.delimited import BadTable
+from worktrial.sheets.layout import body_of, guess_table, total_label
 
 MOST_SEARCHED = 32 * MB  # Of each file.
 _MOST_HISTORY = 512 * MB
+_MOST_ROWS = 20_000
 _MOST_MEMBERS = 2000
 _SHORT = 60  # Characters. A shorter answer can stand in the input by chance, or by right.
 _SEPARATORS = str.maketrans(',;\t|"', "     ")
@@ -36,6 +38,7 @@ class Material:
     where: str
     data: bytes
     text: str = ""
+    sheets: Sequence[str] = ()
 
     @classmethod
     def of(cls, where: str, data: bytes) -> "Material":
@@ -50,8 +53,10 @@ class Material:
             data = file.read(min(entry.size, MOST_SEARCHED))
         if entry.path.lower().endswith((".xlsx", *DOCUMENTS)):
             with contextlib.suppress(BadTable):
-                text = content_of(entry.source, entry.path).text
-                return cls(where, data, re.sub(r"(?m)^\[.*\]$", "", text))  # Not sheets' names.
+                content = content_of(entry.source, entry.path)
+                is_workbook = entry.path.lower().endswith(".xlsx")
+                sheets = [one.partition("\n")[2] for one in content.lines] if is_workbook else []
+                return cls(where, data, "\n".join(sheets or content.lines), sheets)
         return cls.of(where, data)
 
     @cached_property
@@ -68,6 +73,17 @@ class Material:
     def prose(self) -> str:
         """In which 1,181.50 is one number, and not two cells."""
         return _bare(self.text)
+
+    @cached_property
+    def tables(self) -> list[list[str]]:
+        """The rows of each table in it, sorted, without titles, totals and notes."""
+        found = []
+        for text in self.sheets or [self.text]:
+            with contextlib.suppress(BadTable):
+                if text.count("\n") < _MOST_ROWS and (table := guess_table(text)):
+                    rows = (cells for _, cells in body_of(table) if not total_label(cells))
+                    found.append(sorted(_bare("\1".join(sorted(filter(None, r)))) for r in rows))
+        return [rows for rows in found if len(rows) > 1]
 
     def holds(self, short: "Material") -> bool:
         return holds(self.prose, short.prose) or holds(self.whole, short.whole)
@@ -139,7 +155,7 @@ def leak_of(
     """Where the answer can be read, if anywhere."""
     if not answer.data.strip():
         return None
-    if not answer.lines or len(answer.whole) > _SHORT:
+    if not answer.lines or len(answer.whole) > _SHORT or answer.tables:
         return next((one.where for one in (told, *files, *history) if _copies(one, answer)), None)
     short, telling = answer.prose, _how_telling(answer.prose)
     if telling >= 3 and told.holds(answer):
@@ -169,9 +185,9 @@ def _announced(short: str) -> str:
 def _copies(given: Material, answer: Material) -> bool:
     if given.data == answer.data or (answer.lines and answer.whole in given.whole):
         return True
-    # Both ways, since rows that are to be picked out of a table are rightly in it.
-    ours, theirs = set(answer.lines), set(given.lines)
-    return len(ours) > 2 and len(ours & theirs) >= 0.9 * max(len(ours), len(theirs))
+    # All its rows and no others, since rows that are to be picked out of a table are rightly in it.
+    # A sheet that is only carried over from the input is no answer, so all must be there.
+    return bool(answer.tables) and all(rows in given.tables for rows in answer.tables)
 
 
 def quoted(answer: Material) -> str:

@@ -12,15 +12,18 @@ from typing import Any
 
 from worktrial.core.errors import first_few
 from worktrial.core.text import NotText, decode
+from worktrial.grading import conventions
 from worktrial.grading.extract import DOCUMENTS, content_of
 from worktrial.grading.json_check import parse
 from worktrial.grading.number import numbers_in, value_of
 from worktrial.grading.outputs import LEGACY_ENCODING, MOST_REFERENCE, read_reference
-from worktrial.grading.tables import MOST_WORKBOOK
-from worktrial.sheets.dates import ISO_DATE
+from worktrial.grading.phrases import lacking
+from worktrial.grading.tables import MOST_WORKBOOK, number_in_reference
+from worktrial.sheets.dates import ISO_DATE, date_order, iso_date
 from worktrial.sheets.delimited import BadTable, Table, read_table
-from worktrial.sheets.numbers import decimal_mark, parse_number
-from worktrial.sheets.xlsx import Address, Sheet, read_workbook
+from worktrial.sheets.layout import body_of, guess_table, total_label
+from worktrial.sheets.numbers import decimal_mark
+from worktrial.sheets.xlsx import Address, Cell, Sheet, read_workbook
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 _MOST_PLACES = 6
@@ -28,7 +31,7 @@ _MOST_FACTS = 8
 _MOST_CELLS_NAMED = 40
 # An id such as INV-204, or an amount with decimals or thousands.
 _FACT = re.compile(
-    r"\b[A-Z]{1,6}-?\d[\w-]+|(?<![\w.,])\d{1,3}(?:,\d{3})+(?:\.\d+)?|\b\d+\.\d{2,}\b"
+    r"\b[A-Z]{1,6}-?\d[\w-]+|(?<![\w.,])\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?<![\w.])\d+\.\d{2,}(?!\w|\.\d)"
 )
 
 
@@ -47,7 +50,8 @@ def proposals_for(path: Path, name: str) -> list[Proposal]:
     if suffix == ".xlsx":
         return list(_for_workbook(path, name))
     if suffix in (".csv", ".tsv"):
-        return [_for_table(read_table(read_reference(path)), base, "a table")]
+        text = read_reference(path)
+        return [_for_table(guess_table(text) or read_table(text), base, "a table")]
     if suffix == ".json":
         return [_for_json(parse(read_reference(path)), base)]
     if suffix in (*DOCUMENTS, ".md"):
@@ -68,25 +72,27 @@ def proposals_for(path: Path, name: str) -> list[Proposal]:
 
 
 def _for_workbook(path: Path, name: str) -> Iterator[Proposal]:
-    book = read_workbook(path, MOST_WORKBOOK)
+    book = read_workbook(path, MOST_WORKBOOK, trusted=True)
     for title, cells in book.sheets.items():
         if not cells:
             continue
-        table = read_table(book.as_csv(title), delimiters=",")
-        if _has_header(table):
-            shown = {
-                p[1] - 1: _places_shown(c.number_format) for p, c in cells.items() if c.is_number
-            }
+        if table := guess_table(book.as_csv(title), delimiters=","):
+            shown: dict[int, int] = {}
+            for (row, column), cell in cells.items():
+                if cell.is_number and row > table.header_line:
+                    shown[column - 1] = max(shown.get(column - 1, 0), _places_in(cell))
             base = {"output": name, "sheet": title}
             yield _for_table(table, base, f"a sheet named `{title}`", shown)
         elif proposal := _for_form(name, title, cells):
             yield proposal
 
 
-def _has_header(table: Table) -> bool:
-    rows = [cells for _, cells in table.rows()]
-    named = all(name and parse_number(name, ".") is None for name in table.header)
-    return named and len(table.header) > 1 and bool(rows) and len(set(table.header)) > 1
+def _places_in(cell: Cell) -> int:
+    """The decimal places that a workbook displays, but enough not to show a small number as 0."""
+    number = Decimal(cell.text)
+    shown = _places_shown(cell.number_format)
+    needed = min(-number.adjusted(), _MOST_PLACES) + 1 if 0 < abs(number) < 1 else 0
+    return _places_of([number]) if shown is None else max(shown, needed)
 
 
 def _places_shown(number_format: str) -> int | None:
@@ -97,20 +103,23 @@ def _places_shown(number_format: str) -> int | None:
 
 
 def _for_table(
-    table: Table, base: dict[str, Any], what: str, shown: dict[int, int | None] | None = None
+    table: Table, base: dict[str, Any], what: str, shown: dict[int, int] | None = None
 ) -> Proposal:
     """`shown` has, by column, the decimal places that a workbook displays."""
-    rows = [cells for _, cells in table.rows()]
+    rows = [cells for _, cells in body_of(table)]
     columns = {name: [row[n] for row in rows] for n, name in enumerate(table.header) if name}
     mark = "." if shown is not None else decimal_mark(c for r in rows for c in r) or "."
     places = {}
     for name, cells in columns.items():
-        numbers = [number for cell in cells if (number := parse_number(cell, mark)) is not None]
+        numbers = [
+            number for cell in cells if (number := number_in_reference(cell, mark)) is not None
+        ]
         if written := _places_of(numbers):
             displayed = (shown or {}).get(table.header.index(name))
             places[name] = written if displayed is None else displayed
     key = _key_of({name: cells for name, cells in columns.items() if name not in places})
     check = {"type": "table", **base} | ({"key": key[0] if len(key) == 1 else key} if key else {})
+    check |= {} if key else {"columns": list(columns)}  # Either one says which row is the header.
     demand = f"{what}, with a header row and the columns {_listed(list(columns))}"
     if key:
         demand += f". One row for each {' and '.join(f'`{name}`' for name in key)}, in any order"
@@ -119,13 +128,17 @@ def _for_table(
         parts = [f"`{name}` to {count}" for name, count in places.items()]
         demand += f". Give {', '.join(parts)} decimal places or more"
     for name, cells in columns.items():
-        values = sorted(set(filter(None, cells)))
-        if any(ISO_DATE.fullmatch(cell) for cell in values):
+        order = date_order(cells)
+        if any(ISO_DATE.fullmatch(iso_date(cell, order)) for cell in cells):
             demand += f". Write `{name}` as YYYY-MM-DD"
-        elif 1 < len(values) <= min(6, len(cells) / 2) and not any(map(numbers_in, values)):
-            demand += f". `{name}` is one of {_listed(values)}"
-    if rows and (last := next(filter(None, rows[-1]), "")).lower().startswith(("total", "sum")):
-        demand += f". End with a row named `{last}`"
+        elif labels := conventions.labels(cells):
+            demand += f". `{name}` is one of {_listed(labels)}"
+        elif odd := next(
+            (cell for cell in cells if re.fullmatch(r"[-\d.,/: ]*\d ?%|[\d/]{6,}/\d+", cell)), None
+        ):
+            demand += f". Write `{name}` in the form {re.sub('[0-9]', '0', odd)}"
+    if totals := [label for row in rows if (label := total_label(row))]:
+        demand += f". Add a row of totals named {_listed(totals)}, with its other text cells empty"
     return Proposal(check, demand)
 
 
@@ -166,9 +179,8 @@ def _for_form(name: str, title: str, cells: Sheet) -> Proposal | None:
         described.append(f"{label} in {address.rpartition('!')[2]}".strip())
     check: dict[str, Any] = {"type": "workbook", "output": name, "cells": addresses}
     demand = f"a sheet named `{title}`, with {first_few(described, _MOST_CELLS_NAMED)}"
-    if written := _places_of([Decimal(cell.text) for cell in figures.values()]):
-        displayed = [_places_shown(cell.number_format) for cell in figures.values()]
-        count = max((count for count in displayed if count), default=written)
+    if _places_of([Decimal(cell.text) for cell in figures.values()]):
+        count = max(map(_places_in, figures.values()))
         check["tolerance"] = _tolerance(count)
         demand += f". Give numbers to {count} decimal places or more"
     has_formulas = any(cell.formula for cell in figures.values())
@@ -199,7 +211,8 @@ def _for_json(value: Any, base: dict[str, Any]) -> Proposal:
 def _for_document(path: Path, name: str) -> Proposal:
     content = content_of(path, name)
     headings = [] if path.suffix.lower() == ".pdf" else [h for h in content.headings if h.strip()]
-    facts = list(dict.fromkeys(_FACT.findall(content.text)))[:_MOST_FACTS]
+    found = dict.fromkeys(_FACT.findall(content.text))
+    facts = [fact for fact in found if not lacking(content.text, [fact], True)][:_MOST_FACTS]
     if not facts:
         rubric = ["It says what the reference says, and nothing that contradicts it."]
         advice = (

@@ -36,6 +36,10 @@ class Fault(Exception):
         self.lasting = lasting
 
 
+class JudgeRefused(Fault):
+    """The judge's server turned a request down, as it does one that is too long."""
+
+
 @contextmanager
 def as_fault(kind: FaultKind) -> Iterator[None]:
     """The boundary of a phase: whatever goes wrong inside it becomes a fault."""

@@ -1,6 +1,7 @@
 """The `answer` check: the last answer in a reply to a question."""
 
 import re
+from collections import deque
 from decimal import Decimal
 from string import ascii_uppercase
 from typing import Literal
@@ -22,10 +23,17 @@ from worktrial.grading.worker import capped_verdict
 from worktrial.sheets.dates import date_order, iso_date
 from worktrial.sheets.numbers import parse_number
 
-_MOST_ANSWER = 2000  # Characters, at the end of the reply, in which it is looked for.
-_LEAD = re.compile(r"\banswer[*_]{0,2}(?: is\b:?|\s?:)[*_]{0,2}", re.IGNORECASE)
-_LETTERED = re.compile(r"(?:option )?\(?([a-z])(?:\)|(?=[\s.:*])|$)[\s.:*-]*(.*)")
-_WRAPPED = re.compile(r"(\*\*|`|\"|'|\$)(.+)\1|\\(?:boxed|text)\{(.+)\}|\\\((.+)\\\)")
+_MOST_ANSWER = 2000  # Characters.
+_LEADS = [
+    re.compile(r"ANSWER[*_]{0,2} ?:(?:\*\*|__)?"),
+    re.compile(r"answer[*_]{0,2} ?:(?:\*\*|__)?", re.IGNORECASE),
+    re.compile(r"\banswer is\b:?", re.IGNORECASE),
+]
+_LETTER_FIRST = re.compile(
+    r"(?:option )?\(?(?P<letter>[a-z])(?:\)|(?=[\s.:])|$)[\s.:\u2013\u2014-]*+(?P<text>.*)", re.I
+)
+_LETTER_LAST = re.compile(r"(?P<text>.*) \((?P<letter>[a-z])\)", re.IGNORECASE)
+_WRAPPED = re.compile(r"([*_`\"'$])(.+)\1|\\(?:boxed|text)\{(.+)\}|\\\((.+)\\\)")
 
 
 class AnswerSettings(CheckSettings):
@@ -66,7 +74,7 @@ class AnswerCheck:
 
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings
-        answer = final_answer(read_output(submission, settings.output, 4 * MB))
+        answer = final_answer(read_output(submission, settings.output, 1 * MB))
         if not answer:
             return Verdict(0.0, "gave no answer")
         if settings.by == "numeric":
@@ -86,29 +94,34 @@ class AnswerCheck:
         return Verdict(0.0, f"{given}, expected {shorten(settings.equals[0], 80)!r}")
 
     def _letter(self, answer: str) -> str | None:
-        """B, (B), "B) Paris" and Paris all name one choice. "A or B" names none."""
-        choices = dict(zip(ascii_uppercase, map(_same, self._settings.choices), strict=False))
-        if lettered := _LETTERED.fullmatch(_same(answer)):
-            letter, text = lettered[1].upper(), lettered[2].strip("()")
-            if letter in choices and text in ("", choices[letter].strip("()")):
-                return letter
-        return next((letter for letter, text in choices.items() if text == _same(answer)), None)
+        """B, (B), "B) Paris", "Paris (B)" and Paris all name one choice. "A or B" names none."""
+        choices = dict(zip(ascii_uppercase, self._settings.choices, strict=False))
+        for form in (_LETTER_FIRST, _LETTER_LAST):
+            if (named := form.fullmatch(answer)) and (letter := named["letter"].upper()) in choices:
+                said = _same(named["text"]).strip("()")
+                if said in ("", _same(choices[letter]).strip("()")):
+                    return letter
+        exact = [letter for letter, text in choices.items() if text == answer]
+        alike = exact or [
+            letter for letter, text in choices.items() if _same(text) == _same(answer)
+        ]
+        return alike[0] if len(alike) == 1 else None
 
 
 def final_answer(reply: str) -> str:
-    """What follows the last "ANSWER:". Without one, the last line."""
-    end = reply.strip()[-_MOST_ANSWER:]
-    if leads := list(_LEAD.finditer(end)):
-        return _unwrapped(end[leads[-1].end() :].strip().partition("\n")[0])
-    return _unwrapped(end.rpartition("\n")[2])
+    """What follows the last "ANSWER:", or else the last "answer is", or else the last line."""
+    for lead in _LEADS:
+        if last := deque(lead.finditer(reply), maxlen=1):
+            return _unwrapped(reply[last[0].end() :].strip().partition("\n")[0][:_MOST_ANSWER])
+    return _unwrapped(reply.strip().rpartition("\n")[2][-_MOST_ANSWER:])
 
 
 def _unwrapped(answer: str) -> str:
     answer = answer.strip().removesuffix(".")
     while wrapped := _WRAPPED.fullmatch(answer):
         answer = (wrapped[2] or wrapped[3] or wrapped[4]).strip()
-    # "**ANSWER: B**" leaves the end of its emphasis behind.
-    return answer.removesuffix("**").removesuffix(".").strip()
+    # Emphasis may also cover a part, or have begun before the mark. In 2**8 it is none.
+    return re.sub(r"(?<!\w)\*\*|\*\*(?!\w)", "", answer).strip().removesuffix(".")
 
 
 def _same(answer: str) -> str:

@@ -66,6 +66,8 @@ class DocumentCheck:
         if not breaches:
             return verdict
         score = min((wanted - len(absent)) / (wanted + len(breaches)), PASS_MARK)
+        if settings.max_words:  # All of the input, pasted in, would hold every phrase.
+            score *= min(1, settings.max_words / len(content.text.split())) ** 2
         return Verdict(score, "; ".join([verdict.reason, *breaches[:3]]))
 
     def _wrong_length(self, content: Content) -> list[str]:

@@ -1,10 +1,9 @@
 """The text of a deliverable: Word, PDF, PowerPoint, a workbook, or plain text."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from worktrial.core.text import NotText, decode, shorten
 from worktrial.core.units import MB
@@ -62,21 +61,22 @@ def _plain(path: Path) -> Content:
 def _word(file: BinaryIO) -> Content:
     import docx
     from docx.oxml.ns import qn
-    from docx.text.paragraph import Paragraph
 
     document = docx.Document(file)
-    margins = [p for s in document.sections for p in (*s.header.paragraphs, *s.footer.paragraphs)]
-    # In the order of the page, with those in tables and text boxes.
-    elements: Iterator[Any] = document.element.body.iter(qn("w:p"))
-    paragraphs = [Paragraph(element, document) for element in elements]
+    margins = [one._element for s in document.sections for one in (s.header, s.footer)]
     styles = {style.style_id: (style.name or "").lower() for style in document.styles}
-    headings = [
-        paragraph.text
-        for paragraph in paragraphs
-        if (style := paragraph._p.style)
-        and styles.get(style, style.lower()).startswith(("heading", "title"))
-    ]
-    return Content([paragraph.text for paragraph in (*paragraphs, *margins)], headings)
+    lines, headings = [], []
+    # Every paragraph and run, in tables, text boxes, content controls and tracked insertions too.
+    for paragraph in (
+        p for part in (document.element.body, *margins) for p in part.iter(qn("w:p"))
+    ):
+        runs = paragraph.iter(qn("w:r"))
+        own = (run for run in runs if next(run.iterancestors(qn("w:p"))) is paragraph)
+        lines.append("".join(run.text for run in own))
+        style = paragraph.style or ""
+        if styles.get(style, style.lower()).startswith(("heading", "title")):
+            headings.append(lines[-1])
+    return Content(lines, headings)
 
 
 def _pdf(file: BinaryIO) -> Content:

@@ -88,9 +88,12 @@ class TestsCheck:
                 continue
             expected = read_reference(right)
             argv, most = ["bash", "-c", self._settings.run or ""], room_beside(len(expected))
-            ended = await sandbox.run(
-                Command(argv, stdin=given.read_bytes(), timeout=timeout, most_output=most)
-            )
+            command = Command(argv, stdin=given.read_bytes(), timeout=timeout, most_output=most)
+            try:
+                ended = await sandbox.run(command)
+            except FileError as error:  # An earlier case took the workspace away.
+                mistakes.append(f"case {name}: could not be started ({error})")
+                continue
             await sandbox.kill_all()
             time_outs += ended.breach == "time_limit"
             if mistake := _failure(ended, timeout) or self._difference(ended.stdout, expected):
@@ -100,15 +103,16 @@ class TestsCheck:
     def _difference(self, printed: bytes, expected: str) -> str | None:
         settings = self._settings
         text = decode(printed.replace(b"\0", b"?"), fallback="latin-1")
-        if settings.tolerance or settings.relative_tolerance:
+        wanted = expected.split()
+        found = text.split(maxsplit=len(wanted))  # It may have printed millions of words.
+        if (settings.tolerance or settings.relative_tolerance) and len(found) == len(wanted):
             tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
-            found, wanted = (
-                [Cell(word, parse_number(word, ".")) for word in one.split()]
-                for one in (text, expected)
-            )
-            if len(found) == len(wanted) and all(map(tolerance.accepts, found, wanted)):
+            cells = ((Cell(w, parse_number(w, ".")) for w in words) for words in (found, wanted))
+            if all(map(tolerance.accepts, *cells)):
                 return None
-        return first_difference(lines_of(text), lines_of(expected))
+        return first_difference(
+            lines_of(text.strip()[: 4 * len(expected) + 10_000]), lines_of(expected)
+        )
 
     async def _run_tests(self, theirs: Sandbox, grading: Grading) -> Verdict:
         settings, hidden = self._settings, self._hidden

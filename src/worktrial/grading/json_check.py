@@ -1,6 +1,7 @@
 """The `json` check: the share of the reference's values that are right, and a schema."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -27,6 +28,7 @@ from worktrial.grading.worker import capped_verdict
 from worktrial.sheets.delimited import BadTable, fold
 from worktrial.sheets.numbers import parse_number
 
+_FIELD_NAME = re.compile(r"[a-z]\w*")
 _ABSENT: Any = ...
 _MOST_PAIRINGS = 40_000  # Of the items of unordered lists that are not plainly equal.
 
@@ -85,7 +87,7 @@ class JsonCheck:
         name = self._settings.output
         text = read_output(submission, name, self._most_bytes, self._form)
         whole = parse(text)
-        if self._schema is not None and (breach := _breach(self._schema, json.loads(text))):
+        if self._schema is not None and (breach := _breach(self._schema, text)):
             raise BadOutput(f"output/{name} breaks the schema {breach}")
         if not self._expected:
             return Verdict(1.0, "fits the schema")
@@ -116,8 +118,8 @@ class JsonCheck:
             for key, item in wanted.items():
                 self._match(self._child(found, key), item, f"{path}.{key}".lstrip("."), count)
             known = set(map(fold, wanted))
-            # Beside the fields at the top, a note does no harm. Further down, a key is a claim.
-            if path or self._settings.strict:
+            # Beside fields at the top, a note is harmless. Among ids, or deeper, it is a claim.
+            if path or self._settings.strict or not all(map(_FIELD_NAME.fullmatch, wanted)):
                 extra = [key for key in found if fold(key) not in known]
                 count.extra += len(extra)
                 count.mistakes += [f"{where} has an extra {shorten(k, 40)!r}" for k in extra[:3]]
@@ -222,6 +224,11 @@ def _show(value: Any) -> str:
     return "missing" if value is _ABSENT else shorten(_canonical(value), 60)
 
 
+def _whole(text: str) -> Decimal | int:
+    """To JSON Schema, 3.0 is an integer."""
+    return int(number) if (number := Decimal(text)) == number.to_integral_value() else number
+
+
 def _read_schema(name: str, hidden: Hidden) -> Any:
     from jsonschema import SchemaError, validators
 
@@ -229,17 +236,23 @@ def _read_schema(name: str, hidden: Hidden) -> Any:
     with reading_reference(path):
         parse(text := read_reference(path))
         try:
-            validators.validator_for(schema := json.loads(text)).check_schema(schema)
+            validators.validator_for(schema := json.loads(text, parse_float=Decimal)).check_schema(
+                schema
+            )
         except (SchemaError, TypeError) as error:
             raise BadTable(f"is no JSON Schema: {getattr(error, 'message', error)}") from None
     return schema
 
 
-def _breach(schema: Any, value: Any) -> str | None:
+def _breach(schema: Any, text: str) -> str | None:
     from jsonschema import exceptions, validators
     from referencing import Registry
 
     # With an empty registry, no $ref is fetched.
     validator = validators.validator_for(schema)(schema, registry=Registry())
-    error = exceptions.best_match(validator.iter_errors(value))
+    try:
+        # Decimals, of which 19.99 is a multiple of 0.01.
+        error = exceptions.best_match(validator.iter_errors(json.loads(text, parse_float=_whole)))
+    except ArithmeticError:
+        return "with a number that is out of range"
     return error and f"at {shorten(error.json_path, 80)}: {shorten(error.message, 200)}"

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from worktrial.core.agent import ShellText
 from worktrial.core.check import FileCheckSettings, Words
-from worktrial.core.errors import Fault, SettingError
+from worktrial.core.errors import Fault, JudgeRefused, SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.grading.extract import MOST_BYTES, content_of
@@ -63,12 +63,15 @@ class JudgeCheck:
             text = await capped(name, partial(_text_of, name), grading.submission)
         except BadOutput as bad:
             return Verdict(0.0, str(bad))
-        findings = await self._ask(grading, text) or await self._ask(grading, text)
-        if isinstance(findings, list):
-            return self._verdict(findings)
+        try:
+            if findings := await self._ask(grading, text) or await self._ask(grading, text):
+                return self._verdict(findings)
+            failure = "the judge gave no grade"
+        except JudgeRefused as refusal:
+            failure = str(refusal)
         # Otherwise an agent could leave its failures missing by throwing the judge off.
         if await self._ask(grading, "(nothing)"):
-            return Verdict(0.0, "on this output alone, the judge gave no grade", broke_grader=True)
+            return Verdict(0.0, f"on this output alone, {failure}", broke_grader=True)
         message = "the judge's replies are not the JSON that it was asked for. Try another model."
         raise Fault("grader", message, lasting=True)
 

@@ -42,11 +42,14 @@ class Tolerance(NamedTuple):
     def accepts(self, found: Cell, wanted: Cell) -> bool:
         if wanted.number is None or found.number is None or found.text == wanted.text:
             return _spelling(found.text) == _spelling(wanted.text)
-        return self.allows(found.number, wanted.number)
+        in_points = found.text.endswith("%") and self.allows(100 * found.number, wanted.number)
+        return in_points or self.allows(found.number, wanted.number)
 
 
 def _spelling(text: str) -> str:
-    """Spreadsheets write TRUE, Python True, and JSON true."""
+    """Spreadsheets write TRUE, Python True, and JSON true. They add seconds to a time."""
+    if text.endswith(":00") and text.count(":") == 2:
+        return text[:-3]
     return _TRUTHS.get(text, text)
 
 

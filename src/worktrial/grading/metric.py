@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from itertools import groupby
 from statistics import fmean, median
 from typing import Literal
@@ -91,15 +92,30 @@ class MetricCheck:
                 pairs.append((guess, truth))
         if not pairs:
             raise BadOutput(f"output/{settings.output} has none of the rows that were asked for")
-        value = self._measure(pairs)
+        # Otherwise it would pay to leave out the hard rows.
+        value = self._measure(pairs + [(self._for_missing(one), one) for one in left.values()])
         reached = (value - self._baseline) / (settings.threshold - self._baseline)
         score = 1.0 if reached >= 1 - 1e-12 else max(0.0, min(reached, PASS_MARK))
         reason = f"{settings.metric} is {value:.4g}; full marks at {settings.threshold:g}"
         reason += f", none at {self._baseline:.4g}"
-        if left or extra:  # Otherwise it would pay to leave out the hard rows.
+        if left or extra:
             score = min(score * len(pairs) / (len(self._truths) + extra), PASS_MARK)
             reason += f"; {len(left):,} rows are missing, and {extra:,} are extra or repeated"
         return Verdict(score, reason)
+
+    def _for_missing(self, truth: Cell) -> Cell:
+        """A wrong label, the worst rank, or the constant guess."""
+        if self._settings.metric in _OF_NUMBERS:
+            return self._middle
+        is_positive = _label(truth) == self._settings.positive.casefold()
+        if self._settings.metric == "auc":
+            return Cell("", Decimal("-Infinity" if is_positive else "Infinity"))
+        return Cell("" if is_positive else self._settings.positive, None)
+
+    @cached_property
+    def _middle(self) -> Cell:
+        numbers = [_number(cell) for cell in self._truths.values()]
+        return Cell("", Decimal((median if self._settings.metric == "mae" else fmean)(numbers)))
 
     def _key(self, row: list[Cell]) -> tuple[str, ...]:
         return tuple(row[index].text for index in self._reference.expected.keys)
@@ -109,8 +125,7 @@ class MetricCheck:
         if metric == "auc":
             return 0.5
         if metric in _OF_NUMBERS:
-            middle = (median if metric == "mae" else fmean)([_number(cell) for cell in truths])
-            return self._measure([(Cell("", Decimal(middle)), truth) for truth in truths])
+            return self._measure([(self._middle, truth) for truth in truths])
         commonest = Counter(map(_label, truths)).most_common(1)[0][0]
         label = self._settings.positive if metric == "f1" else commonest
         return self._measure([(Cell(label, None), truth) for truth in truths])

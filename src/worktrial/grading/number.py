@@ -16,9 +16,17 @@ from worktrial.sheets.numbers import decimal_mark, is_ambiguous, parse_number
 _MOST_BYTES = 4 * KB
 # Not the digits in a name or a unit, such as Q3, INV-204 or m^2.
 _NUMBER = re.compile(
-    r"(?<![\w^.,])(?<!\w-)([-+\u2212]?)[$€£¥]?"
+    r"(?<![\w^.,])(?<!\w-)([-+]?)[$€£¥]?"
     r"((?:\d+(?:[.,'\u2019]\d+|[ \xa0\u202f]\d{3}(?!\d))*|[.,]\d+)(?:[eE][-+]?\d+)?)"
 )
+
+
+# What makes a number another number, a bound, or one end of a range.
+_QUALIFIED = re.compile(
+    r"[<>≤≥√π]|\\(?:sqrt|pi|frac|log|ln)|\d\s*(?:[!^]|[-/*]\s*\d|[kM]\b|bn\b)"
+    r"|\d\s+(?:hundred|thousand|[mb]illion|trillion|pi)\b|\b(?:than|least|most|not|sqrt)\b"
+)
+_TIMES_TEN = re.compile(r"\s*(?:[\u00d7x*·]|\\times|\\cdot)\s*10\^\{?([-+]?\d{1,3})\}?")
 
 
 class NumberSettings(FileCheckSettings):
@@ -66,7 +74,13 @@ class NumberCheck:
         return compare_number(text, self._expected, self._tolerance)
 
 
+def _tidied(text: str) -> str:
+    text = re.sub("[\u2212\u2013]", "-", text).replace("{,}", ",").replace("\\,", " ")
+    return _TIMES_TEN.sub(r"e\1", text.replace("\\$", "$"))
+
+
 def numbers_in(text: str) -> list[str]:
+    text = _tidied(text)
     if accounting := re.fullmatch(r"\s*\([$€£¥]?([\d.,]+)\)\s*", text):
         return ["-" + accounting[1]]
     return [sign + digits for sign, digits in _NUMBER.findall(text)]
@@ -82,8 +96,10 @@ def compare_number(text: str, expected: Decimal, tolerance: Tolerance) -> Verdic
     if len(written) != 1 or (found := value_of(written[0])) is None:
         what = "more than one number" if len(written) > 1 else "no number"
         return Verdict(0.0, f"{shorten(text, 60)!r} holds {what}; expected {expected}")
-    # 1,234 is right if either reading is, since nothing else in it can say which was meant.
-    other = parse_number(written[0], ",") if "," in written[0] else None
+    if _QUALIFIED.search(_tidied(text)):
+        return Verdict(0.0, f"{shorten(text, 60)!r} is not one plain number; expected {expected}")
+    # 1,234 is right if either reading is. Nobody writes 12 or 1.2 with zeros to three places.
+    other = parse_number(written[0], ",") if re.search(r",\d\d[1-9]$", written[0]) else None
     if any(tolerance.allows(one, expected) for one in (found, other) if one is not None):
         return Verdict(1.0, f"{written[0]} is right")
     within = f" within {margin:.6g}" if (margin := tolerance.margin(expected)) else ""

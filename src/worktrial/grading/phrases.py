@@ -20,11 +20,12 @@ def plain(text: str, ignore_case: bool) -> str:
 
 
 def holds(text: str, phrase: str) -> bool:
-    """Both are plain. INV-20 is not in INV-204, nor 18 in 18.5."""
+    """Both are plain. INV-20 is not in INV-204, nor 18 in 18.5 or -18."""
     before = r"(?<![A-Za-z0-9])" if phrase[:1].isalnum() and phrase[:1].isascii() else ""
     after = r"(?![A-Za-z0-9])" if phrase[-1:].isalnum() and phrase[-1:].isascii() else ""
-    before += r"(?<!\d\.)" if phrase[:1].isdigit() else ""
-    if phrase[-1:].isdigit():  # More zeros after the decimal point leave it the same number.
+    before += r"(?<!\d\.)(?<![\s(]-)(?<!^-)" if phrase[:1].isdigit() else ""
+    if phrase[-1:].isdigit():  # Zeros after the decimal point leave it the same number.
+        phrase = re.sub(r"(?<=\d)(?:(\.\d*[1-9])0+|\.0+)$", r"\1", phrase)
         zeros = "0*" if re.search(r"\.\d+$", phrase) else r"(?:\.0+)?"
         after = rf"{zeros}{after}(?!\.\d)"
     return phrase in text and re.search(before + re.escape(phrase) + after, text) is not None

@@ -56,6 +56,8 @@ class TableCheck:
             zip(expected.columns, self._tolerances, strict=True)
         ):
             numbers = (n for row in expected.rows if (n := row[index].number) is not None)
+            labels = conventions.labels([row[index].text for row in expected.rows])
+            found += conventions.named("value", labels)
             if not within.relative:
                 found += conventions.rounding(f"the column '{name}'", numbers, within.absolute)
         return found + [conventions.ORDER] * settings.ordered + [conventions.FORM] * settings.strict

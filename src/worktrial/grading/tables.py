@@ -22,10 +22,12 @@ from worktrial.grading.outputs import (
 from worktrial.sheets.archive import is_archive, unpacked_size
 from worktrial.sheets.dates import ISO_DATE, Order, as_serial, date_order, from_serial, iso_date
 from worktrial.sheets.delimited import BadTable, Row, Table, fold, read_table
+from worktrial.sheets.layout import body_of
 from worktrial.sheets.numbers import Mark, decimal_mark, is_ambiguous, parse_amount, parse_number
 from worktrial.sheets.xlsx import KIND, Workbook, read_workbook
 
 MOST_WORKBOOK = 32 * MB  # Of a reference, unpacked.
+_OTHER_SHEETS = 12 * MB  # An output may carry its data along.
 _ROWS_SAMPLED = 10_000  # For the decimal mark, and the order of day and month.
 
 
@@ -34,7 +36,7 @@ def room_for_workbook(reference: Path) -> int:
     size = (
         unpacked_size(reference, KIND) if is_archive(reference) else 10 * reference.stat().st_size
     )
-    return room_beside(min(size, MOST_WORKBOOK))
+    return _OTHER_SHEETS + room_beside(min(size, MOST_WORKBOOK))
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ class ReferenceTable:
         self._strict = strict
         with reading_reference(path):
             if is_archive(path):
-                table = _table_in(read_workbook(path, MOST_WORKBOOK), sheet, [*key, *columns])
+                table = _table_in(
+                    read_workbook(path, MOST_WORKBOOK, trusted=True), sheet, [*key, *columns]
+                )
             else:
                 table = read_table(read_reference(path), [*key, *columns])
             self.expected, mark = _expected_of(table, key, columns, is_archive(path))
@@ -79,7 +83,7 @@ class ReferenceTable:
         positions = _positions(table, self.expected.columns)
         readers = self._readers(table, positions)
         most = 10 * len(self.expected.rows) + _ROWS_SAMPLED
-        for count, (line, cells) in enumerate(table.rows()):
+        for count, (line, cells) in enumerate(body_of(table)):
             if any(cells[len(table.header) :]):
                 raise BadTable(_too_wide(line))
             if count == most:
@@ -108,8 +112,7 @@ class ReferenceTable:
         sample = self.expected.rows[:_ROWS_SAMPLED]
         columns = list(enumerate(positions))
         numeric = {p for i, p in columns if any(row[i].number is not None for row in sample)}
-        # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        mark = decimal_mark(_sample(table, numeric)) or ("," if table.delimiter == ";" else ".")
+        mark = decimal_mark(_sample(table, numeric)) or self._likely_mark(table, numeric)
 
         def reader(index: int, position: int) -> Callable[[str], Cell]:
             if index in self._orders:
@@ -120,6 +123,17 @@ class ReferenceTable:
             return lambda text: Cell(text, as_serial(text) or parse_amount(text, mark))
 
         return [reader(index, position) for index, position in columns]
+
+    def _likely_mark(self, table: Table, numeric: set[int]) -> Mark:
+        """Where all its numbers are such as 1,234: the one that fits the reference's."""
+        known = {cell.number for row in self.expected.rows[:_ROWS_SAMPLED] for cell in row}
+        cells = [cell for cell in _sample(table, numeric) if "," in cell or "." in cell]
+        with_comma = sum(parse_number(cell, ",") in known - {None} for cell in cells[:100])
+        with_point = sum(parse_number(cell, ".") in known - {None} for cell in cells[:100])
+        if with_comma != with_point:
+            return "," if with_comma > with_point else "."
+        # Spreadsheets separate with semicolons where the comma is the decimal mark.
+        return "," if table.delimiter == ";" else "."
 
 
 def _make_dates_iso(expected: Expected) -> dict[int, Order | None]:
@@ -133,6 +147,11 @@ def _make_dates_iso(expected: Expected) -> dict[int, Order | None]:
             for row in expected.rows:
                 row[index] = row[index]._replace(text=iso_date(row[index].text, order))
     return orders
+
+
+def number_in_reference(text: str, mark: Mark) -> Decimal | None:
+    """A percentage stays text, since a tolerance could be meant in points or as a share."""
+    return None if text.endswith("%") else parse_amount(text, mark)
 
 
 def _bare_number(text: str, mark: Mark) -> Decimal | None:
@@ -188,10 +207,10 @@ def _expected_of(
     mark = "." if typed else decimal_mark(_sample(table, values))
     rows: list[list[Cell]] = []
     lines: dict[tuple[str, ...], int] = {}
-    for line, cells in table.rows(strict=True):
+    for line, cells in body_of(table, strict=True):
         _check_reference_row(table, (line, cells), values if mark is None else set())
         row = [
-            Cell(cells[p], parse_number(cells[p], mark or ".") if p in values else None)
+            Cell(cells[p], number_in_reference(cells[p], mark or ".") if p in values else None)
             for p in positions
         ]
         identity = tuple(row[index].text for index in keys)

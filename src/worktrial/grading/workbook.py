@@ -17,6 +17,7 @@ from worktrial.grading.outputs import output_file, reading_reference, tally
 from worktrial.grading.tables import MOST_WORKBOOK, room_for_workbook
 from worktrial.grading.worker import capped_verdict
 from worktrial.sheets.delimited import BadTable, fold
+from worktrial.sheets.formulas import is_error
 from worktrial.sheets.numbers import parse_number
 from worktrial.sheets.xlsx import Address, Cell, Position, Workbook, read_workbook
 
@@ -42,7 +43,7 @@ class WorkbookCheck:
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance or 1e-12)
         path = settings.reference_in(hidden)
         with reading_reference(path):
-            book = read_workbook(path, MOST_WORKBOOK)
+            book = read_workbook(path, MOST_WORKBOOK, trusted=True)
             self._changes = {
                 Address(*_range(book, name, "what_if")[:2]): typed
                 for name, typed in settings.what_if.items()
@@ -55,7 +56,7 @@ class WorkbookCheck:
         if not self._expected:
             raise SettingError("cells", "are all empty in the reference. Name others.")
         for address, cell in (*self._expected.items(), *self._changed.items()):
-            if cell.formula and re.fullmatch(r"#[A-Z/0]+[!?]", cell.text):
+            if cell.formula and is_error(cell.text):
                 message = f"{address} of the reference works out as {cell.text}. Mend its formula."
                 raise SettingError("reference", message)
         if self._changes and self._changed == self._expected:
@@ -64,7 +65,7 @@ class WorkbookCheck:
     def conventions(self) -> list[Convention]:
         live = self._settings.formulas or self._changes
         sheets = conventions.named("sheet", (address.sheet for address in self._expected))
-        return sheets + ([conventions.FORMULAS] if live else [])
+        return [*sheets, conventions.LAYOUT] + ([conventions.FORMULAS] if live else [])
 
     async def judge(self, grading: Grading) -> Verdict:
         return await capped_verdict(self._settings.output, self._compare, grading.submission)

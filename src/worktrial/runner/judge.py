@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from worktrial.core.agent import JudgeSettings
-from worktrial.core.errors import Fault, InputError, first_few
+from worktrial.core.errors import Fault, InputError, JudgeRefused, first_few
 from worktrial.core.settings import Limits
 from worktrial.core.task import Task
 from worktrial.core.tree import digest_of
@@ -91,4 +91,6 @@ class JudgeSitting:
             raise Fault("grader", message, lasting=True)
         if fault := meter.fault(ran_out_of_time=False):
             raise Fault(fault.kind, f"the judge: {fault}", lasting=fault.lasting)
-        raise Fault("grader", f"the judge turned the request down: {meter.error}", lasting=True)
+        raise JudgeRefused(
+            "grader", f"the judge turned the request down: {meter.error}", lasting=True
+        )

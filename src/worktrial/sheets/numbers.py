@@ -9,7 +9,7 @@ Mark = Literal[".", ","]
 
 _LONGEST = 60
 _WIDE = {0x2212: "-"} | {ord(c) + 0xFEE0: c for c in "0123456789.,+-"}  # Full-width forms.
-_CURRENCY = re.compile(r"\s?[$€£¥]\s?")
+_CURRENCY = re.compile(r"\s?(?:[$€£¥]|USD|EUR|GBP|CHF|JPY)\s?")
 _SPACERS = " '\u2019\xa0\u202f"
 
 

@@ -1,12 +1,14 @@
 """Reads the cells of an xlsx workbook, with its formulas worked out afresh."""
 
+import contextlib
 import csv
 import datetime
 import io
-import tempfile
+import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +16,10 @@ from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
 from worktrial.sheets.archive import refuse_larger
 from worktrial.sheets.delimited import BadTable, fold
+from worktrial.sheets.formulas import Engine, Place, is_error
 
 KIND = "an xlsx workbook"
-_NOT_IMPLEMENTED = ("#NAME?", "#N/IMPL!", "#ERROR!")
+_MOST_SPILLED = 200_000
 _MOST_GRID = 20_000_000  # Rows times columns, empty cells included.
 
 Position = tuple[int, int]  # The row and the column, from 1.
@@ -45,6 +48,7 @@ Sheet = dict[Position, Cell]
 @dataclass(frozen=True)
 class Workbook:
     sheets: dict[str, Sheet]  # Those that are shown come first.
+    merges: dict[str, list[tuple[int, int, int]]]  # Down a column: it, and the top and bottom row.
 
     def name_of(self, wanted: str) -> str:
         for name in self.sheets:
@@ -55,10 +59,13 @@ class Workbook:
 
     def as_csv(self, name: str) -> str:
         """With a line for each row, so that messages can name it."""
-        cells = self.sheets[self.name_of(name)]
+        cells = dict(self.sheets[name := self.name_of(name)])
         height, width = (max((position[axis] for position in cells), default=0) for axis in (0, 1))
         if height * width > _MOST_GRID:
             raise BadTable(f"has cells as far out as row {height:,} and column {width:,}")
+        for column, top, bottom in self.merges[name]:  # One label, for all the rows beside it.
+            if label := cells.get((top, column)):
+                cells |= {(row, column): label for row in range(top, min(bottom, height) + 1)}
         text, empty = io.StringIO(), Cell()
         csv.writer(text, lineterminator="\n").writerows(
             [cells.get((row, column), empty).text for column in range(1, width + 1)]
@@ -68,17 +75,23 @@ class Workbook:
 
 
 def read_workbook(
-    path: Path, most_bytes: int, changes: Mapping[Address, str] | None = None
+    path: Path,
+    most_bytes: int,
+    changes: Mapping[Address, str] | None = None,
+    *,
+    trusted: bool = False,
 ) -> Workbook:
-    """`changes` are typed into their cells first. `most_bytes` limits its unpacked size."""
+    """`most_bytes` limits its unpacked size, and `changes` are typed into their cells first.
+
+    The values saved for the formulas of a `trusted` file are taken as they are.
+    """
     refuse_larger(path, KIND, most_bytes)
     try:
-        sheets: dict[str, Sheet] = {}
-        for name, position, cell in _cells(path, sheets, saved_values=False):
-            sheets[name][position] = _cell_of(cell)
-        book = Workbook(sheets)
-        if changes or any(cell.formula for sheet in sheets.values() for cell in sheet.values()):
-            _recalculate(path, book, changes or {})
+        with _opened(path, saved_values=False) as source:
+            shown_first = sorted(source.worksheets, key=lambda one: one.sheet_state != "visible")
+            sheets = {sheet.title: _cells_of(sheet) for sheet in shown_first}
+            book = Workbook(sheets, {sheet.title: _merges_of(sheet) for sheet in shown_first})
+        _recalculate(path, book, changes or {}, trusted)
     except (BadTable, MemoryError, RecursionError):
         raise
     except BaseException as error:  # The libraries raise all sorts, Rust's panics among them.
@@ -88,27 +101,46 @@ def read_workbook(
     return book
 
 
-def _cells(
-    path: Path, sheets: dict[str, Sheet], saved_values: bool
-) -> Iterator[tuple[str, Position, Any]]:
-    """Every cell that is not empty. Each sheet is added to `sheets` as it is reached."""
+@contextlib.contextmanager
+def _opened(path: Path, saved_values: bool) -> Iterator[Any]:
     from openpyxl import load_workbook
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        book = load_workbook(file, read_only=True, data_only=saved_values, keep_links=False)
-        for sheet in sorted(book.worksheets, key=lambda one: one.sheet_state != "visible"):
-            sheets.setdefault(sheet.title, {})
-            sheet.reset_dimensions()  # Writers state wrong ones.
-            for cell in (cell for row in sheet.iter_rows() for cell in row):
-                if cell.value is not None and cell.row and cell.column:
-                    yield sheet.title, (cell.row, cell.column), cell
+        yield load_workbook(file, read_only=True, data_only=saved_values, keep_links=False)
 
 
-def _cell_of(cell: Any) -> Cell:
-    if cell.data_type == "f":
-        formula = str(getattr(cell.value, "text", cell.value))
-        return Cell(formula=formula, number_format=cell.number_format)
-    return _with_value(Cell(number_format=cell.number_format), cell.value)
+def _filled(sheet: Any) -> Iterator[tuple[Position, Any]]:
+    sheet.reset_dimensions()  # Writers state wrong ones.
+    for cell in (cell for row in sheet.iter_rows() for cell in row):
+        if cell.value is not None:
+            yield (cell.row, cell.column), cell
+
+
+def _cells_of(sheet: Any) -> Sheet:
+    from openpyxl.utils import range_boundaries
+
+    cells: Sheet = {}
+    spilled: Sheet = {}
+    for position, source in _filled(sheet):
+        cell = Cell(number_format=source.number_format)
+        if source.data_type != "f":
+            cells[position] = _with_value(cell, source.value)
+        elif isinstance(source.value, str):
+            cells[position] = cell._replace(formula=source.value)
+        else:  # An array formula, which fills a range.
+            left, top, right, bottom = (n or 1 for n in range_boundaries(source.value.ref))
+            formula = cell._replace(formula=f"{{{getattr(source.value, 'text', '')}}}")
+            filled = product(range(top, bottom + 1), range(left, right + 1))
+            spilled |= dict.fromkeys(islice(filled, _MOST_SPILLED), formula)
+    return cells | spilled
+
+
+def _merges_of(sheet: Any) -> list[tuple[int, int, int]]:
+    from openpyxl.utils import column_index_from_string
+
+    with sheet._get_source() as part:  # Read as a stream, openpyxl passes them over.
+        found = re.findall(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):\1(\d{1,7})"', part.read())
+    return [(column_index_from_string(c.decode()), int(a), int(b)) for c, a, b in found]
 
 
 def _with_value(cell: Cell, value: object) -> Cell:
@@ -122,41 +154,49 @@ def _with_value(cell: Cell, value: object) -> Cell:
     return cell._replace(text="" if value is None else str(value).strip(), is_number=False)
 
 
-def _engine_for(path: Path) -> Any:
-    import ironcalc
-    from openpyxl import load_workbook
-
-    try:
-        return ironcalc.load_from_xlsx(str(path))
-    except ironcalc.WorkbookError:  # It wants parts that Excel does without, such as styles.
-        with tempfile.NamedTemporaryFile(suffix=".xlsx") as whole, path.open("rb") as file:
-            with warnings.catch_warnings(action="ignore"):
-                load_workbook(file, keep_links=False).save(whole.name)
-            return ironcalc.load_from_xlsx(whole.name)
-
-
-def _recalculate(path: Path, book: Workbook, changes: Mapping[Address, str]) -> None:
+def _recalculate(path: Path, book: Workbook, changes: Mapping[Address, str], trusted: bool) -> None:
     """A program that writes formulas saves no values for them, or any that it likes."""
     from openpyxl.styles.numbers import is_date_format
     from openpyxl.utils.datetime import from_excel
 
-    model = _engine_for(path)
-    numbers = {sheet["name"]: n for n, sheet in enumerate(model.get_worksheets_properties())}
-    for (sheet, position), typed in changes.items():
-        model.set_user_input(numbers[book.name_of(sheet)], *position, typed)
-        book.sheets[book.name_of(sheet)][position] = Cell(formula=typed)
-    model.evaluate()
-    unknown = set()
-    for name, cells in book.sheets.items():
-        for position, cell in cells.items():
-            if cell.formula is not None:
-                value: object = model.get_cell_value(numbers[name], *position)
-                if isinstance(value, float) and is_date_format(cell.number_format):
-                    value = from_excel(value)
-                cells[position] = _with_value(cell, value)
-                if value in _NOT_IMPLEMENTED:
-                    unknown.add((name, position))
-    if unknown and not changes:  # For a function that the engine lacks, the saved value must do.
-        for name, position, saved in _cells(path, {}, saved_values=True):
-            if (name, position) in unknown:
-                book.sheets[name][position] = _with_value(book.sheets[name][position], saved.value)
+    formulas = {
+        (name, position): cell.formula
+        for name, cells in book.sheets.items()
+        for position, cell in cells.items()
+        if cell.formula
+    }
+    if not formulas and not changes:
+        return
+    engine = Engine(path, formulas)
+    typed = {(book.name_of(sheet), position): text for (sheet, position), text in changes.items()}
+    for place, text in typed.items():
+        engine.type_in(place, text)
+    values = engine.values([*formulas, *typed])
+    doubtful = {
+        p for p in formulas if not changes and (trusted or engine.is_doubtful(p, values[p]))
+    }
+    if saved := _saved_values(path, doubtful) if doubtful else {}:
+        for place in saved:
+            if not formulas[place].startswith("{"):
+                engine.pin(place, saved[place])
+        values = engine.values(list(formulas)) | saved
+    for (name, position), value in values.items():
+        cell = book.sheets[name].get(position, Cell())
+        book.sheets[name][position] = _with_value(cell, value)
+        if isinstance(value, float) and is_date_format(cell.number_format):
+            with contextlib.suppress(OverflowError, ValueError):
+                book.sheets[name][position] = _with_value(cell, from_excel(value))
+
+
+def _saved_values(path: Path, places: set[Place]) -> dict[Place, float | str | bool]:
+    from openpyxl.utils.datetime import to_excel
+
+    as_days: Callable[[object], float] = to_excel
+    saved: dict[Place, float | str | bool] = {}
+    with _opened(path, saved_values=True) as source:
+        for sheet in source.worksheets:
+            for position, cell in _filled(sheet):
+                if (sheet.title, position) in places and not is_error(cell.value):
+                    value = as_days(cell.value) if cell.is_date else cell.value
+                    saved[sheet.title, position] = float(value) if type(value) is int else value
+    return saved if any(saved.values()) else {}  # Some libraries save 0 for every formula.

@@ -19,7 +19,7 @@ class DeclaredCheck:
     @property
     def identity(self) -> object:
         """Its settings in a form that comments and layout do not change."""
-        return self.settings.model_dump(exclude_defaults=True, exclude={"name"})
+        return self.settings.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
 
     def build(self, hidden: Hidden) -> Check:
         with self.document.blaming(self.place):

@@ -72,7 +72,7 @@ def _rows(path: Path) -> tuple[list[tuple[int, Row]], Mark | None]:
     if suffix == ".xlsx":
         if not path.is_file():
             raise BadTable("no such file")
-        book = read_workbook(path, MOST_BYTES)
+        book = read_workbook(path, MOST_BYTES, trusted=True)
         texts = [book.as_csv(name) for name, cells in book.sheets.items() if cells]
         tables = [read_table(text, wanted, delimiters=",") for text in texts or [""]]
         table = max(tables, key=lambda one: len({*map(fold, one.header)} & {*wanted}))
