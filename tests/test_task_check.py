@@ -80,6 +80,14 @@ PLANTED = {
 }
 SOUND = {
     "text": {},
+    "sorts": table(
+        {
+            "instruction.md": "Sort id and net, rounded, into output/open.csv.",
+            "input/a.txt": "id,net\n" + "".join(TABLE.splitlines(True)[:0:-1]),
+        },
+        ordered=True,
+    ),
+    "drops-repeats": table({"input/a.txt": TABLE + "INV-1,37.25\n"}),
     "stated": {
         "checks": [{"type": "number", "output": "answer.txt", "equals": 4217}],
         "files": {"solution/solve.sh": "echo 4217 > output/answer.txt"},

@@ -34,6 +34,9 @@ def test_three_commands_lead_from_a_good_workbook_to_a_first_run(project):
     table, summary = checks_of(project)
     assert (table["key"], table["tolerance"]) == ("Invoice", {"Total": 0.01})
     assert summary["cells"] == ["Summary!B1", "Summary!B2"]
+    assert (
+        "`Status` is one of `open`, `paid`" in (project.root / "tasks/a/instruction.md").read_text()
+    )
     project.cli("task", "check", "tasks/a")
 
     # What an agent might make of the instruction: typed, rounded and in another order.

@@ -294,6 +294,8 @@ class Inspection:
         folder, tree = ("output", right.files) if right else ("reference", self._workings.reference)
         entries = [entry for entry in tree.files() if named is None or entry.path in named]
         found = [Material.read(f"{folder}/{entry.path}", entry) for entry in entries[:200]]
+        if any(getattr(check.settings, "ordered", False) for check in checks):
+            found = [replace(answer, ordered=True) for answer in found]
         stated = ((c.name, getattr(c.settings, "equals", None)) for c in checks if not right)
         return found + [Material.of(f"of '{n}'", str(v).encode()) for n, v in stated if v]
 

@@ -39,6 +39,7 @@ class Material:
     data: bytes
     text: str = ""
     sheets: Sequence[str] = ()
+    ordered: bool = False  # For an answer: putting its rows in order is part of the work.
 
     @classmethod
     def of(cls, where: str, data: bytes) -> "Material":
@@ -80,7 +81,11 @@ class Material:
         found = []
         for text in self.sheets or [self.text]:
             with contextlib.suppress(BadTable):
-                if text.count("\n") < _MOST_ROWS and (table := guess_table(text)):
+                if (
+                    text.count("\n") < _MOST_ROWS
+                    and (table := guess_table(text))
+                    and len(table.header) > 1
+                ):
                     rows = (cells for _, cells in body_of(table) if not total_label(cells))
                     found.append(sorted(_bare("\1".join(sorted(filter(None, r)))) for r in rows))
         return [rows for rows in found if len(rows) > 1]
@@ -183,12 +188,16 @@ def _announced(short: str) -> str:
 
 
 def _copies(given: Material, answer: Material) -> bool:
-    if given.data == answer.data or (answer.lines and answer.whole in given.whole):
+    if given.data == answer.data:
         return True
+    if not (answer.tables and given.tables):
+        return bool(answer.lines) and answer.whole in given.whole
+    if answer.ordered:
+        return answer.whole == given.whole
     # All its rows and no others, since rows that are to be picked out of a table are rightly in it.
     # A sheet that is only carried over from the input is no answer, so all must be there.
-    return bool(answer.tables) and all(rows in given.tables for rows in answer.tables)
+    return all(rows in given.tables for rows in answer.tables)
 
 
 def quoted(answer: Material) -> str:
-    return f" ({shorten(answer.text.strip(), _SHORT)!r})" if 0 < len(answer.whole) <= _SHORT else ""
+    return f" ({shorten(answer.text.strip(), _SHORT)!r})" if len(answer.lines) == 1 else ""

@@ -4,7 +4,7 @@ import contextlib
 import re
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import combinations
 from pathlib import Path
@@ -40,6 +40,7 @@ class Proposal:
     check: dict[str, Any]
     demand: str  # For the instruction.
     advice: str = ""  # For the author, in a comment.
+    labels: dict[str, list[str]] = field(default_factory=dict)  # The words of some columns.
 
 
 def proposals_for(path: Path, name: str) -> list[Proposal]:
@@ -69,6 +70,13 @@ def proposals_for(path: Path, name: str) -> list[Proposal]:
         return [_for_text(decode(start, fallback=LEGACY_ENCODING).strip(), base)]
     except NotText:
         raise BadTable("is of a kind that no check reads. Grade it with a script") from None
+
+
+def with_labels(proposal: Proposal, given: str) -> Proposal:
+    """Name the words that an agent could not take from the input. The others are the answer."""
+    unstated = {n: w for n, w in proposal.labels.items() if lacking(given, w, ignore_case=True)}
+    sentences = [f"`{name}` is one of {_listed(words)}" for name, words in unstated.items()]
+    return replace(proposal, demand=". ".join([proposal.demand, *sentences]))
 
 
 def _for_workbook(path: Path, name: str) -> Iterator[Proposal]:
@@ -131,15 +139,16 @@ def _for_table(
         order = date_order(cells)
         if any(ISO_DATE.fullmatch(iso_date(cell, order)) for cell in cells):
             demand += f". Write `{name}` as YYYY-MM-DD"
-        elif labels := conventions.labels(cells):
-            demand += f". `{name}` is one of {_listed(labels)}"
         elif odd := next(
             (cell for cell in cells if re.fullmatch(r"[-\d.,/: ]*\d ?%|[\d/]{6,}/\d+", cell)), None
         ):
             demand += f". Write `{name}` in the form {re.sub('[0-9]', '0', odd)}"
     if totals := [label for row in rows if (label := total_label(row))]:
         demand += f". Add a row of totals named {_listed(totals)}, with its other text cells empty"
-    return Proposal(check, demand)
+    labels = {
+        name: words for name, cells in columns.items() if (words := conventions.labels(cells))
+    }
+    return Proposal(check, demand, labels=labels)
 
 
 def _places_of(numbers: list[Decimal]) -> int:

@@ -10,7 +10,8 @@ from pathlib import Path
 import yaml
 
 from worktrial.authoring.inspection import UNWRITTEN
-from worktrial.authoring.proposals import Proposal, proposals_for
+from worktrial.authoring.leaks import given_files
+from worktrial.authoring.proposals import Proposal, proposals_for, with_labels
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.places import scratch_folder
@@ -57,12 +58,13 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
             _write(draft, _EXAMPLE)
             work, deliverables = _EXAMPLE_WORK, [draft / "reference/totals.csv"]
         proposals = []
+        given = "\n".join(one.text for one in given_files(Tree.scan(draft / "input")))
         for path in deliverables:
             with reading_reference(path):
                 found = proposals_for(path, path.name)
             if not found:
                 raise InputError(f"{shown(path)}: has no table and no figures to check.")
-            proposals += [await _with_floor(one, draft, path) for one in found]
+            proposals += [await _with_floor(with_labels(one, given), draft, path) for one in found]
         canary = f"worktrial-canary-{uuid.uuid4()}"
         files = {"task.yaml": _task_file(folder.name, canary, proposals)}
         _write(draft, files | {"instruction.md": _instruction(work, canary, proposals)})

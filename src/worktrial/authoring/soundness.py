@@ -1,6 +1,7 @@
 """`task check`: inspects every draw of every task, and gathers the flaws by task."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -154,4 +155,4 @@ def _in_words(flaw: Flaw, seen_in: list[Task], draws: int) -> str:
     if seen_in and (draw := seen_in[0].draw).variant:
         seed = "" if draw.seed is None else f", seed {draw.seed}"
         where = f"(In {len(seen_in)} of {draws} draws, first variant {draw.variant}{seed}.)"
-    return " ".join(filter(None, (flaw.problem.replace("..", "."), where, flaw.mend)))
+    return " ".join(filter(None, (re.sub(r"(?<!\.)\.\.$", ".", flaw.problem), where, flaw.mend)))
