@@ -59,6 +59,8 @@ def test_horizons_and_their_doubling_time():
         assert s.p80_minutes == pytest.approx(2 ** (logs[int(name)] - np.log(4)), rel=0.03)
         assert s.in_trend == (name != "3")
     assert found.doubling_days == pytest.approx(100, rel=0.02)
+    undated = horizons_of(frame.with_columns(release_date=date(9999, 12, 31)))
+    assert undated.systems[0].release_date is None and "9999-12-31" in undated.warnings[0]
     assert horizons_of(frame, since=date(2025, 6, 1)).doubling_days is None
 
 
@@ -240,6 +242,12 @@ def test_value_counts_review_redoing_and_cost():
 def test_a_review_time_needs_a_unit(review):
     with pytest.raises(InputError, match="--review"):
         value_of(trials(task=["x"], human_minutes=5, score=1), review=review)
+
+
+def test_the_value_of_many_tasks_has_the_normal_interval():
+    frame = trials(task=range(2500), human_minutes=10, score=np.arange(2500) % 2)
+    (found,) = value_of(frame, review="0").systems
+    assert found.minutes_saved_interval == pytest.approx((5 - 0.196, 5 + 0.196), abs=0.015)
 
 
 def test_the_measured_gain():

@@ -12,6 +12,7 @@ from worktrial.stats.bayes import model
 from worktrial.stats.bayes.checks import predictive_density
 from worktrial.stats.bayes.convergence import convergence
 from worktrial.stats.bayes.fit import ROUGH, Snapshot, fit, mean_expit
+from worktrial.stats.bayes.sampler import Sampler
 
 
 def level_chances(logits, cuts):
@@ -57,6 +58,13 @@ def test_the_sampler_agrees_with_weighing_draws_from_the_prior():
     assert posterior.on_these_tasks.mean(axis=0) == pytest.approx(expected, abs=0.012)
     for name, draws in posterior.spreads.items():
         assert draws.mean() == pytest.approx(weights @ spreads[name], rel=0.1), name
+
+
+def test_rounding_errors_do_not_build_up():
+    scores = model.count_scores(*grid(2, 2), np.array([0, 1, 1, 1.0]))
+    sampler = Sampler(model.Likelihood(scores), model.terms_for(scores), chains=16, seed=0)
+    sampler.warm_up(600)
+    assert sampler.predictor == pytest.approx(sum(sampler.effects.values()), abs=1e-3)
 
 
 def test_a_pairs_own_effect_is_integrated_out():
@@ -175,6 +183,13 @@ def test_a_tiny_run_whose_repeats_all_agree_converges(scores):
     found = bayes_of(trials(system=system, task=task, score=scores))
     assert found.diagnostics.r_hat <= 1.01
     assert "only 3 tasks" in " ".join(found.warnings)
+
+
+@pytest.mark.real
+def test_a_score_that_rounds_to_1_does_not_fail_the_diagnostics():
+    system, task, _ = grid(2, 40, 3)
+    always, never = bayes_of(trials(system=system, task=task, score=system)).systems
+    assert (always.score_interval[1], never.score_interval[0], always.chance_best) == (1, 0, 1)
 
 
 @needs_data

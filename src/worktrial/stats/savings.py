@@ -7,7 +7,7 @@ from worktrial.stats.arrays import Floats, central_interval
 from worktrial.stats.scores import FEW_TASKS, Interval
 
 _DRAWS = 4000
-_MOST_WEIGHTS = 2_000_000  # At a time.
+_MOST_WEIGHTS = 200
 
 
 def ratio_interval(
@@ -22,16 +22,18 @@ def ratio_interval(
     """
     random = np.random.default_rng(seed)
     reach = best - worst + 1e-12
-    lows, highs = [], []
-    batch = int(np.clip(_MOST_WEIGHTS // len(gains), 1, _DRAWS))
-    for _ in range(-(-_DRAWS // batch)):
-        weights = random.standard_exponential((batch, len(gains)))
-        like = random.choice(len(gains), batch, p=reach / reach.sum())
-        added = random.standard_gamma(1 if len(gains) < FEW_TASKS else 0.6, batch)
-        gain, base = weights @ gains, weights @ bases + added * bases[like]
-        lows.append((gain + added * worst[like]) / base)
-        highs.append((gain + added * best[like]) / base)
-    return central_interval(np.concatenate(lows))[0], central_interval(np.concatenate(highs))[1]
+    # The longest tasks get a weight each. The sum of the many others is as good as normal.
+    pairs = np.column_stack([gains, bases])[np.argsort(-reach - abs(gains))]
+    longest, others = pairs[:_MOST_WEIGHTS], pairs[_MOST_WEIGHTS:]
+    sums = random.standard_exponential((_DRAWS, len(longest))) @ longest
+    sums += random.multivariate_normal(others.sum(axis=0), others.T @ others, _DRAWS, "ignore")
+    like = random.choice(len(gains), _DRAWS, p=reach / reach.sum())
+    added = random.standard_gamma(1 if len(gains) < FEW_TASKS else 0.6, _DRAWS)
+    lows, highs = (
+        (sums[:, 0] + added * gain[like]) / (sums[:, 1] + added * bases[like])
+        for gain in (worst, best)
+    )
+    return central_interval(lows)[0], central_interval(highs)[1]
 
 
 def measured_gain(

@@ -76,8 +76,8 @@ def plot_horizons(found: Horizons, path: Path) -> None:
     ]
     limits = min(known) / 4, max(known) * 2
 
-    def closed(ends: OpenInterval) -> tuple[float, float] | None:
-        return (ends[0] or limits[0], ends[1] or limits[1]) if any(ends) else None
+    def closed(ends: OpenInterval) -> tuple[float, float]:
+        return ends[0] or limits[0], ends[1] or limits[1]
 
     with_trend = found.doubling_days is not None
     height = max(height_for(len(systems)) + 0.06 * len(systems), 5 * with_trend)
@@ -94,6 +94,9 @@ def plot_horizons(found: Horizons, path: Path) -> None:
         if found.doubling_days:
             _draw_trend(beside[0], found.systems, found.doubling_days)
         note = "Lines are 95% intervals for tasks like these."
+        note += " An open end runs off the chart." * (
+            not all(all(s.p50_minutes_interval) for s in systems)
+        )
         footnote(figure, note, len(systems), len(found.systems))
 
 
@@ -137,7 +140,7 @@ def _name_points(axes: Any, points: Sequence[tuple[date, float, str]]) -> None:
     for day, value, name in sorted(points, key=lambda point: -point[1]):
         across = axes.convert_xunits(day)
         if above - (height := place.transform((across, value))[1]) > 0.03:
-            side = 1 if across - left < 0.2 * (right - left) else -1  # Away from the edge.
+            side = 1 if across - left < 0.3 * (right - left) else -1  # Away from the edge.
             where = {"textcoords": "offset points", "ha": "left" if side > 0 else "right"}
             axes.annotate(label(name, 28), (day, value), (16 * side, -8 * side), **where, **_NAMES)
             above = height

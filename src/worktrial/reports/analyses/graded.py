@@ -36,6 +36,11 @@ class Graded:
         frame = frame.drop_nulls("score").sort("system", "benchmark", "task", "score")
         if frame.is_empty():
             raise InputError("no trial in these sources has a score yet.")
+        # Such as 9999-12-31, which stands for no date, and would decide any trend by itself.
+        likely = pl.col("release_date").dt.year().is_between(1950, 2100)
+        if odd := frame.filter(~likely)["release_date"].unique().sort().cast(pl.String).to_list():
+            self.warnings.append(f"Release dates taken as unknown: {first_few(odd)}.")
+            frame = frame.with_columns(pl.when(likely).then("release_date"))
         self.tasks_are_named = bool(frame["task"].count() or frame["benchmark"].count())
         tasks = pl.struct("benchmark", "task").rank("dense") - 1
         self.frame = frame.with_columns(

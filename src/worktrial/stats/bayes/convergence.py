@@ -45,15 +45,17 @@ def _variances(chains: Floats) -> tuple[float, float]:
 
 
 def _r_hat(chains: Floats) -> float:
+    if not np.ptp(chains):
+        return 1.0
     within, overall = _variances(chains)
     return float(np.sqrt(overall / within)) if within else np.inf
 
 
 def _effective_size(draws: Floats | np.typing.NDArray[np.bool_]) -> float:
     chains, length = draws.astype(float), draws.shape[1]
+    if not np.ptp(chains):  # A score can be 1, to the last digit, in all of its upper tail.
+        return chains.size
     within, overall = _variances(chains)
-    if not within:
-        return 0.0
     spectrum = np.fft.rfft(chains - chains.mean(axis=1, keepdims=True), 2 * length)
     covariance = np.fft.irfft((abs(spectrum) ** 2).mean(axis=0))[:length] / length
     correlation = 1 - (within - covariance) / overall

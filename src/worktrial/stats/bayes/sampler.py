@@ -42,9 +42,7 @@ class Sampler:
             name: 0.5 * self._normal((chains, *layout.shape)) for name, layout in terms.items()
         }
         self.gaps: Floats = self.random.uniform(0.3, 1, (chains, len(likelihood.inner_counts)))
-        self.predictor: Floats = np.zeros((chains, *likelihood.above.shape[1:]), np.float32)
-        for name, layout in terms.items():
-            self.predictor += layout.spread_out(self.effects[name])
+        self.predictor = self._sum_of_effects()
         self._placed = likelihood.placed(self.gaps)
         self._fit = likelihood.by_pair(self.predictor, self._placed)
         self._nested = [
@@ -203,7 +201,7 @@ class Sampler:
         log_factor = self._stretch * self._normal((self.chains, 1, 1))
         factor = np.exp(log_factor)
         gaps = self.gaps * factor[:, 0]
-        predictor = self.predictor * factor
+        predictor = self._sum_of_effects() * factor  # Afresh, or rounding errors would grow too.
         placed = None if self._placed is None else self._placed * factor
         fit = self.likelihood.by_pair(predictor, placed)
         of_gaps = self.likelihood.of_gaps(gaps) - self.likelihood.of_gaps(self.gaps)
@@ -226,6 +224,12 @@ class Sampler:
             if name != MEAN:
                 self.spreads[name] = self.spreads[name] * factor
         return float(accepted.mean())
+
+    def _sum_of_effects(self) -> Floats:
+        total = np.zeros((self.chains, *self.likelihood.above.shape[1:]), np.float32)
+        for name, layout in self.terms.items():
+            total += layout.spread_out(self.effects[name])
+        return total
 
     def _normal(self, shape: tuple[int, ...]) -> Floats:
         return self.random.standard_normal(shape, np.float32)
