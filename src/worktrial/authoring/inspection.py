@@ -8,45 +8,19 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from math import ceil
 from pathlib import Path
-from typing import Literal
 
-from worktrial.authoring import leaks
 from worktrial.authoring.bench import Bench, Graded, names, outputs_of
+from worktrial.authoring.briefing import inspect_briefing
 from worktrial.authoring.copies import Copy, damaged, resaved
-from worktrial.authoring.leaks import Material
-from worktrial.core.check import Convention, HasConventions
+from worktrial.authoring.flaws import Flaw, Kind
 from worktrial.core.errors import Fault, first_few
-from worktrial.core.records import Record
 from worktrial.core.task import ANSWER_FILE, Solution, Workings
 from worktrial.core.text import read_text
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import MB
 
-UNWRITTEN = "TODO: say what the agent must do"
 _MOST_FILES = 6  # Of a right answer, to be damaged and resaved.
 _MOST_COPIED = 16 * MB
-
-Kind = Literal[
-    "load",
-    "solution",
-    "nothing",
-    "copy",
-    "wrong",
-    "damage",
-    "crash",
-    "reformatting",
-    "unrepeatable",
-    "leak",
-    "unstated",
-    "seeds",
-]
-
-
-class Flaw(Record):
-    kind: Kind
-    subject: str = ""  # With the kind, what makes it the same flaw under another seed.
-    problem: str
-    mend: str
 
 
 class Inspection:
@@ -74,9 +48,12 @@ class Inspection:
             for entry in self._deliverables(right.files):
                 with self._grading(f"output/{entry.path} deleted"):
                     await self._try_copies(right, entry)
-        given = await asyncio.to_thread(lambda: list(leaks.given_files(self._workings.input)))
-        await self._look_for_leaks(right, given)
-        self._look_for_unstated(given)
+        with self._grading("its input"):
+            flaws, notes = await inspect_briefing(
+                self._bench, self._workings, right and right.files
+            )
+            self.flaws += [flaw for flaw in flaws if flaw.kind not in self._workings.waived]
+            self.notes += notes
 
     def _flag(self, kind: Kind, subject: str, problem: str, mend: str) -> None:
         if kind not in self._workings.waived:
@@ -261,58 +238,3 @@ class Inspection:
             told = (self._task.question or "").rpartition("\n\n")[0]
             if re.search(rf"answer(?: is|:)\W*{re.escape(answer)}(?!\w)", told, re.IGNORECASE):
                 self._flag("leak", "", "The question gives its answer away.", "Reword it.")
-
-    async def _look_for_leaks(self, right: Graded | None, given: list[Material]) -> None:
-        told, history = Material.of("the instruction", self._task.instruction.encode()), []
-        for repository in leaks.repositories(self._workings.input):
-            if (objects := await leaks.history_of(self._bench, repository)) is None:
-                self.notes.append(
-                    f"The history of {repository} was not searched. Is git installed?"
-                )
-            history += objects or []
-        for answer in await asyncio.to_thread(self._answers, right):
-            if where := await asyncio.to_thread(leaks.leak_of, answer, told, given, history):
-                mend = "Take it out of there."
-                if where.startswith("the history"):
-                    mend = "Copy the files into a new repository that has one commit."
-                problem = f"The answer {answer.where}{leaks.quoted(answer)} is in {where}."
-                mend += " If it belongs there, add `waive: leak`."
-                self._flag("leak", answer.where, problem, mend)
-        canary = self._task.canary
-        if where := next((one.where for one in given if canary and canary in one.text), None):
-            mend = "Take it out: an agent that writes it is reported to have seen hidden files."
-            self._flag("leak", "canary", f"The canary is in {where}.", mend)
-
-    def _answers(self, right: Graded | None) -> list[Material]:
-        checks = self._task.checks
-        if any(getattr(check.settings, "type", "") == "files" for check in checks):
-            # Files that are to be put in order are rightly in the input.
-            checks = tuple(c for c in checks if getattr(c.settings, "type", "") != "files")
-            named = {name for check in checks for name in outputs_of(check)}
-        else:
-            named = None
-        folder, tree = ("output", right.files) if right else ("reference", self._workings.reference)
-        entries = [entry for entry in tree.files() if named is None or entry.path in named]
-        found = [Material.read(f"{folder}/{entry.path}", entry) for entry in entries[:200]]
-        if any(getattr(check.settings, "ordered", False) for check in checks):
-            found = [replace(answer, ordered=True) for answer in found]
-        stated = ((c.name, getattr(c.settings, "equals", None)) for c in checks if not right)
-        return found + [Material.of(f"of '{n}'", str(v).encode()) for n, v in stated if v]
-
-    def _look_for_unstated(self, given: list[Material]) -> None:
-        instruction = self._task.instruction
-        if UNWRITTEN in instruction:
-            mend = "Say there what the work is."
-            self._flag("load", "instruction", "instruction.md still has its TODO.", mend)
-        # A template or a house style in the input can state a convention too.
-        told = "\n".join([instruction, *(f"{one.where}\n{one.text[:200_000]}" for one in given)])
-        for check in self._task.checks:
-            demands = [
-                Convention(what=f"the name output/{name}", stated_by=re.escape(Path(name).name))
-                for name in outputs_of(check)
-            ]
-            demands += check.check.conventions() if isinstance(check.check, HasConventions) else []
-            if unstated := [d.what for d in demands if not re.search(d.stated_by, told, re.I)]:
-                problem = f"'{check.name}' demands {first_few(unstated, 5)}, which nothing states."
-                mend = "Say so in the instruction. If it does, add `waive: unstated`."
-                self._flag("unstated", check.name, problem, mend)

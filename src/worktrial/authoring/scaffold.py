@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from worktrial.authoring.inspection import UNWRITTEN
+from worktrial.authoring.briefing import UNWRITTEN
 from worktrial.authoring.leaks import given_files
 from worktrial.authoring.proposals import Proposal, proposals_for, with_labels
 from worktrial.core import plugins

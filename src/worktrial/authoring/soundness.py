@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.authoring.bench import Bench
-from worktrial.authoring.inspection import Flaw, Inspection
+from worktrial.authoring.flaws import Flaw
+from worktrial.authoring.inspection import Inspection
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.places import scratch_folder
