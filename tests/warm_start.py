@@ -10,7 +10,9 @@ CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
         "genai_prices",
+        "openpyxl",
         "scipy.special",
+        "worktrial.authoring.soundness",
         "worktrial.bridges.desktop_tools",
         "worktrial.bridges.host",
         "worktrial.cli.app",

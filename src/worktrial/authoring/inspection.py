@@ -50,7 +50,7 @@ class Inspection:
                     await self._try_copies(right, entry)
         with self._grading("its input"):
             flaws, notes = await inspect_briefing(
-                self._bench, self._workings, right and right.files
+                self._bench, self._workings, right.files if right else None
             )
             self.flaws += [flaw for flaw in flaws if flaw.kind not in self._workings.waived]
             self.notes += notes
