@@ -61,7 +61,7 @@ def test_horizons_and_their_doubling_time():
     assert found.doubling_days == pytest.approx(100, rel=0.02)
     undated = horizons_of(frame.with_columns(release_date=date(9999, 12, 31)))
     assert undated.systems[0].release_date is None and "9999-12-31" in undated.warnings[0]
-    assert horizons_of(frame, since=date(2025, 6, 1)).doubling_days is None
+    assert horizons_of(frame, since="2025-06-01").doubling_days is None
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The analyses that estimate what systems can do."""
 
-from datetime import datetime
 from typing import Annotated
 
 from typer import Option, Typer
@@ -64,8 +63,7 @@ def bayes(
 def horizon(
     sources: Sources,
     since: Annotated[
-        datetime | None,
-        Option(metavar="DATE", formats=["%Y-%m-%d", "%Y"], help="Start the trend here."),
+        str | None, Option(metavar="DATE", help="Start the trend here: 2024, or 2024-06-30.")
     ] = None,
     plot: Plot = None,
     as_json: AsJson = False,
@@ -78,7 +76,7 @@ def horizon(
     from worktrial.reports.charts import check_chart_path
 
     check_chart_path(plot)
-    found = horizons_of(sources.trials(), since=since.date() if since else None)
+    found = horizons_of(sources.trials(), since=since)
     present(found, print_horizons, plot_horizons, plot, as_json)
 
 

@@ -5,7 +5,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from worktrial.core.errors import first_few
+from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.reports.analyses.graded import Counted, Graded, OpenInterval, finite, refuse_past
 from worktrial.reports.tally import numbered
@@ -66,8 +66,9 @@ def _minutes(log2: float) -> float | None:
     return float(2**log2) if abs(log2) < _FARTHEST else None
 
 
-def horizons_of(frame: pl.DataFrame, *, since: date | None = None) -> Horizons:
+def horizons_of(frame: pl.DataFrame, *, since: date | str | None = None) -> Horizons:
     """The 50% and 80% time horizons, and their doubling time among systems released `since`."""
+    start = _start(since)
     graded = Graded(frame)
     mend = "Give it in each task.yaml, or name a table's column with --column human_minutes=COLUMN."
     graded.keep(pl.col("human_minutes") > 0, "human_minutes", mend)
@@ -91,7 +92,7 @@ def horizons_of(frame: pl.DataFrame, *, since: date | None = None) -> Horizons:
         )
         rows.append(row)
     rows.sort(key=lambda row: -(row.p50_minutes or row.p50_minutes_interval[0] or 0))
-    leaders = _leaders(rows, since)
+    leaders = _leaders(rows, start)
     days, interval = _doubling(leaders, tasks)
     names = {row.system for row in leaders if interval}
     return Horizons(
@@ -102,16 +103,24 @@ def horizons_of(frame: pl.DataFrame, *, since: date | None = None) -> Horizons:
     )
 
 
+def _start(since: date | str | None) -> date:
+    text = str(since or date.min)[:10]
+    try:
+        return date.fromisoformat(f"{text}-01-01" if len(text) == 4 else text)
+    except ValueError:
+        raise InputError(f"--since {since}: give a year, or a date such as 2024-06-30.") from None
+
+
 def _days(rows: list[Horizon]) -> Floats:
     return np.array([row.release_date.toordinal() for row in rows if row.release_date], float)
 
 
-def _leaders(rows: list[Horizon], since: date | None) -> list[Horizon]:
+def _leaders(rows: list[Horizon], start: date) -> list[Horizon]:
     dated = [row for row in rows if row.release_date and row.p50_minutes]
     if not dated:
         return []
     best = horizon.record_setters(_days(dated), np.array([row.p50_minutes for row in dated]))
-    return [dated[i] for i in best if (dated[i].release_date or date.min) >= (since or date.min)]
+    return [dated[i] for i in best if (dated[i].release_date or date.min) >= start]
 
 
 def _doubling(
