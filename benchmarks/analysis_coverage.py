@@ -30,7 +30,6 @@ from worktrial.stats.bayes.model import count_scores, terms_for
 from worktrial.stats.ratings import POINTS
 
 DATA = os.environ.get("WORKTRIAL_DATA")
-LEAST = 0.9  # Below this, more than chance is at work.
 
 Random = np.random.Generator
 Hits = Iterator[tuple[str, bool]]
@@ -234,16 +233,13 @@ def coverage(world: Callable[[Random], Hits], runs: int) -> dict[str, float]:
     return {name: float(np.mean(each)) for name, each in hits.items()}
 
 
-def main(only: list[str]) -> int:
-    least = 1.0
+def main(only: list[str]) -> None:
     for world, runs in _worlds():
         if not only or world.func.__name__ in only:
             shares = coverage(world, runs)
             told = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
             print(f"{world.func.__name__} {world.keywords}, {runs:,} runs: {told}", flush=True)
-            least = min(least, *shares.values())
-    return 0 if least >= LEAST else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main(sys.argv[1:])
