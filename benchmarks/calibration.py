@@ -124,6 +124,19 @@ def stopping(name: str, draw: Draw) -> list[str]:
     ]
 
 
+def other_plans() -> None:
+    """Where passes are rare, a run tends to stop while it has seen too few. No target is set."""
+    print("\nCoverage at a stop, where every task passes 5% of the time")
+    for tasks, repeats, half_width in ((1000, 1, 0.05), (20, 50, 0.03)):
+        order = np.tile(np.arange(tasks), repeats)
+        stops = (
+            precision(order, trials(np.full(len(order), 0.05)), half_width, "exactly-these")
+            for _ in range(RUNS)
+        )
+        covered = percent("", [holds(stop and stop.interval, 0.05) for stop in stops])
+        print(f"{tasks} tasks x {repeats}, at {half_width}: {covered}")
+
+
 def real_pairs(systems: Numbers) -> None:
     """Two real systems are strong on different tasks, which is harder than a shifted copy."""
     covered, false, found, level = [], [], [], []
@@ -184,6 +197,7 @@ def main() -> int:
     if data:
         real_pairs(systems)
         published(Path(data))
+    other_plans()
     for miss in missed:
         print(f"Missed: {miss}")
     return int(bool(missed))

@@ -1,8 +1,8 @@
 """Times `worktrial report` against Polars reading the same file and grouping it by system.
 
-Exits with 1 if the command takes over 5 times as long on a million rows, or if its work grows
-faster than its input. Commands are timed by the clock. Calls, which leave out the imports, are
-timed in CPU seconds.
+Exits with 1 if the command, or its call, takes over 5 times as long on a million rows, or if its
+work grows faster than its input. Commands are timed by the clock. Calls, which leave out the
+imports, are timed in CPU seconds.
 """
 
 import subprocess
@@ -80,7 +80,7 @@ def main() -> int:
             )
             per_row.append(call / rows)
             if rows == 1_000_000:
-                ratios.append(ours / base)
+                ratios += [ours / base, call / base_call]
     growth = per_row[2] / per_row[0]
     print(f"Time for each row, at 4 million rows against 250,000: {growth:.2f}")
     return int(max(ratios) > MOST_RATIO or growth > MOST_GROWTH)

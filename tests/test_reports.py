@@ -82,6 +82,54 @@ def test_repeats_variants_and_seeds_are_not_more_tasks(table):
     assert np.diff(often["score_interval_these_tasks"]) < 0.05
 
 
+def test_another_variant_is_not_another_try(table):
+    trials = rows("a", [1] * 4, variant="public") * 2 + rows("a", [0] * 4, variant="fresh") * 2
+    [standing] = worktrial.report(table(trials))["systems"]
+    assert (
+        list(standing["pass_at_k"].values()) == list(standing["pass_all_k"].values()) == [0.5] * 2
+    )
+
+
+@pytest.mark.parametrize("rest", [[], [{"score": None}]], ids=["not run", "missing"])
+def test_nobody_moves_up_by_lacking_the_hard_tasks(table, rest):
+    b = rows("b", [1] * 15 + [0] * 85)
+    a = [row | {"system": "a"} for row in b[:15]]
+    a += [row | {"system": "a"} | more for row in b[15:] for more in rest]
+    assert {tuple(s["rank_interval"]) for s in worktrial.report(table(a + b))["systems"]} == {
+        (1, 2)
+    }
+
+
+def test_tasks_with_more_trials_do_not_decide_a_contest(table):
+    trials = []
+    for system, first in (("a", 1), ("b", 0)):
+        one_round = rows(system, [first] * 3 + [1 - first] * 7)
+        trials += one_round * 20 + one_round[:3] * 200
+    for seed in range(5):
+        replay = worktrial.analyze("stopping", table(trials), compare=["a", "b"], seed=seed)
+        assert replay["verdict"] == "b"
+    trials = (
+        [row for row in trials if row["task"] < "t3"]
+        + rows("a", [0] * 10)[3:]
+        + rows("b", [1] * 10)[3:]
+    )
+    assert (
+        worktrial.analyze("stopping", table(trials), compare=["a", "b"])["verdict"] == "undecided"
+    )
+
+
+def test_a_cost_that_was_never_recorded_is_not_on_the_frontier(table):
+    trials = rows("a", [1, 1], cost_usd=0) + rows("b", [1, 0], cost_usd=2)
+    assert [s["on_frontier"] for s in worktrial.report(table(trials))["systems"]] == [None, True]
+
+
+def test_a_task_cannot_be_in_two_clusters(table):
+    with pytest.raises(worktrial.InputError, match="more than one value"):
+        worktrial.report(
+            table(rows("a", [1], batch="x") + rows("a", [0], batch="y")), cluster="batch"
+        )
+
+
 def test_one_name_in_two_benchmarks_is_two_tasks(table):
     source = table(rows("a", [1], benchmark="x") + rows("a", [0], benchmark="y"))
     assert worktrial.report(source)["systems"][0]["tasks"] == 2

@@ -20,7 +20,7 @@ def planned(tasks, repeats, variants=(None,)):
         TrialRecord(
             id=f"{task}.{repeat}.{v}", task=f"t{task}", system="s", repeat=repeat, variant=v
         )
-        for repeat in range(repeats)
+        for repeat in range(1, repeats + 1)
         for task in range(tasks)
         for v in variants
     ]
@@ -55,6 +55,15 @@ def test_each_round_has_every_task_once_and_mixes_their_variants():
     assert all(len({record.task for record in each}) == 40 for each in rounds)
     assert all(10 < sum(record.variant == "public" for record in each) < 30 for each in rounds)
     assert len({tuple(record.task for record in each) for each in rounds}) == 4
+
+
+def test_the_extra_variants_of_some_tasks_come_after_the_rounds_that_have_every_task():
+    trials = planned(4, 3, ("public", "fresh", "misleading"))
+    uneven = [
+        t for t in trials if t.record.variant == "public" or t.record.task == trials[0].record.task
+    ]
+    order = [trial.record.task for trial in fair_order(uneven)]
+    assert [len(set(order[start : start + 4])) for start in (0, 4, 8, 12)] == [4, 4, 4, 1]
 
 
 def test_quick_failures_decide_nothing_while_an_earlier_trial_runs():

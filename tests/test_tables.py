@@ -204,6 +204,19 @@ def test_nothing_is_decided_silently(read, table, notice):
     assert notice in " ".join(read(table).notices)
 
 
+def test_rows_that_are_probably_not_what_they_seem_are_pointed_out(files):
+    text = "system,task,score,fault,date\na,t,0,sandbox,10/1/2025\na,Total,0.5,,9/30/2025\n"
+    (path := files.root / "odd.csv").write_text(text)
+    loaded = load_sources([path], Reading(scale=(0, 100)))
+    for notice in (
+        "both a fault and a score",
+        "'Total' is taken for a task",
+        "no score is above 1",
+    ):
+        assert notice in " ".join(loaded.notices)
+    assert loaded.frame["date"].to_list() == ["2025-10-01", "2025-09-30"]
+
+
 def test_votes_become_counts(read):
     single, counted = (
         "model_a,model_b,score\na,b,0.5\na,b,1\n",

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import polars as pl
 
-from worktrial.core.errors import InputError, first_few
+from worktrial.core.errors import FaultKind, InputError, first_few
 from worktrial.core.records import PASS_MARK
 from worktrial.core.text import shown
 from worktrial.core.units import plural
@@ -25,7 +26,9 @@ from worktrial.interchange.reading import Reading
 from worktrial.interchange.values import Values
 
 _AMOUNTS = ("tokens", "cost_usd", "seconds", "human_minutes")
+_EMPTY_CELLS = " An error, or a formula with no saved value, is empty too."
 _COUNTS = ("wins_a", "wins_b", "ties")
+_SUMMARY = r"(?i)^((grand |sub)?totals?|sum|average|mean|overall):?$"
 _MOST_AMOUNT = 1e15  # Their sums stay exact, and far from overflow.
 
 
@@ -96,7 +99,26 @@ class TableFile:
         if "task" not in columns:
             unit = "benchmark" if "benchmark" in columns else "row"
             self._tell(f"no task column, so each {unit} counts as one task.")
-        return pl.DataFrame(self._other_columns(columns["score"]) | columns)
+        frame = pl.DataFrame(self._other_columns(columns["score"]) | columns)
+        self._tell_oddities(frame)
+        return frame
+
+    def _tell_oddities(self, frame: pl.DataFrame) -> None:
+        if "fault" in frame.columns:
+            faulty = frame["fault"].is_in(get_args(FaultKind)) & frame["score"].is_not_null()
+            if faulty.any():
+                self._tell(
+                    f"{plural(int(faulty.sum()), 'row')} with both a fault and a score (first at "
+                    f"{self.place(faulty.arg_true()[0])}) taken as graded. Empty the score if not."
+                )
+        for role in ("system", "task"):
+            names = (
+                frame[role].unique() if role in frame.columns else pl.Series([], dtype=pl.String)
+            )
+            if len(sums := names.filter(names.str.contains(_SUMMARY)).sort()):
+                self._tell(
+                    f"'{sums[0]}' is taken for a {role}. If it sums up other rows, delete it."
+                )
 
     def votes(self) -> pl.DataFrame:
         columns = {role: self._names(role, required=True) for role in ("system_a", "system_b")}
@@ -153,6 +175,16 @@ class TableFile:
             self._tell(f"read '{column}' as percentages. If they are not, give --scale 1.")
         worst, best = scale or (0, 1)
         scores = self.values.numbers(column, (worst, best))
+        if (
+            best >= 10
+            and worst == 0
+            and (scores <= 1).all()
+            and (scores > 0).any()
+            and not signs.any()
+        ):
+            self._tell(
+                f"no score is above 1, yet they are read as out of {best:g}. See to --scale."
+            )
         if signs.any():
             self._tell(f"read {plural(int(signs.sum()), 'score')} with a % sign as out of 100.")
             if scale is None:
@@ -175,8 +207,16 @@ class TableFile:
             self._tell(
                 f"{plural(int(empty.sum()), 'empty score')} (the first at {first}) taken as "
                 "missing, and not as 0. Say which is meant with --empty missing or zero."
+                + (_EMPTY_CELLS if first.startswith("sheet") else "")
             )
         return scores.set(empty, 0) if self.reading.empty == "zero" else scores
+
+    def _days(self, column: str) -> pl.Series:
+        """In a form that sorts. If they cannot be read as dates, they stay as they are."""
+        try:
+            return self.values.dates(column).cast(pl.String)
+        except InputError:
+            return self.values.names(column)
 
     def _other_columns(self, scores: pl.Series) -> dict[str, pl.Series]:
         """Kept to group by. Those that a run would have too get the types that they have there."""
@@ -191,6 +231,8 @@ class TableFile:
                     kept[name] = series.str.json_decode(SUBMISSIONS)
                 elif name == "submissions" and series.dtype == pl.List:
                     kept[name] = series.cast(SUBMISSIONS)
+                elif name == "date":
+                    kept[name] = self._days(column)
                 elif series.dtype.is_nested() or series.dtype == pl.Binary:
                     continue
                 elif TRIALS.get(name, pl.String) == pl.String and name != "submissions":

@@ -24,7 +24,7 @@ class Section:
 
 def format_score(score: float | None) -> str:
     """A score that fell short is never rounded up to look like full marks."""
-    return "-" if score is None else f"{score if score == 1 else min(score, 0.99):.2f}"
+    return "-" if score is None else f"{score if score == 1 else min(round(score, 12), 0.99):.2f}"
 
 
 def format_share(share: float | None) -> str:

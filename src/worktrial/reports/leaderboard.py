@@ -13,7 +13,7 @@ from worktrial.interchange.sources import without_skipped
 from worktrial.reports.cautions import cautions
 from worktrial.reports.standings import Standing, standings_of
 from worktrial.reports.tally import Tally, column_named
-from worktrial.stats.differences import paired_rank_ranges, rank_ranges
+from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
 from worktrial.stats.scores import on_frontier
 from worktrial.store.results import TrialResult
 
@@ -88,7 +88,7 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     scored = [number for number in order if standings[number].score is not None]
     for number, rank in zip(scored, _ranks(tally, standings, scored), strict=True):
         standings[number] = standings[number].model_copy(update={"rank_interval": rank})
-    priced = [number for number in scored if standings[number].cost_per_trial_usd is not None]
+    priced = [number for number in scored if _has_cost(standings[number])]
     points = np.array([(standings[n].cost_per_trial_usd, standings[n].score) for n in priced])
     for number, best in zip(priced, on_frontier(*points.reshape(-1, 2).T.round(12)), strict=True):
         standings[number] = standings[number].model_copy(update={"on_frontier": bool(best)})
@@ -99,9 +99,22 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     return ranked, cautions(tally, ranked)
 
 
+def _has_cost(standing: Standing) -> bool:
+    """In a table, a cost of 0 throughout is more likely unrecorded. A run knows."""
+    cost = standing.cost_per_trial_usd
+    return cost is not None and (cost > 0 or standing.isolated is not None)
+
+
 def _ranks(tally: Tally, standings: list[Standing], scored: list[int]) -> list[tuple[int, int]]:
     if not scored:
         return []
     if len(scored) > _MOST_PAIRED_SYSTEMS or len(scored) * tally.task_count > _MOST_PAIRED_CELLS:
-        return rank_ranges([standings[number].score_interval or (0, 1) for number in scored])
-    return paired_rank_ranges(tally.matrix(scored), tally.group_of_task)
+        spans = ((*(standings[n].score_interval or ()), *standings[n].score_bounds) for n in scored)
+        return rank_ranges([(min(span), max(span)) for span in spans])
+    # Nobody moves up by having trials missing, or by having had easier tasks.
+    means = tally.matrix(scored)
+    least, most = np.array([standings[number].score_bounds for number in scored]).T
+    possible = least[:, None] > most
+    if tally.tasks_are_named and np.isnan(means).any():
+        possible &= leads_on_shared_tasks(means)
+    return paired_rank_ranges(means, tally.group_of_task, possible)

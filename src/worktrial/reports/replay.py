@@ -14,7 +14,7 @@ from worktrial.interchange.sources import without_skipped
 from worktrial.reports.comparison import shared_cells, tally_of_pair
 from worktrial.reports.tally import Tally
 from worktrial.stats.scores import Interval, Numbers
-from worktrial.stats.stopping import contest, precision
+from worktrial.stats.stopping import contest, in_whole_rounds, precision
 
 
 class Saving(Record):
@@ -116,7 +116,8 @@ def _replay_precision(
         f"{reached:,} of {systems} reached \u00b1{half_width:g} for {TARGET_IN_WORDS[target]}."
     )
     if reached < len(savings):
-        summary += f" The others need more {'repeats' if target == 'exactly-these' else 'tasks'}."
+        summary += f" The others need more {'repeats' if target == 'exactly-these' else 'tasks'}"
+        summary += ", or scores for their missing trials." if np.isnan(scores).any() else "."
     return savings, summary
 
 
@@ -130,13 +131,16 @@ def _replay_contest(
     order = np.lexsort((random.random(len(both)), both // tally.task_count))
     rows = rows_a[in_a][order], rows_b[in_b][order]
     scores = tally.frame["score"].to_numpy()
-    found = contest(scores[rows[0]] - scores[rows[1]])
+    usable = in_whole_rounds(tally.task_of_row[rows[0]])
+    found = contest((scores[rows[0]] - scores[rows[1]])[:usable])
+    used = len(rows[0]) if found.verdict == "undecided" else found.pairs
     savings = [
-        _saving(tally, number, own, found.pairs, stopped=found.verdict != "undecided")
+        _saving(tally, number, own, used, stopped=found.verdict != "undecided")
         for number, own in zip(pair, rows, strict=True)
     ]
     pairs = plural(found.pairs, "pair of trials", "pairs of trials")
-    summary = f"Still undecided after all {pairs}."
+    summary = f"Still undecided after all {pairs}"
+    summary += "." if usable == len(rows[0]) else " in rounds that have every task."
     if found.verdict != "undecided":
         winner, loser = savings if found.verdict == "a" else reversed(savings)
         summary = f"After {pairs}, {winner.system} beats {loser.system} on exactly these tasks."

@@ -11,6 +11,7 @@ from worktrial.core.records import Record
 from worktrial.reports.tally import Amounts, Tally
 from worktrial.stats.scores import (
     Interval,
+    Numbers,
     all_of_k,
     interval_for_these_tasks,
     interval_of_amount,
@@ -76,11 +77,12 @@ def standings_of(tally: Tally, skipped: dict[str, int]) -> list[Standing]:
         for column in ("cost_usd", "tokens", "seconds")
         if tally.frame[column].count()
     }
+    by_variant = tally.by_variant(passes, "passed")
     details = _details(tally.frame)
     standings = []
     for number, name in enumerate(tally.systems):
         cells = tally.cells_of(number)
-        fields = _scores(tally, passes, cells) | details[name]
+        fields = _scores(tally, passes, cells) | _of_k(*by_variant, cells) | details[name]
         fields |= _spending(spent, cells, fields.pop("ran"), fields.get("pass_rate"))
         standings.append(Standing(system=name, skipped=skipped.get(name, 0), **fields))
     return standings
@@ -103,16 +105,28 @@ def _scores(tally: Tally, passes: Amounts, cells: slice) -> dict[str, Any]:
         return fields
     means, rates, trials = tally.scores.known(cells), passes.known(cells), graded[known]
     variances, groups = tally.scores.variances[cells][known], tally.groups(tally.task[cells][known])
-    passed, most = passes.totals[cells][known], min(trials.min(), MOST_K)
     return fields | {
         "score": means.mean(),
         "score_interval": interval_over_tasks(means, groups),
         "score_interval_these_tasks": interval_for_these_tasks(means, trials, variances),
         "pass_rate": rates.mean(),
         "pass_rate_interval": interval_over_tasks(rates, groups),
-        "pass_at_k": dict(enumerate(np.round(1 - all_of_k(trials, trials - passed, most), 12), 1)),
-        "pass_all_k": dict(enumerate(np.round(all_of_k(trials, passed, most), 12), 1)),
     }
+
+
+def _of_k(passes: Amounts, cell_of: Numbers, cells: slice) -> dict[str, Any]:
+    """`passes` are by task and variant, since another variant is no second try at the first."""
+    part = slice(*np.searchsorted(cell_of, [cells.start, cells.stop]))
+    if not (known := passes.counts[part] > 0).any():
+        return {}
+    trials, passed = passes.counts[part][known], passes.totals[part][known]
+    tasks = cell_of[part][known] - cells.start
+    weights, most = 1 / np.bincount(tasks)[tasks], min(trials.min(), MOST_K)
+    rates = {
+        "pass_at_k": 1 - all_of_k(trials, trials - passed, most, weights),
+        "pass_all_k": all_of_k(trials, passed, most, weights),
+    }
+    return {name: dict(enumerate(np.round(by_k, 12), 1)) for name, by_k in rates.items()}
 
 
 def _spending(

@@ -78,7 +78,13 @@ class Tally:
     def _groups(self, column: str) -> Numbers:
         """A task that is in no group is a group by itself."""
         groups = np.full(self.task_count, -1)
-        np.maximum.at(groups, self.task_of_row, numbered(self.frame[column]))
+        codes = numbered(self.frame[column])
+        np.maximum.at(groups, self.task_of_row, codes)
+        if (split := np.flatnonzero((codes >= 0) & (codes != groups[self.task_of_row]))).size:
+            raise InputError(
+                f"--cluster {column}: the task '{self.frame['task'][int(split[0])]}' has more than "
+                "one value there. Choose a column that puts each task in one group."
+            )
         return np.where(groups < 0, groups.max() + 1 + np.arange(self.task_count), groups)
 
     def groups(self, tasks: Numbers) -> Numbers | None:
@@ -94,6 +100,15 @@ class Tally:
         if series.null_count():
             cells, series = cells[series.is_not_null().to_numpy()], series.drop_nulls()
         return Amounts(cells, series.cast(pl.Float64).to_numpy(), len(self.planned))
+
+    def by_variant(self, amounts: "Amounts", column: str) -> tuple["Amounts", Numbers]:
+        """A column's amounts with each variant apart, and the cell that each such part is of."""
+        if not self.frame["variant"].count():
+            return amounts, np.arange(len(self.planned))
+        variants = numbered(self.frame["variant"]) + 1
+        keys, part_of_row = _compacted(self.cell_of_row * (variants.max() + 1) + variants)
+        parts = part_of_row[self.frame[column].is_not_null().to_numpy()]
+        return Amounts(parts, amounts.values, len(keys)), keys // (variants.max() + 1)
 
     def matrix(self, systems: list[int]) -> Numbers:
         """The mean score of each of these systems on each task, or NaN."""

@@ -17,17 +17,18 @@ if TYPE_CHECKING:
 def fair_order(trials: Sequence[Trial]) -> list[Trial]:
     """In rounds of one trial for each task and system, so that any start of it is a fair sample.
 
-    Tasks, and each task's variants, are shuffled by digests, which a resumed run gets again.
+    Tasks, and each task's variants, are shuffled by digests, which a resumed run gets again. Tasks
+    with more variants than others have more trials, and those come last.
     """
     variants: dict[str, set[str | None]] = {}
     for trial in trials:
         variants.setdefault(trial.task.id, set()).add(trial.record.variant)
 
-    def place(trial: Trial) -> tuple[int, int, str]:
+    def place(trial: Trial) -> tuple[int, str]:
         task, repeat = trial.task.id, trial.record.repeat
         shuffled = sorted(variants[task], key=lambda name: digest_of([task, repeat, name]))
         turn = shuffled.index(trial.record.variant)
-        return repeat, turn, digest_of([task, repeat, turn])
+        return (repeat - 1) * len(shuffled) + turn, digest_of([task, repeat, turn])
 
     return sorted(trials, key=place)
 

@@ -78,7 +78,7 @@ class Watch:
         )
 
     def _contest(self) -> dict[str, Any] | None:
-        a, b = self._scores[:, : self._read]
+        a, b = self._scores[:, : min(self._read, stopping.in_whole_rounds(self._tasks))]
         found = stopping.contest(a - b)
         if found.verdict == "undecided":
             return None
@@ -109,6 +109,7 @@ class Watch:
         """What the size of the plan alone says against the rule being met."""
         tasks, planned, wanted = int(self._tasks.max()) + 1, len(self._tasks), self.rule.half_width
         if wanted is None:
+            planned = stopping.in_whole_rounds(self._tasks)
             pairs = plural(planned, "pair of trials", "pairs of trials")
             hopeless = (
                 f"stop_when cannot be met: {pairs} are too few to decide. Add tasks or repeats."

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from worktrial.stats.scores import FEW_TASKS, Interval, Numbers, design_effect, padded_bounds
 
 _MOST_TASKS = 10_000_000
+_Z = 1.96
 _Z_POWER = 0.8416  # A real gap is found four times in five.
 
 
@@ -56,11 +57,14 @@ def deciding_tasks(differences: Numbers) -> Numbers:
     return order[: np.argmax(left <= 1e-9) + 1]
 
 
-def paired_rank_ranges(means: Numbers, groups: Numbers | None = None) -> list[tuple[int, int]]:
+def paired_rank_ranges(
+    means: Numbers, groups: Numbers | None = None, possible: Numbers | None = None
+) -> list[tuple[int, int]]:
     """The best and worst rank of each row of systems by tasks, with NaN where one has no score.
 
     Each range holds that system's true rank 95% of the time: the system is tested against every
-    other, with Bonferroni's correction. Tasks that two systems share count as pairs.
+    other, with Bonferroni's correction. Tasks that two systems share count as pairs. `possible`
+    marks the pairs in which nothing else speaks against the first being ahead.
     """
     counts = (~np.isnan(means)).sum(axis=1)
     scores = np.nansum(means, axis=1) / counts
@@ -79,8 +83,19 @@ def paired_rank_ranges(means: Numbers, groups: Numbers | None = None) -> list[tu
     critical = stdtrit(distinct, 1 - 0.025 / max(len(scores) - 1, 1))[where].reshape(units.shape)
     # With one task or one group the critical value is NaN, and nobody is ahead.
     ahead = scores[:, None] - scores > critical * np.sqrt(variance + padding / fewest**2)
+    ahead &= True if possible is None else possible
     best, worst = 1 + ahead.sum(axis=0), len(scores) - ahead.sum(axis=1)
     return list(zip(best.tolist(), worst.tolist(), strict=True))
+
+
+def leads_on_shared_tasks(means: Numbers) -> Numbers:
+    """For each pair of rows, whether the first is clearly ahead on the tasks that both have."""
+    has, known = (~np.isnan(means)).astype(float), np.nan_to_num(means)
+    shared, totals, squares = has @ has.T, known @ has.T, known**2 @ has.T
+    gaps = totals - totals.T
+    spread = squares + squares.T - 2 * known @ known.T - gaps**2 / np.maximum(shared, 1)
+    leads: Numbers = gaps > _Z * np.sqrt(np.maximum(spread, 0)) + 1e-9
+    return leads
 
 
 def _variances_of_gaps(shares: Numbers) -> Numbers:

@@ -115,12 +115,12 @@ def interval_of_amount(means: Numbers) -> Interval | None:
     return max(float(means.mean() - half), 0.0), float(means.mean() + half)
 
 
-def all_of_k(trials: Numbers, hits: Numbers, most: int) -> Numbers:
+def all_of_k(trials: Numbers, hits: Numbers, most: int, weights: Numbers | None = None) -> Numbers:
     """For k from 1 to `most`, the mean chance that k trials of a task all hit, without bias."""
     chance, rates = np.ones(len(trials)), []
     for drawn in range(most):
         chance = chance * np.maximum(hits - drawn, 0) / (trials - drawn)
-        rates.append(chance.mean())
+        rates.append(np.average(chance, weights=weights))
     return np.array(rates)
 
 

@@ -100,6 +100,15 @@ def _running_sums(tasks: Numbers, scores: Numbers) -> Numbers:
     return sums
 
 
+def in_whole_rounds(tasks: Numbers) -> int:
+    """How many of these trials, which come round by round, are in rounds that have every task.
+
+    Only those may decide a contest. In the rest, tasks with more trials would count for more.
+    """
+    counts = np.unique(tasks, return_counts=True)[1]
+    return int(counts.min() * len(counts))
+
+
 def contest(differences: Numbers) -> Contest:
     """At the first pair that decides it, or else at the last. A difference is A's score less B's.
 
