@@ -102,7 +102,7 @@ def record_setters(days: Floats, horizons: Floats) -> Ints:
 def trend(days: Floats, horizons: Floats, resampled: Floats) -> tuple[float, tuple[float, float]]:
     """Doublings a day, from log2 horizons. `resampled` has one row of them for each resample.
 
-    The interval is the wider of two: from the choice of tasks, and from the scatter about the line.
+    The interval spans two: from the choice of tasks, and from the scatter about the line.
     """
     centred = days - days.mean()
     weights = centred / (centred @ centred)
