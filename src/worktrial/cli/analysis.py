@@ -19,6 +19,8 @@ def present(
     plot: Path | None,
     as_json: bool,
 ) -> None:
+    if plot:  # First, so that a pipe which closes early, as `head` does, cannot cost the chart.
+        draw(found, plot)
     record = found.model_dump(mode="json")
     if as_json:
         print_json(record)
@@ -28,8 +30,6 @@ def present(
             say("")
     for warning in record["warnings"]:
         say(warning, "yellow", stderr=as_json)
-    if plot:
-        draw(found, plot)
 
 
 def heading(title: str) -> None:

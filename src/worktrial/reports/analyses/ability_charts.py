@@ -90,7 +90,7 @@ def plot_horizons(found: Horizons, path: Path) -> None:
         name_rows(axes, [s.system for s in systems])
         axes.set(xscale="log", xlim=limits, title="How long the task takes a person")
         _label_minutes(axes.xaxis)
-        axes.legend(loc="best")
+        axes.legend(loc="upper left", bbox_to_anchor=(0, 0), borderaxespad=2, ncols=2)
         if found.doubling_days:
             _draw_trend(beside[0], found.systems, found.doubling_days)
         note = "Lines are 95% intervals for tasks like these."
