@@ -10,6 +10,7 @@ from analysis_support import grid, inside, named, needs_data, published, real, t
 from scipy.special import expit
 
 from worktrial.core.errors import InputError
+from worktrial.reports.analyses.bayes import bayes_of
 from worktrial.reports.analyses.curves import curves_of
 from worktrial.reports.analyses.horizon import horizons_of
 from worktrial.reports.analyses.index import index_of
@@ -143,6 +144,26 @@ def test_ratings_are_on_elos_scale():
     assert "itself: 3" in found.warnings[0]
 
 
+def test_equal_systems_all_keep_a_claim_to_first_place():
+    random = np.random.default_rng(0)
+    pairs = [
+        (f"s{a}", f"s{b}", w := int(random.binomial(8, 0.5)), 8 - w, 0)
+        for a in range(30)
+        for b in range(a)
+    ]
+    assert sum(s.rank_interval[0] > 1 for s in ratings_of(votes(*pairs)).systems) <= 2
+
+
+def test_value_goes_by_the_share_of_work_and_names_what_missing_trials_cost():
+    frame = trials(
+        system=list("aabbb"), task=list("pqrst"), score=[1, 0, 1, 1, None],
+        human_minutes=[600, 600, 10, 10, 10], cost_usd=[0, 0, 0, 0, 900],
+    )  # fmt: skip
+    found = value_of(frame, review=0, rate=60)
+    assert [(s.system, s.usd_saved) for s in found.systems] == [("b", 10), ("a", 300)]
+    assert "$900" in " ".join(found.warnings)
+
+
 def test_one_win_decides_nothing():
     found = ratings_of(votes(("a", "b", 1, 0, 0)))
     assert [s.rank_interval for s in found.systems] == [(1, 2), (1, 2)]
@@ -154,6 +175,8 @@ def test_systems_that_nothing_links_get_no_scale():
         ratings_of(votes(("a", "b", 3, 1, 0), ("c", "d", 1, 3, 0), ("b", "c", 0, 0, 0)))
     with pytest.raises(InputError, match="no shared benchmark links c"):
         index_of(trials(system=list("abc"), benchmark=list("xxy"), score=0.5))
+    with pytest.raises(InputError, match="no shared task links c"):
+        bayes_of(trials(system=list("abc"), task=list("xxy"), score=[0, 1, 1]))
 
 
 def submitted(*pairs):

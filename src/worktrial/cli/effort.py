@@ -136,8 +136,11 @@ def print_value(found: Value) -> None:
     best = found.systems[0]
     if best.usd_saved > 0:
         sure = "" if best.usd_saved_interval[0] > 0 else ", though it could be a loss"
+        rivals = (s.share_saved_interval[1] for s in found.systems[1:])
+        is_clear = best.share_saved_interval[0] > max(rivals, default=float("-inf"))
+        lead = "saves" if is_clear else "leads, though not beyond doubt, and saves"
         say(
-            f"{best.system} saves the most: {dollars(best.usd_saved)} on a task of "
+            f"{best.system} {lead} {dollars(best.usd_saved)} on a task of "
             f"{length(best.human_minutes)}{sure}. It pays while a review takes under "
             f"{length(best.break_even_review_minutes)}."
         )

@@ -20,6 +20,8 @@ from worktrial.store.stops import early_stops
 
 _SET_APART = ("repeat", "variant", "seed", "feedback")  # Trials of one system on one task.
 
+_SUMMARY = r"^((grand|sub)?totals?|average|mean|overall):?$"
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -151,13 +153,16 @@ def _duplicates(
 
 
 def _lookalikes(names: pl.Series) -> list[str]:
-    """Names that differ only as slips of typing do. They may be meant, so they are not merged."""
+    """Names that look like slips of typing, or like totals. They may be meant, so they stay."""
     plain = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s|\.$", "")
     distinct = names.drop_nulls().unique().to_frame().with_columns(plain=plain)
     spellings = distinct.filter(pl.col("plain").is_duplicated()).sort(names.name)
     alike = spellings.group_by("plain", maintain_order=True).agg(names.name)[names.name].to_list()
     listed = first_few([" and ".join(map(repr, each)) for each in alike])
-    return [f"Counted as different {names.name}s: {listed}."] if alike else []
+    notices = [f"Counted as different {names.name}s: {listed}."] if alike else []
+    sums = distinct.filter(pl.col("plain").str.contains(_SUMMARY))[names.name].sort()
+    mend = "If it sums up other rows, delete it."
+    return notices + [f"'{name}' is taken for a {names.name}. {mend}" for name in sums[:1]]
 
 
 def _one_benchmark(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:

@@ -28,7 +28,6 @@ from worktrial.interchange.values import Values
 _AMOUNTS = ("tokens", "cost_usd", "seconds", "human_minutes")
 _EMPTY_CELLS = " An error, or a formula with no saved value, is empty too."
 _COUNTS = ("wins_a", "wins_b", "ties")
-_SUMMARY = r"(?i)^((grand |sub)?totals?|sum|average|mean|overall):?$"
 _MOST_AMOUNT = 1e15  # Their sums stay exact, and far from overflow.
 
 
@@ -100,24 +99,16 @@ class TableFile:
             unit = "benchmark" if "benchmark" in columns else "row"
             self._tell(f"no task column, so each {unit} counts as one task.")
         frame = pl.DataFrame(self._other_columns(columns["score"]) | columns)
-        self._tell_oddities(frame)
+        self._tell_of_faults(frame)
         return frame
 
-    def _tell_oddities(self, frame: pl.DataFrame) -> None:
+    def _tell_of_faults(self, frame: pl.DataFrame) -> None:
         if "fault" in frame.columns:
             faulty = frame["fault"].is_in(get_args(FaultKind)) & frame["score"].is_not_null()
             if faulty.any():
                 self._tell(
                     f"{plural(int(faulty.sum()), 'row')} with both a fault and a score (first at "
                     f"{self.place(faulty.arg_true()[0])}) taken as graded. Empty the score if not."
-                )
-        for role in ("system", "task"):
-            names = (
-                frame[role].unique() if role in frame.columns else pl.Series([], dtype=pl.String)
-            )
-            if len(sums := names.filter(names.str.contains(_SUMMARY)).sort()):
-                self._tell(
-                    f"'{sums[0]}' is taken for a {role}. If it sums up other rows, delete it."
                 )
 
     def votes(self) -> pl.DataFrame:

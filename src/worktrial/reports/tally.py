@@ -99,7 +99,12 @@ class Tally:
         cells = self.cell_of_row
         if series.null_count():
             cells, series = cells[series.is_not_null().to_numpy()], series.drop_nulls()
-        return Amounts(cells, series.cast(pl.Float64).to_numpy(), len(self.planned))
+        counts = (
+            self.planned
+            if cells is self.cell_of_row
+            else np.bincount(cells, minlength=len(self.planned))
+        )
+        return Amounts(cells, series.cast(pl.Float64).to_numpy(), counts)
 
     def by_variant(self, amounts: "Amounts", column: str) -> tuple["Amounts", Numbers]:
         """A column's amounts with each variant apart, and the cell that each such part is of."""
@@ -108,7 +113,9 @@ class Tally:
         variants = numbered(self.frame["variant"]) + 1
         keys, part_of_row = _compacted(self.cell_of_row * (variants.max() + 1) + variants)
         parts = part_of_row[self.frame[column].is_not_null().to_numpy()]
-        return Amounts(parts, amounts.values, len(keys)), keys // (variants.max() + 1)
+        return Amounts(parts, amounts.values, np.bincount(parts, minlength=len(keys))), keys // (
+            variants.max() + 1
+        )
 
     def matrix(self, systems: list[int]) -> Numbers:
         """The mean score of each of these systems on each task, or NaN."""
@@ -135,15 +142,11 @@ class Amounts:
 
     cells: Numbers
     values: Numbers
-    size: int
-
-    @cached_property
-    def counts(self) -> Numbers:
-        return np.bincount(self.cells, minlength=self.size)
+    counts: Numbers
 
     @cached_property
     def totals(self) -> Numbers:
-        return np.bincount(self.cells, self.values, self.size)
+        return np.bincount(self.cells, self.values, len(self.counts))
 
     @cached_property
     def means(self) -> Numbers:
@@ -152,7 +155,9 @@ class Amounts:
 
     @cached_property
     def variances(self) -> Numbers:
-        squares = np.bincount(self.cells, self.values**2, self.size)
+        if self.counts.max() < 2:
+            return np.zeros(len(self.counts))
+        squares = np.bincount(self.cells, self.values**2, len(self.counts))
         spread = np.maximum(squares - self.totals * self.means, 0)
         return np.asarray(spread / np.maximum(self.counts - 1, 1))
 

@@ -9,7 +9,7 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.reports.analyses.graded import Counted, Graded, refuse_past
 from worktrial.reports.tally import column_named, numbered
-from worktrial.stats.arrays import Floats, Ints, central_interval
+from worktrial.stats.arrays import Floats, Ints, central_interval, connected_parts
 from worktrial.stats.bayes import model
 from worktrial.stats.bayes.checks import predictive_check, predictive_density
 from worktrial.stats.bayes.fit import ROUGH, STRICT, Posterior, fit, score_interval
@@ -156,9 +156,15 @@ def _count(graded: Graded) -> model.Scores:
         raise InputError(f"every trial scored {frame['score'][0]:g}, so there is nothing to model.")
     refuse_past(systems, MOST_SYSTEMS, "systems")
     refuse_past(systems * tasks, MOST_PAIRS, "pairs of system and task")
-    return model.count_scores(
-        numbered(frame["system"]), frame["task_number"].to_numpy(), frame["score"].to_numpy()
-    )
+    system_of, task_of = numbered(frame["system"]), frame["task_number"].to_numpy()
+    parts = connected_parts(system_of, systems + task_of, systems + tasks)[:systems]
+    if (apart := np.flatnonzero(parts != np.bincount(parts).argmax())).size:
+        names = frame["system"].unique(maintain_order=True).gather(apart).to_list()
+        raise InputError(
+            f"no shared task links {first_few(names)} to the other systems, so a better system "
+            "cannot be told from easier tasks. Run some tasks with all, or fit each set by itself."
+        )
+    return model.count_scores(system_of, task_of, frame["score"].to_numpy())
 
 
 def _groups(graded: Graded, asked: str | None) -> tuple[str | None, Ints | None]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
@@ -101,8 +102,9 @@ def _pairs(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
 
 
 def _rank_ranges(fit: Strengths) -> list[tuple[int, int]]:
-    """One system is above another if the 95% interval of their difference leaves out 0."""
+    """Each system is tested against every other, with Bonferroni's correction."""
     variances = np.diag(fit.covariance)
     spreads = np.sqrt(np.maximum(variances[:, None] + variances - 2 * fit.covariance, 0))
-    above = fit.strength[:, None] - fit.strength > _Z * spreads
+    critical = ndtri(1 - 0.025 / (len(variances) - 1))
+    above = fit.strength[:, None] - fit.strength > critical * spreads
     return list(zip(1 + above.sum(axis=0), len(variances) - above.sum(axis=1), strict=True))

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
-from worktrial.core.units import Duration
+from worktrial.core.units import Duration, format_usd
 from worktrial.reports.analyses.graded import Counted, Graded, refuse_past
 from worktrial.stats.arrays import Floats
 from worktrial.stats.savings import measured_gain, ratio_interval
@@ -57,7 +57,7 @@ class Value(Record):
 
 def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | None = None) -> Value:
     """What each system saves. `review` is a duration, such as `5m`, or a share, such as `20%`."""
-    minutes, share = _parse_review(review or _REVIEW)
+    minutes, share = _parse_review(_REVIEW if review is None else review)
     hourly = _RATE if rate is None else rate
     if not (isfinite(hourly) and 0 < hourly < 1e9):
         raise InputError(f"--rate {rate}: give what an hour of a person's time costs, in dollars.")
@@ -78,6 +78,13 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
     warnings = graded.warnings
     if unpriced := [s.system for s in systems if s.cost_usd is None]:
         warnings.append(f"Cost unknown, so money saved leaves it out: {first_few(unpriced)}.")
+    if lacking := [f"{s.system} ({s.missing:,})" for s in systems if s.missing]:
+        lost = frame.filter(pl.col("score").is_null())["cost_usd"].sum()
+        spent = f", and so is the {format_usd(float(lost))} that they cost" if lost else ""
+        warnings.append(
+            f"The saving holds only for trials that end with a score. Those that did not are left "
+            f"out{spent}: {first_few(lacking)}."
+        )
     if 0 < (blank := graded.frame["cost_usd"].null_count()) < graded.frame.height:
         warnings.append(f"Trials without a cost count at their system's average: {blank:,}.")
     if review is None:
@@ -85,12 +92,17 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
     if rate is None:
         warnings.append(f"The rate of ${_RATE:g} an hour is only a default. Set it with --rate.")
     return Value(
-        systems=sorted(systems, key=lambda s: -s.usd_saved),
+        systems=sorted(systems, key=_best_first),
         review_minutes=minutes,
         review_share=share,
         hourly_rate_usd=hourly,
         warnings=warnings,
     )
+
+
+def _best_first(saving: Saving) -> float:
+    """By the dollars saved for each minute of work, as systems may have had tasks of other sizes."""
+    return -saving.usd_saved / saving.human_minutes
 
 
 def _parse_review(given: str) -> tuple[float | None, float | None]:
