@@ -144,14 +144,13 @@ def test_ratings_are_on_elos_scale():
     assert "itself: 3" in found.warnings[0]
 
 
-def test_equal_systems_all_keep_a_claim_to_first_place():
-    random = np.random.default_rng(0)
-    pairs = [
-        (f"s{a}", f"s{b}", w := int(random.binomial(8, 0.5)), 8 - w, 0)
-        for a in range(30)
-        for b in range(a)
-    ]
-    assert sum(s.rank_interval[0] > 1 for s in ratings_of(votes(*pairs)).systems) <= 2
+def test_equal_systems_keep_their_claim_to_first_place_95_times_in_100():
+    random, denied = np.random.default_rng(0), []
+    for _ in range(20):
+        wins = ((a, b, int(random.binomial(8, 0.5))) for a in range(30) for b in range(a))
+        found = ratings_of(votes(*((f"s{a}", f"s{b}", won, 8 - won, 0) for a, b, won in wins)))
+        denied += [system.rank_interval[0] > 1 for system in found.systems]
+    assert np.mean(denied) <= 0.05
 
 
 def test_value_goes_by_the_share_of_work_and_names_what_missing_trials_cost():

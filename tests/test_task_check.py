@@ -112,6 +112,7 @@ def test_a_planted_flaw_is_named_with_its_mend(project, name):
     assert words in row["problems"][0]
 
 
+@pytest.mark.real
 def test_sound_tasks_are_left_alone(project):
     for name, task in SOUND.items():
         project.task(name, **task)

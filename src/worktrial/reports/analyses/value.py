@@ -101,7 +101,7 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
 
 
 def _best_first(saving: Saving) -> float:
-    """By the dollars saved for each minute of work, as systems may have had tasks of other sizes."""
+    """By the dollars saved for each minute of work, as systems may have had other tasks."""
     return -saving.usd_saved / saving.human_minutes
 
 
