@@ -7,7 +7,7 @@ and tau-bench figures are checked. Exits with 1 if a target is missed.
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +41,7 @@ def resampled(systems: Numbers) -> Draw:
     return draw
 
 
-def percent(name: str, outcomes: list[float], least: float = 0, most: float = 100) -> str:
+def percent(name: str, outcomes: Sequence[float], least: float = 0, most: float = 100) -> str:
     value = 100 * np.mean(outcomes)
     if not least <= value <= most:
         missed.append(f"{name}: {value:.1f}, not {least} to {most}")
@@ -90,7 +90,7 @@ def graded(name: str, levels: int) -> list[str]:
         interval = interval_for_these_tasks(means, np.full(TASKS, 5), variances)
         these.append(holds(interval, rates.mean()))
         found = precision(tasks, scores, 0.02, "exactly-these")
-        stopped.append(holds(found and found.interval, rates.mean()))
+        stopped.append(holds(found.interval if found else None, rates.mean()))
     return [percent(name, like, 93, 97), percent(name, these, 93), percent(name, stopped, 94)]
 
 
@@ -133,13 +133,15 @@ def other_plans() -> None:
             precision(order, trials(np.full(len(order), 0.05)), half_width, "exactly-these")
             for _ in range(RUNS)
         )
-        covered = percent("", [holds(stop and stop.interval, 0.05) for stop in stops])
+        covered = percent("", [holds(stop.interval if stop else None, 0.05) for stop in stops])
         print(f"{tasks} tasks x {repeats}, at {half_width}: {covered}")
 
 
 def real_pairs(systems: Numbers) -> None:
     """Two real systems are strong on different tasks, which is harder than a shifted copy."""
-    covered, false, found, level = [], [], [], []
+    covered, false = [], []
+    found: list[str] = []
+    level: list[str] = []
     gaps = systems.mean(axis=1)[:, None] - systems.mean(axis=1)
     apart, alike = np.argwhere(abs(gaps - GAP) < 0.005), np.argwhere((gaps > 0) & (gaps < 0.002))
     for _ in range(RUNS):

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -51,7 +52,7 @@ def medians(path: Path) -> list[float]:
         subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
     means = pl.col("score", "tokens", "cost_usd").mean()
-    jobs = [
+    jobs: list[Callable[[], object]] = [
         lambda: command("-c", POLARS, path),
         lambda: command("-m", "worktrial", "report", path),
         lambda: pl.read_csv(path).group_by("system").agg(means),
