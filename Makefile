@@ -9,7 +9,7 @@ demo: setup
 test: setup-dev
 	$(BIN)/pytest -n 3 -m "not real"
 
-# The real agent CLIs, the desktop, and agents that use a gigabyte.
+# The real agent CLIs, the desktop, crashes, long waits, and agents that use a gigabyte.
 test-real: setup-real
 	$(BIN)/pytest -n 2 -m real
 

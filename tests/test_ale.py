@@ -68,6 +68,7 @@ return {"final_score": 0.75}""",
 @pytest.mark.parametrize(
     "body", ["raise ValueError", "return [float('nan')]", "return [2.0]", "return []", "exit()"]
 )
+@pytest.mark.real
 def test_a_broken_evaluate_is_mended_without_running_the_agent_again(project, task, body):
     sound = (task / "main.py").read_text()
     set_hook(task, "evaluate", body)

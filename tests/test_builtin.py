@@ -111,6 +111,7 @@ def test_a_misspelt_tool_is_a_fault_and_no_score(project, server):
     assert "Did you mean 'run_command'?" in row["fault_message"]
 
 
+@pytest.mark.real
 def test_bad_calls_get_errors_and_long_results_are_bounded(project, server):
     server.mishaps = [
         raw_calls(

@@ -27,6 +27,7 @@ def last_phase(try_folder):
 
 
 @pytest.mark.parametrize("phase", ["provision", "stage", "act", "seal", "grade"])
+@pytest.mark.real
 def test_kill_9_in_each_phase(project, phase):
     project.script_task("import time; time.sleep(0.6)\n" + GRADER)
     sleep = unique_sleep()
@@ -47,6 +48,7 @@ def test_kill_9_in_each_phase(project, phase):
     assert {p: p.read_bytes() for p in project.stored("**/*", before[0]) if p.is_file()} == finished
 
 
+@pytest.mark.real
 def test_kills_at_random_moments_end_with_each_trial_sealed_and_graded_once(project):
     project.script_task()
     project.experiment("oracle", "noop", repeats=12)

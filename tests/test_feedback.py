@@ -81,6 +81,7 @@ def test_each_submission_is_stamped_with_the_tokens_so_far_and_is_regraded(proje
     assert submitted(project.trials()[0]) == [1, 0]
 
 
+@pytest.mark.real
 def test_grading_is_out_of_reach_and_off_the_agents_clock(project):
     project.script_task("import time; time.sleep(5)\n" + GRADER)
     thief = "(while :; do cp reference/* /tmp/*grade* output/ 2>/dev/null; sleep 0.5; done) &"
@@ -138,6 +139,7 @@ def test_an_agent_on_the_host_is_held_to_its_time_and_gets_no_real_key(project, 
 
 
 @pytest.mark.parametrize("runs_in", ["sandbox", "host"])
+@pytest.mark.real
 def test_an_agent_cannot_work_while_its_clock_is_stopped(project, runs_in):
     project.script_task("import time; time.sleep(4)\n" + GRADER)
     agent = command("submit & for n in {1..35}; do sleep 0.1; done; echo worked", runs_in=runs_in)

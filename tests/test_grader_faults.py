@@ -65,6 +65,7 @@ def test_missing_and_malformed_outputs_are_plain_zeros(project):
 
 
 @pytest.mark.parametrize("solution", [SOLVE, None], ids=["by solution", "by reference"])
+@pytest.mark.real
 def test_an_output_that_breaks_a_sound_grader_is_a_zero(project, solution):
     slow_on_demand = "if 'hang' in open('output/answer.txt').read(): __import__('time').sleep(99)\n"
     project.script_task(slow_on_demand + GRADER, files={"solution/solve.sh": solution}, timeout=5)

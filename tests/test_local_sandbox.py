@@ -119,6 +119,7 @@ def test_an_agent_cannot_turn_its_trial_into_a_fault(project, sabotage):
     assert (row["score"], row["fault"], row["tries"]) == (1, None, 1)
 
 
+@pytest.mark.real
 def test_without_bubblewrap_run_refuses_doctor_explains_and_demo_goes_on(files):
     programs = files.root / "bin"
     programs.mkdir()

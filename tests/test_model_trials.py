@@ -129,6 +129,7 @@ def test_waiting_out_a_rate_limit_costs_the_agent_no_time(project, server):
 
 
 @pytest.mark.parametrize(("talks", "ending"), [(False, (None, "model_api")), (True, (0, None))])
+@pytest.mark.real
 def test_a_silent_server_is_a_fault_and_a_long_answer_is_not(project, server, talks, ending):
     async def never_finish(request):
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
