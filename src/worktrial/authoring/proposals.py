@@ -19,7 +19,7 @@ from worktrial.grading.number import numbers_in, value_of
 from worktrial.grading.outputs import LEGACY_ENCODING, MOST_REFERENCE, read_reference
 from worktrial.grading.phrases import lacking
 from worktrial.grading.tables import MOST_WORKBOOK, number_in_reference
-from worktrial.sheets.dates import ISO_DATE, date_order, iso_date
+from worktrial.sheets.dates import has_dates
 from worktrial.sheets.delimited import BadTable, Table, read_table
 from worktrial.sheets.layout import body_of, guess_table, total_label
 from worktrial.sheets.numbers import decimal_mark
@@ -136,8 +136,7 @@ def _for_table(
         parts = [f"`{name}` to {count}" for name, count in places.items()]
         demand += f". Give {', '.join(parts)} decimal places or more"
     for name, cells in columns.items():
-        order = date_order(cells)
-        if any(ISO_DATE.fullmatch(iso_date(cell, order)) for cell in cells):
+        if has_dates(cells):
             demand += f". Write `{name}` as YYYY-MM-DD"
         elif odd := next(
             (cell for cell in cells if re.fullmatch(r"[-\d.,/: ]*\d ?%|[\d/]{6,}/\d+", cell)), None

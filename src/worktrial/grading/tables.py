@@ -20,7 +20,7 @@ from worktrial.grading.outputs import (
     room_beside,
 )
 from worktrial.sheets.archive import is_archive, unpacked_size
-from worktrial.sheets.dates import ISO_DATE, Order, as_serial, date_order, from_serial, iso_date
+from worktrial.sheets.dates import Order, as_serial, date_order, from_serial, has_dates, iso_date
 from worktrial.sheets.delimited import BadTable, Row, Table, fold, read_table
 from worktrial.sheets.layout import body_of
 from worktrial.sheets.numbers import Mark, decimal_mark, is_ambiguous, parse_amount, parse_number
@@ -127,9 +127,10 @@ class ReferenceTable:
     def _likely_mark(self, table: Table, numeric: set[int]) -> Mark:
         """Where all its numbers are such as 1,234: the one that fits the reference's."""
         known = {cell.number for row in self.expected.rows[:_ROWS_SAMPLED] for cell in row}
-        cells = [cell for cell in _sample(table, numeric) if "," in cell or "." in cell]
-        with_comma = sum(parse_number(cell, ",") in known - {None} for cell in cells[:100])
-        with_point = sum(parse_number(cell, ".") in known - {None} for cell in cells[:100])
+        known.discard(None)
+        cells = list(islice((c for c in _sample(table, numeric) if "," in c or "." in c), 100))
+        with_comma = sum(parse_number(cell, ",") in known for cell in cells)
+        with_point = sum(parse_number(cell, ".") in known for cell in cells)
         if with_comma != with_point:
             return "," if with_comma > with_point else "."
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
@@ -141,9 +142,8 @@ def _make_dates_iso(expected: Expected) -> dict[int, Order | None]:
     orders = {}
     for index in range(len(expected.columns)):
         sample = [row[index].text for row in expected.rows[:_ROWS_SAMPLED]]
-        order = date_order(sample)
-        if any(ISO_DATE.fullmatch(iso_date(text, order)) for text in sample):
-            orders[index] = order
+        if has_dates(sample):
+            orders[index] = order = date_order(sample)
             for row in expected.rows:
                 row[index] = row[index]._replace(text=iso_date(row[index].text, order))
     return orders

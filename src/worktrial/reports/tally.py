@@ -111,11 +111,11 @@ class Tally:
         if not self.frame["variant"].count():
             return amounts, np.arange(len(self.planned))
         variants = numbered(self.frame["variant"]) + 1
-        keys, part_of_row = _compacted(self.cell_of_row * (variants.max() + 1) + variants)
+        stride = variants.max() + 1
+        keys, part_of_row = _compacted(self.cell_of_row * stride + variants)
         parts = part_of_row[self.frame[column].is_not_null().to_numpy()]
-        return Amounts(parts, amounts.values, np.bincount(parts, minlength=len(keys))), keys // (
-            variants.max() + 1
-        )
+        counts = np.bincount(parts, minlength=len(keys))
+        return Amounts(parts, amounts.values, counts), keys // stride
 
     def matrix(self, systems: list[int]) -> Numbers:
         """The mean score of each of these systems on each task, or NaN."""

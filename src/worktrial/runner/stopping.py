@@ -58,9 +58,8 @@ class Stopping:
     def _begin(self, states: Mapping[str, TrialState]) -> list[str]:
         if self.rule and not self._watches:
             return ["stop_when is off, as a filter leaves out trials that it needs."]
-        stopped = [stop.systems for stop in self.stops]
         notices = []
-        for watch in (watch for watch in self._watches if watch.systems not in stopped):
+        for watch in self._undecided():
             for trial in watch.places:
                 watch.note_end(trial, states[trial])
             if stop := watch.look(self._started):
@@ -68,6 +67,10 @@ class Stopping:
             else:
                 notices += watch.forecast() or watch.doubts()
         return [*(stop.in_words() for stop in self.stops), *dict.fromkeys(notices)]
+
+    def _undecided(self) -> list["Watch"]:
+        stopped = [stop.systems for stop in self.stops]
+        return [watch for watch in self._watches if watch.systems not in stopped]
 
     def save(self) -> None:
         record_early_stops(self._run, self.stops)
@@ -86,7 +89,7 @@ class Stopping:
 
     def note_end(self, trial: Trial, state: TrialState, progress: Progress) -> None:
         watch = self._watch_of(trial)
-        if watch is None or any(stop.systems == watch.systems for stop in self.stops):
+        if watch is None or watch not in self._undecided():
             return
         watch.note_end(trial.record.id, state)
         if stop := watch.look(self._started):
@@ -99,8 +102,7 @@ class Stopping:
 
     def unmet(self) -> list[str]:
         """The systems, or the pair, for which the rule has not been met."""
-        stopped = [stop.systems for stop in self.stops]
-        return [" against ".join(w.systems) for w in self._watches if w.systems not in stopped]
+        return [" against ".join(watch.systems) for watch in self._undecided()]
 
 
 def _watches(plan: Plan, trials: Sequence[Trial]) -> list["Watch"]:

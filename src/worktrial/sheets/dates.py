@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Literal
 
@@ -46,6 +46,11 @@ def iso_date(text: str, order: Order | None) -> str:
         return datetime.date(year, month, day).isoformat()
     except ValueError:
         return text
+
+
+def has_dates(cells: Sequence[str]) -> bool:
+    order = date_order(cells)
+    return any(ISO_DATE.fullmatch(iso_date(cell, order)) for cell in cells)
 
 
 def from_serial(text: str) -> str:

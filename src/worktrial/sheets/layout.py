@@ -35,7 +35,7 @@ def guess_table(text: str, delimiters: Sequence[str] = DELIMITERS) -> Table | No
     """For a table whose columns nobody has named: its header is the first full row of names."""
     rough = read_table(text, delimiters=delimiters)
     whole = Table(rough.text, rough.delimiter, [], 0, has_title=False)
-    top = [(line, cells) for line, cells in islice(whole.rows(), _ROWS_SEEN)]
+    top = list(islice(whole.rows(), _ROWS_SEEN))
     widest = max(sum(map(bool, cells)) for _, cells in top)
     for position, (line, cells) in enumerate(top[:-1]):
         if len(names := [cell for cell in cells if cell]) == widest:
