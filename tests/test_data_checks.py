@@ -209,6 +209,24 @@ def test_dates_and_negatives_in_other_forms_on_either_side(tmp_path, row):
     assert_verdict(judge(tmp_path, "table", other, usual.replace("03-25", "03-26"), key="id"), 0)
 
 
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["1181,5", "-20,25"], [1181.5, -20.25]),
+        (["1.181,5", "1 200,75", 3], [1181.5, 1200.75, 3]),
+        (["1,181.50", "1,200"], [1181.5, 1200]),
+        ([1.234, "2,5", "3,5"], [1.234, "2,5", "3,5"]),
+    ],
+)
+def test_numbers_that_a_reference_workbook_holds_as_text(tmp_path, written, meant):
+    def verdict(values):
+        books = (workbook(S=[["id", "net"], *enumerate(column)]) for column in (written, values))
+        return judge(tmp_path, "table", *books, "a.xlsx", key="id")
+
+    assert_verdict(verdict(meant), 1)
+    assert verdict([1234, *meant[1:]]).score < 1
+
+
 def test_a_date_that_could_be_either_of_two_is_not_guessed(tmp_path):
     verdict = judge(tmp_path, "table", "id,due\na,2026-03-04", "id,due\na,03/04/2026", key="id")
     assert_verdict(verdict, 0, "expected '2026-03-04'")

@@ -204,7 +204,7 @@ def _expected_of(
     positions = _positions(table, columns)
     keys = [column_of(columns, name, "key") for name in key]
     values = {position for index, position in enumerate(positions) if index not in keys}
-    mark = "." if typed else decimal_mark(_sample(table, values))
+    mark = _mark_of_sheet(table, values) if typed else decimal_mark(_sample(table, values))
     rows: list[list[Cell]] = []
     lines: dict[tuple[str, ...], int] = {}
     for line, cells in body_of(table, strict=True):
@@ -223,6 +223,14 @@ def _expected_of(
     if not keys and not wanted:
         _check_header_is_certain(table, rows)
     return Expected(columns, keys, rows), mark or "."
+
+
+def _mark_of_sheet(table: Table, values: set[int]) -> Mark:
+    """A workbook's own numbers come with a point. Only those stored as text can have a comma."""
+    cells = list(_sample(table, values))
+    if any("." in cell and parse_number(cell, ".") is not None for cell in cells):
+        return "."
+    return decimal_mark(cells) or "."
 
 
 def _check_header_is_certain(table: Table, rows: list[list[Cell]]) -> None:
