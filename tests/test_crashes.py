@@ -133,10 +133,11 @@ def test_a_sandbox_that_is_killed_from_outside_is_tried_again_a_bounded_number_o
     runner = project.start("run", "experiment.yaml")
     for _ in range(2):
         wait_until(lambda: is_running(sleep))
-        guest = next(parent for parent, line in processes().values() if line == sleep)
+        agent, guest = next((pid, up) for pid, (up, line) in processes().items() if line == sleep)
         assert guest in descendants(runner.pid)
         os.kill(guest, signal.SIGKILL)
-        wait_until(lambda guest=guest: guest not in processes())
+        # The agent outlives its guest for a moment, and must not be taken for the next try's.
+        wait_until(lambda killed=(agent, guest): processes().keys().isdisjoint(killed))
     runner.communicate(timeout=60)
     (row,) = project.trials()
     assert (runner.returncode, row["fault"], row["score"], row["tries"]) == (1, "sandbox", None, 2)
