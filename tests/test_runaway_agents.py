@@ -3,7 +3,11 @@
 import pytest
 from support import SOLVE, by, command
 
+from worktrial.core.sandbox import Command, MachineSpec
+from worktrial.core.settings import Limits
 from worktrial.core.units import MB
+from worktrial.sandbox import client
+from worktrial.sandbox.local import LocalProvider
 
 # The runner's own peak, without that of the sandboxes below it.
 MEASURED = """
@@ -46,6 +50,18 @@ def test_an_agent_that_is_stopped_is_graded_on_what_it_left(project, excess, lim
     assert (row["stop"], row["score"], row["fault"], row["tries"]) == (stop, 1, None, 1)
 
 
+@pytest.mark.anyio
+async def test_processes_are_counted_while_the_survey_is_held_up(bubblewrap, monkeypatch):
+    """As it is when the processes that it looks into hold their own locks."""
+    looks, hangs = b"self._enforce(limits)", b"time.sleep(1000     )"
+    assert looks in (source := client.guest_source())
+    monkeypatch.setattr(client, "guest_source", lambda: source.replace(looks, hangs))
+    async with client.open_sandbox(LocalProvider(), MachineSpec(Limits(processes=20))) as sandbox:
+        crowd = "for _ in {1..30}; do sleep 1000 & done; wait"
+        ended = await sandbox.run(Command(["bash", "-c", crowd], timeout=30))
+    assert ended.breach == "process_limit"
+
+
 def test_an_agent_can_go_on_after_one_of_its_programs_runs_out_of_memory(project):
     project.task(limits={"memory": "100MB"})
     hog = "python3 -c 'import time; x = b\"x\" * 2**29; time.sleep(99)'"
@@ -84,7 +100,9 @@ def test_the_runners_memory_does_not_follow_an_agent(project):
         "bystander": ("sleep 3", "finished", 1),
     }
     agents = [command(f"{SOLVE}; {script}", name) for name, (script, _, _) in wild.items()]
-    assert peak_memory(project, *agents, limits={"disk": "1GB"}) < calm + 40 * MB
+    # A thousand busy processes would starve the tests that run beside this one.
+    limits = {"disk": "1GB", "processes": 100}
+    assert peak_memory(project, *agents, limits=limits) < calm + 40 * MB
     ends = {row["system"]: (row["stop"], row["score"]) for row in project.trials()}
     assert ends == {name: (stop, score) for name, (_, stop, score) in wild.items()}
     assert max(log.stat().st_size for log in project.stored("try-1/std*.log")) < 9 * MB

@@ -11,6 +11,7 @@ import time
 from typing import Any, Iterator, NamedTuple
 
 from worktrial.guest import wire
+from worktrial.guest.channel import start_thread
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _HAS_PROC = os.path.exists("/proc/self/stat")
@@ -66,15 +67,22 @@ class Supervisor:
 
     def watch(self, limits: dict[str, int]) -> None:
         """Sampling needs no privilege, and unlike RLIMIT_AS it suits Node, Java and Go."""
+        if self._alone:
+            start_thread(self._count, limits["processes"])
         while True:
             time.sleep(0.1 if self._alone else 0.5)
             self._enforce(limits)
 
+    def _count(self, most: int) -> None:
+        """Apart from the survey, which waits on each process's locks: a fork bomb holds those."""
+        while True:
+            time.sleep(0.1)
+            if len(_pids()) > most + 1:
+                self._end_all("process_limit")
+
     def _enforce(self, limits: dict[str, int]) -> None:
-        # Counting is quick enough to get done while a fork bomb has the processors.
-        crowded = self._alone and len(_pids()) > limits["processes"] + 1
-        processes = [] if crowded else self._survey()
-        if crowded or sum(process.threads for process in processes) > limits["processes"]:
+        processes = self._survey()
+        if sum(process.threads for process in processes) > limits["processes"]:
             self._end_all("process_limit")
         elif processes and _disk_used(self._disks) > limits["disk"] + wire.MOST_FRAME:
             self._end_all("disk_limit")
