@@ -11,7 +11,7 @@ test: setup-dev
 
 # The real agent CLIs, the desktop, crashes, long waits, and agents that use a gigabyte.
 test-real: setup-real
-	$(BIN)/pytest -n 2 -m real
+	$(BIN)/pytest -n 2 --dist loadgroup -m real
 
 lint: setup-dev
 	$(BIN)/ruff check .

@@ -25,11 +25,10 @@ find_python() {
     return 1
 }
 
-missing_desktop_packages() {
+missing_test_packages() {
     local package
     command -v dpkg-query >/dev/null || return 0
-    for package in xvfb openbox xclip libxtst6 fonts-dejavu-core fonts-wqy-microhei \
-        libreoffice-calc xterm xdotool x11-utils; do
+    for package in $(grep -hv '^#' scripts/packages/*.txt); do
         [ "$(dpkg-query -Wf '${db:Status-Status}' $package 2>/dev/null)" = installed ] ||
             echo $package
     done
@@ -40,7 +39,7 @@ install_system_packages() {
     command -v bwrap >/dev/null || wanted+=(bubblewrap)
     [ -x /usr/bin/python3 ] || [ -x /usr/local/bin/python3 ] || wanted+=(python3)
     [ "$level" != real ] || command -v npm >/dev/null || wanted+=(npm)
-    [ "$level" != real ] || wanted+=($(missing_desktop_packages))
+    [ "$level" != real ] || wanted+=($(missing_test_packages))
     # The demo can do without them. The tests cannot.
     [ ${#wanted[@]} = 0 ] || apt_install "${wanted[@]}" || [ "$level" = user ]
 }

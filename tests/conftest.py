@@ -1,11 +1,13 @@
 import asyncio
+import contextlib
 import os
 
 import pytest
+import rigs
 from gateway_door import open_door
 from hypothesis import settings
 from model_server import REAL_KEY, ModelServer
-from support import Project, require
+from support import NO_DOCKER, Project, require
 
 from worktrial.gateway import backoff
 from worktrial.gateway.server import open_gateway
@@ -20,6 +22,9 @@ def no_real_service(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "GOOGLE_")):
             monkeypatch.delenv(name)
+    for name in ("WORKTRIAL_IMAGE", "DOCKER_CONTEXT", "RAY_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("DOCKER_HOST", NO_DOCKER)
 
 
 @pytest.fixture
@@ -44,6 +49,38 @@ def files(tmp_path, monkeypatch):
 def project(files, bubblewrap):
     files.env["TEST_KEY"] = REAL_KEY
     return files
+
+
+@pytest.fixture(scope="session")
+def start_rig(tmp_path_factory):
+    started = {}
+
+    def start(name):
+        if name not in started:
+            started[name] = stack.enter_context(
+                rigs.module(name).start(tmp_path_factory.mktemp(name))
+            )
+        return started[name]
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def rig(request, start_rig, monkeypatch):
+    """Chosen with `rigs.on`."""
+    rig = start_rig(request.param)
+    for name, value in rig.env.items():
+        monkeypatch.setenv(name, value)
+    return rig
+
+
+@pytest.fixture
+def rigged(project, rig):
+    """A project whose experiments run on the rig."""
+    project.env |= rig.env
+    project.defaults |= rig.settings
+    return project
 
 
 @pytest.fixture

@@ -28,6 +28,8 @@ json.dump({"score": int(right), "reason": "compared"}, open(os.environ["WORKTRIA
 """
 # What installing from npm may need. No key or login of this machine is passed on.
 PASSED_ON = ("PATH", "HOME", "NODE_EXTRA_CA_CERTS", "WORKTRIAL_CACHE", "XDG_CACHE_HOME")
+# No test may reach a daemon that it did not start.
+NO_DOCKER = "unix:///nonexistent/docker.sock"
 
 
 def require(condition, reason):
@@ -89,6 +91,8 @@ class Project:
         self.root = root
         self.out = root / "runs/experiment"
         self.env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
+        self.env["DOCKER_HOST"] = NO_DOCKER
+        self.defaults = {}  # For every experiment.
 
     def task(self, name="sum", files=None, checks=(TEXT_CHECK,), **settings):
         standard = {
@@ -107,7 +111,7 @@ class Project:
         return self.task(name, {"grader/grade.py": grader, **(files or {})}, [SCRIPT_CHECK | check])
 
     def experiment(self, *agents, **settings):
-        content = {"tasks": ["tasks"], "agents": list(agents), **settings}
+        content = {"tasks": ["tasks"], "agents": list(agents), **self.defaults, **settings}
         (self.root / "experiment.yaml").write_text(yaml.safe_dump(content))
 
     def looping_agent(self, server, **more):

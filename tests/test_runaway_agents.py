@@ -54,7 +54,8 @@ def test_an_agent_that_is_stopped_is_graded_on_what_it_left(project, excess, lim
 async def test_processes_are_counted_while_the_survey_is_held_up(bubblewrap, monkeypatch):
     """As it is when the processes that it looks into hold their own locks."""
     looks, hangs = b"self._enforce(limits)", b"time.sleep(1000     )"
-    assert looks in (source := client.guest_source())
+    source = client.guest_source()
+    assert looks in source
     monkeypatch.setattr(client, "guest_source", lambda: source.replace(looks, hangs))
     async with client.open_sandbox(LocalProvider(), MachineSpec(Limits(processes=20))) as sandbox:
         crowd = "for _ in {1..30}; do sleep 1000 & done; wait"

@@ -5,23 +5,21 @@ import os
 import random
 
 import pytest
-from support import is_running, unique_sleep, write
+import rigs
+from support import is_running, unique_sleep, wait_until, write
 
-from worktrial.core import plugins
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, FileError, MachineSpec, SubmissionRefused
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB
 from worktrial.sandbox.client import open_sandbox
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, rigs.on(*rigs.NAMES)]
 
 
-@pytest.fixture(params=sorted(plugins.installed("sandbox")))
-def provider(request):
-    if request.param == "local":
-        request.getfixturevalue("bubblewrap")
-    return plugins.load("sandbox", request.param)()
+@pytest.fixture
+def provider(rig):
+    return rig.provider()
 
 
 @pytest.fixture
@@ -73,19 +71,20 @@ async def test_a_command_is_killed_at_its_time_limit(sandbox):
 
 
 async def test_a_daemon_outlives_its_command_but_not_kill_all(sandbox):
-    sleep = unique_sleep()
-    await bash(sandbox, f"(setsid nohup {sleep} &) ; sleep 0.5")
-    assert is_running(sleep)
+    await bash(sandbox, "(setsid nohup bash -c 'echo $$ > pid; exec sleep 1000' &)")
+    is_alive = "until [ -s pid ]; do sleep 0.1; done; kill -0 $(cat pid)"
+    assert (await bash(sandbox, is_alive)).code == 0
     await sandbox.kill_all()
-    assert not is_running(sleep)
+    assert (await bash(sandbox, is_alive)).code != 0
 
 
-async def test_nothing_outlives_the_sandbox(provider):
-    sleep = unique_sleep()
+async def test_nothing_outlives_the_sandbox(provider, rig):
+    sleep, before = unique_sleep(), rig.leftovers()
     async with open_sandbox(provider, MachineSpec()) as sandbox:
         await bash(sandbox, f"(setsid {sleep} &) ; sleep 0.5")
-        assert is_running(sleep)
-    assert not is_running(sleep)
+        # A virtual machine's processes cannot be seen from here, but it can.
+        assert is_running(sleep) or rig.leftovers() != before
+    wait_until(lambda: not is_running(sleep) and rig.leftovers() == before, 20)
 
 
 async def test_a_folder_comes_back_as_it_went_in(sandbox, tmp_path):

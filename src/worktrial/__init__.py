@@ -12,7 +12,7 @@ from worktrial.core.errors import InputError, SettingError
 
 if TYPE_CHECKING:
     from worktrial.core.agent import AgentSettings, Harness, Job, Traits
-    from worktrial.core.sandbox import Command, Sandbox
+    from worktrial.core.sandbox import Command, Platform, Sandbox
     from worktrial.core.settings import Settings
     from worktrial.reports.api import analyze, compare, load, report
 
@@ -22,6 +22,7 @@ __all__ = [
     "Harness",
     "InputError",
     "Job",
+    "Platform",
     "Sandbox",
     "SettingError",
     "Settings",

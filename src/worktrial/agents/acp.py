@@ -11,7 +11,7 @@ from pydantic import field_validator
 from worktrial.agents import packages
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import SettingError
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 _NPM_PACKAGE = re.compile(rf"((?:@[\w.-]+/)?[a-z0-9][\w.-]*)@({packages.EXACT_VERSION})")
@@ -58,7 +58,9 @@ class Acp:
         if agent.version not in (None, self.version):
             raise SettingError("version", "differs from the one in `settings.npm`. Delete it.")
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         if self._package is None:
             return {}
         modules = await packages.from_npm(self._package[1], self._package[2], notify)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from worktrial.core.agent import AgentSettings, Job, Traits
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 
 
 class Oracle:
@@ -16,7 +16,9 @@ class Oracle:
     def __init__(self, agent: AgentSettings) -> None:
         pass
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
@@ -33,7 +35,9 @@ class Noop:
     def __init__(self, agent: AgentSettings) -> None:
         pass
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:

@@ -10,7 +10,7 @@ from pydantic import Field
 from worktrial.agents import packages
 from worktrial.agents.config import PATIENCE_MS
 from worktrial.core.agent import AgentSettings, Job, Traits
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "2.1.358"
@@ -60,7 +60,9 @@ class ClaudeCode:
         self.version: str | None = self._version
         self._settings = ClaudeCodeSettings.model_validate(agent.settings)
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         return {"claude-code": await packages.from_npm(_PACKAGE, self._version, notify)}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:

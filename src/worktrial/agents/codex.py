@@ -9,7 +9,7 @@ from pydantic import Field
 from worktrial.agents import packages
 from worktrial.agents.config import PATIENCE_MS, PATIENCE_SECONDS, Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Job, Traits
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "0.177.3"
@@ -49,7 +49,9 @@ class Codex:
         self.version: str | None = packages.exact_version(agent.version, PINNED_VERSION)
         self._settings = CodexSettings.model_validate(agent.settings)
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         # Each platform's binary, which needs no Node, is published as a version of its own.
         native = f"{self.version}-{packages.npm_platform()}"
         modules = await packages.from_npm("@openai/codex", native, notify)

@@ -7,7 +7,7 @@ from typing import get_args
 
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import SettingError
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 
 
 class UserCommand:
@@ -29,9 +29,11 @@ class UserCommand:
         self._command = agent.command
         self._settings = agent.settings
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         env = {"WORKTRIAL_SETTINGS": json.dumps(self._settings)}
-        return Command(["bash", "-c", self._command], env, stdin=job.prompt.encode())
+        return Command(sandbox.platform.in_shell(self._command), env, stdin=job.prompt.encode())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from worktrial.core.agent import AgentSettings, AskSettings, Traits
+from worktrial.core.sandbox import Platform
 
 
 class DirectSettings(AskSettings):
@@ -24,5 +25,7 @@ class DirectModel:
     def __init__(self, agent: AgentSettings) -> None:
         self.settings = DirectSettings.model_validate(agent.settings)
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         return {}

@@ -10,7 +10,7 @@ from pydantic import Field
 from worktrial.agents import packages
 from worktrial.agents.config import PATIENCE_MS, write_at_home
 from worktrial.core.agent import AgentSettings, Job, Traits
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "0.72.0"
@@ -52,7 +52,9 @@ class GeminiCli:
         self.version: str | None = self._version
         self._settings = GeminiCliSettings.model_validate(agent.settings)
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         node = await packages.node(oldest=20)
         modules = await packages.from_npm(_PACKAGE, self._version, notify)
         # Node finds a package's dependencies only in a folder that is still named node_modules.

@@ -9,7 +9,7 @@ from pydantic import Field
 from worktrial.agents import packages
 from worktrial.agents.config import Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "2.4.6"
@@ -56,7 +56,9 @@ class MiniSweAgent:
         self.version: str | None = self._version
         self._settings = MiniSweAgentSettings.model_validate(agent.settings)
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         pins = _PINS if self._version == PINNED_VERSION else ()
         return {"mini": await packages.from_pip("mini-swe-agent", self._version, notify, pins)}
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from worktrial.agents import packages
 from worktrial.agents.config import PATIENCE_MS, Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "1.19.5"
@@ -46,7 +46,9 @@ class OpenCode:
         self.version: str | None = self._version
         self._settings = OpenCodeSettings.model_validate(agent.settings)
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         opencode = await packages.from_npm(_PACKAGE, self._version, notify)
         ripgrep = await packages.from_npm(_RIPGREP, _RIPGREP_VERSION, notify)
         return {"opencode": opencode / _PACKAGE / "bin", "ripgrep": ripgrep / _RIPGREP / "bin"}

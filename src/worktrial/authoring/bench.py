@@ -5,18 +5,18 @@ import contextlib
 import itertools
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from worktrial.core.check import CheckSettings
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.records import PASS_MARK, CheckResult
-from worktrial.core.sandbox import Command, MachineSpec, Provider, Sandbox
-from worktrial.core.task import Grading, Solution, Submission, Task, WeightedCheck, Workplace
+from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.task import Grading, Solution, Submission, WeightedCheck, Workplace
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.tree import Entry, Tree
 from worktrial.grading.grade import overall_score, run_check
 from worktrial.runner.seal import seal
+from worktrial.runner.venues import Placement
 from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles
 
@@ -61,17 +61,18 @@ def names(check: WeightedCheck, path: str) -> bool:
 class Bench:
     """Any method may raise a `Fault`."""
 
-    def __init__(self, task: Task, provider: Provider, scratch: Path) -> None:
-        self.task = task
+    def __init__(self, placement: Placement, scratch: Path) -> None:
+        self.task = task = placement.task
         self.checks = [check for check in task.checks if not check.asks_judge]  # They cost money.
-        self._open = partial(open_sandbox, provider)
+        self._placement = placement
         self._scratch = scratch
         self._numbers = itertools.count()
         self._log = scratch / "log"
 
     @contextlib.asynccontextmanager
     async def staged(self) -> AsyncIterator[tuple[Sandbox, Workplace]]:
-        async with self._open(MachineSpec(self.task.limits, self.task.stager.size)) as sandbox:
+        spec = self._placement.spec(self.task.limits)
+        async with open_sandbox(self._placement.venue.provider, spec) as sandbox:
             with as_fault("task"):
                 place = await self.task.stager.stage(sandbox, self._log)
             yield sandbox, place
@@ -80,7 +81,7 @@ class Bench:
         """What a solution or a shell command leaves, and its last words if it failed."""
         async with self.staged() as (sandbox, place):
             if isinstance(work, str):
-                command = Command(["bash", "-c", work], cwd=place.cwd)
+                command = Command(sandbox.platform.in_shell(work), cwd=place.cwd)
             else:
                 command = await work.stage(sandbox, place.cwd)
             ended = await sandbox.run(replace(command, timeout=self.task.limits.time))
@@ -112,7 +113,13 @@ class Bench:
         return files.overlaid(Tree(files.root, (*folders, entry)))
 
     async def _run(self, check: WeightedCheck, files: Tree) -> CheckResult:
-        grading = Grading(self.task, Submission(files), self.task.limits, self._open, self._log)
+        grading = Grading(
+            self.task,
+            Submission(files),
+            self.task.limits,
+            self._placement.open_for_grading,
+            self._log,
+        )
         if isinstance(outcome := await run_check(check, grading), Fault):
             raise Fault(outcome.kind, f"{check.name}: {outcome}")
         return outcome

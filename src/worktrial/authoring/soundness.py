@@ -9,13 +9,13 @@ from pathlib import Path
 from worktrial.authoring.bench import Bench
 from worktrial.authoring.flaws import Flaw
 from worktrial.authoring.inspection import Inspection
-from worktrial.core import plugins
-from worktrial.core.errors import InputError, SettingError
+from worktrial.core.errors import InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.records import Record
-from worktrial.core.sandbox import ABILITY_IN_WORDS, Provider
+from worktrial.core.sandbox import ABILITY_IN_WORDS, Site
 from worktrial.core.task import LoadOptions, Task
 from worktrial.core.text import shown
+from worktrial.runner.venues import Venues
 from worktrial.sandbox.client import why_unusable
 from worktrial.tasks.discover import (
     FoundTask,
@@ -32,7 +32,7 @@ _AT_ONCE = 4
 class CheckOptions:
     paths: Sequence[str]
     seeds: int
-    sandbox: str
+    sandbox: str | None
     task_data: Path | None
 
 
@@ -53,10 +53,10 @@ async def check_tasks(
     if options.task_data is not None and not options.task_data.is_dir():
         raise InputError(f"--task-data: there is no folder {shown(options.task_data)}.")
     found = find_tasks([resolve_source(source, Path.cwd()) for source in options.paths])
-    try:
-        provider = plugins.load("sandbox", options.sandbox)(list(private_places(found)))
-    except SettingError as error:
-        raise InputError(f"--sandbox: {error}") from None
+    venues = Venues.named(
+        {"sandbox": options.sandbox} if options.sandbox else {}, Site(list(private_places(found)))
+    )
+    provider = venues.workbench.provider
     if any(task.format_name != "questions" for task in found) and (
         why := await why_unusable(provider)
     ):
@@ -67,7 +67,7 @@ async def check_tasks(
     async def check_next() -> None:
         for position, task in queue:
             with scratch_folder() as scratch:
-                checker = _Checker(task, provider, replace(wanted, workbench=scratch), scratch)
+                checker = _Checker(task, venues, replace(wanted, workbench=scratch), scratch)
                 if task.folder in repeated:
                     checker.add(Flaw(kind="load", problem=repeated[task.folder], mend=""))
                 checked[position] = await checker.check()
@@ -79,10 +79,10 @@ async def check_tasks(
 
 class _Checker:
     def __init__(
-        self, found: FoundTask, provider: Provider, options: LoadOptions, scratch: Path
+        self, found: FoundTask, venues: Venues, options: LoadOptions, scratch: Path
     ) -> None:
         self._found = found
-        self._provider = provider
+        self._venues = venues
         self._options = options
         self._scratch = scratch
         self._flaws: dict[tuple[str, str], tuple[Flaw, list[Task]]] = {}
@@ -101,14 +101,15 @@ class _Checker:
             for problem in error.problems:
                 self.add(Flaw(kind="load", subject=problem, problem=problem, mend=""))
         for number, task in enumerate(draws):
-            # No solution is given a desktop or the network, so a sandbox need not have them.
-            if lacking := task.needs - self._provider.abilities - {"desktop", "network"}:
+            placement = self._venues.place(task)
+            # No solution is given a desktop, so a sandbox need not have one.
+            if lacking := set(placement.lacks) - {"desktop"}:
                 self._notes[f"It was only loaded: it needs {ABILITY_IN_WORDS[min(lacking)]}."] = (
                     None
                 )
                 continue
             (place := self._scratch / f"draw-{number}").mkdir()
-            await (inspection := Inspection(Bench(task, self._provider, place))).run()
+            await (inspection := Inspection(Bench(placement, place))).run()
             for flaw in inspection.flaws:
                 self.add(flaw, task)
             self._notes |= dict.fromkeys(inspection.notes)

@@ -83,6 +83,12 @@ def _print_summary(account: Account) -> None:
         facts["Sealed"] = f"{plural(sealed.files, 'file')}, {format_size(sealed.size)}"
         facts["Left out"] = shorten("; ".join(f"{p} {w}" for p, w in sealed.left_out.items()), 400)
     facts["Sandbox"] = account.sandbox + ("" if account.isolated else ", not isolated")
+    facts["Sandbox"] += "" if account.reset else ", not reset between trials"
+    facts["Image"] = ", ".join(filter(None, (account.image, account.image_digest)))
+    facts["Network"] = "" if account.network == "none" else account.network
+    if last and last.machine:
+        facts["Machine"] = last.machine.name or ""
+        facts["Kept"] = "" if account.passed else last.machine.enter or ""
     for name, value in facts.items():
         if value:
             say(f"  {name:<9}{value}")

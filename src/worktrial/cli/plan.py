@@ -11,6 +11,7 @@ from worktrial.core.text import shown
 from worktrial.core.units import format_duration, format_usd, plural
 from worktrial.runner.run import Preview
 from worktrial.runner.systems import System
+from worktrial.runner.venues import Placement
 
 _MOST_TASKS = 60
 
@@ -54,7 +55,7 @@ def print_plan(preview: Preview) -> None:
         [
             [
                 f"{t.id}@{t.draw.variant}" if t.draw.variant else t.id,
-                " + ".join([t.format, *sorted(t.needs & {"desktop", "network"})]),
+                _kind(plan.placements[t.key], several=len(plan.venues.all) > 1),
                 str(len(t.checks)),
                 _limits(plan.limits_of(t)),
             ]
@@ -69,7 +70,12 @@ def print_plan(preview: Preview) -> None:
         for name, value in _facts(system).items():
             if value:
                 say(f"  {name:<10}{value}")
-    say(f"\nSandbox     {settings.sandbox}, {settings.concurrency} at a time")
+    on_ray = " on Ray" if settings.executor == "ray" else ""
+    say(f"\nSandbox     {preview.record.sandbox}{on_ray}, {settings.concurrency} at a time")
+    for image in list(dict.fromkeys(t.image for t in preview.record.tasks if t.image))[
+        :_MOST_TASKS
+    ]:
+        say(f"Image       {image}")
     if judge := preview.needs.judge:
         say(f"Judge       {judge.settings.model}, paid for apart from the agents")
     if rule := settings.stop_when:
@@ -77,6 +83,12 @@ def print_plan(preview: Preview) -> None:
     stored = f"{preview.done:,} graded, {len(preview.to_grade):,} to grade"
     say(f"Run folder  {shown(plan.run.path)}: {stored}")
     say(f"Spending    {_spending(preview)}")
+
+
+def _kind(placed: Placement, several: bool) -> str:
+    task = placed.task
+    parts = [task.format, *task.needs & {"desktop"}, *(["network"] if placed.network else [])]
+    return " + ".join(parts) + (f" on {placed.venue.name}" if several else "")
 
 
 def _limits(limits: Limits) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from worktrial.core.records import Feedback, RunsIn
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import PathText, Settings
 from worktrial.core.task import Solution
 
@@ -135,8 +135,10 @@ class Harness(Protocol):
     def __init__(self, agent: AgentSettings) -> None:
         """Raises a `SettingError` for what it cannot honour."""
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
-        """Called once for a run. Returns the host folders to mount, by name."""
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
+        """Called once for each platform of a run. Returns the host folders to mount, by name."""
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         """Write any files that the agent needs, and return the command that starts it.

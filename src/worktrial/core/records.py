@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from worktrial.core.errors import FaultKind
 from worktrial.core.settings import Limits
@@ -136,6 +136,15 @@ class SnapshotRecord(Record):
     submission: SealedSubmission
 
 
+class MachineRecord(Record):
+    """What a try ran on."""
+
+    name: str | None = None  # Of the machine or the node, where there are several.
+    image_digest: str | None = None
+    reset: bool = True  # False if earlier trials may have left things on it.
+    enter: str | None = None  # With --keep, the command that leads into it while it is there.
+
+
 class TryRecord(Record):
     """One execution of a trial. With neither a submission nor a fault, it was interrupted."""
 
@@ -150,6 +159,7 @@ class TryRecord(Record):
     spend: Spend = Spend()
     submission: SealedSubmission | None = None
     fault: FaultRecord | None = None
+    machine: MachineRecord | None = None
 
 
 class CheckResult(Record):
@@ -193,6 +203,11 @@ class TaskRecord(Record):
     variant: str | None = None
     seed: int | None = None
     repeat: int | None = None  # The only one that it serves, if each has a seed of its own.
+    sandbox: str
+    isolated: bool
+    image: str | None = None
+    network: str = "none"
+    environment_digest: str | None = None  # Of the image's recipe and the network.
 
     @property
     def key(self) -> TaskKey:
@@ -238,10 +253,21 @@ class PlanRecord(Record):
     """The experiment as it stood at one `run` or `regrade`. The latest one is current."""
 
     name: str
-    sandbox: str
-    isolated: bool
+    sandbox: str  # The names of all that its tasks go to.
+    isolated: bool  # All of them are.
+    machines: dict[str, Any] | None = None  # As the experiment gave them, for `regrade`, `clean`.
+    base: str = "."  # What paths in those are relative to.
     task_data: str | None = None
     judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
     tasks: tuple[TaskRecord, ...]
     systems: tuple[SystemRecord, ...]
     trials: tuple[TrialRecord, ...]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _place_tasks(cls, given: Any) -> Any:
+        """A task that names no sandbox of its own ran in the plan's."""
+        if not isinstance(given, dict) or not isinstance(given.get("tasks"), list):
+            return given
+        common = {key: given.get(key) for key in ("sandbox", "isolated")}
+        return given | {"tasks": [common | t if isinstance(t, dict) else t for t in given["tasks"]]}

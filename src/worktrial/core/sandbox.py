@@ -5,21 +5,37 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequenc
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
-from worktrial.core.settings import Limits
+from worktrial.core.environment import Hardware, Image, Network
+from worktrial.core.settings import Limits, Settings
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB
 
 # What a task may need and a provider may have.
-Ability = Literal["isolation", "own_root", "image", "windows", "desktop", "network"]
+Ability = Literal[
+    "isolation",
+    "own_root",
+    "linux",
+    "windows",
+    "image",
+    "compose",
+    "desktop",
+    "gpu",
+    "closed_network",
+    "graders",
+]
 ABILITY_IN_WORDS: dict[Ability, str] = {
     "isolation": "isolation from the host",
     "own_root": "a file system of its own, because it uses absolute paths",
-    "image": "a sandbox image",
+    "linux": "Linux",
     "windows": "Windows",
+    "image": "a sandbox image",
+    "compose": "side services from a Compose file",
     "desktop": "a desktop",
-    "network": "the public network",
+    "gpu": "a GPU",
+    "closed_network": "to be kept off the network",
+    "graders": "a new machine for each grader and generator",
 }
 
 Breach = Literal["time_limit", "memory_limit", "process_limit", "disk_limit"]
@@ -31,6 +47,19 @@ class MachineSpec:
     limits: Limits = field(default_factory=Limits)
     staged_bytes: int = 0  # Room for the task's own files, on top of the disk limit.
     mounts: Mapping[str, Path] = field(default_factory=dict)  # Host folders by name; read-only.
+    image: Image | None = None  # None for the provider's default.
+    hardware: Hardware = field(default_factory=Hardware)
+    # No provider opens a network. The client does, through a proxy on the host.
+    network: Network = field(default_factory=Network)
+    keep: bool = False  # Its processes end as ever, but its files stay: see `Kept`.
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A machine's files, left for a person to look into."""
+
+    enter: str  # A command for the host's shell.
+    discard: Callable[[], Awaitable[None]]  # To be called after the machine's context is left.
 
 
 @dataclass(frozen=True)
@@ -44,21 +73,79 @@ class Machine:
     env: Mapping[str, str]  # Every command starts with these. HOME and TMPDIR are among them.
     mounts: Mapping[str, str]  # Where each of the spec's mounts can be found.
     guest_settings: Mapping[str, Any] = field(default_factory=dict)
+    copies_mounts: bool = False  # The provider cannot mount, so the client copies them there.
+    has_host_programs: bool = False
+    image_digest: str | None = None  # Of what was really booted.
+    reset: bool = True  # False if earlier trials may have left things on it.
+    name: str | None = None  # Which of several machines or nodes it is, for the record.
+    kept: Kept | None = None  # If the spec asked, and the provider can.
+
+
+@dataclass(frozen=True)
+class Platform:
+    """What programs must be built for, to run in a sandbox."""
+
+    system: str  # linux, windows or darwin.
+    processor: str  # x86_64 or aarch64.
+    libc: str  # Such as "glibc 2.36" or "musl". Empty off Linux.
+    python: str  # The guest's own interpreter, as a path in the sandbox.
+    python_version: str  # Such as 3.11.
+    shell: tuple[str, ...]  # What comes before a script on a command line.
+    has_host_programs: bool  # The host's own Python and libraries are there.
+
+    def in_shell(self, script: str) -> list[str]:
+        return [*self.shell, script]
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a provider is told of the run that it serves."""
+
+    private: Sequence[Path] = ()  # Host paths that no machine may see.
+    run: str = "none"  # For `leases.labels_for`.
+    base: Path = field(default_factory=Path.cwd)  # What paths in its settings are relative to.
+    notify: Callable[[str], None] = lambda _: None  # For slow work, such as a build.
 
 
 class Provider(Protocol):
     """Boots machines and applies limits. The client above it does all the rest."""
 
-    abilities: frozenset[Ability]
+    settings_model: type[Settings]
 
-    def __init__(self, private: Sequence[Path] = ()) -> None:
-        """`private` lists host paths that no machine may see."""
+    @property
+    def abilities(self) -> frozenset[Ability]: ...
+
+    @property
+    def default_image(self) -> Image | None:
+        """What it boots for a spec that names none. None if its machines have their own."""
+
+    def __init__(self, settings: Any = None, site: Site | None = None) -> None:
+        """Starts nothing. Raises a `SettingError` for what it cannot honour."""
 
     def boot(self, spec: MachineSpec) -> AbstractAsyncContextManager[Machine]:
-        """Leaving the context, or the runner's death, ends every process of the machine."""
+        """Leaving the context, or the runner's death, ends every process of the machine.
+
+        An image is built on first use. One that cannot be is a lasting `task` fault.
+        """
 
     def diagnose(self, failure: str) -> str:
         """Say why machines do not boot here, and how to mend it."""
+
+
+@runtime_checkable
+class HasPreflight(Protocol):
+    """A provider for which booting a machine, only to see that it can, costs too much."""
+
+    async def preflight(self) -> None:
+        """Raises a fault if it plainly cannot work. It builds nothing, and spends nothing."""
+
+
+@runtime_checkable
+class LeavesMachines(Protocol):
+    """A provider whose machines can outlast a runner that was killed."""
+
+    async def remove_orphans(self, kept_too: bool) -> list[str]:
+        """Remove those for which `leases.is_orphan` holds, and name them. May raise a fault."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +195,9 @@ class Sandbox(Protocol):
 
     @property
     def machine(self) -> Machine: ...
+
+    @property
+    def platform(self) -> Platform: ...
 
     @property
     def files(self) -> Files: ...

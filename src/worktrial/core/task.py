@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Provider, Sandbox
 from worktrial.core.settings import Limits, Settings
@@ -160,7 +161,10 @@ class Task:
     grading_method: str  # In words, for the record.
     private: tuple[Path, ...]  # Host paths that hold its answers.
     limits: Limits = field(default_factory=Limits)
-    needs: frozenset[Ability] = frozenset()
+    needs: frozenset[Ability] = frozenset()  # Besides those that the next three imply.
+    image: Image | None = None
+    network: Network = field(default_factory=Network)
+    hardware: Hardware = field(default_factory=Hardware)
     labels: Mapping[str, str | float] = field(default_factory=dict)
     solution: Solution | None = None
     draw: Draw = field(default_factory=Draw)

@@ -93,7 +93,26 @@ def _start(request: dict[str, Any], stream: Stream, supervisor: Supervisor) -> d
         # The agent is the same user. This keeps it from the guest's memory and its channel.
         libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
     start_thread(supervisor.watch, request["limits"])
-    return {}
+    return _describe_machine()
+
+
+def _describe_machine() -> dict[str, Any]:
+    libc = ""
+    if sys.platform == "linux":
+        try:
+            libc = os.confstr("CS_GNU_LIBC_VERSION") or "musl"
+        except (OSError, ValueError):
+            libc = "musl"
+    return {
+        "system": sys.platform,
+        "processor": os.uname().machine,
+        "libc": libc,
+        "python": sys.executable,
+        "python_version": f"{sys.version_info[0]}.{sys.version_info[1]}",
+        "bash": any(map(os.path.exists, ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"))),
+        "cpus": os.cpu_count(),
+        "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+    }
 
 
 def _lower_limit(kind: int, wanted: int) -> None:

@@ -46,6 +46,7 @@ TRIALS = pl.Schema(
         "model": pl.String,
         "scripted": pl.Boolean,
         "isolated": pl.Boolean,
+        "reset": pl.Boolean,
     }
 )
 SUBMISSIONS = pl.List(

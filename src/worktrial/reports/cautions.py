@@ -95,6 +95,10 @@ def _of_labels(standings: Sequence[Standing]) -> Iterator[str]:
             [s.system for s in standings if s.isolated is False],
             "Not isolated, so could have cheated",
         ),
+        (
+            [s.system for s in standings if s.reset is False],
+            "On machines that were not reset, so could have found earlier work",
+        ),
         ([s.system for s in standings if s.estimated], "Some usage is estimated"),
         (
             [s.system for s in standings if s.deterministic is False],

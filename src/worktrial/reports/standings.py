@@ -67,6 +67,7 @@ class Standing(Record):
     deterministic: bool | None = None
     scripted: bool = False
     isolated: bool | None = None
+    reset: bool | None = None
 
 
 def standings_of(tally: Tally, skipped: dict[str, int]) -> list[Standing]:
@@ -164,6 +165,7 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
         "deterministic": pl.col("deterministic").all(),
         "scripted": pl.col("scripted").any(),
         "isolated": pl.col("isolated").all(),
+        "reset": pl.col("reset").all(),
         "release_date": pl.col("release_date").min().cast(pl.String),
     }
     labels = ("harness", "harness_version", "model", "feedback", "limits", "protocol", "date")

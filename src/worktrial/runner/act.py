@@ -51,7 +51,7 @@ class Act:
             self.meter = Meter(
                 upstream, trial.limits, budget, self.folder.add_call, traffic, self._clock
             )
-            self.meter.may_use_web = "network" in trial.task.needs
+            self.meter.may_use_web = trial.placement.network.public
         if record.feedback:
             self.desk = SubmissionDesk(
                 trial, record, self.folder, self.services, sandbox, place, self._clock

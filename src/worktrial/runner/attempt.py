@@ -1,11 +1,19 @@
 """One try of a trial: provision, stage, act, seal."""
 
 import asyncio
+from dataclasses import replace
 
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.places import own_version
-from worktrial.core.records import FaultRecord, Phase, SealedSubmission, TryRecord, now
-from worktrial.core.sandbox import MachineSpec, Sandbox
+from worktrial.core.records import (
+    FaultRecord,
+    MachineRecord,
+    Phase,
+    SealedSubmission,
+    TryRecord,
+    now,
+)
+from worktrial.core.sandbox import Machine, Sandbox
 from worktrial.core.task import Workplace
 from worktrial.runner.act import Act
 from worktrial.runner.plan import Trial
@@ -13,6 +21,7 @@ from worktrial.runner.seal import seal
 from worktrial.runner.services import Services
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
+from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import TryFolder
 
 
@@ -25,6 +34,7 @@ class Attempt:
         self._act = Act(trial, system, folder, services)
         self._phase: Phase = "provision"
         self._recorded = False
+        self._machine: MachineRecord | None = None
 
     async def run(self) -> Fault | None:
         """The try gets its record here, or, if the runner or its disk fails, on resuming."""
@@ -43,11 +53,14 @@ class Attempt:
         return None
 
     async def _run_phases(self) -> None:
-        task, in_sandbox = self._trial.task, self._system.record.runs_in == "sandbox"
-        mounts = self._services.mounts[self._system.name] if in_sandbox else {}
+        trial, services = self._trial, self._services
+        task, placement = trial.task, trial.placement
         self._begin("provision")
-        spec = MachineSpec(self._trial.limits, task.stager.size, mounts)
-        async with self._services.open_sandbox(spec) as sandbox:
+        spec = replace(placement.spec(trial.limits), keep=services.keep)
+        if self._system.record.runs_in == "sandbox":
+            spec = replace(spec, mounts=await services.installs.mounts(self._system, placement))
+        async with open_sandbox(placement.venue.provider, spec) as sandbox:
+            await self._note_machine(sandbox.machine)
             self._begin("stage")
             with as_fault("task"):
                 place = await task.stager.stage(sandbox, self._folder.stage_log)
@@ -62,6 +75,19 @@ class Attempt:
             if fault is not None:
                 raise fault
             await self._finish(submission=None if self._act.stop == "cancelled" else sealed)
+
+    async def _note_machine(self, machine: Machine) -> None:
+        self._machine = MachineRecord(
+            name=machine.name,
+            image_digest=machine.image_digest,
+            reset=machine.reset,
+            enter=machine.kept.enter if machine.kept else None,
+        )
+        if machine.kept:
+            earlier = self._services.kept.get(self._trial.record.id)
+            self._services.kept[self._trial.record.id] = machine.kept
+            if earlier:
+                await earlier.discard()
 
     async def _seal(self, sandbox: Sandbox, place: Workplace) -> SealedSubmission:
         desk = self._act.desk
@@ -92,6 +118,7 @@ class Attempt:
             spend=self._folder.spend(),
             submission=submission,
             fault=fault,
+            machine=self._machine,
         )
 
     async def _finish(

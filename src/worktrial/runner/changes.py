@@ -11,8 +11,9 @@ _IN_WORDS = {
     "solution_digest": "solution",
     "files_digest": "files",
     "script_digest": "script",
+    "environment_digest": "image or network",
 }
-_TASK_FIELDS = {"seen_digest", "solution_digest", "limits", "seed"}
+_TASK_FIELDS = {"seen_digest", "solution_digest", "limits", "seed", "environment_digest"}
 
 
 def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str]) -> str | None:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from worktrial.core.agent import Bridge, ModelAccess
 from worktrial.core.sandbox import MachineSpec, Sandbox
 from worktrial.gateway.meter import Meter
+from worktrial.runner.installs import AGENT_MOUNT
 from worktrial.runner.plan import Trial
-from worktrial.runner.services import AGENT_MOUNT, Services
+from worktrial.runner.services import Services
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import ToolLog
 from worktrial.sandbox.client import open_sandbox
@@ -60,7 +61,8 @@ class Outfitter:
         async with contextlib.AsyncExitStack() as stack:
             kit = Equipment(self.sandbox, self.cwd)
             if self.system.record.runs_in == "host":
-                spec = MachineSpec(mounts=self.services.mounts[self.system.name])
+                mounts = await self.services.installs.mounts(self.system, self.trial.placement)
+                spec = MachineSpec(mounts=mounts)
                 host = await stack.enter_async_context(open_sandbox(ProcessProvider(), spec))
                 kit = Equipment(host, host.machine.workspace)
             kit.env["WORKTRIAL_TIME_LIMIT"] = f"{self.trial.limits.time:.10g}"

@@ -11,10 +11,11 @@ from worktrial.core.agent import AgentSettings, JudgeSettings, Submissions
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
 from worktrial.core.records import Feedback
-from worktrial.core.settings import Limits, PathText, Settings, as_list
+from worktrial.core.settings import Limits, PathText, as_list
 from worktrial.core.stopping import StopWhen
 from worktrial.core.text import shown, slug
 from worktrial.core.yamlfile import Document, read_yaml
+from worktrial.runner.venues import MachineSettings, chosen_by_flag
 
 FORMAT_VERSION = 1
 DEFAULT_CONCURRENCY = 4
@@ -38,6 +39,9 @@ class RunOptions:
     variants: Sequence[str] = ()
     seed: int | None = None
     judge: str | None = None
+    executor: str | None = None
+    ray_address: str | None = None
+    keep: bool = False
 
 
 def _expand_shorthand(agent: object) -> object:
@@ -54,7 +58,7 @@ _Judge = Annotated[
 ]
 
 
-class ExperimentSettings(Settings):
+class ExperimentSettings(MachineSettings):
     version: int = Field(FORMAT_VERSION, ge=1)
     name: str | None = Field(None, min_length=1)
     tasks: Annotated[list[PathText], BeforeValidator(as_list)] = Field(min_length=1)
@@ -64,9 +68,7 @@ class ExperimentSettings(Settings):
     seed: int = Field(0, ge=0)
     judge: _Judge | None = None
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
-    sandbox: str = "local"
-    image: str | None = None
-    concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=1000)
+    concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=10_000)
     limits: Limits = Limits()
     feedback: Feedback | None = None
     submissions: Submissions | None = None
@@ -85,6 +87,11 @@ class Experiment:
     def out(self) -> Path:
         return self.options.out or Path("runs", slug(self.name))
 
+    @property
+    def machines(self) -> dict[str, Any]:
+        """Where its trials run, as it was written."""
+        return {k: v for k, v in self.document.data.items() if k in MachineSettings.model_fields}
+
     def base_of(self, key: str) -> Path:
         """What the paths under a key are relative to: the file, or for a flag, here."""
         path = self.document.path
@@ -100,6 +107,8 @@ def read_experiment(options: RunOptions) -> Experiment:
         "seed": ("--seed", options.seed),
         "judge": ("--judge", options.judge),
         "sandbox": ("--sandbox", options.sandbox),
+        "executor": ("--executor", options.executor),
+        "ray_address": ("--ray-address", options.ray_address),
         "concurrency": ("-j", options.concurrency),
     }
     given = {key: (flag, value) for key, (flag, value) in given.items() if value is not None}
@@ -108,6 +117,10 @@ def read_experiment(options: RunOptions) -> Experiment:
         raise InputError(file.problem((), "should be keys with values, such as tasks and agents."))
     data = file.data | {key: value for key, (_, value) in given.items()}
     flags = {key: flag for key, (flag, _) in given.items()}
+    if options.sandbox:
+        data["sandbox"], is_the_files = chosen_by_flag(file.data.get("sandbox"), options.sandbox)
+        if is_the_files:
+            del flags["sandbox"]
     document = Document(data, file.path, file.lines, flags)
     settings = document.validate(ExperimentSettings, data)
     name = settings.name or (

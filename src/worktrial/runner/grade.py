@@ -108,7 +108,7 @@ async def _run_checks(
     for position, check in enumerate(trial.task.checks, start=1):
         log = destination.check_log(position)
         grading = Grading(
-            trial.task, submission, trial.limits, services.open_sandbox, log, ask_judge
+            trial.task, submission, trial.limits, trial.placement.open_for_grading, log, ask_judge
         )
         outcome = await run_check(check, grading)
         if isinstance(outcome, Fault):

@@ -1,15 +1,23 @@
 """Looks after the host: what `doctor` examines and what `clean` removes."""
 
+import contextlib
 import os
 import shutil
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from worktrial.core import plugins
+from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import cache_folder, remove_abandoned_scratch, remove_tree
+from worktrial.core.sandbox import HasPreflight, LeavesMachines, Site
 from worktrial.gateway.upstream import key_variables
+from worktrial.runner.venues import DEFAULT_SANDBOX, Venue, Venues
 from worktrial.sandbox.client import why_unusable
+from worktrial.store.run import RunFolder
+
+_CACHES = ("npm", "pip", "runtimes", "images", "data", "generated")
 
 
 @dataclass(frozen=True)
@@ -23,13 +31,27 @@ async def why_no_sandbox(name: str) -> str | None:
     return await why_unusable(plugins.load("sandbox", name)())
 
 
+def _unconfigured_venues() -> list[Venue]:
+    """Those providers that work with no settings."""
+    venues = []
+    for name in sorted(plugins.installed("sandbox")):
+        plugins.load("sandbox", name)  # One that fails to load is an error.
+        with contextlib.suppress(InputError):
+            venues += Venues.named({"sandbox": name}, Site()).all
+    return venues
+
+
 async def examine() -> list[Finding]:
     findings = []
-    for name in sorted(plugins.installed("sandbox")):
-        if why := await why_no_sandbox(name):
-            findings.append(Finding(f"{name} sandbox", "problem", why))
+    for venue in _unconfigured_venues():
+        if why := await why_unusable(venue.provider):
+            # Only those that every user counts on are a problem.
+            needed = venue.name in (DEFAULT_SANDBOX, "process")
+            findings.append(Finding(f"{venue.name} sandbox", "problem" if needed else "note", why))
         else:
-            findings.append(Finding(f"{name} sandbox", "ok", "starts, and runs a command"))
+            ready = isinstance(venue.provider, HasPreflight)
+            detail = "has what it needs" if ready else "starts, and runs a command"
+            findings.append(Finding(f"{venue.name} sandbox", "ok", detail))
     if npm := shutil.which("npm"):
         findings.append(Finding("npm", "ok", npm))
     else:
@@ -49,11 +71,36 @@ async def examine() -> list[Finding]:
     return findings
 
 
-def clean(cache: bool) -> list[Path]:
-    """Returns what was removed. Run folders are never touched."""
-    removed = remove_abandoned_scratch()
-    for installed in (cache_folder() / name for name in ("npm", "pip", "generated")):
+async def remove_orphans(
+    venues: Iterable[Venue], notify: Callable[[str], None], kept_too: bool = False
+) -> list[str]:
+    removed = []
+    for venue in venues:
+        if isinstance(venue.provider, LeavesMachines):
+            try:
+                removed += await venue.provider.remove_orphans(kept_too)
+            except Fault as fault:
+                notify(f"Could not look for what the {venue.name} sandbox left: {fault}")
+    return removed
+
+
+async def clean(runs: Sequence[Path], cache: bool, notify: Callable[[str], None]) -> list[str]:
+    """Returns what was removed. Run folders are never touched.
+
+    Only a run knows the commands and addresses of its remote machines.
+    """
+    venues = [v for v in _unconfigured_venues() if await _is_there(v)]
+    for run in map(RunFolder.open, runs):
+        venues += Venues.of_run(run.path, run.current_plan(), Site(notify=notify)).all
+    removed = await remove_orphans(venues, notify, kept_too=True)
+    removed += map(str, remove_abandoned_scratch())
+    for installed in (cache_folder() / name for name in _CACHES):
         if cache and installed.is_dir():
             remove_tree(installed)
-            removed.append(installed)
+            removed.append(str(installed))
     return removed
+
+
+async def _is_there(venue: Venue) -> bool:
+    """Most hosts lack some provider, and that is no news."""
+    return not (isinstance(venue.provider, HasPreflight) and await why_unusable(venue.provider))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from worktrial.core.errors import first_few, suggest
-from worktrial.core.sandbox import ABILITY_IN_WORDS
+from worktrial.core.sandbox import ABILITY_IN_WORDS, Ability
 from worktrial.core.task import Task
 from worktrial.core.text import shown
 from worktrial.tasks.native import OWN_FOLDERS
@@ -17,15 +17,7 @@ MOST_TRIALS = 1_000_000
 
 def mismatches(plan: "Plan") -> Iterator[str]:
     settings, document = plan.experiment.settings, plan.experiment.document
-    if settings.image and "image" not in plan.provider.abilities:
-        yield document.problem(("image",), f"the {settings.sandbox} sandbox runs no images.")
-    for ability, words in ABILITY_IN_WORDS.items():
-        needing = _ids(task for task in plan.tasks if ability in task.needs)
-        if needing and ability not in plan.provider.abilities:
-            yield (
-                f"{needing}: needs {words}, which the {settings.sandbox} sandbox "
-                "cannot give. Choose another --sandbox, or other tasks with --only-task."
-            )
+    yield from _sandboxes_that_cannot(plan)
     yield from _systems_that_cannot(plan)
     yield from _unpriced(plan)
     variants = {task.draw.variant for task in plan.tasks if task.draw.variant}
@@ -47,6 +39,21 @@ def mismatches(plan: "Plan") -> Iterator[str]:
 
 def _ids(tasks: Iterable[Task]) -> str:
     return first_few(list(dict.fromkeys(task.id for task in tasks)))
+
+
+def _sandboxes_that_cannot(plan: "Plan") -> Iterator[str]:
+    needing: dict[tuple[str, Ability], list[Task]] = {}
+    for placement in plan.placements.values():
+        for ability in placement.lacks:
+            needing.setdefault((placement.venue.name, ability), []).append(placement.task)
+    for (sandbox, ability), tasks in needing.items():
+        mend = "Choose another --sandbox, or other tasks with --only-task."
+        if ability == "closed_network":
+            mend += " Or allow it a network, with `network: public` in the experiment."
+        yield (
+            f"{_ids(tasks)}: needs {ABILITY_IN_WORDS[ability]}, which the {sandbox} sandbox "
+            f"cannot give. {mend}"
+        )
 
 
 def _systems_that_cannot(plan: "Plan") -> Iterator[str]:

@@ -1,16 +1,16 @@
 """Checks an experiment whole, and works out its trials. It starts no agent."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import TypeVar
 
-from worktrial.core import plugins
 from worktrial.core.errors import InputError, Problems, suggest
-from worktrial.core.records import PlanRecord, SystemRecord, TaskRecord, TrialRecord
-from worktrial.core.sandbox import Provider
+from worktrial.core.leases import run_label
+from worktrial.core.records import PlanRecord, SystemRecord, TaskKey, TaskRecord, TrialRecord
+from worktrial.core.sandbox import Provider, Site
 from worktrial.core.settings import Limits
 from worktrial.core.task import LoadOptions, Task
 from worktrial.core.tree import digest_of
@@ -18,6 +18,7 @@ from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.mismatches import mismatches
 from worktrial.runner.systems import System, resolve_systems
+from worktrial.runner.venues import Placement, Venues
 from worktrial.store.run import RunFolder
 from worktrial.tasks.discover import (
     FoundTask,
@@ -36,6 +37,7 @@ class Trial:
     record: TrialRecord
     task: Task
     limits: Limits
+    placement: Placement
     system: System | None  # None where it can only be graded, not run.
 
 
@@ -43,7 +45,7 @@ class Trial:
 class Plan:
     experiment: Experiment
     run: RunFolder
-    provider: Provider
+    venues: Venues
     task_ids: list[str]  # Of the whole experiment. `tasks` and `systems` are after the filters.
     all_systems: list[SystemRecord]
     tasks: list[Task]
@@ -57,7 +59,11 @@ class Plan:
         repeats = range(1, settings.repeats + 1)
         return [
             Trial(
-                _trial(record, system.record, repeat, settings.sandbox), task, record.limits, system
+                _trial(record, system.record, repeat),
+                task,
+                record.limits,
+                self.placements[task.key],
+                system,
             )
             for repeat, (task, record), system in product(repeats, tasks, self.systems)
             if record.repeat in (None, repeat)
@@ -75,22 +81,29 @@ class Plan:
         ]
         grid = product(tasks, self.all_systems, range(1, settings.repeats + 1))
         cells = (cell for cell in grid if cell[0].repeat in (None, cell[2]))
-        trials = [t for t in (_trial(*cell, settings.sandbox) for cell in cells) if t.id in current]
+        trials = [t for t in (_trial(*cell) for cell in cells) if t.id in current]
         keys, names = {t.task_key for t in trials}, {t.system for t in trials}
         task_data = self.experiment.options.task_data
+        tasks = [task for task in tasks if task.key in keys]
         return PlanRecord(
             name=self.experiment.name,
-            sandbox=settings.sandbox,
-            isolated="isolation" in self.provider.abilities,
+            sandbox=", ".join(dict.fromkeys(task.sandbox for task in tasks)),
+            isolated=all(task.isolated for task in tasks),
+            machines=self.experiment.machines,
+            base=str(self.experiment.base_of("image")),
             task_data=str(task_data.resolve()) if task_data else None,
             judge=self.judge.record() if self.judge else previous.judge if previous else None,
-            tasks=tuple(task for task in tasks if task.key in keys),
+            tasks=tuple(tasks),
             systems=tuple(system for system in self.all_systems if system.name in names),
             trials=tuple(trials),
         )
 
     def limits_of(self, task: Task) -> Limits:
         return task.limits.overridden_by(self.experiment.settings.limits)
+
+    @cached_property
+    def placements(self) -> dict[TaskKey, Placement]:
+        return {task.key: self.venues.place(task) for task in self.tasks}
 
     @cached_property
     def _task_records(self) -> list[TaskRecord]:
@@ -106,8 +119,13 @@ class Plan:
                 limits=self.limits_of(task),
                 labels=dict(task.labels),
                 **task.draw._asdict(),
+                sandbox=placed.venue.name,
+                isolated=placed.venue.isolated,
+                image=str(placed.image) if placed.image else None,
+                network=str(placed.network),
+                environment_digest=placed.digest,
             )
-            for task in self.tasks
+            for task, placed in zip(self.tasks, self.placements.values(), strict=True)
         ]
 
 
@@ -118,12 +136,13 @@ def _by_id(tasks: Iterable[TaskRecord]) -> dict[str, list[TaskRecord]]:
     return grouped
 
 
-def _trial(task: TaskRecord, system: SystemRecord, repeat: int, sandbox: str) -> TrialRecord:
+def _trial(task: TaskRecord, system: SystemRecord, repeat: int) -> TrialRecord:
     seen = [task.seen_digest, task.solution_digest if system.sees_solution else None]
     if system.feedback == "oracle":  # Its scores were among what the agent saw.
         seen.append(task.grading_digest)
-    identity = [task.id, seen, system.digest, task.limits.identity(), sandbox, repeat]
+    identity = [task.id, seen, system.digest, task.limits.identity(), task.sandbox, repeat]
     identity += [task.variant, task.seed] if task.variant else []
+    identity += [task.environment_digest] if task.environment_digest else []
     return TrialRecord(
         id=digest_of(identity)[:16],
         task=task.id,
@@ -134,7 +153,7 @@ def _trial(task: TaskRecord, system: SystemRecord, repeat: int, sandbox: str) ->
     )
 
 
-async def make_plan(options: RunOptions) -> Plan:
+async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda _: None) -> Plan:
     experiment = read_experiment(options)
     settings, document = experiment.settings, experiment.document
     problems = Problems()
@@ -146,11 +165,11 @@ async def make_plan(options: RunOptions) -> Plan:
     places = [experiment.out, options.experiment, options.task_data]
     # The same whatever the filters, since it decides which of an agent's files are its own.
     private = {path.resolve() for path in places if path is not None} | private_places(found)
-    provider_class = judge = None
-    with problems.gathering(), document.blaming(()):
-        provider_class = plugins.load("sandbox", settings.sandbox, "sandbox")
+    site = Site(list(private), run_label(experiment.out), experiment.base_of("image"), notify)
+    maker = judge = None
     with problems.gathering():
-        maker = provider_class(list(private)) if provider_class else None
+        maker = Venues(document, settings, site).workbench.provider
+    with problems.gathering():
         tasks = await _load_chosen(found, experiment, maker) if found else []
     with problems.gathering():
         systems = resolve_systems(experiment, private)
@@ -162,12 +181,12 @@ async def make_plan(options: RunOptions) -> Plan:
     with problems.gathering():
         run = RunFolder(experiment.out)
     problems.raise_if_any()
-    assert provider_class is not None
-    provider = provider_class([*private, *{path for task in tasks for path in task.private}])
+    private |= {path for task in tasks for path in task.private}
+    venues = Venues(document, settings, replace(site, private=list(private)))
     ids, records = [task.id for task in found], [system.record for system in systems]
     with problems.gathering():
         tasks = judged_by(judge, tasks)
-    plan = Plan(experiment, run, provider, ids, records, tasks, chosen_systems, judge)
+    plan = Plan(experiment, run, venues, ids, records, tasks, chosen_systems, judge)
     problems.add(*mismatches(plan))
     problems.raise_if_any()
     return plan

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from worktrial.core import plugins
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import PlanRecord, Spend, TaskRecord
+from worktrial.core.sandbox import Site
 from worktrial.core.task import Draw, LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
@@ -19,6 +19,7 @@ from worktrial.runner.progress import Progress
 from worktrial.runner.run import NOT_ISOLATED, Outcome
 from worktrial.runner.schedule import Scheduler
 from worktrial.runner.services import Needs, open_services
+from worktrial.runner.venues import Venues
 from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder
 from worktrial.tasks.discover import find_tasks, load_all, private_places, resolve_source
@@ -45,18 +46,18 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         plan = plan.model_copy(update={"tasks": updated, "judge": judge and judge.record()})
         records = {record.key: record for record in plan.tasks}
         states = [(t, run.trial(t).state(records[t.task_key].grading_digest)) for t in plan.trials]
+        private = [run.path, *{path for task in tasks.values() for path in task.private}]
+        venues = Venues.of_run(run.path, plan, Site(private, notify=progress.on_notice))
         work = [
-            Trial(trial, task, records[task.key].limits, system=None)
+            Trial(trial, task, records[task.key].limits, venues.place(task), system=None)
             for trial, state in states
             if (task := tasks.get(trial.task_key))
             and state.sealed
             and (options.everything or state.score is None)
         ]
-        private = [run.path, *{path for task in tasks.values() for path in task.private}]
-        provider = plugins.load("sandbox", plan.sandbox)(private)
         if work and not plan.isolated:
             progress.on_notice(NOT_ISOLATED)
-        needs = Needs(provider, [], work, judge)
+        needs = Needs([], work, judge)
         async with open_services(needs, progress, DEFAULT_RETRIES) as services:
             run.add_plan(plan)
             progress.run = run.path
@@ -95,7 +96,8 @@ async def _unchanged_tasks(
     draws: dict[str, list[Draw]] = {}
     for record in plan.tasks:
         draws.setdefault(record.id, []).append(Draw(record.variant, record.seed, record.repeat))
-    maker = plugins.load("sandbox", plan.sandbox)([run.path, *private_places(list(found.values()))])
+    site = Site([run.path, *private_places(list(found.values()))], notify=progress.on_notice)
+    maker = Venues.of_run(run.path, plan, site).workbench.provider
     wanted = LoadOptions(task_data, maker, draws=draws)
     loaded = {task.key: task for task in await load_all([found[name] for name in draws], wanted)}
     same = {

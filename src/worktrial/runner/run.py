@@ -13,6 +13,7 @@ from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.runner.changes import displacement
 from worktrial.runner.experiment import RunOptions
+from worktrial.runner.machine import remove_orphans
 from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
 from worktrial.runner.schedule import Scheduler
@@ -63,7 +64,9 @@ class Preview:
             if other.id not in chosen and (task := tasks.get(other.task_key)):
                 state = plan.run.trial(other).state(task.grading_digest)
                 if state.sealed and state.grade is None:
-                    to_grade.append(Trial(other, task, plan.limits_of(task), system=None))
+                    to_grade.append(
+                        Trial(other, task, plan.limits_of(task), plan.placements[task.key], None)
+                    )
         return cls(
             plan,
             record,
@@ -78,7 +81,7 @@ class Preview:
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.plan.provider, self.to_run, self.to_grade, self.plan.judge)
+        return Needs(self.to_run, self.to_grade, self.plan.judge)
 
     def notices(self) -> list[str]:
         notices = [] if self.record.isolated else [NOT_ISOLATED]
@@ -98,7 +101,7 @@ async def preview_experiment(options: RunOptions) -> tuple[Preview, list[str]]:
 
 
 async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
-    plan = await make_plan(options)
+    plan = await make_plan(options, progress.on_notice)
     run, settings = plan.run, plan.experiment.settings
     halted = None
     async with contextlib.AsyncExitStack() as stack:
@@ -110,9 +113,12 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
         for notice in preview.notices():
             progress.on_notice(notice)
         remove_abandoned_scratch()
+        if resuming and (left := await remove_orphans(plan.venues.all, progress.on_notice)):
+            progress.on_notice(f"Removed what a killed run left: {first_few(left)}.")
         if work:
             opening = open_services(preview.needs, progress, settings.retries)
             services = await stack.enter_async_context(opening)
+            services.keep = options.keep
         if not resuming:
             stack.enter_context(run.writing())
         run.add_plan(preview.record)

@@ -1,11 +1,21 @@
 """Takes trials to a grade, several at a time, retrying only faults."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
-from worktrial.core.records import SealedSubmission, SystemRecord, TryRecord, now
+from worktrial.core.records import (
+    PASS_MARK,
+    SHORT_ID,
+    SealedSubmission,
+    SystemRecord,
+    TryRecord,
+    now,
+)
+from worktrial.core.sandbox import Kept
 from worktrial.core.units import format_usd
 from worktrial.runner.attempt import Attempt
 from worktrial.runner.direct import DirectAttempt
@@ -54,6 +64,18 @@ class Scheduler:
                 progress.end_trial(trial.record, state)
                 if self.stopping:
                     self.stopping.note_end(trial, state, progress)
+            if kept := self.services.kept.pop(trial.record.id, None):
+                await self._settle(kept, trial, state.score)
+
+    async def _settle(self, kept: Kept, trial: Trial, score: float | None) -> None:
+        if score is not None and score > PASS_MARK:
+            with contextlib.suppress(Fault):  # `clean` gets it then.
+                await kept.discard()
+        else:
+            self.services.progress.on_notice(
+                f"Kept the sandbox of {trial.record.id[:SHORT_ID]} ({trial.task.id}) until "
+                f"`worktrial clean`. To enter it:\n    {kept.enter}"
+            )
 
     async def _complete(self, trial: Trial, folder: TrialFolder) -> bool:
         """False if it was passed over."""

@@ -1,54 +1,44 @@
 """What the trials of a run share: sandboxes, the gateway, and each system's installed files."""
 
-import asyncio
 import contextlib
-import os
-import secrets
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from worktrial.core.errors import Fault, InputError
-from worktrial.core.places import scratch_folder
-from worktrial.core.sandbox import MachineSpec, Provider, Sandbox
+from worktrial.core.sandbox import HasPreflight, Kept, MachineSpec
 from worktrial.gateway.script import Script
 from worktrial.gateway.upstream import Upstream
-from worktrial.runner.agent_files import copy_agent_files
+from worktrial.runner.installs import Installs
 from worktrial.runner.judge import Judge
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.systems import System
+from worktrial.runner.venues import DEFAULT_SANDBOX, Placement, Venue
 from worktrial.sandbox.client import open_sandbox, why_unusable
 
 if TYPE_CHECKING:
     from worktrial.bridges.host import BridgeHost
     from worktrial.gateway.server import Gateway
 
-AGENT_MOUNT = "agent"
-
 
 @dataclass
 class Services:
-    provider: Provider
+    installs: Installs
     progress: Progress
     retries: int
     gateway: "Gateway | None" = None
     judge: Judge | None = None
     bridge_host: "BridgeHost | None" = None
-    mounts: dict[str, Mapping[str, Path]] = field(default_factory=dict)  # By the system's name.
     upstreams: dict[str, Upstream] = field(default_factory=dict)
-
-    def open_sandbox(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
-        return open_sandbox(self.provider, spec)
+    keep: bool = False
+    kept: dict[str, Kept] = field(default_factory=dict)  # Of each trial's latest try, until graded.
 
 
 @dataclass(frozen=True)
 class Needs:
     """The work that is about to be done."""
 
-    provider: Provider
     to_run: Sequence[Trial]
     to_grade: Sequence[Trial]
     named_judge: Judge | None
@@ -59,16 +49,16 @@ class Needs:
         return self.named_judge if judged else None
 
     @property
-    def sandbox(self) -> bool:
-        """Questions are graded without one, and a model that is asked directly works in none."""
-        return any(trial.task.question is None for trial in self.to_grade) or any(
-            not system.asks_directly for system in _systems_of(self.to_run)
-        )
+    def venues(self) -> list[Venue]:
+        """Questions are graded in no sandbox, and a model that is asked directly works in none."""
+        working = [t for t in self.to_run if t.system and not t.system.asks_directly]
+        graded = [t for t in (*working, *self.to_grade) if t.task.question is None]
+        used = [t.placement.venue for t in working] + [t.placement.grader for t in graded]
+        return list(dict.fromkeys(used))
 
 
 async def obstacles(needs: Needs) -> list[str]:
     """What this machine lacks, for an experiment that is itself in order."""
-    provider = needs.provider
     callers = [(system.name, system.upstream) for system in _systems_of(needs.to_run)]
     callers += [("the judge", judge.upstream)] if (judge := needs.judge) else []
     found = [
@@ -77,18 +67,27 @@ async def obstacles(needs: Needs) -> list[str]:
         for name, upstream in callers
         if upstream and upstream.needs_key and not upstream.key
     ]
-    if needs.sandbox and (why := await why_unusable(provider)):
-        found.append(f"the sandbox cannot run here: {why}")
-        if "isolation" in provider.abilities:
-            found[-1] += "\nFor agents that you trust, --sandbox process runs with no isolation."
-    elif any("desktop" in trial.task.needs for trial in needs.to_run):
-        found += await _desktop_obstacles(provider)
+    on_desktops = {
+        t.placement.venue: t.placement for t in needs.to_run if "desktop" in t.task.needs
+    }
+    for venue in needs.venues:
+        if why := await why_unusable(venue.provider):
+            found.append(f"the {venue.name} sandbox cannot run here: {why}")
+            if venue.name == DEFAULT_SANDBOX:
+                found[-1] += (
+                    "\nFor agents that you trust, --sandbox process runs with no isolation."
+                )
+        elif venue in on_desktops:
+            found += await _desktop_obstacles(on_desktops[venue])
     return found
 
 
-async def _desktop_obstacles(provider: Provider) -> list[str]:
+async def _desktop_obstacles(placement: Placement) -> list[str]:
     from worktrial.bridges.desktop import open_desktop
 
+    provider = placement.venue.provider
+    if placement.image or isinstance(provider, HasPreflight):
+        return []  # Finding out would take a build or a machine. The first trial does.
     try:
         async with open_sandbox(provider, MachineSpec()) as sandbox, open_desktop(sandbox):
             return []
@@ -105,22 +104,18 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
     """Everything slow is done here, outside any agent's time."""
     if problems := await obstacles(needs):
         raise InputError(*problems)
-    provider, to_run = needs.provider, needs.to_run
-    services = Services(provider, progress, retries)
+    to_run = needs.to_run
     async with contextlib.AsyncExitStack() as stack:
+        services = Services(Installs(progress.on_notice, stack), progress, retries)
         if any(trial.system and trial.system.bridges_for(trial.task) for trial in to_run):
             from worktrial.bridges.host import open_bridge_host
 
             services.bridge_host = await stack.enter_async_context(open_bridge_host())
+        # One trial for each system in each sandbox. Other images are built as their turn comes.
+        for trial in {(t.record.system, t.placement.venue): t for t in reversed(to_run)}.values():
+            if trial.system and not trial.system.asks_directly:
+                await services.installs.prepare(trial.system, trial.placement)
         for system in _systems_of(to_run):
-            mounts = dict(await system.harness.install(progress.on_notice))
-            if system.files is not None:
-                copy = _place_for_copy(stack)
-                mounts[AGENT_MOUNT] = await asyncio.to_thread(copy_agent_files, system.files, copy)
-            mounted = mounts and system.record.runs_in == "sandbox"
-            if mounted and (why := await why_unusable(provider, MachineSpec(mounts=mounts))):
-                raise InputError(f"the sandbox cannot run {system.name}: {why}")
-            services.mounts[system.name] = mounts
             if system.upstream is not None:
                 upstream = await _connect(system.upstream, system.script, services, stack)
                 services.upstreams[system.name] = upstream
@@ -135,13 +130,6 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
                 "unpriced. Give it a `price` in the experiment to see it."
             )
         yield services
-
-
-def _place_for_copy(stack: contextlib.AsyncExitStack) -> Path:
-    scratch = stack.enter_context(scratch_folder())
-    if os.geteuid() == 0:
-        scratch.chmod(0o711)  # The sandbox's user must pass through, and nobody may list it.
-    return scratch / secrets.token_hex(8)
 
 
 async def _connect(

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterable, AsyncIterator, Coroutine
+from dataclasses import replace
 from typing import Any, get_args
 
 from worktrial.core.errors import Fault
@@ -11,16 +12,21 @@ from worktrial.core.sandbox import (
     Command,
     Exit,
     FileError,
+    HasPreflight,
     Machine,
     MachineSpec,
+    Platform,
     Provider,
     Sandbox,
     Sink,
 )
+from worktrial.core.tree import Tree
 from worktrial.guest import wire
 from worktrial.sandbox.bootstrap import guest_source
 from worktrial.sandbox.channel import PATIENCE, Channel, Note, Stream, broken
+from worktrial.sandbox.facts import check_hardware, platform_from
 from worktrial.sandbox.files import GuestFiles
+from worktrial.sandbox.proxy import open_proxy
 
 
 @contextlib.asynccontextmanager
@@ -29,7 +35,13 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
         client = _Client(machine)
         try:
             await client.start(spec)
-            yield client
+            if spec.network and "closed_network" in provider.abilities:
+                async with open_proxy(spec.network) as proxy:
+                    env = proxy.variables(await client.forward(proxy.port))
+                    client.machine = replace(machine, env={**machine.env, **env})
+                    yield client
+            else:
+                yield client
         finally:
             await client.close()
 
@@ -40,14 +52,19 @@ async def why_unusable(provider: Provider, spec: MachineSpec | None = None) -> s
     Give a `spec` only once a plain machine is known to boot: the host is then not to blame.
     """
     try:
-        async with open_sandbox(provider, spec or MachineSpec()) as sandbox:
-            await sandbox.run(Command(["bash", "-c", ":"], timeout=PATIENCE))
+        if spec is None and isinstance(provider, HasPreflight):
+            await provider.preflight()
+        else:
+            async with open_sandbox(provider, spec or MachineSpec()) as sandbox:
+                await sandbox.run(Command(sandbox.platform.in_shell("exit"), timeout=PATIENCE))
     except (Fault, FileError) as failure:
         return str(failure) if spec else provider.diagnose(str(failure))
     return None
 
 
 class _Client:
+    platform: Platform
+
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self._channel = Channel(machine, self._accept)
@@ -63,7 +80,13 @@ class _Client:
             "processes": spec.limits.processes,
             "disk": spec.limits.disk + spec.staged_bytes,
         }
-        await self._channel.ask({"op": "start", "limits": limits, **self.machine.guest_settings})
+        request = {"op": "start", "limits": limits, **self.machine.guest_settings}
+        facts = await self._channel.ask(request)
+        self.platform = platform_from(facts, self.machine.has_host_programs)
+        check_hardware(spec.hardware, facts)
+        for name, folder in spec.mounts.items() if self.machine.copies_mounts else ():
+            tree = await asyncio.to_thread(Tree.scan, folder, lambda _: False)
+            await self.files.upload(tree, self.machine.mounts[name])
 
     async def close(self) -> None:
         for task in self._background:

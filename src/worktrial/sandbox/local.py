@@ -7,13 +7,13 @@ import pwd
 import re
 import shutil
 import subprocess
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Ability, Machine, MachineSpec
+from worktrial.core.sandbox import Ability, Machine, MachineSpec, Site
+from worktrial.core.settings import Settings
 from worktrial.guest import wire
 from worktrial.sandbox import host_view, seccomp
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
@@ -38,11 +38,16 @@ _GUEST_THREADS = 2 * wire.MOST_CONNECTIONS + 32
 
 
 class LocalProvider:
-    abilities: frozenset[Ability] = frozenset({"isolation", "own_root", "desktop"})
+    settings_model = Settings
+    abilities: frozenset[Ability] = frozenset(
+        {"isolation", "own_root", "linux", "desktop", "closed_network", "graders"}
+    )
+    default_image = None
 
-    def __init__(self, private: Sequence[Path] = ()) -> None:
+    def __init__(self, settings: Settings | None = None, site: Site | None = None) -> None:
+        self._site = site or Site()
         self._as_root = os.geteuid() == 0
-        self._host_view = host_view.HostView(private, as_stranger=self._as_root)
+        self._host_view = host_view.HostView(self._site.private, as_stranger=self._as_root)
 
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
@@ -70,6 +75,7 @@ class LocalProvider:
                 env=_ENV,
                 mounts={name: f"{_MOUNTS}/{name}" for name in spec.mounts},
                 guest_settings=settings,
+                has_host_programs=True,
             )
 
     def diagnose(self, failure: str) -> str:

@@ -3,18 +3,21 @@
 import contextlib
 import os
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from worktrial.core.places import scratch_folder
-from worktrial.core.sandbox import Ability, Machine, MachineSpec
+from worktrial.core.sandbox import Ability, Machine, MachineSpec, Site
+from worktrial.core.settings import Settings
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
 
 
 class ProcessProvider:
-    abilities: frozenset[Ability] = frozenset({"network"})
+    settings_model = Settings
+    abilities: frozenset[Ability] = frozenset({"linux", "graders"})
+    default_image = None
 
-    def __init__(self, private: Sequence[Path] = ()) -> None:
+    def __init__(self, settings: Settings | None = None, site: Site | None = None) -> None:
         """It can hide nothing, and results say so."""
 
     @contextlib.asynccontextmanager
@@ -37,6 +40,7 @@ class ProcessProvider:
                         "LANG": "C.UTF-8",
                     },
                     mounts={name: str(path) for name, path in spec.mounts.items()},
+                    has_host_programs=True,
                 )
 
     def diagnose(self, failure: str) -> str:

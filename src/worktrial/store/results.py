@@ -5,7 +5,16 @@ from pathlib import Path
 from typing import Literal
 
 from worktrial.core.errors import FaultKind
-from worktrial.core.records import PASS_MARK, Feedback, PlanRecord, Record, Spend, Stop, TrialRecord
+from worktrial.core.records import (
+    PASS_MARK,
+    Feedback,
+    MachineRecord,
+    PlanRecord,
+    Record,
+    Spend,
+    Stop,
+    TrialRecord,
+)
 from worktrial.store.run import RunFolder
 from worktrial.store.stops import early_stops, skipped_by
 from worktrial.store.trial import TrialFolder, TrialState
@@ -60,6 +69,10 @@ class TrialResult(Record):
     scripted: bool
     sandbox: str
     isolated: bool
+    reset: bool  # False if its machine had served earlier trials.
+    image: str | None
+    image_digest: str | None
+    network: str
     labels: dict[str, str | float]
 
 
@@ -76,6 +89,7 @@ def results_of(
         score, fault, last = state.score, state.fault, state.last_try
         judging = folder.judging() if plan.judge else Spend()
         checks = state.grade.checks if state.grade and score is not None else ()
+        machine = (last and last.machine) or MachineRecord()
         yield TrialResult(
             trial=trial.id,
             task=trial.task,
@@ -110,8 +124,12 @@ def results_of(
             model=system.model,
             system_digest=system.digest,
             scripted=state.spend.scripted or judging.scripted or system.script_digest is not None,
-            sandbox="none" if system.harness == "model" else plan.sandbox,
-            isolated=plan.isolated and system.confined,
+            sandbox="none" if system.harness == "model" else task.sandbox,
+            isolated=task.isolated and system.confined,
+            reset=machine.reset,
+            image=task.image,
+            image_digest=machine.image_digest,
+            network=task.network,
             labels=task.labels | ({"variant": trial.variant} if trial.variant else {}),
         )
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from worktrial.core.environment import Image
 from worktrial.core.errors import InputError, Problems
 from worktrial.core.sandbox import Ability
-from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Task, Workings
+from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Stager, Task, Workings
 from worktrial.core.text import read_text, shown
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.units import MB
@@ -17,12 +18,13 @@ from worktrial.core.yamlfile import Document, read_yaml
 from worktrial.tasks.declared import DeclaredCheck, declare_checks
 from worktrial.tasks.generator import Generator
 from worktrial.tasks.locked import LOCK_FILE, Lock, LockedCheck
+from worktrial.tasks.setup import SetupStager
 from worktrial.tasks.stager import InputStager
 from worktrial.tasks.task_file import FORMAT_VERSION, LABELS, TaskFile, draws_of
 
 MOST_INSTRUCTION = 1 * MB
 _HIDDEN = ("reference", "grader", "solution", "generator")
-OWN_FOLDERS = ("input", "variants", *_HIDDEN)
+OWN_FOLDERS = ("input", "variants", "setup", *_HIDDEN)
 
 
 class NativeFormat:
@@ -67,6 +69,7 @@ class _Source:
     shared: Tree | None
     lock: Lock | None  # None too where the task is only listed.
     solution: Solution | None
+    image: Image | None
 
     @property
     def id(self) -> str:
@@ -83,6 +86,7 @@ class _Source:
             settings = document.validate(TaskFile, document.data)
             with document.blaming(()):
                 settings.check_against(folder)
+                image = settings.image.resolve(folder) if settings.image else None
         with problems.gathering():
             checks = declare_checks(document)
         with problems.gathering():
@@ -97,7 +101,9 @@ class _Source:
         solution = None
         if (solve := folder / "solution/solve.sh").exists():
             solution = Solution(trees["solution"], read_text(solve, 16 * MB), shared)
-        return cls(folder, document, settings, checks, instruction, trees, shared, lock, solution)
+        return cls(
+            folder, document, settings, checks, instruction, trees, shared, lock, solution, image
+        )
 
     async def make(self, draw: Draw, options: LoadOptions) -> Task:
         own = self.trees["variants"].under(draw.variant) if draw.variant else Tree(self.folder)
@@ -130,12 +136,12 @@ class _Source:
             seed = "" if draw.seed is None else f", seed {draw.seed}"
             raise InputError(*(f"{p} (variant {draw.variant}{seed})" for p in problems.found))
         problems.raise_if_any()
-        asks: dict[Ability, object] = {
-            "image": settings.image,
-            "desktop": settings.desktop,
-            "network": settings.network == "public",
-        }
-        needs = sorted(ability for ability, asked in asks.items() if asked)
+        needs: set[Ability] = {settings.os, "desktop"} if settings.desktop else {settings.os}
+        seen: list[object] = [*sorted(needs - {"linux"})]
+        stager: Stager = InputStager(workings.input)
+        if settings.setup or settings.services:
+            stager = SetupStager(stager, settings.setup, settings.services, trees["setup"])
+            seen.append(stager.identity)
         instruction = _without_canary(instruction, settings.canary)
         graded_by = [
             [check.identity for check in self.checks],
@@ -149,13 +155,16 @@ class _Source:
             format="native",
             path=self.folder,
             instruction=instruction,
-            stager=InputStager(workings.input),
+            stager=stager,
             checks=tuple(checks),
-            seen_digest=digest_of([instruction, workings.input.digest, *needs]),
+            seen_digest=digest_of([instruction, workings.input.digest, *seen]),
             grading_digest=digest_of(graded_by),
             grading_method="the sealed output/, away from the agent's sandbox",
             private=(self.folder, *(place for tree in secret if tree for place in tree.places())),
-            limits=settings.limits,
+            limits=settings.limits_with_needs(),
+            image=self.image,
+            network=settings.network,
+            hardware=settings.needs,
             needs=frozenset(needs),
             labels=settings.model_dump(include=LABELS, exclude_none=True),
             solution=self.solution,

@@ -8,12 +8,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from worktrial.core.agent import ShellText
+from worktrial.core.environment import Hardware, ImageSetting, Network, NetworkSetting
 from worktrial.core.errors import SettingError, suggest
 from worktrial.core.settings import Limits, PathText, Settings, as_list
 from worktrial.core.task import Draw, LoadOptions
 from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
 from worktrial.tasks.locked import LOCK_FILE
+from worktrial.tasks.setup import Service
 
 FORMAT_VERSION = 1
 LABELS = {"title", "tier", "industry", "occupation", "human_minutes"}
@@ -34,6 +36,10 @@ def _as_variants(value: object) -> object:
     return {k: v or {} for k, v in value.items()} if isinstance(value, dict) else value
 
 
+_ServiceName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+_Service = Annotated[Service, BeforeValidator(lambda s: {"run": s} if isinstance(s, str) else s)]
+
+
 class TaskFile(Settings):
     version: int = Field(FORMAT_VERSION, ge=1)
     id: str | None = Field(None, min_length=1, max_length=200)
@@ -42,9 +48,13 @@ class TaskFile(Settings):
     industry: str | None = None
     occupation: str | None = None
     human_minutes: float | None = Field(None, gt=0)
-    image: str | None = None
+    os: Literal["linux", "windows"] = "linux"
+    image: ImageSetting | None = None
+    needs: Hardware = Hardware()
     desktop: bool = False
-    network: Literal["none", "public"] = "none"
+    network: NetworkSetting = Network()
+    setup: ShellText | None = Field(None, min_length=1)
+    services: dict[_ServiceName, _Service] = Field(default_factory=dict)
     limits: Limits = Limits()
     generator: ShellText | None = Field(None, min_length=1)
     shared: PathText | None = None
@@ -55,9 +65,18 @@ class TaskFile(Settings):
     waive: Annotated[list[Waivable], BeforeValidator(as_list)] = Field(default_factory=list)
     checks: list[dict[str, Any]] = Field(min_length=1)
 
+    def limits_with_needs(self) -> Limits:
+        """A task that needs more memory than a trial may use by default gets that much."""
+        memory = self.needs.memory
+        if memory is None or memory <= self.limits.memory:
+            return self.limits
+        return self.limits.overridden_by(Limits(memory=memory))
+
     def check_against(self, folder: Path) -> None:
         if self.shared and not (folder / self.shared).is_dir():
             raise SettingError("shared", f"there is no folder {shown(folder / self.shared)}.")
+        if "memory" in self.limits.model_fields_set and self.limits_with_needs() != self.limits:
+            raise SettingError("needs", "asks for more memory than `limits` allows. Raise that.")
         if self.generator and (folder / LOCK_FILE).exists():
             raise SettingError("generator", f"makes the reference, so delete {LOCK_FILE}.")
         for name, variant in self.variants.items():

@@ -9,7 +9,7 @@ from pathlib import Path
 from worktrial.agents.builtin.settings import OUT_OF_STEPS, BuiltinSettings, Orders
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.errors import SettingError
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Platform, Sandbox
 
 # Part of a system's identity. Raise it with any change to what the model is told or offered.
 VERSION = "1"
@@ -35,7 +35,9 @@ class Builtin:
         listed = self._settings.context_window or _listed_window(agent.model or "")
         self._window = listed or DEFAULT_WINDOW
 
-    async def install(self, notify: Callable[[str], None]) -> Mapping[str, Path]:
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:

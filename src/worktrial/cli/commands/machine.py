@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from worktrial.cli.commands.options import AsJson
 
@@ -43,14 +43,22 @@ def doctor(as_json: AsJson = False) -> None:
 
 @app.command()
 def clean(
-    cache: Annotated[bool, Option("--cache", help="Also remove installed agents.")] = False,
+    runs: Annotated[
+        list[Path] | None,
+        Argument(metavar="[RUN]...", help="Also look where these runs' remote machines were."),
+    ] = None,
+    cache: Annotated[
+        bool, Option("--cache", help="Also remove installed agents, images and task data.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove what killed runs left behind. Results are never touched."""
+    """Remove what killed runs and --keep left behind. Results are never touched."""
+    import asyncio
+
     from worktrial.cli.terminal import print_json, say
     from worktrial.runner.machine import clean
 
-    removed = [str(path) for path in clean(cache)]
+    removed = asyncio.run(clean(runs or (), cache, lambda text: say(text, "yellow", stderr=True)))
     if as_json:
         print_json({"removed": removed})
     else:

@@ -32,7 +32,8 @@ def run(
         int | None, Option(metavar="N", help="Trials of each agent on each task (1).")
     ] = None,
     sandbox: Annotated[
-        str | None, Option(metavar="NAME", help="local (the default), or process: no isolation.")
+        str | None,
+        Option(metavar="NAME", help="local, docker, qemu, process, or one that the file names."),
     ] = None,
     concurrency: Concurrency = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="The run folder (runs/NAME).")] = None,
@@ -53,6 +54,15 @@ def run(
     ] = None,
     judge: JudgeModel = None,
     task_data: TaskData = None,
+    keep: Annotated[
+        bool, Option("--keep", help="Leave the sandbox of each trial that does not pass.")
+    ] = False,
+    executor: Annotated[
+        str | None, Option(metavar="NAME", help="local, or ray: sandboxes on a cluster's nodes.")
+    ] = None,
+    ray_address: Annotated[
+        str | None, Option(metavar="ADDRESS", help="The cluster's head ($RAY_ADDRESS).")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run agents on tasks and grade them. The same command resumes."""
@@ -80,6 +90,9 @@ def run(
         variants=variant or (),
         seed=seed,
         judge=judge,
+        executor=executor,
+        ray_address=ray_address,
+        keep=keep,
     )
     if not dry_run:
         raise Exit(

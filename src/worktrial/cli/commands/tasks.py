@@ -64,7 +64,9 @@ def check(
     seeds: Annotated[
         int, Option(metavar="N", min=1, max=1000, help="Seeds to try in each fresh variant.")
     ] = 3,
-    sandbox: Annotated[str, Option(metavar="NAME", help="local, or process.")] = "local",
+    sandbox: Annotated[
+        str | None, Option(metavar="NAME", help="local, docker, qemu or process.")
+    ] = None,
     task_data: TaskData = None,
     as_json: AsJson = False,
 ) -> None:

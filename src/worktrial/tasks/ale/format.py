@@ -177,7 +177,7 @@ class AleFormat:
             grading_method="the sealed task folder, restored in a fresh sandbox",
             private=(folder, hooks.root / "tasks", *data["reference"].places()),
             limits=card.limits,
-            needs=frozenset({"own_root" if loaded.system == "linux" else "windows"}),
+            needs=frozenset({"own_root", "linux"} if loaded.system == "linux" else {"windows"}),
             labels=card.labels | {"variant": loaded.variant_name},
             workings=Workings(data["input"], data["reference"]),
         )

@@ -1,0 +1,187 @@
+"""The sandboxes that an experiment names, and which of them each task goes to."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from worktrial.core import plugins
+from worktrial.core.environment import Image, ImageSetting, Network, NetworkSetting
+from worktrial.core.errors import InputError, Problems, SettingError
+from worktrial.core.leases import run_label
+from worktrial.core.records import PlanRecord
+from worktrial.core.sandbox import Ability, MachineSpec, Provider, Sandbox, Site
+from worktrial.core.settings import Limits, Settings, as_list
+from worktrial.core.task import Task
+from worktrial.core.text import shown
+from worktrial.core.tree import digest_of
+from worktrial.core.yamlfile import Document, Place
+from worktrial.sandbox.client import open_sandbox
+
+# bubblewrap needs Linux.
+DEFAULT_SANDBOX = "local" if sys.platform == "linux" else "docker"
+
+
+class MachineSettings(Settings):
+    """The keys of an experiment that say where its trials run."""
+
+    sandbox: Any = DEFAULT_SANDBOX  # Each provider checks its own keys.
+    image: ImageSetting | None = None
+    network: NetworkSetting | None = None
+    executor: Literal["local", "ray"] = "local"
+    ray_address: str | None = None
+
+
+class _Entry(Settings):
+    provider: str
+    name: str | None = Field(None, pattern=r"^\w[\w.-]{0,39}$")
+    tasks: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=lambda: ["*"])
+
+
+@dataclass(frozen=True, eq=False)
+class Venue:
+    name: str
+    provider: Provider
+    tasks: Sequence[str] = ("*",)  # Patterns of the ids that it takes.
+
+    @property
+    def isolated(self) -> bool:
+        return "isolation" in self.provider.abilities
+
+    def takes(self, task_id: str) -> bool:
+        return any(fnmatchcase(task_id, pattern) for pattern in self.tasks)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where one task's agents work, and where what they leave is graded."""
+
+    task: Task
+    venue: Venue
+    image: Image | None
+    network: Network
+    grader: Venue
+
+    def spec(self, limits: Limits) -> MachineSpec:
+        task = self.task
+        return MachineSpec(limits, task.stager.size, {}, self.image, task.hardware, self.network)
+
+    def open_for_grading(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
+        """A grader has the task's programs, and never its network."""
+        if self.grader is self.venue:
+            spec = replace(spec, image=self.image, hardware=self.task.hardware)
+        return open_sandbox(self.grader.provider, spec)
+
+    @property
+    def lacks(self) -> list[Ability]:
+        implied: dict[Ability, object] = {
+            "image": self.image,
+            "compose": self.image and self.image.compose,
+            "gpu": self.task.hardware.gpus,
+            # Who asks for no isolation at all has been told that the network is open too.
+            "closed_network": not self.network.public and (self.venue.isolated or self.network),
+        }
+        needs = self.task.needs | {ability for ability, asked in implied.items() if asked}
+        return sorted(needs - self.venue.provider.abilities)
+
+    @property
+    def digest(self) -> str | None:
+        """Of what the agent finds there, besides what the task stages."""
+        if self.image is None and not self.network:
+            return None
+        return digest_of([self.image and self.image.digest, str(self.network)])
+
+
+class Venues:
+    def __init__(self, document: Document, settings: MachineSettings, site: Site) -> None:
+        """`document` is the experiment, for messages."""
+        self._document, self._settings, self._site = document, settings, site
+        problems = Problems()
+        self.all: list[Venue] = []
+        for place, given in _entries(settings.sandbox):
+            with problems.gathering(), document.blaming(place):
+                self.all.append(self._open(given, place))
+        if not self.all and not problems.found:
+            problems.add(document.problem(("sandbox",), "should name at least one, such as local."))
+        if settings.ray_address and settings.executor != "ray":
+            problems.add(document.problem(("ray_address",), "needs `executor: ray` too."))
+        with problems.gathering(), document.blaming(()):
+            self._image = settings.image.resolve(site.base) if settings.image else None
+        problems.raise_if_any()
+
+    @classmethod
+    def named(cls, given: dict[str, Any], site: Site, flag: str = "--sandbox") -> "Venues":
+        """`flag` says in messages where the settings came from."""
+        document = Document(given, flags=dict.fromkeys(given, flag))
+        return cls(document, document.validate(MachineSettings, given), site)
+
+    @classmethod
+    def of_run(cls, run: Path, plan: PlanRecord, site: Site) -> "Venues":
+        site = replace(site, run=run_label(run), base=Path(plan.base))
+        return cls.named(plan.machines or {"sandbox": plan.sandbox}, site, shown(run))
+
+    def _open(self, given: object, place: Place) -> Venue:
+        if not isinstance(given, dict):
+            raise SettingError("", "should be a provider's name, or keys with values, or a list.")
+        common = {key: value for key, value in given.items() if key in _Entry.model_fields}
+        entry = self._document.validate(_Entry, common, place)
+        kind = plugins.load("sandbox", entry.provider, "provider" if len(given) > 1 else "")
+        own = {key: value for key, value in given.items() if key not in common}
+        name = entry.name or entry.provider
+        if any(venue.name == name for venue in self.all):
+            raise SettingError("name", f"two sandboxes are called '{name}'. Give each a name.")
+        settings = self._document.validate(kind.settings_model, own, place)
+        provider = kind(settings, self._site)
+        if self._settings.executor == "ray":
+            from worktrial.sandbox.cluster.provider import OnRay
+
+            provider = OnRay(provider, entry.provider, own, self._site, self._settings.ray_address)
+        return Venue(name, provider, entry.tasks)
+
+    @cached_property
+    def workbench(self) -> Venue:
+        """For generators, and for the graders of tasks whose own machines are no place for one."""
+        able = (venue for venue in self.all if "graders" in venue.provider.abilities)
+        fallback = plugins.load("sandbox", DEFAULT_SANDBOX)
+        return next(able, None) or Venue(DEFAULT_SANDBOX, fallback(None, self._site))
+
+    def place(self, task: Task) -> Placement:
+        """In the first that has all that the task needs, or failing that, the first that would."""
+        options = [self._place_in(venue, task) for venue in self.all if venue.takes(task.id)]
+        if not options:
+            message = f"none takes the task '{task.id}'. Add one with no `tasks`, to take the rest."
+            raise InputError(self._document.problem(("sandbox",), message))
+        return min(options, key=lambda placement: len(placement.lacks))
+
+    def _place_in(self, venue: Venue, task: Task) -> Placement:
+        image = task.image.on(self._image) if task.image and self._image else None
+        image = image or task.image or self._image
+        try:
+            if image is None or not image.has_base:
+                base = venue.provider.default_image
+                image = image.on(base or Image.default()) if image else base
+        except SettingError as error:
+            raise InputError(str(error)) from None
+        network = task.network if self._settings.network is None else self._settings.network
+        grader = venue if "graders" in venue.provider.abilities else self.workbench
+        return Placement(task, venue, image, network, grader)
+
+
+def _entries(sandbox: object) -> Iterator[tuple[Place, object]]:
+    for index, given in enumerate(sandbox if isinstance(sandbox, list) else [sandbox]):
+        place: Place = ("sandbox", index) if isinstance(sandbox, list) else ("sandbox",)
+        yield place, {"provider": given} if isinstance(given, str) else given
+
+
+def chosen_by_flag(sandbox: object, name: str) -> tuple[object, bool]:
+    """`--sandbox NAME` picks the file's own entry if it has one, for every task. Says if it did."""
+    for _, given in _entries(sandbox):
+        if isinstance(given, dict) and name == given.get("name", given.get("provider")):
+            return {key: value for key, value in given.items() if key != "tasks"}, True
+    return name, False

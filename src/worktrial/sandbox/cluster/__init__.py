@@ -1,0 +1,1 @@
+"""Boots another provider's machines on the nodes of a Ray cluster."""

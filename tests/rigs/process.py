@@ -1,0 +1,10 @@
+import contextlib
+
+from rigs import Rig
+
+HEAVY = False
+
+
+@contextlib.contextmanager
+def start(folder):
+    yield Rig({"sandbox": "process"})
