@@ -48,6 +48,7 @@ class MachineSpec:
     staged_bytes: int = 0  # Room for the task's own files, on top of the disk limit.
     mounts: Mapping[str, Path] = field(default_factory=dict)  # Host folders by name; read-only.
     image: Image | None = None  # None for the provider's default.
+    side_services: bool = False  # Also those of the image's Compose file. Only agents get them.
     hardware: Hardware = field(default_factory=Hardware)
     # No provider opens a network. The client does, through a proxy on the host.
     network: Network = field(default_factory=Network)

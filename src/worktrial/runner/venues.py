@@ -70,7 +70,14 @@ class Placement:
 
     def spec(self, limits: Limits) -> MachineSpec:
         task = self.task
-        return MachineSpec(limits, task.stager.size, {}, self.image, task.hardware, self.network)
+        return MachineSpec(
+            limits,
+            task.stager.size,
+            image=self.image,
+            side_services=True,
+            hardware=task.hardware,
+            network=self.network,
+        )
 
     def open_for_grading(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
         """A grader has the task's programs, and never its network."""
