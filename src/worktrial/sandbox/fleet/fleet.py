@@ -1,0 +1,151 @@
+"""Lends a provider one remote machine for one trial."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from functools import partial
+
+from worktrial.core.errors import Fault, first_few
+from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
+from worktrial.sandbox.fleet.factory import Factory
+from worktrial.sandbox.fleet.loan import Address, Connect, Loan, Unreachable
+from worktrial.sandbox.fleet.pool import Pool
+from worktrial.sandbox.fleet.scripts import Script
+from worktrial.sandbox.fleet.settings import FleetSettings
+
+
+class Fleet:
+    def __init__(self, settings: FleetSettings, site: Site) -> None:
+        """Starts nothing. Raises a `SettingError` for keys that do not go together."""
+        settings.check()
+        self._settings, self._site = settings, site
+        self._scripts = {
+            key: Script(key, text, site.base, settings.boot_time)
+            for key in ("create", "destroy", "list", "reset")
+            if (text := getattr(settings, key))
+        }
+        self._pool = Pool(settings.hosts, site.notify)
+        self._factory = None
+        if not settings.hosts:
+            create, destroy, names = (self._scripts[k] for k in ("create", "destroy", "list"))
+            self._factory = Factory(create, destroy, names, site)
+
+    @property
+    def resets(self) -> bool:
+        return self._factory is not None or "reset" in self._scripts
+
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        has: dict[Ability, object] = {
+            "isolation": True,
+            self._settings.os: True,
+            # Otherwise a trial would find an earlier one's output at the task's absolute paths.
+            "own_root": self.resets,
+            "gpu": self._settings.gpus,
+            "closed_network": self._settings.firewalled,
+        }
+        return frozenset(ability for ability, given in has.items() if given)
+
+    @contextlib.asynccontextmanager
+    async def boot(self, spec: MachineSpec, connect: Connect) -> AsyncIterator[Machine]:
+        """Get a machine, and enter `connect` on it. The fleet fills in `name` and `reset`.
+
+        `connect` should yield only once the machine has answered. If it raises `Unreachable`, a
+        machine that may still be starting is tried again. After any fault, a pool tries its next.
+        """
+        if spec.hardware.gpus > self._settings.gpus:
+            raise Fault(
+                "sandbox",
+                f"the task needs {spec.hardware.gpus} GPUs, and the sandbox has "
+                f"`gpus: {self._settings.gpus}`. Use larger machines.",
+                lasting=True,
+            )
+        if self._factory:
+            lending = self._created(self._factory, spec, connect)
+        else:
+            lending = self._pooled(spec, connect)
+        async with lending as machine:
+            yield replace(machine, reset=self.resets)
+
+    async def preflight(self) -> None:
+        """Creates nothing. Only `list` is run, which shows that the user is logged in."""
+        for script in self._scripts.values():
+            script.check_syntax()
+        if self._factory:
+            await self._factory.names()
+
+    async def remove_orphans(self, kept_too: bool) -> list[str]:
+        return await self._factory.remove_orphans(kept_too) if self._factory else []
+
+    @contextlib.asynccontextmanager
+    async def _created(
+        self, factory: Factory, spec: MachineSpec, connect: Connect
+    ) -> AsyncIterator[Machine]:
+        name, kept = factory.new_name(spec.keep), None
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                loan = await factory.create(name, spec)
+                machine = await self._once_up(stack, connect, loan)
+                if spec.keep and machine.kept:
+                    kept = Kept(machine.kept.enter, partial(factory.destroy, name))
+                yield replace(machine, name=name, kept=kept)
+        except asyncio.CancelledError:
+            kept = None  # Nobody would be told of it.
+            raise
+        finally:
+            try:
+                if kept is None:
+                    await factory.destroy(name)
+            except Fault as fault:  # The trial's own result stands.
+                self._site.notify(f"{fault}. To try again: worktrial clean RUN")
+
+    @contextlib.asynccontextmanager
+    async def _pooled(self, spec: MachineSpec, connect: Connect) -> AsyncIterator[Machine]:
+        failures: dict[Address, Fault] = {}
+        reset = self._scripts.get("reset")
+        while len(failures) < len(self._pool.hosts):
+            address, lock = await self._pool.take(failures)
+            async with contextlib.AsyncExitStack() as stack:
+                stack.enter_context(lock)
+                # The next trial's reset would wipe what was kept.
+                loan = Loan(address, str(address), keep=spec.keep and not reset)
+                try:
+                    if reset:  # Before a trial and not after, which a killed runner would skip.
+                        variables = {"WORKTRIAL_MACHINE": loan.name, "WORKTRIAL_HOST": address.host}
+                        await reset.run(variables, lock)
+                        machine = await self._once_up(stack, connect, loan)
+                    else:
+                        machine = await stack.enter_async_context(connect(loan))
+                except Fault as fault:
+                    failures[address] = fault
+                    self._pool.set_aside(address, str(fault))
+                    continue
+                self._pool.note_working(address)
+                yield replace(machine, name=loan.name, kept=machine.kept if loan.keep else None)
+                return
+        raise none_works(failures)
+
+    async def _once_up(
+        self, stack: contextlib.AsyncExitStack, connect: Connect, loan: Loan
+    ) -> Machine:
+        deadline, delay = time.monotonic() + self._settings.boot_time, 0.1
+        while True:
+            try:
+                return await stack.enter_async_context(connect(loan))
+            except Unreachable as fault:
+                if time.monotonic() >= deadline:
+                    raise Fault(
+                        "sandbox",
+                        f"{loan.address} did not come up within `boot_time`, "
+                        f"{self._settings.boot_time:g} seconds: {fault}",
+                    ) from None
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, 5)
+
+
+def none_works(failures: dict[Address, Fault]) -> Fault:
+    reasons = [f"{address}: {fault}" for address, fault in failures.items()]
+    lasting = all(fault.lasting for fault in failures.values())
+    return Fault("sandbox", first_few(reasons, separator="\n"), lasting=lasting)

@@ -1,0 +1,45 @@
+"""Existing machines, each lent to one trial at a time."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import IO
+
+from worktrial.core.tree import digest_of
+from worktrial.sandbox.fleet.loan import Address
+from worktrial.sandbox.fleet.scripts import state_folder, try_lock
+
+REST = 300.0  # Seconds for which a machine that failed is passed over.
+
+
+class Pool:
+    def __init__(self, hosts: Sequence[Address], notify: Callable[[str], None]) -> None:
+        self.hosts = hosts
+        self._notify = notify
+        self._queue = asyncio.Lock()
+        self._failed_at: dict[Address, float] = {}
+
+    async def take(self, tried: Collection[Address]) -> tuple[Address, IO[bytes]]:
+        """Waits for a machine. It is the caller's until the file is closed."""
+        async with self._queue:
+            while True:
+                for address in self._worth_trying(tried):
+                    name = digest_of(address.host_and_port.lower())[:32]
+                    if lock := try_lock(state_folder() / f"{name}.lock"):
+                        return address, lock
+                await asyncio.sleep(0.05)  # Another run gives no sign when it lets go.
+
+    def _worth_trying(self, tried: Collection[Address]) -> list[Address]:
+        left = [address for address in self.hosts if address not in tried]
+        lately = time.monotonic() - REST
+        sound = [address for address in left if self._failed_at.get(address, lately) <= lately]
+        return sound or left
+
+    def set_aside(self, address: Address, why: str) -> None:
+        if address not in self._failed_at and len(self.hosts) > 1:
+            self._notify(f"Set {address} aside, to be tried again later: {why}")
+        self._failed_at[address] = time.monotonic()
+
+    def note_working(self, address: Address) -> None:
+        if self._failed_at.pop(address, None) is not None and len(self.hosts) > 1:
+            self._notify(f"{address} works again.")

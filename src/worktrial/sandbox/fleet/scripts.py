@@ -1,0 +1,120 @@
+"""Runs the user's own commands on the host, and the locks that outlast a killed runner."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from worktrial.core.errors import Fault
+from worktrial.core.places import cache_folder
+from worktrial.core.text import last_lines, printable
+from worktrial.core.units import MB
+
+GRACE = 10.0  # After Ctrl-C. A request that is cut off may make a machine that is not yet listed.
+
+# The outer shell holds a lock as its input, for as long as the command runs and no longer:
+# a daemon that the command starts does not inherit it.
+_HOLDING_A_LOCK = '/bin/sh -ec "$1" </dev/null; exit $?'
+
+
+@dataclass(frozen=True)
+class Script:
+    key: str  # For messages.
+    text: str
+    folder: Path
+    seconds: float
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    async def run(self, variables: Mapping[str, str], lock: IO[bytes] | None = None) -> list[str]:
+        """Returns the lines that it printed. Values reach it as variables, never as its text."""
+        # Files, because a daemon would hold a pipe open, and the runner's death would break one.
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *("/bin/sh", "-c", _HOLDING_A_LOCK, "sh", self.text),
+                    stdin=lock or subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    env={**os.environ, **self.variables, **variables},
+                    cwd=self.folder,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise Fault("sandbox", f"cannot run `{self.key}`: {error}") from None
+            await self._wait(process)
+            if process.returncode:
+                said = printable(last_lines(_end_of(stderr) or _end_of(stdout)))
+                raise Fault(
+                    "sandbox",
+                    f"`{self.key}` failed with exit status {process.returncode}: "
+                    + (said or "it printed nothing"),
+                    lasting=process.returncode == 127,  # There is no such program.
+                )
+            lines = _end_of(stdout).decode(errors="replace").splitlines()
+        return [line.strip() for line in lines if line.strip()]
+
+    async def _wait(self, process: asyncio.subprocess.Process) -> None:
+        try:
+            if not await _ends_within(process, self.seconds):
+                raise Fault(
+                    "sandbox",
+                    f"`{self.key}` did not end within {self.seconds:g} seconds. "
+                    "If it needs longer, raise `boot_time`.",
+                )
+        except asyncio.CancelledError:
+            await _ends_within(process, GRACE)
+            raise
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.wait()
+
+    def check_syntax(self) -> None:
+        argv = ["/bin/sh", "-n", "-c", self.text]
+        parsed = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if parsed.returncode:
+            raise Fault("sandbox", f"`{self.key}` is no sh script: {last_lines(parsed.stderr)}")
+
+
+async def _ends_within(process: asyncio.subprocess.Process, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await process.wait()
+    return process.returncode is not None
+
+
+def _end_of(file: IO[bytes]) -> bytes:
+    return os.pread(file.fileno(), 16 * MB, max(0, os.fstat(file.fileno()).st_size - 16 * MB))
+
+
+def state_folder() -> Path:
+    """What this user's runs on this host know of remote machines."""
+    folder = cache_folder() / f"machines-{os.geteuid()}"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise Fault(
+            "sandbox",
+            f"cannot write {folder}: {error.strerror}. Set WORKTRIAL_CACHE to another folder.",
+            lasting=True,
+        ) from None
+    return folder
+
+
+def try_lock(path: Path) -> IO[bytes] | None:
+    """None if it is held. Closing the file lets go."""
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file

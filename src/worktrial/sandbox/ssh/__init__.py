@@ -1,0 +1,1 @@
+"""The `ssh` provider: Linux and Windows machines, through the system's OpenSSH client."""
