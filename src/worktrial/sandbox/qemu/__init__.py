@@ -1,0 +1,1 @@
+"""The `qemu` provider: a virtual machine for each trial."""
