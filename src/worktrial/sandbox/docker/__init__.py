@@ -1,0 +1,1 @@
+"""The `docker` provider: a container for each machine, on any daemon."""
