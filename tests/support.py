@@ -92,6 +92,7 @@ class Project:
         self.out = root / "runs/experiment"
         self.env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
         self.env["DOCKER_HOST"] = NO_DOCKER
+        self.prefix = []  # A command that starts the runner somewhere else.
         self.defaults = {}  # For every experiment.
 
     def task(self, name="sum", files=None, checks=(TEXT_CHECK,), **settings):
@@ -122,7 +123,7 @@ class Project:
 
     def start(self, *arguments, launcher=("-m", "worktrial")):
         return subprocess.Popen(
-            [sys.executable, *launcher, *map(str, arguments)],
+            [*self.prefix, sys.executable, *launcher, *map(str, arguments)],
             cwd=self.root,
             env=self.env,
             stdin=subprocess.DEVNULL,
@@ -132,7 +133,7 @@ class Project:
         )
 
     def cli(self, *arguments, status=0, launcher=None):
-        if launcher or "PYTHONPATH" in self.env:
+        if launcher or self.prefix or "PYTHONPATH" in self.env:
             process = self.start(*arguments, launcher=launcher or ("-m", "worktrial"))
             try:
                 stdout, stderr = process.communicate(timeout=240)

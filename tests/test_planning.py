@@ -50,7 +50,7 @@ def trial_ids():
         (TASKS + NOOP + "repeats: 0", ":3: repeats: should be greater than or equal to 1"),
         (TASKS + NOOP + "repeats: 1\nrepeats: 2", ":4: 'repeats' is given twice"),
         (TASKS + NOOP + "sandbox: lokal", ":3: sandbox: there is no sandbox named 'lokal'. Did"),
-        (TASKS + NOOP + "image: ubuntu", ":3: image: the local sandbox runs no images"),
+        (TASKS + NOOP + "image: a.tar", ":3: image: there is no file a.tar"),
         (TASKS + NOOP + "version: 2\nnovelty: 1", "Upgrade worktrial"),
         (TASKS, "'agents' is missing"),
         (TASKS + "agents:\n\t- noop", ":3: not valid YAML"),

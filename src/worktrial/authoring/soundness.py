@@ -17,6 +17,7 @@ from worktrial.core.task import LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.runner.venues import Venues
 from worktrial.sandbox.client import why_unusable
+from worktrial.tasks.data import checked_root
 from worktrial.tasks.discover import (
     FoundTask,
     find_tasks,
@@ -33,7 +34,7 @@ class CheckOptions:
     paths: Sequence[str]
     seeds: int
     sandbox: str | None
-    task_data: Path | None
+    task_data: str | None
 
 
 class CheckedTask(Record):
@@ -50,8 +51,7 @@ class CheckedTask(Record):
 async def check_tasks(
     options: CheckOptions, on_checked: Callable[[CheckedTask], None] = lambda _: None
 ) -> list[CheckedTask]:
-    if options.task_data is not None and not options.task_data.is_dir():
-        raise InputError(f"--task-data: there is no folder {shown(options.task_data)}.")
+    options = replace(options, task_data=checked_root(options.task_data))
     found = find_tasks([resolve_source(source, Path.cwd()) for source in options.paths])
     venues = Venues.named(
         {"sandbox": options.sandbox} if options.sandbox else {}, Site(list(private_places(found)))

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from worktrial.core.errors import InputError
+
 PACKAGE = Path(__file__).resolve().parent.parent
 BUNDLED = PACKAGE / "bundled"
 RUN_MARKER = "worktrial-run.json"
@@ -32,6 +34,20 @@ def cache_folder() -> Path:
         # Root's sandboxes run as another user, who cannot enter root's home.
         return Path("/var/cache/worktrial")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "worktrial"
+
+
+def private_cache(name: str) -> Path:
+    """A folder of the cache that holds answers, so that no other user may enter it."""
+    folder = cache_folder() / name
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: nothing can be kept there: {error.strerror}. "
+            "Set WORKTRIAL_CACHE to a folder that you can write."
+        ) from None
+    return folder
 
 
 @contextlib.contextmanager

@@ -183,7 +183,7 @@ class Task:
 
 @dataclass(frozen=True)
 class LoadOptions:
-    task_data: Path | None = None  # For formats that keep their data apart from their tasks.
+    task_data: str | None = None  # A folder or a URL, for data that is kept apart from its tasks.
     # For generators. With none, tasks are only to be listed: nothing is generated or unlocked.
     provider: Provider | None = None
     variants: Sequence[str] = ()  # By default, all.
@@ -191,6 +191,7 @@ class LoadOptions:
     repeats: int = 1
     draws: Mapping[str, Sequence[Draw]] = field(default_factory=dict)  # By id: exactly these.
     workbench: Path | None = None  # To generate and unlock into, in place of the cache.
+    notify: Callable[[str], None] = lambda _: None  # Of slow work, such as a download.
 
 
 class TaskFormat(Protocol):

@@ -182,7 +182,7 @@ def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
     for part in place:
         if isinstance(part, str) and part in model.model_fields:
             model = _model_within(model.model_fields[part].annotation) or model
-    return list(model.model_fields)
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _model_within(annotation: Any) -> type[BaseModel] | None:

@@ -35,7 +35,7 @@ class RunOptions:
     out: Path | None = None
     only_tasks: Sequence[str] = ()
     only_agents: Sequence[str] = ()
-    task_data: Path | None = None
+    task_data: str | None = None
     variants: Sequence[str] = ()
     seed: int | None = None
     judge: str | None = None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import TypeVar
 
 from worktrial.core.errors import InputError, Problems, suggest
@@ -20,6 +21,7 @@ from worktrial.runner.mismatches import mismatches
 from worktrial.runner.systems import System, resolve_systems
 from worktrial.runner.venues import Placement, Venues
 from worktrial.store.run import RunFolder
+from worktrial.tasks.data import checked_root, is_url
 from worktrial.tasks.discover import (
     FoundTask,
     find_tasks,
@@ -91,7 +93,7 @@ class Plan:
             isolated=all(task.isolated for task in tasks),
             machines=self.experiment.machines,
             base=str(self.experiment.base_of("image")),
-            task_data=str(task_data.resolve()) if task_data else None,
+            task_data=checked_root(task_data),
             judge=self.judge.record() if self.judge else previous.judge if previous else None,
             tasks=tuple(tasks),
             systems=tuple(system for system in self.all_systems if system.name in names),
@@ -162,7 +164,8 @@ async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda 
         base = experiment.base_of("tasks")
         found = find_tasks([resolve_source(source, base) for source in settings.tasks])
         problems.add(*repeated_ids(found).values())
-    places = [experiment.out, options.experiment, options.task_data]
+    places = [experiment.out, options.experiment]
+    places += [Path(data)] if (data := options.task_data) and not is_url(data) else []
     # The same whatever the filters, since it decides which of an agent's files are its own.
     private = {path.resolve() for path in places if path is not None} | private_places(found)
     site = Site(list(private), run_label(experiment.out), experiment.base_of("image"), notify)
@@ -170,7 +173,7 @@ async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda 
     with problems.gathering():
         maker = Venues(document, settings, site).workbench.provider
     with problems.gathering():
-        tasks = await _load_chosen(found, experiment, maker) if found else []
+        tasks = await _load_chosen(found, experiment, maker, notify) if found else []
     with problems.gathering():
         systems = resolve_systems(experiment, private)
         by_name = [(system.name, system) for system in systems]
@@ -193,14 +196,17 @@ async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda 
 
 
 async def _load_chosen(
-    found: Sequence[FoundTask], experiment: Experiment, provider: Provider | None
+    found: Sequence[FoundTask],
+    experiment: Experiment,
+    provider: Provider | None,
+    notify: Callable[[str], None],
 ) -> list[Task]:
     settings, options = experiment.settings, experiment.options
     chosen = _filtered([(task.id, task) for task in found], options.only_tasks, "--only-task")
     wanted = LoadOptions(
         options.task_data, provider, settings.variants, settings.seed, settings.repeats
     )
-    return await load_all(chosen, wanted)
+    return await load_all(chosen, replace(wanted, notify=notify))
 
 
 def _filtered(named: list[tuple[str, Named]], wanted: Sequence[str], flag: str) -> list[Named]:

@@ -29,7 +29,7 @@ from worktrial.tasks.discover import find_tasks, load_all, private_places, resol
 class RegradeOptions:
     run: Path
     tasks: Sequence[str] = ()  # Where the tasks are now, if they have moved.
-    task_data: Path | None = None
+    task_data: str | None = None
     everything: bool = False
     concurrency: int | None = None
     judge: str | None = None  # In place of the run's own.
@@ -92,13 +92,13 @@ async def _unchanged_tasks(
     if lost := {r.id: r for r in plan.tasks if r.id not in found}.values():
         where = first_few([f"'{r.id}' (it was in {shown(Path(r.path))})" for r in lost])
         raise InputError(f"cannot find the task {where}. Say where the tasks are, with --tasks.")
-    task_data = options.task_data or (Path(plan.task_data) if plan.task_data else None)
+    task_data = options.task_data or plan.task_data
     draws: dict[str, list[Draw]] = {}
     for record in plan.tasks:
         draws.setdefault(record.id, []).append(Draw(record.variant, record.seed, record.repeat))
     site = Site([run.path, *private_places(list(found.values()))], notify=progress.on_notice)
     maker = Venues.of_run(run.path, plan, site).workbench.provider
-    wanted = LoadOptions(task_data, maker, draws=draws)
+    wanted = LoadOptions(task_data, maker, draws=draws, notify=progress.on_notice)
     loaded = {task.key: task for task in await load_all([found[name] for name in draws], wanted)}
     same = {
         record.key: task

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 
 from worktrial.core import plugins
 from worktrial.core.environment import Image, ImageSetting, Network, NetworkSetting
-from worktrial.core.errors import InputError, Problems, SettingError
+from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.leases import run_label
 from worktrial.core.records import PlanRecord
 from worktrial.core.sandbox import Ability, MachineSpec, Provider, Sandbox, Site
@@ -143,6 +143,9 @@ class Venues:
         name = entry.name or entry.provider
         if any(venue.name == name for venue in self.all):
             raise SettingError("name", f"two sandboxes are called '{name}'. Give each a name.")
+        known = [field.alias or key for key, field in kind.settings_model.model_fields.items()]
+        for key in own.keys() - known:
+            raise SettingError(key, f"unknown key. {suggest(key, [*known, *_Entry.model_fields])}")
         settings = self._document.validate(kind.settings_model, own, place)
         provider = kind(settings, self._site)
         if self._settings.executor == "ray":

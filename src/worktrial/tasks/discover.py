@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from worktrial.core.places import BUNDLED, is_run_folder
 from worktrial.core.task import LoadOptions, Task, TaskFormat
 from worktrial.core.text import read_text, shown
 from worktrial.core.units import MB
+from worktrial.tasks.data import checked_root
 from worktrial.tasks.questions import QUESTION_SUFFIXES, QuestionSet
 
 _BUILTIN = "builtin:"
@@ -94,8 +95,7 @@ async def load_tasks(
     found: Sequence[FoundTask], options: LoadOptions
 ) -> list[Sequence[Task] | InputError]:
     """For each, its draws, or why it does not load."""
-    if options.task_data is not None and not options.task_data.is_dir():
-        raise InputError(f"--task-data: there is no folder {shown(options.task_data)}.")
+    options = replace(options, task_data=checked_root(options.task_data))
     loaded: dict[int, Sequence[Task] | InputError] = {}
     queue = enumerate(found)
 

@@ -20,7 +20,7 @@ class ListedTask(Record):
     variants: list[str]
 
 
-async def list_tasks(sources: Sequence[str], task_data: Path | None) -> list[ListedTask]:
+async def list_tasks(sources: Sequence[str], task_data: str | None) -> list[ListedTask]:
     found = find_tasks([resolve_source(source, Path.cwd()) for source in sources])
     repeated = repeated_ids(found)
     rows = []

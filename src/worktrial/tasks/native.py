@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ from worktrial.core.text import read_text, shown
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.units import MB
 from worktrial.core.yamlfile import Document, read_yaml
+from worktrial.tasks.data import Absent, as_tree, fetch, is_url
 from worktrial.tasks.declared import DeclaredCheck, declare_checks
 from worktrial.tasks.generator import Generator
 from worktrial.tasks.locked import LOCK_FILE, Lock, LockedCheck
@@ -42,6 +44,11 @@ class NativeFormat:
         for name in (*_HIDDEN, "variants", *([shared] if isinstance(shared, str) else [])):
             with contextlib.suppress(InputError, ValueError):
                 yield from Tree.scan(folder / name).places()
+        data = _peek(folder, "data")
+        for given in data.values() if isinstance(data, dict) else ():
+            place = given.get("from") if isinstance(given, dict) else given
+            if isinstance(place, str) and not is_url(place) and "\0" not in place:
+                yield Path(os.path.realpath(folder / place))
 
     async def load(self, folder: Path, options: LoadOptions) -> Sequence[Task]:
         source = await asyncio.to_thread(_Source.read, folder, options)
@@ -96,6 +103,8 @@ class _Source:
             _refuse_leaks(trees)
             _refuse_misspelt_folders(folder)
         problems.raise_if_any()
+        if options.provider:
+            trees = _with_data(trees, settings, document, options)
         shared = Tree.scan(folder / settings.shared) if settings.shared else None
         lock = Lock.read(folder) if options.provider and (folder / LOCK_FILE).exists() else None
         solution = None
@@ -110,6 +119,7 @@ class _Source:
         given = self.trees["input"].overlaid(own.under("input"))
         reference = self.trees["reference"].overlaid(own.under("reference"))
         at_hand = not (self.settings.generator or (self.folder / LOCK_FILE).exists())
+        at_hand &= not self.settings.data or options.provider is not None
         if self.settings.generator and options.provider:
             generator = Generator(self.settings.generator, self.trees["generator"], self.shared)
             with self.document.blaming(()):
@@ -178,6 +188,25 @@ class _Source:
             return declared.build(hidden)
         opened = partial(Lock.opened, self.folder, draw.variant)
         return LockedCheck(declared, hidden, opened)
+
+
+def _with_data(
+    trees: dict[str, Tree], settings: TaskFile, document: Document, options: LoadOptions
+) -> dict[str, Tree]:
+    trees = dict(trees)
+    for path, data in settings.data.items():
+        top, _, name = path.partition("/")
+        place = data.source
+        if not is_url(place) and not Path(place).is_absolute():
+            place = f"{options.task_data or trees[top].root.parent}/{place}"
+        try:
+            found = as_tree(fetch(place, data.sha256, options.notify), name, trees[top].root)
+        except InputError as error:
+            elsewhere = isinstance(error, Absent) and not (is_url(place) or options.task_data)
+            mend = " Say where the data is, with --task-data." if elsewhere else ""
+            raise InputError(document.problem(("data", path), f"{error}{mend}")) from None
+        trees[top] = trees[top].overlaid(found)
+    return trees
 
 
 def _instruction(path: Path) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from worktrial.core.agent import ShellText
+from worktrial.core.check import InsidePath
 from worktrial.core.environment import Hardware, ImageSetting, Network, NetworkSetting
 from worktrial.core.errors import SettingError, suggest
 from worktrial.core.settings import Limits, PathText, Settings, as_list
@@ -36,6 +37,19 @@ def _as_variants(value: object) -> object:
     return {k: v or {} for k, v in value.items()} if isinstance(value, dict) else value
 
 
+class Data(Settings):
+    source: str = Field(alias="from", min_length=1)
+    sha256: Annotated[str, AfterValidator(str.lower)] | None = None
+
+
+def _place_for_data(path: str) -> str:
+    if path.partition("/")[0] not in ("input", "reference"):
+        raise ValueError(f"'{path}' should be input or reference, or a path within one of them.")
+    return path
+
+
+_DataPlace = Annotated[InsidePath, AfterValidator(_place_for_data)]
+_Data = Annotated[Data, BeforeValidator(lambda d: {"from": d} if isinstance(d, str) else d)]
 _ServiceName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _Service = Annotated[Service, BeforeValidator(lambda s: {"run": s} if isinstance(s, str) else s)]
 
@@ -55,6 +69,7 @@ class TaskFile(Settings):
     network: NetworkSetting = Network()
     setup: ShellText | None = Field(None, min_length=1)
     services: dict[_ServiceName, _Service] = Field(default_factory=dict)
+    data: dict[_DataPlace, _Data] = Field(default_factory=dict)
     limits: Limits = Limits()
     generator: ShellText | None = Field(None, min_length=1)
     shared: PathText | None = None
@@ -79,6 +94,8 @@ class TaskFile(Settings):
             raise SettingError("needs", "asks for more memory than `limits` allows. Raise that.")
         if self.generator and (folder / LOCK_FILE).exists():
             raise SettingError("generator", f"makes the reference, so delete {LOCK_FILE}.")
+        if (folder / LOCK_FILE).exists() and any(p.startswith("reference") for p in self.data):
+            raise SettingError("data", f"brings the reference, so delete {LOCK_FILE}.")
         for name, variant in self.variants.items():
             if not re.fullmatch(r"\w[\w-]{0,39}", name):
                 raise SettingError("variants", f"name '{name}' with letters, digits and - only.")

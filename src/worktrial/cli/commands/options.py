@@ -11,6 +11,6 @@ Concurrency = Annotated[
     int | None, Option("-j", "--concurrency", metavar="N", min=1, help="Trials at a time (4).")
 ]
 TaskData = Annotated[
-    Path | None, Option(metavar="DIR", help="The input and reference data of ALE tasks.")
+    str | None, Option(metavar="DIR|URL", help="Where tasks' data lies, if apart from them.")
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a chart, as .svg or .png.")]

@@ -23,6 +23,7 @@ from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, is_litter
 from worktrial.tasks.ale.card import Card, read_card
 from worktrial.tasks.ale.hooks import HookFailed, Hooks
+from worktrial.tasks.data import Absent, fetch, is_url
 
 
 class _Loaded(BaseModel):
@@ -154,10 +155,7 @@ class AleFormat:
         named = loaded.domain_name and loaded.task_name
         place = Path(f"{loaded.domain_name}/{loaded.task_name}" if named else task_id)
         place /= loaded.variant_name
-        data = {
-            name: Tree.scan(options.task_data / place / name) if options.task_data else Tree(place)
-            for name in ("input", "software", "reference")
-        }
+        data = {name: _data(place / name, options) for name in ("input", "software", "reference")}
         # Every task declares data unless it says otherwise, the demos too, which use none.
         absent = frozenset(n for n in data if loaded.requires_task_data and not data[n].entries)
         has_start = "start" in loaded.hooks
@@ -181,6 +179,17 @@ class AleFormat:
             labels=card.labels | {"variant": loaded.variant_name},
             workings=Workings(data["input"], data["reference"]),
         )
+
+
+def _data(place: Path, options: LoadOptions) -> Tree:
+    """Only the tasks that were chosen are fetched, and none just to be listed."""
+    root = options.task_data
+    if root is None or (is_url(root) and options.provider is None):
+        return Tree(place)
+    try:
+        return Tree.scan(fetch(f"{root}/{place.as_posix()}/", notify=options.notify))
+    except Absent:
+        return Tree(place)
 
 
 def _setup_source(main: Path) -> list[str]:
