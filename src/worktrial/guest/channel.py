@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import queue
+import sys
 import threading
 from typing import Any, Callable, Iterator
 
@@ -74,7 +75,7 @@ class Stream:
 
 class Channel:
     def __init__(self) -> None:
-        self._input = os.fdopen(0, "rb")
+        self._input = sys.stdin.buffer  # The loader read from it, so it may hold the first frames.
         self._output = os.fdopen(1, "wb")
         self._lock = threading.Lock()
         self._last_opened = 0

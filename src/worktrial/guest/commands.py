@@ -10,51 +10,21 @@ import threading
 from typing import Any
 
 from worktrial.guest import wire
-from worktrial.guest.channel import Closed, Stream, start_thread
+from worktrial.guest.channel import Stream, start_thread
+from worktrial.guest.pipes import Output, feed
 from worktrial.guest.processes import Supervisor, kill
-
-
-class _Output:
-    """Sends the start of a stream as it comes, and holds back the end until the end."""
-
-    def __init__(self, stream: Stream, tag: bytes, most: int | None) -> None:
-        self._stream = stream
-        self._tag = tag
-        self._room = most
-        self._tail = b""
-        self._beyond = 0
-        self._finished = False
-
-    def add(self, data: bytes) -> None:
-        if self._room is not None:
-            data, rest = data[: self._room], data[self._room :]
-            self._room -= len(data)
-            self._beyond += len(rest)
-            self._tail = (self._tail + rest)[-wire.TAIL :]
-        self._send(data)
-
-    def finish(self) -> None:
-        if self._beyond > len(self._tail):
-            self._send(f"\n[{self._beyond - len(self._tail):,} bytes left out]\n".encode())
-        self._send(self._tail)
-        self._finished = True
-
-    def _send(self, data: bytes) -> None:
-        if data and not self._finished:
-            with contextlib.suppress(Closed):
-                self._stream.send(self._tag + data)
 
 
 def run(request: dict[str, Any], stream: Stream, supervisor: Supervisor) -> dict[str, Any]:
     stdin, stdout, stderr, exited = os.pipe(), os.pipe(), os.pipe(), os.pipe()
     outputs = {
-        stdout[0]: _Output(stream, wire.STDOUT, request["most_output"]),
-        stderr[0]: _Output(stream, wire.STDERR, request["most_output"]),
+        stdout[0]: Output(stream, wire.STDOUT, request["most_output"]),
+        stderr[0]: Output(stream, wire.STDERR, request["most_output"]),
     }
     sent = threading.Event()
     earlier_breaches = len(supervisor.breaches)
     # Threads first: once the command runs, it may use up all that the sandbox allows.
-    start_thread(_feed, stream, stdin[1])
+    start_thread(feed, stream, stdin[1])
     start_thread(_pump, outputs, exited[0], sent)
     try:
         try:
@@ -76,14 +46,7 @@ def run(request: dict[str, Any], stream: Stream, supervisor: Supervisor) -> dict
     return {"code": code, "breach": breaches[-1] if breaches and killed else None}
 
 
-def _feed(stream: Stream, pipe: int) -> None:
-    with contextlib.suppress(OSError), os.fdopen(pipe, "wb") as file:
-        for data in stream:
-            file.write(data)
-            file.flush()
-
-
-def _pump(outputs: dict[int, _Output], exited: int, sent: threading.Event) -> None:
+def _pump(outputs: dict[int, Output], exited: int, sent: threading.Event) -> None:
     """Reads on after the command's exit, or what it left running would die of a broken pipe."""
     with selectors.DefaultSelector() as selector:
         for pipe in (*outputs, exited):
@@ -103,7 +66,7 @@ def _pump(outputs: dict[int, _Output], exited: int, sent: threading.Event) -> No
                 os.close(key.fd)
 
 
-def _take(pipe: int, output: _Output, most: int) -> bool:
+def _take(pipe: int, output: Output, most: int) -> bool:
     """Move what is waiting, up to `most` bytes. False once the pipe has no writer."""
     with contextlib.suppress(BlockingIOError):
         while most > 0:

@@ -5,10 +5,25 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import sys
 from typing import Any, BinaryIO, Iterator
 
 from worktrial.guest import wire
 from worktrial.guest.channel import Stream
+
+if sys.platform == "win32":
+    from worktrial.guest.windows_paths import check_name, exact, is_link
+
+    _OPEN_FLAGS = os.O_BINARY
+else:
+    _OPEN_FLAGS = os.O_NONBLOCK  # Opening a FIFO would otherwise wait for ever.
+    is_link = os.path.islink
+
+    def exact(path: str) -> str:
+        return path
+
+    def check_name(path: str, taken: set[str]) -> None:
+        """Any name of the host's will do."""
 
 
 class _Refused(Exception):
@@ -16,29 +31,31 @@ class _Refused(Exception):
 
 
 def make_folder(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
-    os.makedirs(request["path"], exist_ok=True)
+    os.makedirs(exact(request["path"]), exist_ok=True)
     return {}
 
 
 def read(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
-    with _open_regular(request["path"]) as file:
+    with _open_regular(exact(request["path"])) as file:
         file.seek(request["offset"])
         _send(file, request["most_bytes"], stream)
     return {}
 
 
 def write(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
-    with _open_regular(request["path"], writing=True) as file:
+    with _open_regular(exact(request["path"]), writing=True) as file:
         file.writelines(stream)
     return {}
 
 
 def upload(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
     """Each note names a folder or a file, and a file's data follows its note."""
-    os.makedirs(request["path"], exist_ok=True)
+    os.makedirs(exact(request["path"]), exist_ok=True)
     messages = iter(stream)
+    taken: set[str] = set()
     for note in messages:
-        path = os.path.join(request["path"], note["path"])
+        check_name(note["path"], taken)
+        path = exact(os.path.join(request["path"], note["path"]))
         if note["kind"] == "folder":
             os.makedirs(path, exist_ok=True)
             continue
@@ -51,10 +68,10 @@ def upload(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
 
 def download(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
     """Lists first and sends second, so that a folder past a limit is refused unread."""
-    root = request["path"]
+    root = exact(request["path"])
     _unlock_folders_above(root)
-    if os.path.islink(root) or not os.path.isdir(root):
-        stream.send({"path": ".", "kind": "link" if os.path.islink(root) else "absent"})
+    if is_link(root) or not os.path.isdir(root):
+        stream.send({"path": ".", "kind": "link" if is_link(root) else "absent"})
         return {}
     entries = []
     try:
@@ -76,16 +93,19 @@ def download(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
 
 
 def _walk(root: str, prefix: str, exclude: list[str]) -> Iterator[tuple[dict[str, Any], str]]:
-    with os.scandir(os.path.join(root, prefix)) as listing:
+    with os.scandir(os.path.join(root, *prefix.split("/"))) as listing:
         for item in listing:
             path = prefix + item.name
             if path in exclude:
                 continue
             if len(os.fsencode(path)) > wire.MOST_PATH or path.count("/") >= wire.MOST_DEPTH:
                 raise _Refused("depth")
-            source = _file_behind(item.path, root) if item.is_symlink() else item.path
+            linked = is_link(item.path)
+            source = _file_behind(item.path, root) if linked else item.path
             status = os.lstat(source)
-            if stat.S_ISDIR(status.st_mode):
+            if linked and source == item.path:
+                yield {"path": path, "kind": "link"}, source
+            elif stat.S_ISDIR(status.st_mode):
                 os.chmod(source, status.st_mode | 0o500)
                 yield {"path": path, "kind": "folder"}, source
                 yield from _walk(root, path + "/", exclude)
@@ -94,7 +114,7 @@ def _walk(root: str, prefix: str, exclude: list[str]) -> Iterator[tuple[dict[str
                 facts = {"size": status.st_size, "executable": bool(status.st_mode & 0o100)}
                 yield {"path": path, "kind": "file", **facts}, source
             else:
-                yield {"path": path, "kind": "link" if item.is_symlink() else "special"}, source
+                yield {"path": path, "kind": "special"}, source
 
 
 def _file_behind(link: str, root: str) -> str:
@@ -102,7 +122,7 @@ def _file_behind(link: str, root: str) -> str:
     if not os.path.isfile(link):
         return link
     target = os.path.realpath(link)
-    return target if target.startswith(root + "/") else link
+    return target if target.startswith(root + os.sep) else link
 
 
 def _unlock_folders_above(path: str) -> None:
@@ -117,8 +137,7 @@ def _unlock_folders_above(path: str) -> None:
 
 def _open_regular(path: str, writing: bool = False) -> BinaryIO:
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if writing else os.O_RDONLY
-    # Opening a FIFO would otherwise wait for ever.
-    descriptor = os.open(path, flags | os.O_NONBLOCK, 0o666)
+    descriptor = os.open(path, flags | _OPEN_FLAGS, 0o666)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(f"not a regular file: {path!r}")

@@ -1,26 +1,27 @@
-"""Protects the guest from what it runs, then answers the host's requests."""
+"""Answers the host's requests, until the host goes away."""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import os
-import resource
-import signal
 import sys
 import threading
 from typing import Any, Callable, Dict
 
-from worktrial.guest import commands, files
+from worktrial.guest import files
 from worktrial.guest.channel import Channel, Stream, start_thread
-from worktrial.guest.processes import Supervisor
 from worktrial.guest.tunnel import Tunnels
 
-Handler = Callable[[Dict[str, Any], Stream], Dict[str, Any]]
+if sys.platform == "win32":
+    from worktrial.guest.windows_commands import run
+    from worktrial.guest.windows_processes import Supervisor, describe_machine
+else:
+    from worktrial.guest.commands import run
+    from worktrial.guest.posix import describe_machine, prepare
+    from worktrial.guest.processes import Supervisor
 
-_PR_SET_DUMPABLE = 4
-_PR_SET_CHILD_SUBREAPER = 36
+Handler = Callable[[Dict[str, Any], Stream], Dict[str, Any]]
 
 
 def main() -> None:
@@ -32,12 +33,12 @@ def main() -> None:
         return {}
 
     def freeze(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
-        supervisor.signal_all(signal.SIGSTOP if request["frozen"] else signal.SIGCONT)
+        supervisor.freeze(request["frozen"])
         return {}
 
     handlers: dict[str, Handler] = {
         "start": functools.partial(_start, supervisor=supervisor),
-        "run": functools.partial(commands.run, supervisor=supervisor),
+        "run": functools.partial(run, supervisor=supervisor),
         "kill_all": kill_all,
         "freeze": freeze,
         "listen": Tunnels(channel).listen,
@@ -75,47 +76,15 @@ def _answer(handler: Handler, request: dict[str, Any], stream: Stream) -> None:
 
 
 def _start(request: dict[str, Any], stream: Stream, supervisor: Supervisor) -> dict[str, Any]:
-    os.umask(0o022)
-    for path, text in request.get("files", {}).items():
-        with open(path, "w") as file:
-            file.write(text)
-    if "most_threads" in request:
-        _lower_limit(resource.RLIMIT_NPROC, request["most_threads"])
-    _lower_limit(resource.RLIMIT_CORE, 0)
-    # Process 1 gets from its own namespace only the signals that it handles. So handle none.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if sys.platform == "linux":
-        # If the host runs short of memory, a sandbox goes before the runner does.
-        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
-            file.write("1000")
-        libc = ctypes.CDLL(None)
-        libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        # The agent is the same user. This keeps it from the guest's memory and its channel.
-        libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+    if sys.platform == "win32":
+        supervisor.prepare(request)
+    else:
+        prepare(request)
     start_thread(supervisor.watch, request["limits"])
-    return _describe_machine()
-
-
-def _describe_machine() -> dict[str, Any]:
-    libc = ""
-    if sys.platform == "linux":
-        try:
-            libc = os.confstr("CS_GNU_LIBC_VERSION") or "musl"
-        except (OSError, ValueError):
-            libc = "musl"
     return {
         "system": sys.platform,
-        "processor": os.uname().machine,
-        "libc": libc,
         "python": sys.executable,
         "python_version": f"{sys.version_info[0]}.{sys.version_info[1]}",
-        "bash": any(map(os.path.exists, ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"))),
         "cpus": os.cpu_count(),
-        "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        **describe_machine(),
     }
-
-
-def _lower_limit(kind: int, wanted: int) -> None:
-    ceiling = resource.getrlimit(kind)[1]
-    limit = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
-    resource.setrlimit(kind, (limit, limit))

@@ -65,6 +65,9 @@ class Supervisor:
                 return
             time.sleep(0.002)
 
+    def freeze(self, frozen: bool) -> None:
+        self.signal_all(signal.SIGSTOP if frozen else signal.SIGCONT)
+
     def watch(self, limits: dict[str, int]) -> None:
         """Sampling needs no privilege, and unlike RLIMIT_AS it suits Node, Java and Go."""
         if self._alone:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import socket
+import sys
 import threading
 import time
 from typing import Any
@@ -37,18 +38,28 @@ class Tunnels:
         stream = self._channel.open({"host_port": host_port})
         with connection, contextlib.suppress(OSError, RuntimeError):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            start_thread(_send_up, connection, stream)
+            sent = threading.Event()
+            start_thread(_send_up, connection, stream, sent)
             try:
                 for data in stream:
                     connection.sendall(data)
             finally:
-                connection.shutdown(socket.SHUT_RDWR)
+                _hang_up(connection, sent)
         stream.close({})
         self._room.release()
 
 
-def _send_up(connection: socket.socket, stream: Stream) -> None:
+def _hang_up(connection: socket.socket, sent: threading.Event) -> None:
+    if sys.platform == "win32":
+        # Closing it under a reader resets it there, and the caller loses what it has yet to read.
+        connection.shutdown(socket.SHUT_WR)
+        sent.wait(5)
+    connection.shutdown(socket.SHUT_RDWR)
+
+
+def _send_up(connection: socket.socket, stream: Stream, sent: threading.Event) -> None:
     with contextlib.suppress(OSError, Closed):
         for data in iter(lambda: connection.recv(_READ), b""):
             stream.send(data)
+    sent.set()
     stream.end()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import socket
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -15,31 +14,37 @@ from worktrial.core.errors import Fault
 from worktrial.core.text import last_lines
 from worktrial.guest import wire
 
-# Each comes after those that it imports.
-_MODULES = ("wire", "channel", "processes", "commands", "files", "tunnel", "main")
+# Each comes after those that it imports. A guest compiles only those of its own system.
+_FIRST = ("wire", "channel", "pipes")
+_OWN = {
+    "posix": ("posix", "processes", "commands"),
+    "nt": ("windows_paths", "windows_jobs", "windows_processes", "windows_commands"),
+}
+_LAST = ("files", "tunnel", "main")
 
-# It reads with os.read, because a buffer would swallow the first frames.
-_LOADER = """\
-import json, os, sys
-def take(size, data=b""):
-    while len(data) < size:
-        data += os.read(0, size - len(data)) or sys.exit(1)
-    return data
-for name, source in json.loads(take(int(take(10)))):
-    module = sys.modules[name] = type(sys)(name)
-    exec(compile(source, name, "exec"), vars(module))
+# Between double quotes, it means the same to sh, cmd.exe and PowerShell.
+_LOADER = "import sys;exec(sys.stdin.buffer.readline())"
+PYTHON_ARGUMENTS = ("-I", "-S", "-c", _LOADER)
+
+_START = """\
+import os, sys
+for name in ("worktrial", "worktrial.guest"):
+    sys.modules[name] = type(sys)(name)
+for name in order[os.name]:
+    module = sys.modules["worktrial.guest." + name] = type(sys)("worktrial.guest." + name)
+    exec(compile(sources[name], module.__name__, "exec"), vars(module))
 module.main()
 """
-PYTHON_ARGUMENTS = ("-I", "-S", "-c", _LOADER)
 
 
 @cache
 def guest_source() -> bytes:
+    """One line of Python."""
     folder = Path(guest.__file__).parent
-    modules = [("worktrial", ""), ("worktrial.guest", "")]
-    modules += [(f"worktrial.guest.{n}", (folder / f"{n}.py").read_text("utf-8")) for n in _MODULES]
-    payload = json.dumps(modules).encode()
-    return b"%010d%s" % (len(payload), payload)
+    order = {system: _FIRST + own + _LAST for system, own in _OWN.items()}
+    sources = {n: (folder / f"{n}.py").read_text("utf-8") for own in order.values() for n in own}
+    given = {"order": order, "sources": sources}
+    return f"exec({_START!a}, {given!a})\n".encode()
 
 
 @dataclass(frozen=True)
