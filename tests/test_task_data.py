@@ -100,7 +100,8 @@ for _ in range(600):
     try:
         store = s3fs.S3FileSystem(skip_instance_cache=True)
         store.exists("books") or store.mkdir("books")
-        store.pipe({f"books/{name}": text.encode() for name, text in json.loads(sys.argv[1]).items()})
+        for name, text in json.loads(sys.argv[1]).items():
+            store.pipe(f"books/{name}", text.encode())
         break
     except Exception as error:
         failure = error

@@ -15,6 +15,12 @@ from worktrial.stats.scores import FEW_TASKS
 
 _MOST_DECIDING = 3  # Tasks, and the top places for which they are looked for.
 _NOTABLE_GAP = 0.05
+_SAME_FOR_A_TASK = {
+    "limits": "Limits differ",
+    "protocol": "The protocol differs",
+    "image_digest": "The image differs",
+    "network": "The network differs",
+}
 
 
 def cautions(tally: Tally, standings: Sequence[Standing], *, paired: bool = False) -> list[str]:
@@ -79,7 +85,7 @@ def _of_protocols(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
                     f"One score pools more than one {column}: {first_few(mixed)}. "
                     f"Part them with --by {column}."
                 )
-    for column, words in (("limits", "Limits differ"), ("protocol", "The protocol differs")):
+    for column, words in _SAME_FOR_A_TASK.items():
         series = tally.frame.get_column(column, default=pl.Series())
         if series.count() and not series.dtype.is_nested():
             rows = pl.DataFrame({"task": tally.task_of_row, "code": numbered(series)})

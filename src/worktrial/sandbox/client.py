@@ -37,7 +37,8 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
             await client.start(spec)
             if spec.network and "closed_network" in provider.abilities:
                 async with open_proxy(spec.network) as proxy:
-                    env = proxy.variables(await client.forward(proxy.port))
+                    port = await client.forward(proxy.port)
+                    env = proxy.variables(port, machine.env.get("no_proxy", ""))
                     client.machine = replace(machine, env={**machine.env, **env})
                     yield client
             else:

@@ -41,9 +41,11 @@ class Proxy:
         self._open: set[asyncio.Task[None]] = set()
         self.port = 0
 
-    def variables(self, port_inside: int) -> dict[str, str]:
+    def variables(self, port_inside: int, neighbours: str = "") -> dict[str, str]:
+        """`neighbours` are names that the sandbox reaches by itself, with commas between."""
+        direct = ",".join(filter(None, ("127.0.0.1,localhost", neighbours)))
         url = f"http://trial:{self._password}@127.0.0.1:{port_inside}"
-        lower = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
+        lower = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
         upper = {name.upper(): value for name, value in lower.items()}
         return lower | upper | {"NODE_USE_ENV_PROXY": "1"}
 

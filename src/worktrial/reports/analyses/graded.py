@@ -92,6 +92,7 @@ def _warnings(frame: pl.DataFrame, missing: dict[str, int]) -> list[str]:
     for marked, words in (
         (frame["scripted"], "Scripted model, so no measure of ability"),
         (~frame["isolated"], "Not isolated, so could have cheated"),
+        (~frame["reset"], "On machines that were not reset, so could have found earlier work"),
     ):
         if names := sorted(frame["system"].filter(marked).unique()):
             warnings.append(f"{words}: {first_few(names, 6)}.")
