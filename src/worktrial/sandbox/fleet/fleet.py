@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -69,12 +69,34 @@ class Fleet:
         async with lending as machine:
             yield replace(machine, reset=self.resets)
 
-    async def preflight(self) -> None:
-        """Creates nothing. Only `list` is run, which shows that the user is logged in."""
+    async def preflight(self, knock: Callable[[Loan], Awaitable[None]] | None = None) -> None:
+        """Creates nothing. Of the commands only `list` is run, which shows that a login works.
+
+        `knock` raises a fault if a machine of the pool does not answer. One that does is enough.
+        """
         for script in self._scripts.values():
             script.check_syntax()
         if self._factory:
             await self._factory.names()
+        elif knock and not self.resets:  # It may be `reset` that switches them on.
+            await self._knock_at_all(knock)
+
+    async def _knock_at_all(self, knock: Callable[[Loan], Awaitable[None]]) -> None:
+        failures: dict[Address, Fault] = {}
+        at_once = asyncio.Semaphore(32)
+
+        async def knock_at(address: Address) -> None:
+            try:
+                async with at_once:
+                    await knock(Loan(address, str(address), keep=False))
+            except Fault as fault:
+                failures[address] = fault
+
+        await asyncio.gather(*map(knock_at, self._pool.hosts))
+        if len(failures) == len(self._pool.hosts):
+            raise _none_works(failures)
+        for address, fault in failures.items():
+            self._pool.set_aside(address, str(fault))
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
         return await self._factory.remove_orphans(kept_too) if self._factory else []
@@ -125,7 +147,7 @@ class Fleet:
                 self._pool.note_working(address)
                 yield replace(machine, name=loan.name, kept=machine.kept if loan.keep else None)
                 return
-        raise none_works(failures)
+        raise _none_works(failures)
 
     async def _once_up(
         self, stack: contextlib.AsyncExitStack, connect: Connect, loan: Loan
@@ -145,7 +167,7 @@ class Fleet:
             delay = min(2 * delay, 5)
 
 
-def none_works(failures: dict[Address, Fault]) -> Fault:
+def _none_works(failures: dict[Address, Fault]) -> Fault:
     reasons = [f"{address}: {fault}" for address, fault in failures.items()]
     lasting = all(fault.lasting for fault in failures.values())
     return Fault("sandbox", first_few(reasons, separator="\n"), lasting=lasting)

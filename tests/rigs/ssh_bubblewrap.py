@@ -1,0 +1,12 @@
+import contextlib
+
+from rigs import Rig, ssh
+
+HEAVY = True
+
+
+@contextlib.contextmanager
+def start(folder):
+    with ssh.pool(folder, 3) as (sandbox, servers):
+        settings = {"sandbox": sandbox | {"bubblewrap": True}}
+        yield Rig(settings, leftovers=lambda: ssh.trial_folders(servers))
