@@ -149,9 +149,9 @@ class Venues:
         settings = self._document.validate(kind.settings_model, own, place)
         provider = kind(settings, self._site)
         if self._settings.executor == "ray":
-            from worktrial.sandbox.cluster.provider import OnRay
+            from worktrial.sandbox.cluster.provider import on_ray
 
-            provider = OnRay(provider, entry.provider, own, self._site, self._settings.ray_address)
+            provider = on_ray(provider, entry.provider, own, self._site, self._settings.ray_address)
         return Venue(name, provider, entry.tasks)
 
     @cached_property
