@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from worktrial.stats.scores import FEW_TASKS, Interval, Numbers, design_effect, padded_bounds
+from worktrial.stats.scores import FEW_TASKS, Z_95, Interval, Numbers, design_effect, padded_bounds
 
 _MOST_TASKS = 10_000_000
-_Z = 1.96
 _Z_POWER = 0.8416  # A real gap is found four times in five.
 
 
@@ -94,7 +93,7 @@ def leads_on_shared_tasks(means: Numbers) -> Numbers:
     shared, totals, squares = has @ has.T, known @ has.T, known**2 @ has.T
     gaps = totals - totals.T
     spread = squares + squares.T - 2 * known @ known.T - gaps**2 / np.maximum(shared, 1)
-    leads: Numbers = gaps > _Z * np.sqrt(np.maximum(spread, 0)) + 1e-9
+    leads: Numbers = gaps > Z_95 * np.sqrt(np.maximum(spread, 0)) + 1e-9
     return leads
 
 

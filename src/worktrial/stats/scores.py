@@ -14,7 +14,7 @@ Interval = tuple[float, float]
 Numbers = NDArray[Any]
 
 FEW_TASKS = 10
-_Z = 1.959964
+Z_95 = 1.959964  # The normal quantile for a 95% interval.
 
 
 def interval_over_tasks(means: ArrayLike, groups: ArrayLike | None = None) -> Interval:
@@ -73,7 +73,7 @@ def design_effect(values: Numbers, groups: ArrayLike | None) -> float:
         return float(count / effective)
     shifts = np.bincount(codes, residuals) / (count - sizes)
     ratio = (shifts @ shifts) * (len(sizes) - 1) / len(sizes) / (spread / count**2)
-    return float(np.clip(ratio * (stdtrit(max(effective - 1, 0.5), 0.975) / _Z) ** 2, 1, count))
+    return float(np.clip(ratio * (stdtrit(max(effective - 1, 0.5), 0.975) / Z_95) ** 2, 1, count))
 
 
 def noise_terms(trials: Numbers, variances: Numbers) -> Numbers:

@@ -13,7 +13,7 @@ from worktrial.stats.arrays import Floats, Ints, central_interval, connected_par
 from worktrial.stats.bayes import model
 from worktrial.stats.bayes.checks import predictive_check, predictive_density
 from worktrial.stats.bayes.fit import ROUGH, STRICT, Posterior, fit, score_interval
-from worktrial.stats.scores import FEW_TASKS, Interval
+from worktrial.stats.scores import FEW_TASKS, Z_95, Interval
 
 MOST_SYSTEMS, MOST_PAIRS, MOST_GROUPS, MOST_FACTOR_LEVELS = 500, 250_000, 200, 300
 _TERMS = (model.MEAN, model.SYSTEM, model.TASK, model.GROUP)
@@ -304,7 +304,7 @@ def _compare(
         predictive_density(scores, each.snapshots) for each in (full, additive)
     )
     gains = ours - theirs
-    half = 1.96 * gains.std(ddof=1) * np.sqrt(len(gains))
+    half = Z_95 * gains.std(ddof=1) * np.sqrt(len(gains))
     low, high = gains.sum() - half, gains.sum() + half
     verdict = "full" if low > 0 else "additive" if high < 0 else "undecided"
     if (doubt := max(doubt, their_doubt)) > 0.1:

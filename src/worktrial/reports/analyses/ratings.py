@@ -10,11 +10,10 @@ from worktrial.reports.analyses.graded import refuse_past
 from worktrial.reports.tally import numbered
 from worktrial.stats.arrays import Floats, connected_parts
 from worktrial.stats.ratings import POINTS, Strengths, fit_strengths
-from worktrial.stats.scores import Interval
+from worktrial.stats.scores import Z_95, Interval
 
 MOST_SYSTEMS = 2000
 _MEAN = 1000
-_Z = 1.959964
 
 
 class Rating(Record):
@@ -59,7 +58,7 @@ def ratings_of(frame: pl.DataFrame) -> Ratings:
             "Won every vote or lost every vote, so the rating is a guess at how far that goes: "
             f"{first_few(lopsided, 6)}."
         )
-    ratings, halves = _MEAN + POINTS * fit.strength, POINTS * _Z * np.diag(fit.covariance) ** 0.5
+    ratings, halves = _MEAN + POINTS * fit.strength, POINTS * Z_95 * np.diag(fit.covariance) ** 0.5
     ranks = _rank_ranges(fit)
     systems = [
         Rating(
