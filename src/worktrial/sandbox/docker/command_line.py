@@ -1,0 +1,54 @@
+"""Docker's own client. It knows the user's contexts, logins and builders, and we do not."""
+
+import asyncio
+import contextlib
+import shutil
+import subprocess
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, NamedTuple
+
+from worktrial.core.errors import Fault
+
+_MOST_OUTPUT = 1024 * 1024  # Of each stream, the end is kept.
+
+
+class Ended(NamedTuple):
+    code: int
+    stdout: bytes
+    stderr: bytes
+
+
+def client() -> str:
+    if found := shutil.which("docker"):
+        return found
+    raise Fault("sandbox", "the docker command is not on the PATH", lasting=True)
+
+
+@contextlib.asynccontextmanager
+async def running(argv: Sequence[str], **options: Any) -> AsyncIterator[asyncio.subprocess.Process]:
+    try:
+        # In a session of its own, so that Ctrl-C reaches the runner alone.
+        process = await asyncio.create_subprocess_exec(*argv, start_new_session=True, **options)
+    except OSError as error:
+        raise Fault("sandbox", f"cannot start {argv[0]}: {error.strerror}") from None
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                process.terminate()  # Unlike a kill, the client passes this on to its plugins.
+            await process.wait()
+
+
+async def run(argv: Sequence[str], **options: Any) -> Ended:
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    async with running(argv, **streams | options) as process:
+        stdout, stderr = await asyncio.gather(_end_of(process.stdout), _end_of(process.stderr))
+        return Ended(await process.wait(), stdout, stderr)
+
+
+async def _end_of(stream: asyncio.StreamReader | None) -> bytes:
+    kept = b""
+    while stream and (data := await stream.read(_MOST_OUTPUT)):
+        kept = (kept + data)[-_MOST_OUTPUT:]
+    return kept

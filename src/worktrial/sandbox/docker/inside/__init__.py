@@ -1,0 +1,1 @@
+"""What runs inside a container, on whatever Python it has."""
