@@ -59,7 +59,6 @@ OTHER_APIS = [
 
 @pytest.fixture
 def agent(harness, api, server):
-    require(shutil.which("npm"), "npm is not installed")
     own = GEMINI_BY_ACP if harness == "acp" else {"settings": {"effort": "low"}}
     return {"harness": harness, "api": api, **server.settings(MODELS[api]), **own}
 
@@ -227,18 +226,21 @@ def test_what_is_refused_at_planning(files, agent, problem):
 
 @pytest.mark.anyio
 async def test_an_install_is_whole_or_absent_and_open_to_all(tmp_path, monkeypatch):
-    npm = '#!/bin/sh\numask 077; cd "$3"; mkdir node_modules; : > node_modules/a; exit $STATUS\n'
+    npm = """#!/bin/sh
+        [ "$1" = --version ] && echo 11.0.0 && exit
+        umask 077; cd "$3"; mkdir -p node_modules/a; : > node_modules/a/b; exit $STATUS
+    """
     (write(tmp_path, {"bin/npm": npm}) / "bin/npm").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("WORKTRIAL_CACHE", str(cache := tmp_path / "cache"))
     monkeypatch.setenv("STATUS", "1")
     with pytest.raises(InputError, match=r"npm could not install a@1\.0\.0"):
-        await packages.from_npm("a", "1.0.0", print)
+        await packages.native_from_npm("a", "1.0.0", print)
     assert list(cache.iterdir()) == []
 
     monkeypatch.setenv("STATUS", "0")
-    modules = await packages.from_npm("a", "1.0.0", print)
-    modes = [path.stat().st_mode & 0o777 for path in (modules.parent, modules, modules / "a")]
+    modules = await packages.native_from_npm("a", "1.0.0", print)
+    modes = [path.stat().st_mode & 0o777 for path in (modules.parent, modules, modules / "b")]
     assert modes == [0o755, 0o755, 0o644]
     monkeypatch.setenv("STATUS", "1")
-    assert await packages.from_npm("a", "1.0.0", print) == modules
+    assert await packages.native_from_npm("a", "1.0.0", print) == modules

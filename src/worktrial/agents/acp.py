@@ -8,7 +8,7 @@ from typing import get_args
 
 from pydantic import field_validator
 
-from worktrial.agents import packages
+from worktrial.agents import packages, platforms
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import SettingError
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -61,17 +61,19 @@ class Acp:
     async def install(
         self, notify: Callable[[str], None], platform: Platform
     ) -> Mapping[str, Path]:
+        platforms.require(platform, "acp", bash=True, windows=False)
         if self._package is None:
             return {}
-        modules = await packages.from_npm(self._package[1], self._package[2], notify)
-        return {"npm": modules.parent, "node": await packages.node()}
+        modules = await packages.from_npm(self._package[1], self._package[2], platform, notify)
+        return {"npm": modules, "node": await packages.node(platform, notify)}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         from worktrial.agents.acp_client import MOST_OUTPUT, Conversation  # Needs the extra.
 
         machine, env = sandbox.machine, {}
         if self._package:
-            programs = [f"{machine.mounts['npm']}/node_modules/.bin", machine.mounts["node"]]
+            mounts = machine.mounts
+            programs = [f"{mounts['npm']}/node_modules/.bin", f"{mounts['node']}/bin"]
             env["PATH"] = ":".join([*programs, machine.env["PATH"]])
         pipe = f"{machine.env['HOME']}/.acp-end"
 

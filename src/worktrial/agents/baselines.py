@@ -41,4 +41,4 @@ class Noop:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
-        return Command(["true"])
+        return Command(sandbox.platform.in_shell("exit 0"))

@@ -7,15 +7,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from worktrial.agents import packages
+from worktrial.agents import packages, platforms
 from worktrial.agents.config import PATIENCE_MS
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "2.1.358"
-# The package that holds the binary itself, which needs no Node to run.
-_PACKAGE = f"@anthropic-ai/claude-code-{packages.npm_platform()}"
 
 _QUIET = dict.fromkeys(
     [
@@ -63,7 +61,10 @@ class ClaudeCode:
     async def install(
         self, notify: Callable[[str], None], platform: Platform
     ) -> Mapping[str, Path]:
-        return {"claude-code": await packages.from_npm(_PACKAGE, self._version, notify)}
+        platforms.require(platform, "claude-code", bash=True)
+        # The package that holds the binary itself, which needs no Node to run.
+        package = f"@anthropic-ai/claude-code-{platforms.npm_suffix(platform, with_libc=True)}"
+        return {"claude-code": await packages.native_from_npm(package, self._version, notify)}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         assert job.model is not None
@@ -72,7 +73,9 @@ class ClaudeCode:
             for name, url in job.bridges.items()
         }
         argv = [
-            f"{sandbox.machine.mounts['claude-code']}/{_PACKAGE}/claude",
+            platforms.executable(
+                sandbox.platform, f"{sandbox.machine.mounts['claude-code']}/claude"
+            ),
             *("--print", "--verbose", "--output-format=stream-json"),
             "--dangerously-skip-permissions",
             *("--strict-mcp-config", f"--mcp-config={json.dumps({'mcpServers': servers})}"),
@@ -82,4 +85,6 @@ class ClaudeCode:
         flags = self._settings.model_dump(exclude_none=True, exclude={"disallowed_tools"})
         argv += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
         env = _QUIET | _MCP | dict.fromkeys(_MODEL_VARIABLES, job.model.name)
+        if not sandbox.platform.has_host_programs:
+            env["IS_SANDBOX"] = "1"  # Or as root, it would refuse to skip its permissions.
         return Command(argv, env, stdin=job.prompt.encode())

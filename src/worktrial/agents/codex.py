@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from worktrial.agents import packages
+from worktrial.agents import packages, platforms
 from worktrial.agents.config import PATIENCE_MS, PATIENCE_SECONDS, Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -52,10 +52,11 @@ class Codex:
     async def install(
         self, notify: Callable[[str], None], platform: Platform
     ) -> Mapping[str, Path]:
+        platforms.require(platform, "codex")
         # Each platform's binary, which needs no Node, is published as a version of its own.
-        native = f"{self.version}-{packages.npm_platform()}"
-        modules = await packages.from_npm("@openai/codex", native, notify)
-        (folder,) = modules.glob("@openai/codex/vendor/*")
+        native = f"{self.version}-{platforms.npm_suffix(platform)}"
+        package = await packages.native_from_npm("@openai/codex", native, notify)
+        (folder,) = package.glob("vendor/*")
         return {"codex": folder}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
@@ -74,12 +75,13 @@ class Codex:
             config |= {f"mcp_servers.{name}.{key}": value for key, value in server.items()}
         # For values such as these, JSON is also TOML.
         lines = (f"{key} = {json.dumps(v, ensure_ascii=False)}\n" for key, v in config.items())
-        await write_at_home(sandbox, ".codex/config.toml", "".join(lines))
+        path = await write_at_home(sandbox, ".codex/config.toml", "".join(lines))
         argv = [
-            f"{sandbox.machine.mounts['codex']}/bin/codex",
+            platforms.executable(sandbox.platform, f"{sandbox.machine.mounts['codex']}/bin/codex"),
             *("exec", "--json", "--skip-git-repo-check"),
             "--dangerously-bypass-approvals-and-sandbox",
         ]
         if self.version == PINNED_VERSION:  # Another may not know every key, and must still run.
             argv.append("--strict-config")
-        return Command([*argv, "-"], stdin=job.prompt.encode())
+        env = {"CODEX_HOME": path.rpartition("/")[0]}  # On Windows, it does not go by HOME.
+        return Command([*argv, "-"], env, stdin=job.prompt.encode())

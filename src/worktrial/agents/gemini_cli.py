@@ -7,11 +7,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from worktrial.agents import packages
+from worktrial.agents import packages, platforms
 from worktrial.agents.config import PATIENCE_MS, write_at_home
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
+from worktrial.core.units import MB
 
 PINNED_VERSION = "0.72.0"
 _PACKAGE = "@google/gemini-cli"
@@ -55,10 +56,10 @@ class GeminiCli:
     async def install(
         self, notify: Callable[[str], None], platform: Platform
     ) -> Mapping[str, Path]:
-        node = await packages.node(oldest=20)
-        modules = await packages.from_npm(_PACKAGE, self._version, notify)
-        # Node finds a package's dependencies only in a folder that is still named node_modules.
-        return {"gemini-cli": modules.parent, "node": node}
+        platforms.require(platform, "gemini-cli", bash=True)
+        node = await packages.node(platform, notify)
+        modules = await packages.from_npm(_PACKAGE, self._version, platform, notify)
+        return {"gemini-cli": modules, "node": node}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         assert job.model is not None
@@ -81,8 +82,12 @@ class GeminiCli:
             },
         }
         await write_at_home(sandbox, ".gemini/settings.json", json.dumps(config))
+        package = f"{mounts['gemini-cli']}/node_modules/{_PACKAGE}"
+        manifest = json.loads(await sandbox.files.read(f"{package}/package.json", 1 * MB))
         argv = [
-            *(f"{mounts['node']}/node", f"{mounts['gemini-cli']}/node_modules/.bin/gemini"),
+            platforms.executable(sandbox.platform, f"{mounts['node']}/bin/node"),
+            f"{package}/{manifest['bin']['gemini']}",
             *(f"--model={job.model.name}", "--yolo", "--output-format=stream-json"),
         ]
-        return Command(argv, _ENV, stdin=job.prompt.encode())
+        home = {"GEMINI_CLI_HOME": sandbox.machine.env["HOME"]}  # Windows does not go by HOME.
+        return Command(argv, _ENV | home, stdin=job.prompt.encode())

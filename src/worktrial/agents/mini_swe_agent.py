@@ -6,14 +6,16 @@ from pathlib import Path
 import yaml
 from pydantic import Field
 
-from worktrial.agents import packages
+from worktrial.agents import packages, platforms
 from worktrial.agents.config import Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
+from worktrial.core.errors import InputError
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "2.4.6"
 _PINS = ("litellm==1.114.2",)  # It writes every request, so it is half of what is measured.
+_OLDEST_PYTHON = (3, 10)
 
 # LiteLLM's provider, the path that it expects in the address, and mini's class of model.
 _ROUTES: dict[Api, tuple[str, str, str]] = {
@@ -59,8 +61,18 @@ class MiniSweAgent:
     async def install(
         self, notify: Callable[[str], None], platform: Platform
     ) -> Mapping[str, Path]:
+        platforms.require(platform, "mini-swe-agent", windows=False)
         pins = _PINS if self._version == PINNED_VERSION else ()
-        return {"mini": await packages.from_pip("mini-swe-agent", self._version, notify, pins)}
+        wanted = [f"mini-swe-agent=={self._version}", *pins]
+        new_enough = packages.version_numbers(platform.python_version) >= _OLDEST_PYTHON
+        if platform.has_host_programs and new_enough:
+            return {"mini": await packages.from_pip(wanted, platform, notify, portable=False)}
+        if platform.system != "linux":
+            raise InputError("mini-swe-agent runs on Linux alone, unless it runs on the host.")
+        return {
+            "mini-python": await packages.portable_python(platform, notify),
+            "mini": await packages.from_pip(wanted, platform, notify, portable=True),
+        }
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         assert job.model is not None
@@ -87,7 +99,8 @@ class MiniSweAgent:
             },
         }
         ours = await write_at_home(sandbox, ".config/mini.yaml", yaml.safe_dump(config))
-        modules = sandbox.machine.mounts["mini"]
-        argv = [packages.sandbox_python(), "-I", "-S", "-u", "-c", _START, modules]
+        modules, brought = sandbox.machine.mounts["mini"], sandbox.machine.mounts.get("mini-python")
+        python = f"{brought}/bin/python3" if brought else sandbox.platform.python
+        argv = [python, "-I", "-S", "-u", "-c", _START, modules]
         argv += ["--config", f"{modules}/minisweagent/config/mini.yaml", "--config", ours]
         return Command([*argv, "--yolo", "--exit-immediately"], _ENV)

@@ -6,16 +6,15 @@ from pathlib import Path
 
 from pydantic import Field
 
-from worktrial.agents import packages
+from worktrial.agents import packages, platforms
 from worktrial.agents.config import PATIENCE_MS, Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
 PINNED_VERSION = "1.19.5"
-_PACKAGE = f"opencode-{packages.npm_platform()}"
 # Its glob and grep tools run ripgrep, which it would otherwise try to download.
-_RIPGREP, _RIPGREP_VERSION = f"@vscode/ripgrep-{packages.npm_platform()}", "1.18.0"
+_RIPGREP_VERSION = "1.18.0"
 
 # Under a vendor's own name, OpenCode knows each model's context window and levels of effort.
 _PROVIDERS: dict[Api, tuple[str, str, str]] = {
@@ -49,9 +48,12 @@ class OpenCode:
     async def install(
         self, notify: Callable[[str], None], platform: Platform
     ) -> Mapping[str, Path]:
-        opencode = await packages.from_npm(_PACKAGE, self._version, notify)
-        ripgrep = await packages.from_npm(_RIPGREP, _RIPGREP_VERSION, notify)
-        return {"opencode": opencode / _PACKAGE / "bin", "ripgrep": ripgrep / _RIPGREP / "bin"}
+        platforms.require(platform, "opencode")
+        build = platforms.npm_suffix(platform, with_libc=True).replace("win32", "windows")
+        opencode = await packages.native_from_npm(f"opencode-{build}", self._version, notify)
+        searcher = f"@vscode/ripgrep-{platforms.npm_suffix(platform)}"
+        ripgrep = await packages.native_from_npm(searcher, _RIPGREP_VERSION, notify)
+        return {"opencode": opencode / "bin", "ripgrep": ripgrep / "bin"}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         assert job.model is not None
@@ -79,9 +81,12 @@ class OpenCode:
             "share": "disabled",
             "snapshot": False,
         }
-        await write_at_home(sandbox, ".config/opencode/opencode.json", json.dumps(config))
+        ours = await write_at_home(sandbox, ".config/opencode/opencode.json", json.dumps(config))
+        program = platforms.executable(sandbox.platform, f"{machine.mounts['opencode']}/opencode")
         # Without a title, it spends a model call on one.
-        argv = [f"{machine.mounts['opencode']}/opencode", "run", "--format=json", "--title=trial"]
+        argv = [program, "run", "--format=json", "--title=trial"]
         argv += [f"--variant={settings.effort}"] if settings.effort else []
-        search_path = f"{machine.env['PATH']}:{machine.mounts['ripgrep']}"
-        return Command(argv, _ENV | {"PATH": search_path}, stdin=job.prompt.encode())
+        separator = ";" if sandbox.platform.system == "windows" else ":"
+        search_path = machine.env["PATH"] + separator + machine.mounts["ripgrep"]
+        env = _ENV | {"PATH": search_path, "OPENCODE_CONFIG": ours}  # Windows does not go by HOME.
+        return Command(argv, env, stdin=job.prompt.encode())

@@ -4,25 +4,29 @@ import asyncio
 import importlib.util
 import json
 import os
-import platform
 import re
+import shlex
 import shutil
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
-from worktrial.core.errors import InputError, SettingError
-from worktrial.core.places import cache_folder, scratch_folder
-from worktrial.core.sandbox import Command, MachineSpec
+from worktrial.agents.platforms import npm_platform, npm_suffix, this_host
+from worktrial.core.errors import Fault, InputError, SettingError
+from worktrial.core.places import cache_folder
+from worktrial.core.sandbox import Command, MachineSpec, Platform
 from worktrial.core.text import last_lines
+from worktrial.sandbox import runtime
+from worktrial.sandbox.cache import Notify, filled_once
 from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.local_diagnosis import PYTHONS
 from worktrial.sandbox.process import ProcessProvider
-
-Notify = Callable[[str], None]
 
 EXACT_VERSION = r"\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?"
 _TIME_LIMIT = 1800
+_OLDEST_NPM = (10, 4)  # That has --os, --cpu and --libc.
+_OLDEST_NODE = (20,)
+# What the portable Python can load, the best first. pip would not infer the older from the newer.
+_WHEEL_TAGS = (*(f"manylinux_2_{minor}" for minor in range(28, 16, -1)), "manylinux2014")
 
 
 def exact_version(chosen: str | None, pinned: str) -> str:
@@ -32,105 +36,137 @@ def exact_version(chosen: str | None, pinned: str) -> str:
     return chosen or pinned
 
 
-def npm_platform() -> str:
-    """How npm's packages of native programs name this machine."""
-    return f"{sys.platform}-{'arm64' if platform.machine() in ('aarch64', 'arm64') else 'x64'}"
+def version_numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
 
 
-def sandbox_python() -> str:
-    """The Python that a `local` sandbox has. Without one, only `process` runs, and sees ours."""
-    return next(filter(os.path.exists, PYTHONS), sys.executable)
+async def native_from_npm(package: str, version: str, notify: Notify) -> Path:
+    """Returns the folder of a package whose name or version says which platform it is for."""
+    # Unless forced, npm refuses one that the host could not run.
+    prefix = await _from_npm(package, version, version, ["--force"], notify)
+    return prefix / "node_modules" / package
 
 
-async def from_npm(package: str, version: str, notify: Notify) -> Path:
-    """Returns a `node_modules` folder that holds the package and what it depends on."""
+async def from_npm(package: str, version: str, platform: Platform, notify: Notify) -> Path:
+    """Returns a folder whose `node_modules` holds the package, and what it depends on."""
+    system, processor = npm_platform(platform)
+    flags = [f"--os={system}", f"--cpu={processor}"]
+    # Whatever the sandbox's own library, the Node that is brought to it runs on glibc.
+    flags += ["--libc=glibc"] if system == "linux" and not platform.has_host_programs else []
+    key = f"{version}-{npm_suffix(platform, with_libc=platform.has_host_programs)}"
+    return await _from_npm(package, version, key, flags, notify)
 
+
+async def _from_npm(
+    package: str, version: str, key: str, flags: Sequence[str], notify: Notify
+) -> Path:
     async def fill(folder: Path) -> None:
-        notify(f"Installing {package}@{version} in {cache_folder()}. This happens once.")
-        argv = [_program("npm"), "install", "--prefix", str(folder), "--ignore-scripts"]
+        argv = [*await _npm(notify), "install", "--prefix", str(folder), "--ignore-scripts", *flags]
         argv += ["--no-audit", "--no-fund", "--no-update-notifier", "--no-save", "--loglevel=error"]
+        notify(f"Installing {package}@{version} in {cache_folder()}. This happens once.")
         await _run([*argv, f"{package}@{version}"], f"npm could not install {package}@{version}")
+        for link in filter(Path.is_symlink, list(folder.glob("node_modules/.bin/*"))):
+            _replace_by_script(link)
 
-    return await _once(Path("npm", package.replace("/", "+"), version), fill) / "node_modules"
+    return await filled_once(Path("npm", package.replace("/", "+"), key), fill)
 
 
-async def from_pip(package: str, version: str, notify: Notify, pins: Sequence[str] = ()) -> Path:
-    """Returns a folder of modules, chosen and compiled for `sandbox_python()`."""
-    python = sandbox_python()
-    ask = "import sys; print(sys.implementation.cache_tag)"
-    tag = await _run([python, "-I", "-c", ask], f"{python} does not run")
+def _replace_by_script(link: Path) -> None:
+    """A copy to a remote machine would follow the link, and part the program from its modules."""
+    target = shlex.quote(os.readlink(link))
+    link.unlink()
+    link.write_text(f'#!/bin/sh\nexec "${{0%/*}}"/{target} "$@"\n')
+    link.chmod(0o755)
+
+
+async def _npm(notify: Notify) -> list[str]:
+    if own := shutil.which("npm"):
+        version = await _run([own, "--version"], f"{own} does not run")
+        if version_numbers(version) >= _OLDEST_NPM:
+            return [own]
+    folder = await _brought(runtime.ordinary(runtime.NODE, *this_host(), notify))
+    return [f"{folder}/bin/node", f"{folder}/lib/node_modules/npm/bin/npm-cli.js"]
+
+
+async def node(platform: Platform, notify: Notify) -> Path:
+    """Returns a folder with `bin/node`."""
+    if platform.has_host_programs and (copy := await _copy_of_host_node()):
+        return copy
+    if platform.system == "linux":
+        return await _brought(runtime.portable_node(platform.processor, notify))
+    return await _brought(
+        runtime.ordinary(runtime.NODE, platform.system, platform.processor, notify)
+    )
+
+
+async def _copy_of_host_node() -> Path | None:
+    """It may live where no sandbox looks. None if the host has none that is new enough."""
+    if not (shim := shutil.which("node")):
+        return None
+    ask = "JSON.stringify([process.execPath, process.versions.node])"
+    path, version = json.loads(await _run([shim, "-p", ask], f"{shim} does not run"))
+    if version_numbers(version) < _OLDEST_NODE:
+        return None
 
     async def fill(folder: Path) -> None:
+        (folder / "bin").mkdir()
+        await asyncio.to_thread(shutil.copy, path, folder / "bin/node")
+
+    return await filled_once(Path("runtimes", f"nodejs-{version}-host"), fill)
+
+
+async def portable_python(platform: Platform, notify: Notify) -> Path:
+    return await _brought(runtime.portable_python(platform.processor, notify))
+
+
+async def from_pip(
+    requirements: Sequence[str], platform: Platform, notify: Notify, *, portable: bool
+) -> Path:
+    """Returns a folder of modules, for the portable Python or else for the host's own.
+
+    The first requirement, `name==version`, names the folder.
+    """
+    package, _, version = requirements[0].partition("==")
+    whose = f"portable-{runtime.PYTHON.version}" if portable else f"host-{platform.python_version}"
+
+    async def fill(folder: Path) -> None:
+        python, flags = platform.python, []
+        if portable:
+            # pip chooses dependencies, and compiles, for the version of Python that runs it.
+            ours = await _brought(runtime.ordinary(runtime.PYTHON, *this_host(), notify))
+            python = f"{ours}/bin/python3"
+            flags = [f"--platform={tag}_{platform.processor}" for tag in _WHEEL_TAGS]
         notify(f"Installing {package} {version} in {cache_folder()}. This happens once.")
-        ours = importlib.util.find_spec("pip") is not None
-        pip = [sys.executable, "-m", "pip"] if ours else [_program("pip3", "python3-pip")]
         # Building from source would run the package's code. A read-only mount can never gain
         # bytecode, so without --compile every trial would pay for it.
-        argv = [*pip, "--python", python, "install", "--target", str(folder), "--no-user"]
+        argv = [*_pip(), "--python", python, "install", "--target", str(folder), "--no-user"]
         argv += ["--only-binary=:all:", "--compile", "--quiet", "--disable-pip-version-check"]
-        await _run([*argv, f"{package}=={version}", *pins], f"pip could not install {package}")
+        await _run([*argv, *flags, *requirements], f"pip could not install {package}")
+        await asyncio.to_thread(_trust_all_bytecode, folder)
 
-    return await _once(Path("pip", package, f"{version}-{tag}"), fill)
-
-
-async def node(oldest: int = 0) -> Path:
-    """Returns a folder with a copy of the host's `node`, which may live where no sandbox looks."""
-    ask = "JSON.stringify([process.execPath, process.versions.node])"  # Sees through a shim.
-    path, version = json.loads(await _run([_program("node", "nodejs"), "-p", ask], "node failed"))
-    if int(version.split(".")[0]) < oldest:
-        raise InputError(f"this agent needs Node {oldest} or later, and {path} is {version}.")
-
-    async def fill(folder: Path) -> None:
-        await asyncio.to_thread(shutil.copy, path, folder / "node")
-
-    return await _once(Path("npm", "_node", version), fill)  # No package's name starts with _.
+    key = f"{version}-{platform.system}-{platform.processor}-{whose}"
+    return await filled_once(Path("pip", package, key), fill)
 
 
-async def _once(place: Path, fill: Callable[[Path], Awaitable[None]]) -> Path:
-    """The folder is either whole or absent, whatever crashes."""
-    target = cache_folder() / place
-    if target.is_dir():
-        return target
+def _trust_all_bytecode(folder: Path) -> None:
+    for path in folder.rglob("__pycache__/*.pyc"):
+        runtime.trust_bytecode(path)
+
+
+def _pip() -> list[str]:
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip"]
+    if path := shutil.which("pip3"):
+        return [path]
+    raise InputError("this agent needs pip3. Install it: sudo apt-get install python3-pip")
+
+
+async def _brought(download: Awaitable[Path]) -> Path:
+    """Here it is the agent that lacks something. The sandbox is sound."""
     try:
-        _make_open_folder(cache_folder())
-        with scratch_folder(cache_folder()) as scratch:
-            (folder := scratch / "install").mkdir()
-            await fill(folder)
-            await asyncio.to_thread(_open_to_all, folder)
-            _make_open_folder(target.parent)
-            try:
-                folder.rename(target)
-            except OSError:
-                if not target.is_dir():  # Otherwise another run got there first.
-                    raise
-    except OSError as error:
-        raise InputError(
-            f"cannot install {target}: {error.strerror}. "
-            "Set WORKTRIAL_CACHE to a folder that you can write."
-        ) from None
-    return target
-
-
-def _make_open_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_open_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        folder.chmod(0o755)
-
-
-def _open_to_all(folder: Path) -> None:
-    """Whatever the umask, the user that root's sandboxes run as must be able to read it."""
-    for path in (folder, *folder.rglob("*")):
-        if not path.is_symlink():
-            path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
-
-
-def _program(name: str, debian_package: str | None = None) -> str:
-    if path := shutil.which(name):
-        return path
-    raise InputError(
-        f"this agent needs {name}. Install it: sudo apt-get install {debian_package or name}"
-    )
+        return await download
+    except Fault as fault:
+        raise InputError(str(fault)) from None
 
 
 async def _run(argv: Sequence[str], failure: str) -> str:

@@ -1,5 +1,6 @@
 """Where a bridge's tools act: a sandbox, a folder in it, and an environment."""
 
+import ntpath
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,8 @@ class Place:
     def resolve(self, path: str) -> str:
         if path == "~" or path.startswith("~/"):
             return self.env.get("HOME", self.sandbox.machine.env["HOME"]) + path[1:]
-        return posixpath.join(self.cwd, path)
+        paths = ntpath if self.sandbox.platform.system == "windows" else posixpath
+        return str(paths.join(self.cwd, path))
 
     async def output_of(
         self, argv: Sequence[str], stdin: bytes = b"", most: int = 64 * KB, seconds: float = 30

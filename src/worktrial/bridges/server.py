@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
+from string import Template
 from typing import Any
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -16,12 +17,18 @@ class BridgeServer(MCPServer):
     # Is told each call's tool, arguments and result.
     witness: Callable[[str, dict[str, Any], dict[str, Any]], None] | None = None
 
-    def __init__(self, name: str, tools: Iterable[Callable[..., Awaitable[object]]]) -> None:
-        """Each tool takes its name, description and parameters from its function."""
+    def __init__(
+        self, name: str, tools: Iterable[Callable[..., Awaitable[object]]], **words: str
+    ) -> None:
+        """Each tool takes its name, description and parameters from its function.
+
+        `words` fill in each `$name` in a description.
+        """
         # With a log level, the SDK would configure logging for the whole process.
         super().__init__(name, log_level=None, subscriptions=False)
         for tool in tools:
-            self.add_tool(tool, description=inspect.getdoc(tool), structured_output=False)
+            description = Template(inspect.getdoc(tool) or "").safe_substitute(words)
+            self.add_tool(tool, description=description, structured_output=False)
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()

@@ -3,8 +3,7 @@
 import base64
 import codecs
 import contextlib
-import posixpath
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Annotated
 
 from mcp.server.mcpserver.exceptions import ToolError
@@ -26,13 +25,23 @@ Count = Annotated[int, Field(ge=0)]
 # To xclip, an empty clipboard is an error.
 _PASTE = """
 { why=$(xclip -selection clipboard -out 2>&1 >&3); } 3>&1 && exit
-[[ $why == *"not available"* ]] || { echo "$why" >&2; exit 1; }
+case $why in *"not available"*) ;; *) echo "$why" >&2; exit 1 ;; esac
 """
 # xclip returns before the X server knows of the new owner, so a paste could get the old text.
 _COPY = """
 text=$(mktemp) && trap 'rm -f "$text"' EXIT && cat >"$text" || exit
 xclip -selection clipboard -in "$text" >/dev/null || exit
 until xclip -selection clipboard -out 2>/dev/null | cmp -s - "$text"; do sleep 0.02; done
+"""
+_WRITE = """
+import os, sys
+path, mode = sys.argv[1:]
+try:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, mode) as file:
+        file.write(sys.stdin.buffer.read())
+except OSError as error:
+    sys.exit(str(error))
 """
 
 
@@ -43,12 +52,14 @@ async def shell_bridge(
     """Leaving the context hangs up the terminals."""
     place = Place(sandbox, cwd, env)
     shell, terminals = _Shell(place), Terminals(place)
-    tools = (
+    tools: list[Callable[..., Awaitable[object]]] = [
         shell.run_command,
         shell.read_text,
         shell.write_text,
         shell.read_bytes,
         shell.write_bytes,
+    ]
+    only_on_unix = (
         shell.read_clipboard,
         shell.write_clipboard,
         terminals.pty_start,
@@ -57,8 +68,10 @@ async def shell_bridge(
         terminals.pty_resize,
         terminals.pty_kill,
     )
+    if sandbox.platform.system != "windows":
+        tools += only_on_unix
     try:
-        yield BridgeServer("shell", tools)
+        yield BridgeServer("shell", tools, shell=sandbox.platform.shell[0])
     finally:
         await terminals.close()
 
@@ -70,14 +83,14 @@ class _Shell:
     async def run_command(
         self, command: str, timeout: Annotated[float, Field(ge=0.1, le=3600)] = 120
     ) -> CallToolResult:
-        """Run a command in a new bash, and get its exit code and output.
+        """Run a command in a new $shell, and get its exit code and output.
 
         It is killed after `timeout` seconds. What it starts with & lives on once it returns.
         """
         place = self._place
         ended = await place.sandbox.run(
             Command(
-                ["bash", "-c", command],
+                place.sandbox.platform.in_shell(command),
                 place.env,
                 cwd=place.cwd,
                 timeout=timeout,
@@ -124,21 +137,20 @@ class _Shell:
     async def read_clipboard(self) -> str:
         """Get the text on the desktop's clipboard."""
         self._require_desktop()
-        argv = ["bash", "-c", _PASTE]
+        argv = self._place.sandbox.platform.in_shell(_PASTE)
         return _text(await self._place.output_of(argv, most=MOST_TEXT + 1))
 
     async def write_clipboard(self, text: str) -> str:
         """Put text on the desktop's clipboard."""
         self._require_desktop()
-        await self._place.output_of(["bash", "-c", _COPY], text.encode(errors="replace"))
+        argv = self._place.sandbox.platform.in_shell(_COPY)
+        await self._place.output_of(argv, text.encode(errors="replace"))
         return f"Copied {len(text):,} characters."
 
     async def _write(self, path: str, data: bytes, append: bool) -> str:
         target = self._place.resolve(path)
-        script = f'mkdir -p -- "$1" && cat {">>" if append else ">"} "$2"'
-        await self._place.output_of(
-            ["bash", "-c", script, "write", posixpath.dirname(target), target], data
-        )
+        python = [self._place.sandbox.platform.python, "-I", "-S", "-c", _WRITE]
+        await self._place.output_of([*python, target, "ab" if append else "wb"], data)
         return f"Wrote {len(data):,} bytes to {target}."
 
     def _require_desktop(self) -> None:

@@ -1,12 +1,12 @@
 """The `submit` tool, and the command of the same name that calls it."""
 
+import shlex
 from collections.abc import Awaitable, Callable
 
 from worktrial.bridges.server import BridgeServer
 from worktrial.core.sandbox import Command, Sandbox
 
 _COMMAND = """\
-#!/usr/bin/env python3
 import json, sys, urllib.request
 if len(sys.argv) > 1:
     sys.exit("submit takes no arguments. It hands in your work as it is now.")
@@ -31,6 +31,13 @@ async def install_submit_command(sandbox: Sandbox, url: str) -> dict[str, str]:
     env = sandbox.machine.env
     folder = f"{env['HOME']}/.worktrial/bin"
     await sandbox.files.make_folder(folder)
-    await sandbox.files.write(f"{folder}/submit", (_COMMAND % url).encode())
+    python, source = sandbox.platform.python, _COMMAND % url
+    if sandbox.platform.system == "windows":
+        await sandbox.files.write(f"{folder}/submit.py", source.encode())
+        script = f'@"{python.replace("%", "%%")}" -I -S "%~dp0submit.py" %*\r\n'
+        await sandbox.files.write(f"{folder}/submit.cmd", script.encode())
+        return {"PATH": f"{folder};{env['PATH']}"}
+    script = f'#!/bin/sh\nexec {shlex.join([python, "-I", "-S", "-c", source])} "$@"\n'
+    await sandbox.files.write(f"{folder}/submit", script.encode())
     await sandbox.run(Command(["chmod", "+x", f"{folder}/submit"]))
     return {"PATH": f"{folder}:{env['PATH']}"}

@@ -37,7 +37,7 @@ class _Terminal:
         self._announced = asyncio.Event()
         self._news = asyncio.Event()
         self._status = "running"
-        argv = [*program("terminal"), json.dumps(settings)]
+        argv = [*program("terminal", sandbox.platform.python), json.dumps(settings)]
         command = Command(argv, stdin=self._stdin(), cwd=cwd, most_output=None)
         self.task = asyncio.create_task(self._run(sandbox, command))
 
@@ -121,7 +121,9 @@ class Terminals:
             raise ToolError(f"{MOST_TERMINALS} terminals are open. End one with pty_kill.")
         variables = {"TERM": "xterm-256color", **self._place.env, **(env or {})}
         assignments = [f"{name}={value}" for name, value in variables.items()]
-        settings = {"command": command, "env": assignments, "size": (cols, rows)}
+        platform = self._place.sandbox.platform
+        argv = platform.in_shell(platform.shell[0] if command == "bash" else command)
+        settings = {"argv": argv, "env": assignments, "size": (cols, rows)}
         terminal = _Terminal(self._place.sandbox, settings, self._place.resolve(cwd or "."))
         self._running.add(terminal.task)
         terminal.task.add_done_callback(self._running.discard)

@@ -28,6 +28,8 @@ from worktrial.sheets.numbers import parse_number
 
 _RELAY = Path(__file__).parent / "inside/relay.py"
 _MOST_TIME_OUTS = 3
+# That one has the task's packages, as it had for the agent. The guest's is the last resort.
+_PYTHON_ON_PATH = 'command -v python3 >/dev/null && exec python3 "$@"; exec "$0" "$@"'
 
 
 class TestsSettings(CheckSettings):
@@ -87,7 +89,8 @@ class TestsCheck:
                 mistakes.append(f"case {name}: not run, after {time_outs} time-outs")
                 continue
             expected = read_reference(right)
-            argv, most = ["bash", "-c", self._settings.run or ""], room_beside(len(expected))
+            argv = sandbox.platform.in_shell(self._settings.run or "")
+            most = room_beside(len(expected))
             command = Command(argv, stdin=given.read_bytes(), timeout=timeout, most_output=most)
             try:
                 ended = await sandbox.run(command)
@@ -156,7 +159,10 @@ async def _stage(
 async def _relay(sandbox: Sandbox, *arguments: str) -> Command:
     path = f"{sandbox.machine.env['TMPDIR']}/relay.py"
     await sandbox.files.write(path, _RELAY.read_bytes())
-    return Command(["python3", path, *arguments], most_output=64 * MB)
+    python = [sandbox.platform.python]
+    if sandbox.platform.system != "windows":
+        python = ["sh", "-c", _PYTHON_ON_PATH, *python]
+    return Command([*python, path, *arguments], most_output=64 * MB)
 
 
 async def _converse(ours: Sandbox, testing: Command, theirs: Sandbox, serving: Command) -> Exit:

@@ -138,7 +138,7 @@ class ScriptCheck:
         env = await stage_shared(self._shared, sandbox, sandbox.machine.workspace)
         grade_path = f"{sandbox.machine.env['TMPDIR']}/worktrial-grade.json"
         command = Command(
-            ["bash", "-c", self._settings.run],
+            sandbox.platform.in_shell(self._settings.run),
             env=env | {"WORKTRIAL_GRADE": grade_path},
             timeout=self._settings.timeout,
             most_output=1 * MB,

@@ -33,7 +33,7 @@ async def unpack(specs: Sequence[str], subdir: str, folder: Path, glibc: str = "
     """Each package, and each that it depends on, goes to a folder of its name in `folder`."""
     # In a process of its own, because rattler's threads can crash an interpreter as it exits.
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", __name__, folder, subdir, glibc, *specs),
+        *(sys.executable, "-P", "-m", __name__, str(folder), subdir, glibc, *specs),
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,

@@ -1,8 +1,9 @@
-"""A Python and a Node for sandboxes that have none. They work at any path, and hold no link."""
+"""A Python and a Node for machines that have none."""
 
 import asyncio
 import shutil
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from worktrial.core.errors import Fault, InputError
@@ -10,75 +11,128 @@ from worktrial.core.places import cache_folder, remove_tree
 from worktrial.sandbox import conda_forge, elf
 from worktrial.sandbox.cache import Notify, filled_once
 
-PYTHON_VERSION = "3.12.13"
+
+@dataclass(frozen=True)
+class Runtime:
+    package: str
+    version: str
+    bounds: str  # Which versions may be taken, as conda writes it.
+    program: str
+
+
+PYTHON = Runtime("python", "3.12", "==3.12.13", "python3")
+# Not every release is built for every platform.
+NODE = Runtime("nodejs", "22", ">=22.21,<=22.22.2", "node")
 _GLIBC_VERSION = "2.34"  # Its loader has --argv0, and it looks up users and hosts by itself.
-_LAYOUT = 1  # Raise it when the same versions give another folder.
+_EDITION = 2  # Raise it with any change to what these folders hold.
 
 _LOADERS = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}
 _GLIBC = ("libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "libutil.so.1")
+_BESIDE_GLIBC = ("libgcc_s.so.1", "libstdc++.so.6")  # Wheels and add-ons count on these.
 _UNUSED_IN_PYTHON = (
     *("idlelib", "tkinter", "turtledemo", "turtle.*", "lib2to3", "ensurepip", "pydoc_data"),
     *("test", "config-*", "curses", "*.opt-?.pyc", "_test*", "_xx*", "xx*", "_ctypes_test*"),
     *("_tkinter*", "_curses*", "readline*", "nis.*"),
 )
 
-# A musl system may have a stand-in at the path of glibc's loader.
+# The system's glibc is preferred, since the system's libraries may need it. One before 2.28 is too
+# old, and on Alpine, what lies at the path of glibc's loader is only a stand-in.
 _LAUNCHER = """\
 #!/bin/sh
 case $0 in */*) top=${{0%/*}}/.. ;; *) top=.. ;; esac
-if [ -e {loader} ] && [ ! -e /etc/alpine-release ]; then
-    exec "$top/libexec/{name}" "$@"
-fi
+loader={loader}
+for sign in /etc/alpine-release /lib64/ld-2.1?.so /lib64/ld-2.2[0-7].so /lib/*/ld-2.2[0-7].so; do
+    [ -e "$sign" ] && loader=
+done
+[ -e "$loader" ] && exec "$top/libexec/{name}" "$@"
 exec "$top/glibc/ld.so" --library-path "$top/glibc" --argv0 "$0" "$top/libexec/{name}" "$@"
 """
 
 
 async def portable_python(processor: str, notify: Notify) -> Path:
-    """Returns a folder with `bin/python3`, for any Linux that has `/bin/sh`."""
-    return await _runtime("python", PYTHON_VERSION, processor, _arrange_python, notify)
+    """Returns a folder with `bin/python3`, which works at any path of any Linux with `/bin/sh`.
+
+    It holds no link, and `bin` holds nothing else.
+    """
+    return await _portable(PYTHON, processor, notify)
 
 
-async def _runtime(
-    package: str,
-    version: str,
-    processor: str,
-    arrange: Callable[[Path, Path], str],
-    notify: Notify,
-) -> Path:
-    if processor not in _LOADERS:
-        raise Fault(
-            "sandbox",
-            f"worktrial has no {package} for {processor} processors. Put one in the image.",
-            lasting=True,
-        )
-    subdir = conda_forge.SUBDIRS["linux", processor]
+async def portable_node(processor: str, notify: Notify) -> Path:
+    """As `portable_python`, with `bin/node`."""
+    return await _portable(NODE, processor, notify)
 
-    async def fill(folder: Path) -> None:
-        notify(f"Installing {package} {version} for {subdir} in {cache_folder()}, once.")
+
+async def ordinary(runtime: Runtime, system: str, processor: str, notify: Notify) -> Path:
+    """Returns a folder with `bin` and `lib` as conda-forge has them. Node's includes npm."""
+
+    def merge(packages: Path, folder: Path) -> None:
+        for part in (*packages.glob("*/bin"), *packages.glob("*/lib")):
+            shutil.copytree(part, folder / part.name, symlinks=True, dirs_exist_ok=True)
+        for program in packages.glob(f"{runtime.package}/{runtime.program}.exe"):
+            (folder / "bin").mkdir(exist_ok=True)
+            program.rename(folder / "bin" / program.name)
+        remove_tree(packages)
+
+    async def fill(folder: Path, subdir: str) -> None:
+        packages = folder / "packages"
+        await conda_forge.unpack([f"{runtime.package} {runtime.bounds}"], subdir, packages)
+        await asyncio.to_thread(merge, packages, folder)
+
+    return await _cached(runtime, "ordinary", (system, processor), fill, notify)
+
+
+async def _portable(runtime: Runtime, processor: str, notify: Notify) -> Path:
+    async def fill(folder: Path, subdir: str) -> None:
         packages, sysroot = folder / "packages", folder / "sysroot"
-        await conda_forge.unpack([f"{package} =={version}"], subdir, packages)
+        wanted = [f"{runtime.package} {runtime.bounds}", "libstdcxx"]
+        await conda_forge.unpack(wanted, subdir, packages)
         wanted = [f"sysroot_{subdir} =={_GLIBC_VERSION}"]
         await conda_forge.unpack(wanted, subdir, sysroot, _GLIBC_VERSION)
-        name = await asyncio.to_thread(arrange, packages / package, folder)
-        await asyncio.to_thread(_complete, name, processor, packages, sysroot, folder)
+        await asyncio.to_thread(_arrange, runtime, _LOADERS[processor], packages, sysroot, folder)
 
+    return await _cached(runtime, "portable", ("linux", processor), fill, notify)
+
+
+async def _cached(
+    runtime: Runtime,
+    kind: str,
+    machine: tuple[str, str],
+    fill: Callable[[Path, str], Awaitable[None]],
+    notify: Notify,
+) -> Path:
+    if (subdir := conda_forge.SUBDIRS.get(machine)) is None:
+        message = f"worktrial has no {runtime.program} to bring to {' on '.join(machine)}."
+        raise Fault("sandbox", message, lasting=True)
+
+    async def tell_and_fill(folder: Path) -> None:
+        what = f"{runtime.package} for {subdir}"
+        notify(f"Installing {what} in {cache_folder()}. This happens once.")
+        await fill(folder, subdir)
+
+    name = f"{runtime.package}-{runtime.version}-{subdir}-{kind}-{_EDITION}"
     try:
-        place = Path("runtimes", f"{package}-{version}-{subdir}-{_LAYOUT}")
-        return await filled_once(place, fill)
+        return await filled_once(Path("runtimes", name), tell_and_fill)
     except InputError as error:
         raise Fault("sandbox", str(error), lasting=True) from None
 
 
-def _complete(name: str, processor: str, packages: Path, sysroot: Path, folder: Path) -> None:
-    """Gives the program in `libexec` its libraries, a glibc to fall back on, and a launcher."""
+def _arrange(runtime: Runtime, loader: str, packages: Path, sysroot: Path, folder: Path) -> None:
+    """The program, the libraries that it loads, a glibc to fall back on, and a launcher."""
+    package, name = packages / runtime.package, runtime.program
+    elf.copy_stripped(package / "bin" / name, folder / "libexec" / name)
+    if runtime is PYTHON:
+        library = f"lib/python{runtime.version}"
+        unused = shutil.ignore_patterns(*_UNUSED_IN_PYTHON)
+        shutil.copytree(package / library, folder / library, False, unused, _copy_module)
     offered = {path.name: path for path in packages.glob("*/lib/lib*.so.*") if path.is_file()}
     programs = [folder / "libexec" / name, *folder.glob("lib/**/*.so")]
     elf.copy_libraries(programs, offered, folder / "lib")
-    loader = _LOADERS[processor]
+
     (glibc,) = sysroot.glob("sysroot_*/*/sysroot/lib64")
     elf.copy_stripped(glibc / Path(loader).name, folder / "glibc/ld.so")
-    for library in _GLIBC:
-        elf.copy_stripped(glibc / library, folder / "glibc" / library)
+    for path in (*(glibc / each for each in _GLIBC), *(offered[each] for each in _BESIDE_GLIBC)):
+        elf.copy_stripped(path, folder / "glibc" / path.name)
+
     (folder / "bin").mkdir()
     (folder / "bin" / name).write_text(_LAUNCHER.format(name=name, loader=loader))
     (folder / "bin" / name).chmod(0o755)
@@ -86,19 +140,17 @@ def _complete(name: str, processor: str, packages: Path, sysroot: Path, folder: 
     remove_tree(sysroot)
 
 
-def _arrange_python(package: Path, folder: Path) -> str:
-    def copy(source: str, target: str) -> None:
-        if source.endswith(".so"):
-            elf.copy_stripped(Path(source), Path(target))
-        elif source.endswith(".pyc"):
-            # Marked as not to be checked against its source, whose time a copy would change.
-            compiled = Path(source).read_bytes()
-            Path(target).write_bytes(compiled[:4] + b"\1\0\0\0" + compiled[8:])
-        else:
-            shutil.copyfile(source, target)
+def _copy_module(source: str, target: str) -> None:
+    if source.endswith(".so"):
+        elf.copy_stripped(Path(source), Path(target))
+    else:
+        shutil.copyfile(source, target)
+    if source.endswith(".pyc"):
+        trust_bytecode(Path(target))
 
-    name = f"python{PYTHON_VERSION.rpartition('.')[0]}"
-    unused = shutil.ignore_patterns(*_UNUSED_IN_PYTHON)
-    shutil.copytree(package / "lib" / name, folder / "lib" / name, False, unused, copy)
-    elf.copy_stripped(package / "bin" / name, folder / "libexec/python3")
-    return "python3"
+
+def trust_bytecode(path: Path) -> None:
+    """Marks it as not to be checked against its source, whose time a copy would change."""
+    with path.open("r+b") as file:
+        file.seek(4)
+        file.write(b"\1\0\0\0")  # The flags of PEP 552.

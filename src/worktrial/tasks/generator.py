@@ -72,7 +72,8 @@ class Generator:
             await sandbox.files.upload(tree, f"{cwd}/{name}")
         env = await stage_shared(self.shared, sandbox, cwd)
         env |= {"WORKTRIAL_SEED": str(draw.seed), "WORKTRIAL_VARIANT": draw.variant or ""}
-        ended = await sandbox.run(Command(["bash", "-c", self.command], env, timeout=MOST_SECONDS))
+        argv = sandbox.platform.in_shell(self.command)
+        ended = await sandbox.run(Command(argv, env, timeout=MOST_SECONDS))
         await sandbox.kill_all()
         if ended.breach == "time_limit":
             return f"was still running after {duration_in_words(MOST_SECONDS)}"

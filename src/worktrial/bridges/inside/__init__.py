@@ -5,6 +5,6 @@ from importlib.resources import files
 
 
 @cache
-def program(name: str) -> tuple[str, ...]:
+def program(name: str, python: str = "python3") -> tuple[str, ...]:
     """The command line that runs one. It holds the source, so there is no file to lose."""
-    return ("python3", "-I", "-S", "-c", files(__name__).joinpath(f"{name}.py").read_text("utf-8"))
+    return (python, "-I", "-S", "-c", files(__name__).joinpath(f"{name}.py").read_text("utf-8"))

@@ -47,7 +47,7 @@ def start(settings: dict[str, Any]) -> tuple[int, int]:
     if pid == 0:
         resize(0, *settings["size"])
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited.
-        os.execvp("env", ["env", "--", *settings["env"], "/bin/bash", "-c", settings["command"]])
+        os.execvp("env", ["env", "--", *settings["env"], *settings["argv"]])
     # The pipe closes at the exec. Any earlier, a resize could be undone and a kill could miss.
     os.close(starting)
     os.read(started, 1)
