@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from worktrial.core.errors import Fault, first_few
 from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
@@ -21,11 +22,7 @@ class Fleet:
         """Starts nothing. Raises a `SettingError` for keys that do not go together."""
         settings.check()
         self._settings, self._site = settings, site
-        self._scripts = {
-            key: Script(key, text, site.base, settings.boot_time)
-            for key in ("create", "destroy", "list", "reset")
-            if (text := getattr(settings, key))
-        }
+        self._scripts = _scripts_of(settings, site.base)
         self._pool = Pool(settings.hosts, site.notify)
         self._factory = None
         if not settings.hosts:
@@ -165,6 +162,20 @@ class Fleet:
                     ) from None
             await asyncio.sleep(delay)
             delay = min(2 * delay, 5)
+
+
+def _scripts_of(settings: FleetSettings, folder: Path) -> dict[str, Script]:
+    texts = {key: getattr(settings, key) for key in ("create", "destroy", "list", "reset")}
+    variables = {}
+    if preset := settings.preset:
+        texts = {key: preset.script(key) for key in ("create", "destroy", "list")}
+        switches = {"HOST_KEY": settings.needs_host_key, "HAS_GPUS": settings.gpus}
+        variables = preset.variables | {k: "true" if on else "" for k, on in switches.items()}
+    return {
+        key: Script(key, text, folder, settings.boot_time, variables)
+        for key, text in texts.items()
+        if text
+    }
 
 
 def _none_works(failures: dict[Address, Fault]) -> Fault:

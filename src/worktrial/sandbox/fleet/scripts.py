@@ -48,26 +48,23 @@ class Script:
                 )
             except OSError as error:
                 raise Fault("sandbox", f"cannot run `{self.key}`: {error}") from None
-            await self._wait(process)
-            if process.returncode:
+            in_time = await self._wait(process)
+            if process.returncode or not in_time:
+                how = f"failed with exit status {process.returncode}"
+                if not in_time:
+                    how = f"did not end within `boot_time`, {self.seconds:g} seconds"
                 said = printable(last_lines(_end_of(stderr) or _end_of(stdout)))
                 raise Fault(
                     "sandbox",
-                    f"`{self.key}` failed with exit status {process.returncode}: "
-                    + (said or "it printed nothing"),
+                    f"`{self.key}` {how}: {said or 'it printed nothing'}",
                     lasting=process.returncode == 127,  # There is no such program.
                 )
             lines = _end_of(stdout).decode(errors="replace").splitlines()
         return [line.strip() for line in lines if line.strip()]
 
-    async def _wait(self, process: asyncio.subprocess.Process) -> None:
+    async def _wait(self, process: asyncio.subprocess.Process) -> bool:
         try:
-            if not await _ends_within(process, self.seconds):
-                raise Fault(
-                    "sandbox",
-                    f"`{self.key}` did not end within {self.seconds:g} seconds. "
-                    "If it needs longer, raise `boot_time`.",
-                )
+            return await _ends_within(process, self.seconds)
         except asyncio.CancelledError:
             await _ends_within(process, GRACE)
             raise

@@ -1,6 +1,6 @@
 """The keys that every provider of remote machines takes."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
@@ -8,6 +8,7 @@ from worktrial.core.errors import SettingError
 from worktrial.core.settings import Settings, as_list
 from worktrial.core.units import Duration
 from worktrial.sandbox.fleet.loan import Address
+from worktrial.sandbox.fleet.presets import Aws, Gcloud, Preset
 
 
 def _script(text: str) -> str:
@@ -23,28 +24,44 @@ _Hosts = Annotated[
 
 
 class FleetSettings(Settings):
+    needs_host_key: ClassVar[bool] = False  # A preset then waits for the machine's SSH host key.
+
     hosts: _Hosts = Field(default_factory=list)
     reset: _Script | None = None
     create: _Script | None = None
     destroy: _Script | None = None
     list: _Script | None = None
+    gcloud: Gcloud | None = None
+    aws: Aws | None = None
     os: Literal["linux", "windows"] = "linux"
     gpus: int = Field(0, ge=0)
     firewalled: bool = False  # The user's word that the machines can reach no network.
     boot_time: Duration = 600.0
 
+    @property
+    def preset(self) -> Preset | None:
+        return self.gcloud or self.aws
+
     def check(self) -> None:
         """What is wrong only when the keys are taken together."""
-        commands = {"create": self.create, "destroy": self.destroy, "list": self.list}
-        given = [key for key, script in commands.items() if script]
-        if not self.hosts and not given:
+        commands = ("create", "destroy", "list")
+        given = [key for key in commands if getattr(self, key)]
+        sources = [key for key in ("hosts", "gcloud", "aws") if getattr(self, key)] + given[:1]
+        if not sources:
             raise SettingError(
                 "",
-                "needs machines. In an experiment file, give this sandbox `hosts`, "
-                "or `create`, `destroy` and `list` commands.",
+                "needs machines. In an experiment file, give this sandbox `hosts`, `gcloud` or "
+                "`aws`, or `create`, `destroy` and `list` commands.",
             )
-        if self.hosts and given:
-            raise SettingError(given[0], "cannot go with `hosts`. Give one source of machines.")
+        if len(sources) > 1:
+            raise SettingError(
+                sources[1], f"cannot go with `{sources[0]}`. Give one source of machines."
+            )
+        if self.preset and self.needs_host_key and self.os == "windows":
+            raise SettingError(
+                sources[0],
+                "learns host keys only from Linux images. Write a `create` that prints the key.",
+            )
         if given and (missing := [key for key in commands if key not in given]):
             raise SettingError(
                 given[0],

@@ -20,6 +20,8 @@ from worktrial.sandbox.ssh import launch, openssh
 
 
 class SshSettings(FleetSettings):
+    needs_host_key = True
+
     ssh_config: PathText | None = None  # In place of the user's and the system's.
     bubblewrap: bool = False
 
