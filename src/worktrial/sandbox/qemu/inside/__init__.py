@@ -1,0 +1,1 @@
+"""What runs inside a virtual machine, on whatever Python it has."""

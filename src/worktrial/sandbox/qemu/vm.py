@@ -1,0 +1,163 @@
+"""One QEMU process: its command line, its channel and console, and its end."""
+
+import asyncio
+import contextlib
+import os
+import platform
+import shutil
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from worktrial.core.errors import Fault
+from worktrial.core.text import last_lines
+from worktrial.guest import wire
+
+PORT = "worktrial"  # The name of the channel's virtio-serial port.
+PROCESSOR = {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
+CONSOLE = "ttyS0" if PROCESSOR == "x86_64" else "ttyAMA0"
+_BOOT_PATIENCE = 600.0
+_SHUTDOWN_PATIENCE = 60.0
+# Its input closes when the runner ends, in whatever way. A machine that hangs ends too.
+_WATCHDOG = "read -r nothing; kill -9 0"
+
+
+def qemu_program() -> str:
+    if PROCESSOR not in ("x86_64", "aarch64"):
+        raise Fault("sandbox", f"it cannot boot {PROCESSOR} machines.", lasting=True)
+    if found := shutil.which(f"qemu-system-{PROCESSOR}"):
+        return found
+    package = "qemu-system-x86" if PROCESSOR == "x86_64" else "qemu-system-arm"
+    linux = f"sudo apt-get install {package} qemu-utils"
+    mend = "brew install qemu" if sys.platform == "darwin" else linux
+    raise Fault("sandbox", f"QEMU is not installed. Install it:\n    {mend}", lasting=True)
+
+
+def accelerators() -> list[str]:
+    """QEMU takes the first that works."""
+    if sys.platform == "darwin":
+        return ["hvf", "tcg"]
+    return ["kvm", "tcg"] if os.access("/dev/kvm", os.R_OK | os.W_OK) else ["tcg"]
+
+
+def command_line(accelerate_by: Sequence[str], cpus: int, memory: int) -> list[str]:
+    return [
+        *(qemu_program(), "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none"),
+        *("-machine", "q35,smm=off,sata=off" if PROCESSOR == "x86_64" else "virt,gic-version=max"),
+        *(part for name in accelerate_by for part in ("-accel", name)),
+        *("-cpu", "max", "-smp", str(cpus), "-m", f"{-(-memory // 2**20)}M", "-no-reboot"),
+        *(["-sandbox", "on,spawn=deny,elevateprivileges=deny"] if sys.platform == "linux" else []),
+        *("-serial", "stdio", "-device", "virtio-serial-pci,max_ports=2"),
+    ]
+
+
+def drive(name: str, source: str) -> list[str]:
+    """Inside, `name` is its serial number."""
+    device = f"virtio-blk-pci,drive={name},serial={name}"
+    return ["-drive", f"if=none,id={name},{source}", "-device", device]
+
+
+def qcow2(path: Path, writable: bool = False) -> str:
+    # Nothing on an overlay has to outlast a crash of the host.
+    return f"format=qcow2,file={escaped(path)},{'cache=unsafe' if writable else 'readonly=on'}"
+
+
+def escaped(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+class VirtualMachine:
+    def __init__(
+        self,
+        process: asyncio.subprocess.Process,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self.reader, self.writer = reader, writer
+        self._process = process
+        self._console = b""
+        self._listening = asyncio.create_task(self._listen())
+
+    async def _listen(self) -> None:
+        assert self._process.stdout is not None
+        while data := await self._process.stdout.read(wire.CHUNK):
+            self._console = (self._console + data)[-4000:]
+
+    async def greet(self, line: str, mend: str = "") -> int:
+        """Has the machine's shell run `line`. Returns the bytes in use on its disk."""
+        self.writer.write(line.encode() + b"\n")
+        try:
+            async with asyncio.timeout(_BOOT_PATIENCE):
+                await self.reader.readline()
+                return int(await self.reader.readline())
+        except TimeoutError:
+            why = f"did not answer in {_BOOT_PATIENCE:g} seconds. {mend}Its console ends with"
+            raise Fault("sandbox", f"the machine {why}: {self._tail()}", lasting=True) from None
+        except (OSError, ValueError):
+            raise Fault("sandbox", await self.last_words()) from None
+
+    async def last_words(self) -> str:
+        await asyncio.wait([self._listening], timeout=5)
+        return f"the machine ended unexpectedly: {self._tail()}"
+
+    def _tail(self) -> str:
+        return last_lines(self._console, 6) or "nothing"
+
+    async def shut_down(self) -> None:
+        """The machine writes its files out and ends, once its channel closes."""
+        self.writer.transport.abort()
+        await asyncio.wait([self._listening], timeout=_SHUTDOWN_PATIENCE)
+
+
+@contextlib.asynccontextmanager
+async def running(argv: Sequence[str]) -> AsyncIterator[VirtualMachine]:
+    ours, theirs = socket.socketpair()
+    channel = ["-chardev", f"socket,id=channel,fd={theirs.fileno()}"]
+    channel += ["-device", f"virtserialport,chardev=channel,name={PORT}"]
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(ours)
+        with theirs:
+            process = await stack.enter_async_context(_watched([*argv, *channel], theirs.fileno()))
+        reader, writer = await asyncio.open_connection(sock=ours, limit=wire.CHUNK)
+        stack.callback(writer.transport.abort)
+        yield VirtualMachine(process, reader, writer)
+
+
+@contextlib.asynccontextmanager
+async def _watched(argv: Sequence[str], channel: int) -> AsyncIterator[asyncio.subprocess.Process]:
+    """The two share a process group of their own, so Ctrl-C reaches the runner alone."""
+    started = []
+    try:
+        try:
+            watchdog = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", _WATCHDOG),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.DEVNULL,
+                stderr=asyncio.subprocess.DEVNULL,
+                env={},
+                process_group=0,
+            )
+            started.append(watchdog)
+            qemu = await asyncio.create_subprocess_exec(
+                *argv,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.STDOUT,
+                env={},
+                cwd="/",
+                pass_fds=[channel],
+                process_group=watchdog.pid,
+            )
+            started.append(qemu)
+        except OSError as error:
+            raise Fault("sandbox", f"cannot start {argv[0]}: {error.strerror}") from None
+        yield qemu
+    finally:
+        for process in started:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)
+        for process in started:
+            await process.wait()

@@ -1,0 +1,1 @@
+"""Turns an image into a root file system in the cache, for `local` and `qemu`."""
