@@ -62,6 +62,12 @@ class Desktop:
             raise ToolError("The screen could not be read.")
         return await asyncio.to_thread(_png, pixels, self.size)
 
+    async def save(self, path: str, png: bytes) -> str:
+        """Returns the whole path."""
+        target = self.place.resolve(path)
+        await self.place.output_of(["bash", "-c", 'cat >"$1"', "save", target], png)
+        return target
+
 
 @contextlib.asynccontextmanager
 async def open_desktop(

@@ -165,10 +165,7 @@ class _Actions:
             png = await self._desktop.screenshot()
         text = "The screen, at {} by {} pixels.".format(*self._desktop.size)
         if save_path:
-            place = self._desktop.place
-            target = place.resolve(save_path)
-            await place.output_of(["bash", "-c", 'cat >"$1"', "save", target], png)
-            text += f" Saved to {target}."
+            text += f" Saved to {await self._desktop.save(save_path, png)}."
         return [text, Image(data=png, format="png")]
 
     async def cursor_position(self) -> str:

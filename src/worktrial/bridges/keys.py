@@ -41,6 +41,12 @@ _ALIASES = {
 }
 
 
+def name_of(symbol: int) -> str:
+    """The first name above, or the character."""
+    named = (name for name, its in _SYMBOLS.items() if its == symbol)
+    return next(named, None) or chr(symbol & 0xFFFFFF)
+
+
 def symbol_for(key: str) -> int:
     name = _ALIASES.get(key.lower(), key.lower())
     if symbol := _SYMBOLS.get(name) or CONTROL_KEYS.get(name):

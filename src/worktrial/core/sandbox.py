@@ -80,6 +80,7 @@ class Machine:
     reset: bool = True  # False if earlier trials may have left things on it.
     name: str | None = None  # Which of several machines or nodes it is, for the record.
     kept: Kept | None = None  # If the spec asked, and the provider can.
+    cua_server: str | None = None  # The host:port that works its own desktop, if it has one.
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Runs one command on Windows, where a program gets one line of text and splits it itself."""
 
+# ruff: noqa: E402 - the assertion must come before what mypy cannot import elsewhere
 from __future__ import annotations
 
 import _winapi

@@ -18,8 +18,8 @@ _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = c_void_p
 
 _PROCESS_ID_LIST, _EXTENDED_LIMITS = 3, 9
 _LIMIT_ACTIVE_PROCESSES, _DIE_ON_UNHANDLED_EXCEPTION, _KILL_ON_CLOSE = 0x8, 0x400, 0x2000
-# To terminate, set quotas (and so join a job), suspend, ask about, and wait for.
-_PROCESS_RIGHTS = 0x1 | 0x100 | 0x800 | 0x1000 | 0x100000
+# To terminate, set quotas (and so join a job), ask about, suspend, and wait for.
+_PROCESS_RIGHTS = 0x1 | 0x100 | 0x400 | 0x800 | 0x100000
 _MOST_LISTED = 16384
 
 

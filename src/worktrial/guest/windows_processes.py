@@ -1,5 +1,6 @@
 """Starts the sandbox's processes on Windows, holds them to their limits, and ends them all."""
 
+# ruff: noqa: E402 - the assertion must come before what mypy cannot import elsewhere
 from __future__ import annotations
 
 import os

@@ -116,10 +116,13 @@ class Outfitter:
 
         if "desktop" in wanted:
             from worktrial.bridges.desktop import open_desktop
+            from worktrial.bridges.desktop_cua import attach_to_desktop
             from worktrial.bridges.desktop_tools import desktop_bridge
 
-            desktop = await stack.enter_async_context(open_desktop(self.sandbox))
-            inner_env |= {**desktop.env} | await _keep_display(self.sandbox, desktop.env["DISPLAY"])
+            opener = attach_to_desktop if self.sandbox.machine.cua_server else open_desktop
+            desktop = await stack.enter_async_context(opener(self.sandbox))
+            if display := desktop.env.get("DISPLAY"):
+                inner_env |= {**desktop.env} | await _keep_display(self.sandbox, display)
             await offer("desktop", desktop_bridge(desktop))
         if submit is not None:
             path = await offer("submit", submit_bridge(submit))

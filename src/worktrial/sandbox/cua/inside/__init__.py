@@ -1,0 +1,1 @@
+"""What runs on the remote machine, in whatever Python it has."""
