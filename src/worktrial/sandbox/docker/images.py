@@ -20,14 +20,14 @@ from worktrial.sandbox.docker.once import alone
 
 _MOST_HOURS = 2
 _APT = (
-    "export DEBIAN_FRONTEND=noninteractive; "
+    'export DEBIAN_FRONTEND=noninteractive PATH="$PATH:/usr/sbin:/usr/bin:/sbin:/bin"; '
     "command -v apt-get >/dev/null || { echo The image has no apt-get.; exit 1; }; "
-    'apt-get update && apt-get install -y --no-install-recommends "$@" && '
+    'apt-get update && apt-get install -y --no-install-recommends -- "$@" && '
     "rm -rf /var/lib/apt/lists/*"
 )
 _PIP = (
     f"python3 -m pip --version >/dev/null 2>&1 || (set -- python3-pip; {_APT}) && "
-    'PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir "$@"'
+    'PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir -- "$@"'
 )
 
 
