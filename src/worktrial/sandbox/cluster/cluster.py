@@ -25,6 +25,7 @@ from worktrial.sandbox.cluster.room import NodeFacts, Room
 
 IDLE_SECONDS = 60.0  # Then a node is let go, so that an autoscaler can remove it.
 _TIME_TO_JOIN = 120.0
+_TIME_TO_ANSWER = 300.0
 # Nothing else of the runner's environment reaches Ray, so no key can reach a node.
 _PASSED_ON = ("HOME", "PATH", "TMPDIR", "LANG", "LD_LIBRARY_PATH", "PYTHONPATH", "RAY_TMPDIR")
 _PASSED_ON_BY_PREFIX = ("RAY_AUTH_", "RAY_USE_TLS", "RAY_TLS_", "RAY_ENABLE_K8S_")
@@ -115,12 +116,9 @@ class Cluster:
     async def _keep(self, number: int, node: NodeFacts, line: Line) -> None:
         try:
             async with self._link.enter("line", number, node.id, own_version()):
-                await line.serve(IDLE_SECONDS)
+                await line.serve(IDLE_SECONDS, _TIME_TO_ANSWER)
         except Fault as fault:
-            if fault.lasting:
-                # It would always have the most room, and so would get every trial.
-                self.room.shunned.add(node.id)
-            line.cut(Fault("sandbox", f"the node {node.name} cannot be used: {fault}"))
+            line.cut(Fault("sandbox", f"on {node.name}: {fault}", lasting=fault.lasting))
         finally:
             del self._lines[number]
 

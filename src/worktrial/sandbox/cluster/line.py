@@ -31,8 +31,8 @@ class Line:
         self._settled = asyncio.Event()
         self._changed = asyncio.Event()
 
-    async def serve(self, idle_seconds: float) -> None:
-        """Open it. Returns once it is cut, or has gone unused for that long."""
+    async def serve(self, idle_seconds: float, patience: float) -> None:
+        """Open it. Returns once it is cut, has gone unused, or gives no sign of life."""
         self._settled.set()
         while not self.peer.lost:
             self._changed.clear()
@@ -40,8 +40,17 @@ class Line:
                 async with asyncio.timeout(idle_seconds):
                     await self._changed.wait()
             except TimeoutError:
-                if not self._users:
+                if self._users:
+                    await self._check_pulse(patience)
+                else:
                     self.cut(Fault("sandbox", f"the node {self.name} was let go"))
+
+    async def _check_pulse(self, patience: float) -> None:
+        """Ray notices a node that dies, but not a program on it that hangs."""
+        try:
+            await asyncio.wait_for(self.peer.call("pulse"), patience)
+        except (TimeoutError, Fault):
+            self.cut(Fault("sandbox", f"the node {self.name} stopped answering"))
 
     def cut(self, fault: Fault) -> None:
         self.peer.lose(fault)

@@ -15,7 +15,7 @@ from worktrial.core.sandbox import Kept, LeavesMachines, MachineSpec, Provider, 
 from worktrial.core.units import MB
 from worktrial.sandbox.client import why_unusable
 from worktrial.sandbox.cluster.parcels import Batch, Shelf, Ticket, swap
-from worktrial.sandbox.cluster.peer import Peer
+from worktrial.sandbox.cluster.peer import Peer, dialect
 from worktrial.sandbox.cluster.relay import NodeEnd
 
 TIME_TO_END = 60.0  # Seconds that machines have to shut down once the runner has gone.
@@ -31,17 +31,26 @@ class Node:
         self._ends: dict[int, NodeEnd] = {}
         self._kept: dict[int, Kept] = {}
 
+    async def greet(self, theirs: str) -> None:
+        if theirs != dialect():
+            message = "its worktrial is of another commit than this one. Install the same on both."
+            raise Fault("sandbox", message, lasting=True)
+
     async def adopt(
         self, venue: int, name: str, settings: Mapping[str, Any], site: Mapping[str, Any]
     ) -> None:
         """Make the provider that an experiment names. `venue` stands for it from now on."""
         here = Site(**site, notify=lambda text: self.peer.tell("notice", text))
+        settings = swap(settings, (Ticket,), lambda ticket: str(self._shelf.fetch(ticket)))
         try:
             kind = plugins.load("sandbox", name)
             self._providers[venue] = kind(kind.settings_model.model_validate(settings), here)
         except SettingError as error:
             message = f"{error.key}: {error}" if error.key else str(error)
             raise Fault("sandbox", message, lasting=True) from None
+
+    async def pulse(self) -> None:
+        """Its answer shows that this program still runs."""
 
     async def examine(self, venue: int) -> None:
         if why := await why_unusable(self._providers[venue]):

@@ -13,9 +13,19 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from worktrial.core.errors import Fault, InputError
+from worktrial.core.places import PACKAGE
+from worktrial.core.tree import digest_of
 from worktrial.core.units import MB
 
 _LENGTH = struct.Struct(">I")
+_SPOKEN = ("sandbox/cluster/*.py", "core/sandbox.py", "core/environment.py", "core/settings.py")
+
+
+@functools.cache
+def dialect() -> str:
+    """Of the code that defines the messages. Two commits can have one version, and differ in it."""
+    paths = [path for pattern in _SPOKEN for path in sorted(PACKAGE.glob(pattern))]
+    return digest_of([path.read_text("utf-8") for path in paths])
 
 
 class Peer:

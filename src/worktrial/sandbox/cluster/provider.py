@@ -3,18 +3,20 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_type_hints
 
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault, first_few
 from worktrial.core.sandbox import Ability, LeavesMachines, Machine, MachineSpec, Provider, Site
+from worktrial.core.settings import PathText
 from worktrial.core.tree import Tree
 from worktrial.sandbox.cluster.cluster import Cluster, join
 from worktrial.sandbox.cluster.line import Line
 from worktrial.sandbox.cluster.parcels import Parcel, pack, swap
+from worktrial.sandbox.cluster.peer import dialect
 from worktrial.sandbox.cluster.room import NodeFacts
 
 _VENUES = itertools.count()
@@ -62,7 +64,7 @@ class OnRay:
         is_for_an_agent = spec.side_services
         async with (
             cluster.room.take(spec.hardware, may_squeeze_in=not is_for_an_agent) as node,
-            self._line_to(cluster, node) as line,
+            self._line_to_sound(cluster, node) as line,
         ):
             with line.named_in_faults():
                 for parcel in parcels:
@@ -74,26 +76,31 @@ class OnRay:
         return failure  # Only a node can say more, and it has.
 
     async def preflight(self) -> None:
-        await self._ask_every_node("examine")
+        await self._on_every_node(self._examine)
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
         if not isinstance(self._provider, LeavesMachines):
             return []
-        removed = await self._ask_every_node("remove_orphans", kept_too)
-        return [f"{name} on {node.name}" for node, names in removed for name in names]
+        removed: list[str] = []
 
-    async def _ask_every_node(self, what: str, *arguments: Any) -> list[tuple[NodeFacts, Any]]:
+        async def remove(line: Line) -> None:
+            names = await line.peer.call("remove_orphans", self._venue, kept_too)
+            removed.extend(f"{name} on {line.name}" for name in names)
+
+        await self._on_every_node(remove)
+        return sorted(removed)
+
+    async def _on_every_node(self, work: Callable[[Line], Awaitable[None]]) -> None:
         cluster = await join(self._address, self._site.notify)
         refusals: list[str] = []
-        answers: list[tuple[NodeFacts, Any]] = []
 
         async def ask(node: NodeFacts) -> None:
             try:
                 async with self._line_to(cluster, node) as line:
                     with line.named_in_faults():
-                        answers.append((node, await line.peer.call(what, self._venue, *arguments)))
+                        await work(line)
             except Fault as fault:
-                if fault.lasting or node.id in cluster.room.shunned:
+                if fault.lasting:
                     refusals.append(str(fault))
                 else:  # Ray lists a dead node for a while, and the others can do without it.
                     self._site.notify(f"Passing over a node: {fault}")
@@ -101,7 +108,23 @@ class OnRay:
         await asyncio.gather(*map(ask, await cluster.room.nodes()))
         if refusals:
             raise Fault("sandbox", first_few(sorted(refusals), separator="\n"), lasting=True)
-        return answers
+
+    @contextlib.asynccontextmanager
+    async def _line_to_sound(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[Line]:
+        """A node may join at any time. If it is unfit, the trial's next try goes elsewhere."""
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                line = await stack.enter_async_context(self._line_to(cluster, node))
+                with line.named_in_faults():
+                    await self._examine(line)
+            except Fault as fault:
+                if fault.lasting:
+                    cluster.room.shunned.add(node.id)
+                raise Fault("sandbox", str(fault)) from None
+            yield line
+
+    async def _examine(self, line: Line) -> None:
+        await line.once(("examine", self._venue), lambda: line.peer.call("examine", self._venue))
 
     @contextlib.asynccontextmanager
     async def _line_to(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[Line]:
@@ -111,9 +134,22 @@ class OnRay:
             yield line
 
     async def _introduce(self, line: Line) -> None:
+        await line.peer.call("greet", dialect())
+        settings, parcels = await self._pack({**self._settings, **self._files_in_settings()})
+        for parcel in parcels:
+            await line.ship(parcel)
         # Private paths matter where a node shares files with the runner.
         site = {"private": list(self._site.private), "run": self._site.run, "base": self._site.base}
-        await line.peer.call("adopt", self._venue, self._name, self._settings, site)
+        await line.peer.call("adopt", self._venue, self._name, settings, site)
+
+    def _files_in_settings(self) -> dict[str, Path]:
+        """Such as the `disk` of `qemu`."""
+        hints = get_type_hints(self.settings_model, include_extras=True)
+        return {
+            key: (self._site.base / Path(text).expanduser()).resolve()
+            for key, text in self._settings.items()
+            if isinstance(text, str) and hints.get(key) in (PathText, PathText | None)
+        }
 
     async def _pack(self, value: Any) -> tuple[Any, list[Parcel]]:
         """With a ticket in place of each of the host's paths, and the parcels that those name."""

@@ -29,7 +29,7 @@ class Needs:
     def of(cls, hardware: Hardware) -> "Needs":
         cpus = hardware.cpus or USUAL_CPUS
         # Ray takes fractions only below one, and no very small ones.
-        cpus = math.ceil(cpus) if cpus > 1 else max(cpus, 0.001)
+        cpus = math.ceil(cpus) if cpus > 1 else max(cpus, 0.0001)
         return cls(cpus, hardware.memory or USUAL_MEMORY, hardware.gpus)
 
     @property
@@ -56,6 +56,7 @@ class NodeFacts:
 class Room:
     def __init__(self, link: Peer, notify: Callable[[str], None]) -> None:
         self._link, self._notify = link, notify
+        # A node that fails every trial always has the most room, and so would get them all.
         self.shunned: set[str] = set()
         self._nodes: dict[str, NodeFacts] = {}
         self._looked = -math.inf
@@ -72,8 +73,7 @@ class Room:
                 began = time.monotonic()
                 self._nodes = {row[0]: NodeFacts(*row) for row in await self._link.call("nodes")}
                 self._looked = began
-        known = self._nodes.values()
-        return [node for node in known if node.resources.get("CPU") and node.id not in self.shunned]
+        return [node for node in self._nodes.values() if node.resources.get("CPU")]
 
     @contextlib.asynccontextmanager
     async def take(self, hardware: Hardware, may_squeeze_in: bool) -> AsyncIterator[NodeFacts]:
@@ -117,7 +117,8 @@ class Room:
 
     async def _large_enough(self, needs: Needs) -> list[NodeFacts]:
         """With none for too long, a fault. Later trials with the same needs get it at once."""
-        if able := [node for node in await self.nodes(_LOOK_EVERY) if node.could_hold(needs)]:
+        nodes = await self.nodes(_LOOK_EVERY)
+        if able := [n for n in nodes if n.could_hold(needs) and n.id not in self.shunned]:
             self._unmet_since.pop(needs, None)
         elif needs not in self._unmet_since:
             self._unmet_since[needs] = time.monotonic()
