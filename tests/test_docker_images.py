@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import io
 import os
 import secrets
@@ -119,8 +120,9 @@ def write_packages(folder):
     (tree / "DEBIAN").chmod(0o755)
     packages = write(folder / "environment/packages", {"Packages": ""})
     subprocess.run(["dpkg-deb", "--build", tree, packages / "greeter.deb"], check=True)
-    size = (packages / "greeter.deb").stat().st_size
-    write(packages, {"Packages": f"{control}Filename: ./greeter.deb\nSize: {size}\n"})
+    deb = (packages / "greeter.deb").read_bytes()
+    facts = f"Filename: ./greeter.deb\nSize: {len(deb)}\nSHA256: {hashlib.sha256(deb).hexdigest()}"
+    write(packages, {"Packages": f"{control}{facts}\n"})
     with zipfile.ZipFile(packages / "waver-2-py3-none-any.whl", "w") as wheel:
         wheel.writestr("waver.py", "print('from pip')")
         wheel.writestr(
