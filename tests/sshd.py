@@ -18,6 +18,7 @@ from pathlib import Path
 
 SSHD = "/usr/sbin/sshd"
 USER = "agent"
+HOME = "/srv"  # On the machine. Under /tmp, `bubblewrap: true` would hide it whole.
 
 
 def make_key(path):
@@ -64,7 +65,7 @@ class Server:
             each.mkdir(parents=True)
         self.host_key = make_key(folder / "host_key")
         self.port, self._process, self._view = free_port(), None, view
-        (folder / "passwd").write_text(f"{USER}:*:1000:1000::{self.home}:{shell}\n")
+        (folder / "passwd").write_text(f"{USER}:*:1000:1000::{HOME}:{shell}\n")
         (folder / "sshd_config").write_text(
             f"{config}\nListenAddress 127.0.0.1\nHostKey {folder}/host_key\n"
             f"AuthorizedKeysFile {client.public_key}\nPidFile {folder}/listening\n"
@@ -90,6 +91,7 @@ class Server:
             *("bwrap", "--unshare-user", "--unshare-pid", "--uid", "1000", "--gid", "1000"),
             *("--cap-drop", "ALL", "--dev-bind", "/", "/", "--proc", "/proc"),
             *("--ro-bind", self.folder / "passwd", "/etc/passwd", "--tmpfs", "/etc/ssh"),
+            *("--bind", self.home, HOME),
             *(["--die-with-parent"] if tied else []),
             *self._view,
             *(SSHD, "-D", "-e", "-f", self.folder / "sshd_config", "-p", str(self.port)),

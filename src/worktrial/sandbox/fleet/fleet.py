@@ -110,8 +110,9 @@ class Fleet:
                 if spec.keep and machine.kept:
                     kept = Kept(machine.kept.enter, partial(factory.destroy, name))
                 yield replace(machine, name=name, kept=kept)
-        except asyncio.CancelledError:
-            kept = None  # Nobody would be told of it.
+        except BaseException as error:
+            if not isinstance(error, Fault):  # The run is ending, and nobody would be told of it.
+                kept = None
             raise
         finally:
             try:

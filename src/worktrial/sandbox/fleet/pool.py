@@ -18,15 +18,21 @@ class Pool:
         self._notify = notify
         self._queue = asyncio.Lock()
         self._failed_at: dict[Address, float] = {}
+        self._lent: dict[Address, IO[bytes]] = {}
 
     async def take(self, tried: Collection[Address]) -> tuple[Address, IO[bytes]]:
         """Waits for a machine. It is the caller's until the file is closed."""
         async with self._queue:
+            told = False
             while True:
                 for address in self._worth_trying(tried):
                     name = digest_of(address.host_and_port.lower())[:32]
                     if lock := try_lock(state_folder() / f"{name}.lock"):
+                        self._lent[address] = lock
                         return address, lock
+                if not told and all(lock.closed for lock in self._lent.values()):
+                    self._notify("Waiting for a machine: another run is using them all.")
+                    told = True
                 await asyncio.sleep(0.05)  # Another run gives no sign when it lets go.
 
     def _worth_trying(self, tried: Collection[Address]) -> list[Address]:

@@ -41,6 +41,7 @@ _WHERE_KNOWN = {
     "stdinnull": "no",
     "sessiontype": "default",
 }
+_CHANGED = r"Offending \S+ key in ([^\r\n]+):\d+\s.*ost key for ([\w.:\[\]-]+) has changed"
 _NEEDED_BY_SSH = ("PATH", "HOME", "SSH_AUTH_SOCK")
 
 
@@ -179,11 +180,11 @@ class Target:
                 "its host key is not known. Have `create` print the new machine's public host "
                 "key on a line of its own, such as: ssh-ed25519 AAAAC3Nz..."
             )
-        elif changed := re.search(r"Host key for ([\w.:\[\]-]+) has changed", words):
+        elif changed := re.search(_CHANGED, words, re.DOTALL):
+            forget = printable(shlex.join(["ssh-keygen", "-f", changed[1], "-R", changed[2]]))
             problem = (
                 "its host key has changed, so it may be another machine. If you know why, remove "
-                f"the old key with `ssh-keygen -R {shlex.quote(changed[1])}`, and log in once: "
-                + log_in
+                f"the old key with `{forget}`, and log in once: {log_in}"
             )
         else:
             problem = (

@@ -183,7 +183,8 @@ def _evict(slot: str) -> None:
         deadline = time.monotonic() + 60
         while _is_in_use(folder):
             with contextlib.suppress(OSError, ValueError):
-                os.kill(abs(int(_read(folder, "guest"))), getattr(signal, "SIGKILL", 9))
+                if (guest := int(_read(folder, "guest"))) > 1:  # Lower ones name many processes.
+                    os.kill(guest, getattr(signal, "SIGKILL", 9))
             if time.monotonic() > deadline:
                 raise Refusal(f"an earlier trial, in {folder}, does not end. Restart the machine.")
             time.sleep(0.1)
