@@ -31,11 +31,12 @@ charset-normalizer==3.5.3 distro==1.9.0 frozenlist==1.8.0 h11==0.16.0 idna==3.22
 posthog==8.20.1 propcache==0.5.4 requests==2.34.2 six==1.17.0 typing-extensions==4.16.0
 typing-inspection==0.4.5 urllib3==2.8.1 yarl==1.25.1
 """
-# Wine's WMI would end the process, and Python can do without it.
 _SERVE = """
-import sys
+import os, sys
 sys.path.insert(0, sys.argv.pop(1))
-sys.modules["_wmi"] = None
+if os.name == "nt":
+    sys.modules["_wmi"] = None  # Wine's would end the process, and Python can do without.
+    del os.environ["TMPDIR"]  # It is for Wine itself.
 from computer_server.cli import main
 main()
 """
@@ -46,7 +47,9 @@ ip link set lo up
 Xvfb -displayfd 1 -screen 0 "$4" -nolisten tcp -nolisten unix -noreset </dev/null | {
     read number
     shift 4
-    : | DISPLAY=:$number "$@" 2>&1 | cat
+    export DISPLAY=:$number
+    openbox --sm-disable </dev/null &
+    : | "$@" 2>&1 | cat
 } &
 read _
 """
@@ -74,7 +77,7 @@ def start(folder):
     for name in ("home", "tmp"):
         (folder / name).mkdir()
     env = {"HOME": str(folder / "home"), "TMPDIR": str(folder / "tmp")}
-    with machine(folder, [_python()], packages("linux"), env) as address:
+    with machine(folder, [linux_python()], packages("linux"), env) as address:
         settings = {"sandbox": {"provider": "cua", "hosts": [address]}}
         yield Rig(settings, leftovers=lambda: leftovers(folder / "home", folder / "tmp"))
 
@@ -83,13 +86,13 @@ def leftovers(home, temporary):
     return sorted([*home.glob(".worktrial-cua/*"), *temporary.glob("worktrial-*")])
 
 
-def _python():
+def linux_python():
     return from_conda_forge("cua-python", "python=3.12", "pip") / "bin/python"
 
 
 def packages(system, *options):
     """Returns the folder. `options` are for pip."""
-    python, folder = _python(), cache_folder() / "test-programs" / f"cua-server-{system}"
+    python, folder = linux_python(), cache_folder() / "test-programs" / f"cua-server-{system}"
     done = folder / ".installed"
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -105,8 +108,8 @@ def packages(system, *options):
 @contextlib.contextmanager
 def machine(folder, python, site, env):
     """Yields the server's address, once it answers. `python` is a command line."""
-    able = os.geteuid() == 0 and shutil.which("Xvfb") and shutil.which("ip")
-    require(able, "needs root, Xvfb and iproute2")
+    able = os.geteuid() == 0 and all(map(shutil.which, ("Xvfb", "openbox", "ip")))
+    require(able, "needs root, Xvfb, openbox and iproute2")
     env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8", "CUA_TELEMETRY": "0", **env}
     with socket.create_server(("127.0.0.1", 0)) as listener, (folder / "log").open("w") as log:
         argv = [

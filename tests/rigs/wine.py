@@ -11,9 +11,9 @@ from rigs import Rig, cua
 from worktrial.core.places import remove_tree
 
 HEAVY = True
-# Without Mono and Gecko, which Wine would offer to download. A new prefix says that it is Windows 7.
+# Without Mono and Gecko, which Wine would offer to download.
 _ENV = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe="}
-_AS_WINDOWS_10 = 'wine winecfg -v win10 && exec wine "$@"'
+_AS_WINDOWS_10 = 'wine winecfg -v win10 && exec wine "$@"'  # A new prefix says Windows 7.
 
 
 @contextlib.contextmanager

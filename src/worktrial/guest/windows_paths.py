@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import stat
@@ -9,6 +10,7 @@ import sys
 
 assert sys.platform == "win32"
 
+_attributes_of = ctypes.WinDLL("kernel32").GetFileAttributesW
 _EXACT = "\\\\?\\"
 _DEVICES = "\\\\.\\"
 _LEADS_ELSEWHERE = 0x20000000  # The "name surrogate" bit of a reparse point's tag.
@@ -34,6 +36,8 @@ def is_link(path: str) -> bool:
         status = os.lstat(path)
     except OSError:
         return False
+    if stat.S_ISDIR(status.st_mode):  # None that is a reparse point is entered, whatever its kind.
+        return bool(_attributes_of(path) & stat.FILE_ATTRIBUTE_REPARSE_POINT)
     return stat.S_ISLNK(status.st_mode) or bool(status.st_reparse_tag & _LEADS_ELSEWHERE)
 
 

@@ -94,6 +94,7 @@ async def open_spool(
                     async with asyncio.timeout(_TIME_TO_END):
                         await _write(down, f"{folder}/alive", relay.OVER)
                         await program
+                        await _remove(down, folder)
             finally:
                 await _cancel(program)
 
@@ -113,6 +114,14 @@ async def _run(server: Connection, command: str) -> str:
 async def _write(server: Connection, path: str, data: bytes, append: bool = False) -> None:
     content = base64.b64encode(data).decode()
     await server.ask("write_bytes", {"path": path, "content_b64": content, "append": append})
+
+
+async def _remove(server: Connection, folder: str) -> None:
+    """The relay does this itself, unless it never started or was killed."""
+    names = (await server.ask("list_dir", {"path": folder})).get("files")
+    for name in names if isinstance(names, list) else ():
+        await server.ask("delete_file", {"path": f"{folder}/{name}"})
+    await server.ask("delete_dir", {"path": folder})
 
 
 async def _beat(server: Connection, folder: str) -> str:
