@@ -1,4 +1,4 @@
-"""Real agents, in Docker images that have no Python and no Node, against the scripted model."""
+"""Real agents, against the scripted model, in sandboxes that lack Python, Node or bash."""
 
 import json
 import shutil
@@ -8,16 +8,16 @@ import pytest
 import rigs
 from builtin_support import builtin, call
 from root_archive import root_archive
-from support import GRADER, SCRIPT_CHECK, SOLVE, TEXT_CHECK, require
+from support import ANSWER, GRADER, SCRIPT_CHECK, SOLVE, TEXT_CHECK, require
 from test_harnesses import MODELS, agent_steps, follow, run
-
-pytestmark = rigs.on("docker")
 
 WHAT_IS_THERE = "echo user=$(id -u) own=$(ls /usr/bin /usr/local/bin | grep -cE '^(python|node)')"
 
 
+@rigs.on("docker")
 @pytest.mark.parametrize(
-    ("harness", "api"), [("claude-code", "messages"), ("gemini-cli", "gemini")]
+    ("harness", "api"),
+    [("claude-code", "messages"), ("gemini-cli", "gemini"), ("codex", "responses")],
 )
 def test_an_agent_cli_solves_a_task_as_root_in_a_bare_image(rigged, server, harness, api):
     # With an allow-list, the proxy's variables are set. The gateway must be reached without it.
@@ -49,6 +49,7 @@ def busybox(tmp_path):
     return str(archive)
 
 
+@rigs.on("docker")
 def test_bridges_and_graders_need_neither_glibc_nor_bash(rigged, server, busybox):
     files = {
         "grader/grade.py": GRADER,
@@ -71,3 +72,21 @@ def test_bridges_and_graders_need_neither_glibc_nor_bash(rigged, server, busybox
     seen = json.dumps([step["observations"] for step in agent_steps(rigged, row)])
     assert ("cols: 80" in seen, "Submission 1 of 10 received." in seen) == (True, True), seen
     assert b"in a new sh," in server.requests[0][2]
+
+
+@rigs.on("wine")
+def test_the_shell_bridge_and_submit_work_on_windows(rigged, server):
+    rigged.task(os="windows", network="public")
+    server.follow(
+        [
+            call("write_text", path="new\\folder\\a.txt", content=ANSWER),
+            {"shell": "copy new\\folder\\a.txt output\\answer.txt && submit"},
+            {"say": "Done."},
+        ]
+    )
+    row = run(rigged, builtin(server) | {"feedback": "none"}, time="5m")
+    assert (row["score"], row["stop"]) == (1, "finished"), rigged.reasons(row)
+    seen = agent_steps(rigged, row)[1]["observations"][0]["content"]
+    assert "Submission 1 of 10 received." in seen
+    offered = server.requests[0][2]
+    assert (b"in a new cmd.exe," in offered, b"pty_start" in offered) == (True, False)

@@ -21,6 +21,7 @@ _CONFIG = {
     "model_providers.gateway.wire_api": "responses",
     "model_providers.gateway.stream_idle_timeout_ms": PATIENCE_MS,
     "check_for_update_on_startup": False,
+    "allow_login_shell": False,  # An image's /etc/profile would replace the PATH.
     "analytics.enabled": False,
     "feedback.enabled": False,
     # There is no network, and nobody to ask.
