@@ -3,7 +3,7 @@
 Each runs in namespaces of its own, with a user and a home that exist only there. Neither it nor
 its client reads the host's keys, ssh config or agent.
 
-    python sshd.py create|destroy|list CLOUD_FOLDER
+    python sshd.py create|destroy|list CLOUD_FOLDER SSHD
 """
 
 import contextlib
@@ -16,7 +16,6 @@ import sys
 import time
 from pathlib import Path
 
-SSHD = "/usr/sbin/sshd"
 USER = "agent"
 HOME = "/srv"  # On the machine. Under /tmp, `bubblewrap: true` would hide it whole.
 
@@ -58,18 +57,20 @@ class Client:
 
 
 class Server:
-    def __init__(self, folder, client, shell="/bin/bash", path="/usr/bin:/bin", config="", view=()):
+    def __init__(
+        self, program, folder, client, shell="/bin/bash", path="/usr/bin:/bin", config="", view=()
+    ):
         """`config` is more of sshd's, and `view` more arguments for bubblewrap."""
         self.folder, self.home, self.temporary = folder, folder / "home", folder / "tmp"
         for each in (self.home, self.temporary):
             each.mkdir(parents=True)
-        self.host_key = make_key(folder / "host_key")
+        self._program, self.host_key = program, make_key(folder / "host_key")
         self.port, self._process, self._view = free_port(), None, view
         (folder / "passwd").write_text(f"{USER}:*:1000:1000::{HOME}:{shell}\n")
         (folder / "sshd_config").write_text(
             f"{config}\nListenAddress 127.0.0.1\nHostKey {folder}/host_key\n"
             f"AuthorizedKeysFile {client.public_key}\nPidFile {folder}/listening\n"
-            "StrictModes no\nUsePAM no\nPasswordAuthentication no\n"
+            "PerSourcePenalties no\nStrictModes no\nUsePAM no\nPasswordAuthentication no\n"
             f"KbdInteractiveAuthentication no\nSetEnv TMPDIR={self.temporary} PATH={path}\n"
         )
 
@@ -94,7 +95,7 @@ class Server:
             *("--bind", self.home, HOME),
             *(["--die-with-parent"] if tied else []),
             *self._view,
-            *(SSHD, "-D", "-e", "-f", self.folder / "sshd_config", "-p", str(self.port)),
+            *(self._program, "-D", "-e", "-f", self.folder / "sshd_config", "-p", str(self.port)),
         ]
         with (self.folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
@@ -132,14 +133,14 @@ def power_off(folder):
                 time.sleep(0.01)
 
 
-def main(verb, cloud):
+def main(verb, cloud, program):
     machines = cloud / "machines"
     if verb == "list":
         print(*(folder.name for folder in machines.glob("*")), sep="\n")
         return
     folder = machines / os.environ["WORKTRIAL_MACHINE"]
     if verb == "create":
-        server = Server(folder, Client(cloud)).start(tied=False)
+        server = Server(program, folder, Client(cloud)).start(tied=False)
         print(f"Created {folder.name}.", server.host_key, server.address, sep="\n")
     else:
         power_off(folder)
@@ -147,4 +148,4 @@ def main(verb, cloud):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3])

@@ -16,7 +16,7 @@ import pytest
 import sshd
 import yaml
 from rigs import Rig
-from rigs.ssh import pool, require_programs
+from rigs.ssh import pool, server_program
 from sshd_wine import windows_machine
 from support import SOLVE, command, is_running, processes, unique_sleep, wait_until, write
 
@@ -67,10 +67,10 @@ def remote(start_remote):
 @pytest.fixture
 def cloud(tmp_path):
     """Settings whose commands start and stop a server for each machine."""
-    require_programs()
     client = sshd.Client(tmp_path / "cloud")
     script = shlex.join([sys.executable, "-S", sshd.__file__])
-    commands = {verb: f"{script} {verb} {tmp_path}/cloud" for verb in ("create", "destroy", "list")}
+    places = f"{tmp_path}/cloud {server_program()}"
+    commands = {verb: f"{script} {verb} {places}" for verb in ("create", "destroy", "list")}
     yield {"provider": "ssh", "ssh_config": str(client.config), **commands}
     for folder in machines_in(tmp_path):
         sshd.power_off(folder)

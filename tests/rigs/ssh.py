@@ -1,8 +1,8 @@
 import contextlib
-import os
 import shutil
 
 import sshd
+from conda_forge import from_conda_forge
 from support import require
 
 from rigs import Rig
@@ -10,19 +10,19 @@ from rigs import Rig
 HEAVY = True
 
 
-def require_programs():
-    found = os.path.exists(sshd.SSHD) and all(map(shutil.which, ("ssh", "bwrap")))
-    require(found, "needs openssh-server, openssh-client and bubblewrap: make setup-real")
+def server_program():
+    """Not Debian's, whose installation opens port 22 on a developer's machine."""
+    require(shutil.which("ssh") and shutil.which("bwrap"), "needs openssh-client and bubblewrap")
+    return from_conda_forge("openssh", "openssh 10.*") / "bin/sshd"
 
 
 @contextlib.contextmanager
 def pool(folder, count, **options):
     """Yields the sandbox's settings, and its servers."""
-    require_programs()
-    client, servers = sshd.Client(folder), []
+    program, client, servers = server_program(), sshd.Client(folder), []
     try:
         for number in range(count):
-            servers.append(sshd.Server(folder / str(number), client, **options))
+            servers.append(sshd.Server(program, folder / str(number), client, **options))
             client.trust(servers[-1].start())
         hosts = [server.address for server in servers]
         yield {"provider": "ssh", "hosts": hosts, "ssh_config": str(client.config)}, servers
