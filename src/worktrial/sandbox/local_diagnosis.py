@@ -31,6 +31,8 @@ def diagnose(failure: str, root: Path = Path("/")) -> str:
         return "bubblewrap is not installed. Install it:\n    sudo apt-get install bubblewrap"
     if not any(map(os.path.exists, PYTHONS)):
         return f"there is no {PYTHONS[0]}. Install it:\n    sudo apt-get install python3"
+    if not any(sign in failure for sign in ("bwrap", "the sandbox ended")):
+        return failure  # Such as an image's, which comes with its own mend.
     return f"{failure}\n{_likely_cause(root, os.path.realpath(bwrap))}"
 
 

@@ -74,7 +74,7 @@ def _opened(path: str) -> Iterator[int]:
 
 
 def _open_below(top: int, parts: tuple[str, ...]) -> int:
-    """Through no link: the agent may have put one there, and from here it would lead to the host."""
+    """Through no link: one that the agent put there would lead into the host, from here."""
     handle = os.open(parts[0], os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=top)
     if len(parts) == 1:
         return handle

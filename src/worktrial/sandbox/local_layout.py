@@ -28,6 +28,7 @@ _ETC = {
     "/etc/group": "user:x:1000:\nnogroup:x:65534:\n",
     "/etc/hosts": "127.0.0.1 localhost sandbox\n",
 }
+_ENTRY_COST = 1024  # What the guest adds for each file.
 _OWN_FOLDERS = (WORKSPACE, _HOME, "/tmp", "/var/tmp")
 
 # Each makes layer/root, and leaves in layer/files all that may differ from the image. $1 is such a
@@ -53,7 +54,7 @@ class Layout:
     # What is worth keeping: folders as the first bubblewrap's child sees them, each with a name.
     own_folders: Mapping[str, str]
     files: Mapping[str, str] = field(default_factory=dict)  # For the guest to write.
-    copied_bytes: int = 0  # Of the image, which take room beside the agent's files.
+    copied_bytes: int = 0  # What the guest counts of the image, beside the agent's own files.
 
 
 def on_host_programs(
@@ -94,7 +95,8 @@ def on_image(bwrap: str, spec: MachineSpec, root: Root, kept: Path | None = None
         *(part for variable in root.guest_env.items() for part in ("--setenv", *variable)),
         *_walls(bwrap, _size(bwrap, room), {**spec.mounts, **root.mounts}),
     ]
-    return Layout(argv, root.python, root.env, {f"{folder}/layer/files": "files"}, {}, copied)
+    counted = 0 if overlaid else root.size + root.entries * _ENTRY_COST
+    return Layout(argv, root.python, root.env, {f"{folder}/layer/files": "files"}, {}, counted)
 
 
 def _walls(bwrap: str, size: Sequence[str], mounts: Mapping[str, Path]) -> list[str]:

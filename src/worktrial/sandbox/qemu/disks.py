@@ -66,7 +66,7 @@ async def _format(
         [
             *(*wrapper, host.program("mke2fs", "e2fsprogs"), "-q", "-F", "-t", "ext4", "-m", "0"),
             *("-b", str(_BLOCK), "-I", str(_INODE), "-N", str(inodes), "-E", "lazy_itable_init=1"),
-            *("-O", "^has_journal,^resize_inode", *options, raw),
+            *("-O", "^has_journal,^resize_inode", *options, str(raw)),
         ],
         cwd="/",
         **(host.identity() if wrapper else {}),

@@ -45,7 +45,7 @@ _DISK_ENV = {
     "LANG": "C.UTF-8",
 }
 # With no_timer_check, a busy host cannot make the kernel think that its timer is broken.
-_KERNEL_OPTIONS = f"console={vm.CONSOLE} loglevel=3 panic=-1 no_timer_check cryptomgr.notests"
+_KERNEL_OPTIONS = f"console={vm.CONSOLE} loglevel=3 panic=-1 no_timer_check cryptomgr.notests mitigations=off nokaslr no5lvl"
 _ARM_FIRMWARE = Path("/usr/share/qemu-efi-aarch64/QEMU_EFI.fd")
 
 

@@ -30,6 +30,7 @@ class Root:
     path: Path  # Never to be written. Beside it lies `layer`, an empty folder to mount on.
     digest: str
     size: int
+    entries: int
     env: Mapping[str, str]
     python: str  # For the guest, as a path inside.
     mounts: Mapping[str, Path]  # What must be under MOUNTS, for that Python to be there.
@@ -57,7 +58,9 @@ async def root_of(image: Image, site: Site) -> Root:
         mounts[_OWN_PYTHON] = await portable_python(platform.machine(), site.notify)
         python = f"{MOUNTS}/{_OWN_PYTHON}/bin/python3"
         env["PATH"] += f":{MOUNTS}/{_OWN_PYTHON}/bin"
-    return Root(folder / "root", facts["digest"], facts["size"], env, python, mounts)
+    return Root(
+        folder / "root", facts["digest"], facts["size"], facts["entries"], env, python, mounts
+    )
 
 
 async def _build(image: Image, folder: Path, site: Site) -> None:
@@ -97,9 +100,11 @@ def _furnish(root: Path) -> None:
 
 
 def _facts_of(root: Path, env: dict[str, str]) -> dict[str, object]:
+    sizes = [status.st_blocks * 512 for _, status in shelf.walk(root)]
     return {
         "digest": "sha256:" + digest_of([shelf.content_digest(root), env]),
-        "size": sum(status.st_blocks * 512 for _, status in shelf.walk(root)),
+        "size": sum(sizes),
+        "entries": len(sizes),
         "env": env,
         "python": _python_in(root, f"{env['PATH']}:{host.SYSTEM_PATH}"),
     }

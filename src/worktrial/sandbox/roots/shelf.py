@@ -14,7 +14,7 @@ from worktrial.core.places import cache_folder, scratch_folder
 from worktrial.core.tree import digest_of
 from worktrial.sandbox.roots.host import ProgramFailed, admit_sandbox_user
 
-_LAYOUT = 1  # Raise it when the same recipe gives another folder.
+_LAYOUT = 2  # Raise it when the same recipe gives another folder.
 
 
 async def built_once(kind: str, recipe: object, build: Callable[[Path], Awaitable[None]]) -> Path:
