@@ -55,7 +55,8 @@ class ComposeFile:
     def build_of(self, name: str) -> Build | None:
         service = self.services[name]
         # A service may run the image that another builds.
-        twins = (s for s in self.services.values() if s.get("image", 0) == service.get("image"))
+        image = service.get("image")
+        twins = (other for other in self.services.values() if image and other.get("image") == image)
         if not (build := next((s["build"] for s in (service, *twins) if "build" in s), None)):
             return None
         arguments = {k: v for k, v in build.get("args", {}).items() if v is not None}

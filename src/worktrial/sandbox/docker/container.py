@@ -157,7 +157,10 @@ def last_words(output: Output) -> str:
 
 
 async def watch_disk(engine: Engine, name: str, most: int, writer: asyncio.StreamWriter) -> None:
-    """Docker has a quota only on some file systems, so the daemon is asked what was written."""
+    """Docker has a quota only on some file systems, so the daemon is asked what was written.
+
+    The client writes each frame whole, so a request of ours cannot land inside one.
+    """
     request = json.dumps({"op": "kill_all", "breach": "disk_limit"}).encode()
     took = 0.0
     while True:
