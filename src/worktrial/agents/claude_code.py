@@ -33,7 +33,7 @@ _MODEL_VARIABLES = (
     "ANTHROPIC_DEFAULT_OPUS_MODEL",
     "CLAUDE_CODE_SUBAGENT_MODEL",
 )
-# There is no network, and nobody to ask.
+# There may be no network, and there is nobody to ask.
 _UNUSABLE_TOOLS = ("WebSearch", "WebFetch", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode")
 
 

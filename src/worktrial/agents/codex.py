@@ -24,7 +24,7 @@ _CONFIG = {
     "allow_login_shell": False,  # An image's /etc/profile would replace the PATH.
     "analytics.enabled": False,
     "feedback.enabled": False,
-    # There is no network, and nobody to ask.
+    # There may be no network, and there is nobody to ask.
     "web_search": "disabled",
     "tools.experimental_request_user_input.enabled": False,
     "features.apps": False,

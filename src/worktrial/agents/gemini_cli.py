@@ -26,7 +26,7 @@ _CONFIG = {
         "enableAutoUpdateNotification": False,
         "plan": {"enabled": False},
     },
-    # There is no network, and nobody to ask.
+    # There may be no network, and there is nobody to ask.
     "tools": {"exclude": ["google_web_search", "web_fetch", "ask_user"]},
 }
 # It would start itself a second time, to claim half of the host's memory.

@@ -26,7 +26,7 @@ _PROVIDERS: dict[Api, tuple[str, str, str]] = {
 _OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
 _ENV = {f"OPENCODE_DISABLE_{name}": "1" for name in _OFF} | {"npm_config_offline": "true"}
 _WAITS = {"headerTimeout": PATIENCE_MS, "chunkTimeout": PATIENCE_MS}
-# There is no network, and nobody to ask.
+# There may be no network, and there is nobody to ask.
 _PERMISSION = {"*": "allow"} | dict.fromkeys(["webfetch", "websearch", "question"], "deny")
 
 
