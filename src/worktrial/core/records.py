@@ -259,6 +259,7 @@ class PlanRecord(Record):
     base: str = "."  # What paths in those are relative to.
     task_data: str | None = None
     judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
+    ale: dict[str, Any] | None = None  # Likewise.
     tasks: tuple[TaskRecord, ...]
     systems: tuple[SystemRecord, ...]
     trials: tuple[TrialRecord, ...]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -16,6 +17,18 @@ ANSWER_FILE = "answer.txt"  # Where, in a submission, the reply to a question li
 
 # Takes the standing orders and the message, and returns the model's reply.
 AskJudge = Callable[[str, str], Awaitable[str]]
+
+
+class JudgeAccess(NamedTuple):
+    """The gateway, for a grader that calls the judge by itself."""
+
+    port: int  # On the host's loopback.
+    key: str
+    model: str
+
+
+# Takes further models that may be called. Leaving the context raises a fault if the judge failed.
+LendJudge = Callable[[Sequence[str]], AbstractAsyncContextManager[JudgeAccess]]
 
 
 @dataclass(frozen=True)
@@ -83,6 +96,7 @@ class Grading:
     open_sandbox: OpenSandbox  # Always a fresh one, where the agent never ran.
     log: Path
     ask_judge: AskJudge | None = None
+    lend_judge: LendJudge | None = None
 
 
 @dataclass(frozen=True)
@@ -171,6 +185,9 @@ class Task:
     question: str | None = None  # For a task that a model can answer with no tools.
     canary: str | None = None
     workings: Workings | None = None
+    # Its grader needs the software of the agent's machine, so takes one even from a remote fleet.
+    graded_on_its_machines: bool = False
+    cautions: tuple[str, ...] = ()  # For the user, before any trial.
 
     @property
     def key(self) -> TaskKey:
@@ -179,6 +196,15 @@ class Task:
     @property
     def needs_judge(self) -> bool:
         return any(check.asks_judge for check in self.checks)
+
+
+class AleSettings(Settings):
+    """An experiment's `ale` key: how ALE's tasks are run."""
+
+    prompt_suffix: str = ""
+    true_exit_codes: bool = False
+    desktop: bool = False
+    own_judge_models: bool = False
 
 
 @dataclass(frozen=True)
@@ -192,6 +218,8 @@ class LoadOptions:
     draws: Mapping[str, Sequence[Draw]] = field(default_factory=dict)  # By id: exactly these.
     workbench: Path | None = None  # To generate and unlock into, in place of the cache.
     notify: Callable[[str], None] = lambda _: None  # Of slow work, such as a download.
+    positions: Sequence[int] = ()  # Of the variants that one of ALE's task lists asks for.
+    ale: AleSettings = field(default_factory=AleSettings)
 
 
 class TaskFormat(Protocol):

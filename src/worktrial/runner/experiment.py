@@ -1,7 +1,7 @@
 """An experiment as the user states it: a file, flags, or a file with flags laid over it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,8 +13,10 @@ from worktrial.core.places import is_run_folder
 from worktrial.core.records import Feedback
 from worktrial.core.settings import Limits, PathText, as_list
 from worktrial.core.stopping import StopWhen
+from worktrial.core.task import AleSettings
 from worktrial.core.text import shown, slug
 from worktrial.core.yamlfile import Document, read_yaml
+from worktrial.runner.ale.experiment import Overrides, Translation, is_ales, translate
 from worktrial.runner.venues import MachineSettings, chosen_by_flag
 
 FORMAT_VERSION = 1
@@ -74,6 +76,7 @@ class ExperimentSettings(MachineSettings):
     submissions: Submissions | None = None
     budget_usd: float | None = Field(None, gt=0)
     stop_when: StopWhen | None = None
+    ale: AleSettings = AleSettings()
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,9 @@ class Experiment:
     settings: ExperimentSettings
     options: RunOptions
     document: Document
+    # From one of ALE's files: the variants that it asks of each task, and what is not honoured.
+    positions: Mapping[Path, tuple[int, ...]] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
 
     @property
     def out(self) -> Path:
@@ -115,6 +121,10 @@ def read_experiment(options: RunOptions) -> Experiment:
     file = _read_file(options)
     if not isinstance(file.data, dict):
         raise InputError(file.problem((), "should be keys with values, such as tasks and agents."))
+    ales = Translation()
+    if is_ales(file):
+        ales, options = _translated(file, options, given)
+        file = replace(file, data=ales.keys)
     data = file.data | {key: value for key, (_, value) in given.items()}
     flags = {key: flag for key, (flag, _) in given.items()}
     if options.sandbox:
@@ -126,7 +136,21 @@ def read_experiment(options: RunOptions) -> Experiment:
     name = settings.name or (
         file.path.stem if file.path else Path(settings.tasks[0]).resolve().stem
     )
-    return Experiment(name, settings, options, document)
+    return Experiment(name, settings, options, document, ales.chosen, ales.warnings)
+
+
+def _translated(
+    file: Document, options: RunOptions, given: Collection[str]
+) -> tuple[Translation, RunOptions]:
+    keys = [*given, *(["task_data"] if options.task_data else [])]
+    flags = Overrides(keys, options.sandbox, options.only_agents)
+    ales = translate(file, ExperimentSettings.model_fields, flags)
+    return ales, replace(
+        options,
+        out=options.out or ales.out,
+        task_data=options.task_data or ales.task_data,
+        only_agents=ales.only_agents,
+    )
 
 
 def _read_file(options: RunOptions) -> Document:

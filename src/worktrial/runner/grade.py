@@ -1,6 +1,7 @@
 """Grades a sealed submission, and adds the grade to its trial."""
 
 import asyncio
+from functools import partial
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import own_version
@@ -12,14 +13,17 @@ from worktrial.core.records import (
     Spend,
     now,
 )
+from worktrial.core.sandbox import OpenSandbox
 from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
 from worktrial.grading.grade import overall_score, result_of, run_check
 from worktrial.runner.canary import holds_canary
 from worktrial.runner.judge import JudgeSitting
+from worktrial.runner.lent_judge import lend_judge
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
+from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder
 
 
@@ -96,19 +100,27 @@ def _verified(files: SealedFiles, sealed: SealedSubmission) -> Tree | None:
         return None
 
 
+def _opener(trial: Trial) -> OpenSandbox:
+    placement = trial.placement
+    if trial.task.graded_on_its_machines and placement.grader is not placement.venue:
+        return partial(open_sandbox, placement.venue.provider)
+    return placement.open_for_grading
+
+
 async def _run_checks(
     trial: Trial, submission: Submission, destination: GradeFolder, services: Services
 ) -> tuple[list[CheckResult], Fault | None]:
     results = []
     faults = []
-    ask_judge = None
+    ask_judge = lend = None
     if services.judge and services.gateway and trial.task.needs_judge:
         budget = services.progress.budget
         ask_judge = JudgeSitting(services.judge, services.gateway, budget, destination).ask
+        lend = partial(lend_judge, services, destination)
     for position, check in enumerate(trial.task.checks, start=1):
         log = destination.check_log(position)
         grading = Grading(
-            trial.task, submission, trial.limits, trial.placement.open_for_grading, log, ask_judge
+            trial.task, submission, trial.limits, _opener(trial), log, ask_judge, lend
         )
         outcome = await run_check(check, grading)
         if isinstance(outcome, Fault):

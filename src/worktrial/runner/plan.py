@@ -1,7 +1,7 @@
 """Checks an experiment whole, and works out its trials. It starts no agent."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -95,10 +95,15 @@ class Plan:
             base=str(self.experiment.base_of("image")),
             task_data=checked_root(task_data),
             judge=self.judge.record() if self.judge else previous.judge if previous else None,
+            ale=settings.ale.model_dump(exclude_defaults=True) or None,
             tasks=tuple(tasks),
             systems=tuple(system for system in self.all_systems if system.name in names),
             trials=tuple(trials),
         )
+
+    @property
+    def cautions(self) -> list[str]:
+        return list(dict.fromkeys(caution for task in self.tasks for caution in task.cautions))
 
     def limits_of(self, task: Task) -> Limits:
         return task.limits.overridden_by(self.experiment.settings.limits)
@@ -157,7 +162,9 @@ def _trial(task: TaskRecord, system: SystemRecord, repeat: int) -> TrialRecord:
 
 async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda _: None) -> Plan:
     experiment = read_experiment(options)
-    settings, document = experiment.settings, experiment.document
+    settings, document, options = experiment.settings, experiment.document, experiment.options
+    for warning in experiment.warnings:
+        notify(warning)
     problems = Problems()
     found: list[FoundTask] = []
     with problems.gathering():
@@ -190,8 +197,10 @@ async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda 
     with problems.gathering():
         tasks = judged_by(judge, tasks)
     plan = Plan(experiment, run, venues, ids, records, tasks, chosen_systems, judge)
-    problems.add(*mismatches(plan))
+    problems.add(*mismatches(plan), *_feedback_that_would_wait(plan))
     problems.raise_if_any()
+    for caution in plan.cautions:
+        notify(caution)
     return plan
 
 
@@ -206,7 +215,20 @@ async def _load_chosen(
     wanted = LoadOptions(
         options.task_data, provider, settings.variants, settings.seed, settings.repeats
     )
-    return await load_all(chosen, replace(wanted, notify=notify))
+    listed = experiment.positions
+    chosen = [replace(task, positions=listed.get(task.folder, task.positions)) for task in chosen]
+    return await load_all(chosen, replace(wanted, notify=notify, ale=settings.ale))
+
+
+def _feedback_that_would_wait(plan: Plan) -> Iterator[str]:
+    """A grade in mid-trial needs a second machine, and agents may hold all that a pool has."""
+    if any(system.record.feedback == "oracle" for system in plan.systems):
+        for placed in plan.placements.values():
+            if placed.task.graded_on_its_machines and placed.grader is not placed.venue:
+                yield (
+                    f"feedback: ALE's tasks are graded on the machines of the {placed.venue.name} "
+                    "sandbox, so cannot be while agents work there. Choose another --sandbox."
+                )
 
 
 def _filtered(named: list[tuple[str, Named]], wanted: Sequence[str], flag: str) -> list[Named]:

@@ -8,7 +8,7 @@ from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import PlanRecord, Spend, TaskRecord
 from worktrial.core.sandbox import Site
-from worktrial.core.task import Draw, LoadOptions, Task
+from worktrial.core.task import AleSettings, Draw, LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.core.yamlfile import Document
@@ -98,7 +98,8 @@ async def _unchanged_tasks(
         draws.setdefault(record.id, []).append(Draw(record.variant, record.seed, record.repeat))
     site = Site([run.path, *private_places(list(found.values()))], notify=progress.on_notice)
     maker = Venues.of_run(run.path, plan, site).workbench.provider
-    wanted = LoadOptions(task_data, maker, draws=draws, notify=progress.on_notice)
+    ale = AleSettings.model_validate(plan.ale or {})
+    wanted = LoadOptions(task_data, maker, draws=draws, notify=progress.on_notice, ale=ale)
     loaded = {task.key: task for task in await load_all([found[name] for name in draws], wanted)}
     same = {
         record.key: task
@@ -110,6 +111,8 @@ async def _unchanged_tasks(
             f"Not graded again: {first_few(changed)}. The instruction or input has changed, so the "
             "submissions answer another task. Change it back, or use `run` to make new trials."
         )
+    for caution in dict.fromkeys(caution for task in same.values() for caution in task.cautions):
+        progress.on_notice(caution)
     return list(same.values())
 
 

@@ -14,6 +14,7 @@ from worktrial.core.places import BUNDLED, is_run_folder
 from worktrial.core.task import LoadOptions, Task, TaskFormat
 from worktrial.core.text import read_text, shown
 from worktrial.core.units import MB
+from worktrial.tasks.ale.lists import is_task_list, read_task_list
 from worktrial.tasks.data import checked_root
 from worktrial.tasks.questions import QUESTION_SUFFIXES, QuestionSet
 
@@ -29,6 +30,7 @@ class FoundTask:
     folder: Path  # For a question, its file.
     format_name: str
     format: TaskFormat
+    positions: tuple[int, ...] = ()  # Of its variants, if one of ALE's lists chose it.
 
 
 def resolve_source(source: str, base: Path) -> Path:
@@ -44,11 +46,15 @@ def resolve_source(source: str, base: Path) -> Path:
 
 
 def find_tasks(paths: Sequence[Path]) -> list[FoundTask]:
-    """Each path is a task, a folder with tasks below it, a question file, or a .txt list."""
+    """Each path is a task, a folder with tasks below it, a question file, or a list."""
     found: dict[Path, list[FoundTask]] = {}
     problems = Problems()
     for path in paths:
         with problems.gathering():
+            if is_task_list(path):
+                for folder, positions in read_task_list(path).items():
+                    found.setdefault(folder, [replace(_find_in(folder)[0], positions=positions)])
+                continue
             for folder in _listed(path) if path.suffix.lower() == ".txt" else [path]:
                 if folder.suffix.lower() in QUESTION_SUFFIXES and not os.path.isdir(folder):
                     found.setdefault(folder.resolve(), _questions_in(folder))
@@ -102,7 +108,8 @@ async def load_tasks(
     async def load_next() -> None:
         for position, task in queue:
             try:
-                loaded[position] = await task.format.load(task.folder, options)
+                wanted = replace(options, positions=task.positions)
+                loaded[position] = await task.format.load(task.folder, wanted)
             except InputError as error:
                 loaded[position] = error
 

@@ -1,6 +1,6 @@
 """What `task list` reports: each task under some paths, and whether it loads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from worktrial.core.errors import InputError
@@ -20,10 +20,12 @@ class ListedTask(Record):
     variants: list[str]
 
 
-async def list_tasks(sources: Sequence[str], task_data: str | None) -> list[ListedTask]:
+async def list_tasks(
+    sources: Sequence[str], task_data: str | None, warn: Callable[[str], None] = lambda _: None
+) -> list[ListedTask]:
     found = find_tasks([resolve_source(source, Path.cwd()) for source in sources])
     repeated = repeated_ids(found)
-    rows = []
+    rows, cautions = [], dict[str, None]()
     for task, loaded in zip(found, await load_tasks(found, LoadOptions(task_data)), strict=True):
         problems = list(loaded.problems) if isinstance(loaded, InputError) else []
         problems += [repeated[task.folder]] if task.folder in repeated else []
@@ -38,4 +40,7 @@ async def list_tasks(sources: Sequence[str], task_data: str | None) -> list[List
             variants=[one.draw.variant for one in draws if one.draw.variant],
         )
         rows.append(row)
+        cautions |= dict.fromkeys(caution for one in draws for caution in one.cautions)
+    for caution in cautions:
+        warn(caution)
     return rows

@@ -103,7 +103,8 @@ def run(
         print_json(plan_as_json(preview) | {"obstacles": obstacles})
     else:
         print_plan(preview)
-    for warning in preview.notices() + [f"It cannot start yet: {why}" for why in obstacles]:
+    warnings = [*preview.plan.experiment.warnings, *preview.plan.cautions, *preview.notices()]
+    for warning in warnings + [f"It cannot start yet: {why}" for why in obstacles]:
         say(warning, "yellow", stderr=True)
 
 

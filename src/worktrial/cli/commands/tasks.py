@@ -48,10 +48,10 @@ def list_tasks(paths: Paths, task_data: TaskData = None, as_json: AsJson = False
     import asyncio
 
     from worktrial.cli.tasks import print_tasks
-    from worktrial.cli.terminal import print_json
+    from worktrial.cli.terminal import print_json, say
     from worktrial.tasks.listing import list_tasks
 
-    tasks = asyncio.run(list_tasks(paths, task_data))
+    tasks = asyncio.run(list_tasks(paths, task_data, lambda w: say(w, "yellow", stderr=True)))
     if as_json:
         print_json([task.model_dump() for task in tasks])
     else:

@@ -1,125 +1,27 @@
-"""Turns an ALE task folder into a `Task`."""
+"""Turns an ALE task folder into a `Task` for each of its variants."""
 
-import ast
 import asyncio
-from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from worktrial.core.errors import Fault, InputError
-from worktrial.core.sandbox import Command, MachineSpec, Sandbox
-from worktrial.core.task import (
-    Grading,
-    LoadOptions,
-    Task,
-    Verdict,
-    WeightedCheck,
-    Workings,
-    Workplace,
-)
+from worktrial.core.environment import Hardware
+from worktrial.core.errors import Fault, InputError, first_few
+from worktrial.core.sandbox import Ability
+from worktrial.core.task import Draw, LoadOptions, Task, WeightedCheck, Workings
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, is_litter
+from worktrial.core.units import plural
+from worktrial.tasks.ale import source
 from worktrial.tasks.ale.card import Card, read_card
-from worktrial.tasks.ale.hooks import HookFailed, Hooks
-from worktrial.tasks.data import Absent, fetch, is_url
-
-
-class _Loaded(BaseModel):
-    """What `load()` says of the task's first variant."""
-
-    description: str
-    system: str
-    hooks: list[str]
-    modules: list[Path]
-    task_dir: str = ""
-    domain_name: str = ""
-    task_name: str = ""
-    variant_name: str = "base"
-    requires_task_data: bool = True
-
-
-@dataclass(frozen=True)
-class _Trial:
-    """Stages the task, and is also its one check."""
-
-    hooks: Hooks
-    has_start: bool
-    base: str  # The task's folder in the sandbox.
-    data: dict[str, Tree]  # input, software and reference.
-    place: Path  # Where its data belongs, in the folder of task data.
-    absent: frozenset[str]  # The data that the task declares, and that is not there.
-    listed: frozenset[str]  # The data of which its card names files.
-
-    @property
-    def size(self) -> int:
-        return self.data["input"].size + self.data["software"].size
-
-    async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
-        self._require(self.listed)
-        await sandbox.files.make_folder(f"{self.base}/output")
-        for name in ("input", "software"):
-            await self._upload(sandbox, name)
-        if self.data["software"].entries:
-            await sandbox.run(Command(["chmod", "-R", "+x", f"{self.base}/software"]))
-        if self.has_start:
-            try:
-                await self.hooks.call("start", sandbox, log)
-            except HookFailed as failure:
-                raise Fault("task", str(failure), lasting=failure.timed_out) from None
-        # A reference/ that the agent made itself is never sealed.
-        return Workplace(
-            cwd=self.base, submission=self.base, exclude=("reference",), holds_input=True
-        )
-
-    async def judge(self, grading: Grading) -> Verdict:
-        self._require(self.listed)
-        try:
-            try:
-                return await self._evaluate(grading, grading.submission.files)
-            except HookFailed as failure:
-                if not (failure.about_the_data and await self._is_sound_on_no_work(grading)):
-                    raise
-                # Otherwise an agent could leave its failures missing by handing in junk.
-                return Verdict(0.0, str(failure), broke_grader=True)
-        except HookFailed as failure:
-            raise Fault("grader", str(failure), lasting=failure.timed_out) from None
-
-    async def _is_sound_on_no_work(self, grading: Grading) -> bool:
-        try:
-            return (await self._evaluate(grading, None)).score == 0
-        except HookFailed:
-            return False
-
-    async def _evaluate(self, grading: Grading, sealed: Tree | None) -> Verdict:
-        staged = (sealed.size if sealed else self.size) + self.data["reference"].size
-        async with grading.open_sandbox(
-            MachineSpec(grading.limits.for_grading(), staged)
-        ) as sandbox:
-            if sealed is None:
-                await self.stage(sandbox, grading.log)
-            else:
-                await sandbox.files.upload(sealed, self.base)
-            await self._upload(sandbox, "reference")
-            result = await self.hooks.call("evaluate", sandbox, grading.log)
-        if any(f"{self.base}/reference" in subject for subject in result["asked_about"]):
-            self._require({"reference"})
-        return Verdict(result["score"], result["logged"] or f"evaluate() gave {result['score']}")
-
-    def _require(self, names: Set[str]) -> None:
-        """Without its data, an ALE grader returns a plain 0, which would pass for the agent's."""
-        if name := min(self.absent & names, default=None):
-            raise Fault(
-                "task",
-                f"the task's {name} data is missing. ALE keeps it apart from its tasks: get it, "
-                f"and give --task-data a folder that holds {self.place / name}/.",
-                lasting=True,
-            )
-
-    async def _upload(self, sandbox: Sandbox, name: str) -> None:
-        if self.data[name].entries:
-            await sandbox.files.upload(self.data[name], f"{self.base}/{name}")
+from worktrial.tasks.ale.confinement import room_for
+from worktrial.tasks.ale.data import Data
+from worktrial.tasks.ale.hooks import Conversation, HookFailed, Hooks
+from worktrial.tasks.ale.lists import labels_from_lists
+from worktrial.tasks.ale.trial import Trial
+from worktrial.tasks.ale.variant import Loaded, Variant
 
 
 class AleFormat:
@@ -134,80 +36,148 @@ class AleFormat:
 
     async def load(self, folder: Path, options: LoadOptions) -> list[Task]:
         folder = folder.resolve()
-        card = read_card(folder / "task_card.json")
-        hooks = Hooks(folder, root=folder.parent.parent.parent)
-        where = shown(folder / "main.py")
-        try:
-            loaded = _Loaded.model_validate(await hooks.call("load"))
-        except (HookFailed, Fault) as failure:
-            raise InputError(str(failure)) from None
-        except ValidationError as error:
-            key, message = error.errors()[0]["loc"][0], error.errors()[0]["msg"]
-            raise InputError(f"{where}: load() gave a bad {key}: {message}.") from None
-        if "evaluate" not in loaded.hooks:
-            raise InputError(f"{where}: has no evaluate(), so nothing could be graded.")
-        if loaded.system == "linux" and not loaded.task_dir.startswith("/"):
-            raise InputError(f"{where}: load() should give an absolute task_dir in its metadata.")
-        return [await asyncio.to_thread(self._build, hooks, card, loaded, options)]
+        card, root = read_card(folder), folder.parent.parent.parent
+        if card.needs_credentials:
+            raise InputError(
+                f"{shown(folder / 'task_card.json')}: `requiredCredentials` is not supported, "
+                "since no key may reach a sandbox. Choose other tasks."
+            )
+        room = await room_for([root / "tasks" if folder.is_relative_to(root / "tasks") else folder])
+        hooks = Hooks(folder, root, room, options.ale.true_exit_codes)
+        maker = _Maker(self.task_id(folder), hooks, card, await _load(hooks), options)
+        return [await asyncio.to_thread(maker.make, position) for position in maker.positions()]
 
-    def _build(self, hooks: Hooks, card: Card, loaded: _Loaded, options: LoadOptions) -> Task:
-        folder, task_id = hooks.folder, self.task_id(hooks.folder)
-        named = loaded.domain_name and loaded.task_name
-        place = Path(f"{loaded.domain_name}/{loaded.task_name}" if named else task_id)
-        place /= loaded.variant_name
-        data = {name: _data(place / name, options) for name in ("input", "software", "reference")}
-        # Every task declares data unless it says otherwise, the demos too, which use none.
-        absent = frozenset(n for n in data if loaded.requires_task_data and not data[n].entries)
-        has_start = "start" in loaded.hooks
-        trial = _Trial(hooks, has_start, loaded.task_dir, data, place, absent, card.listed_data)
-        own = Tree.scan(folder, skip=lambda path: is_litter(path) or path.name == "runs")
-        given = [data["input"].digest, data["software"].digest]
-        shared = [Entry(path.name, path, False).sha256() for path in loaded.modules]
+
+async def _load(hooks: Hooks) -> Loaded:
+    where = shown(hooks.folder / "main.py")
+    try:
+        loaded = Loaded.model_validate(await hooks.call("load", Conversation()))
+    except (HookFailed, Fault) as failure:
+        raise InputError(str(failure)) from None
+    except ValidationError as error:
+        key, message = error.errors()[0]["loc"][-1], error.errors()[0]["msg"]
+        raise InputError(f"{where}: load() gave a bad {key}: {message}.") from None
+    if "evaluate" not in loaded.hooks:
+        raise InputError(f"{where}: has no evaluate(), so nothing could be graded.")
+    # Grading empties that folder, so it must be the task's own.
+    if not all(_is_deep(variant) for variant in loaded.variants):
+        raise InputError(
+            f"{where}: load() should give a task_dir in its metadata: an absolute path, "
+            "two or more folders deep."
+        )
+    return loaded
+
+
+def _is_deep(variant: Variant) -> bool:
+    path = variant.pure(variant.task_dir)
+    return path.is_absolute() and len(path.parts) > 2 and ".." not in path.parts
+
+
+@dataclass(frozen=True)
+class _Maker:
+    id: str
+    hooks: Hooks
+    card: Card
+    loaded: Loaded
+    options: LoadOptions
+
+    def positions(self) -> list[int]:
+        """A task with one variant is taken as one that does not vary."""
+        options, names = self.options, self.loaded.names
+        if wrong := [n for n in options.positions if not 0 <= n < len(names)]:
+            raise InputError(
+                f"{self.id}: has {plural(len(names), 'variant')}, numbered from 0, and so no "
+                f"variant {wrong[0]}. Mend the task list."
+            )
+        drawn = [draw.variant for draw in options.draws.get(self.id, ())]
+        if len(names) > 1 and (wanted := drawn or options.variants):
+            return [position for position, name in enumerate(names) if name in wanted]
+        return list(options.positions or range(len(names)))
+
+    def make(self, position: int) -> Task:
+        variant, name = self.loaded.variants[position], self.loaded.names[position]
+        hooks, ale = replace(self.hooks, position=position), self.options.ale
+        data = Data.find(variant.place(self.id), self.options)
+        trial = Trial(hooks, variant, self.card, data, "start" in self.loaded.hooks, self._models)
+        instruction = variant.description
+        if suffix := ale.prompt_suffix.strip():
+            instruction = f"{instruction.rstrip()}\n\n{suffix}"
+        seen = [instruction, self._setup, [data.input.digest, data.software.digest]]
+        seen += list(ale.model_dump(include={"true_exit_codes", "desktop"}, exclude_defaults=True))
+        hidden = [
+            *self._code_digests,
+            data.hidden_digest,
+            *([self._models] if self._models else []),
+        ]
+        needs: set[Ability] = {"own_root", variant.system}
+        needs |= {"desktop"} if ale.desktop else set()
+        labels = {"variant": name, "os": variant.system}
+        labels |= {"exit_codes": "true"} if ale.true_exit_codes else {}
         return Task(
-            id=task_id,
+            id=self.id,
             format="ale",
-            path=folder,
-            instruction=loaded.description,
+            path=hooks.folder,
+            instruction=instruction,
             stager=trial,
-            checks=(WeightedCheck("evaluate()", trial),),
-            seen_digest=digest_of([loaded.description, _setup_source(folder / "main.py"), given]),
-            grading_digest=digest_of([own.digest, shared, data["reference"].digest]),
-            grading_method="the sealed task folder, restored in a fresh sandbox",
-            private=(folder, hooks.root / "tasks", *data["reference"].places()),
-            limits=card.limits,
-            needs=frozenset({"own_root", "linux"} if loaded.system == "linux" else {"windows"}),
-            labels=card.labels | {"variant": loaded.variant_name},
-            workings=Workings(data["input"], data["reference"]),
+            checks=(WeightedCheck("evaluate()", trial, asks_judge=self._models is not None),),
+            seen_digest=digest_of(seen),
+            grading_digest=digest_of(hidden),
+            grading_method=self._method(),
+            private=(hooks.folder, hooks.root / "tasks", *data.private),
+            limits=self.card.limits,
+            needs=frozenset(needs),
+            hardware=Hardware(gpus=int(self.card.needs_gpu)),
+            labels={**self.card.labels, **labels, **self._list_labels},
+            draw=Draw(name) if len(self.loaded.variants) > 1 else Draw(),
+            workings=Workings(data.input, data.reference),
+            graded_on_its_machines=True,
+            cautions=self._cautions(variant),
         )
 
+    def _method(self) -> str:
+        parts = ["the sealed task folder, restored in a fresh sandbox"]
+        parts += ["evaluate() not isolated from the host"] if self.hooks.room.exposure else []
+        return "; ".join(parts + (["true exit codes"] if self.hooks.true_exit_codes else []))
 
-def _data(place: Path, options: LoadOptions) -> Tree:
-    """Only the tasks that were chosen are fetched, and none just to be listed."""
-    root = options.task_data
-    if root is None or (is_url(root) and options.provider is None):
-        return Tree(place)
-    try:
-        return Tree.scan(fetch(f"{root}/{place.as_posix()}/", notify=options.notify))
-    except Absent:
-        return Tree(place)
+    def _cautions(self, variant: Variant) -> tuple[str, ...]:
+        cautions = []
+        if why := self.hooks.room.exposure:
+            cautions.append(f"The code of ALE tasks runs on this host as you, not isolated: {why}")
+        if outside := variant.places_outside:
+            cautions.append(
+                f"{self.id}: its work lies partly in {first_few(outside)}, but only its task "
+                "folder is sealed. A grade or regrade may be lower than ALE's."
+            )
+        return tuple(cautions)
 
+    @cached_property
+    def _own(self) -> Tree:
+        return Tree.scan(self.hooks.folder, lambda path: is_litter(path) or path.name == "runs")
 
-def _setup_source(main: Path) -> list[str]:
-    """The statements that `load` and `start` rest on, so that mending `evaluate` reruns nobody."""
-    statements = ast.parse(main.read_bytes()).body
-    names, used = {"load", "start"}, set[int]()
-    while fresh := {i for i, s in enumerate(statements) if _binds(s) & names} - used:
-        used |= fresh
-        nodes = (node for index in fresh for node in ast.walk(statements[index]))
-        names |= {node.id for node in nodes if isinstance(node, ast.Name)}
-    lines = main.read_bytes().decode(errors="replace").replace("\r\n", "\n").split("\n")
-    return [
-        "\n".join(lines[statements[i].lineno - 1 : statements[i].end_lineno]) for i in sorted(used)
-    ]
+    @cached_property
+    def _code_digests(self) -> list[object]:
+        shared = [Entry(path.name, path, False).sha256() for path in self._modules]
+        return [self._own.digest, shared]
 
+    @cached_property
+    def _modules(self) -> list[Path]:
+        """The hook says which they are, so it must not be able to name other files."""
+        tasks = self.hooks.root / "tasks"
+        inside = (path for path in self.loaded.modules if ".." not in path.parts)
+        return [path for path in inside if path.is_relative_to(tasks) and path.is_file()]
 
-def _binds(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return {statement.name}
-    nodes = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-    return {node.id for node in nodes if isinstance(node.ctx, ast.Store)}
+    @cached_property
+    def _setup(self) -> list[str]:
+        return source.setup_source(self.hooks.folder / "main.py")
+
+    @cached_property
+    def _list_labels(self) -> dict[str, str | float]:
+        return labels_from_lists(self.hooks.root, self.id)
+
+    @cached_property
+    def _models(self) -> list[str] | None:
+        """What its judges may call besides the experiment's. None if it has no judge."""
+        code = [e.source for e in self._own.files() if e.path.endswith(".py")] + self._modules
+        if not (self.card.has_judge or source.imports_a_judge(code)):
+            return None
+        return source.models_named(code) if self.options.ale.own_judge_models else []

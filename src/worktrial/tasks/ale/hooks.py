@@ -1,148 +1,199 @@
-"""Runs one of a task's hooks in a process of its own, and does in the sandbox what it asks."""
+"""Runs one of a task's hooks in a process of its own, and answers what it asks."""
 
 import asyncio
 import base64
 import json
+import os
 import re
-import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from worktrial.core.sandbox import Command, FileError, MachineSpec, Sandbox
+from pydantic import BaseModel, ValidationError
+
+from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
 from worktrial.core.settings import Limits
-from worktrial.core.task import is_about_the_data
+from worktrial.core.task import JudgeAccess, is_about_the_data
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.units import GB, MB, duration_in_words
 from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.process import ProcessProvider
+from worktrial.tasks.ale.confinement import PYTHON_VARIABLE, WORKER, Room
+from worktrial.tasks.ale.session import perform
+from worktrial.tasks.ale.wants import Wants
+from worktrial.tasks.ale.worker.packages import PACKAGES
 
 Hook = Literal["load", "start", "evaluate"]
 
 TIME_LIMITS: dict[Hook, float] = {"load": 120, "start": 7200, "evaluate": 7200}  # ALE's, but load.
-_COMMAND_TIME_LIMIT = 3300
+_LIMITS = Limits(memory=16 * GB, disk=16 * GB)
 _MOST_LOG = 8 * MB
+_MOST_MESSAGE = 1 * GB
 _UNREADABLE = re.compile(r"RuntimeError: (FileNotFound|NotADirectory|OS)Error")
-_WORKER = Path(__file__).parent / "worker/run_hook.py"
 
 
 class HookFailed(Exception):
-    def __init__(
-        self, message: str, *, timed_out: bool = False, about_the_data: bool = False
-    ) -> None:
+    def __init__(self, message: str, *, lasting: bool = False, about_the_data: bool = False):
         super().__init__(message)
-        self.timed_out = timed_out
+        self.lasting = lasting
         self.about_the_data = about_the_data  # Not about its own code or its surroundings.
+
+
+class _Message(BaseModel):
+    """A question, or the hook's last word. Some graders run the agent's code, so it is checked."""
+
+    operation: (
+        Literal[
+            "run", "read", "write", "is_file", "is_folder", "list", "make_folder", "remove_folder"
+        ]
+        | None
+    ) = None
+    arguments: tuple[str] | tuple[str, str] | tuple[str, int, int] = ("",)
+    result: dict[str, Any] | None = None
+    error: str | None = None
+    line: int | None = None
+    absent: str | None = None  # A module.
+    unsupported: str | None = None  # A method of the session.
 
 
 @dataclass(frozen=True)
 class Hooks:
     folder: Path
     root: Path  # The folder that holds `tasks/`.
+    room: Room
+    true_exit_codes: bool
+    position: int = 0  # Of the variant.
 
     async def call(
-        self, hook: Hook, sandbox: Sandbox | None = None, log: Path | None = None
+        self, hook: Hook, talk: "Conversation", judge: JudgeAccess | None = None
     ) -> dict[str, Any]:
-        talk = _Conversation(sandbox)
-        command = Command(
-            [sys.executable, "-I", "-B", str(_WORKER), hook, str(self.folder), str(self.root)],
-            stdin=talk.answers(),
-            timeout=TIME_LIMITS[hook],
-            most_output=None,
-        )
+        orders = {
+            "hook": hook,
+            "folder": str(self.folder),
+            "root": str(self.root),
+            "position": self.position,
+            "true_exit_codes": self.true_exit_codes,
+        }
+        argv = [self.room.python, "-I", "-B", str(WORKER / "run_hook.py"), json.dumps(orders)]
         # Under a guest, so that it has none of the runner's keys and dies with the runner.
-        async with open_sandbox(ProcessProvider(), MachineSpec(Limits(memory=16 * GB))) as host:
+        async with open_sandbox(self.room.provider, MachineSpec(_LIMITS)) as host:
+            env = await self._variables(host, judge)
+            command = Command(argv, env, talk.answers(), None, TIME_LIMITS[hook], most_output=None)
             ended = await host.run(command, talk.hear, talk.keep_log)
-        if log is not None and talk.log:
-            with log.open("ab") as file:
-                file.write(talk.log)
-        if talk.breakdown is not None:
-            raise talk.breakdown
-        if "result" in talk.ending:
-            return {**talk.ending["result"], "asked_about": talk.subjects}
-        where = shown(self.folder / "main.py")
+        talk.finish()
+        ending = talk.ending
+        if ending.result is None or ending.absent or ending.unsupported:
+            raise self._failure(hook, talk, ended)
+        return ending.result
+
+    async def _variables(self, host: Sandbox, judge: JudgeAccess | None) -> dict[str, str]:
+        env = {
+            "PATH": f"{Path(self.room.python).parent}:{host.machine.env['PATH']}",
+            "AGENTHLE_EVAL_CREDENTIALS_DIR": os.devnull,  # Or ALE would read the real keys.
+        }
+        if judge:
+            url = f"http://127.0.0.1:{await host.forward(judge.port)}"
+            env |= dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{url}/v1")
+            env |= dict.fromkeys(("OPENAI_API_KEY", "GEMINI_API_KEY"), judge.key)
+            env |= {"GOOGLE_GEMINI_BASE_URL": url, "LLM_JUDGE_MODEL": judge.model}
+        return env
+
+    def _failure(self, hook: Hook, talk: "Conversation", ended: Exit) -> HookFailed:
+        ending, where = talk.ending, shown(self.folder / "main.py")
         if ended.breach == "time_limit":
             limit = duration_in_words(TIME_LIMITS[hook])
-            raise HookFailed(f"{where}: {hook}() was still running after {limit}", timed_out=True)
-        where += "".join(f":{line}" for line in talk.ending.get("line", []))
-        if absent := talk.ending.get("absent"):
-            raise HookFailed(f"{where}: needs the module '{absent}'. Install it beside worktrial.")
-        error = talk.ending.get("error") or f"exit status {ended.code} {last_lines(talk.log)}"
+            return HookFailed(f"{where}: {hook}() was still running after {limit}", lasting=True)
+        where += f":{ending.line}" if ending.line else ""
+        if ending.absent:
+            return HookFailed(f"{where}: {_how_to_get(ending.absent)}", lasting=True)
+        if ending.unsupported:
+            message = f"{where}: {hook}() uses session.{ending.unsupported}, which worktrial lacks."
+            return HookFailed(message, lasting=True)
+        error = (
+            ending.error or f"{ended.breach or 'exit status'} {ended.code} {last_lines(talk.log)}"
+        )
         # A file that the agent removed or replaced is its doing. A missing reference is not.
-        unreadable = _UNREADABLE.match(error) is not None and "/reference" not in error
-        raise HookFailed(
+        unreadable = _UNREADABLE.match(error) and not re.search(r"[/\\]reference", error)
+        return HookFailed(
             f"{where}: {hook}() failed: {shorten(error, 500)}",
-            about_the_data=unreadable or is_about_the_data(error),
+            about_the_data=bool(unreadable) or is_about_the_data(error),
         )
 
 
-class _Conversation:
-    def __init__(self, sandbox: Sandbox | None) -> None:
-        self._sandbox = sandbox
+def _how_to_get(module: str) -> str:
+    needs = f"needs the module '{shorten(module, 80)}'."
+    package = PACKAGES.get(module.partition(".")[0])
+    if python := os.environ.get(PYTHON_VARIABLE):
+        return f"{needs} Install {package or 'it'} for {python}."
+    if package == "torch":
+        return f"{needs} It is too large for the extra: pip install torch"
+    if package:
+        return f"{needs} It is in the package {package}, and in the extra: pip install '.[ale]'"
+    return (
+        f"{needs} Install it beside worktrial, or set ${PYTHON_VARIABLE} to a Python that has it."
+    )
+
+
+class Conversation:
+    """One call of a hook, from the runner's side."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox | None = None,
+        log_file: Path | None = None,
+        wants: Wants | None = None,
+    ) -> None:
+        self._sandbox, self._log_file = sandbox, log_file
+        self._wants = wants or Wants()
         self._heard = bytearray()
-        self._questions: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        self._questions: asyncio.Queue[_Message] = asyncio.Queue()
+        self._breakdown: Exception | None = None
         self.log = b""
-        self.subjects: list[str] = []  # The paths and commands that it asked about.
-        self.ending: dict[str, Any] = {}
-        self.breakdown: Exception | None = None
+        self.ending = _Message()
 
     def keep_log(self, data: bytes) -> None:
         self.log = (self.log + data)[-_MOST_LOG:]
 
     def hear(self, data: bytes) -> None:
         self._heard += data
-        if data.endswith(b"\n"):  # It says one line, and then waits.
-            message = json.loads(self._heard)
-            self._heard.clear()
-            if "operation" in message:
-                self._questions.put_nowait(message)
-            else:
-                self.ending = message
+        if not data.endswith(b"\n") and len(self._heard) < _MOST_MESSAGE:
+            return  # It says one line, and then waits.
+        try:
+            message = _Message.model_validate_json(self._heard)
+        except ValidationError:
+            message = _Message(error="ValueError: it sent the runner something unreadable")
+        self._heard.clear()
+        if message.operation is None:
+            self.ending = message
+        if self._questions.empty():
+            self._questions.put_nowait(message)
 
     async def answers(self) -> AsyncIterator[bytes]:
-        while self._sandbox is not None:
-            question = await self._questions.get()
-            self.subjects.append(question["arguments"][0])
+        while self._sandbox is not None and (question := await self._questions.get()).operation:
             try:
-                value = await _perform(self._sandbox, question["operation"], *question["arguments"])
-                answer = {"value": value}
+                answer = {"value": await self._perform(self._sandbox, question)}
             except FileError as error:
                 answer = {"error": str(error)}
-            except Exception as error:  # noqa: BLE001 - raised again by `Hooks.call`
+            except Exception as error:  # noqa: BLE001 - raised again by `finish`
                 # Graders catch everything and return 0, so this must get past them.
-                self.breakdown = error
+                self._breakdown = error
                 return
             yield json.dumps(answer).encode() + b"\n"
 
+    def finish(self) -> None:
+        if self._log_file is not None and self.log:
+            with self._log_file.open("ab") as file:
+                file.write(self.log)
+        if self._breakdown is not None:
+            raise self._breakdown
 
-async def _perform(sandbox: Sandbox, operation: str, subject: str, *rest: Any) -> object:
-    if operation == "run":
-        return await _run_script(sandbox, subject)
-    if operation == "read":
-        offset, length = rest
-        return base64.b64encode(await sandbox.files.read(subject, length, offset)).decode()
-    if operation == "write":
-        await sandbox.files.write(subject, base64.b64decode(rest[0]))
-        return None
-    if operation in ("is_file", "is_folder"):
-        flag = "-f" if operation == "is_file" else "-d"
-        return (await sandbox.run(Command(["test", flag, subject]))).code == 0
-    argv = {
-        "list": ["find", f"{subject}/", "-mindepth", "1", "-maxdepth", "1", "-printf", r"%f\0"],
-        "make_folder": ["mkdir", "-p", "--", subject],
-        "remove_folder": ["rmdir", "--", subject],
-    }[operation]
-    ended = await sandbox.run(Command(argv))
-    if ended.code != 0:
-        raise FileError(last_lines(ended.stderr))
-    return ended.stdout.decode(errors="replace").split("\0")[:-1]
-
-
-async def _run_script(sandbox: Sandbox, script: str) -> list[str]:
-    # Through a file, as ALE does: some scripts are longer than an argument may be.
-    path = f"{sandbox.machine.env['TMPDIR']}/.ale-command.sh"
-    await sandbox.files.write(path, script.encode())
-    argv = ["bash", "-c", 'exec 9< "$0" && rm "$0" && exec bash /dev/fd/9', path]
-    ended = await sandbox.run(Command(argv, timeout=_COMMAND_TIME_LIMIT, most_output=32 * MB))
-    return [ended.stdout.decode(errors="replace"), ended.stderr.decode(errors="replace")]
+    async def _perform(self, sandbox: Sandbox, question: _Message) -> object:
+        assert question.operation is not None
+        subject, *rest = question.arguments
+        self._wants.note_text(subject)
+        if question.operation == "write":
+            self._wants.note_text(base64.b64decode(str(rest[0])).decode(errors="replace"))
+        value = await perform(sandbox, question.operation, subject, *rest)
+        if question.operation == "run" and isinstance(value, list):
+            self._wants.note_failure(subject, f"{value[0]}\n{value[1]}")
+        return value

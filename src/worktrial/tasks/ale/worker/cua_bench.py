@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 _PIECE = 4 * 1024 * 1024
+# What the real session can do besides. None of ALE's own tasks uses any of it.
+_LACKING = """
+apps check_status click click_element close close_all_windows computer double_click drag
+execute_action execute_javascript get_accessibility_tree get_element_rect get_snapshot hotkey
+install_app key launch_app launch_application launch_window move_to os_type page right_click
+right_click_element screenshot scroll serve_static start step type vnc_url wait_until_ready
+""".split()  # noqa: SIM905
 
 
 @dataclass
@@ -27,14 +34,25 @@ tasks_config = setup_task = evaluate_task = _marker
 class DesktopSession:
     """The sandbox, reached by asking the runner."""
 
-    def __init__(self, ask: Callable[..., Any]) -> None:
-        self._ask = ask
+    def __init__(self, ask: Callable[..., Any], true_exit_codes: bool) -> None:
+        self._ask, self._true_exit_codes = ask, true_exit_codes
         self.interface = self
+        self.missed: str | None = None  # Kept, because a grader may swallow the error.
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _LACKING:
+            self.missed = name
+        raise AttributeError(f"the session has no {name}")
 
     async def run_command(self, command: str, *, check: bool = True) -> dict[str, Any]:
+        stdout, stderr, code = self._ask("run", command)
         # ALE's pinned cua_bench reports success whatever happened, and its scores rest on that.
-        stdout, stderr = self._ask("run", command)
-        return {"success": True, "stdout": stdout, "stderr": stderr, "return_code": 0}
+        code = code if self._true_exit_codes else 0
+        if check and code:
+            raise RuntimeError(f"a command ended with status {code}: {stderr or stdout}")
+        return {"success": code == 0, "stdout": stdout, "stderr": stderr, "return_code": code}
+
+    shell_command = run_command
 
     async def read_bytes(self, path: str) -> bytes:
         content = bytearray()

@@ -1,4 +1,4 @@
-"""Usage: run_hook.py load|start|evaluate TASK_FOLDER ROOT
+"""Usage: run_hook.py ORDERS_AS_JSON
 
 It writes one line of JSON for each thing that it asks of the sandbox, and reads one in answer.
 Its last line holds the hook's result, or its error.
@@ -13,11 +13,15 @@ import os
 import sys
 import threading
 import traceback
+from collections.abc import Collection
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_STANDARD_METADATA = ("task_dir", "domain_name", "task_name", "variant_name", "requires_task_data")
+_STANDARD_METADATA = (
+    *("domain_name", "task_name", "variant_name", "requires_task_data"),
+    *("task_dir", "input_dir", "reference_dir", "remote_output_dir"),
+)
 
 
 class _Runner:
@@ -50,8 +54,24 @@ class _LastMessage(logging.Handler):
         print(self.text, file=sys.stderr)
 
 
-def _import_task(folder: Path, root: Path) -> ModuleType:
-    sys.path[:0] = map(str, (Path(__file__).parent, folder, folder / "scripts", root))
+class _MissedImports:
+    """The last place where Python looks. A grader may catch the error, and return a plain 0."""
+
+    def __init__(self, expected: Collection[str], code: Collection[Path]) -> None:
+        self._expected, self._code = expected, code
+        self.name: str | None = None
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in self._expected:
+            files = (
+                frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1))
+            )
+            importer = Path(next(file for file in files if "importlib" not in file))
+            if any(map(importer.is_relative_to, self._code)):
+                self.name = self.name or name
+
+
+def _import_task(folder: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location("ale_task", folder / "main.py")
     assert spec is not None and spec.loader is not None
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
@@ -59,16 +79,25 @@ def _import_task(folder: Path, root: Path) -> ModuleType:
     return module
 
 
-def _describe(module: ModuleType, task: Any, root: Path) -> dict[str, Any]:
-    metadata = task.metadata or {}  # The rest of it may hold answers.
-    system = ((task.computer or {}).get("setup_config") or {}).get("os_type")
+def _describe(module: ModuleType, root: Path) -> dict[str, Any]:
+    variants = [_describe_variant(task, getattr(module, "config", None)) for task in module.load()]
     files = (getattr(loaded, "__dict__", {}).get("__file__") for loaded in [*sys.modules.values()])
     return {
-        "description": task.description,
-        "system": system or getattr(getattr(module, "config", None), "OS_TYPE", "windows"),
+        "variants": variants,
         "hooks": [name for name in ("start", "evaluate") if hasattr(module, name)],
         "modules": sorted(f for f in files if f and Path(f).is_relative_to(root / "tasks")),
-        **{key: metadata[key] for key in _STANDARD_METADATA if key in metadata},
+    }
+
+
+def _describe_variant(task: Any, config: Any) -> dict[str, Any]:
+    metadata = task.metadata or {}  # The rest of it may hold answers.
+    system = ((task.computer or {}).get("setup_config") or {}).get("os_type")
+    return {
+        "description": task.description,
+        "system": system or getattr(config, "OS_TYPE", "windows"),
+        "requires_task_data": getattr(config, "REQUIRES_TASK_DATA", True),
+        "paths": [v for v in metadata.values() if isinstance(v, str) and os.path.isabs(v)],
+        **{key: metadata[key] for key in _STANDARD_METADATA if metadata.get(key) is not None},
     }
 
 
@@ -82,32 +111,39 @@ def _score(result: Any) -> Any:
     return float(result) if hasattr(result, "__float__") else result
 
 
-def _run(hook: str, folder: Path, root: Path, runner: _Runner) -> dict[str, Any]:
-    module = _import_task(folder, root)
-    task = module.load()[0]
-    if hook == "load":
-        return _describe(module, task, root)
+def _run(orders: dict[str, Any], session: Any) -> dict[str, Any]:
+    module = _import_task(Path(orders["folder"]))
+    if orders["hook"] == "load":
+        return _describe(module, Path(orders["root"]))
+    task = module.load()[orders["position"]]
     log = _LastMessage()
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[log], force=True)
-    session = importlib.import_module("cua_bench").DesktopSession(runner.ask)
-    result = getattr(module, hook)(task, session)
+    result = getattr(module, orders["hook"])(task, session)
     if inspect.iscoroutine(result):
         result = asyncio.run(result)
-    return {"score": _score(result), "logged": log.text} if hook == "evaluate" else {}
+    return {"score": _score(result), "logged": log.text} if orders["hook"] == "evaluate" else {}
 
 
 def main() -> None:
-    runner = _Runner()
+    runner, orders = _Runner(), json.loads(sys.argv[1])
+    folder, root = Path(orders["folder"]), Path(orders["root"])
+    sys.path.insert(0, str(Path(__file__).parent))
+    session = importlib.import_module("cua_bench").DesktopSession(
+        runner.ask, orders["true_exit_codes"]
+    )
+    missed = _MissedImports(importlib.import_module("packages").PACKAGES, (folder, root / "tasks"))
+    del sys.modules["packages"]  # A task may have a module of that name.
+    sys.meta_path.append(missed)
+    sys.path[:0] = map(str, (folder, folder / "scripts", root))
     try:
-        result = _run(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), runner)
+        ending: dict[str, Any] = {"result": _run(orders, session)}
     except BaseException as error:  # noqa: BLE001 - sys.exit() in a task is a failure too
         traceback.print_exc()
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename.endswith("/main.py")]
-        absent = error.name if isinstance(error, ModuleNotFoundError) else None
-        runner.tell(error=f"{type(error).__name__}: {error}", line=lines[-1:], absent=absent)
-    else:
-        runner.tell(result=result)
+        ending = {"error": f"{type(error).__name__}: {error}", "line": lines[-1] if lines else None}
+        missed.name = error.name if isinstance(error, ModuleNotFoundError) else missed.name
+    runner.tell(**ending, absent=missed.name, unsupported=session.missed)
     sys.stdout.flush()
     os._exit(0)  # Threads that the task left running must not hold up the trial.
 

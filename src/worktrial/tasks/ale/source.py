@@ -1,0 +1,41 @@
+"""What can be told of a task from its source, without running it."""
+
+import ast
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+_JUDGE_IMPORT = re.compile(rb"^\s*(from|import)\s.*\b(openai|genai|utils\.evaluation)\b", re.M)
+_MODEL_NAME = re.compile(rb"""["'](gpt-\d[\w.-]*)["']""")
+
+
+def imports_a_judge(files: Iterable[Path]) -> bool:
+    return any(_JUDGE_IMPORT.search(file.read_bytes()) for file in files)
+
+
+def models_named(files: Iterable[Path]) -> list[str]:
+    return sorted({name.decode() for f in files for name in _MODEL_NAME.findall(f.read_bytes())})
+
+
+def setup_source(main: Path) -> list[str]:
+    """The statements that `load` and `start` rest on, so that mending `evaluate` reruns nobody."""
+    try:
+        statements = ast.parse(main.read_bytes()).body
+    except SyntaxError:  # It is written for a later Python than ours.
+        return [main.read_bytes().decode(errors="replace")]
+    names, used = {"load", "start"}, set[int]()
+    while fresh := {i for i, s in enumerate(statements) if _binds(s) & names} - used:
+        used |= fresh
+        nodes = (node for index in fresh for node in ast.walk(statements[index]))
+        names |= {node.id for node in nodes if isinstance(node, ast.Name)}
+    lines = main.read_bytes().decode(errors="replace").replace("\r\n", "\n").split("\n")
+    return [
+        "\n".join(lines[statements[i].lineno - 1 : statements[i].end_lineno]) for i in sorted(used)
+    ]
+
+
+def _binds(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}
+    nodes = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {node.id for node in nodes if isinstance(node.ctx, ast.Store)}

@@ -1,0 +1,196 @@
+"""Stages one variant of a task for its agent, and grades what the agent left."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from worktrial.core.errors import Fault, first_few
+from worktrial.core.places import scratch_folder
+from worktrial.core.sandbox import FileError, MachineSpec, Sandbox
+from worktrial.core.task import Grading, JudgeAccess, Verdict, Workplace
+from worktrial.core.tree import Tree
+from worktrial.core.units import MB
+from worktrial.tasks.ale.card import Card
+from worktrial.tasks.ale.data import ARCHIVE, Data, open_archive, require_means_to_open
+from worktrial.tasks.ale.hooks import Conversation, HookFailed, Hooks
+from worktrial.tasks.ale.session import file_tool
+from worktrial.tasks.ale.variant import Variant
+from worktrial.tasks.ale.wants import Wants
+
+_PIECE = 16 * MB
+_HIDDEN = ("reference", ARCHIVE)
+# Programs, and the environment that many prompts tell the agent to build. They are large and full
+# of links, so grading has the task's own in place of the agent's.
+_PROGRAMS = ("software", "input/runtime_env/.venv")
+
+
+@dataclass
+class Trial:
+    hooks: Hooks
+    variant: Variant
+    card: Card
+    data: Data
+    has_start: bool
+    judge_models: Sequence[str] | None  # Those that it may call besides. None if it has no judge.
+    _size_in_image: int = 0
+
+    @property
+    def size(self) -> int:
+        """Sealing allows for this much besides the agent's own files."""
+        return self.data.input.size + self.data.software.size + self._size_in_image
+
+    async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
+        folder, found = await self._settle(sandbox)
+        self._size_in_image = sum(size for name, size in found.items() if name not in _HIDDEN)
+        await self._check_reference(sandbox, found)
+        lacks_input = not (self.data.input.files() or found.get("input"))
+        lacks_input &= self.variant.requires_task_data
+        if lacks_input and self.card.lists_input:
+            raise self.data.missing("input")
+        await sandbox.files.make_folder(self.variant.inside("output"))
+        if self.data.input.entries:
+            await sandbox.files.upload(self.data.input, self.variant.inside("input"))
+        await self._put_software(sandbox)
+        try:
+            if self.has_start:
+                await self.hooks.call("start", Conversation(sandbox, log))
+        except HookFailed as failure:
+            if lacks_input and not failure.lasting:
+                why = f"{failure}. Perhaps that is because {self.data.missing('input')}"
+                raise Fault("task", why, lasting=True) from None
+            raise Fault("task", str(failure), lasting=failure.lasting) from None
+        # Every task declares data unless it says otherwise, even one whose start() makes its own.
+        if lacks_input and self._prompt_names_input:
+            after = await file_tool(sandbox, "survey", folder)
+            if not after.get("input"):
+                raise self.data.missing("input")
+        # A reference/ that the agent made itself is never sealed.
+        return Workplace(
+            cwd=folder, submission=folder, exclude=(*_HIDDEN, *_PROGRAMS), holds_input=True
+        )
+
+    async def judge(self, grading: Grading) -> Verdict:
+        async with contextlib.AsyncExitStack() as stack:
+            judge = None
+            if self.judge_models is not None and grading.lend_judge:
+                judge = await stack.enter_async_context(grading.lend_judge(self.judge_models))
+            try:
+                return await self._evaluate(grading, grading.submission.files, judge)
+            except HookFailed as error:
+                failure = error
+            # Otherwise an agent could leave its failures missing by handing in junk.
+            if failure.about_the_data and await self._is_sound_on_no_work(grading, judge):
+                return Verdict(0.0, str(failure), broke_grader=True)
+        raise Fault("grader", str(failure), lasting=failure.lasting)
+
+    async def _is_sound_on_no_work(self, grading: Grading, judge: JudgeAccess | None) -> bool:
+        try:
+            return (await self._evaluate(grading, None, judge)).score == 0
+        except HookFailed:
+            return False
+
+    async def _evaluate(
+        self, grading: Grading, sealed: Tree | None, judge: JudgeAccess | None
+    ) -> Verdict:
+        async with contextlib.AsyncExitStack() as stack:
+            scratch, reference = stack.enter_context(scratch_folder()), self.data.reference
+            if self.data.archive:
+                reference = await open_archive(self.data.archive, scratch / "reference")
+            staged = self.size + reference.size + (sealed.size if sealed else 0)
+            spec = MachineSpec(grading.limits.for_grading(), staged)
+            sandbox = await stack.enter_async_context(grading.open_sandbox(spec))
+            folder, found = await self._settle(sandbox)
+            if not reference.files() and found.get(ARCHIVE):
+                archive = await _copy_out(sandbox, self.variant.inside(ARCHIVE), scratch / ARCHIVE)
+                reference = await open_archive(archive, scratch / "reference")
+            await self._restore(sandbox, folder, sealed, grading.log)
+            if reference.files():
+                # A machine of a pool goes on to other agents.
+                stack.push_async_callback(self._remove_reference, sandbox)
+                await sandbox.files.upload(reference, self.variant.reference)
+            lacks_reference = self.variant.requires_task_data and not reference.files()
+            return await self._call_evaluate(sandbox, grading.log, judge, lacks_reference)
+
+    async def _call_evaluate(
+        self, sandbox: Sandbox, log: Path, judge: JudgeAccess | None, lacks_reference: bool
+    ) -> Verdict:
+        wants = Wants(self.variant.reference if lacks_reference else "")
+        try:
+            result = await self.hooks.call("evaluate", Conversation(sandbox, log, wants), judge)
+        finally:
+            if wants.reference or (lacks_reference and self.card.lists_reference):
+                raise self.data.missing("reference")
+        if (score := result.get("score")) == 0 and wants.software:
+            message = f"evaluate() needs {wants.software} in the sandbox. Use an image that has it."
+            raise Fault("grader", message, lasting=True)
+        reason = str(result.get("logged") or f"evaluate() gave {score}")
+        if outside := self.variant.places_outside:
+            reason += f" (What the agent left in {first_few(outside)} was not sealed.)"
+        return Verdict(score, reason)  # type: ignore[arg-type]  # `run_check` checks it.
+
+    async def _settle(self, sandbox: Sandbox) -> tuple[str, dict[str, int]]:
+        """The task's real folder, and the size of each thing that the machine has there."""
+        try:
+            folder = await file_tool(
+                sandbox, "settle", self.variant.task_dir, *self.variant.aliases
+            )
+            return folder, await file_tool(sandbox, "survey", folder)
+        except FileError as error:
+            message = f"the machine must let its user write in {self.variant.task_dir} ({error})"
+            raise Fault("task", message, lasting=True) from None
+
+    async def _check_reference(self, sandbox: Sandbox, found: dict[str, int]) -> None:
+        """Before an agent is paid for."""
+        is_plain = bool(self.data.reference.files())
+        is_locked = not is_plain and bool(self.data.archive or found.get(ARCHIVE))
+        if is_locked:
+            require_means_to_open()
+        if found.get("reference") and not (is_plain or is_locked):
+            raise Fault(
+                "task",
+                f"the machine has {self.variant.inside('reference')} in the clear, where the agent "
+                f"would read it. Move it to --task-data, or into an encrypted {ARCHIVE}.",
+                lasting=True,
+            )
+        if found.get("reference"):
+            await file_tool(sandbox, "remove", self.variant.inside("reference"))
+        if self.variant.requires_task_data and not (is_plain or is_locked):
+            has_input = self.data.input.files() or found.get("input") or not self.card.lists_input
+            if self.card.lists_reference and has_input:
+                raise self.data.missing("reference")
+
+    async def _put_software(self, sandbox: Sandbox) -> None:
+        software = self.data.software
+        if software.entries:  # A bucket keeps no modes.
+            entries = tuple(replace(entry, executable=True) for entry in software.entries)
+            await sandbox.files.upload(
+                Tree(software.root, entries), self.variant.inside("software")
+            )
+
+    async def _restore(self, sandbox: Sandbox, folder: str, sealed: Tree | None, log: Path) -> None:
+        if sealed is None:
+            await self.stage(sandbox, log)
+            return
+        # An image has files of its own there, and the agent may have removed some.
+        await file_tool(sandbox, "empty", folder, ARCHIVE, *_PROGRAMS)
+        await self._put_software(sandbox)
+        await sandbox.files.upload(sealed, folder)
+
+    async def _remove_reference(self, sandbox: Sandbox) -> None:
+        if sandbox.machine.name:
+            with contextlib.suppress(Fault, FileError):
+                await file_tool(sandbox, "remove", self.variant.reference)
+
+    @property
+    def _prompt_names_input(self) -> bool:
+        prompt = self.variant.description
+        return self.variant.inside("input") in prompt or bool(re.search(r"\binput[/\\]", prompt))
+
+
+async def _copy_out(sandbox: Sandbox, path: str, destination: Path) -> Path:
+    with destination.open("wb") as file:
+        while piece := await sandbox.files.read(path, _PIECE, file.tell()):
+            file.write(piece)
+    return destination

@@ -1,0 +1,27 @@
+"""The modules that ALE's own graders can count on, each with the package that holds it."""
+
+PACKAGES = {
+    "PIL": "pillow",
+    "cv2": "opencv-python-headless",
+    "dotenv": "python-dotenv",
+    "fitz": "pymupdf",
+    "ltspice": "ltspice",
+    "lxml": "lxml",
+    "matplotlib": "matplotlib",
+    "mido": "mido",
+    "networkx": "networkx",
+    "numpy": "numpy",
+    "openai": "openai",
+    "openpyxl": "openpyxl",
+    "pandas": "pandas",
+    "pretty_midi": "pretty-midi",
+    "pymupdf": "pymupdf",
+    "safetensors": "safetensors",
+    "scipy": "scipy",
+    "sgfmill": "sgfmill",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "stim": "stim",
+    "torch": "torch",
+    "yaml": "pyyaml",
+}
