@@ -11,7 +11,7 @@ from support import scores, write
 from worktrial.gateway.script import read_script
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def examples(page, language):
@@ -62,3 +62,10 @@ def test_links(page):
         target = (page.parent / path if path else page).read_text()
         headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_example_sandboxes(files):
+    experiment, task = examples("docs/sandboxes.md", "yaml")
+    files.task(files={"task.yaml": task})
+    write(files.root, {"experiment.yaml": experiment})
+    assert files.json("run", "experiment.yaml", "--dry-run")["sandbox"] == "local"

@@ -127,3 +127,11 @@ def test_what_cannot_be_given_is_refused_at_planning(files, task, experiment, ex
     files.task(files={"Dockerfile": "FROM scratch"}, **task)
     files.experiment("noop", **experiment)
     assert any(expected in problem for problem in problems()), problems()
+
+
+def test_keep_leaves_no_machine_on_which_the_try_could_not_start(project):
+    project.task(needs={"cpus": 4096})
+    project.env["WORKTRIAL_CACHE"] = str(project.root / "cache")
+    (row,) = project.run(command(SOLVE), flags=["--keep"], status=1)
+    assert row["fault"] == "sandbox"
+    assert not [name for name in project.json("clean")["removed"] if "scratch" not in name]

@@ -1,6 +1,7 @@
 """One try of a trial: provision, stage, act, seal."""
 
 import asyncio
+import contextlib
 from dataclasses import replace
 
 from worktrial.core.errors import Fault, as_fault
@@ -87,7 +88,8 @@ class Attempt:
             earlier = self._services.kept.get(self._trial.record.id)
             self._services.kept[self._trial.record.id] = machine.kept
             if earlier:
-                await earlier.discard()
+                with contextlib.suppress(Fault):  # `clean` gets it then.
+                    await earlier.discard()
 
     async def _seal(self, sandbox: Sandbox, place: Workplace) -> SealedSubmission:
         desk = self._act.desk

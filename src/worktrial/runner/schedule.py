@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from worktrial.core.records import (
     now,
 )
 from worktrial.core.sandbox import Kept
+from worktrial.core.text import shown
 from worktrial.core.units import format_usd
 from worktrial.runner.attempt import Attempt
 from worktrial.runner.direct import DirectAttempt
@@ -45,6 +47,10 @@ class Scheduler:
                     group.create_task(self._work(queue))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+        finally:
+            # Those of interrupted trials. A remote one costs money until it is removed.
+            for trial in (t for t in trials if t.record.id in self.services.kept):
+                self._announce(self.services.kept.pop(trial.record.id), trial)
 
     async def _work(self, queue: Iterator[Trial]) -> None:
         progress = self.services.progress
@@ -72,10 +78,13 @@ class Scheduler:
             with contextlib.suppress(Fault):  # `clean` gets it then.
                 await kept.discard()
         else:
-            self.services.progress.on_notice(
-                f"Kept the sandbox of {trial.record.id[:SHORT_ID]} ({trial.task.id}) until "
-                f"`worktrial clean`. To enter it:\n    {kept.enter}"
-            )
+            self._announce(kept, trial)
+
+    def _announce(self, kept: Kept, trial: Trial) -> None:
+        self.services.progress.on_notice(
+            f"Kept the sandbox of {trial.record.id[:SHORT_ID]} ({trial.task.id}) until "
+            f"`worktrial clean {shlex.quote(shown(self.run.path))}`. To enter it:\n    {kept.enter}"
+        )
 
     async def _complete(self, trial: Trial, folder: TrialFolder) -> bool:
         """False if it was passed over."""

@@ -31,20 +31,23 @@ from worktrial.sandbox.proxy import open_proxy
 
 @contextlib.asynccontextmanager
 async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[Sandbox]:
-    async with provider.boot(spec) as machine:
-        client = _Client(machine)
-        try:
+    unclaimed = None  # A machine that was to be kept, and of which the caller has not heard.
+    try:
+        async with provider.boot(spec) as machine, contextlib.AsyncExitStack() as stack:
+            unclaimed, client = machine.kept, _Client(machine)
+            stack.push_async_callback(client.close)
             await client.start(spec)
             if spec.network and "closed_network" in provider.abilities:
-                async with open_proxy(spec.network) as proxy:
-                    port = await client.forward(proxy.port)
-                    env = proxy.variables(port, machine.env.get("no_proxy", ""))
-                    client.machine = replace(machine, env={**machine.env, **env})
-                    yield client
-            else:
-                yield client
-        finally:
-            await client.close()
+                proxy = await stack.enter_async_context(open_proxy(spec.network))
+                port = await client.forward(proxy.port)
+                env = proxy.variables(port, machine.env.get("no_proxy", ""))
+                client.machine = replace(machine, env={**machine.env, **env})
+            unclaimed = None
+            yield client
+    finally:
+        if unclaimed:
+            with contextlib.suppress(Fault):
+                await unclaimed.discard()
 
 
 async def why_unusable(provider: Provider, spec: MachineSpec | None = None) -> str | None:
