@@ -31,7 +31,7 @@ from worktrial.runner.venues import Venues
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.cluster.cluster import join
 
-FEW, CALLS, IDLE_SECONDS, MEGABYTES = 10, 5, 10, 256
+FEW, CALLS, IDLE_SECONDS, MEGABYTES = 10, 5, 10, 64
 NEXT_TO_NOTHING = {"cpus": 0.0001, "memory": "100KB"}  # So that a small cluster holds them all.
 # One small call, which the server holds, and then some as large as Claude Code's first.
 AGENT = rf"""
@@ -179,36 +179,28 @@ async def measure_relay(name: str, provider: Provider) -> None:
             print(f"{f'{what}, {name}':<29}{figures}")
 
 
-async def measure_reservations(most: int) -> None:
+async def measure_room(places: int) -> None:
     """With no sandbox in them. Ray's CPU is that of its own servers on this host."""
-    room = (await join(None, print)).room
+    room, needs = (await join(None, print)).room, Hardware.model_validate(NEXT_TO_NOTHING)
     servers = [*processes("/gcs_server"), *processes("/raylet")]
-    held, step = 0, 500
+    before, began = sum(Use.of(pid).cpu for pid in servers), time.perf_counter()
     async with contextlib.AsyncExitStack() as stack:
-        while held < most:
-            before, began = sum(Use.of(pid).cpu for pid in servers), time.perf_counter()
-            taking = (
-                room.take(Hardware.model_validate(NEXT_TO_NOTHING), False) for _ in range(step)
-            )
-            await asyncio.gather(*map(stack.enter_async_context, taking))
-            cpu = sum(Use.of(pid).cpu for pid in servers) - before
-            clock, held = time.perf_counter() - began, held + step
-            print(
-                f"{f'up to {held:,} held':<29}{clock * 1000 / step:>9.2f}{cpu * 1000 / step:>9.2f}"
-            )
+        taking = (stack.enter_async_context(room.take(needs, False)) for _ in range(places))
+        await asyncio.gather(*taking)
+        cpu, clock = sum(Use.of(pid).cpu for pid in servers) - before, time.perf_counter() - began
+        print(f"\nRoom for {places:,} trials at once: {clock:.0f} s, and {cpu:.1f} s of Ray's CPU")
 
 
-async def main(trials: int, reservations: int) -> None:
+async def main(trials: int, places: int) -> None:
     await measure_trials(trials)
     print(f"\n{'Milliseconds':<29}{'clock':>9}{'runner':>9}{'link':>9}")
     for executor in ("local", "ray"):
         await measure_relay(executor, Venues.named({"executor": executor}, Site()).all[0].provider)
-    print(f"\n{'Milliseconds a reservation':<29}{'clock':>9}{'Ray':>9}")
-    await measure_reservations(reservations)
+    await measure_room(places)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=210)
-    parser.add_argument("--reservations", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=110)
+    parser.add_argument("--places", type=int, default=10_000)
     asyncio.run(main(**vars(parser.parse_args())))

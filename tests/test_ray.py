@@ -22,6 +22,7 @@ from support import (
     command,
     descendants,
     is_running,
+    processes,
     unique_sleep,
     wait_until,
     write,
@@ -31,6 +32,7 @@ from worktrial.core.environment import Image
 from worktrial.core.places import BUNDLED
 from worktrial.core.tree import Tree
 from worktrial.core.units import GB, MB
+from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("ray")]
 
@@ -76,6 +78,13 @@ def read_until(process, words):
         if words in line:
             return
     pytest.fail(f"it ended without saying {words!r}")
+
+
+def hasty(time_to_grow):
+    """A launcher for a runner that looks at the cluster often."""
+    waits = f"room.LOOK_EVERY, room.TIME_TO_GROW = 0.3, {time_to_grow}"
+    imports = "from worktrial.sandbox.cluster import room; from worktrial.cli.app import main"
+    return "-c", f"{imports}; {waits}; main()"
 
 
 def two_hundred(project, pause):
@@ -131,9 +140,7 @@ def test_needs_steer_trials_and_one_that_no_node_meets_is_a_fault(project):
     project.task("deep", needs={"memory": "3GB"})
     project.task("vast", needs={"memory": "9GB"})
     project.experiment("oracle", repeats=3)
-    hasty = "from worktrial.sandbox.cluster import room; room.TIME_TO_GROW = 0; "
-    launcher = ("-c", hasty + "from worktrial.cli.app import main; main()")
-    ended = project.cli("run", "experiment.yaml", status=1, launcher=launcher)
+    ended = project.cli("run", "experiment.yaml", status=1, launcher=hasty(time_to_grow=0))
     assert ended.stderr.count("No node has 0.25 processors and 9 GB of memory") == 1
     for row in project.trials():
         if row["task"] == "vast":
@@ -217,10 +224,26 @@ def test_no_key_leaves_the_runner_and_ctrl_c_waits_for_no_node(project, cluster)
     wait_until(lambda: not is_running(sleep) and not cluster.find(NODE_PROGRAM), PATIENCE)
 
 
+def test_a_link_that_dies_is_made_anew(project, cluster):
+    project.task()
+    project.experiment(command(f"{(sleep := unique_sleep())}; {SOLVE}"))
+    running = project.start("run", "experiment.yaml")
+    wait_until(lambda: cluster.find(sleep), PATIENCE)
+    first, table = cluster.find(sleep), processes()
+    links = [p for p in descendants(running.pid) if p in table and table[p][1].endswith(".link")]
+    signal_all(links, signal.SIGKILL)
+    read_until(running, "the connection to Ray was lost")
+    wait_until(lambda: set(first).isdisjoint(processes()) and cluster.find(sleep), PATIENCE)
+    signal_all(cluster.find(sleep), signal.SIGKILL)
+    said = running.communicate(timeout=PATIENCE)
+    assert [row["score"] for row in project.trials()] == [1], said
+
+
 def test_with_a_node_killed_and_then_the_driver_every_trial_has_one_result(project, cluster):
     two_hundred(project, sleep := unique_sleep())
     running = project.start("run", "experiment.yaml")
     wait_until(lambda: len(cluster.find(sleep)) == 6, PATIENCE)  # The head holds only four.
+    assert cluster.find(PYTHON_ARGUMENTS[-1], "worker")
     cluster.kill_node("worker")
     read_until(running, "sandbox fault: the node worker was lost")
     assert is_running(sleep)
@@ -242,13 +265,15 @@ def test_with_a_node_killed_and_then_the_driver_every_trial_has_one_result(proje
         assert row["score"] == bool(int(row["task"][1:]) % 3)
         assert sum(bool(record["submission"]) for record in tries(project, row)) == 1
     assert {record["fault"]["kind"] for record in tries(project) if record["fault"]} == {"sandbox"}
-    wait_until(lambda: not cluster.find(NODE_PROGRAM) and not cluster.find("main()"), PATIENCE)
+    wait_until(
+        lambda: not cluster.find(NODE_PROGRAM) and not cluster.find(PYTHON_ARGUMENTS[-1]), PATIENCE
+    )
 
 
 def test_a_trial_waits_for_a_node_to_join_and_shuns_one_of_another_version(project, cluster):
     project.task(needs={"memory": "3GB", "cpus": 2})
     project.experiment("oracle")
-    running = project.start("run", "experiment.yaml")
+    running = project.start("run", "experiment.yaml", launcher=hasty(time_to_grow=600))
     read_until(running, "No node has 2 processors and 3 GB of memory")
     metadata = {"worktrial-0.0.1.dist-info/METADATA": "Name: worktrial\nVersion: 0.0.1\n"}
     older = write(cluster.folder / "older", metadata)

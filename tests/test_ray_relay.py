@@ -1,6 +1,7 @@
 """The parts of `--executor ray` that need no cluster: a node's program, reached by a socket."""
 
 import asyncio
+import contextlib
 import os
 import random
 import socket
@@ -20,6 +21,7 @@ from worktrial.sandbox.cluster import parcels, relay
 from worktrial.sandbox.cluster.line import Line
 from worktrial.sandbox.cluster.node import Node
 from worktrial.sandbox.cluster.peer import dialect
+from worktrial.sandbox.cluster.pool import Pool
 from worktrial.sandbox.cluster.provider import on_ray
 from worktrial.sandbox.cluster.room import Needs
 
@@ -161,10 +163,60 @@ async def test_another_commit_of_the_same_version_is_refused(wired):
         await wired.line.peer.call("greet", "something else")
 
 
-def test_needs_are_such_as_ray_takes():
+def test_a_task_that_states_no_needs_gets_the_usual():
     assert Needs.of(Hardware()).resources == {"CPU": 0.25, "memory": 512 * MB}
     asked = Hardware(cpus=2.5, memory="2GB", gpus=1)
-    assert Needs.of(asked).resources == {"CPU": 3, "memory": 2 * GB, "GPU": 1}
+    assert Needs.of(asked).resources == {"CPU": 2.5, "memory": 2 * GB, "GPU": 1}
+
+
+class Ledger:
+    """Room on one node, as a pool sees it."""
+
+    def __init__(self, room):
+        self.room, self.held, self.made = room, 0, 0
+        self.pool = Pool(self.reserve, lambda: 256)
+
+    @contextlib.asynccontextmanager
+    async def reserve(self, size):
+        await until(lambda: self.held + size <= self.room)
+        self.held, self.made = self.held + size, self.made + 1
+        try:
+            yield "yonder"
+        finally:
+            self.held -= size
+
+
+@pytest.mark.parametrize(("room", "trials"), [(1, 20), (100, 1000), (4000, 3000)])
+async def test_a_pool_shares_few_reservations_and_gives_all_back(room, trials):
+    ledger, inside, full = Ledger(room), set(), asyncio.Event()
+
+    async def trial(number):
+        async with ledger.pool.place():
+            inside.add(number)
+            assert len(inside) <= ledger.held
+            if len(inside) >= min(room - 32, trials):
+                full.set()
+            await full.wait()
+            inside.remove(number)
+
+    tasks = [asyncio.create_task(trial(number)) for number in range(trials + 5)]
+    await asyncio.sleep(0)
+    for task in tasks[:5]:
+        task.cancel()
+    await asyncio.wait_for(asyncio.gather(*tasks[5:]), 60)
+    await until(lambda: ledger.held == 0)
+    assert ledger.made < trials / 10
+
+
+async def test_a_place_on_a_node_that_may_be_dead_is_not_handed_on():
+    ledger = Ledger(1)
+    async with contextlib.AsyncExitStack() as stack:
+        async with ledger.pool.place() as node:
+            waiting = asyncio.create_task(stack.enter_async_context(ledger.pool.place()))
+            await asyncio.sleep(0)
+            ledger.pool.retire(node)
+        await waiting
+    assert ledger.made == 2
 
 
 def test_a_provider_of_remote_machines_stays_with_the_runner():

@@ -110,8 +110,12 @@ class Cluster:
             self._lines[number] = self._by_node[node.id] = line
             self._keepers.add(keeper := asyncio.create_task(self._keep(number, node, line)))
             keeper.add_done_callback(self._keepers.discard)
-        async with line.in_use():
-            yield line
+        try:
+            async with line.in_use():
+                yield line
+        finally:
+            if line.peer.lost:  # The node may be dead, though Ray does not know yet.
+                self.room.retire(node.id)
 
     async def _keep(self, number: int, node: NodeFacts, line: Line) -> None:
         try:

@@ -119,7 +119,7 @@ class OnRay:
                     await self._examine(line)
             except Fault as fault:
                 if fault.lasting:
-                    cluster.room.shunned.add(node.id)
+                    cluster.room.shun(node.id)
                 raise Fault("sandbox", str(fault)) from None
             yield line
 

@@ -6,17 +6,20 @@ import math
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import partial
 
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
 from worktrial.core.units import MB, duration_in_words, format_size, plural
 from worktrial.sandbox.cluster.peer import Peer
+from worktrial.sandbox.cluster.pool import Pool
 
 # For a task that states none. An agent mostly waits for its model.
 USUAL_CPUS, USUAL_MEMORY = 0.25, 512 * MB
 TIME_TO_GROW = 600.0  # Seconds that an autoscaler has to add a node that is large enough.
-_LOOK_EVERY = 5.0
+LOOK_EVERY = 5.0
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,7 @@ class Needs:
 
     @classmethod
     def of(cls, hardware: Hardware) -> "Needs":
-        cpus = hardware.cpus or USUAL_CPUS
-        # Ray takes fractions only below one, and no very small ones.
-        cpus = math.ceil(cpus) if cpus > 1 else max(cpus, 0.0001)
+        cpus = max(hardware.cpus or USUAL_CPUS, 0.0001)  # Ray counts no less.
         return cls(cpus, hardware.memory or USUAL_MEMORY, hardware.gpus)
 
     @property
@@ -49,18 +50,19 @@ class NodeFacts:
     name: str
     resources: dict[str, float]
 
-    def could_hold(self, needs: Needs) -> bool:
-        return all(self.resources.get(n, 0) >= amount for n, amount in needs.resources.items())
+    def holds(self, needs: Needs) -> int:
+        """How many such machines, if it were empty."""
+        return int(min(self.resources.get(n, 0) / amount for n, amount in needs.resources.items()))
 
 
 class Room:
     def __init__(self, link: Peer, notify: Callable[[str], None]) -> None:
         self._link, self._notify = link, notify
-        # A node that fails every trial always has the most room, and so would get them all.
-        self.shunned: set[str] = set()
+        self._shunned: set[str] = set()
         self._nodes: dict[str, NodeFacts] = {}
         self._looked = -math.inf
         self._looking = asyncio.Lock()
+        self._pools: dict[Needs, Pool] = {}
         self._machines: Counter[str] = Counter()
         self._unmet_since: dict[Needs, float] = {}
         self._said_full = False
@@ -90,11 +92,11 @@ class Room:
     async def _find(
         self, needs: Needs, may_squeeze_in: bool, stack: contextlib.AsyncExitStack
     ) -> NodeFacts:
-        reserving = asyncio.create_task(self._reserve(needs, stack))
+        reserving = asyncio.create_task(self._place(needs, stack))
         try:
             if needs in self._unmet_since:
                 await self._large_enough(needs)
-            while not (await asyncio.wait([reserving], timeout=_LOOK_EVERY))[0]:
+            while not (await asyncio.wait([reserving], timeout=LOOK_EVERY))[0]:
                 if able := await self._large_enough(needs):
                     if may_squeeze_in:
                         return min(able, key=lambda n: self._machines[n.id] / n.resources["CPU"])
@@ -106,19 +108,40 @@ class Room:
             reserving.cancel()
             await asyncio.gather(reserving, return_exceptions=True)
 
-    async def _reserve(self, needs: Needs, stack: contextlib.AsyncExitStack) -> NodeFacts:
-        reservation = self._link.enter("reserve", needs.resources, sorted(self.shunned))
-        node = await stack.enter_async_context(reservation)
+    async def _place(self, needs: Needs, stack: contextlib.AsyncExitStack) -> NodeFacts:
+        if needs not in self._pools:
+            self._pools[needs] = Pool(partial(self._reserve, needs), partial(self._fits, needs))
+        node = await stack.enter_async_context(self._pools[needs].place())
         if node not in self._nodes:
             await self.nodes()
         if node not in self._nodes:
+            self.retire(node)
             raise Fault("sandbox", "its node was lost before it could start")
         return self._nodes[node]
 
+    def _reserve(self, needs: Needs, count: int) -> AbstractAsyncContextManager[str]:
+        resources = {name: amount * count for name, amount in needs.resources.items()}
+        return self._link.enter("reserve", resources, sorted(self._shunned))
+
+    def shun(self, node: str) -> None:
+        """A node that fails every trial always has the most room, and so would get them all."""
+        self._shunned.add(node)
+        self.retire(node)
+
+    def retire(self, node: str) -> None:
+        for pool in self._pools.values():
+            pool.retire(node)
+
+    def _fits(self, needs: Needs) -> int:
+        return min((node.holds(needs) for node in self._able(needs)), default=0)
+
+    def _able(self, needs: Needs) -> list[NodeFacts]:
+        return [n for n in self._nodes.values() if n.holds(needs) and n.id not in self._shunned]
+
     async def _large_enough(self, needs: Needs) -> list[NodeFacts]:
         """With none for too long, a fault. Later trials with the same needs get it at once."""
-        nodes = await self.nodes(_LOOK_EVERY)
-        if able := [n for n in nodes if n.could_hold(needs) and n.id not in self.shunned]:
+        await self.nodes(LOOK_EVERY)
+        if able := self._able(needs):
             self._unmet_since.pop(needs, None)
         elif needs not in self._unmet_since:
             self._unmet_since[needs] = time.monotonic()
