@@ -8,9 +8,13 @@ from dataclasses import replace
 
 import pytest
 import rigs
+from bridge_support import connected
 from shared_sandbox import TICKER, Bench, SharesASandbox, daemon
 from support import ANSWER, command, descendants, processes, scores, wait_until, write
 
+from worktrial.bridges.host import open_bridge_host
+from worktrial.bridges.shell import shell_bridge
+from worktrial.bridges.submit import install_submit_command, submit_bridge
 from worktrial.core.errors import Fault
 from worktrial.core.places import remove_tree
 from worktrial.core.sandbox import FileError, MachineSpec
@@ -100,6 +104,22 @@ class TestOnWindows(SharesASandbox):
             await bench.grows("ticks")
         await bench.sandbox.kill_all()
         assert await bench.growth_of("ticks") == 0
+
+    async def test_the_shell_bridge_and_the_submit_command(self, bench):
+        async def take():
+            return "Received."
+
+        sandbox = bench.sandbox
+        async with open_bridge_host() as host, host.serve(submit_bridge(take)) as path:
+            url = f"http://127.0.0.1:{await sandbox.forward(host.port)}{path}"
+            env = await install_submit_command(sandbox, url)
+            async with (
+                shell_bridge(sandbox, bench.folder, env) as server,
+                connected(host, server) as shell,
+            ):
+                await shell("write_text", path="new\\note.txt", content="Zoë\n")
+                assert await bench.read("new/note.txt") == "Zoë\n".encode()
+                assert (await shell.stdout("submit")).strip() == "Received."
 
     async def test_a_name_that_would_mean_another_file_is_not_staged(self, bench, tmp_path):
         names = ["..\\up", "C:\\up", "C:up", "a:stream", "nul", "d/COM1.txt", "dot.", "gap ", "a?"]

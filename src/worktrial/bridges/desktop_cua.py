@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import ntpath
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -75,10 +74,7 @@ class CuaDesktop(Desktop):
         raise ToolError("The screen could not be read.")
 
     async def save(self, path: str, png: bytes) -> str:
-        if self.sandbox.platform.system == "windows":
-            target = ntpath.join(self.sandbox.machine.workspace, path)
-        else:
-            target = self.place.resolve(path)
+        target = self.place.resolve(path)
         await self.sandbox.files.write(target, png)
         return target
 
