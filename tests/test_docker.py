@@ -18,8 +18,10 @@ from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, MachineSpec
 from worktrial.core.settings import Limits
+from worktrial.core.units import MB
 from worktrial.sandbox.client import open_sandbox, why_unusable
-from worktrial.sandbox.docker.engine import Output
+from worktrial.sandbox.docker import disk
+from worktrial.sandbox.docker.engine import Engine, Output
 from worktrial.sandbox.docker.provider import DockerProvider
 
 pytestmark = pytest.mark.anyio
@@ -43,6 +45,16 @@ def test_an_agent_that_is_stopped_is_graded_on_what_it_left(rigged):
     assert {name: row["stop"] for name, row in rows.items()} == {
         name: stop for name, (_, stop) in excesses.items()
     }
+
+
+@on_docker
+async def test_only_what_takes_room_counts_against_the_disk_limit(rig):
+    async with boot() as sandbox:
+        looking = (Engine(), *rig.leftovers(), sandbox.platform.python, 5 * MB)
+        await printed(sandbox, "truncate -s 1T sparse; head -c 3M /dev/urandom > a; ln a b")
+        assert not await disk.is_past(*looking)
+        await printed(sandbox, "cp a /var/c")
+        assert await disk.is_past(*looking)
 
 
 @on_docker

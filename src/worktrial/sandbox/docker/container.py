@@ -1,9 +1,7 @@
-"""The container in which the guest runs: its settings, its start, and the watch on its disk."""
+"""The container in which the guest runs: its settings and its start."""
 
 import asyncio
-import contextlib
 import json
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -23,7 +21,6 @@ from worktrial.sandbox.docker.parts import Parts
 WORKSPACE = "/workspace"
 _GUEST_THREADS = 2 * wire.MOST_CONNECTIONS + 32
 _SPARE_MEMORY = 512 * MB
-_OWN_STREAM = 0  # Neither the client nor the guest opens this one.
 # Debian's python3-minimal has a python3, and not all of these.
 _FIND_PYTHON = """\
 import ctypes, grp, json, pwd, resource, selectors, socket, subprocess, sys, threading
@@ -75,7 +72,8 @@ def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict
         "workspace": WORKSPACE,
     }
     *flags, loader = PYTHON_ARGUMENTS
-    argv = [setup.python, "-Xutf8", *flags, _first_source() + loader, json.dumps(wanted), *mounts]
+    source = source_of("first") + loader
+    argv = [setup.python, "-Xutf8", *flags, source, json.dumps(wanted), *mounts]
     config, limits = closed_config(setup.image, argv), spec.limits
     shared_memory = min(limits.memory, limits.disk)
     # The guest holds the agent to its limits, and names the breach. These lie further out, and
@@ -97,14 +95,14 @@ def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict
 
 
 def guest_settings(spec: MachineSpec) -> dict[str, Any]:
-    """The disk that the guest sees is the daemon's whole one, so `watch_disk` does that part."""
+    """The disk that the guest sees is the daemon's whole one, so `disk.watch` does that part."""
     limits = spec.limits
     return {"limits": {"memory": limits.memory, "processes": limits.processes, "disk": 2**62}}
 
 
 @cache
-def _first_source() -> str:
-    return (Path(__file__).parent / "inside/first.py").read_text("utf-8")
+def source_of(script: str) -> str:
+    return (Path(__file__).parent / f"inside/{script}.py").read_text("utf-8")
 
 
 async def own_python(engine: Engine, run: str, image: str) -> str | None:
@@ -154,20 +152,3 @@ async def _first_line(output: Output) -> bytes:
 def last_words(output: Output) -> str:
     why = last_lines(output.stderr) or "its container was killed, or the Docker daemon stopped"
     return f"the sandbox ended unexpectedly: {why}"
-
-
-async def watch_disk(engine: Engine, name: str, most: int, writer: asyncio.StreamWriter) -> None:
-    """Docker has a quota only on some file systems, so the daemon is asked what was written.
-
-    The client writes each frame whole, so a request of ours cannot land inside one.
-    """
-    request = json.dumps({"op": "kill_all", "breach": "disk_limit"}).encode()
-    took = 0.0
-    while True:
-        await asyncio.sleep(max(2, 10 * took))  # It walks every file that was written.
-        began = time.monotonic()
-        with contextlib.suppress(Fault):
-            written = (await engine.call("GET", f"/containers/{name}/json", size=1)).get("SizeRw")
-            if (written or 0) > most and not writer.is_closing():
-                writer.write(wire.HEADER.pack(_OWN_STREAM, wire.OPEN, len(request)) + request)
-        took = time.monotonic() - began

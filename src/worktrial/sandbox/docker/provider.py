@@ -13,7 +13,7 @@ from worktrial.core.environment import Hardware, Image
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
 from worktrial.core.settings import Settings
-from worktrial.sandbox.docker import command_line, container, volumes
+from worktrial.sandbox.docker import command_line, container, disk, volumes
 from worktrial.sandbox.docker.compose_file import ComposeFile, read_compose
 from worktrial.sandbox.docker.container import WORKSPACE, Setup
 from worktrial.sandbox.docker.engine import UNREACHABLE, Engine
@@ -129,8 +129,8 @@ class DockerProvider:
             await services.start_others()
             env["no_proxy"] = ",".join(services.host_names())
         most = spec.limits.disk + spec.staged_bytes
-        watching = asyncio.create_task(container.watch_disk(self._engine, parts.name, most, writer))
-        stack.callback(watching.cancel)
+        watching = disk.watch(self._engine, parts.name, setup.python, most, writer)
+        stack.callback(asyncio.create_task(watching).cancel)
 
         async def last_words() -> str:
             return container.last_words(output)
