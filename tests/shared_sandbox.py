@@ -31,7 +31,7 @@ class Bench:
     async def does(self, code, *arguments, **options):
         """Returns what the Python prints."""
         ended = await self.python(code, *arguments, **options)
-        assert ended.code == 0, ended.stderr
+        assert ended.code == 0, (ended.code, ended.breach, ended.stderr)
         return ended.stdout.decode().strip()
 
     async def read(self, name):

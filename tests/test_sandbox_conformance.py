@@ -171,8 +171,9 @@ class TestASandbox(SharesASandbox):
         assert os.listdir(tmp_path / "out") == []
 
     async def test_a_sparse_file_counts_in_full(self, posix, tmp_path):
-        await posix.shell("mkdir out; truncate -s 1T out/sparse")
-        with pytest.raises(SubmissionRefused, match="it is 1 TB"):
+        # Within the disk limit, since the tests that follow share this sandbox.
+        await posix.shell("mkdir out; truncate -s 100M out/sparse")
+        with pytest.raises(SubmissionRefused, match="it is 100 MB"):
             await posix.seal(tmp_path / "out")
 
     async def test_reading_or_writing_a_pipe_does_not_wait(self, posix):

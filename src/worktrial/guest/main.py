@@ -29,6 +29,8 @@ def main() -> None:
     channel, supervisor = Channel(), Supervisor()
 
     def kill_all(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
+        if "breach" in request:  # From a provider that watches a limit from outside.
+            supervisor.breaches.append(request["breach"])
         supervisor.kill_all()
         return {}
 
