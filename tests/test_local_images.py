@@ -93,6 +93,7 @@ async def said(image, script, **spec):
         ([("a", LINK, "OUT"), ("b", HARD, "a/kept")], True),
         ([("a", LINK, "OUT/kept"), ("b", HARD, "a")], False),
         ([(".", LINK, "OUT"), file("new")], True),
+        ([file("long" * 100)], True),
         ([("a", LINK, "a"), file("a/new")], True),
         ([(name, LINK, "OUT") for name in ("etc", "opt", "tmp", "workspace")], False),
         ([("etc/hosts", LINK, "OUT/kept"), ("etc/apt/apt.conf.d", LINK, "OUT")], False),
@@ -328,10 +329,13 @@ async def test_pip_reads_the_hosts_folders_and_its_errors_hold_no_password(
     debian, shop, shop_only, tmp_path, monkeypatch
 ):
     index = f"http://me:made-up-password@127.0.0.1:{shop}/empty"
-    settings = f"[global]\nindex-url = {index}\nfind-links = {wheel(tmp_path / 'wheels')}\n"
+    (built,) = wheel(tmp_path / "files").iterdir()
+    write(tmp_path, {"simple/tally/index.html": f'<a href="../../files/{built.name}">it</a>'})
+    settings = f"[global]\nindex-url = {index}\nextra-index-url = file://{tmp_path}/simple\n"
     monkeypatch.setenv("PIP_CONFIG_FILE", str(write(tmp_path, {"pip.conf": settings}) / "pip.conf"))
-    with pytest.raises(Fault, match=r"tally==2 \(from versions: 1\.0\)") as caught:
-        await root_of(Image(archive=debian, pip=("tally==2",)), Site())
+    # pip takes them in order, so it has read the first by the time that it misses the second.
+    with pytest.raises(Fault, match="No matching distribution found for absent") as caught:
+        await root_of(Image(archive=debian, pip=("tally", "absent")), Site())
     assert caught.value.kind == "task"
     assert "made-up-password" not in str(caught.value)
 

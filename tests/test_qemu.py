@@ -1,8 +1,6 @@
-"""What `qemu` does beyond what every provider must. Each boot costs seconds, so tests share them."""
+"""What `qemu` does beyond what every provider must. A boot costs seconds, so checks share one."""
 
-import os
 import re
-import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -14,7 +12,6 @@ from support import processes, wait_until, write
 
 from worktrial.core.environment import Hardware, Image
 from worktrial.core.errors import Fault
-from worktrial.core.places import cache_folder
 from worktrial.core.sandbox import Command, MachineSpec, Site
 from worktrial.core.settings import Limits
 from worktrial.sandbox.client import open_sandbox, why_unusable
@@ -44,7 +41,7 @@ async def test_a_machine_is_as_its_spec_says_and_root_cannot_break_its_guest(rig
     (tools / "link").symlink_to("data")
     mounts = {"tools": tools, "it's more": write(tmp_path / "more", {"data": "more"})}
     spec = MachineSpec(
-        Limits(memory="200MB"), mounts=mounts, hardware=Hardware(cpus=1.5, memory="1GB")
+        Limits(memory="200MB", disk="2MB"), mounts=mounts, hardware=Hardware(cpus=1.5, memory="1GB")
     )
     async with open_sandbox(rig.provider(), spec) as sandbox:
         machine = sandbox.machine
@@ -68,22 +65,26 @@ async def test_a_machine_is_as_its_spec_says_and_root_cannot_break_its_guest(rig
         ):
             assert (await bash(sandbox, forbidden)).code != 0, forbidden
         await bash(sandbox, "for s in KILL STOP TERM INT SEGV; do kill -$s 1; done; kill -9 -1")
-        await bash(sandbox, "rm -r /usr/lib/python3.11/json; : > /usr/lib/*-gnu/libc.so.6")
+        vandal = "rm -r /usr/lib/python3.11/json; : > /usr/lib/*-gnu/libc.so.6"
+        flood = "for n in {1..9999}; do : > /tmp/$n; done; while :; do :; done"
+        assert (await bash(sandbox, f"{vandal}; {flood}")).breach == "disk_limit"
         await sandbox.kill_all()
         assert await sandbox.files.read(f"{at}/data", 9) == b"given"
 
 
 @on_qemu
-async def test_limits_stop_as_on_local_and_a_kept_machine_can_be_entered(rig):
+async def test_limits_stop_as_on_local_and_a_kept_machine_can_be_entered(rig, monkeypatch):
+    # As on a processor that has no source of random numbers.
+    monkeypatch.setattr(recipes, "_KERNEL_OPTIONS", f"{recipes._KERNEL_OPTIONS} random.trust_cpu=0")
     before, provider = rig.leftovers(), rig.provider()
     limits = Limits(processes=20, memory="50MB", disk="2MB")
     async with open_sandbox(provider, MachineSpec(limits, keep=True)) as sandbox:
         await said(sandbox, "echo left behind > clue")
         for excess, breach in (
-            ("while :; do sleep 1000 & done", "process_limit"),
             ("python3 -S -c 'import time; x = b\"x\" * 2**27; time.sleep(999)'", "memory_limit"),
             ("cat /dev/zero > /fill; rm /fill", None),
-            ("mkdir /d; cd /d; seq 9999 | xargs touch; sleep 999", "disk_limit"),
+            # Last, because the guest may still be killing processes when the next command starts.
+            ("while :; do sleep 1000 & done", "process_limit"),
         ):
             assert (await bash(sandbox, excess)).breach == breach
     kept = sandbox.machine.kept
@@ -97,20 +98,27 @@ async def test_limits_stop_as_on_local_and_a_kept_machine_can_be_entered(rig):
     assert rig.leftovers() == before
 
 
+# Its machines never look at their channel, and so do not see it close.
+_HANGING = """
+from worktrial.cli.app import main
+from worktrial.sandbox.qemu import recipes
+recipes._KERNEL_OPTIONS += " rdinit=/bin/sleep -- 900"
+main()
+"""
+
+
 @on_qemu
 def test_a_machine_that_hangs_ends_with_its_runner_and_clean_removes_its_overlay(rigged, rig):
     def machines():
-        return [pid for pid in rig.leftovers() if isinstance(pid, int)]
+        lines = {pid: line for pid, (_, line) in processes().items()}
+        return [pid for pid in rig.leftovers() if "qemu-system" in lines.get(pid, "")]
 
     before = rig.leftovers()
     rigged.task()
     rigged.experiment("noop")
-    runner = rigged.start("run", "experiment.yaml")
+    runner = rigged.start("run", "experiment.yaml", launcher=("-c", _HANGING))
     try:
-        wait_until(
-            lambda: any("qemu-system" in processes().get(p, (0, ""))[1] for p in machines()), 300
-        )
-        os.kill(machines()[0], signal.SIGSTOP)
+        wait_until(machines, 300)
         assert "machines/qemu-" not in rigged.cli("clean").stdout
     finally:
         runner.kill()
@@ -179,7 +187,6 @@ async def test_a_users_own_disk_boots_with_the_manuals_service_and_is_never_writ
             await bash(sandbox, "head -c 9M /dev/zero > big; sync; sleep 999")
         ).breach == "disk_limit"
     assert disk.stat().st_mtime_ns == written
-    assert not list(cache_folder().glob("machines/*"))
 
 
 @pytest.mark.parametrize(

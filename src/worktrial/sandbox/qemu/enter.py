@@ -26,14 +26,14 @@ pty.spawn(["/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"])
 
 def prepare(folder: Path, argv: Sequence[str], recipe: Recipe) -> list[str]:
     """Returns the command that enters the machine."""
-    line = recipe.line(_SHELL.format(env=dict(recipe.env), workspace=WORKSPACE))
-    (folder / "machine.json").write_text(json.dumps({"argv": list(argv), "line": line}))
+    greeting = recipe.greeting(_SHELL.format(env=dict(recipe.env), workspace=WORKSPACE))
+    (folder / "machine.json").write_text(json.dumps({"argv": list(argv), "greeting": greeting}))
     return [sys.executable, "-m", __name__, str(folder)]
 
 
-async def _enter(argv: Sequence[str], line: str) -> None:
+async def _enter(argv: Sequence[str], greeting: str) -> None:
     async with vm.running(argv) as machine:
-        await machine.greet(line)
+        await machine.greet(greeting)
         loop = asyncio.get_running_loop()
 
         def type_in() -> None:

@@ -67,8 +67,8 @@ class QemuProvider:
             recipe = await self._recipe(spec, folder.path / "overlay.qcow2")
             argv += recipe.options
             async with vm.running(argv) as machine:
-                line = recipe.line(PYTHON_ARGUMENTS[-1])
-                used = await machine.greet(line, _DISK_MEND if self._disk else "")
+                greeting = recipe.greeting(PYTHON_ARGUMENTS[-1])
+                used = await machine.greet(greeting, _DISK_MEND if self._disk else "")
                 limits = {
                     "memory": spec.limits.memory,
                     "processes": spec.limits.processes,

@@ -13,6 +13,7 @@ from worktrial.core.environment import Image
 from worktrial.core.sandbox import MachineSpec, Site
 from worktrial.guest import wire
 from worktrial.sandbox import seccomp
+from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 from worktrial.sandbox.qemu import disks, kernel, vm
 from worktrial.sandbox.roots import host, shelf
 from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE, root_of
@@ -45,7 +46,11 @@ _DISK_ENV = {
     "LANG": "C.UTF-8",
 }
 # With no_timer_check, a busy host cannot make the kernel think that its timer is broken.
-_KERNEL_OPTIONS = f"console={vm.CONSOLE} loglevel=3 panic=-1 no_timer_check cryptomgr.notests mitigations=off nokaslr no5lvl"
+# The last line saves time: it is the machine that holds an agent in, and not its kernel.
+_KERNEL_OPTIONS = (
+    f"console={vm.CONSOLE} loglevel=3 panic=-1 no_timer_check "
+    "cryptomgr.notests mitigations=off nokaslr no5lvl"
+)
 _ARM_FIRMWARE = Path("/usr/share/qemu-efi-aarch64/QEMU_EFI.fd")
 
 
@@ -57,11 +62,10 @@ class Recipe:
     env: Mapping[str, str]
     digest: str
 
-    def line(self, program: str) -> str:
-        """What the host sends first. `program` is Python, to run as process 1."""
+    def greeting(self, program: str) -> str:
+        """A line for the shell, and one for its Python, which runs `program` as process 1."""
         source = f"{_first()}\nmain({dict(self.plan)!r})\n{program}"
-        python = shlex.join(["-I", "-S", "-c", f"exec({source!a})"])
-        return f"{self.start} {python}; reboot -f"
+        return f"{self.start} {shlex.join(PYTHON_ARGUMENTS)}; reboot -f\nexec({source!a})\n"
 
 
 @cache
@@ -101,6 +105,8 @@ async def for_image(
         "mkdir /limits/trial; echo 1 >/limits/trial/cgroup.procs",
         f"echo {spec.limits.processes + 2 * wire.MOST_CONNECTIONS + 32} >/limits/trial/pids.max",
         "ip link set lo up; echo sandbox >/proc/sys/kernel/hostname",
+        # Python may need /dev/urandom to start. It is covered before the guest does.
+        "mount --move /dev /new/dev",
         shlex.join(["exec", "env", *variables, "/bin/switch_root", "/new", root.python]),
     ]
     plan = {

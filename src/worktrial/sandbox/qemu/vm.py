@@ -83,11 +83,11 @@ class VirtualMachine:
     async def _listen(self) -> None:
         assert self._process.stdout is not None
         while data := await self._process.stdout.read(wire.CHUNK):
-            self._console = (self._console + data)[-4000:]
+            self._console = (self._console + data)[-16000:]
 
-    async def greet(self, line: str, mend: str = "") -> int:
-        """Has the machine's shell run `line`. Returns the bytes in use on its disk."""
-        self.writer.write(line.encode() + b"\n")
+    async def greet(self, greeting: str, mend: str = "") -> int:
+        """Waits until the machine has acted on it. Returns the bytes in use on its disk."""
+        self.writer.write(greeting.encode())
         try:
             async with asyncio.timeout(_BOOT_PATIENCE):
                 await self.reader.readline()
@@ -103,7 +103,9 @@ class VirtualMachine:
         return f"the machine ended unexpectedly: {self._tail()}"
 
     def _tail(self) -> str:
-        return last_lines(self._console, 6) or "nothing"
+        # The cause of a panic comes before it. After it come only registers.
+        before, panic, after = self._console.partition(b"Kernel panic")
+        return last_lines(before + panic + after.partition(b"\n")[0], 6) or "nothing"
 
     async def shut_down(self) -> None:
         """The machine writes its files out and ends, once its channel closes."""

@@ -1,5 +1,7 @@
 """Unpacks an untrusted root file system, with its links read as they would be from inside it."""
 
+import errno
+import gzip
 import lzma
 import os
 import shutil
@@ -12,6 +14,8 @@ from worktrial.core.text import shorten
 from worktrial.sandbox.roots.host import give_to_sandbox_user
 
 _MOST_LINKS = 40
+_HOSTS_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
+_DAMAGE = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
 
 
 class BadImage(Exception):
@@ -46,9 +50,11 @@ def unpack(archive: Path, root: Path) -> None:
             for member in members:
                 try:
                     _unpack_one(members, member, root)
-                except (FileNotFoundError, FileExistsError, NotADirectoryError, PermissionError):
+                except OSError as error:
+                    if error.errno in _HOSTS_TROUBLE:
+                        raise
                     raise BadImage(f"its member {_named(member)} cannot be made") from None
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, ValueError, RecursionError):
+    except (*_DAMAGE, ValueError, RecursionError):
         raise BadImage("it is no tar archive, or is damaged") from None
 
 

@@ -108,6 +108,9 @@ def _lend(settings: Mapping[str, str], copies: Path) -> tuple[dict[str, str], li
         path = Path(unquote(word[7:]) if word.startswith("file://") else os.path.expanduser(word))
         if not (path.is_absolute() and path.exists()):
             return word
+        lent = f"file://{_LENT}{word[7:]}" if word.startswith("file://") else f"{_LENT}{path}"
+        if path.name == "simple" and not Path.home().is_relative_to(path.parent):
+            path = path.parent  # The pages of a mirror's index link to files that lie beside it.
         source = path.resolve()
         if host.identity() and (closed_to_strangers(source) or not source.stat().st_mode & 0o004):
             shelf.make_open_folder(copies)
@@ -115,6 +118,6 @@ def _lend(settings: Mapping[str, str], copies: Path) -> tuple[dict[str, str], li
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, source)
             host.give_to_sandbox_user(source, *(below for below, _ in shelf.walk(source)))
         mounts.extend(["--ro-bind", str(source), f"{_LENT}{path}"])
-        return f"file://{_LENT}{word[7:]}" if word.startswith("file://") else f"{_LENT}{path}"
+        return lent
 
     return {name: " ".join(map(inside, text.split())) for name, text in settings.items()}, mounts
