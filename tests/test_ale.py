@@ -278,6 +278,12 @@ return [0.0]"""
     assert rows["agent"]["score"] == 0
 
 
+def test_a_graders_commands_have_the_network_that_the_agent_had(project, task):
+    body = "return [float(bool((await session.run_command('echo -n $https_proxy'))['stdout']))]"
+    set_hook(task, "evaluate", body)
+    assert scores(project.run("noop", network=["packages.example"])) == {"noop": 1}
+
+
 def test_work_outside_the_sealed_folder_is_warned_of(project, task):
     source = (task / "main.py").read_text().replace("Double the", "In /srv/site, double the")
     write(task, {"main.py": source + "METADATA['site'] = '/srv/site'"})

@@ -185,7 +185,7 @@ class Task:
     question: str | None = None  # For a task that a model can answer with no tools.
     canary: str | None = None
     workings: Workings | None = None
-    # Its grader needs the software of the agent's machine, so takes one even from a remote fleet.
+    # Its grader needs the agent's software and network, so takes a machine even from a fleet.
     graded_on_its_machines: bool = False
     cautions: tuple[str, ...] = ()  # For the user, before any trial.
 

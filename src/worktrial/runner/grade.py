@@ -1,6 +1,7 @@
 """Grades a sealed submission, and adds the grade to its trial."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 
 from worktrial.core.errors import Fault, InputError
@@ -102,9 +103,15 @@ def _verified(files: SealedFiles, sealed: SealedSubmission) -> Tree | None:
 
 def _opener(trial: Trial) -> OpenSandbox:
     placement = trial.placement
-    if trial.task.graded_on_its_machines and placement.grader is not placement.venue:
-        return partial(open_sandbox, placement.venue.provider)
-    return placement.open_for_grading
+    if not trial.task.graded_on_its_machines:
+        return placement.open_for_grading
+    like_agents = placement.spec(trial.limits)
+    return lambda spec: open_sandbox(
+        placement.venue.provider,
+        replace(
+            like_agents, limits=spec.limits, staged_bytes=spec.staged_bytes, side_services=False
+        ),
+    )
 
 
 async def _run_checks(

@@ -11,6 +11,7 @@ from worktrial.runner.ale.files import Section
 from worktrial.runner.venues import DEFAULT_SANDBOX
 from worktrial.tasks.data import is_url
 
+USUAL_SNAPSHOT = "cpu-free-ubuntu"
 _CLOUDS = ("gcloud", "aws", "aliyun")
 _PROVIDERS = ("docker", "qemu", "static", *_CLOUDS)
 _SHARED_KEYS = ("task_data_source", "output_path", "gcs_sa_key")
@@ -75,7 +76,7 @@ def read_machines(file: Section, ids_by_snapshot: Mapping[str, Sequence[str]]) -
             raise snapshots.refusal("", message)
         snapshot = snapshots.within(tag)
         entry = _sandbox(snapshot, snapshot.within(snapshot.need("provider", str)), machines)
-        if "disk" in entry:
+        if "disk" in entry and tag != USUAL_SNAPSHOT:
             entry["name"] = f"qemu-{tag}"
         entry = entries.setdefault(entry.get("name", entry["provider"]), entry)
         entry.setdefault("tasks", []).extend(map(glob.escape, ids))

@@ -160,7 +160,7 @@ class _Reader:
                 "/".join(folder.parts[-2:])
             )
         if "tasks" in self._flags.keys:
-            by_snapshot = {"cpu-free-ubuntu": ["*"]}
+            by_snapshot = {environment.USUAL_SNAPSHOT: ["*"]}
         if not by_snapshot or (flag and flag not in environment.providers_of(file)):
             return
         machines = environment.read_machines(file, by_snapshot)

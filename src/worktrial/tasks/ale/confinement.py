@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import json
 import os
+import shlex
 import shutil
+import stat
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -15,7 +17,7 @@ from pathlib import Path
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import Ability, Command, Machine, MachineSpec, Provider
 from worktrial.core.settings import Settings
-from worktrial.core.text import last_lines
+from worktrial.core.text import last_lines, shown
 from worktrial.sandbox import seccomp
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
 from worktrial.sandbox.client import open_sandbox
@@ -42,13 +44,18 @@ class Room:
     exposure: str | None  # Why it is the bare host, if it is.
 
 
-async def room_for(code: Sequence[Path]) -> Room:
+async def room_for(code: Path) -> Room:
     python, parts = await asyncio.to_thread(_interpreter, os.environ.get(PYTHON_VARIABLE))
     if python not in _why_not_confined:
         _why_not_confined[python] = await _try(_Confined(python, [*parts, WORKER]), python)
     if why := _why_not_confined[python]:
         return Room(python, ProcessProvider(), why)
-    return Room(python, _Confined(python, [*parts, WORKER, *code]), None)
+    if identity() and not code.stat().st_mode & stat.S_IXOTH:
+        raise InputError(
+            f"{shown(code)}: root's sandboxes run as the user 'nobody', who may not read it. "
+            f"Allow that: chmod -R o+rX {shlex.quote(str(code))}"
+        )
+    return Room(python, _Confined(python, [*parts, WORKER, code]), None)
 
 
 @cache
@@ -103,19 +110,19 @@ class _Confined:
     abilities: frozenset[Ability] = frozenset({"isolation", "linux", "closed_network"})
     default_image = None
 
-    def __init__(self, python: str, shown: Sequence[Path]) -> None:
-        self._python, self._shown = python, shown
+    def __init__(self, python: str, visible: Sequence[Path]) -> None:
+        self._python, self._visible = python, visible
 
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
         if (bwrap := shutil.which("bwrap")) is None:
             raise Fault("sandbox", "bubblewrap is not installed", lasting=True)
         lead: list[str] = []
-        sources, user = [path.resolve() for path in self._shown], identity()
+        sources, user = [path.resolve() for path in self._visible], identity()
         if user and any(map(closed_to_strangers, sources)):
             lead, sources = _opened(bwrap, sources, user["user"], user["group"])
             user = {}
-        view = _View(list(zip(sources, self._shown, strict=True)))
+        view = _View(list(zip(sources, self._visible, strict=True)))
         layout = on_host_programs(bwrap, spec, view, self._python)
         async with contextlib.AsyncExitStack() as stack:
             with seccomp.filter_pipes() as filters:

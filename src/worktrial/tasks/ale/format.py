@@ -42,7 +42,7 @@ class AleFormat:
                 f"{shown(folder / 'task_card.json')}: `requiredCredentials` is not supported, "
                 "since no key may reach a sandbox. Choose other tasks."
             )
-        room = await room_for([root / "tasks" if folder.is_relative_to(root / "tasks") else folder])
+        room = await room_for(root / "tasks" if folder.is_relative_to(root / "tasks") else folder)
         hooks = Hooks(folder, root, room, options.ale.true_exit_codes)
         maker = _Maker(self.task_id(folder), hooks, card, await _load(hooks), options)
         return [await asyncio.to_thread(maker.make, position) for position in maker.positions()]

@@ -117,11 +117,14 @@ class Trial:
         self, sandbox: Sandbox, log: Path, judge: JudgeAccess | None, lacks_reference: bool
     ) -> Verdict:
         wants = Wants(self.variant.reference if lacks_reference else "")
+        wants.reference = lacks_reference and self.card.lists_reference
         try:
             result = await self.hooks.call("evaluate", Conversation(sandbox, log, wants), judge)
-        finally:
-            if wants.reference or (lacks_reference and self.card.lists_reference):
-                raise self.data.missing("reference")
+        except HookFailed:
+            if not wants.reference:
+                raise
+        if wants.reference:
+            raise self.data.missing("reference")
         if (score := result.get("score")) == 0 and wants.software:
             message = f"evaluate() needs {wants.software} in the sandbox. Use an image that has it."
             raise Fault("grader", message, lasting=True)

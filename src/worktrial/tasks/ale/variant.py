@@ -49,7 +49,9 @@ class Variant(BaseModel):
     def places_outside(self) -> list[str]:
         """Paths that both the prompt and the grader know of, and that sealing does not reach."""
         within = (self.task_dir, *self.aliases, *_PROGRAM_FOLDERS)
-        shared = sorted({path for path in self.paths if len(path) > 1 and path in self.description})
+        shared = sorted(
+            {p for p in self.paths if self.pure(p).is_absolute() and p in self.description}
+        )
         outside = [p for p in shared if not any(map(self.pure(p).is_relative_to, within))]
         return [p for p in outside if not self.pure(self.task_dir).is_relative_to(p)]
 
