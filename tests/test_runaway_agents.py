@@ -63,6 +63,15 @@ async def test_processes_are_counted_while_the_survey_is_held_up(bubblewrap, mon
     assert ended.breach == "process_limit"
 
 
+@pytest.mark.anyio
+async def test_a_breach_never_ends_the_command_that_follows_it(bubblewrap):
+    async with client.open_sandbox(LocalProvider(), MachineSpec(Limits(processes=20))) as sandbox:
+        for _ in range(8):
+            crowd = "for _ in {1..60}; do sleep 1000 & done; wait"
+            assert (await sandbox.run(Command(["bash", "-c", crowd]))).breach == "process_limit"
+            assert (await sandbox.run(Command(["sleep", "0.15"]))).code == 0
+
+
 def test_an_agent_can_go_on_after_one_of_its_programs_runs_out_of_memory(project):
     project.task(limits={"memory": "100MB"})
     hog = "python3 -c 'import time; x = b\"x\" * 2**29; time.sleep(99)'"

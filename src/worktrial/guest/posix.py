@@ -41,6 +41,8 @@ def describe_machine() -> dict[str, Any]:
             libc = os.confstr("CS_GNU_LIBC_VERSION") or "musl"
         except (OSError, ValueError):
             libc = "musl"
+        if os.path.exists("/etc/alpine-release"):  # A Python that we lend brings its own glibc.
+            libc = "musl"
     return {
         "processor": os.uname().machine,
         "libc": libc,

@@ -32,6 +32,9 @@ class Supervisor:
         # As process 1 of its own namespace, every other process is the sandbox's.
         self._alone = os.getpid() == 1
         self._lock = threading.Lock()
+        # What a watcher saw before all were ended is no reason to end the commands that follow.
+        self._ending = threading.Lock()
+        self._endings = 0
         self._started: dict[int, subprocess.Popen[bytes]] = {}
         self.breaches: list[str] = []
         # The agent owns the root folder and may close it, so no later path goes through it.
@@ -42,7 +45,7 @@ class Supervisor:
     def start(
         self, request: dict[str, Any], pipes: tuple[int, int, int]
     ) -> subprocess.Popen[bytes]:
-        with self._lock:
+        with self._ending, self._lock:
             child = subprocess.Popen(
                 request["argv"],
                 cwd=request["cwd"],
@@ -80,25 +83,30 @@ class Supervisor:
         """Apart from the survey, which waits on each process's locks: a fork bomb holds those."""
         while True:
             time.sleep(0.1)
+            endings = self._endings
             if len(_pids()) > most + 1:
-                self._end_all("process_limit")
+                self._end_all("process_limit", endings)
 
     def _enforce(self, limits: dict[str, int]) -> None:
+        endings = self._endings
         processes = self._survey()
         if sum(process.threads for process in processes) > limits["processes"]:
-            self._end_all("process_limit")
+            self._end_all("process_limit", endings)
         elif processes and _disk_used(self._disks) > limits["disk"] + wire.MOST_FRAME:
-            self._end_all("disk_limit")
+            self._end_all("disk_limit", endings)
         elif sum(process.resident for process in processes) > limits["memory"]:
             own = {process.pid: _own_memory(process) for process in processes}
-            if sum(own.values()) > limits["memory"]:
+            if sum(own.values()) > limits["memory"] and endings == self._endings:
                 # As the kernel would: the largest goes, and the agent may carry on without it.
                 self.breaches.append("memory_limit")
                 kill(max(own, key=own.__getitem__))
 
-    def _end_all(self, breach: str) -> None:
-        self.breaches.append(breach)
-        self.kill_all()
+    def _end_all(self, breach: str, endings_before: int) -> None:
+        with self._ending:
+            if self._endings == endings_before:
+                self.breaches.append(breach)
+                self.kill_all()
+                self._endings += 1
 
     def signal_all(self, number: int) -> None:
         if self._alone:
