@@ -9,7 +9,8 @@ demo: setup
 test: setup-dev
 	$(BIN)/pytest -n 3 -m "not real"
 
-# The real agent CLIs, the desktop, crashes, long waits, and agents that use a gigabyte.
+# The real agent CLIs, Docker, QEMU, sshd, Wine, Ray, the desktop, crashes,
+# long waits, and agents that use a gigabyte.
 test-real: setup-real
 	$(BIN)/pytest -n 2 --dist loadgroup -m real
 
@@ -17,6 +18,7 @@ lint: setup-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src benchmarks
+	$(BIN)/mypy --platform win32 --follow-imports=silent src/worktrial/guest/windows*.py
 	@# Bundled tasks share file names. Under names that a package can have, one call checks them all.
 	rm -rf build/bundled && mkdir -p build/bundled
 	for folder in $(BUNDLED)/demo/agent $(BUNDLED)/*/tasks/*; do \

@@ -41,7 +41,7 @@ def test_an_agent_that_is_stopped_is_graded_on_what_it_left(rigged):
     filler = command(f"{SOLVE}; head -c 20M /dev/zero > /var/fill; sleep 999", "disk")
     rows = by("system", rigged.run(*agents, filler))
     assert {(row["score"], row["fault"], row["tries"]) for row in rows.values()} == {(1, None, 1)}
-    assert rows.pop("disk")["stop"] in ("disk_limit", "crashed")
+    assert rows.pop("disk")["stop"] == "disk_limit"
     assert {name: row["stop"] for name, row in rows.items()} == {
         name: stop for name, (_, stop) in excesses.items()
     }

@@ -136,7 +136,7 @@ def test_a_bad_model_agent_is_refused_without_repeating_secrets(
             {"task.yaml": "checks: [{type: script, run: python3 grader/g.py}]"},
             "no file tasks/sum/gr",
         ),
-        ({"task.yaml": CHECK + "image: ubuntu"}, "needs a sandbox image"),
+        ({"task.yaml": CHECK + "os: windows"}, "needs Windows"),
         ({"task.yaml": None}, "task.yaml: no such file"),
         ({"task.yaml": None, "task.yml": CHECK}, "rename it to task.yaml"),
         ({"input/numbers.txt": None, "Inputs/a": ""}, "rename this folder to input"),

@@ -138,7 +138,9 @@ async def history_of(bench: Bench, repository: str) -> list[Material] | None:
     """
     listing = f"git --git-dir={shlex.quote(repository)} cat-file --batch-all-objects --batch"
     async with bench.staged() as (sandbox, place):
-        command = Command(["bash", "-c", listing], cwd=place.cwd, most_output=_MOST_HISTORY)
+        command = Command(
+            sandbox.platform.in_shell(listing), cwd=place.cwd, most_output=_MOST_HISTORY
+        )
         ended = await sandbox.run(command)
     if ended.code != 0:
         return None

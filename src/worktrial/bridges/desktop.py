@@ -52,7 +52,8 @@ class Desktop:
     ) -> bytes:
         """Returns what the steps print. `seconds` is how long they may take on purpose."""
         stdin = json.dumps(steps).encode()
-        return await self.place.output_of(program("x11"), stdin, most, seconds + _PATIENCE)
+        argv = program("x11", self.place.sandbox.platform.python)
+        return await self.place.output_of(argv, stdin, most, seconds + _PATIENCE)
 
     async def screenshot(self) -> bytes:
         """A PNG. Only bare pixels leave the sandbox, so the host parses no image of the agent's."""

@@ -75,7 +75,8 @@ class Solution:
         await sandbox.files.upload(self.files, f"{cwd}/solution")
         await sandbox.files.write(f"{cwd}/solution/solve.sh", self.script.encode())
         env = await stage_shared(self.shared, sandbox, cwd)
-        return Command(["bash", "solution/solve.sh"], env, cwd=cwd)
+        shell = "sh" if sandbox.platform.shell[0] == "sh" else "bash"
+        return Command([shell, "solution/solve.sh"], env, cwd=cwd)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class Act:
                 job = Job(self._write_prompt(), place.cwd, kit.model, solution, kit.bridges)
                 assert not isinstance(self.system.harness, DirectModel)
                 command = await self.system.harness.launch(job, kit.home)
-                env = merged({**command.env, **self.system.env}, kit.env)
+                env = merged(kit.home.platform, {**command.env, **self.system.env}, kit.env)
                 if self.desk:
                     self.desk.home = kit.home
                 ended = await self._run_agent(kit.home, replace(command, env=env, cwd=kit.cwd))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from worktrial.core.agent import Bridge, ModelAccess
-from worktrial.core.sandbox import MachineSpec, Sandbox
+from worktrial.core.sandbox import MachineSpec, Platform, Sandbox
 from worktrial.gateway.meter import Meter
 from worktrial.runner.installs import AGENT_MOUNT
 from worktrial.runner.plan import Trial
@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from worktrial.bridges.server import BridgeServer
 
 
-def merged(*layers: Mapping[str, str]) -> dict[str, str]:
+def merged(platform: Platform, *layers: Mapping[str, str]) -> dict[str, str]:
     """A later layer's variables win, but each layer's PATH is searched, the earliest first."""
     paths = [layer["PATH"] for layer in layers if "PATH" in layer]
     env = {name: value for layer in layers for name, value in layer.items()}
-    return env | ({"PATH": ":".join(paths)} if paths else {})
+    separator = ";" if platform.system == "windows" else ":"
+    return env | ({"PATH": separator.join(paths)} if paths else {})
 
 
 async def _keep_display(sandbox: Sandbox, display: str) -> dict[str, str]:
@@ -130,7 +131,9 @@ class Outfitter:
             if kit.home is not self.sandbox:
                 kit.env |= await install_submit_command(kit.home, own + path)
         if "shell" in wanted:
-            shell = shell_bridge(self.sandbox, self.cwd, merged(self.system.env, inner_env))
+            shell = shell_bridge(
+                self.sandbox, self.cwd, merged(self.sandbox.platform, self.system.env, inner_env)
+            )
             await offer("shell", await stack.enter_async_context(shell))
         if kit.home is self.sandbox:
             kit.env |= inner_env

@@ -1,7 +1,6 @@
 """Grades a sealed submission, and adds the grade to its trial."""
 
 import asyncio
-from dataclasses import replace
 from functools import partial
 
 from worktrial.core.errors import Fault, InputError
@@ -14,7 +13,6 @@ from worktrial.core.records import (
     Spend,
     now,
 )
-from worktrial.core.sandbox import OpenSandbox
 from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
@@ -24,7 +22,6 @@ from worktrial.runner.judge import JudgeSitting
 from worktrial.runner.lent_judge import lend_judge
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
-from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder
 
 
@@ -101,19 +98,6 @@ def _verified(files: SealedFiles, sealed: SealedSubmission) -> Tree | None:
         return None
 
 
-def _opener(trial: Trial) -> OpenSandbox:
-    placement = trial.placement
-    if not trial.task.graded_on_its_machines:
-        return placement.open_for_grading
-    like_agents = placement.spec(trial.limits)
-    return lambda spec: open_sandbox(
-        placement.venue.provider,
-        replace(
-            like_agents, limits=spec.limits, staged_bytes=spec.staged_bytes, side_services=False
-        ),
-    )
-
-
 async def _run_checks(
     trial: Trial, submission: Submission, destination: GradeFolder, services: Services
 ) -> tuple[list[CheckResult], Fault | None]:
@@ -127,7 +111,13 @@ async def _run_checks(
     for position, check in enumerate(trial.task.checks, start=1):
         log = destination.check_log(position)
         grading = Grading(
-            trial.task, submission, trial.limits, _opener(trial), log, ask_judge, lend
+            trial.task,
+            submission,
+            trial.limits,
+            trial.placement.open_for_grading,
+            log,
+            ask_judge,
+            lend,
         )
         outcome = await run_check(check, grading)
         if isinstance(outcome, Fault):

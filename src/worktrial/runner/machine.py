@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,11 +51,6 @@ async def examine() -> list[Finding]:
             ready = isinstance(venue.provider, HasPreflight)
             detail = "has what it needs" if ready else "starts, and runs a command"
             findings.append(Finding(f"{venue.name} sandbox", "ok", detail))
-    if npm := shutil.which("npm"):
-        findings.append(Finding("npm", "ok", npm))
-    else:
-        mend = "not installed. Only agent CLIs need it: sudo apt-get install npm"
-        findings.append(Finding("npm", "note", mend))
     cache = cache_folder()
     if os.access(next(filter(os.path.exists, (cache, *cache.parents))), os.W_OK):
         findings.append(Finding("cache", "ok", str(cache)))

@@ -80,7 +80,12 @@ class Placement:
         )
 
     def open_for_grading(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
-        """A grader has the task's programs, and never its network."""
+        """A grader has the task's programs. Only in formats that demand it has it the network."""
+        if self.task.graded_on_its_machines:
+            like_agents = replace(self.spec(spec.limits), side_services=False)
+            return open_sandbox(
+                self.venue.provider, replace(like_agents, staged_bytes=spec.staged_bytes)
+            )
         if self.grader is self.venue:
             spec = replace(spec, image=self.image, hardware=self.task.hardware)
         return open_sandbox(self.grader.provider, spec)

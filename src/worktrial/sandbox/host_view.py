@@ -22,6 +22,10 @@ _SHARED = (
     "/etc/python3*",
     "/etc/java-*",
     "/etc/R",
+    # Public certificates, for a task that may use https.
+    "/etc/ssl/certs",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/pki/ca-trust/extracted",
     # The desktop.
     "/etc/X11/app-defaults",
     "/etc/xdg/openbox",

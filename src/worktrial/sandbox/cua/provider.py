@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -16,8 +15,8 @@ from worktrial.core.tree import digest_of
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 from worktrial.sandbox.channel import PATIENCE, broken
 from worktrial.sandbox.fleet import Fleet, FleetSettings, Loan
-from worktrial.sandbox.ssh import launch
-from worktrial.sandbox.ssh.inside import keeper
+from worktrial.sandbox.fleet.inside import keeper
+from worktrial.sandbox.fleet.keeping import Answer, keeper_line
 
 PORT = 5000  # In ALE's Ubuntu and Windows images.
 # That of ALE's image, if it is there, and otherwise the one on the server's PATH.
@@ -28,7 +27,7 @@ _PYTHONS = {
 _TEMPORARY = ("TMPDIR", "TEMP", "TMP")
 
 
-class _Greeting(launch.Answer):
+class _Greeting(Answer):
     session: dict[str, str]  # The server's own variables.
 
 
@@ -90,7 +89,6 @@ class CuaProvider:
             )
 
     def _request(self, loan: Loan) -> dict[str, object]:
-        """The keeper that `ssh` uses makes the trial's folder here too, and tidies up after it."""
         place = loan.name if loan.disposable else _place(loan).lower()
         request = {
             "os": self._settings.os,
@@ -99,10 +97,9 @@ class CuaProvider:
             "labels": None,
             "bubblewrap": False,
         }
-        source = Path(keeper.__file__).read_text("utf-8")
         return {
             "arguments": ["-I", "-S", "-c", "exec(input())"],
-            "keeper": f"exec({source!a}); main({request!a})\n",
+            "keeper": keeper_line(request),
             "mark": keeper.MARK,
         }
 

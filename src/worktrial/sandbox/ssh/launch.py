@@ -6,17 +6,17 @@ import re
 import tarfile
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
-from functools import cache
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
 from worktrial.core.errors import Fault
 from worktrial.core.text import printable, shorten
 from worktrial.guest import wire
 from worktrial.sandbox.channel import PATIENCE, broken
 from worktrial.sandbox.fleet import Unreachable
+from worktrial.sandbox.fleet.keeping import Answer, keeper_line
 from worktrial.sandbox.ssh.openssh import SSH_FAILED, Session, Target
 
 _MARK = b"worktrial-says "
@@ -36,20 +36,6 @@ _UNPACK = (
     f'exec sh -c \'place={_OUR_PYTHON}; new="$place.$$"; mkdir -p "$new" && tar -xof - -C "$new" '
     '&& rm -rf "$place" && mv "$new" "$place" && exit; rm -rf "$new"; exit 1\''
 )
-
-_Path = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
-
-
-class Answer(BaseModel):
-    """Untrusted: an earlier trial's agent may have changed the login scripts."""
-
-    error: str | None = None
-    folder: _Path = ""
-    workspace: _Path = ""
-    mounts: _Path = ""
-    env: dict[str, str] = {}
-    removed: list[_Path] = []
-    kept: dict[_Path, dict[str, str]] = {}  # Each folder with its labels.
 
 
 class _NoPython(Exception):
@@ -86,7 +72,7 @@ async def _start(
     target: Target, command: str, request: Mapping[str, Any]
 ) -> AsyncIterator[tuple[Session, Answer]]:
     async with target.run(command) as session:
-        session.writer.write(f"exec({_source()!a}); main({dict(request)!a})\n".encode())
+        session.writer.write(keeper_line(request).encode())
         try:
             async with asyncio.timeout(PATIENCE):
                 answer = await _hear(session.reader)
@@ -99,11 +85,6 @@ async def _start(
         if answer.error is not None:
             raise Fault("sandbox", printable(shorten(answer.error, 600)), lasting=True)
         yield session, answer
-
-
-@cache
-def _source() -> str:
-    return (Path(__file__).parent / "inside/keeper.py").read_text("utf-8")
 
 
 async def _hear(reader: asyncio.StreamReader) -> Answer | None:

@@ -16,6 +16,7 @@ from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
 from worktrial.sandbox import bootstrap, seccomp
 from worktrial.sandbox.fleet import Address, Fleet, FleetSettings, Loan
+from worktrial.sandbox.fleet.keeping import Answer
 from worktrial.sandbox.ssh import launch, openssh
 
 
@@ -106,7 +107,7 @@ class SshProvider:
             if await session.status(60) in (openssh.SSH_FAILED, None):
                 raise target.why_not_connected(session)
 
-    async def _tidy(self, loan: Loan, kept_too: Sequence[str]) -> launch.Answer:
+    async def _tidy(self, loan: Loan, kept_too: Sequence[str]) -> Answer:
         request = {"os": self._settings.os, "remove": list(kept_too)}
         target = openssh.Target(loan, self._config)
         async with launch.keeper(target, request, self._site.notify) as (_, answer):
