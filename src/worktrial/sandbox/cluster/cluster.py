@@ -24,7 +24,7 @@ from worktrial.sandbox.cluster.peer import Peer, again
 from worktrial.sandbox.cluster.room import NodeFacts, Room
 
 IDLE_SECONDS = 60.0  # Then a node is let go, so that an autoscaler can remove it.
-_TIME_TO_JOIN = 120.0
+_TIME_TO_JOIN, _TRIES_TO_JOIN = 120.0, 5
 _TIME_TO_ANSWER = 300.0
 # Nothing else of the runner's environment reaches Ray, so no key can reach a node.
 _PASSED_ON = ("HOME", "PATH", "TMPDIR", "LANG", "LD_LIBRARY_PATH", "PYTHONPATH", "RAY_TMPDIR")
@@ -65,7 +65,14 @@ class Cluster:
 
     async def _live(self, given: str | None) -> None:
         try:
-            await self._hold_link(await reachable_address(given))
+            address = await reachable_address(given)
+            for tries_left in reversed(range(_TRIES_TO_JOIN)):
+                try:
+                    return await self._hold_link(address)
+                except Fault as fault:
+                    if fault.lasting or not tries_left:
+                        raise
+                    self._notify(f"Joining the Ray cluster at {address} failed. Trying again.")
         except (Fault, OSError) as error:
             self.refusal = Fault("sandbox", str(error), lasting=True)
             self.settled.set()
@@ -84,7 +91,8 @@ class Cluster:
                 self.settled.set()
                 await listening
             except TimeoutError:
-                raise Fault("sandbox", f"the Ray cluster at {address} does not answer.") from None
+                message = f"the Ray cluster at {address} does not answer."
+                raise Fault("sandbox", message, lasting=True) from None
             finally:
                 listening.cancel()
                 self._lose("the run has ended")

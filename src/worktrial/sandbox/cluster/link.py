@@ -37,7 +37,9 @@ class Link:
                 ray.init, address, log_to_driver=False, logging_level=logging.ERROR
             )
         except Exception as error:  # noqa: BLE001 - Ray has no one class for these
-            raise Fault("sandbox", why_refused(address, error), lasting=True) from None
+            # For ray://, the head starts a server for each client, and now and then that fails.
+            lasting = "Initialization failure from server" not in str(error)
+            raise Fault("sandbox", why_refused(address, error), lasting=lasting) from None
         # On the head, without which the cluster is lost in any case.
         self._booker = await _start(
             actors.Booker,
