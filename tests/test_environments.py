@@ -1,7 +1,9 @@
 """What a task asks of its machine, and which sandbox it goes to."""
 
+import json
+
 import pytest
-from support import SOLVE, by, command, scores, write
+from support import GRADER, SCRIPT_CHECK, SOLVE, by, command, scores, write
 from test_planning import plan, problems, trial_ids
 
 SERVE = "cd /tmp; python3 -m http.server 8123 --bind 127.0.0.1"
@@ -135,3 +137,65 @@ def test_keep_leaves_no_machine_on_which_the_try_could_not_start(project):
     (row,) = project.run(command(SOLVE), flags=["--keep"], status=1)
     assert row["fault"] == "sandbox"
     assert not [name for name in project.json("clean")["removed"] if "scratch" not in name]
+
+
+def test_a_grader_gets_no_set_up_step_or_service(project):
+    grader = GRADER.replace("int(right)", "int(right and not os.path.exists('/tmp/ran'))")
+    mark = "touch /tmp/ran"
+    project.task(
+        files={"grader/grade.py": grader}, checks=[SCRIPT_CHECK], setup=mark, services={"a": mark}
+    )
+    assert scores(project.run(command(f"test -e /tmp/ran && {SOLVE}"))) == {"agent": 1}
+
+
+@pytest.mark.parametrize(
+    ("folder", "settings"),
+    [
+        ("env", {"image": "env/Dockerfile"}),
+        ("setup", {"setup": "true"}),
+        ("big", {"data": {"input": "big"}}),
+    ],
+)
+def test_no_link_carries_a_reference_in(files, folder, settings):
+    task = files.task(files={f"{folder}/Dockerfile": "FROM scratch"}, **settings)
+    (task / folder / "shortcut").symlink_to("../reference")
+    files.experiment("noop")
+    assert "a link into reference/" in problems()[0]
+
+
+def test_an_experiments_image_may_not_be_built_from_its_tasks(files):
+    files.task()
+    write(files.root, {"tasks/Dockerfile": "FROM scratch", "env/Dockerfile": "FROM scratch"})
+    files.experiment("noop", image="tasks/Dockerfile")
+    assert "is part of a task or a run" in problems()[0]
+    files.experiment("noop", image="env/Dockerfile")
+    assert trial_ids()
+
+
+def test_an_isolated_agents_work_is_never_graded_on_the_bare_host(files):
+    files.task(network="public")
+    files.experiment("noop", sandbox=[{"provider": "process", "tasks": "trusted-*"}, POOL])
+    assert [placed.grader.name for placed in plan().placements.values()] == ["local"]
+
+
+def test_all_that_changes_the_machine_makes_a_new_trial(files):
+    def id_with(provider="local", **settings):
+        files.task(**settings)
+        files.experiment("noop", sandbox={"name": "lab", "provider": provider})
+        return trial_ids()[0]
+
+    changes = [{}, {"provider": "process"}, {"needs": {"cpus": 2}}, {"network": "public"}]
+    changes += [{"network": ["a.test"]}, {"image": "a"}, {"setup": "true"}]
+    assert len({id_with(**change) for change in changes}) == len(changes)
+
+
+def test_clean_looks_wherever_a_run_has_been(project):
+    project.task(network="public")
+    scripts = {"create": "false", "destroy": "true", "list": "echo >> listed"}
+    project.run("noop")
+    record = json.loads((project.out / "plans/plan-1.json").read_text())
+    machines = {"sandbox": {"provider": "ssh", **scripts}, "image": "gone/Dockerfile"}
+    write(project.out, {"plans/plan-2.json": json.dumps(record | {"machines": machines})})
+    project.run()
+    project.cli("clean", project.out)
+    assert (project.root / "listed").read_text() == "\n\n"

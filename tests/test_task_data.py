@@ -80,6 +80,8 @@ def test_data_with_a_digest_is_fetched_once_and_again_if_damaged(project, web):
         ({"input": "URL/v1/key"}, "that is one file. Give it a name"),
         ({"input/a": "nosuch://hush@b/c"}, "cannot fetch nosuch://b/c"),
         ({"input/../../a": "v1/key"}, "should be a path inside"),
+        ({"input/a": "nosuch://me:hu/s@hush@b/c"}, "cannot fetch nosuch://b/c"),
+        ({"input": "URL/v1/", "reference/a": "URL/v1/key"}, "lies within the input"),
         ({"output/a": "v1/key"}, "should be input or reference"),
         ({"input/a": {"form": "v1/key"}}, "Did you mean 'from'?"),
     ],

@@ -74,7 +74,7 @@ class Bench:
         spec = self._placement.spec(self.task.limits)
         async with open_sandbox(self._placement.venue.provider, spec) as sandbox:
             with as_fault("task"):
-                place = await self.task.stager.stage(sandbox, self._log)
+                place = await self.task.agents_stager.stage(sandbox, self._log)
             yield sandbox, place
 
     async def left_by(self, work: Solution | str) -> tuple[Tree, str | None]:

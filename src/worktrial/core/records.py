@@ -207,7 +207,7 @@ class TaskRecord(Record):
     isolated: bool
     image: str | None = None
     network: str = "none"
-    environment_digest: str | None = None  # Of the image's recipe and the network.
+    environment_digest: str | None = None  # Of the image's recipe, the network and the like.
 
     @property
     def key(self) -> TaskKey:

@@ -177,6 +177,7 @@ class Task:
     private: tuple[Path, ...]  # Host paths that hold its answers.
     limits: Limits = field(default_factory=Limits)
     needs: frozenset[Ability] = frozenset()  # Besides those that the next three imply.
+    with_setup: Stager | None = None  # Does what `stager` does, and then what only agents need.
     image: Image | None = None
     network: Network = field(default_factory=Network)
     hardware: Hardware = field(default_factory=Hardware)
@@ -193,6 +194,10 @@ class Task:
     @property
     def key(self) -> TaskKey:
         return self.id, self.draw.variant, self.draw.seed
+
+    @property
+    def agents_stager(self) -> Stager:
+        return self.with_setup or self.stager
 
     @property
     def needs_judge(self) -> bool:

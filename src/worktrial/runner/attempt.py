@@ -1,7 +1,6 @@
 """One try of a trial: provision, stage, act, seal."""
 
 import asyncio
-import contextlib
 from dataclasses import replace
 
 from worktrial.core.errors import Fault, as_fault
@@ -50,6 +49,8 @@ class Attempt:
             if not self._recorded:
                 self._act.stop = "cancelled"
                 self._folder.finish(self._record())
+                # It has not failed, and will be run again.
+                await self._services.discard(self._services.kept.pop(self._trial.record.id, None))
             raise
         return None
 
@@ -64,7 +65,7 @@ class Attempt:
             await self._note_machine(sandbox.machine)
             self._begin("stage")
             with as_fault("task"):
-                place = await task.stager.stage(sandbox, self._folder.stage_log)
+                place = await task.agents_stager.stage(sandbox, self._folder.stage_log)
             self._begin("act")
             with as_fault("harness"):
                 await self._act.run(sandbox, place)
@@ -87,9 +88,7 @@ class Attempt:
         if machine.kept:
             earlier = self._services.kept.get(self._trial.record.id)
             self._services.kept[self._trial.record.id] = machine.kept
-            if earlier:
-                with contextlib.suppress(Fault):  # `clean` gets it then.
-                    await earlier.discard()
+            await self._services.discard(earlier)
 
     async def _seal(self, sandbox: Sandbox, place: Workplace) -> SealedSubmission:
         desk = self._act.desk

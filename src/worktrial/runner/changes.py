@@ -11,7 +11,7 @@ _IN_WORDS = {
     "solution_digest": "solution",
     "files_digest": "files",
     "script_digest": "script",
-    "environment_digest": "image or network",
+    "environment_digest": "image, network, needs or provider",
 }
 _TASK_FIELDS = {"seen_digest", "solution_digest", "limits", "seed", "environment_digest"}
 

@@ -10,13 +10,15 @@ from typing import Literal
 from worktrial.core import plugins
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import cache_folder, remove_abandoned_scratch, remove_tree
+from worktrial.core.records import PlanRecord
 from worktrial.core.sandbox import HasPreflight, LeavesMachines, Site
+from worktrial.core.tree import digest_of
 from worktrial.gateway.upstream import key_variables
 from worktrial.runner.venues import DEFAULT_SANDBOX, Venue, Venues
 from worktrial.sandbox.client import why_unusable
 from worktrial.store.run import RunFolder
 
-_CACHES = ("npm", "pip", "runtimes", "images", "data", "generated")
+_CACHES = ("npm", "pip", "runtimes", "images", "data", "shipped", "generated")
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,21 @@ async def examine() -> list[Finding]:
     return findings
 
 
+def venues_used(
+    run: RunFolder, plans: Iterable[PlanRecord], notify: Callable[[str], None]
+) -> list[Venue]:
+    """Only to look for orphans in, for which no image is needed."""
+    venues = []
+    for plan in {digest_of([plan.machines, plan.base]): plan for plan in plans}.values():
+        machines = {key: value for key, value in (plan.machines or {}).items() if key != "image"}
+        try:
+            bare = plan.model_copy(update={"machines": machines})
+            venues += Venues.of_run(run.path, bare, Site(notify=notify)).all
+        except InputError as error:
+            notify(f"Could not look for what the {plan.sandbox} sandbox left: {error}")
+    return venues
+
+
 async def remove_orphans(
     venues: Iterable[Venue], notify: Callable[[str], None], kept_too: bool = False
 ) -> list[str]:
@@ -85,7 +102,7 @@ async def clean(runs: Sequence[Path], cache: bool, notify: Callable[[str], None]
     """
     venues = [v for v in _unconfigured_venues() if await _is_there(v)]
     for run in map(RunFolder.open, runs):
-        venues += Venues.of_run(run.path, run.current_plan(), Site(notify=notify)).all
+        venues += venues_used(run, run.all_plans(), notify)
     removed = await remove_orphans(venues, notify, kept_too=True)
     removed += map(str, remove_abandoned_scratch())
     for installed in (cache_folder() / name for name in _CACHES):

@@ -13,7 +13,7 @@ from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.runner.changes import displacement
 from worktrial.runner.experiment import RunOptions
-from worktrial.runner.machine import remove_orphans
+from worktrial.runner.machine import remove_orphans, venues_used
 from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
 from worktrial.runner.schedule import Scheduler
@@ -112,9 +112,7 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
         work = preview.to_grade + preview.to_run
         for notice in preview.notices():
             progress.on_notice(notice)
-        remove_abandoned_scratch()
-        if resuming and (left := await remove_orphans(plan.venues.all, progress.on_notice)):
-            progress.on_notice(f"Removed what a killed run left: {first_few(left)}.")
+        await _tidy_up(preview, progress)
         if work:
             opening = open_services(preview.needs, progress, settings.retries)
             services = await stack.enter_async_context(opening)
@@ -136,6 +134,19 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
         trials = [trial for trial in preview.record.trials if trial.id in chosen]
         results = list(results_of(run, preview.record, trials))
         return Outcome(run.path, results, halted, preview.stopping.stops)
+
+
+async def _tidy_up(preview: Preview, progress: Progress) -> None:
+    """Also before a new run: one that was killed while it got ready has left no folder."""
+    remove_abandoned_scratch()
+    plan, notify = preview.plan, progress.on_notice
+    used = [venue for placed in plan.placements.values() for venue in (placed.venue, placed.grader)]
+    venues, earlier = list(dict.fromkeys(used)), plan.run.plan()
+    if earlier and earlier.machines != preview.record.machines:
+        venues += venues_used(plan.run, [earlier], notify)
+    # If a new run's sandbox is out of order, it is about to be told so in better words.
+    if left := await remove_orphans(venues, notify if earlier else lambda _: None):
+        notify(f"Removed what a killed run left: {first_few(left)}.")
 
 
 def _begin(preview: Preview, progress: Progress) -> None:

@@ -1,12 +1,10 @@
 """Takes trials to a grade, several at a time, retrying only faults."""
 
 import asyncio
-import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
 from worktrial.core.records import (
     PASS_MARK,
@@ -75,8 +73,7 @@ class Scheduler:
 
     async def _settle(self, kept: Kept, trial: Trial, score: float | None) -> None:
         if score is not None and score > PASS_MARK:
-            with contextlib.suppress(Fault):  # `clean` gets it then.
-                await kept.discard()
+            await self.services.discard(kept)
         else:
             self._announce(kept, trial)
 

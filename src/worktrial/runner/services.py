@@ -14,8 +14,9 @@ from worktrial.runner.judge import Judge
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.systems import System
-from worktrial.runner.venues import DEFAULT_SANDBOX, Placement, Venue
+from worktrial.runner.venues import Placement, Venue
 from worktrial.sandbox.client import open_sandbox, why_unusable
+from worktrial.sandbox.local import LocalProvider
 
 if TYPE_CHECKING:
     from worktrial.bridges.host import BridgeHost
@@ -33,6 +34,13 @@ class Services:
     upstreams: dict[str, Upstream] = field(default_factory=dict)
     keep: bool = False
     kept: dict[str, Kept] = field(default_factory=dict)  # Of each trial's latest try, until graded.
+
+    async def discard(self, kept: Kept | None) -> None:
+        try:
+            if kept:
+                await kept.discard()
+        except Fault as fault:
+            self.progress.on_notice(f"{fault}. To try again: worktrial clean RUN")
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ async def obstacles(needs: Needs) -> list[str]:
     for venue in needs.venues:
         if why := await why_unusable(venue.provider):
             found.append(f"the {venue.name} sandbox cannot run here: {why}")
-            if venue.name == DEFAULT_SANDBOX:
+            if isinstance(venue.provider, LocalProvider):
                 found[-1] += (
                     "\nFor agents that you trust, --sandbox process runs with no isolation."
                 )

@@ -1,7 +1,7 @@
 """The sandboxes that an experiment names, and which of them each task goes to."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -20,7 +20,7 @@ from worktrial.core.sandbox import Ability, MachineSpec, Provider, Sandbox, Site
 from worktrial.core.settings import Limits, Settings, as_list
 from worktrial.core.task import Task
 from worktrial.core.text import shown
-from worktrial.core.tree import digest_of
+from worktrial.core.tree import Tree, digest_of
 from worktrial.core.yamlfile import Document, Place
 from worktrial.sandbox.client import open_sandbox
 
@@ -47,6 +47,7 @@ class _Entry(Settings):
 @dataclass(frozen=True, eq=False)
 class Venue:
     name: str
+    kind: str  # The provider's own name.
     provider: Provider
     tasks: Sequence[str] = ("*",)  # Patterns of the ids that it takes.
 
@@ -72,7 +73,7 @@ class Placement:
         task = self.task
         return MachineSpec(
             limits,
-            task.stager.size,
+            task.agents_stager.size,
             image=self.image,
             side_services=True,
             hardware=task.hardware,
@@ -105,9 +106,14 @@ class Placement:
     @property
     def digest(self) -> str | None:
         """Of what the agent finds there, besides what the task stages."""
-        if self.image is None and not self.network:
-            return None
-        return digest_of([self.image and self.image.digest, str(self.network)])
+        found = {
+            "image": self.image and self.image.digest,
+            "network": self.network and str(self.network),
+            "hardware": self.task.hardware.model_dump(exclude_defaults=True),
+            "provider": self.venue.kind != self.venue.name and self.venue.kind,
+        }
+        stated = {name: value for name, value in found.items() if value}
+        return digest_of(stated) if stated else None
 
 
 class Venues:
@@ -125,6 +131,8 @@ class Venues:
             problems.add(document.problem(("ray_address",), "needs `executor: ray` too."))
         with problems.gathering(), document.blaming(()):
             self._image = settings.image.resolve(site.base) if settings.image else None
+            if self._image and self._image.context:
+                _refuse_private(self._image.context, set(site.private))
         problems.raise_if_any()
 
     @classmethod
@@ -157,14 +165,18 @@ class Venues:
             from worktrial.sandbox.cluster.provider import on_ray
 
             provider = on_ray(provider, entry.provider, own, self._site, self._settings.ray_address)
-        return Venue(name, provider, entry.tasks)
+        return Venue(name, entry.provider, provider, entry.tasks)
 
     @cached_property
     def workbench(self) -> Venue:
         """For generators, and for the graders of tasks whose own machines are no place for one."""
-        able = (venue for venue in self.all if "graders" in venue.provider.abilities)
+        # Graders run agents' code, so they are isolated if any agent is.
+        usable = [venue for venue in self.all if venue.isolated] or self.all
+        able = (venue for venue in usable if "graders" in venue.provider.abilities)
         fallback = plugins.load("sandbox", DEFAULT_SANDBOX)
-        return next(able, None) or Venue(DEFAULT_SANDBOX, fallback(None, self._site))
+        return next(able, None) or Venue(
+            DEFAULT_SANDBOX, DEFAULT_SANDBOX, fallback(None, self._site)
+        )
 
     def place(self, task: Task) -> Placement:
         """In the first that has all that the task needs, or failing that, the first that would."""
@@ -186,6 +198,16 @@ class Venues:
         network = task.network if self._settings.network is None else self._settings.network
         grader = venue if "graders" in venue.provider.abilities else self.workbench
         return Placement(task, venue, image, network, grader)
+
+
+def _refuse_private(context: Tree, private: Set[Path]) -> None:
+    for entry in context.entries:
+        if not private.isdisjoint((entry.source, *entry.source.parents)):
+            raise SettingError(
+                "image",
+                f"{shown(context.root / entry.path)} is part of a task or a run, and could be "
+                "copied into the image. Give the image a folder of its own.",
+            )
 
 
 def _entries(sandbox: object) -> Iterator[tuple[Place, object]]:

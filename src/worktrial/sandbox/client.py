@@ -46,8 +46,7 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
             yield client
     finally:
         if unclaimed:
-            with contextlib.suppress(Fault):
-                await unclaimed.discard()
+            await unclaimed.discard()
 
 
 async def why_unusable(provider: Provider, spec: MachineSpec | None = None) -> str | None:

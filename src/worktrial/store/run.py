@@ -107,6 +107,11 @@ class RunFolder:
         numbers = numbered(self.path / "plans", "plan", ".json")
         return read_record(self._plan_path(numbers[-1]), PlanRecord) if numbers else None
 
+    def all_plans(self) -> Iterator[PlanRecord]:
+        for number in numbered(self.path / "plans", "plan", ".json"):
+            if plan := read_record(self._plan_path(number), PlanRecord):
+                yield plan
+
     def current_plan(self) -> PlanRecord:
         if (plan := self.plan()) is None:
             raise InputError(f"{shown(self.path)}: nothing has been run here yet.")

@@ -47,9 +47,18 @@ def checked_root(place: str | None) -> str | None:
     return place.rstrip("/")
 
 
+def located(place: str, root: str) -> str:
+    """A URL or a real path, with no slash at its end. `root` is what it may be relative to."""
+    if not is_url(place) and not Path(place).is_absolute():
+        place = f"{root}/{place}"
+    return place.rstrip("/") if is_url(place) else os.path.realpath(place)
+
+
 def without_secrets(text: str) -> str:
     """A URL's password, and its query, which may be a signature."""
-    return re.sub(r"(://\S*?)\?[^\s'\"]*", r"\1", re.sub(r"://[^/@\s]*@", "://", text))
+    # A password may hold / and @. A port is no password, and an @ after one is part of the path.
+    text = re.sub(r"://(?:[^/:\s]+:(?!\d+/)\S*|[^/\s]*)@", "://", text)
+    return re.sub(r"(://\S*?)\?[^\s'\"]*", r"\1", text)
 
 
 def digest_of_data(path: Path) -> str:

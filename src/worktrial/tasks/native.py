@@ -11,12 +11,12 @@ from pathlib import Path
 from worktrial.core.environment import Image
 from worktrial.core.errors import InputError, Problems
 from worktrial.core.sandbox import Ability
-from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Stager, Task, Workings
+from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Task, Workings
 from worktrial.core.text import read_text, shown
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.units import MB
 from worktrial.core.yamlfile import Document, read_yaml
-from worktrial.tasks.data import Absent, as_tree, fetch, is_url
+from worktrial.tasks.data import Absent, as_tree, fetch, is_url, located
 from worktrial.tasks.declared import DeclaredCheck, declare_checks
 from worktrial.tasks.generator import Generator
 from worktrial.tasks.locked import LOCK_FILE, Lock, LockedCheck
@@ -100,11 +100,12 @@ class _Source:
             instruction = _instruction(folder / "instruction.md")
         with problems.gathering():
             trees = {name: Tree.scan(folder / name) for name in OWN_FOLDERS}
-            _refuse_leaks(trees)
+            _refuse_leaks(trees, trees["setup"])
             _refuse_misspelt_folders(folder)
         problems.raise_if_any()
         if options.provider:
             trees = _with_data(trees, settings, document, options)
+        _refuse_leaks(trees, *([image.context] if image and image.context else []))
         shared = Tree.scan(folder / settings.shared) if settings.shared else None
         lock = Lock.read(folder) if options.provider and (folder / LOCK_FILE).exists() else None
         solution = None
@@ -148,10 +149,10 @@ class _Source:
         problems.raise_if_any()
         needs: set[Ability] = {settings.os, "desktop"} if settings.desktop else {settings.os}
         seen: list[object] = [*sorted(needs - {"linux"})]
-        stager: Stager = InputStager(workings.input)
+        stager, with_setup = InputStager(workings.input), None
         if settings.setup or settings.services:
-            stager = SetupStager(stager, settings.setup, settings.services, trees["setup"])
-            seen.append(stager.identity)
+            with_setup = SetupStager(stager, settings.setup, settings.services, trees["setup"])
+            seen.append(with_setup.identity)
         instruction = _without_canary(instruction, settings.canary)
         graded_by = [
             [check.identity for check in self.checks],
@@ -166,6 +167,7 @@ class _Source:
             path=self.folder,
             instruction=instruction,
             stager=stager,
+            with_setup=with_setup,
             checks=tuple(checks),
             seen_digest=digest_of([instruction, workings.input.digest, *seen]),
             grading_digest=digest_of(graded_by),
@@ -194,11 +196,16 @@ def _with_data(
     trees: dict[str, Tree], settings: TaskFile, document: Document, options: LoadOptions
 ) -> dict[str, Tree]:
     trees = dict(trees)
+    root = options.task_data or str(trees["input"].root.parent)
+    places = {path: located(data.source, root) for path, data in settings.data.items()}
+    given = tuple(f"{place}/" for path, place in places.items() if path.startswith("input"))
     for path, data in settings.data.items():
         top, _, name = path.partition("/")
-        place = data.source
-        if not is_url(place) and not Path(place).is_absolute():
-            place = f"{options.task_data or trees[top].root.parent}/{place}"
+        place = places[path]
+        if top == "reference" and f"{place}/".startswith(given):
+            message = "lies within the input, where the agent would find it. Move it out."
+            raise InputError(document.problem(("data", path), message))
+        place += "/" if data.source.endswith("/") else ""
         try:
             found = as_tree(fetch(place, data.sha256, options.notify), name, trees[top].root)
         except InputError as error:
@@ -230,10 +237,11 @@ def _refuse_misspelt_folders(folder: Path) -> None:
             raise InputError(f"{shown(path)}: rename this folder to {name}.")
 
 
-def _refuse_leaks(trees: dict[str, Tree]) -> None:
+def _refuse_leaks(trees: dict[str, Tree], *also_shown: Tree) -> None:
     """Links are followed when input is copied, so one could carry an answer in."""
     variants = [entry.path for entry in trees["variants"].entries if "/" not in entry.path]
     inputs = [trees["input"], *(trees["variants"].under(f"{name}/input") for name in variants)]
+    inputs += also_shown
     secrets = [trees[name].root for name in _HIDDEN]
     secrets += [trees["variants"].root / name / "reference" for name in variants]
     for secret, hidden in zip(secrets, map(Path.resolve, secrets), strict=True):
