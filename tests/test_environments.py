@@ -28,10 +28,12 @@ def test_the_set_up_step_and_the_services_are_ready_before_the_agent(project):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
+        ({"services": {"db": "nosuchprogram"}}, "the service db ended with exit status 127"),
+        ({"services": {"db": {"run": "exit 4", "ready": "false", "timeout": "1h"}}}, "status 4"),
         ({"setup": "echo no licence >&2; exit 3"}, "exit status 3: no licence"),
         (
-            {"services": {"db": {"run": "echo port taken", "ready": "false", "timeout": "1s"}}},
-            "the service db was not ready in 1 second. It said: port taken",
+            {"services": {"db": {"run": "echo port taken", "ready": "false", "timeout": "3s"}}},
+            "the service db was not ready in 3 seconds. It said: port taken",
         ),
     ],
 )
@@ -199,3 +201,12 @@ def test_clean_looks_wherever_a_run_has_been(project):
     project.run()
     project.cli("clean", project.out)
     assert (project.root / "listed").read_text() == "\n\n"
+    (project.root / "listed").unlink()
+    (project.root / "listed").mkdir()  # So that listing fails.
+    assert "Could not look" in project.cli("clean", project.out, status=1).stderr
+
+
+def test_a_pattern_that_matches_no_task_is_warned_of(project):
+    project.task()
+    project.experiment("noop", sandbox=[{"provider": "qemu", "tasks": "smu"}, "local"])
+    assert "No task's id matches 'smu'" in project.cli("run", "experiment.yaml", "--dry-run").stderr

@@ -88,7 +88,8 @@ def _print_summary(account: Account) -> None:
     facts["Network"] = "" if account.network == "none" else account.network
     if last and last.machine:
         facts["Machine"] = last.machine.name or ""
-        facts["Kept"] = "" if account.passed else last.machine.enter or ""
+        enter = last.machine.enter
+        facts["Kept"] = f"until `clean`: {enter}" if enter and not account.passed else ""
     for name, value in facts.items():
         if value:
             say(f"  {name:<9}{value}")

@@ -76,7 +76,7 @@ def venues_used(
         machines = {key: value for key, value in (plan.machines or {}).items() if key != "image"}
         try:
             bare = plan.model_copy(update={"machines": machines})
-            venues += Venues.of_run(run.path, bare, Site(notify=notify)).all
+            venues += Venues.of_run(run.path, bare, Site()).all
         except InputError as error:
             notify(f"Could not look for what the {plan.sandbox} sandbox left: {error}")
     return venues

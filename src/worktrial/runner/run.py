@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from worktrial.core.errors import first_few
@@ -85,6 +86,12 @@ class Preview:
 
     def notices(self) -> list[str]:
         notices = [] if self.record.isolated else [NOT_ISOLATED]
+        notices += [
+            f"No task's id matches '{pattern}', so that sends none to the {venue.name} sandbox."
+            for venue in self.plan.venues.all
+            for pattern in venue.tasks
+            if not any(fnmatchcase(task_id, pattern) for task_id in self.plan.task_ids)
+        ]
         if any("desktop" in task.needs for task in self.plan.tasks):
             notices += [
                 f"{system.name} has no MCP, so it gets no desktop tools and sees no screenshots."

@@ -1,7 +1,6 @@
 """A task's set-up step and services, which run in the agent's sandbox before the agent does."""
 
-import asyncio
-import time
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from pydantic import Field
 
 from worktrial.core.agent import ShellText
 from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Command, Exit, Sandbox
+from worktrial.core.sandbox import Command, Exit, Platform, Sandbox
 from worktrial.core.settings import Settings
 from worktrial.core.task import Stager, Workplace
 from worktrial.core.text import last_lines
@@ -18,9 +17,20 @@ from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
 
 MOST_SECONDS = 1800.0
-# Through the guest's Python, because no shell's way to do these works on every system.
-_DETACH = """import subprocess as s, sys
-s.Popen(sys.argv[2:], stdin=s.DEVNULL, stdout=open(sys.argv[1], "wb"), stderr=s.STDOUT)"""
+# In the guest's Python, because no shell's way to do these works on every system. A service may
+# end with 0, having left a daemon. With no `ready`, it has a second in which to fail.
+_START = """
+import json, subprocess as s, sys, time
+log, run, ready = json.loads(sys.argv[1])
+service = s.Popen(run, stdin=s.DEVNULL, stdout=open(log, "wb"), stderr=s.STDOUT)
+began = time.monotonic()
+while not service.poll():
+    if s.call(ready, stdout=s.DEVNULL) == 0 if ready else time.monotonic() > began + 1:
+        sys.exit(0)
+    time.sleep(0.1)
+print(service.returncode)
+sys.exit(1)
+"""
 _REMOVE = "import shutil; shutil.rmtree('setup')"
 
 
@@ -48,31 +58,21 @@ class SetupStager:
 
     async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
         place = await self.inner.stage(sandbox, log)
-        python = [sandbox.platform.python, "-I", "-c"]
         await sandbox.files.upload(self.files, f"{place.cwd}/setup")
         if self.command:
-            ended = await _shell(sandbox, self.command, place, MOST_SECONDS)
+            argv = sandbox.platform.in_shell(self.command)
+            ended = await sandbox.run(
+                Command(argv, cwd=place.cwd, timeout=MOST_SECONDS, most_output=MB)
+            )
             log.write_bytes(ended.stdout + ended.stderr)
             if ended.code:
                 raise Fault("task", f"`{self.command}` {_how_it_failed(ended)}")
         for name, service in self.services.items():
-            output = f"{sandbox.machine.env['TMPDIR']}/{name}.log"
-            argv = [*python, _DETACH, output, *sandbox.platform.in_shell(service.run)]
-            await sandbox.run(Command(argv, cwd=place.cwd))
-            if not await _becomes_ready(sandbox, service, place):
-                said = last_lines(await sandbox.files.read(output, MB)) or "nothing"
-                waited = duration_in_words(service.timeout)
-                raise Fault(
-                    "task", f"the service {name} was not ready in {waited}. It said: {said}"
-                )
-        if (ended := await sandbox.run(Command([*python, _REMOVE], cwd=place.cwd))).code:
+            await _start(name, service, sandbox, place)
+        removal = Command([sandbox.platform.python, "-I", "-c", _REMOVE], cwd=place.cwd)
+        if (ended := await sandbox.run(removal)).code:
             raise Fault("task", f"setup/ could not be removed: {last_lines(ended.stderr, 1)}")
         return place
-
-
-async def _shell(sandbox: Sandbox, script: str, place: Workplace, seconds: float) -> Exit:
-    argv = sandbox.platform.in_shell(script)
-    return await sandbox.run(Command(argv, cwd=place.cwd, timeout=seconds, most_output=MB))
 
 
 def _how_it_failed(ended: Exit) -> str:
@@ -81,10 +81,24 @@ def _how_it_failed(ended: Exit) -> str:
     return f"ended with exit status {ended.code}: {last_lines(ended.stderr or ended.stdout)}"
 
 
-async def _becomes_ready(sandbox: Sandbox, service: Service, place: Workplace) -> bool:
-    deadline = time.monotonic() + service.timeout
-    while service.ready and (await _shell(sandbox, service.ready, place, service.timeout)).code:
-        if time.monotonic() > deadline:
-            return False
-        await asyncio.sleep(0.2)
-    return True
+async def _start(name: str, service: Service, sandbox: Sandbox, place: Workplace) -> None:
+    platform, log = sandbox.platform, f"{sandbox.machine.env['TMPDIR']}/{name}.log"
+    commands = [script and _line(platform, script) for script in (service.run, service.ready)]
+    argv = [platform.python, "-I", "-c", _START, json.dumps([log, *commands])]
+    timeout = service.timeout if service.ready else MOST_SECONDS
+    ended = await sandbox.run(Command(argv, cwd=place.cwd, timeout=timeout, most_output=MB))
+    if ended.code:
+        failure = f"ended with exit status {last_lines(ended.stdout or ended.stderr, 1)}"
+        if ended.breach == "time_limit":
+            failure = f"was not ready in {duration_in_words(timeout)}"
+        elif ended.breach:
+            failure = _how_it_failed(ended)
+        said = last_lines(await sandbox.files.read(log, MB)) or "nothing"
+        raise Fault("task", f"the service {name} {failure}. It said: {said}")
+
+
+def _line(platform: Platform, script: str) -> list[str] | str:
+    """Python would quote a list in a way that cmd.exe does not read."""
+    if platform.system == "windows":
+        return f'{" ".join(platform.shell)} "{script}"'
+    return platform.in_shell(script)

@@ -58,8 +58,12 @@ def clean(
     from worktrial.cli.terminal import print_json, say
     from worktrial.runner.machine import clean
 
-    removed = asyncio.run(clean(runs or (), cache, lambda text: say(text, "yellow", stderr=True)))
+    problems: list[str] = []
+    removed = asyncio.run(clean(runs or (), cache, problems.append))
+    for problem in problems:
+        say(problem, "yellow", stderr=True)
     if as_json:
         print_json({"removed": removed})
     else:
         say("\n".join(f"Removed {path}" for path in removed) or "Nothing to remove.")
+    raise Exit(bool(problems))
