@@ -203,7 +203,7 @@ def test_clean_looks_wherever_a_run_has_been(project):
     assert (project.root / "listed").read_text() == "\n\n"
     (project.root / "listed").unlink()
     (project.root / "listed").mkdir()  # So that listing fails.
-    assert "Could not look" in project.cli("clean", project.out, status=1).stderr
+    assert "Could not remove" in project.cli("clean", project.out, status=1).stderr
 
 
 def test_a_pattern_that_matches_no_task_is_warned_of(project):

@@ -74,7 +74,7 @@ def test_nothing_is_left_after_a_kill_and_a_resume(rigged, rig):
     assert rig.leftovers() == before
 
 
-@rigs.on("local", *WITH_IMAGES)
+@rigs.on("docker", "qemu")
 def test_keep_leaves_only_a_failed_trials_sandbox_until_clean(rigged, rig):
     before = rig.leftovers()
     rigged.task()

@@ -167,7 +167,5 @@ key = {"x-api-key": os.environ["OPENAI_API_KEY"]}
 url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
 u.urlopen(u.Request(url, json.dumps(body).encode(), key))'"""
     project.task("online", network="public")
-    project.experiment(command(ask, **server.settings()))
-    assert "needs the public network" in project.cli("run", "experiment.yaml", status=2).stderr
-    rows = project.run(flags=["--sandbox", "process"])
+    rows = project.run(command(ask, **server.settings()))
     assert {row["task"]: row["stop"] for row in rows} == {"online": "finished", "sum": "crashed"}

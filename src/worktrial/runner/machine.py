@@ -18,6 +18,8 @@ from worktrial.runner.venues import DEFAULT_SANDBOX, Venue, Venues
 from worktrial.sandbox.client import why_unusable
 from worktrial.store.run import RunFolder
 
+Notify = Callable[[str], None]
+
 _CACHES = ("npm", "pip", "runtimes", "images", "data", "shipped", "generated")
 
 
@@ -68,7 +70,7 @@ async def examine() -> list[Finding]:
 
 
 def venues_used(
-    run: RunFolder, plans: Iterable[PlanRecord], notify: Callable[[str], None]
+    run: RunFolder, plans: Iterable[PlanRecord], notify: Notify, warn: Notify
 ) -> list[Venue]:
     """Only to look for orphans in, for which no image is needed."""
     venues = []
@@ -76,14 +78,14 @@ def venues_used(
         machines = {key: value for key, value in (plan.machines or {}).items() if key != "image"}
         try:
             bare = plan.model_copy(update={"machines": machines})
-            venues += Venues.of_run(run.path, bare, Site()).all
+            venues += Venues.of_run(run.path, bare, Site(notify=notify)).all
         except InputError as error:
-            notify(f"Could not look for what the {plan.sandbox} sandbox left: {error}")
+            warn(f"Could not look for what the {plan.sandbox} sandbox left: {error}")
     return venues
 
 
 async def remove_orphans(
-    venues: Iterable[Venue], notify: Callable[[str], None], kept_too: bool = False
+    venues: Iterable[Venue], warn: Notify, kept_too: bool = False
 ) -> list[str]:
     removed = []
     for venue in venues:
@@ -91,19 +93,19 @@ async def remove_orphans(
             try:
                 removed += await venue.provider.remove_orphans(kept_too)
             except Fault as fault:
-                notify(f"Could not look for what the {venue.name} sandbox left: {fault}")
+                warn(f"Could not remove all that the {venue.name} sandbox left: {fault}")
     return removed
 
 
-async def clean(runs: Sequence[Path], cache: bool, notify: Callable[[str], None]) -> list[str]:
+async def clean(runs: Sequence[Path], cache: bool, notify: Notify, warn: Notify) -> list[str]:
     """Returns what was removed. Run folders are never touched.
 
     Only a run knows the commands and addresses of its remote machines.
     """
     venues = [v for v in _unconfigured_venues() if await _is_there(v)]
     for run in map(RunFolder.open, runs):
-        venues += venues_used(run, run.all_plans(), notify)
-    removed = await remove_orphans(venues, notify, kept_too=True)
+        venues += venues_used(run, run.all_plans(), notify, warn)
+    removed = await remove_orphans(venues, warn, kept_too=True)
     removed += map(str, remove_abandoned_scratch())
     for installed in (cache_folder() / name for name in _CACHES):
         if cache and installed.is_dir():

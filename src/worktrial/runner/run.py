@@ -150,7 +150,7 @@ async def _tidy_up(preview: Preview, progress: Progress) -> None:
     used = [venue for placed in plan.placements.values() for venue in (placed.venue, placed.grader)]
     venues, earlier = list(dict.fromkeys(used)), plan.run.plan()
     if earlier and earlier.machines != preview.record.machines:
-        venues += venues_used(plan.run, [earlier], notify)
+        venues += venues_used(plan.run, [earlier], notify, notify)
     # If a new run's sandbox is out of order, it is about to be told so in better words.
     if left := await remove_orphans(venues, notify if earlier else lambda _: None):
         notify(f"Removed what a killed run left: {first_few(left)}.")

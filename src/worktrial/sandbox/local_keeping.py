@@ -14,7 +14,7 @@ from worktrial.sandbox.roots import host
 from worktrial.sandbox.roots.archive import make_folders
 from worktrial.sandbox.roots.root import WORKSPACE
 
-_SHELL = ("/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh")
+_SHELL = ("/bin/sh", "-c", f"cd {WORKSPACE}; command -v bash >/dev/null && exec bash; exec sh")
 
 
 class Keeper:
@@ -53,7 +53,7 @@ class Keeper:
                 )
 
     def write_script(self, layout: Layout, lone_root: bool) -> None:
-        argv, redirection = ["env", "-i", *layout.argv, "--chdir", WORKSPACE], ""
+        argv, redirection = ["env", "-i", *layout.argv], ""
         if user := host.identity():
             drop = [f"--reuid={user['user']}", f"--regid={user['group']}", "--clear-groups"]
             argv = ["setpriv", *drop, *argv]

@@ -59,7 +59,8 @@ def clean(
     from worktrial.runner.machine import clean
 
     problems: list[str] = []
-    removed = asyncio.run(clean(runs or (), cache, problems.append))
+    work = clean(runs or (), cache, lambda text: say(text, stderr=True), problems.append)
+    removed = asyncio.run(work)
     for problem in problems:
         say(problem, "yellow", stderr=True)
     if as_json:

@@ -103,8 +103,8 @@ class Factory:
 
         await asyncio.gather(*map(remove, orphans))
         if failures:
-            self.site.notify(first_few(list(failures.values()), separator="\n"))
-        return [name for name in orphans if name not in failures]
+            raise Fault("sandbox", first_few(list(failures.values()), separator="\n"))
+        return orphans
 
     async def _outwait_creations(self) -> None:
         """A killed runner's `create` runs on, and `list` may not show its machine yet."""
