@@ -54,7 +54,7 @@ def _raw_terminal() -> Iterator[None]:
         yield
         return
     before = termios.tcgetattr(0)
-    tty.setraw(0)
+    tty.setraw(0, termios.TCSANOW)  # The default would drop what was typed during the boot.
     try:
         yield
     finally:
