@@ -119,6 +119,15 @@ def test_an_agent_cannot_turn_its_trial_into_a_fault(project, sabotage):
     assert (row["score"], row["fault"], row["tries"]) == (1, None, 1)
 
 
+@pytest.mark.parametrize("sandbox", ["local", "process"])
+def test_an_agent_ignores_no_signal_because_the_runner_does(project, sandbox):
+    project.task()
+    # As under nohup, or in a shell's background.
+    project.prefix = ["sh", "-c", 'trap "" HUP INT QUIT TERM USR1 TSTP; exec "$@"', "sh"]
+    (row,) = project.run(command("grep SigIgn /proc/self/status"), sandbox=sandbox)
+    assert int(project.stdout_of(row).split()[1], 16) % 2**31 == 0
+
+
 @pytest.mark.real
 def test_without_bubblewrap_run_refuses_doctor_explains_and_demo_goes_on(files):
     programs = files.root / "bin"

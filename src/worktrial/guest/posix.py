@@ -12,6 +12,7 @@ from typing import Any
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
+_IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}  # It restores these for its children.
 
 
 def prepare(request: dict[str, Any]) -> None:
@@ -24,6 +25,10 @@ def prepare(request: dict[str, Any]) -> None:
     _lower_limit(resource.RLIMIT_CORE, 0)
     # Process 1 gets from its own namespace only the signals that it handles. So handle none.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # What the runner ignores, as it does a hang-up under nohup, every command would inherit.
+    for number in signal.valid_signals() - _IGNORED_BY_PYTHON:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     if sys.platform == "linux":
         # If the host runs short of memory, a sandbox goes before the runner does.
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
