@@ -19,7 +19,7 @@ from support import require, wait_until, write
 
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
-from worktrial.sandbox.docker.images import bases_in
+from worktrial.sandbox.docker.dockerfile import bases_in
 
 pytestmark = pytest.mark.anyio
 on_docker = rigs.on("docker")
@@ -175,4 +175,4 @@ async def test_an_image_without_python_is_lent_one(rig):
     ],
 )
 def test_the_bases_of_a_dockerfile(text, bases):
-    assert bases_in(text, {"GIVEN": "x"}) == bases
+    assert [base[:2] for base in bases_in(text, {"GIVEN": "x"})] == bases

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.core.check import CheckSettings
+from worktrial.core.course import Course, Leg, Occasion
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.records import PASS_MARK, CheckResult
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Command, Exit, Sandbox
 from worktrial.core.task import Grading, Solution, Submission, WeightedCheck, Workplace
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.tree import Entry, Tree
 from worktrial.grading.grade import overall_score, run_check
-from worktrial.runner.seal import seal
+from worktrial.runner.seal import follow, seal
 from worktrial.runner.venues import Placement
 from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles
@@ -79,6 +80,8 @@ class Bench:
 
     async def left_by(self, work: Solution | str) -> tuple[Tree, str | None]:
         """What a solution or a shell command leaves, and its last words if it failed."""
+        if self.task.course:
+            return await self._left_on_course(self.task.course, isinstance(work, Solution))
         async with self.staged() as (sandbox, place):
             if isinstance(work, str):
                 command = Command(sandbox.platform.in_shell(work), cwd=place.cwd)
@@ -88,8 +91,22 @@ class Bench:
             await sandbox.kill_all()
             files = SealedFiles(self._fresh_path())
             sealed = await seal(self.task, self.task.limits, sandbox, place, files)
-        failure = f"exit status {ended.code}: {last_lines(ended.stderr, 2)}" if ended.code else None
-        return Tree.scan(files.path), sealed.refused or ended.breach or failure
+        return Tree.scan(files.path), sealed.refused or _failure(ended)
+
+    async def _left_on_course(self, course: Course, solving: bool) -> tuple[Tree, str | None]:
+        """By its own solutions, or by doing nothing."""
+        limits, files, failures = self.task.limits, self._fresh_path(), []
+        async with self.staged() as (sandbox, _):
+
+            async def work(leg: Leg) -> None:
+                if solving and (ended := await leg.solve(sandbox, limits)):
+                    failures.append(_failure(ended))
+
+            opener = self._placement.open_for_grading
+            sealed = await follow(course, Occasion(sandbox, limits, work, opener, files, self._log))
+        if sealed.refused:
+            raise Fault("task", f"its artifacts were refused: {sealed.refused}")
+        return Tree.scan(files), next(filter(None, failures), None)
 
     async def grade(self, files: Tree) -> Graded:
         return Graded(files, [await self._run(check, files) for check in self.checks])
@@ -126,6 +143,11 @@ class Bench:
 
     def _fresh_path(self) -> Path:
         return self._scratch / str(next(self._numbers))
+
+
+def _failure(ended: Exit) -> str | None:
+    status = f"exit status {ended.code}: {last_lines(ended.stderr, 2)}" if ended.code else None
+    return ended.breach or status
 
 
 def _may_read(check: WeightedCheck, path: str) -> bool:

@@ -42,6 +42,9 @@ class Inspection:
             with self._grading("the solution's output"):
                 right = await self._right_answer()
             await self._try_no_work()
+            if self._task.course:
+                self.notes.append("Only its solution, and doing nothing, were tried.")
+                return
             await self._try_wrong_answers()
         if right is not None:
             await self._try_again(right)
@@ -90,6 +93,11 @@ class Inspection:
             return graded
         why = f"solve.sh ended with {failure}" if failure else graded.first_shortfall()
         mend = "Mend solution/solve.sh or the reference, whichever is out of date."
+        if self._task.course:
+            mend = (
+                "Mend solve.sh or the tests. If they look at the agent's processes or sockets, "
+                "run it with `harbor: {verifier: exposed}`."
+            )
         self._flag(
             "solution", "", f"The solution scores {min(graded.score, 0.99):.2f}: {why}.", mend
         )
@@ -123,7 +131,9 @@ class Inspection:
             check, result = next((c, r) for c, r in pairs if r.score and r.weight)
             share = ceil(100 * (check.floor + (1 - check.floor) * (result.score or 0)) - 1e-9) / 100
             mend = f"Give that check `floor: {share:g}`, or check only what takes work."
-            if share >= 1:
+            if self._task.course:
+                mend = "Reward only what takes work."
+            elif share >= 1:
                 mend = "Make that check stricter, or give it `weight: 0` and `gate: true`."
             problem = f"{what} scores {max(graded.score, 0.01):.2f}, from '{result.name}'."
             self._flag(kind, result.name, problem, mend)

@@ -13,7 +13,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.records import Record
 from worktrial.core.sandbox import ABILITY_IN_WORDS, Site
-from worktrial.core.task import LoadOptions, Task
+from worktrial.core.task import HarborSettings, LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.runner.venues import Venues
 from worktrial.sandbox.client import why_unusable
@@ -25,6 +25,7 @@ from worktrial.tasks.discover import (
     repeated_ids,
     resolve_source,
 )
+from worktrial.tasks.harbor.base_images import from_flags
 
 _AT_ONCE = 4
 
@@ -35,6 +36,7 @@ class CheckOptions:
     seeds: int
     sandbox: str | None
     task_data: str | None
+    base_images: Sequence[str] = ()
 
 
 class CheckedTask(Record):
@@ -61,7 +63,8 @@ async def check_tasks(
         why := await why_unusable(provider)
     ):
         raise InputError(f"the sandbox cannot run here: {why}")
-    wanted = LoadOptions(options.task_data, provider, repeats=options.seeds)
+    harbor = HarborSettings(base_images=from_flags(options.base_images))
+    wanted = LoadOptions(options.task_data, provider, repeats=options.seeds, harbor=harbor)
     repeated, checked, queue = repeated_ids(found), {}, enumerate(found)
 
     async def check_next() -> None:
@@ -107,6 +110,9 @@ class _Checker:
                 self._notes[f"It was only loaded: it needs {ABILITY_IN_WORDS[min(lacking)]}."] = (
                     None
                 )
+                continue
+            if task.unmet:
+                self._notes[f"It was only loaded: it {task.unmet[0]}"] = None
                 continue
             (place := self._scratch / f"draw-{number}").mkdir()
             await (inspection := Inspection(Bench(placement, place))).run()

@@ -41,16 +41,25 @@ class BridgeServer(MCPServer):
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
+        result = await self._call(name, arguments, context)
+        if self.witness is not None:
+            self.witness(f"{self.name}.{name}", arguments, result.model_dump(exclude_none=True))
+        return result
+
+    async def _call(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None
+    ) -> CallToolResult | InputRequiredResult:
         try:
-            result = await super().call_tool(name, arguments, context)
+            return await super().call_tool(name, arguments, context)
         except ToolError as error:
             cause = error.__cause__
             known = isinstance(error, UnexpectedToolError) and isinstance(cause, Fault | FileError)
             message = f"{error}: {cause}" if known else str(error)
-            result = CallToolResult(content=[TextContent(type="text", text=message)], is_error=True)
-        if self.witness is not None:
-            self.witness(f"{self.name}.{name}", arguments, result.model_dump(exclude_none=True))
-        return result
+            return failed(message)
+
+
+def failed(text: str) -> CallToolResult:
+    return CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)
 
 
 def structured(text: str, **fields: object) -> CallToolResult:

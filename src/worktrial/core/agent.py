@@ -19,7 +19,8 @@ API_IN_WORDS: dict[Api, str] = {
     "responses": "OpenAI Responses",
     "gemini": "Google's Gemini API",
 }
-Bridge = Literal["shell", "desktop", "submit"]
+# `task` stands for the MCP servers that a task brings.
+Bridge = Literal["shell", "desktop", "task", "submit"]
 
 # A harness may send this with a sub-agent's calls, naming the tool call that started it.
 PARENT_HEADER = "x-worktrial-parent"
@@ -110,7 +111,7 @@ class Job:
     cwd: str
     model: ModelAccess | None
     solution: Solution | None  # Only for a harness that says it needs one.
-    bridges: Mapping[Bridge, str]  # The URL of each MCP server to offer, by streamable HTTP.
+    bridges: Mapping[str, str]  # The URL of each MCP server to offer, by streamable HTTP.
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,6 +22,19 @@ _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.xz")
 
 
 @dataclass(frozen=True)
+class Start:
+    """To start an image as Docker does: in its own folder, with its entry point."""
+
+    digest: str  # Of all this as the task states it, since the variables may hold secrets.
+    user: str | None = None  # The agent's. This and the next are by default the image's.
+    workdir: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    # For a Compose file: what it may refer to, and the service that it is laid over.
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    service: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
 class Image:
     """A recipe. It starts from a name, an archive, a Dockerfile or a Compose file."""
 
@@ -32,6 +46,9 @@ class Image:
     service: str = "main"  # The Compose service in which the agent works.
     apt: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
+    # Only a provider with the ability `containers` honours these two.
+    start: Start | None = None
+    bases: tuple[tuple[str, "Image"], ...] = ()  # What stands in for each of these full names.
 
     @classmethod
     def named(cls, name: str, base: Path, key: str = "image") -> "Image":
@@ -65,13 +82,21 @@ class Image:
         """Of the recipe. What a name stood for when it was built is the provider's to say."""
         files = [self.context.digest, self.dockerfile, self.compose] if self.context else None
         archive = _archive_digest(self.archive) if self.archive else None
-        return digest_of([self.name, archive, files, self.service, self.apt, self.pip])
+        recipe: list[object] = [self.name, archive, files, self.service, self.apt, self.pip]
+        recipe += [self.start.digest] if self.start else []
+        return digest_of(recipe + [[name, other.digest] for name, other in self.bases])
 
     def __str__(self) -> str:
         file = self.archive.name if self.archive else None
         if self.context:
             file = shown(self.context.root / (self.compose or self.dockerfile or ""))
         return " + ".join(filter(None, (self.name or file, *self.apt, *self.pip)))
+
+
+def full_name(name: str) -> str:
+    """One spelling for all that Docker takes to be the same image."""
+    name = re.sub(r"^((index\.)?docker\.io/)?(library/)?", "", name)
+    return name if re.search(r"[:@]", name.rpartition("/")[2]) else f"{name}:latest"
 
 
 _ARCHIVE_DIGESTS: dict[tuple[Path, int, int], str] = {}
@@ -153,7 +178,7 @@ class Network:
         return "public" if self.public else ", ".join(self.hosts) or "none"
 
 
-def _as_network(value: object) -> Network:
+def as_network(value: object) -> Network:
     if value in ("none", "public"):
         return Network(public=value == "public")
     if not isinstance(value, list):
@@ -167,7 +192,7 @@ def _as_network(value: object) -> Network:
     return Network(hosts=tuple(sorted({str(host).lower() for host in value})))
 
 
-NetworkSetting = Annotated[Network, PlainValidator(_as_network)]
+NetworkSetting = Annotated[Network, PlainValidator(as_network)]
 
 
 class Hardware(Settings):

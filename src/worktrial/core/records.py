@@ -171,6 +171,7 @@ class CheckResult(Record):
     gate: bool = False
     serious: bool = False
     deterministic: bool = True
+    rewards: dict[str, float] | None = None  # Those that a Harbor task's tests gave.
 
 
 class GradeRecord(Record):
@@ -260,6 +261,7 @@ class PlanRecord(Record):
     task_data: str | None = None
     judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
     ale: dict[str, Any] | None = None  # Likewise.
+    harbor: dict[str, Any] | None = None
     tasks: tuple[TaskRecord, ...]
     systems: tuple[SystemRecord, ...]
     trials: tuple[TrialRecord, ...]

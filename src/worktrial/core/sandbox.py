@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from worktrial.core.containers import Containers
 from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.settings import Limits, Settings
 from worktrial.core.tree import Tree
@@ -20,6 +21,7 @@ Ability = Literal[
     "windows",
     "image",
     "compose",
+    "containers",
     "desktop",
     "gpu",
     "closed_network",
@@ -32,6 +34,7 @@ ABILITY_IN_WORDS: dict[Ability, str] = {
     "windows": "Windows",
     "image": "a sandbox image",
     "compose": "side services from a Compose file",
+    "containers": "Docker on this host",
     "desktop": "a desktop",
     "gpu": "a GPU",
     "closed_network": "to be kept off the network",
@@ -81,6 +84,7 @@ class Machine:
     name: str | None = None  # Which of several machines or nodes it is, for the record.
     kept: Kept | None = None  # If the spec asked, and the provider can.
     cua_server: str | None = None  # The host:port that works its own desktop, if it has one.
+    containers: Containers | None = None  # If its image has a `start`.
 
 
 @dataclass(frozen=True)

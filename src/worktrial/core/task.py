@@ -5,12 +5,15 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol
 
+from pydantic import BeforeValidator, Field
+
+from worktrial.core.course import Course
 from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Provider, Sandbox
-from worktrial.core.settings import Limits, Settings
+from worktrial.core.settings import Limits, PathText, Settings, as_list
 from worktrial.core.tree import Tree, digest_of
 
 ANSWER_FILE = "answer.txt"  # Where, in a submission, the reply to a question lies.
@@ -105,6 +108,7 @@ class Verdict:
     score: float
     reason: str
     broke_grader: bool = False  # A 0 given because the grader failed on this submission alone.
+    rewards: Mapping[str, float] | None = None  # Those that a Harbor task's tests gave.
 
 
 def is_about_the_data(error: str) -> bool:
@@ -189,7 +193,9 @@ class Task:
     workings: Workings | None = None
     # Its grader needs the agent's software and network, so takes a machine even from a fleet.
     graded_on_its_machines: bool = False
+    course: Course | None = None  # It then has the agent work, and makes the submission.
     cautions: tuple[str, ...] = ()  # For the user, before any trial.
+    unmet: tuple[str, ...] = ()  # What the user has yet to give it, before it can be run.
 
     @property
     def key(self) -> TaskKey:
@@ -213,6 +219,15 @@ class AleSettings(Settings):
     own_judge_models: bool = False
 
 
+class HarborSettings(Settings):
+    """An experiment's `harbor` key: how Harbor's tasks are run."""
+
+    verifier: Literal["snapshot", "exposed"] = "snapshot"
+    allow_env: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
+    base_images: dict[str, PathText] = Field(default_factory=dict)
+    reward: str | None = None
+
+
 @dataclass(frozen=True)
 class LoadOptions:
     task_data: str | None = None  # A folder or a URL, for data that is kept apart from its tasks.
@@ -226,6 +241,7 @@ class LoadOptions:
     notify: Callable[[str], None] = lambda _: None  # Of slow work, such as a download.
     positions: Sequence[int] = ()  # Of the variants that one of ALE's task lists asks for.
     ale: AleSettings = field(default_factory=AleSettings)
+    harbor: HarborSettings = field(default_factory=HarborSettings)  # Its paths are absolute.
 
 
 class TaskFormat(Protocol):

@@ -52,7 +52,7 @@ class Gateway:
     @contextlib.asynccontextmanager
     async def admit(self, meter: Meter) -> AsyncIterator[None]:
         """The meter's key works only inside this context, and all its calls are settled after."""
-        self._meters[meter.key] = meter
+        self._meters[meter.key], meter.closed = meter, False
         try:
             try:
                 yield

@@ -52,6 +52,7 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
         gate=weighted.gate,
         serious=weighted.serious,
         deterministic=not weighted.asks_judge,
+        rewards=dict(verdict.rewards) if verdict and verdict.rewards is not None else None,
     )
 
 

@@ -64,7 +64,9 @@ class Supervisor:
         while True:
             self.signal_all(signal.SIGKILL)
             # A leader that has exited shows as dead while its other threads run on.
-            if all(process.dead and process.threads <= 1 for process in self._survey()):
+            left = (p for p in self._survey() if not (p.dead and p.threads <= 1))
+            # Another user's, such as a container's entry point, end only with the container.
+            if all(self._alone and _is_anothers(process.pid) for process in left):
                 return
             time.sleep(0.002)
 
@@ -139,6 +141,14 @@ class Supervisor:
 def kill(target: int, number: int = signal.SIGKILL) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(target, number)
+
+
+def _is_anothers(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _pids() -> list[int]:

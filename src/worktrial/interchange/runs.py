@@ -12,7 +12,7 @@ def frame_of(results: Sequence[TrialResult]) -> pl.DataFrame:
     """Each label of a task becomes a column."""
     rows = []
     for result in results:
-        row = result.model_dump()
+        row = result.model_dump(exclude={"rewards"})
         row["limits"] = " ".join(f"{key}={value:.15g}" for key, value in result.limits.items())
         labels = {
             name: value if name == "human_minutes" else str(value)

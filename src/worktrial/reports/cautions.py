@@ -85,6 +85,8 @@ def _of_protocols(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
                     f"One score pools more than one {column}: {first_few(mixed)}. "
                     f"Part them with --by {column}."
                 )
+    if "exposed" in tally.frame.get_column("verifier", default=pl.Series()).to_list():
+        yield "Harbor's tests ran exposed, beside the agents, who so could have cheated."
     for column, words in _SAME_FOR_A_TASK.items():
         series = tally.frame.get_column(column, default=pl.Series())
         if series.count() and not series.dtype.is_nested():

@@ -1,7 +1,6 @@
 """The agent's phase of a try: start it, stop it at its limits, and say why it stopped."""
 
 import asyncio
-import contextlib
 from collections.abc import Coroutine
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,9 +8,10 @@ from typing import Any
 from worktrial.agents.direct import DirectModel
 from worktrial.core.agent import Job
 from worktrial.core.clock import Clock
+from worktrial.core.course import Leg
 from worktrial.core.errors import Fault
 from worktrial.core.records import Stop
-from worktrial.core.sandbox import Command, Exit, Sandbox
+from worktrial.core.sandbox import Command, Exit, FileError, Sandbox
 from worktrial.core.task import Workplace
 from worktrial.core.text import last_lines
 from worktrial.core.units import duration_in_words
@@ -43,10 +43,23 @@ class Act:
     _clock: Clock = field(default_factory=Clock)
     _out_of_time: bool = False
 
-    async def run(self, sandbox: Sandbox, place: Workplace) -> None:
-        """Afterwards none of the agent's processes is left."""
+    async def run(self, sandbox: Sandbox, place: Workplace, leg: Leg) -> None:
+        """Once for each leg. Unless the task has a course, no process of the agent's is left."""
+        if self.meter and self.meter.cutoff:
+            return  # It has nothing left to work with.
+        try:
+            ended = await self._equip_and_run(sandbox, place, leg)
+        except FileError:
+            if self.stop is None:
+                raise
+            ended = Exit(1, None, b"", b"")  # In an earlier leg, it broke what it needs to start.
+        stop = self._why_it_stopped(ended)
+        if self.stop in (None, "finished") or (self.meter and self.meter.cutoff):
+            self.exit_code, self.stop = ended.code, stop
+
+    async def _equip_and_run(self, sandbox: Sandbox, place: Workplace, leg: Leg) -> Exit:
         trial, record = self.trial, self.system.record
-        if upstream := self.services.upstreams.get(record.name):
+        if self.meter is None and (upstream := self.services.upstreams.get(record.name)):
             budget, traffic = self.services.progress.budget, TrafficLog(self.folder.traffic)
             self.meter = Meter(
                 upstream, trial.limits, budget, self.folder.add_call, traffic, self._clock
@@ -56,24 +69,34 @@ class Act:
             self.desk = SubmissionDesk(
                 trial, record, self.folder, self.services, sandbox, place, self._clock
             )
-        outfitter = Outfitter(trial, self.system, self.folder, self.services, sandbox, place.cwd)
+        time = trial.limits.time * leg.share
+        outfitter = Outfitter(
+            *(trial, self.system, self.folder, self.services, sandbox, place.cwd, time),
+            is_first_leg=self.stop is None,
+        )
         try:
             async with outfitter.equip(self.meter, self.desk.submit if self.desk else None) as kit:
-                solution = trial.task.solution if record.sees_solution else None
-                job = Job(self._write_prompt(), place.cwd, kit.model, solution, kit.bridges)
+                solution = leg.solution if record.sees_solution else None
+                job = Job(
+                    self._write_prompt(leg, time), place.cwd, kit.model, solution, kit.bridges
+                )
                 assert not isinstance(self.system.harness, DirectModel)
                 command = await self.system.harness.launch(job, kit.home)
                 env = merged(kit.home.platform, {**command.env, **self.system.env}, kit.env)
                 if self.desk:
                     self.desk.home = kit.home
-                ended = await self._run_agent(kit.home, replace(command, env=env, cwd=kit.cwd))
+                # A course's tests may need the services that the agent has started.
+                spared = trial.task.course is not None and kit.home is sandbox
+                command = replace(command, env=env, cwd=kit.cwd)
+                ended = await self._run_agent(kit.home, command, time, spared)
                 if self.desk:
                     await self.desk.finish()
-            await sandbox.kill_all()  # Only now can no bridge start anything more.
+            if trial.task.course is None:
+                await sandbox.kill_all()  # Only now can no bridge start anything more.
         finally:
             if self.desk:
                 self.desk.abandon()
-        self.exit_code, self.stop = ended.code, self._why_it_stopped(ended)
+        return ended
 
     def fault(self) -> Fault | None:
         """Whether what became of the agent's model calls leaves this try without a score."""
@@ -95,31 +118,44 @@ class Act:
             return "the run's budget_usd was spent"
         return self.meter.error if self.meter else None
 
-    def _write_prompt(self) -> str:
-        parts = [self.trial.task.instruction]
+    def _write_prompt(self, leg: Leg, time: float) -> str:
+        parts = [leg.instruction]
         if self.desk:
             parts.append(explain_protocol(self.system.record))
-        parts.append(f"You have {duration_in_words(self.trial.limits.time)} for this task.\n")
+        parts.append(f"You have {duration_in_words(time)} for this task.\n")
         prompt = "\n\n".join(parts)
-        self.folder.prompt.write_text(prompt, errors="replace")
+        with self.folder.prompt.open("a", errors="replace") as file:
+            file.write(f"\n{prompt}" if file.tell() else prompt)
         return prompt
 
-    async def _run_agent(self, home: Sandbox, command: Command) -> Exit:
+    async def _run_agent(self, home: Sandbox, command: Command, time: float, spared: bool) -> Exit:
+        """If it is `spared`, only its own process group is ever ended."""
         self._clock.restart()
-        watcher = asyncio.create_task(self._end_when_due(home))
-        try:
-            # Unbuffered, so that a person can follow the logs, and a crash loses none of them.
-            with self.folder.stdout.open("wb", 0) as out, self.folder.stderr.open("wb", 0) as err:
-                ended = await home.run(command, out.write, err.write)
-        finally:
-            self.seconds, self.waited = round(self._clock.used, 3), round(self._clock.waited, 3)
-            watcher.cancel()
-        await home.kill_all()
+        self._out_of_time = False
+        # Unbuffered, so that a person can follow the logs, and a crash loses none of them.
+        with self.folder.stdout.open("ab", 0) as out, self.folder.stderr.open("ab", 0) as err:
+            running = asyncio.create_task(home.run(command, out.write, err.write))
+            due = asyncio.create_task(self._until_due(time))
+            try:
+                await asyncio.wait([running, due], return_when=asyncio.FIRST_COMPLETED)
+                # Again and again: with a short limit, the agent may not have started yet.
+                while not (running.done() or spared):
+                    await home.kill_all()
+                    await asyncio.wait([running], timeout=0.1)
+                ended = running.result() if running.done() else Exit(-9, None, b"", b"")
+            finally:
+                self.seconds = round((self.seconds or 0) + self._clock.used, 3)
+                self.waited = round(self.waited + self._clock.waited, 3)
+                running.cancel()
+                due.cancel()
+                await asyncio.gather(running, due, return_exceptions=True)
+        if not spared:
+            await home.kill_all()
         return ended
 
-    async def _end_when_due(self, home: Sandbox) -> None:
+    async def _until_due(self, time: float) -> None:
         async def time_is_up() -> None:
-            await self._clock.reaches(self.trial.limits.time)
+            await self._clock.reaches(time)
             self._out_of_time = True
 
         async def calls_are_refused(meter: Meter) -> None:
@@ -135,10 +171,6 @@ class Act:
         finally:
             for task in waiting:
                 task.cancel()
-        with contextlib.suppress(Fault):  # `run` meets the same one.
-            while True:  # Until cancelled: with a short limit, the agent may not have started yet.
-                await home.kill_all()
-                await asyncio.sleep(0.1)
 
     def _why_it_stopped(self, ended: Exit) -> Stop:
         cutoff = self.meter.cutoff if self.meter else None

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+from worktrial.core.course import Course, Leg, Occasion
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.places import own_version
 from worktrial.core.records import (
@@ -17,12 +18,16 @@ from worktrial.core.sandbox import Machine, Sandbox
 from worktrial.core.task import Workplace
 from worktrial.runner.act import Act
 from worktrial.runner.plan import Trial
-from worktrial.runner.seal import seal
+from worktrial.runner.seal import follow, seal
 from worktrial.runner.services import Services
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
 from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import TryFolder
+
+
+class _CutShort(Exception):
+    pass
 
 
 class Attempt:
@@ -66,9 +71,10 @@ class Attempt:
             self._begin("stage")
             with as_fault("task"):
                 place = await task.agents_stager.stage(sandbox, self._folder.stage_log)
-            self._begin("act")
-            with as_fault("harness"):
-                await self._act.run(sandbox, place)
+            if task.course:
+                await self._finish(submission=await self._follow(task.course, sandbox, place))
+                return
+            await self._work(sandbox, place, Leg(task.instruction, task.solution))
             fault = self._act.fault()
             if fault is None:
                 self._begin("seal")
@@ -77,6 +83,34 @@ class Attempt:
             if fault is not None:
                 raise fault
             await self._finish(submission=None if self._act.stop == "cancelled" else sealed)
+
+    async def _work(self, sandbox: Sandbox, place: Workplace, leg: Leg) -> None:
+        self._begin("act")
+        with as_fault("harness"):
+            await self._act.run(sandbox, place, leg)
+
+    async def _follow(
+        self, course: Course, sandbox: Sandbox, place: Workplace
+    ) -> SealedSubmission | None:
+        """None if the run's budget cut it short."""
+
+        async def work(leg: Leg) -> None:
+            await self._work(sandbox, place, leg)
+            if fault := self._act.fault():
+                raise fault
+            if self._act.stop == "cancelled":
+                raise _CutShort
+            self._begin("seal")
+
+        trial, folder = self._trial, self._folder
+        occasion = Occasion(
+            *(sandbox, trial.limits, work, trial.placement.open_for_grading),
+            *(folder.submission.path, folder.stage_log),
+        )
+        try:
+            return await follow(course, occasion)
+        except _CutShort:
+            return None
 
     async def _note_machine(self, machine: Machine) -> None:
         self._machine = MachineRecord(

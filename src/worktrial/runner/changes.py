@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Set
 
 from worktrial.core.errors import first_few
-from worktrial.core.records import PlanRecord, Record
+from worktrial.core.records import PlanRecord, Record, TaskRecord
 from worktrial.core.units import plural
 
 _IN_WORDS = {
-    "seen_digest": "instruction or input",
     "solution_digest": "solution",
     "files_digest": "files",
     "script_digest": "script",
     "environment_digest": "image, network, needs or provider",
 }
 _TASK_FIELDS = {"seen_digest", "solution_digest", "limits", "seed", "environment_digest"}
+
+
+def seen_in_words(task: TaskRecord) -> str:
+    live = "instruction, task.toml or shared verifier"  # That tests a machine which is gone.
+    return live if task.format == "harbor" else "instruction or input"
 
 
 def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str]) -> str | None:
@@ -52,5 +56,6 @@ def _changes(before: PlanRecord, after: PlanRecord) -> Iterator[str]:
 
 def _differences(name: str, old: Record, new: Record, fields: set[str] | None) -> Iterator[str]:
     was, now = (record.model_dump(include=fields, exclude={"digest"}) for record in (old, new))
-    if changed := [_IN_WORDS.get(key, key) for key in was if was[key] != now[key]]:
+    words = _IN_WORDS | ({"seen_digest": seen_in_words(new)} if isinstance(new, TaskRecord) else {})
+    if changed := [words.get(key, key) for key in was if was[key] != now[key]]:
         yield f"{name}: changed {' and '.join(changed)}"

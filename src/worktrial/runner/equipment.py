@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from worktrial.core.agent import Bridge, ModelAccess
+from worktrial.core.errors import Fault
 from worktrial.core.sandbox import MachineSpec, Platform, Sandbox
 from worktrial.gateway.meter import Meter
 from worktrial.runner.installs import AGENT_MOUNT
@@ -41,7 +42,7 @@ class Equipment:
     home: Sandbox  # Where the agent's own process runs.
     cwd: str
     model: ModelAccess | None = None
-    bridges: dict[Bridge, str] = field(default_factory=dict)
+    bridges: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
 
 
@@ -53,6 +54,8 @@ class Outfitter:
     services: Services
     sandbox: Sandbox
     cwd: str
+    time: float
+    is_first_leg: bool
 
     @contextlib.asynccontextmanager
     async def equip(
@@ -66,7 +69,7 @@ class Outfitter:
                 spec = MachineSpec(mounts=mounts)
                 host = await stack.enter_async_context(open_sandbox(ProcessProvider(), spec))
                 kit = Equipment(host, host.machine.workspace)
-            kit.env["WORKTRIAL_TIME_LIMIT"] = f"{self.trial.limits.time:.10g}"
+            kit.env["WORKTRIAL_TIME_LIMIT"] = f"{self.time:.10g}"
             if AGENT_MOUNT in kit.home.machine.mounts:
                 kit.env["WORKTRIAL_AGENT"] = kit.home.machine.mounts[AGENT_MOUNT]
             if meter is not None:
@@ -89,6 +92,24 @@ class Outfitter:
         kit.model = ModelAccess(upstream.model, upstream.apis, url, meter.key)
         kit.env |= {"WORKTRIAL_MODEL": upstream.model, **kit.model.variables()}
 
+    async def _relay_task_servers(
+        self, stack: contextlib.AsyncExitStack
+    ) -> list[tuple[str, "BridgeServer"]]:
+        from worktrial.bridges.relay import named, relay_to
+
+        assert self.trial.task.course is not None
+        relays = []
+        for name, server in named(self.trial.task.course.tool_servers):
+            try:
+                relay = relay_to(name, server, self.sandbox, patient=self.is_first_leg)
+                relays.append((name, await stack.enter_async_context(relay)))
+            except Fault as fault:
+                if (
+                    self.is_first_leg or fault.kind != "task"
+                ):  # Later, the agent may have broken it.
+                    raise
+        return relays
+
     async def _connect_bridges(
         self,
         kit: Equipment,
@@ -109,7 +130,7 @@ class Outfitter:
         # With a model, its traffic shows every tool call. Without one, only the bridges can.
         witness = None if kit.model else ToolLog(self.folder).add
 
-        async def offer(name: Bridge, server: "BridgeServer") -> str:
+        async def offer(name: str, server: "BridgeServer") -> str:
             server.witness = witness
             path = await stack.enter_async_context(host.serve(server))
             kit.env[f"WORKTRIAL_MCP_{name.upper()}"] = kit.bridges[name] = own + path
@@ -130,6 +151,9 @@ class Outfitter:
             inner_env |= await install_submit_command(self.sandbox, inside + path)
             if kit.home is not self.sandbox:
                 kit.env |= await install_submit_command(kit.home, own + path)
+        if "task" in wanted:
+            for name, server in await self._relay_task_servers(stack):
+                await offer(name, server)
         if "shell" in wanted:
             shell = shell_bridge(
                 self.sandbox, self.cwd, merged(self.sandbox.platform, self.system.env, inner_env)

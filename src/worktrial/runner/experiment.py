@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,11 +14,12 @@ from worktrial.core.places import is_run_folder
 from worktrial.core.records import Feedback
 from worktrial.core.settings import Limits, PathText, as_list
 from worktrial.core.stopping import StopWhen
-from worktrial.core.task import AleSettings
+from worktrial.core.task import AleSettings, HarborSettings
 from worktrial.core.text import shown, slug
 from worktrial.core.yamlfile import Document, read_yaml
 from worktrial.runner.ale.experiment import Overrides, Translation, is_ales, translate
 from worktrial.runner.venues import MachineSettings, chosen_by_flag
+from worktrial.tasks.harbor.base_images import from_flags, resolved
 
 FORMAT_VERSION = 1
 DEFAULT_CONCURRENCY = 4
@@ -44,6 +46,7 @@ class RunOptions:
     executor: str | None = None
     ray_address: str | None = None
     keep: bool = False
+    base_images: Sequence[str] = ()  # Each NAME=OTHER.
 
 
 def _expand_shorthand(agent: object) -> object:
@@ -77,6 +80,7 @@ class ExperimentSettings(MachineSettings):
     budget_usd: float | None = Field(None, gt=0)
     stop_when: StopWhen | None = None
     ale: AleSettings = AleSettings()
+    harbor: HarborSettings = HarborSettings()
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,14 @@ class Experiment:
     def machines(self) -> dict[str, Any]:
         """Where its trials run, as it was written."""
         return {k: v for k, v in self.document.data.items() if k in MachineSettings.model_fields}
+
+    @cached_property
+    def harbor(self) -> HarborSettings:
+        stated = self.settings.harbor
+        with self.document.blaming(("harbor", "base_images")):
+            images = resolved(stated.base_images, self.base_of("harbor"))
+        images |= from_flags(self.options.base_images)
+        return stated.model_copy(update={"base_images": images})
 
     def base_of(self, key: str) -> Path:
         """What the paths under a key are relative to: the file, or for a flag, here."""
@@ -166,7 +178,7 @@ def _read_file(options: RunOptions) -> Document:
         raise InputError(
             f"{shown(path)}: a run folder. To resume, repeat the command that made it."
         )
-    if path.is_dir() or path.name == "task.yaml":
+    if path.is_dir() or path.name in ("task.yaml", "task.toml"):
         raise InputError(f"{shown(path)}: not an experiment file. For tasks, write --tasks {path}.")
     document = read_yaml(path)
     document.refuse_newer_than(FORMAT_VERSION)

@@ -76,6 +76,7 @@ def venues_used(
     venues = []
     for plan in {digest_of([plan.machines, plan.base]): plan for plan in plans}.values():
         machines = {key: value for key, value in (plan.machines or {}).items() if key != "image"}
+        machines.setdefault("sandbox", plan.sandbox.split(", "))
         try:
             bare = plan.model_copy(update={"machines": machines})
             venues += Venues.of_run(run.path, bare, Site(notify=notify)).all

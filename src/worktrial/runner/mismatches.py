@@ -20,6 +20,11 @@ def mismatches(plan: "Plan") -> Iterator[str]:
     yield from _sandboxes_that_cannot(plan)
     yield from _systems_that_cannot(plan)
     yield from _unpriced(plan)
+    unmet: dict[str, list[Task]] = {}
+    for task in plan.tasks:
+        for want in task.unmet:
+            unmet.setdefault(want, []).append(task)
+    yield from (f"{_ids(tasks)}: {want}" for want, tasks in unmet.items())
     variants = {task.draw.variant for task in plan.tasks if task.draw.variant}
     for name in settings.variants:
         if name not in variants:
@@ -44,11 +49,14 @@ def _ids(tasks: Iterable[Task]) -> str:
 def _sandboxes_that_cannot(plan: "Plan") -> Iterator[str]:
     needing: dict[tuple[str, Ability], list[Task]] = {}
     for placement in plan.placements.values():
-        for ability in placement.lacks:
+        # Docker has all else that such a task needs.
+        for ability in [a for a in placement.lacks if a == "containers"] or placement.lacks:
             needing.setdefault((placement.venue.name, ability), []).append(placement.task)
     for (sandbox, ability), tasks in needing.items():
         mend = "Choose another --sandbox, or other tasks with --only-task."
-        if ability == "closed_network":
+        if ability == "containers":
+            mend = "Use --sandbox docker, without Ray."
+        elif ability == "closed_network":
             mend += " Or allow it a network, with `network: public` in the experiment."
         yield (
             f"{_ids(tasks)}: needs {ABILITY_IN_WORDS[ability]}, which the {sandbox} sandbox "
@@ -59,7 +67,10 @@ def _sandboxes_that_cannot(plan: "Plan") -> Iterator[str]:
 def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
     unsolved = _ids(task for task in plan.tasks if task.solution is None)
     no_questions = _ids(task for task in plan.tasks if task.question is None)
+    coursed = _ids(task for task in plan.tasks if task.course)
     for system in plan.systems:
+        if system.record.feedback and coursed:
+            yield f"{coursed}: Harbor's tasks take no `submit`. Run them without `feedback`."
         if system.record.sees_solution and unsolved:
             yield (
                 f"{unsolved}: has no solution/solve.sh for {system.name} to run. "

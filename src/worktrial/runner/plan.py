@@ -96,6 +96,7 @@ class Plan:
             task_data=checked_root(task_data),
             judge=self.judge.record() if self.judge else previous.judge if previous else None,
             ale=settings.ale.model_dump(exclude_defaults=True) or None,
+            harbor=self.experiment.harbor.model_dump(exclude_defaults=True) or None,
             tasks=tuple(tasks),
             systems=tuple(system for system in self.all_systems if system.name in names),
             trials=tuple(trials),
@@ -217,7 +218,8 @@ async def _load_chosen(
     )
     listed = experiment.positions
     chosen = [replace(task, positions=listed.get(task.folder, task.positions)) for task in chosen]
-    return await load_all(chosen, replace(wanted, notify=notify, ale=settings.ale))
+    wanted = replace(wanted, notify=notify, ale=settings.ale, harbor=experiment.harbor)
+    return await load_all(chosen, wanted)
 
 
 def _feedback_that_would_wait(plan: Plan) -> Iterator[str]:

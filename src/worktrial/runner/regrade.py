@@ -1,17 +1,18 @@
 """`regrade`: grade a run's sealed submissions with its tasks as they are now. No agent runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import PlanRecord, Spend, TaskRecord
 from worktrial.core.sandbox import Site
-from worktrial.core.task import AleSettings, Draw, LoadOptions, Task
+from worktrial.core.task import AleSettings, Draw, HarborSettings, LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.core.yamlfile import Document
+from worktrial.runner.changes import seen_in_words
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.plan import Trial
@@ -100,15 +101,20 @@ async def _unchanged_tasks(
     maker = Venues.of_run(run.path, plan, site).workbench.provider
     ale = AleSettings.model_validate(plan.ale or {})
     wanted = LoadOptions(task_data, maker, draws=draws, notify=progress.on_notice, ale=ale)
+    wanted = replace(wanted, harbor=HarborSettings.model_validate(plan.harbor or {}))
     loaded = {task.key: task for task in await load_all([found[name] for name in draws], wanted)}
     same = {
         record.key: task
         for record in plan.tasks
         if (task := loaded.get(record.key)) and task.seen_digest == record.seen_digest
     }
-    if changed := list(dict.fromkeys(r.id for r in plan.tasks if r.key not in same)):
+    changed: dict[str, dict[str, None]] = {}
+    for record in plan.tasks:
+        if record.key not in same:
+            changed.setdefault(seen_in_words(record), {})[record.id] = None
+    for what, ids in changed.items():
         progress.on_notice(
-            f"Not graded again: {first_few(changed)}. The instruction or input has changed, so the "
+            f"Not graded again: {first_few(list(ids))}. The {what} has changed, so the "
             "submissions answer another task. Change it back, or use `run` to make new trials."
         )
     for caution in dict.fromkeys(caution for task in same.values() for caution in task.cautions):

@@ -98,6 +98,12 @@ class Preview:
                 for system in self.plan.systems
                 if not system.harness.traits.speaks_mcp
             ]
+        if any(task.course and task.course.tool_servers for task in self.plan.tasks):
+            notices += [
+                f"{system.name} has no MCP, so it gets none of the tasks' own tools."
+                for system in self.plan.systems
+                if not system.harness.traits.speaks_mcp
+            ]
         return notices + ([self.displacement] if self.displacement else []) + self.stopping.notices
 
 

@@ -1,7 +1,9 @@
 """Copies what the agent has made out of its sandbox, and takes its digest."""
 
 import asyncio
+from collections.abc import Awaitable, Mapping
 
+from worktrial.core.course import Course, Occasion
 from worktrial.core.records import SealedSubmission
 from worktrial.core.sandbox import FileError, Sandbox, SubmissionRefused
 from worktrial.core.settings import Limits
@@ -13,13 +15,23 @@ from worktrial.store.trial import SealedFiles
 async def seal(
     task: Task, limits: Limits, sandbox: Sandbox, place: Workplace, destination: SealedFiles
 ) -> SealedSubmission:
-    left_out, refused = {}, None
     # A format that seals its input too gets room for it.
     most = limits.output + (task.stager.size if place.holds_input else 0)
+    copying = sandbox.files.download(place.submission, destination.path, most, place.exclude)
+    return await _sealed_after(copying, destination)
+
+
+async def follow(course: Course, occasion: Occasion) -> SealedSubmission:
+    occasion.submission.mkdir()
+    return await _sealed_after(course.follow(occasion), SealedFiles(occasion.submission))
+
+
+async def _sealed_after(
+    copying: Awaitable[Mapping[str, str]], destination: SealedFiles
+) -> SealedSubmission:
+    left_out, refused = {}, None
     try:
-        left_out = await sandbox.files.download(
-            place.submission, destination.path, most, place.exclude
-        )
+        left_out = dict(await copying)
     except SubmissionRefused as refusal:
         refused = str(refusal)
     except FileError as error:  # The sandbox is sound, so this is how the agent left it.

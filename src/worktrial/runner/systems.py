@@ -51,6 +51,7 @@ class System:
         wanted: dict[Bridge, object] = {
             "shell": self.record.runs_in == "host" or "shell" in self.record.bridges,
             "desktop": "desktop" in task.needs,
+            "task": task.course and task.course.tool_servers,
             "submit": self.record.feedback,
         }
         return {bridge for bridge, is_wanted in wanted.items() if is_wanted}

@@ -82,6 +82,8 @@ class Placement:
 
     def open_for_grading(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
         """A grader has the task's programs. Only in formats that demand it has it the network."""
+        if self.task.course:  # It says itself what its graders need.
+            return open_sandbox(self.venue.provider, spec)
         if self.task.graded_on_its_machines:
             like_agents = replace(self.spec(spec.limits), side_services=False)
             return open_sandbox(
@@ -144,7 +146,8 @@ class Venues:
     @classmethod
     def of_run(cls, run: Path, plan: PlanRecord, site: Site) -> "Venues":
         site = replace(site, run=run_label(run), base=Path(plan.base))
-        return cls.named(plan.machines or {"sandbox": plan.sandbox}, site, shown(run))
+        machines = {"sandbox": plan.sandbox} if plan.machines is None else plan.machines
+        return cls.named(machines, site, shown(run))
 
     def _open(self, given: object, place: Place) -> Venue:
         if not isinstance(given, dict):
@@ -178,9 +181,18 @@ class Venues:
             DEFAULT_SANDBOX, DEFAULT_SANDBOX, fallback(None, self._site)
         )
 
+    @cached_property
+    def _docker(self) -> Venue:
+        """For a task that can run nowhere else, where the user has named no sandbox."""
+        named = (venue for venue in self.all if venue.kind == "docker")
+        return next(named, None) or self._open({"provider": "docker"}, ("sandbox",))
+
     def place(self, task: Task) -> Placement:
         """In the first that has all that the task needs, or failing that, the first that would."""
-        options = [self._place_in(venue, task) for venue in self.all if venue.takes(task.id)]
+        venues = self.all
+        if "containers" in task.needs and "sandbox" not in self._settings.model_fields_set:
+            venues = [self._docker]
+        options = [self._place_in(venue, task) for venue in venues if venue.takes(task.id)]
         if not options:
             message = f"none takes the task '{task.id}'. Add one with no `tasks`, to take the rest."
             raise InputError(self._document.problem(("sandbox",), message))

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Coroutine
 from dataclasses import replace
 from typing import Any, get_args
 
+from worktrial.core.environment import Network
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import (
     Breach,
@@ -38,15 +39,24 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
             stack.push_async_callback(client.close)
             await client.start(spec)
             if spec.network and "closed_network" in provider.abilities:
-                proxy = await stack.enter_async_context(open_proxy(spec.network))
-                port = await client.forward(proxy.port)
-                env = proxy.variables(port, machine.env.get("no_proxy", ""))
+                env = await stack.enter_async_context(way_out(client, spec.network))
                 client.machine = replace(machine, env={**machine.env, **env})
             unclaimed = None
             yield client
     finally:
         if unclaimed:
             await unclaimed.discard()
+
+
+@contextlib.asynccontextmanager
+async def way_out(sandbox: Sandbox, network: Network) -> AsyncIterator[dict[str, str]]:
+    """Yields the variables by which a command reaches that network, within this context."""
+    if not network:
+        yield {}
+        return
+    async with open_proxy(network) as proxy:
+        port = await sandbox.forward(proxy.port)
+        yield proxy.variables(port, sandbox.machine.env.get("no_proxy", ""))
 
 
 async def why_unusable(provider: Provider, spec: MachineSpec | None = None) -> str | None:

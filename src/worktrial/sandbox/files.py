@@ -61,7 +61,7 @@ class GuestFiles:
     ) -> dict[str, str]:
         destination.mkdir()
         request = {"op": "download", "path": source, "most_bytes": most_bytes, "exclude": exclude}
-        with self._channel.open(request) as stream, _Receiver(destination, most_bytes) as receiver:
+        with self._channel.open(request) as stream, Receiver(destination, most_bytes) as receiver:
             async for message in stream:
                 if isinstance(message, bytes):
                     receiver.add_data(message)
@@ -69,7 +69,7 @@ class GuestFiles:
                     receiver.add_entry(message)
             result = await stream.result()
         if "refused" in result:
-            raise SubmissionRefused(_explain_refusal(result, most_bytes))
+            raise SubmissionRefused(explain_refusal(result, most_bytes))
         return receiver.left_out
 
 
@@ -96,7 +96,7 @@ async def _send_entry(entry: Entry, stream: Stream) -> bool:
     return wanted
 
 
-def _explain_refusal(result: Note, most_bytes: int) -> str:
+def explain_refusal(result: Note, most_bytes: int) -> str:
     size = result.get("size")
     if isinstance(size, int) and 0 < size < 2**100:
         return f"it is {format_size(size)}, and the limit is {format_size(most_bytes)}"
@@ -105,7 +105,7 @@ def _explain_refusal(result: Note, most_bytes: int) -> str:
     return f"it has a path longer than {wire.MOST_PATH} bytes or {wire.MOST_DEPTH} folders"
 
 
-class _Receiver(ExitStack):
+class Receiver(ExitStack):
     """Writes only new plain files and folders, so no path can lead outside the destination."""
 
     def __init__(self, destination: Path, most_bytes: int) -> None:

@@ -43,7 +43,8 @@ class Proxy:
 
     def variables(self, port_inside: int, neighbours: str = "") -> dict[str, str]:
         """`neighbours` are names that the sandbox reaches by itself, with commas between."""
-        direct = ",".join(filter(None, ("127.0.0.1,localhost", neighbours)))
+        names = filter(None, ("127.0.0.1", "localhost", *neighbours.split(",")))
+        direct = ",".join(dict.fromkeys(names))
         url = f"http://trial:{self._password}@127.0.0.1:{port_inside}"
         lower = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
         upper = {name.upper(): value for name, value in lower.items()}

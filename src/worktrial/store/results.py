@@ -74,6 +74,7 @@ class TrialResult(Record):
     image_digest: str | None
     network: str
     labels: dict[str, str | float]
+    rewards: dict[str, float] | None = None  # Those that a Harbor task's tests gave.
 
 
 def results_of(
@@ -131,6 +132,7 @@ def results_of(
             image_digest=machine.image_digest,
             network=task.network,
             labels=task.labels | ({"variant": trial.variant} if trial.variant else {}),
+            rewards=checks[0].rewards if checks else None,
         )
 
 

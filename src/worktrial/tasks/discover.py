@@ -141,7 +141,7 @@ def _listed(path: Path) -> list[Path]:
 
 
 def _find_in(path: Path) -> list[FoundTask]:
-    if path.name == "task.yaml" and path.is_file():
+    if path.name in ("task.yaml", "task.toml") and path.is_file():
         path = path.parent
     if not os.path.isdir(path):
         what = "not a folder, a question file (.jsonl, .csv, .tsv, .xlsx) or a .txt list"
@@ -154,7 +154,7 @@ def _find_in(path: Path) -> list[FoundTask]:
     if not found:
         raise InputError(
             f"{shown(path)}: holds no task. A task is a folder with a task.yaml, "
-            "or with ALE's main.py and task_card.json."
+            "with Harbor's task.toml, or with ALE's main.py and task_card.json."
         )
     return found
 

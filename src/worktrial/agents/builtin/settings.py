@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from worktrial.core.agent import Bridge, ModelAccess
+from worktrial.core.agent import ModelAccess
 from worktrial.core.settings import Settings
 
 OUT_OF_STEPS = 53  # The exit status at `max_steps`.
@@ -24,6 +24,6 @@ class Orders(Settings):
     prompt: str
     cwd: str
     model: ModelAccess
-    bridges: dict[Bridge, str]
+    bridges: dict[str, str]
     context_window: int
     settings: BuiltinSettings

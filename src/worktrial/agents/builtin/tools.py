@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from pydantic_ai.messages import BinaryContent, ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
-from worktrial.core.agent import Bridge
 from worktrial.core.errors import suggest
 
 
@@ -25,7 +24,7 @@ class Tool:
     description: str
     schema: dict[str, Any]
     run: Callable[[ToolCallPart], Awaitable[Result]]
-    bridge: Bridge | None = None
+    bridge: str | None = None
 
     def definition(self) -> ToolDefinition:
         # Not strict: vendors cap how many strict tools and optional parameters there may be.

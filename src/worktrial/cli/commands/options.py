@@ -13,4 +13,8 @@ Concurrency = Annotated[
 TaskData = Annotated[
     str | None, Option(metavar="DIR|URL", help="Where tasks' data lies, if apart from them.")
 ]
+BaseImages = Annotated[
+    list[str] | None,
+    Option("--base-image", metavar="NAME=OTHER", help="For Harbor's tasks: OTHER stands for NAME."),
+]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a chart, as .svg or .png.")]

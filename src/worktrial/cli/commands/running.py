@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, Concurrency, Run, TaskData
+from worktrial.cli.commands.options import AsJson, BaseImages, Concurrency, Run, TaskData
 from worktrial.core.errors import InputError
 
 app = Typer()
@@ -54,6 +54,7 @@ def run(
     ] = None,
     judge: JudgeModel = None,
     task_data: TaskData = None,
+    base_images: BaseImages = None,
     keep: Annotated[
         bool, Option("--keep", help="Leave the sandbox of each trial that does not pass.")
     ] = False,
@@ -93,6 +94,7 @@ def run(
         executor=executor,
         ray_address=ray_address,
         keep=keep,
+        base_images=base_images or (),
     )
     if not dry_run:
         raise Exit(

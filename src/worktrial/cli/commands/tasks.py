@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, TaskData
+from worktrial.cli.commands.options import AsJson, BaseImages, TaskData
 
 app = Typer()
 
@@ -68,6 +68,7 @@ def check(
         str | None, Option(metavar="NAME", help="local, docker, qemu or process.")
     ] = None,
     task_data: TaskData = None,
+    base_images: BaseImages = None,
     as_json: AsJson = False,
 ) -> None:
     """Look for the flaws that spoil a task, and say how to mend each. No model is called."""
@@ -77,7 +78,7 @@ def check(
     from worktrial.cli.tasks import print_checked, print_verdict
     from worktrial.cli.terminal import print_json
 
-    options = CheckOptions(paths, seeds, sandbox, task_data)
+    options = CheckOptions(paths, seeds, sandbox, task_data, base_images or ())
     tasks = asyncio.run(check_tasks(options, (lambda _: None) if as_json else print_checked))
     if as_json:
         print_json([task.model_dump() for task in tasks])

@@ -50,7 +50,7 @@ class OnRay:
 
     @property
     def abilities(self) -> frozenset[Ability]:
-        return self._provider.abilities
+        return self._provider.abilities - {"containers"}  # Only the channel is relayed.
 
     @property
     def default_image(self) -> Image | None:

@@ -8,6 +8,7 @@ import asyncio
 import graphlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -72,7 +73,8 @@ async def read_compose(image: Image) -> ComposeFile:
         _refuse(where, list(_files_read_from_outside(root / image.compose)))
         # Nothing of the user's environment can be put into the file, and no daemon is needed.
         env = {"DOCKER_CONFIG": str(scratch / "none"), "DOCKER_HOST": f"unix://{scratch}/none"}
-        argv = [await _compose_program(), "-p", "task", "-f", image.compose, "config"]
+        beneath = _laid_over(image, root, scratch)
+        argv = [await _compose_program(), "-p", "task", *beneath, "-f", image.compose, "config"]
         ended = await command_line.run([*argv, "--format", "json"], env=env, cwd=root)
     if ended.code:
         _refuse(where, [last_lines(ended.stderr.replace(os.fsencode(f"{root}/"), b""))])
@@ -93,6 +95,20 @@ async def read_compose(image: Image) -> ComposeFile:
     needs = {name: service.get("depends_on", ()) for name, service in services.items()}
     order = graphlib.TopologicalSorter(needs).static_order()
     return ComposeFile(image.context, {name: services[name] for name in order if name in services})
+
+
+def _laid_over(image: Image, root: Path, scratch: Path) -> list[str]:
+    """Variables go in a file, since in Compose's own environment they could change what it runs."""
+    if image.start is None:
+        return []
+    base, variables, own = scratch / "base.json", scratch / "variables", root / ".env"
+    base.write_text(json.dumps({"services": {image.service: image.start.service}}))
+    lines = own.read_text("utf-8-sig", errors="replace").splitlines() if own.is_file() else []
+    for name, value in image.start.variables.items():
+        lines.append(f"{name}={json.dumps(value, ensure_ascii=False)}".replace("$", "\\$"))
+    kept = (line for line in lines if not re.match(r"\s*(export\s+)?(COMPOSE|DOCKER)_", line))
+    variables.write_text("".join(f"{line}\n" for line in kept), "utf-8")
+    return [f"--project-directory={root}", f"--env-file={variables}", f"--file={base}"]
 
 
 def _refuse(where: str, problems: list[str]) -> None:
@@ -150,7 +166,7 @@ def _shared_problems(model: Mapping[str, Any]) -> Iterator[str]:
 def _problems(service: Service) -> Iterator[str]:
     for key in _keys_besides(service, _HONOURED | _DROPPED):
         yield f"{key} {_OPENS if key in _OPENING else _UNKNOWN}"
-    if (mode := service.get("network_mode", "none")) != "none":
+    if (mode := service.get("network_mode", "none")) not in ("none", "bridge"):
         yield f"network_mode: {mode} {_UNKNOWN if mode.startswith('service:') else _OPENS}"
     for key in _keys_besides(service.get("build", {}), _IN_BUILD):
         yield f"build.{key} {_UNKNOWN}"

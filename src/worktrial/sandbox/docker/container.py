@@ -38,6 +38,12 @@ class Setup:
     user: str
     python: str
     volumes: Mapping[str, str]  # By where each is mounted.
+    # How Docker would start it, in the daemon's words. None if the guest is all that runs there.
+    start: Mapping[str, Any] | None = None
+
+    @property
+    def workspace(self) -> str:
+        return WORKSPACE if self.start is None else self.start.get("WorkingDir") or "/"
 
 
 def closed_config(image: str, argv: Sequence[str]) -> dict[str, Any]:
@@ -69,7 +75,8 @@ def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict
         "user": setup.user,
         "home": setup.env.get("HOME", ""),
         "temporary": setup.env["TMPDIR"],
-        "workspace": WORKSPACE,
+        "workspace": setup.workspace,
+        "owns_workspace": setup.start is None,
     }
     *flags, loader = PYTHON_ARGUMENTS
     source = source_of("first") + loader
@@ -88,6 +95,9 @@ def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict
         "OomScoreAdj": 1000,
         "NanoCpus": int((spec.hardware.cpus or 0) * 1e9),
     }
+    if setup.start is not None:
+        # Such tasks may count on sudo. And a snapshot shares only a network that Docker set up.
+        config["HostConfig"]["SecurityOpt"], config["NetworkDisabled"] = [], False
     if spec.hardware.gpus:
         request = {"Count": spec.hardware.gpus, "Capabilities": [["gpu"]]}
         config["HostConfig"]["DeviceRequests"] = [request]

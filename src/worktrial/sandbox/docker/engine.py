@@ -14,12 +14,15 @@ from urllib.parse import quote, urlencode
 import h11
 
 from worktrial.core.errors import Fault
+from worktrial.core.sandbox import Sink
 from worktrial.core.text import last_lines, shorten
 from worktrial.guest import wire
 from worktrial.sandbox.docker import command_line
 
 UNREACHABLE = "cannot reach the Docker daemon"
 _PATIENCE = 300.0  # Seconds of silence. A busy daemon is slow.
+_LONG_PATIENCE = 3600.0
+_UPGRADE = {"Connection": "Upgrade", "Upgrade": "tcp"}
 _NEWEST_API = (1, 47)  # The last that these requests were checked against.
 _FRAME = struct.Struct(">BxxxI")
 _STDOUT = 1
@@ -111,16 +114,32 @@ class Engine:
                 raise
         return None
 
+    async def call_at_length(
+        self, method: str, path: str, sink: Sink, body: object = None, /, **query: object
+    ) -> None:
+        """For a reply that may be long in coming, or too large to hold. It goes to `sink`."""
+        await self._request(method, await self._target(path, query), body, sink)
+
     @contextlib.asynccontextmanager
     async def attached(self, container: str) -> AsyncIterator[tuple[Output, asyncio.StreamWriter]]:
         """To a container that has not yet started, and so has not yet written."""
         streams = dict.fromkeys(("stream", "stdin", "stdout", "stderr"), 1)
         target = await self._target(f"/containers/{container}/attach", streams)
         async with self._connection() as (reader, writer):
-            upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
-            await self._exchange(reader, writer, _head("POST", target, 0, upgrade), b"")
+            await self._exchange(reader, writer, _head("POST", target, 0, _UPGRADE), b"")
             reader.framed = True
             yield reader, writer
+
+    @contextlib.asynccontextmanager
+    async def executing(
+        self, execution: str
+    ) -> AsyncIterator[tuple[AsyncIterator[bytes], asyncio.StreamWriter]]:
+        """Starts it. Yields what it prints on either stream, and its input."""
+        target, body = await self._target(f"/exec/{execution}/start", {}), b"{}"
+        head = _head("POST", target, len(body), _UPGRADE | {"Content-Type": "application/json"})
+        async with self._connection() as (reader, writer):
+            early = await self._exchange(reader, writer, head, body)
+            yield _printed(early, reader), writer
 
     async def _target(self, path: str, query: Mapping[str, object]) -> str:
         version = await self.version()
@@ -132,7 +151,7 @@ class Engine:
         words = {k: json.dumps(v) if isinstance(v, dict) else v for k, v in query.items()}
         return f"/v{major}.{minor}{quote(path, '/:@')}?{urlencode(words)}"
 
-    async def _request(self, method: str, target: str, body: Any) -> Any:
+    async def _request(self, method: str, target: str, body: Any, sink: Sink | None = None) -> Any:
         if hasattr(body, "read"):
             size, kind = os.fstat(body.fileno()).st_size, "application/x-tar"
         else:
@@ -140,7 +159,7 @@ class Engine:
             size, kind = len(body), "application/json"
         head = _head(method, target, size, {"Content-Type": kind})
         async with self._connection() as (reader, writer):
-            return await self._exchange(reader, writer, head, body)
+            return await self._exchange(reader, writer, head, body, sink)
 
     async def _exchange(
         self,
@@ -148,6 +167,7 @@ class Engine:
         writer: asyncio.StreamWriter,
         head: h11.Request,
         body: bytes | IO[bytes],
+        sink: Sink | None = None,
     ) -> Any:
         http = h11.Connection(h11.CLIENT)
         try:
@@ -157,7 +177,7 @@ class Engine:
                 writer.write(http.send(h11.Data(piece)))
                 await asyncio.wait_for(writer.drain(), _PATIENCE)
             http.send(h11.EndOfMessage())
-            return await _reply(http, reader)
+            return await _reply(http, reader, sink)
         except TimeoutError:
             raise Fault("sandbox", "the Docker daemon stopped answering") from None
         except (OSError, ValueError, h11.ProtocolError):
@@ -209,19 +229,39 @@ def _head(method: str, target: str, size: int, more: Mapping[str, str]) -> h11.R
     return h11.Request(method=method, target=target, headers=list(headers.items()))
 
 
-async def _reply(http: h11.Connection, reader: asyncio.StreamReader) -> Any:
+async def _printed(data: bytes, reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
+    """Takes the frames off. `data` is what was read with the reply's head."""
+    left = 0
+    while True:
+        if left and data:
+            part, data = data[:left], data[left:]
+            left -= len(part)
+            yield part
+        elif not left and len(data) >= _FRAME.size:
+            left, data = _FRAME.unpack_from(data)[1], data[_FRAME.size :]
+        else:
+            try:
+                more = await reader.read(wire.CHUNK)
+            except OSError:  # It ended with some of its input unread.
+                return
+            if not more:
+                return
+            data += more
+
+
+async def _reply(http: h11.Connection, reader: asyncio.StreamReader, sink: Sink | None) -> Any:
     status, is_json, content = 0, False, bytearray()
     while not isinstance(event := http.next_event(), h11.EndOfMessage):
         if event is h11.NEED_DATA:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_LONG_PATIENCE if sink else _PATIENCE):
                 http.receive_data(await reader.read(wire.CHUNK))
         elif event is h11.PAUSED:  # The connection is now the container's.
-            return None
+            return http.trailing_data[0]
         elif isinstance(event, h11.Response):
             status = event.status_code
             is_json = b"json" in dict(event.headers).get(b"content-type", b"")
         elif isinstance(event, h11.Data):
-            content += event.data
+            (sink if sink and status < 400 else content.extend)(bytes(event.data))
         elif isinstance(event, h11.ConnectionClosed):
             raise ConnectionResetError
     reply = json.loads(content) if is_json and content else bytes(content)

@@ -8,13 +8,15 @@ import subprocess
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from worktrial.core.environment import Image
+from worktrial.core.environment import Image, full_name
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder
 from worktrial.core.text import last_lines, shown
 from worktrial.core.tree import Tree, digest_of
 from worktrial.sandbox.docker import command_line
+from worktrial.sandbox.docker.dockerfile import bases_in, with_bases
 from worktrial.sandbox.docker.engine import Engine
 from worktrial.sandbox.docker.once import alone
 
@@ -37,6 +39,7 @@ class Built:
     env: Mapping[str, str]
     user: str
     architecture: str  # In Docker's words, such as amd64.
+    config: Mapping[str, Any]  # How it starts, as the daemon says it.
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,10 @@ class Build:
 
 
 class Images:
-    def __init__(self, engine: Engine, notify: Callable[[str], None]) -> None:
+    def __init__(self, engine: Engine, notify: Callable[[str], None], recipe: Image) -> None:
         self._engine = engine
         self._notify = notify
+        self._stand_ins = dict(recipe.bases)
 
     async def base_of(self, image: Image) -> Built:
         """Without its packages. Not for a Compose file, which has an image for each service."""
@@ -63,6 +67,10 @@ class Images:
         return await self.named(str(image.name))
 
     async def named(self, name: str, platform: str | None = None) -> Built:
+        if other := self._stand_ins.get(full_name(name)):
+            if other.archive:
+                return await self._imported(other.archive)
+            name = str(other.name)
         pull = ["pull", *_option("platform", platform), "--", name]
         return await self._made(name, lambda: self._run("pull", name, pull))
 
@@ -70,10 +78,11 @@ class Images:
         if not (dockerfile := build.files.find(build.dockerfile)):
             raise _unsound(f"there is no file {shown(build.files.root / build.dockerfile)}.")
         text = dockerfile.source.read_text("utf-8-sig", errors="replace")
-        bases = [
-            (await self.named(name, platform or build.platform)).id
-            for name, platform in bases_in(text, build.arguments)
-        ]
+        bases, replaced = [], {}
+        for base in bases_in(text, build.arguments):
+            bases.append((await self.named(base.name, base.platform or build.platform)).id)
+            if full_name(base.name) in self._stand_ins:
+                replaced[base.written] = await self._tagged(bases[-1])
         options = [*_option("target", build.target), *_option("platform", build.platform)]
         options += [f"--build-arg={name}={value}" for name, value in build.arguments.items()]
         tag = _tag(build.files.digest, build.dockerfile, build.folder, options, bases)
@@ -81,7 +90,10 @@ class Images:
         async def make() -> None:
             with scratch_folder() as scratch:
                 copy = await asyncio.to_thread(copy_of, build.files, scratch)
-                options.extend(_option("file", str(copy / build.dockerfile)))
+                file = copy / build.dockerfile
+                if replaced:  # The task's own may be copied into the image, so it stays.
+                    (file := scratch / "Dockerfile").write_text(with_bases(text, replaced), "utf-8")
+                options.extend(_option("file", str(file)))
                 await self._build(shown(dockerfile.source), tag, copy / build.folder, options)
 
         return await self._made(tag, make)
@@ -96,9 +108,7 @@ class Images:
         lines.append(f"USER {base.user or 0}")
 
         async def make() -> None:
-            # BuildKit does not take an id for a base.
-            repository, _, version = base_tag.partition(":")
-            await self._engine.call("POST", f"/images/{base.id}/tag", repo=repository, tag=version)
+            await self._tagged(base.id)
             foreign = base.architecture != (await self._engine.version()).get("Arch")
             options = _option("platform", f"linux/{base.architecture}" if foreign else None)
             with scratch_folder() as scratch:
@@ -106,6 +116,12 @@ class Images:
                 await self._build(str(image), tag, scratch, options)
 
         return await self._made(tag, make)
+
+    async def _tagged(self, image_id: str) -> str:
+        """BuildKit does not take an id for a base."""
+        repository, _, version = _tag(image_id).partition(":")
+        await self._engine.call("POST", f"/images/{image_id}/tag", repo=repository, tag=version)
+        return _tag(image_id)
 
     async def _imported(self, archive: Path) -> Built:
         tag = _tag(await asyncio.to_thread(lambda: Image(archive=archive).digest))
@@ -133,7 +149,7 @@ class Images:
             return None
         config = found.get("Config") or {}
         env = dict(setting.partition("=")[::2] for setting in config.get("Env") or ())
-        return Built(found["Id"], env, config.get("User") or "", found["Architecture"])
+        return Built(found["Id"], env, config.get("User") or "", found["Architecture"], config)
 
     async def _build(self, what: str, tag: str, folder: Path, options: Sequence[str]) -> None:
         await self._run("build", what, ["build", "--force-rm", "-t", tag, *options, str(folder)])
@@ -150,29 +166,6 @@ class Images:
             await self._engine.version(afresh=True)  # If the daemon has gone, the task is sound.
             log = re.sub(rb"\x1b\[[0-9;]*m", b"", ended.stdout)
             raise _unsound(f"cannot {verb} {what}: {last_lines(log, 15)}")
-
-
-def bases_in(dockerfile: str, arguments: Mapping[str, str]) -> list[tuple[str, str | None]]:
-    """Each image that it starts from, and its platform. One that only a builder can name is not."""
-    known: dict[str, str] = {}
-    stages, bases, begun = {"scratch"}, [], False
-
-    def expand(text: str) -> str:
-        return re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda m: known.get(m[1] or m[2], m[0]), text)
-
-    dockerfile = re.sub(r"\\[ \t]*\n", " ", dockerfile)
-    # The lines of a here-document, such as Python's `from x import y`, are no instructions.
-    dockerfile = re.sub(r"(?ms)<<-?[\"']?(\w+)[\"']?.*?^\s*\1$", "", dockerfile)
-    for line in dockerfile.splitlines():
-        if not begun and (found := re.fullmatch(r"(?i)\s*ARG\s+(\w+)(?:=(\S*))?\s*", line)):
-            known[found[1]] = arguments.get(found[1], expand(found[2] or "").strip("\"'"))
-        start = r"(?i)\s*FROM\s+(?:--platform=(\S+)\s+)?(\S+)(?:\s+AS\s+(\S+))?\s*"
-        if found := re.fullmatch(start, line):
-            begun, platform, name = True, expand(found[1] or ""), expand(found[2])
-            if re.fullmatch(r"\w[\w.:/@-]*", name) and name.lower() not in stages:
-                bases.append((name, None if "$" in platform else platform or None))
-            stages.add((found[3] or "").lower())
-    return bases
 
 
 def copy_of(files: Tree, scratch: Path) -> Path:

@@ -5,16 +5,16 @@ import contextlib
 import ipaddress
 import secrets
 import subprocess
-from collections.abc import AsyncIterator, Mapping
-from typing import Any, Literal
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from typing import Any, Literal, get_args
 
 from worktrial.core import leases
 from worktrial.core.errors import Fault
 from worktrial.sandbox.docker import command_line
 from worktrial.sandbox.docker.engine import Engine, Refused
 
-Kind = Literal["containers", "networks", "volumes"]
-_KINDS: tuple[Kind, ...] = ("containers", "networks", "volumes")  # In the order of removal.
+Kind = Literal["containers", "networks", "volumes", "images"]  # In the order of removal.
+_KINDS: tuple[Kind, ...] = get_args(Kind)
 _MACHINE = "worktrial-machine"
 # Docker's own pools give out about 30 networks. This range is set aside for tests (RFC 2544).
 _ADDRESSES = ipaddress.IPv4Network("198.18.0.0/15")
@@ -64,11 +64,22 @@ class Parts:
                 if "overlap" not in str(refusal) or not tries_left:
                     raise
 
+    async def image_of(self, container: str) -> str:
+        """Of its files as they are now, without its volumes."""
+        body, query = {"Labels": self._labels}, {"container": container, "repo": self.name}
+        committing = self.engine.call_at_length("POST", "/commit", lambda _: None, body, **query)
+        await self._see_through("images", self.name, committing)
+        return self.name
+
     async def _make(self, kind: Kind, called: str, config: Mapping[str, Any], **query: str) -> None:
-        # The daemon carries out a request that was given up, so `remove` must wait for it.
         body = {**config, "Labels": self._labels}
-        request = asyncio.create_task(self.engine.call("POST", f"/{kind}/create", body, **query))
-        self._requests.append(request)
+        await self._see_through(
+            kind, called, self.engine.call("POST", f"/{kind}/create", body, **query)
+        )
+
+    async def _see_through(self, kind: Kind, called: str, call: Coroutine[Any, Any, Any]) -> None:
+        # The daemon carries out a request that was given up, so `remove` must wait for it.
+        self._requests.append(request := asyncio.create_task(call))
         if called not in self._made[kind]:
             self._made[kind].append(called)
         await asyncio.shield(request)
@@ -108,20 +119,21 @@ async def remove_orphans(engine: Engine, kept_too: bool) -> list[str]:
     ours = {"label": [f"{leases.HOST}={leases.host_label()}"]}
     removed = []
     for kind in _KINDS:
-        if kind == "containers":
-            found = await engine.call("GET", "/containers/json", all=1, filters=ours)
+        if kind in ("containers", "images"):
+            found = await engine.call("GET", f"/{kind}/json", all=1, filters=ours)
         else:
             found = await engine.call("GET", f"/{kind}", filters=ours)
         for part in (found["Volumes"] if kind == "volumes" else found) or ():
             if leases.is_orphan(part["Labels"], kept_too):
-                name = (part.get("Names") or [part.get("Name") or part["Id"]])[0].lstrip("/")
+                names = part.get("Names") or part.get("RepoTags") or [part.get("Name")]
+                name = (names[0] or part["Id"]).lstrip("/")
                 await _remove(engine, kind, name)
                 removed.append(f"Docker {kind.removesuffix('s')} {name}")
     return removed
 
 
 async def _remove(engine: Engine, kind: Kind, name: str) -> None:
-    query = {"force": 1, "v": 1} if kind == "containers" else {}
+    query = {"containers": {"force": 1, "v": 1}, "images": {"noprune": 1}}.get(kind, {})
     for tries_left in reversed(range(600)):
         try:
             await engine.call_if_there("DELETE", f"/{kind}/{name}", **query)

@@ -14,13 +14,15 @@ from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
 from worktrial.core.settings import Settings
 from worktrial.sandbox.docker import command_line, container, disk, volumes
+from worktrial.sandbox.docker.access import DockerContainers
 from worktrial.sandbox.docker.compose_file import ComposeFile, read_compose
-from worktrial.sandbox.docker.container import WORKSPACE, Setup
+from worktrial.sandbox.docker.container import Setup
 from worktrial.sandbox.docker.engine import UNREACHABLE, Engine
+from worktrial.sandbox.docker.entry_point import laid_over
 from worktrial.sandbox.docker.images import Built, Images
 from worktrial.sandbox.docker.once import Once
 from worktrial.sandbox.docker.parts import Parts, remove_orphans
-from worktrial.sandbox.docker.services import Services, environment_of
+from worktrial.sandbox.docker.services import Services, environment_of, start_of
 from worktrial.sandbox.runtime import portable_python
 
 _MOUNTS = "/opt/worktrial"
@@ -48,6 +50,7 @@ class DockerProvider:
             "linux",
             "image",
             "compose",
+            "containers",
             "desktop",
             "gpu",
             "closed_network",
@@ -58,7 +61,6 @@ class DockerProvider:
     def __init__(self, settings: Settings | None = None, site: Site | None = None) -> None:
         self._site = site or Site()
         self._engine = Engine()
-        self._images = Images(self._engine, self._site.notify)
         self._once = Once()
 
     @property
@@ -135,11 +137,17 @@ class DockerProvider:
         async def last_words() -> str:
             return container.last_words(output)
 
+        containers = None
+        if setup.start is not None:
+            others = services.containers() if services else {}
+            containers = DockerContainers(parts, setup.start, others)
+            stack.callback(containers.close)
         return Machine(
-            *(output, writer, last_words, WORKSPACE, env, mounts),
+            *(output, writer, last_words, setup.workspace, env, mounts),
             guest_settings=container.guest_settings(spec),
             image_digest=setup.image,
-            kept=Kept(_way_in(parts, setup.user, env), parts.remove) if spec.keep else None,
+            kept=Kept(_way_in(parts, setup, env), parts.remove) if spec.keep else None,
+            containers=containers,
         )
 
     async def _check(self, hardware: Hardware) -> None:
@@ -157,17 +165,18 @@ class DockerProvider:
 
     async def _built(self, recipe: _Recipe, service: str) -> Built:
         image, compose = recipe.image, recipe.compose
+        images = Images(self._engine, self._site.notify, image)
 
         async def make() -> Built:
             if compose is None:
-                base = await self._images.base_of(image)
+                base = await images.base_of(image)
             elif build := compose.build_of(service):
-                base = await self._images.built(build)
+                base = await images.built(build)
             else:
                 settings = compose.services[service]
-                base = await self._images.named(settings["image"], settings.get("platform"))
+                base = await images.named(settings["image"], settings.get("platform"))
             is_main = service == image.service
-            return await self._images.with_packages(base, image) if is_main else base
+            return await images.with_packages(base, image) if is_main else base
 
         return await self._once((image.digest, service), make)
 
@@ -183,7 +192,9 @@ class DockerProvider:
         main = recipe.image.service
         built = await self._built(recipe, main)
         service = recipe.compose.services[main] if recipe.compose else {}
-        env = _ENV | dict(built.env) | environment_of(service)
+        wanted = recipe.image.start
+        stated = environment_of(service) | dict(wanted.env if wanted else {})
+        env = _ENV | dict(built.env) | stated
         folders = {f"{_MOUNTS}/{name}": folder for name, folder in mounts.items()}
         python = await self._once(
             built.id, lambda: container.own_python(self._engine, self._site.run, built.id)
@@ -192,9 +203,15 @@ class DockerProvider:
             processor = _PROCESSORS.get(built.architecture, built.architecture)
             folders[_OUR_PYTHON] = await portable_python(processor, self._site.notify)
             programs = f"{_OUR_PYTHON}/{volumes.CONTENT}/bin"
-            python, env["PATH"] = f"{programs}/python3", f"{env['PATH']}:{programs}"
+            python = f"{programs}/python3"
+            if wanted is None:  # Otherwise, that the image has no Python may be part of the task.
+                env["PATH"] += f":{programs}"
         filled = {target: await self._volume(folder, built) for target, folder in folders.items()}
-        return Setup(built.id, env, service.get("user") or built.user, python, filled)
+        user = service.get("user") or built.user
+        if wanted is None:
+            return Setup(built.id, env, user, python, filled)
+        start = laid_over(built.config, start_of(service or wanted.service), wanted.workdir, stated)
+        return Setup(built.id, env, wanted.user or user, python, filled, start)
 
     async def _volume(self, folder: Path, built: Built) -> str:
         """A mounted folder is an install or a private copy, and does not change during a run."""
@@ -203,10 +220,10 @@ class DockerProvider:
         )
 
 
-def _way_in(parts: Parts, user: str, env: Mapping[str, str]) -> str:
+def _way_in(parts: Parts, setup: Setup, env: Mapping[str, str]) -> str:
     chosen = [f"{n}={os.environ[n]}" for n in ("DOCKER_HOST", "DOCKER_CONTEXT") if n in os.environ]
     docker = ["env", *chosen, "docker"] if chosen else ["docker"]
-    options = ["-it", "-u", user or "0", "-w", WORKSPACE]
+    options = ["-it", "-u", setup.user or "0", "-w", setup.workspace]
     options += [f"-e{name}={env[name]}" for name in ("HOME", "PATH")]
     start, enter = ["start", *parts.containers], ["exec", *options, parts.name, env["SHELL"]]
     return f"{shlex.join(docker + start)} && {shlex.join(docker + enter)}"

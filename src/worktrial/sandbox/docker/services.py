@@ -36,6 +36,9 @@ class Services:
         self._engine = parts.engine
         self._shared: set[str] = set()
 
+    def containers(self) -> dict[str, str]:
+        return {name: self._container(name) for name in self._images if name != self._main}
+
     def host_names(self) -> list[str]:
         return [alias for name in self._images for alias in self._aliases(name)]
 
@@ -166,9 +169,21 @@ def environment_of(service: Service) -> dict[str, str]:
     return {k: v for k, v in service.get("environment", {}).items() if v is not None}
 
 
+def start_of(service: Service) -> Config:
+    """What it says of how its container starts, in the daemon's words."""
+    config = {ours: service[k] for k, ours in _CONFIG_KEYS.items() if service.get(k) is not None}
+    if check := service.get("healthcheck"):
+        config["Healthcheck"] = {
+            "Test": ["NONE"] if check.get("disable") else check.get("test"),
+            "Retries": check.get("retries", 0),
+            **{k.title().replace("_", ""): _nanoseconds(check.get(k, "")) for k in _HEALTH_TIMES},
+        }
+    return config
+
+
 def _config(service: Service, image: str) -> Config:
     limits = service.get("deploy", {}).get("resources", {}).get("limits", {})
-    config = {ours: service[k] for k, ours in _CONFIG_KEYS.items() if service.get(k) is not None}
+    config = start_of(service)
     restarts = service.get("restart", "no") != "no"
     config["HostConfig"] = {
         "NetworkMode": "none",
@@ -183,12 +198,6 @@ def _config(service: Service, image: str) -> Config:
         # Never `always`, which would bring an orphan back with the daemon.
         "RestartPolicy": {"Name": "on-failure", "MaximumRetryCount": 5} if restarts else {},
     }
-    if check := service.get("healthcheck"):
-        config["Healthcheck"] = {
-            "Test": ["NONE"] if check.get("disable") else check.get("test"),
-            "Retries": check.get("retries", 0),
-            **{k.title().replace("_", ""): _nanoseconds(check.get(k, "")) for k in _HEALTH_TIMES},
-        }
     env = [f"{name}={value}" for name, value in environment_of(service).items()]
     return config | {"Image": image, "Env": env}
 

@@ -34,7 +34,9 @@ def prepare(wanted: dict[str, str]) -> dict[str, str]:
         home = "/home/user"  # Agents keep their settings there, so it must be their own.
     os.umask(0o022)
     for folder in (wanted["workspace"], home, wanted["temporary"]):
-        if folder == wanted["workspace"] or not os.path.isdir(folder):
+        if (folder == wanted["workspace"] and wanted["owns_workspace"]) or not os.path.isdir(
+            folder
+        ):
             os.makedirs(folder, exist_ok=True)
             os.chown(folder, uid, gid)
     if not os.path.exists("/sys/class/net/eth0"):  # Docker writes this file only with a network.

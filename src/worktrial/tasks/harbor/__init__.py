@@ -1,0 +1,1 @@
+"""Harbor's tasks, and so Terminal-Bench's, as they are."""

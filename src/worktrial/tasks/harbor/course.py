@@ -1,0 +1,109 @@
+"""A task's trial and its grade, and whose fault it is when the tests give no reward."""
+
+import asyncio
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from worktrial.core.course import Leg, Occasion, ToolServer
+from worktrial.core.errors import Fault
+from worktrial.core.places import scratch_folder
+from worktrial.core.sandbox import OpenSandbox
+from worktrial.core.task import Grading, Verdict
+from worktrial.core.tree import Tree
+from worktrial.core.units import plural
+from worktrial.tasks.harbor import rewards
+from worktrial.tasks.harbor.environment import Environment
+from worktrial.tasks.harbor.steps import OUTCOME, OUTCOME_VERSION, Outcome, StepOutcome, last_words
+from worktrial.tasks.harbor.verifier import LOGS, OUTPUT
+from worktrial.tasks.harbor.walk import Route, Walk
+
+
+@dataclass
+class HarborCourse:
+    """It is the task's one check too."""
+
+    environment: Environment
+    route: Route
+    tool_servers: Sequence[ToolServer]
+    strategy: str  # How the steps' rewards are combined.
+    reward: str | None  # The one that is the score.
+    _control: list[StepOutcome] | None = None
+    _controlling: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def follow(self, occasion: Occasion) -> Mapping[str, str]:
+        walk = Walk(self.route, occasion)
+        outcomes = await walk.through()
+        # Now, and not in grading: what kept the tests from working may have passed by then.
+        await self._clear_the_task(outcomes, occasion.open_sandbox)
+        (occasion.submission / OUTCOME).write_text(
+            Outcome(steps=outcomes).model_dump_json(indent=2)
+        )
+        return walk.left_out
+
+    async def judge(self, grading: Grading) -> Verdict:
+        files = grading.submission.files
+        outcome = Outcome.model_validate_json((files.root / OUTCOME).read_bytes())
+        if outcome.version > OUTCOME_VERSION:
+            raise Fault("grader", "a newer worktrial made this trial. Upgrade.", lasting=True)
+        outcomes, step = outcome.steps, self.route.steps[len(outcome.steps) - 1]
+        if not outcomes[-1].is_untested:
+            return self._verdict(outcomes, files.root / step.folder)
+        if grading.task.unmet:
+            raise Fault("task", f"it {grading.task.unmet[0]}", lasting=True)
+        with scratch_folder() as out:
+            outcomes[-1] = await step.test_apart(grading.open_sandbox, files, out)
+            if (output := out / LOGS / OUTPUT).is_file():
+                await asyncio.to_thread(shutil.copyfile, output, grading.log)
+            await self._clear_the_task(outcomes, grading.open_sandbox)
+            return self._verdict(outcomes, out)
+
+    def _verdict(self, outcomes: Sequence[StepOutcome], logs: Path) -> Verdict:
+        # Harbor leaves a step without rewards out of the mean, so an agent would gain by one.
+        given = rewards.combined([each.rewards or {} for each in outcomes], self.strategy)
+        score, last = rewards.score_of(given, self.reward), outcomes[-1]
+        told = [
+            (f"{each.name}: " if each.name else "")
+            + (each.trouble or rewards.in_words(each.rewards or {}))
+            for each in outcomes
+        ]
+        if untaken := len(self.route.steps) - len(outcomes):
+            told.append(f"{plural(untaken, 'later step')} not taken")
+        if not 0 <= score <= 1:
+            told.append(f"{score:g} counts as {int(score > 1)}, since a score is from 0 to 1")
+        if score < 1 and not last.trouble and (said := last_words(logs)):
+            told.append(f"the tests printed: {said}")
+        return Verdict(min(max(score, 0), 1), "; ".join(told), bool(last.trouble), given)
+
+    async def _clear_the_task(self, outcomes: list[StepOutcome], open_sandbox: OpenSandbox) -> None:
+        """A step without rewards is held against an agent only if it can be shown to give some."""
+        if not outcomes[-1].trouble:
+            return
+        async with self._controlling:
+            if self._control is None:
+                self._control = await self._rehearse(open_sandbox)
+        control = self._control[: len(outcomes)]
+        if len(control) < len(outcomes) or control[-1].trouble:
+            solved = self.route.steps[0].leg.solution is not None
+            whom = "the task's own solution" if solved else "an agent that does nothing"
+            where = f" in step {outcomes[-1].name}" if outcomes[-1].name else ""
+            message = f"no reward{where}, as for {whom}: {outcomes[-1].trouble}"
+            raise Fault("grader", message, lasting=True)
+
+    async def _rehearse(self, open_sandbox: OpenSandbox) -> list[StepOutcome]:
+        limits = self.environment.limits
+        with scratch_folder() as scratch:
+            (files := scratch / "submission").mkdir()
+            async with open_sandbox(self.environment.spec(limits)) as sandbox:
+
+                async def work(leg: Leg) -> None:
+                    await leg.solve(sandbox, limits)
+
+                await self.environment.stage(sandbox, log := scratch / "log")
+                occasion = Occasion(sandbox, limits, work, open_sandbox, files, log)
+                outcomes = await Walk(self.route, occasion).through()
+            if outcomes[-1].is_untested:
+                left = await asyncio.to_thread(Tree.scan, files, lambda _: False)
+                outcomes[-1] = await self.route.steps[-1].test_apart(open_sandbox, left, scratch)
+        return outcomes

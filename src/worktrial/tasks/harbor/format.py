@@ -1,0 +1,150 @@
+"""Turns a Harbor task's folder into a `Task`."""
+
+import asyncio
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from worktrial.core.errors import InputError
+from worktrial.core.task import HarborSettings, LoadOptions, Task, WeightedCheck
+from worktrial.core.text import shown
+from worktrial.core.tree import digest_of
+from worktrial.core.units import MB
+from worktrial.tasks.harbor.config import TaskTable
+from worktrial.tasks.harbor.course import HarborCourse
+from worktrial.tasks.harbor.folder import TaskFolder
+from worktrial.tasks.harbor.reader import Reader
+from worktrial.tasks.harbor.steps import Step
+from worktrial.tasks.harbor.toml_file import read_toml
+from worktrial.tasks.harbor.variables import HostVariables
+from worktrial.tasks.harbor.verifier import Verifier
+from worktrial.tasks.harbor.walk import Route
+
+_METHODS = {
+    "separate": "tests in a container of their own, on the sealed artifacts",
+    "snapshot": "tests in a snapshot of the agent's container, which shares only its network",
+    "exposed": "exposed: tests in the agent's own container, beside what it left running",
+}
+# What a snapshot does not have: the agent's processes, and the sockets that they listen on.
+_SEES_PROCESSES = re.compile(
+    rb"\b(pgrep|pidof|psutil|tmux|supervisorctl|systemctl)\b|\bps\W{1,4}(aux|-ef)|\w\.sock\b"
+)
+_MOST_LABELS = 30
+_TYPED_COLUMNS = ("human_minutes", "release_date")  # Of the results table. Metadata is free-form.
+
+
+class HarborFormat:
+    def recognises(self, folder: Path) -> bool:
+        return (folder / "task.toml").is_file() and not (folder / "task.yaml").exists()
+
+    def task_id(self, folder: Path) -> str:
+        return folder.resolve().name
+
+    def hidden_places(self, folder: Path) -> list[Path]:
+        return []
+
+    async def load(self, folder: Path, options: LoadOptions) -> list[Task]:
+        return [await asyncio.to_thread(_load, self.task_id(folder), folder, options.harbor)]
+
+
+def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
+    document = read_toml(folder / "task.toml")
+    table, variables = (
+        document.validate(TaskTable, document.data),
+        HostVariables(settings.allow_env),
+    )
+    if (earlier := folder / "trajectory.json").exists():
+        raise InputError(f"{shown(earlier)}: an earlier conversation is not supported.")
+    reader = Reader(document, table, TaskFolder(folder), settings, variables)
+    environment, steps = reader.environment, list(reader.steps())
+    route = Route(steps, settings.verifier == "exposed", reader.agent[0], table.environment.network)
+    tool_servers, strategy = list(reader.tool_servers()), table.multi_step_reward_strategy
+    course = HarborCourse(environment, route, tool_servers, strategy, settings.reward)
+    ways = sorted({"separate" if s.verifier.environment else settings.verifier for s in steps})
+    seen = digest_of([_stated(table, steps), environment.files.digest, ways, list(_files(steps))])
+    verifier = table.verifier.model_dump(mode="json", exclude_defaults=True)
+    return Task(
+        id=task_id,
+        format="harbor",
+        path=folder,
+        instruction="\n\n".join(step.leg.instruction for step in steps),
+        stager=environment,
+        checks=(WeightedCheck("tests/test.sh", course),),
+        seen_digest=seen,
+        grading_digest=digest_of(
+            [seen, verifier, _tests(steps[-1].verifier), strategy, settings.reward]
+        ),
+        grading_method="; ".join(_METHODS[way] for way in ways),
+        private=(folder.resolve(),),
+        limits=environment.limits,
+        needs=frozenset({"containers"}),
+        image=environment.image,
+        network=environment.network,
+        hardware=environment.hardware,
+        labels=_labels(table) | {"verifier": ways[0]},
+        solution=steps[0].leg.solution,
+        course=course,
+        cautions=tuple(_cautions(reader, steps, ways)),
+        unmet=tuple(variables.unmet),
+    )
+
+
+def _stated(table: TaskTable, steps: Sequence[Step]) -> object:
+    """All of task.toml that bears on what is sealed."""
+    keys = {"environment", "agent", "verifier", "artifacts", "steps"}
+    stated = table.model_dump(mode="json", include=keys, exclude_defaults=True)
+    if len(steps) == 1 and steps[0].verifier.environment:
+        stated["verifier"] = stated.get("verifier", {}).get("collect")
+    return stated
+
+
+def _files(steps: Sequence[Step]) -> Iterator[object]:
+    """Tests that run while the machine lives cannot be run again, so they are part of a trial."""
+    for step in steps:
+        regradable = step is steps[-1] and step.verifier.environment
+        yield [
+            step.leg.instruction,
+            step.files.digest,
+            None if regradable else _tests(step.verifier),
+        ]
+
+
+def _tests(verifier: Verifier) -> list[str]:
+    own = verifier.environment
+    return [verifier.tests.digest, *([own.image.digest, own.files.digest] if own else [])]
+
+
+def _labels(table: TaskTable) -> dict[str, str | float]:
+    labels: dict[str, str | float] = {}
+    for key, value in table.metadata.items():
+        if key.startswith("author") or key in _TYPED_COLUMNS:
+            continue
+        if isinstance(value, str) and len(value) <= 100:
+            labels[key] = value
+        elif isinstance(value, int | float) and abs(value) < 1e15:
+            labels["human_minutes" if key == "expert_time_estimate_min" else key] = float(value)
+    return dict(list(labels.items())[:_MOST_LABELS])
+
+
+def _cautions(reader: Reader, steps: Sequence[Step], ways: Sequence[str]) -> Iterator[str]:
+    table, problem = reader.table, reader.document.problem
+    for place, message in table.unknown_keys():
+        yield problem(place, message)
+    if table.environment.skills_dir:
+        yield problem(("environment", "skills_dir"), "no harness is told of these skills.")
+    if table.environment.gpu_types:
+        yield problem(("environment", "gpu_types"), "the kind of GPU is not checked.")
+    for name in sorted(reader.variables.withheld):
+        yield f"${name} is kept from the tasks. To pass it on: `harbor: {{allow_env: [{name}]}}`."
+    if "exposed" in ways:
+        yield "With `verifier: exposed`, agents can read tests and write rewards. Results say so."
+    shared = (step.verifier for step in steps if not step.verifier.environment)
+    tests = {e.source for verifier in shared for e in verifier.tests.files() if e.size < MB}
+    for file in sorted(tests) if "snapshot" in ways else ():
+        if found := _SEES_PROCESSES.search(file.read_bytes()):
+            yield (
+                f"{shown(file)} seems to look for the agent's processes or sockets "
+                f"({found[0].decode()}), which a snapshot lacks. If `task check` finds that its "
+                "solution fails, run it with `harbor: {verifier: exposed}`."
+            )
+            return
