@@ -21,7 +21,6 @@ class Execution:
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float | None = None  # Past it, it is given up on, but runs on.
     service: str | None = None  # By default, the agent's.
-    stdin: bytes = b""  # It is never closed.
 
 
 class Executed(NamedTuple):
@@ -46,11 +45,6 @@ class Source:
     exclude: Sequence[str] = ()  # Patterns, as tar takes them.
 
 
-class Snapshot(NamedTuple):
-    containers: "Containers"
-    changed: Sequence[str]  # Every path that may not be as the image had it.
-
-
 class Containers(Protocol):
     """Any method may raise a fault. Those that move files raise `FileError` as a sandbox's do."""
 
@@ -65,7 +59,7 @@ class Containers(Protocol):
     async def copy_out(self, source: Source, destination: Path, most_bytes: int) -> dict[str, str]:
         """As `Files.download`, but to `destination` / the source's name, if there is a source."""
 
-    def snapshot(self, most_bytes: int) -> AbstractAsyncContextManager[Snapshot]:
+    def snapshot(self, most_bytes: int) -> AbstractAsyncContextManager["Containers"]:
         """A copy of the agent's container with none of its processes, on the same network."""
 
 

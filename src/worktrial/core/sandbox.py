@@ -216,6 +216,9 @@ class Sandbox(Protocol):
     async def forward(self, host_port: int) -> int:
         """Make one port of the host's loopback reachable. Returns the port inside."""
 
+    def add_variables(self, env: Mapping[str, str]) -> None:
+        """For every later command."""
+
     def frozen(self) -> AbstractAsyncContextManager[None]:
         """Within this context, its processes stand still."""
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterable, AsyncIterator, Coroutine
+import re
+from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Mapping
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -22,6 +23,7 @@ from worktrial.core.sandbox import (
     Sink,
 )
 from worktrial.core.tree import Tree
+from worktrial.core.units import KB
 from worktrial.guest import wire
 from worktrial.sandbox.bootstrap import guest_source
 from worktrial.sandbox.channel import PATIENCE, Channel, Note, Stream, broken
@@ -39,8 +41,7 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
             stack.push_async_callback(client.close)
             await client.start(spec)
             if spec.network and "closed_network" in provider.abilities:
-                env = await stack.enter_async_context(way_out(client, spec.network))
-                client.machine = replace(machine, env={**machine.env, **env})
+                client.add_variables(await stack.enter_async_context(way_out(client, spec.network)))
             unclaimed = None
             yield client
     finally:
@@ -57,6 +58,16 @@ async def way_out(sandbox: Sandbox, network: Network) -> AsyncIterator[dict[str,
     async with open_proxy(network) as proxy:
         port = await sandbox.forward(proxy.port)
         yield proxy.variables(port, sandbox.machine.env.get("no_proxy", ""))
+
+
+async def spare_own_hosts(sandbox: Sandbox) -> None:
+    """What its /etc/hosts names by now is not to be asked of the proxy."""
+    with contextlib.suppress(FileError):
+        hosts = (await sandbox.files.read("/etc/hosts", 32 * KB)).decode(errors="replace")
+        named = re.findall(r"[\w.:-]+", re.sub(r"#.*", "", hosts), re.ASCII)
+        names = [*sandbox.machine.env.get("no_proxy", "").split(","), "0.0.0.0", *named]
+        direct = ",".join(dict.fromkeys(filter(None, names)))
+        sandbox.add_variables({"no_proxy": direct, "NO_PROXY": direct})
 
 
 async def why_unusable(provider: Provider, spec: MachineSpec | None = None) -> str | None:
@@ -105,6 +116,9 @@ class _Client:
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
+
+    def add_variables(self, env: Mapping[str, str]) -> None:
+        self.machine = replace(self.machine, env={**self.machine.env, **env})
 
     @contextlib.asynccontextmanager
     async def frozen(self) -> AsyncIterator[None]:

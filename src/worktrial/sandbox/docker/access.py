@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.containers import Executed, Execution, Snapshot, Source
+from worktrial.core.containers import Executed, Execution, Source
 from worktrial.core.errors import Fault, suggest
 from worktrial.core.sandbox import FileError
 from worktrial.core.tree import Tree
@@ -63,15 +63,13 @@ class DockerContainers:
             "User": execution.user or start.get("User") or "",
             "WorkingDir": start.get("WorkingDir") or "",
             "Env": [f"{k}={v}" for k, v in {**start.get("Env", {}), **execution.env}.items()],
-            "AttachStdin": bool(execution.stdin),
             **dict.fromkeys(("AttachStdout", "AttachStderr"), True),
         }
         container, output = self._container(execution.service), b""
         try:
             name = (await self._engine.call("POST", f"/containers/{container}/exec", config))["Id"]
             async with asyncio.timeout(execution.timeout):
-                async with self._engine.executing(name) as (printed, writer):
-                    writer.write(execution.stdin)
+                async with self._engine.executing(name) as printed:
                     async for data in printed:
                         hear(output := (output + data)[-_MOST_OUTPUT:])
                 while (state := await self._engine.call("GET", f"/exec/{name}/json"))["Running"]:
@@ -107,10 +105,10 @@ class DockerContainers:
             )
 
     @contextlib.asynccontextmanager
-    async def snapshot(self, most_bytes: int) -> AsyncIterator[Snapshot]:
+    async def snapshot(self, most_bytes: int) -> AsyncIterator["DockerContainers"]:
         try:
-            async with copy_container(self._parts, most_bytes) as (parts, changed):
-                yield Snapshot(DockerContainers(parts, self._start, {}), changed)
+            async with copy_container(self._parts, most_bytes) as parts:
+                yield DockerContainers(parts, self._start, {})
         except Refused as refusal:  # It runs on the agent's files, so the agent can make it fail.
             raise FileError(str(refusal)) from None
 

@@ -14,7 +14,7 @@ from worktrial.guest import wire
 from worktrial.sandbox.docker.engine import Engine, Refused
 from worktrial.sandbox.files import Receiver, explain_refusal
 
-HEADERS = 256 * MB  # The most that a tar file may be larger than what it holds.
+_HEADERS = 256 * MB  # The most that a tar file may be larger than what it holds.
 
 
 @contextlib.asynccontextmanager
@@ -24,7 +24,7 @@ async def fetched(
     with tempfile.TemporaryFile() as file:
 
         def keep(data: bytes) -> None:
-            if file.tell() + len(data) > most_bytes + HEADERS:
+            if file.tell() + len(data) > most_bytes + _HEADERS:
                 raise SubmissionRefused(f"it is larger than the limit of {format_size(most_bytes)}")
             file.write(data)
 
@@ -45,7 +45,7 @@ def files_failing() -> Iterator[None]:
         raise FileError(str(refusal)) from None
 
 
-def members_of(file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+def _members_of(file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
     try:
         with tarfile.open(fileobj=file, mode="r:") as archive:
             for member in archive:
@@ -59,7 +59,7 @@ def unpack(
 ) -> dict[str, str]:
     size = 0
     with Receiver(destination, most_bytes) as receiver:
-        for count, (archive, member) in enumerate(members_of(file), start=1):
+        for count, (archive, member) in enumerate(_members_of(file), start=1):
             path = member.name
             if count > wire.MOST_FILES:
                 raise SubmissionRefused(explain_refusal({"refused": "count"}, most_bytes))

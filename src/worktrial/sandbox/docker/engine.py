@@ -131,15 +131,13 @@ class Engine:
             yield reader, writer
 
     @contextlib.asynccontextmanager
-    async def executing(
-        self, execution: str
-    ) -> AsyncIterator[tuple[AsyncIterator[bytes], asyncio.StreamWriter]]:
-        """Starts it. Yields what it prints on either stream, and its input."""
+    async def executing(self, execution: str) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Starts it. Yields what it prints on either stream."""
         target, body = await self._target(f"/exec/{execution}/start", {}), b"{}"
         head = _head("POST", target, len(body), _UPGRADE | {"Content-Type": "application/json"})
         async with self._connection() as (reader, writer):
             early = await self._exchange(reader, writer, head, body)
-            yield _printed(early, reader), writer
+            yield _printed(early, reader)
 
     async def _target(self, path: str, query: Mapping[str, object]) -> str:
         version = await self.version()
@@ -242,7 +240,7 @@ async def _printed(data: bytes, reader: asyncio.StreamReader) -> AsyncIterator[b
         else:
             try:
                 more = await reader.read(wire.CHUNK)
-            except OSError:  # It ended with some of its input unread.
+            except OSError:  # The daemon has gone, as the next request finds.
                 return
             if not more:
                 return

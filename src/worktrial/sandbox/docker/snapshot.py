@@ -1,11 +1,9 @@
 """A copy of a running container: all its files, none of its processes, and the same network."""
 
-import asyncio
 import contextlib
-import json
 import posixpath
 from collections.abc import AsyncIterator, Mapping
-from typing import IO, Any
+from typing import Any
 
 from worktrial.sandbox.docker import archives, volumes
 from worktrial.sandbox.docker.container import closed_config
@@ -18,23 +16,20 @@ _INHERITED = (
 
 
 @contextlib.asynccontextmanager
-async def copy_container(
-    original: Parts, most_bytes: int
-) -> AsyncIterator[tuple[Parts, list[str]]]:
-    """Yields it running, with the paths that differ from the image's or lie in a volume."""
+async def copy_container(original: Parts, most_bytes: int) -> AsyncIterator[Parts]:
+    """Yields it running. `most_bytes` is for each of its volumes."""
     engine, there = original.engine, f"/containers/{original.name}"
     async with Parts(engine, original.run) as parts:
         facts = await engine.call("GET", f"{there}/json")
-        image = await parts.image_of(original.name)
-        async with archives.fetched(engine, f"{there}/changes", 0) as file:
-            changed = [change["Path"] for change in json.load(file) or ()]
-        await parts.container(parts.name, _config(image, facts))
-        for mount in sorted(facts["Mounts"], key=lambda mount: mount["Destination"]):
-            if mount["Type"] == "volume" and mount["RW"]:
-                changed += await _copy_volume(there, parts, mount["Destination"], most_bytes)
+        await parts.container(parts.name, _config(await parts.image_of(original.name), facts))
+        writable = (m["Destination"] for m in facts["Mounts"] if m["Type"] == "volume" and m["RW"])
+        for place in sorted(writable):
+            async with archives.fetched(engine, f"{there}/archive", most_bytes, path=place) as file:
+                into = posixpath.dirname(place)
+                await engine.call("PUT", f"/containers/{parts.name}/archive", file, path=into)
         async with engine.attached(parts.name):
             await engine.call("POST", f"/containers/{parts.name}/start")
-            yield parts, changed
+            yield parts
 
 
 def _config(image: str, original: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,16 +46,3 @@ def _config(image: str, original: Mapping[str, Any]) -> dict[str, Any]:
         if mount["Type"] == "volume"
     ]
     return config
-
-
-async def _copy_volume(original: str, copy: Parts, place: str, most_bytes: int) -> list[str]:
-    engine, parent = copy.engine, posixpath.dirname(place)
-
-    def paths_in(file: IO[bytes]) -> list[str]:
-        return [posixpath.join(parent, member.name) for _, member in archives.members_of(file)]
-
-    async with archives.fetched(engine, f"{original}/archive", most_bytes, path=place) as file:
-        paths = await asyncio.to_thread(paths_in, file)
-        file.seek(0)
-        await engine.call("PUT", f"/containers/{copy.name}/archive", file, path=parent)
-    return paths

@@ -11,6 +11,7 @@ from worktrial.core.sandbox import FileError, MachineSpec, Sandbox
 from worktrial.core.settings import Limits
 from worktrial.core.task import Workplace
 from worktrial.core.tree import Tree
+from worktrial.sandbox.client import spare_own_hosts
 from worktrial.tasks.harbor.variables import HostVariables
 
 _LOGS = "mkdir -p /logs/agent /logs/verifier /logs/artifacts && chmod 777 /logs/*/"
@@ -21,8 +22,12 @@ def containers_of(sandbox: Sandbox) -> Containers:
     return sandbox.machine.containers
 
 
-def as_root(script: str, *arguments: str, stdin: bytes = b"") -> Execution:
-    return Execution(["bash", "-c", script, "bash", *arguments], ROOT, timeout=600, stdin=stdin)
+def as_root(script: str, *arguments: str) -> Execution:
+    return Execution(["bash", "-c", script, "bash", *arguments], ROOT, timeout=600)
+
+
+def _proxy_of(sandbox: Sandbox) -> dict[str, str]:
+    return {k: v for k, v in sandbox.machine.env.items() if k.lower().endswith("_proxy")}
 
 
 def with_proxy(health: Health, proxy: Mapping[str, str]) -> Health:
@@ -69,7 +74,8 @@ class Environment:
             message = f"the image needs bash and a /logs folder. Making that {failure}"
             raise Fault("task", message, lasting=True)
         await containers.copy_in(self.files, machine.workspace)
-        proxy = {name: v for name, v in machine.env.items() if name.lower().endswith("_proxy")}
-        await containers.start(proxy)
-        if self.health and (failure := await with_proxy(self.health, proxy).failure(containers)):
+        await containers.start(_proxy_of(sandbox))
+        await spare_own_hosts(sandbox)  # The entry point may have named some.
+        health = self.health and with_proxy(self.health, _proxy_of(sandbox))
+        if health and (failure := await health.failure(containers)):
             raise Fault("task", f"the environment's health check {failure}")

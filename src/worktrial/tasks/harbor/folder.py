@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import Command, Sandbox
@@ -15,6 +17,10 @@ from worktrial.core.tree import Tree, is_litter
 from worktrial.core.units import MB
 from worktrial.tasks.harbor.environment import containers_of
 
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_IGNORE = ".harborignore"
 _CANARY = re.compile(r"\s*(<!--.*canary.*-->|#.*canary.*)\s*", re.IGNORECASE)
 
 
@@ -41,7 +47,7 @@ class TaskFolder:
     root: Path
 
     def instruction(self, place: str) -> str:
-        lines = read_text(path := self.root / place / "instruction.md", 4 * MB).split("\n")
+        lines = read_text(path := self.inside(f"{place}instruction.md"), 4 * MB).split("\n")
         while lines and _CANARY.fullmatch(lines[0]):
             del lines[0]
         if not (text := "\n".join(lines).strip("\n")).strip():
@@ -54,11 +60,17 @@ class TaskFolder:
 
     def filtered(self, place: str, script: str) -> Tree:
         """Without what .harborignore names. `script` is made ready to be run, if it is there."""
-        root = self.root.resolve()
+        top, rules_of = self.inside(place).resolve(), cache(self._rules_of)
 
         def is_left_out(path: Path) -> bool:
-            name = os.path.relpath(path, root) + "/" * path.is_dir()
-            return is_litter(path) or self._ignored(name)
+            # As in git, the nearest file that has a rule for it decides.
+            for folder in takewhile(lambda parent: parent.is_relative_to(top), path.parents):
+                name = path.relative_to(folder).as_posix() + "/" * path.is_dir()
+                if (rules := rules_of(folder)) and (
+                    said := rules.check_file(name).include
+                ) is not None:
+                    return said
+            return is_litter(path) or path.name == _IGNORE
 
         files = self._scan(place, is_left_out)
         if entry := files.find(script):
@@ -66,29 +78,28 @@ class TaskFolder:
             files = files.overlaid(Tree(files.root, (replace(entry, executable=True),)))
         return files
 
+    def inside(self, place: str | Path) -> Path:
+        """A task is other people's, and a link in it could name any file of this host."""
+        path = self.root / place
+        if not Path(os.path.realpath(path)).is_relative_to(self.root.resolve()):
+            raise InputError(f"{shown(path)}: a link that leaves the task. Put a copy there.")
+        return path
+
     def _scan(self, place: str, skip: Callable[[Path], bool]) -> Tree:
-        root = self.root.resolve()
+        def is_skipped(path: Path) -> bool:
+            if not (skipped := skip(path)) and path.is_symlink():
+                self.inside(path)
+            return skipped
 
-        def checked(path: Path) -> bool:
-            if skip(path):
-                return True
-            # A task is other people's, and a link in it could name any file of this host.
-            if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
-                raise InputError(f"{shown(path)}: a link that leaves the task. Put a copy there.")
-            return False
+        return Tree.scan(self.inside(place), is_skipped)
 
-        for folder in (Path(place), *Path(place).parents[:-1]):
-            checked(root / folder)
-        return Tree.scan(self.root / place, checked)
-
-    @cached_property
-    def _ignored(self) -> Callable[[str], bool]:
-        if not (path := self.root / ".harborignore").exists():
-            return lambda _: False
-        import pathspec
+    def _rules_of(self, folder: Path) -> "GitIgnoreSpec | None":
+        if not (path := self.inside(folder / _IGNORE)).exists():
+            return None
+        from pathspec import GitIgnoreSpec
 
         try:
-            return pathspec.GitIgnoreSpec.from_lines(read_text(path, MB).split("\n")).match_file
+            return GitIgnoreSpec.from_lines(read_text(path, MB).split("\n"))
         except ValueError as error:
             raise InputError(f"{shown(path)}: {error}. Write it as a .gitignore.") from None
 

@@ -48,14 +48,14 @@ class HarborFormat:
 
 
 def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
-    document = read_toml(folder / "task.toml")
+    document = read_toml((files := TaskFolder(folder)).inside("task.toml"))
     table, variables = (
         document.validate(TaskTable, document.data),
         HostVariables(settings.allow_env),
     )
     if (earlier := folder / "trajectory.json").exists():
         raise InputError(f"{shown(earlier)}: an earlier conversation is not supported.")
-    reader = Reader(document, table, TaskFolder(folder), settings, variables)
+    reader = Reader(document, table, files, settings, variables)
     environment, steps = reader.environment, list(reader.steps())
     route = Route(steps, settings.verifier == "exposed", reader.agent[0], table.environment.network)
     tool_servers, strategy = list(reader.tool_servers()), table.multi_step_reward_strategy

@@ -7,7 +7,7 @@ from pathlib import Path
 from worktrial.core.containers import Execution, Health, Source
 from worktrial.core.course import Leg
 from worktrial.core.records import Record
-from worktrial.core.sandbox import OpenSandbox, SubmissionRefused
+from worktrial.core.sandbox import FileError, OpenSandbox, SubmissionRefused
 from worktrial.core.text import last_lines
 from worktrial.core.tree import Tree
 from worktrial.tasks.harbor.rewards import NoReward, Rewards
@@ -65,6 +65,8 @@ class Step:
             return StepOutcome(name=self.name, rewards=await testing)
         except SubmissionRefused as refusal:
             return self.troubled(f"what the tests need or left was refused: {refusal}")
+        except FileError as error:
+            return self.troubled(f"the tests could not be run on what the agent left: {error}")
         except NoReward as why:
             said = last_words(out)
             return self.troubled(f"{why}. They printed: {said}" if said else str(why))

@@ -1,18 +1,16 @@
 """Runs a step's tests: in a snapshot, in a container of their own, or beside the agent."""
 
 import asyncio
-import contextlib
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.core.containers import Containers, Execution, Source
 from worktrial.core.environment import Network
-from worktrial.core.sandbox import FileError, OpenSandbox, Sandbox
+from worktrial.core.sandbox import OpenSandbox, Sandbox
 from worktrial.core.settings import Limits
 from worktrial.core.tree import Tree
-from worktrial.sandbox.client import way_out
+from worktrial.sandbox.client import spare_own_hosts, way_out
 from worktrial.tasks.harbor.environment import Environment, as_root, containers_of
 from worktrial.tasks.harbor.rewards import NoReward, Rewards, read_rewards
 from worktrial.tasks.harbor.variables import HostVariables
@@ -20,19 +18,21 @@ from worktrial.tasks.harbor.variables import HostVariables
 LOGS, OUTPUT = "verifier", "test-stdout.txt"
 RUN_TESTS = ("bash", "-c", f"(/tests/test.sh) > /logs/{LOGS}/{OUTPUT} 2>&1")
 
-# These two read paths until an empty one.
 _CLEAR = """\
-for path in /tests /logs /logs/verifier; do [ -d $path ] && [ ! -L $path ] || rm -f $path; done
-while IFS= read -rd '' path && [ -n "$path" ]; do
-  [ -d "$path" ] && [ ! -L "$path" ] || rm -f -- "$path"
-done"""
-# In /proc, so that a link by way of /proc/self/cwd is seen to lead there.
+rm -rf /tests
+for path in /logs /logs/verifier; do [ -d $path ] && [ ! -L $path ] || rm -f $path; done"""
+# Of any chain of links that leads there, one must spell the place. BusyBox cannot ask for that.
+# It works in /proc, so that a way through /proc/self/cwd is seen to lead there.
 _CUT_LINKS = """\
-cd /proc
-while IFS= read -rd '' path && [ -n "$path" ]; do
-  [ -L "$path" ] || continue
-  case $(readlink -f -- "$path")/ in
-    // | /tests/* | /logs/ | /logs/verifier/* | /proc/*) rm -f -- "$path" ;;
+cd /proc && set -o pipefail
+spelt=(-lname '*tests*'); for word in verifier proc fd std; do spelt+=(-o -lname "*$word*"); done
+find /dev/null "${spelt[@]}" 2>/dev/null || spelt=(-type l)
+find / \\( -path /proc -o -path /sys -o -path /dev -o -path /tests \\) -prune -o \\
+  -type l \\( "${spelt[@]}" \\) -print0 |
+while IFS= read -rd '' path; do
+  case $(readlink -m -- "$path" 2>/dev/null || readlink -f -- "$path")/ in
+    /proc/*/mounts/) ;;
+    /tests/* | /logs/verifier/* | /proc/*) rm -f -- "$path" || exit ;;
   esac
 done"""
 _PREPARE = f"""\
@@ -47,7 +47,7 @@ def emptying(*folders: str) -> Execution:
 
 @dataclass(frozen=True)
 class Verifier:
-    """Each way of running leaves /logs/verifier in the folder `out`, or raises `NoReward`."""
+    """Each way of running copies /logs/verifier into `out`. An agent can make it fail."""
 
     tests: Tree  # Empty if its image holds them.
     run: Execution
@@ -56,19 +56,15 @@ class Verifier:
     variables: HostVariables
 
     async def beside_the_agent(self, sandbox: Sandbox, limits: Limits, out: Path) -> Rewards:
-        async with way_out(sandbox, self.network) as proxy:
-            return await self._test(containers_of(sandbox), proxy, limits, out)
+        await self._put_in_place(containers := containers_of(sandbox))
+        return await self._test(sandbox, containers, limits, out)
 
     async def in_a_snapshot(self, sandbox: Sandbox, limits: Limits, out: Path) -> Rewards:
-        try:
-            async with contextlib.AsyncExitStack() as stack:
-                copy, changed = await _still(sandbox, limits, stack)
-                planted = [path for path in changed if path.startswith("/tests/")]
-                await copy.execute(as_root(_CLEAR, stdin=_listed(planted)))
-                proxy = await stack.enter_async_context(way_out(sandbox, self.network))
-                return await self._test(copy, proxy, limits, out, changed)
-        except FileError as error:
-            raise NoReward(f"the tests could not be run on what the agent left: {error}") from None
+        async with containers_of(sandbox).snapshot(limits.disk) as copy:
+            await _must(copy, _CLEAR, "removing what the agent put in /tests")
+            await self._put_in_place(copy)
+            await _must(copy, _CUT_LINKS, "looking for links to the tests")
+            return await self._test(sandbox, copy, limits, out)
 
     async def apart(
         self, open_sandbox: OpenSandbox, artifacts: Tree, sources: Sequence[Source], out: Path
@@ -82,32 +78,21 @@ class Verifier:
             containers = containers_of(sandbox)
             found = {source.path: artifacts.find(source.path[1:]) for source in sources}
             await containers.execute(emptying(*(p for p, e in found.items() if e and e.is_folder)))
-            try:
-                await containers.copy_in(artifacts, "/")
-            except FileError as error:
-                raise NoReward(f"the artifacts could not be put in place: {error}") from None
+            await containers.copy_in(artifacts, "/")
             return await self.beside_the_agent(sandbox, limits, out)
 
+    async def _put_in_place(self, containers: Containers) -> None:
+        await containers.copy_in(self.tests, "/tests")
+        await _must(containers, _PREPARE, "making ready for /tests/test.sh")
+
     async def _test(
-        self,
-        containers: Containers,
-        proxy: Mapping[str, str],
-        limits: Limits,
-        out: Path,
-        suspects: Sequence[str] = (),
+        self, sandbox: Sandbox, containers: Containers, limits: Limits, out: Path
     ) -> Rewards:
-        try:
-            await containers.copy_in(self.tests, "/tests")
-            if failure := (await containers.execute(as_root(_PREPARE))).failure:
-                raise NoReward(f"making ready for /tests/test.sh {failure}")
-            if suspects:
-                cutting = as_root(_CUT_LINKS, stdin=_listed(suspects))
-                if failure := (await containers.execute(cutting)).failure:
-                    raise NoReward(f"looking for links to the tests {failure}")
+        """`containers` are on the sandbox's network."""
+        await spare_own_hosts(sandbox)
+        async with way_out(sandbox, self.network) as proxy:
             ended = await containers.execute(replace(self.run, env={**proxy, **self.run.env}))
-            await containers.copy_out(Source(f"/logs/{LOGS}"), out, limits.output)
-        except FileError as error:
-            raise NoReward(f"the tests could not be run on what the agent left: {error}") from None
+        await containers.copy_out(Source(f"/logs/{LOGS}"), out, limits.output)
         await asyncio.to_thread(self._hide_variables, out / LOGS)
         if ended.code is None:
             raise NoReward(f"the tests did not end within {self.run.timeout:g} s")
@@ -118,13 +103,6 @@ class Verifier:
             file.write_bytes(self.variables.hidden_in(file.read_bytes()))
 
 
-async def _still(
-    sandbox: Sandbox, limits: Limits, stack: contextlib.AsyncExitStack
-) -> tuple[Containers, Sequence[str]]:
-    """Or a link could be made after the changes were listed."""
-    async with sandbox.frozen():
-        return await stack.enter_async_context(containers_of(sandbox).snapshot(limits.disk))
-
-
-def _listed(paths: Sequence[str]) -> bytes:
-    return b"".join(os.fsencode(path) + b"\0" for path in (*paths, ""))
+async def _must(containers: Containers, script: str, doing: str) -> None:
+    if failure := (await containers.execute(as_root(script))).failure:
+        raise NoReward(f"{doing} {failure}")

@@ -1,6 +1,7 @@
 """Goes through a task's steps once, on one machine: set up, work, collect, test."""
 
 import asyncio
+import contextlib
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from worktrial.core.containers import Executed, Execution, Source
 from worktrial.core.course import Occasion
 from worktrial.core.environment import Network
 from worktrial.core.errors import Fault
+from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import FileError
 from worktrial.core.text import printable, shorten
 from worktrial.core.tree import Tree
@@ -36,6 +38,13 @@ class Walk:
 
     async def through(self) -> list[StepOutcome]:
         """A separate verifier of the last step is left to grading, which can then be repeated."""
+        with scratch_folder() as scratch:
+            if not self.route.exposed:  # A snapshot loses /tests, and an image may have its own.
+                containers = containers_of(self.occasion.sandbox)
+                await containers.copy_out(Source("/tests"), scratch, self.occasion.limits.disk)
+            return await self._take_steps(await asyncio.to_thread(Tree.scan, scratch / "tests"))
+
+    async def _take_steps(self, images_tests: Tree) -> list[StepOutcome]:
         outcomes: list[StepOutcome] = []
         for step in self.route.steps:
             if failure := await self._set_up(step):
@@ -45,7 +54,7 @@ class Walk:
             else:
                 await self.occasion.work(step.leg)
                 await self._collect(step)
-                outcome = await self._test(step)
+                outcome = await self._test(step, images_tests)
             outcomes.append(outcome)
             if outcome.rewards is None or step.falls_short(outcome.rewards):
                 break
@@ -91,6 +100,9 @@ class Walk:
                         await self._take(step, source)
             if not is_side and self._is_deferred(step):
                 await sandbox.kill_all()
+        with contextlib.suppress(OSError):  # Every task has this one, and few use it.
+            for unused in ("logs/artifacts", "logs", ""):
+                (self.occasion.submission / step.folder / ARTIFACTS / unused).rmdir()
 
     async def _take(self, step: Step, source: Source) -> None:
         submission, parent = self.occasion.submission, posixpath.dirname(source.path)
@@ -110,7 +122,7 @@ class Walk:
     def _is_deferred(self, step: Step) -> bool:
         return step is self.route.steps[-1] and step.verifier.environment is not None
 
-    async def _test(self, step: Step) -> StepOutcome:
+    async def _test(self, step: Step, images_tests: Tree) -> StepOutcome:
         occasion, verifier = self.occasion, step.verifier
         out = occasion.submission / step.folder
         if self._is_deferred(step):
@@ -118,6 +130,7 @@ class Walk:
         if verifier.environment:
             so_far = await asyncio.to_thread(Tree.scan, occasion.submission, lambda _: False)
             return await step.test_apart(occasion.open_sandbox, so_far, out)
+        verifier = replace(verifier, tests=images_tests.overlaid(verifier.tests))
         way = verifier.beside_the_agent if self.route.exposed else verifier.in_a_snapshot
         outcome = await step.outcome_of(way(occasion.sandbox, occasion.limits, out), out)
         if self.route.exposed and step is not self.route.steps[-1]:

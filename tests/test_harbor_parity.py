@@ -1,0 +1,63 @@
+"""The same tasks get the same rewards from worktrial as from the real Harbor, on one daemon."""
+
+import fcntl
+import json
+import subprocess
+
+import pytest
+import rigs
+from conda_forge import from_conda_forge
+from docker_support import name_the_base
+from harbor_support import SAMPLES, harbor_task
+
+HARBOR = "harbor==0.26.0"
+OWN_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
+
+
+def real_harbor():
+    """It needs Python 3.12."""
+    prefix = from_conda_forge("harbor", "python=3.12", "pip")
+    with (prefix / "harbor.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (done := prefix / HARBOR).exists():
+            install = ["-m", "pip", "install", "--quiet", "--no-compile", HARBOR]
+            ended = subprocess.run(
+                [prefix / "bin/python", *install], capture_output=True, check=False
+            )
+            assert ended.returncode == 0, ended.stderr[-2000:]
+            done.touch()
+    return prefix / "bin/harbor"
+
+
+@rigs.on("docker")
+def test_rewards_equal_harbors(rig, rigged):
+    name_the_base(rig)
+    expected = {}
+    for name, (files, solved, untouched) in SAMPLES.items():
+        harbor_task(rigged, name, base=files)
+        expected |= {(name, "oracle"): pytest.approx(solved), (name, "noop"): untouched}
+    rigged.prefix = OWN_NETWORK
+    ours = {(row["task"], row["system"]): row["rewards"] for row in rigged.run("oracle", "noop")}
+    assert ours == expected
+
+    job = {"agents": [{"name": "oracle"}, {"name": "nop"}], "datasets": [{"path": "tasks"}]}
+    (rigged.root / "job.json").write_text(json.dumps(job))
+    (home := rigged.root / "home").mkdir()
+    env = {name: rig.env[name] for name in ("PATH", "DOCKER_HOST", "DOCKER_CONFIG")}
+    ended = subprocess.run(
+        [*OWN_NETWORK, real_harbor(), "run", "-c", "job.json", "-n", "8", "--quiet", "--yes"],
+        cwd=rigged.root,
+        env=env | {"HOME": str(home), "HARBOR_TELEMETRY": "0"},
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
+    )
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    theirs = {}
+    for path in rigged.root.glob("jobs/*/*/result.json"):
+        result = json.loads(path.read_text())
+        assert result["verifier_result"], result["exception_info"]
+        agent = result["agent_info"]["name"].replace("nop", "noop")
+        theirs[result["task_name"], agent] = result["verifier_result"]["rewards"]
+    assert theirs == expected
