@@ -66,6 +66,7 @@ class Server:
                 kind = reply.headers.get_content_type()
                 if kind == "text/event-stream":
                     self._pass_on(events(reply))
+                    raise OSError("it hung up")  # Of two answers to a request, the first counts.
                 elif kind == "application/json" and reply.status == 200:
                     self._hear(json.load(reply))
         except (OSError, ValueError, HTTPException) as error:
