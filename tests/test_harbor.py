@@ -61,6 +61,7 @@ async def test_the_agent_and_the_tests_have_networks_of_their_own(files):
     [
         ({"task.toml": "\n[agent]\ntimeout_sec = 1,5"}, "task.toml:3: not valid TOML"),
         ({"task.toml": '\n[agent]\ntimeout_sec = "x"'}, "task.toml:3: agent.timeout_sec: should"),
+        ({"task.toml": "source =\xa0'a'"}, "no-break space"),
         ({"task.toml": '[environment]\nmemory = "lots"'}, 'such as "2G"'),
         ({"task.toml": '[environment]\nos = "Windows"'}, ":2: environment.os: Windows cont"),
         ({"task.toml": 'environment.tpu = {type = "v4"}'}, "tpu: is not supported"),

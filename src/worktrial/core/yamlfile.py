@@ -87,12 +87,17 @@ def _syntax_problem(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
     mend = "Check the indentation and the brackets, and quote text that holds ': ' or ' #'."
     if re.match(r" *\t", text.split("\n")[line]):
         mend = "Indent with spaces, not tabs."
-    elif "\xa0" in text:
-        first = text.count("\n", 0, text.index("\xa0")) + 1
-        mend = f"Line {first} has a no-break space, which looks like a space. Type it again."
-    elif text.lstrip().startswith("```"):
-        mend = "Delete the Markdown fences (```)."
+    else:
+        mend = mend_of_pasting(text) or mend
     return f"{shown(path)}:{line + 1}: not valid YAML: {error.problem}. {mend}"
+
+
+def mend_of_pasting(text: str) -> str | None:
+    """For what comes along when text is copied from a page."""
+    if "\xa0" in text:
+        first = text.count("\n", 0, text.index("\xa0")) + 1
+        return f"Line {first} has a no-break space, which looks like a space. Type it again."
+    return "Delete the Markdown fences (```)." if text.lstrip().startswith("```") else None
 
 
 class _Builder:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from worktrial.core.errors import InputError
 from worktrial.core.text import read_text, shown
-from worktrial.core.yamlfile import MOST_BYTES, Document, Place
+from worktrial.core.yamlfile import MOST_BYTES, Document, Place, mend_of_pasting
 
 
 def read_toml(path: Path) -> Document:
@@ -17,7 +17,7 @@ def read_toml(path: Path) -> Document:
     except tomllib.TOMLDecodeError as error:
         found = re.fullmatch(r"(?s)(.*) \(at line (\d+), column \d+\)", str(error))
         what, line = found.groups() if found else (str(error), text.count("\n") + 1)
-        mend = "Put text in straight quotes, and write numbers as 0.5 or 1000."
+        mend = mend_of_pasting(text) or "Put text in straight quotes, and write numbers as 0.5."
         raise InputError(f"{shown(path)}:{line}: not valid TOML: {what}. {mend}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{shown(path)}: nested too deeply, or a number is too long.") from None
