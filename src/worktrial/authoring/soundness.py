@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,6 +35,8 @@ class CheckOptions:
     seeds: int
     sandbox: str | None
     task_data: str | None
+    only: Collection[str] | None = None  # Ids. By default, all that the paths hold.
+    venues: Venues | None = None  # In place of `sandbox`.
 
 
 class CheckedTask(Record):
@@ -53,9 +55,10 @@ async def check_tasks(
 ) -> list[CheckedTask]:
     options = replace(options, task_data=checked_root(options.task_data))
     found = find_tasks([resolve_source(source, Path.cwd()) for source in options.paths])
-    venues = Venues.named(
+    venues = options.venues or Venues.named(
         {"sandbox": options.sandbox} if options.sandbox else {}, Site(list(private_places(found)))
     )
+    found = [task for task in found if options.only is None or task.id in options.only]
     provider = venues.workbench.provider
     if any(task.format_name != "questions" for task in found) and (
         why := await why_unusable(provider)
