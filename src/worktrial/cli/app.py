@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from worktrial.cli.commands import ability, effort, machine, results, running, tasks
+from worktrial.cli.commands import (
+    ability,
+    effort,
+    evaluator_run,
+    evaluators,
+    machine,
+    results,
+    running,
+    tasks,
+)
 from worktrial.core.errors import InputError
 
 BAD_INPUT = 2
@@ -24,10 +33,19 @@ analyze_app = typer.Typer()
 for group in (ability, effort):
     analyze_app.add_typer(group.app)
 analyze_app.add_typer(results.analyses)
+evaluator_app = typer.Typer()
+for commands in (evaluators.making, evaluator_run.app, evaluators.judging):
+    evaluator_app.add_typer(commands)
 app.add_typer(running.app)
 app.add_typer(results.app)
 app.add_typer(analyze_app, name="analyze", help="Analyse results.", no_args_is_help=True)
 app.add_typer(tasks.app, name="task", help="Write, list and check tasks.", no_args_is_help=True)
+app.add_typer(
+    evaluator_app,
+    name="evaluator",
+    help="Rank a new system with few tasks.",
+    no_args_is_help=True,
+)
 app.add_typer(machine.app)
 
 

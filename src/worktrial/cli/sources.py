@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Argument, Option
 
@@ -81,20 +81,26 @@ def _sources(
         decimal=decimal,
         dates=dates,
     )
-    return Sources(paths, reading)
+    return Sources(paths or [], reading)
 
 
 def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the parameters of `_sources` in place of the command's first, a `Sources`."""
+    """Shows Typer the parameters of `_sources` in place of the command's `sources`.
+
+    If that is `Annotated` with an argument or an option of its own, the paths may be left out.
+    """
     shared = inspect.signature(_sources).parameters
     paths, *flags = shared.values()
-    _, *own = inspect.signature(command).parameters.values()
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (paths, *own, *flags)]
+    own = dict(inspect.signature(command).parameters)
+    if spelled := get_args(own["sources"].annotation)[1:]:
+        paths = paths.replace(annotation=Annotated[list[Path] | None, spelled[0]], default=None)
+    own["sources"] = paths
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *flags)]
 
     @wraps(command)
     def with_sources(**given: Any) -> None:
         sources = _sources(**{name: given.pop(name) for name in shared})
-        command(sources, **given)
+        command(sources=sources, **given)
 
     with_sources.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_sources.__annotations__ = {each.name: each.annotation for each in parameters}

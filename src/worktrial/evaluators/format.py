@@ -17,6 +17,10 @@ TaskName = tuple[str | None, str | None]  # The benchmark and the task, as resul
 Defect = Literal["cut_off", "budget", "dominance", "bunching", "graders"]
 
 
+def task_in_words(name: TaskName) -> str:
+    return "/".join(filter(None, name))
+
+
 class Digested(Protocol):
     """One draw of a task, as it is loaded or as a run recorded it."""
 

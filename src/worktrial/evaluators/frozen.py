@@ -70,6 +70,13 @@ class Frozen:
             for each in self.evaluator.task_paths
         ]
 
+    def cautions(self) -> list[str]:
+        """An override is told wherever the evaluator's figures are."""
+        if not self.audit.defects:
+            return []
+        checks = ", ".join(dict.fromkeys(finding.check for finding in self.audit.defects))
+        return [f"It was frozen in spite of its audit ({checks}), because: {self.audit.override}"]
+
     def looks(self) -> int:
         """Every line counts, so that a torn one is still a look."""
         ledger = self.path / LOOKS

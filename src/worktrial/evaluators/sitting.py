@@ -105,6 +105,7 @@ class Sitting:
         self.out_of_budget = False
         self._budget_usd = evaluator.budget_usd
         self._places: dict[TaskName, tuple[Paper, int]] = {}
+        self._stopped = False
         self._spent = 0.0
         self._costed = 0  # Tasks whose cost was told.
         self._their_price = 0.0  # What those cost the development systems, on average.
@@ -122,7 +123,7 @@ class Sitting:
 
     def tell(self, task: PoolTask, score: float | None, cost_usd: float | None = None) -> None:
         """Once a task, with its mean score and the cost of one trial. None is a missing result."""
-        paper, place = self._places.pop(task.name, None) or self._find(task)
+        paper, place = self._places.get(task.name) or self._find(task)
         paper.pending.discard(place)
         if score is None:
             paper.missing.append(place)
@@ -135,10 +136,21 @@ class Sitting:
         elif score is not None:
             self._cost_is_known = False
 
+    def stop(self, task: PoolTask, cost_usd: float | None) -> None:
+        """The budget ended this task's trial. It has no result, and nothing more is asked."""
+        self.tell(task, None, cost_usd)
+        self.out_of_budget = self._stopped = True
+
+    @property
+    def left_usd(self) -> float | None:
+        return None if self._budget_usd is None else max(self._budget_usd - self._spent, 0)
+
     def _find(self, task: PoolTask) -> tuple[Paper, int]:
         return next((p, p.domain.tasks.index(task)) for p in self.papers if task in p.domain.tasks)
 
     def _next(self) -> tuple[Paper, int] | None:
+        if self._stopped:
+            return None
         self.out_of_budget = False
         for paper in sorted(self.papers, key=lambda p: len(p.answered) + len(p.pending)):
             if (place := paper.next_task()) is not None:

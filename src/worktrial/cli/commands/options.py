@@ -14,3 +14,4 @@ TaskData = Annotated[
     str | None, Option(metavar="DIR|URL", help="Where tasks' data lies, if apart from them.")
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a chart, as .svg or .png.")]
+EvaluatorFolder = Annotated[Path, Argument(metavar="DIR", help="A frozen evaluator.")]

@@ -1,0 +1,255 @@
+"""Prints what the `evaluator` commands find."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from math import ceil, floor
+
+from rich.text import Text
+
+from worktrial.cli import analysis
+from worktrial.cli.analysis import Found, heading
+from worktrial.cli.sources import Sources
+from worktrial.cli.terminal import console, print_json, print_table, say, text
+from worktrial.core.text import shown
+from worktrial.core.units import format_usd, plural
+from worktrial.evaluators.assess import BASELINE_DRAWS, Assessment, Cell
+from worktrial.evaluators.backtest import Backtest, Point
+from worktrial.evaluators.format import ONE_DOMAIN, Audit
+from worktrial.evaluators.frozen import Frozen
+from worktrial.evaluators.measures import Measures
+from worktrial.evaluators.replay import Scores, replay, scores_of
+from worktrial.evaluators.results import Results, matching
+from worktrial.reports.layout import format_interval, format_score, format_share
+from worktrial.stats.compact import Budget
+from worktrial.stats.scores import Interval
+
+_SHORT_DIGEST = 12
+_STATUS = {
+    "ok": ("ok", "green"),
+    "defect": ("DEFECT", "red"),
+    "not_checked": ("not checked", "dim"),
+}
+_MEASURES = [">Agreement", "=95%", ">Concordance", "=95%", ">Tasks", ">Cost"]
+
+
+def notify(notice: str) -> None:
+    say(notice, "dim", stderr=True)
+
+
+def present(found: Found, show: Callable[[Found], None], as_json: bool) -> None:
+    analysis.present(found, show, lambda *_: None, None, as_json)
+
+
+def present_built(frozen: Frozen, warnings: Sequence[str], as_json: bool) -> None:
+    evaluator, where = frozen.evaluator, shlex.quote(shown(frozen.path))
+    designs = [(domain, domain.design) for domain in evaluator.domains if domain.design]
+    warnings = [*warnings, *frozen.cautions()]
+    if any(design.budget.tasks == len(domain.tasks) for domain, design in designs):
+        warnings.append("The budget covers every task of a domain, so nothing is saved there.")
+    if as_json:
+        domains = [
+            {"domain": d.name, "pool": len(d.tasks), "budget": design.budget.model_dump()}
+            for d, design in designs
+        ]
+        made = {"path": str(frozen.path), "evaluator": frozen.digest, "method": evaluator.method}
+        print_json(made | {"domains": domains, **_as_json(frozen.audit), "warnings": warnings})
+    else:
+        print_table(
+            ["Domain", ">Pool", ">Budget", "Predicts the mean of"],
+            (
+                [
+                    text(domain.name, "bold"),
+                    plural(len(domain.tasks), "task"),
+                    _budget(design.budget),
+                    _targets(domain.targets),
+                ]
+                for domain, design in designs
+            ),
+        )
+        heading("Audit")
+        print_audit(frozen.audit)
+        systems = plural(len(evaluator.built_from), "system")
+        digest = frozen.digest[:_SHORT_DIGEST]
+        say(f"\nFroze {where} ({evaluator.method}, from {systems}, digest {digest}).", "bold")
+        say(f"Next: worktrial evaluator assess {where} SOURCE", "dim")
+    for warning in warnings:
+        say(warning, "yellow", stderr=as_json)
+
+
+def _budget(budget: Budget) -> str:
+    return plural(budget.tasks, "task") if budget.tasks else format_usd(budget.usd)
+
+
+def _targets(benchmarks: Sequence[str | None]) -> str:
+    if len(benchmarks) > 5:
+        return plural(len(benchmarks), "benchmark")
+    return ", ".join(name or "its tasks" for name in benchmarks)
+
+
+def present_blocked(audit: Audit, as_json: bool) -> None:
+    if as_json:
+        print_json({"path": None, "evaluator": None, **_as_json(audit)})
+    else:
+        print_audit(audit)
+        say("")
+    say(
+        f"Nothing was frozen: the audit found {plural(len(audit.defects), 'defect')}. "
+        "To freeze it as it is, give --override REASON, which stays on its record.",
+        "red",
+        stderr=True,
+    )
+
+
+def present_audit(audit: Audit, as_json: bool) -> None:
+    if as_json:
+        print_json(_as_json(audit))
+        return
+    print_audit(audit)
+    unchecked = len({f.check for f in audit.findings if f.status == "not_checked"})
+    verdict = plural(len(audit.defects), "defect") if audit.defects else "No defect found"
+    say(f"\n{verdict}{f', and {unchecked} of 5 checks not made' if unchecked else ''}.", "bold")
+    if audit.override:
+        say(f"It was frozen in spite of its audit, because: {audit.override}", "yellow")
+
+
+def _as_json(audit: Audit) -> dict[str, object]:
+    return {"ok": not audit.defects, **audit.model_dump(mode="json")}
+
+
+def print_audit(audit: Audit) -> None:
+    rows = [[f.check, text(*_STATUS[f.status]), f.message] for f in audit.findings]
+    print_table(["=Check", "=Result", "Finding"], rows)
+
+
+def present_replay(frozen: Frozen, sources: Sources, only: Sequence[str], as_json: bool) -> None:
+    results = Results.of(sources.trials())
+    if only:
+        results = results.only(matching(only, results.systems, "--only-agent"))
+    # A sitting tells of the missing results that it met, and the others are none of its business.
+    told = [warning for warning in results.warnings if not warning.startswith("Left out")]
+    present_scores(scores_of(frozen, replay(frozen.evaluator, results), told), as_json)
+
+
+def present_scores(scores: Scores, as_json: bool) -> None:
+    present(scores, _print_scores, as_json)
+
+
+def _print_scores(scores: Scores) -> None:
+    systems = scores.systems
+    columns: dict[str, list[object]] = {
+        "System": [text(s.system, "bold") for s in systems],
+        ">Score": [format_score(s.score) for s in systems],
+        "=95%": [text(format_interval(s.score_interval), "dim") for s in systems],
+        ">Tasks": [f"{len(s.tasks_used):,} of {s.tasks_planned:,}" for s in systems],
+        ">Coverage": [format_share(s.coverage) for s in systems],
+        ">Cost": ["" if s.cost_usd is None else format_usd(s.cost_usd) for s in systems],
+        "=Beyond": [text(s.beyond, "yellow") if s.beyond else "" for s in systems],
+    }
+    filled = {name: cells for name, cells in columns.items() if any(cells)}
+    print_table(list(filled), zip(*filled.values(), strict=True))
+    if systems and [d.domain for d in systems[0].domains] != [ONE_DOMAIN]:
+        heading("By domain")
+        print_table(
+            ["System", *(f"={domain.domain}" for domain in systems[0].domains)],
+            (
+                [text(s.system, "bold")]
+                + [
+                    f"{format_score(d.score)} {format_interval(d.score_interval)}"
+                    for d in s.domains
+                ]
+                for s in systems
+            ),
+        )
+    say(
+        f"\nEach score is predicted for the whole of the targets, by evaluator "
+        f"{scores.evaluator[:_SHORT_DIGEST]} ({scores.method}).",
+        "dim",
+    )
+
+
+def _points(ends: Interval, sign: str = "") -> Text:
+    """Rounded outwards, so that it never claims more than was found."""
+    low, high = floor(round(ends[0] * 1000, 6)) / 10, ceil(round(ends[1] * 1000, 6)) / 10
+    return text(f"{low:{sign}.1f} to {high:{sign}.1f}", "dim")
+
+
+def _measures(found: Measures) -> list[object]:
+    return [
+        f"{found.agreement:.1%}",
+        _points(found.agreement_interval),
+        f"{100 * found.concordance:.1f}",
+        _points(found.concordance_interval),
+        f"{found.tasks:,.0f}",
+        "-" if found.cost_usd is None else format_usd(found.cost_usd),
+    ]
+
+
+def _gain(found: Cell | Point) -> list[object]:
+    if found.difference is None or found.difference_interval is None:
+        return ["", ""]
+    style = {"better": "green", "worse": "red"}.get(found.verdict or "", "")
+    return [text(f"{100 * found.difference:+.1f}", style), _points(found.difference_interval, "+")]
+
+
+def print_assessment(found: Assessment) -> None:
+    for cell in found.cells:
+        systems = plural(cell.system_count, "system")
+        if cell.evaluator is None or cell.ceiling is None:
+            say(f"{cell.systems.capitalize()} systems, {cell.targets} targets: too few.\n", "dim")
+            continue
+        targets = plural(cell.target_count, f"{cell.targets} target")
+        say(f"{cell.systems.capitalize()} systems: {systems} on {targets}", "bold")
+        none = ["-", *[""] * 5]
+        rows: list[list[object]] = [
+            ["This evaluator", *_measures(cell.evaluator), *_gain(cell)],
+            ["Stratified sample", *(_measures(cell.baseline) if cell.baseline else none), "", ""],
+            ["Ceiling", f"{cell.ceiling:.1%}", *[""] * 7],
+        ]
+        print_table(["", *_MEASURES, ">Gain", "=95%"], rows)
+        say("")
+    say(
+        found.conclusion, "bold" if found.headline and found.headline.verdict == "better" else "red"
+    )
+    told = f"Looks at sealed data so far: {found.looks:,}."
+    if found.looks > 1:
+        told += " What is chosen by looking is no longer sealed."
+    say(told, "yellow" if found.looks > 1 else "")
+    say(
+        f"Intervals are for systems like these. The sample is a mean of {BASELINE_DRAWS} draws, "
+        "and tasks and cost are for one system.",
+        "dim",
+    )
+
+
+@contextmanager
+def counting_seeds() -> Iterator[Callable[[int, int], None]]:
+    with console(stderr=True).status("Backtesting") as status:
+        yield lambda done, count: status.update(f"Backtesting: {done:,} of {count:,} splits")
+
+
+def print_backtest(found: Backtest) -> None:
+    for split in found.splits:
+        total = split.development_systems + split.sealed_systems
+        say(
+            f"{split.split.capitalize()} {split.sealed_systems:,} of {total:,} systems held out, "
+            f"on {found.targets} targets. The ceiling is {split.ceiling:.1%}.",
+            "bold",
+        )
+        rows = [[p.method, _budget(p.budget), *_measures(p), *_gain(p)] for p in split.points]
+        print_table(["Method", ">Budget", *_MEASURES, ">Gain", "=95%"], rows)
+        say("")
+    points = [point for split in found.splits for point in split.points if point.verdict]
+    for method in dict.fromkeys(point.method for point in points):
+        verdicts = [point.verdict for point in points if point.method == method]
+        better, worse = verdicts.count("better"), verdicts.count("worse")
+        cases = plural(len(verdicts), "case")
+        told = f"beats the stratified sample in {better} of {cases}"
+        told = told if better else f"does not beat the stratified sample in any of {cases}"
+        say(f"{method} {told}{f', and is worse in {worse}' if worse else ''}.")
+    seeds = plural(max(p.seeds for split in found.splits for p in split.points), "seed")
+    say(
+        f"Means of {seeds}, with intervals for systems like these. Gain is in agreement, over a "
+        "stratified sample of the same cost: in dollars where they are known, or else in tasks.",
+        "dim",
+    )
