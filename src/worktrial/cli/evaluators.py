@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from math import ceil, floor
 
 from rich.text import Text
 
@@ -17,7 +16,7 @@ from worktrial.evaluators.assess import BASELINE_DRAWS, Assessment, Cell
 from worktrial.evaluators.backtest import Backtest, Point
 from worktrial.evaluators.format import ONE_DOMAIN, Audit
 from worktrial.evaluators.frozen import Frozen
-from worktrial.evaluators.measures import Measures
+from worktrial.evaluators.measures import Measures, in_points
 from worktrial.evaluators.replay import Scores, replay, scores_of
 from worktrial.evaluators.results import Results, matching
 from worktrial.reports.layout import format_interval, format_score, format_share
@@ -169,9 +168,7 @@ def _print_scores(scores: Scores) -> None:
 
 
 def _points(ends: Interval, sign: str = "") -> Text:
-    """Rounded outwards, so that it never claims more than was found."""
-    low, high = floor(round(ends[0] * 1000, 6)) / 10, ceil(round(ends[1] * 1000, 6)) / 10
-    return text(f"{low:{sign}.1f} to {high:{sign}.1f}", "dim")
+    return text(in_points(ends, sign), "dim")
 
 
 def _measures(found: Measures) -> list[object]:

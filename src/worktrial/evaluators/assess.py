@@ -17,6 +17,7 @@ from worktrial.evaluators.measures import (
     Reference,
     Verdict,
     ceiling_of,
+    in_points,
     matched,
     systems_in,
 )
@@ -211,13 +212,12 @@ def _conclusion(cell: Cell | None) -> str:
             f"{where}, it is not shown to beat a stratified sample: none can be drawn without "
             "these systems' results on the tasks of the development targets."
         )
-    low, high = (f"{100 * end:+.1f}" for end in cell.difference_interval)
-    gain = f"{100 * cell.difference:+.1f} points of agreement ({low} to {high})"
+    gain = f"{100 * cell.difference:+.1f} points ({in_points(cell.difference_interval, '+')})"
     sample = "the stratified sample at equal cost"
     told = {
-        "better": f"it beats {sample}: {gain}.",
-        "worse": f"it does not beat {sample}. It is worse: {gain}.",
-        "undecided": f"it does not beat {sample} beyond chance: {gain}.",
+        "better": f"it beats {sample}. Its agreement differs by {gain}.",
+        "worse": f"it does not beat {sample}, and is worse. Its agreement differs by {gain}.",
+        "undecided": f"it does not beat {sample}. The difference of {gain} could be chance.",
     }[cell.verdict or "undecided"]
     if cell.systems != "sealed":
         told += " It has seen systems among these, so the figure flatters it."

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil, floor
 from typing import Literal
 
 import numpy as np
@@ -30,6 +31,12 @@ class Measures(Record):
     concordance_interval: Interval
     tasks: float  # For one system, on average.
     cost_usd: float | None
+
+
+def in_points(ends: Interval, sign: str = "") -> str:
+    """Rounded outwards, so that it never claims more than was found."""
+    low, high = floor(round(ends[0] * 1000, 6)) / 10, ceil(round(ends[1] * 1000, 6)) / 10
+    return f"{low:{sign}.1f} to {high:{sign}.1f}"
 
 
 def matched(references: Sequence[Reference], *all_found: Predictions) -> list[Reference]:
