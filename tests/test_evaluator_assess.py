@@ -144,7 +144,7 @@ def test_a_sample_does_not_beat_itself():
     build(TABLE, "--budget", 12, "--method", "stratified", "--sealed-system", "*[13579]")
     shown = evaluator("assess", "built", "past.csv")
     assert "it does not beat the stratified sample at equal cost" in shown
-    assert shown.count("Stratified sample") == shown.count("Ceiling") == 2
+    assert shown.count("Stratified ") == shown.count("Ceiling") == 2
 
 
 def test_scores_that_were_measured_live_are_assessed_alike(tmp_path):

@@ -164,6 +164,7 @@ def test_a_frozen_evaluator_is_never_replaced():
     again = ("build", "past.csv", "--budget", 11, "--out")
     assert "never changed" in evaluator(*again, "built", status=2)
     assert "is no evaluator" in evaluator(*again, ".", status=2)
+    assert "past.csv is a file" in evaluator(*again, "past.csv/in", status=2)
     assert open_evaluator(Path("built")).digest == first["evaluator"]
     assert sorted(path.name for path in Path().iterdir()) == ["built", "past.csv"]
 

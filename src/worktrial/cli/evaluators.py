@@ -19,6 +19,7 @@ from worktrial.evaluators.frozen import Frozen
 from worktrial.evaluators.measures import Measures, in_points
 from worktrial.evaluators.replay import Scores, replay, scores_of
 from worktrial.evaluators.results import Results, matching
+from worktrial.reports.analyses.graded import Graded
 from worktrial.reports.layout import format_interval, format_score, format_share
 from worktrial.stats.compact import Budget
 from worktrial.stats.scores import Interval
@@ -29,7 +30,6 @@ _STATUS = {
     "defect": ("DEFECT", "red"),
     "not_checked": ("not checked", "dim"),
 }
-_MEASURES = [">Agreement", "=95%", ">Concordance", "=95%", ">Tasks", ">Cost"]
 
 
 def notify(notice: str) -> None:
@@ -122,11 +122,13 @@ def print_audit(audit: Audit) -> None:
 
 
 def present_replay(frozen: Frozen, sources: Sources, only: Sequence[str], as_json: bool) -> None:
-    results = Results.of(sources.trials())
+    trials = sources.trials()
     if only:
-        results = results.only(matching(only, results.systems, "--only-agent"))
+        chosen = matching(only, trials["system"].unique().to_list(), "--only-agent")
+        trials = trials.filter(trials["system"].is_in(list(chosen)))
+    results = Results.of(trials)
     # A sitting tells of the missing results that it met, and the others are none of its business.
-    told = [warning for warning in results.warnings if not warning.startswith("Left out")]
+    told = Graded(trials.drop_nulls("score")).warnings
     present_scores(scores_of(frozen, replay(frozen.evaluator, results), told), as_json)
 
 
@@ -171,15 +173,17 @@ def _points(ends: Interval, sign: str = "") -> Text:
     return text(in_points(ends, sign), "dim")
 
 
+def _agreement(found: Measures) -> list[object]:
+    return [f"{found.agreement:.1%}", _points(found.agreement_interval)]
+
+
 def _measures(found: Measures) -> list[object]:
-    return [
-        f"{found.agreement:.1%}",
-        _points(found.agreement_interval),
-        f"{100 * found.concordance:.1f}",
-        _points(found.concordance_interval),
-        f"{found.tasks:,.0f}",
-        "-" if found.cost_usd is None else format_usd(found.cost_usd),
-    ]
+    concordance = [f"{100 * found.concordance:.1f}", _points(found.concordance_interval)]
+    return [*_agreement(found), *concordance, *_use(found)]
+
+
+def _use(found: Measures) -> list[object]:
+    return [f"{found.tasks:,.0f}", "-" if found.cost_usd is None else format_usd(found.cost_usd)]
 
 
 def _gain(found: Cell | Point) -> list[object]:
@@ -199,11 +203,13 @@ def print_assessment(found: Assessment) -> None:
         say(f"{cell.systems.capitalize()} systems: {systems} on {targets}", "bold")
         none = ["-", *[""] * 5]
         rows: list[list[object]] = [
-            ["This evaluator", *_measures(cell.evaluator), *_gain(cell)],
-            ["Stratified sample", *(_measures(cell.baseline) if cell.baseline else none), "", ""],
-            ["Ceiling", f"{cell.ceiling:.1%}", *[""] * 7],
+            ["Evaluator", *_measures(cell.evaluator)],
+            ["Stratified", *(_measures(cell.baseline) if cell.baseline else none)],
+            ["Ceiling", f"{cell.ceiling:.1%}", *[""] * 5],
         ]
-        print_table(["", *_MEASURES, ">Gain", "=95%"], rows)
+        if cell.baseline:
+            rows.append(["Gain", *_gain(cell), *[""] * 4])
+        print_table(["=", ">Agreement", "=95%", ">Concordance", "=95%", ">Tasks", ">Cost"], rows)
         say("")
     say(
         found.conclusion, "bold" if found.headline and found.headline.verdict == "better" else "red"
@@ -233,8 +239,8 @@ def print_backtest(found: Backtest) -> None:
             f"on {found.targets} targets. The ceiling is {split.ceiling:.1%}.",
             "bold",
         )
-        rows = [[p.method, _budget(p.budget), *_measures(p), *_gain(p)] for p in split.points]
-        print_table(["Method", ">Budget", *_MEASURES, ">Gain", "=95%"], rows)
+        rows = [[p.method, *_use(p), *_agreement(p), *_gain(p)] for p in split.points]
+        print_table(["Method", ">Tasks", ">Cost", ">Agreement", "=95%", ">Gain", "=95%"], rows)
         say("")
     points = [point for split in found.splits for point in split.points if point.verdict]
     for method in dict.fromkeys(point.method for point in points):

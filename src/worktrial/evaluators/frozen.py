@@ -102,6 +102,10 @@ def check_destination(out: Path) -> None:
     """Call it before slow work, so that a slip in the name costs nothing."""
     if os.path.lexists(out) and not (out.is_dir() and (_is_empty(out) or (out / SEAL).exists())):
         raise InputError(f"{shown(out)}: exists, and is no evaluator. Give --out a new folder.")
+    if out.resolve() == Path.cwd():  # The finished folder takes the place of an empty one.
+        raise InputError(f"--out {out}: this is the working folder. Give --out a new one.")
+    if file := next((each for each in out.parents if each.is_file()), None):
+        raise InputError(f"--out {shown(out)}: {shown(file)} is a file. Give --out a new folder.")
 
 
 def _is_empty(folder: Path) -> bool:

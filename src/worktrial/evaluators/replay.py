@@ -61,8 +61,11 @@ def _answer(sittings: Sequence[Sitting], recorded: Results) -> None:
 class Rehearsed(Paper):
     """A paper whose tasks were worked out beforehand."""
 
-    def __init__(self, domain: Domain, order: list[int]) -> None:
+    def __init__(
+        self, domain: Domain, order: list[int], answered: dict[int, float] | None = None
+    ) -> None:
         super().__init__(domain)
+        self.answered = answered or {}
         self.order = order
 
     def next_task(self) -> int | None:
@@ -74,7 +77,9 @@ def rehearse(evaluator: Evaluator, results: Results) -> list[list[Rehearsed]]:
     """Each system's papers as `replay` leaves them. It is faster, as it reads all at once."""
     recorded = on_tasks_of(evaluator, results)
     papers = [list(its) for its in zip(*_papers(evaluator, recorded), strict=True)]
-    _answer([Sitting(evaluator, its) for its in papers], recorded)
+    if evaluator.budget_usd:  # Then the money may end before the tasks do.
+        papers = [[Rehearsed(paper.domain, paper.order) for paper in its] for its in papers]
+        _answer([Sitting(evaluator, its) for its in papers], recorded)
     return papers
 
 
@@ -82,11 +87,11 @@ def _papers(evaluator: Evaluator, recorded: Results) -> Iterator[list[Rehearsed]
     ends = np.cumsum([len(domain.tasks) for domain in evaluator.domains])[:-1]
     for domain, scores in zip(evaluator.domains, np.hsplit(recorded.scores, ends), strict=True):
         if domain.design:
-            orders = [list(answered) for answered in compact.replay(domain.design, scores)]
+            answers = compact.replay(domain.design, scores)
         else:
             askable = domain.askable()
-            orders = [[task for task in askable if not isnan(row[task])] for row in scores]
-        yield [Rehearsed(domain, order) for order in orders]
+            answers = [{t: float(row[t]) for t in askable if not isnan(row[t])} for row in scores]
+        yield [Rehearsed(domain, list(answered), answered) for answered in answers]
 
 
 def scores_of(

@@ -152,7 +152,7 @@ class Results:
 
     def fingerprints(self, names: Sequence[TaskName]) -> list[str]:
         """By which a system's results on these tasks are known again, without its name."""
-        rows = np.nan_to_num(self.aligned(names).scores, nan=-1).round(6)
+        rows = np.nan_to_num(self.aligned(names).scores).round(6)  # Whatever --empty says.
         return [digest_of(row.tolist())[:16] for row in rows]
 
 

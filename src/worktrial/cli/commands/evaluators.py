@@ -104,7 +104,7 @@ def build(
 def audit(
     folder: EvaluatorFolder,
     sources: Annotated[
-        Sources, Argument(metavar="[SOURCE]...", help="Results to try it on, such as a pilot run.")
+        Sources, Argument(metavar="SOURCE", help="Results to try it on, such as a pilot run.")
     ],
     tasks: Tasks = None,
     panel: PanelSize = None,
@@ -145,7 +145,7 @@ def assess(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Judge an evaluator against whole benchmarks, beside a stratified sample."""
+    """Judge an evaluator, beside a stratified sample."""
     from worktrial.cli.evaluators import present, print_assessment
     from worktrial.evaluators.assess import assess
     from worktrial.evaluators.frozen import open_evaluator
@@ -184,7 +184,7 @@ def backtest(
     plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build and assess over many splits, to see what each method and budget is worth."""
+    """See what each method and budget is worth, over many splits."""
     from worktrial.cli.analysis import present
     from worktrial.cli.evaluators import counting_seeds, print_backtest
     from worktrial.evaluators.backtest import SPLITS, Trials, backtest, usual_budgets
