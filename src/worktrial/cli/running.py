@@ -5,7 +5,9 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
+
+from typer import Exit
 
 from worktrial.cli.progress import showing_progress
 from worktrial.cli.results import print_leaderboard
@@ -18,6 +20,8 @@ from worktrial.runner.run import Outcome
 
 MISSING, BELOW_THRESHOLD, INTERRUPTED = 1, 3, 130
 
+Done = TypeVar("Done")
+
 
 def drive(
     work: Callable[[Progress], Coroutine[Any, Any, Outcome]],
@@ -26,24 +30,28 @@ def drive(
     fail_under: float | None = None,
 ) -> int:
     """Returns the exit status."""
+    return _conclude(attend(work), as_json, fail_under)
+
+
+def attend(work: Callable[[Progress], Coroutine[Any, Any, Done]]) -> Done:
+    """Shows the work's progress. If it is cut short, says how to resume, and exits."""
     # A shell starts background jobs with SIGINT ignored, and CI systems cancel with SIGTERM.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     again = f"\n    worktrial {shlex.join(sys.argv[1:])}"
     try:
         with showing_progress() as progress:
-            outcome = asyncio.run(work(progress))
+            return asyncio.run(work(progress))
     except KeyboardInterrupt:
         say(f"Interrupted. Finished trials are kept. To resume, run:{again}", stderr=True)
-        return INTERRUPTED
+        raise Exit(INTERRUPTED) from None
     except OSError as error:
         if progress.run is None:
             raise
         where = f"{error.filename}: " if error.filename else ""
         say(f"error: {where}{error.strerror or error}.", "red", stderr=True)
         say(f"Finished trials are kept. Once that is mended, resume with:{again}", stderr=True)
-        return MISSING
-    return _conclude(outcome, as_json, fail_under)
+        raise Exit(MISSING) from None
 
 
 def _conclude(outcome: Outcome, as_json: bool, fail_under: float | None) -> int:

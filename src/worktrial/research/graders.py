@@ -1,6 +1,6 @@
 """What building and auditing an evaluator need to know of the tasks themselves."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from worktrial.authoring.soundness import CheckOptions, check_tasks
@@ -16,6 +16,7 @@ from worktrial.tasks.discover import (
     resolve_source,
 )
 
+UNTRUSTED = "an agent wrote this evaluator's tasks and graders"
 _SEEDS = 3  # As `task check` tries by default.
 
 
@@ -24,15 +25,30 @@ async def load_pool(
     ids: Collection[str] | None = None,
     sandbox: str | None = None,
     task_data: str | None = None,
+    isolated: bool = False,
 ) -> list[Task]:
     """The first draw of each task, which is the one that an evaluator runs."""
     found = find_tasks([resolve_source(source, Path.cwd()) for source in paths])
     if repeated := repeated_ids(found):
         raise InputError(*repeated.values())
-    site = Site(list(private_places(found)))
-    provider = Venues.named({"sandbox": sandbox} if sandbox else {}, site).workbench.provider
+    venues = _venues(sandbox, private_places(found))
+    if isolated:
+        require_isolation(venues, UNTRUSTED)
     chosen = [task for task in found if ids is None or task.id in ids]
-    return first_draws(await load_all(chosen, LoadOptions(task_data, provider)))
+    return first_draws(await load_all(chosen, LoadOptions(task_data, venues.workbench.provider)))
+
+
+def _venues(sandbox: str | None, private: Iterable[Path]) -> Venues:
+    return Venues.named({"sandbox": sandbox} if sandbox else {}, Site(list(private)))
+
+
+def require_isolation(venues: Venues, because: str) -> None:
+    for venue in venues.all:
+        if not venue.isolated:
+            raise InputError(
+                f"the {venue.name} sandbox has no isolation, and {because}. "
+                "Choose another --sandbox, such as local or docker."
+            )
 
 
 def first_draws(tasks: Sequence[Task]) -> list[Task]:
@@ -47,9 +63,12 @@ async def failing_graders(
     ids: Collection[str],
     sandbox: str | None = None,
     task_data: str | None = None,
+    isolated: bool = False,
     venues: Venues | None = None,
 ) -> dict[str, list[str]]:
     """The problems of each of these tasks that fails `task check`, or that is not there."""
+    if isolated:
+        require_isolation(venues or _venues(sandbox, ()), UNTRUSTED)
     options = CheckOptions(paths, _SEEDS, sandbox, task_data, only=set(ids), venues=venues)
     problems = {checked.task: checked.problems for checked in await check_tasks(options)}
     absent = [f"It is not in {', '.join(paths)}."]

@@ -161,7 +161,13 @@ def _trial(task: TaskRecord, system: SystemRecord, repeat: int) -> TrialRecord:
 
 
 async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda _: None) -> Plan:
-    experiment = read_experiment(options)
+    return await plan_experiment(read_experiment(options), notify)
+
+
+async def plan_experiment(
+    experiment: Experiment, notify: Callable[[str], None], hidden: Iterable[Path] = ()
+) -> Plan:
+    """`hidden` are host paths that no sandbox may see, besides the experiment's own."""
     settings, document, options = experiment.settings, experiment.document, experiment.options
     for warning in experiment.warnings:
         notify(warning)
@@ -171,7 +177,7 @@ async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda 
         base = experiment.base_of("tasks")
         found = find_tasks([resolve_source(source, base) for source in settings.tasks])
         problems.add(*repeated_ids(found).values())
-    places = [experiment.out, options.experiment]
+    places = [experiment.out, options.experiment, *hidden]
     places += [Path(data)] if (data := options.task_data) and not is_url(data) else []
     # The same whatever the filters, since it decides which of an agent's files are its own.
     private = {path.resolve() for path in places if path is not None} | private_places(found)

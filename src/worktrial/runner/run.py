@@ -119,7 +119,7 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
         work = preview.to_grade + preview.to_run
         for notice in preview.notices():
             progress.on_notice(notice)
-        await _tidy_up(preview, progress)
+        await tidy_up(preview, progress)
         if work:
             opening = open_services(preview.needs, progress, settings.retries)
             services = await stack.enter_async_context(opening)
@@ -143,7 +143,7 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
         return Outcome(run.path, results, halted, preview.stopping.stops)
 
 
-async def _tidy_up(preview: Preview, progress: Progress) -> None:
+async def tidy_up(preview: Preview, progress: Progress) -> None:
     """Also before a new run: one that was killed while it got ready has left no folder."""
     remove_abandoned_scratch()
     plan, notify = preview.plan, progress.on_notice

@@ -1,10 +1,12 @@
 """The command that puts an evaluator to systems."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, EvaluatorFolder
+from worktrial.cli.commands.options import AsJson, Concurrency, EvaluatorFolder, TaskData
+from worktrial.cli.commands.running import JudgeModel
 from worktrial.cli.sources import Sources, reads_sources
 from worktrial.core.errors import InputError
 
@@ -18,15 +20,61 @@ def run(
     sources: Annotated[
         Sources, Option("--replay", metavar="SOURCE", help="Recorded results, in place of agents.")
     ],
+    experiment: Annotated[
+        Path | None, Argument(metavar="[EXPERIMENT]", help="A YAML file with the agents.")
+    ] = None,
+    agent: Annotated[
+        list[str] | None,
+        Option(metavar="HARNESS[:MODEL]", help="Such as oracle, or codex:openai/gpt-5.5."),
+    ] = None,
     only_agent: Annotated[
         list[str] | None, Option(metavar="NAME", help="Measure only this system.")
     ] = None,
+    tasks: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="Where the tasks are, if the evaluator does not know."),
+    ] = None,
+    budget_usd: Annotated[
+        float | None, Option(metavar="X", help="What each agent may spend (the evaluator's own).")
+    ] = None,
+    sandbox: Annotated[
+        str | None,
+        Option(metavar="NAME", help="local, docker, qemu, process, or one that the file names."),
+    ] = None,
+    concurrency: Concurrency = None,
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="The run folder (runs/DIR-DIGEST).")
+    ] = None,
+    judge: JudgeModel = None,
+    task_data: TaskData = None,
     as_json: AsJson = False,
 ) -> None:
-    """Predict systems' scores from the few tasks that an evaluator asks."""
+    """Predict systems' scores from the few tasks that it asks. The same command resumes."""
     from worktrial.cli.evaluators import present_replay
     from worktrial.evaluators.frozen import open_evaluator
 
-    if not sources.paths:
-        raise InputError("Give --replay SOURCE.")
-    present_replay(open_evaluator(folder), sources, only_agent or (), as_json)
+    if bool(sources.paths) == bool(experiment or agent):
+        raise InputError(
+            "give either agents to run, by --agent or an experiment file, or --replay SOURCE."
+        )
+    if sources.paths:
+        live = {"--tasks": tasks, "--budget-usd": budget_usd, "--out": out, "--judge": judge}
+        if given := [flag for flag, value in live.items() if value is not None]:
+            raise InputError(f"{given[0]}: is for live agents. Leave it out of a replay.")
+        present_replay(open_evaluator(folder), sources, only_agent or (), as_json)
+        return
+    from worktrial.cli.live import measure
+    from worktrial.runner.experiment import RunOptions
+
+    options = RunOptions(
+        experiment=experiment,
+        tasks=tasks or (),
+        agents=agent or (),
+        sandbox=sandbox,
+        concurrency=concurrency,
+        out=out,
+        only_agents=only_agent or (),
+        task_data=task_data,
+        judge=judge,
+    )
+    raise Exit(measure(open_evaluator(folder), options, budget_usd, as_json))

@@ -1,0 +1,132 @@
+"""`evaluator run --agent`: fits an experiment to an evaluator, and measures its agents."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from worktrial.core.agent import AgentSettings
+from worktrial.core.errors import InputError, first_few
+from worktrial.core.places import is_run_folder
+from worktrial.core.sandbox import Site
+from worktrial.core.task import LoadOptions
+from worktrial.core.text import shown, slug
+from worktrial.core.units import plural
+from worktrial.evaluators.format import Evaluator, PoolTask, TaskName
+from worktrial.evaluators.frozen import Frozen
+from worktrial.evaluators.materials import ids_for
+from worktrial.research.graders import UNTRUSTED, first_draws, require_isolation
+from worktrial.research.panel import LiveOutcome, Panel
+from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
+from worktrial.runner.plan import Plan, plan_experiment
+from worktrial.runner.progress import Progress
+from worktrial.runner.venues import Venues
+from worktrial.store.run import RunFolder
+from worktrial.tasks.discover import FoundTask, find_tasks, load_all, resolve_source
+
+
+async def run_live(frozen: Frozen, options: RunOptions, progress: Progress) -> LiveOutcome:
+    sources = options.tasks or frozen.task_sources()
+    if options.experiment is None and not sources:
+        raise InputError(
+            f"{shown(frozen.path)}: was built from results alone, so does not know where its "
+            "tasks are. Say where, with --tasks PATH."
+        )
+    name = run_name(frozen)
+    out = options.out or Path("runs", slug(f"{frozen.path.name[:50]}-{frozen.digest[:8]}"))
+    if is_run_folder(out) and (earlier := RunFolder(out).plan()) and earlier.name != name:
+        raise InputError(
+            f"{shown(out)}: holds the run '{earlier.name}', whose trials this evaluator did not "
+            "choose. Give --out a new folder."
+        )
+    experiment = replace(read_experiment(replace(options, tasks=sources, out=out)), name=name)
+    panel = await plan_panel(frozen.evaluator, experiment, progress.on_notice, [frozen.path])
+    return await panel.sit(progress)
+
+
+def run_name(frozen: Frozen) -> str:
+    return f"evaluator {frozen.digest[:12]}"
+
+
+async def plan_panel(
+    evaluator: Evaluator,
+    experiment: Experiment,
+    notify: Callable[[str], None],
+    hidden: Iterable[Path],
+) -> Panel:
+    """The experiment gives the agents, the sandboxes, where the tasks are, and the whole budget."""
+    settings = experiment.settings
+    if evaluator.untrusted:  # Before planning, which may already run a task's generator.
+        require_isolation(Venues(experiment.document, settings, Site([])), UNTRUSTED)
+    found = find_tasks([resolve_source(s, experiment.base_of("tasks")) for s in settings.tasks])
+    askable = [domain.tasks[place] for domain in evaluator.domains for place in domain.askable()]
+    ids = _ids_of(askable, {task.id for task in found}, settings.tasks, notify)
+    if settings.repeats > 1 or settings.stop_when:
+        notify("An evaluator asks each task once, so `repeats` and `stop_when` are not used.")
+    fitted = {
+        "repeats": 1,
+        "stop_when": None,
+        "limits": settings.limits.overridden_by(evaluator.limits or settings.limits),
+        "agents": [_capped(agent, evaluator.max_output_tokens) for agent in settings.agents],
+        "budget_usd": settings.budget_usd or evaluator.budget_usd,  # So that prices are demanded.
+    }
+    experiment = replace(
+        experiment,
+        settings=settings.model_copy(update=fitted),
+        options=replace(experiment.options, only_tasks=list(ids.values())),
+    )
+    plan = await plan_experiment(experiment, notify, hidden)
+    plan = replace(plan, tasks=first_draws(plan.tasks))
+    await _refuse_changed(plan, {ids[t.name]: t for t in askable if t.name in ids}, found)
+    return Panel(plan, evaluator, ids, settings.budget_usd)
+
+
+def _capped(agent: AgentSettings, most: int | None) -> AgentSettings:
+    if most is None or agent.harness != "model":
+        return agent
+    return agent.model_copy(update={"settings": agent.settings | {"max_output_tokens": most}})
+
+
+def _ids_of(
+    tasks: Sequence[PoolTask],
+    at_hand: Collection[str],
+    sources: Sequence[str],
+    notify: Callable[[str], None],
+) -> dict[TaskName, str]:
+    """A table may name tasks that cannot be run here. One that was frozen by digest must be."""
+    names: dict[str, TaskName] = {}
+    absent = []
+    for task in tasks:
+        found = (name for name in ids_for(task.name) if name in at_hand)
+        if (task_id := next(found, None)) is None:
+            absent.append(task)
+        elif names.setdefault(task_id, task.name) != task.name:
+            raise InputError(
+                f"the task '{task_id}' could be {names[task_id][0]}'s or {task.benchmark}'s. "
+                f"Give each an id with its benchmark, such as `id: {task.benchmark}/{task_id}`."
+            )
+    if absent:
+        told = (
+            f"{first_few(list(sources))} lacks {len(absent):,} of the evaluator's "
+            f"{plural(len(tasks), 'task')}: {first_few([str(t.task) for t in absent])}."
+        )
+        if not names or any(task.digests for task in absent):
+            raise InputError(f"{told} Say where they are, with --tasks PATH.")
+        notify(f"{told} They are passed over.")
+    return {name: task_id for task_id, name in names.items()}
+
+
+async def _refuse_changed(
+    plan: Plan, frozen: Mapping[str, PoolTask], found: Sequence[FoundTask]
+) -> None:
+    changed = [task for task in plan.tasks if frozen[task.id].differs_from([task])]
+    # A plan's digest of a judged task covers the judge too, and a frozen one need not.
+    if judged := {task.id for task in changed if task.needs_judge}:
+        options = LoadOptions(plan.experiment.options.task_data, plan.venues.workbench.provider)
+        plain = await load_all([task for task in found if task.id in judged], options)
+        same = {task.id for task in plain if not frozen[task.id].differs_from([task])}
+        changed = [task for task in changed if task.id not in same]
+    if changed:
+        raise InputError(
+            f"{first_few([task.id for task in changed])}: changed since the evaluator was frozen "
+            f"(see {shown(changed[0].path)}). Restore the task, or build a new evaluator."
+        )
