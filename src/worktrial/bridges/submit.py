@@ -1,10 +1,10 @@
 """The `submit` tool, and the command of the same name that calls it."""
 
-import shlex
 from collections.abc import Awaitable, Callable
 
+from worktrial.bridges.command import install_command
 from worktrial.bridges.server import BridgeServer
-from worktrial.core.sandbox import Command, Sandbox
+from worktrial.core.sandbox import Sandbox
 
 _COMMAND = """\
 import json, sys, urllib.request
@@ -27,17 +27,4 @@ def submit_bridge(take: Callable[[], Awaitable[str]]) -> BridgeServer:
 
 
 async def install_submit_command(sandbox: Sandbox, url: str) -> dict[str, str]:
-    """Returns the variables that put it on the agent's PATH."""
-    env = sandbox.machine.env
-    folder = f"{env['HOME']}/.worktrial/bin"
-    await sandbox.files.make_folder(folder)
-    python, source = sandbox.platform.python, _COMMAND % url
-    if sandbox.platform.system == "windows":
-        await sandbox.files.write(f"{folder}/submit.py", source.encode())
-        script = f'@"{python.replace("%", "%%")}" -I -S "%~dp0submit.py" %*\r\n'
-        await sandbox.files.write(f"{folder}/submit.cmd", script.encode())
-        return {"PATH": f"{folder};{env['PATH']}"}
-    script = f'#!/bin/sh\nexec {shlex.join([python, "-I", "-S", "-c", source])} "$@"\n'
-    await sandbox.files.write(f"{folder}/submit", script.encode())
-    await sandbox.run(Command(["chmod", "+x", f"{folder}/submit"]))
-    return {"PATH": f"{folder}:{env['PATH']}"}
+    return await install_command(sandbox, "submit", _COMMAND % url)

@@ -13,6 +13,7 @@ from worktrial.cli.commands import (
     evaluator_run,
     evaluators,
     machine,
+    research,
     results,
     running,
     tasks,
@@ -34,7 +35,7 @@ for group in (ability, effort):
     analyze_app.add_typer(group.app)
 analyze_app.add_typer(results.analyses)
 evaluator_app = typer.Typer()
-for commands in (evaluators.making, evaluator_run.app, evaluators.judging):
+for commands in (evaluators.making, evaluator_run.app, evaluators.judging, research.app):
     evaluator_app.add_typer(commands)
 app.add_typer(running.app)
 app.add_typer(results.app)

@@ -19,7 +19,7 @@ API_IN_WORDS: dict[Api, str] = {
     "responses": "OpenAI Responses",
     "gemini": "Google's Gemini API",
 }
-Bridge = Literal["shell", "desktop", "submit"]
+Bridge = Literal["shell", "desktop", "submit", "research"]
 
 # A harness may send this with a sub-agent's calls, naming the tool call that started it.
 PARENT_HEADER = "x-worktrial-parent"

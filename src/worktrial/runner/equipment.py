@@ -130,6 +130,13 @@ class Outfitter:
             inner_env |= await install_submit_command(self.sandbox, inside + path)
             if kit.home is not self.sandbox:
                 kit.env |= await install_submit_command(kit.home, own + path)
+        if "research" in wanted:
+            from worktrial.bridges.research import install_research_command
+
+            assert self.services.research is not None
+            tools = self.services.research(self.sandbox, self.cwd)
+            path = await offer("research", await stack.enter_async_context(tools))
+            inner_env |= await install_research_command(self.sandbox, inside + path)
         if "shell" in wanted:
             shell = shell_bridge(
                 self.sandbox, self.cwd, merged(self.sandbox.platform, self.system.env, inner_env)

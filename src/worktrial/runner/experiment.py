@@ -46,7 +46,7 @@ class RunOptions:
     keep: bool = False
 
 
-def _expand_shorthand(agent: object) -> object:
+def expand_shorthand(agent: object) -> object:
     """HARNESS[:MODEL]. A model's own name may hold colons."""
     if not isinstance(agent, str):
         return agent
@@ -54,8 +54,8 @@ def _expand_shorthand(agent: object) -> object:
     return {"harness": harness, "model": model or None}
 
 
-_Agent = Annotated[AgentSettings, BeforeValidator(_expand_shorthand)]
-_Judge = Annotated[
+Agent = Annotated[AgentSettings, BeforeValidator(expand_shorthand)]
+JudgeSetting = Annotated[
     JudgeSettings, BeforeValidator(lambda j: {"model": j} if isinstance(j, str) else j)
 ]
 
@@ -64,11 +64,11 @@ class ExperimentSettings(MachineSettings):
     version: int = Field(FORMAT_VERSION, ge=1)
     name: str | None = Field(None, min_length=1)
     tasks: Annotated[list[PathText], BeforeValidator(as_list)] = Field(min_length=1)
-    agents: Annotated[list[_Agent], BeforeValidator(as_list)] = Field(min_length=1)
+    agents: Annotated[list[Agent], BeforeValidator(as_list)] = Field(min_length=1)
     repeats: int = Field(1, ge=1, le=10_000)
     variants: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     seed: int = Field(0, ge=0)
-    judge: _Judge | None = None
+    judge: JudgeSetting | None = None
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
     concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=10_000)
     limits: Limits = Limits()

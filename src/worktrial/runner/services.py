@@ -1,12 +1,12 @@
 """What the trials of a run share: sandboxes, the gateway, and each system's installed files."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from worktrial.core.errors import Fault, InputError
-from worktrial.core.sandbox import HasPreflight, Kept, MachineSpec
+from worktrial.core.sandbox import HasPreflight, Kept, MachineSpec, Sandbox
 from worktrial.gateway.script import Script
 from worktrial.gateway.upstream import Upstream
 from worktrial.runner.installs import Installs
@@ -20,7 +20,11 @@ from worktrial.sandbox.local import LocalProvider
 
 if TYPE_CHECKING:
     from worktrial.bridges.host import BridgeHost
+    from worktrial.bridges.server import BridgeServer
     from worktrial.gateway.server import Gateway
+
+# Takes the agent's sandbox and its workspace.
+OpenBridge = Callable[[Sandbox, str], contextlib.AbstractAsyncContextManager["BridgeServer"]]
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Services:
     gateway: "Gateway | None" = None
     judge: Judge | None = None
     bridge_host: "BridgeHost | None" = None
+    research: OpenBridge | None = None  # The tools of an agent that builds an evaluator.
     upstreams: dict[str, Upstream] = field(default_factory=dict)
     keep: bool = False
     kept: dict[str, Kept] = field(default_factory=dict)  # Of each trial's latest try, until graded.

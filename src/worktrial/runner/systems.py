@@ -52,6 +52,7 @@ class System:
             "shell": self.record.runs_in == "host" or "shell" in self.record.bridges,
             "desktop": "desktop" in task.needs,
             "submit": self.record.feedback,
+            "research": "research" in self.record.bridges,
         }
         return {bridge for bridge, is_wanted in wanted.items() if is_wanted}
 
@@ -91,7 +92,7 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
         raise SettingError("feedback", "the model harness answers once, and takes no feedback.")
     upstream = _upstream(agent, traits)
     script = read_script(base / agent.script) if agent.script else None
-    keys = _real_keys(experiment)
+    keys = real_keys(experiment)
     for name, value in agent.model_dump(include={"command", "settings", "env"}).items():
         if any(key in json.dumps(value) for key in keys):
             raise SettingError(name, "holds a real API key. The agent is given a key of its own.")
@@ -178,7 +179,7 @@ def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
     return replace(upstream, apis=shared, maps_other_models=traits.needs_model)
 
 
-def _real_keys(experiment: Experiment) -> set[str]:
+def real_keys(experiment: Experiment) -> set[str]:
     variables = {*key_variables(), *(a.api_key_env or "" for a in experiment.settings.agents)}
     variables |= {judge.api_key_env or ""} if (judge := experiment.settings.judge) else set()
     return {
