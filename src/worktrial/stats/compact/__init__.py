@@ -3,10 +3,12 @@
 Tasks are indices. Results are systems x tasks arrays of task means on [0, 1], with NaN for gaps.
 """
 
+from worktrial.stats.compact.asking import next_tasks, replay
 from worktrial.stats.compact.building import fit
 from worktrial.stats.compact.design import METHODS, Budget, Design, Estimate, Method
+from worktrial.stats.compact.estimating import estimate, weight_shares, weighted_mean
 from worktrial.stats.compact.metrics import agreement, ceiling, concordance
-from worktrial.stats.compact.sitting import estimate, next_tasks, replay, weight_shares
+
 
 __all__ = [
     "METHODS",
@@ -22,4 +24,5 @@ __all__ = [
     "next_tasks",
     "replay",
     "weight_shares",
+    "weighted_mean",
 ]
