@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from worktrial.stats.arrays import Floats
 
 TIE = 1e-9  # Equal means can differ in their last bits.
+MOST_TANGLED = 45  # Systems in one knot of cycles, up to which the ceiling is exact.
 
 
 def agreement(predicted: ArrayLike, target: ArrayLike) -> float:
@@ -27,7 +28,11 @@ def concordance(predicted: ArrayLike, target: ArrayLike) -> float:
 
 
 def ceiling(targets: ArrayLike) -> float:
-    """The mean agreement of the best single ordering with these targets (targets x systems)."""
+    """The mean agreement of the best single ordering with these targets (targets x systems).
+
+    Finding it is NP-hard. Where the targets disagree about too many systems, this is a bound that
+    no ordering passes.
+    """
     orders = [_orders(target) for target in np.atleast_2d(np.asarray(targets, float))]
     votes = [order / np.count_nonzero(order) for order in orders if order.any()]
     return 0.5 + _best_ordering(np.mean(votes, axis=0)) if votes else np.nan
@@ -40,8 +45,22 @@ def _best_ordering(margins: Floats) -> float:
     # Only within a cycle of majorities must any of them be overruled.
     parts = connected_components(margins > TIE**2, connection="strong")[1]
     groups = [np.flatnonzero(parts == part) for part in np.flatnonzero(np.bincount(parts) > 1)]
-    overruled = sum(_least_overruled(margins[np.ix_(group, group)]) for group in groups)
+    knots = (margins[np.ix_(group, group)] for group in groups)
+    overruled = sum((_least_overruled if len(k) <= MOST_TANGLED else _at_least)(k) for k in knots)
     return float(np.maximum(margins, 0).sum() - 2 * overruled)
+
+
+def _at_least(margins: Floats) -> float:
+    """Each cycle of three costs an ordering its weakest margin. No margin is counted twice."""
+    left, standing, total = np.maximum(margins, 0), margins.sum(axis=1), 0.0
+    for i, j in np.argwhere((left > 0) & (standing[:, None] <= standing)):  # Every cycle has one.
+        through = np.minimum(np.cumsum(np.minimum(left[j], left[:, i])), left[i, j])
+        taken = np.diff(through, prepend=0)
+        left[j] -= taken
+        left[:, i] -= taken
+        left[i, j] -= through[-1]
+        total += through[-1]
+    return total
 
 
 def _least_overruled(margins: Floats) -> float:
