@@ -5,8 +5,7 @@ import shlex
 from pathlib import Path
 
 from worktrial.cli.analysis import heading
-from worktrial.cli.evaluators import _points as points
-from worktrial.cli.evaluators import notify, print_assessment
+from worktrial.cli.evaluators import notify, points, print_assessment
 from worktrial.cli.running import MISSING, attend
 from worktrial.cli.terminal import print_json, print_table, say, text
 from worktrial.core.records import SHORT_ID

@@ -19,7 +19,7 @@ from worktrial.evaluators.frozen import SEAL, Frozen, freeze
 from worktrial.evaluators.results import Results
 from worktrial.interchange.runs import frame_of
 from worktrial.research.budgets import priced
-from worktrial.research.drafts import Proposal, read_draft
+from worktrial.research.drafts import DRAFT_FILE, WRITTEN, Proposal, read_draft
 from worktrial.research.graders import failing_graders
 from worktrial.research.holdings import Holdings
 from worktrial.research.live import plan_panel
@@ -87,8 +87,8 @@ class Lab:
                 left_out = await sandbox.files.download(output, scratch / "draft", MOST_DRAFT)
             except (SubmissionRefused, FileError) as why:
                 raise InputError(f"output/ cannot be taken: {why}.") from None
-            if left_out:
-                raise InputError(*(f"output/{path} {why}." for path, why in left_out.items()))
+            if lost := [p for p in left_out if p.split("/")[0] in (DRAFT_FILE, WRITTEN)]:
+                raise InputError(*(f"output/{path} {left_out[path]}." for path in lost))
             draft = await asyncio.to_thread(self.folder.add_draft, scratch / "draft")
         return await read_draft(draft, self.holdings)
 

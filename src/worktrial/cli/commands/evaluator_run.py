@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from worktrial.cli.commands.options import AsJson, Concurrency, EvaluatorFolder, TaskData
-from worktrial.cli.commands.running import JudgeModel
+from worktrial.cli.commands.running import Agents, JudgeModel, SandboxName
 from worktrial.cli.sources import Sources, reads_sources
 from worktrial.core.errors import InputError
 
@@ -23,10 +23,7 @@ def run(
     experiment: Annotated[
         Path | None, Argument(metavar="[EXPERIMENT]", help="A YAML file with the agents.")
     ] = None,
-    agent: Annotated[
-        list[str] | None,
-        Option(metavar="HARNESS[:MODEL]", help="Such as oracle, or codex:openai/gpt-5.5."),
-    ] = None,
+    agent: Agents = None,
     only_agent: Annotated[
         list[str] | None, Option(metavar="NAME", help="Measure only this system.")
     ] = None,
@@ -37,10 +34,7 @@ def run(
     budget_usd: Annotated[
         float | None, Option(metavar="X", help="What each agent may spend (the evaluator's own).")
     ] = None,
-    sandbox: Annotated[
-        str | None,
-        Option(metavar="NAME", help="local, docker, qemu, process, or one that the file names."),
-    ] = None,
+    sandbox: SandboxName = None,
     concurrency: Concurrency = None,
     out: Annotated[
         Path | None, Option(metavar="RUN", help="The run folder (runs/DIR-DIGEST).")

@@ -10,6 +10,14 @@ from worktrial.core.errors import InputError
 
 app = Typer()
 
+Agents = Annotated[
+    list[str] | None,
+    Option(metavar="HARNESS[:MODEL]", help="Such as oracle, or codex:openai/gpt-5.5."),
+]
+SandboxName = Annotated[
+    str | None,
+    Option(metavar="NAME", help="local, docker, qemu, process, or one that the file names."),
+]
 JudgeModel = Annotated[
     str | None, Option(metavar="MODEL", help="The model for judge checks, such as openai/gpt-5.5.")
 ]
@@ -24,17 +32,11 @@ def run(
         list[str] | None,
         Option(metavar="PATH", help="A task, a folder of tasks, questions, or builtin:suite."),
     ] = None,
-    agent: Annotated[
-        list[str] | None,
-        Option(metavar="HARNESS[:MODEL]", help="Such as oracle, or codex:openai/gpt-5.5."),
-    ] = None,
+    agent: Agents = None,
     repeats: Annotated[
         int | None, Option(metavar="N", help="Trials of each agent on each task (1).")
     ] = None,
-    sandbox: Annotated[
-        str | None,
-        Option(metavar="NAME", help="local, docker, qemu, process, or one that the file names."),
-    ] = None,
+    sandbox: SandboxName = None,
     concurrency: Concurrency = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="The run folder (runs/NAME).")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check it, and print the plan.")] = False,
