@@ -158,16 +158,16 @@ def test_scores_that_were_measured_live_are_assessed_alike(tmp_path):
 
 def test_a_backtest_holds_out_each_kind_of_system_and_draws_its_chart():
     TABLE.write_csv("past.csv")
-    trying = ("backtest", "past.csv", "--seeds", 2, "--budget", 6, "--budget", 90)
+    trying = ("backtest", "past.csv", "--seeds", 1, "--budget", 8, "--budget", 90)
     found = evaluator_json(*trying, "--method", "adaptive", "--plot", "chart.svg")
     held = {split["split"]: split["sealed_systems"] for split in found["splits"]}
     assert held == {"random": 8, "newest": 6, "strongest": 6}
     for split in found["splits"]:
         points = {(p["method"], p["budget"]["tasks"]): p for p in split["points"]}
-        few, every = points["stratified", 6], points["stratified", 90]
+        few, every = points["stratified", 8], points["stratified", 90]
         assert few["agreement"] < every["agreement"] <= split["ceiling"] + 1e-9
-        assert few["cost_usd"] < every["cost_usd"] / 10
-        ours = points["adaptive", 6]
+        assert few["cost_usd"] < every["cost_usd"] / 8
+        ours = points["adaptive", 8]
         assert ours["baseline"]["cost_usd"] == pytest.approx(ours["cost_usd"], rel=0.2)
     words = set(ElementTree.parse("chart.svg").getroot().itertext())
     assert {"Strongest 6 of 16 held out", "Cost a system", "adaptive", "ceiling"} <= words

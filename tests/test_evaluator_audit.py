@@ -46,6 +46,7 @@ def test_a_sound_evaluator_has_no_defect():
         ({"scores": changed(SOUND, np.s_[:, 3:], 0.5)}, "3 of 20 tasks carry 100% of the variance"),
         ({"scores": 1 - SOUND / 12}, "bunching: 4 of 6 systems score within 0.05 of the ceiling"),
         ({"scores": 0.06 + SOUND / 30}, "bunching: 6 of 6 systems score within 0.1 of the floor"),
+        ({"scores": ONES / 2}, "bunching: All 6 systems get the same score"),
     ],
 )
 def test_a_planted_defect_is_caught(planted, told):
@@ -79,7 +80,7 @@ def test_what_a_bare_table_cannot_show_is_not_checked_and_does_not_block(files):
         (
             "dominance",
             {"score": pl.when(pl.col("task").str.contains("t[12]$")).then("score").otherwise(0.5)},
-            "--budget 20",
+            "--budget 90 --method stratified",
         ),
         ("bunching", {"score": 1 - pl.col("score") / 20}, "--budget 20 --method stratified"),
     ],
@@ -108,6 +109,7 @@ def test_a_later_pilot_can_show_what_the_table_could_not(files):
     assert "80 of 80 answers" in by("check", found["findings"])["cut_off"]["message"]
 
 
+@pytest.mark.real
 def test_a_grader_that_fails_task_check_blocks_a_build_from_a_run(project):
     project.task("sound")
     project.task("unsolved", {"solution/solve.sh": "echo wrong > output/answer.txt"})

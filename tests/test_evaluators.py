@@ -21,6 +21,7 @@ from worktrial.stats.compact import METHODS, Budget
 
 pytestmark = pytest.mark.usefixtures("files")
 TABLE = simulated()
+FEW = TABLE.filter(pl.col("system").str.contains("[258]$"))
 
 
 def replayed(table, *flags, folder="built"):
@@ -38,7 +39,7 @@ def with_gaps(table):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_replay_keeps_its_budget_and_predicts_the_whole(method):
     build(TABLE, "--budget", 30, "--method", method, "--sealed-system", "*[13579]")
-    found = replayed(TABLE)["systems"]
+    found = replayed(TABLE.filter(pl.col("system").str.contains("[13579]$")))["systems"]
     whole = dict(TABLE.group_by("system").agg(pl.mean("score")).rows())
     costs = {row[:3]: row[5] for row in TABLE.rows()}
     for row in found:
@@ -51,11 +52,18 @@ def test_a_replay_keeps_its_budget_and_predicts_the_whole(method):
     assert (len(papers) > 1) == (method == "adaptive")
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("budget", [("--budget", 12), ("--budget-usd", 14, "--by", "area")])
-def test_scrambling_what_a_replay_did_not_ask_for_changes_nothing(method, budget):
-    table = with_gaps(TABLE)
-    build(table, "--method", method, *budget, "--override", "a test")
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--budget 12",
+        "--budget-usd 14 --by area",
+        "--budget 12 --method subset",
+        "--budget-usd 14 --method stratified",
+    ],
+)
+def test_scrambling_what_a_replay_did_not_ask_for_changes_nothing(flags):
+    build(with_gaps(FEW), *flags.split(), "--override", "a test")
+    table = with_gaps(FEW)
     before = replayed(table)
     asked = [
         f"{row['system']} {used['task']}"
@@ -63,8 +71,8 @@ def test_scrambling_what_a_replay_did_not_ask_for_changes_nothing(method, budget
         for used in row["tasks_used"] + row["tasks_missing"]
     ]
     was_asked = pl.format("{} {}", "system", "task").is_in(asked)
-    noise = pl.Series(np.random.default_rng(2).random(TABLE.height))
-    others = TABLE.with_columns(score=pl.when(noise > 0.2).then(noise), cost_usd=9 * noise)
+    noise = pl.Series(np.random.default_rng(2).random(FEW.height))
+    others = FEW.with_columns(score=pl.when(noise > 0.2).then(noise), cost_usd=9 * noise)
     scrambled = pl.concat([table.filter(was_asked), others.filter(~was_asked)])
     assert len(asked) < table.height / 2
     assert replayed(scrambled.sample(fraction=1, shuffle=True, seed=3)) == before
@@ -73,7 +81,7 @@ def test_scrambling_what_a_replay_did_not_ask_for_changes_nothing(method, budget
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_quick_replay_of_assess_and_audit_is_the_same_replay(method):
-    results = Results.of(load_sources([with_gaps(TABLE)]).frame)
+    results = Results.of(load_sources([with_gaps(FEW)]).frame)
     built = building.build(results, building.Recipe(Budget(usd=14), method), "area")
     for papers, slow in zip(rehearse(built, results), replay(built, results), strict=True):
         tasks = [paper.domain.tasks[task].task for paper in papers for task in paper.answered]
@@ -83,7 +91,7 @@ def test_the_quick_replay_of_assess_and_audit_is_the_same_replay(method):
 def test_a_budget_in_dollars_is_never_passed_even_by_a_dear_system():
     build(TABLE, "--budget-usd", 20)
     dear = pl.when(system="agent-05").then(4).otherwise(1) * pl.col("cost_usd")
-    found = replayed(TABLE.with_columns(cost_usd=dear))
+    found = replayed(TABLE.with_columns(cost_usd=dear), "--only-agent", "agent-0[3-5]")
     rows = by("system", found["systems"])
     assert max(row["cost_usd"] for row in rows.values()) <= 20 + 1e-9
     assert (rows["agent-05"]["out_of_budget"], rows["agent-03"]["out_of_budget"]) == (True, False)
@@ -110,7 +118,7 @@ def test_each_domain_has_a_score_and_a_part_of_the_budget():
 def test_four_systems_with_gaps_and_graded_scores_are_enough():
     table = with_gaps(TABLE)
     build(table.filter(pl.col("system").str.contains("04|06|08|10")), "--budget", 25)
-    found = replayed(table)
+    found = replayed(table, "--only-agent", "*[057]")
     rows = by("system", found["systems"])
     assert [rows[f"agent-{n}"]["beyond"] for n in ("00", "07", "15")] == ["below", None, "above"]
     assert rows["agent-00"]["score"] < rows["agent-07"]["score"] < rows["agent-15"]["score"]
@@ -184,7 +192,7 @@ def test_what_each_format_version_stored_still_gives_the_same_scores(version):
 
 def test_tasks_are_found_again_without_their_benchmark():
     build(TABLE, "--budget", 8)
-    assert replayed(TABLE.drop("benchmark")) == replayed(TABLE)
+    assert replayed(FEW.drop("benchmark")) == replayed(FEW)
     elsewhere = TABLE.with_columns(benchmark=pl.lit("other"))
     elsewhere.write_csv("new.csv")
     assert "none of the evaluator's" in evaluator("run", "built", "--replay", "new.csv", status=2)

@@ -169,16 +169,16 @@ def _print_scores(scores: Scores) -> None:
     )
 
 
-def _points(ends: Interval, sign: str = "") -> Text:
+def points(ends: Interval, sign: str = "") -> Text:
     return text(in_points(ends, sign), "dim")
 
 
 def _agreement(found: Measures) -> list[object]:
-    return [f"{found.agreement:.1%}", _points(found.agreement_interval)]
+    return [f"{found.agreement:.1%}", points(found.agreement_interval)]
 
 
 def _measures(found: Measures) -> list[object]:
-    concordance = [f"{100 * found.concordance:.1f}", _points(found.concordance_interval)]
+    concordance = [f"{100 * found.concordance:.1f}", points(found.concordance_interval)]
     return [*_agreement(found), *concordance, *_use(found)]
 
 
@@ -190,7 +190,7 @@ def _gain(found: Cell | Point) -> list[object]:
     if found.difference is None or found.difference_interval is None:
         return ["", ""]
     style = {"better": "green", "worse": "red"}.get(found.verdict or "", "")
-    return [text(f"{100 * found.difference:+.1f}", style), _points(found.difference_interval, "+")]
+    return [text(f"{100 * found.difference:+.1f}", style), points(found.difference_interval, "+")]
 
 
 def print_assessment(found: Assessment) -> None:
@@ -242,14 +242,14 @@ def print_backtest(found: Backtest) -> None:
         rows = [[p.method, *_use(p), *_agreement(p), *_gain(p)] for p in split.points]
         print_table(["Method", ">Tasks", ">Cost", ">Agreement", "=95%", ">Gain", "=95%"], rows)
         say("")
-    points = [point for split in found.splits for point in split.points if point.verdict]
-    for method in dict.fromkeys(point.method for point in points):
-        verdicts = [point.verdict for point in points if point.method == method]
+    compared = [point for split in found.splits for point in split.points if point.verdict]
+    for method in dict.fromkeys(point.method for point in compared):
+        verdicts = [point.verdict for point in compared if point.method == method]
         better, worse = verdicts.count("better"), verdicts.count("worse")
         cases = plural(len(verdicts), "case")
-        told = f"beats the stratified sample in {better} of {cases}"
-        told = told if better else f"does not beat the stratified sample in any of {cases}"
-        say(f"{method} {told}{f', and is worse in {worse}' if worse else ''}.")
+        sample = "the stratified sample by more than chance"
+        told = f"beats {sample} in {better} of" if better else f"does not beat {sample} in any of"
+        say(f"{method} {told} {cases}{f', and is worse in {worse}' if worse else ''}.")
     seeds = plural(max(p.seeds for split in found.splits for p in split.points), "seed")
     say(
         f"Means of {seeds}, with intervals for systems like these. Gain is in agreement, over a "

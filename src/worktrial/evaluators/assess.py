@@ -217,7 +217,7 @@ def _conclusion(cell: Cell | None) -> str:
     told = {
         "better": f"it beats {sample}. Its agreement differs by {gain}.",
         "worse": f"it does not beat {sample}, and is worse. Its agreement differs by {gain}.",
-        "undecided": f"it does not beat {sample}. The difference of {gain} could be chance.",
+        "undecided": f"it does not beat {sample} by more than chance. It differs by {gain}.",
     }[cell.verdict or "undecided"]
     if cell.systems != "sealed":
         told += " It has seen systems among these, so the figure flatters it."

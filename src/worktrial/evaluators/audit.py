@@ -27,6 +27,7 @@ from worktrial.stats.compact import weight_shares
 MOST_CUT_OFF = 0.05  # Of one system's trials.
 LEAST_WORTH = {"weight": 0.4, "variance": 0.25}  # In equal tasks, for each that is asked.
 ENOUGH_WORTH = 15  # So many equal tasks are not "a few", however many more are asked.
+MOST_VARIANCE = 0.8  # Of a domain's, that a few tasks may carry.
 NEAR, VERY_NEAR = 0.1, 0.05  # To the floor or the ceiling.
 _PAPERS_WEIGHED = 7  # Weighing an adaptive paper is slow, so only some systems' are.
 
@@ -171,8 +172,13 @@ def _dominance(pilot: _Pilot, place: int) -> Finding:
             continue
         # Each system may be asked other tasks, so the middle case stands for them.
         parts = sorted(usable, key=lambda parts: _worth(parts) / len(parts))[len(usable) // 2]
-        if (worth := _worth(parts)) < min(LEAST_WORTH[kind] * len(parts), ENOUGH_WORTH):
-            return _dominated(domain, kind, parts)
+        worth = _worth(parts)
+        few = sorted(parts, key=parts.__getitem__, reverse=True)[: round(worth)]
+        shares = np.cumsum([parts[task] for task in few]) / sum(parts.values())
+        # Variance goes by the square of a weight, so it is lopsided even in a sound evaluator.
+        is_most = kind == "weight" or shares[-1] >= MOST_VARIANCE or shares[0] >= 0.5
+        if is_most and worth < min(LEAST_WORTH[kind] * len(parts), ENOUGH_WORTH):
+            return _dominated(domain, kind, few, len(parts), shares[-1])
         told.append(f"{worth:.0f} of {len(parts):,} by {kind}")
     facts = f"{_where(domain)}The tasks count as {', and '.join(told) or 'none'}."
     return _finding("dominance", False, facts, "")
@@ -190,12 +196,10 @@ def _worth(parts: Mapping[int, float]) -> float:
     return float(1 / (shares @ shares))
 
 
-def _dominated(domain: Domain, kind: str, parts: Mapping[int, float]) -> Finding:
-    few = sorted(parts, key=lambda task: -parts[task])[: round(_worth(parts))]
-    share = sum(parts[task] for task in few) / sum(parts.values())
+def _dominated(domain: Domain, kind: str, few: list[int], asked: int, share: float) -> Finding:
     names = first_few([task_in_words(domain.tasks[task].name) for task in few])
     facts = (
-        f"{_where(domain)}{len(few)} of {len(parts):,} tasks "
+        f"{_where(domain)}{len(few)} of {asked:,} tasks "
         f"{'carries' if len(few) == 1 else 'carry'} {share:.0%} of the {kind}: {names}."
     )
     mend = "Even out the weights." if kind == "weight" else "Add tasks that tell systems apart."
@@ -213,6 +217,9 @@ def _bunching(pilot: _Pilot, place: int) -> Finding:
             if (count := int((gaps <= near + 1e-9).sum())) >= too_many:
                 facts = f"{where}{count} of {systems} score within {near} of the {end}."
                 return _finding("bunching", True, facts, f"Add {kind} tasks.")
+    if len(scores) > 2 and np.ptp(scores) < 1e-9:
+        facts = f"{where}All {systems} get the same score."
+        return _finding("bunching", True, facts, "Add tasks that tell systems apart.")
     count = int((np.minimum(scores, 1 - scores) <= VERY_NEAR + 1e-9).sum())
     facts = f"{where}{count} of {systems} score within {VERY_NEAR} of the floor or the ceiling."
     return _finding("bunching", False, facts, "")

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from worktrial.core.records import Record
-from worktrial.evaluators.format import Domain, Evaluator, PoolTask, TaskName
-from worktrial.stats.compact import Estimate, estimate, next_tasks
-from worktrial.stats.scores import Interval, bounds_over_tasks
+from worktrial.evaluators.format import Domain, Evaluator, PoolTask
+from worktrial.stats.compact import Estimate, estimate, next_tasks, weighted_mean
+from worktrial.stats.scores import Interval
 
 Beyond = Literal["above", "below"]
 
@@ -73,13 +73,9 @@ class Paper:
         if self.domain.design:
             return estimate(self.domain.design, answered)
         weights = np.array([self.domain.tasks[task].weight for task in answered])
-        scores, shares = np.array(list(answered.values())), weights / weights.max()
-        shares /= shares.sum()
-        worth = 1 / (shares @ shares)  # Unequal weights are worth fewer tasks.
-        low, high = bounds_over_tasks(
-            worth, worth * (shares @ scores), worth * (shares @ scores**2)
-        )
-        return Estimate(float(np.clip(shares @ scores, 0, 1)), float(low), float(high), None)
+        found = weighted_mean(weights / weights.max(), np.array(list(answered.values())))
+        score, low, high = np.clip(found, 0, 1).tolist()
+        return Estimate(score, low, high, None)
 
     def result(self) -> DomainScore:
         found = self.estimate()
@@ -104,7 +100,11 @@ class Sitting:
         self.papers = papers or [Paper(domain) for domain in evaluator.domains]
         self.out_of_budget = False
         self._budget_usd = evaluator.budget_usd
-        self._places: dict[TaskName, tuple[Paper, int]] = {}
+        self._places = {
+            task.name: (paper, place)
+            for paper in self.papers
+            for place, task in enumerate(paper.domain.tasks)
+        }
         self._stopped = False
         self._spent = 0.0
         self._costed = 0  # Tasks whose cost was told.
@@ -118,12 +118,11 @@ class Sitting:
             paper, place = found
             paper.pending.add(place)
             asked.append(paper.domain.tasks[place])
-            self._places[asked[-1].name] = found
         return asked
 
     def tell(self, task: PoolTask, score: float | None, cost_usd: float | None = None) -> None:
         """Once a task, with its mean score and the cost of one trial. None is a missing result."""
-        paper, place = self._places.get(task.name) or self._find(task)
+        paper, place = self._places[task.name]
         paper.pending.discard(place)
         if score is None:
             paper.missing.append(place)
@@ -144,9 +143,6 @@ class Sitting:
     @property
     def left_usd(self) -> float | None:
         return None if self._budget_usd is None else max(self._budget_usd - self._spent, 0)
-
-    def _find(self, task: PoolTask) -> tuple[Paper, int]:
-        return next((p, p.domain.tasks.index(task)) for p in self.papers if task in p.domain.tasks)
 
     def _next(self) -> tuple[Paper, int] | None:
         if self._stopped:
