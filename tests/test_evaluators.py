@@ -99,6 +99,16 @@ def test_a_budget_in_dollars_is_never_passed_even_by_a_dear_system():
     assert "The budget of $20.00 ended early" in " ".join(found["warnings"])
 
 
+def test_a_result_without_a_cost_is_not_free():
+    build(TABLE, "--budget-usd", 20, "--method", "stratified")
+    first = replayed(FEW)["systems"][0]["tasks_used"][0]["task"]
+    (row,) = replayed(
+        FEW.filter(system="agent-05").with_columns(cost_usd=pl.when(task=first).then(8))
+    )["systems"]
+    assert (row["out_of_budget"], row["cost_usd"]) == (True, None)
+    assert len(row["tasks_used"]) < 5
+
+
 def test_each_domain_has_a_score_and_a_part_of_the_budget():
     table = TABLE.rename({"area": "domain"})
     made = build(table, "--budget", 70)

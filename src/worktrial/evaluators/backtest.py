@@ -51,6 +51,7 @@ class Point(Measures):
     method: Method
     budget: Budget
     seeds: int
+    systems: float  # That had a score and a target, on average.
     baseline: Measures | None  # The stratified sample at the same cost. None for that itself.
     difference: float | None
     difference_interval: Interval | None
@@ -197,12 +198,18 @@ class _Runs:
                 "held-out systems of different scores."
             )
             return
+        points = [_point(*key, runs) for key, runs in self._runs.items()]
+        if (fewest := min(point.systems for point in points)) < self._held:
+            warnings.append(
+                f"In the {self._split} split, some figures rest on only {fewest:.1f} of "
+                f"{self._held:,} systems on average. The others lacked a score or a target."
+            )
         yield SplitResult(
             split=self._split,
             development_systems=len(self._results.systems) - self._held,
             sealed_systems=self._held,
             ceiling=float(np.mean([self._ceilings[key] for key in self._seen])),
-            points=[_point(*key, runs) for key, runs in self._runs.items()],
+            points=points,
         )
 
 
@@ -215,6 +222,7 @@ def _point(method: Method, budget: Budget, runs: list[list[Measured]]) -> Point:
         method=method,
         budget=budget,
         seeds=len(runs),
+        systems=ours.systems,
         baseline=rest[0].summary() if rest else None,
         difference=difference,
         difference_interval=interval,

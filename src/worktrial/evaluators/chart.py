@@ -39,7 +39,8 @@ def _draw(axes: Any, split: SplitResult, in_dollars: bool) -> None:
             costs, agreements, low, high = np.transpose(sorted(points))
             style = series_style(index)
             axes.plot(costs, agreements, label=method, markersize=4, **style)
-            axes.vlines(costs, low, high, color=style["color"], linewidth=1, alpha=0.45)
+            beside = costs * (1 + 0.012 * (index - 1))  # Or lines at one cost hide each other.
+            axes.vlines(beside, low, high, color=style["color"], linewidth=1, alpha=0.45)
     axes.axhline(split.ceiling, color=GREY, linestyle="--", linewidth=1, label="ceiling")
     total = split.sealed_systems + split.development_systems
     axes.set_title(f"{split.split.capitalize()} {split.sealed_systems} of {total} held out")

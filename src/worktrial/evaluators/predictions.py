@@ -34,7 +34,10 @@ class Predictions:
             for row, its in enumerate(papers):
                 asked = list(its[place].answered)
                 tasks[row] += len(asked)
-                costs[row] += np.nan if prices is None else prices[row, asked].sum()
+                if evaluator.budget_usd:  # A trial that the budget stopped was paid for too.
+                    costs[row] += np.nan if prices is None else its[place].spent
+                else:
+                    costs[row] += np.nan if prices is None else prices[row, asked].sum()
         return cls(domains, tasks[None], costs[None])
 
     @classmethod

@@ -52,6 +52,7 @@ class Paper:
         self.answered: dict[int, float] = {}
         self.pending: set[int] = set()
         self.missing: list[int] = []
+        self.spent = 0.0  # Dollars, with a guess for each result whose cost is unknown.
 
     def upcoming(self, count: int, skipped: Sequence[int]) -> list[int]:
         if design := self.domain.design:
@@ -106,7 +107,7 @@ class Sitting:
             for place, task in enumerate(paper.domain.tasks)
         }
         self._stopped = False
-        self._spent = 0.0
+        self._spent = 0.0  # As far as it was told.
         self._costed = 0  # Tasks whose cost was told.
         self._their_price = 0.0  # What those cost the development systems, on average.
         self._cost_is_known = True
@@ -129,10 +130,12 @@ class Sitting:
         else:
             paper.answered[place] = score
         if cost_usd is not None:
+            paper.spent += cost_usd
             self._spent += cost_usd
             self._costed += 1
             self._their_price += paper.price(place) or 0
         elif score is not None:
+            paper.spent += self._expected_cost(paper.price(place))
             self._cost_is_known = False
 
     def stop(self, task: PoolTask, cost_usd: float | None) -> None:
@@ -142,7 +145,9 @@ class Sitting:
 
     @property
     def left_usd(self) -> float | None:
-        return None if self._budget_usd is None else max(self._budget_usd - self._spent, 0)
+        if self._budget_usd is None:
+            return None
+        return max(self._budget_usd - sum(paper.spent for paper in self.papers), 0)
 
     def _next(self) -> tuple[Paper, int] | None:
         if self._stopped:
@@ -156,11 +161,11 @@ class Sitting:
         return None
 
     def _can_afford(self, paper: Paper, place: int) -> bool:
-        if self._budget_usd is None:
+        if (left := self.left_usd) is None:
             return True
         started = [(paper, place), *((p, task) for p in self.papers for task in p.pending)]
         expected = sum(self._expected_cost(p.price(task)) for p, task in started)
-        return self._spent + expected <= self._budget_usd * (1 + 1e-9)
+        return expected <= left + 1e-9
 
     def _expected_cost(self, price: float | None) -> float:
         """A system that has been twice as dear as the past ones is taken to stay so."""
