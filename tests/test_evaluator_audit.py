@@ -55,6 +55,10 @@ def test_a_planted_defect_is_caught(planted, told):
     assert " | " not in found
 
 
+def test_tasks_that_one_system_alone_ran_are_not_taken_for_tasks_that_never_vary():
+    assert defects(scores=changed(SOUND, np.s_[1:, 3:], np.nan)) == ""
+
+
 def test_what_a_bare_table_cannot_show_is_not_checked_and_does_not_block(files):
     made = build(simulated().drop("cost_usd"), "--budget", 20)
     assert {finding["check"]: finding["status"] for finding in made["findings"]} == {

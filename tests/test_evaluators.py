@@ -203,6 +203,13 @@ def test_what_each_format_version_stored_still_gives_the_same_scores(version):
 def test_tasks_are_found_again_without_their_benchmark():
     build(TABLE, "--budget", 8)
     assert replayed(FEW.drop("benchmark")) == replayed(FEW)
+    run = FEW.with_columns(task=pl.format("{}/{}", "benchmark", "task"), benchmark=None)
+    both = pl.concat(
+        [FEW.filter(system="agent-05"), run.filter(pl.col("system") != "agent-05")],
+        how="vertical_relaxed",
+    )
+    assert replayed(both) == replayed(FEW)
+    assert len(evaluator_json("assess", "built", "new.csv")["cells"]) == 1
     elsewhere = TABLE.with_columns(benchmark=pl.lit("other"))
     elsewhere.write_csv("new.csv")
     assert "none of the evaluator's" in evaluator("run", "built", "--replay", "new.csv", status=2)

@@ -88,7 +88,7 @@ def assess(
         else Predictions.measured(evaluator, sittings, references.systems)
     )
     targets = [t for t in targets_in(references, evaluator) if not (development_only and t.sealed)]
-    cells = []
+    cells: list[Cell] = []
     for side, systems in _groups(references.systems, sealed):
         rows = np.flatnonzero([system in systems for system in references.systems])
         theirs = found.only(rows)
@@ -98,8 +98,11 @@ def assess(
         for kind in ("development", "sealed"):
             if chosen := [t for t in targets if t.sealed == (kind == "sealed")]:
                 scores = [(t.domain, t.scores(references)[rows]) for t in chosen]
-                cells.append(_cell(side, kind, scores, theirs, baseline))
-                warnings += _left_out(cells[-1], len(rows), chosen)
+                cell = _cell(side, kind, scores, theirs, baseline)
+                apart = (each.system_count for each in cells if each.targets == kind)
+                if side != "all" or cell.system_count > max(apart):
+                    cells.append(cell)
+                    warnings += _left_out(cell, len(rows), chosen)
     judged = [cell for cell in cells if cell.evaluator]
     if any(cell.systems != "development" or cell.targets == "sealed" for cell in judged):
         frozen.count_look(len(sealed & set(references.systems)), sum(t.sealed for t in targets))

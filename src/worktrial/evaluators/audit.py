@@ -160,10 +160,12 @@ def _dominance(pilot: _Pilot, place: int) -> Finding:
     chosen = np.unique(np.linspace(0, len(papers) - 1, _PAPERS_WEIGHED).round().astype(int))
     weights = [_weights(papers[index]) for index in chosen]
     variances = mean_of_known((results.scores - mean_of_known(results.scores, 0)) ** 2, 0)
+    varied = (~np.isnan(results.scores)).sum(axis=0) > 1  # One result shows no variance.
     kinds = {
         "weight": weights,
         "variance": [
-            {t: w**2 * np.nan_to_num(variances[t]) for t, w in e.items()} for e in weights
+            {task: weight**2 * variances[task] for task, weight in its.items() if varied[task]}
+            for its in weights
         ],
     }
     told = []

@@ -94,31 +94,35 @@ class Results:
         """On exactly these tasks, in this order. One that is not here has no result."""
         gap = np.full((len(self.systems), 1), np.nan)
         columns = self.columns_of(names)
+        known = ~np.isnan(np.hstack([self.scores, gap])[:, columns])
+        chosen = columns[known.argmax(axis=1), np.arange(len(names))]
         scores, costs, cut_off = (
-            np.hstack([array, gap])[:, columns] for array in (self.scores, self.costs, self.cut_off)
+            np.take_along_axis(np.hstack([array, gap]), chosen, axis=1)
+            for array in (self.scores, self.costs, self.cut_off)
         )
         return replace(self, tasks=list(names), scores=scores, costs=costs, cut_off=cut_off)
 
     def columns_of(self, names: Sequence[TaskName]) -> Ints:
-        """Where each task is, or -1. Where one side names no benchmark, the task's name decides."""
+        """Spellings x names: where each task is, or -1, with the closest spelling first.
+
+        A run calls `benchmark/task` or `task` what a table has in two columns. Where one side names
+        no benchmark, the task's name decides, if no other task has it.
+        """
         places = {name: column for column, name in enumerate(self.tasks)}
-        if all(name in places for name in names):
-            return np.array([places[name] for name in names], int)
-        here = Counter(task for _, task in self.tasks)
-        places = {(None, task): c for (_, task), c in places.items() if here[task] == 1} | places
-        there = Counter(task for _, task in names)
+        here, there = (Counter(task for b, task in its if b) for its in (self.tasks, names))
+        named = {task: (b, task) for b, task in self.tasks if b and here[task] == 1}
+        wanted = set(names)
 
-        def place(benchmark: str | None, task: str | None) -> int:
-            spellings = [(benchmark, task), (None, f"{benchmark}/{task}")]
-            if there[task] == 1 and (None, task) in self._names:
-                spellings.append((None, task))
-            return next((places[each] for each in spellings if each in places), -1)
+        def spellings(benchmark: str | None, task: str | None) -> list[int]:
+            others = [None, named.get(task)]
+            if benchmark is not None:
+                others = [(None, f"{benchmark}/{task}"), (None, task) if there[task] == 1 else None]
+            free = (places.get(each, -1) if each and each not in wanted else -1 for each in others)
+            return [places.get((benchmark, task), -1), *free]
 
-        return np.array([place(*name) for name in names], int)
-
-    @cached_property
-    def _names(self) -> set[TaskName]:
-        return set(self.tasks)
+        found = [sorted(spellings(*name), key=lambda column: column < 0) for name in names]
+        columns = np.array(found, int).reshape(-1, 3).T
+        return columns[: max(1, np.count_nonzero((columns >= 0).any(axis=1)))]
 
     @property
     def benchmarks(self) -> list[str | None]:

@@ -29,7 +29,8 @@ class Target:
 def targets_in(results: Results, evaluator: Evaluator) -> list[Target]:
     domains = {domain.name: domain for domain in evaluator.domains}
     own = [(task.name, domain) for domain in evaluator.domains for task in domain.tasks]
-    columns = results.columns_of([name for name, _ in own]).tolist()
+    columns, *others = results.columns_of([name for name, _ in own]).tolist()
+    respelled = {column for its in others for column in its} - set(columns)
     owners = dict(zip(columns, own, strict=True))
     by = evaluator.by if evaluator.by and results.has_labels(evaluator.by) else None
     labels = results.labels(by) if by else [None] * len(results.tasks)
@@ -37,6 +38,8 @@ def targets_in(results: Results, evaluator: Evaluator) -> list[Target]:
     known_as = {results.tasks[c][0]: name[0] for c, (name, _) in owners.items() if c >= 0}
     groups: dict[tuple[str | None, str | None, bool], list[int]] = defaultdict(list)
     for column, ((benchmark, _), label) in enumerate(zip(results.tasks, labels, strict=True)):
+        if column in respelled:
+            continue  # A live run's few results, beside a table that has the whole target.
         aliases = {benchmark, known_as.get(benchmark, benchmark)}
         aiming = [name for name, domain in domains.items() if aliases & set(domain.targets)]
         domain: str | None
