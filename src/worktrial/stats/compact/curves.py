@@ -86,6 +86,7 @@ def fit_curves(results: Floats, weights: Floats, strata: Ints) -> tuple[Curves, 
         terms = _fit_terms(results, features, terms, noise)
         expected = expit(abilities[:, None] + features @ terms.T)
         noise = _noise(results, expected)
+    terms = _flattened(terms, (~np.isnan(results) * expected * (1 - expected)).sum(axis=0) / noise)
     curves = Curves(
         systems=len(results),
         bends=bends,
@@ -129,6 +130,16 @@ def _fit_terms(results: Floats, features: Floats, terms: Floats, noise: Floats) 
         if moves.max() < 0.02:
             break
     return terms
+
+
+def _flattened(terms: Floats, information: Floats) -> Floats:
+    """The mean curve over what a task's level may be is flatter than the likeliest one.
+
+    It matters with few systems. Half the level's variance gave intervals the right width.
+    """
+    doubt = 0.5 / (information + TERM_SPREADS[0] ** -2)
+    common = np.eye(len(TERM_SPREADS))[1]
+    return (terms + common) / np.sqrt(1 + np.pi / 8 * doubt)[:, None] - common  # type: ignore[no-any-return]
 
 
 def _noise(results: Floats, expected: Floats) -> Floats:

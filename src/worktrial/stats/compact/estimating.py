@@ -11,7 +11,7 @@ from worktrial.stats.compact.metrics import TIE
 from worktrial.stats.scores import Z_95, bounds_over_tasks
 
 # Errors that more answers do not remove. They were set by coverage on held-out systems.
-MODEL_ERROR = 0.15  # In logits: a system is more than one ability.
+MODEL_ERROR = 0.18  # In logits: a system is more than one ability.
 CURVE_ERROR = 0.6  # In logits, for curves learned from one system.
 EXTRAPOLATION_ERROR = 0.2  # As a share of the distance from the past systems' scores.
 
