@@ -114,7 +114,7 @@ class Results:
         wanted = set(names)
 
         def spellings(benchmark: str | None, task: str | None) -> list[int]:
-            others = [None, named.get(task)]
+            others: list[TaskName | None] = [None, named.get(task)]
             if benchmark is not None:
                 others = [(None, f"{benchmark}/{task}"), (None, task) if there[task] == 1 else None]
             free = (places.get(each, -1) if each and each not in wanted else -1 for each in others)
