@@ -9,7 +9,6 @@ from worktrial.stats.compact.design import METHODS, Budget, Design, Estimate, Me
 from worktrial.stats.compact.estimating import estimate, weight_shares, weighted_mean
 from worktrial.stats.compact.metrics import agreement, ceiling, concordance
 
-
 __all__ = [
     "METHODS",
     "Budget",

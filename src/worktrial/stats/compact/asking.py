@@ -88,7 +88,7 @@ class _Panel:
             return self.preference
         information = belief(self.evidence) @ self.curves.tables.information.T + 1e-12
         prices = self.charges + self.charges.mean() / 100 + 1e-12  # A task may have been free.
-        return information * (self.preference / prices)
+        return np.asarray(information * (self.preference / prices))
 
     def _balance(self) -> Floats | float:
         """What information from each task's stratum is still worth.

@@ -40,7 +40,8 @@ class Tables:
 
     def evidence(self, tasks: Ints, scores: Floats) -> Floats:
         """The log likelihood of each answer at each ability."""
-        return scores[:, None] * self.log_pass[tasks] + (1 - scores[:, None]) * self.log_fail[tasks]
+        passed = scores[:, None] * self.log_pass[tasks]
+        return passed + (1 - scores[:, None]) * self.log_fail[tasks]  # type: ignore[no-any-return]
 
 
 class Curves(Frozen):

@@ -67,7 +67,7 @@ def _fixed_weights(design: Design, tasks: Ints) -> Floats:
     strata, weights = np.array(design.strata), np.array(design.weights)
     asked = strata[tasks]
     scale = np.bincount(strata, weights)[asked] / np.bincount(asked, weights[tasks])[asked]
-    return weights[tasks] * scale
+    return np.asarray(weights[tasks] * scale)
 
 
 def _by_curves(
@@ -114,4 +114,4 @@ def _credits(weights: Floats, tasks: Ints) -> Floats:
     move the score, and that carries over to no other benchmark.
     """
     pool = np.count_nonzero(weights)
-    return np.clip(1 / pool, weights[tasks] * len(tasks) / pool, weights[tasks])  # type: ignore[no-any-return]
+    return np.asarray(np.clip(1 / pool, weights[tasks] * len(tasks) / pool, weights[tasks]))

@@ -105,4 +105,4 @@ def _matched(predicted: ArrayLike, target: ArrayLike) -> tuple[Floats, Floats]:
 def _orders(scores: Floats) -> Floats:
     """1 where the row's system is above the column's, -1 where below, and otherwise 0."""
     differences = scores[:, None] - scores
-    return (differences > TIE).astype(float) - (differences < -TIE)
+    return np.where(np.abs(differences) > TIE, np.sign(differences), 0)
