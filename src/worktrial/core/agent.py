@@ -20,7 +20,7 @@ API_IN_WORDS: dict[Api, str] = {
     "gemini": "Google's Gemini API",
 }
 # `task` stands for the MCP servers that a task brings.
-Bridge = Literal["shell", "desktop", "task", "submit"]
+Bridge = Literal["shell", "desktop", "task", "submit", "research"]
 
 # A harness may send this with a sub-agent's calls, naming the tool call that started it.
 PARENT_HEADER = "x-worktrial-parent"

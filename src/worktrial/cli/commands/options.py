@@ -18,3 +18,4 @@ BaseImages = Annotated[
     Option("--base-image", metavar="NAME=OTHER", help="For Harbor's tasks: OTHER stands for NAME."),
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a chart, as .svg or .png.")]
+EvaluatorFolder = Annotated[Path, Argument(metavar="DIR", help="A frozen evaluator.")]
