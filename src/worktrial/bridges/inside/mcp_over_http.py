@@ -67,7 +67,7 @@ class Server:
                 if kind == "text/event-stream":
                     self._pass_on(events(reply))
                     raise OSError("it hung up")  # Of two answers to a request, the first counts.
-                elif kind == "application/json" and reply.status == 200:
+                if kind == "application/json" and reply.status == 200:
                     self._hear(json.load(reply))
         except (OSError, ValueError, HTTPException) as error:
             say({"id": message.get("id"), "error": str(error)})
