@@ -101,12 +101,28 @@ async def test_no_link_brings_in_a_file_of_the_host(files, link):
 
 async def test_what_is_passed_over_is_warned_of(files):
     toml = '[environment]\nskills_dir = "/skills"\n[verifier]\ntimeout_secs = 5'
-    task = await load(harbor_task(files, files={"task.toml": toml, "tests/a.py": "pgrep nginx"}))
-    unknown, skills, processes = task.cautions
+    unknown, skills = (await load(harbor_task(files, files={"task.toml": toml}))).cautions
     assert unknown.endswith(
         "task.toml:4: verifier.timeout_secs: unknown key, passed over. Did you mean 'timeout_sec'?"
     )
-    assert ("skills_dir" in skills, "verifier: exposed" in processes) == (True, True)
+    assert "skills_dir" in skills
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("tests/a.py", "pgrep nginx"),
+        ("tests/a.py", "connect('/run/app.sock')"),
+        ("tests/a.py", "open('/dev/shm/ring')"),
+        ("environment/docker-compose.yaml", "services: {main: {tmpfs: [/app]}}"),
+    ],
+)
+async def test_what_a_snapshot_lacks_is_warned_of(files, path, text):
+    task = harbor_task(files, files={path: text})
+    (caution,) = (await load(task)).cautions
+    assert path in caution
+    assert "verifier: exposed" in caution
+    assert not any("snapshot" in each for each in (await load(task, verifier="exposed")).cautions)
 
 
 def test_a_variable_must_be_allowed_and_set(files):

@@ -13,6 +13,7 @@ from worktrial.core.units import MB
 from worktrial.tasks.harbor.config import TaskTable
 from worktrial.tasks.harbor.course import HarborCourse
 from worktrial.tasks.harbor.folder import TaskFolder
+from worktrial.tasks.harbor.images import COMPOSE
 from worktrial.tasks.harbor.reader import Reader
 from worktrial.tasks.harbor.steps import Step
 from worktrial.tasks.harbor.toml_file import read_toml
@@ -25,9 +26,9 @@ _METHODS = {
     "snapshot": "tests in a snapshot of the agent's container, which shares only its network",
     "exposed": "exposed: tests in the agent's own container, beside what it left running",
 }
-# What a snapshot does not have: the agent's processes, and the sockets that they listen on.
-_SEES_PROCESSES = re.compile(
-    rb"\b(pgrep|pidof|psutil|tmux|supervisorctl|systemctl)\b|\bps\W{1,4}(aux|-ef)|\w\.sock\b"
+_SEES_LIVE_STATE = re.compile(
+    rb"\b(pgrep|pidof|psutil|tmux|supervisorctl|systemctl)\b|\bps\W{1,4}(aux|-ef)"
+    rb"|\w\.sock\b|/dev/shm"
 )
 _MOST_LABELS = 30
 _TYPED_COLUMNS = ("human_minutes", "release_date")  # Of the results table. Metadata is free-form.
@@ -138,13 +139,21 @@ def _cautions(reader: Reader, steps: Sequence[Step], ways: Sequence[str]) -> Ite
         yield f"${name} is kept from the tasks. To pass it on: `harbor: {{allow_env: [{name}]}}`."
     if "exposed" in ways:
         yield "With `verifier: exposed`, agents can read tests and write rewards. Results say so."
+    if "snapshot" in ways and (sign := next(_signs_of_live_state(reader, steps), None)):
+        yield (
+            f"{sign}, which a snapshot lacks. If `task check` finds that its solution fails, "
+            "run it with `harbor: {verifier: exposed}`."
+        )
+
+
+def _signs_of_live_state(reader: Reader, steps: Sequence[Step]) -> Iterator[str]:
+    """That shared tests may need more of the agent's container than its disk and its network."""
     shared = (step.verifier for step in steps if not step.verifier.environment)
     tests = {e.source for verifier in shared for e in verifier.tests.files() if e.size < MB}
-    for file in sorted(tests) if "snapshot" in ways else ():
-        if found := _SEES_PROCESSES.search(file.read_bytes()):
-            yield (
-                f"{shown(file)} seems to look for the agent's processes or sockets "
-                f"({found[0].decode()}), which a snapshot lacks. If `task check` finds that its "
-                "solution fails, run it with `harbor: {verifier: exposed}`."
-            )
-            return
+    for file in sorted(tests):
+        if found := _SEES_LIVE_STATE.search(file.read_bytes()):
+            seen = f"the agent's processes, sockets or shared memory ({found[0].decode()})"
+            yield f"{shown(file)} seems to look for {seen}"
+    context = reader.environment.image.context
+    if context and (compose := context.find(COMPOSE)) and b"tmpfs" in compose.source.read_bytes():
+        yield f"{shown(compose.source)} may have the agent keep files in a tmpfs"
