@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from warm_start import run_warm
+from warm_start import LONGEST_COMMAND, run_warm
 
 from worktrial.core.places import BUNDLED
 from worktrial.reports.account import account_of
@@ -136,7 +136,7 @@ class Project:
         if launcher or self.prefix or "PYTHONPATH" in self.env:
             process = self.start(*arguments, launcher=launcher or ("-m", "worktrial"))
             try:
-                stdout, stderr = process.communicate(timeout=240)
+                stdout, stderr = process.communicate(timeout=LONGEST_COMMAND)
             finally:
                 process.kill()
             ended = process.returncode

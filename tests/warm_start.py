@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+# Only to end a hang. An emulated machine on a slow, busy host needs minutes.
+LONGEST_COMMAND = 900
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
@@ -29,7 +31,8 @@ def run_warm(arguments, cwd, env):
         process = CONTEXT.Process(target=_main, args=(arguments, cwd, env, outputs))
         process.start()
         try:
-            process.join(240)
+            process.join(LONGEST_COMMAND)
+            assert not process.is_alive(), f"it did not end: {outputs[1].read_text()}"
         finally:
             process.kill()
         return process.exitcode, *(path.read_text() for path in outputs)
