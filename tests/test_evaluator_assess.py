@@ -156,6 +156,29 @@ def test_scores_that_were_measured_live_are_assessed_alike(tmp_path):
     assert live.cells == assessing.assess(made, results).cells
 
 
+def test_a_live_runs_few_answers_are_no_target():
+    table = TABLE.filter(benchmark="bugs").drop("cost_usd")
+    build(table, "--budget", 6, "--sealed-system", "*[13579]")
+    sat = evaluator_json("run", "built", "--replay", "past.csv", "--only-agent", "*[13579]")
+    asked = [(row["system"], used["task"]) for row in sat["systems"] for used in row["tasks_used"]]
+    live = table.join(pl.DataFrame(asked, ["system", "task"], orient="row"), ["system", "task"])
+    live.select("system", "score", task="bugs/" + pl.col("task")).write_csv("live.csv")
+    assert "only the answers" in evaluator("assess", "built", "live.csv", status=2)
+
+    reverse = [(row["system"], "bugs", 1 - row["score"]) for row in sat["systems"]]
+    pl.DataFrame(reverse, ["system", "benchmark", "score"], orient="row").write_csv("whole.csv")
+    cell = evaluator_json("assess", "built", "live.csv", "whole.csv")["headline"]
+    assert (cell["target_count"], cell["evaluator"]["agreement"], cell["baseline"]) == (1, 0, None)
+
+
+def test_naming_one_sealed_system_does_not_unseal_the_others():
+    build(TABLE, "--budget", 12, "--sealed-system", "*[13579]")
+    flags = ("--sealed-system", "agent-01", "--development-only")
+    found = evaluator_json("assess", "built", "past.csv", *flags)
+    assert (found["headline"]["system_count"], found["looks"]) == (8, 0)
+    assert "Sealed too" in found["warnings"][0]
+
+
 def test_a_backtest_holds_out_each_kind_of_system_and_draws_its_chart():
     TABLE.write_csv("past.csv")
     trying = ("backtest", "past.csv", "--seeds", 1, "--budget", 8, "--budget", 90)
@@ -193,6 +216,9 @@ def test_a_backtest_says_what_its_results_lack():
     trying = ("backtest", "past.csv", "--seeds", 1, "--budget", 9, "--method", "subset")
     shown = evaluator(*trying, "--plot", "chart.svg")
     assert "The newest are not held out" in shown
+    row = next(line.split() for line in shown.splitlines() if line.startswith("subset"))
+    ours, sample, gain = (float(row[place].rstrip("%")) for place in (4, 8, 9))
+    assert row[1] == "9" and gain == pytest.approx(ours - sample, abs=0.11)
     assert "Tasks a system" in Path("chart.svg").read_text()
     for flags, mend in {
         "--split newest": "release_date",

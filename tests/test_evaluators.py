@@ -125,6 +125,14 @@ def test_each_domain_has_a_score_and_a_part_of_the_budget():
     assert "No score" in unscored["warnings"][-1]
 
 
+def test_an_extrapolation_names_its_domain():
+    build(TABLE.filter(pl.col("system").str.contains("0[5-9]")), "--budget", 40, "--by", "area")
+    lopsided = TABLE.with_columns(score=1.0 * (pl.col("area") == "code"))
+    above, below = replayed(lopsided, "--only-agent", "agent-07")["warnings"]
+    assert above.startswith("Stronger") and above.endswith("agent-07 in 'code'.")
+    assert below.startswith("Weaker") and below.endswith("agent-07 in 'maths'.")
+
+
 def test_four_systems_with_gaps_and_graded_scores_are_enough():
     table = with_gaps(TABLE)
     build(table.filter(pl.col("system").str.contains("04|06|08|10")), "--budget", 25)

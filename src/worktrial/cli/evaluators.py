@@ -231,6 +231,13 @@ def counting_seeds() -> Iterator[Callable[[int, int], None]]:
         yield lambda done, count: status.update(f"Backtesting: {done:,} of {count:,} splits")
 
 
+def _point_row(point: Point) -> list[object]:
+    """Its own sample is shown, as the row `stratified` of the same budget may cost less or more."""
+    budget = point.budget.tasks or format_usd(point.budget.usd)
+    sample = f"{point.baseline.agreement:.1%}" if point.baseline else ""
+    return [point.method, str(budget), *_use(point), *_agreement(point), sample, *_gain(point)]
+
+
 def print_backtest(found: Backtest) -> None:
     for split in found.splits:
         total = split.development_systems + split.sealed_systems
@@ -239,8 +246,13 @@ def print_backtest(found: Backtest) -> None:
             f"on {found.targets} targets. The ceiling is {split.ceiling:.1%}.",
             "bold",
         )
-        rows = [[p.method, *_use(p), *_agreement(p), *_gain(p)] for p in split.points]
-        print_table(["Method", ">Tasks", ">Cost", ">Agreement", "=95%", ">Gain", "=95%"], rows)
+        print_table(
+            [
+                *("Method", ">Budget", ">Tasks", ">Cost"),
+                *(">Agreement", "=95%", ">Sample", ">Gain", "=95%"),
+            ],
+            map(_point_row, split.points),
+        )
         say("")
     compared = [point for split in found.splits for point in split.points if point.verdict]
     for method in dict.fromkeys(point.method for point in compared):
@@ -252,7 +264,7 @@ def print_backtest(found: Backtest) -> None:
         say(f"{method} {told} {cases}{f', and is worse in {worse}' if worse else ''}.")
     seeds = plural(max(p.seeds for split in found.splits for p in split.points), "seed")
     say(
-        f"Means of {seeds}, with intervals for systems like these. Gain is in agreement, over a "
-        "stratified sample of the same cost: in dollars where they are known, or else in tasks.",
+        f"Means of {seeds}, with intervals for systems like these. Gain is in agreement, over "
+        "Sample: a stratified one of the same cost, in dollars if they are known or else in tasks.",
         "dim",
     )

@@ -24,7 +24,7 @@ from worktrial.evaluators.measures import (
 from worktrial.evaluators.predictions import Predictions, Sampler
 from worktrial.evaluators.results import Results
 from worktrial.evaluators.sitting import SystemScore
-from worktrial.evaluators.targets import Target, targets_in
+from worktrial.evaluators.targets import Target, targets_in, without_bare_answers
 from worktrial.stats.arrays import resampled_counts
 from worktrial.stats.scores import Interval
 
@@ -82,11 +82,11 @@ def assess(
             if development_only
             else "none of the systems that were measured has a reference score."
         )
-    found = (
-        Predictions.replayed(evaluator, references)
-        if sittings is None
-        else Predictions.measured(evaluator, sittings, references.systems)
-    )
+    if sittings is None:
+        found = Predictions.replayed(evaluator, references)
+        references = _beyond_answers(references, evaluator, warnings)
+    else:
+        found = Predictions.measured(evaluator, sittings, references.systems)
     targets = [t for t in targets_in(references, evaluator) if not (development_only and t.sealed)]
     cells: list[Cell] = []
     for side, systems in _groups(references.systems, sealed):
@@ -118,6 +118,21 @@ def assess(
     )
 
 
+def _beyond_answers(results: Results, evaluator: Evaluator, warnings: list[str]) -> Results:
+    rest = without_bare_answers(results, evaluator)
+    if not rest.tasks:
+        raise InputError(
+            "these sources hold only the answers that the evaluator asks for, so there is nothing "
+            "to judge it by. Add a source with these systems' results on whole benchmarks."
+        )
+    if lost := len(results.tasks) - len(rest.tasks):
+        warnings.append(
+            f"Taken as answers, and as no target: the results on {plural(lost, 'task')}, as they "
+            "are only what the evaluator asks of their benchmark."
+        )
+    return rest
+
+
 def _sealed_among(
     results: Results, evaluator: Evaluator, said: Collection[str] | None, warnings: list[str]
 ) -> set[str]:
@@ -145,6 +160,10 @@ def _sealed_among(
                 f"--sealed-system: the evaluator was built from the results of "
                 f"{first_few([s for s in holders if s in said])}. Name only systems it never saw."
             )
+    # With every development system found, none of the others can be one whose results changed.
+    if evaluator.built_from and not absent and (more := set(results.systems) - known - set(said)):
+        warnings.append(f"Sealed too, as it was not built from them: {first_few(sorted(more))}.")
+        return {*said, *more}
     return set(said)
 
 

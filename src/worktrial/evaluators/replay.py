@@ -8,7 +8,7 @@ import numpy as np
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import format_usd, plural
-from worktrial.evaluators.format import Domain, Evaluator, task_in_words
+from worktrial.evaluators.format import ONE_DOMAIN, Domain, Evaluator, task_in_words
 from worktrial.evaluators.frozen import Frozen
 from worktrial.evaluators.results import Results
 from worktrial.evaluators.sitting import Paper, Sitting, SystemScore
@@ -107,7 +107,12 @@ def scores_of(
     for side, word in (("above", "Stronger"), ("below", "Weaker")):
         warn(
             f"{word} than the systems that it was built from, so the score is an extrapolation",
-            [s.system for s in systems if any(d.beyond == side for d in s.domains)],
+            [
+                s.system if d.domain == ONE_DOMAIN else f"{s.system} in '{d.domain}'"
+                for s in systems
+                for d in s.domains
+                if d.beyond == side
+            ],
         )
     warn(
         f"The budget of {format_usd(frozen.evaluator.budget_usd)} ended early for",

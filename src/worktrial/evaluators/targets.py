@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from worktrial.evaluators.format import Evaluator
+from worktrial.evaluators.replay import rehearse
 from worktrial.evaluators.results import Results, mean_of_known
 from worktrial.stats.arrays import Floats
+
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -54,3 +57,26 @@ def targets_in(results: Results, evaluator: Evaluator) -> list[Target]:
             domain = choices[0] if len(choices) == 1 else None
         groups[benchmark, domain, not aiming].append(column)
     return [Target(*key, its) for key, its in groups.items()]
+
+
+def without_bare_answers(results: Results, evaluator: Evaluator) -> Results:
+    """Without the benchmarks of which these results hold only what the evaluator asks.
+
+    A live run is such. As a target, it would have the evaluator judged by its own answers.
+    """
+    names = [task.name for task in evaluator.tasks]
+    known = ~np.isnan(results.aligned(names).scores)
+    benchmarks = np.array([str(benchmark) for benchmark, _ in names])
+    parts = (benchmarks == each for each in np.unique(benchmarks))
+    thin = [p for p in parts if 0 < known[:, p].sum(axis=1).max() < _NEARLY_ALL * p.sum()]
+    if not thin:
+        return results
+    asked = np.zeros_like(known)
+    starts = np.cumsum([0, *(len(domain.tasks) for domain in evaluator.domains)])
+    for row, papers in enumerate(rehearse(evaluator, results)):
+        for start, paper in zip(starts, papers, strict=False):
+            asked[row, [start + task for task in paper.answered]] = True
+    bare = np.zeros(len(names), bool)
+    for part in thin:
+        bare[part] = asked[:, part].sum() >= _NEARLY_ALL * known[:, part].sum()
+    return results.on(np.setdiff1d(range(len(results.tasks)), results.columns_of(names)[:, bare]))
