@@ -52,6 +52,26 @@ def test_nothing_sealed_changes_what_a_researcher_is_given(project, server):
     assert other != trial and "'veiled-3' in input/targets/adding/paper.md" in notices
 
 
+def test_a_sealed_name_in_a_researchers_own_files_draws_a_warning(project, server):
+    write_study(project, server, command("true", files="."))
+    assert "something sealed" not in prepared(project)[1]
+    write(project.root, {"earlier.json": '{"system": "veiled-3", "score": 0.6}'})
+    assert "'veiled-3' in earlier.json" in prepared(project)[1]
+
+
+def test_references_that_a_flag_replaces_stay_hidden(project, server):
+    async def shown_files():
+        request = Request(RunOptions(project.root / "study.yaml"), [newer], Reading())
+        async with prepare(request, lambda _: None) as found:
+            return [entry.path for entry in found.plan.systems[0].files.entries]
+
+    write_study(project, server, command("true", files="."), candidates=AGENTS)
+    newer = project.root / "newer.csv"
+    newer.write_text((project.root / "references.csv").read_text())
+    files = asyncio.run(shown_files())
+    assert "materials/about.md" in files and not {"references.csv", "newer.csv"} & set(files)
+
+
 @pytest.mark.parametrize(
     ("change", "told"),
     [
@@ -64,6 +84,10 @@ def test_nothing_sealed_changes_what_a_researcher_is_given(project, server):
         ({"candidates": [*AGENTS, command("true", "ambr")]}, r"\[3\].name.*Did you mean 'amber'"),
         ({"candidates": AGENTS[:1]}, "a pilot needs two"),
         ({"targets": [{"name": "adding", "materials": "references.csv"}]}, "is sealed"),
+        (
+            {"targets": [{"name": "adding"}, {"name": SEALED_TARGET, "domain": "All."}]},
+            r"targets\[1\].domain: would be another domain than 'all'",
+        ),
         ({"tasks": f"{SEALED_TARGET}.jsonl"}, "belongs to a sealed target"),
         ({"budgets": {"research_usd": 1, "pilots_usd": 1}}, "'assessment_usd' is missing"),
     ],

@@ -108,8 +108,14 @@ def write_brief(
     (given / "targets.json").write_text(json.dumps(targets, indent=1) + "\n")
     _open_references(holdings).write_csv(given / "references.csv")
     (given / "tasks.jsonl").write_text("".join(f"{line}\n" for line in _catalogue(holdings)))
-    if mentions := list(_mentions_of_the_sealed(holdings, Tree.scan(given))):
-        notify(f"A researcher will read the name of something sealed: {first_few(mentions)}.")
+    warn_of_mentions(holdings, Tree.scan(given), Path("input"), notify)
+
+
+def warn_of_mentions(
+    holdings: Holdings, given: Tree, known_as: Path, notify: Callable[[str], None]
+) -> None:
+    if mentions := list(_mentions_of_the_sealed(holdings, given, known_as)):
+        notify(f"A researcher can read the name of something sealed: {first_few(mentions)}.")
 
 
 def _instruction(holdings: Holdings) -> str:
@@ -169,14 +175,14 @@ def _catalogue(holdings: Holdings) -> Iterator[str]:
         yield json.dumps(told | {"labels": dict(task.labels), "input": inputs[:100]})
 
 
-def _mentions_of_the_sealed(holdings: Holdings, given: Tree) -> Iterator[str]:
+def _mentions_of_the_sealed(holdings: Holdings, given: Tree, known_as: Path) -> Iterator[str]:
     """A paper about a target may well list other systems' scores. Only the user can tell."""
     names = [*holdings.sealed_names, *(t.name for t in holdings.study.settings.targets if t.sealed)]
     for entry in given.files():
         text = _beginning(entry)
         for name in names:
             if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text):
-                yield f"'{name}' in input/{entry.path}"
+                yield f"'{name}' in {known_as / entry.path}"
 
 
 def _beginning(entry: Entry) -> str:

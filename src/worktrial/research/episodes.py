@@ -14,7 +14,7 @@ from worktrial.core.tree import Tree
 from worktrial.core.units import plural
 from worktrial.evaluators.measures import FEWEST_MATCHED
 from worktrial.gateway.budget import Budget
-from worktrial.research.brief import write_brief
+from worktrial.research.brief import warn_of_mentions, write_brief
 from worktrial.research.budgets import priced, seconds_used
 from worktrial.research.holdings import Holdings, gather
 from worktrial.research.lab import EpisodeFolder, Lab
@@ -52,7 +52,9 @@ async def prepare(request: Request, notify: Callable[[str], None]) -> AsyncItera
         for system, agent in zip(plan.systems, study.settings.researchers, strict=True):
             if agent.files:  # Planning has looked only for the researchers' own keys.
                 with experiment.document.blaming(system.place):
-                    scan_agent_files(study.locate(agent.files), hidden, keys)
+                    files = scan_agent_files(study.locate(agent.files), hidden, keys)
+                # Such as the saved output of an earlier study, which has every sealed score.
+                warn_of_mentions(holdings, files, Path(agent.files), notify)
             bridges = (*system.record.bridges, "research")
             systems.append(
                 replace(system, record=system.record.model_copy(update={"bridges": bridges}))

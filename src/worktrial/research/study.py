@@ -1,6 +1,8 @@
 """A study as the user states it: who researches, who is measured, and what stays sealed."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any, Literal
 
 from worktrial.core.agent import AgentSettings
 from worktrial.core.errors import InputError, Problems
-from worktrial.core.settings import Limits
+from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import slug
 from worktrial.core.yamlfile import Document, Place, read_yaml
 from worktrial.interchange.reading import Reading
@@ -48,6 +50,7 @@ class Study:
     options: RunOptions
     reading: Reading
     document: Document
+    replaced: Sequence[str] = ()  # The file's own references, if a flag took their place.
 
     @classmethod
     def read(cls, request: Request) -> "Study":
@@ -61,14 +64,19 @@ class Study:
         if options.sandbox:
             data["sandbox"], is_the_files = chosen_by_flag(data.get("sandbox"), options.sandbox)
             flags = {} if is_the_files else {"sandbox": "--sandbox"}
+        replaced = []
         if request.references:
+            named = as_list(data.get("references"))
+            assert isinstance(named, list)
+            replaced = [path for path in named if isinstance(path, str) and "\0" not in path]
             data["references"] = [str(path.absolute()) for path in request.references]
             flags["references"] = "--references"
         if options.concurrency:
             data["concurrency"] = options.concurrency
         document = replace(file, data=data, flags=flags)
         settings = document.validate(StudySettings, data)
-        study = cls(options.experiment.absolute(), settings, options, request.reading, document)
+        path = options.experiment.absolute()
+        study = cls(path, settings, options, request.reading, document, replaced)
         study._check()
         return study
 
@@ -82,6 +90,13 @@ class Study:
         for index, name in enumerate(names):
             if name in names[:index]:
                 problems.add(problem(("targets", index), "is named like an earlier one."))
+        spellings: dict[str, str] = {}
+        for index, target in enumerate(settings.targets):
+            plain = unicodedata.normalize("NFKC", target.domain).casefold().rstrip(". ")
+            first = spellings.setdefault(re.sub(r"[\s_-]+", " ", plain), target.domain)
+            if first != target.domain:
+                message = f"would be another domain than '{first}'. Spell them alike."
+                problems.add(problem(("targets", index, "domain"), message))
         for index, researcher in enumerate(settings.researchers):
             place = ("researchers", index)
             if researcher.harness in ("model", "oracle"):
@@ -131,7 +146,7 @@ class Study:
         """What no sandbox may see."""
         settings = self.settings
         paths = [*settings.references, *(t.materials for t in settings.targets if t.sealed)]
-        paths += [candidate.script for candidate in settings.candidates]
+        paths += [*self.replaced, *(candidate.script for candidate in settings.candidates)]
         return {self.path.resolve(), self.out, *(self.locate(path) for path in paths if path)}
 
     @property
