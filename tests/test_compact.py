@@ -113,7 +113,19 @@ def test_tasks_in_flight_use_the_budget_and_skipped_ones_do_not():
 def test_dollars_go_to_the_cheaper_of_two_like_tasks():
     results = np.tile(world(tasks=60), 2)
     design = fit("adaptive", results, Budget(usd=12), costs=np.repeat([3, 1], 60))
-    assert all(len(each) == 12 and min(each) >= 60 for each in replay(design, results))
+    for asked in map(list, replay(design, results)):
+        dear = [task for task in asked if task < 60]
+        assert len(asked) + 2 * len(dear) == 12
+        assert all(task + 60 in asked[: asked.index(task)] for task in dear)
+        assert len(dear) < len(asked) / 2
+
+
+def test_a_low_price_does_not_make_up_for_a_task_that_tells_little():
+    telling = world(tasks=60)
+    nearly_always_solved = np.random.default_rng(0).random(telling.shape) < 0.95
+    results = np.hstack([telling, nearly_always_solved])
+    design = fit("adaptive", results, Budget(usd=100), costs=np.repeat([10, 1], 60))
+    assert np.mean([task < 60 for each in replay(design, results) for task in each]) > 0.5
 
 
 def test_a_task_without_a_cost_takes_that_of_its_stratum():

@@ -211,6 +211,13 @@ def test_a_backtest_is_judged_on_the_systems_and_targets_that_it_held_out():
     assert evaluator_json(*trying, "--hold-out-targets", 1) == found
 
 
+def test_a_backtests_own_budgets_give_each_domain_a_task():
+    simulated(tasks=12).write_csv("past.csv")
+    trying = ("backtest", "past.csv", "--seeds", 1, "--method", "stratified", "--by", "benchmark")
+    (split,) = evaluator_json(*trying, "--split", "random")["splits"]
+    assert [point["budget"]["tasks"] for point in split["points"]] == [3, 6]
+
+
 def test_a_backtest_says_what_its_results_lack():
     TABLE.drop("release_date", "cost_usd").write_csv("past.csv")
     trying = ("backtest", "past.csv", "--seeds", 1, "--budget", 9, "--method", "subset")

@@ -72,10 +72,11 @@ class Backtest(Record):
     warnings: list[str]
 
 
-def usual_budgets(results: Results) -> list[Budget]:
+def usual_budgets(results: Results, by: str | None) -> list[Budget]:
     """Smaller ones where the results have few tasks: asking them all would show nothing."""
     most = min(100, len(results.tasks) // 2)
-    return [Budget(tasks=tasks) for tasks in sorted({max(most // part, 1) for part in (4, 2, 1)})]
+    domains = len(set(results.labels(by))) if by else 1
+    return [Budget(tasks=n) for n in sorted({max(most // part, domains) for part in (4, 2, 1)})]
 
 
 def backtest(

@@ -199,12 +199,13 @@ def backtest(
             raise InputError(f"{flag} {name}: unknown. {suggest(name, known)}")
     budgets = _budgets(budget or [], budget_usd or [])
     results = _development(sources, sealed_system, sealed_target)
+    by = domain_column(results, by)
     trials = Trials(
-        budgets=budgets or usual_budgets(results),
+        budgets=budgets or usual_budgets(results, by),
         methods=[each for each in METHODS if each in (*(method or METHODS), "stratified")],
         splits=[each for each in SPLITS if each in (split or ())],
         seeds=seeds,
-        by=domain_column(results, by),
+        by=by,
         held_targets=hold_out_targets,
     )
     with counting_seeds() as on_seed:

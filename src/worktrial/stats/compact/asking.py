@@ -10,6 +10,9 @@ from worktrial.stats.compact.curves import ABILITIES, ABILITY_SPREAD, belief, in
 from worktrial.stats.compact.design import Design
 
 USUAL_INFORMATION = 0.25  # Of a pass-or-fail task that a system passes half the time.
+# By information for a dollar, many cheap tasks of one kind are asked. Their errors do not average
+# out as the model expects: on held-out strong systems, that did worse than a plain sample.
+PRICE_POWER = 0.25
 
 
 def next_tasks(
@@ -88,7 +91,7 @@ class _Panel:
             return self.preference
         information = belief(self.evidence) @ self.curves.tables.information.T + 1e-12
         prices = self.charges + self.charges.mean() / 100 + 1e-12  # A task may have been free.
-        return np.asarray(information * (self.preference / prices))
+        return np.asarray(information * (self.preference / prices**PRICE_POWER))
 
     def _balance(self) -> Floats | float:
         """What information from each task's stratum is still worth.
