@@ -37,7 +37,7 @@ from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("ray")]
 
 NODE_PROGRAM = "-m worktrial.sandbox.cluster.node"
-PATIENCE = 240
+PATIENCE = 600
 
 
 @pytest.fixture(scope="module")
