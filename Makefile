@@ -1,6 +1,9 @@
 BIN := .venv/bin
 BUNDLED := src/worktrial/bundled
 
+# The tests start thousands of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-real lint format setup pins
 
 demo: setup

@@ -1,5 +1,6 @@
 """Runs the command line in a new process, forked from one that has done the slow imports."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -13,13 +14,20 @@ CONTEXT.set_forkserver_preload(
     [
         "genai_prices",
         "openpyxl",
+        "pydantic_ai.models.anthropic",
+        "pydantic_ai.models.openai",
+        "scipy.optimize",
         "scipy.special",
+        "worktrial.agents.builtin.harness",
         "worktrial.authoring.soundness",
         "worktrial.bridges.desktop_tools",
         "worktrial.bridges.host",
         "worktrial.cli.app",
         "worktrial.cli.running",
         "worktrial.gateway.server",
+        "worktrial.tasks.ale.format",
+        "worktrial.tasks.harbor.format",
+        "worktrial.tasks.native",
     ]
 )
 
@@ -41,6 +49,7 @@ def run_warm(arguments, cwd, env):
 def _main(arguments, cwd, env, outputs):
     from worktrial.cli.app import main
 
+    gc.freeze()  # Or the first collection would copy every page of what was imported.
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
