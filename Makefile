@@ -4,18 +4,31 @@ BUNDLED := src/worktrial/bundled
 # The tests start thousands of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-real lint format setup pins
+.PHONY: demo test test-real test-install chaos fuzz lint format setup pins
 
 demo: setup
 	@$(BIN)/worktrial demo
 
 test: setup-dev
-	$(BIN)/pytest -n 3 -m "not real"
+	$(BIN)/pytest -n 3 -m "not real and not install"
 
 # The real agent CLIs, Docker, QEMU, sshd, Wine, Ray, the desktop, crashes,
 # long waits, and agents that use a gigabyte.
 test-real: setup-real
-	$(BIN)/pytest -n 2 --dist loadgroup -m real
+	$(BIN)/pytest -n 2 --dist loadgroup -m "real and not install"
+
+# Fresh installations, with every extra and the newest dependencies.
+test-install: setup-real
+	$(BIN)/pytest -m install tests/test_install.py
+
+# The long forms of the tests of faults. For other ones: make chaos SEED=2
+SEED := 1
+chaos: setup-dev
+	CHAOS_SEED=$(SEED) CHAOS_TRIALS=1000 CHAOS_KILLS=60 DISK_STRIDE=1 \
+		$(BIN)/pytest -s tests/test_chaos.py tests/test_disk_faults.py
+
+fuzz: setup-dev
+	FUZZ_SEED=$(SEED) FUZZ_EFFORT=50 $(BIN)/pytest -n 2 tests/test_fuzz_*.py
 
 lint: setup-dev
 	$(BIN)/ruff check .

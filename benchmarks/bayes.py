@@ -1,6 +1,6 @@
 """The Bayesian fit beside NumPyro's NUTS on the same model: do they agree, and at what cost?
 
-    .venv/bin/pip install -c constraints.txt -e '.[benchmarks]'
+    .venv/bin/pip install -c constraints.txt 'numpyro>=0.22'
     .venv/bin/python benchmarks/bayes.py
 
 Each fit has a process of its own. CPU time covers fitting and compiling, but not imports.

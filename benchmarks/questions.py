@@ -15,12 +15,11 @@ import os
 import re
 import socket
 import struct
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
+
+from measuring import WORKTRIAL, measure
 
 from worktrial.gateway.loopback import serve
 from worktrial.gateway.script import Script, Turn
@@ -48,33 +47,6 @@ class Adder(Script):
         return Turn(say=f"I add them.\nANSWER: {first + second + (first % 10 == 0)}")
 
 
-@dataclass(frozen=True)
-class Measured:
-    seconds: float
-    processor_seconds: float
-    megabytes: float  # The peak of its largest process. Neither tool starts another here.
-    printed: str
-
-
-def measure(argv: list[str], folder: Path, port: int) -> Measured:
-    env = {
-        "HOME": tempfile.mkdtemp(dir=folder),
-        "PATH": os.defpath,
-        "OPENAI_API_KEY": "made-up-key",
-        "OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1",
-    }
-    began = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        process = subprocess.Popen(argv, cwd=folder, env=env, stdout=out, stderr=err)
-        _, status, used = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, status
-        out.seek(0)
-        err.seek(0)
-        if status:
-            sys.exit(f"{argv[0]} failed:\n{out.read()[-2000:]}{err.read()[-2000:]}")
-        return Measured(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, out.read())
-
-
 async def compare(inspect: str, count: int, folder: Path) -> bool:
     rows = ({"question": f"What is {n} plus 17?", "answer": str(n + 17)} for n in range(count))
     (folder / "sums.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -84,11 +56,11 @@ async def compare(inspect: str, count: int, folder: Path) -> bool:
     theirs += ["-M", "responses_api=false", "--display", "none"]
     script = Adder.model_validate({"conversations": [{"turns": [{}]}]})
     async with serve(ScriptedModel(script).handle) as port:
-        command = [sys.executable, "-m", "worktrial", *ours]
-        worktrial = await asyncio.to_thread(measure, command, folder, port)
-        peer = await asyncio.to_thread(measure, [inspect, *theirs], folder, port)
+        env = {"OPENAI_API_KEY": "made-up-key", "OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1"}
+        worktrial = await asyncio.to_thread(measure, [*WORKTRIAL, *ours], folder, env)
+        peer = await asyncio.to_thread(measure, [inspect, *theirs], folder, env)
         dump = [inspect, "log", "dump", "--header-only", str(next(folder.glob("logs/*.eval")))]
-        log = json.loads((await asyncio.to_thread(measure, dump, folder, port)).printed)
+        log = json.loads((await asyncio.to_thread(measure, dump, folder, env)).printed)
     scores = {
         "worktrial": json.loads(worktrial.printed)["systems"][0]["score"],
         "Inspect": log["results"]["scores"][0]["metrics"]["accuracy"]["value"],

@@ -26,6 +26,11 @@ HEAD = {"cpus": 1, "memory": 8 * GB}
 WORKER = {"cpus": 2, "memory": 2 * GB}
 RAY = str(Path(sys.executable).with_name("ray"))
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+# On a busy host, Ray must neither give up on its own parts nor kill workers for memory.
+PATIENT = {"RAY_agent_register_timeout_ms": "300000", "RAY_memory_monitor_refresh_ms": "0"}
+PATIENT |= {"RAY_raylet_start_wait_time_s": "300", "PYTHONUNBUFFERED": "1"}
+# Without this in its home, the head asks the clouds' metadata addresses, even with usage stats off.
+NO_CLOUD = {"ray_bootstrap_config.yaml": "provider: {type: local}\n"}
 _OWN_PROCESSES = ("--pid", "--fork", "--kill-child", "--mount-proc")
 _BE_A_NODE = 'mount -t tmpfs none "$1" && echo "$2" > /proc/sys/kernel/hostname && exec "${@:3}"'
 _PLUGIN = {
@@ -73,7 +78,7 @@ class Cluster:
         return ["nsenter", *flags, "env", "-C", str(cwd), *map(str, argv)]
 
     def start_node(self, name, cpus, memory, env=None):
-        home, self._started = self._make_home(name), self._started + 1
+        home, self._started = write(self._make_home(name), NO_CLOUD), self._started + 1
         ports = 11000 + 1000 * self._started
         argv = [RAY, "start", "--block", "--node-ip-address=127.0.0.1", "--disable-usage-stats"]
         argv += [f"--num-cpus={cpus}", f"--memory={memory}", "--object-store-memory=200000000"]
@@ -86,13 +91,10 @@ class Cluster:
             spaces = _OWN_PROCESSES
             argv += [f"--address={ADDRESS}"]
         node = ["unshare", "--mount", "--uts", *spaces, "bash", "-c", _BE_A_NODE, "-"]
-        # On a busy host, Ray must neither give up on its own parts nor kill workers for memory.
-        patient = {"RAY_agent_register_timeout_ms": "300000", "RAY_memory_monitor_refresh_ms": "0"}
-        patient |= {"RAY_raylet_start_wait_time_s": "300", "PYTHONUNBUFFERED": "1"}
         with (log := home / "log").open("w") as output:
             self._nodes[name] = process = subprocess.Popen(
                 self.inside("/", *node, self.driver, name, *argv),
-                env=self._env(name) | patient | (env or {}),
+                env=self._env(name) | PATIENT | (env or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -14,7 +14,7 @@ from warm_start import LONGEST_COMMAND, run_warm
 
 from worktrial.core.places import BUNDLED
 from worktrial.reports.account import account_of
-from worktrial.store.results import load_results
+from worktrial.store.results import load_trials
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ANSWER = "the-answer-is-4217"
@@ -158,7 +158,7 @@ class Project:
 
     # These two call what `trials` and `show` call, to save starting Python once more.
     def trials(self):
-        return [row.model_dump() for row in load_results([self.out])]
+        return [trial.result.model_dump() for trial in load_trials([self.out])]
 
     def show(self, row):
         return account_of(self.out, row["trial"]).model_dump(mode="json")

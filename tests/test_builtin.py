@@ -246,5 +246,5 @@ def test_planning_loads_no_model_library():
 
 def test_planning_says_how_to_get_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai", None)  # As if it were not installed.
-    with pytest.raises(SettingError, match=r"pip install -e '\.\[builtin\]'"):
+    with pytest.raises(SettingError, match="Install the extra `builtin`"):
         harness.Builtin(AgentSettings(harness="builtin", model="openai/any"))

@@ -22,7 +22,14 @@ def test_the_demo_ends_with_a_leaderboard(project):
     assert "Scripted model" in shown.stdout
     assert "[24/24 done, 0 running, 0 missing, $" in shown.stderr
     assert "\x1b" not in shown.stdout + shown.stderr
-    assert "24 already graded" in project.cli("demo").stderr
+    again = project.cli("demo", "--json")
+    assert "24 already graded" in again.stderr
+    assert [s["on_frontier"] for s in json.loads(again.stdout)["systems"]] == [
+        None,
+        True,
+        True,
+        None,
+    ]
 
 
 def test_the_json_has_the_shapes_of_the_contract(project):
@@ -197,6 +204,12 @@ def test_on_a_terminal_progress_is_live(project):
         (["show", "runs/old", "nonesuch"], "there is no trial"),
         (["show", "runs/old", "sum"], "could be any of"),
         (["task", "list", "runs"], "holds no task"),
+        (["run", "-j", "0"], "error: invalid value for '-j'"),
+        (["report", "--nonesuch"], "See `worktrial report --help`"),
+        (["trials", "runs/old", "--format", "csv", "--json"], "Give one of them"),
+        (["run", "--tasks=tasks", "--agent=noop", "--budget-usd=0"], "--budget-usd: should be"),
+        (["run", "--tasks=tasks", "--agent=noop", "--only-task=x*"], "there is no 'x*'"),
+        (["analyze"], "Commands:"),
     ],
 )
 def test_bad_usage_exits_2_with_the_mend(files, arguments, mend):
@@ -269,3 +282,23 @@ class CountFiles:
     assert scores(project.run("oracle")) == {"oracle": 0.25}
     project.task(checks=[{"type": "broken"}])
     assert "failed to load" in project.cli("run", "experiment.yaml", status=2).stderr
+
+
+def test_filters_take_patterns(files):
+    for name in ("sum-1", "sum-2", "other"):
+        files.task(name)
+    files.experiment("oracle", "noop")
+    plan = files.json("run", "experiment.yaml", "--dry-run", "--only-task=sum*", "--only-agent=*p")
+    assert [(t["task"], t["system"]) for t in plan["trials"]] == [
+        ("sum-1", "noop"),
+        ("sum-2", "noop"),
+    ]
+
+
+def test_the_limit_on_open_files_is_raised_for_many_trials_at_once_or_named(project):
+    project.task()
+    project.experiment(command(f"sleep 1; {SOLVE}"), repeats=12, concurrency=12)
+    project.prefix = ["sh", "-c", 'ulimit -n 48; exec "$@"', "sh"]
+    assert "ulimit -Hn" in project.cli("run", "experiment.yaml", status=2).stderr
+    project.prefix = ["sh", "-c", 'ulimit -Sn 48; exec "$@"', "sh"]
+    assert [row["score"] for row in project.run()] == [1] * 12

@@ -1,5 +1,6 @@
 """Killing the runner loses nothing that was finished, and leaves nothing running."""
 
+import asyncio
 import json
 import os
 import random
@@ -18,6 +19,8 @@ from support import (
     unique_sleep,
     wait_until,
 )
+
+from worktrial.sandbox.bootstrap import host_process
 
 KILLER = Path(__file__).parent / "kill_at_phase.py"
 
@@ -157,3 +160,29 @@ def test_clean_removes_what_a_killed_run_left_and_nothing_in_use(project, tmp_pa
     wait_until(lambda: not is_running(sleep), 10)
     assert str(in_use) in project.json("clean")["removed"]
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.anyio
+async def test_a_sandbox_that_is_killed_as_it_starts_leaves_no_child():
+    sleep = unique_sleep()
+    async with host_process(["/bin/sh", "-c", f"{sleep} 2>&- & wait"]) as started:
+        wait_until(lambda: is_running(sleep))
+        started.process.kill()
+    wait_until(lambda: not is_running(sleep), 10)
+
+
+@pytest.mark.anyio
+async def test_a_sandbox_that_is_cancelled_as_it_starts_leaves_no_child():
+    async def start():
+        async with host_process(["/bin/sh", "-c", f"{sleep} & wait"]):
+            pytest.fail("it was cancelled too late")
+
+    sleep = unique_sleep()
+    starting = asyncio.create_task(start())
+    for _ in range(2):  # The process now exists, and its pipes are not yet connected.
+        await asyncio.sleep(0)
+    wait_until(lambda: is_running(sleep))
+    starting.cancel()
+    await asyncio.wait([starting])
+    assert starting.cancelled()
+    wait_until(lambda: not is_running(sleep), 10)

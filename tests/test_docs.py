@@ -1,17 +1,24 @@
 """The manual's examples work, and its links lead somewhere."""
 
+import json
+import random
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import scores, write
+import typer
+from support import FIXTURES, SOLVE, command, scores, write
 
+from worktrial.cli.app import app
+from worktrial.core.places import BUNDLED
 from worktrial.gateway.script import read_script
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def examples(page, language):
@@ -56,10 +63,72 @@ def test_the_example_table_and_stopping_rule(project):
     assert "when a score is known to" in project.cli("run", "stop.yaml", "--dry-run").stdout
 
 
+def test_the_examples_of_sharing(files):
+    shutil.copytree(FIXTURES / "format-1/run", files.root / "runs/demo")
+    shutil.copytree(FIXTURES / "format-1", files.root, dirs_exist_ok=True)
+    write(files.root, {"about.yaml": examples("docs/sharing.md", "yaml")[0]})
+    commands = examples("docs/sharing.md", "sh")[0].replace("careful hasty", "oracle scripted")
+    for line in commands.splitlines():
+        files.cli(*line.split()[1:], *["--about=about.yaml"] * (" export " in line))
+    assert "Month-end close" in (files.root / "card/card.md").read_text()
+
+
+def commands_in(page):
+    """The arguments of each of worktrial's commands in its shell examples."""
+    lines = "".join(examples(page, "sh")).replace("\\\n", "").splitlines()
+    words = (shlex.split(line, comments=True) for line in lines if line.startswith("worktrial "))
+    return [each[1:] for each in words]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_example_has_only_commands_and_flags_that_exist(page):
+    for arguments in commands_in(page):
+        found = typer.main.get_command(app)
+        while hasattr(found, "commands"):
+            found = found.commands[arguments.pop(0)]
+        assert found.make_context("worktrial", arguments).args == []
+
+
+def published_results():
+    """Twelve systems on five benchmarks, under the names that the examples use."""
+    names = ["our-old-agent", "agent-a", "agent-b", "new-1", "new-2", "new-3", "our-new-agent"]
+    chance, lines = random.Random(0), ["system,llm,model,harness,benchmark,task,score"]
+    for rank, name in enumerate(names + [f"old-{n}" for n in range(5)]):
+        for task in range(120):
+            score = int(chance.random() < 0.15 + 0.04 * rank + 0.3 * (task % 7) / 7)
+            lines.append(f"{name},{name},m{rank // 2},h{rank % 2},b{task % 5},t{task},{score}")
+    return "\n".join(lines)
+
+
+@pytest.mark.real
+def test_the_examples_that_need_no_key_run(project):
+    for name in ("sum", "other"):
+        project.task(name, tier="near-term", human_minutes=30)
+    turns = [{"shell": SOLVE}, {"say": "Done."}]
+    write(project.root, {"script.json": json.dumps({"conversations": [{"turns": turns}]})})
+    write(project.root, {"results.csv": published_results()})
+    scripted = {
+        "files": str(BUNDLED / "demo/agent"),
+        "script": "script.json",
+        "model": "scripted/m",
+    }
+    agents = [
+        command("python3 $WORKTRIAL_AGENT/main.py", name, price={"input": 1, "output": 1})
+        | scripted
+        for name in ("agent-a", "agent-b")
+    ]
+    project.experiment(*agents, name="pilot", repeats=3)
+    project.cli("run", "experiment.yaml")
+    pages = [f"docs/{name}.md" for name in ("results", "stopping", "analyses", "evaluators")]
+    readme = [each for each in commands_in("README.md") if each[1] == "results.csv"]
+    for arguments in readme + [each for page in pages for each in commands_in(page)]:
+        assert project.cli(*arguments).stdout or "--html" in arguments
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = (page.parent / path if path else page).read_text()
+        target = (page.parent / path if path else page).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings

@@ -10,6 +10,7 @@ from email.utils import formatdate
 
 import aiohttp
 import pytest
+from aiohttp import web
 from gateway_door import COST, HELLO, PATHS, STREAMED, USAGE, streaming
 from model_server import REAL_KEY, error
 from PIL import Image
@@ -329,3 +330,30 @@ async def test_what_a_server_spends_on_compaction_is_metered(enter, server):
         advisor = {"tools": [{"type": "advisor_20260301", "model": "dearer"}]}
         assert (await door.post(PATHS[0], HELLO | advisor))[0] == 400
     assert door.calls[1].usage == Usage(input=5100, output=510)
+
+
+@pytest.mark.parametrize("api", STREAMED)
+async def test_wherever_a_stream_ends_the_agent_and_the_meter_see_the_same(enter, server, api):
+    server.follow([{"say": "Hi.", "usage": USAGE}])
+    events = [event for event in await scripted_events(server, api) if event.strip()]
+    for last in range(max(0, len(events) - 3), len(events)):
+        for missing in (1, 2, 9):
+            whole = "".join(events[: last + (missing <= 2)])
+            server.always = streaming("".join(events[: last + 1])[:-missing])
+            async with enter() as door:
+                _, heard = await door.post(*STREAMED[api])
+            # The chunk that only the gateway asked for is kept from the agent.
+            wanted = [event for event in whole.split("\n\n") if '"choices": []' not in event]
+            assert heard.decode().split("\n\n") == wanted
+
+
+@pytest.mark.parametrize(("body", "owed"), [('{"choices": [', True), ("", True), ("<p>", False)])
+async def test_an_unstreamed_answer_that_is_cut_short_is_estimated(enter, server, body, owed):
+    async def respond(request):
+        return web.Response(text=body)
+
+    server.always = respond
+    async with enter() as door:
+        await door.post(PATHS[1], HELLO)
+    call = door.calls[1]
+    assert (call.outcome, call.estimated, call.cost_usd > 0) == ("failed", owed, owed)

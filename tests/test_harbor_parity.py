@@ -1,32 +1,21 @@
 """The same tasks get the same rewards from worktrial as from the real Harbor, on one daemon."""
 
-import fcntl
 import json
 import subprocess
 
 import pytest
 import rigs
-from conda_forge import from_conda_forge
 from docker_support import name_the_base
 from harbor_support import SAMPLES, harbor_task
+from peers import HARBOR, python_with
 
-HARBOR = "harbor==0.26.0"
+import worktrial
+
 OWN_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
 
 
 def real_harbor():
-    """It needs Python 3.12."""
-    prefix = from_conda_forge("harbor", "python=3.12", "pip")
-    with (prefix / "harbor.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (done := prefix / HARBOR).exists():
-            install = ["-m", "pip", "install", "--quiet", "--no-compile", HARBOR]
-            ended = subprocess.run(
-                [prefix / "bin/python", *install], capture_output=True, check=False
-            )
-            assert ended.returncode == 0, ended.stderr[-2000:]
-            done.touch()
-    return prefix / "bin/harbor"
+    return python_with("harbor", HARBOR).with_name("harbor")
 
 
 @rigs.on("docker")
@@ -61,3 +50,12 @@ def test_rewards_equal_harbors(rig, rigged):
         agent = result["agent_info"]["name"].replace("nop", "noop")
         theirs[result["task_name"], agent] = result["verifier_result"]["rewards"]
     assert theirs == expected
+
+    # The job, read as a source, has the scores and the headlines that Harbor gave.
+    rows = worktrial.load(rigged.root / "jobs").select("task", "system", "score").rows()
+    read = {(task, system.replace("nop", "noop")): score for task, system, score in rows}
+    assert read == {trial: rewards["reward"] for trial, rewards in theirs.items()}
+    headlines = worktrial.report(rigged.root / "jobs")["headlines"]
+    assert [(each["agrees"], each["cut_short"]) for each in headlines] == [(True, None)] * 2
+    together = worktrial.compare([rigged.out, rigged.root / "jobs"], "noop", "nop")
+    assert (together["tasks"], together["difference"]) == (len(SAMPLES), 0)

@@ -58,6 +58,12 @@ def test_one_cell_in_the_far_corner(tmp_path):
     assert_zero(judge(tmp_path, "table", SMALL, output, "a.xlsx"), "as far out as row 1,048,576")
 
 
+def test_a_row_that_claims_a_huge_number(tmp_path):
+    far = b'<row r="1000000000000"><c><v>1</v></c></row>'
+    output = with_part(SMALL, SHEET, [OPEN, far, CLOSE])
+    assert_zero(judge(tmp_path, "table", SMALL, output, "a.xlsx"), "has a row past 1,048,576")
+
+
 def test_entities_that_multiply(tmp_path):
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
     doctype = f'<!DOCTYPE w [<!ENTITY e0 "ha">{entities}]>'.encode()

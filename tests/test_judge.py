@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from aiohttp import web
 from model_server import REAL_KEY, error
 from support import command
 
@@ -91,3 +92,13 @@ def test_a_judge_must_be_named_and_have_its_key_before_anything_starts(project, 
     refusal = project.cli("run", "experiment.yaml", "--judge", "openai/gpt-5", status=2).stderr
     assert "the judge needs an API key" in refusal
     assert not project.out.exists()
+
+
+def test_a_judges_answer_that_was_cut_short_is_paid_for_and_flagged(project, server, judged):
+    async def half(request):
+        return web.Response(text='{"choices": [')
+
+    server.mishaps = [half]
+    (row,) = project.run(WRITER, **judged | {"retries": 1})
+    assert (row["score"], row["estimated"]) == (0.5, True)
+    assert row["judge_cost_usd"] > 1.0

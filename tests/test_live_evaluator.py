@@ -10,7 +10,10 @@ from model_server import error
 from research_support import ANSWER_USD, candidate, pupil, sums
 from support import SOLVE, by, command, wait_until, write
 
-from worktrial.store.results import load_results
+import worktrial
+from worktrial.cli.evaluators import gate
+from worktrial.evaluators.sitting import SystemScore
+from worktrial.store.results import load_trials
 
 LEVELS, BUDGET = range(1, 25), 6
 RUN = ("evaluator", "run", "small", "agents.yaml", "--out", "live")
@@ -39,7 +42,7 @@ def used(system):
 
 
 def trials(project):
-    return load_results([project.root / "live"])
+    return [trial.result for trial in load_trials([project.root / "live"])]
 
 
 def test_a_live_system_gets_what_its_replay_would_and_is_not_run_twice(project, server):
@@ -60,6 +63,38 @@ def test_a_live_system_gets_what_its_replay_would_and_is_not_run_twice(project, 
     again = by("system", project.json(*RUN)["systems"])
     assert [again[name]["score"] for name in live] == [live[name]["score"] for name in live]
     assert len(server.requests) == 2 * BUDGET
+    gated = project.cli(*RUN, "--fail-under", 0.5, status=3).stderr
+    assert "new-4 is predicted" in gated and "new-19 is predicted" not in gated
+    project.cli(*RUN, "--fail-under", 0.5, "--only-agent", "new-19")
+    assert "no fair sample" in str(worktrial.report(project.root / "live")["warnings"])
+    project.cli("evaluator", "run", "small", "--replay", "whole.csv", "--fail-under", 0.5, status=3)
+
+
+def test_nobody_passes_the_gate_by_answering_fewer_tasks():
+    told = {"system": "a", "score": 0.7, "score_interval": (0.3, 0.9), "tasks_used": []}
+    for coverage, status in ((1, 0), (0.2, 3)):
+        system = SystemScore.model_construct(**told, tasks_planned=5, coverage=coverage)
+        assert gate([system], 0.6) == status
+
+
+@pytest.mark.real
+def test_a_dry_run_says_what_is_left_and_spends_nothing(project, server):
+    build(project)
+    enter(project, server, [4, 19], budget_usd=5)
+
+    def left():
+        systems = project.json(*RUN, "--dry-run")["systems"]
+        return [(s["system"], s["tasks_answered"], s["tasks_left"]) for s in systems]
+
+    assert left() == [("new-4", 0, BUDGET), ("new-19", 0, BUDGET)]
+    assert not server.requests and not (project.root / "live").exists()
+    project.cli(*RUN, "--only-agent", "new-4")
+    assert left() == [("new-4", BUDGET, 0), ("new-19", 0, BUDGET)]
+    del project.env["TEST_KEY"]
+    told = project.cli(*RUN, "--dry-run", "--budget-usd", 2)
+    assert "stops at $2.00 for each system and $5.00 for the run folder" in told.stdout
+    assert "It cannot start yet: new-19 needs an API key" in told.stderr
+    assert len(server.requests) == BUDGET
 
 
 @pytest.mark.real
@@ -103,6 +138,8 @@ def test_what_cannot_be_measured_is_refused_before_any_call(project, server):
         return project.cli(*arguments, status=2).stderr
 
     assert "either agents to run" in refusal(*RUN, "--replay", "past.csv")
+    for flag in (["--sandbox", "local"], ["-j", 2], ["--dry-run"], ["--out", "live"]):
+        assert "is for live agents" in refusal(*RUN[:3], "--replay", "past.csv", *flag)
     assert "amount above 0" in refusal(*RUN, "--budget-usd", 0)
     write(project.root, {"quiz.jsonl": sums(LEVELS).replace('"answer": 23', '"answer": 24')})
     assert "quiz/q1: changed since the evaluator was frozen" in refusal(*RUN)

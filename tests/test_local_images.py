@@ -300,7 +300,7 @@ async def main():
 provider, user = LocalProvider(), int(sys.argv[2])
 if user:  # Only now, because this Python may lie where that user cannot read.
     import concurrent.futures.thread, encodings.ascii, gzip
-    guest_source(); os.setgroups([]); os.setgid(user); os.setuid(user)
+    guest_source(True); guest_source(False); os.setgroups([]); os.setgid(user); os.setuid(user)
 asyncio.run(main())
 """
 

@@ -160,3 +160,8 @@ def test_each_cause_of_failure_has_its_mend(tmp_path, bubblewrap, marks, mend):
     explanation = diagnose("bwrap: setting up uid map: Permission denied", write(tmp_path, marks))
     assert "Permission denied" in explanation
     assert mend in explanation
+
+
+def test_a_sandbox_that_was_killed_is_not_blamed_on_the_host(tmp_path, bubblewrap):
+    failure = "the sandbox ended unexpectedly: exit status -9"
+    assert diagnose(failure, write(tmp_path, {".dockerenv": ""})).endswith("Try again.")

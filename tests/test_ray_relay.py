@@ -227,7 +227,7 @@ def test_a_provider_of_remote_machines_stays_with_the_runner():
 async def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     inner = SimpleNamespace(abilities={"graders"}, settings_model=None)
-    with pytest.raises(Fault, match=r"pip install '\.\[ray\]'"):
+    with pytest.raises(Fault, match="Install the extra `ray`"):
         await on_ray(inner, "process", {}, Site(), None).preflight()
 
 

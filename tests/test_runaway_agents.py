@@ -56,7 +56,7 @@ async def test_processes_are_counted_while_the_survey_is_held_up(bubblewrap, mon
     looks, hangs = b"self._enforce(limits)", b"time.sleep(1000     )"
     source = client.guest_source()
     assert looks in source
-    monkeypatch.setattr(client, "guest_source", lambda: source.replace(looks, hangs))
+    monkeypatch.setattr(client, "guest_source", lambda _: source.replace(looks, hangs))
     async with client.open_sandbox(LocalProvider(), MachineSpec(Limits(processes=20))) as sandbox:
         crowd = "for _ in {1..30}; do sleep 1000 & done; wait"
         ended = await sandbox.run(Command(["bash", "-c", crowd], timeout=30))

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 from support import SOLVE, by, command, write
 
-from worktrial.core.records import Spend, TrialRecord
+from worktrial.core.plan import TrialRecord
+from worktrial.core.records import Spend
 from worktrial.core.stopping import StopWhen
 from worktrial.runner.stopping import fair_order
 from worktrial.runner.watch import Watch

@@ -244,7 +244,7 @@ def test_a_small_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
 def test_a_run_saved_as_a_table_gives_the_same_report(read):
     run = load_sources([FIXTURES / "format-1/run"])
     assert report_of(read(csv_of(flat_trials(run.frame))).frame) == report_of(run.frame)
-    saved = read(json.dumps([row.model_dump() for row in run.from_runs]))
+    saved = read(json.dumps([row.result.model_dump() for row in run.from_runs]))
     assert [s.score for s in report_of(saved.frame).systems] == [1, 0.75]
     for table in (saved, read(run.frame.write_ndjson()), read(parquet(run.frame))):
         assert table.frame["submissions"].equals(run.frame["submissions"])

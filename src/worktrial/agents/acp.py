@@ -11,6 +11,7 @@ from pydantic import field_validator
 from worktrial.agents import packages, platforms
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import SettingError
+from worktrial.core.extras import how_to_install
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
@@ -45,7 +46,7 @@ class Acp:
 
     def __init__(self, agent: AgentSettings) -> None:
         if importlib.util.find_spec("acp") is None:
-            mend = "In worktrial's source folder, run: pip install -e '.[acp]'"
+            mend = how_to_install("acp")
             raise SettingError("harness", f"acp needs the agent-client-protocol package. {mend}")
         if not agent.command:
             raise SettingError(

@@ -10,12 +10,12 @@ from pathlib import Path
 from worktrial.core.check import CheckSettings
 from worktrial.core.course import Course, Leg, Occasion
 from worktrial.core.errors import Fault, as_fault
-from worktrial.core.records import PASS_MARK, CheckResult
+from worktrial.core.records import PASS_MARK, CheckResult, overall_score
 from worktrial.core.sandbox import Command, Exit, Sandbox
 from worktrial.core.task import Grading, Solution, Submission, WeightedCheck, Workplace
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.tree import Entry, Tree
-from worktrial.grading.grade import overall_score, run_check
+from worktrial.grading.grade import run_check
 from worktrial.runner.seal import follow, seal
 from worktrial.runner.venues import Placement
 from worktrial.sandbox.client import open_sandbox

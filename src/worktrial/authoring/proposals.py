@@ -231,7 +231,7 @@ def _for_document(path: Path, name: str) -> Proposal:
     words = max(100, round(2 * len(content.text.split()), -2))
     check = {"type": "document", "output": name, "contains": facts, "max_words": words}
     demand = f"a document of at most {words} words"
-    demand += f", under the headings {_listed(headings)}" if headings else ""
+    demand += f", under the heading{'s' * (len(headings) > 1)} {_listed(headings)}" * bool(headings)
     return Proposal(check, demand, "Keep only the facts that every good answer would state.")
 
 

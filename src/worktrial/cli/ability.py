@@ -2,14 +2,14 @@
 
 from itertools import groupby, pairwise
 
-from worktrial.cli.analysis import heading, ranks, span
+from worktrial.cli.analysis import heading, span
 from worktrial.cli.terminal import print_table, say, text
 from worktrial.core.units import plural
 from worktrial.reports.analyses.bayes import Bayes
 from worktrial.reports.analyses.horizon import Horizons
 from worktrial.reports.analyses.index import Index
 from worktrial.reports.analyses.ratings import Ratings
-from worktrial.reports.analyses.words import chance, length, period
+from worktrial.reports.analyses.words import chance, length, period, ranks
 from worktrial.reports.layout import format_interval, format_score
 
 _COMPARISONS = {
@@ -164,8 +164,8 @@ def print_ratings(found: Ratings) -> None:
     print_table(["=Rank", "System", ">Rating", "=95%", ">Votes", ">Won", ">Tied"], rows)
     say(
         "\nThe mean is 1000, and a lead of 400 is odds of ten to one. Intervals are for votes like "
-        f"these. The mean loss on {found.votes:,.0f} votes is {found.mean_loss:.4f}; guessing "
-        "gives 0.6931.",
+        f"these. The mean loss on {plural(round(found.votes), 'vote')} is "
+        f"{found.mean_loss:.4f}; guessing gives 0.6931.",
         "dim",
     )
     a, b = found.systems[:2]

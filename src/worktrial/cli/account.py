@@ -3,17 +3,20 @@
 import json
 import re
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from worktrial.cli.results import outcome
 from worktrial.cli.terminal import say, score_text
-from worktrial.core.records import GradeRecord, TryRecord
+from worktrial.core.records import CheckResult, TryRecord
 from worktrial.core.text import shorten, shown
-from worktrial.core.trajectory import Step
+from worktrial.core.trajectory import Step, Trajectory
 from worktrial.core.units import format_duration, format_size, format_usd, plural
-from worktrial.reports.account import Account
+from worktrial.reports.account import Account, LoggedAccount
 
 _MOST_LINES = 8
+_MOST_LETTERS = 300
 _HARNESS_NOTES = re.compile(r"<system-reminder>[^\0]{0,20000}?</system-reminder>")
 
 
@@ -21,7 +24,7 @@ def print_account(account: Account, *, full: bool) -> None:
     _print_summary(account)
     if account.grade and account.grade.checks:
         say("\nChecks", "bold")
-        _print_checks(account.grade)
+        _print_checks(account.grade.checks)
     if account.submissions:
         say(f"\nSubmissions (feedback: {account.feedback})", "bold")
         for made in account.submissions:
@@ -35,9 +38,56 @@ def print_account(account: Account, *, full: bool) -> None:
         for grade in account.all_grades:
             result = f"{grade.fault.kind} fault" if grade.fault else score_text(grade.score)
             say(f"  grade {grade.number}: {result}, at {grade.ended:%Y-%m-%d %H:%M} UTC")
-    if account.trajectory and account.trajectory.steps:
+    _print_trajectory(account.trajectory, full)
+
+
+def print_logged_account(account: LoggedAccount, *, full: bool) -> None:
+    def brief(content: str | None) -> str:
+        return content or "" if full else shorten(" ".join((content or "").split()), _MOST_LETTERS)
+
+    row = dict(account)
+    task = "/".join(filter(None, (row["benchmark"], row["task"])))
+    task += f", variant {row['variant']}" if row["variant"] else ""
+    say(f"Trial {row['trial'] or 'in a table'}: {task}, repeat {row['repeat']}", "bold")
+    harness = " ".join(filter(None, (row["harness"], row["harness_version"])))
+    setup = ", ".join(filter(None, (harness, row["model"], row["scripted"] and "scripted model")))
+    after = "" if row["seconds"] is None else f" after {format_duration(row['seconds'])}"
+    spent = [f"{row['tokens']:,} tokens", format_usd(row["cost_usd"])] if row["tokens"] else []
+    facts = {
+        "System": row["system"] + (f" ({setup})" if setup else ""),
+        "Score": _score(row),
+        "Fault": brief(row.get("fault_message")),
+        "Stop": row["stop"] and row["stop"] + after,
+        "Spend": ", ".join(spent),
+        "Source": account.source,
+        "Folder": account.folder and shown(Path(account.folder)),
+        "Asked": brief(account.instruction),
+        "Expected": brief(" | ".join(account.references)),
+        "Answer": brief(account.answer),
+    }
+    _print_facts(facts)
+    if account.checks:
+        say("\nChecks", "bold")
+        _print_checks(account.checks, weighed=False)
+    _print_trajectory(account.trajectory, full)
+
+
+def _score(row: Mapping[str, Any]) -> str:
+    if row["score"] is None:
+        return f"missing: {outcome(row)}"
+    return f"{score_text(row['score'])}, {'passed' if row['passed'] else 'not passed'}"
+
+
+def _print_facts(facts: Mapping[str, str | None]) -> None:
+    for name, value in facts.items():
+        if value:
+            say(f"  {name:<9}{value}")
+
+
+def _print_trajectory(trajectory: Trajectory | None, full: bool) -> None:
+    if trajectory and trajectory.steps:
         say("\nSteps" + ("" if full else " (shortened; --full shows all)"), "bold")
-        _print_steps(account.trajectory.steps, full, indent="")
+        _print_steps(trajectory.steps, full, indent="")
 
 
 def _print_steps(steps: list[Step], full: bool, indent: str) -> None:
@@ -53,13 +103,9 @@ def _print_summary(account: Account) -> None:
     model = f", {account.model}" if account.model else ""
     model += ", scripted model" if account.scripted else ""
     facts = {"System": f"{account.system} ({harness}{model})"}
+    facts["Score"] = _score(dict(account))
     if account.score is None:
-        facts["Score"] = f"missing: {outcome(account)}"
         facts["Fault"] = account.fault_message or ""
-    else:
-        facts["Score"] = (
-            f"{score_text(account.score)}, {'passed' if account.passed else 'not passed'}"
-        )
     last = account.all_tries[-1] if account.all_tries else None
     if last and last.stop:
         after = "" if last.seconds is None else f" after {format_duration(last.seconds)}"
@@ -90,14 +136,12 @@ def _print_summary(account: Account) -> None:
         facts["Machine"] = last.machine.name or ""
         enter = last.machine.enter
         facts["Kept"] = f"until `clean`: {enter}" if enter and not account.passed else ""
-    for name, value in facts.items():
-        if value:
-            say(f"  {name:<9}{value}")
+    _print_facts(facts)
 
 
-def _print_checks(grade: GradeRecord) -> None:
-    for check in grade.checks:
-        terms = [f"weight {check.weight:g}"] * (len(grade.checks) > 1) + ["gate"] * check.gate
+def _print_checks(checks: Sequence[CheckResult], *, weighed: bool = True) -> None:
+    for check in checks:
+        terms = [f"weight {check.weight:g}"] * (weighed and len(checks) > 1) + ["gate"] * check.gate
         terms += ["serious"] * check.serious + ["not deterministic"] * (not check.deterministic)
         title = check.name + (f" ({', '.join(terms)})" if terms else "")
         say(f"  {score_text(check.score)!s:>4}  {title}", "" if check.score == 1 else "yellow")

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from worktrial.cli.terminal import print_json, say, text
 from worktrial.core.records import Record
+from worktrial.reports.analyses import words
 
 Found = TypeVar("Found", bound=Record)
 
@@ -37,14 +38,4 @@ def heading(title: str) -> None:
 
 
 def span(ends: Sequence[float | None] | None, show: Callable[[float], str]) -> Text:
-    """An interval, of which an end may be open."""
-    if ends is None:
-        return text("")
-    low, high = ends
-    if low is None:
-        return text("unknown" if high is None else f"under {show(high)}", "dim")
-    return text(f"over {show(low)}" if high is None else f"{show(low)} to {show(high)}", "dim")
-
-
-def ranks(ends: tuple[int, int]) -> str:
-    return str(ends[0]) if ends[0] == ends[1] else f"{ends[0]}-{ends[1]}"
+    return text(words.span(ends, show), "dim")

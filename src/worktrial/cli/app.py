@@ -1,8 +1,9 @@
 """The command line's entry point."""
 
 import io
+import re
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -16,11 +17,13 @@ from worktrial.cli.commands import (
     research,
     results,
     running,
+    sharing,
     tasks,
+    viewing,
 )
+from worktrial.cli.statuses import BAD_INPUT
 from worktrial.core.errors import InputError
 
-BAD_INPUT = 2
 _MOST_PROBLEMS = 30
 
 app = typer.Typer(
@@ -39,7 +42,9 @@ for commands in (evaluators.making, evaluator_run.app, evaluators.judging, resea
     evaluator_app.add_typer(commands)
 app.add_typer(running.app)
 app.add_typer(results.app)
-app.add_typer(analyze_app, name="analyze", help="Analyse results.", no_args_is_help=True)
+app.add_typer(viewing.app)
+app.add_typer(sharing.app)
+app.add_typer(analyze_app, name="analyze", help="Analyze results.", no_args_is_help=True)
 app.add_typer(tasks.app, name="task", help="Write, list and check tasks.", no_args_is_help=True)
 app.add_typer(
     evaluator_app,
@@ -71,11 +76,27 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="worktrial")
+        sys.exit(app(prog_name="worktrial", standalone_mode=False))
     except InputError as error:
         _fail(error.problems)
     except OSError as error:
         _fail((f"{error.filename}: {error.strerror}." if error.filename else str(error),))
+    except Exception as error:
+        # Typer's own errors have no class that all its versions export.
+        if not hasattr(error, "format_message"):
+            raise
+        _fail_in_usage(error)
+
+
+def _fail_in_usage(error: Any) -> None:
+    """In the form of our own errors."""
+    message = error.format_message()
+    if type(error).__name__ == "NoArgsIsHelpError":
+        print(message, file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    message = re.sub(r"Value error, |Input (?=should)", "", message).rstrip(".")
+    command = error.ctx.command_path if getattr(error, "ctx", None) else "worktrial"
+    _fail((f"{message[:1].lower()}{message[1:]}. See `{command} --help`.",))
 
 
 def _fail(problems: tuple[str, ...]) -> None:

@@ -127,16 +127,17 @@ def print_value(found: Value) -> None:
     print_table([*columns, ">Tasks"], rows)
     review = f"{(found.review_share or 0) * 100:g}% of its time"
     review = review if found.review_minutes is None else length(found.review_minutes)
+    review += " on average, as timed" * bool(found.timed_reviews)
     say(
         f"\nFor one task, if a person at {dollars(found.hourly_rate_usd)} an hour reviews every "
         f"result ({review}), catches every failure, and redoes it in full. Intervals are for tasks "
         "like these.",
         "dim",
     )
-    best = found.systems[0]
+    best, *others = found.contestants
     if best.usd_saved > 0:
         sure = "" if best.usd_saved_interval[0] > 0 else ", though it could be a loss"
-        rivals = (s.share_saved_interval[1] for s in found.systems[1:])
+        rivals = (s.share_saved_interval[1] for s in others)
         is_clear = best.share_saved_interval[0] > max(rivals, default=float("-inf"))
         lead = "saves" if is_clear else "leads, though not beyond doubt, and saves"
         say(

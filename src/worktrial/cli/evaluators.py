@@ -9,6 +9,7 @@ from rich.text import Text
 from worktrial.cli import analysis
 from worktrial.cli.analysis import Found, heading
 from worktrial.cli.sources import Sources
+from worktrial.cli.statuses import BELOW_THRESHOLD
 from worktrial.cli.terminal import console, print_json, print_table, say, text
 from worktrial.core.text import shown
 from worktrial.core.units import format_usd, plural
@@ -19,6 +20,7 @@ from worktrial.evaluators.frozen import Frozen
 from worktrial.evaluators.measures import Measures, in_points
 from worktrial.evaluators.replay import Scores, replay, scores_of
 from worktrial.evaluators.results import Results, matching
+from worktrial.evaluators.sitting import SystemScore
 from worktrial.reports.analyses.graded import Graded
 from worktrial.reports.layout import format_interval, format_score, format_share
 from worktrial.stats.compact import Budget
@@ -121,7 +123,9 @@ def print_audit(audit: Audit) -> None:
     print_table(["=Check", "=Result", "Finding"], rows)
 
 
-def present_replay(frozen: Frozen, sources: Sources, only: Sequence[str], as_json: bool) -> None:
+def present_replay(
+    frozen: Frozen, sources: Sources, only: Sequence[str], as_json: bool
+) -> Sequence[SystemScore]:
     trials = sources.trials()
     if only:
         chosen = matching(only, trials["system"].unique().to_list(), "--only-agent")
@@ -129,7 +133,24 @@ def present_replay(frozen: Frozen, sources: Sources, only: Sequence[str], as_jso
     results = Results.of(trials)
     # A sitting tells of the missing results that it met, and the others are none of its business.
     told = Graded(trials.drop_nulls("score")).warnings
-    present_scores(scores_of(frozen, replay(frozen.evaluator, results), told), as_json)
+    scores = scores_of(frozen, replay(frozen.evaluator, results), told)
+    present_scores(scores, as_json)
+    return scores.systems
+
+
+def gate(systems: Sequence[SystemScore], fail_under: float | None) -> int:
+    """Returns the exit status. Nobody passes by answering fewer tasks."""
+    status = 0
+    for each in systems if fail_under else ():
+        score, told = each.score or 0.0, "is predicted to score"
+        if each.coverage < 1 and each.score_interval:
+            score = each.score_interval[0]
+            told = f"had {len(each.tasks_used):,} of {each.tasks_planned:,} tasks, so may score"
+        if score < (fail_under or 0) - 1e-12:
+            told = "has no score" if each.score is None else f"{told} {score:.4f}"
+            say(f"{each.system} {told}, which fails --fail-under {fail_under}.", "red", stderr=True)
+            status = BELOW_THRESHOLD
+    return status
 
 
 def present_scores(scores: Scores, as_json: bool) -> None:

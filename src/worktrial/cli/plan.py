@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from worktrial.cli.terminal import print_table, say
@@ -64,8 +65,17 @@ def print_plan(preview: Preview) -> None:
     )
     if len(tasks) > _MOST_TASKS:
         say(f"and {len(tasks) - _MOST_TASKS:,} more. `worktrial task list` shows them all.", "dim")
-    to_run = Counter(trial.record.system for trial in preview.to_run)
-    for system in plan.systems:
+    print_who_and_where(preview, Counter(trial.record.system for trial in preview.to_run))
+    if rule := settings.stop_when:
+        say(f"Stops       {'in shadow only, ' * rule.shadow}when {rule.in_words()}")
+    stored = f"{preview.done:,} graded, {len(preview.to_grade):,} to grade"
+    say(f"Run folder  {shown(plan.run.path)}: {stored}")
+    say(f"Spending    {_spending(preview)}")
+
+
+def print_who_and_where(preview: Preview, to_run: Mapping[str, int]) -> None:
+    settings = preview.plan.experiment.settings
+    for system in preview.plan.systems:
         say(f"\n{system.name}: {plural(to_run[system.name], 'trial')} to run", "bold")
         for name, value in _facts(system).items():
             if value:
@@ -78,11 +88,11 @@ def print_plan(preview: Preview) -> None:
         say(f"Image       {image}")
     if judge := preview.needs.judge:
         say(f"Judge       {judge.settings.model}, paid for apart from the agents")
-    if rule := settings.stop_when:
-        say(f"Stops       {'in shadow only, ' * rule.shadow}when {rule.in_words()}")
-    stored = f"{preview.done:,} graded, {len(preview.to_grade):,} to grade"
-    say(f"Run folder  {shown(plan.run.path)}: {stored}")
-    say(f"Spending    {_spending(preview)}")
+
+
+def warn(warnings: Sequence[str], obstacles: Sequence[str]) -> None:
+    for warning in (*warnings, *(f"It cannot start yet: {why}" for why in obstacles)):
+        say(warning, "yellow", stderr=True)
 
 
 def _kind(placed: Placement, several: bool) -> str:

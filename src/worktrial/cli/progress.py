@@ -11,7 +11,8 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from worktrial.cli.terminal import console, say, score_text, text
-from worktrial.core.records import SHORT_ID, TrialRecord
+from worktrial.core.plan import TrialRecord
+from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shorten
 from worktrial.core.units import format_duration, format_usd
 from worktrial.runner.progress import Progress

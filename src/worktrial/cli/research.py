@@ -6,7 +6,8 @@ from pathlib import Path
 
 from worktrial.cli.analysis import heading
 from worktrial.cli.evaluators import notify, points, print_assessment
-from worktrial.cli.running import MISSING, attend
+from worktrial.cli.running import attend
+from worktrial.cli.statuses import MISSING
 from worktrial.cli.terminal import print_json, print_table, say, text
 from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown

@@ -20,7 +20,6 @@ from worktrial.reports.layout import (
 )
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.replay import Replay
-from worktrial.store.results import TrialResult
 
 _MOST_GAPS = 10  # At each end.
 _MOST_TRIALS = 10_000
@@ -125,9 +124,7 @@ def print_trials(frame: pl.DataFrame) -> None:
             row["system"],
             str(row["repeat"]),
             score_text(row["score"]),
-            text(
-                _outcome(row), "yellow" if row["score"] is None or row["serious_failures"] else ""
-            ),
+            text(outcome(row), "yellow" if row["score"] is None or row["serious_failures"] else ""),
             "" if row["tokens"] is None else f"{row['tokens']:,}",
             format_usd(row["cost_usd"]) if row["tries"] or row["cost_usd"] is not None else "",
             "" if row["seconds"] is None else format_duration(row["seconds"]),
@@ -152,11 +149,7 @@ def print_trials(frame: pl.DataFrame) -> None:
             say(f"{label}: {', '.join(names)}.", "yellow")
 
 
-def outcome(row: TrialResult) -> str:
-    return _outcome(dict(row))
-
-
-def _outcome(row: Mapping[str, Any]) -> str:
+def outcome(row: Mapping[str, Any]) -> str:
     if row["score"] is None and row["status"] == "skipped":
         return "skipped"
     if row["fault"]:

@@ -4,21 +4,23 @@ import asyncio
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
+import polars as pl
 from typer import Exit
 
 from worktrial.cli.progress import showing_progress
 from worktrial.cli.results import print_leaderboard
+from worktrial.cli.statuses import BELOW_THRESHOLD, INTERRUPTED, MISSING
 from worktrial.cli.terminal import print_json, say
 from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown
-from worktrial.reports.leaderboard import leaderboard
+from worktrial.interchange.runs import frame_of
+from worktrial.reports.leaderboard import report_of
 from worktrial.runner.progress import Progress
 from worktrial.runner.run import Outcome
-
-MISSING, BELOW_THRESHOLD, INTERRUPTED = 1, 3, 130
 
 Done = TypeVar("Done")
 
@@ -33,12 +35,17 @@ def drive(
     return _conclude(attend(work), as_json, fail_under)
 
 
-def attend(work: Callable[[Progress], Coroutine[Any, Any, Done]]) -> Done:
-    """Shows the work's progress. If it is cut short, says how to resume, and exits."""
+def attend(
+    work: Callable[[Progress], Coroutine[Any, Any, Done]], to_resume: Sequence[str] = ()
+) -> Done:
+    """Shows the work's progress. If it is cut short, says how to resume, and exits.
+
+    `to_resume` are arguments that the same command needs besides, in order to resume.
+    """
     # A shell starts background jobs with SIGINT ignored, and CI systems cancel with SIGTERM.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    again = f"\n    worktrial {shlex.join(sys.argv[1:])}"
+    again = f"\n    worktrial {shlex.join([*sys.argv[1:], *to_resume])}"
     try:
         with showing_progress() as progress:
             return asyncio.run(work(progress))
@@ -48,8 +55,9 @@ def attend(work: Callable[[Progress], Coroutine[Any, Any, Done]]) -> Done:
     except OSError as error:
         if progress.run is None:
             raise
-        where = f"{error.filename}: " if error.filename else ""
-        say(f"error: {where}{error.strerror or error}.", "red", stderr=True)
+        # A write that fails names no file.
+        where = shown(Path(error.filename) if isinstance(error.filename, str) else progress.run)
+        say(f"error: {where}: {error.strerror or error}.", "red", stderr=True)
         say(f"Finished trials are kept. Once that is mended, resume with:{again}", stderr=True)
         raise Exit(MISSING) from None
 
@@ -57,8 +65,9 @@ def attend(work: Callable[[Progress], Coroutine[Any, Any, Done]]) -> Done:
 def _conclude(outcome: Outcome, as_json: bool, fail_under: float | None) -> int:
     if outcome.halted:
         say(f"Stopped early: {outcome.halted}", "yellow", stderr=True)
-    _say_what_next(outcome)
-    board = leaderboard(outcome.results)
+    trials = frame_of(outcome.results)
+    _say_what_next(outcome.run, trials)
+    board = report_of(trials)
     if as_json:
         stops = [stop.model_dump(mode="json") for stop in outcome.stops]
         print_json({"run": str(outcome.run), **board.model_dump(mode="json"), "early_stops": stops})
@@ -80,20 +89,20 @@ def _conclude(outcome: Outcome, as_json: bool, fail_under: float | None) -> int:
     return MISSING if any(standing.missing for standing in board.systems) else 0
 
 
-def _say_what_next(outcome: Outcome) -> None:
-    run = shlex.quote(shown(outcome.run))
-    faults = [row for row in outcome.results if row.fault]
-    partial = [row for row in outcome.results if row.score and not row.passed]
-    telling = (
-        faults or partial or [row for row in outcome.results if row.tries] or outcome.results
-    )[0]
+def _say_what_next(folder: Path, trials: pl.DataFrame) -> None:
+    run, faults = shlex.quote(shown(folder)), set(trials["fault"].drop_nulls())
+    score = pl.col("score")
+    kinds = (pl.col("fault").is_not_null(), (score > 0) & ~pl.col("passed"), pl.col("tries") > 0)
+    firsts = trials.select(
+        pl.coalesce(*(pl.col("trial").filter(kind).first() for kind in kinds), pl.first("trial"))
+    )
     lines = {
         "Every trial": f"worktrial trials {run}",
-        "Why a score": f"worktrial show {run} {telling.trial[:SHORT_ID]}",
+        "Why a score": f"worktrial show {run} {firsts.item()[:SHORT_ID]}",
     }
-    if any(row.fault == "grader" for row in faults):
+    if "grader" in faults:
         lines["After mending a grader"] = f"worktrial regrade {run}"
-    if any(row.fault != "grader" for row in faults):
+    if faults - {"grader"}:
         lines["To retry missing trials"] = "repeat the `worktrial run` command"
     width = max(map(len, lines)) + 3
     hints = "\n".join(f"{name + ':':<{width}}{command}" for name, command in lines.items())

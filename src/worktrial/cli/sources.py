@@ -36,34 +36,43 @@ class Sources:
     paths: list[Path]
     reading: Reading
 
-    def load(self, more_numbers: Sequence[str] = ()) -> "Loaded":
-        """Trials or votes. How they were read goes to standard error."""
+    def load(self, more_numbers: Sequence[str] = (), *, caveats: bool = True) -> "Loaded":
+        """Trials or votes. How they were read goes to standard error.
+
+        So do the `caveats` about logs, unless the caller's own output has them.
+        """
         from worktrial.cli.terminal import say
+        from worktrial.interchange.logs.headlines import caveats_of
         from worktrial.interchange.sources import load_sources
 
         loaded = load_sources(self.paths, self.reading, more_numbers)
+        grave = caveats_of(loaded.headlines)
         for notice in loaded.notices:
-            say(notice, "dim", stderr=True)
+            if caveats or notice not in grave:
+                say(notice, "yellow" if notice in grave else "dim", stderr=True)
         return loaded
 
     def trials(self, more_numbers: Sequence[str] = ()) -> "pl.DataFrame":
         """Without those that an early stop skipped, which must not be taken for missing."""
         from worktrial.interchange.sources import without_skipped
 
-        return without_skipped(self.load(more_numbers).trials())[0]
+        return without_skipped(self.load(more_numbers).some_trials())[0]
 
 
 def _sources(
     paths: Annotated[
-        list[Path], Argument(metavar="SOURCE", help="Run folders, or tables of results.")
+        list[Path], Argument(metavar="SOURCE", help="Run folders, other tools' logs, or tables.")
     ],
     benchmark: Annotated[str | None, Option(metavar="NAME", help="Only this benchmark.")] = None,
     column: Annotated[
         list[str] | None,
         Option(metavar="ROLE=COLUMN", help="What a table's column holds: system=model."),
     ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="Which of a log's metrics is the score.")
+    ] = None,
     scale: Annotated[
-        str | None, Option(metavar="[WORST..]BEST", help="A table's scale of scores: 100, 1..5.")
+        str | None, Option(metavar="[WORST..]BEST", help="The scale of scores: 100, 1..5.")
     ] = None,
     duplicates: Annotated[
         Duplicates | None, Option(help="What to make of a trial that a table has twice.")
@@ -75,6 +84,7 @@ def _sources(
     reading = Reading(
         columns=parse_columns(column or []),
         benchmark=benchmark,
+        metric=metric,
         scale=None if scale is None else parse_scale(scale),
         duplicates=duplicates,
         empty=empty,

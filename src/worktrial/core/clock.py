@@ -23,7 +23,7 @@ class Clock:
 
     @property
     def used(self) -> float:
-        return time.monotonic() - self._started - self.waited
+        return max(0.0, time.monotonic() - self._started - self.waited)
 
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:

@@ -106,7 +106,7 @@ def _archive_digest(path: Path) -> str:
     """Many tasks share one archive, and it may be gigabytes."""
     status = path.stat()
     if (key := (path, status.st_size, status.st_mtime_ns)) not in _ARCHIVE_DIGESTS:
-        _ARCHIVE_DIGESTS[key] = Entry(path.name, path, False).sha256()
+        _ARCHIVE_DIGESTS[key] = Entry(path.name, path, False).sha256
     return _ARCHIVE_DIGESTS[key]
 
 

@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from worktrial.core.errors import Fault
-from worktrial.core.places import cache_folder
+from worktrial.core.places import users_cache
 from worktrial.core.tree import digest_of
 
 # Keys and values are lower-case letters, digits and -, which every cloud accepts.
@@ -46,16 +45,7 @@ def host_label() -> str:
 
 
 def _folder() -> Path:
-    folder = cache_folder() / f"leases-{os.geteuid()}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Fault(
-            "sandbox",
-            f"cannot write {folder}: {error.strerror}. Set WORKTRIAL_CACHE to another folder.",
-            lasting=True,
-        ) from None
-    return folder
+    return users_cache("leases")
 
 
 @cache

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from worktrial.core.errors import InputError
+from worktrial.core.errors import Fault, InputError
 
 PACKAGE = Path(__file__).resolve().parent.parent
 BUNDLED = PACKAGE / "bundled"
@@ -34,6 +34,17 @@ def cache_folder() -> Path:
         # Root's sandboxes run as another user, who cannot enter root's home.
         return Path("/var/cache/worktrial")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "worktrial"
+
+
+def users_cache(name: str, mode: int = 0o777) -> Path:
+    """A folder of the cache for this user's sandboxes, which is made if need be."""
+    folder = cache_folder() / f"{name}-{os.geteuid()}"
+    try:
+        folder.mkdir(mode, parents=True, exist_ok=True)
+    except OSError as error:
+        message = f"cannot write {folder}: {error.strerror}. Set WORKTRIAL_CACHE to another folder."
+        raise Fault("sandbox", message, lasting=True) from None
+    return folder
 
 
 def private_cache(name: str) -> Path:

@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 from worktrial.core.errors import InputError, SettingError, suggest
 
-Kind = Literal["sandbox", "harness", "check", "task format"]
+Kind = Literal["sandbox", "harness", "check", "task format", "reader"]
 
 _GROUPS: dict[Kind, str] = {
     "sandbox": "worktrial.sandboxes",
     "harness": "worktrial.harnesses",
     "check": "worktrial.checks",
     "task format": "worktrial.task_formats",
+    "reader": "worktrial.readers",
 }
 
 

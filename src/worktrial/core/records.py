@@ -1,13 +1,13 @@
-"""What a run folder stores. A change here is a change of format: see docs/run-folder.md."""
+"""What a run stores of each trial. A change here is a change of format: see docs/run-folder.md."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal
+from math import fsum
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from worktrial.core.errors import FaultKind
-from worktrial.core.settings import Limits
 
 PASS_MARK = 0.999
 SHORT_ID = 8  # How much of a trial's id people are shown.
@@ -31,6 +31,11 @@ Feedback = Literal["none", "oracle"]
 RunsIn = Literal["sandbox", "host"]
 TaskKey = tuple[str, str | None, int | None]  # The id, the variant and the seed.
 Phase = Literal["provision", "stage", "act", "seal", "grade"]
+# Past these, a record is damaged. Within them, sums fit a table's columns.
+_MOST_COUNT = 2**56
+Count = Annotated[int, Field(ge=0, le=_MOST_COUNT)]
+Amount = Annotated[float, Field(ge=0, le=_MOST_COUNT)]
+Score = Annotated[float, Field(ge=0, le=1)]
 
 
 def now() -> datetime:
@@ -68,22 +73,28 @@ class Call(Record):
     status: int | None = None
     error: str | None = None
     usage: Usage = Usage()
-    cost_usd: float | None = None  # None if the model is unpriced.
+    cost_usd: Amount | None = None  # None if the model is unpriced.
     estimated: bool = False  # The server never gave its final counts.
     scripted: bool = False
     cut_off: bool = False  # The answer ended at the output cap.
     asked_for: str | None = None  # The model that the harness named, if it was given another.
     parent: str | None = None  # For a sub-agent's call, the tool call that started it.
 
+    @model_validator(mode="after")
+    def _has_possible_usage(self) -> Self:
+        if not all(0 <= count <= _MOST_COUNT // 1024 for _, count in self.usage):
+            raise ValueError("its usage is impossible")
+        return self
+
 
 class Spend(Record):
-    calls: int = 0
-    tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float | None = 0.0
+    calls: Count = 0
+    tokens: Count = 0
+    output_tokens: Count = 0
+    cost_usd: Amount | None = 0.0
     estimated: bool = False
     scripted: bool = False
-    cut_off: int = 0
+    cut_off: Count = 0
 
     @classmethod
     def of(cls, call: Call) -> "Spend":
@@ -99,7 +110,8 @@ class Spend(Record):
 
     @classmethod
     def total(cls, spends: Iterable["Spend"]) -> "Spend":
-        parts = list(spends)
+        if len(parts := list(spends)) < 2 and not any(part.cost_usd for part in parts):
+            return parts[0] if parts else _NO_SPEND
         costs = [part.cost_usd for part in parts if part.cost_usd is not None]
         return cls(
             calls=sum(part.calls for part in parts),
@@ -110,6 +122,9 @@ class Spend(Record):
             scripted=any(part.scripted for part in parts),
             cut_off=sum(part.cut_off for part in parts),
         )
+
+
+_NO_SPEND = Spend()
 
 
 class FaultRecord(Record):
@@ -131,7 +146,7 @@ class SnapshotRecord(Record):
 
     number: int
     time: datetime
-    seconds: float
+    seconds: Amount
     spend: Spend
     submission: SealedSubmission
 
@@ -145,6 +160,13 @@ class MachineRecord(Record):
     enter: str | None = None  # With --keep, the command that leads into it while it is there.
 
 
+class Requested(Record):
+    """What a harness sent to its model. A setting that is not here was left to the provider."""
+
+    settings: dict[str, int | float | str]
+    tools: list[str]
+
+
 class TryRecord(Record):
     """One execution of a trial. With neither a submission nor a fault, it was interrupted."""
 
@@ -154,12 +176,13 @@ class TryRecord(Record):
     stop: Stop | None = None  # None if the agent never started.
     exit_code: int | None = None
     model_error: str | None = None  # Why its last request was turned down, if it was.
-    seconds: float | None = None  # The agent's own time.
-    waited: float = 0.0  # Seconds for which its clock was stopped.
+    seconds: Amount | None = None  # The agent's own time.
+    waited: Amount = 0.0  # Seconds for which its clock was stopped.
     spend: Spend = Spend()
     submission: SealedSubmission | None = None
     fault: FaultRecord | None = None
     machine: MachineRecord | None = None
+    requested: Requested | None = None  # None if it called no model.
 
 
 class CheckResult(Record):
@@ -174,6 +197,14 @@ class CheckResult(Record):
     rewards: dict[str, float] | None = None  # Those that a Harbor task's tests gave.
 
 
+def overall_score(results: Sequence[CheckResult]) -> float:
+    """The weighted mean, or 0 if a gate falls short of full marks."""
+    if any(result.gate and result.score != 1 for result in results):
+        return 0.0
+    earned = fsum(result.weight * (result.score or 0.0) for result in results)
+    return earned / fsum(result.weight for result in results)
+
+
 class GradeRecord(Record):
     """It has a score or a fault, never both."""
 
@@ -183,94 +214,9 @@ class GradeRecord(Record):
     submission_digest: str
     grading_digest: str
     method: str
-    score: float | None = None
+    score: Score | None = None
     checks: tuple[CheckResult, ...] = ()
     spend: Spend = Spend()  # On judges.
     judge: str | None = None
     saw_canary: bool = False  # The agent wrote the task's canary, which it was never shown.
     fault: FaultRecord | None = None
-
-
-class TaskRecord(Record):
-    id: str
-    format: str
-    path: str
-    relative_path: str  # From the run folder, for when both are moved together.
-    seen_digest: str
-    grading_digest: str
-    solution_digest: str | None = None
-    limits: Limits
-    labels: dict[str, str | float] = Field(default_factory=dict)
-    variant: str | None = None
-    seed: int | None = None
-    repeat: int | None = None  # The only one that it serves, if each has a seed of its own.
-    sandbox: str
-    isolated: bool
-    image: str | None = None
-    network: str = "none"
-    environment_digest: str | None = None  # Of the image's recipe, the network and the like.
-
-    @property
-    def key(self) -> TaskKey:
-        return self.id, self.variant, self.seed
-
-
-class SystemRecord(Record):
-    name: str
-    digest: str
-    harness: str
-    version: str | None = None
-    model: str | None = None
-    base_url: str | None = None
-    api: str | None = None
-    side_models: tuple[str, ...] = ()
-    command: str | None = None
-    settings: dict[str, Any] = Field(default_factory=dict)
-    env: tuple[str, ...] = ()  # Names only: the values may be secret.
-    files_digest: str | None = None
-    script_digest: str | None = None
-    sees_solution: bool = False
-    runs_in: RunsIn = "sandbox"
-    confined: bool = True  # False for code of the user's that runs on the host.
-    bridges: tuple[str, ...] = ()
-    feedback: Feedback | None = None  # None if it has no `submit`.
-    submissions: int | None = None
-
-
-class TrialRecord(Record):
-    id: str
-    task: str
-    system: str
-    repeat: int
-    variant: str | None = None
-    seed: int | None = None
-
-    @property
-    def task_key(self) -> TaskKey:
-        return self.task, self.variant, self.seed
-
-
-class PlanRecord(Record):
-    """The experiment as it stood at one `run` or `regrade`. The latest one is current."""
-
-    name: str
-    sandbox: str  # The names of all that its tasks go to.
-    isolated: bool  # All of them are.
-    machines: dict[str, Any] | None = None  # As the experiment gave them, for `regrade`, `clean`.
-    base: str = "."  # What paths in those are relative to.
-    task_data: str | None = None
-    judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
-    ale: dict[str, Any] | None = None  # Likewise.
-    harbor: dict[str, Any] | None = None
-    tasks: tuple[TaskRecord, ...]
-    systems: tuple[SystemRecord, ...]
-    trials: tuple[TrialRecord, ...]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _place_tasks(cls, given: Any) -> Any:
-        """A task that names no sandbox of its own ran in the plan's."""
-        if not isinstance(given, dict) or not isinstance(given.get("tasks"), list):
-            return given
-        common = {key: given.get(key) for key in ("sandbox", "isolated")}
-        return given | {"tasks": [common | t if isinstance(t, dict) else t for t in given["tasks"]]}

@@ -14,7 +14,7 @@ from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Provider, Sandbox
 from worktrial.core.settings import Limits, PathText, Settings, as_list
-from worktrial.core.tree import Tree, digest_of
+from worktrial.core.tree import Entry, Tree, digest_of
 
 ANSWER_FILE = "answer.txt"  # Where, in a submission, the reply to a question lies.
 
@@ -191,6 +191,8 @@ class Task:
     question: str | None = None  # For a task that a model can answer with no tools.
     canary: str | None = None
     workings: Workings | None = None
+    # All that it is made from, by their paths in its folder, so that a change can be named.
+    files: Mapping[str, Entry] = field(default_factory=dict)
     # Its grader needs the agent's software and network, so takes a machine even from a fleet.
     graded_on_its_machines: bool = False
     course: Course | None = None  # It then has the agent work, and makes the submission.

@@ -36,6 +36,7 @@ class Entry:
     executable: bool = False
     modified_ns: int = 0
 
+    @cached_property
     def sha256(self) -> str:
         try:
             with self.source.open("rb") as file:
@@ -71,7 +72,7 @@ class Tree:
     @cached_property
     def digest(self) -> str:
         return digest_of(
-            [[e.path] if e.is_folder else [e.path, e.executable, e.sha256()] for e in self.entries]
+            [[e.path] if e.is_folder else [e.path, e.executable, e.sha256] for e in self.entries]
         )
 
     @property
@@ -80,6 +81,9 @@ class Tree:
 
     def files(self) -> list[Entry]:
         return [entry for entry in self.entries if not entry.is_folder]
+
+    def by_path(self, prefix: str = "") -> dict[str, Entry]:
+        return {prefix + entry.path: entry for entry in self.files()}
 
     def find(self, path: str) -> Entry | None:
         return next((entry for entry in self.entries if entry.path == path), None)
@@ -101,6 +105,11 @@ class Tree:
         """Everywhere on the host that its contents really lie."""
         root = self.root.resolve()
         return (root, *(e.source for e in self.entries if not e.source.is_relative_to(root)))
+
+
+def loose_files(folder: Path, *names: str) -> dict[str, Entry]:
+    """Those of these files that the folder has."""
+    return {name: Entry(name, folder / name, False) for name in names if (folder / name).is_file()}
 
 
 def _walk(

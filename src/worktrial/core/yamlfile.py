@@ -18,6 +18,8 @@ from worktrial.core.units import MB
 MOST_BYTES = 1 * MB
 MOST_VALUES = 200_000  # Aliases can make a small file expand without end.
 
+_BAD_ESCAPE = "a \\u escape stands for no character. Type the character, or use single quotes."
+
 Place = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -77,6 +79,8 @@ def read_yaml(path: Path) -> Document:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{shown(path)}:{line}: a control character. Delete it.") from None
+    except (ValueError, OverflowError):
+        raise InputError(f"{shown(path)}: {_BAD_ESCAPE}") from None
     except RecursionError:
         raise InputError(f"{shown(path)}: nested too deeply, or an alias holds itself.") from None
 
@@ -116,7 +120,16 @@ class _Builder:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         assert isinstance(node, yaml.ScalarNode)
-        return node.value if node.style else _plain_scalar(node.value)
+        return self._text(node) if node.style else _plain_scalar(node.value)
+
+    def _text(self, node: yaml.Node) -> str:
+        """JSON spells a rare character as a pair of escapes, which the library leaves apart."""
+        text: str = node.value
+        try:
+            return text.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            where = f"{shown(self.path)}:{node.start_mark.line + 1}"
+            raise InputError(f"{where}: {_BAD_ESCAPE}") from None
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -125,7 +138,7 @@ class _Builder:
             where = f"{shown(self.path)}:{line}"
             if not isinstance(key, str):
                 raise InputError(f"{where}: a key must be text. Quote values that start with {{.")
-            if key in own:
+            if (key := self._text(key_node)) in own:
                 raise InputError(f"{where}: '{key}' is given twice. Keep one.")
             self.lines[(*place, key)] = line
             own[key] = self.build(value_node, (*place, key))

@@ -168,7 +168,7 @@ def _encoded(evaluator: Evaluator) -> bytes:
 
 def _file_digests(folder: Path) -> dict[str, str]:
     entries = Tree.scan(folder).files()
-    return {entry.path: entry.sha256() for entry in entries if entry.path not in (SEAL, LOOKS)}
+    return {entry.path: entry.sha256 for entry in entries if entry.path not in (SEAL, LOOKS)}
 
 
 def open_evaluator(path: Path) -> Frozen:

@@ -111,7 +111,9 @@ class Exchange:
             self._settle_answered(reply)
             return response
         message = _error_in(reply) or shorten(response.body[:900].decode(errors="replace"), 300)
-        self._note(usage=self._wire.usage(reply) or Usage(), estimated=False)
+        # An answer that was cut short is owed for, and so keeps its estimate.
+        if response.status != 200 or reply or response.body.lstrip()[:1] not in (b"", b"{"):
+            self._note(usage=self._wire.usage(reply) or Usage(), estimated=False)
         self.told_to_wait = retry_after(response.headers, response.body)
         if (self.told_to_wait or 0) > MOST_WAIT:
             message += f" (it asks for a wait of {format_duration(self.told_to_wait or 0)})"
@@ -247,8 +249,13 @@ async def _events(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
             event, searched = bytes(pending[: end.end()]), 0
             del pending[: len(event)]
             yield event
-    if pending:
-        yield bytes(pending)
+    # Clients pass over an event that no blank line ends, or choke on half of one. If they saw
+    # another stream than the meter did, the server's failure could become the agent's 0.
+    last = bytes(pending)
+    if parse_object(text := _data_of(last)) or text.strip() == "[DONE]":
+        yield last.rstrip(b"\r\n") + (b"\r\n\r\n" if b"\r" in last else b"\n\n")
+    elif parse_object(last):  # As Google ends a stream with an error.
+        yield last
 
 
 def _data_of(event: bytes) -> str:

@@ -14,9 +14,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from worktrial.core.appending import append_lines
 from worktrial.core.tree import digest_of
 from worktrial.core.units import GB, MB
-from worktrial.gateway.wire import Json, parse_object
+from worktrial.gateway.wire import Json, as_count, as_text, parse_object
 
 MOST_BYTES = 64 * MB  # Past this, calls are still metered but their content is not kept.
 MOST_IMAGE_BYTES = 1 * GB
@@ -93,23 +94,33 @@ class TrafficLog:
             self._append([{"call": call, "reply": reply}])
 
     def _append(self, lines: list[Json]) -> None:
-        with self._path.open("a") as file:
-            self._size += file.write("".join(json.dumps(line) + "\n" for line in lines))
+        data = "".join(json.dumps(line) + "\n" for line in lines).encode()
+        append_lines(self._path, data)
+        self._size += len(data)
 
 
 def read_traffic(path: Path) -> Iterator[Json]:
-    """Requests, made whole again, and replies, in the order in which they passed."""
+    """Requests, made whole again, and replies, in the order in which they passed.
+
+    A line that is torn or damaged is passed over.
+    """
     if not path.exists():
         return
     pieces: dict[str, Any] = {}
     with path.open("rb") as file:
         for line in map(parse_object, file):
+            call, request, reply = (
+                as_count(line.get("call")),
+                line.get("request"),
+                line.get("reply"),
+            )
             if "piece" in line:
-                pieces[line["piece"]] = line["value"]
-            elif "request" in line:
-                yield line | {"request": _with_pieces_as(pieces.get, line["request"])}
-            elif line:
-                yield line
+                pieces[as_text(line["piece"])] = line.get("value")
+            elif isinstance(request, dict):
+                whole = _with_pieces_as(lambda name: pieces.get(as_text(name)), request)
+                yield {"call": call, "request": whole}
+            elif isinstance(reply, dict):
+                yield {"call": call, "reply": reply}
 
 
 def _with_pieces_as(swap: Callable[[Any], object], request: Json) -> Json:

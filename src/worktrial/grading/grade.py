@@ -1,9 +1,7 @@
 """Runs a task's checks on a submission, and weighs them into one score."""
 
 import traceback
-from collections.abc import Sequence
 from dataclasses import replace
-from math import fsum
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.records import CheckResult
@@ -54,11 +52,3 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
         deterministic=not weighted.asks_judge,
         rewards=dict(verdict.rewards) if verdict and verdict.rewards is not None else None,
     )
-
-
-def overall_score(results: Sequence[CheckResult]) -> float:
-    """The weighted mean, or 0 if a gate falls short of full marks."""
-    if any(result.gate and result.score != 1 for result in results):
-        return 0.0
-    earned = fsum(result.weight * (result.score or 0.0) for result in results)
-    return earned / fsum(result.weight for result in results)

@@ -21,6 +21,7 @@ from worktrial.core.units import MB, Duration, duration_in_words
 from worktrial.grading.outputs import why_absent
 
 _MOST_GRADE = 1 * MB
+_KILLED = (-9, 137)  # As the guest reports it, and as a shell does.
 _FILE_NOT_FOUND = re.compile(r"No such file or directory: '(?:[^']*/)?output/([^']+)'$")
 # No data can cause these. Only code can: the grader's, unless it ran the agent's.
 _BAD_CODE = re.compile(r"(Name|Import|ModuleNotFound)Error\b")
@@ -43,6 +44,7 @@ class _NoGrade(Exception):
     last_words: str = ""
     timed_out: bool = False
     own_bug: bool = False
+    killed: bool = False
 
     def absent_output(self) -> str | None:
         return absent[1] if (absent := _FILE_NOT_FOUND.search(self.last_words)) else None
@@ -77,7 +79,9 @@ class ScriptCheck:
         outcome = await self._run(grading, grading.submission.files)
         if isinstance(outcome, _NoGrade) and await self._blames_submission(grading, outcome):
             # Once more, in case the first failure was chance.
-            outcome = await self._run(grading, grading.submission.files)
+            again = await self._run(grading, grading.submission.files)
+            # A kill from outside says less about the submission than the first failure did.
+            outcome = outcome if isinstance(again, _NoGrade) and again.killed else again
             if isinstance(outcome, _NoGrade):
                 absent = outcome.absent_output()
                 if absent and grading.task.solution:  # So the grader has the file's name right.
@@ -157,7 +161,7 @@ class ScriptCheck:
             words = last_lines(ended.stderr or ended.stdout, 1)
             what = f"ended with exit status {ended.code}" + (words and f": {words}")
             own_bug = bool(_BAD_CODE.match(words)) and not _IN_OUTPUT.search(ended.stderr)
-            return _NoGrade(what, words, own_bug=own_bug)
+            return _NoGrade(what, words, own_bug=own_bug, killed=ended.code in _KILLED)
         try:
             return _parse_grade(await sandbox.files.read(grade_path, _MOST_GRADE))
         except FileError:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
 import queue
 import sys
 import threading
-from typing import Any, Callable, Iterator
 
-from worktrial.guest import wire
+from worktrial.guest import notes, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Iterator
 
 
 class Closed(Exception):
@@ -57,7 +59,7 @@ class Stream:
         elif kind == wire.DATA:
             self._inbox.put(payload)
         elif kind == wire.NOTE:
-            self._inbox.put(json.loads(payload))
+            self._inbox.put(notes.decode(payload))
         elif kind == wire.END:
             self._inbox.put(None)
         else:
@@ -82,7 +84,7 @@ class Channel:
         self.streams: dict[int, Stream] = {}
 
     def write(self, number: int, kind: int, body: bytes | dict[str, Any] = b"") -> None:
-        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+        payload = body if isinstance(body, bytes) else notes.encode(body)
         with self._lock:
             self._output.write(wire.HEADER.pack(number, kind, len(payload)) + payload)
             self._output.flush()
@@ -104,7 +106,7 @@ class Channel:
             payload = self._input.read(length)
             if kind == wire.OPEN:
                 self.streams[number] = Stream(self, number)
-                yield json.loads(payload), self.streams[number]
+                yield notes.decode(payload), self.streams[number]
                 continue
             stream = self.streams.get(number)
             if stream is not None:

@@ -5,14 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import selectors
-import signal
 import threading
-from typing import Any
 
 from worktrial.guest import wire
 from worktrial.guest.channel import Stream, start_thread
 from worktrial.guest.pipes import Output, feed
 from worktrial.guest.processes import Supervisor, kill
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any
+else:
+    import _signal as signal
 
 
 def run(request: dict[str, Any], stream: Stream, supervisor: Supervisor) -> dict[str, Any]:

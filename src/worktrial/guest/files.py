@@ -6,10 +6,13 @@ import contextlib
 import os
 import stat
 import sys
-from typing import Any, BinaryIO, Iterator
 
 from worktrial.guest import wire
 from worktrial.guest.channel import Stream
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, BinaryIO, Iterator
 
 if sys.platform == "win32":
     from worktrial.guest.windows_paths import check_name, exact, is_link

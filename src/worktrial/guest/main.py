@@ -7,7 +7,6 @@ import functools
 import os
 import sys
 import threading
-from typing import Any, Callable, Dict
 
 from worktrial.guest import files
 from worktrial.guest.channel import Channel, Stream, start_thread
@@ -21,7 +20,11 @@ else:
     from worktrial.guest.posix import describe_machine, prepare
     from worktrial.guest.processes import Supervisor
 
-Handler = Callable[[Dict[str, Any], Stream], Dict[str, Any]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Dict
+
+    Handler = Callable[[Dict[str, Any], Stream], Dict[str, Any]]
 
 
 def main() -> None:

@@ -6,17 +6,24 @@ import contextlib
 import ctypes
 import os
 import resource
-import signal
 import sys
-from typing import Any
+
+from worktrial.guest.child import IGNORED_BY_PYTHON, keep_descriptors_from_children
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any
+else:
+    import _signal as signal
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
-_IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}  # It restores these for its children.
 
 
 def prepare(request: dict[str, Any]) -> None:
     os.umask(0o022)
+    keep_descriptors_from_children()
     for path, text in request.get("files", {}).items():
         with open(path, "w") as file:
             file.write(text)
@@ -26,7 +33,7 @@ def prepare(request: dict[str, Any]) -> None:
     # Process 1 gets from its own namespace only the signals that it handles. So handle none.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # What the runner ignores, as it does a hang-up under nohup, every command would inherit.
-    for number in signal.valid_signals() - _IGNORED_BY_PYTHON:
+    for number in signal.valid_signals() - IGNORED_BY_PYTHON:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
     if sys.platform == "linux":

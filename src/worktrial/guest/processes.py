@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
-import subprocess
 import threading
 import time
-from typing import Any, Iterator, NamedTuple
 
 from worktrial.guest import wire
 from worktrial.guest.channel import start_thread
+from worktrial.guest.child import Child
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any, Iterator
+else:
+    import _signal as signal
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _HAS_PROC = os.path.exists("/proc/self/stat")
@@ -19,12 +24,10 @@ _NICENESS = 5  # Keeps the guest and the gateway responsive while an agent hogs 
 _INODE_COST = 1024  # An empty file takes kernel memory that no file system's size counts.
 
 
-class Process(NamedTuple):
-    pid: int
-    parent: int
-    dead: bool
-    threads: int
-    resident: int
+class Process:
+    def __init__(self, pid: int, parent: int, dead: bool, threads: int, resident: int) -> None:
+        self.pid, self.parent, self.dead = pid, parent, dead
+        self.threads, self.resident = threads, resident
 
 
 class Supervisor:
@@ -35,26 +38,16 @@ class Supervisor:
         # What a watcher saw before all were ended is no reason to end the commands that follow.
         self._ending = threading.Lock()
         self._endings = 0
-        self._started: dict[int, subprocess.Popen[bytes]] = {}
+        self._started: dict[int, Child] = {}
         self.breaches: list[str] = []
         # The agent owns the root folder and may close it, so no later path goes through it.
         self._disks = [os.open(path, os.O_RDONLY) for path in ("/", "/dev/shm") if self._alone]
         if _HAS_PROC:
             os.chdir("/proc")
 
-    def start(
-        self, request: dict[str, Any], pipes: tuple[int, int, int]
-    ) -> subprocess.Popen[bytes]:
+    def start(self, request: dict[str, Any], pipes: tuple[int, int, int]) -> Child:
         with self._ending, self._lock:
-            child = subprocess.Popen(
-                request["argv"],
-                cwd=request["cwd"],
-                env=request["env"],
-                stdin=pipes[0],
-                stdout=pipes[1],
-                stderr=pipes[2],
-                start_new_session=True,
-            )
+            child = Child(request, pipes)
             self._started[child.pid] = child
         with contextlib.suppress(OSError):
             os.setpriority(os.PRIO_PGRP, child.pid, _NICENESS)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import socket
 import sys
 import threading
 import time
-from typing import Any
 
 from worktrial.guest import wire
 from worktrial.guest.channel import Channel, Closed, Stream, start_thread
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import socket
+    from typing import Any
 
 _READ = 64 * 1024
 
@@ -21,6 +24,8 @@ class Tunnels:
         self._room = threading.Semaphore(wire.MOST_CONNECTIONS)
 
     def listen(self, request: dict[str, Any], stream: Stream) -> dict[str, Any]:
+        import socket
+
         server = socket.create_server(("127.0.0.1", 0), backlog=256)
         start_thread(self._accept, server, request["host_port"])
         return {"port": server.getsockname()[1]}
@@ -35,6 +40,8 @@ class Tunnels:
                 time.sleep(0.1)
 
     def _carry(self, connection: socket.socket, host_port: int) -> None:
+        import socket
+
         stream = self._channel.open({"host_port": host_port})
         with connection, contextlib.suppress(OSError, RuntimeError):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -50,6 +57,8 @@ class Tunnels:
 
 
 def _hang_up(connection: socket.socket, sent: threading.Event) -> None:
+    import socket
+
     if sys.platform == "win32":
         # Closing it under a reader resets it there, and the caller loses what it has yet to read.
         connection.shutdown(socket.SHUT_WR)

@@ -19,6 +19,7 @@ class Reading:
 
     columns: Mapping[str, str] = field(default_factory=dict)  # From a role to a column's name.
     benchmark: str | None = None
+    metric: str | None = None  # Which of a log's scorers, metrics or rewards is the score.
     scale: tuple[float, float] | None = None  # The worst and the best score.
     duplicates: Duplicates | None = None
     empty: Empty | None = None
@@ -32,6 +33,9 @@ class Reading:
                 raise InputError(f"--{name} {value}: unknown. {suggest(value, get_args(kind))}")
         if self.scale and not 0 < abs(self.scale[1] - self.scale[0]) < math.inf:
             raise InputError("--scale: the worst and the best score must be different numbers.")
+
+    def wants(self, benchmark: str | None) -> bool:
+        return self.benchmark is None or self.benchmark.casefold() == (benchmark or "").casefold()
 
 
 def parse_columns(pairs: list[str]) -> dict[str, str]:

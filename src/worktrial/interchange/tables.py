@@ -219,7 +219,7 @@ class TableFile:
                 continue
             try:
                 if name == "submissions" and series.dtype == pl.String:
-                    kept[name] = series.str.json_decode(SUBMISSIONS)
+                    kept[name] = series.replace("", None).str.json_decode(SUBMISSIONS)
                 elif name == "submissions" and series.dtype == pl.List:
                     kept[name] = series.cast(SUBMISSIONS)
                 elif name == "date":

@@ -1,10 +1,16 @@
 """Everything that is known of one trial."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ConfigDict
 
 from worktrial.core.errors import InputError, first_few, suggest
-from worktrial.core.records import SHORT_ID, GradeRecord, PlanRecord, TrialRecord, TryRecord
+from worktrial.core.records import SHORT_ID, CheckResult, GradeRecord, Record, TryRecord, Usage
+from worktrial.core.text import shown
 from worktrial.core.trajectory import Trajectory
+from worktrial.interchange.sources import Loaded
 from worktrial.store.results import TrialResult, results_of
 from worktrial.store.run import RunFolder
 
@@ -17,12 +23,44 @@ class Account(TrialResult):
     trajectory: Trajectory | None  # Of the last try.
 
 
+class LoggedAccount(Record):
+    """A trial from any source. The columns of its row are further fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    source: str | None
+    instruction: str | None
+    references: list[str]
+    answer: str | None
+    checks: list[CheckResult]
+    usage: Usage | None
+    trajectory: Trajectory | None
+    folder: str | None
+    deliverables: str | None
+
+
+def logged_account_of(loaded: Loaded, wanted: str) -> LoggedAccount:
+    frame = loaded.some_trials()
+    named = frame.select("trial", "benchmark", "task", "variant", "system", "repeat")
+    number = _find([_Named(*row) for row in named.iter_rows()], wanted)
+    row, detail = frame.row(number, named=True), loaded.detail(number)
+    among_logs = number - len(loaded.from_runs)
+    origin = loaded.logged[among_logs][0].origin if 0 <= among_logs < len(loaded.logged) else None
+    fields = {
+        "source": origin and f"{origin.tool}, {shown(origin.path)}",
+        "folder": detail.folder and str(detail.folder),
+        "deliverables": detail.deliverables and str(detail.deliverables),
+    }
+    return LoggedAccount.model_validate(row | vars(detail) | fields)
+
+
 def account_of(path: Path, wanted: str) -> Account:
     run = RunFolder.open(path)
     plan = run.current_plan()
-    trial = _find(plan, wanted)
+    named = [_Named(t.id, None, t.task, t.variant, t.system, t.repeat) for t in plan.trials]
+    trial = plan.trials[_find(named, wanted)]
     folder = run.trial(trial)
-    task = next(task for task in plan.tasks if task.key == trial.task_key)
+    task = plan.tasks_by_key[trial.task_key]
     tries = folder.tries()
     return Account(
         **dict(next(results_of(run, plan, [trial]))),
@@ -34,23 +72,34 @@ def account_of(path: Path, wanted: str) -> Account:
     )
 
 
-def _find(plan: PlanRecord, wanted: str) -> TrialRecord:
-    """By the start of its id, or by TASK, TASK/SYSTEM or TASK/SYSTEM/REPEAT.
+class _Named(NamedTuple):
+    id: str | None
+    benchmark: str | None
+    task: str | None
+    variant: str | None
+    system: str
+    repeat: int
 
-    TASK@VARIANT may stand for TASK.
-    """
-
-    def names(trial: TrialRecord) -> list[str]:
-        tasks = [trial.task, *([f"{trial.task}@{trial.variant}"] if trial.variant else [])]
-        ends = ("", f"/{trial.system}", f"/{trial.system}/{trial.repeat}")
+    def names(self) -> list[str]:
+        """TASK, TASK/SYSTEM and TASK/SYSTEM/REPEAT, with [BENCHMARK/]TASK[@VARIANT] for TASK."""
+        tasks = [self.task or "", *([f"{self.task}@{self.variant}"] if self.variant else [])]
+        tasks += [f"{self.benchmark}/{task}" for task in tasks if self.benchmark]
+        ends = ("", f"/{self.system}", f"/{self.system}/{self.repeat}")
         return [task + end for task in tasks for end in ends]
 
-    found = [trial for trial in plan.trials if wanted in names(trial)]
-    found = found or [trial for trial in plan.trials if trial.id.startswith(wanted)]
+
+def _find(trials: Sequence[_Named], wanted: str) -> int:
+    """By one of its names, or by the start of its id."""
+    found = [n for n, trial in enumerate(trials) if wanted in trial.names()]
+    found = found or [
+        n for n, trial in enumerate(trials) if trial.id and trial.id.startswith(wanted)
+    ]
     if len(found) > 1:
-        choices = first_few([f"{t.id[:SHORT_ID]} ({names(t)[-1]})" for t in found], 6)
-        raise InputError(f"'{wanted}' could be any of {len(found):,} trials: {choices}.")
+        choices = [f"{(trials[n].id or '')[:SHORT_ID]} ({trials[n].names()[-1]})" for n in found]
+        raise InputError(
+            f"'{wanted}' could be any of {len(found):,} trials: {first_few(choices, 6)}."
+        )
     if not found:
-        near = suggest(wanted, [names(trial)[1] for trial in plan.trials[:2000]])
+        near = suggest(wanted, [trial.names()[1] for trial in trials[:2000]])
         raise InputError(f"there is no trial '{wanted}'. {near} `worktrial trials` lists them.")
     return found[0]

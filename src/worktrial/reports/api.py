@@ -14,7 +14,7 @@ from worktrial.core.text import printable
 from worktrial.interchange.reading import DateOrder, Duplicates, Empty, Mark, Reading
 from worktrial.interchange.sources import Loaded, load_sources, without_skipped
 from worktrial.reports.comparison import comparison_of
-from worktrial.reports.leaderboard import report_of
+from worktrial.reports.leaderboard import report_from
 
 Source = str | os.PathLike[str] | pl.DataFrame
 Sources = Source | Sequence[Source]
@@ -36,13 +36,14 @@ def load(
     *,
     benchmark: str | None = None,
     column: Mapping[str, str] | None = None,
+    metric: str | None = None,
     scale: float | tuple[float, float] | None = None,
     duplicates: Duplicates | None = None,
     empty: Empty | None = None,
     decimal: Mark | None = None,
     dates: DateOrder | None = None,
 ) -> pl.DataFrame:
-    """Run folders, tables or data frames as one Polars frame of trials, or of votes.
+    """Run folders, logs, tables or data frames as one Polars frame of trials, or of votes.
 
     The options are the flags of the same names. How the sources were read is logged as warnings
     to the logger `worktrial`. Raises `InputError` for what cannot be read without guessing.
@@ -50,6 +51,7 @@ def load(
     reading = Reading(
         columns=column or {},
         benchmark=benchmark,
+        metric=metric,
         scale=(0, scale) if isinstance(scale, int | float) else scale,
         duplicates=duplicates,
         empty=empty,
@@ -63,12 +65,12 @@ def report(
     sources: Sources, *, by: str | None = None, cluster: str | None = None
 ) -> dict[str, Any]:
     """What `worktrial report --json` prints."""
-    return report_of(_loaded(sources).trials(), by, cluster).model_dump(mode="json")
+    return report_from(_loaded(sources), by, cluster).model_dump(mode="json")
 
 
 def compare(sources: Sources, a: str, b: str, *, cluster: str | None = None) -> dict[str, Any]:
     """What `worktrial compare --json` prints."""
-    return comparison_of(_loaded(sources).trials(), a, b, cluster).model_dump(mode="json")
+    return comparison_of(_loaded(sources).some_trials(), a, b, cluster).model_dump(mode="json")
 
 
 def analyze(analysis: str, sources: Sources, **options: Any) -> dict[str, Any]:
@@ -78,7 +80,14 @@ def analyze(analysis: str, sources: Sources, **options: Any) -> dict[str, Any]:
     name, _, function = _ANALYSES[analysis].partition(":")
     module = import_module(f"worktrial.reports.{name}")
     loaded = _loaded(sources, more_numbers=[module.ASSISTED] if analysis == "value" else [])
-    frame = loaded.frame if analysis == "ratings" else without_skipped(loaded.trials())[0]
+    if analysis in ("ratings", "value"):
+        from worktrial.reports.analyses.reviewed import votes_of, with_review_times
+
+        frame = votes_of(loaded) if analysis == "ratings" else with_review_times(loaded)
+    elif analysis == "index":
+        frame = loaded.trials_and_totals()
+    else:
+        frame = without_skipped(loaded.some_trials())[0]
     return dict(getattr(module, function)(frame, **options).model_dump(mode="json"))
 
 

@@ -17,6 +17,7 @@ from worktrial.reports.standings import Standing
 _ALWAYS = ("trial", "task", "score", "passed", "stop", "fault", "tokens", "cost_usd", "seconds")
 # Markup, and what makes GitHub see a bare address. An underscore within a word is harmless.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=/|\w+:)|(?<=www)\.|\$(?!\d)")
+_FORMULA = r"^(\s*[=+\-@])"
 
 
 def markdown_of(sections: Sequence[Section], warnings: Sequence[str]) -> str:
@@ -24,27 +25,33 @@ def markdown_of(sections: Sequence[Section], warnings: Sequence[str]) -> str:
     for section in sections:
         names = [name.lstrip(">=") for name in section.columns]
         rule = "".join("|--:" if name[0] == ">" else "|---" for name in section.columns) + "|"
-        header, *rows = (f"| {' | '.join(map(_escaped, row))} |" for row in (names, *section.rows))
-        title = section.title and f"### {_escaped(section.title)}"
-        blocks += [title, "\n".join([header, rule, *rows]), _escaped(section.note)]
+        header, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in (names, *section.rows))
+        title = section.title and f"### {escaped(section.title)}"
+        blocks += [title, "\n".join([header, rule, *rows]), escaped(section.note)]
     if warnings:
-        blocks += ["### Warnings", "\n".join(f"- {_escaped(warning)}" for warning in warnings)]
+        blocks += ["### Warnings", "\n".join(f"- {escaped(warning)}" for warning in warnings)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return _MARKUP.sub(lambda match: "\\" + match[0], printable(" ".join(text.split())))
 
 
 def csv_of(frame: pl.DataFrame) -> str:
+    return harmless(frame).write_csv()
+
+
+def harmless(frame: pl.DataFrame) -> pl.DataFrame:
     """An apostrophe goes before whatever a spreadsheet would take for a formula."""
     text = pl.col(pl.String).str.replace_all(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd")
-    return frame.with_columns(text.str.replace(r"^(\s*[=+\-@])", "'$1")).write_csv()
+    frame = frame.with_columns(text.str.replace(_FORMULA, "'$1"))
+    return frame.rename(lambda name: re.sub(_FORMULA, r"'\1", printable(name)))
 
 
 def flat_standings(board: Leaderboard) -> pl.DataFrame:
     """One row a system, or with `--by`, one for each system in each group."""
     rows = [_flat(standing) for standing in board.systems]
+    rows = rows or [dict(check) for check in board.headlines]  # Logs may have only totals.
     if board.by:
         rows = [
             {"by": board.by, "value": group.value} | _flat(standing)
@@ -80,7 +87,7 @@ def json_of_trials(loaded: Loaded) -> Iterator[str]:
     table = loaded.frame[len(loaded.from_runs) :]
     table = table.select(c for c in table if c.count() or c.name in _ALWAYS)
     lines = chain(
-        ([json.dumps(result.model_dump())] for result in loaded.from_runs),
+        ([json.dumps(trial.result.model_dump())] for trial in loaded.from_runs),
         (part.write_ndjson().split("\n")[:-1] for part in table.iter_slices()),
     )
     yield "["

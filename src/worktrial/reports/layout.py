@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor
 
+from worktrial.core.errors import first_few
 from worktrial.core.units import format_duration, format_usd
+from worktrial.interchange.logs.headlines import MOST_TOLD, HeadlineCheck
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import Standing
 from worktrial.stats.scores import Interval
@@ -46,7 +48,9 @@ def sections_of(board: Leaderboard) -> list[Section]:
         _section(f"{board.by}: {group.value or '(none)'}", group.systems, _scores(group.systems))
         for group in board.groups
     ]
-    return [scores_section(board), *(part for part in details if len(part.columns) > 1), *groups]
+    scores = [scores_section(board)] if board.systems else []
+    figures = [_headlines(board.headlines)] if board.headlines else []
+    return [*scores, *figures, *(part for part in details if len(part.columns) > 1), *groups]
 
 
 def scores_section(board: Leaderboard) -> Section:
@@ -152,3 +156,42 @@ def _setups(standings: Sequence[Standing]) -> Section:
         ("=Released", lambda s: s.release_date or ""),
     ]
     return _section("Set-up", standings, columns)
+
+
+def _headlines(checks: Sequence[HeadlineCheck]) -> Section:
+    def figure(value: float | None) -> str:
+        return _known(value, "{:.4f}".format)
+
+    checks = sorted(checks, key=lambda c: (c.benchmark or "", c.metric or "", -(c.value or 0)))
+    cells = {
+        "Benchmark": [c.benchmark or "" for c in checks],
+        "System": [c.system for c in checks],
+        "Metric": [c.metric or "" for c in checks],
+        ">Its own": [figure(c.value) for c in checks],
+        ">Its SE": [figure(c.standard_error) for c in checks],
+        ">Ours": [figure(c.score) for c in checks],
+        ">Trials": [_held(c) for c in checks],
+        "=Note": [_remark(c) for c in checks],
+    }
+    filled = {name: column for name, column in cells.items() if any(column)}
+    whys = list(dict.fromkeys(c.why for c in checks if c.why and not c.cut_short))
+    # With a few, each has a warning of its own.
+    many = sum(bool(c.why and not c.cut_short) for c in checks) > MOST_TOLD
+    note = f"Where they differ, {first_few(whys, 5, '; or ')}." if many else ""
+    rows = [list(row) for row in zip(*filled.values(), strict=True)]
+    return Section("The logs' own figures", list(filled), rows, note)
+
+
+def _held(check: HeadlineCheck) -> str:
+    stated = max(check.stated_trials or 0, check.graded + check.missing)
+    return (
+        f"{check.graded:,} of {stated:,}"
+        if stated > check.graded
+        else _known(stated or None, "{:,}".format)
+    )
+
+
+def _remark(check: HeadlineCheck) -> str:
+    if check.cut_short:
+        return "cut short" if check.graded + check.missing else "only totals"
+    return "differs" if check.why else ""

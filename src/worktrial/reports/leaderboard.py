@@ -1,21 +1,19 @@
 """From the results table to the systems in order, as far as they have one."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 from pydantic import Field
 
 from worktrial.core.errors import InputError
+from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
-from worktrial.interchange.runs import frame_of
-from worktrial.interchange.sources import without_skipped
+from worktrial.interchange.logs.headlines import HeadlineCheck, caveats_of
+from worktrial.interchange.sources import Loaded, without_skipped
 from worktrial.reports.cautions import cautions
-from worktrial.reports.standings import Standing, standings_of
+from worktrial.reports.standings import BASELINES, Standing, standings_of
 from worktrial.reports.tally import Tally, column_named
 from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
 from worktrial.stats.scores import on_frontier
-from worktrial.store.results import TrialResult
 
 MOST_GROUPS = 1000
 _MOST_PAIRED_SYSTEMS = 1000
@@ -36,10 +34,19 @@ class Leaderboard(Record):
     cluster: str | None = None
     by: str | None = None
     groups: list[Group] = Field(default_factory=list)
+    headlines: list[HeadlineCheck] = Field(default_factory=list)  # The figures that logs give.
 
 
-def leaderboard(results: Sequence[TrialResult]) -> Leaderboard:
-    return report_of(frame_of(results))
+def report_from(loaded: Loaded, by: str | None = None, cluster: str | None = None) -> Leaderboard:
+    """With what the sources say beyond their trials."""
+    board = report_of(loaded.some_trials() if by or cluster else loaded.trials(), by, cluster)
+    warnings = caveats_of(loaded.headlines) + board.warnings
+    if any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.plans):
+        warnings.append(
+            "An evaluator chose these tasks for each system, so they are no fair sample. Go by the "
+            "scores that `worktrial evaluator run` predicts."
+        )
+    return board.model_copy(update={"headlines": list(loaded.headlines), "warnings": warnings})
 
 
 def report_of(
@@ -102,6 +109,8 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
 def _has_cost(standing: Standing) -> bool:
     """In a table, a cost of 0 throughout is more likely unrecorded. A run knows."""
     cost = standing.cost_per_trial_usd
+    if standing.harness in BASELINES:  # The oracle is free and perfect, and cannot be employed.
+        return False
     return cost is not None and (cost > 0 or standing.isolated is not None)
 
 

@@ -19,6 +19,11 @@ from worktrial.stats.scores import (
 )
 
 MOST_K = 100
+# Harnesses that are no contestants, and what each is for.
+BASELINES = {
+    "oracle": "runs each task's own solution, to show that the task can be done",
+    "noop": "does nothing, to show what that earns",
+}
 
 
 class Standing(Record):

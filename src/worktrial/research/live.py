@@ -7,15 +7,17 @@ from pathlib import Path
 from worktrial.core.agent import AgentSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.places import is_run_folder
+from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.sandbox import Site
 from worktrial.core.task import LoadOptions
 from worktrial.core.text import shown, slug
 from worktrial.core.units import plural
+from worktrial.core.yamlfile import read_yaml
 from worktrial.evaluators.format import Evaluator, PoolTask, TaskName
 from worktrial.evaluators.frozen import Frozen
 from worktrial.evaluators.materials import ids_for
 from worktrial.research.graders import UNTRUSTED, first_draws, require_isolation
-from worktrial.research.panel import LiveOutcome, Panel
+from worktrial.research.panel import LiveOutcome, Outlook, Panel
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.plan import Plan, plan_experiment
 from worktrial.runner.progress import Progress
@@ -25,8 +27,19 @@ from worktrial.tasks.discover import FoundTask, find_tasks, load_all, resolve_so
 
 
 async def run_live(frozen: Frozen, options: RunOptions, progress: Progress) -> LiveOutcome:
+    return await (await _panel_for(frozen, options, progress.on_notice)).sit(progress)
+
+
+async def preview_live(
+    frozen: Frozen, options: RunOptions, notify: Callable[[str], None]
+) -> Outlook:
+    return await (await _panel_for(frozen, options, notify)).outlook()
+
+
+async def _panel_for(frozen: Frozen, options: RunOptions, notify: Callable[[str], None]) -> Panel:
     sources = options.tasks or frozen.task_sources()
-    if options.experiment is None and not sources:
+    stated = read_yaml(options.experiment).data if options.experiment and not sources else {}
+    if not sources and isinstance(stated, dict) and "tasks" not in stated:
         raise InputError(
             f"{shown(frozen.path)}: was built from results alone, so does not know where its "
             "tasks are. Say where, with --tasks PATH."
@@ -39,12 +52,11 @@ async def run_live(frozen: Frozen, options: RunOptions, progress: Progress) -> L
             "choose. Give --out a new folder."
         )
     experiment = replace(read_experiment(replace(options, tasks=sources, out=out)), name=name)
-    panel = await plan_panel(frozen.evaluator, experiment, progress.on_notice, [frozen.path])
-    return await panel.sit(progress)
+    return await plan_panel(frozen.evaluator, experiment, notify, [frozen.path])
 
 
 def run_name(frozen: Frozen) -> str:
-    return f"evaluator {frozen.digest[:12]}"
+    return EVALUATORS_RUN + frozen.digest[:12]
 
 
 async def plan_panel(

@@ -13,11 +13,12 @@ from worktrial.evaluators.sitting import SystemScore
 from worktrial.gateway.budget import Budget
 from worktrial.research.budgets import priced
 from worktrial.research.candidate import Candidate
+from worktrial.runner.open_files import make_room_for
 from worktrial.runner.plan import Plan, Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.run import Preview, tidy_up
 from worktrial.runner.schedule import Scheduler
-from worktrial.runner.services import Services, open_services
+from worktrial.runner.services import Services, obstacles, open_services
 from worktrial.store.results import TrialResult, results_of
 
 _Start = tuple[Candidate, PoolTask, Trial]
@@ -42,6 +43,18 @@ class LiveOutcome:
 
 
 @dataclass(frozen=True)
+class Outlook:
+    """What a sitting would do. Which tasks it asks may depend on answers that are yet to come."""
+
+    preview: Preview  # Of every task that may be asked.
+    answered: Mapping[str, int]  # Tasks, by system.
+    left: Mapping[str, int]  # Dollars may run out sooner, and a fault may add a task.
+    each_usd: float | None
+    whole_usd: float | None
+    obstacles: list[str]
+
+
+@dataclass(frozen=True)
 class Panel:
     plan: Plan  # Of every task that may be asked.
     evaluator: Evaluator
@@ -59,10 +72,11 @@ class Panel:
             for notice in preview.notices():
                 progress.on_notice(notice)
             await tidy_up(preview, progress)
-            progress.budget = Budget(self.budget_usd, priced(run.stored_trials().values()))
+            progress.budget = self._whole_budget()
             candidates = self._candidates(preview.trials, progress.budget)
             first = list(self._starts(candidates))
             if first:
+                make_room_for(min(plan.experiment.settings.concurrency, len(preview.trials)))
                 opening = open_services(preview.needs, progress, plan.experiment.settings.retries)
                 services = await stack.enter_async_context(opening)
             if not resuming:
@@ -75,6 +89,19 @@ class Panel:
             finally:
                 begun = self._record(candidates)
             return self._outcome(candidates, begun, progress.budget)
+
+    async def outlook(self) -> Outlook:
+        """Calls no model, and writes nothing to the run."""
+        preview, answered, left = Preview.of(self.plan), {}, {}
+        for each in self._candidates(preview.trials, self._whole_budget()):
+            answered[each.system.name] = each.answered
+            unanswered = min(each.expected, len(self.ids)) - each.answered
+            left[each.system.name] = max(unanswered, 1) if each.start_next() else 0
+        found = await obstacles(preview.needs) if any(left.values()) else []
+        return Outlook(preview, answered, left, self.evaluator.budget_usd, self.budget_usd, found)
+
+    def _whole_budget(self) -> Budget:
+        return Budget(self.budget_usd, priced(self.plan.run.stored_trials().values()))
 
     def _candidates(self, trials: Sequence[Trial], whole: Budget) -> list[Candidate]:
         planned = {(trial.record.system, trial.task.id): trial for trial in trials}
@@ -134,7 +161,7 @@ class Panel:
     def _record(self, candidates: Sequence[Candidate]) -> list[Trial]:
         """A task that was never asked for is no trial of the run, and so is not missing from it."""
         if begun := [trial for candidate in candidates for trial in candidate.trials]:
-            self.plan.run.add_plan(self.plan.record(begun))
+            self.plan.run.add_plan(self.plan.record(begun, self.plan.run.plan()))
         return begun
 
     def _outcome(

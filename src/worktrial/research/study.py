@@ -70,7 +70,7 @@ class Study:
             assert isinstance(named, list)
             replaced = [path for path in named if isinstance(path, str) and "\0" not in path]
             data["references"] = [str(path.absolute()) for path in request.references]
-            flags["references"] = "--references"
+            flags["references"] = "--results"
         if options.concurrency:
             data["concurrency"] = options.concurrency
         document = replace(file, data=data, flags=flags)

@@ -16,6 +16,7 @@ from worktrial.core.records import (
 )
 from worktrial.core.sandbox import Machine, Sandbox
 from worktrial.core.task import Workplace
+from worktrial.gateway.requested import requested_in
 from worktrial.runner.act import Act
 from worktrial.runner.plan import Trial
 from worktrial.runner.seal import follow, seal
@@ -154,6 +155,7 @@ class Attempt:
             submission=submission,
             fault=fault,
             machine=self._machine,
+            requested=requested_in(self._folder.traffic),
         )
 
     async def _finish(

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Set
 
 from worktrial.core.errors import first_few
-from worktrial.core.records import PlanRecord, Record, TaskRecord
+from worktrial.core.plan import PlanRecord, TaskRecord
+from worktrial.core.records import Record
 from worktrial.core.units import plural
 
 _IN_WORDS = {

@@ -9,6 +9,7 @@ from worktrial.core.places import own_version
 from worktrial.core.records import FaultRecord, SealedSubmission, Stop, TryRecord, now
 from worktrial.core.task import ANSWER_FILE
 from worktrial.gateway.meter import Meter
+from worktrial.gateway.requested import requested_in
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.runner.plan import Trial
 from worktrial.runner.seal import sealed_as
@@ -89,6 +90,7 @@ class DirectAttempt:
             spend=self._folder.spend(),
             submission=None if reply is None else self._seal(reply),
             fault=FaultRecord(kind=fault.kind, phase="act", message=str(fault)) if fault else None,
+            requested=requested_in(self._folder.traffic),
         )
         self._folder.finish(record)
         write_trajectory(self._folder, self._system.record)

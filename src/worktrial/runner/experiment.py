@@ -1,6 +1,6 @@
 """An experiment as the user states it: a file, flags, or a file with flags laid over it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,7 @@ class RunOptions:
     sandbox: str | None = None
     concurrency: int | None = None
     out: Path | None = None
+    budget_usd: float | None = None
     only_tasks: Sequence[str] = ()
     only_agents: Sequence[str] = ()
     task_data: str | None = None
@@ -92,6 +93,9 @@ class Experiment:
     # From one of ALE's files: the variants that it asks of each task, and what is not honoured.
     positions: Mapping[Path, tuple[int, ...]] = field(default_factory=dict)
     warnings: Sequence[str] = ()
+    # For one that is made again from a lock: where its paths start, and the trials that it had.
+    base: Path | None = None
+    only_trials: Set[tuple[str, str | None, str, int]] | None = None
 
     @property
     def out(self) -> Path:
@@ -112,6 +116,8 @@ class Experiment:
 
     def base_of(self, key: str) -> Path:
         """What the paths under a key are relative to: the file, or for a flag, here."""
+        if self.base is not None:
+            return self.base
         path = self.document.path
         return Path.cwd() if path is None or key in self.document.flags else path.absolute().parent
 
@@ -122,6 +128,7 @@ def read_experiment(options: RunOptions) -> Experiment:
         "agents": ("--agent", list(options.agents) or None),
         "repeats": ("--repeats", options.repeats),
         "variants": ("--variant", list(options.variants) or None),
+        "budget_usd": ("--budget-usd", options.budget_usd),
         "seed": ("--seed", options.seed),
         "judge": ("--judge", options.judge),
         "sandbox": ("--sandbox", options.sandbox),

@@ -12,25 +12,29 @@ from worktrial.core.records import (
     SealedSubmission,
     Spend,
     now,
+    overall_score,
 )
 from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
-from worktrial.grading.grade import overall_score, result_of, run_check
+from worktrial.grading.grade import result_of, run_check
 from worktrial.runner.canary import holds_canary
 from worktrial.runner.judge import JudgeSitting
 from worktrial.runner.lent_judge import lend_judge
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
-from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder
+from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder, TryFolder
 
 
 async def grade_trial(
-    trial: Trial, folder: TrialFolder, sealed: SealedSubmission, services: Services
+    trial: Trial,
+    folder: TrialFolder,
+    sealed_try: TryFolder,
+    sealed: SealedSubmission,
+    services: Services,
 ) -> Fault | None:
     """The trial's own grade comes last, so that a trial with a score is finished."""
     services.progress.running[trial.record.id].phase = "grade"
-    sealed_try = folder.tries()[-1]
     sealed_try.begin("grade")
     for snapshot, record in sealed_try.snapshots():
         known = snapshot.grades.current(record.submission.digest, trial.task.grading_digest)

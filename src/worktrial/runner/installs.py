@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import os
 import secrets
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
 
 from worktrial.core.errors import Fault, InputError
+from worktrial.core.once import Once
 from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import MachineSpec, Platform, Provider
 from worktrial.runner.agent_files import copy_agent_files
@@ -18,15 +18,13 @@ from worktrial.sandbox.client import open_sandbox, why_unusable
 from worktrial.sandbox.process import ProcessProvider
 
 AGENT_MOUNT = "agent"
-Result = TypeVar("Result")
 
 
 class Installs:
     def __init__(self, notify: Callable[[str], None], stack: contextlib.AsyncExitStack) -> None:
         self._notify = notify
         self._stack = stack
-        self._locks: dict[Hashable, asyncio.Lock] = {}
-        self._done: dict[Hashable, Any] = {}
+        self._once = Once()
 
     async def prepare(self, system: System, placement: Placement) -> None:
         """Before any trial, so that what cannot work is refused while nothing is spent."""
@@ -72,21 +70,6 @@ class Installs:
             scratch.chmod(0o711)  # The sandbox's user must pass through, and nobody may list it.
         copy = scratch / secrets.token_hex(8)
         return {AGENT_MOUNT: await asyncio.to_thread(copy_agent_files, system.files, copy)}
-
-    async def _once(self, key: Hashable, work: Callable[[], Awaitable[Result]]) -> Result:
-        """A lasting fault is remembered too: a build that failed is not repeated for each trial."""
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            if key not in self._done:
-                try:
-                    self._done[key] = await work()
-                except Fault as fault:
-                    if not fault.lasting:
-                        raise
-                    self._done[key] = fault
-        known: Result | Fault = self._done[key]
-        if isinstance(known, Fault):
-            raise Fault(known.kind, str(known), lasting=True)
-        return known
 
 
 async def _probe(provider: Provider, spec: MachineSpec) -> Platform:

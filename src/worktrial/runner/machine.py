@@ -10,7 +10,7 @@ from typing import Literal
 from worktrial.core import plugins
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import cache_folder, remove_abandoned_scratch, remove_tree
-from worktrial.core.records import PlanRecord
+from worktrial.core.plan import PlanRecord
 from worktrial.core.sandbox import HasPreflight, LeavesMachines, Site
 from worktrial.core.tree import digest_of
 from worktrial.gateway.upstream import key_variables

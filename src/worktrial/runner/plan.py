@@ -1,6 +1,7 @@
 """Checks an experiment whole, and works out its trials. It starts no agent."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,14 +11,15 @@ from typing import TypeVar
 
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.leases import run_label
-from worktrial.core.records import PlanRecord, SystemRecord, TaskKey, TaskRecord, TrialRecord
+from worktrial.core.plan import PlanRecord, Recipe, TaskRecord, TrialRecord
+from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Provider, Site
 from worktrial.core.settings import Limits
 from worktrial.core.task import LoadOptions, Task
-from worktrial.core.tree import digest_of
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.mismatches import mismatches
+from worktrial.runner.recipe import recipe_of
 from worktrial.runner.systems import System, resolve_systems
 from worktrial.runner.venues import Placement, Venues
 from worktrial.store.run import RunFolder
@@ -34,7 +36,7 @@ from worktrial.tasks.discover import (
 Named = TypeVar("Named")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trial:
     record: TrialRecord
     task: Task
@@ -49,19 +51,19 @@ class Plan:
     run: RunFolder
     venues: Venues
     task_ids: list[str]  # Of the whole experiment. `tasks` and `systems` are after the filters.
-    all_systems: list[SystemRecord]
+    all_systems: list[System]
     tasks: list[Task]
     systems: list[System]
     judge: Judge | None
 
     def trials(self) -> list[Trial]:
         """Repeat by repeat and task by task, so that a run cut short still compares fairly."""
-        settings = self.experiment.settings
+        settings, only = self.experiment.settings, self.experiment.only_trials
         tasks = list(zip(self.tasks, self._task_records, strict=True))
         repeats = range(1, settings.repeats + 1)
         return [
             Trial(
-                _trial(record, system.record, repeat),
+                TrialRecord.of(record, system.record, repeat),
                 task,
                 record.limits,
                 self.placements[task.key],
@@ -69,21 +71,27 @@ class Plan:
             )
             for repeat, (task, record), system in product(repeats, tasks, self.systems)
             if record.repeat in (None, repeat)
+            and (only is None or (record.id, record.variant, system.name, repeat) in only)
         ]
 
-    def record(self, chosen: Sequence[Trial]) -> PlanRecord:
+    def record(self, chosen: Sequence[Trial], previous: PlanRecord | None = None) -> PlanRecord:
         """The chosen trials, and those planned earlier that only a filter leaves out now."""
-        settings, previous = self.experiment.settings, self.run.plan()
-        current = {trial.record.id for trial in chosen}
-        current |= {trial.id for trial in previous.trials} if previous else set()
+        settings = self.experiment.settings
+        made = {(t.record.task_key, t.record.system, t.record.repeat): t.record for t in chosen}
+        earlier = {trial.id for trial in previous.trials} if previous else set()
         known = _by_id(previous.tasks if previous else ()) | _by_id(self._task_records)
         tasks = [task for task_id in self.task_ids for task in known.get(task_id, ())]
         tasks = [
             t for t in tasks if t.variant in (None, *settings.variants) or not settings.variants
         ]
-        grid = product(tasks, self.all_systems, range(1, settings.repeats + 1))
-        cells = (cell for cell in grid if cell[0].repeat in (None, cell[2]))
-        trials = [t for t in (_trial(*cell) for cell in cells) if t.id in current]
+        systems = [system.record for system in self.all_systems]
+        grid = product(tasks, systems, range(1, settings.repeats + 1))
+        trials: list[TrialRecord] = []
+        for task, system, repeat in grid:
+            if task.repeat in (None, repeat):
+                own = made.get((task.key, system.name, repeat))
+                trial = own or TrialRecord.of(task, system, repeat)
+                trials += [trial] if own or trial.id in earlier else []
         keys, names = {t.task_key for t in trials}, {t.system for t in trials}
         task_data = self.experiment.options.task_data
         tasks = [task for task in tasks if task.key in keys]
@@ -98,9 +106,14 @@ class Plan:
             ale=settings.ale.model_dump(exclude_defaults=True) or None,
             harbor=self.experiment.harbor.model_dump(exclude_defaults=True) or None,
             tasks=tuple(tasks),
-            systems=tuple(system for system in self.all_systems if system.name in names),
+            systems=tuple(system for system in systems if system.name in names),
             trials=tuple(trials),
+            recipe=self._recipe.with_earlier_tasks(previous.recipe if previous else None, tasks),
         )
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        return recipe_of(self.experiment, self.run.path, self.all_systems, self.tasks)
 
     @property
     def cautions(self) -> list[str]:
@@ -144,23 +157,6 @@ def _by_id(tasks: Iterable[TaskRecord]) -> dict[str, list[TaskRecord]]:
     return grouped
 
 
-def _trial(task: TaskRecord, system: SystemRecord, repeat: int) -> TrialRecord:
-    seen = [task.seen_digest, task.solution_digest if system.sees_solution else None]
-    if system.feedback == "oracle":  # Its scores were among what the agent saw.
-        seen.append(task.grading_digest)
-    identity = [task.id, seen, system.digest, task.limits.identity(), task.sandbox, repeat]
-    identity += [task.variant, task.seed] if task.variant else []
-    identity += [task.environment_digest] if task.environment_digest else []
-    return TrialRecord(
-        id=digest_of(identity)[:16],
-        task=task.id,
-        system=system.name,
-        repeat=repeat,
-        variant=task.variant,
-        seed=task.seed,
-    )
-
-
 async def make_plan(options: RunOptions, notify: Callable[[str], None] = lambda _: None) -> Plan:
     return await plan_experiment(read_experiment(options), notify)
 
@@ -200,10 +196,10 @@ async def plan_experiment(
     problems.raise_if_any()
     private |= {path for task in tasks for path in task.private}
     venues = Venues(document, settings, replace(site, private=list(private)))
-    ids, records = [task.id for task in found], [system.record for system in systems]
+    ids = [task.id for task in found]
     with problems.gathering():
         tasks = judged_by(judge, tasks)
-    plan = Plan(experiment, run, venues, ids, records, tasks, chosen_systems, judge)
+    plan = Plan(experiment, run, venues, ids, systems, tasks, chosen_systems, judge)
     problems.add(*mismatches(plan), *_feedback_that_would_wait(plan))
     problems.raise_if_any()
     for caution in plan.cautions:
@@ -219,6 +215,9 @@ async def _load_chosen(
 ) -> list[Task]:
     settings, options = experiment.settings, experiment.options
     chosen = _filtered([(task.id, task) for task in found], options.only_tasks, "--only-task")
+    if experiment.only_trials is not None:
+        ids = {task_id for task_id, *_ in experiment.only_trials}
+        chosen = [task for task in chosen if task.id in ids]
     wanted = LoadOptions(
         options.task_data, provider, settings.variants, settings.seed, settings.repeats
     )
@@ -241,6 +240,15 @@ def _feedback_that_would_wait(plan: Plan) -> Iterator[str]:
 
 def _filtered(named: list[tuple[str, Named]], wanted: Sequence[str], flag: str) -> list[Named]:
     names = {name for name, _ in named}
-    if unknown := [name for name in wanted if name not in names]:
+    matches = {each: _matching(each, names) for each in wanted}
+    if unknown := [each for each in wanted if not matches[each]]:
         raise InputError(*(f"{flag}: there is no '{n}'. {suggest(n, names)}" for n in unknown))
-    return [item for name, item in named if name in wanted or not wanted]
+    chosen = set().union(*matches.values()) if wanted else names
+    return [item for name, item in named if name in chosen]
+
+
+def _matching(pattern: str, names: set[str]) -> set[str]:
+    """Only * is special, and not even that in a name that exists."""
+    if pattern in names or "*" not in pattern:
+        return {pattern} & names
+    return set(filter(re.compile(".*".join(map(re.escape, pattern.split("*")))).fullmatch, names))

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from worktrial.core.records import Phase, TrialRecord
+from worktrial.core.plan import TrialRecord
+from worktrial.core.records import Phase
 from worktrial.gateway.budget import Budget
 from worktrial.store.trial import TrialState
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import PlanRecord, Spend, TaskRecord
+from worktrial.core.plan import PlanRecord, TaskRecord
+from worktrial.core.records import Spend
 from worktrial.core.sandbox import Site
 from worktrial.core.task import AleSettings, Draw, HarborSettings, LoadOptions, Task
 from worktrial.core.text import shown
@@ -15,8 +16,10 @@ from worktrial.core.yamlfile import Document
 from worktrial.runner.changes import seen_in_words
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
 from worktrial.runner.judge import Judge, judged_by
+from worktrial.runner.open_files import make_room_for
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
+from worktrial.runner.recipe import task_files
 from worktrial.runner.run import NOT_ISOLATED, Outcome
 from worktrial.runner.schedule import Scheduler
 from worktrial.runner.services import Needs, open_services
@@ -45,6 +48,10 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         tasks = {task.key: task for task in judged_by(judge, unchanged)}
         updated = tuple(_with_grader(record, tasks.get(record.key)) for record in plan.tasks)
         plan = plan.model_copy(update={"tasks": updated, "judge": judge and judge.record()})
+        if recipe := plan.recipe:
+            files = recipe.task_files | task_files(unchanged)
+            recipe = recipe.model_copy(update={"task_files": files})
+            plan = plan.model_copy(update={"recipe": recipe})
         records = {record.key: record for record in plan.tasks}
         states = [(t, run.trial(t).state(records[t.task_key].grading_digest)) for t in plan.trials]
         private = [run.path, *{path for task in tasks.values() for path in task.private}]
@@ -58,7 +65,8 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         ]
         if work and not plan.isolated:
             progress.on_notice(NOT_ISOLATED)
-        needs = Needs([], work, judge)
+        needs, at_once = Needs([], work, judge), options.concurrency or DEFAULT_CONCURRENCY
+        make_room_for(min(at_once, len(work)))
         async with open_services(needs, progress, DEFAULT_RETRIES) as services:
             run.add_plan(plan)
             progress.run = run.path
@@ -70,8 +78,8 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
                 else "Nothing needs grading. To grade all again, add --all."
             )
             scheduler = Scheduler(run, services)
-            await scheduler.complete(work, options.concurrency or DEFAULT_CONCURRENCY)
-        return Outcome(run.path, list(results_of(run, plan)))
+            await scheduler.complete(work, at_once)
+        return Outcome(run.path, results_of(run, plan))
 
 
 def _judge(plan: PlanRecord, model: str | None) -> Judge | None:

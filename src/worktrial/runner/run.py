@@ -1,20 +1,22 @@
 """`run`: plan an experiment, and do whatever of it is not yet done."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from worktrial.core.errors import first_few
 from worktrial.core.places import is_run_folder, remove_abandoned_scratch
-from worktrial.core.records import PlanRecord, Spend
+from worktrial.core.plan import PlanRecord
+from worktrial.core.records import Spend
 from worktrial.core.stopping import EarlyStop
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.runner.changes import displacement
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.machine import remove_orphans, venues_used
+from worktrial.runner.open_files import make_room_for
 from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
 from worktrial.runner.schedule import Scheduler
@@ -26,12 +28,13 @@ NOT_ISOLATED = (
     "The process sandbox has no isolation: agents can read and change all that you can, "
     "references and keys included. The results will say so."
 )
+_SUMMED_AT = 500
 
 
 @dataclass(frozen=True)
 class Outcome:
     run: Path
-    results: list[TrialResult]
+    results: Iterator[TrialResult]  # Read from the run folder as they are taken.
     halted: str | None = None
     stops: Sequence[EarlyStop] = ()
 
@@ -48,6 +51,7 @@ class Preview:
     done: int
     spend: Spend
     displacement: str | None
+    on_other_machines: PlanRecord | None  # The plan before this one, if that ran elsewhere.
     stopping: Stopping
 
     @classmethod
@@ -55,10 +59,25 @@ class Preview:
         trials = plan.trials()
         if plan.experiment.settings.stop_when:
             trials = fair_order(trials)
-        record, previous = plan.record(trials), plan.run.plan()
-        states = [(t, plan.run.trial(t.record).state(t.task.grading_digest)) for t in trials]
-        stopping = Stopping(plan, trials, {trial.record.id: state for trial, state in states})
-        to_grade = [trial for trial, state in states if state.sealed and state.score is None]
+        previous, keeps_states = plan.run.plan(), plan.experiment.settings.stop_when is not None
+        record = plan.record(trials, previous)
+        displaced = displacement(previous, record, plan.run.stored_ids())
+        moved = previous if previous and previous.machines != record.machines else None
+        del previous  # This and the trials' states are most of what a large run would hold.
+        unsealed: list[Trial] = []
+        to_grade: list[Trial] = []
+        spends, states = [], {}
+        for trial in trials:
+            state = plan.run.trial(trial.record).state(trial.task.grading_digest)
+            if state.score is None:
+                (to_grade if state.sealed else unsealed).append(trial)
+            if keeps_states:
+                states[trial.record.id] = state
+            spends.append(state.spend)
+            if len(spends) == _SUMMED_AT:
+                spends = [Spend.total(spends)]
+        done = len(trials) - len(unsealed) - len(to_grade)
+        stopping = Stopping(plan, trials, states)
         # A changed grader must reach the systems that a filter leaves out, or they lose scores.
         tasks, chosen = {task.key: task for task in plan.tasks}, {t.record.id for t in trials}
         for other in record.trials:
@@ -72,11 +91,12 @@ class Preview:
             plan,
             record,
             trials,
-            to_run=[t for t, state in states if not state.sealed and not stopping.skips(t)],
+            to_run=[trial for trial in unsealed if not stopping.skips(trial)],
             to_grade=to_grade,
-            done=sum(state.score is not None for _, state in states),
-            spend=Spend.total(state.spend for _, state in states),
-            displacement=displacement(previous, record, plan.run.stored_trials().keys()),
+            done=done,
+            spend=Spend.total(spends),
+            displacement=displaced,
+            on_other_machines=moved,
             stopping=stopping,
         )
 
@@ -114,7 +134,10 @@ async def preview_experiment(options: RunOptions) -> tuple[Preview, list[str]]:
 
 
 async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
-    plan = await make_plan(options, progress.on_notice)
+    return await run_plan(await make_plan(options, progress.on_notice), progress)
+
+
+async def run_plan(plan: Plan, progress: Progress) -> Outcome:
     run, settings = plan.run, plan.experiment.settings
     halted = None
     async with contextlib.AsyncExitStack() as stack:
@@ -127,9 +150,10 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
             progress.on_notice(notice)
         await tidy_up(preview, progress)
         if work:
+            make_room_for(min(settings.concurrency, len(work)))
             opening = open_services(preview.needs, progress, settings.retries)
             services = await stack.enter_async_context(opening)
-            services.keep = options.keep
+            services.keep = plan.experiment.options.keep
         if not resuming:
             stack.enter_context(run.writing())
         run.add_plan(preview.record)
@@ -145,7 +169,7 @@ async def run_experiment(options: RunOptions, progress: Progress) -> Outcome:
             progress.on_notice(f"stop_when was not met for {first_few(unmet, 10)}.")
         chosen = {trial.record.id for trial in preview.trials}
         trials = [trial for trial in preview.record.trials if trial.id in chosen]
-        results = list(results_of(run, preview.record, trials))
+        results = results_of(run, preview.record, trials)
         return Outcome(run.path, results, halted, preview.stopping.stops)
 
 
@@ -154,11 +178,12 @@ async def tidy_up(preview: Preview, progress: Progress) -> None:
     remove_abandoned_scratch()
     plan, notify = preview.plan, progress.on_notice
     used = [venue for placed in plan.placements.values() for venue in (placed.venue, placed.grader)]
-    venues, earlier = list(dict.fromkeys(used)), plan.run.plan()
-    if earlier and earlier.machines != preview.record.machines:
+    venues = list(dict.fromkeys(used))
+    if earlier := preview.on_other_machines:
         venues += venues_used(plan.run, [earlier], notify, notify)
     # If a new run's sandbox is out of order, it is about to be told so in better words.
-    if left := await remove_orphans(venues, notify if earlier else lambda _: None):
+    is_new = not is_run_folder(plan.run.path)
+    if left := await remove_orphans(venues, (lambda _: None) if is_new else notify):
         notify(f"Removed what a killed run left: {first_few(left)}.")
 
 

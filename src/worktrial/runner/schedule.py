@@ -6,14 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from worktrial.core.places import own_version
-from worktrial.core.records import (
-    PASS_MARK,
-    SHORT_ID,
-    SealedSubmission,
-    SystemRecord,
-    TryRecord,
-    now,
-)
+from worktrial.core.plan import SystemRecord
+from worktrial.core.records import PASS_MARK, SHORT_ID, SealedSubmission, TryRecord, now
 from worktrial.core.sandbox import Kept
 from worktrial.core.text import shown
 from worktrial.core.units import format_usd
@@ -27,7 +21,7 @@ from worktrial.runner.stopping import Stopping
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
 from worktrial.store.run import RunFolder
-from worktrial.store.trial import TrialFolder
+from worktrial.store.trial import TrialFolder, TryFolder
 
 
 @dataclass
@@ -94,7 +88,7 @@ class Scheduler:
                     return False
                 await self._run_until_sealed(trial, trial.system, folder)
         if (sealed := _sealed(folder)) is not None:
-            fault = await grade_trial(trial, folder, sealed, self.services)
+            fault = await grade_trial(trial, folder, *sealed, self.services)
             if fault is not None and fault.kind == "model_api" and fault.lasting:
                 self.halted = self.halted or f"no grade can be given: {fault}"
         return True
@@ -130,10 +124,10 @@ class Scheduler:
         return self.halted is not None
 
 
-def _sealed(folder: TrialFolder) -> SealedSubmission | None:
+def _sealed(folder: TrialFolder) -> tuple[TryFolder, SealedSubmission] | None:
     tries = folder.tries()
     record = tries[-1].record() if tries else None
-    return record.submission if record else None
+    return (tries[-1], record.submission) if record and record.submission else None
 
 
 def _tidy_earlier_tries(folder: TrialFolder, system: SystemRecord) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from worktrial.core.clock import Clock
 from worktrial.core.errors import Fault
-from worktrial.core.records import PASS_MARK, SnapshotRecord, Stop, SystemRecord, now
+from worktrial.core.plan import SystemRecord
+from worktrial.core.records import PASS_MARK, SnapshotRecord, Stop, now
 from worktrial.core.sandbox import Sandbox
 from worktrial.core.task import Workplace
 from worktrial.runner.grade import grade_files

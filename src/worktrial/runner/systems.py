@@ -11,7 +11,7 @@ from worktrial.agents.direct import DirectModel
 from worktrial.core import plugins
 from worktrial.core.agent import API_IN_WORDS, AgentSettings, Bridge, Harness, Traits
 from worktrial.core.errors import Problems, SettingError
-from worktrial.core.records import SystemRecord
+from worktrial.core.plan import SystemRecord
 from worktrial.core.task import Task
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.yamlfile import Place
@@ -113,17 +113,20 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     }
     facts = {name: value for name, value in facts.items() if value}
     record = SystemRecord(
-        name=agent.name or _default_name(agent),
-        digest=digest_of([facts, agent.env]),
+        name=default_name(agent),
+        digest="",
         env=tuple(agent.env),
         sees_solution=traits.needs_solution,
         confined=not (agent.command and "runs_in" in facts),
         **facts,
     )
+    record = record.model_copy(update={"digest": record.digest_with(agent.env)})
     return System(record, place, harness, agent.env, upstream, script, files)
 
 
-def _default_name(agent: AgentSettings) -> str:
+def default_name(agent: AgentSettings) -> str:
+    if agent.name:
+        return agent.name
     name = f"{agent.harness}:{agent.model}" if agent.model else agent.harness
     return f"{name}+feedback={agent.feedback}" if agent.feedback else name
 

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.records import SystemRecord, now
+from worktrial.core.plan import SystemRecord
+from worktrial.core.records import now
 from worktrial.core.text import shorten
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.core.units import KB

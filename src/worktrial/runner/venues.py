@@ -15,7 +15,7 @@ from worktrial.core import plugins
 from worktrial.core.environment import Image, ImageSetting, Network, NetworkSetting
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.leases import run_label
-from worktrial.core.records import PlanRecord
+from worktrial.core.plan import PlanRecord
 from worktrial.core.sandbox import Ability, MachineSpec, Provider, Sandbox, Site
 from worktrial.core.settings import Limits, Settings, as_list
 from worktrial.core.task import Task

@@ -2,7 +2,11 @@
 
 import asyncio
 import contextlib
+import marshal
+import os
+import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,9 +19,9 @@ from worktrial.core.text import last_lines
 from worktrial.guest import wire
 
 # Each comes after those that it imports. A guest compiles only those of its own system.
-_FIRST = ("wire", "channel", "pipes")
+_FIRST = ("wire", "notes", "channel", "pipes")
 _OWN = {
-    "posix": ("posix", "processes", "commands"),
+    "posix": ("child", "posix", "processes", "commands"),
     "nt": ("windows_paths", "windows_jobs", "windows_processes", "windows_commands"),
 }
 _LAST = ("files", "tunnel", "main")
@@ -27,24 +31,36 @@ _LOADER = "import sys;exec(sys.stdin.buffer.readline())"
 PYTHON_ARGUMENTS = ("-I", "-S", "-c", _LOADER)
 
 _START = """\
-import os, sys
+import marshal, os, sys
+order, sources, compiled, python = marshal.loads(sys.stdin.buffer.read(size))
 for name in ("worktrial", "worktrial.guest"):
     sys.modules[name] = type(sys)(name)
 for name in order[os.name]:
     module = sys.modules["worktrial.guest." + name] = type(sys)("worktrial.guest." + name)
-    exec(compile(sources[name], module.__name__, "exec"), vars(module))
+    if name in compiled and python == (sys.implementation.cache_tag, sys.version_info[3]):
+        exec(marshal.loads(compiled[name]), vars(module))
+    else:
+        exec(compile(sources[name], module.__name__, "exec"), vars(module))
 module.main()
 """
 
 
 @cache
-def guest_source() -> bytes:
-    """One line of Python."""
+def guest_source(with_bytecode: bool = False) -> bytes:
+    """One line of Python, and the modules that it then reads.
+
+    Compiling is a fifth of a `local` sandbox's cost, so a Python of our own version is spared it.
+    """
     folder = Path(guest.__file__).parent
     order = {system: _FIRST + own + _LAST for system, own in _OWN.items()}
     sources = {n: (folder / f"{n}.py").read_text("utf-8") for own in order.values() for n in own}
-    given = {"order": order, "sources": sources}
-    return f"exec({_START!a}, {given!a})\n".encode()
+    compiled = {
+        name: marshal.dumps(compile(sources[name], f"worktrial.guest.{name}", "exec", 0, True))
+        for name in (order["posix"] if with_bytecode else ())
+    }
+    # Every Python 3.4 or later reads plain data in this version of the format.
+    modules = marshal.dumps((order, sources, compiled, (sys.implementation.cache_tag, "final")), 4)
+    return f"exec({_START!a}, {{'size': {len(modules)}}})\n".encode() + modules
 
 
 @dataclass(frozen=True)
@@ -74,7 +90,7 @@ async def host_process(argv: Sequence[str], **options: Any) -> AsyncIterator[Hos
         try:
             with theirs:
                 # In a session of its own, so that Ctrl-C reaches the runner alone.
-                process = await asyncio.create_subprocess_exec(
+                starting = asyncio.create_subprocess_exec(
                     *argv,
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
@@ -84,6 +100,7 @@ async def host_process(argv: Sequence[str], **options: Any) -> AsyncIterator[Hos
                     start_new_session=True,
                     **options,
                 )
+                process = await _started(asyncio.ensure_future(starting))
         except OSError as error:
             raise Fault("sandbox", f"cannot start {argv[0]}: {error.strerror}") from None
         try:
@@ -96,11 +113,28 @@ async def host_process(argv: Sequence[str], **options: Any) -> AsyncIterator[Hos
             await _wait_or_kill(process)
 
 
+async def _started(
+    starting: asyncio.Future[asyncio.subprocess.Process],
+) -> asyncio.subprocess.Process:
+    """If it were cancelled, asyncio would kill the process and not its children."""
+    try:
+        return await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        with contextlib.suppress(OSError):
+            await _kill_group(await starting)
+        raise
+
+
+async def _kill_group(process: asyncio.subprocess.Process) -> None:
+    """A bubblewrap that is killed as it starts leaves a child that waits for it forever."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    await process.wait()
+
+
 async def _wait_or_kill(process: asyncio.subprocess.Process) -> None:
     """The guest ends all that it started, and itself, when its channel closes."""
-    try:
+    with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(process.wait(), 3)
-    except TimeoutError:
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
+    if process.returncode in (None, -signal.SIGKILL):
+        await _kill_group(process)

@@ -97,7 +97,7 @@ class _Client:
         self._background: set[asyncio.Task[None]] = set()
 
     async def start(self, spec: MachineSpec) -> None:
-        self.machine.writer.write(guest_source())
+        self.machine.writer.write(guest_source(self.machine.has_host_programs))
         self._spawn(self._channel.listen())
         limits = {
             "memory": spec.limits.memory,
@@ -162,18 +162,14 @@ class _Client:
                 feeding.cancel()
                 reading.cancel()
         code, breach = result.get("code"), result.get("breach")
-        if (
-            not isinstance(code, int)
-            or abs(code) > 2**32
-            or breach not in (None, *get_args(Breach))
-        ):
+        if type(code) is not int or abs(code) > 2**32 or breach not in (None, *get_args(Breach)):
             broken("a malformed exit status")
         return Exit(code, "time_limit" if timed_out else breach, bytes(out), bytes(err))
 
     async def forward(self, host_port: int) -> int:
         self._forwarded.append(host_port)
         port = (await self._channel.ask({"op": "listen", "host_port": host_port})).get("port")
-        if not isinstance(port, int):
+        if type(port) is not int or not 0 < port < 2**16:
             broken("a malformed port")
         return port
 

@@ -17,7 +17,7 @@ from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
 from worktrial.sandbox.local_diagnosis import PYTHONS, diagnose
 from worktrial.sandbox.local_keeping import Keeper
 from worktrial.sandbox.local_layout import Layout
-from worktrial.sandbox.roots.host import identity
+from worktrial.sandbox.roots.host import as_sandbox_user
 from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE, root_of
 
 _GUEST_THREADS = 2 * wire.MOST_CONNECTIONS + 32
@@ -84,17 +84,18 @@ class LocalProvider:
 async def _started(
     layout: Layout, spec: MachineSpec, report_to: int | None = None
 ) -> AsyncIterator[Machine]:
-    bwrap, *options = layout.argv
+    bwrap, *walls = layout.argv
     reports = [] if report_to is None else [report_to]
     async with contextlib.AsyncExitStack() as stack:
         with seccomp.filter_pipes(lone_root=spec.image is not None) as filters:
             argv = [
                 *(bwrap, *(part for number in reports for part in ("--info-fd", str(number)))),
-                *(*options, *(part for number in filters for part in ("--seccomp", str(number)))),
+                *(*walls, *(part for number in filters for part in ("--seccomp", str(number)))),
                 *(layout.python, *PYTHON_ARGUMENTS),
             ]
+            prefix, options = as_sandbox_user()
             guest = await stack.enter_async_context(
-                host_process(argv, pass_fds=filters + reports, **identity())
+                host_process([*prefix, *argv], pass_fds=filters + reports, **options)
             )
         yield Machine(
             guest.reader,

@@ -31,6 +31,10 @@ def diagnose(failure: str, root: Path = Path("/")) -> str:
         return "bubblewrap is not installed. Install it:\n    sudo apt-get install bubblewrap"
     if not any(map(os.path.exists, PYTHONS)):
         return f"there is no {PYTHONS[0]}. Install it:\n    sudo apt-get install python3"
+    if failure.endswith(("exit status -9", "exit status 137")):
+        return (
+            f"{failure}. Something killed it, as the kernel does when memory is short. Try again."
+        )
     if not any(sign in failure for sign in ("bwrap", "the sandbox ended")):
         return failure  # Such as an image's, which comes with its own mend.
     return f"{failure}\n{_likely_cause(root, os.path.realpath(bwrap))}"

@@ -19,6 +19,7 @@ from worktrial.sheets.delimited import BadTable, fold
 from worktrial.sheets.formulas import Engine, Place, is_error
 
 KIND = "an xlsx workbook"
+_LAST_ROW = 1_048_576
 _MOST_SPILLED = 200_000
 _MOST_GRID = 20_000_000  # Rows times columns, empty cells included.
 
@@ -111,9 +112,11 @@ def _opened(path: Path, saved_values: bool) -> Iterator[Any]:
 
 def _filled(sheet: Any) -> Iterator[tuple[Position, Any]]:
     sheet.reset_dimensions()  # Writers state wrong ones.
-    for cell in (cell for row in sheet.iter_rows() for cell in row):
-        if cell.value is not None:
-            yield (cell.row, cell.column), cell
+    # It makes up every empty row before the next, whatever number that claims to have.
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        if number > _LAST_ROW:
+            raise BadTable(f"has a row past {_LAST_ROW:,}, the last that a sheet can have")
+        yield from (((cell.row, cell.column), cell) for cell in row if cell.value is not None)
 
 
 def _cells_of(sheet: Any) -> Sheet:

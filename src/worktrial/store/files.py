@@ -1,20 +1,24 @@
 """Writes that a crash cannot tear, and reads that name what is damaged."""
 
+import contextlib
 import json
 import os
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from worktrial.core.appending import append_lines
 from worktrial.core.errors import InputError
 from worktrial.core.text import shown
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_REDO = "move it away and run again to redo that step"
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
 
 
@@ -22,6 +26,14 @@ def _encode(record: BaseModel, indent: int | None) -> bytes:
     # JSON from a sandbox can spell half a surrogate pair, which UTF-8 cannot.
     text = json.dumps(record.model_dump(), indent=indent, ensure_ascii=False, default=_iso_time)
     return _HALF_PAIR.sub("\ufffd", text).encode() + b"\n"
+
+
+def encode_large(record: BaseModel) -> bytes:
+    """With no copy of it as Python's objects, unless it holds a file name that is not UTF-8."""
+    try:
+        return record.model_dump_json(indent=1).encode() + b"\n"
+    except ValueError:
+        return _encode(record, indent=1)
 
 
 def _iso_time(moment: datetime) -> str:
@@ -35,17 +47,21 @@ def write_record(path: Path, record: BaseModel) -> None:
 def write_whole(path: Path, data: bytes) -> None:
     """Afterwards the file is on the disk, whole. Until then it does not exist."""
     unfinished = path.with_name(f".{path.name}.part")
-    with unfinished.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with unfinished.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            unfinished.unlink()
+        raise OSError(error.errno, error.strerror, shown(path)) from None
     unfinished.rename(path)
     sync(path.parent)
 
 
 def append_record(path: Path, record: BaseModel) -> None:
-    with path.open("ab") as file:
-        file.write(_encode(record, indent=None))
+    append_lines(path, _encode(record, indent=None))
 
 
 def sync(path: Path) -> None:
@@ -56,18 +72,23 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def read_record(path: Path, model: type[Model]) -> Model | None:
+def read_record(path: Path | str, model: type[Model], mend: str = _REDO) -> Model | None:
     try:
-        return model.model_validate(json.loads(path.read_bytes()))
+        with open(path, "rb", buffering=0) as file:
+            content = file.read()
+        with contextlib.suppress(ValidationError):  # The quick way. The other says more.
+            return model.model_validate_json(content)
+        parsed = json.loads(content)
+        json.dumps(parsed, ensure_ascii=False).encode()  # Raises on half a pair, never written.
+        return model.model_validate(parsed)
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise InputError(f"{shown(path)}: cannot be read: {error.strerror}.") from None
+        raise InputError(f"{shown(Path(path))}: cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         detail = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise InputError(
-            f"{shown(path)}: damaged ({detail}). Restore it from a copy, or move it away "
-            "and run again to redo that step."
+            f"{shown(Path(path))}: damaged ({detail}). Restore it from a copy, or {mend}."
         ) from None
 
 
@@ -85,13 +106,28 @@ def read_lines(path: Path, model: type[Model]) -> Iterator[Model]:
 
 def numbered(folder: Path, prefix: str, suffix: str = "") -> list[int]:
     """The numbers N of the entries named PREFIX-N SUFFIX, in order."""
-    pattern = re.compile(rf"{prefix}-([1-9][0-9]*){re.escape(suffix)}")
-    names = os.listdir(folder) if folder.is_dir() else []
-    return sorted(int(match[1]) for match in map(pattern.fullmatch, names) if match)
+    return numbers_in(listing(folder), prefix, suffix)
+
+
+def listing(folder: Path | str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def numbers_in(names: list[str], prefix: str, suffix: str = "") -> list[int]:
+    matches = map(_numbering(prefix, suffix).fullmatch, names)
+    return sorted(int(match[1]) for match in matches if match)
+
+
+@cache
+def _numbering(prefix: str, suffix: str) -> re.Pattern[str]:
+    return re.compile(rf"{prefix}-([1-9][0-9]*){re.escape(suffix)}")
 
 
 def make_next(folder: Path, prefix: str) -> int:
     """Make the folder PREFIX-N with the next number, and return that."""
     number = max(numbered(folder, prefix), default=0) + 1
-    (folder / f"{prefix}-{number}").mkdir(parents=True)
+    (folder / f"{prefix}-{number}").mkdir()
     return number

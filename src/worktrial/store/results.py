@@ -1,20 +1,13 @@
 """The results table, one row a trial: where making trials and reading them meet."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from worktrial.core.errors import FaultKind
-from worktrial.core.records import (
-    PASS_MARK,
-    Feedback,
-    MachineRecord,
-    PlanRecord,
-    Record,
-    Spend,
-    Stop,
-    TrialRecord,
-)
+from worktrial.core.plan import PlanRecord, TrialRecord
+from worktrial.core.records import PASS_MARK, Feedback, MachineRecord, Record, Spend, Stop
 from worktrial.store.run import RunFolder
 from worktrial.store.stops import early_stops, skipped_by
 from worktrial.store.trial import TrialFolder, TrialState
@@ -80,11 +73,10 @@ class TrialResult(Record):
 def results_of(
     run: RunFolder, plan: PlanRecord, trials: Iterable[TrialRecord] | None = None
 ) -> Iterator[TrialResult]:
-    tasks = {task.key: task for task in plan.tasks}
     systems = {system.name: system for system in plan.systems}
     skipped = skipped_by(early_stops(run))
     for trial in plan.trials if trials is None else trials:
-        task, system = tasks[trial.task_key], systems[trial.system]
+        task, system = plan.tasks_by_key[trial.task_key], systems[trial.system]
         folder = run.trial(trial)
         state = folder.state(task.grading_digest)
         score, fault, last = state.score, state.fault, state.last_try
@@ -107,7 +99,7 @@ def results_of(
             tries=state.tries,
             tokens=state.spend.tokens if state.tries else None,
             cost_usd=state.spend.cost_usd if state.tries else None,
-            estimated=state.spend.estimated,
+            estimated=state.spend.estimated or judging.estimated,
             seconds=last.seconds if last else None,
             cut_off=state.spend.cut_off,
             broke_grader=any(check.broke_grader for check in checks),
@@ -158,21 +150,31 @@ def _submissions(folder: TrialFolder, grading_digest: str) -> list[SubmissionRes
     return results
 
 
-def load_results(sources: Sequence[Path]) -> list[TrialResult]:
+@dataclass(frozen=True)
+class StoredTrial:
+    """A row of the table, and where in which run it comes from."""
+
+    run: RunFolder
+    plan: PlanRecord
+    record: TrialRecord
+    result: TrialResult
+
+
+def load_trials(sources: Sequence[Path]) -> list[StoredTrial]:
     """No trial counts twice, and different systems of one name are not pooled."""
-    rows: dict[tuple[str, str], TrialResult] = {}
+    trials: dict[tuple[str, str], StoredTrial] = {}
     for run in map(RunFolder.open, sources):
-        run_id = run.id
-        for row in results_of(run, run.current_plan()):
-            known = rows.get((run_id, row.trial))
-            if known is None or known.score is None:
-                rows[run_id, row.trial] = row
+        run_id, plan = run.id, run.current_plan()
+        for record, row in zip(plan.trials, results_of(run, plan), strict=True):
+            known = trials.get((run_id, row.trial))
+            if known is None or known.result.score is None:
+                trials[run_id, row.trial] = StoredTrial(run, plan, record, row)
     digests: dict[str, set[str]] = {}
-    for row in rows.values():
-        digests.setdefault(row.system, set()).add(row.system_digest)
-    return [
-        row.model_copy(update={"system": f"{row.system}#{row.system_digest[:6]}"})
-        if len(digests[row.system]) > 1
-        else row
-        for row in rows.values()
-    ]
+    for trial in trials.values():
+        digests.setdefault(trial.result.system, set()).add(trial.result.system_digest)
+    return [_set_apart(t) if len(digests[t.result.system]) > 1 else t for t in trials.values()]
+
+
+def _set_apart(trial: StoredTrial) -> StoredTrial:
+    name = f"{trial.result.system}#{trial.result.system_digest[:6]}"
+    return replace(trial, result=trial.result.model_copy(update={"system": name}))

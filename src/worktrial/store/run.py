@@ -2,9 +2,10 @@
 
 import contextlib
 import fcntl
+import glob
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +13,15 @@ from typing import Literal
 
 from worktrial.core.errors import InputError
 from worktrial.core.places import RUN_MARKER, is_run_folder
-from worktrial.core.records import PlanRecord, Record, TrialRecord, now
+from worktrial.core.plan import PlanRecord, TrialRecord
+from worktrial.core.records import Record, now
 from worktrial.core.text import shown, slug
 from worktrial.core.tree import is_litter
-from worktrial.store.files import numbered, read_record, write_record
+from worktrial.store.files import encode_large, numbered, read_record, write_record, write_whole
 from worktrial.store.trial import TrialFolder
 
 FORMAT_VERSION = 1
+_MEND_MARKER = "put another run's in its place, with a new id"
 
 
 class _Version(Record):
@@ -60,7 +63,7 @@ class RunFolder:
             return False
 
     def _check_version(self) -> None:
-        marker = read_record(self.path / RUN_MARKER, _Version)
+        marker = read_record(self.path / RUN_MARKER, _Version, _MEND_MARKER)
         if marker and marker.version > FORMAT_VERSION:
             raise InputError(
                 f"{shown(self.path)}: written in run format {marker.version}, and this worktrial "
@@ -70,7 +73,7 @@ class RunFolder:
     @property
     def id(self) -> str:
         """The same in every copy of the run."""
-        marker = read_record(self.path / RUN_MARKER, _Marker)
+        marker = read_record(self.path / RUN_MARKER, _Marker, _MEND_MARKER)
         assert marker is not None
         return marker.id
 
@@ -79,24 +82,25 @@ class RunFolder:
         """Create the folder if need be, and be its only writer. The lock dies with its holder."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / ".lock").open("a+")
+            lock = (self.path / ".lock").open("ab+", buffering=0)
         except OSError as error:
             raise InputError(
                 f"{shown(self.path)}: cannot be written: {error.strerror}. "
-                "Mend its permissions, or give --out another folder."
+                "Mend that, or give --out another folder."
             ) from None
         with lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 lock.seek(0)
+                holder = lock.read(20).decode(errors="replace") or "unknown"
                 raise InputError(
-                    f"{shown(self.path)} is in use by another worktrial (process "
-                    f"{lock.read(20) or 'unknown'}). Wait for it, or give --out another folder."
+                    f"{shown(self.path)} is in use by another worktrial (process {holder}). "
+                    "Wait for it, or give --out another folder."
                 ) from None
-            lock.truncate(0)
-            lock.write(str(os.getpid()))
-            lock.flush()
+            with contextlib.suppress(OSError):  # Only a courtesy. A full disk is told later.
+                lock.truncate(0)
+                lock.write(str(os.getpid()).encode())
             self.__dict__.pop("_trial_paths", None)  # Another writer may have added some.
             if not is_run_folder(self.path):
                 marker = _Marker(version=FORMAT_VERSION, id=secrets.token_hex(8), created=now())
@@ -118,26 +122,31 @@ class RunFolder:
         return plan
 
     def add_plan(self, plan: PlanRecord) -> None:
-        previous = self.plan()
-        if previous is None or previous.model_dump() != plan.model_dump():
+        number = max(numbered(self.path / "plans", "plan", ".json"), default=0)
+        # Compared as text, since reading a large plan back takes far more memory.
+        content = encode_large(plan)
+        if not number or self._plan_path(number).read_bytes() != content:
             (self.path / "plans").mkdir(exist_ok=True)
-            number = max(numbered(self.path / "plans", "plan", ".json"), default=0) + 1
-            write_record(self._plan_path(number), plan)
+            write_whole(self._plan_path(number + 1), content)
 
     def _plan_path(self, number: int) -> Path:
         return self.path / "plans" / f"plan-{number}.json"
 
     def trial(self, trial: TrialRecord) -> TrialFolder:
         """Found by id, so that a system keeps its trials when it is renamed."""
-        name = f"{slug(trial.system)}.{trial.repeat}.{slug(trial.id)}"
-        fresh = self.path / "trials" / slug(trial.task) / name
-        return TrialFolder(self._trial_paths.get(trial.id, fresh))
+        place = self._trial_paths.get(trial.id) or (
+            f"trials/{slug(trial.task)}/{slug(trial.system)}.{trial.repeat}.{slug(trial.id)}"
+        )
+        return TrialFolder(self.path / place)
+
+    def stored_ids(self) -> Set[str]:
+        return self._trial_paths.keys()
 
     def stored_trials(self) -> dict[str, TrialFolder]:
         """By id, including those that the current plan no longer has."""
-        return {trial: TrialFolder(path) for trial, path in self._trial_paths.items()}
+        return {trial: TrialFolder(self.path / place) for trial, place in self._trial_paths.items()}
 
     @cached_property
-    def _trial_paths(self) -> dict[str, Path]:
-        paths = (path for path in self.path.glob("trials/*/*.*.*") if path.is_dir())
-        return {path.name.rpartition(".")[2]: path for path in paths}
+    def _trial_paths(self) -> dict[str, str]:
+        places = glob.iglob("trials/*/*.*.*/", root_dir=self.path)
+        return {place[:-1].rpartition(".")[2]: place for place in places}

@@ -21,13 +21,17 @@ from worktrial.core.trajectory import Step, Trajectory
 from worktrial.core.tree import Tree
 from worktrial.store.files import (
     append_record,
+    listing,
     make_next,
     numbered,
+    numbers_in,
     read_lines,
     read_record,
     sync,
     write_record,
 )
+
+_TRY, _GRADE = "try.json", "grade.json"
 
 
 class _PhaseBegun(Record):
@@ -101,10 +105,10 @@ class GradeFolder(_CallingFolder):
         return self.path / f"check-{position}.log"
 
     def record(self) -> GradeRecord | None:
-        return read_record(self.path / "grade.json", GradeRecord)
+        return read_record(self.path / _GRADE, GradeRecord)
 
     def finish(self, record: GradeRecord) -> None:
-        write_record(self.path / "grade.json", record)
+        write_record(self.path / _GRADE, record)
 
 
 @dataclass(frozen=True)
@@ -125,10 +129,17 @@ class Grades:
         return GradeFolder(self.path, make_next(self.path, "grade"))
 
     def current(self, submission_digest: str, grading_digest: str | None) -> GradeRecord | None:
-        """The latest, if it is of this submission by this grader."""
-        latest = next(reversed(self.all()), None)
-        key = latest and (latest.submission_digest, latest.grading_digest)
-        return latest if key == (submission_digest, grading_digest) else None
+        return _current(str(self.path), listing(self.path), submission_digest, grading_digest)
+
+
+def _current(
+    folder: str, names: list[str], submission_digest: str, grading_digest: str | None
+) -> GradeRecord | None:
+    """The latest grade, if it is of this submission by this grader."""
+    paths = (f"{folder}/grade-{n}/{_GRADE}" for n in reversed(numbers_in(names, "grade")))
+    latest = next(filter(None, (read_record(path, GradeRecord) for path in paths)), None)
+    key = latest and (latest.submission_digest, latest.grading_digest)
+    return latest if key == (submission_digest, grading_digest) else None
 
 
 class SnapshotFolder:
@@ -175,10 +186,10 @@ class TryFolder(_CallingFolder):
 
     def record(self) -> TryRecord | None:
         """None while it runs, or if the runner was killed."""
-        return read_record(self.path / "try.json", TryRecord)
+        return read_record(self.path / _TRY, TryRecord)
 
     def finish(self, record: TryRecord) -> None:
-        write_record(self.path / "try.json", record)
+        write_record(self.path / _TRY, record)
 
     def has_trajectory(self) -> bool:
         return self._trajectory.exists()
@@ -223,15 +234,25 @@ class TrialFolder:
         return [TryFolder(self.path, number) for number in numbered(self.path, "try")]
 
     def new_try(self) -> TryFolder:
+        # Never the run folder itself: if that was moved away, the run must stop.
+        for folder in (self.path.parent.parent, self.path.parent, self.path):
+            folder.mkdir(exist_ok=True)
         return TryFolder(self.path, make_next(self.path, "try"))
 
     def state(self, grading_digest: str | None) -> TrialState:
-        tries = [(folder, folder.record()) for folder in self.tries()]
-        spend = Spend.total(record.spend if record else folder.spend() for folder, record in tries)
-        last = tries[-1][1] if tries else None
-        sealed = last.submission if last else None
-        grade = self.grades.current(sealed.digest, grading_digest) if sealed else None
-        return TrialState(len(tries), spend, last, grade)
+        """Resuming and reporting ask this of every trial, so it lists once, and makes no `Path`."""
+        folder = str(self.path)
+        names = listing(folder)
+        numbers = numbers_in(names, "try")
+        records = [read_record(f"{folder}/try-{n}/{_TRY}", TryRecord) for n in numbers]
+        spends = [
+            record.spend if record else TryFolder(self.path, number).spend()
+            for number, record in zip(numbers, records, strict=True)
+        ]
+        last, grade = records[-1] if records else None, None
+        if last and last.submission:
+            grade = _current(folder, names, last.submission.digest, grading_digest)
+        return TrialState(len(numbers), Spend.total(spends), last, grade)
 
     def judging(self) -> Spend:
         """What judges cost, over all grades, those of snapshots included."""

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from worktrial.core.errors import InputError
+from worktrial.core.extras import how_to_install
 from worktrial.core.places import private_cache, remove_tree, scratch_folder
 from worktrial.core.text import shorten, shown
 from worktrial.core.tree import MOST_ENTRIES, Entry, Tree, digest_of
@@ -64,8 +65,8 @@ def without_secrets(text: str) -> str:
 def digest_of_data(path: Path) -> str:
     """A file's SHA-256, or for a folder, that of its files' names and SHA-256s."""
     if not path.is_dir():
-        return Entry(path.name, path, False).sha256()
-    return digest_of(sorted([entry.path, entry.sha256()] for entry in Tree.scan(path).files()))
+        return Entry(path.name, path, False).sha256
+    return digest_of(sorted([entry.path, entry.sha256] for entry in Tree.scan(path).files()))
 
 
 def fetch(place: str, sha256: str | None = None, notify: Notify = lambda _: None) -> Path:
@@ -128,8 +129,10 @@ def _from_url(url: str, sha256: str | None, notify: Notify) -> tuple[Path, str]:
             raise Absent(f"there is nothing at {without_secrets(url)}.") from None
         why = str(error.__cause__)  # Over HTTP, every failure comes as a missing file.
     except ImportError as error:
-        extra = _EXTRAS.get(url.partition(":")[0])
-        why = f"it needs an extra. Install it: pip install '.[{extra}]'" if extra else str(error)
+        if extra := _EXTRAS.get(url.partition(":")[0]):
+            problem = f"cannot fetch {without_secrets(url)} without more packages."
+            raise InputError(f"{problem} {how_to_install(extra)}") from None
+        why = str(error)
     except Exception as error:  # noqa: BLE001 - each store's library has errors of its own
         why = str(error) or type(error).__name__
     raise InputError(without_secrets(f"cannot fetch {url} ({shorten(why, 300)})."))

@@ -18,7 +18,7 @@ from worktrial.tasks.ale.lists import is_task_list, read_task_list
 from worktrial.tasks.data import checked_root
 from worktrial.tasks.questions import QUESTION_SUFFIXES, QuestionSet
 
-_BUILTIN = "builtin:"
+BUILTIN = "builtin:"
 _LOADS_AT_ONCE = 4
 
 
@@ -35,12 +35,12 @@ class FoundTask:
 
 def resolve_source(source: str, base: Path) -> Path:
     """`base` is what a relative path is relative to."""
-    if not source.startswith(_BUILTIN):
+    if not source.startswith(BUILTIN):
         return Path(os.path.abspath(base / os.path.expanduser(source)))
-    name = source.removeprefix(_BUILTIN)
+    name = source.removeprefix(BUILTIN)
     suites = [folder.parent.name for folder in BUNDLED.glob("*/tasks")]
     if name not in suites:
-        known = [_BUILTIN + suite for suite in suites]
+        known = [BUILTIN + suite for suite in suites]
         raise InputError(f"there are no bundled tasks named '{source}'. {suggest(source, known)}")
     return BUNDLED / name / "tasks"
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from worktrial.core.environment import Image
@@ -13,7 +13,7 @@ from worktrial.core.errors import InputError, Problems
 from worktrial.core.sandbox import Ability
 from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Task, Workings
 from worktrial.core.text import read_text, shown
-from worktrial.core.tree import Tree, digest_of
+from worktrial.core.tree import Entry, Tree, digest_of, loose_files
 from worktrial.core.units import MB
 from worktrial.core.yamlfile import Document, read_yaml
 from worktrial.tasks.data import Absent, as_tree, fetch, is_url, located
@@ -183,7 +183,18 @@ class _Source:
             draw=draw,
             canary=settings.canary,
             workings=workings,
+            files=self._files,
         )
+
+    @cached_property
+    def _files(self) -> dict[str, Entry]:
+        files = loose_files(self.folder, "task.yaml", "instruction.md", LOCK_FILE)
+        for name, tree in self.trees.items():
+            files |= tree.by_path(f"{name}/")
+        files |= self.shared.by_path(f"{self.settings.shared}/") if self.shared else {}
+        if self.image and (context := self.image.context):
+            files |= context.by_path(f"{os.path.relpath(context.root, self.folder)}/")
+        return files
 
     def _check(self, declared: DeclaredCheck, hidden: Hidden, draw: Draw, at_hand: bool) -> Check:
         if at_hand:

@@ -23,7 +23,7 @@ from worktrial.core.task import (
     Workings,
 )
 from worktrial.core.text import shown
-from worktrial.core.tree import Tree, digest_of
+from worktrial.core.tree import Entry, Tree, digest_of
 from worktrial.tasks.question_file import Question, read_questions
 from worktrial.tasks.stager import InputStager
 
@@ -95,6 +95,7 @@ class _OneQuestion:
             else None,
             question=asked,
             workings=Workings(_NOTHING, _NOTHING, answers=known),
+            files={folder.name: Entry(folder.name, folder, False)},
         )
         return [task]
 

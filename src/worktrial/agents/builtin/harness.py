@@ -9,6 +9,7 @@ from pathlib import Path
 from worktrial.agents.builtin.settings import OUT_OF_STEPS, BuiltinSettings, Orders
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.errors import SettingError
+from worktrial.core.extras import how_to_install
 from worktrial.core.sandbox import Command, Platform, Sandbox
 
 # Part of a system's identity. Raise it with any change to what the model is told or offered.
@@ -29,7 +30,7 @@ class Builtin:
 
     def __init__(self, agent: AgentSettings) -> None:
         if not all(find_spec(name) for name in _EXTRA):
-            mend = "In worktrial's source folder, run: pip install -e '.[builtin]'"
+            mend = how_to_install("builtin")
             raise SettingError("harness", f"builtin needs more packages. {mend}")
         self._settings = BuiltinSettings.model_validate(agent.settings)
         listed = self._settings.context_window or _listed_window(agent.model or "")

@@ -100,7 +100,7 @@ def index(
 
     anchors = dict(map(_parse_anchor, anchor or ()))
     check_chart_path(plot)
-    found = index_of(sources.trials(), anchors=anchors)
+    found = index_of(sources.load().trials_and_totals(), anchors=anchors)
     present(found, print_index, plot_index, plot, as_json)
 
 
@@ -115,13 +115,14 @@ def _parse_anchor(text: str) -> tuple[str, float]:
 @app.command()
 @reads_sources
 def ratings(sources: Sources, plot: Plot = None, as_json: AsJson = False) -> None:
-    """Rate systems from votes between pairs."""
+    """Rate systems from votes. They are a table's, or a run's from blind review."""
     from worktrial.cli.ability import print_ratings
     from worktrial.cli.analysis import present
     from worktrial.reports.analyses.ability_charts import plot_ratings
     from worktrial.reports.analyses.ratings import ratings_of
+    from worktrial.reports.analyses.reviewed import votes_of
     from worktrial.reports.charts import check_chart_path
 
     check_chart_path(plot)
-    found = ratings_of(sources.load().frame)
+    found = ratings_of(votes_of(sources.load()))
     present(found, print_ratings, plot_ratings, plot, as_json)

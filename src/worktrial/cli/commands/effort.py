@@ -44,7 +44,7 @@ def value(
     sources: Sources,
     review: Annotated[
         str | None,
-        Option(metavar="TIME", help="To check one result: 5m, or a share of the task (20%)."),
+        Option(metavar="TIME", help="To check one result: 5m, or a share (as timed, else 20%)."),
     ] = None,
     rate: Annotated[
         float | None, Option(metavar="USD", help="What an hour of a person's time costs (50).")
@@ -52,13 +52,14 @@ def value(
     plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:
-    """Count the time and money saved, after review and redoing failures."""
+    """Count the time and money saved. Review and redoing failures are taken off."""
     from worktrial.cli.analysis import present
     from worktrial.cli.effort import print_value
     from worktrial.reports.analyses.effort_charts import plot_value
+    from worktrial.reports.analyses.reviewed import with_review_times
     from worktrial.reports.analyses.value import ASSISTED, value_of
     from worktrial.reports.charts import check_chart_path
 
     check_chart_path(plot)
-    found = value_of(sources.trials([ASSISTED]), review=review, rate=rate)
+    found = value_of(with_review_times(sources.load([ASSISTED])), review=review, rate=rate)
     present(found, print_value, plot_value, plot, as_json)

@@ -6,7 +6,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from worktrial.cli.commands.options import AsJson, Concurrency, EvaluatorFolder, TaskData
-from worktrial.cli.commands.running import Agents, JudgeModel, SandboxName
+from worktrial.cli.commands.running import (
+    Agents,
+    DryRun,
+    JudgeModel,
+    SandboxName,
+    checked_threshold,
+)
 from worktrial.cli.sources import Sources, reads_sources
 from worktrial.core.errors import InputError
 
@@ -39,12 +45,21 @@ def run(
     out: Annotated[
         Path | None, Option(metavar="RUN", help="The run folder (runs/DIR-DIGEST).")
     ] = None,
+    dry_run: DryRun = False,
     judge: JudgeModel = None,
     task_data: TaskData = None,
+    fail_under: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            callback=checked_threshold,
+            help="Exit 3 if a predicted score is below X, or there is none.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict systems' scores from the few tasks that it asks. The same command resumes."""
-    from worktrial.cli.evaluators import present_replay
+    from worktrial.cli.evaluators import gate, present_replay
     from worktrial.evaluators.frozen import open_evaluator
 
     if bool(sources.paths) == bool(experiment or agent):
@@ -52,12 +67,21 @@ def run(
             "give either agents to run, by --agent or an experiment file, or --replay SOURCE."
         )
     if sources.paths:
-        live = {"--tasks": tasks, "--budget-usd": budget_usd, "--out": out, "--judge": judge}
+        live = {
+            "--tasks": tasks,
+            "--budget-usd": budget_usd,
+            "--sandbox": sandbox,
+            "-j": concurrency,
+            "--out": out,
+            "--dry-run": dry_run or None,
+            "--judge": judge,
+            "--task-data": task_data,
+        }
         if given := [flag for flag, value in live.items() if value is not None]:
             raise InputError(f"{given[0]}: is for live agents. Leave it out of a replay.")
-        present_replay(open_evaluator(folder), sources, only_agent or (), as_json)
-        return
-    from worktrial.cli.live import measure
+        systems = present_replay(open_evaluator(folder), sources, only_agent or (), as_json)
+        raise Exit(gate(systems, fail_under))
+    from worktrial.cli.live import measure, present_outlook, with_budget
     from worktrial.runner.experiment import RunOptions
 
     options = RunOptions(
@@ -71,4 +95,9 @@ def run(
         task_data=task_data,
         judge=judge,
     )
-    raise Exit(measure(open_evaluator(folder), options, budget_usd, as_json))
+    frozen = with_budget(open_evaluator(folder), budget_usd)
+    if dry_run:
+        present_outlook(frozen, options, as_json)
+        return
+    systems, status = measure(frozen, options, as_json)
+    raise Exit(gate(systems, fail_under) or status)

@@ -18,7 +18,7 @@ def research(
         Path, Argument(metavar="STUDY", help="A YAML file: researchers, candidates and targets.")
     ],
     sources: Annotated[
-        Sources, Option("--references", metavar="SOURCE", help="In place of the file's references.")
+        Sources, Option("--results", metavar="SOURCE", help="In place of the file's `references`.")
     ],
     out: Annotated[Path | None, Option(metavar="RUN", help="The run folder (runs/NAME).")] = None,
     sandbox: Annotated[

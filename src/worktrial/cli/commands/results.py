@@ -4,8 +4,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, Plot, Run
+from worktrial.cli.commands.options import AsJson, KeepKeys, Plot
+from worktrial.cli.commands.viewing import Html, References, check_html, write_html
 from worktrial.cli.sources import Sources, reads_sources
+from worktrial.core.errors import InputError
 
 app = Typer()
 analyses = Typer()
@@ -14,6 +16,11 @@ Cluster = Annotated[
     str | None,
     Option(metavar="COLUMN", help="Treat tasks that share a value, such as a group, as related."),
 ]
+
+
+def _check_format(form: str, as_json: bool) -> None:
+    if as_json and form not in ("table", "json"):
+        raise InputError(f"--json: cannot go with --format {form}. Give one of them.")
 
 
 @app.command()
@@ -29,6 +36,9 @@ def report(
         Literal["table", "markdown", "csv", "json"], Option("--format", help="What to write.")
     ] = "table",
     plot: Plot = None,
+    html: Html = None,
+    references: References = False,
+    keep_keys: KeepKeys = False,
     as_json: AsJson = False,
 ) -> None:
     """Print the leaderboard: scores, intervals, missing trials, cost."""
@@ -36,10 +46,17 @@ def report(
     from worktrial.cli.terminal import print_json, say
     from worktrial.reports.formats import csv_of, flat_standings, markdown_of
     from worktrial.reports.layout import sections_of
-    from worktrial.reports.leaderboard import report_of
+    from worktrial.reports.leaderboard import report_from
     from worktrial.reports.score_charts import plot_leaderboard
 
-    board = report_of(sources.load().trials(), by, cluster)
+    _check_format(form, as_json)
+    check_html(html, references)
+    loaded = sources.load(caveats=as_json or form == "json")
+    if html or plot:
+        loaded.some_trials()  # Neither has anything to show of totals.
+    board = report_from(loaded, by, cluster)
+    if html:
+        write_html(html, sources, loaded, board, references, keep_keys)
     if plot:
         plot_leaderboard(board, plot)
     if as_json or form == "json":
@@ -70,7 +87,7 @@ def compare(
     from worktrial.reports.comparison import comparison_of
     from worktrial.reports.score_charts import plot_comparison
 
-    comparison = comparison_of(sources.load().trials(), a, b, cluster)
+    comparison = comparison_of(sources.load().some_trials(), a, b, cluster)
     if plot:
         plot_comparison(comparison, plot)
     if as_json:
@@ -92,6 +109,7 @@ def trials(
     from worktrial.cli.results import print_trials, write_out
     from worktrial.reports.formats import csv_of, flat_trials, json_of_trials
 
+    _check_format(form, as_json)
     loaded = sources.load()
     frame = loaded.trials()
     if as_json or form == "json":
@@ -100,7 +118,7 @@ def trials(
     elif form == "csv":
         write_out(csv_of(flat_trials(frame)))
     else:
-        print_trials(frame)
+        print_trials(loaded.some_trials())
 
 
 @analyses.command()
@@ -120,7 +138,7 @@ def stopping(
     plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replay finished trials, to see what stopping early would have saved."""
+    """See what stopping early would have saved."""
     from worktrial.cli.results import print_replay
     from worktrial.cli.terminal import print_json
     from worktrial.reports.replay import replay_of
@@ -136,8 +154,9 @@ def stopping(
 
 
 @app.command()
+@reads_sources
 def show(
-    run: Run,
+    sources: Sources,
     trial: Annotated[
         str, Argument(metavar="TRIAL", help="The start of its id, or TASK[/SYSTEM[/REPEAT]].")
     ],
@@ -145,12 +164,17 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Tell what happened in a trial, and why it got its score."""
-    from worktrial.cli.account import print_account
+    from worktrial.cli.account import print_account, print_logged_account
     from worktrial.cli.terminal import print_json
-    from worktrial.reports.account import account_of
+    from worktrial.core.places import is_run_folder
+    from worktrial.reports.account import Account, account_of, logged_account_of
 
-    account = account_of(run, trial)
+    run, *others = sources.paths
+    one_run = is_run_folder(run) and not others
+    account = account_of(run, trial) if one_run else logged_account_of(sources.load(), trial)
     if as_json:
         print_json(account.model_dump(mode="json"))
-    else:
+    elif isinstance(account, Account):
         print_account(account, full=full)
+    else:
+        print_logged_account(account, full=full)

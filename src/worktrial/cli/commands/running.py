@@ -18,9 +18,16 @@ SandboxName = Annotated[
     str | None,
     Option(metavar="NAME", help="local, docker, qemu, process, or one that the file names."),
 ]
+DryRun = Annotated[bool, Option("--dry-run", help="Check it, and print the plan.")]
 JudgeModel = Annotated[
     str | None, Option(metavar="MODEL", help="The model for judge checks, such as openai/gpt-5.5.")
 ]
+
+
+def checked_threshold(score: float | None) -> float | None:
+    if score is not None and not 0 <= score <= 1:
+        raise InputError("--fail-under: should be a score from 0 to 1, such as 0.8.")
+    return score
 
 
 @app.command()
@@ -39,14 +46,23 @@ def run(
     sandbox: SandboxName = None,
     concurrency: Concurrency = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="The run folder (runs/NAME).")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check it, and print the plan.")] = False,
+    dry_run: DryRun = False,
     fail_under: Annotated[
         float | None,
-        Option(metavar="X", help="Exit 3 if a score, with missing trials as 0, is below X."),
+        Option(
+            metavar="X",
+            callback=checked_threshold,
+            help="Exit 3 if a score, with missing trials as 0, is below X.",
+        ),
     ] = None,
-    only_task: Annotated[list[str] | None, Option(metavar="ID", help="Run only this task.")] = None,
+    budget_usd: Annotated[
+        float | None, Option(metavar="X", help="Dollars that the whole run may spend.")
+    ] = None,
+    only_task: Annotated[
+        list[str] | None, Option(metavar="ID", help="Run only this task. * matches any text.")
+    ] = None,
     only_agent: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Run only this agent.")
+        list[str] | None, Option(metavar="NAME", help="Run only this agent. * matches any text.")
     ] = None,
     variant: Annotated[
         list[str] | None, Option(metavar="NAME", help="Run only this variant of tasks that vary.")
@@ -71,14 +87,12 @@ def run(
     """Run agents on tasks and grade them. The same command resumes."""
     import asyncio
 
-    from worktrial.cli.plan import plan_as_json, print_plan
+    from worktrial.cli.plan import plan_as_json, print_plan, warn
     from worktrial.cli.running import drive
-    from worktrial.cli.terminal import print_json, say
+    from worktrial.cli.terminal import print_json
     from worktrial.runner.experiment import RunOptions
     from worktrial.runner.run import preview_experiment, run_experiment
 
-    if fail_under is not None and not 0 <= fail_under <= 1:
-        raise InputError("--fail-under: should be a score from 0 to 1, such as 0.8.")
     options = RunOptions(
         experiment=experiment,
         tasks=tasks or (),
@@ -87,6 +101,7 @@ def run(
         sandbox=sandbox,
         concurrency=concurrency,
         out=out,
+        budget_usd=budget_usd,
         only_tasks=only_task or (),
         only_agents=only_agent or (),
         task_data=task_data,
@@ -108,8 +123,7 @@ def run(
     else:
         print_plan(preview)
     warnings = [*preview.plan.experiment.warnings, *preview.plan.cautions, *preview.notices()]
-    for warning in warnings + [f"It cannot start yet: {why}" for why in obstacles]:
-        say(warning, "yellow", stderr=True)
+    warn(warnings, obstacles)
 
 
 @app.command()

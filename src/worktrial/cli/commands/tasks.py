@@ -89,7 +89,7 @@ def check(
 
 @app.command()
 def lock(paths: Paths) -> None:
-    """Encrypt tasks' references, with the password in $WORKTRIAL_PASSWORD."""
+    """Encrypt tasks' references. The password is in $WORKTRIAL_PASSWORD."""
     from worktrial.authoring.locking import lock_tasks
     from worktrial.cli.tasks import print_locked
 

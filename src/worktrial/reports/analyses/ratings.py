@@ -97,7 +97,16 @@ def _pairs(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     named, rated = ({*each["system_a"], *each["system_b"]} for each in (pairs, kept))
     if unrated := sorted(named - rated):
         warnings.append(f"No votes, so no rating: {first_few(unrated, 6)}.")
-    return kept, warnings
+    return kept, warnings + _of_scripts(frame)
+
+
+def _of_scripts(frame: pl.DataFrame) -> list[str]:
+    """Only the votes of a run say which systems were scripted."""
+    sides = [side for side in "ab" if frame.schema.get(f"scripted_{side}") == pl.Boolean]
+    names = sorted(
+        {n for side in sides for n in frame.filter(f"scripted_{side}")[f"system_{side}"]}
+    )
+    return [f"Scripted model, so no measure of ability: {first_few(names, 6)}."] if names else []
 
 
 def _rank_ranges(fit: Strengths) -> list[tuple[int, int]]:

@@ -8,13 +8,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
-from worktrial.core.units import Duration, format_usd
+from worktrial.core.units import Duration, format_usd, plural
 from worktrial.reports.analyses.graded import Counted, Graded, refuse_past
+from worktrial.reports.standings import BASELINES
 from worktrial.stats.arrays import Floats
 from worktrial.stats.savings import measured_gain, ratio_interval
 from worktrial.stats.scores import Interval
 
 ASSISTED = "assisted_minutes"
+TIMED_REVIEW = "timed_review_minutes"  # Of the trials that were reviewed in the viewer.
 MOST_PAIRS = 250_000
 _REVIEW, _RATE = "20%", 50.0
 
@@ -51,8 +53,14 @@ class Value(Record):
     systems: list[Saving]
     review_minutes: float | None  # One of these two is set.
     review_share: float | None
+    timed_reviews: int  # If not 0, each system has its own time, and `review_minutes` is the mean.
     hourly_rate_usd: float
     warnings: list[str]
+
+    @property
+    def contestants(self) -> list[Saving]:
+        """The best first, and without the baselines, which nobody could employ."""
+        return [each for each in self.systems if each.system not in BASELINES] or self.systems
 
 
 def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | None = None) -> Value:
@@ -70,6 +78,10 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
     refuse_past(graded.frame["system"].n_unique(), 1000, "systems")
     graded.warn_of_different_tasks()
     reviewing = pl.col("human_minutes") * (share or 0) + (minutes or 0)
+    timed = _timed(graded.frame) if review is None else pl.Series()
+    if len(timed):
+        minutes, share = float(timed.to_numpy().mean()), None
+        reviewing = _review_times(minutes)
     graded.frame = graded.frame.with_columns(review_minutes=reviewing)
     systems = [
         _saving(graded.counted(trials), trials, hourly / 60, measured[trials["system"][0]])
@@ -87,7 +99,13 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
         )
     if 0 < (blank := graded.frame["cost_usd"].null_count()) < graded.frame.height:
         warnings.append(f"Trials without a cost count at their system's average: {blank:,}.")
-    if review is None:
+    if len(timed):
+        warnings.append(
+            f"Review times are from blind review of {plural(len(timed), 'deliverable')}, and the "
+            "intervals take them as exact. Choosing between two may be quicker than checking one: "
+            "to set another time, give --review."
+        )
+    elif review is None:
         warnings.append(f"The review time of {_REVIEW} is only a default. Set it with --review.")
     if rate is None:
         warnings.append(f"The rate of ${_RATE:g} an hour is only a default. Set it with --rate.")
@@ -95,9 +113,21 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
         systems=sorted(systems, key=_best_first),
         review_minutes=minutes,
         review_share=share,
+        timed_reviews=len(timed),
         hourly_rate_usd=hourly,
         warnings=warnings,
     )
+
+
+def _timed(frame: pl.DataFrame) -> pl.Series:
+    is_timed = frame.schema.get(TIMED_REVIEW) == pl.Float64
+    return frame[TIMED_REVIEW].drop_nulls() if is_timed else pl.Series()
+
+
+def _review_times(overall: float) -> pl.Expr:
+    """A trial that nobody reviewed takes the mean of those most like it."""
+    mean = pl.col(TIMED_REVIEW).mean()
+    return pl.coalesce(mean.over("system", "task_number"), mean.over("system"), overall)
 
 
 def _best_first(saving: Saving) -> float:

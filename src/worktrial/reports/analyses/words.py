@@ -1,6 +1,22 @@
-"""Numbers as both the terminal and the charts show them."""
+"""Numbers as the terminal, the charts and the viewer show them."""
+
+from collections.abc import Callable, Sequence
 
 from worktrial.core.units import format_usd
+
+
+def span(ends: Sequence[float | None] | None, show: Callable[[float], str]) -> str:
+    """An interval, of which an end may be open."""
+    if ends is None:
+        return ""
+    low, high = ends
+    if low is None:
+        return "unknown" if high is None else f"under {show(high)}"
+    return f"over {show(low)}" if high is None else f"{show(low)} to {show(high)}"
+
+
+def ranks(ends: tuple[int, int]) -> str:
+    return str(ends[0]) if ends[0] == ends[1] else f"{ends[0]}-{ends[1]}"
 
 
 def chance(share: float) -> str:

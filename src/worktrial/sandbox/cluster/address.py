@@ -6,6 +6,7 @@ import os
 import re
 
 from worktrial.core.errors import Fault
+from worktrial.core.extras import how_to_install
 from worktrial.core.text import last_lines
 
 _ADDRESS = re.compile(r"(?:ray://)?(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>\d{1,5})")
@@ -16,7 +17,7 @@ _TIME_TO_ANSWER = 10
 async def reachable_address(given: str | None) -> str:
     """Ray would start a cluster for no address or for `local`, and try a dead one for minutes."""
     if importlib.util.find_spec("ray") is None:
-        raise _refusal("Ray is not installed. In worktrial's folder, run: pip install '.[ray]'")
+        raise _refusal(f"Ray is not installed. {how_to_install('ray')}")
     if not (address := given or os.environ.get("RAY_ADDRESS")):
         raise _refusal(
             "no Ray cluster is named. Give --ray-address, `ray_address:` or $RAY_ADDRESS. "

@@ -5,7 +5,6 @@ import contextlib
 import functools
 import itertools
 import os
-import resource
 import socket
 import subprocess
 import sys
@@ -157,11 +156,6 @@ def link_environment() -> dict[str, str]:
 
 def _start_link(said: IO[bytes]) -> socket.socket:
     """It ends by itself when the socket closes, after its nodes have ended their machines."""
-    # A cluster has room for more trials than the usual 1,024 descriptors do.
-    with contextlib.suppress(ValueError, OSError):
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        most = 2**17 if hard == resource.RLIM_INFINITY else min(hard, 2**17)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(

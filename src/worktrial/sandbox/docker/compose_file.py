@@ -135,23 +135,30 @@ def _files_read_from_outside(path: Path) -> Iterator[str]:
         for name, service in written["services"].items():
             if isinstance(service.get("extends"), dict) and "file" in service["extends"]:
                 yield f"services.{name}.extends.file {_UNKNOWN}"
+        env_files = list(_env_files(written, set()))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError):
         return  # Compose says better what is wrong with it.
-    for file in _env_files(written):
+    except (RecursionError, ValueError, OverflowError):
+        yield "it is nested too deeply, or an escape in it stands for no character"
+        return
+    for file in env_files:
         if "$" in file or _within(path.parent, file) is None:
             yield f"the env_file {file} lies outside the Compose file's folder"
 
 
-def _env_files(node: object, wanted: bool = False) -> Iterator[str]:
+def _env_files(node: object, seen: set[tuple[int, bool]], wanted: bool = False) -> Iterator[str]:
     """At any depth, as a service may take its keys from an anchor."""
+    if (id(node), wanted) in seen:  # Aliases can make a small file expand without end.
+        return
+    seen.add((id(node), wanted))
     if isinstance(node, str) and wanted:
         yield node
     elif isinstance(node, list):
         for item in node:
-            yield from _env_files(item, wanted)
+            yield from _env_files(item, seen, wanted)
     elif isinstance(node, dict):
         for key, value in node.items():
-            yield from _env_files(value, key == "env_file" or (wanted and key == "path"))
+            yield from _env_files(value, seen, key == "env_file" or (wanted and key == "path"))
 
 
 def _shared_problems(model: Mapping[str, Any]) -> Iterator[str]:

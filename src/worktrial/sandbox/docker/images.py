@@ -18,7 +18,7 @@ from worktrial.core.tree import Tree, digest_of
 from worktrial.sandbox.docker import command_line
 from worktrial.sandbox.docker.dockerfile import bases_in, with_bases
 from worktrial.sandbox.docker.engine import Engine
-from worktrial.sandbox.docker.once import alone
+from worktrial.sandbox.docker.locks import alone
 
 _MOST_HOURS = 2
 _APT = (

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from worktrial.core.environment import Hardware, Image
 from worktrial.core.errors import Fault
+from worktrial.core.once import Once
 from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
 from worktrial.core.settings import Settings
 from worktrial.sandbox.docker import command_line, container, disk, volumes
@@ -20,7 +21,6 @@ from worktrial.sandbox.docker.container import Setup
 from worktrial.sandbox.docker.engine import UNREACHABLE, Engine
 from worktrial.sandbox.docker.entry_point import laid_over
 from worktrial.sandbox.docker.images import Built, Images
-from worktrial.sandbox.docker.once import Once
 from worktrial.sandbox.docker.parts import Parts, remove_orphans
 from worktrial.sandbox.docker.services import Services, environment_of, start_of
 from worktrial.sandbox.runtime import portable_python

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from worktrial.core.tree import Entry, digest_of
 from worktrial.sandbox.docker.engine import Engine
-from worktrial.sandbox.docker.once import alone
+from worktrial.sandbox.docker.locks import alone
 from worktrial.sandbox.docker.parts import Parts
 
 CONTENT = "files"  # The folder of a cached volume that holds the host's.

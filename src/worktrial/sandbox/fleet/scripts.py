@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from worktrial.core.errors import Fault
-from worktrial.core.places import cache_folder
+from worktrial.core.places import users_cache
 from worktrial.core.text import last_lines, printable
 from worktrial.core.units import MB
 
@@ -94,16 +94,7 @@ def _end_of(file: IO[bytes]) -> bytes:
 
 def state_folder() -> Path:
     """What this user's runs on this host know of remote machines."""
-    folder = cache_folder() / f"machines-{os.geteuid()}"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise Fault(
-            "sandbox",
-            f"cannot write {folder}: {error.strerror}. Set WORKTRIAL_CACHE to another folder.",
-            lasting=True,
-        ) from None
-    return folder
+    return users_cache("machines", 0o700)
 
 
 def try_lock(path: Path) -> IO[bytes] | None:

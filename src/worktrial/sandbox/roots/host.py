@@ -37,6 +37,17 @@ def identity() -> dict[str, Any]:
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
+def as_sandbox_user() -> tuple[list[str], dict[str, Any]]:
+    """What goes before a command, and options for its subprocess.
+
+    To change the user itself, Python must fork, which takes longer the more memory the runner has.
+    """
+    user, setpriv = identity(), shutil.which("setpriv", path=SYSTEM_PATH)
+    if not user or not setpriv or os.path.islink(setpriv):  # A link is BusyBox's, which cannot.
+        return [], user
+    return [setpriv, f"--reuid={user['user']}", f"--regid={user['group']}", "--clear-groups"], {}
+
+
 def give_to_sandbox_user(*paths: Path) -> None:
     if user := identity():
         for path in paths:

@@ -44,7 +44,7 @@ class Data:
     def hidden_digest(self) -> str:
         if self.archive is None:
             return self.reference.digest
-        return digest_of([ARCHIVE, Entry(ARCHIVE, self.archive, False).sha256()])
+        return digest_of([ARCHIVE, Entry(ARCHIVE, self.archive, False).sha256])
 
     @property
     def private(self) -> tuple[Path, ...]:

@@ -130,6 +130,10 @@ class _Maker:
             labels={**self.card.labels, **labels, **self._list_labels},
             draw=Draw(name) if len(self.loaded.variants) > 1 else Draw(),
             workings=Workings(data.input, data.reference),
+            files=self._own.by_path()
+            | data.input.by_path(f"{name}/input/")
+            | data.software.by_path(f"{name}/software/")
+            | data.reference.by_path(f"{name}/reference/"),
             graded_on_its_machines=True,
             cautions=self._cautions(variant),
         )
@@ -156,7 +160,7 @@ class _Maker:
 
     @cached_property
     def _code_digests(self) -> list[object]:
-        shared = [Entry(path.name, path, False).sha256() for path in self._modules]
+        shared = [Entry(path.name, path, False).sha256 for path in self._modules]
         return [self._own.digest, shared]
 
     @cached_property

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from worktrial.core.extras import how_to_install
 from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
 from worktrial.core.settings import Limits
 from worktrial.core.task import JudgeAccess, is_about_the_data
@@ -128,7 +129,7 @@ def _how_to_get(module: str) -> str:
     if package == "torch":
         return f"{needs} It is too large for the extra: pip install torch"
     if package:
-        return f"{needs} It is in the package {package}, and in the extra: pip install '.[ale]'"
+        return f"{needs} It is in the package {package}. {how_to_install('ale')}"
     return (
         f"{needs} Install it beside worktrial, or set ${PYTHON_VARIABLE} to a Python that has it."
     )

@@ -13,7 +13,7 @@ from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.task import Solution
 from worktrial.core.text import read_text, shown
-from worktrial.core.tree import Tree, is_litter
+from worktrial.core.tree import Entry, Tree, is_litter, loose_files
 from worktrial.core.units import MB
 from worktrial.tasks.harbor.environment import containers_of
 
@@ -45,8 +45,10 @@ class HarborSolution(Solution):
 @dataclass(frozen=True)
 class TaskFolder:
     root: Path
+    used: dict[str, Entry] = field(default_factory=dict)  # The files that were asked for so far.
 
     def instruction(self, place: str) -> str:
+        self.used.update(loose_files(self.root, f"{place}instruction.md"))
         lines = read_text(path := self.inside(f"{place}instruction.md"), 4 * MB).split("\n")
         while lines and _CANARY.fullmatch(lines[0]):
             del lines[0]
@@ -91,7 +93,9 @@ class TaskFolder:
                 self.inside(path)
             return skipped
 
-        return Tree.scan(self.inside(place), is_skipped)
+        files = Tree.scan(self.inside(place), is_skipped)
+        self.used.update(files.by_path(f"{place.rstrip('/')}/"))
+        return files
 
     def _rules_of(self, folder: Path) -> "GitIgnoreSpec | None":
         if not (path := self.inside(folder / _IGNORE)).exists():

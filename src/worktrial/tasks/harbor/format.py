@@ -8,7 +8,7 @@ from pathlib import Path
 from worktrial.core.errors import InputError
 from worktrial.core.task import HarborSettings, LoadOptions, Task, WeightedCheck
 from worktrial.core.text import shown
-from worktrial.core.tree import digest_of
+from worktrial.core.tree import digest_of, loose_files
 from worktrial.core.units import MB
 from worktrial.tasks.harbor.config import TaskTable
 from worktrial.tasks.harbor.course import HarborCourse
@@ -85,6 +85,7 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
         labels=_labels(table) | {"verifier": ways[0]},
         solution=steps[0].leg.solution,
         course=course,
+        files=loose_files(folder, "task.toml") | files.used,
         cautions=tuple(_cautions(reader, steps, ways)),
         unmet=tuple(variables.unmet),
     )

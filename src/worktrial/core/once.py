@@ -1,15 +1,10 @@
-"""Work that is done once, however many trials and runs ask for it at the same moment."""
+"""Work that is done once, however many trials ask for it at the same moment."""
 
 import asyncio
-import contextlib
-import fcntl
-import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
 from worktrial.core.errors import Fault
-from worktrial.core.places import cache_folder
-from worktrial.core.tree import digest_of
 
 Result = TypeVar("Result")
 
@@ -38,24 +33,3 @@ class Once:
     def doubt(self) -> None:
         """Somebody may have pruned what was made, so look again."""
         self._known = {k: known for k, known in self._known.items() if isinstance(known, Fault)}
-
-
-@contextlib.asynccontextmanager
-async def alone(name: str) -> AsyncIterator[None]:
-    """Among this user's processes. The lock ends with its holder, however that ends."""
-    folder = cache_folder() / f"docker-locks-{os.geteuid()}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        handle = os.open(folder / digest_of(name)[:32], os.O_CREAT | os.O_RDONLY, 0o600)
-    except OSError as error:
-        message = f"cannot write {folder}: {error.strerror}. Set WORKTRIAL_CACHE to another folder."
-        raise Fault("sandbox", message, lasting=True) from None
-    try:
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            await asyncio.sleep(0.1)
-        yield
-    finally:
-        os.close(handle)

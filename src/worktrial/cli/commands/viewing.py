@@ -1,0 +1,112 @@
+"""The commands that show results in a browser."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+from worktrial.cli.sources import Sources, reads_sources
+
+if TYPE_CHECKING:
+    from worktrial.interchange.sources import Loaded
+    from worktrial.reports.leaderboard import Leaderboard
+
+app = Typer()
+
+Html = Annotated[
+    Path | None, Option(metavar="FILE", help="Also write one self-contained page, to send round.")
+]
+References = Annotated[
+    bool, Option("--references", help="With --html: include references, and what quotes them.")
+]
+
+
+@app.command()
+@reads_sources
+def view(
+    sources: Sources,
+    port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65535, help="Where to listen (7676, if free).")
+    ] = None,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but this machine's loopback needs a token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None,
+        Option(metavar="SECRET", envvar="WORKTRIAL_VIEW_TOKEN", help="What a visitor must know."),
+    ] = None,
+    evaluator: Annotated[
+        Path | None, Option(metavar="DIR", help="A frozen evaluator, to assess on these sources.")
+    ] = None,
+    browser: Annotated[
+        bool, Option("--open/--no-open", help="Open a browser, if this is a terminal on a desktop.")
+    ] = True,
+) -> None:
+    """Look through results in a browser."""
+    from worktrial.cli.terminal import say
+    from worktrial.evaluators.frozen import open_evaluator
+    from worktrial.runner.references import find_reference
+    from worktrial.viewer.analyses import Analyst
+    from worktrial.viewer.serve import address_of, listen, serve, server_for
+    from worktrial.viewer.site import Site
+    from worktrial.viewer.source import Source
+
+    with listen(host, port, token) as listener:
+        analyst = Analyst(open_evaluator(evaluator) if evaluator else None)
+        site = Site(Source(sources.paths, sources.reading), find_reference, analyst)
+        site.prepare()
+        for notice in site.source.catalog.loaded.notices:
+            say(notice, "dim", stderr=True)
+        print(address := address_of(listener, token), flush=True)
+        say("Open that address in a browser. Ctrl-C stops the viewer.", "dim", stderr=True)
+        if browser:
+            _open_browser(address)
+        serve(site, listener, server_for(site, token))
+
+
+def _open_browser(address: str) -> None:
+    import os
+    import sys
+    import webbrowser
+
+    # Without a desktop, a text browser would take over the terminal.
+    has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+    if has_desktop and sys.stdout.isatty():
+        webbrowser.open(address)
+
+
+def check_html(path: Path | None, references: bool) -> None:
+    from worktrial.core.errors import InputError
+
+    if path:
+        from worktrial.viewer.report import check_report_path
+
+        check_report_path(path)
+    elif references:
+        raise InputError("--references is for the page that --html writes. Give --html FILE too.")
+
+
+def write_html(
+    path: Path,
+    sources: Sources,
+    loaded: "Loaded",
+    board: "Leaderboard",
+    references: bool,
+    keep_keys: bool,
+) -> None:
+    from worktrial.cli.terminal import say
+    from worktrial.core.text import shown
+    from worktrial.core.units import format_size
+    from worktrial.runner.references import find_reference
+    from worktrial.viewer.report import report_html
+
+    page = report_html(
+        loaded, sources.paths, board, find_reference if references else None, keep_keys=keep_keys
+    )
+    size = format_size(path.write_bytes(page.encode()))
+    holds = (
+        " It shows references."
+        if references
+        else " It has no references, but has failed trials' work."
+    )
+    say(f"Wrote {shown(path)} ({size}).{holds * bool(loaded.evidence)}", "dim", stderr=True)

@@ -1,0 +1,6 @@
+"""The exit statuses."""
+
+MISSING = 1
+BAD_INPUT = 2
+BELOW_THRESHOLD = 3
+INTERRUPTED = 130

@@ -1,0 +1,165 @@
+"""A run's plan, which is also its lock. A change here is a change of format."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from worktrial.core.records import Count, Feedback, Record, RunsIn, TaskKey
+from worktrial.core.settings import Limits
+from worktrial.core.tree import digest_of
+
+EVALUATORS_RUN = "evaluator "  # How the name starts of a plan whose tasks an evaluator chose.
+
+
+class TaskRecord(Record):
+    id: str
+    format: str
+    path: str
+    relative_path: str  # From the run folder, for when both are moved together.
+    seen_digest: str
+    grading_digest: str
+    solution_digest: str | None = None
+    limits: Limits
+    labels: dict[str, str | float] = Field(default_factory=dict)
+    variant: str | None = None
+    seed: int | None = None
+    repeat: int | None = None  # The only one that it serves, if each has a seed of its own.
+    sandbox: str
+    isolated: bool
+    image: str | None = None
+    network: str = "none"
+    environment_digest: str | None = None  # Of the image's recipe, the network and the like.
+
+    @property
+    def key(self) -> TaskKey:
+        return self.id, self.variant, self.seed
+
+
+class SystemRecord(Record):
+    name: str
+    digest: str
+    harness: str
+    version: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    api: str | None = None
+    side_models: tuple[str, ...] = ()
+    command: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    env: tuple[str, ...] = ()  # Names only: the values may be secret.
+    files_digest: str | None = None
+    script_digest: str | None = None
+    sees_solution: bool = False
+    runs_in: RunsIn = "sandbox"
+    confined: bool = True  # False for code of the user's that runs on the host.
+    bridges: tuple[str, ...] = ()
+    feedback: Feedback | None = None  # None if it has no `submit`.
+    submissions: int | None = None
+
+    def digest_with(self, env: Mapping[str, str]) -> str:
+        """What is not set is left out, so that a key added later does not disown stored trials."""
+        others = {"name", "digest", "env", "sees_solution", "confined"}
+        return digest_of([self.model_dump(exclude=others, exclude_defaults=True), env])
+
+
+class TrialRecord(Record):
+    id: str
+    task: str
+    system: str
+    repeat: Count
+    variant: str | None = None
+    seed: int | None = None
+
+    @classmethod
+    def of(cls, task: TaskRecord, system: SystemRecord, repeat: int) -> "TrialRecord":
+        seen = [task.seen_digest, task.solution_digest if system.sees_solution else None]
+        if system.feedback == "oracle":  # Its scores were among what the agent saw.
+            seen.append(task.grading_digest)
+        identity = [task.id, seen, system.digest, task.limits.identity(), task.sandbox, repeat]
+        identity += [task.variant, task.seed] if task.variant else []
+        identity += [task.environment_digest] if task.environment_digest else []
+        return cls(
+            id=digest_of(identity)[:16],
+            task=task.id,
+            system=system.name,
+            repeat=repeat,
+            variant=task.variant,
+            seed=task.seed,
+        )
+
+    @property
+    def task_key(self) -> TaskKey:
+        return self.task, self.variant, self.seed
+
+
+def files_key(task_id: str, task_format: str) -> str:
+    """Under which a task's files are listed. The questions of one file share theirs."""
+    return task_id.partition("/")[0] + "/" if task_format == "questions" else task_id
+
+
+def _has_agents(experiment: dict[str, Any]) -> dict[str, Any]:
+    agents = experiment.get("agents")
+    if not isinstance(agents, list | tuple) or not all(isinstance(one, dict) for one in agents):
+        raise ValueError("its experiment's agents should be a list of keys with values")
+    return experiment
+
+
+ExperimentAsGiven = Annotated[dict[str, Any], AfterValidator(_has_agents)]
+
+
+class Recipe(Record):
+    """With the rest of its plan, all that it takes to make a run again."""
+
+    experiment: ExperimentAsGiven  # Its paths are relative to the plan's `base`.
+    file: str | None  # In `base`, if the experiment came from one.
+    relative_base: str  # From the run folder, for when both are moved together.
+    positions: dict[str, tuple[int, ...]]  # The variants that one of ALE's experiments chose.
+    task_files: dict[str, dict[str, str]]  # The SHA-256 of each file, under `files_key`.
+    agent_files: dict[str, dict[str, str]]
+
+    def with_earlier_tasks(self, earlier: "Recipe | None", tasks: Iterable[TaskRecord]) -> "Recipe":
+        """With the files of exactly these tasks, some of which only an earlier recipe has read."""
+        known = (earlier.task_files if earlier else {}) | self.task_files
+        keys = dict.fromkeys(files_key(task.id, task.format) for task in tasks)
+        return self.model_copy(update={"task_files": {k: known[k] for k in keys if k in known}})
+
+
+class PlanRecord(Record):
+    """The experiment as it stood at one `run` or `regrade`. The latest one is current."""
+
+    name: str
+    sandbox: str  # The names of all that its tasks go to.
+    isolated: bool  # All of them are.
+    machines: dict[str, Any] | None = None  # As the experiment gave them, for `regrade`, `clean`.
+    base: str = "."  # What paths in those are relative to.
+    task_data: str | None = None
+    judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
+    ale: dict[str, Any] | None = None  # Likewise.
+    harbor: dict[str, Any] | None = None
+    tasks: tuple[TaskRecord, ...]
+    systems: tuple[SystemRecord, ...]
+    trials: tuple[TrialRecord, ...]
+    recipe: Recipe | None = None
+
+    @cached_property
+    def tasks_by_key(self) -> dict[TaskKey, TaskRecord]:
+        """A copy of the plan keeps this, so change a plan's tasks before asking for it."""
+        return {task.key: task for task in self.tasks}
+
+    @model_validator(mode="after")
+    def _knows_its_trials(self) -> Self:
+        tasks, systems = {task.key for task in self.tasks}, {each.name for each in self.systems}
+        if any(t.task_key not in tasks or t.system not in systems for t in self.trials):
+            raise ValueError("a trial is of a task or a system that the plan does not list")
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _place_tasks(cls, given: Any) -> Any:
+        """A task that names no sandbox of its own ran in the plan's."""
+        if not isinstance(given, dict) or not isinstance(given.get("tasks"), list):
+            return given
+        common = {key: given.get(key) for key in ("sandbox", "isolated")}
+        return given | {"tasks": [common | t if isinstance(t, dict) else t for t in given["tasks"]]}

@@ -1,0 +1,23 @@
+"""What a submission was graded against, for showing beside it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from worktrial.core.plan import PlanRecord, TaskRecord
+
+
+@dataclass(frozen=True)
+class Expected:
+    path: Path
+    key: Sequence[str] = ()  # For a table, the columns by which its check matches rows.
+
+
+@dataclass(frozen=True)
+class Reference:
+    files: Mapping[str, Expected] = field(default_factory=dict)  # By the deliverable's name.
+    why_absent: str | None = None
+
+
+# From the run's folder, its plan, and one of its tasks.
+FindReference = Callable[[Path, PlanRecord, TaskRecord], Reference]

@@ -1,0 +1,1 @@
+"""Every Eval Ever, the shared record of evaluations: reading, writing and checking it."""

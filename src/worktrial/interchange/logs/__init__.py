@@ -1,0 +1,1 @@
+"""Reads the logs that other tools write. None of those tools need be installed."""

@@ -1,0 +1,1 @@
+"""Reads the log folders of Agents' Last Exam."""

@@ -1,0 +1,1 @@
+"""Reads Harbor's jobs and trial folders."""

@@ -1,0 +1,1 @@
+"""Reads the run folders of HELM."""

@@ -1,0 +1,1 @@
+"""Reads Inspect's logs, as `.eval` archives and as JSON."""

@@ -1,0 +1,1 @@
+"""Reads the results and samples of lm-evaluation-harness."""

@@ -1,0 +1,180 @@
+"""`reproduce`: makes a lock into an experiment again, with the files that are here now."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from worktrial.core.errors import InputError, first_few
+from worktrial.core.lock import Lock, sandboxes_in
+from worktrial.core.places import BUNDLED
+from worktrial.core.text import shown
+from worktrial.core.yamlfile import Document
+from worktrial.interchange.masking import MASK
+from worktrial.runner.experiment import (
+    DEFAULT_CONCURRENCY,
+    Experiment,
+    ExperimentSettings,
+    RunOptions,
+    read_experiment,
+)
+from worktrial.runner.plan import Plan
+from worktrial.runner.systems import default_name
+from worktrial.runner.venues import chosen_by_flag
+from worktrial.store.lock import planned_lock
+from worktrial.store.run import RunFolder
+from worktrial.tasks.data import is_url
+from worktrial.tasks.discover import BUILTIN, resolve_source
+
+_ISOLATING = ("local", "docker", "qemu")
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """The flags of `reproduce`."""
+
+    source: Path
+    out: Path | None = None
+    project: Path | None = None
+    tasks: Sequence[str] = ()
+    task_data: str | None = None
+    sandbox: str | None = None
+    concurrency: int | None = None
+    trust: bool = False
+
+
+def experiment_from(lock: Lock, rerun: Rerun, run: RunFolder | None) -> Experiment:
+    """`run` is where the lock came from, unless that was a card."""
+    if any("research" in system.bridges for system in lock.systems):
+        raise InputError(f"{shown(rerun.source)}: is a study. Run it again with its own file.")
+    if MASK in json.dumps(lock.experiment):
+        raise InputError(
+            f"{shown(rerun.source)}: what looked like a key was taken out of its experiment. In "
+            f"the card's JSON, put the value back in place of '{MASK}', or give the run folder."
+        )
+    data = lock.experiment | {"concurrency": rerun.concurrency or DEFAULT_CONCURRENCY}
+    if rerun.tasks:
+        data["tasks"] = [_from_here(source) for source in rerun.tasks]
+    if rerun.sandbox:
+        data["sandbox"] = chosen_by_flag(data.get("sandbox"), rerun.sandbox)[0]
+    document = Document(data, flags=dict.fromkeys(data, f"the lock of {shown(rerun.source)}"))
+    settings = document.validate(ExperimentSettings, data)
+    base = rerun.project.resolve() if rerun.project else _project_of(lock, run, settings.tasks[0])
+    risks = list(_beyond_a_sandbox(lock, settings, base, own_tasks=bool(rerun.tasks)))
+    if risks and run is None and not rerun.trust:
+        raise InputError(
+            f"{shown(rerun.source)}: would reach beyond a closed sandbox: "
+            f"{first_few(risks, 8, '; ')}. If you trust who made this card, add --trust."
+        )
+    if lost := [source for source in settings.tasks if not resolve_source(source, base).exists()]:
+        raise InputError(
+            f"{shown(rerun.source)}: cannot find its tasks, {first_few(lost)}, from {base}. Say "
+            "where the project is with --project DIR, or the tasks alone with --tasks PATH."
+        )
+    task_data = lock.task_data
+    if task_data and not is_url(task_data):
+        task_data = str(base / task_data)
+    options = RunOptions(out=rerun.out, task_data=rerun.task_data or task_data)
+    return Experiment(
+        lock.name,
+        _with_env(settings, lock, base),
+        options,
+        document,
+        {Path(os.path.abspath(base / path)): at for path, at in lock.positions.items()},
+        base=base,
+        only_trials={trial[:-1] for trial in lock.trials},
+    )
+
+
+def lock_of_plan(plan: Plan) -> Lock:
+    if not (trials := plan.trials()):
+        raise InputError(
+            "none of the run's tasks is among those found. Give --tasks the right ones, under "
+            "their old names: a task's id comes from its folder's or its file's."
+        )
+    record = plan.record(trials)
+    assert record.recipe is not None
+    return planned_lock(record, record.recipe, record.trials)
+
+
+def _from_here(source: str) -> str:
+    return source if source.startswith(BUILTIN) else str(resolve_source(source, Path.cwd()))
+
+
+def _project_of(lock: Lock, run: RunFolder | None, first: str) -> Path:
+    if lock.project:
+        name = lock.project.removeprefix(BUILTIN)
+        return next((each for each in BUNDLED.iterdir() if each.name == name), Path.cwd())
+    if run is None or (recipe := (plan := run.current_plan()).recipe) is None:
+        return Path.cwd()
+    # In a copy of a whole project, the copy's own files are meant.
+    places = (Path(os.path.abspath(run.path / recipe.relative_base)), Path(plan.base), Path.cwd())
+    return next((p for p in places if p.is_dir() and resolve_source(first, p).exists()), places[1])
+
+
+def _beyond_a_sandbox(
+    lock: Lock, settings: ExperimentSettings, base: Path, *, own_tasks: bool
+) -> Iterator[str]:
+    """A card may be a stranger's. What it asks must not cost the reader a key or a file."""
+
+    def is_outside(path: str | None) -> bool:
+        real = Path(os.path.realpath(base / os.path.expanduser(path or "")))
+        return not real.is_relative_to(base.resolve())
+
+    for source in () if own_tasks else settings.tasks:
+        if not source.startswith(BUILTIN) and is_outside(source):
+            yield f"it reads tasks from {source} (or give --tasks)"
+    secret = {system.name for system in lock.systems if system.env}
+    for agent in settings.agents:
+        name = default_name(agent)
+        if agent.runs_in == "host" and agent.command:
+            yield f"{name} runs `{agent.command}` on this machine"
+        if is_outside(agent.files):
+            yield f"{name} is given the folder {agent.files}"
+        if name in secret:
+            yield f"{name} is given variables from your environment"
+        if agent.harness == "acp" and agent.settings.get("npm"):
+            yield f"{name} installs {agent.settings['npm']}"
+    for model in (*settings.agents, *filter(None, [settings.judge])):
+        if is_outside(model.script):
+            yield f"it reads {model.script}"
+        if model.base_url or model.api_key_env:
+            key = f"${model.api_key_env}" if model.api_key_env else "your key"
+            yield f"{key} is sent to {model.base_url or model.model}"
+    for entry in sandboxes_in(settings.sandbox):
+        if entry.get("provider") not in _ISOLATING or set(entry) - {"provider", "name", "tasks"}:
+            yield f"it sets up the {entry.get('provider')} sandbox (or give --sandbox)"
+    others: dict[str, Any] = {
+        "it opens the network": settings.network,
+        "it names an image": settings.image or settings.harbor.base_images,
+        "it passes variables to Harbor's tasks": settings.harbor.allow_env,
+        "it uses a Ray cluster": settings.executor != "local",
+        f"it reads data from {lock.task_data}": lock.task_data,
+    }
+    yield from (words for words, is_so in others.items() if is_so)
+
+
+def _with_env(settings: ExperimentSettings, lock: Lock, base: Path) -> ExperimentSettings:
+    """A lock has only the names. The values are in the experiment's file, or else in ours."""
+    names = {system.name: system.env for system in lock.systems}
+    if not any(names.values()):
+        return settings
+    in_file: dict[str, dict[str, str]] = {}
+    if lock.file:
+        with contextlib.suppress(InputError):
+            stated = read_experiment(RunOptions(base / lock.file)).settings.agents
+            in_file = {default_name(agent): agent.env for agent in stated}
+    agents = []
+    for agent in settings.agents:
+        known = {**os.environ, **in_file.get(name := default_name(agent), {})}
+        if unknown := [variable for variable in names.get(name, ()) if variable not in known]:
+            raise InputError(
+                f"{name}: was given {first_few(unknown, 10)} in `env`, and a lock keeps no such "
+                "values. Export them, or give --project the folder with the experiment's file."
+            )
+        env = {variable: known[variable] for variable in names.get(name, ())}
+        agents.append(agent.model_copy(update={"env": env}))
+    return settings.model_copy(update={"agents": agents})

@@ -1,0 +1,86 @@
+"""A run's lock, from its current plan and from what its trials met."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from worktrial.core.errors import InputError
+from worktrial.core.lock import Lock, LockedTrial
+from worktrial.core.places import BUNDLED
+from worktrial.core.plan import PlanRecord, Recipe, TrialRecord
+from worktrial.core.text import shown
+from worktrial.store.run import RunFolder
+from worktrial.store.stops import early_stops, skipped_by
+
+
+def lock_of(run: RunFolder) -> Lock:
+    plan = run.current_plan()
+    if plan.recipe is None:
+        raise InputError(
+            f"{shown(run.path)}: its plan has no lock. Repeat the `worktrial run` command that "
+            "made it, which adds one and runs no finished trial again."
+        )
+    versions: set[str] = set()
+    images: dict[str, set[str]] = {}
+    trials = []
+    skipped = skipped_by(early_stops(run))
+    for trial in plan.trials:
+        state = run.trial(trial).state(plan.tasks_by_key[trial.task_key].grading_digest)
+        versions.update(record.worktrial for record in (state.last_try, state.grade) if record)
+        if state.last_try and (machine := state.last_try.machine) and machine.image_digest:
+            images.setdefault(trial.task, set()).add(machine.image_digest)
+        if state.tries or trial.id not in skipped:
+            trials.append(_locked(trial, state.score))
+    met = {"worktrial": sorted(versions), "images": {k: sorted(v) for k, v in images.items()}}
+    return planned_lock(plan, plan.recipe, ()).model_copy(update={**met, "trials": trials})
+
+
+def planned_lock(plan: PlanRecord, recipe: Recipe, trials: Iterable[TrialRecord]) -> Lock:
+    """Before any trial has run."""
+
+    def portable(path: str) -> str:
+        return os.path.relpath(path, plan.base) if os.path.isabs(path) else path
+
+    experiment: dict[str, Any] = recipe.experiment | (plan.machines or {})
+    if plan.judge:
+        script = {"script": portable(plan.judge["script"])} if plan.judge.get("script") else {}
+        experiment["judge"] = plan.judge | script
+    if plan.ale:
+        experiment["ale"] = plan.ale
+    if plan.harbor:
+        bases = {name: portable(path) for name, path in plan.harbor.get("base_images", {}).items()}
+        experiment["harbor"] = plan.harbor | {"base_images": bases}
+    places = {task.path: _place(task.path, plan.base) for task in plan.tasks}
+    return Lock(
+        name=plan.name,
+        worktrial=[],
+        project=_as_builtin(plan.base),
+        experiment=experiment,
+        file=recipe.file,
+        task_data=plan.task_data and portable(plan.task_data),
+        positions=recipe.positions,
+        tasks=[
+            task.model_copy(update={"path": places[task.path], "relative_path": ""})
+            for task in plan.tasks
+        ],
+        systems=list(plan.systems),
+        task_files=recipe.task_files,
+        agent_files=recipe.agent_files,
+        images={},
+        trials=[_locked(trial, None) for trial in trials],
+    )
+
+
+def _locked(trial: TrialRecord, score: float | None) -> LockedTrial:
+    return LockedTrial(trial.task, trial.variant, trial.system, trial.repeat, score)
+
+
+def _place(path: str, base: str) -> str:
+    return _as_builtin(path) or os.path.relpath(path, base)
+
+
+def _as_builtin(path: str) -> str | None:
+    """Where worktrial is installed differs from one machine to the next."""
+    place = Path(path)
+    return f"builtin:{place.relative_to(BUNDLED)}" if place.is_relative_to(BUNDLED) else None

@@ -1,0 +1,223 @@
+"""The sources at one moment, indexed so that a page costs what it shows, and not what they hold."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from worktrial.core.errors import suggest
+from worktrial.core.records import PASS_MARK, SHORT_ID
+from worktrial.interchange.runs import RunTrial
+from worktrial.interchange.sources import Loaded
+from worktrial.reports.analyses.reviewed import Ballots
+from worktrial.reports.leaderboard import Leaderboard, report_from
+from worktrial.reports.tally import Tally
+from worktrial.stats.arrays import Ints
+from worktrial.store.results import StoredTrial
+from worktrial.viewer.links import NotFound, link
+
+T = TypeVar("T")
+
+# In the order in which they want a person's attention.
+OUTCOMES = ("partial", "failed", "missing", "running", "passed", "waiting", "skipped")
+_SHOWN = ("system", "benchmark", "task", "variant", "repeat", "score", "stop", "fault")
+_SPENT = ("tokens", "cost_usd", "seconds", "scripted")
+
+
+class Memo:
+    """Keeps the last few results of slow work."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._kept: OrderedDict[Hashable, Any] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, work: Callable[[], T]) -> T:
+        with self._lock:
+            if key in self._kept:
+                self._kept.move_to_end(key)
+                return self._kept[key]  # type: ignore[no-any-return]
+        found = work()
+        with self._lock:
+            self._kept[key] = found
+            if len(self._kept) > self._size:
+                self._kept.popitem(last=False)
+        return found
+
+
+@dataclass(frozen=True)
+class TrialRow:
+    row: int
+    key: str
+    outcome: str
+    system: str
+    benchmark: str | None
+    task: str | None
+    variant: str | None
+    repeat: int | None
+    score: float | None
+    stop: str | None
+    fault: str | None
+    tokens: int | None
+    cost_usd: float | None
+    seconds: float | None
+    scripted: bool | None
+
+    @property
+    def url(self) -> str:
+        return f"/trial/{self.key}"
+
+    @property
+    def task_name(self) -> str:
+        return self.task or self.benchmark or f"row {self.row + 1:,}"
+
+    @property
+    def task_url(self) -> str:
+        named = self.task or self.benchmark
+        return link("/trials", task=self.task, benchmark=self.benchmark) if named else self.url
+
+
+class Catalog:
+    def __init__(
+        self,
+        loaded: Loaded,
+        paths: Sequence[Path],
+        running: frozenset[Path] = frozenset(),
+        version: int = 0,
+        board: Leaderboard | None = None,
+    ) -> None:
+        self._board = board
+        self.loaded, self.paths, self.running, self.version = loaded, paths, running, version
+        self.memo = Memo(64)
+        self.details = Memo(4)  # Apart, as one can be very large.
+
+    @cached_property
+    def name(self) -> str:
+        stored = self.stored(0)
+        first = stored.plan.name if stored else self.paths[0].resolve().name
+        return first if len(self.paths) == 1 else f"{first} and {len(self.paths) - 1:,} more"
+
+    @property
+    def has_trials(self) -> bool:
+        """A table of votes has none, and nor has a log that kept only its totals."""
+        return not (self.loaded.is_votes or self.loaded.frame.is_empty())
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return self.loaded.some_trials()
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self.frame)
+
+    @cached_property
+    def board(self) -> Leaderboard:
+        return self._board or report_from(self.loaded)
+
+    @cached_property
+    def systems(self) -> list[str]:
+        """Best first."""
+        return [standing.system for standing in self.board.systems]
+
+    @cached_property
+    def scripted(self) -> set[str]:
+        return {standing.system for standing in self.board.systems if standing.scripted}
+
+    @cached_property
+    def system_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.tally.systems)}
+
+    def system_number(self, name: str) -> int:
+        if name not in self.system_numbers:
+            raise NotFound(f"No system is named '{name}'. {suggest(name, self.systems)}")
+        return self.system_numbers[name]
+
+    @cached_property
+    def _by_task(self) -> tuple[Ints, Ints]:
+        tasks = self.tally.task_of_row
+        repeats = self.frame["repeat"].fill_null(0).to_numpy()
+        return np.lexsort((repeats, tasks)), np.concatenate([[0], np.bincount(tasks).cumsum()])
+
+    def rows_of_task(self, task: int) -> Ints:
+        order, starts = self._by_task
+        return order[starts[task] : starts[task + 1]]
+
+    @cached_property
+    def outcomes(self) -> pl.Series:
+        score, status = pl.col("score"), pl.col("status")
+        live = pl.Series([False] * self.frame.height)
+        if self.running:
+            runs = self.loaded.from_runs
+            begun = self.frame.head(len(runs)).select(pl.arg_where(score.is_null())).to_series()
+            live.scatter([r for r in begun if runs[r].stored.run.path in self.running], True)
+        outcome = (
+            pl.when(score > PASS_MARK)
+            .then(pl.lit("passed"))
+            .when(score > 0)
+            .then(pl.lit("partial"))
+            .when(score.is_not_null())
+            .then(pl.lit("failed"))
+            .when(status == "skipped")
+            .then(pl.lit("skipped"))
+            .when(status.eq_missing("pending") & live)
+            .then(pl.when(pl.col("tries") > 0).then(pl.lit("running")).otherwise(pl.lit("waiting")))
+            .otherwise(pl.lit("missing"))
+        )
+        return self.frame.select(outcome.cast(pl.Enum(OUTCOMES)).alias("outcome")).to_series()
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return dict.fromkeys(OUTCOMES, 0) | dict(self.outcomes.value_counts().rows())
+
+    @cached_property
+    def _listed(self) -> pl.DataFrame:
+        """A trial goes by its id, unless it has none, shares it, or it would not do in a URL."""
+        trial = pl.col("trial")
+        usable = trial.is_unique() & trial.str.contains(r"^[A-Za-z0-9][\w-]{0,80}$")
+        usable &= ~trial.str.starts_with("row-")
+        key = pl.when(usable).then(trial).otherwise(pl.format("row-{}", pl.col("index") + 1))
+        frame = self.frame.select("trial", *_SHOWN, *_SPENT).with_row_index()
+        listed = frame.select("index", key.alias("key"), self.outcomes, *_SHOWN, *_SPENT)
+        return listed.rechunk()
+
+    @cached_property
+    def _rows_by_key(self) -> dict[str, int]:
+        return dict(self._listed.select("key", "index").iter_rows())
+
+    def trials(self, rows: Sequence[int] | Ints) -> list[TrialRow]:
+        return [TrialRow(*row) for row in self._listed[np.asarray(rows, np.int64)].iter_rows()]
+
+    def trial(self, key: str) -> TrialRow:
+        keys = [key] if key in self._rows_by_key else self._keys_starting(key)
+        if len(keys) != 1:
+            raise NotFound(f"These sources have no trial '{key}'. The page Trials lists them all.")
+        return self.trials([self._rows_by_key[keys[0]]])[0]
+
+    def _keys_starting(self, start: str) -> list[str]:
+        """The terminal shows only the start of an id."""
+        return (
+            [k for k in self._rows_by_key if k.startswith(start)] if start[SHORT_ID - 1 :] else []
+        )
+
+    def stored(self, row: int) -> StoredTrial | None:
+        """None unless the row comes from a run."""
+        evidence = self.loaded.evidence[row] if row < len(self.loaded.evidence) else None
+        return evidence.stored if isinstance(evidence, RunTrial) else None
+
+    @cached_property
+    def ballots(self) -> Ballots:
+        return Ballots(self.loaded)
+
+    def label(self, row: int, column: str) -> Any:
+        return self.frame[column][row] if column in self.frame.schema else None
+
+    def prepare(self) -> None:
+        """Does now what the first visitor would wait for."""
+        if self.has_trials:
+            _ = self.systems, self._by_task, self._rows_by_key, self.counts, self.loaded.from_runs

@@ -1,0 +1,137 @@
+"""What can be shown of a file: its tables, its text, its pictures. Each is bounded."""
+
+import base64
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+from defusedxml.ElementTree import fromstring  # type: ignore[import-untyped]
+
+from worktrial.core.text import NotText, decode, shorten
+from worktrial.core.units import KB, format_size
+from worktrial.sheets.delimited import BadTable, read_table
+from worktrial.viewer import extract
+from worktrial.viewer.catalog import Memo
+from worktrial.viewer.files import first_bytes, picture_type
+
+MOST_TEXT = 512 * KB
+MOST_ROWS, MOST_COLUMNS, MOST_CELL = 5000, 40, 300
+_READERS = {".xlsx": "workbook", ".xlsm": "workbook", ".docx": "document", ".pptx": "slides"}
+_extracts = Memo(16)
+
+Rows = list[list[str]]  # The header comes first.
+
+
+@dataclass(frozen=True)
+class Preview:
+    tables: dict[str, Rows] = field(default_factory=dict)  # By sheet.
+    text: str | None = None
+    pictures: list[str] = field(default_factory=list)  # As data URLs.
+    form: str = "plain"  # Or markdown, html, svg, pdf or picture.
+    note: str | None = None
+
+
+def extracted(kind: str, *paths: Path) -> dict[str, Any]:
+    key = (kind, *((path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths))
+    return _extracts.get(key, lambda: extract.extracted(kind, *paths))
+
+
+def preview_of(path: Path, name: str, hide: Callable[[str], str] = str) -> Preview:
+    """`hide` is applied to all text, and takes out what a blind reviewer must not see."""
+    start, suffix = first_bytes(path, 16), Path(name).suffix.lower()
+    kind = _READERS.get(suffix)
+    if picture_type(start) or suffix in (".bmp", ".tif", ".tiff"):
+        kind = "picture"
+    elif start.startswith(b"%PDF-"):
+        kind = "pdf"
+    if kind is None:
+        return _of_text(path, suffix, hide)
+    if path.stat().st_size > extract.MOST_BYTES:
+        return Preview(note=f"No preview, as it is over {format_size(extract.MOST_BYTES)}.")
+    return _of_extract(kind, extracted(kind, path), hide)
+
+
+def _of_extract(kind: str, found: dict[str, Any], hide: Callable[[str], str]) -> Preview:
+    if problem := found.get("problem"):
+        return Preview(note=f"No preview: {hide(problem)}.")
+    if kind == "picture":
+        size = " by ".join(f"{side:,}" for side in found["size"])
+        return Preview(pictures=found["pictures"], form=kind, note=f"{size} pixels.")
+    if kind == "pdf":
+        note = _some(len(found["pictures"]), found["count"], "pages")
+        text = hide(found["text"].replace("\r\n", "\n"))
+        return Preview(text=text, pictures=found["pictures"], form=kind, note=note)
+    if kind != "workbook":
+        return Preview(text=hide(found["text"]), note="Its text alone, without the layout.")
+    tables = {hide(name): _rows(hide(text), [","]) for name, text in found["sheets"].items()}
+    note = _some(len(tables), found["count"], "sheets") or _cut(list(tables.values()))
+    return Preview(tables={name: rows for name, rows in tables.items() if rows}, note=note)
+
+
+def _some(shown: int, count: int, things: str) -> str | None:
+    return f"The first {shown:,} of {count:,} {things}." if shown < count else None
+
+
+def _cut(tables: list[Rows]) -> str | None:
+    if any(len(rows) > MOST_ROWS or len(rows[0]) >= MOST_COLUMNS for rows in tables if rows):
+        return f"At most {MOST_ROWS:,} rows and {MOST_COLUMNS} columns are read."
+    return None
+
+
+def text_of(path: Path) -> str:
+    """The start of a file. Raises `NotText`."""
+    data = first_bytes(path, MOST_TEXT)
+    if len(data) == MOST_TEXT and b"\n" in data[1:]:  # Do not end within a letter.
+        is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
+        data = data if is_wide else data[: data.rindex(b"\n") + 1]
+    return decode(data, fallback="cp1252")
+
+
+def _of_text(path: Path, suffix: str, hide: Callable[[str], str]) -> Preview:
+    try:
+        text = hide(text_of(path))
+    except NotText:
+        return Preview(note="No preview, as it is neither text nor a kind that is known.")
+    note = f"The first {format_size(MOST_TEXT)}." if path.stat().st_size > MOST_TEXT else None
+    if not text.strip():
+        return Preview(text=text, note="It is empty.")
+    if suffix in (".csv", ".tsv") and (rows := _rows(text, [",", ";", "\t", "|"])):
+        return Preview(tables={"": rows}, text=text, note=_cut([rows]) or note)
+    preview = Preview(text=_indented(text) if suffix == ".json" else text, note=note)
+    if suffix == ".svg" and _is_drawing(text):
+        # As the source of an <img>, a drawing can run nothing and fetch nothing.
+        url = "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
+        return replace(preview, form="svg", pictures=[url])
+    forms = {".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html"}
+    return replace(preview, form=forms.get(suffix, "plain"))
+
+
+def _is_drawing(text: str) -> bool:
+    try:
+        return bool(fromstring(text).tag == "{http://www.w3.org/2000/svg}svg")
+    except (ParseError, ValueError):
+        return False
+
+
+def _indented(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text), indent=2, ensure_ascii=False)[: 2 * MOST_TEXT]
+    except (ValueError, RecursionError):
+        return text
+
+
+def _rows(text: str, delimiters: list[str]) -> Rows:
+    """Empty if it is no table."""
+    try:
+        table = read_table(text, delimiters=delimiters)
+        whole = replace(table, header_line=0) if table.has_title else table
+        body = [cells for _, cells in islice(whole.rows(), MOST_ROWS)]
+    except BadTable:
+        return []
+    rows = body if table.has_title else [table.header, *body]
+    width = min(max(map(len, rows)), MOST_COLUMNS)
+    return [[shorten(cell, MOST_CELL) for cell in (row + [""] * width)[:width]] for row in rows]

@@ -1,0 +1,112 @@
+"""The templates, which escape everything, and the ways in which they show numbers and text."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from worktrial.core.places import own_version
+from worktrial.core.text import printable, shorten
+from worktrial.core.units import format_duration, format_size, format_usd, plural
+from worktrial.reports.analyses.words import ranks, tokens
+from worktrial.reports.layout import format_interval, format_score, format_share
+from worktrial.viewer.inert import markdown
+from worktrial.viewer.links import link
+from worktrial.viewer.timeline import as_text
+
+STATIC = Path(__file__).parent / "static"
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_MOST_MARKS = 200
+
+
+def _shown(value: Any) -> Any:
+    """Control characters are spelled out, as some would reorder the text around them."""
+    if isinstance(value, str) and not value.isprintable():
+        text = printable(_COLOUR_CODES.sub("", value).replace("\r\n", "\n"))
+        return Markup(text) if isinstance(value, Markup) else text
+    return "" if value is None else value
+
+
+def _marked(text: str, wanted: str) -> Markup:
+    if not wanted:
+        return escape(text)
+    parts = re.split(f"({re.escape(wanted)})", text, maxsplit=_MOST_MARKS, flags=re.IGNORECASE)
+    mark = Markup('<mark class="found">{}</mark>')
+    return Markup().join(mark.format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def _coded(text: str) -> Markup:
+    """Messages are written for a terminal, with commands between backticks."""
+    parts, code = re.split(r"`([^`]+)`", text), Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def _breakable(name: str) -> Markup:
+    """A long name may wrap after its own separators, and need not within a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_/:])(?![_/:])", name) if name[14:] else [name])
+
+
+def _window(text: str, most: int, wanted: str = "") -> str:
+    """Its start and its end, or else the part around what was searched for."""
+    if len(text) <= most:
+        return text
+    if wanted and (at := text.lower().find(wanted.lower())) > most // 2:
+        return "… " + shorten(text[max(at - most // 8, 0) :], most)
+    return f"{text[: most * 3 // 4]}\n… {len(text) - most:,} characters …\n{text[-most // 4 :]}"
+
+
+def _heat(score: float | None) -> str:
+    """The class that colours a cell. Only 0 and full marks get the colours at the ends."""
+    if score is None:
+        return "none"
+    return "h0" if score == 0 else "h5" if score > 0.999 else f"h{1 + int(score * 4)}"
+
+
+def _sentence(text: str) -> str:
+    """Messages are written to follow `error:`."""
+    first = text.partition(" ")[0]
+    return text[:1].upper() + text[1:] if first.isalpha() else text
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=_shown,
+    )
+    environment.globals |= {"link": link, "plural": plural, "version": own_version()}
+    environment.filters |= {
+        "score": format_score,
+        "share": format_share,
+        "interval": format_interval,
+        "usd": format_usd,
+        "duration": format_duration,
+        "size": format_size,
+        "tokens": tokens,
+        "ranks": ranks,
+        "number": "{:,}".format,
+        "percent": lambda share: f"{100 * share:.2f}%",
+        "shorten": shorten,
+        "window": _window,
+        "marked": _marked,
+        "coded": _coded,
+        "breakable": _breakable,
+        "markdown": markdown,
+        "heat": _heat,
+        "twice": lambda names: [(name, name) for name in names],  # An option's value and text.
+        "as_text": as_text,
+        "sentence": _sentence,
+    }
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)

@@ -1,0 +1,182 @@
+"""Blind review. Who made which deliverable stays in this process: a page has only a ticket."""
+
+import random
+import re
+import secrets
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path, PurePosixPath
+
+from worktrial.core.errors import InputError
+from worktrial.core.records import now
+from worktrial.store.reviews import Choice, Side, Vote, add_vote
+from worktrial.viewer.catalog import Catalog
+from worktrial.viewer.dossier import Dossier
+from worktrial.viewer.files import file_within, list_files
+from worktrial.viewer.links import NotFound
+from worktrial.viewer.previews import Preview, preview_of
+
+SIDES = ("left", "right")
+MOST_FILES = 12
+HIDDEN = "[hidden]"
+_MOST_TICKETS, _MOST_RIVALS, _BATCH = 200, 200, 500
+_SHORTEST_NAME = 3  # Hiding a shorter one would spoil the text.
+
+Pair = tuple[int, int]  # Rows.
+
+
+@dataclass(frozen=True)
+class BlindFile:
+    number: int
+    name: str
+    size: int
+    preview: Preview
+
+
+@dataclass
+class Ticket:
+    dossiers: tuple[Dossier, Dossier]
+    names: re.Pattern[str]
+    issued: float = field(default_factory=time.monotonic)
+    voted: bool = False
+
+    def hide(self, text: str) -> str:
+        return self.names.sub(HIDDEN, text)
+
+    @property
+    def instruction(self) -> str:
+        """One system may have been told more, such as how to submit, which would mark it."""
+        return self.hide(min((one.detail.instruction or "" for one in self.dossiers), key=len))
+
+    def _folder(self, side: str) -> Path | None:
+        if side not in SIDES:
+            raise NotFound("A pair has a left and a right side, and no other.")
+        return self.dossiers[SIDES.index(side)].detail.deliverables
+
+    def files(self, side: str) -> tuple[list[BlindFile], int]:
+        """The first few, and how many more there are."""
+        folder = self._folder(side)
+        sizes = list(list_files(folder).sizes.items())
+        shown = [
+            BlindFile(
+                n, self.hide(name), size, preview_of(file_within(folder, name), name, self.hide)
+            )
+            for n, (name, size) in enumerate(sizes[:MOST_FILES], 1)
+        ]
+        return shown, len(sizes) - len(shown)
+
+    def file(self, side: str, number: int) -> tuple[Path, str]:
+        """With a name that says nothing but its kind."""
+        names = list(list_files(folder := self._folder(side)).sizes)
+        if not 1 <= number <= len(names):
+            raise NotFound("This side has no such file.")
+        suffix = PurePosixPath(self.hide(names[number - 1])).suffix
+        return file_within(folder, names[number - 1]), f"{side}-{number}{suffix}"
+
+
+class Review:
+    def __init__(self) -> None:
+        self._tickets: dict[str, Ticket] = {}
+        self._lock = threading.Lock()
+        self._random = random.SystemRandom()
+
+    def issue(self, catalog: Catalog) -> str | None:
+        """A ticket for a pair that has no vote, of the two systems that have met least."""
+        voted = [(left, right) for _, left, right in catalog.ballots]
+        seen = set(map(frozenset, voted))
+        systems = catalog.tally.system_of_row
+        met = Counter(frozenset(systems[list(pair)]) for pair in voted)
+        for pairs in self._pairs(catalog):
+            self._random.shuffle(pairs)
+            pairs.sort(key=lambda pair: met[frozenset((systems[pair[0]], systems[pair[1]]))])
+            for pair in (pair for pair in pairs if frozenset(pair) not in seen):
+                trials = catalog.trials(self._random.sample(pair, 2))
+                left, right = (Dossier(catalog, trial) for trial in trials)
+                folders = (left.detail.deliverables, right.detail.deliverables)
+                if not (left.damage or right.damage) and any(list_files(f).sizes for f in folders):
+                    names = catalog.memo.get("names", lambda: _names_in(catalog))
+                    return self._keep(Ticket((left, right), names))
+        return None
+
+    def _pairs(self, catalog: Catalog) -> Iterator[list[Pair]]:
+        """In batches, from a task at random onwards, as a large run has millions."""
+        groups, systems = rivals_in(catalog), catalog.tally.system_of_row
+        start, pairs = self._random.randrange(len(groups)), list[Pair]()
+        for rows in groups[start:] + groups[:start]:
+            some = self._random.sample(rows, min(len(rows), _MOST_RIVALS))
+            pairs += [(a, b) for a, b in combinations(some, 2) if systems[a] != systems[b]]
+            if len(pairs) >= _BATCH:
+                yield pairs
+                pairs = []
+        yield pairs
+
+    def _keep(self, ticket: Ticket) -> str:
+        name = secrets.token_hex(12)
+        with self._lock:
+            self._tickets[name] = ticket
+            if len(self._tickets) > _MOST_TICKETS:
+                del self._tickets[next(iter(self._tickets))]
+        return name
+
+    def ticket(self, name: str) -> Ticket:
+        if (ticket := self._tickets.get(name)) is None:
+            raise NotFound("This pair was dealt by a viewer that has closed. Open Review again.")
+        return ticket
+
+    def vote(self, name: str, choice: Choice, seconds: float | None, reviewer: str) -> None:
+        """`seconds` is the browser's count, which leaves out time spent in other tabs."""
+        ticket = self.ticket(name)
+        elapsed = time.monotonic() - ticket.issued
+        left, right = ticket.dossiers
+        assert left.stored is not None
+        vote = Vote(
+            time=now(),
+            task=left.stored.record.task,
+            left=_side(left),
+            right=_side(right),
+            choice=choice,
+            seconds=round(seconds if seconds and 0 < seconds < elapsed else elapsed, 1),
+            reviewer=" ".join(reviewer.split())[:80] or None,
+        )
+        with self._lock:
+            if not ticket.voted:  # A second click, or the Back button, casts no second vote.
+                add_vote(left.stored.run, vote)
+                ticket.voted = True
+
+
+def rivals_in(catalog: Catalog) -> list[list[int]]:
+    """The graded trials of each task of each run, where they are of several systems."""
+
+    def work() -> list[list[int]]:
+        groups: dict[object, list[int]] = defaultdict(list)
+        for row, trial in enumerate(catalog.loaded.from_runs):
+            if trial.result.score is not None:
+                groups[trial.stored.run.path, trial.stored.record.task_key].append(row)
+        systems = catalog.tally.system_of_row
+        return [rows for rows in groups.values() if len(set(systems[rows])) > 1]
+
+    return catalog.memo.get("rivals", work)
+
+
+def _side(dossier: Dossier) -> Side:
+    sealed = dossier.last_try and dossier.last_try.submission
+    if not (sealed and dossier.stored):
+        raise InputError("One of these trials has lost its record. Open Review for another pair.")
+    trial = dossier.stored.record
+    return Side(
+        trial=trial.id, system=trial.system, submission_digest=sealed.digest, files=sealed.files
+    )
+
+
+def _names_in(catalog: Catalog) -> re.Pattern[str]:
+    """Of every system and model, so that what is hidden does not tell which one wrote it."""
+    names = {name.partition("#")[0] for name in catalog.systems}
+    for model in catalog.frame["model"].drop_nulls().unique():
+        names |= {model, model.rpartition("/")[2]}
+    long = sorted((name for name in names if len(name) >= _SHORTEST_NAME), key=len, reverse=True)
+    either = "|".join(map(re.escape, long)) or "(?!)"
+    return re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])", re.IGNORECASE)

@@ -1,0 +1,63 @@
+"""What every page is made from, and the frame around it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from worktrial.core.reference import FindReference
+from worktrial.viewer.analyses import Analyst, possible_in
+from worktrial.viewer.board import groups_of, leaderboard_page
+from worktrial.viewer.catalog import Catalog
+from worktrial.viewer.facets import USUAL, facets_of
+from worktrial.viewer.grid import grid_page
+from worktrial.viewer.links import Query, link
+from worktrial.viewer.listing import compare_page, trials_page
+from worktrial.viewer.progress import progress_page
+from worktrial.viewer.rendering import render
+from worktrial.viewer.review import Review, rivals_in
+from worktrial.viewer.source import Source
+
+
+@dataclass(frozen=True)
+class Site:
+    source: Source
+    find_reference: FindReference | None = None
+    analyst: Analyst = field(default_factory=Analyst)
+    review: Review = field(default_factory=Review)
+
+    def prepare(self) -> None:
+        """Works out what the pages open with, so that the first visit is as quick as the next."""
+        if (catalog := self.source.catalog).has_trials:
+            for page in (leaderboard_page, grid_page, trials_page, compare_page):
+                page(catalog, {})
+            for part in (progress_page, possible_in, rivals_in):
+                part(catalog)
+            for name in facets_of(catalog).keys() & USUAL:
+                groups_of(catalog, name)
+
+
+class Visit:
+    """One request, which sees the sources as they were when it came."""
+
+    def __init__(self, request: Request) -> None:
+        self.site: Site = request.app.state.site
+        self.catalog: Catalog = self.site.source.catalog
+        self.query: Query = dict(request.query_params)
+        self.path = request.url.path
+
+    def here(self, /, **changes: object) -> str:
+        """This view with some of its query changed. Any change but of page starts at the first."""
+        kept = {name: value for name, value in self.query.items() if name != "page"}
+        return link(self.path, **(kept | changes))
+
+    def page(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
+        frame = {
+            "catalog": self.catalog,
+            "query": self.query,
+            "here": self.here,
+            "out_of_date": self.site.source.problem,
+            "in_report": False,
+        }
+        return HTMLResponse(render(template, **frame, **context), status)

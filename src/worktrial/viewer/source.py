@@ -1,0 +1,101 @@
+"""What is being viewed, kept up to date while a run is written."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from worktrial.core.errors import InputError
+from worktrial.core.places import is_run_folder
+from worktrial.interchange.reading import Reading
+from worktrial.interchange.runs import RunTrial, frame_of
+from worktrial.interchange.sources import Loaded, load_sources
+from worktrial.reports.analyses.value import ASSISTED
+from worktrial.store.results import results_of
+from worktrial.store.run import RunFolder
+from worktrial.viewer.catalog import Catalog
+from worktrial.viewer.watching import RunWatcher, changed_at
+
+_PAUSE = 0.5  # Seconds between looks, at the least.
+_IDLE_SHARE = 5  # It rests this many times as long as it worked, to leave the runner the machine.
+
+
+class Source:
+    """`catalog` is replaced whole, so a page that holds one sees a single moment."""
+
+    def __init__(self, paths: Sequence[Path], reading: Reading | None = None) -> None:
+        self._paths, self._reading = list(paths), reading
+        self.watchers = [RunWatcher(RunFolder(path)) for path in paths if is_run_folder(path)]
+        self.problem: str | None = None  # Why what is shown may be out of date.
+        self._outline = self._outline_now()
+        self._version = time.time_ns() // 10**6  # So that a page notices a new viewer too.
+        self._publish(self._load())
+
+    def refresh(self) -> None:
+        try:
+            touched = [watcher.touched() for watcher in self.watchers]
+            if (outline := self._outline_now()) != self._outline:
+                self._publish(self._load())
+                self._outline = outline
+            elif any(ids is not None for ids in touched):
+                self._read_again(set().union(*filter(None, touched)))
+        except (InputError, OSError) as error:
+            self.problem = str(error)
+
+    def follow(self, stopped: threading.Event) -> None:
+        pause = _PAUSE
+        while not stopped.wait(pause):
+            began = time.monotonic()
+            self.refresh()
+            pause = max(_PAUSE, _IDLE_SHARE * min(time.monotonic() - began, 2))
+
+    def _outline_now(self) -> object:
+        files = [changed_at(path) for path in self._paths if path.is_file()]
+        return files, [watcher.outline() for watcher in self.watchers]
+
+    def _load(self) -> Loaded:
+        return load_sources(self._paths, self._reading, [ASSISTED])
+
+    def _running(self) -> frozenset[Path]:
+        return frozenset(watcher.run.path for watcher in self.watchers if watcher.running)
+
+    def _publish(self, loaded: Loaded) -> None:
+        self._version += 1
+        catalog = Catalog(loaded, self._paths, self._running(), self._version)
+        catalog.prepare()
+        self.catalog, self.problem = catalog, None
+
+    def _read_again(self, ids: set[str]) -> None:
+        """These trials, and those that have begun and have no score yet."""
+        loaded = self.catalog.loaded
+        begun = (pl.col("tries") > 0) & pl.col("score").is_null()
+        wanted = loaded.frame.head(len(loaded.from_runs)).select(
+            pl.arg_where(begun | pl.col("trial").is_in(list(ids)))
+        )
+        fresh = {row: _as_it_is_now(loaded.from_runs[row]) for row in wanted.to_series()}
+        changed = {row: t for row, t in fresh.items() if t.result != loaded.from_runs[row].result}
+        if changed:
+            self._publish(_with_rows(loaded, changed))
+        elif self._running() != self.catalog.running:
+            self._publish(loaded)
+
+
+def _as_it_is_now(trial: RunTrial) -> RunTrial:
+    stored = trial.stored
+    (result,) = results_of(stored.run, stored.plan, [stored.record])
+    # Its name may have been changed, to tell it from another run's system.
+    result = result.model_copy(update={"system": stored.result.system})
+    return RunTrial(replace(stored, result=result))
+
+
+def _with_rows(loaded: Loaded, changed: dict[int, RunTrial]) -> Loaded:
+    evidence, order = list(loaded.evidence), pl.int_range(loaded.frame.height, eager=True)
+    for row, trial in changed.items():
+        evidence[row] = trial
+    order.scatter(list(changed), list(range(len(order), len(order) + len(changed))))
+    added = frame_of([trial.result for trial in changed.values()])
+    frame = pl.concat([loaded.frame, added], how="diagonal")[order]
+    return replace(loaded, frame=frame, evidence=evidence)

@@ -1,0 +1,136 @@
+// Keys, the theme, live updates and the review's clock. Every page also works without them.
+"use strict";
+
+const POLL_MS = 1000;
+const root = document.documentElement;
+const $ = (selector, within = document) => within.querySelector(selector);
+const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+// A browser may be set to refuse storage, and then nothing is remembered.
+function remembered(store, key, value) {
+  try {
+    if (value !== undefined) window[store].setItem(key, value);
+    return window[store].getItem(key);
+  } catch {
+    return null;
+  }
+}
+
+// Before the first paint, so that the page does not flash.
+const chosenTheme = remembered("localStorage", "theme");
+if (chosenTheme) root.dataset.theme = chosenTheme;
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  root.dataset.theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  remembered("localStorage", "theme", root.dataset.theme);
+}
+
+function moveAmongRows(by) {
+  const rows = $$("main [data-row]");
+  const at = rows.findIndex((row) => row.contains(document.activeElement));
+  const inSight = () => rows.find((row) => row.getBoundingClientRect().top > 50);
+  const row = at < 0 ? inSight() : rows[at + by];
+  if (row) (row.matches("a, [tabindex]") ? row : $("a[href]", row))?.focus();
+}
+
+const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+
+function moveInGrid(cell, [down, across]) {
+  const rows = cell.closest("table").rows;
+  let [row, column] = [cell.parentElement.rowIndex, cell.cellIndex];
+  while ((cell = rows[(row += down)]?.cells[(column += across)])) {
+    if ($("a[href]", cell)) return $("a[href]", cell).focus();
+  }
+}
+
+function onKey(event) {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (target.matches("input, select, textarea")) return key === "Escape" && target.blur();
+  const cell = target.closest(".grid td, .grid th");
+  const control = $$("[data-key]").find((each) => each.dataset.key === key);
+  if (cell && key in ARROWS) moveInGrid(cell, ARROWS[key]);
+  else if (key === "j" || key === "k") moveAmongRows(key === "j" ? 1 : -1);
+  else if (key === "/") ($("#filter") || $("#search-all"))?.focus();
+  else if (control && !event.repeat) control.click(); // A held key must not cast many votes.
+  else return;
+  event.preventDefault();
+}
+
+// Replaces the page's content, and keeps what is open, scrolled and in focus.
+async function renew() {
+  const answer = await fetch(location.href);
+  const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+  const [old, fresh] = [$("main"), $("main", page)];
+  if (!fresh || isInUse(old)) return;
+  const focused = old.contains(document.activeElement) && document.activeElement;
+  const open = $$("details", old).map((each) => each.open);
+  const scrolled = $$(".scroll", old).map((each) => [each.scrollLeft, each.scrollTop]);
+  $$("details", fresh).forEach((each, n) => (each.open = open[n] ?? each.open));
+  old.replaceWith(fresh);
+  $("#pulse").replaceWith($("#pulse", page));
+  $$(".scroll", fresh).forEach((each, n) => scrolled[n] && each.scrollTo(...scrolled[n]));
+  const href = focused && focused.getAttribute("href");
+  if (href) $$("a", fresh).find((a) => a.getAttribute("href") === href)?.focus({ preventScroll: true });
+}
+
+function isInUse(main) {
+  return Boolean($("input:focus, select:focus", main)) || !getSelection().isCollapsed;
+}
+
+async function poll() {
+  try {
+    if (!document.hidden) {
+      const { version } = await (await fetch("/status")).json();
+      const main = $("main");
+      const isStale = "live" in main.dataset && version !== main.dataset.version;
+      if ((isStale || $("[data-waiting]")) && !isInUse(main)) await renew();
+      $("#offline").hidden = true;
+    }
+  } catch {
+    $("#offline").hidden = false;
+  }
+  setTimeout(poll, $("#offline").hidden ? POLL_MS : 5 * POLL_MS);
+}
+
+// Counts only while the pair is on the screen.
+function timeReview(ballot) {
+  let [total, since] = [0, document.hidden ? null : performance.now()];
+  const count = () => {
+    if (since !== null) total += performance.now() - since;
+    since = document.hidden ? null : performance.now();
+  };
+  document.addEventListener("visibilitychange", count);
+  ballot.addEventListener("submit", () => {
+    count();
+    ballot.elements.seconds.value = total / 1000;
+  });
+}
+
+function scrollTogether({ target }) {
+  if (!target.parentElement?.matches("[data-scrolls-together]")) return;
+  const other = target.nextElementSibling || target.previousElementSibling;
+  if (target.matches(":hover, :focus")) other.scrollLeft = target.scrollLeft;
+}
+
+function onClick({ target }) {
+  if (target.closest("#theme")) switchTheme();
+  if (target.closest("[data-keeps-place]")) remembered("sessionStorage", "place", scrollY);
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  const place = Number(remembered("sessionStorage", "place"));
+  const step = new URLSearchParams(location.search).get("step");
+  if (place) scrollTo(0, place);
+  else if (step) document.getElementById(`step-${step}`)?.focus();
+  remembered("sessionStorage", "place", 0);
+  document.addEventListener("keydown", onKey);
+  document.addEventListener("click", onClick);
+  document.addEventListener("scroll", scrollTogether, true);
+  document.addEventListener("change", ({ target }) => {
+    if (target.matches("[data-submits] select")) target.form.requestSubmit();
+  });
+  if ($("#ballot")?.elements.seconds) timeReview($("#ballot"));
+  setTimeout(poll, POLL_MS);
+});

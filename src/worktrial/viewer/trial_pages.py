@@ -1,0 +1,126 @@
+"""The pages of one trial, and its files."""
+
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, Response
+
+from worktrial.core.text import NotText, slug
+from worktrial.viewer.deliverables import entries_of, side_by_side
+from worktrial.viewer.dossier import Dossier, dossier_of
+from worktrial.viewer.files import file_within, first_bytes, picture_type
+from worktrial.viewer.guard import UNTRUSTED
+from worktrial.viewer.inert import inert_page
+from worktrial.viewer.links import NotFound, Page, number_in
+from worktrial.viewer.previews import text_of
+from worktrial.viewer.site import Visit
+
+STEPS_A_PAGE = 40
+_MOST_SIBLINGS = 40
+
+
+class _TrialVisit(Visit):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.trial = self.catalog.trial(request.path_params["key"])
+        self.dossier: Dossier = dossier_of(self.catalog, self.trial)
+        self.try_number = number_in(self.query, "try", 0)
+
+    def tab(self, name: str, **context: Any) -> HTMLResponse:
+        rows = self.catalog.rows_of_task(self.catalog.tally.task_of_row[self.trial.row])
+        systems = self.catalog.tally.system_of_row
+        repeats = rows[systems[rows] == systems[self.trial.row]][:_MOST_SIBLINGS]
+        return self.page(
+            f"trial_{name}.html",
+            dossier=self.dossier,
+            trial=self.trial,
+            tab=name,
+            try_number=self.try_number,
+            repeats=self.catalog.trials(repeats),
+            **context,
+        )
+
+    def deliverables(self) -> Path | None:
+        return self.dossier.deliverables(self.try_number, number_in(self.query, "submission", 0))
+
+
+def trajectory(request: Request) -> Response:
+    visit = _TrialVisit(request)
+    timeline = visit.dossier.timeline_of(visit.try_number)
+    text, only_errors = visit.query.get("q", "").strip(), visit.query.get("only") == "errors"
+    moments = list(timeline.matching(text)) if text else timeline.moments
+    moments = [moment for moment in moments if moment.failed] if only_errors else moments
+    asked = number_in(visit.query, "page", 0)
+    if not asked and (step := number_in(visit.query, "step", 0)):
+        asked = sum(moment.number < step for moment in moments) // STEPS_A_PAGE + 1
+    page = Page(len(moments), STEPS_A_PAGE, asked)
+    return visit.tab("steps", timeline=timeline, moments=moments[page.part], page=page, text=text)
+
+
+def step(request: Request) -> Response:
+    visit, number = _TrialVisit(request), request.path_params["number"]
+    timeline = visit.dossier.timeline_of(visit.try_number)
+    if not 1 <= number <= len(timeline.moments):
+        raise NotFound(f"This trial has {len(timeline.moments):,} steps, and no step {number}.")
+    return visit.tab("step", timeline=timeline, moment=timeline.moments[number - 1])
+
+
+def files(request: Request) -> Response:
+    visit = _TrialVisit(request)
+    folder, reference = visit.deliverables(), visit.dossier.reference(visit.site.find_reference)
+    entries, is_whole = entries_of(folder, reference)
+    name = visit.query.get("file") or next((entry.name for entry in entries), None)
+    shown = side_by_side(folder, name, reference.files.get(name)) if name else None
+    return visit.tab(
+        "files",
+        entries=entries,
+        is_whole=is_whole,
+        shown=shown,
+        reference=reference,
+        file_path=f"{visit.trial.url}/file/{quote(name or '', errors='replace')}",
+    )
+
+
+def history(request: Request) -> Response:
+    return _TrialVisit(request).tab("history")
+
+
+def image(request: Request) -> Response:
+    visit = _TrialVisit(request)
+    path = visit.dossier.timeline_of(visit.try_number).picture(request.path_params["name"])
+    if path is None:
+        raise NotFound("This trial's trajectory has no such picture.")
+    headers = UNTRUSTED | {"cache-control": "private, max-age=60"}
+    return FileResponse(path, media_type=picture_type(first_bytes(path, 16)), headers=headers)
+
+
+def file(request: Request) -> Response:
+    visit, name = _TrialVisit(request), request.path_params["name"]
+    if visit.query.get("of") == "reference":
+        expected = visit.dossier.reference(visit.site.find_reference).files.get(name)
+        if expected is None:
+            raise NotFound("No reference goes with this file.")
+        return as_page(expected.path)
+    path = file_within(visit.deliverables(), name)
+    return as_page(path) if visit.query.get("as") == "page" else download(path, name)
+
+
+def as_page(path: Path, hide: Callable[[str], str] = str) -> Response:
+    try:
+        return HTMLResponse(inert_page(hide(text_of(path))), headers=UNTRUSTED)
+    except NotText:
+        raise NotFound("This file is not text, so it cannot be shown as a page.") from None
+
+
+def download(path: Path, name: str) -> Response:
+    """Never with a type that a browser would open by itself."""
+    given = PurePosixPath(name)
+    plain = slug(given.stem) + (given.suffix and f".{slug(given.suffix)}")
+    # When a file was made would tell a blind reviewer whose it is.
+    headers = UNTRUSTED | {"last-modified": "Thu, 01 Jan 1970 00:00:00 GMT"}
+    return FileResponse(
+        path, media_type="application/octet-stream", filename=plain, headers=headers
+    )
