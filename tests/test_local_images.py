@@ -250,7 +250,7 @@ def apt_repository(folder):
         path.chmod(0o755)
     subprocess.run(["dpkg-deb", "--build", source, folder / "ledger.deb"], check=True)
     package = Tree.scan(folder).find("ledger.deb")
-    index = f"{control}Filename: ./ledger.deb\nSize: {package.size}\nSHA256: {package.sha256()}\n"
+    index = f"{control}Filename: ./ledger.deb\nSize: {package.size}\nSHA256: {package.sha256}\n"
     return write(folder, {"Packages": index})
 
 
