@@ -117,6 +117,12 @@ def test_200_trials_give_the_same_results_as_locally(project, tmp_path):
     assert nodes_of(project) == {"head", "worker"}
 
 
+def test_a_reservation_that_is_withdrawn_as_it_is_granted_leaves_no_room_taken(project):
+    script = str(Path(__file__).with_name("ray_withdrawals.py"))
+    free = project.cli(launcher=(script,)).stdout.split()[-1]
+    assert float(free) == ray_cluster.HEAD["cpus"] + ray_cluster.WORKER["cpus"]
+
+
 def test_files_a_model_and_its_budget_work_through_the_client_address(project, cluster):
     project.task(needs={"cpus": 2})
     a_dollar = {"input": 1_000_000, "output": 1}

@@ -19,6 +19,7 @@ from ray.util.placement_group import PlacementGroup, placement_group_table
 MOST_AT_ONCE = 4 * 1024 * 1024
 _HEARTBEAT = 10.0
 _LONGEST_SILENCE = 120.0
+_TIME_TO_SETTLE = 5.0
 
 
 class Booker:
@@ -51,6 +52,10 @@ class Booker:
 
     async def release(self, number: int) -> None:
         if group := self._groups.pop(number, None):
+            # Ray never frees the room of a group that is removed just as it is granted. So wait
+            # until it is granted, or has been passed over for so long that this is most unlikely.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(group.ready(), _TIME_TO_SETTLE)
             ray.util.remove_placement_group(group)
         else:
             self._called_off.add(number)

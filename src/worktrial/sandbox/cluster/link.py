@@ -59,7 +59,9 @@ class Link:
                 node = await self._booker.reserve.remote(number, needs, shunned)
             yield node
         finally:
-            self._booker.release.remote(number)
+            # Awaited, or this process might end first, and Ray would remove the group at once.
+            with contextlib.suppress(ray.exceptions.RayError, ConnectionError):
+                await self._booker.release.remote(number)
 
     @contextlib.contextmanager
     def _booking(self) -> Iterator[None]:
