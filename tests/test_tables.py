@@ -149,7 +149,8 @@ def test_it_says_which_columns_it_took_and_can_be_told(read):
         (FORMS["xlsx"][:-99], "not a workbook"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0", "not text"),
     ],
-    ids=lambda value: repr(value)[:30],
+    # A packed file holds the time at which it was made, which must stay out of a test's name.
+    ids=lambda value: "bytes" if isinstance(value, bytes) else repr(value)[:30],
 )
 def test_what_is_wrong_or_unclear_is_refused_with_its_place(read, table, message):
     with pytest.raises(InputError) as refusal:
