@@ -109,6 +109,7 @@ class Verdict:
     reason: str
     broke_grader: bool = False  # A 0 given because the grader failed on this submission alone.
     rewards: Mapping[str, float] | None = None  # Those that a Harbor task's tests gave.
+    no_answer: bool = False  # A 0 given because no answer could be found in a reply.
 
 
 def is_about_the_data(error: str) -> bool:
