@@ -14,7 +14,6 @@ from worktrial.core.places import scratch_folder
 from worktrial.core.records import Record
 from worktrial.core.sandbox import ABILITY_IN_WORDS, Site
 from worktrial.core.task import HarborSettings, LoadOptions, Task
-from worktrial.core.text import shown
 from worktrial.runner.venues import Venues
 from worktrial.sandbox.client import why_unusable
 from worktrial.tasks.data import checked_root
@@ -26,6 +25,7 @@ from worktrial.tasks.discover import (
     resolve_source,
 )
 from worktrial.tasks.harbor.base_images import from_flags
+from worktrial.tasks.question_columns import checked_columns
 
 _AT_ONCE = 4
 
@@ -36,6 +36,7 @@ class CheckOptions:
     seeds: int
     sandbox: str | None
     task_data: str | None
+    columns: Sequence[str] = ()  # Each ROLE=COLUMN.
     base_images: Sequence[str] = ()
     only: Collection[str] | None = None  # Ids. By default, all that the paths hold.
     venues: Venues | None = None  # In place of `sandbox`.
@@ -56,7 +57,8 @@ async def check_tasks(
     options: CheckOptions, on_checked: Callable[[CheckedTask], None] = lambda _: None
 ) -> list[CheckedTask]:
     options = replace(options, task_data=checked_root(options.task_data))
-    found = find_tasks([resolve_source(source, Path.cwd()) for source in options.paths])
+    places = [resolve_source(source, Path.cwd()) for source in options.paths]
+    found = find_tasks(places, checked_columns(options.columns))
     venues = options.venues or Venues.named(
         {"sandbox": options.sandbox} if options.sandbox else {}, Site(list(private_places(found)))
     )
@@ -129,7 +131,7 @@ class _Checker:
             problems=[_in_words(*pair, len(draws)) for pair in self._flaws.values()],
             kinds=[flaw.kind for flaw, _ in self._flaws.values()],
             notes=list(self._notes),
-            path=shown(found.folder),
+            path=found.place,
             draws=len(draws),
         )
 

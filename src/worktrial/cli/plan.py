@@ -1,13 +1,14 @@
 """Prints what `run --dry-run` would do."""
 
 import json
+import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from worktrial.cli.terminal import print_table, say
 from worktrial.core.records import Usage
-from worktrial.core.settings import Limits
+from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import shown
 from worktrial.core.units import format_duration, format_usd, plural
 from worktrial.runner.run import Preview
@@ -28,6 +29,7 @@ def plan_as_json(preview: Preview) -> dict[str, Any]:
         "isolated": preview.record.isolated,
         "tasks": list(dict.fromkeys(task.id for task in preview.plan.tasks)),
         "systems": [system.name for system in preview.plan.systems],
+        "first_question": _first_question(preview),
         "trials": [
             {
                 "trial": record.id,
@@ -37,6 +39,17 @@ def plan_as_json(preview: Preview) -> dict[str, Any]:
             for record in (trial.record for trial in preview.trials)
         ],
     }
+
+
+def _first_question(preview: Preview) -> dict[str, Any] | None:
+    """As the model will see it, so that a misread file shows before anything is paid for."""
+    task = next((task for task in preview.plan.tasks if task.question), None)
+    if task is None:
+        return None
+    check = task.checks[0]
+    settings = check.settings.model_dump() if check.settings else {}
+    key = settings.get("equals") or settings.get("rubric")
+    return {"task": task.id, "prompt": task.question, "key": as_list(key), "grade": check.name}
 
 
 def print_plan(preview: Preview) -> None:
@@ -65,6 +78,10 @@ def print_plan(preview: Preview) -> None:
     )
     if len(tasks) > _MOST_TASKS:
         say(f"and {len(tasks) - _MOST_TASKS:,} more. `worktrial task list` shows them all.", "dim")
+    if first := _first_question(preview):
+        say(f"\nThe first question, {first['task']}, as the model will see it:", "bold")
+        say(textwrap.indent(first["prompt"], "  "))
+        say(f"Key: {' or '.join(first['key'])} (graded as {first['grade']})")
     print_who_and_where(preview, Counter(trial.record.system for trial in preview.to_run))
     if rule := settings.stop_when:
         say(f"Stops       {'in shadow only, ' * rule.shadow}when {rule.in_words()}")

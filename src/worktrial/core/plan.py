@@ -16,7 +16,7 @@ EVALUATORS_RUN = "evaluator "  # How the name starts of a plan whose tasks an ev
 class TaskRecord(Record):
     id: str
     format: str
-    path: str
+    path: str  # For questions that were fetched, this and the next are their URL.
     relative_path: str  # From the run folder, for when both are moved together.
     seen_digest: str
     grading_digest: str

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from worktrial.core.course import Course
 from worktrial.core.environment import Hardware, Image, Network
@@ -190,6 +190,7 @@ class Task:
     solution: Solution | None = None
     draw: Draw = field(default_factory=Draw)
     question: str | None = None  # For a task that a model can answer with no tools.
+    url: str | None = None  # Where it was fetched from. `path` is then in the cache.
     canary: str | None = None
     workings: Workings | None = None
     # All that it is made from, by their paths in its folder, so that a change can be named.
@@ -229,6 +230,26 @@ class HarborSettings(Settings):
     allow_env: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     base_images: dict[str, PathText] = Field(default_factory=dict)
     reward: str | None = None
+
+
+class Columns(Settings):
+    """An experiment's `columns` key: what the columns of its question files are for."""
+
+    question: str | None = None  # A name, names joined by +, or a template with {{names}}.
+    answer: str | None = None
+    answer_text: str | None = None  # In place of `answer`: the right choice's text,
+    index0: str | None = None  # or its index from 0,
+    index1: str | None = None  # or from 1.
+    choices: str | None = None
+    id: str | None = None
+    label: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
+    ignore: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _has_one_answer(self) -> Self:
+        if sum(map(bool, (self.answer, self.answer_text, self.index0, self.index1))) > 1:
+            raise ValueError("give only one of answer, answer_text, index0 and index1.")
+        return self
 
 
 @dataclass(frozen=True)

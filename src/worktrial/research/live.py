@@ -69,7 +69,8 @@ async def plan_panel(
     settings = experiment.settings
     if evaluator.untrusted:  # Before planning, which may already run a task's generator.
         require_isolation(Venues(experiment.document, settings, Site([])), UNTRUSTED)
-    found = find_tasks([resolve_source(s, experiment.base_of("tasks")) for s in settings.tasks])
+    sources = [resolve_source(source, experiment.base_of("tasks")) for source in settings.tasks]
+    found = find_tasks(sources, settings.columns)
     askable = [domain.tasks[place] for domain in evaluator.domains for place in domain.askable()]
     ids = _ids_of(askable, {task.id for task in found}, settings.tasks, notify)
     if settings.repeats > 1 or settings.stop_when:

@@ -1,5 +1,6 @@
 """An experiment as the user states it: a file, flags, or a file with flags laid over it."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,12 +15,14 @@ from worktrial.core.places import is_run_folder
 from worktrial.core.records import Feedback
 from worktrial.core.settings import Limits, PathText, as_list
 from worktrial.core.stopping import StopWhen
-from worktrial.core.task import AleSettings, HarborSettings
+from worktrial.core.task import AleSettings, Columns, HarborSettings
 from worktrial.core.text import shown, slug
 from worktrial.core.yamlfile import Document, read_yaml
 from worktrial.runner.ale.experiment import Overrides, Translation, is_ales, translate
 from worktrial.runner.venues import MachineSettings, chosen_by_flag
+from worktrial.tasks.data import is_url
 from worktrial.tasks.harbor.base_images import from_flags, resolved
+from worktrial.tasks.question_columns import columns_from_flags
 
 FORMAT_VERSION = 1
 DEFAULT_CONCURRENCY = 4
@@ -48,6 +51,7 @@ class RunOptions:
     ray_address: str | None = None
     keep: bool = False
     base_images: Sequence[str] = ()  # Each NAME=OTHER.
+    columns: Sequence[str] = ()  # Each ROLE=COLUMN.
 
 
 def expand_shorthand(agent: object) -> object:
@@ -69,6 +73,7 @@ class ExperimentSettings(MachineSettings):
     name: str | None = Field(None, min_length=1)
     tasks: Annotated[list[PathText], BeforeValidator(as_list)] = Field(min_length=1)
     agents: Annotated[list[Agent], BeforeValidator(as_list)] = Field(min_length=1)
+    columns: Columns = Columns()
     repeats: int = Field(1, ge=1, le=10_000)
     variants: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     seed: int = Field(0, ge=0)
@@ -140,6 +145,8 @@ def read_experiment(options: RunOptions) -> Experiment:
     file = _read_file(options)
     if not isinstance(file.data, dict):
         raise InputError(file.problem((), "should be keys with values, such as tasks and agents."))
+    if options.columns:
+        given["columns"] = "--column", columns_from_flags(options.columns, file.data.get("columns"))
     ales = Translation()
     if is_ales(file):
         ales, options = _translated(file, options, given)
@@ -152,10 +159,15 @@ def read_experiment(options: RunOptions) -> Experiment:
             del flags["sandbox"]
     document = Document(data, file.path, file.lines, flags)
     settings = document.validate(ExperimentSettings, data)
-    name = settings.name or (
-        file.path.stem if file.path else Path(settings.tasks[0]).resolve().stem
-    )
+    name = settings.name or (file.path.stem if file.path else _name_of(settings.tasks[0]))
     return Experiment(name, settings, options, document, ales.chosen, ales.warnings)
+
+
+def _name_of(source: str) -> str:
+    if not is_url(source):
+        return Path(source).resolve().stem
+    # Most published files are called test, so the data set's name is needed too.
+    return "-".join(os.path.splitext(source)[0].rstrip("/").split("/")[2:][-3:])
 
 
 def _translated(

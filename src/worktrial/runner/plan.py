@@ -132,8 +132,8 @@ class Plan:
             TaskRecord(
                 id=task.id,
                 format=task.format,
-                path=str(task.path),
-                relative_path=os.path.relpath(task.path, self.run.path),
+                path=task.url or str(task.path),
+                relative_path=task.url or os.path.relpath(task.path, self.run.path),
                 seen_digest=task.seen_digest,
                 grading_digest=task.grading_digest,
                 solution_digest=task.solution.digest if task.solution else None,
@@ -172,7 +172,9 @@ async def plan_experiment(
     found: list[FoundTask] = []
     with problems.gathering():
         base = experiment.base_of("tasks")
-        found = find_tasks([resolve_source(source, base) for source in settings.tasks])
+        sources = [resolve_source(source, base) for source in settings.tasks]
+        is_rerun = experiment.only_trials is not None
+        found = find_tasks(sources, settings.columns, notify, {} if is_rerun else None)
         problems.add(*repeated_ids(found).values())
     places = [experiment.out, options.experiment, *hidden]
     places += [Path(data)] if (data := options.task_data) and not is_url(data) else []

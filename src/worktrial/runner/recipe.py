@@ -10,12 +10,13 @@ from worktrial.core.task import Task
 from worktrial.core.tree import Entry, digest_of
 from worktrial.runner.experiment import Experiment
 from worktrial.runner.systems import System
+from worktrial.tasks.data import is_url
 from worktrial.tasks.discover import BUILTIN, resolve_source
 
 MOST_LISTED = 1000  # Files of one task or agent. Past that, each top folder has one digest.
 # The plan has the other keys that bear on a result, and `regrade` keeps them true there.
 _KEYS = {
-    *("repeats", "variants", "seed", "retries", "limits"),
+    *("repeats", "variants", "seed", "retries", "limits", "columns"),
     *("feedback", "submissions", "budget_usd", "stop_when"),
 }
 
@@ -26,7 +27,7 @@ def recipe_of(
     settings, base = experiment.settings, experiment.base_of("image")
     sources = [
         source
-        if source.startswith(BUILTIN)
+        if source.startswith(BUILTIN) or is_url(source)
         else os.path.relpath(resolve_source(source, experiment.base_of("tasks")), base)
         for source in settings.tasks
     ]

@@ -1,6 +1,6 @@
 """`regrade`: grade a run's sealed submissions with its tasks as they are now. No agent runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.plan import PlanRecord, TaskRecord
 from worktrial.core.records import Spend
 from worktrial.core.sandbox import Site
-from worktrial.core.task import AleSettings, Draw, HarborSettings, LoadOptions, Task
+from worktrial.core.task import AleSettings, Columns, Draw, HarborSettings, LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.core.yamlfile import Document
@@ -26,7 +26,17 @@ from worktrial.runner.services import Needs, open_services
 from worktrial.runner.venues import Venues
 from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder
-from worktrial.tasks.discover import find_tasks, load_all, private_places, resolve_source
+from worktrial.tasks.data import is_url
+from worktrial.tasks.discover import (
+    FoundTask,
+    Source,
+    find_tasks,
+    is_there,
+    load_all,
+    private_places,
+    resolve_source,
+)
+from worktrial.tasks.question_columns import checked_columns
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class RegradeOptions:
     everything: bool = False
     concurrency: int | None = None
     judge: str | None = None  # In place of the run's own.
+    columns: Sequence[str] = ()  # Each ROLE=COLUMN, laid over the run's own.
 
 
 async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
@@ -44,13 +55,18 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
     with run.writing():
         plan = run.current_plan()
         judge = _judge(plan, options.judge)
-        unchanged = await _unchanged_tasks(run, plan, options, progress)
+        stated = plan.recipe.experiment if plan.recipe else {}
+        columns = checked_columns(options.columns, stated.get("columns"))
+        found = _find_again(run, plan, options, columns, progress)
+        unchanged = await _unchanged_tasks(run, plan, found, options, progress)
         tasks = {task.key: task for task in judged_by(judge, unchanged)}
         updated = tuple(_with_grader(record, tasks.get(record.key)) for record in plan.tasks)
         plan = plan.model_copy(update={"tasks": updated, "judge": judge and judge.record()})
         if recipe := plan.recipe:
             files = recipe.task_files | task_files(unchanged)
-            recipe = recipe.model_copy(update={"task_files": files})
+            if options.columns:
+                stated = stated | {"columns": columns.model_dump(exclude_defaults=True)}
+            recipe = recipe.model_copy(update={"task_files": files, "experiment": stated})
             plan = plan.model_copy(update={"recipe": recipe})
         records = {record.key: record for record in plan.tasks}
         states = [(t, run.trial(t).state(records[t.task_key].grading_digest)) for t in plan.trials]
@@ -90,17 +106,35 @@ def _judge(plan: PlanRecord, model: str | None) -> Judge | None:
         return Judge.resolve(document.validate(JudgeSettings, given, ("judge",)), Path.cwd())
 
 
-async def _unchanged_tasks(
-    run: RunFolder, plan: PlanRecord, options: RegradeOptions, progress: Progress
-) -> list[Task]:
-    """The tasks that still ask of an agent what they asked then."""
+def _find_again(
+    run: RunFolder, plan: PlanRecord, options: RegradeOptions, columns: Columns, progress: Progress
+) -> dict[str, FoundTask]:
     places = [resolve_source(source, Path.cwd()) for source in options.tasks]
     one_each = {record.path: record for record in plan.tasks}.values()
-    places = places or [place for record in one_each if (place := _place_of(record, run))]
-    found = {task.id: task for task in find_tasks(places)}
+    names = {at: r.id.partition("/")[0] for r in one_each if (at := _place_of(r, run))}
+    tasks = find_tasks(places or list(names), columns, progress.on_notice, names)
+    found = {task.id: task for task in tasks}
     if lost := {r.id: r for r in plan.tasks if r.id not in found}.values():
-        where = first_few([f"'{r.id}' (it was in {shown(Path(r.path))})" for r in lost])
-        raise InputError(f"cannot find the task {where}. Say where the tasks are, with --tasks.")
+        why = [problem for task in tasks for problem in task.problems]
+        where = first_few([f"'{r.id}' (it was in {_shown(r.path)})" for r in lost])
+        raise InputError(
+            *why or [f"cannot find the task {where}. Say where the tasks are, with --tasks."]
+        )
+    return found
+
+
+def _shown(place: str) -> str:
+    return place if is_url(place) else shown(Path(place))
+
+
+async def _unchanged_tasks(
+    run: RunFolder,
+    plan: PlanRecord,
+    found: Mapping[str, FoundTask],
+    options: RegradeOptions,
+    progress: Progress,
+) -> list[Task]:
+    """The tasks that still ask of an agent what they asked then."""
     task_data = options.task_data or plan.task_data
     draws: dict[str, list[Draw]] = {}
     for record in plan.tasks:
@@ -109,7 +143,8 @@ async def _unchanged_tasks(
     maker = Venues.of_run(run.path, plan, site).workbench.provider
     ale = AleSettings.model_validate(plan.ale or {})
     wanted = LoadOptions(task_data, maker, draws=draws, notify=progress.on_notice, ale=ale)
-    wanted = replace(wanted, harbor=HarborSettings.model_validate(plan.harbor or {}))
+    seed = plan.recipe.experiment.get("seed", 0) if plan.recipe else 0  # It shuffled the choices.
+    wanted = replace(wanted, seed=seed, harbor=HarborSettings.model_validate(plan.harbor or {}))
     loaded = {task.key: task for task in await load_all([found[name] for name in draws], wanted)}
     same = {
         record.key: task
@@ -130,10 +165,10 @@ async def _unchanged_tasks(
     return list(same.values())
 
 
-def _place_of(record: TaskRecord, run: RunFolder) -> Path | None:
+def _place_of(record: TaskRecord, run: RunFolder) -> Source | None:
     # In a copy of a whole project, the copy's own tasks are meant.
     places = (resolve_source(record.relative_path, run.path), Path(record.path))
-    return next(filter(Path.exists, places), None)
+    return next(filter(is_there, places), None)
 
 
 def _with_grader(record: TaskRecord, task: Task | None) -> TaskRecord:

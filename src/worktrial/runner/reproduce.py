@@ -27,7 +27,7 @@ from worktrial.runner.venues import chosen_by_flag
 from worktrial.store.lock import planned_lock
 from worktrial.store.run import RunFolder
 from worktrial.tasks.data import is_url
-from worktrial.tasks.discover import BUILTIN, resolve_source
+from worktrial.tasks.discover import BUILTIN, is_there, resolve_source
 
 _ISOLATING = ("local", "docker", "qemu")
 
@@ -69,7 +69,7 @@ def experiment_from(lock: Lock, rerun: Rerun, run: RunFolder | None) -> Experime
             f"{shown(rerun.source)}: would reach beyond a closed sandbox: "
             f"{first_few(risks, 8, '; ')}. If you trust who made this card, add --trust."
         )
-    if lost := [source for source in settings.tasks if not resolve_source(source, base).exists()]:
+    if lost := [each for each in settings.tasks if not is_there(resolve_source(each, base))]:
         raise InputError(
             f"{shown(rerun.source)}: cannot find its tasks, {first_few(lost)}, from {base}. Say "
             "where the project is with --project DIR, or the tasks alone with --tasks PATH."
@@ -112,7 +112,7 @@ def _project_of(lock: Lock, run: RunFolder | None, first: str) -> Path:
         return Path.cwd()
     # In a copy of a whole project, the copy's own files are meant.
     places = (Path(os.path.abspath(run.path / recipe.relative_base)), Path(plan.base), Path.cwd())
-    return next((p for p in places if p.is_dir() and resolve_source(first, p).exists()), places[1])
+    return next((p for p in places if p.is_dir() and is_there(resolve_source(first, p))), places[1])
 
 
 def _beyond_a_sandbox(
@@ -125,7 +125,7 @@ def _beyond_a_sandbox(
         return not real.is_relative_to(base.resolve())
 
     for source in () if own_tasks else settings.tasks:
-        if not source.startswith(BUILTIN) and is_outside(source):
+        if is_url(source) or (not source.startswith(BUILTIN) and is_outside(source)):
             yield f"it reads tasks from {source} (or give --tasks)"
     secret = {system.name for system in lock.systems if system.env}
     for agent in settings.agents:

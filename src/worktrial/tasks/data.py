@@ -40,12 +40,16 @@ def checked_root(place: str | None) -> str | None:
         if not Path(place).is_dir():
             raise InputError(f"--task-data: there is no folder {shown(Path(place))}.")
         return str(Path(place).resolve())
-    if without_secrets(place) != place:
+    return checked_url(place, "--task-data")
+
+
+def checked_url(url: str, flag: str) -> str:
+    if without_secrets(url) != url:
         raise InputError(
-            "--task-data: the URL is recorded with the run, so it may hold no password or query. "
+            f"{flag}: the URL is recorded with the run, so it may hold no password or query. "
             "Give the store's credentials in its usual variables."
         )
-    return place.rstrip("/")
+    return url.rstrip("/")
 
 
 def located(place: str, root: str) -> str:

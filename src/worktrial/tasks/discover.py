@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,15 +11,19 @@ from pathlib import Path
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.places import BUNDLED, is_run_folder
-from worktrial.core.task import LoadOptions, Task, TaskFormat
+from worktrial.core.task import Columns, LoadOptions, Task, TaskFormat
 from worktrial.core.text import read_text, shown
 from worktrial.core.units import MB
 from worktrial.tasks.ale.lists import is_task_list, read_task_list
-from worktrial.tasks.data import checked_root
-from worktrial.tasks.questions import QUESTION_SUFFIXES, QuestionSet
+from worktrial.tasks.data import Notify, checked_root, checked_url, is_url
+from worktrial.tasks.question_file import Reading
+from worktrial.tasks.question_rows import QUESTION_SUFFIXES
+from worktrial.tasks.question_sets import NoQuestions, QuestionSets
 
 BUILTIN = "builtin:"
 _LOADS_AT_ONCE = 4
+
+Source = Path | str  # A URL is text.
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,22 @@ class FoundTask:
     """A task that has a name and a place, and has not been loaded."""
 
     id: str
-    folder: Path  # For a question, its file.
+    folder: Path  # For a question, the file or the folder that was named.
     format_name: str
     format: TaskFormat
     positions: tuple[int, ...] = ()  # Of its variants, if one of ALE's lists chose it.
+    url: str | None = None  # Where `folder` was fetched from.
+    problems: Sequence[str] = ()  # Of a question file that cannot be read, for which it stands.
+
+    @property
+    def place(self) -> str:
+        return self.url or shown(self.folder)
 
 
-def resolve_source(source: str, base: Path) -> Path:
+def resolve_source(source: str, base: Path) -> Source:
     """`base` is what a relative path is relative to."""
+    if is_url(source):
+        return checked_url(source, "--tasks")
     if not source.startswith(BUILTIN):
         return Path(os.path.abspath(base / os.path.expanduser(source)))
     name = source.removeprefix(BUILTIN)
@@ -45,29 +57,60 @@ def resolve_source(source: str, base: Path) -> Path:
     return BUNDLED / name / "tasks"
 
 
-def find_tasks(paths: Sequence[Path]) -> list[FoundTask]:
-    """Each path is a task, a folder with tasks below it, a question file, or a list."""
-    found: dict[Path, list[FoundTask]] = {}
-    problems = Problems()
-    for path in paths:
+def is_there(source: Source) -> bool:
+    """A URL is taken on trust until it is fetched."""
+    return isinstance(source, str) or os.path.exists(source)
+
+
+def find_tasks(
+    sources: Sequence[Source],
+    columns: Columns | None = None,
+    notify: Notify = lambda _: None,
+    stored_names: Mapping[Source, str] | None = None,
+) -> list[FoundTask]:
+    """Each is a task, a folder with tasks below it, a list, or a file or a folder of questions.
+
+    `stored_names` is for a stored run's tasks: what it called its question sets, where known.
+    """
+    found: dict[Source, list[FoundTask]] = {}
+    reading = Reading(columns or Columns(), of_stored_run=stored_names is not None)
+    sets, problems = QuestionSets(reading, notify, stored_names or {}), Problems()
+    for source in sources:
         with problems.gathering():
-            if is_task_list(path):
-                for folder, positions in read_task_list(path).items():
+            if isinstance(source, Path) and is_task_list(source):
+                for folder, positions in read_task_list(source).items():
                     found.setdefault(folder, [replace(_find_in(folder)[0], positions=positions)])
                 continue
-            for folder in _listed(path) if path.suffix.lower() == ".txt" else [path]:
-                if folder.suffix.lower() in QUESTION_SUFFIXES and not os.path.isdir(folder):
-                    found.setdefault(folder.resolve(), _questions_in(folder))
-                    continue
-                for task in _find_in(folder):
+            is_list = isinstance(source, Path) and source.suffix.lower() == ".txt"
+            for each in _listed(Path(source)) if is_list else [source]:
+                tasks = [] if isinstance(each, str) or _is_question_file(each) else _find_in(each)
+                for task in tasks:
                     found.setdefault(task.folder.resolve(), [task])
+                key = each if isinstance(each, str) else each.resolve()
+                if not tasks and key not in found:
+                    found[key] = _questions_in(each, sets)
     problems.raise_if_any()
+    sets.finish()
     return [task for tasks in found.values() for task in tasks]
 
 
-def _questions_in(path: Path) -> list[FoundTask]:
-    questions = QuestionSet(path)
-    return [FoundTask(name, path, "questions", one) for name, one in questions.each()]
+def _is_question_file(path: Path) -> bool:
+    return path.suffix.lower() in QUESTION_SUFFIXES and not os.path.isdir(path)
+
+
+def _questions_in(source: Source, sets: QuestionSets) -> list[FoundTask]:
+    try:
+        path, questions = sets.read(source)
+    except NoQuestions as none:
+        raise InputError(
+            f"{source if isinstance(source, str) else shown(source)}: holds no task. A task is a "
+            "folder with a task.yaml, with Harbor's task.toml, or with ALE's main.py and "
+            "task_card.json. Nor does it hold a question file that can be read.",
+            *none.problems,
+        ) from None
+    return [
+        FoundTask(q.id, path, "questions", q, url=q.url, problems=q.problems) for q in questions
+    ]
 
 
 def private_places(found: Sequence[FoundTask]) -> set[Path]:
@@ -90,7 +133,7 @@ def repeated_ids(found: Sequence[FoundTask]) -> dict[Path, str]:
     """The problem of each task whose id an earlier one has."""
     first: dict[str, FoundTask] = {}
     return {
-        task.folder: f"{shown(first[task.id].folder)} and {shown(task.folder)} both have the id "
+        task.folder: f"{first[task.id].place} and {task.place} both have the id "
         f"'{task.id}'. Rename one, or give it another `id:`."
         for task in found
         if first.setdefault(task.id, task) is not task
@@ -124,14 +167,14 @@ async def load_all(found: Sequence[FoundTask], options: LoadOptions) -> list[Tas
     return [task for draws in loaded if not isinstance(draws, InputError) for task in draws]
 
 
-def _listed(path: Path) -> list[Path]:
+def _listed(path: Path) -> list[Source]:
     folders = []
     for number, line in enumerate(read_text(path, 4 * MB).split("\n"), start=1):
         if name := re.sub(r"(^|\s)#.*", "", line).strip().strip('"'):
             folder = resolve_source(name.replace("\\", "/"), path.parent)
-            if not os.path.exists(folder):
+            if not is_there(folder):
                 raise InputError(
-                    f"{shown(path)}:{number}: there is no folder {shown(folder)}. "
+                    f"{shown(path)}:{number}: there is no folder {shown(Path(folder))}. "
                     "Each line should be a path, relative to this file."
                 )
             folders.append(folder)
@@ -144,19 +187,14 @@ def _find_in(path: Path) -> list[FoundTask]:
     if path.name in ("task.yaml", "task.toml") and path.is_file():
         path = path.parent
     if not os.path.isdir(path):
-        what = "not a folder, a question file (.jsonl, .csv, .tsv, .xlsx) or a .txt list"
+        suffixes = ", ".join(QUESTION_SUFFIXES)
+        what = f"not a folder, a question file ({suffixes}) or a .txt list"
         what = what if path.exists() else "no such folder"
         raise InputError(f"{shown(path)}: {what}.")
     try:
-        found = list(_search(path, set()))
+        return list(_search(path, set()))
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}.") from None
-    if not found:
-        raise InputError(
-            f"{shown(path)}: holds no task. A task is a folder with a task.yaml, "
-            "with Harbor's task.toml, or with ALE's main.py and task_card.json."
-        )
-    return found
 
 
 def _search(folder: Path, seen: set[Path]) -> Iterator[FoundTask]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.task import LoadOptions
-from worktrial.core.text import shown
 from worktrial.tasks.discover import find_tasks, load_tasks, repeated_ids, resolve_source
+from worktrial.tasks.question_columns import checked_columns
 
 
 class ListedTask(Record):
@@ -21,9 +21,13 @@ class ListedTask(Record):
 
 
 async def list_tasks(
-    sources: Sequence[str], task_data: str | None, warn: Callable[[str], None] = lambda _: None
+    sources: Sequence[str],
+    task_data: str | None,
+    warn: Callable[[str], None] = lambda _: None,
+    columns: Sequence[str] = (),
 ) -> list[ListedTask]:
-    found = find_tasks([resolve_source(source, Path.cwd()) for source in sources])
+    places = [resolve_source(source, Path.cwd()) for source in sources]
+    found = find_tasks(places, checked_columns(columns), warn)
     repeated = repeated_ids(found)
     rows, cautions = [], dict[str, None]()
     for task, loaded in zip(found, await load_tasks(found, LoadOptions(task_data)), strict=True):
@@ -35,7 +39,7 @@ async def list_tasks(
             format=task.format_name,
             ok=not problems,
             problems=problems,
-            path=shown(task.folder),
+            path=task.place,
             labels=dict(draws[0].labels) if draws else {},
             variants=[one.draw.variant for one in draws if one.draw.variant],
         )

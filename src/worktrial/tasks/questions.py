@@ -1,9 +1,8 @@
-"""A question set: each row of a file is a task that a model can answer with no tools."""
+"""Makes a question into a task that a model can answer with no tools."""
 
 import shlex
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
@@ -22,42 +21,29 @@ from worktrial.core.task import (
     WeightedCheck,
     Workings,
 )
-from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of
-from worktrial.tasks.question_file import Question, read_questions
+from worktrial.tasks.question_file import Question
+from worktrial.tasks.question_keys import letters_of
 from worktrial.tasks.stager import InputStager
 
-QUESTION_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx")
 _NOTHING = Tree(Path("/nothing"))
 _LIMITS = Limits()
-_HOW_TO_END = {"choice": "the letter", "numeric": "the number"}
 _DEFAULT_RUBRIC = "Its final answer means the same as the reference."
 
 
-class QuestionSet:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def each(self) -> Iterator[tuple[str, "_OneQuestion"]]:
-        """Each id, and the format that loads it. A bad file is one task, which does not load."""
-        try:
-            questions = read_questions(self._path)
-        except InputError as error:
-            yield self._path.stem, _OneQuestion(self._path.stem, error)
-            return
-        seen: Counter[str] = Counter()
-        for question in questions:
-            # By what it asks and not by its row, so that adding a row reruns no other.
-            name = question.id or digest_of([question.text, question.choices])[:10]
-            seen[name] += 1
-            task_id = f"{self._path.stem}/{name}" + (f"-{seen[name]}" if seen[name] > 1 else "")
-            yield task_id, _OneQuestion(task_id, question)
-
-
 @dataclass(frozen=True, slots=True)
-class _OneQuestion:
+class OneQuestion:
+    """The format that loads one question. A bad file is one task, which does not load."""
+
     id: str
     question: Question | InputError
+    file: Entry
+    url: str | None = None
+    cautions: tuple[str, ...] = ()
+
+    @property
+    def problems(self) -> Sequence[str]:
+        return self.question.problems if isinstance(self.question, InputError) else ()
 
     def recognises(self, folder: Path) -> bool:
         return False  # Only a file that is named is taken for questions.
@@ -71,7 +57,9 @@ class _OneQuestion:
     async def load(self, folder: Path, options: LoadOptions) -> Sequence[Task]:
         if isinstance(question := self.question, InputError):
             raise question
-        check, asked = _check_of(question, folder), _as_asked(question)
+        if question.shuffled:
+            question = _shuffled(question, options.seed)
+        check, asked = _check_of(question), _as_asked(question)
         assert check.settings is not None
         graded_by = check.settings.model_dump(exclude_defaults=True)
         # No answer can be made from a pattern, nor from a rubric alone.
@@ -95,7 +83,9 @@ class _OneQuestion:
             else None,
             question=asked,
             workings=Workings(_NOTHING, _NOTHING, answers=known),
-            files={folder.name: Entry(folder.name, folder, False)},
+            url=self.url,
+            files={self.file.path: self.file},
+            cautions=self.cautions,
         )
         return [task]
 
@@ -106,16 +96,26 @@ class _Reply(Solution):
         return digest_of(self.script)
 
 
+def _shuffled(question: Question, seed: int) -> Question:
+    """The order depends on nothing but the seed and the question: not on its row, nor its key."""
+    choices = sorted(question.choices, key=lambda choice: digest_of([seed, question.text, choice]))
+    if question.grade != "choice":
+        return replace(question, choices=choices)
+    letters = letters_of(question.choices[0], choices, "answer_text")
+    return replace(question, choices=choices, answers=letters)
+
+
 def _as_asked(question: Question) -> str:
-    lettered = zip(ascii_uppercase, question.choices, strict=False)
+    choices = [] if question.lists_choices else question.choices
+    lettered = zip(ascii_uppercase, choices, strict=False)
     parts = [question.text, "\n".join(f"{letter}) {choice}" for letter, choice in lettered)]
     if question.grade != "judge":
-        what = _HOW_TO_END.get(question.grade, "your answer")
+        what = question.asks_for
         parts.append(f'End your reply with a line that has "ANSWER:" and then only {what}.')
     return "\n\n".join(filter(None, parts))
 
 
-def _check_of(question: Question, path: Path) -> WeightedCheck:
+def _check_of(question: Question) -> WeightedCheck:
     given: dict[str, Any]
     if question.grade == "judge":
         given = {"type": "judge", "rubric": question.rubric or [_DEFAULT_RUBRIC]}
@@ -128,8 +128,8 @@ def _check_of(question: Question, path: Path) -> WeightedCheck:
         settings = check_class.settings_model(output=ANSWER_FILE, **given)
         check = check_class(settings, Hidden(_NOTHING, _NOTHING))
     except SettingError as error:
-        raise InputError(f"{shown(path)}:{question.line}: the answer {error}") from None
+        raise InputError(f"{question.place}: the answer {error}") from None
     except ValidationError as error:
         key, message = error.errors()[0]["loc"][0], error.errors()[0]["msg"]
-        raise InputError(f"{shown(path)}:{question.line}: {key}: {message}.") from None
+        raise InputError(f"{question.place}: {key}: {message}.") from None
     return WeightedCheck(question.grade, check, settings=settings, asks_judge=settings.asks_judge)

@@ -22,6 +22,13 @@ DryRun = Annotated[bool, Option("--dry-run", help="Check it, and print the plan.
 JudgeModel = Annotated[
     str | None, Option(metavar="MODEL", help="The model for judge checks, such as openai/gpt-5.5.")
 ]
+QuestionColumns = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=COLUMN",
+        help="What a question file's column is for, such as question=Body+Question or label=notes.",
+    ),
+]
 
 
 def checked_threshold(score: float | None) -> float | None:
@@ -37,9 +44,10 @@ def run(
     ] = None,
     tasks: Annotated[
         list[str] | None,
-        Option(metavar="PATH", help="A task, a folder of tasks, questions, or builtin:suite."),
+        Option(metavar="PATH", help="A task, a folder, questions or their URL, or builtin:suite."),
     ] = None,
     agent: Agents = None,
+    column: QuestionColumns = None,
     repeats: Annotated[
         int | None, Option(metavar="N", help="Trials of each agent on each task (1).")
     ] = None,
@@ -68,7 +76,7 @@ def run(
         list[str] | None, Option(metavar="NAME", help="Run only this variant of tasks that vary.")
     ] = None,
     seed: Annotated[
-        int | None, Option(metavar="N", help="From which fresh variants are drawn (0).")
+        int | None, Option(metavar="N", help="Draws fresh variants, and shuffles choices (0).")
     ] = None,
     judge: JudgeModel = None,
     task_data: TaskData = None,
@@ -97,6 +105,7 @@ def run(
         experiment=experiment,
         tasks=tasks or (),
         agents=agent or (),
+        columns=column or (),
         repeats=repeats,
         sandbox=sandbox,
         concurrency=concurrency,
@@ -135,6 +144,7 @@ def regrade(
     tasks: Annotated[
         list[str] | None, Option(metavar="PATH", help="Where the tasks are, if they have moved.")
     ] = None,
+    column: QuestionColumns = None,
     judge: JudgeModel = None,
     task_data: TaskData = None,
     concurrency: Concurrency = None,
@@ -144,5 +154,7 @@ def regrade(
     from worktrial.cli.running import drive
     from worktrial.runner.regrade import RegradeOptions, regrade
 
-    options = RegradeOptions(run, tasks or (), task_data, everything, concurrency, judge)
+    options = RegradeOptions(
+        run, tasks or (), task_data, everything, concurrency, judge, column or ()
+    )
     raise Exit(drive(lambda progress: regrade(options, progress), as_json=as_json))

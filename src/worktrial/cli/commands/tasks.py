@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from worktrial.cli.commands.options import AsJson, BaseImages, TaskData
+from worktrial.cli.commands.running import QuestionColumns
 
 app = Typer()
 
@@ -43,7 +44,12 @@ def new(
 
 
 @app.command("list")
-def list_tasks(paths: Paths, task_data: TaskData = None, as_json: AsJson = False) -> None:
+def list_tasks(
+    paths: Paths,
+    column: QuestionColumns = None,
+    task_data: TaskData = None,
+    as_json: AsJson = False,
+) -> None:
     """List tasks, and say whether each loads."""
     import asyncio
 
@@ -51,7 +57,9 @@ def list_tasks(paths: Paths, task_data: TaskData = None, as_json: AsJson = False
     from worktrial.cli.terminal import print_json, say
     from worktrial.tasks.listing import list_tasks
 
-    tasks = asyncio.run(list_tasks(paths, task_data, lambda w: say(w, "yellow", stderr=True)))
+    tasks = asyncio.run(
+        list_tasks(paths, task_data, lambda w: say(w, "yellow", stderr=True), column or ())
+    )
     if as_json:
         print_json([task.model_dump() for task in tasks])
     else:
@@ -68,6 +76,7 @@ def check(
         str | None, Option(metavar="NAME", help="local, docker, qemu or process.")
     ] = None,
     task_data: TaskData = None,
+    column: QuestionColumns = None,
     base_images: BaseImages = None,
     as_json: AsJson = False,
 ) -> None:
@@ -78,7 +87,7 @@ def check(
     from worktrial.cli.tasks import print_checked, print_verdict
     from worktrial.cli.terminal import print_json
 
-    options = CheckOptions(paths, seeds, sandbox, task_data, base_images or ())
+    options = CheckOptions(paths, seeds, sandbox, task_data, column or (), base_images or ())
     tasks = asyncio.run(check_tasks(options, (lambda _: None) if as_json else print_checked))
     if as_json:
         print_json([task.model_dump() for task in tasks])
