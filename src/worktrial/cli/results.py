@@ -34,6 +34,8 @@ def print_leaderboard(board: Leaderboard, *, in_full: bool = False) -> None:
     for section in sections_of(board) if in_full else [scores_section(board)]:
         _print_section(section)
     _print_warnings(board.warnings, gap=in_full)
+    if board.summary:
+        say(f"\n{board.summary}", "bold")
 
 
 def _print_section(section: Section) -> None:

@@ -12,6 +12,7 @@ from worktrial.interchange.sources import Loaded, without_skipped
 from worktrial.reports.cautions import cautions
 from worktrial.reports.standings import BASELINES, Standing, standings_of
 from worktrial.reports.tally import Tally, column_named
+from worktrial.reports.winner import who_won
 from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
 from worktrial.stats.scores import on_frontier
 
@@ -31,6 +32,7 @@ class Group(Record):
 class Leaderboard(Record):
     systems: list[Standing]
     warnings: list[str]
+    summary: str = ""  # Who won, if anyone did.
     cluster: str | None = None
     by: str | None = None
     groups: list[Group] = Field(default_factory=list)
@@ -40,13 +42,15 @@ class Leaderboard(Record):
 def report_from(loaded: Loaded, by: str | None = None, cluster: str | None = None) -> Leaderboard:
     """With what the sources say beyond their trials."""
     board = report_of(loaded.some_trials() if by or cluster else loaded.trials(), by, cluster)
-    warnings = caveats_of(loaded.headlines) + board.warnings
+    warnings, summary = caveats_of(loaded.headlines) + board.warnings, board.summary
     if any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.plans):
         warnings.append(
             "An evaluator chose these tasks for each system, so they are no fair sample. Go by the "
             "scores that `worktrial evaluator run` predicts."
         )
-    return board.model_copy(update={"headlines": list(loaded.headlines), "warnings": warnings})
+        summary = ""
+    more = {"headlines": list(loaded.headlines), "warnings": warnings, "summary": summary}
+    return board.model_copy(update=more)
 
 
 def report_of(
@@ -62,11 +66,13 @@ def report_of(
                 "Choose a column with fewer."
             )
         for part in _in_order(frame.partition_by(by), by):
-            systems, warnings = _ranked(part, cluster)
+            systems, warnings, _ = _ranked(part, cluster)
             value = part[by].head(1).cast(pl.String).item()
             groups.append(Group(value=value, systems=systems, warnings=warnings))
-    systems, warnings = _ranked(frame, cluster)
-    return Leaderboard(systems=systems, warnings=warnings, cluster=cluster, by=by, groups=groups)
+    systems, warnings, summary = _ranked(frame, cluster)
+    return Leaderboard(
+        systems=systems, warnings=warnings, summary=summary, cluster=cluster, by=by, groups=groups
+    )
 
 
 def _in_order(parts: list[pl.DataFrame], by: str) -> list[pl.DataFrame]:
@@ -77,10 +83,11 @@ def _in_order(parts: list[pl.DataFrame], by: str) -> list[pl.DataFrame]:
     return [parts[index] for index in order]
 
 
-def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], list[str]]:
+def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], list[str], str]:
+    """The standings, their warnings and their summary."""
     frame, skipped = without_skipped(frame)
     if frame.is_empty():
-        return [Standing(system=name, skipped=skipped[name]) for name in sorted(skipped)], []
+        return [Standing(system=name, skipped=skipped[name]) for name in sorted(skipped)], [], ""
     tally = Tally(frame, cluster)
     standings = standings_of(tally, skipped)
     # Sums in another order differ in their last digits, which must not decide a tie.
@@ -103,7 +110,16 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     ranked += [
         Standing(system=n, skipped=skipped[n]) for n in sorted(skipped.keys() - tally.systems)
     ]
-    return ranked, cautions(tally, ranked)
+    return ranked, cautions(tally, ranked), who_won(ranked, _beaten(tally, standings, scored))
+
+
+def _beaten(tally: Tally, standings: list[Standing], scored: list[int]) -> set[str]:
+    """Those that the best contestant is ahead of beyond chance, by the very test of the ranks."""
+    contestants = [n for n in scored if standings[n].harness not in BASELINES]
+    if len(contestants) < 2:
+        return set()
+    ranks = _ranks(tally, standings, scored, only=contestants[0])
+    return {tally.systems[n] for n, (best, _) in zip(scored, ranks, strict=True) if best > 1}
 
 
 def _has_cost(standing: Standing) -> bool:
@@ -114,16 +130,26 @@ def _has_cost(standing: Standing) -> bool:
     return cost is not None and (cost > 0 or standing.isolated is not None)
 
 
-def _ranks(tally: Tally, standings: list[Standing], scored: list[int]) -> list[tuple[int, int]]:
+def _ranks(
+    tally: Tally, standings: list[Standing], scored: list[int], only: int | None = None
+) -> list[tuple[int, int]]:
+    """With `only`, no other system's leads count."""
     if not scored:
         return []
     if len(scored) > _MOST_PAIRED_SYSTEMS or len(scored) * tally.task_count > _MOST_PAIRED_CELLS:
         spans = ((*(standings[n].score_interval or ()), *standings[n].score_bounds) for n in scored)
-        return rank_ranges([(min(span), max(span)) for span in spans])
+        return rank_ranges(
+            [
+                (min(span) if only in (None, number) else -np.inf, max(span))
+                for number, span in zip(scored, spans, strict=True)
+            ]
+        )
     # Nobody moves up by having trials missing, or by having had easier tasks.
     means = tally.matrix(scored)
     least, most = np.array([standings[number].score_bounds for number in scored]).T
     possible = least[:, None] > most
+    if only is not None:
+        possible[np.array(scored) != only] = False
     if tally.tasks_are_named and np.isnan(means).any():
         possible &= leads_on_shared_tasks(means)
     return paired_rank_ranges(means, tally.group_of_task, possible)
