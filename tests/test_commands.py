@@ -17,13 +17,14 @@ from worktrial.store.run import FORMAT_VERSION
 def test_the_demo_ends_with_a_leaderboard(project):
     shown = project.cli("demo")
     leaderboard = shown.stdout.partition("\n\n")[0]
-    assert "1-4   oracle    1.00" in leaderboard
+    assert [line.split()[0] for line in leaderboard.splitlines()[1:]] == ["1-2", "1-2", "3", "4"]
+    assert "careful wins" in shown.stdout.splitlines()[-1]
     assert leaderboard in (FIXTURES.parent.parent / "README.md").read_text()
     assert "Scripted model" in shown.stdout
-    assert "[24/24 done, 0 running, 0 missing, $" in shown.stderr
+    assert "[120/120 done, 0 running, 0 missing, $" in shown.stderr
     assert "\x1b" not in shown.stdout + shown.stderr
     again = project.cli("demo", "--json")
-    assert "24 already graded" in again.stderr
+    assert "120 already graded" in again.stderr
     assert [s["on_frontier"] for s in json.loads(again.stdout)["systems"]] == [
         None,
         True,

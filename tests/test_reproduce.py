@@ -8,6 +8,7 @@ from support import FIXTURES, SOLVE, command, write
 
 from worktrial.core.errors import InputError
 from worktrial.core.lock import LockedTrial
+from worktrial.core.places import BUNDLED
 from worktrial.gateway.requested import requested_in
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.interchange.masking import MASK
@@ -23,13 +24,14 @@ def named(found):
 
 
 def test_the_demo_gives_identical_grades_from_its_card_on_another_machine(project):
-    project.cli("demo")
+    some = ("plan-rota", "audit-expenses", "office/overtime")
+    project.cli("run", BUNDLED / "demo/experiment.yaml", *(f"--only-task={task}" for task in some))
     exported(project.root / "runs/demo", "card", project.root / "card")
     shutil.rmtree(project.root / "runs")
     assert "/bundled" not in all_text(project.root / "card")
     found = project.json("reproduce", "card/card.html")
     assert found["agrees"] and not found["differences"]
-    assert [(s["verdict"], s["trials"]) for s in found["systems"]] == [("identical", 6)] * 4
+    assert [(s["verdict"], s["trials"]) for s in found["systems"]] == [("identical", 3)] * 4
 
 
 def test_whatever_changed_is_named(project):

@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import Project, command, require, wait_until
 from viewer_support import ATTACK, ATTACK_NAME, WrittenRun, hostile_run, tool_step
 
+from worktrial.core.places import BUNDLED
 from worktrial.store.reviews import votes_in
 from worktrial.store.run import RunFolder
 
@@ -62,7 +63,7 @@ def viewing(project, *sources):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory, bubblewrap):
     project = Project(tmp_path_factory.mktemp("demo"))
-    project.cli("demo")
+    project.cli("run", BUNDLED / "demo/experiment.yaml", "--tasks", "builtin:demo", "--repeats", 2)
     with viewing(project, "runs/demo") as address:
         yield project, address
 

@@ -1,5 +1,7 @@
-# A scripted model for the demo. It reads everything and solves two tasks. Its one slip is in
-# audit-expenses, where it tests the receipt limit before converting pounds to euros.
+# A scripted model for the demo. It reads everything, and slips three times:
+#   audit-expenses  tests the receipt limit before converting pounds to euros
+#   hotel-nights    counts days, not nights
+#   median-wait     takes one of the two middle values
 conversations:
   - when: what customers still owed us
     turns:
@@ -129,3 +131,60 @@ conversations:
       - say: I'll read the rota back and count each person's shifts.
         shell: cat output/rota.csv; tail -n +2 output/rota.csv | cut -d, -f3 | sort | uniq -c
       - say: Done. output/rota.csv fills every shift and keeps all six rules.
+
+  # The questions of office.csv.
+  - when: before 19% VAT
+    turns: [{say: "240 x 1.19.", shell: echo 285.60 > output/answer.txt},
+            &done {say: Done. The answer is in output/answer.txt.}]
+  - when: includes 20% VAT
+    turns: [{say: "The net is 180 / 1.2 = 150.", shell: echo 30 > output/answer.txt}, *done]
+  - when: We pay on day 12
+    turns: [{say: "Day 12 is too late for the discount.", shell: echo 1450 > output/answer.txt}, *done]
+  - when: straight-line
+    turns: [{say: "(26000 - 6000) / 5.", shell: echo 4000 > output/answer.txt}, *done]
+  - when: petty cash box
+    turns: [{say: "It should hold 129.50.", shell: echo 5 > output/answer.txt}, *done]
+  - when: was paid twice
+    turns: [{say: "Sorted, one number repeats.", shell: echo INV-318 > output/answer.txt}, *done]
+  - when: time and a half
+    turns: [{say: "40 x 18 + 6 x 27.", shell: echo 882 > output/answer.txt}, *done]
+  - when: unpaid break
+    turns: [{say: "8.5 hours less 0.75.", shell: echo 7.75 > output/answer.txt}, *done]
+  - when: Pro rata
+    turns: [{say: "30 x 3 / 5.", shell: echo 18 > output/answer.txt}, *done]
+  - when: Commission is 3%
+    turns: [{say: "300 on each band.", shell: echo 600 > output/answer.txt}, *done]
+  - when: there and back
+    turns: [{say: "128 km x 0.30.", shell: echo 38.40 > output/answer.txt}, *done]
+  - when: due 30 days later
+    turns: [{say: "February has 28 days, so 2 more.", shell: echo 2025-03-02 > output/answer.txt}, *done]
+  - when: 18 and 21 April
+    turns: [{say: "10 weekdays less 2 holidays.", shell: echo 8 > output/answer.txt}, *done]
+  - when: UTC-5
+    turns: [{say: "The offices are 6 hours apart.", shell: echo 10:00 > output/answer.txt}, *done]
+  - when: first whole hour
+    turns: [{say: "12:30 to 13:00 is too short.", shell: echo 14:00 > output/answer.txt}, *done]
+  - when: A guest checks in
+    turns: [{say: "28 June to 3 July is 6 days.", shell: echo 660 > output/answer.txt}, *done]
+  - when: 40 chairs
+    turns: [{say: "2080, 2120 and 2060.", shell: echo West > output/answer.txt}, *done]
+  - when: boxes of 24
+    turns: [{say: "250 / 24 is 10.4, so round up.", shell: echo 11 > output/answer.txt}, *done]
+  - when: 12 reams
+    turns: [{say: "12 x 5 + 20.", shell: echo 80 > output/answer.txt}, *done]
+  - when: A printer lists
+    turns: [{say: "500 x 0.8 x 0.9.", shell: echo 360 > output/answer.txt}, *done]
+  - when: one euro buys
+    turns: [{say: "850 / 0.85.", shell: echo 1000 > output/answer.txt}, *done]
+  - when: Sales rose from
+    turns: [{say: "12000 / 80000.", shell: echo 15 > output/answer.txt}, *done]
+  - when: gross margin
+    turns: [{say: "20 / 80.", shell: echo 25 > output/answer.txt}, *done]
+  - when: median wait
+    turns: [{say: "Sorted, the fourth is 7.", shell: echo 7 > output/answer.txt}, *done]
+  - when: One branch has
+    turns: [{say: "(45 + 105) / 40.", shell: echo 3.75 > output/answer.txt}, *done]
+  - when: break even
+    turns: [{say: "1800 / 90.", shell: echo 20 > output/answer.txt}, *done]
+  - when: The sign-ups are
+    turns: [{say: "ana, bo and cy.", shell: echo 3 > output/answer.txt}, *done]

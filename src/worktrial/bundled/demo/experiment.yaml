@@ -1,5 +1,5 @@
 name: demo
-tasks: [tasks/]
+tasks: [tasks/, office.csv]
 agents:
   - harness: oracle  # Runs each task's own solution.
   - &scripted
@@ -16,4 +16,3 @@ agents:
     script: hasty.yaml
     price: {input: 1, output: 5}
   - harness: noop  # Does nothing.
-repeats: 2

@@ -1,4 +1,5 @@
-# A scripted model for the demo. It skims, never checks its work, and gets each task partly right:
+# A scripted model for the demo. It skims and never checks its work. It falls into the trap of
+# most questions, and gets each longer task partly right:
 #   reconcile-invoices  ignores the credit notes
 #   audit-expenses      caps meals by the claim; forgets alcohol, lateness, repeats and categories
 #   plan-rota           ignores leave
@@ -88,3 +89,60 @@ conversations:
                       out.write(f"{s['date']},{s['shift']},{p['staff'].upper()}\n")
           EOF
       - say: Done. The week's rota is in output/rota.csv.
+
+  # The questions of office.csv.
+  - when: before 19% VAT
+    turns: [{say: "240 plus 45.60.", shell: echo 285.60 > output/answer.txt},
+            &done {say: Done. The answer is in output/answer.txt.}]
+  - when: includes 20% VAT
+    turns: [{say: "20% of 180.", shell: echo 36 > output/answer.txt}, *done]
+  - when: We pay on day 12
+    turns: [{say: "1450 less 2%.", shell: echo 1421 > output/answer.txt}, *done]
+  - when: straight-line
+    turns: [{say: "26000 / 5.", shell: echo 5200 > output/answer.txt}, *done]
+  - when: petty cash box
+    turns: [{say: "200 less the receipts, less the cash.", shell: echo 5 > output/answer.txt}, *done]
+  - when: was paid twice
+    turns: [{say: "318 is there twice.", shell: echo INV-318 > output/answer.txt}, *done]
+  - when: time and a half
+    turns: [{say: "46 x 18.", shell: echo 828 > output/answer.txt}, *done]
+  - when: unpaid break
+    turns: [{say: "7 hours 45.", shell: echo 7.45 > output/answer.txt}, *done]
+  - when: Pro rata
+    turns: [{say: "Three fifths of 30.", shell: echo 18 > output/answer.txt}, *done]
+  - when: Commission is 3%
+    turns: [{say: "5% of 16000.", shell: echo 800 > output/answer.txt}, *done]
+  - when: there and back
+    turns: [{say: "64 x 0.30.", shell: echo 19.20 > output/answer.txt}, *done]
+  - when: due 30 days later
+    turns: [{say: "A month later.", shell: echo 2025-02-28 > output/answer.txt}, *done]
+  - when: 18 and 21 April
+    turns: [{say: "Two weeks.", shell: echo 10 > output/answer.txt}, *done]
+  - when: UTC-5
+    turns: [{say: "Five hours back.", shell: echo 11:00 > output/answer.txt}, *done]
+  - when: first whole hour
+    turns: [{say: "Legal is out at half past twelve.", shell: echo 12:30 > output/answer.txt}, *done]
+  - when: A guest checks in
+    turns: [{say: "5 nights.", shell: echo 550 > output/answer.txt}, *done]
+  - when: 40 chairs
+    turns: [{say: "48 is the lowest price.", shell: echo South > output/answer.txt}, *done]
+  - when: boxes of 24
+    turns: [{say: "250 / 24 is about 10.", shell: echo 10 > output/answer.txt}, *done]
+  - when: 12 reams
+    turns: [{say: "60 and the reserve.", shell: echo 80 > output/answer.txt}, *done]
+  - when: A printer lists
+    turns: [{say: "30% off.", shell: echo 350 > output/answer.txt}, *done]
+  - when: one euro buys
+    turns: [{say: "850 x 0.85.", shell: echo 722.50 > output/answer.txt}, *done]
+  - when: Sales rose from
+    turns: [{say: "12 on 80.", shell: echo 15 > output/answer.txt}, *done]
+  - when: gross margin
+    turns: [{say: "20 / 60.", shell: echo 33.3 > output/answer.txt}, *done]
+  - when: median wait
+    turns: [{say: "55 / 6.", shell: echo 9.17 > output/answer.txt}, *done]
+  - when: One branch has
+    turns: [{say: "Halfway between.", shell: echo 4 > output/answer.txt}, *done]
+  - when: break even
+    turns: [{say: "90 a seat.", shell: echo 20 > output/answer.txt}, *done]
+  - when: The sign-ups are
+    turns: [{say: "bo is there twice.", shell: echo 4 > output/answer.txt}, *done]
