@@ -4,15 +4,19 @@ BUNDLED := src/worktrial/bundled
 # The tests start thousands of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-real test-install chaos fuzz lint format setup pins
+.PHONY: demo demo-real test test-real test-install chaos fuzz lint format setup pins
 
 demo: setup
 	@$(BIN)/worktrial demo
 
+# Two small real models on this machine. The first run downloads 1.2 GB.
+demo-real: setup-llama
+	@$(BIN)/worktrial demo --real
+
 test: setup-dev
 	$(BIN)/pytest -n 3 -m "not real and not install"
 
-# The real agent CLIs, Docker, QEMU, sshd, Wine, Ray, the desktop, crashes,
+# A real model, the real agent CLIs, Docker, QEMU, sshd, Wine, Ray, the desktop, crashes,
 # long waits, and agents that use a gigabyte.
 test-real: setup-real
 	$(BIN)/pytest -n 2 --dist loadgroup -m "real and not install"

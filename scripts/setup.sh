@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, into .venv and through apt. Usage: setup.sh user|dev|real
+# Installs what is missing, into .venv and through apt. Usage: setup.sh user|llama|dev|real
 set -euo pipefail
 cd "$(dirname "$0")/.."
 level=$1
@@ -41,7 +41,7 @@ install_system_packages() {
     [ "$level" != real ] || command -v npm >/dev/null || wanted+=(npm)
     [ "$level" != real ] || wanted+=($(missing_test_packages))
     # The demo can do without them. The tests cannot.
-    [ ${#wanted[@]} = 0 ] || apt_install "${wanted[@]}" || [ "$level" = user ]
+    [ ${#wanted[@]} = 0 ] || apt_install "${wanted[@]}" || [[ $level =~ user|llama ]]
 }
 
 make_environment() {
@@ -57,8 +57,12 @@ make_environment() {
 }
 
 install_project() {
-    local target=. stamp=.venv/.installed-user
-    [ "$level" = user ] || { target='.[dev]' stamp=.venv/.installed-dev; }
+    local target stamp
+    case $level in
+        user) target=. stamp=.venv/.installed-user ;;
+        llama) target='.[llama]' stamp=.venv/.installed-llama ;;
+        *) target='.[dev]' stamp=.venv/.installed-dev ;;
+    esac
     [ "$stamp" -nt pyproject.toml ] && [ "$stamp" -nt constraints.txt ] && return
     echo "Installing worktrial into .venv" >&2
     .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e "$target"

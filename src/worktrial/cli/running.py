@@ -103,7 +103,8 @@ def _say_what_next(folder: Path, trials: pl.DataFrame) -> None:
     if "grader" in faults:
         lines["After mending a grader"] = f"worktrial regrade {run}"
     if faults - {"grader"}:
-        lines["To retry missing trials"] = "repeat the `worktrial run` command"
+        command = "demo" if sys.argv[1:2] == ["demo"] else "run"
+        lines["To retry missing trials"] = f"repeat the `worktrial {command}` command"
     width = max(map(len, lines)) + 3
     hints = "\n".join(f"{name + ':':<{width}}{command}" for name, command in lines.items())
     say(f"\n{hints}\n", "dim", stderr=True)

@@ -12,14 +12,21 @@ app = Typer()
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder (runs/demo).")] = None,
+    real: Annotated[
+        bool,
+        Option("--real", help="Compare two small real models on this machine. Downloads 1.2 GB."),
+    ] = False,
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="The run folder (runs/demo, or runs/demo-real).")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run three office tasks with scripted agents. It needs no key."""
+    """Run 30 office tasks with scripted agents. It needs no key."""
     from worktrial.cli.running import drive
-    from worktrial.runner.demo import run_demo
+    from worktrial.runner.demo import run_demo, run_real_demo
 
-    raise Exit(drive(lambda progress: run_demo(out, progress), as_json=as_json))
+    run = run_real_demo if real else run_demo
+    raise Exit(drive(lambda progress: run(out, progress), as_json=as_json))
 
 
 @app.command()
