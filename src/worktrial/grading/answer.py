@@ -1,8 +1,7 @@
 """The `answer` check: the last answer in a reply to a question."""
 
 import re
-from collections import deque
-from decimal import Decimal
+from collections.abc import Iterable
 from string import ascii_uppercase
 from typing import Literal
 
@@ -14,26 +13,19 @@ from worktrial.core.errors import SettingError
 from worktrial.core.task import ANSWER_FILE, Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.core.units import MB
+from worktrial.grading.choices import listed_in, read_choice
 from worktrial.grading.matching import Tolerance
-from worktrial.grading.number import compare_number
+from worktrial.grading.maths import Comparison, as_maths
+from worktrial.grading.notation import spelling, tidy
 from worktrial.grading.outputs import BadOutput, read_output
-from worktrial.grading.phrases import plain
+from worktrial.grading.quantities import Quantity, read_quantities
+from worktrial.grading.replies import Statement, statements
 from worktrial.grading.text import valid_pattern
+from worktrial.grading.wording import GIVING_UP, is_an_answer, unwrapped, wordings
 from worktrial.grading.worker import capped_verdict
-from worktrial.sheets.dates import date_order, iso_date
 from worktrial.sheets.numbers import parse_number
 
-_MOST_ANSWER = 2000  # Characters.
-_LEADS = [
-    re.compile(r"ANSWER[*_]{0,2} ?:(?:\*\*|__)?"),
-    re.compile(r"answer[*_]{0,2} ?:(?:\*\*|__)?", re.IGNORECASE),
-    re.compile(r"\banswer is\b:?", re.IGNORECASE),
-]
-_LETTER_FIRST = re.compile(
-    r"(?:option )?\(?(?P<letter>[a-z])(?:\)|(?=[\s.:])|$)[\s.:\u2013\u2014-]*+(?P<text>.*)", re.I
-)
-_LETTER_LAST = re.compile(r"(?P<text>.*) \((?P<letter>[a-z])\)", re.IGNORECASE)
-_WRAPPED = re.compile(r"([*_`\"'$])(.+)\1|\\(?:boxed|text)\{(.+)\}|\\\((.+)\\\)")
+_LETTER_KEY = re.compile(r"\( ?([A-Z]) ?\)|([A-Z])")
 
 
 class AnswerSettings(CheckSettings):
@@ -55,7 +47,7 @@ class AnswerCheck:
         self._settings = settings
         letters = list(ascii_uppercase[: len(settings.choices)])
         for right in settings.equals:
-            if settings.by == "numeric" and parse_number(right, ".") is None:
+            if settings.by == "numeric" and _number(right) is None:
                 raise SettingError("equals", f"'{right}' should be a number, such as 1181.5.")
             if settings.by == "choice" and right not in letters:
                 raise SettingError("equals", f"'{right}' should be the letter of a choice.")
@@ -65,65 +57,82 @@ class AnswerCheck:
                 raise SettingError("equals", str(error)) from None
 
     async def judge(self, grading: Grading) -> Verdict:
-        if self._settings.by == "pattern":  # A pattern can take forever.
-            return await capped_verdict(self._settings.output, self._compare, grading.submission)
-        try:
-            return self._compare(grading.submission)
-        except BadOutput as bad:
-            return Verdict(0.0, str(bad))
-
-    def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings
-        answer = final_answer(read_output(submission, settings.output, 1 * MB))
-        if not answer:
-            return Verdict(0.0, "gave no answer")
+        if settings.by == "pattern":  # A pattern can take forever.
+            return await capped_verdict(settings.output, self._match, grading.submission)
+        try:
+            reply = self._reply(grading.submission)
+        except BadOutput as bad:
+            return Verdict(0.0, str(bad), no_answer=True)
+        question = grading.task.instruction if grading.task else ""
+        verdicts = [await self._compare(reply, key, question) for key in settings.equals]
+        return max(verdicts, key=lambda verdict: (verdict.score, not verdict.no_answer))
+
+    def _reply(self, submission: Submission) -> str:
+        return read_output(submission, self._settings.output, 1 * MB)
+
+    async def _compare(self, reply: str, key: str, question: str) -> Verdict:
+        statement = None
+        for statement in statements(reply):
+            try:
+                is_right = await self._is_right(statement, key, question)
+            except BadOutput as bad:
+                return Verdict(0.0, f"{shorten(statement.text, 80)!r}: {bad}")
+            if is_right is not None:
+                return _verdict(statement, key, is_right)
+        if statement and statement.kind == "mark" and not GIVING_UP.search(statement.text):
+            return _verdict(statement, key, False)
+        return _no_answer(reply)
+
+    async def _is_right(self, statement: Statement, key: str, question: str) -> bool | None:
+        """None if the statement holds no answer of the key's kind."""
+        settings = self._settings
+        if settings.by == "choice":
+            return _is_chosen(statement, key, zip(ascii_uppercase, settings.choices, strict=False))
         if settings.by == "numeric":
-            tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
-            numbers = (parse_number(right, ".") or Decimal(0) for right in settings.equals)
-            verdicts = [compare_number(answer, number, tolerance) for number in numbers]
-            return max(verdicts, key=lambda verdict: verdict.score)
-        if settings.by == "pattern":
-            is_right = any(re.fullmatch(right, answer, re.IGNORECASE) for right in settings.equals)
-        elif settings.by == "choice":
-            is_right = self._letter(answer) in settings.equals
-        else:
-            is_right = _same(answer) in map(_same, settings.equals)
-        given = repr(shorten(answer, 80))
-        if is_right:
-            return Verdict(1.0, f"{given} is right")
-        return Verdict(0.0, f"{given}, expected {shorten(settings.equals[0], 80)!r}")
+            maths = [Quantity(_number(key) or key)]
+        elif lettered := _LETTER_KEY.fullmatch(tidy(key)):
+            letter, listed = lettered[1] or lettered[2], listed_in(question)
+            choices = listed if letter in listed else dict.fromkeys(ascii_uppercase, "")
+            return _is_chosen(statement, letter, choices.items())
+        elif spelling(statement.text) == spelling(key) != "" or statement.text == key:
+            return True
+        elif not (maths := as_maths(key) or []):
+            is_right = spelling(key) in filter(None, map(spelling, wordings(statement)))
+            return is_right if is_right or is_an_answer(statement, key) else None
+        if not (offered := read_quantities(statement, question)):
+            return None
+        tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
+        return await Comparison(question, tolerance).is_right(offered, maths)
 
-    def _letter(self, answer: str) -> str | None:
-        """B, (B), "B) Paris", "Paris (B)" and Paris all name one choice. "A or B" names none."""
-        choices = dict(zip(ascii_uppercase, self._settings.choices, strict=False))
-        for form in (_LETTER_FIRST, _LETTER_LAST):
-            if (named := form.fullmatch(answer)) and (letter := named["letter"].upper()) in choices:
-                said = _same(named["text"]).strip("()")
-                if said in ("", _same(choices[letter]).strip("()")):
-                    return letter
-        exact = [letter for letter, text in choices.items() if text == answer]
-        alike = exact or [
-            letter for letter, text in choices.items() if _same(text) == _same(answer)
-        ]
-        return alike[0] if len(alike) == 1 else None
+    def _match(self, submission: Submission) -> Verdict:
+        reply, patterns = self._reply(submission), self._settings.equals
+        for statement in statements(reply):
+            texts = [unwrapped(statement.text), *wordings(statement)]
+            is_right = any(re.fullmatch(one, text, re.I) for one in patterns for text in texts)
+            if is_right or is_an_answer(statement, ""):
+                return _verdict(statement, patterns[0], is_right)
+        return _no_answer(reply)
 
 
-def final_answer(reply: str) -> str:
-    """What follows the last "ANSWER:", or else the last "answer is", or else the last line."""
-    for lead in _LEADS:
-        if last := deque(lead.finditer(reply), maxlen=1):
-            return _unwrapped(reply[last[0].end() :].strip().partition("\n")[0][:_MOST_ANSWER])
-    return _unwrapped(reply.strip().rpartition("\n")[2][-_MOST_ANSWER:])
+def _number(key: str) -> str | None:
+    """A key may have leading zeros, as AIME's do."""
+    number = parse_number(re.sub(r"^0+(?=\d)", "", key), ".")
+    return None if number is None else str(number)
 
 
-def _unwrapped(answer: str) -> str:
-    answer = answer.strip().removesuffix(".")
-    while wrapped := _WRAPPED.fullmatch(answer):
-        answer = (wrapped[2] or wrapped[3] or wrapped[4]).strip()
-    # Emphasis may also cover a part, or have begun before the mark. In 2**8 it is none.
-    return re.sub(r"(?<!\w)\*\*|\*\*(?!\w)", "", answer).strip().removesuffix(".")
+def _is_chosen(statement: Statement, key: str, choices: Iterable[tuple[str, str]]) -> bool | None:
+    letter = read_choice(statement, dict(choices))
+    return None if letter is None else letter == key
 
 
-def _same(answer: str) -> str:
-    text = plain(_unwrapped(answer), ignore_case=True)
-    return iso_date(text, date_order([text]))
+def _verdict(statement: Statement, key: str, is_right: bool) -> Verdict:
+    given = repr(shorten(unwrapped(statement.text), 80))
+    if is_right:
+        return Verdict(1.0, f"{given} is right")
+    return Verdict(0.0, f"{given}, expected {shorten(key, 80)!r}")
+
+
+def _no_answer(reply: str) -> Verdict:
+    ending = f"; the reply ends {reply.strip()[-60:]!r}" if reply.strip() else ""
+    return Verdict(0.0, f"gave no answer{ending}", no_answer=True)

@@ -18,7 +18,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from worktrial.core.errors import Fault
@@ -42,16 +42,23 @@ async def capped(name: str, read: Callable[[Submission], Result], submission: Su
 
     Raises `BadOutput` if that cannot be read, within the caps or at all.
     """
-    job = _Job(pickle.dumps((read, submission, MOST_SECONDS)))
+    return await capped_call(f"output/{name}", partial(read, submission), MOST_SECONDS)
+
+
+async def capped_call(
+    what: str, call: Callable[[], Result], seconds: float, load: Callable[[], None] | None = None
+) -> Result:
+    """`load` is run once in each worker, off the clock. Its failure is the grader's own."""
+    job = _Job(pickle.dumps((call, seconds, load)), seconds)
     try:
         reply = await asyncio.get_running_loop().run_in_executor(_threads(), job.run)
     except asyncio.CancelledError:
         job.abandon()
         raise
     if "bug" in reply:
-        raise Fault("grader", f"failed on output/{name}: {reply['bug']}")
+        raise Fault("grader", f"failed on {what}: {reply['bug']}")
     if "bad" in reply or "about" in reply:
-        raise BadOutput(reply.get("bad") or f"output/{name} {reply['about']}")
+        raise BadOutput(reply.get("bad") or f"{what} {reply['about']}")
     result: Result = reply["result"]
     return result
 
@@ -75,6 +82,7 @@ def _threads() -> ThreadPoolExecutor:
 @dataclass
 class _Job:
     request: bytes
+    seconds: float
     worker: subprocess.Popen[bytes] | None = None
 
     def run(self) -> dict[str, Any]:
@@ -87,13 +95,16 @@ class _Job:
             worker.stdin.write(self.request)
             worker.stdin.flush()
         # JSON, not a pickle: the worker has had untrusted bytes in it.
-        line = worker.stdout.readline()
+        started = worker.stdout.readline()
+        line = worker.stdout.readline() if started == b"\n" else started
         self.worker = None
         if line.endswith(b"\n"):
             return dict(json.loads(line))
         ended = -worker.wait()
+        if not started:
+            return {"bug": f"its reader could not start, and ended with status {worker.returncode}"}
         if ended == signal.SIGPROF:
-            return {"about": f"takes more than {MOST_SECONDS:g} seconds to read"}
+            return {"about": f"takes more than {self.seconds:g} seconds to read"}
         if ended in _CRASHES:
             return {"about": f"crashes its reader, which has {format_size(MOST_MEMORY)} of memory"}
         return {"bug": f"its reader ended with status {worker.returncode}"}
@@ -131,16 +142,25 @@ def _serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # It is lower already, or macOS does not allow it.
         resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
+    loaded = set()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        read, submission, seconds = pickle.load(sys.stdin.buffer)
+        call, seconds, load = pickle.load(sys.stdin.buffer)
+        if load and load not in loaded:
+            try:
+                load()
+            except Exception:  # noqa: BLE001 - the runner makes a fault of it
+                print(json.dumps({"bug": traceback.format_exc(-1)}), file=replies, flush=True)
+                continue
+            loaded.add(load)
+        print(file=replies, flush=True)  # From here on, a crash is the submission's doing.
         signal.setitimer(signal.ITIMER_PROF, seconds)  # Its signal ends the process.
-        print(json.dumps(_attempt(read, submission), default=vars), file=replies, flush=True)
+        print(json.dumps(_attempt(call), default=vars), file=replies, flush=True)
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def _attempt(read: Callable[[Submission], object], submission: Submission) -> dict[str, object]:
+def _attempt(call: Callable[[], object]) -> dict[str, object]:
     try:
-        return {"result": read(submission)}
+        return {"result": call()}
     except BadOutput as bad:
         return {"bad": str(bad)}
     except BadTable as bad:
