@@ -6,7 +6,7 @@ from pathlib import Path
 
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
-from worktrial.core.plan import PlanRecord, TaskRecord
+from worktrial.core.plan import PlanRecord, TaskRecord, files_key
 from worktrial.core.records import Spend
 from worktrial.core.sandbox import Site
 from worktrial.core.task import AleSettings, Columns, Draw, HarborSettings, LoadOptions, Task
@@ -69,7 +69,10 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             recipe = recipe.model_copy(update={"task_files": files, "experiment": stated})
             plan = plan.model_copy(update={"recipe": recipe})
         records = {record.key: record for record in plan.tasks}
-        states = [(t, run.trial(t).state(records[t.task_key].grading_digest)) for t in plan.trials]
+        states = [
+            (trial, run.trial(trial).state_under(task) if task else run.trial(trial).state(None))
+            for trial, task in ((each, tasks.get(each.task_key)) for each in plan.trials)
+        ]
         private = [run.path, *{path for task in tasks.values() for path in task.private}]
         venues = Venues.of_run(run.path, plan, Site(private, notify=progress.on_notice))
         work = [
@@ -114,7 +117,11 @@ def _find_again(
     names = {at: r.id.partition("/")[0] for r in one_each if (at := _place_of(r, run))}
     tasks = find_tasks(places or list(names), columns, progress.on_notice, names)
     found = {task.id: task for task in tasks}
-    if lost := {r.id: r for r in plan.tasks if r.id not in found}.values():
+    # A question whose text has changed has another id. It is not lost while its file is there.
+    known = {files_key(task.id, task.format_name) for task in tasks if not task.problems}
+    known -= {files_key(task.id, task.format_name) for task in tasks if task.problems}
+    absent = (r for r in plan.tasks if r.id not in found and files_key(r.id, r.format) not in known)
+    if lost := {record.id: record for record in absent}.values():
         why = [problem for task in tasks for problem in task.problems]
         where = first_few([f"'{r.id}' (it was in {_shown(r.path)})" for r in lost])
         raise InputError(
@@ -145,7 +152,8 @@ async def _unchanged_tasks(
     wanted = LoadOptions(task_data, maker, draws=draws, notify=progress.on_notice, ale=ale)
     seed = plan.recipe.experiment.get("seed", 0) if plan.recipe else 0  # It shuffled the choices.
     wanted = replace(wanted, seed=seed, harbor=HarborSettings.model_validate(plan.harbor or {}))
-    loaded = {task.key: task for task in await load_all([found[name] for name in draws], wanted)}
+    chosen = [found[name] for name in draws if name in found]
+    loaded = {task.key: task for task in await load_all(chosen, wanted)}
     same = {
         record.key: task
         for record in plan.tasks

@@ -35,7 +35,7 @@ _WORKINGS = re.compile(
 )
 _OF_SVAMP = re.compile("equation|formula")
 _OF_GPQA = re.compile(
-    r"(pre-revision|extra revised|revision comments|self-reported|majority non-expert) .*"
+    r"(pre.revision|extra revised|revision comments|self.reported|majority non.expert) .*"
     r"|.* n?ev \d|.*validator.*|question writer"
 )
 # Whatever these hold, the question may need it.

@@ -69,7 +69,10 @@ def naming_of(answered: Sequence[Answered], column: str, *, hint: Naming) -> Nam
 
     `hint` is what the columns' names and types suggest. It only breaks a tie.
     """
-    if not all(_INDEX.fullmatch(answer) for answer, _ in answered):
+    numbers = sum(bool(_INDEX.fullmatch(answer)) for answer, _ in answered)
+    if numbers * 2 <= len(answered) or (
+        numbers < len(answered) and all(_positions(*one, None) for one in answered)
+    ):
         are_letters = all(_by_letter(*one) for one in answered)
         return "letter" if are_letters and not all(_by_text(*one) for one in answered) else None
     namings: tuple[Naming, ...] = ("index0", "index1", "answer_text")

@@ -29,6 +29,12 @@ class Number(str):
     __slots__ = ()
 
 
+# pandas writes an empty cell as NaN.
+_DECODER = json.JSONDecoder(
+    parse_float=Number, parse_int=Number, parse_constant=lambda c: None if c == "NaN" else c
+)
+
+
 @dataclass
 class Sheet:
     rows: list[tuple[int, Row]] = field(default_factory=list)
@@ -73,7 +79,7 @@ def read_sheet(path: Path, suffix: str, wanted: Sequence[str]) -> Sheet:
 
 
 def parse_json(text: str) -> Any:
-    return json.loads(text, parse_float=Number, parse_int=Number)
+    return _DECODER.decode(text)
 
 
 def _table(text: str, wanted: Sequence[str], delimiters: str) -> Table:
