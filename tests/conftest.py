@@ -13,6 +13,8 @@ from worktrial.gateway import backoff
 from worktrial.gateway.server import open_gateway
 from worktrial.runner.machine import why_no_sandbox
 
+VENDORS_VARIABLES = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "GOOGLE_", "AZURE_", "AWS_")
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=80)
 settings.load_profile("seeded")
 
@@ -20,7 +22,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_real_service(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "GOOGLE_")):
+        if name.startswith(VENDORS_VARIABLES):
             monkeypatch.delenv(name)
     for name in ("WORKTRIAL_IMAGE", "DOCKER_CONTEXT", "RAY_ADDRESS"):
         monkeypatch.delenv(name, raising=False)

@@ -13,7 +13,7 @@ from worktrial.gateway.scripted import ScriptedModel
 REAL_KEY = "sk-made-up-but-real-to-this-server-7741"
 
 
-def error(status, message="it went wrong", headers=None, **more):
+def error(status, /, message="it went wrong", headers=None, **more):
     async def respond(request):
         return web.json_response(
             {"error": {"message": message, **more}}, status=status, headers=headers

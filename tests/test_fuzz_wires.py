@@ -12,8 +12,9 @@ from worktrial.core.settings import Limits
 from worktrial.core.trajectory import Trajectory
 from worktrial.gateway.admission import Refused, admit
 from worktrial.gateway.backoff import retry_after
-from worktrial.gateway.blame import blame_for
+from worktrial.gateway.blame import failure_of
 from worktrial.gateway.budget import Budget
+from worktrial.gateway.features import Permits, objection_to
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.requested import requested_in
 from worktrial.gateway.script import ScriptedTool, ScriptedUsage
@@ -99,8 +100,12 @@ def account_for(api, reply, traffic):
         assert UPSTREAM.cost(usage) >= 0
         assert usage.cache_read + usage.cache_write <= usage.input
         assert Upstream("anthropic", "claude-sonnet-4-5", (), "").cost(usage) >= 0
-    wire.is_cut_off(reply)
-    blame_for(200, reply, has_worked=True)
+        priced = Call(number=1, api=api, model="gpt-5", started=now(), usage=usage)
+        priced = priced.model_copy(update={"billing": wire.billing(reply)})
+        assert UPSTREAM.pricing.priced(priced).cost_usd >= 0
+    wire.reason(reply)
+    for status in (200, 400):
+        failure_of(status, reply, "", has_worked=True, waits=False)
     traffic.write_bytes(b"")
     TrafficLog(traffic).add_reply(1, reply)
     store_what_follows(api, traffic)
@@ -114,8 +119,10 @@ def test_a_request(tmp_path, api):
     def read(body):
         traffic.write_bytes(b"")
         meter = Meter(UPSTREAM, Limits(), Budget(), print, TrafficLog(traffic))
-        admitted = admit("POST", path, body, meter)
-        assert UPSTREAM.cost(admitted.most_usage()) >= 0
+        admitted = admit("POST", path, body, UPSTREAM, True, set())
+        objection_to(api, admitted.sent, Permits("m", False, set(), set()))
+        assert admitted.gist.repeats(admitted.gist)
+        assert UPSTREAM.cost(admitted.most_usage(True)) >= 0
         admitted.wire.streamed_reply(admitted.asked)
         meter.traffic.add_request(1, admitted.asked)
         store_what_follows(api, traffic)

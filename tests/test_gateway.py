@@ -103,7 +103,7 @@ async def test_googles_client(enter, server, stream):
 
 
 async def test_bytes_pass_unchanged_and_the_key_is_swapped(enter, server):
-    body = b'{ "model":"m",  "messages": [], "some_beta_field": 1.50 }'
+    body = b'{ "model":"m",  "messages": [{"role":"user","content":"a"}], "max_tokens": 1 }'
     async with enter() as door:
         assert (await door.post("/v1/messages?beta=true", body))[0] == 200
     ((path, headers, received),) = server.requests
@@ -166,7 +166,7 @@ async def test_hanging_up_does_not_dodge_the_meter(enter, server):
         (400, "Your credit balance is too low to access the API.", True, True),
         (400, "You have reached your specified API usage limits.", True, True),
         (400, "Invalid value: API_KEY_INVALID. Your credit balance is too low", False, None),
-        (429, "Request too large for gpt-5 on tokens per min", False, None),
+        (429, "Request too large for gpt-5 on tokens per min", True, False),
         (401, "bad key", True, True),
         (404, "no such model", True, True),
         (429, "slow down", True, False),

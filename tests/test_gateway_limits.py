@@ -24,11 +24,13 @@ from worktrial.gateway.upstream import resolve_upstream
 
 pytestmark = pytest.mark.anyio
 
+KEY_AND_VERSION = {"x-api-key": REAL_KEY, "anthropic-version": "2023-06-01"}
+
 
 async def scripted_events(server, api):
     path, body = STREAMED[api]
     async with (
-        aiohttp.ClientSession(headers={"x-api-key": REAL_KEY}) as client,
+        aiohttp.ClientSession(headers=KEY_AND_VERSION) as client,
         client.post(server.url + path, json=body) as reply,
     ):
         text = (await reply.text()).replace("\r\n", "\n")
@@ -226,7 +228,8 @@ async def test_an_image_is_stored_once_and_linked_from_its_step(enter, server):
             said = json.loads((await door.post(PATHS[0], HELLO | {"messages": messages}))[1])
             result = {"type": "tool_result", "tool_use_id": said["content"][0]["id"]}
             result["content"] = [{"type": "image", "source": source}]
-            messages += [said, {"role": "user", "content": [result]}]
+            messages += [{"role": "assistant", "content": said["content"]}]
+            messages += [{"role": "user", "content": [result]}]
     (stored,) = (door.traffic.parent / "images").iterdir()
     assert stored.read_bytes() == file.getvalue()
     assert [seen.images for step in door.steps() for seen in step.observations] == [

@@ -26,6 +26,8 @@ _QUIET = dict.fromkeys(
 )
 # The bridges' tools are in the first request, however slow a busy machine is to list them.
 _MCP = {"ENABLE_TOOL_SEARCH": "false", "MCP_CONNECT_TIMEOUT_MS": "120000", "MCP_TIMEOUT": "120000"}
+# The gateway may hold a call for ten minutes, to wait out a rate limit.
+_PATIENT = dict.fromkeys(["CLAUDE_STREAM_IDLE_TIMEOUT_MS", "API_TIMEOUT_MS"], str(PATIENCE_MS))
 # Side calls and sub-agents would use other models. A score belongs to one.
 _MODEL_VARIABLES = (
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -57,6 +59,7 @@ class ClaudeCode:
         self._version = packages.exact_version(agent.version, PINNED_VERSION)
         self.version: str | None = self._version
         self._settings = ClaudeCodeSettings.model_validate(agent.settings)
+        self._in_a_cloud = (agent.model or "").startswith(("bedrock/", "vertex/"))
 
     async def install(
         self, notify: Callable[[str], None], platform: Platform
@@ -84,7 +87,9 @@ class ClaudeCode:
         ]
         flags = self._settings.model_dump(exclude_none=True, exclude={"disallowed_tools"})
         argv += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
-        env = _QUIET | _MCP | dict.fromkeys(_MODEL_VARIABLES, job.model.name)
+        env = _QUIET | _MCP | _PATIENT | dict.fromkeys(_MODEL_VARIABLES, job.model.name)
+        if self._in_a_cloud:  # They refuse betas that Anthropic's own service takes.
+            env["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
         if not sandbox.platform.has_host_programs:
             env["IS_SANDBOX"] = "1"  # Or as root, it would refuse to skip its permissions.
         return Command(argv, env, stdin=job.prompt.encode())

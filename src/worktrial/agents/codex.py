@@ -8,7 +8,7 @@ from pydantic import Field
 
 from worktrial.agents import packages, platforms
 from worktrial.agents.config import PATIENCE_MS, PATIENCE_SECONDS, Effort, write_at_home
-from worktrial.core.agent import AgentSettings, Job, Traits
+from worktrial.core.agent import AgentSettings, Job, Traits, is_openais_own
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
 
@@ -16,7 +16,6 @@ PINNED_VERSION = "0.177.3"
 
 _CONFIG = {
     "model_provider": "gateway",
-    "model_providers.gateway.name": "worktrial",
     "model_providers.gateway.env_key": "OPENAI_API_KEY",
     "model_providers.gateway.wire_api": "responses",
     "model_providers.gateway.stream_idle_timeout_ms": PATIENCE_MS,
@@ -49,6 +48,10 @@ class Codex:
     def __init__(self, agent: AgentSettings) -> None:
         self.version: str | None = packages.exact_version(agent.version, PINNED_VERSION)
         self._settings = CodexSettings.model_validate(agent.settings)
+        # Only under these names does it have the service compact its history, as it is shipped to.
+        model = agent.model or ""
+        own_name = "Azure" if model.startswith("azure/") else "OpenAI"
+        self._provider = own_name if is_openais_own(model) else "worktrial"
 
     async def install(
         self, notify: Callable[[str], None], platform: Platform
@@ -64,6 +67,8 @@ class Codex:
         assert job.model is not None
         config = _CONFIG | self._settings.model_dump(by_alias=True, exclude_none=True)
         config["model"] = job.model.name
+        config["model_providers.gateway.name"] = self._provider
+        config["model_providers.gateway.http_headers.version"] = self.version
         config["model_providers.gateway.base_url"] = f"{job.model.url}/v1"
         for name, url in job.bridges.items():
             server = {

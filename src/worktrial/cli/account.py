@@ -123,6 +123,10 @@ def _print_summary(account: Account) -> None:
     if account.grade and account.grade.judge:
         cost = format_usd(account.judge_cost_usd)
         facts["Judge"] = f"{account.grade.judge}, {cost}. Grading again may give another score"
+    if account.safety_blocks:
+        facts["Safety"] = f"the vendor's filter stopped {plural(account.safety_blocks, 'call')}"
+    if account.outdated_grade:
+        facts["Grade"] = "out of date, as its check has been mended since. Use `worktrial regrade`"
     if account.saw_canary:
         facts["Canary"] = "it wrote the task's canary, so it has seen the task's own files"
     if last and (sealed := last.submission):

@@ -1,11 +1,12 @@
 """An agent as an experiment describes it, and the harness that starts it."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import BeforeValidator, Field, NonNegativeFloat, StringConstraints
 
 from worktrial.core.records import Feedback, RunsIn
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -26,6 +27,11 @@ Bridge = Literal["shell", "desktop", "task", "submit", "research"]
 PARENT_HEADER = "x-worktrial-parent"
 
 
+def is_openais_own(model: str) -> bool:
+    """Whether PROVIDER/NAME is served by OpenAI or Azure, whatever proxy stands between."""
+    return re.match(r"azure/|openai/(gpt-(?!oss)|o\d|codex|chatgpt)", model) is not None
+
+
 def _flag_as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
 
@@ -34,6 +40,7 @@ def _flag_as_text(value: object) -> object:
 ShellText = Annotated[str, BeforeValidator(_flag_as_text)]
 Submissions = Annotated[int, Field(ge=1, le=1000)]
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
 class Price(Settings):
@@ -43,6 +50,11 @@ class Price(Settings):
     output: float = Field(ge=0)
     cache_read: float | None = Field(None, ge=0)
     cache_write: float | None = Field(None, ge=0)
+    tiers: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # Times the standard price.
+    fees: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # Dollars for each use.
+
+    def record(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
 
 
 class AskSettings(Settings):
@@ -57,6 +69,10 @@ class ModelSettings(Settings):
     model: str | None = None
     base_url: str | None = None
     api_key_env: str | None = None
+    api_key_command: str | None = Field(None, min_length=1)
+    api_key_header: HeaderName | None = None
+    headers: dict[HeaderName, str] = Field(default_factory=dict)
+    proxy: str | None = None
     api: Api | None = None
     price: Price | None = None
     script: PathText | None = None
@@ -72,6 +88,7 @@ class AgentSettings(ModelSettings):
     name: str | None = Field(None, min_length=1, max_length=200)
     version: str | None = None
     side_models: list[str] = Field(default_factory=list)
+    allow_features: list[str] = Field(default_factory=list)
     command: ShellText | None = None
     files: PathText | None = None
     runs_in: RunsIn | None = None

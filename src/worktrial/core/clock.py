@@ -25,6 +25,10 @@ class Clock:
     def used(self) -> float:
         return max(0.0, time.monotonic() - self._started - self.waited)
 
+    def rewind(self, used: float) -> None:
+        """Count all the time since that reading as waiting."""
+        self._waited += max(0.0, self.used - used)
+
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
         self._add_stoppers(1)

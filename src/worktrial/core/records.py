@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from math import fsum
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -61,6 +61,15 @@ class Usage(Record):
         return self.input + self.output
 
 
+class Billing(Record):
+    """What a reply says of its bill, beyond its tokens."""
+
+    tier: str | None = None  # Such as flex or priority. None for the standard one.
+    us_only: bool = False
+    units: dict[str, Count] = Field(default_factory=dict)  # Vendors' tools, and media's tokens.
+    reported_usd: Amount | None = None  # The service's own figure.
+
+
 class Call(Record):
     """One request to a model. It is written when it starts, and again when it ends."""
 
@@ -74,9 +83,13 @@ class Call(Record):
     error: str | None = None
     usage: Usage = Usage()
     cost_usd: Amount | None = None  # None if the model is unpriced.
+    billing: Billing | None = None
     estimated: bool = False  # The server never gave its final counts.
+    cost_is_guess: bool = False  # The price of its tier, or of a tool that it used, is not known.
     scripted: bool = False
     cut_off: bool = False  # The answer ended at the output cap.
+    blocked: bool = False  # By the vendor's safety filter.
+    answered_by: str | None = None  # The model that the reply names.
     asked_for: str | None = None  # The model that the harness named, if it was given another.
     parent: str | None = None  # For a sub-agent's call, the tool call that started it.
 
@@ -95,6 +108,7 @@ class Spend(Record):
     estimated: bool = False
     scripted: bool = False
     cut_off: Count = 0
+    blocked: Count = 0
 
     @classmethod
     def of(cls, call: Call) -> "Spend":
@@ -103,9 +117,10 @@ class Spend(Record):
             tokens=call.usage.tokens,
             output_tokens=call.usage.output,
             cost_usd=call.cost_usd,
-            estimated=call.estimated,
+            estimated=call.estimated or call.cost_is_guess,
             scripted=call.scripted,
             cut_off=call.cut_off,
+            blocked=call.blocked,
         )
 
     @classmethod
@@ -121,6 +136,7 @@ class Spend(Record):
             estimated=any(part.estimated for part in parts),
             scripted=any(part.scripted for part in parts),
             cut_off=sum(part.cut_off for part in parts),
+            blocked=sum(part.blocked for part in parts),
         )
 
 
@@ -183,13 +199,18 @@ class TryRecord(Record):
     fault: FaultRecord | None = None
     machine: MachineRecord | None = None
     requested: Requested | None = None  # None if it called no model.
+    answered_by: tuple[str, ...] = ()  # The models that its own model's replies named.
+    price: dict[str, Any] | None = None  # The user's, from which `spend` was worked out.
 
 
 class CheckResult(Record):
     name: str
     score: float | None  # None for a check that failed to give one.
     reason: str
+    type: str | None = None
+    revision: int = 1  # Of that type of check. See core.revisions.
     broke_grader: bool = False
+    no_answer: bool = False  # None could be found in a reply, which is not the same as a wrong one.
     weight: float = 1.0
     gate: bool = False
     serious: bool = False

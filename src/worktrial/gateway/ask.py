@@ -3,9 +3,10 @@
 from typing import Any
 from urllib.parse import quote
 
-from worktrial.core.agent import Api, AskSettings
+from worktrial.core.agent import Api, AskSettings, is_openais_own
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.server import Gateway
+from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.wire import Json, parse_object
 from worktrial.gateway.wires import WIRES
 
@@ -17,7 +18,7 @@ async def ask(
 ) -> str | None:
     """The reply's text. If there is none, the meter says why."""
     api = meter.upstream.apis[0]
-    path, request = _request(api, meter.upstream.model, system, message, settings)
+    path, request = _request(api, meter.upstream, system, message, settings)
     async with gateway.admit(meter):
         status, body = await gateway.post(path, _without_blanks(request), meter.key)
     reply = parse_object(body)
@@ -25,14 +26,17 @@ async def ask(
 
 
 def _request(
-    api: Api, model: str, system: str, message: str, settings: AskSettings
+    api: Api, upstream: Upstream, system: str, message: str, settings: AskSettings
 ) -> tuple[str, Json]:
-    cap, effort = settings.max_output_tokens, settings.effort
+    model, cap, effort = upstream.model, settings.max_output_tokens, settings.effort
     common = {"model": model, "temperature": settings.temperature}
     asked = {"role": "user", "content": message}
     if api == "chat":
         told = [{"role": "system", "content": system}] if system else []
-        own = {"messages": [*told, asked], "max_completion_tokens": cap, "reasoning_effort": effort}
+        # OpenAI's newer models refuse the older name, and Ollama and DeepSeek ignore the newer.
+        is_openais = is_openais_own(f"{upstream.vendor}/{model}")
+        cap_name = "max_completion_tokens" if is_openais else "max_tokens"
+        own = {"messages": [*told, asked], cap_name: cap, "reasoning_effort": effort}
         return "/v1/chat/completions", common | own
     if api == "messages":
         return "/v1/messages", common | {

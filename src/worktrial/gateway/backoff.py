@@ -23,7 +23,7 @@ class Backoff:
 
     def after_failure(self, status: int, told: float | None, failures: int, waited: float) -> bool:
         """Hold every call back for a while. False if this request has waited enough."""
-        retries = _RETRIES_WHEN_LIMITED if status == 429 else _RETRIES_IN_OUTAGE
+        retries = _RETRIES_WHEN_LIMITED if status in (402, 429) else _RETRIES_IN_OUTAGE
         if told is None and failures > retries:
             return False
         delay = max(told or 0.0, min(FIRST_DELAY * 2 ** (failures - 1), _LONGEST_DELAY))

@@ -1,18 +1,22 @@
 """The OpenAI Chat Completions API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from worktrial.core.agent import Api
-from worktrial.core.records import Usage
+from worktrial.core.records import Billing, Usage
 from worktrial.core.trajectory import Observation, Step, ToolCall
 from worktrial.gateway.wire import (
+    NO_ANSWER,
+    Ending,
     Json,
     Route,
     Told,
     as_count,
     as_object,
     as_text,
+    billing_of,
     content_text,
+    endings,
     first_object,
     objects,
     openai_usage,
@@ -20,26 +24,45 @@ from worktrial.gateway.wire import (
     tool_arguments,
 )
 
+_OF_THE_WHOLE = ("id", "model", "usage", "error", "service_tier", "system_fingerprint")
+
 
 class Chat:
     name: Api = "chat"
-    unmeterable: tuple[str, ...] = ()
+    key_header = "authorization"
+    endings: Mapping[str, Ending] = endings(
+        whole="stop tool_calls function_call eos eos_token end_turn stop_sequence tool_use "
+        "repetition malformed_function_call",
+        cut_off="length max_tokens model_length",
+        blocked="content_filter refusal safety sensitive guardrail_intervened",
+    )
 
     def route(self, path: str) -> Route | None:
         return Route("/chat/completions") if path == "/v1/chat/completions" else None
-
-    def credentials(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"}
-
-    def web_tool(self, request: Json) -> str | None:
-        return "web_search_options" if "web_search_options" in request else None
 
     def output_cap(self, request: Json) -> int:
         cap = as_count(request.get("max_completion_tokens") or request.get("max_tokens"))
         return cap * max(1, as_count(request.get("n")))
 
-    def is_cut_off(self, reply: Json) -> bool:
-        return first_object(reply.get("choices")).get("finish_reason") == "length"
+    def reason(self, reply: Json) -> str:
+        if not (choices := objects(reply.get("choices"))):
+            return NO_ANSWER
+        reasons = [as_text(choice.get("finish_reason")).lower() for choice in choices]
+        return next((reason for reason in reasons if reason not in self.endings), reasons[0])
+
+    def billing(self, reply: Json) -> Billing:
+        usage = as_object(reply.get("usage"))
+        heard, spoken = (
+            as_object(usage.get(f"{k}_tokens_details")) for k in ("prompt", "completion")
+        )
+        notes = as_object(first_object(reply.get("choices")).get("message")).get("annotations")
+        return billing_of(
+            usage,
+            reply.get("service_tier"),
+            web_searches=int(any(note.get("type") == "url_citation" for note in objects(notes))),
+            input_audio_tokens=as_count(heard.get("audio_tokens")),
+            output_audio_tokens=as_count(spoken.get("audio_tokens")),
+        )
 
     def metered(self, request: Json) -> Json:
         if not request.get("stream") or _asks_for_usage(request):
@@ -93,6 +116,8 @@ class _Stream:
         self._agent_wants_usage = agent_wants_usage
         self._top: Json = {}
         self._finish: object = None
+        self._has_choices = False
+        self._notes: list[Json] = []
         self._texts: dict[str, list[str]] = {}
         self._calls: dict[int, Json] = {}
 
@@ -101,11 +126,12 @@ class _Stream:
             self.complete = True
             return True
         chunk = parse_object(data)
-        self._top |= {
-            key: chunk[key] for key in ("id", "model", "usage", "error") if chunk.get(key)
-        }
+        self._top |= {key: chunk[key] for key in _OF_THE_WHOLE if chunk.get(key)}
         choices = objects(chunk.get("choices"))
         for choice in choices:
+            self._has_choices = True
+            if choice.get("error"):
+                self._top["error"] = choice["error"]
             if as_count(choice.get("index")) == 0:
                 self._add_delta(as_object(choice.get("delta")))
                 self._finish = choice.get("finish_reason") or self._finish
@@ -118,6 +144,7 @@ class _Stream:
     def _add_delta(self, delta: Json) -> None:
         for name in delta.keys() & {"content", "refusal", "reasoning", "reasoning_content"}:
             self._texts.setdefault(name, []).append(as_text(delta[name]))
+        self._notes += objects(delta.get("annotations"))
         for part in objects(delta.get("tool_calls")):
             function = as_object(part.get("function"))
             call = self._calls.setdefault(as_count(part.get("index")), {"arguments": []})
@@ -127,6 +154,7 @@ class _Stream:
 
     def body(self) -> Json:
         message: Json = {name: "".join(pieces) for name, pieces in self._texts.items()}
+        message |= {"annotations": self._notes} if self._notes else {}
         message["tool_calls"] = [
             {
                 "id": call["id"],
@@ -136,4 +164,4 @@ class _Stream:
             for _, call in sorted(self._calls.items())
         ]
         choice = {"message": {"role": "assistant"} | message, "finish_reason": self._finish}
-        return self._top | {"choices": [choice]}
+        return self._top | {"choices": [choice] if self._has_choices else []}

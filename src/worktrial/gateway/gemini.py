@@ -2,31 +2,38 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from worktrial.core.agent import Api
-from worktrial.core.records import Usage
+from worktrial.core.records import Billing, Usage
 from worktrial.core.trajectory import Observation, Step, ToolCall
 from worktrial.gateway.wire import (
+    NO_ANSWER,
+    Ending,
     Json,
     Route,
     Told,
     as_count,
     as_object,
     as_text,
+    billing_of,
     content_text,
+    endings,
     first_object,
     objects,
     parse_object,
 )
 
 _PATH = re.compile(r"/v1(?:beta)?/models/(.+):(generateContent|streamGenerateContent|countTokens)")
-_OFFLINE_TOOLS = ("functiondeclarations", "codeexecution", "computeruse")
 
 
 def field(holder: Json, camel_name: str) -> Any:
     return holder.get(camel_name) or holder.get(re.sub("([A-Z])", r"_\1", camel_name).lower())
+
+
+def in_camel_case(key: str) -> str:
+    return re.sub("_([a-z])", lambda match: match[1].upper(), key)
 
 
 def one_or_many(value: object) -> list[Json]:
@@ -36,7 +43,15 @@ def one_or_many(value: object) -> list[Json]:
 
 class Gemini:
     name: Api = "gemini"
-    unmeterable: tuple[str, ...] = ("cachedContent", "cached_content")
+    key_header = "x-goog-api-key"
+    endings: Mapping[str, Ending] = endings(
+        whole="STOP MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL TOO_MANY_TOOL_CALLS NO_IMAGE "
+        "MISSING_THOUGHT_SIGNATURE MALFORMED_RESPONSE",
+        cut_off="MAX_TOKENS",
+        blocked="SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR "
+        "ESCALATION IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION",
+        account="PUP_LIMITED_DISABLED",
+    )
 
     def route(self, path: str) -> Route | None:
         if not (match := _PATH.fullmatch(path)):
@@ -44,14 +59,6 @@ class Gemini:
         # Without this, a stream is one long JSON array.
         query = "?alt=sse" if match[2] == "streamGenerateContent" else ""
         return Route(f"/models/{{model}}:{match[2]}{query}", match[1], match[2] == "countTokens")
-
-    def credentials(self, key: str) -> dict[str, str]:
-        return {"x-goog-api-key": key}
-
-    def web_tool(self, request: Json) -> str | None:
-        # Nearly all its other tools search something, and more keep coming.
-        kinds = (kind for tool in one_or_many(request.get("tools")) for kind in tool)
-        return next((k for k in kinds if k.replace("_", "").lower() not in _OFFLINE_TOOLS), None)
 
     def output_cap(self, request: Json) -> int:
         config = as_object(field(request, "generationConfig"))
@@ -78,8 +85,33 @@ class Gemini:
             reasoning=count("thoughts"),
         )
 
-    def is_cut_off(self, reply: Json) -> bool:
-        return first_object(reply.get("candidates")).get("finishReason") == "MAX_TOKENS"
+    def reason(self, reply: Json) -> str:
+        if as_object(reply.get("promptFeedback")).get("blockReason"):
+            return "SAFETY"
+        candidate = first_object(reply.get("candidates"))
+        return as_text(candidate.get("finishReason")) or ("" if _parts_of(candidate) else NO_ANSWER)
+
+    def billing(self, reply: Json) -> Billing:
+        usage = as_object(reply.get("usageMetadata"))
+
+        def tokens(side: str, modality: str) -> int:
+            parts = objects(usage.get(f"{side}TokensDetails"))
+            return sum(
+                as_count(p.get("tokenCount")) for p in parts if p.get("modality") == modality
+            )
+
+        grounding = as_object(first_object(reply.get("candidates")).get("groundingMetadata"))
+        queries = grounding.get("webSearchQueries")
+        searches = len(queries) if isinstance(queries, list) else 0
+        by_the_prompt = as_text(reply.get("modelVersion")).startswith("gemini-2")
+        return billing_of(
+            usage,
+            usage.get("serviceTier") or as_text(usage.get("trafficType")).partition("DEMAND_")[2],
+            web_searches=min(searches, 1) if by_the_prompt else searches,
+            input_audio_tokens=tokens("prompt", "AUDIO"),
+            output_audio_tokens=tokens("candidates", "AUDIO"),
+            output_image_tokens=tokens("candidates", "IMAGE"),
+        )
 
     def inputs(self, request: Json) -> Iterator[Told]:
         system = as_object(field(request, "systemInstruction"))

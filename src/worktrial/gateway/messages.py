@@ -1,18 +1,22 @@
 """The Anthropic Messages API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from worktrial.core.agent import Api
-from worktrial.core.records import Usage
+from worktrial.core.records import Billing, Usage
 from worktrial.core.trajectory import Observation, Step, ToolCall
 from worktrial.gateway.wire import (
+    NO_ANSWER,
+    Ending,
     Json,
     Route,
     Told,
     as_count,
     as_object,
     as_text,
+    billing_of,
     content_text,
+    endings,
     objects,
     parse_object,
     tool_arguments,
@@ -23,7 +27,12 @@ _NOT_IN_TOTALS = ("compaction", "advisor_message")
 
 class Messages:
     name: Api = "messages"
-    unmeterable: tuple[str, ...] = ()
+    key_header = "x-api-key"
+    endings: Mapping[str, Ending] = endings(
+        whole="end_turn stop_sequence tool_use pause_turn compaction schema_enforcement_failed",
+        cut_off="max_tokens model_context_window_exceeded",
+        blocked="refusal",
+    )
 
     def route(self, path: str) -> Route | None:
         routes = {
@@ -32,20 +41,18 @@ class Messages:
         }
         return routes.get(path)
 
-    def credentials(self, key: str) -> dict[str, str]:
-        return {"x-api-key": key}
-
-    def web_tool(self, request: Json) -> str | None:
-        if request.get("mcp_servers"):
-            return "mcp_servers"
-        kinds = (as_text(tool.get("type")) for tool in objects(request.get("tools")))
-        return next((kind for kind in kinds if kind.startswith(("web_search", "web_fetch"))), None)
-
     def output_cap(self, request: Json) -> int:
         return as_count(request.get("max_tokens"))
 
-    def is_cut_off(self, reply: Json) -> bool:
-        return reply.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
+    def reason(self, reply: Json) -> str:
+        return as_text(reply.get("stop_reason")) or ("" if reply.get("content") else NO_ANSWER)
+
+    def billing(self, reply: Json) -> Billing:
+        usage = as_object(reply.get("usage"))
+        searches = as_object(usage.get("server_tool_use")).get("web_search_requests")
+        # Its priority tier is capacity that was bought beforehand. Its fast mode costs more.
+        tier = "batch" if usage.get("service_tier") == "batch" else usage.get("speed")
+        return billing_of(usage, tier, web_searches=as_count(searches))
 
     def metered(self, request: Json) -> Json:
         return request

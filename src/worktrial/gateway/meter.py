@@ -12,18 +12,36 @@ from worktrial.core.clock import Clock
 from worktrial.core.errors import Fault
 from worktrial.core.records import Call, now
 from worktrial.core.settings import Limits
-from worktrial.gateway.blame import Blame
+from worktrial.core.units import format_duration
+from worktrial.gateway.admission import Admitted
+from worktrial.gateway.blame import Failure
 from worktrial.gateway.budget import Budget
+from worktrial.gateway.outages import Outages
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.gateway.upstream import Upstream
-from worktrial.gateway.wire import Json, as_text
+from worktrial.gateway.wire import Blame, Json, as_object, as_text, objects
 
 MOST_CALLS_AT_ONCE = 16  # More wait their turn. It bounds what one agent can make the runner hold.
 MOST_WAITING = 128
 MOST_UNANSWERED = 2000  # Calls that fail cost nothing, so no other limit would end them.
 BYTES_PER_TOKEN = 4  # For estimates, where a server never gave its counts.
+# Seconds of silence after which an agent that gave up on a call cannot be blamed for it.
+_SHORT_SILENCE, _LONG_SILENCE = 1.0, 300.0
+_MAX_MODELS = 8
 
 Cutoff = Literal["token_limit", "cost_limit", "budget"]
+
+
+@dataclass
+class Pending:
+    """A call that the server has now."""
+
+    request: Admitted
+    is_abandoned: Callable[[], bool]
+    clock_used: float
+    began: float = field(default_factory=time.monotonic)
+    last_heard: float = field(default_factory=time.monotonic)
+    made_good: bool = False  # The agent gave up on it, asked again, and had its answer.
 
 
 @dataclass
@@ -40,21 +58,27 @@ class Meter:
         self.key = "worktrial-" + secrets.token_hex(16)
         self.turns = asyncio.Semaphore(MOST_CALLS_AT_ONCE)
         self.in_flight: set[asyncio.Task[Any]] = set()
-        self.last_heard: dict[int, float] = {}  # From the server, for each call that it has now.
-        self.reply_ids: set[str] = set()
+        self.pending: dict[int, Pending] = {}
+        self.outages = Outages()
+        self.own_ids: set[str] = set()  # Of what the vendor has stored for this try.
+        self.answered_by: set[str] = set()
+        self.blocked = False
         self.started = self.answered = 0
         self.heard = False  # Some answer at least began.
         self.closed = False
         self.must_stop = asyncio.Event()
         self.cutoff: Cutoff | None = None
         self.breakdown: Exception | None = None  # Of the gateway itself, such as a full disk.
-        # What became of the latest request: it may be how the agent ended.
+        # What became of the latest request.
         self.blame: Blame | None = None
         self.error: str | None = None
         # What the service spoiled is paid for, but held to the limits apart from the agent's use.
         self._tokens: Counter[bool] = Counter()
         self._cost_usd = {False: 0.0, True: 0.0}
-        self._silence = 0.0
+        self._silences: dict[int, float] = {}  # Of the calls that the agent left unanswered.
+        # Readings of the clock: at the last answer, and from which it has run only on failures.
+        self._answered_at = self._had_used = 0.0
+        self._lost_since: float | None = None
 
     def admits(self) -> bool:
         tokens, cost = max(self._tokens.values(), default=0), max(self._cost_usd.values())
@@ -68,51 +92,105 @@ class Meter:
             self.must_stop.set()
         return self.cutoff is None
 
-    def begin(self, call: Call) -> Call:
+    def begin(self, call: Call, request: Admitted, is_abandoned: Callable[[], bool]) -> Call:
         """Recorded before it is sent, so that what it costs is not lost if the runner is."""
         self.started += 1
-        self.last_heard[self.started] = time.monotonic()
-        cost = self.upstream.cost(call.usage, call.model)
-        call = call.model_copy(update={"number": self.started, "cost_usd": cost})
+        self.pending[self.started] = Pending(request, is_abandoned, self.clock.used)
+        call = self.upstream.pricing.priced(call.model_copy(update={"number": self.started}))
         self.record(call)
         return call
 
-    def settle(self, call: Call, reply: Json, blame: Blame | None) -> None:
-        del self.last_heard[call.number]
+    def settle(self, call: Call, reply: Json, failure: Failure | None) -> Call:
+        pending = self.pending.pop(call.number)
         seconds = round((now() - call.started).total_seconds(), 3)
-        cost = self.upstream.cost(call.usage, call.model) if call.usage.tokens else 0.0
-        call = call.model_copy(update={"seconds": seconds, "cost_usd": cost})
+        call = self.upstream.pricing.priced(call.model_copy(update={"seconds": seconds}))
         self._tokens[call.outcome == "failed"] += call.usage.tokens
-        self._cost_usd[call.outcome == "failed"] += cost or 0.0
-        self.budget.add(cost or 0.0)
+        self._cost_usd[call.outcome == "failed"] += call.cost_usd or 0.0
+        self.budget.add(call.cost_usd or 0.0)
         self.answered += call.outcome == "answered"
-        self.reply_ids.add(as_text(reply.get("id")))
-        if call.outcome != "unfinished":
-            self.note(blame, call.error)
+        self.blocked |= call.blocked
+        stored = [reply, as_object(reply.get("container")), *objects(reply.get("output"))]
+        self.own_ids |= {as_text(one.get(key)) for one in stored for key in ("id", "container_id")}
+        is_own = call.model == self.upstream.model and call.outcome == "answered"
+        if is_own and call.answered_by and len(self.answered_by) < _MAX_MODELS:
+            self.answered_by.add(call.answered_by)
+        if call.outcome == "failed" and failure:
+            self._after_failure(pending, failure)
+        elif call.outcome != "unfinished":
+            self._silences.pop(call.number, None)
+            self._after_answer(pending)
+            self.note(failure)
         self.record(call)
         self.traffic.add_reply(call.number, reply)
+        return call
 
-    def note(self, blame: Blame | None, error: str | None) -> None:
+    def _after_answer(self, answered: Pending) -> None:
+        request = answered.request
+        self._answered_at, self._lost_since = self.clock.used, None
+        if self.outages:
+            self.outages.make_good(request.gist, request.endpoint, answered.began)
+        for other in self.pending.values():
+            if other.began < answered.began and other.is_abandoned():
+                other.made_good |= request.gist.repeats(other.request.gist)
+
+    def _after_failure(self, failed: Pending, failure: Failure) -> None:
+        if not failed.made_good:
+            self.note_outage(failed.request, failure)
+        # The time was the service's, unless the agent was getting answers meanwhile.
+        since = max(failed.clock_used, self._answered_at)
+        self._lost_since = since if self._lost_since is None else min(since, self._lost_since)
+        if not self.pending and not self.closed:
+            self.clock.rewind(self._lost_since)
+            self._lost_since = None
+
+    def note_outage(self, request: Admitted, failure: Failure) -> None:
+        self.outages.add(request.gist, request.endpoint, failure)
+        self.note(failure)
+
+    def note(self, failure: Failure | None) -> None:
         if self.blame != "account":
-            self.blame, self.error = blame, error
-        if blame == "account":
+            self.blame, self.error = (failure.blame, failure.message) if failure else (None, None)
+        if self.blame == "account":
             self.must_stop.set()
+
+    @property
+    def left_waiting(self) -> bool:
+        """The agent went while the server had a call, and no answer to that ever came."""
+        return bool(self._silences)
+
+    def for_record(self) -> dict[str, Any]:
+        """The fields of a try's record that only its meter knows."""
+        price = self.upstream.price
+        return {"answered_by": sorted(self.answered_by), "price": price and price.record()}
+
+    def open(self) -> None:
+        self.closed, self._answered_at, self._lost_since = False, 0.0, None
 
     def close(self) -> None:
         """The agent has gone. Calls that the server still has may yet be settled."""
         self.closed = True
-        self._silence = time.monotonic() - min(self.last_heard.values(), default=time.monotonic())
+        self._had_used = self.clock.used
+        waiting = ((n, call) for n, call in self.pending.items() if not call.made_good)
+        self._silences = {n: time.monotonic() - call.last_heard for n, call in waiting}
 
     def fault(self, ran_out_of_time: bool) -> Fault | None:
-        """An error that the agent got past is no fault. One that it ended on is."""
-        address, key = self.upstream.base_url, f"the key in ${self.upstream.key_variable}"
-        if self.blame in ("account", "setup"):
-            mend = f"{key}, and its account"
-            if self.blame == "setup":
-                mend = f"the model's name, {key}, and that base_url ends as the API's does (/v1)"
-            return Fault("model_api", f"{address}: {self.error}. Check {mend}.", lasting=True)
-        if self.blame == "service":
-            return Fault("model_api", f"{address}: {self.error}")
-        if ran_out_of_time and self._silence > self.limits.time / 2:
-            return Fault("model_api", f"{address} was silent for most of the time")
+        """A call that the service failed is a fault unless it was made good, however the try ended.
+
+        Otherwise only the agents that an outage ruined would go missing, and the rest be flattered.
+        """
+        address, key = self.upstream.base_url, self.upstream.key_in_words
+        if self.blame == "account":
+            message = f"{address}: {self.error}. Check {key}, and its account."
+            return Fault("model_api", message, lasting=True)
+        if (failure := self.outages.last) and failure.blame == "setup":
+            mend = f"the model's name, {key}, and that base_url ends as the API's does (/v1)"
+            message = f"{address}: {failure.message}. Check {mend}."
+            return Fault("model_api", message, lasting=not self.answered)
+        if failure:
+            return Fault("model_api", f"{address}: {failure.message}")
+        # At its time limit an agent is usually waiting for a model that is only thinking.
+        patience = max(self._had_used / 2, _SHORT_SILENCE)
+        silence = max(self._silences.values(), default=0.0)
+        if silence > (self.limits.time / 2 if ran_out_of_time else min(patience, _LONG_SILENCE)):
+            return Fault("model_api", f"{address} was silent for {format_duration(round(silence))}")
         return None

@@ -1,18 +1,22 @@
 """The OpenAI Responses API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from worktrial.core.agent import Api
-from worktrial.core.records import Usage
+from worktrial.core.records import Billing, Usage
 from worktrial.core.trajectory import Observation, Step, ToolCall
 from worktrial.gateway.wire import (
+    NO_ANSWER,
+    Ending,
     Json,
     Route,
     Told,
     as_count,
     as_object,
     as_text,
+    billing_of,
     content_text,
+    endings,
     objects,
     openai_usage,
     parse_object,
@@ -24,22 +28,20 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 class Responses:
     name: Api = "responses"
-    unmeterable: tuple[str, ...] = ("background", "conversation", "prompt")
+    key_header = "authorization"
+    endings: Mapping[str, Ending] = endings(
+        whole="completed max_messages steered reasoning_deadline_exceeded",
+        cut_off="max_output_tokens max_tokens length incomplete",
+        blocked="content_filter",
+    )
 
     def route(self, path: str) -> Route | None:
-        return Route("/responses") if path == "/v1/responses" else None
-
-    def credentials(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"}
-
-    def web_tool(self, request: Json) -> str | None:
-        for tool in offered_tools(request):
-            kind = as_text(tool.get("type"))
-            # A container at the vendor may be given a network.
-            container = as_object(tool.get("container") or tool.get("environment"))
-            if kind.startswith("web_") or kind == "mcp" or "network_policy" in container:
-                return kind
-        return None
+        routes = {
+            "/v1/responses": Route("/responses"),
+            "/v1/responses/compact": Route("/responses/compact"),
+            "/v1/responses/input_tokens": Route("/responses/input_tokens", free=True),
+        }
+        return routes.get(path)
 
     def output_cap(self, request: Json) -> int:
         return as_count(request.get("max_output_tokens"))
@@ -53,8 +55,28 @@ class Responses:
     def usage(self, reply: Json) -> Usage | None:
         return openai_usage(as_object(reply.get("usage")), "input_tokens", "output_tokens")
 
-    def is_cut_off(self, reply: Json) -> bool:
-        return as_object(reply.get("incomplete_details")).get("reason") == "max_output_tokens"
+    def reason(self, reply: Json) -> str:
+        why = as_object(reply.get("incomplete_details")).get("reason") or reply.get("status")
+        return as_text(why) or ("" if reply.get("output") else NO_ANSWER)
+
+    def billing(self, reply: Json) -> Billing:
+        items = objects(reply.get("output"))
+
+        def calls(tool: str) -> list[Json]:
+            return [item for item in items if item.get("type") == f"{tool}_call"]
+
+        # Opening a page that a search found is free, and code is billed by the container.
+        actions = [as_object(call.get("action")).get("type") for call in calls("web_search")]
+        return billing_of(
+            as_object(reply.get("usage")),
+            reply.get("service_tier"),
+            web_searches=sum(action in ("search", None) for action in actions),
+            storage_searches=len(calls("file_search")),
+            code_executions=len(
+                {as_text(c.get("container_id")) for c in calls("code_interpreter")}
+            ),
+            image_generations=len(calls("image_generation")),
+        )
 
     def inputs(self, request: Json) -> Iterator[Told]:
         yield Step(source="system", message=as_text(request.get("instructions")))
@@ -117,7 +139,8 @@ class _Stream:
         event = parse_object(data)
         kind = as_text(event.get("type"))
         if kind in _ENDINGS:
-            self._response = as_object(event.get("response"))
+            status = {"status": kind.removeprefix("response.")}
+            self._response = status | as_object(event.get("response"))
             self.complete = True
         elif kind == "response.output_item.done":
             self._items.append(as_object(event.get("item")))

@@ -13,7 +13,8 @@ from worktrial.gateway.gemini import field
 from worktrial.gateway.meter import BYTES_PER_TOKEN
 from worktrial.gateway.responses import offered_tools
 from worktrial.gateway.script import Script, ScriptedTool, ScriptedUsage, Turn
-from worktrial.gateway.scripted_replies import WRITERS, Answer
+from worktrial.gateway.scripted_replies import WRITERS, Answer, compacted
+from worktrial.gateway.scripted_rules import flaw_in
 from worktrial.gateway.wire import Json, Wire, as_object, as_text, objects, parse_object
 from worktrial.gateway.wires import WIRES
 
@@ -43,9 +44,13 @@ class ScriptedModel:
             count = len(body) // BYTES_PER_TOKEN
             return web.json_response({"input_tokens": count, "totalTokens": count})
         asked = parse_object(body)
+        if flaw := flaw_in(wire.name, request.headers, asked):
+            return refusal(400, ": ".join(flaw), param=flaw[0])
         answer = self._answer(wire, asked, len(body))
         whole, events = WRITERS[wire.name]
         headers = {SCRIPTED_HEADER: "1"}
+        if route.path.endswith("/compact"):
+            return web.json_response(compacted(answer), headers=headers)
         if not asked.get("stream") and "stream" not in route.path:
             return web.json_response(whole(answer), headers=headers)
         response = web.StreamResponse(headers=headers | {"content-type": "text/event-stream"})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from worktrial.gateway.script import ScriptedTool, ScriptedUsage
-from worktrial.gateway.wire import Json, as_object
+from worktrial.gateway.wire import Json, as_object, objects
 
 _PIECE = 40  # Characters in one event of a stream.
 
@@ -148,6 +148,14 @@ def _response(answer: Answer) -> Json:
             "total_tokens": answer.usage.input + answer.usage.output,
         },
     }
+
+
+def compacted(answer: Answer) -> Json:
+    """The user's messages, and an item that stands for the rest of the conversation."""
+    kept = [item for item in objects(answer.request.get("input")) if item.get("role") == "user"]
+    summary = {"type": "compaction", "id": f"cmp_{answer.id}", "encrypted_content": "scripted"}
+    whole = {key: _response(answer)[key] for key in ("id", "created_at", "usage")}
+    return whole | {"object": "response.compaction", "output": [*kept, summary]}
 
 
 def _response_events(answer: Answer) -> Iterator[str]:

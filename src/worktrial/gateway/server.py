@@ -4,42 +4,31 @@ import asyncio
 import contextlib
 import itertools
 import random
-import re
 import time
-import urllib.request
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
-from functools import cache
-from urllib.parse import urlsplit
 
 import aiohttp
 from aiohttp import web
 
-from worktrial.core.agent import PARENT_HEADER
 from worktrial.gateway.admission import Admitted, Refused, admit
 from worktrial.gateway.backoff import Backoff
-from worktrial.gateway.exchange import Exchange, read_whole, refusal
+from worktrial.gateway.blame import Failure
+from worktrial.gateway.credentials import NoCredentials
+from worktrial.gateway.exchange import Exchange, refusal
 from worktrial.gateway.loopback import serve
 from worktrial.gateway.meter import MOST_UNANSWERED, MOST_WAITING, Meter
+from worktrial.gateway.outbound import send
+from worktrial.gateway.replies import read_whole
+from worktrial.gateway.service import Service
 from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.wire import Json
-from worktrial.gateway.wires import WIRES
 
-_PASSED_UP = re.compile(r"accept|user-agent|anthropic-(beta|version)|openai-beta|x-app", re.I)
 _TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_read=3600)
 _PATIENT = aiohttp.ClientTimeout()  # The call that the gateway makes in turn has its own limit.
 _LAST_CALL_GRACE = 2.0  # Seconds in which a call that outlives its agent may still end properly.
 _KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key")
-
-
-@dataclass
-class _Service:
-    """One model at one address with one key, as all of a run's trials have found it."""
-
-    backoff: Backoff = field(default_factory=Backoff)
-    has_worked: bool = False
 
 
 class Gateway:
@@ -47,12 +36,13 @@ class Gateway:
         self.port = 0
         self._client = client
         self._meters: dict[str, Meter] = {}
-        self._services: defaultdict[tuple[str, str, str], _Service] = defaultdict(_Service)
+        self._services: defaultdict[tuple[str, str, str], Service] = defaultdict(Service)
 
     @contextlib.asynccontextmanager
     async def admit(self, meter: Meter) -> AsyncIterator[None]:
         """The meter's key works only inside this context, and all its calls are settled after."""
-        self._meters[meter.key], meter.closed = meter, False
+        self._meters[meter.key] = meter
+        meter.open()
         try:
             try:
                 yield
@@ -95,13 +85,15 @@ class Gateway:
             except (ConnectionError, aiohttp.http.HttpProcessingError, web.RequestPayloadError):
                 return refusal(400, "The request was cut short.")
             try:
-                admitted = admit(request.method, request.path, body, meter)
-                if admitted.free:
+                admitted = admit(
+                    *(request.method, request.path, body),
+                    *(meter.upstream, meter.may_use_web, meter.own_ids),
+                )
+                if admitted.route.free:
                     return await self._pass_on_unmetered(request, admitted, meter.upstream)
                 return await self._pass_on(request, admitted, meter)
             except Refused as refused:
-                if meter.blame != "service":  # A stray request does not end an outage.
-                    meter.note("request", str(refused))
+                meter.note(Failure("request", str(refused)))
                 return refusal(refused.status, str(refused))
             except RecursionError:
                 return refusal(400, "The request is nested too deeply.")
@@ -116,20 +108,17 @@ class Gateway:
         """Tries again while the service fails, so long as the agent has been sent nothing."""
         upstream, began = meter.upstream, time.monotonic()
         service = self._services[upstream.base_url, upstream.key, admitted.model]
-        parent = request.headers.get(PARENT_HEADER, "")[:200] or None
-        ceiling = meter.budget.limit_usd and upstream.cost(admitted.most_usage(), admitted.model)
         for failures in itertools.count(1):
-            if not await _wait_turn(request, meter, service.backoff):
+            if not await _wait_turn(request, admitted, meter, service.backoff):
                 return refusal(400, "The agent has gone.")
             if meter.blame == "account":
                 return refusal(_final_status(admitted), "The model's server refuses this key.")
             if not meter.admits():
                 message = f"No more calls are allowed: {meter.cutoff} reached."
                 return refusal(_final_status(admitted), message)
-            with meter.budget.holding(ceiling or 0.0):
-                exchange = Exchange(admitted, meter, parent, service.has_worked)
-                response = await exchange.relay(self._send(request, admitted, upstream), request)
-            service.has_worked |= exchange.blame is None
+            with meter.budget.holding(_ceiling(admitted, meter, service)):
+                exchange = Exchange(admitted, meter, service, request)
+                response = await exchange.relay(self._send(request, admitted, upstream))
             if not exchange.may_retry or not service.backoff.after_failure(
                 response.status, exchange.told_to_wait, failures, time.monotonic() - began
             ):
@@ -141,32 +130,15 @@ class Gateway:
     ) -> web.StreamResponse:
         try:
             async with self._send(request, admitted, upstream) as reply:
-                return await read_whole(reply, upstream.key)
-        except (aiohttp.ClientError, TimeoutError):
+                return await read_whole(reply, upstream)
+        except (aiohttp.ClientError, TimeoutError, NoCredentials):
             return refusal(502, "The model's server did not answer.", retry=True)
 
     def _send(
         self, request: web.Request, admitted: Admitted, upstream: Upstream
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        headers = {
-            name.lower(): ",".join(request.headers.getall(name))
-            for name in request.headers
-            if _PASSED_UP.fullmatch(name)
-        }
-        headers = {name: value for name, value in headers.items() if value.isprintable()}
-        headers["content-type"] = "application/json"
-        if upstream.key:
-            # OpenRouter takes its key in one way, whatever the API.
-            wire = WIRES["chat"] if upstream.vendor == "openrouter" else admitted.wire
-            headers |= wire.credentials(upstream.key)
-        return self._client.post(
-            admitted.url,
-            params={"beta": "true"} if request.query.get("beta") == "true" else None,
-            data=admitted.body,
-            headers=headers,
-            allow_redirects=False,  # A redirect would carry the key elsewhere.
-            proxy=_proxy_for(upstream.base_url),
-        )
+        is_beta = request.query.get("beta") == "true"
+        return send(self._client, upstream, admitted, request.headers, is_beta)
 
 
 @contextlib.asynccontextmanager
@@ -181,7 +153,18 @@ async def open_gateway() -> AsyncIterator[Gateway]:
             yield gateway
 
 
-async def _wait_turn(request: web.Request, meter: Meter, backoff: Backoff) -> bool:
+def _ceiling(admitted: Admitted, meter: Meter, service: Service) -> float:
+    """The most that the call could cost."""
+    if meter.budget.limit_usd is None:
+        return 0.0
+    usage = admitted.most_usage(service.cap_holds)
+    cost = meter.upstream.pricing.cost(usage, admitted.model, admitted.billing())
+    return cost.usd if cost else 0.0
+
+
+async def _wait_turn(
+    request: web.Request, admitted: Admitted, meter: Meter, backoff: Backoff
+) -> bool:
     """False if the agent has gone."""
 
     def is_there() -> bool:
@@ -190,25 +173,16 @@ async def _wait_turn(request: web.Request, meter: Meter, backoff: Backoff) -> bo
     waited_idle = False
     while (backoff.is_holding or meter.budget.is_held) and is_there():
         # An agent that has another call under way is not being kept from its work.
-        waited_idle = not meter.last_heard
+        waited_idle = not meter.pending
         with meter.clock.stopped() if waited_idle else contextlib.nullcontext():
             await asyncio.sleep(random.uniform(0.02, 0.08))  # Not all back in one burst.
     if waited_idle and not is_there() and meter.blame != "service":
         # Its own time-out does not stop with its clock. That must not become its 0.
-        meter.note("service", "the agent gave up on a call that had to wait its turn")
+        gave_up = Failure("service", "the agent gave up on a call that had to wait its turn")
+        meter.note_outage(admitted, gave_up)
     return is_there()
 
 
 def _final_status(admitted: Admitted) -> int:
     """One that no agent retries. They retry 429 for minutes, and Codex retries 402."""
     return 400 if admitted.wire.name == "responses" else 402
-
-
-@cache
-def _proxy_for(url: str) -> str | None:
-    parts = urlsplit(url)
-    if parts.hostname in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(
-        parts.netloc
-    ):
-        return None
-    return urllib.request.getproxies().get(parts.scheme)

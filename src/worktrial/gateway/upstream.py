@@ -4,50 +4,20 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from worktrial.core.agent import Api, ModelSettings, Price
 from worktrial.core.errors import SettingError, suggest
+from worktrial.core.pricing import Pricing
 from worktrial.core.records import Usage
+from worktrial.gateway.access import SHORTEST_KEY, Access, headers_of, proxy_for
+from worktrial.gateway.credentials import from_command
+from worktrial.gateway.vendors import SCRIPTED, VENDORS, Vendor, apis_of, cloud_sign_in, cloud_url
 
-SCRIPTED = "scripted"
-SHORTEST_KEY = 8  # A shorter one is a placeholder, and may be any common word.
-
-
-class _Vendor(NamedTuple):
-    apis: tuple[Api, ...]  # The best first.
-    base_url: str = ""
-    url_variable: str = ""
-    key_variables: tuple[str, ...] = ()
-    version: str = ""  # Its libraries take a base URL without this. Both forms are accepted.
-
-
-_VENDORS = {
-    "anthropic": _Vendor(
-        ("messages",),
-        "https://api.anthropic.com",
-        "ANTHROPIC_BASE_URL",
-        ("ANTHROPIC_API_KEY",),
-        "/v1",
-    ),
-    "openai": _Vendor(
-        ("responses", "chat"), "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)
-    ),
-    "google": _Vendor(
-        ("gemini",),
-        "https://generativelanguage.googleapis.com",
-        "GOOGLE_GEMINI_BASE_URL",
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        "/v1beta",
-    ),
-    "openrouter": _Vendor(
-        ("chat", "messages", "responses"),
-        "https://openrouter.ai/api/v1",
-        key_variables=("OPENROUTER_API_KEY",),
-    ),
-    SCRIPTED: _Vendor(("chat", "messages", "responses", "gemini")),
-}
+BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"  # As Anthropic's libraries read it, for a proxy.
+_QUERY = re.compile(r"(api-version=[\w.-]+)?")
+ACCESS_KEYS = ("base_url", "api_key_env", "api_key_command", "api_key_header", "headers", "proxy")
+_CLOUD_KEY_HEADERS = {"azure": "api-key", "bedrock": "authorization", "vertex": "authorization"}
 
 
 @dataclass(frozen=True)
@@ -55,13 +25,27 @@ class Upstream:
     vendor: str
     model: str
     apis: tuple[Api, ...]
-    base_url: str  # What comes before a route's path.
+    base_url: str  # What comes before a route's path. It may end in ?api-version=...
     key_variable: str = ""
     key: str = field(default="", repr=False)
     needs_key: bool = False
+    access: Access = field(default_factory=Access, repr=False)
     price: Price | None = None
     side_models: tuple[str, ...] = ()
     maps_other_models: bool = False  # For a CLI, whose side calls name models of its own choice.
+    allow_features: frozenset[str] = frozenset()
+
+    @property
+    def pricing(self) -> Pricing:
+        return Pricing(self.vendor, self.model, self.base_url, self.price)
+
+    @property
+    def key_in_words(self) -> str:
+        if source := self.access.token or self.access.signer:
+            return f"the key from {source.origin}"
+        if not self.key_variable:
+            return "the key in its headers"
+        return f"the key in ${self.key_variable}"
 
     def model_for(self, asked: object) -> str | None:
         """The model that answers a request for `asked`. None if the request is refused."""
@@ -74,39 +58,21 @@ class Upstream:
         return [m for m in (self.model, *self.side_models) if self.cost(Usage(), m) is None]
 
     def cost(self, usage: Usage, model: str | None = None) -> float | None:
-        """In dollars. None for a model with no known price: unpriced is not free."""
-        if self.price is None or model not in (None, self.model):
-            listed = self._listed_cost(usage, model or self.model)
-            if listed is not None or self.price is None:
-                return listed
-        price = self.price
-        rates = (
-            (usage.input - usage.cache_read - usage.cache_write, price.input),
-            (usage.cache_read, price.input if price.cache_read is None else price.cache_read),
-            (usage.cache_write, price.input if price.cache_write is None else price.cache_write),
-            (usage.output, price.output),
-        )
-        return sum(tokens * rate for tokens, rate in rates) / 1e6
+        """In dollars, at the standard tier. None for a model with no known price."""
+        cost = self.pricing.cost(usage, model or self.model)
+        return cost.usd if cost else None
 
-    def _listed_cost(self, usage: Usage, model: str) -> float | None:
-        import genai_prices  # Slow to import, and many runs need no price.
-
-        counts = genai_prices.Usage(
-            input_tokens=usage.input,
-            output_tokens=usage.output,
-            cache_read_tokens=usage.cache_read,
-            cache_write_tokens=usage.cache_write,
-            cache_write_1h_tokens=usage.cache_write_1h,
-        )
-        try:
-            priced = genai_prices.calc_price(counts, model, provider_id=self.vendor)
-        except LookupError:
-            return None
-        return float(priced.total_price)
+    def redacted(self, data: bytes, *, is_error: bool) -> bytes:
+        """A server may quote what it was sent. A header's value may be a word that models use."""
+        secrets = [self.key, *self.access.keys(), *(self.access.hidden if is_error else ())]
+        for secret in secrets:
+            if len(secret) >= SHORTEST_KEY:
+                data = data.replace(secret.encode(), b"[key removed]")
+        return data
 
 
 def key_variables() -> list[str]:
-    return [variable for vendor in _VENDORS.values() for variable in vendor.key_variables]
+    return [variable for vendor in VENDORS.values() for variable in vendor.key_variables]
 
 
 def resolve_upstream(agent: ModelSettings, side_models: Sequence[str] = ()) -> Upstream:
@@ -115,8 +81,8 @@ def resolve_upstream(agent: ModelSettings, side_models: Sequence[str] = ()) -> U
     if not model:
         likely = {"claude": "anthropic", "gemini": "google"}.get(name[:6], "openai")
         raise SettingError("model", f"name the provider too, as in '{likely}/{name}'.")
-    if name not in _VENDORS:
-        likely = "Did you mean 'google'?" if name == "gemini" else suggest(name, _VENDORS)
+    if name not in VENDORS:
+        likely = "Did you mean 'google'?" if name == "gemini" else suggest(name, VENDORS)
         raise SettingError(
             "model",
             f"there is no provider named '{name}'. {likely} For a compatible server, give its "
@@ -129,41 +95,79 @@ def resolve_upstream(agent: ModelSettings, side_models: Sequence[str] = ()) -> U
             "script",
             f"in an experiment file, a `script` and a model named {SCRIPTED}/... go together.",
         )
-    vendor = _VENDORS[name]
+    apis = apis_of(name, model)
     sides = tuple(side.removeprefix(f"{name}/") for side in side_models)
-    upstream = Upstream(name, model, vendor.apis, "", price=agent.price, side_models=sides)
+    upstream = Upstream(name, model, apis, "", price=agent.price, side_models=sides)
     if name != SCRIPTED:
-        upstream = _with_address(upstream, vendor, agent)
-    elif agent.base_url or agent.api_key_env:
-        key = "base_url" if agent.base_url else "api_key_env"
+        upstream = _with_access(_with_address(upstream, VENDORS[name], agent), agent)
+    elif key := next((key for key in ACCESS_KEYS if getattr(agent, key)), None):
         raise SettingError(key, "worktrial serves a scripted model itself. Delete this.")
-    if agent.api is not None and agent.api not in vendor.apis:
-        raise SettingError("api", f"{name} does not serve it. {suggest('', vendor.apis)}")
+    if agent.api is not None and agent.api not in apis:
+        raise SettingError("api", f"{name} does not serve it. {suggest('', apis)}")
     return replace(upstream, apis=(agent.api,)) if agent.api else upstream
 
 
-def _with_address(upstream: Upstream, vendor: _Vendor, agent: ModelSettings) -> Upstream:
+def _with_address(upstream: Upstream, vendor: Vendor, agent: ModelSettings) -> Upstream:
     given = agent.base_url or os.environ.get(vendor.url_variable) or vendor.base_url
-    base_url = _checked_url(given, "" if agent.base_url else f"${vendor.url_variable} ")
-    base_url = base_url.removesuffix(vendor.version)
-    own_server = base_url != vendor.base_url
-    usual = next(filter(os.environ.get, vendor.key_variables), vendor.key_variables[0])
-    variable = agent.api_key_env or usual
-    if not variable.isidentifier() or len(variable) > 64 or variable.startswith("AIza"):
-        raise SettingError(
-            "api_key_env", "give a variable's name with no $, and not the key itself."
-        )
-    key = os.environ.get(variable, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise SettingError("api_key_env", f"${variable} holds a character that no key has.")
+    url = given and _checked_url(given, "" if agent.base_url else f"${vendor.url_variable} ")
+    if vendor.library:
+        url = cloud_url(upstream.vendor, upstream.model, url)
+        # Only Azure's newer, dated APIs have Responses.
+        return replace(upstream, base_url=url, apis=_chat_first(upstream.apis, "?" in url))
+    address, mark, query = url.partition("?")
+    host = urlsplit(url).hostname or ""
+    is_vendors = f".{host}".endswith(f".{urlsplit(vendor.base_url).hostname}")
     return replace(
         upstream,
         # Every compatible server has Chat Completions, and only some have Responses.
-        apis=tuple(sorted(vendor.apis, key=lambda api: own_server and api != "chat")),
-        base_url=base_url + vendor.version,
+        apis=_chat_first(vendor.apis, not is_vendors),
+        base_url=address.removesuffix(vendor.version) + vendor.version + mark + query,
+        needs_key=is_vendors,
+    )
+
+
+def _chat_first(apis: tuple[Api, ...], is_wanted: bool) -> tuple[Api, ...]:
+    return tuple(sorted(apis, key=lambda api: is_wanted and api != "chat"))
+
+
+def _with_access(upstream: Upstream, agent: ModelSettings) -> Upstream:
+    vendor = VENDORS[upstream.vendor]
+    if agent.api_key_env and agent.api_key_command:
+        raise SettingError("api_key_command", "give this or api_key_env, and not both.")
+    headers, hidden = headers_of(agent)
+    header = agent.api_key_header or _CLOUD_KEY_HEADERS.get(upstream.vendor)
+    # OpenRouter takes its key in one way, whichever API is spoken.
+    access = Access(header or ("authorization" if upstream.vendor == "openrouter" else None))
+    usual = next(filter(os.environ.get, vendor.key_variables), "")
+    variable = agent.api_key_env or usual or next(iter(vendor.key_variables), "")
+    if agent.api_key_command:
+        # What a command gives for Azure is an Entra token, and not one of its API keys.
+        header = (
+            access.key_header if agent.api_key_header or not vendor.library else "authorization"
+        )
+        access, variable = Access(header, from_command(agent.api_key_command)), ""
+    elif agent.api_key_env:
+        if not variable.isidentifier() or len(variable) > 64 or variable.startswith("AIza"):
+            raise SettingError(
+                "api_key_env", "give a variable's name with no $, and not the key itself."
+            )
+    elif headers.keys() & {"authorization", "x-api-key", "api-key", "x-goog-api-key"}:
+        variable = ""  # A company's proxy must not be sent the vendor's key as well.
+    elif vendor.library and not usual:
+        access, variable = cloud_sign_in(upstream.vendor, upstream.base_url), ""
+    elif upstream.vendor == "anthropic" and not usual and os.environ.get(BEARER_VARIABLE):
+        access, variable = Access("authorization"), BEARER_VARIABLE
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise SettingError("api_key_env", f"${variable} holds a character that no key has.")
+    if proxy := proxy_for(upstream.base_url, agent.proxy):
+        hidden.add(proxy.password)
+    return replace(
+        upstream,
         key_variable=variable,
         key=key,
-        needs_key=not own_server or agent.api_key_env is not None,
+        needs_key=bool(variable) and (upstream.needs_key or agent.api_key_env is not None),
+        access=replace(access, headers=headers, proxy=proxy, hidden=frozenset(hidden)),
     )
 
 
@@ -175,12 +179,13 @@ def _checked_url(url: str, origin: str) -> str:
         usable = False
     if not usable:
         raise SettingError("base_url", f"{origin}should look like http://127.0.0.1:8080/v1.")
-    if parts.username or parts.password or parts.query or parts.fragment:
+    if parts.username or parts.password or parts.fragment or not _QUERY.fullmatch(parts.query):
         raise SettingError(
             "base_url",
-            f"{origin}is recorded with the results, so it may hold no password and no query. "
-            "Put the key in a variable, and name that in api_key_env.",
+            f"{origin}is recorded with the results, so it may hold no password, and no query "
+            "but api-version. Put the key in a variable, and name that in api_key_env.",
         )
-    if endpoint := re.search(r"/(chat/completions|messages|responses)/?$", url):
+    address = url.partition("?")[0].rstrip("/")
+    if endpoint := re.search(r"/(chat/completions|messages|responses)$", address):
         raise SettingError("base_url", f"{origin}should stop before {endpoint[0]}.")
-    return url.rstrip("/")
+    return f"{address}?{parts.query}" if parts.query else address

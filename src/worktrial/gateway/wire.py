@@ -2,16 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from worktrial.core.agent import Api
-from worktrial.core.records import Usage
+from worktrial.core.records import Billing, Usage
 from worktrial.core.trajectory import Observation, Step
 
 Json = dict[str, Any]
 # Something that the model is told. None stands where the model itself spoke.
 Told = Step | Observation | None
+Blame = Literal[
+    "request",  # The agent's, such as too long a prompt.
+    "service",  # The server's, for now.
+    "setup",  # A wrong name or address, unless the agent finds another way.
+    "account",  # A bad key, no credit, or a quota that lasts. No call can succeed.
+]
+# What a reply's reason for ending means. One that is not known is the service's failure.
+Ending = Literal["whole", "cut_off", "blocked", "account"]
+NO_ANSWER = "no answer"  # The reason, for a reply that holds none.
+_STANDARD_TIERS = ("", "auto", "default", "standard", "scale", "on_demand", "unspecified")
 
 STORED_IMAGE = re.compile(r"\[image: (images/[0-9a-f]{16}\.[a-z]+)\]")
 
@@ -35,14 +45,10 @@ class StreamedReply(Protocol):
 
 class Wire(Protocol):
     name: Api
-    unmeterable: tuple[str, ...]  # Keys that would spend, or read the account, unseen.
+    key_header: str
+    endings: Mapping[str, Ending]
 
     def route(self, path: str) -> Route | None: ...
-
-    def credentials(self, key: str) -> dict[str, str]: ...
-
-    def web_tool(self, request: Json) -> str | None:
-        """The name of anything in the request that would have the vendor reach the web."""
 
     def output_cap(self, request: Json) -> int:
         """The most tokens that the reply may have. 0 if the request does not say."""
@@ -54,12 +60,18 @@ class Wire(Protocol):
 
     def usage(self, reply: Json) -> Usage | None: ...
 
-    def is_cut_off(self, reply: Json) -> bool:
-        """Whether the answer ended at the output cap."""
+    def billing(self, reply: Json) -> Billing: ...
+
+    def reason(self, reply: Json) -> str:
+        """Why the answer ended, in the API's own word. Empty if the server does not say."""
 
     def inputs(self, request: Json) -> Iterator[Told]: ...
 
     def step(self, reply: Json) -> Step: ...
+
+
+def text_of(told: Step | Observation) -> str:
+    return told.content if isinstance(told, Observation) else told.message
 
 
 def as_object(value: object) -> Json:
@@ -108,15 +120,51 @@ def _name_of(part: Json) -> str:
     return image[0] if image else f"[{as_text(part.get('type')) or next(iter(part), '')}]"
 
 
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def endings(**reasons: str) -> dict[str, Ending]:
+    """From the words, with spaces between them, that stand for each ending."""
+    known = {word: ending for ending, text in reasons.items() for word in words(text)}
+    return cast(dict[str, Ending], {"": "whole"} | known)
+
+
+def billing_of(usage: Json, tier: object, **units: int) -> Billing:
+    name = as_text(tier).lower()[:40]
+    return Billing(
+        tier=None if name in _STANDARD_TIERS else name,
+        us_only=usage.get("inference_geo") == "us",
+        units={unit: count for unit, count in units.items() if count},
+        reported_usd=_reported_cost(usage),
+    )
+
+
+def as_dollars(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e6 else None
+
+
+def _reported_cost(usage: Json) -> float | None:
+    """As xAI, Perplexity and OpenRouter give it."""
+    if ticks := usage.get("cost_in_usd_ticks"):
+        return ticks / 1e10 if isinstance(ticks, int) and 0 < ticks < 10**16 else None
+    cost = as_dollars(as_object(usage.get("cost")).get("total_cost", usage.get("cost")))
+    if cost is not None and usage.get("is_byok"):  # Then that is only its fee.
+        cost += as_dollars(as_object(usage.get("cost_details")).get("upstream_inference_cost")) or 0
+    return cost
+
+
 def openai_usage(usage: Json, prompt: str, completion: str) -> Usage | None:
     """OpenAI's two APIs count alike, under different names."""
     if not usage:
         return None
     given, details = as_count(usage.get(prompt)), as_object(usage.get(f"{prompt}_details"))
-    read = min(as_count(details.get("cached_tokens")), given)
+    cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")  # DeepSeek's.
+    read = min(as_count(cached), given)
     return Usage(
         input=given,
-        output=as_count(usage.get(completion)),
+        # xAI's reasoning, and Gemini's behind this API, is only in the total.
+        output=max(as_count(usage.get(completion)), as_count(usage.get("total_tokens")) - given),
         cache_read=read,
         cache_write=min(as_count(details.get("cache_write_tokens")), given - read),
         reasoning=as_count(as_object(usage.get(f"{completion}_details")).get("reasoning_tokens")),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.records import CheckResult
+from worktrial.core.revisions import revision_of, type_of
 from worktrial.core.task import Grading, Verdict, WeightedCheck
 from worktrial.core.text import shorten
 
@@ -45,6 +46,9 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
         name=weighted.name,
         score=verdict.score if verdict else None,
         reason=shorten(verdict.reason if verdict else str(outcome), MOST_REASON),
+        type=type_of(weighted),
+        revision=revision_of(type_of(weighted)),
+        no_answer=verdict.no_answer if verdict else False,
         broke_grader=verdict.broke_grader if verdict else False,
         weight=weighted.weight,
         gate=weighted.gate,

@@ -1,5 +1,6 @@
 """What a reader must know before they trust a set of scores."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from worktrial.core.errors import first_few
+from worktrial.core.text import shorten
 from worktrial.core.units import plural
 from worktrial.reports.standings import Standing
 from worktrial.reports.tally import Tally, numbered
@@ -15,6 +17,9 @@ from worktrial.stats.scores import FEW_TASKS
 
 _MOST_DECIDING = 3  # Tasks, and the top places for which they are looked for.
 _NOTABLE_GAP = 0.05
+_TRIMMINGS = re.compile(
+    r"^.*(/|anthropic\.)|[-@](20\d\d-?\d\d-?\d\d|\d{3,4}|latest)(?=$|[-:])|(-v\d)?:.*|\.gguf$"
+)
 _SAME_FOR_A_TASK = {
     "limits": "Limits differ",
     "protocol": "The protocol differs",
@@ -37,6 +42,7 @@ def cautions(tally: Tally, standings: Sequence[Standing], *, paired: bool = Fals
 
 
 def _of_trials(s: Standing) -> Iterator[str]:
+    graded = plural(s.trials - s.missing, "graded trial")
     if s.missing:
         causes = ", ".join(
             f"{count:,} not finished" if cause == "pending" else plural(count, f"{cause} fault")
@@ -51,7 +57,6 @@ def _of_trials(s: Standing) -> Iterator[str]:
             f"With them, its score would lie between {low:.{digits}f} and {high:.{digits}f}."
         )
     if s.serious_failures:
-        graded = plural(s.trials - s.missing, "graded trial")
         yield f"{s.system}: a serious failure in {s.serious_failures:,} of {graded}."
     if s.saw_canary:
         yield (
@@ -68,6 +73,32 @@ def _of_trials(s: Standing) -> Iterator[str]:
         )
     if s.cut_off:
         yield f"{s.system}: {plural(s.cut_off, 'answer')} ended at the output cap."
+    if s.safety_blocks:
+        yield (
+            f"{s.system}: the vendor's safety filter stopped a call in {s.safety_blocks:,} of "
+            f"{graded}. Each is graded on what it left."
+        )
+    if s.no_answer:
+        yield f"{s.system}: no answer could be found in {s.no_answer:,} of {graded}, which score 0."
+    if s.outdated_grade:
+        yield (
+            f"{s.system}: the grade is out of date in {s.outdated_grade:,} of {graded}, as a check "
+            "has been mended since. Use `worktrial regrade` on the run: no agent runs again."
+        )
+    if len(s.answered_by) > 1 or any(" + " in names for names in s.answered_by):
+        counts = [f"{shorten(names, 80)} in {n:,}" for names, n in s.answered_by.items()]
+        yield (
+            f"{s.system}: the model that answered changed, so its score pools more than one "
+            f"({first_few(counts, 4)} of {graded}). Part them with --by answered_by."
+        )
+    elif s.model and (other := next((n for n in s.answered_by if not _is_alias(n, s.model)), None)):
+        yield f"{s.system}: asked for {s.model}, and was answered by {shorten(other, 80)}."
+
+
+def _is_alias(answered: str, asked: str) -> bool:
+    """Services add a maker, a date or a file's ending to the name that they are asked for."""
+    bare = (_TRIMMINGS.sub("", name.lower()) for name in (answered, asked))
+    return len({re.sub(r"[\W_]", "", name) for name in bare}) == 1
 
 
 def _of_protocols(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:

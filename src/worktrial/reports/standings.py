@@ -50,6 +50,10 @@ class Standing(Record):
     stops: dict[str, int] = Field(default_factory=dict)  # Of the graded trials.
     broke_grader: int = 0
     cut_off: int = 0
+    safety_blocks: int = 0  # Graded trials in which a safety filter stopped a call.
+    no_answer: int = 0  # Replies in which none could be found.
+    outdated_grade: int = 0  # Grades by a check that has been mended since.
+    answered_by: dict[str, int] = Field(default_factory=dict)  # Graded trials, by the model named.
     tokens: int | None = None
     cost_usd: float | None = None  # None unless that of every trial that ran is known.
     trials_with_cost: int = 0
@@ -165,6 +169,9 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
         "broke_grader": pl.col("broke_grader").sum(),
         "saw_canary": pl.col("saw_canary").sum(),
         "cut_off": pl.col("cut_off").sum(),
+        "safety_blocks": (pl.col("safety_blocks").filter(pl.col("score").is_not_null()) > 0).sum(),
+        "no_answer": pl.col("no_answer").sum(),
+        "outdated_grade": pl.col("outdated_grade").sum(),
         "judge_cost_usd": pl.when(judge_cost.null_count() == 0).then(judge_cost.sum().round(10)),
         "estimated": pl.col("estimated").any(),
         "deterministic": pl.col("deterministic").all(),
@@ -187,7 +194,10 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
             "missing_by_cause",
             frame.lazy().filter(pl.col("score").is_null()).select("system", cause),
         ),
-        ("stops", frame.lazy().select("system", "stop", "score").drop_nulls().drop("score")),
+        *(
+            (key, frame.lazy().select("system", column, "score").drop_nulls().drop("score"))
+            for key, column in (("stops", "stop"), ("answered_by", "answered_by"))
+        ),
     ):
         for system, value, count in sorted(rows.group_by(pl.all()).len().collect().rows()):
             details[system].setdefault(key, {})[value] = count

@@ -51,7 +51,7 @@ class Candidate:
         """A trial that a fault left missing is run again only if it is asked for again."""
         if (trial := self._trials.get(task.name)) is None:
             return
-        state = self._run.trial(trial.record).state(trial.task.grading_digest)
+        state = self._run.trial(trial.record).state_under(trial.task)
         if state.tries:
             self._begun[task.name] = task
             if state.score is not None:

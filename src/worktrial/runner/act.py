@@ -101,11 +101,13 @@ class Act:
     def fault(self) -> Fault | None:
         """Whether what became of the agent's model calls leaves this try without a score."""
         meter = self.meter
-        if meter is None or self.stop in ("cancelled", "passed"):
+        if meter is None or self.stop == "cancelled":
             return None
         if fault := meter.fault(ran_out_of_time=self.stop == "time_limit"):
             return fault
-        if self.system.harness.traits.needs_model and not (meter.answered or meter.heard):
+        if self.stop == "passed" or meter.answered or meter.heard or meter.blocked:
+            return None
+        if self.system.harness.traits.needs_model:
             said = last_lines(tail(self.folder.stderr) or tail(self.folder.stdout), 2)
             why = self.model_error() or said or self.stop
             message = f"it ended without one answer from its model: {why}"

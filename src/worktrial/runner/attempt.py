@@ -156,6 +156,7 @@ class Attempt:
             fault=fault,
             machine=self._machine,
             requested=requested_in(self._folder.traffic),
+            **(self._act.meter.for_record() if self._act.meter else {}),
         )
 
     async def _finish(

@@ -73,6 +73,8 @@ class DirectAttempt:
             return "cancelled", None
         if fault := meter.fault(out_of_time):
             raise fault
+        if meter.blocked:
+            return "finished", ""
         if out_of_time or meter.cutoff:
             return meter.cutoff or "time_limit", ""
         # The model chose nothing about the request, so its refusal cannot be the model's 0.
@@ -91,6 +93,7 @@ class DirectAttempt:
             submission=None if reply is None else self._seal(reply),
             fault=FaultRecord(kind=fault.kind, phase="act", message=str(fault)) if fault else None,
             requested=requested_in(self._folder.traffic),
+            **self._meter.for_record(),
         )
         self._folder.finish(record)
         write_trajectory(self._folder, self._system.record)

@@ -14,6 +14,7 @@ from worktrial.core.records import (
     now,
     overall_score,
 )
+from worktrial.core.revisions import is_outdated
 from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
@@ -38,7 +39,7 @@ async def grade_trial(
     sealed_try.begin("grade")
     for snapshot, record in sealed_try.snapshots():
         known = snapshot.grades.current(record.submission.digest, trial.task.grading_digest)
-        if known is None or known.fault:
+        if known is None or known.fault or is_outdated(known, trial.task):
             await grade_files(
                 trial, snapshot.submission, record.submission, snapshot.grades, services
             )

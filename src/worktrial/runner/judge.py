@@ -86,11 +86,16 @@ class JudgeSitting:
         self._calls = meter.started
         if reply is not None:
             return reply
-        if meter.cutoff == "budget":
-            message = "the budget was spent before the judge was asked. Raise budget_usd."
-            raise Fault("grader", message, lasting=True)
-        if fault := meter.fault(ran_out_of_time=False):
-            raise Fault(fault.kind, f"the judge: {fault}", lasting=fault.lasting)
+        raise_if_unserved(meter)
         raise JudgeRefused(
             "grader", f"the judge turned the request down: {meter.error}", lasting=True
         )
+
+
+def raise_if_unserved(meter: Meter) -> None:
+    """If the budget or the service kept the judge from answering."""
+    if meter.cutoff == "budget":
+        message = "the budget was spent before the judge was asked. Raise budget_usd."
+        raise Fault("grader", message, lasting=True)
+    if fault := meter.fault(ran_out_of_time=False):
+        raise Fault(fault.kind, f"the judge: {fault}", lasting=fault.lasting)

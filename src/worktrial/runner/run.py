@@ -61,6 +61,7 @@ class Preview:
             trials = fair_order(trials)
         previous, keeps_states = plan.run.plan(), plan.experiment.settings.stop_when is not None
         record = plan.record(trials, previous)
+        plan.run.use_prices_of(record)
         displaced = displacement(previous, record, plan.run.stored_ids())
         moved = previous if previous and previous.machines != record.machines else None
         del previous  # This and the trials' states are most of what a large run would hold.
@@ -68,7 +69,7 @@ class Preview:
         to_grade: list[Trial] = []
         spends, states = [], {}
         for trial in trials:
-            state = plan.run.trial(trial.record).state(trial.task.grading_digest)
+            state = plan.run.trial(trial.record).state_under(trial.task)
             if state.score is None:
                 (to_grade if state.sealed else unsealed).append(trial)
             if keeps_states:
@@ -82,7 +83,7 @@ class Preview:
         tasks, chosen = {task.key: task for task in plan.tasks}, {t.record.id for t in trials}
         for other in record.trials:
             if other.id not in chosen and (task := tasks.get(other.task_key)):
-                state = plan.run.trial(other).state(task.grading_digest)
+                state = plan.run.trial(other).state_under(task)
                 if state.sealed and state.grade is None:
                     to_grade.append(
                         Trial(other, task, plan.limits_of(task), plan.placements[task.key], None)
@@ -190,10 +191,13 @@ async def tidy_up(preview: Preview, progress: Progress) -> None:
 def _begin(preview: Preview, progress: Progress) -> None:
     run, limit = preview.plan.run, preview.plan.experiment.settings.budget_usd
     spends = [preview.spend]
-    if limit is not None:  # The budget is the folder's: trials that were displaced cost money too.
-        spends = [folder.state(None).spend for folder in run.stored_trials().values()]
-    if preview.record.judge:
-        spends += [folder.judging() for folder in run.stored_trials().values()]
+    if limit is not None or preview.record.judge:
+        folders = run.stored_trials()
+        folders |= {t.id: run.trial(t) for t in preview.record.trials if t.id in folders}
+        if limit is not None:  # The budget is the folder's: displaced trials cost money too.
+            spends = [folder.state(None).spend for folder in folders.values()]
+        if preview.record.judge:
+            spends += [folder.judging() for folder in folders.values()]
     progress.budget.limit_usd = limit
     progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
     progress.has_unpriced |= preview.spend.cost_usd is None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import HasPreflight, Kept, MachineSpec, Sandbox
+from worktrial.gateway.credentials import NoCredentials
 from worktrial.gateway.script import Script
 from worktrial.gateway.upstream import Upstream
 from worktrial.runner.installs import Installs
@@ -145,6 +146,17 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
         yield services
 
 
+async def _sign_in(upstream: Upstream) -> None:
+    """Now, so that a sign-in that has lapsed is one message, and not a fault in every trial."""
+    try:
+        if upstream.access.token:
+            await upstream.access.token.current()
+        if upstream.access.signer:
+            await upstream.access.signer.signed(upstream.base_url, {}, b"")
+    except NoCredentials as error:
+        raise InputError(f"{upstream.vendor}/{upstream.model}: {error}.") from None
+
+
 async def _connect(
     upstream: Upstream, script: Script | None, services: Services, stack: contextlib.AsyncExitStack
 ) -> Upstream:
@@ -156,6 +168,7 @@ async def _connect(
     if services.gateway is None:
         services.gateway = await stack.enter_async_context(open_gateway())
     if script is None:
+        await _sign_in(upstream)
         return upstream
     port = await stack.enter_async_context(serve(ScriptedModel(script).handle))
     return replace(upstream, base_url=f"http://127.0.0.1:{port}/v1")

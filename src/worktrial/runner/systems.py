@@ -15,9 +15,11 @@ from worktrial.core.plan import SystemRecord
 from worktrial.core.task import Task
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.yamlfile import Place
+from worktrial.gateway.access import SHORTEST_KEY, secret_variables
 from worktrial.gateway.script import Script, read_script
 from worktrial.gateway.upstream import (
-    SHORTEST_KEY,
+    ACCESS_KEYS,
+    BEARER_VARIABLE,
     Upstream,
     key_variables,
     resolve_upstream,
@@ -26,7 +28,8 @@ from worktrial.runner.agent_files import scan_agent_files
 from worktrial.runner.experiment import Experiment
 
 DEFAULT_SUBMISSIONS = 10
-_MODEL_KEYS = ("base_url", "api_key_env", "api", "side_models", "price", "script")
+_RECORDED_OR_SHOWN = {"command", "settings", "env", "headers", "api_key_command"}
+_MODEL_KEYS = (*ACCESS_KEYS, "api", "side_models", "allow_features", "price", "script")
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     upstream = _upstream(agent, traits)
     script = read_script(base / agent.script) if agent.script else None
     keys = real_keys(experiment)
-    for name, value in agent.model_dump(include={"command", "settings", "env"}).items():
+    for name, value in agent.model_dump(include=_RECORDED_OR_SHOWN).items():
         if any(key in json.dumps(value) for key in keys):
             raise SettingError(name, "holds a real API key. The agent is given a key of its own.")
     files = None
@@ -180,12 +183,14 @@ def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
             f"{agent.harness} speaks {speaks}, and {agent.model} is served by {served}. "
             + ("Delete `api`." if agent.api else "Choose a model of another provider."),
         )
-    return replace(upstream, apis=shared, maps_other_models=traits.needs_model)
+    also = frozenset(agent.allow_features)
+    return replace(upstream, apis=shared, maps_other_models=traits.needs_model, allow_features=also)
 
 
 def real_keys(experiment: Experiment) -> set[str]:
-    variables = {*key_variables(), *(a.api_key_env or "" for a in experiment.settings.agents)}
-    variables |= {judge.api_key_env or ""} if (judge := experiment.settings.judge) else set()
+    variables = {*key_variables(), BEARER_VARIABLE, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
+    for model in (*experiment.settings.agents, *filter(None, [experiment.settings.judge])):
+        variables |= secret_variables(model)
     return {
         key for name in variables if len(key := os.environ.get(name, "").strip()) >= SHORTEST_KEY
     }

@@ -8,6 +8,7 @@ from typing import Literal
 from worktrial.core.errors import FaultKind
 from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import PASS_MARK, Feedback, MachineRecord, Record, Spend, Stop
+from worktrial.core.revisions import is_outdated
 from worktrial.store.run import RunFolder
 from worktrial.store.stops import early_stops, skipped_by
 from worktrial.store.trial import TrialFolder, TrialState
@@ -46,6 +47,9 @@ class TrialResult(Record):
     judge_cost_usd: float | None  # Of all its grades. It is no part of `cost_usd`.
     estimated: bool  # Some call's usage had to be estimated.
     cut_off: int  # Answers that ended at the output cap.
+    safety_blocks: int  # Calls of its last try that the vendor's safety filter stopped.
+    no_answer: bool  # None could be found in its reply.
+    outdated_grade: bool  # Its grade is by a check that has been mended since.
     broke_grader: bool  # Some check gave 0 because the grader failed on this submission alone.
     serious_failures: int  # Checks marked `severity: serious` that fell short.
     saw_canary: bool  # It wrote the task's canary, so it has seen the task's own files.
@@ -58,6 +62,7 @@ class TrialResult(Record):
     harness: str
     harness_version: str | None
     model: str | None
+    answered_by: str | None  # The model that the service's replies named. Several have " + ".
     system_digest: str
     scripted: bool
     sandbox: str
@@ -102,6 +107,9 @@ def results_of(
             estimated=state.spend.estimated or judging.estimated,
             seconds=last.seconds if last else None,
             cut_off=state.spend.cut_off,
+            safety_blocks=last.spend.blocked if last else 0,
+            no_answer=any(check.no_answer for check in checks),
+            outdated_grade=bool(checks and state.grade and is_outdated(state.grade)),
             broke_grader=any(check.broke_grader for check in checks),
             serious_failures=sum(check.serious and check.score != 1 for check in checks),
             saw_canary=state.grade is not None and state.grade.saw_canary,
@@ -115,6 +123,7 @@ def results_of(
             harness=system.harness,
             harness_version=system.version,
             model=system.model,
+            answered_by=" + ".join(last.answered_by) if last and last.answered_by else None,
             system_digest=system.digest,
             scripted=state.spend.scripted or judging.scripted or system.script_digest is not None,
             sandbox="none" if system.harness == "model" else task.sandbox,

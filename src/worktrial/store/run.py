@@ -18,6 +18,7 @@ from worktrial.core.records import Record, now
 from worktrial.core.text import shown, slug
 from worktrial.core.tree import is_litter
 from worktrial.store.files import encode_large, numbered, read_record, write_record, write_whole
+from worktrial.store.prices import Prices, prices_in
 from worktrial.store.trial import TrialFolder
 
 FORMAT_VERSION = 1
@@ -38,6 +39,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         """Touches nothing. The folder need not exist yet, but may not be something else."""
         self.path = path.resolve()
+        self._prices: dict[str, Prices] = {}
         if is_run_folder(self.path):
             self._check_version()
         elif self.path.exists() and not self._is_empty():
@@ -119,7 +121,11 @@ class RunFolder:
     def current_plan(self) -> PlanRecord:
         if (plan := self.plan()) is None:
             raise InputError(f"{shown(self.path)}: nothing has been run here yet.")
+        self.use_prices_of(plan)
         return plan
+
+    def use_prices_of(self, plan: PlanRecord) -> None:
+        self._prices = prices_in(plan)
 
     def add_plan(self, plan: PlanRecord) -> None:
         number = max(numbered(self.path / "plans", "plan", ".json"), default=0)
@@ -137,7 +143,7 @@ class RunFolder:
         place = self._trial_paths.get(trial.id) or (
             f"trials/{slug(trial.task)}/{slug(trial.system)}.{trial.repeat}.{slug(trial.id)}"
         )
-        return TrialFolder(self.path / place)
+        return TrialFolder(self.path / place, self._prices.get(trial.system) or Prices())
 
     def stored_ids(self) -> Set[str]:
         return self._trial_paths.keys()

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from worktrial.core.records import (
     TryRecord,
     now,
 )
+from worktrial.core.revisions import is_outdated
+from worktrial.core.task import Task
 from worktrial.core.trajectory import Step, Trajectory
 from worktrial.core.tree import Tree
 from worktrial.store.files import (
@@ -30,8 +33,10 @@ from worktrial.store.files import (
     sync,
     write_record,
 )
+from worktrial.store.prices import Prices
 
 _TRY, _GRADE = "try.json", "grade.json"
+_AS_RECORDED = Prices()
 
 
 class _PhaseBegun(Record):
@@ -94,7 +99,11 @@ class _CallingFolder:
         return list({call.number: call for call in lines}.values())
 
     def spend(self) -> Spend:
-        return Spend.total(map(Spend.of, self.calls()))
+        return _spend_on(self.calls())
+
+
+def _spend_on(calls: Iterable[Call]) -> Spend:
+    return Spend.total(map(Spend.of, calls))
 
 
 class GradeFolder(_CallingFolder):
@@ -121,9 +130,10 @@ class Grades:
         folders = (GradeFolder(self.path, number) for number in numbered(self.path, "grade"))
         return list(filter(None, (folder.record() for folder in folders)))
 
-    def spends(self) -> list[Spend]:
+    def spends(self, priced: Callable[[Call], Call]) -> list[Spend]:
         """From the calls themselves, since a grade that was interrupted has no record."""
-        return [GradeFolder(self.path, number).spend() for number in numbered(self.path, "grade")]
+        folders = (GradeFolder(self.path, number) for number in numbered(self.path, "grade"))
+        return [_spend_on(map(priced, folder.calls())) for folder in folders]
 
     def new(self) -> GradeFolder:
         return GradeFolder(self.path, make_next(self.path, "grade"))
@@ -159,8 +169,9 @@ class SnapshotFolder:
 
 
 class TryFolder(_CallingFolder):
-    def __init__(self, trial: Path, number: int) -> None:
+    def __init__(self, trial: Path, number: int, prices: Prices = _AS_RECORDED) -> None:
         super().__init__(trial / f"try-{number}", number)
+        self._prices = prices
         self.prompt = self.path / "prompt.txt"
         self.stage_log = self.path / "stage.log"
         self.stdout = self.path / "stdout.log"
@@ -182,11 +193,30 @@ class TryFolder(_CallingFolder):
 
     def snapshots(self) -> list[tuple[SnapshotFolder, SnapshotRecord]]:
         folders = (SnapshotFolder(self.path, n) for n in numbered(self.path, "snapshot"))
-        return [(folder, record) for folder in folders if (record := folder.record())]
+        found = [(folder, record) for folder in folders if (record := folder.record())]
+        if not found or (calls := self._repriced_calls()) is None:
+            return found
+        return [
+            (folder, record.model_copy(update={"spend": _spend_on(calls[: record.spend.calls])}))
+            for folder, record in found
+        ]
 
     def record(self) -> TryRecord | None:
         """None while it runs, or if the runner was killed."""
-        return read_record(self.path / _TRY, TryRecord)
+        record = read_record(self.path / _TRY, TryRecord)
+        if record and self._prices.differ_from(record):
+            return record.model_copy(update={"spend": self.spend_at_current_prices()})
+        return record
+
+    def spend_at_current_prices(self) -> Spend:
+        return _spend_on(map(self._prices.of_agents, self.calls()))
+
+    def _repriced_calls(self) -> list[Call] | None:
+        """None if the price is still the one that they were recorded at."""
+        record = read_record(self.path / _TRY, TryRecord)
+        if record is None or not self._prices.differ_from(record):
+            return None
+        return list(map(self._prices.of_agents, self.calls()))
 
     def finish(self, record: TryRecord) -> None:
         write_record(self.path / _TRY, record)
@@ -195,7 +225,13 @@ class TryFolder(_CallingFolder):
         return self._trajectory.exists()
 
     def trajectory(self) -> Trajectory | None:
-        return read_record(self._trajectory, Trajectory)
+        trajectory = read_record(self._trajectory, Trajectory)
+        if trajectory and (calls := self._repriced_calls()):
+            costs, steps = {call.number: call.cost_usd for call in calls}, list(trajectory.steps)
+            for step in steps:
+                steps += (inner for within in step.subagents.values() for inner in within)
+                step.cost_usd = costs.get(step.call or 0, step.cost_usd)
+        return trajectory
 
     def write_trajectory(self, trajectory: Trajectory) -> None:
         write_record(self._trajectory, trajectory)
@@ -225,13 +261,14 @@ class TrialState:
 @dataclass(frozen=True)
 class TrialFolder:
     path: Path
+    prices: Prices = _AS_RECORDED
 
     @property
     def grades(self) -> Grades:
         return Grades(self.path)
 
     def tries(self) -> list[TryFolder]:
-        return [TryFolder(self.path, number) for number in numbered(self.path, "try")]
+        return [TryFolder(self.path, n, self.prices) for n in numbered(self.path, "try")]
 
     def new_try(self) -> TryFolder:
         # Never the run folder itself: if that was moved away, the run must stop.
@@ -246,7 +283,9 @@ class TrialFolder:
         numbers = numbers_in(names, "try")
         records = [read_record(f"{folder}/try-{n}/{_TRY}", TryRecord) for n in numbers]
         spends = [
-            record.spend if record else TryFolder(self.path, number).spend()
+            record.spend
+            if record and not self.prices.differ_from(record)
+            else TryFolder(self.path, number, self.prices).spend_at_current_prices()
             for number, record in zip(numbers, records, strict=True)
         ]
         last, grade = records[-1] if records else None, None
@@ -254,7 +293,14 @@ class TrialFolder:
             grade = _current(folder, names, last.submission.digest, grading_digest)
         return TrialState(len(numbers), Spend.total(spends), last, grade)
 
+    def state_under(self, task: Task) -> TrialState:
+        """For deciding what to do: a grade by a check that has been mended since is none."""
+        state = self.state(task.grading_digest)
+        outdated = state.grade is not None and is_outdated(state.grade, task)
+        return replace(state, grade=None) if outdated else state
+
     def judging(self) -> Spend:
         """What judges cost, over all grades, those of snapshots included."""
         snapshots = [one.grades for folder in self.tries() for one, _ in folder.snapshots()]
-        return Spend.total(s for grades in (self.grades, *snapshots) for s in grades.spends())
+        priced = self.prices.of_judges
+        return Spend.total(s for grades in (self.grades, *snapshots) for s in grades.spends(priced))

@@ -226,6 +226,8 @@ class Dossier:
             sealed and sealed.refused and f"Its submission was refused: {sealed.refused}",
             sealed and sealed.left_out and f"Left out of it: {', '.join(sealed.left_out)}.",
             label("cut_off") and f"Answers that ended at the output cap: {label('cut_off')}.",
+            label("safety_blocks") and "The vendor's safety filter stopped one of its calls.",
+            label("outdated_grade") and "Its check has been mended since. Use `worktrial regrade`.",
             label("saw_canary") and "It wrote the task's canary, so has seen the task's own files.",
             label("isolated") is False and "It was not isolated, so could have cheated.",
             self.trial.scripted and "The model was scripted, so this is no measure of ability.",

@@ -10,6 +10,8 @@ from worktrial.agents.builtin.settings import OUT_OF_STEPS, BuiltinSettings, Ord
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.errors import SettingError
 from worktrial.core.extras import how_to_install
+from worktrial.core.pricing import Pricing
+from worktrial.core.records import Usage
 from worktrial.core.sandbox import Command, Platform, Sandbox
 
 # Part of a system's identity. Raise it with any change to what the model is told or offered.
@@ -58,11 +60,6 @@ class Builtin:
 
 
 def _listed_window(model: str) -> int | None:
-    import genai_prices  # Slow to import.
-
     vendor, _, name = model.partition("/")
-    try:
-        listed = genai_prices.calc_price(genai_prices.Usage(), name, provider_id=vendor)
-    except LookupError:
-        return None
-    return listed.model.context_window
+    listed = Pricing(vendor, name).listed(name, Usage())
+    return listed.model.context_window if listed else None

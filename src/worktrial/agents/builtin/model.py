@@ -51,12 +51,13 @@ class Model:
 
     def under(self, call_id: str) -> "Model":
         """The same model for a sub-agent, whose calls name the tool call that started it."""
-        headers = {PARENT_HEADER: quote(call_id, safe=string.punctuation)}
+        headers = dict(self.settings.get("extra_headers", {}))
+        headers[PARENT_HEADER] = quote(call_id, safe=string.punctuation)
         return replace(self, settings=self.settings | {"extra_headers": headers}, depth=1)
 
     def uncached(self) -> "Model":
         """Writing to the cache costs extra, which is wasted on a prompt that is sent once."""
-        return replace(self, settings=self.settings | {"cache": False})
+        return replace(self, settings=self.settings | {"cache": False, "extra_body": None})
 
     async def ask(
         self, messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition] = ()
@@ -114,11 +115,18 @@ def connect(orders: Orders) -> Model:
         settings["max_tokens"] = chosen.max_output_tokens
     if chosen.temperature is not None:
         settings["temperature"] = chosen.temperature
+        if orders.model.apis[0] == "messages":  # Later versions of the API take no temperature.
+            settings["extra_headers"] = {"anthropic-version": "2023-06-01"}
     if chosen.effort is not None:
         settings["thinking"] = chosen.effort
         profile["supports_thinking"] = True  # Else it is dropped, unsaid, for an unknown model.
-    if orders.model.apis[0] == "messages":  # The other APIs cache without being asked.
+    # Only Anthropic's models have to be asked to cache, at OpenRouter too.
+    if orders.model.apis[0] == "messages":
         settings["cache"] = True
+        if "anthropic." in orders.model.name:  # Bedrock must be told where, for older models.
+            profile["supports_auto_cache"] = False
+    elif orders.model.name.startswith("anthropic/"):
+        settings["extra_body"] = {"cache_control": {"type": "ephemeral"}}
     window = Window(orders.context_window, chosen.max_output_tokens or 0)
     return Model(_client(orders.model, profile), settings, window)
 

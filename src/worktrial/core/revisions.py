@@ -1,0 +1,33 @@
+"""Which stored grades were given by a check that has since been mended."""
+
+from collections.abc import Sequence
+
+from worktrial.core.records import CheckResult, GradeRecord
+from worktrial.core.task import Task, WeightedCheck
+
+# Raise a check's revision with any change that could give a stored submission another score.
+# It is no part of a task's digests, so trials, locks and evaluators keep their identities.
+REVISIONS = {"answer": 2}
+# The first revision's grades hold no type, only a name. A question's check is named for its way.
+_TYPE_BY_NAME = dict.fromkeys(("choice", "exact", "numeric", "pattern"), "answer")
+
+
+def type_of(check: WeightedCheck) -> str | None:
+    return getattr(check.settings, "type", None)
+
+
+def revision_of(check_type: str | None) -> int:
+    return REVISIONS.get(check_type or "", 1)
+
+
+def is_outdated(grade: GradeRecord, task: Task | None = None) -> bool:
+    """Without the task, a check that an old grade knows only by a name of the user's is missed."""
+    types: Sequence[str | None] = (
+        [type_of(check) for check in task.checks] if task else list(map(_type_in, grade.checks))
+    )
+    pairs = zip(grade.checks, types, strict=False)
+    return any(result.revision < revision_of(check_type) for result, check_type in pairs)
+
+
+def _type_in(result: CheckResult) -> str:
+    return result.type or _TYPE_BY_NAME.get(result.name) or result.name.rpartition(" ")[0]

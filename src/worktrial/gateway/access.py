@@ -1,0 +1,101 @@
+"""How the gateway gets in at a model's server: a key, headers and a proxy. All may be secret."""
+
+import os
+import re
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+from worktrial.core.agent import ModelSettings
+from worktrial.core.errors import SettingError
+
+if TYPE_CHECKING:
+    from worktrial.gateway.bedrock import Signer
+    from worktrial.gateway.credentials import Token
+
+SHORTEST_KEY = 8  # A shorter one is a placeholder, and may be any common word.
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie|credential", re.IGNORECASE)
+_OWN_HEADERS = ("host", "content-length", "content-type", "transfer-encoding")
+
+
+@dataclass(frozen=True, repr=False)
+class Proxy:
+    url: str  # Without the user and the password, so that no error can quote them.
+    user: str = ""
+    password: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Access:
+    key_header: str | None = None  # If it is not the API's usual one.
+    token: "Token | None" = None  # In place of a fixed key.
+    signer: "Signer | None" = None
+    headers: dict[str, str] = field(default_factory=dict)
+    proxy: Proxy | None = None
+    hidden: frozenset[str] = frozenset()  # What the headers and the proxy took from variables.
+
+    def keys(self) -> Iterator[str]:
+        yield from self.token.issued if self.token else ()
+        yield from self.signer.secrets if self.signer else ()
+
+
+def secret_variables(model: ModelSettings) -> set[str]:
+    """The names of those that the settings take a secret from."""
+    texts = [value for name, value in model.headers.items() if _SECRET_HEADER.search(name)]
+    return {model.api_key_env or "", *_VARIABLE.findall(" ".join(texts))}
+
+
+def headers_of(model: ModelSettings) -> tuple[dict[str, str], set[str]]:
+    """With their variables filled in, and the values of those."""
+    headers, taken = {}, set()
+    for name, value in model.headers.items():
+        if name.lower() in _OWN_HEADERS:
+            raise SettingError("headers", f"worktrial sets {name} itself. Delete it.")
+        if _SECRET_HEADER.search(name) and not _VARIABLE.search(value):
+            raise SettingError(
+                "headers",
+                f"{name} looks secret, and the experiment is recorded with the results. "
+                'Put its value in a variable, and write "${NAME}".',
+            )
+        headers[name.lower()] = filled = _filled("headers", value)
+        if not (filled.isascii() and filled.isprintable()):
+            raise SettingError("headers", f"{name} holds a character that no header may have.")
+        taken |= {os.environ[variable].strip() for variable in _VARIABLE.findall(value)}
+    return headers, taken
+
+
+def proxy_for(url: str, given: str | None) -> Proxy | None:
+    """The experiment's, or else the one that the usual variables name for that address."""
+    target = urlsplit(url)
+    if given:
+        if _VARIABLE.sub("", given).rpartition("@")[0].split("://")[-1].partition(":")[2]:
+            raise SettingError(
+                "proxy",
+                "is recorded with the results, so put its password in a variable, and write "
+                "${NAME} in its place.",
+            )
+        address, origin = _filled("proxy", given), ""
+    elif (
+        target.hostname in ("127.0.0.1", "localhost", "::1")
+        or urllib.request.proxy_bypass(target.netloc)
+        or not (address := urllib.request.getproxies().get(target.scheme, ""))
+    ):
+        return None
+    else:
+        origin = f"${target.scheme.upper()}_PROXY "
+    scheme, _, rest = address.partition("://") if "://" in address else ("http", "", address)
+    login, _, place = rest.rpartition("@")
+    if scheme not in ("http", "https") or not re.fullmatch(r"[\w.\[\]:-]+/?", place):
+        raise SettingError("proxy", f"{origin}should look like http://proxy.example:3128.")
+    user, _, password = login.partition(":")
+    return Proxy(f"{scheme}://{place}", unquote(user), unquote(password))
+
+
+def _filled(key: str, text: str) -> str:
+    for name in _VARIABLE.findall(text):
+        if not os.environ.get(name, "").strip():
+            raise SettingError(key, f"${name} is not set. Set it: export {name}=...")
+    return _VARIABLE.sub(lambda match: os.environ[match[1]].strip(), text)

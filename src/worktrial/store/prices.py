@@ -1,0 +1,58 @@
+"""A price is no part of a trial, so the current plan's prices hold for all that is stored."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from worktrial.core.agent import Price
+from worktrial.core.plan import PlanRecord
+from worktrial.core.pricing import Pricing
+from worktrial.core.records import Call, TryRecord
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Of one system's trials. Without them, costs stand as they were recorded."""
+
+    agent: Pricing | None = None
+    judge: Pricing | None = None
+
+    def differ_from(self, record: TryRecord) -> bool:
+        if self.agent is None or not record.spend.calls:
+            return False
+        return record.price != (self.agent.price and self.agent.price.record())
+
+    def of_agents(self, call: Call) -> Call:
+        return self.agent.priced(call) if self.agent else call
+
+    def of_judges(self, call: Call) -> Call:
+        """An earlier judge may have been another model."""
+        is_priced = self.judge and self.judge.price and self.judge.model == call.model
+        return self.judge.priced(call) if self.judge and is_priced else call
+
+
+def prices_in(plan: PlanRecord) -> dict[str, Prices]:
+    """By the system's name."""
+    agents = plan.recipe.experiment["agents"] if plan.recipe else ()
+    given = {str(agent.get("name")): agent.get("price") for agent in agents}
+    judge = _pricing(*map((plan.judge or {}).get, ("model", "base_url", "price")))
+    return {
+        system.name: Prices(
+            _pricing(system.model, system.base_url, given[system.name])
+            if system.name in given
+            else None,
+            judge,
+        )
+        for system in plan.systems
+    }
+
+
+def _pricing(model: Any, base_url: Any, price: Any) -> Pricing | None:
+    if isinstance(model, str):
+        vendor, _, name = model.partition("/")
+        with contextlib.suppress(ValidationError):
+            given = Price.model_validate(price) if price else None
+            return Pricing(vendor, name, str(base_url or ""), given)
+    return None
