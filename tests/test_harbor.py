@@ -11,6 +11,7 @@ from worktrial.core.task import HarborSettings, LoadOptions
 from worktrial.sandbox.docker.dockerfile import bases_in, with_bases
 from worktrial.tasks.harbor.format import HarborFormat
 from worktrial.tasks.harbor.rewards import NoReward, combined, read_rewards, score_of
+from worktrial.tasks.harbor.variables import HostVariables
 
 pytestmark = pytest.mark.anyio
 
@@ -137,6 +138,27 @@ def test_a_variable_must_be_allowed_and_set(files):
     assert files.json(*plan)["trials"] == trials
     files.experiment("noop")
     assert "allow_env: [JUDGE_KEY]" in files.cli(*plan, status=2).stderr
+
+
+async def test_a_variable_is_filled_inside_a_header_and_only_as_a_whole_elsewhere(
+    files, monkeypatch
+):
+    def task(header):
+        toml = (
+            '[[environment.mcp_servers]]\nname = "a"\ntransport = "streamable-http"\n'
+            f'url = "http://server:8000/mcp"\nheaders.Authorization = "{header}"'
+        )
+        return harbor_task(files, files={"task.toml": toml})
+
+    monkeypatch.setenv("TOKEN", "made-up-token")
+    allowed = await load(task("Bearer ${TOKEN}:${UNSET:-none}"), allow_env=["TOKEN"])
+    assert allowed.course.tool_servers[0].headers == {"Authorization": "Bearer made-up-token:none"}
+    withheld = await load(task("Bearer ${TOKEN}"))
+    assert withheld.course.tool_servers[0].headers == {"Authorization": "Bearer "}
+    assert "allow_env: [TOKEN]" in withheld.unmet[0]
+    with pytest.raises(InputError, match="'Authorization' should ask with"):
+        await load(task("Bearer ${TOKEN"))
+    assert HostVariables(["TOKEN"]).filled({"A": "x ${TOKEN}"}) == {"A": "x ${TOKEN}"}
 
 
 async def test_what_makes_new_trials_and_what_only_new_grades(files):

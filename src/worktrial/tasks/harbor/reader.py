@@ -158,5 +158,5 @@ class Reader:
                     raise SettingError(
                         "url", "should be an address such as http://server:8000/mcp."
                     )
-                headers = self.variables.filled(server.headers)
+                headers = self.variables.filled_headers(server.headers)
                 yield ToolServer(server.name, server.transport, (), str(server.url), headers)

@@ -4,7 +4,10 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
+from worktrial.core.errors import SettingError
+
 _REQUEST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
+_IN_HEADER = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _IN_COMPOSE = re.compile(r"\$\$|\$\{(\w+)(:?[-+])?|\$([A-Za-z_]\w*)")
 _SHORTEST_SECRET = 8  # Shorter values, such as `1` or `true`, would be found everywhere.
 
@@ -17,11 +20,20 @@ class HostVariables:
         self.withheld: set[str] = set()  # Harbor would pass them on. The task can do without.
 
     def filled(self, stated: Mapping[str, str]) -> dict[str, str]:
-        return {name: self._value(text) for name, text in stated.items()}
+        """In a table of variables, Harbor fills only a value that is one request as a whole."""
+        requests = {name: _REQUEST.fullmatch(text) for name, text in stated.items()}
+        return {name: self._value(one) if one else stated[name] for name, one in requests.items()}
 
-    def _value(self, text: str) -> str:
-        if not (request := _REQUEST.fullmatch(text)):
-            return text
+    def filled_headers(self, stated: Mapping[str, str]) -> dict[str, str]:
+        """In a header, it also fills a part, as in `Bearer ${TOKEN}`."""
+        for name, text in stated.items():
+            if text.count("${") != len(_IN_HEADER.findall(text)):
+                raise SettingError(
+                    "headers", f"'{name}' should ask with ${{NAME}} or ${{NAME:-fallback}}."
+                )
+        return {name: _IN_HEADER.sub(self._value, text) for name, text in stated.items()}
+
+    def _value(self, request: re.Match[str]) -> str:
         name, fallback = request.groups()
         if (value := self._take(name)) is not None:
             return value
