@@ -146,7 +146,7 @@ def ale_try(root, task, minute, settings=None, **changes):
     return write_json(folder / "run.json", run | changes).parent
 
 
-def helm_run(folder, scores, failed=(), temperature=0):
+def helm_run(folder, scores, failed=(), temperature=0, groups=(), **more_metrics):
     """The last instance is of the validation split, and the first has a perturbed copy."""
 
     def stats(split, **values):
@@ -158,6 +158,7 @@ def helm_run(folder, scores, failed=(), temperature=0):
     for number, score in enumerate(scores):
         split = "valid" if number == len(scores) - 1 else "test"
         own = stats(split, num_prompt_tokens=9, num_completion_tokens=1, exact_match=score)
+        own += stats(split, **more_metrics)
         instances.append({"instance_id": f"id{number}", "train_trial_index": 0, "stats": own})
         references = [
             {"output": {"text": "five"}, "tags": ["correct"]},
@@ -173,8 +174,15 @@ def helm_run(folder, scores, failed=(), temperature=0):
     typos = {"perturbation": {"name": "typos"}, "stats": stats("test", exact_match=0)}
     mean = sum(scores[:-1]) / len(scores[:-1])
     files = {
-        "run_spec.json": {"name": name, "scenario_spec": {}, "adapter_spec": adapter},
-        "stats.json": stats("test", num_instances=len(scores) - 1, exact_match=mean),
+        "run_spec.json": {
+            "name": name,
+            "scenario_spec": {},
+            "adapter_spec": adapter,
+            "groups": groups,
+        },
+        "stats.json": stats(
+            "test", num_instances=len(scores) - 1, exact_match=mean, **more_metrics
+        ),
         "per_instance_stats.json": [*instances, instances[0] | typos],
         "scenario_state.json": {"adapter_spec": adapter, "request_states": requests},
     }

@@ -226,6 +226,96 @@ def test_helm(tmp_path):
     assert "has only totals, and none of its 4 trials" in told(load(run))
 
 
+@pytest.mark.parametrize(
+    ("groups", "metric", "tasks"),
+    [
+        (["wmt_14"], "bleu_4", 2),
+        (["summarization", "summarization_xsum"], "rouge_2", 2),
+        (["natural_qa_closedbook"], "f1_score", 1),  # Of the validation split.
+        (["gsm"], "exact_match_indicator", 2),  # This run lacks the newer leaderboard's metric.
+        (["unheard_of"], "exact_match", 2),
+    ],
+)
+def test_helms_main_metric_is_its_leaderboards(tmp_path, groups, metric, tasks):
+    more = {"f1_score": 0.1, "rouge_2": 0.2, "bleu_4": 0.3, "exact_match_indicator": 0.4}
+    loaded = load(helm_run(tmp_path / "run", [1, 1, 1], groups=groups, **more))
+    assert column(loaded, "score") == [more.get(metric, 1)] * tasks
+
+
+def test_helms_schema_beside_the_runs_goes_first_and_an_error_rate_is_no_score(tmp_path):
+    run = helm_run(tmp_path / "run", [1, 1, 1], groups=["wmt_14"], bleu_4=0.3, slips=0.25)
+    group = {"name": "wmt_14", "environment": {"main_name": "slips", "main_split": "test"}}
+    write_json(tmp_path / "schema.json", {"run_groups": [group]})
+    assert column(load(run), "score") == [0.25, 0.25]
+    metrics = [{"name": "slips", "lower_is_better": True}]
+    write_json(tmp_path / "schema.json", {"run_groups": [group], "metrics": metrics})
+    assert [(h.value, h.is_score) for h in load(run).headlines] == [(0.25, False)]
+    assert load(run).frame.is_empty()
+    assert column(load(run, scale=(1, 0)), "score") == [0.75, 0.75]
+
+
+def lm_eval_totals(folder, model, **figures):
+    results = {"quiz": {"alias": "quiz"} | {f"{n},none": v for n, v in figures.items()}}
+    return write_json(folder / f"{model}.json", {"results": results, "model_name": model})
+
+
+@pytest.mark.parametrize(
+    ("other", "shared"),
+    [
+        ({"acc_norm": 0.4, "acc": 0.3}, "acc"),
+        ({"acc_norm": 0.4}, "acc_norm"),
+        ({"acc": 30, "acc_norm": 0.4}, "acc_norm"),
+    ],
+)
+def test_one_task_in_two_files_has_one_metric(tmp_path, other, shared):
+    own = {"acc": 0.1, "acc_norm": 0.2}
+    paths = [lm_eval_totals(tmp_path, "a", **own), lm_eval_totals(tmp_path, "b", **other)]
+    for given in (paths, paths[::-1]):
+        found = {h.system: (h.metric, h.value) for h in load(*given).headlines}
+        assert found == {"a": (shared, own[shared]), "b": (shared, other[shared])}
+
+
+def test_logs_with_no_metric_in_common_are_not_ranked_unasked(tmp_path):
+    lm_eval_totals(tmp_path, "a", acc=0.1)
+    lm_eval_totals(tmp_path, "b", f1=0.2)
+    with pytest.raises(InputError, match=r"no metric in common.*--metric acc,f1"):
+        load(tmp_path)
+    assert [h.value for h in load(tmp_path, metric="acc,f1").headlines] == [0.1, 0.2]
+
+
+def test_trials_too_are_read_on_the_shared_metric(tmp_path):
+    both = sample("a", scores={"match": {"value": "C"}, "judge": {"value": "I"}})
+    write_eval(tmp_path / "1.eval", inspect_log([both]))
+    judged = sample("a", scores={"judge": {"value": "P"}})
+    write_eval(tmp_path / "2.eval", inspect_log([judged], model="lab/other", task_id="second"))
+    loaded = load(tmp_path)
+    assert column(loaded, "score") == [0, 0.5]
+    assert "Took the metric 'judge' for 'sums'" in told(loaded)
+
+
+def test_samples_that_inspect_gave_to_another_model_are_told_apart(files):
+    fallback = {"model": "toy", "fallback_model": "spare"}
+
+    def falling_back(name, span):
+        event = {
+            "event": "model",
+            "span_id": span,
+            "model": "lab/toy",
+            "output": {"fallback": fallback},
+        }
+        events = [*sample(name)["events"], {"event": "span_begin", "id": "s2", "type": "scorer"}]
+        return sample(name, events=[*events, event], model_fallbacks=[fallback])
+
+    summary = sample("summary", events=[], model_fallbacks=[fallback])
+    samples = [sample("own"), falling_back("partly", "s1"), falling_back("judged", "s2"), summary]
+    log = write_eval(files.root / "a.eval", inspect_log(samples))
+    assert column(load(log), "answered_by") == ["lab/toy", "lab/toy + spare", "lab/toy", "spare"]
+    assert "another model than lab/toy in 2 of 4 samples" in told(load(log))
+    assert "spare" in files.cli("report", log, "--by", "answered_by").stdout
+    plain = load(write_eval(files.root / "b.eval", inspect_log(TWO)))
+    assert column(plain, "answered_by") == [None, None]
+
+
 def test_copies_and_retries_count_once_and_reruns_are_repeats(tmp_path):
     failed = [TWO[0], sample("b", None, error={"message": "Oops"})]
     write_eval(tmp_path / "1-failed.eval", inspect_log(failed, status="error"))

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, Problems, first_few
@@ -11,6 +13,7 @@ from worktrial.core.places import is_run_folder
 from worktrial.core.text import shown
 from worktrial.interchange.logs.jsonfile import understood
 from worktrial.interchange.logs.log import Log, Reader, ReadsTogether
+from worktrial.interchange.logs.metrics import shared_metrics
 from worktrial.interchange.logs.rows import completed
 from worktrial.interchange.reading import Reading
 
@@ -52,15 +55,34 @@ class LogFinder:
         for reader, path in self._found.values():
             batch = id(reader) if isinstance(reader, ReadsTogether) else path
             batches.setdefault(batch, (reader, []))[1].append(path)
-        logs: list[Log] = []
+        read: list[tuple[Reader, Log]] = []
         problems = Problems()
         for reader, paths in batches.values():
-            with problems.gathering(), understood(paths[0], ""):
-                together = isinstance(reader, ReadsTogether) and reader.read_together
-                logs += map(completed, together(paths) if together else reader.read(paths[0]))
+            with problems.gathering():
+                read += [(reader, log) for log in _read(reader, paths)]
             if len(problems.found) >= _MOST_PROBLEMS:
                 break
         problems.raise_if_any()
+        return self._on_shared_metrics(read)
+
+    def _on_shared_metrics(self, read: list[tuple[Reader, Log]]) -> list[Log]:
+        """A log that took another metric than the rest of its benchmark is read again."""
+        shared: dict[int, str] = {}
+        for own, metric in shared_metrics([log for _, log in read], self._reading):
+            shared |= {id(log): metric for log in own if log.origin.conditions.metric != metric}
+            self.notices.append(
+                f"Took the metric '{metric}' for '{own[0].origin.benchmark}', as all its logs "
+                "have that one. Choose with --metric."
+            )
+        logs = []
+        for reader, log in read:
+            if id(log) not in shared:
+                logs.append(log)
+                continue
+            benchmark = log.origin.benchmark
+            reading = replace(self._reading, metric=shared[id(log)], benchmark=benchmark)
+            again = _read(cast(Any, type(reader))(reading), [log.origin.path])
+            logs += [each for each in again if each.origin.benchmark == benchmark]
         return logs
 
     def _recognised(self, source: Path, passed_over: list[Path]) -> Iterator[tuple[Reader, Path]]:
@@ -83,6 +105,12 @@ class LogFinder:
                 waiting += [(child, depth + 1) for child in reversed(_children(path))]
             elif path.suffix in _LOG_SUFFIXES:
                 passed_over.append(path)
+
+
+def _read(reader: Reader, paths: list[Path]) -> list[Log]:
+    with understood(paths[0], ""):
+        together = isinstance(reader, ReadsTogether) and reader.read_together
+        return list(map(completed, together(paths) if together else reader.read(paths[0])))
 
 
 def _children(folder: Path) -> list[Path]:

@@ -34,6 +34,8 @@ class Log:
     # A digest of what may rightly vary with the benchmark, such as its prompts and solver.
     # It parts only logs of the same benchmark. It may be several digests, joined by dots.
     setup_key: str | None = None
+    # Those that could be its score, the likeliest first. One benchmark's logs must share one.
+    metrics: Sequence[str] = ()
 
 
 class Reader(Protocol):

@@ -14,22 +14,28 @@ from worktrial.interchange.reading import Reading
 
 def chosen_metric(names: Sequence[str], reading: Reading, path: Path) -> tuple[str, list[str]]:
     """The one that the user names, or else the first, with a notice if there were others."""
-    wanted = reading.metric
-    if wanted in names:
-        return str(wanted), []
-    fitting = list(names)
-    if wanted is not None:
-        # Logs of several benchmarks seldom share a metric, so the user may list a few. A part of a
-        # name will do: `style` for `rubric/style`, `strict` for `exact_match,strict`.
-        listed = [each.strip() for each in wanted.split(",")]
-        fitting = [n for each in listed for n in names if each in (n, *re.split("[,/]", n))]
-        if not fitting:
-            choices = first_few(list(map(repr, names)), 25)
-            raise InputError(f"{shown(path)}: has no metric '{wanted}'. Choose from: {choices}.")
+    if reading.metric in names:
+        return str(reading.metric), []
+    if not (fitting := fitting_metrics(names, reading)):
+        choices = first_few(list(map(repr, names)), 25)
+        raise InputError(
+            f"{shown(path)}: has no metric '{reading.metric}'. Choose from: {choices}."
+        )
     if not (others := [repr(name) for name in names if name != fitting[0]]):
         return fitting[0], []
     told = f"took the metric '{fitting[0]}', and not {first_few(others, 6)}. Choose with --metric."
     return fitting[0], [told]
+
+
+def fitting_metrics(names: Sequence[str], reading: Reading) -> list[str]:
+    if reading.metric is None:
+        return list(names)
+    if reading.metric in names:
+        return [reading.metric]
+    # Logs of several benchmarks seldom share a metric, so the user may list a few. A part of a
+    # name will do: `style` for `rubric/style`, `strict` for `exact_match,strict`.
+    listed = [each.strip() for each in reading.metric.split(",")]
+    return [n for each in listed for n in names if each in (n, *re.split("[,/]", n))]
 
 
 def headline_of(

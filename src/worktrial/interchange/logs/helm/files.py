@@ -25,6 +25,7 @@ _S = TypeVar("_S", bound=Shape)
 class RunSpec(Shape):
     name: str
     adapter_spec: dict[str, Any]
+    groups: list[str] = Field(default_factory=list)
 
     @property
     def model(self) -> str:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from worktrial.core.errors import InputError
@@ -21,6 +22,7 @@ from worktrial.interchange.logs.helm.files import (
     may_be_score,
     requests_in,
 )
+from worktrial.interchange.logs.helm.schema import Schema, schema_of
 from worktrial.interchange.logs.jsonfile import head_of, read_json, understood
 from worktrial.interchange.logs.jsonstream import value_at
 from worktrial.interchange.logs.log import Log, LoggedTrial, unread
@@ -31,7 +33,7 @@ from worktrial.interchange.origin import Detail, Origin
 from worktrial.interchange.reading import Reading
 
 _FILES = ("run_spec.json", "stats.json", "per_instance_stats.json", "scenario_state.json")
-# A run does not say which is its scenario's main metric. The more special goes first.
+# For a scenario that no schema names. The more special metric goes first.
 _MAIN = (
     *("ifeval_strict_accuracy", "math_equiv_chain_of_thought", "math_equiv"),
     *("final_number_exact_match", "exact_match_indicator", "f1_score", "quasi_exact_match"),
@@ -97,24 +99,25 @@ class HelmReader:
         return self.read_together([path])
 
     def read_together(self, paths: Sequence[Path]) -> Iterator[Log]:
+        schemas = cache(schema_of)
         for folder in dict.fromkeys(path if path.is_dir() else path.parent for path in paths):
             with understood(folder / "run_spec.json", ""):
                 spec = RunSpec.model_validate(read_json(folder / "run_spec.json"))
                 wanted = self._reading.wants(spec.benchmark)
                 log = (
-                    self._log(folder, spec)
+                    self._log(folder, spec, schemas(folder.resolve().parent))
                     if wanted
                     else unread("HELM", folder, spec.model, spec.benchmark)
                 )
             yield log
 
-    def _log(self, folder: Path, spec: RunSpec) -> Log:
+    def _log(self, folder: Path, spec: RunSpec, schema: Schema) -> Log:
         stats = (each for each in listed_in(folder / "stats.json", Stat) if each.is_plain)
         totals = {(each.name.name, each.name.split): each.mean or 0.0 for each in stats}
         instances = _instances_in(folder)
         known = dict.fromkeys(totals)
         known |= {(name, split): None for (split, *_), own in instances.items() for name in own}
-        if not (choices := _choices(list(known), spec)):
+        if not (choices := _choices(list(known), spec, schema)):
             raise InputError(
                 f"{shown(folder)}: this HELM run has no scores, as when it has not ended. "
                 "Leave it out."
@@ -126,7 +129,9 @@ class HelmReader:
             notices.append(
                 f"took the split '{split}', and left out {plural(others, 'instance')} of others."
             )
-        if not any(metric in values for values in own.values()):
+        worst, best = self._reading.scale or (0, 1)
+        is_score = (metric in schema.lower_is_better) == (best < worst)
+        if not is_score or not any(metric in values for values in own.values()):
             own = {}
         asked = requests_in(folder / "scenario_state.json") if own else {}
         run = digest_of([spec.name, spec.adapter_spec])[:16]
@@ -140,12 +145,14 @@ class HelmReader:
         conditions = spec.conditions(metric, split, tasks)
         wanted = tasks * (conditions.repeats or 1)
         total = totals.get((metric, split))
-        headline = (
-            None if total is None else headline_of(metric, total, None, wanted, self._reading)
-        )
+        scale = self._reading if is_score else Reading()
+        headline = None if total is None else headline_of(metric, total, None, wanted, scale)
+        headline = headline and headline.model_copy(update={"is_score": is_score})
         cut_short = lacking(len(trials), wanted)
+        if not is_score:
+            cut_short = f"has only totals, as '{metric}' runs the other way from the scale"
         origin = Origin("HELM", folder, spec.model, spec.benchmark, conditions, headline, cut_short)
-        return Log(origin, trials, notices, digest_of([spec.model]), spec.setup_key)
+        return Log(origin, trials, notices, digest_of([spec.model]), spec.setup_key, list(choices))
 
     def _trial(
         self, run: str, spec: RunSpec, which: tuple[str, int], instance: _Instance, metric: str
@@ -185,12 +192,19 @@ def _instances_in(folder: Path) -> dict[tuple[str, str, int], dict[str, float]]:
     return found
 
 
-def _choices(known: list[tuple[str, str]], spec: RunSpec) -> dict[str, tuple[str, str]]:
+def _choices(
+    known: list[tuple[str, str]], spec: RunSpec, schema: Schema
+) -> dict[str, tuple[str, str]]:
     """Each metric and split by name, the default first. Only a lesser split's name includes it."""
     main = _MAIN_OF_CHOICES if spec.method.startswith("multiple_choice") else _MAIN
+
+    stated = schema.main_metrics(spec.groups or [spec.name.partition(":")[0]])
 
     def rank(pair: tuple[str, str]) -> tuple[bool, int]:
         return pair[1] != "test", main.index(pair[0]) if pair[0] in main else len(main)
 
-    ranked = sorted((pair for pair in known if may_be_score(pair[0])), key=rank)
+    others = sorted((pair for pair in known if may_be_score(pair[0])), key=rank)
+    # A run may have the main metric only on another split than the leaderboard's.
+    elsewhere = [pair for metric, _ in stated for pair in others if pair[0] == metric]
+    ranked = [*(pair for pair in stated if pair in known), *elsewhere, *others]
     return {m if split == ranked[0][1] else f"{m},{split}": (m, split) for m, split in ranked}

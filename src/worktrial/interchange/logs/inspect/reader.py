@@ -166,6 +166,7 @@ class _Gathered:
                 "seconds": seconds and max(seconds, 0),
                 "tries": len(sample.error_retries) + 1,
                 "cut_off": sum(choice_of(c).get("stop_reason") == "max_tokens" for c in calls),
+                "answered_by": sample.answered_by(self.header.eval.model, self.other_models),
                 "date": day_of(sample.completed_at or self.header.eval.created),
             }
             values = {
@@ -182,7 +183,11 @@ class _Gathered:
         header, spec = self.header, self.header.eval
         if not self.reading.wants(spec.task):
             return unread("Inspect", self.path, header.system, spec.task)
-        metric = self._metric()
+        metrics, metric = self._metrics(), None
+        if metrics:
+            metric, notices = chosen_metric(metrics, self.reading, self.path)
+            self.notices += notices
+        self._tell_of_fallbacks()
         tools = self.tools or header.tools_named()
         conditions = header.conditions().model_copy(
             update={
@@ -213,19 +218,26 @@ class _Gathered:
         origin = Origin(
             "Inspect", self.path, header.system, spec.task, conditions, headline or None, cut_short
         )
-        return Log(origin, trials, self.notices, header.system_key, header.setup_key)
+        return Log(origin, trials, self.notices, header.system_key, header.setup_key, metrics)
 
-    def _metric(self) -> str | None:
+    def _tell_of_fallbacks(self) -> None:
+        rows, asked = [seen.row for seen in self.seen.values()], self.header.eval.model
+        if others := [row["answered_by"] for row in rows if row["answered_by"] != asked]:
+            self.notices.append(
+                f"Inspect fell back on another model than {asked} in {len(others):,} of "
+                f"{plural(len(rows), 'sample')} ({first_few(sorted(set(others)))}). "
+                "Part them with `worktrial report --by answered_by`."
+            )
+        else:  # That the asked model answered is only assumed, and tells no samples apart.
+            for row in rows:
+                del row["answered_by"]
+
+    def _metrics(self) -> list[str]:
         scored = dict.fromkeys(name for seen in self.seen.values() for name in seen.values)
         listed = self.header.score_names()
         names = list(dict.fromkeys([*(n for n in listed if n in scored), *scored])) or listed
         words = {n for s in self.seen.values() for n, v in s.values.items() if isinstance(v, str)}
-        if not names:
-            return None
-        ordered = sorted(dict.fromkeys(names), key=lambda name: name in words)
-        metric, notices = chosen_metric(ordered, self.reading, self.path)
-        self.notices += notices
-        return metric
+        return sorted(dict.fromkeys(names), key=lambda name: name in words)
 
     def _unfinished(self) -> list[tuple[str, int]]:
         """What a log that did not end well had yet to do. It is missing, and not to be dropped."""

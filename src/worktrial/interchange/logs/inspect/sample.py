@@ -88,6 +88,11 @@ class _Limit(Shape):
     type: str
 
 
+class _Fallback(Shape):
+    model: str  # The one that was asked for, without its provider.
+    fallback_model: str
+
+
 class Sample(Shape):
     """An entry of an archive's summaries has this shape too, without messages or events."""
 
@@ -103,6 +108,7 @@ class Sample(Shape):
     scores: dict[str, Score] = Field(default_factory=dict)
     metadata: dict[str, Any] = Field(default_factory=dict)
     model_usage: dict[str, ModelUsage] = Field(default_factory=dict)
+    model_fallbacks: list[_Fallback] = Field(default_factory=list)
     completed_at: datetime | None = None
     total_time: float | None = None
     working_time: float | None = None
@@ -144,6 +150,19 @@ class Sample(Shape):
     def usage(self, judges: Collection[str]) -> Usage | None:
         return total_usage(each.usage() for each in self.spend(judges)[0])
 
+    def answered_by(self, asked: str, judges: Collection[str]) -> str:
+        """Several models are joined by " + ". Inspect's own list has the scorers' fallbacks too."""
+        own, judging = (
+            [_fallback_of(event) for event in events if not event.get("error")]
+            for events in self.calls
+        )
+        if any(own + judging):
+            served = {one.fallback_model if one else asked for one in own}
+        else:
+            bare = {name.partition("/")[2] for name in judges} | set(judges)
+            served = {one.fallback_model for one in self.model_fallbacks if one.model not in bare}
+        return " + ".join(sorted(served)) or asked
+
     def ending(self) -> dict[str, Any]:
         """The columns that say why it stopped, and whose fault it is if it has no score."""
         limit = self.limit.type if isinstance(self.limit, _Limit) else self.limit
@@ -174,6 +193,11 @@ class Sample(Shape):
 def usage_of(event: dict[str, Any]) -> ModelUsage | None:
     usage = (event.get("output") or {}).get("usage")
     return ModelUsage.model_validate(usage) if usage else None
+
+
+def _fallback_of(event: dict[str, Any]) -> _Fallback | None:
+    fallback = (event.get("output") or {}).get("fallback")
+    return _Fallback.model_validate(fallback) if fallback else None
 
 
 def choice_of(event: dict[str, Any]) -> dict[str, Any]:

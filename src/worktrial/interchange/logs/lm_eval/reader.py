@@ -95,9 +95,12 @@ class LmEvalReader:
         headline = headline and headline.model_copy(update={"is_score": is_score})
         conditions = results.conditions(benchmark, tasks, metric)
         origin = Origin(TOOL, path, results.system, benchmark, conditions, headline, cut_short)
-        return Log(
-            origin, trials, notices, results.system_key, results.setup_key(tasks or [benchmark])
-        )
+        setup_key = results.setup_key(tasks or [benchmark])
+        # A poor model's BLEU of 0.5 looks like a score from 0 to 1. Another's 25 shows it is not.
+        on_offer = [name for name, value in figures.items() if 0 <= value <= 1]
+        if not on_offer or self._reading.metric or self._reading.scale:
+            on_offer = list(figures)
+        return Log(origin, trials, notices, results.system_key, setup_key, on_offer)
 
     def _trials(
         self, path: Path, results: Results, task: str, metric: str, *, grouped: bool
