@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FIXTURES
 
+import worktrial
 from worktrial import InputError
 from worktrial.interchange import files as table_files
 from worktrial.interchange.reading import Reading, parse_columns, parse_scale
@@ -266,3 +267,94 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(read, form):
             assert all(0 <= (s.score or 0) <= 1 for s in report_of(frame).systems)
 
     damage()
+
+
+def saved_as(tmp_path, text, name="results.json", **reading):
+    (tmp_path / name).write_text(text)
+    return load_sources([tmp_path / name], Reading(**reading))
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_promptfoos_results(tmp_path, indent):
+    def result(prompt, city, success, **more):
+        return {
+            "provider": {"id": "echo", "label": ""},
+            "promptId": str(prompt) * 64,
+            "promptIdx": prompt,
+            "testCase": {"vars": {"city": city}},
+            "success": success,
+            "score": 1 if success else 0.5,
+            "response": {"output": city, "tokenUsage": {"total": 12}},
+        } | more
+
+    results = [
+        result(0, "Oslo", True),
+        result(0, "Lima", False, failureReason=1, error="Expected more"),
+        result(1, "Oslo", False, failureReason=2, response={"error": "503"}),
+    ]
+
+    def read(**reading):
+        document = {"evalId": "e", "results": {"version": 3, "results": results}, "config": {}}
+        return saved_as(tmp_path, json.dumps(document, indent=indent), **reading).frame
+
+    assert read().select("system", "score", "fault", "tokens").rows() == [
+        ("echo#000000", 1, None, 12),
+        ("echo#000000", 0, None, 12),
+        ("echo#111111", None, "model_api", None),
+    ]
+    assert read()["task"].n_unique() == 2
+    assert read(columns={"score": "assertion_score"})["score"].to_list() == [1, 0.5, None]
+    results.append(result(0, "Oslo", True, promptIdx=2))
+    with pytest.raises(InputError, match="a label of its own"):
+        read()
+    results[-1]["success"] = "perhaps"
+    with pytest.raises(InputError, match="result 4: 'success' is 'perhaps'"):
+        read()
+
+
+def test_terminal_bench_1s_results(tmp_path):
+    endings = [
+        (True, "agent_timeout", 1),
+        (False, "unset", 0),
+        (None, "agent_timeout", 0),
+        (None, "parse_error", None),
+        (None, "unknown_agent_error", None),
+        (False, "agent_installation_failed", None),
+    ]
+    results = [
+        {"trial_name": "t", "task_id": f"t{n}", "is_resolved": resolved, "failure_mode": mode}
+        for n, (resolved, mode, _) in enumerate(endings)
+    ]
+    text = json.dumps({"id": "r", "results": results, "accuracy": 1 / 6}, indent=4)
+    with pytest.raises(InputError, match="--system NAME"):
+        saved_as(tmp_path, text)
+    run = {"agent_name": "terminus", "model_name": "lab/toy", "dataset_name": "core"}
+    (tmp_path / "run_metadata.json").write_text(json.dumps(run))
+    loaded = saved_as(tmp_path, text)
+    assert loaded.frame["score"].to_list() == [score for *_, score in endings]
+    assert loaded.frame.select("system", "benchmark").row(0) == ("terminus:lab/toy", "core")
+    assert "counts 3 errors as 0" in " ".join(loaded.notices)
+
+
+def test_indented_json_of_any_other_tool(tmp_path):
+    rows = [{"system": "a", "task": "x", "score": 1}, {"system": "a", "task": "y", "score": 0}]
+    one_by_one = "\n".join(json.dumps(row, indent=2) for row in rows)
+    for text in (one_by_one, json.dumps({"version": 1, "trials": rows}, indent=2)):
+        assert saved_as(tmp_path, text).frame["score"].to_list() == [1, 0]
+    with pytest.raises(InputError, match="is one JSON object, with 'a', 'b', and no table"):
+        saved_as(tmp_path, json.dumps({"a": {"x": 1}, "b": [1]}, indent=2))
+    with pytest.raises(InputError, match="line 3 is not JSON"):
+        saved_as(tmp_path, '{\n  "trials": [\n    {"score" 1}\n  ]\n}')
+
+
+def test_a_flag_names_the_one_system_of_a_table(files):
+    (files.root / "mine.csv").write_text("task,score\nx,1\ntask,score\ny,0\n")
+    (files.root / "theirs.csv").write_text("task,model,score\nx,b,1\ny,b,1\n")
+    assert "--system NAME" in files.cli("report", "mine.csv", status=2).stderr
+    systems = files.json("report", "mine.csv", "theirs.csv", "--system", "a")["systems"]
+    assert {each["system"]: each["score"] for each in systems} == {"a": 0.5, "b": 1}
+    assert worktrial.load(pl.DataFrame({"score": [1]}), system="a")["system"].to_list() == ["a"]
+    with pytest.raises(InputError, match="name their own"):
+        worktrial.load(files.root / "theirs.csv", system="b")
+    renamed = worktrial.load(files.root / "theirs.csv", system="c", column={"system": ""})
+    assert renamed["system"].to_list() == ["c", "c"]

@@ -68,6 +68,9 @@ def _sources(
         list[str] | None,
         Option(metavar="ROLE=COLUMN", help="What a table's column holds: system=model."),
     ] = None,
+    system: Annotated[
+        str | None, Option(metavar="NAME", help="The system of a table that has no column for it.")
+    ] = None,
     metric: Annotated[
         str | None, Option(metavar="NAME", help="Which of a log's metrics is the score.")
     ] = None,
@@ -83,6 +86,7 @@ def _sources(
 ) -> Sources:
     reading = Reading(
         columns=parse_columns(column or []),
+        system=system,
         benchmark=benchmark,
         metric=metric,
         scale=None if scale is None else parse_scale(scale),

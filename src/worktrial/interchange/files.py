@@ -19,6 +19,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.text import NotText, decode, shown
 from worktrial.core.units import GB, format_size, plural
 from worktrial.interchange.columns import HEADER_WORDS, plain_name
+from worktrial.interchange.documents import rows_in
 from worktrial.sheets.delimited import BadTable, read_table
 
 MOST_BYTES = 2 * GB  # Once unpacked.
@@ -46,7 +47,7 @@ def read_cells(path: Path, named: Sequence[str] = ()) -> Cells:
             return _workbook(data, named)
         data = _plain_text(data)
         if re.match(rb'\s*+((#|//).*+\s*+){0,20}(\[\s*+)?\{\s*+["}]', data):
-            return _json(data)
+            return _json(data, path)
         return _delimited(data, named)
     except (BadTable, NotText) as error:
         raise InputError(f"{shown(path)}: {error}.") from None
@@ -151,9 +152,12 @@ def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.filter(~pl.all_horizontal(blank))
 
 
-def _json(data: bytes) -> Cells:
-    if data.lstrip()[:1] == b"[":
-        records = [(f"item {n:,}", record) for n, record in enumerate(_parsed(data, 1), 1)]
+def _json(data: bytes, path: Path) -> Cells:
+    notices: list[str] = []
+    if (items := _items(data)) is not None:
+        if len(items) == 1 and isinstance(items[0], dict) and not _is_one_row(items[0]):
+            items, notices = rows_in(items[0], path)
+        records = [(f"item {n:,}", record) for n, record in enumerate(items, 1)]
     else:
         try:
             frame = pl.read_ndjson(data, infer_schema_length=None)
@@ -167,7 +171,30 @@ def _json(data: bytes) -> Cells:
             raise BadTable(f"{place} is not a JSON object. Give one object a trial")
     keys = list(dict.fromkeys(key for _, record in records for key in record))
     rows = [[_as_text(record.get(key)) for key in keys] for _, record in records]
-    return Cells(_frame_of(_names(keys), rows), lambda row: records[row][0])
+    return Cells(_frame_of(_names(keys), rows), lambda row: records[row][0], notices=notices)
+
+
+def _items(data: bytes) -> list[Any] | None:
+    """Those of a list, or objects that may be indented. None for JSON Lines."""
+    if data.lstrip()[:1] == b"[":
+        return list(_parsed(data, 1))
+    lines = [line.strip() for _, line in islice(_lines(data), 2)]
+    if len(lines) == 1:
+        only = _parsed(lines[0], next(_lines(data))[0])
+        return None if _is_one_row(only) else [only]
+    if lines[0].endswith(b"}") or (lines[1].startswith(b"{") and not lines[0].endswith(b"[")):
+        return None
+    # As jq writes them, each object ends at the start of a line.
+    return list(_parsed(b"[" + re.sub(rb"(?m)^\}(?=\s*\{)", b"},", data) + b"]", 1))
+
+
+def _is_one_row(record: dict[str, Any]) -> bool:
+    """As opposed to a document, which holds its rows somewhere inside."""
+    values = (value for key, value in record.items() if key != "submissions")
+    has_rows = any(isinstance(v, list) and v and isinstance(v[0], dict) for v in values)
+    has_role = any(plain_name(key) in HEADER_WORDS for key in record)
+    is_flat = not any(isinstance(value, dict | list) for value in record.values())
+    return is_flat or (has_role and not has_rows)
 
 
 def _lines(data: bytes) -> Iterator[tuple[int, bytes]]:
@@ -183,7 +210,7 @@ def _parsed(text: bytes, first_line: int) -> Any:
         line, why = first_line + error.lineno - 1, error.msg
     except (RecursionError, ValueError):
         line, why = first_line, "too deep or too long"
-    raise BadTable(f"line {line:,} is not JSON ({why}). Give one whole object on each line")
+    raise BadTable(f"line {line:,} is not JSON ({why}). Mend it, or export the file again")
 
 
 def _as_text(value: object) -> str | None:

@@ -18,6 +18,7 @@ class Reading:
     """None leaves a matter unsaid: the reader then tells what it did, or refuses to guess."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # From a role to a column's name.
+    system: str | None = None  # For a table that has no column for it.
     benchmark: str | None = None
     metric: str | None = None  # Which of a log's scorers, metrics or rewards is the score.
     scale: tuple[float, float] | None = None  # The worst and the best score.
@@ -31,6 +32,8 @@ class Reading:
         for name, kind in kinds.items():
             if (value := getattr(self, name)) not in (None, *get_args(kind)):
                 raise InputError(f"--{name} {value}: unknown. {suggest(value, get_args(kind))}")
+        if self.system is not None and not self.system.strip():
+            raise InputError("--system: give a name, such as --system my-agent.")
         if self.scale and not 0 < abs(self.scale[1] - self.scale[0]) < math.inf:
             raise InputError("--scale: the worst and the best score must be different numbers.")
 

@@ -103,6 +103,12 @@ def load_sources(
         raise InputError("Give a run folder, another tool's logs, or a table of results.")
     found = _opened(sources, reading, more_numbers)
     files, notices = found.tables, found.notices
+    if reading.system is not None and not any(file.is_named for file in files):
+        raise InputError(
+            f"--system {reading.system}: names the system of a table that has no column for it, "
+            "and these sources name their own. Leave it out, or pass over such a column with "
+            "--column system=."
+        )
     if votes := [file for file in files if file.is_votes]:
         if found.trials or found.logs or len(votes) < len(files):
             raise InputError(f"{votes[0].file}: holds votes, which cannot be mixed with trials.")

@@ -47,11 +47,15 @@ class TableFile:
             {"system_a", "system_b"} & self.roles.keys()
         )
         counted = self.is_votes and {"wins_a", "wins_b"} & self.roles.keys()
-        names = ["system_a", "system_b"] if self.is_votes else ["system"]
-        for role in [*names, *(["wins_a", "wins_b"] if counted else ["score"])]:
+        self.is_named = not (self.is_votes or "system" in self.roles or reading.system is None)
+        names = ["system_a", "system_b"] if self.is_votes else [] if self.is_named else ["system"]
+        needed = [*names, *(["wins_a", "wins_b"] if counted else ["score"])]
+        for role in needed:
             if role not in self.roles:
-                raise no_column_for(role, self.header, self.file)
-        cells = _without_repeated_headers(cells, self.roles[names[0]][0], self._last_number())
+                mend = " If all its rows are of one system, name that with --system NAME."
+                error = no_column_for(role, self.header, self.file)
+                raise InputError(f"{error}{mend}") if role == "system" else error
+        cells = _without_repeated_headers(cells, self.roles[needed[0]][0], self._last_number())
         if cells.frame.is_empty():
             raise InputError(f"{self.file}: has a header and no rows.")
         numeric = ("score", *_AMOUNTS, *_COUNTS, *more_numbers)
@@ -72,6 +76,7 @@ class TableFile:
             role if columns == [role] else f"{role}={'+'.join(columns)}"
             for role, columns in self.roles.items()
         ]
+        taken += [f"every row as of '{self.reading.system}'"] * self.is_named
         rows = plural(self.values.cells.frame.height, "row")
         others = f" Other columns: {first_few(self._others(), 8)}." if self._others() else ""
         self._tell(f"{rows}. Took {', '.join(taken)}.{others}")
@@ -82,7 +87,11 @@ class TableFile:
 
     def trials(self) -> pl.DataFrame:
         """With only the columns that the file has."""
-        columns = {"system": self._names("system", required=True), "score": self._scores()}
+        if self.is_named:
+            systems = pl.repeat(self.reading.system, self.values.cells.frame.height, eager=True)
+        else:
+            systems = self._names("system", required=True)
+        columns = {"system": systems, "score": self._scores()}
         for role in self.roles:
             if role in ("task", "benchmark", "group"):
                 columns[role] = self._names(role, required=role == "task")
@@ -212,7 +221,7 @@ class TableFile:
     def _other_columns(self, scores: pl.Series) -> dict[str, pl.Series]:
         """Kept to group by. Those that a run would have too get the types that they have there."""
         kept = {}
-        for column in [*self._others(), *self.roles["system"]]:
+        for column in [*self._others(), *self.roles.get("system", ())]:
             name = plain_name(column) or column
             series = self.values.cells.frame[column]
             if name in ROLES or name in kept:

@@ -36,6 +36,7 @@ def load(
     *,
     benchmark: str | None = None,
     column: Mapping[str, str] | None = None,
+    system: str | None = None,
     metric: str | None = None,
     scale: float | tuple[float, float] | None = None,
     duplicates: Duplicates | None = None,
@@ -50,6 +51,7 @@ def load(
     """
     reading = Reading(
         columns=column or {},
+        system=system,
         benchmark=benchmark,
         metric=metric,
         scale=(0, scale) if isinstance(scale, int | float) else scale,
