@@ -98,6 +98,17 @@ def test_tools_and_steps_can_be_limited(project, server):
 
 
 @real
+def test_claude_gets_its_temperature_and_its_cache_by_either_road(project, server):
+    direct = builtin(server, "messages", "claude-sonnet-4-6", temperature=0.25)
+    routed = direct | {"api": "chat", **server.settings("openrouter/anthropic/claude-sonnet-4.6")}
+    assert {row["fault"] for row in project.run(direct, routed)} == {None}
+    sent = [json.loads(body) for body in bodies(server)]
+    assert [(s["temperature"], s["cache_control"]["type"]) for s in sent] == [
+        (0.25, "ephemeral")
+    ] * 2
+
+
+@real
 def test_env_is_for_the_sandbox_and_does_not_divert_the_agent(project, server):
     server.follow([{"shell": "echo proxy=$HTTP_PROXY"}, DONE])
     project.run(builtin(server) | {"env": {"HTTP_PROXY": server.url}})

@@ -149,7 +149,8 @@ async def test_claude_at_bedrock(enter, server, monkeypatch, stream):
             async with client.beta.messages.stream(**request) as events:
                 return await events.get_final_text()
 
-    assert await answer_from(anthropic.AsyncAnthropicBedrock(base_url=server.url)) == "4"
+    own = anthropic.AsyncAnthropicBedrock(base_url=server.url, api_key=TOKEN)
+    assert await answer_from(own) == "4"
     async with enter(upstream=upstream(f"bedrock/{CLAUDE}", base_url=server.url)) as door:
         client = anthropic.AsyncAnthropic(base_url=door.url, api_key=door.meter.key)
         assert await answer_from(client) == "4"

@@ -158,7 +158,7 @@ VERSION = {"anthropic-version": "2023-06-01"}
         ("responses", {}, with_input({"type": "function_call", "call_id": "1"}), "input"),
         ("gemini", {}, with_part({"text": "a"}, temperature=0), "temperature"),
         ("gemini", {}, {"contents": [{"role": "assistant", "parts": [{}]}]}, "contents.0.role"),
-        ("gemini", {}, with_part({"functionResponse": {}}), "contents.0"),
+        ("gemini", {}, with_part({"functionResponse": {"name": "a"}}), "contents.0"),
     ],
 )
 def test_the_scripted_model_refuses_what_the_vendors_do(api, headers, request_, place):

@@ -10,6 +10,8 @@ from support import ANSWER, FIXTURES, SOLVE, require, write
 
 from worktrial import InputError
 from worktrial.agents import gemini_cli, packages
+from worktrial.gateway.script import Script
+from worktrial.gateway.scripted import ScriptedModel
 
 pytestmark = pytest.mark.real
 
@@ -175,6 +177,21 @@ def test_mini_giving_up_is_a_crash(project, server, harness, agent):
     project.task()
     server.follow([{"say": "No tool call."}])
     assert run(project, agent)["stop"] == "crashed"
+
+
+@pytest.mark.parametrize(("harness", "api"), [("codex", "responses")])
+def test_codex_has_the_service_compact_its_history(project, server, harness, agent):
+    project.task()
+    full = {"input": 30_000, "output": 10}
+    first = ScriptedModel(Script(conversations=[{"turns": [{"shell": SOLVE, "usage": full}]}]))
+    server.mishaps = [first.handle]
+    row = run(project, agent | {"settings": {"context_window": 20_000}})
+    assert (row["score"], row["stop"]) == (1, "finished")
+    _, (path, _, compacting), (_, headers, after) = server.requests
+    assert path.endswith("/compact") or b'"compaction_trigger"' in compacting
+    assert b'"encrypted_content":"scripted"' in after
+    assert headers["originator"].startswith("codex")
+    assert len(agent_steps(project, row)) == 3
 
 
 def small_agent(server, manner):

@@ -9,6 +9,7 @@ import os
 from collections import Counter
 
 import pytest
+from aiohttp import web
 from gateway_door import HELLO, PATHS, STREAMED, streaming
 from model_server import error
 from service_failures import BLOCKS, FAILURES, ONCE, completion, page
@@ -267,23 +268,40 @@ async def test_giving_up_on_a_silent_server_is_a_fault(enter, server, monkeypatc
 
 @pytest.mark.anyio
 @pytest.mark.parametrize(
-    ("fingerprint", "counts", "is_cut"),
+    ("sign", "counts", "is_cut"),
     [
         ("fp_ollama", [3300, 3500], False),
         ("fp_ollama", [3300, 3290], True),  # It dropped an early message.
         ("fp_ollama", [4096], True),
         ("fp_ollama", [5000, 8192], True),
-        (None, [2048], True),  # Behind a proxy, or in another API.
+        ("resp_40213", [4096], True),  # In its Responses API.
+        (None, [2048], True),  # Behind a proxy.
         (None, [4096, 4300], False),
         (None, [10, 10], False),  # A server that does not count.
     ],
 )
-async def test_a_prompt_that_was_cut_shows_in_its_count(enter, server, fingerprint, counts, is_cut):
+async def test_a_prompt_that_was_cut_shows_in_its_count(enter, server, sign, counts, is_cut):
     first = {"role": "user", "content": "word " * 3000}
     requests = [asking(first["content"]), asking("more " * 100, first, WENT_ON[1])]
     async with enter() as door:
         for count, request in zip(counts, requests, strict=False):
             usage = {"prompt_tokens": count, "completion_tokens": 4}
-            server.always = completion("stop", system_fingerprint=fingerprint, usage=usage)
+            server.always = completion("stop", system_fingerprint=sign, id=sign, usage=usage)
             await door.post(PATHS[1], request)
     assert ("cut the prompt" in str(door.meter.fault(ran_out_of_time=False))) == is_cut
+
+
+@pytest.mark.real
+def test_a_cli_that_the_gateway_refuses_in_mid_run_has_no_score(project, server):
+    async def with_something_new(request):
+        reply = await server.model.handle(request)
+        whole = json.loads(reply.body)
+        whole["choices"][0]["message"]["tool_calls"][0]["next_years_feature"] = "to be sent back"
+        return web.json_response(whole)
+
+    project.task()
+    server.follow([{"shell": "ls"}])
+    server.mishaps = [with_something_new]
+    agent = {"harness": "mini-swe-agent", "env": {"MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}}
+    (row,) = project.run(agent | server.settings(), status=1)
+    assert (row["fault"], "next_years_feature" in row["fault_message"]) == ("harness", True)

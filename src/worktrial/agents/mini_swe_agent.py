@@ -83,6 +83,10 @@ class MiniSweAgent:
             arguments["temperature"] = settings.temperature
         if settings.effort and api == "responses":
             arguments["reasoning"] = {"effort": settings.effort}
+        elif settings.effort and api == "messages":
+            # Once allowed as below, LiteLLM would send OpenAI's name too, which Anthropic refuses.
+            arguments["reasoning_effort"] = settings.effort
+            arguments["output_config"] = {"effort": settings.effort}
         elif settings.effort:
             # LiteLLM would silently drop it for a model that it does not know.
             arguments["allowed_openai_params"] = ["reasoning_effort"]

@@ -100,7 +100,8 @@ _SAFE: dict[Api, _Safe] = {
             "caller encrypted_content verbosity context generate_summary compact_threshold "
             "execution defer_loading allowed_callers environment display_width display_height "
             "acknowledged_safety_checks pending_safety_checks code message max_output_length "
-            "stdout stderr outcome exit_code signature author recipient"
+            "stdout stderr outcome exit_code signature author recipient reasoning replace add "
+            "remove deadline reason current_time"
         ),
         words(
             "message input_text input_image input_file output_text refusal text reasoning "
@@ -110,7 +111,9 @@ _SAFE: dict[Api, _Safe] = {
             "local_shell_call_output shell shell_call shell_call_output exit timeout apply_patch "
             "apply_patch_call apply_patch_call_output computer computer_use_preview computer_call "
             "computer_call_output computer_screenshot compaction compaction_trigger allowed_tools "
-            "json_schema json_object ephemeral item_reference agent_message encrypted_content"
+            "json_schema json_object ephemeral item_reference agent_message encrypted_content "
+            "configuration_update reasoning_deadline current_time_reminder clock_call "
+            "clock_call_output context_compaction"
         ),
         words(
             "parameters schema output_schema arguments action actions operation annotations "

@@ -72,6 +72,7 @@ class Meter:
         # What became of the latest request.
         self.blame: Blame | None = None
         self.error: str | None = None
+        self.refused_here = False  # By the gateway, and not by the service.
         # What the service spoiled is paid for, but held to the limits apart from the agent's use.
         self._tokens: Counter[bool] = Counter()
         self._cost_usd = {False: 0.0, True: 0.0}
@@ -148,6 +149,7 @@ class Meter:
         self.note(failure)
 
     def note(self, failure: Failure | None) -> None:
+        self.refused_here = False
         if self.blame != "account":
             self.blame, self.error = (failure.blame, failure.message) if failure else (None, None)
         if self.blame == "account":

@@ -132,6 +132,8 @@ def _response(answer: Answer) -> Json:
     for item in output:
         prefix = "msg" if item["type"] == "message" else "fc"
         item.update(id=f"{prefix}_{answer.id}", status="completed")
+    if any(i.get("type") == "compaction_trigger" for i in objects(answer.request.get("input"))):
+        output = [_summary(answer)]
     return {
         "id": f"resp_{answer.id}",
         "object": "response",
@@ -153,9 +155,12 @@ def _response(answer: Answer) -> Json:
 def compacted(answer: Answer) -> Json:
     """The user's messages, and an item that stands for the rest of the conversation."""
     kept = [item for item in objects(answer.request.get("input")) if item.get("role") == "user"]
-    summary = {"type": "compaction", "id": f"cmp_{answer.id}", "encrypted_content": "scripted"}
     whole = {key: _response(answer)[key] for key in ("id", "created_at", "usage")}
-    return whole | {"object": "response.compaction", "output": [*kept, summary]}
+    return whole | {"object": "response.compaction", "output": [*kept, _summary(answer)]}
+
+
+def _summary(answer: Answer) -> Json:
+    return {"type": "compaction", "id": f"cmp_{answer.id}", "encrypted_content": "scripted"}
 
 
 def _response_events(answer: Answer) -> Iterator[str]:
@@ -169,7 +174,8 @@ def _response_events(answer: Answer) -> Iterator[str]:
     events: list[tuple[str, Json]] = [("created", {"response": whole | opening})]
     for index, item in enumerate(whole["output"]):
         place = {"output_index": index, "item_id": item["id"]}
-        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        empties: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}
+        empty = empties.get(item["type"], {})
         events.append(("output_item.added", place | {"item": item | empty}))
         if item["type"] == "message":
             place["content_index"], part = 0, item["content"][0]
@@ -177,7 +183,7 @@ def _response_events(answer: Answer) -> Iterator[str]:
             events += [("output_text.delta", place | {"delta": p}) for p in _pieces(answer.text)]
             events.append(("output_text.done", place | {"text": answer.text}))
             events.append(("content_part.done", place | {"part": part}))
-        else:
+        elif item["type"] == "function_call":
             kind, arguments = "function_call_arguments", item["arguments"]
             events += [(f"{kind}.delta", place | {"delta": p}) for p in _pieces(arguments)]
             events.append((f"{kind}.done", place | {"arguments": arguments}))

@@ -94,6 +94,7 @@ class Gateway:
                 return await self._pass_on(request, admitted, meter)
             except Refused as refused:
                 meter.note(Failure("request", str(refused)))
+                meter.refused_here = refused.status == 400
                 return refusal(refused.status, str(refused))
             except RecursionError:
                 return refusal(400, "The request is nested too deeply.")

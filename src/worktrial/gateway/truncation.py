@@ -6,13 +6,15 @@ Its reply says nothing of that, but its count of the prompt's tokens is then too
 import re
 from collections.abc import Iterable
 
-from worktrial.gateway.wire import Json, Told, objects, text_of
+from worktrial.gateway.wire import Json, Told, as_text, objects, text_of
 
 # Tokenizers split text at least this finely. The margin is for those that do not quite.
 _PIECE = re.compile(r"[^\s\w]?[^\W\d_]{1,12}|\d{1,3}|[^\s\w]+")
 _MARGIN = 0.9
 # Ollama cuts a prompt to its context's length, or to half of that and the tokens that it keeps.
 _CUT_LENGTHS = {2**power + kept for power in range(9, 19) for kept in range(-1, 4)}
+# In Responses and Messages it has no fingerprint, and other servers' ids could look like its own.
+_OLLAMAS_ID = re.compile(r"resp_\d{1,6}|msg_[0-9a-f]{24}")
 _MAX_REMEMBERED = 10_000
 
 
@@ -38,10 +40,13 @@ class PromptWatch:
         thinks = any(message.get("reasoning") for message in objects(request.get("messages")))
         if is_ollama and (is_round or (not thinks and count < self._fewest_since(key, texts))):
             return True
+        fewest = _fewest_tokens(texts)
+        if is_round and _OLLAMAS_ID.fullmatch(as_text(reply.get("id"))) and fewest > count / 3:
+            return True
         if len(self._counts) >= _MAX_REMEMBERED:
             del self._counts[next(iter(self._counts))]
         self._counts[hash((key, *texts))] = count
-        return count < _fewest_tokens(texts)
+        return count < fewest
 
     def _fewest_since(self, key: str, texts: list[str | None]) -> float:
         """A conversation that has grown must count more than it did a turn ago."""

@@ -105,13 +105,16 @@ class Act:
             return None
         if fault := meter.fault(ran_out_of_time=self.stop == "time_limit"):
             return fault
-        if self.stop == "passed" or meter.answered or meter.heard or meter.blocked:
+        if self.stop == "passed" or not self.system.harness.traits.needs_model:
             return None
-        if self.system.harness.traits.needs_model:
+        if not (meter.answered or meter.heard or meter.blocked):
             said = last_lines(tail(self.folder.stderr) or tail(self.folder.stdout), 2)
             why = self.model_error() or said or self.stop
             message = f"it ended without one answer from its model: {why}"
             return Fault("harness", message, lasting=meter.blame == "request")
+        if self.stop == "crashed" and meter.refused_here:
+            # A CLI writes its own requests. That the gateway does not know one is no model's 0.
+            return Fault("harness", f"the gateway refused its request: {meter.error}", lasting=True)
         return None
 
     def model_error(self) -> str | None:

@@ -21,7 +21,7 @@ def verify_run(path: Path, findings: Findings) -> None:
     _verify_plan(plan, run.path / "plans", findings)
     unstarted = ungraded = 0
     for trial in plan.trials:
-        folder = run.trial(trial)
+        folder = TrialFolder(run.trial(trial).path)  # With its costs as they were recorded.
         unstarted += not folder.tries()
         try:
             _verify_trial(folder, findings)
