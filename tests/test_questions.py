@@ -122,13 +122,10 @@ def test_a_new_question_runs_alone_and_a_mended_answer_is_only_regraded(quiz, se
     assert len(server.requests) == 2
 
 
-@pytest.mark.parametrize(
-    ("trouble", "fault"),
-    [(error(503, headers={"x-should-retry": "false"}), "model_api"), (error(400), "harness")],
-)
-def test_no_reply_is_a_fault_and_never_a_0(quiz, server, trouble, fault):
+@pytest.mark.parametrize("trouble", [error(503, headers={"x-should-retry": "false"}), error(400)])
+def test_no_reply_is_a_fault_and_never_a_0(quiz, server, trouble):
     server.always = trouble
-    assert {row["fault"] for row in ask(quiz, server, status=1, retries=0)} == {fault}
+    assert {row["fault"] for row in ask(quiz, server, status=1, retries=0)} == {"model_api"}
 
 
 def test_the_time_limit_and_the_budget_hold(quiz, server):

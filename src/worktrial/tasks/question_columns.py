@@ -224,6 +224,7 @@ def unexplained(names: Sequence[str], sheet: Sheet, layout: Layout) -> str:
         ways.append(f"If they are the choices:  {flag('choices', names)}")
     ways.append(f"To leave {it} out:  {flag('ignore', names)}")
     ways.append(f"To keep {it} only for grouping results:  {flag('label', names)}")
+    ways += ["Each column may also be given a role of its own."] if names[1:] else []
     column = "columns" if names[1:] else "column"
     return "\n    ".join([f"the {column} {listed} may be part of the question.", *ways])
 
