@@ -14,7 +14,7 @@ _NOUN = r"(?i:(?:option|choice|letter|answer)s? )"
 _FIRST = re.compile(
     rf"[-.:>}}\s]*{_FILLER}(?:{_NOUN}?[(\[{{] ?(?P<a>[A-Za-z]) ?[)\]}}]|{_NOUN}(?P<b>[A-Z])\b"
     r"|(?P<c>[A-Za-z])(?=\)|[.:] |$)|(?P<d>[A-Z])(?=[,;/}]|\.(?![A-Za-z]\.)| [^\w\s]|\u2014"
-    r"| (?:or|and|because|since|as|is|which|[A-Z])\b)|(?P<e>[A-Z])(?= ))[)\s.:\u2014-]*"
+    r"| (?:or|and|because|since|as|is|which|for|here|in|[A-Z])\b)|(?P<e>[A-Z])(?= ))[)\s.:\u2014-]*"
 )
 _ANOTHER = re.compile(
     r"(?:^[,;\s]*|(?:\b(?:or|and)|^[/&])\W*(?:(?:maybe|possibly|perhaps|also),? )?)"
@@ -23,7 +23,7 @@ _ANOTHER = re.compile(
 )
 _NAMED = re.compile(
     rf"(?<!\w)\( ?([A-Z]) ?\)|{_NOUN}([A-Z])\b"
-    r"|(?:\b(?:is|be|as|choose|pick|select|with|or)|:|'s) ([A-Z])(?=[).,]|$| or\b)"
+    r"|(?:\b(?:is|be|as|choose|pick|select|think|with|or)|:|'s) ([A-Z])(?=[).,]|$| or\b)"
 )
 _LISTED = re.compile(r"^\(?([A-Z])[).] (.+)", re.MULTILINE)
 

@@ -25,10 +25,16 @@ _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r", \\! ?", ","),
-        (r"(?<!\\)\\[][()]|\\?\$|\\! ?|\\(?:left|right|[bB]igg?[lr]?|displaystyle)\b|`", ""),
+        (r"\b[A-Z]{1,2}(?=\$\d)", ""),  # US$5
+        (
+            r"(?<!\\)\\[][()]|\\?\$|\\! ?|\\(?:left|right|[bB]igg?[lr]?|displaystyle)\b|`",
+            "",
+        ),
         (r"(?<=[\w)}])\*\*(?=-?\d+(?![^*]*\*\*))", "^"),  # In 2**8 it is no emphasis.
         (r"\*\*|(?<!\w)__|__(?!\w)", ""),
         (r"(?<!\\)\\(?:[,;: ]|q?quad\b)|~", " "),
+        (r"\\(?:begin|end)\{(?:align|equation|gather)\w*\*?\}|&(?= ?=)|\\\\ *(?=&)", ""),
+        ("[\u2705\u2713\u2714\ufe0f\U0001f300-\U0001faff]", ""),  # Ticks and emoji.
         (r"\{,\}", ","),
         (r"\\([%&#])", r"\1"),
         (r"\\[dtc]frac", r"\\frac"),

@@ -31,6 +31,8 @@ _OPERATORS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
         (r"<<[^<>]*>>|[€£¥₹]|^(?:step \d+|a): |^[-*•] (?=[a-z]{2})", ""),
+        (r"^\([A-E]\) (?=[-\d\\])|\\pmod ?\{?\d+\}?$|^<(?=[\d.]+>$)|(?<=\d)>$", ""),
+        (r"^(?:1|a)[- ]half$", "1/2"),
         (r"\bplus or minus\b|\+/-", r"\\pm"),
         (r"\b(?:negative|minus) (?=[\d\\])", "-"),
         (r"(?<=\d) plus\b", " +"),
@@ -56,7 +58,7 @@ _LETTERS = re.compile(
 )
 _UNIT_TAIL = re.compile(r"(?: ?\^ ?\{?-?\d\}?| ?(?:/|\\cdot) ?[A-Za-z]+\b)*")
 _COMMON = re.compile(r"is|are|was|be|or|and|to|of|in|at|by|for|the|so|as|if|it|not|per", re.I)
-_REMARK = re.compile(r"(?<=[\d%}]) \((?![^()]*\)\S).*|\([^)\]]*$|(?<=\d)[.;:] .*")
+_REMARK = re.compile(r" - $|(?<=[\d%}]) \((?![^()]*\)\S).*|\([^)\]]*$|(?<=\d)[.;:] .*")
 _BOUND = re.compile(
     r"(?:\b(?:not|than|least|most|under|above|below|between|except|twice|up to|root|over"
     r"|(?:half|root|log|third|quarter|square|cube|power|multiples?|factorial) of)|n't)"
@@ -65,10 +67,11 @@ _BOUND = re.compile(
 )
 _PART = re.compile(
     r"[- ]*(?:(?:hal(?:f|ves)|thirds?|(?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths?)\b"
-    r"(?![- ]grade)|or (?:more|less|fewer|greater|higher|so)\b|is (?:not|wrong|incorrect)\b)"
+    r"(?![- ]grade)|(?:times|minus|over|divided by|multiplied by) [b-z]\b|root\b|to the power"
+    r"|or (?:more|less|fewer|greater|higher|so)\b|is (?:not|wrong|incorrect)\b)"
 )
 _ALTERNATIVE = re.compile(
-    r"\b(?:or|maybe|possibly|perhaps|alternatively|might be|could be)\b", re.I
+    r"\b(?:or|maybe|possibly|perhaps|alternatively|might be|could be|otherwise)\b", re.I
 )
 _JOINED = re.compile(r"[, ]*(?:(?:and|to|through)\b[, ]*)?")
 _APPROXIMATELY = r"(?:approximately|approx|about|roughly|around|exactly|just|only|simply)"
@@ -198,6 +201,8 @@ def _is_word(letters: re.Match[str]) -> bool:
     if len(word) > 3 or not word.isascii() or _COMMON.fullmatch(word) or word.lower() in _SCALES:
         return True
     if _known_unit(word):
+        return True
+    if re.match(r" [a-z]{3,}", after) and before.endswith(" - "):
         return True
     touches = re.search(r"[\d})^_]$|[-+] ?$", before) or re.match(r"[\^_\\]| ?\+| - ", after)
     return (not touches and not re.fullmatch("[abcnxyz]*[xyz]|ab|bc|ac|abc", word)) or word == "by"

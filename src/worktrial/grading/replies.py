@@ -26,7 +26,7 @@ _LEAD = re.compile(
     | (?P<mark> (?:(?<!["\u201c])(?-i:ANSWER)|\bfinal\ answer|答案)[*_}]{0,2}\ ?[:\uff1a]
               | ^[#*_ ]{0,8}final\ answer[*_ ]{0,4}$
               | (?<!\#)\#{4}(?=\ ?[-$]{0,2}[\d.,/]{1,30}\ *$) )
-    | (?P<label> ^[-#>*_ ]{0,8}(?:correct\ )?answer[*_ ]{0,4}(?::|$) )
+    | (?P<label> ^[-#>*_ ]{0,8}(?:correct\ )?answer[*_ ]{0,4}(?::|$|(?<=\ )[-\u2013\u2014]\ ) )
     | (?P<phrase> \banswer[*_]{0,2}\ ?[:=] | 答案[是为]
                 | \b(?:answer|(?:correct|best|right|closest)\ (?:option|choice))
                   (?:\ to\ [^\n.:]{1,80}?)?[*_]{0,2}\ (?:here\ )?
@@ -36,7 +36,7 @@ _LEAD = re.compile(
 )
 _JSON_VALUE = re.compile(r'\s*(?:"((?:[^"\\]|\\.)*)"|([^,}\n]*))')
 _DISPLAY = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$|\\begin\{(\w+\*?)\}.*?\\end\{\1\}", re.DOTALL)
-_FENCE = re.compile(r"^ *```\w*$", re.MULTILINE)
+_MARKDOWN = re.compile(r"^ *```\w*$|(?<=\n)> (?=[\w*$\\])", re.MULTILINE)  # Fences and quotes.
 _DECORATION = re.compile(r"(?:\\[][()]|[\s*_#:$`=-])*|\}\s*(?:\\\]|\$\$)")
 _OPTION_LINE = re.compile(r"[-* ]*\(?[A-Z][).]\**\s")
 _SENTENCE_END = re.compile(
@@ -123,6 +123,8 @@ def _without_reasoning(reply: str) -> str:
 def _led(reply: str) -> Iterator[_Found]:
     for lead in deque(_LEAD.finditer(reply), _MAX_STATEMENTS):
         rest = reply[lead.end() : lead.end() + MAX_ANSWER]
+        if reply.endswith("{", 0, lead.start()):  # \text{Answer: } 5
+            rest = rest.lstrip(" }")
         if lead["json"] and (value := _JSON_VALUE.match(rest)):
             lines = [(value[1] or value[2] or "").replace("\\\\", "\\")]
         elif lead["tag"]:
@@ -162,7 +164,7 @@ def _boxed(reply: str) -> Iterator[_Found]:
 
 def _lines(text: str) -> list[str]:
     """Those that say something. Display maths is one line, and so is a list of options."""
-    text = _DISPLAY.sub(lambda shown: " ".join(shown[0].split()), _FENCE.sub("", text))
+    text = _DISPLAY.sub(lambda shown: " ".join(shown[0].split()), _MARKDOWN.sub("", text))
     lines: list[str] = []
     for before, line in pairwise(["", *text.split("\n")]):
         if _OPTION_LINE.match(line) and _OPTION_LINE.match(before) and lines:
