@@ -311,6 +311,12 @@ def test_the_bare_key(files, content, keys):
     assert keys_of(load("q.jsonl", content)) == keys
 
 
+@pytest.mark.parametrize("filling", [[], ["N/A"] * 9], ids=len)
+def test_a_published_question_with_one_option_does_not_refuse_its_file(files, filling):
+    row = {"question": "Q", "options": ["x", *filling], "answer": "A", "answer_index": 0}
+    assert load("q.jsonl", lines([row]))[0].question.startswith("Q\n\nA) x\n\nEnd")
+
+
 def test_a_question_whose_box_is_empty_is_left_out_and_named(files):
     rows = [{"problem": f"Q{key}", "solution": solved(key)} for key in ("", "1")]
     [task] = load("q.jsonl", lines(rows))

@@ -149,8 +149,8 @@ class _Reader:
             if len(answers) != 1:
                 raise BadTable("should have one right answer beside its wrong ones")
             question.choices, question.shuffled = [*answers, *wrong], True
-        count = len(question.choices)
-        if count > len(ascii_uppercase) or (count and sum(map(bool, question.choices)) < 2):
+        count, fewest = len(question.choices), 1 if self._is_mmlu_pro else 2
+        if count > len(ascii_uppercase) or (count and sum(map(bool, question.choices)) < fewest):
             raise BadTable("should have from 2 to 26 choices, such as Oslo | Bern")
         for key in _TOLERANCES:
             for given in self._own(row, key)[:1]:
@@ -203,6 +203,11 @@ class _Reader:
         elif self._has_typed_answers or first.endswith("1") or "index" in layout.answer[0]:
             hint = None
         return keys.naming_of(answered, self._sheet.names[layout.answer[0]], hint=hint)
+
+    @property
+    def _is_mmlu_pro(self) -> bool:
+        """It fills lists up to ten with N/A, which its authors hide. A few have one real option."""
+        return {"options", "answer index"} <= self._sheet.names.keys()
 
     @property
     def _lettered(self) -> bool:
@@ -258,8 +263,7 @@ class _Reader:
         question.asks_for = "the letter"
         needed = max((ascii_uppercase.index(letter) + 1 for letter in question.answers), default=0)
         choices = question.choices = _without_empty_end(question.choices, needed)
-        # MMLU-Pro fills its lists up to ten, and its authors show none of the filling.
-        while "answer index" in self._sheet.names and choices[max(needed, 2) :][-1:] == ["N/A"]:
+        while self._is_mmlu_pro and choices[needed:][-1:] == ["N/A"]:
             choices.pop()
         if "" in choices and self._lettered:
             raise BadTable("its choices should be lettered from A, with none left empty")
