@@ -30,6 +30,7 @@ SEED := 1
 chaos: setup-dev
 	CHAOS_SEED=$(SEED) CHAOS_TRIALS=1000 CHAOS_KILLS=60 DISK_STRIDE=1 \
 		$(BIN)/pytest -s tests/test_chaos.py tests/test_disk_faults.py
+	ALL_FAILURES=1 $(BIN)/pytest tests/test_service_failures.py -k real_agent
 
 fuzz: setup-dev
 	FUZZ_SEED=$(SEED) FUZZ_EFFORT=50 $(BIN)/pytest -n 2 tests/test_fuzz_*.py

@@ -330,7 +330,26 @@ def test_choices_that_look_like_letters_or_numbers(grade, choices, answer, lette
     ]
 
 
+@pytest.mark.parametrize(
+    ("question", "reply", "key", "score"),
+    [
+        ("What is the capital?", '"It is warm there. ANSWER: Lisbon"', "Lisbon", 1),
+        ("Lisbon is whose capital?", "Lisbon is the capital of Portugal.", "Portugal", 1),
+        ("What is Portugal's capital?", "Lisbon is the capital of Portugal.", "Lisbon", 1),
+        ("What is Portugal's capital?", "Porto is the capital of Portugal.", "Portugal", 0),
+        ("What is Portugal's capital?", "Lisbon is not the capital of Portugal.", "Lisbon", 0),
+        ("What is Portugal's capital?", "Lisbon is near the capital of Portugal.", "Lisbon", 0),
+        ("How many minutes are 3 hours?", "Answer: 3 hours is 3 * 60 = 180 minutes.", "180", 1),
+        ("How many minutes are 3 hours?", "Answer: 3 hours is 3 * 60 = 180 minutes.", "3", 0),
+        ("What is y?", "ANSWER: 5 if x>0, and 6 otherwise", "5", 0),
+    ],
+)
+def test_a_sentence_that_repeats_the_question(grade, question, reply, key, score):
+    assert grade(reply, key, question=question).score == score
+
+
 def test_the_last_box():
+    assert last_box("\\boxed{7}. The roots are $\\boxed{1}$ and $x = \\boxed{-2}$.") == "1, -2"
     assert last_box("\\boxed{1}, then \\boxed {\\frac{1}{\\{2}} and \\boxed{3") == "\\frac{1}{\\{2}"
     assert (last_box("so $\\boxed 9$"), last_box("\\fbox{x}"), last_box("{9}")) == ("9", "x", None)
 

@@ -37,12 +37,19 @@ def test_the_example_task_and_experiment(project):
     project.task(files=files | {"input/open.csv": table, "reference/open.csv": table})
     assert scores(project.run("oracle", "noop")) == {"oracle": 1, "noop": 0}
 
-    experiment, script = (
-        examples(f"docs/{page}.md", "yaml")[0] for page in ("experiments", "models")
-    )
+    experiment = examples("docs/experiments.md", "yaml")[0]
+    script = examples("docs/models.md", "yaml")[-1]
     write(project.root, {"pilot.yaml": experiment, "script.yaml": script, "my-agent/main.py": ""})
     assert len(project.json("run", "pilot.yaml", "--dry-run")["trials"]) == 6
     assert len(read_script(project.root / "script.yaml").conversations[0].turns) == 3
+
+
+def test_the_examples_of_reaching_a_model(project):
+    write(project.root, {"quiz.csv": examples("docs/questions.md", "csv")[0]})
+    project.env |= {"TEAM_KEY": "made-up", "PROXY_PASSWORD": "made-up"}
+    for page in ("models", "clouds"):
+        write(project.root, {"e.yaml": examples(f"docs/{page}.md", "yaml")[0]})
+        assert project.json("run", "e.yaml", "--tasks", "quiz.csv", "--dry-run")["trials"]
 
 
 def test_the_example_questions(project):

@@ -251,7 +251,17 @@ def use_store(project, url):
     project.experiment(ADDER)
 
 
+def use_cloud(project, cloud):
+    project.task()
+    project.experiment(
+        command("true", model=f"{cloud}/m", base_url="http://127.0.0.1:9/projects/p")
+    )
+
+
 USES = {"acp": use_acp, "ale": use_ale, "builtin": use_builtin, "ray": use_ray}
+USES |= {
+    cloud: functools.partial(use_cloud, cloud=cloud) for cloud in ("azure", "bedrock", "vertex")
+}
 USES |= {extra: functools.partial(use_store, url=url) for extra, url in STORES.items()}
 
 
@@ -285,6 +295,8 @@ def test_the_first_commands(request, which):
 
 
 def refusal(user, extra):
+    if extra == "llama":
+        return UsersProject(user).cli("demo", "--real", status=2).stderr
     USES[extra](project := UsersProject(user))
     return project.cli("run", "experiment.yaml", status=2).stderr
 

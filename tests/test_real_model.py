@@ -176,8 +176,7 @@ def test_a_question_too_long_for_it_is_missing_and_a_cut_answer_is_flagged(files
         assert (long["score"], long["tokens"]) == (None, 0)
         assert "context size" in json.dumps(files.show(long))
         assert (short["score"], short["output_tokens"]) == (0, 2)
-        # Its Responses API says "completed" of a cut answer too.
-        assert short["cut_off"] or api == "responses"
+        assert short["cut_off"]
     assert sum(row["tokens"] for row in rows) == llama.counts()["tokens"]
 
 

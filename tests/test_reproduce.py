@@ -116,6 +116,10 @@ AGENT = {"harness": "command", "command": "true", "name": "agent"}
         ({"sandbox": [{"provider": "docker", "host": "x"}]}, "docker sandbox"),
         ({"network": "public"}, "opens the network"),
         ({"harbor": {"allow_env": ["*"]}}, "passes variables"),
+        ({"judge": {"model": "openai/m", "api_key_command": "id"}}, "runs `id` on this machine"),
+        ({"judge": {"model": "openai/m", "proxy": "http://p.invalid"}}, "uses a proxy"),
+        ({"agents": [AGENT | {"headers": {"X-A": "${HOME}"}}]}, "sends headers"),
+        ({"agents": [AGENT | {"allow_features": ["web_search"]}]}, "ask its model for web_search"),
     ],
 )
 def test_a_card_reaches_beyond_a_sandbox_only_if_trusted(files, asked, risk):

@@ -145,10 +145,10 @@ def _model(system: System) -> str:
         return ""
     parts = [f"{system.record.model} by {upstream.apis[0]}"]
     if upstream.base_url:
-        has_key = upstream.key or upstream.needs_key
+        lacks_key = upstream.key_variable and not (upstream.key or upstream.needs_key)
         parts += [
             f"at {upstream.base_url}",
-            f"key from ${upstream.key_variable}" if has_key else "no key",
+            "no key" if lacks_key else upstream.key_in_words.removeprefix("the "),
         ]
     return ", ".join(parts + [f"also {model}" for model in upstream.side_models])
 

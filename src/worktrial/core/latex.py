@@ -7,6 +7,7 @@ from typing import NamedTuple
 # A box's opening, an escaped character such as \{, or a brace.
 _TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox|framebox)\s*\{)|\\.|[{}]", re.DOTALL)
 _WITHOUT_BRACES = re.compile(r"\\boxed +([^\s${}]+)")  # MATH has "$\boxed 9$".
+_IN_A_LIST = re.compile(r"[ $]*(?:,[ $]*(?:and)?|[.,]?[ $]*and)[ $]*(?:[a-z] ?= ?)?")
 
 
 class Box(NamedTuple):
@@ -22,9 +23,14 @@ def boxes(text: str) -> list[Box]:
 
 
 def last_box(text: str) -> str | None:
-    """The content of the last `\\boxed{}`, or None if there is none."""
+    """The content of the last `\\boxed{}`, if any, and of those that are listed with it."""
     found = boxes(text)
-    return found[-1].content if found else None
+    listed = found[-1:]
+    for box in reversed(found[:-1]):
+        if not _IN_A_LIST.fullmatch(text, box.end, listed[0].start):
+            break
+        listed.insert(0, box)
+    return ", ".join(dict.fromkeys(box.content for box in listed)) if listed else None
 
 
 def _braced(text: str) -> Iterator[Box]:

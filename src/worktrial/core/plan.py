@@ -46,6 +46,7 @@ class SystemRecord(Record):
     base_url: str | None = None
     api: str | None = None
     side_models: tuple[str, ...] = ()
+    allow_features: tuple[str, ...] = ()
     command: str | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     env: tuple[str, ...] = ()  # Names only: the values may be secret.

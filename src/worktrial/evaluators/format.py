@@ -32,6 +32,11 @@ class Digested(Protocol):
     def grading_digest(self) -> str: ...
 
 
+def is_named(source: str) -> bool:
+    """Whether a source of tasks is found in the same way from any folder."""
+    return source.startswith("builtin:") or "://" in source
+
+
 def digests_of(draws: Iterable[Digested]) -> dict[str, str]:
     """By variant and seed: what the agent sees, and how it is graded."""
     return {

@@ -16,7 +16,7 @@ from worktrial.core.places import remove_tree
 from worktrial.core.records import Record, now
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree, digest_of, is_litter
-from worktrial.evaluators.format import FORMAT_VERSION, Audit, Evaluator
+from worktrial.evaluators.format import FORMAT_VERSION, Audit, Evaluator, is_named
 from worktrial.store.files import Model, append_record, write_record, write_whole
 
 SEAL, EVALUATOR, AUDIT, LOOKS = "digest.json", "evaluator.json", "audit.json", "looks.jsonl"
@@ -66,7 +66,7 @@ class Frozen:
     def task_sources(self) -> list[str]:
         """As `run --tasks` takes them. Empty if it was built from a bare table."""
         return [
-            each if each.startswith("builtin:") else os.path.normpath(self.path / each)
+            each if is_named(each) else os.path.normpath(self.path / each)
             for each in self.evaluator.task_paths
         ]
 

@@ -11,7 +11,14 @@ from pydantic import ValidationError
 from worktrial.core.errors import InputError, first_few, suggest
 from worktrial.core.places import BUNDLED
 from worktrial.core.settings import Limits
-from worktrial.evaluators.format import Digested, Evaluator, TaskName, digests_of, task_in_words
+from worktrial.evaluators.format import (
+    Digested,
+    Evaluator,
+    TaskName,
+    digests_of,
+    is_named,
+    task_in_words,
+)
 from worktrial.evaluators.results import Results
 from worktrial.store.run import RunFolder
 
@@ -35,7 +42,8 @@ class Materials:
         for run in map(RunFolder.open, runs):
             for task in run.current_plan().tasks:
                 places = (os.path.normpath(run.path / task.relative_path), task.path)
-                paths += [_portable(place) for place in places if os.path.exists(place)][:1]
+                there = [_portable(place) for place in places if os.path.exists(place)]
+                paths += [task.path] if "://" in task.path else there[:1]
                 draws.append(task)
         return cls.of(paths, draws)
 
@@ -68,7 +76,7 @@ class Materials:
             tasks = (t.model_copy(update={"digests": digests(t.name)}) for t in domain.tasks)
             domains.append(domain.model_copy(update={"tasks": tuple(tasks)}))
         paths = (
-            path if path.startswith("builtin:") else os.path.relpath(path, out.resolve())
+            path if is_named(path) else os.path.relpath(path, out.resolve())
             for path in map(os.path.expanduser, self.paths)
         )
         return evaluator.model_copy(update={"domains": tuple(domains), "task_paths": tuple(paths)})

@@ -188,6 +188,8 @@ class Exchange:
         else:
             self._service.note_answer(admitted, self._call.usage)
             cut_off, blocked = ending == "cut_off", ending == "blocked"
+            if self._wire.name == "responses":  # There, llama.cpp and Ollama call it completed.
+                cut_off |= 0 < self._wire.output_cap(admitted.asked) == self._call.usage.output
             self._settle(reply, outcome="answered", cut_off=cut_off, blocked=blocked)
 
     def _failure(self, status: int, reply: Json, text: str) -> Failure:

@@ -98,7 +98,7 @@ class AnswerCheck:
         elif spelling(statement.text) == spelling(key) != "" or statement.text == key:
             return True
         elif not (maths := as_maths(key) or []):
-            is_right = spelling(key) in filter(None, map(spelling, wordings(statement)))
+            is_right = spelling(key) in filter(None, map(spelling, wordings(statement, question)))
             return is_right if is_right or is_an_answer(statement, key) else None
         if not (offered := read_quantities(statement, question)):
             return None

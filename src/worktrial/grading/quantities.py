@@ -125,13 +125,25 @@ def read_quantities(statement: Statement, question: str) -> list[Quantity]:
     if statement.kind in ("phrase", "aside") and not opens:
         return []
     is_given_first = opens and (statement.kind != "sentence" or len(found) == 1)
+    if is_given_first and len(found) > 1 and _restates(found[0], found[1], question):
+        found, is_given_first = found[1:], False
     chosen = 0 if is_given_first else _the_result(found, first, question)
     if chosen is None:
         return found if statement.kind == "mark" else []
+    if found[chosen].after.startswith(" if ") and "otherwise" in first:
+        return found
     offered = _offered_with(found, chosen)
     if later and _ALTERNATIVE.match(later[0]):
         offered += quantities_in(later[0])
     return offered
+
+
+def _restates(first: Quantity, second: Quantity, question: str) -> bool:
+    """As "3 hours is 180 minutes" does, where the question has the 3."""
+    is_given = first.maths in _DIGITS.findall(question)
+    return is_given and bool(
+        re.fullmatch(r"(?: \w+)? (?:is|are|equals?)(?: equal to)? ", second.before)
+    )
 
 
 def quantities_in(text: str) -> list[Quantity]:

@@ -84,6 +84,8 @@ class _Found(NamedTuple):
 def statements(reply: str) -> Iterator[Statement]:
     """Where to look for the answer, best place first."""
     reply = _SPECIAL_TOKEN.sub("", _without_reasoning(reply)).replace("\r\n", "\n").strip()
+    if reply[:1] == reply[-1:] == '"' and reply.count('"') == 2:  # Small models quote it all.
+        reply = reply[1:-1]
     if (first := _LEAD.search(reply)) and (more := _NEXT_QUESTION.search(reply, first.end())):
         reply = reply[: more.start()]  # A base model goes on to questions of its own.
     found = sorted([*_led(reply), *_boxed(reply)])

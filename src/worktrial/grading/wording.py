@@ -16,10 +16,14 @@ _REASON = re.compile(
     r",? (?:because|since|which)\b|, as\b|(?: \((?=[^()]*\)$)| ?\u2014 ?| - )(?=[A-Za-z]{2}|a )"
 )
 _VERDICT = re.compile(rf"({'|'.join(VERDICTS)})[,.!;:](?! *(?:{'|'.join(VERDICTS)})$)", re.I)
+_WORD = re.compile(r"\w+")
+_FILLERS = set(
+    _WORD.findall("a an the is are was were has have of in on at by located called known as")
+)
 _IS = re.compile(r"\b(?:is|are|was|were|be)\b:? |'s |(?<=[a-z]): ")
 
 
-def wordings(statement: Statement) -> list[str]:
+def wordings(statement: Statement, question: str = "") -> list[str]:
     """The whole statement, and then each part that it offers as the answer by itself."""
     whole = tidy(statement.text)
     first = tidy(sentences(whole)[0])
@@ -32,8 +36,18 @@ def wordings(statement: Statement) -> list[str]:
     elif not NEGATION.search(claim.rpartition(" ")[0]):
         bold = _BOLD.findall(sentences(statement.text)[0])
         parts += bold if len(bold) == 1 and " and " not in claim else []
-        parts.append(_IS.split(claim)[-1])
+        parts += [_IS.split(claim)[-1], *_news_in(claim, question)]
     return list(dict.fromkeys([whole, *map(tidy, parts)]))
+
+
+def _news_in(claim: str, question: str) -> list[str]:
+    """If a sentence only repeats the question but for one stretch of words, that stretch."""
+    asked = set(_WORD.findall(question.lower()))
+    words = claim.split()
+    is_old = [set(_WORD.findall(word.lower())) <= asked | _FILLERS for word in words]
+    new = [number for number, old in enumerate(is_old) if not old]
+    repeats = (asked - _FILLERS) & set(_WORD.findall(claim.lower()))
+    return [" ".join(words[new[0] : new[-1] + 1])] if new and repeats else []
 
 
 def is_an_answer(statement: Statement, key: str) -> bool:

@@ -42,8 +42,8 @@ class Masker:
             return [self.masked(item, name) for item in value]
         if not isinstance(value, str):
             return value
-        # `api_key_env` holds a variable's name, and not its value.
-        if len(value) >= _SHORTEST and _IS_SECRET_NAME.search(name) and not name.endswith("_env"):
+        is_a_name = name.endswith(("_env", "_header"))  # Of where a key is, as in `api_key_env`.
+        if len(value) >= _SHORTEST and _IS_SECRET_NAME.search(name) and not is_a_name:
             self.count += 1
             return MASK
         return self._text(value)

@@ -10,7 +10,7 @@ import polars as pl
 from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
 from worktrial.core.units import plural
-from worktrial.reports.standings import Standing
+from worktrial.reports.standings import BASELINES, Standing
 from worktrial.reports.tally import Tally, numbered
 from worktrial.stats.differences import deciding_tasks, interval_of_difference
 from worktrial.stats.scores import FEW_TASKS
@@ -78,7 +78,7 @@ def _of_trials(s: Standing) -> Iterator[str]:
             f"{s.system}: the vendor's safety filter stopped a call in {s.safety_blocks:,} of "
             f"{graded}. Each is graded on what it left."
         )
-    if s.no_answer:
+    if s.no_answer and s.harness not in BASELINES:
         yield f"{s.system}: no answer could be found in {s.no_answer:,} of {graded}, which score 0."
     if s.outdated_grade:
         yield (

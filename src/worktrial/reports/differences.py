@@ -23,7 +23,7 @@ _DIGESTS = {
     "files_digest": "files",
     "script_digest": "script",
 }
-_OF_THE_EXPERIMENT = ("repeats", "seed", "retries", "budget_usd", "stop_when", "judge")
+_OF_THE_EXPERIMENT = ("repeats", "seed", "retries", "budget_usd", "stop_when", "judge", "columns")
 
 
 class Difference(Record):

@@ -20,7 +20,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=/|\w+:)|(
 _FORMULA = r"^(\s*[=+\-@])"
 
 
-def markdown_of(sections: Sequence[Section], warnings: Sequence[str]) -> str:
+def markdown_of(sections: Sequence[Section], warnings: Sequence[str], summary: str = "") -> str:
     blocks = []
     for section in sections:
         names = [name.lstrip(">=") for name in section.columns]
@@ -30,7 +30,7 @@ def markdown_of(sections: Sequence[Section], warnings: Sequence[str]) -> str:
         blocks += [title, "\n".join([header, rule, *rows]), escaped(section.note)]
     if warnings:
         blocks += ["### Warnings", "\n".join(f"- {escaped(warning)}" for warning in warnings)]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(filter(None, [*blocks, escaped(summary)])) + "\n"
 
 
 def escaped(text: str) -> str:

@@ -134,6 +134,8 @@ def _beyond_a_sandbox(
             yield f"{name} runs `{agent.command}` on this machine"
         if is_outside(agent.files):
             yield f"{name} is given the folder {agent.files}"
+        if agent.allow_features:
+            yield f"{name} may ask its model for {', '.join(agent.allow_features)}"
         if name in secret:
             yield f"{name} is given variables from your environment"
         if agent.harness == "acp" and agent.settings.get("npm"):
@@ -141,6 +143,10 @@ def _beyond_a_sandbox(
     for model in (*settings.agents, *filter(None, [settings.judge])):
         if is_outside(model.script):
             yield f"it reads {model.script}"
+        if model.api_key_command:
+            yield f"it runs `{model.api_key_command}` on this machine"
+        if model.headers or model.proxy:
+            yield f"it sends headers or uses a proxy for {model.model}, with your variables"
         if model.base_url or model.api_key_env:
             key = f"${model.api_key_env}" if model.api_key_env else "your key"
             yield f"{key} is sent to {model.base_url or model.model}"

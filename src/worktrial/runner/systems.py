@@ -28,6 +28,10 @@ from worktrial.runner.agent_files import scan_agent_files
 from worktrial.runner.experiment import Experiment
 
 DEFAULT_SUBMISSIONS = 10
+_IN_IDENTITY = {
+    *("harness", "model", "api", "side_models", "allow_features"),
+    *("command", "settings", "bridges"),
+}
 _RECORDED_OR_SHOWN = {"command", "settings", "env", "headers", "api_key_command"}
 _MODEL_KEYS = (*ACCESS_KEYS, "api", "side_models", "allow_features", "price", "script")
 
@@ -104,9 +108,7 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     if agent.files:
         files = scan_agent_files(base / os.path.expanduser(agent.files), private, keys)
     facts = {
-        **agent.model_dump(
-            include={"harness", "model", "api", "side_models", "command", "settings", "bridges"}
-        ),
+        **agent.model_dump(include=_IN_IDENTITY),
         **_protocol(agent, experiment),
         "runs_in": "host" if _runs_on_host(agent, traits) else None,
         "version": harness.version,

@@ -77,7 +77,7 @@ def _locked(trial: TrialRecord, score: float | None) -> LockedTrial:
 
 
 def _place(path: str, base: str) -> str:
-    return _as_builtin(path) or os.path.relpath(path, base)
+    return path if "://" in path else _as_builtin(path) or os.path.relpath(path, base)
 
 
 def _as_builtin(path: str) -> str | None:

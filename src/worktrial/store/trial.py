@@ -106,6 +106,11 @@ def _spend_on(calls: Iterable[Call]) -> Spend:
     return Spend.total(map(Spend.of, calls))
 
 
+def _at_cost_of(calls: Iterable[Call], record: SnapshotRecord) -> SnapshotRecord:
+    spend = record.spend.model_copy(update={"cost_usd": _spend_on(calls).cost_usd})
+    return record.model_copy(update={"spend": spend})
+
+
 class GradeFolder(_CallingFolder):
     def __init__(self, parent: Path, number: int) -> None:
         super().__init__(parent / f"grade-{number}", number)
@@ -197,8 +202,7 @@ class TryFolder(_CallingFolder):
         if not found or (calls := self._repriced_calls()) is None:
             return found
         return [
-            (folder, record.model_copy(update={"spend": _spend_on(calls[: record.spend.calls])}))
-            for folder, record in found
+            (folder, _at_cost_of(calls[: record.spend.calls], record)) for folder, record in found
         ]
 
     def record(self) -> TryRecord | None:

@@ -62,7 +62,7 @@ def report(
     if as_json or form == "json":
         print_json(board.model_dump(mode="json"))
     elif form == "markdown":
-        write_out(markdown_of(sections_of(board), board.warnings))
+        write_out(markdown_of(sections_of(board), board.warnings, board.summary))
     elif form == "csv":
         write_out(csv_of(flat_standings(board)))
         for warning in board.warnings:
