@@ -92,6 +92,8 @@ FAILURES = {
     "finish-abort": ("chat", completion("abort")),
     "finish-no-resource": ("chat", completion("insufficient_system_resource")),
     "no-choices": ("chat", completion("stop", choices=[])),
+    "no-content": ("chat", completion(None, text=None)),
+    "llama-cache-full": ("chat", error(500, "Context size has been exceeded.", ONCE, code=500)),
     "ollama-cut": ("chat", cut_by_ollama),
     "page-200": ("messages", page(200)),
     "page-403": ("chat", page(403)),

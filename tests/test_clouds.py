@@ -278,8 +278,9 @@ def test_a_proxys_password_is_sent_to_it_and_kept_nowhere(files, server, scheme)
     files.env[f"{scheme.upper()}_PROXY"] = server.url.replace("//", "//me:p%40ss1@")
     agent = {"harness": "model", "model": "openai/m", "base_url": f"{scheme}://models.invalid/v1"}
     files.experiment(agent, tasks=["quiz.csv"], retries=0)
-    said = files.cli("run", "experiment.yaml", status=int(scheme == "https"))
     login = base64.b64encode(b"me:p@ss1").decode()
+    server.mishaps = [error(502, f"Basic {login} or p@ss1 or p%40ss1")]
+    said = files.cli("run", "experiment.yaml", status=int(scheme == "https"))
     if scheme == "http":
         assert server.requests[0][1]["proxy-authorization"] == f"Basic {login}"
     else:

@@ -10,7 +10,7 @@ from anthropic.types.beta import message_create_params as anthropic_beta
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
 from gateway_door import HELLO, PATHS
 from google.genai import types as gemini
-from model_server import REAL_KEY
+from model_server import REAL_KEY, error
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from support import write
@@ -55,6 +55,7 @@ TO_THE_WEB = [
     (PATHS[1], saying({"type": "image_url", "image_url": {"url": WEB}}), "url"),
     (PATHS[1], saying({"type": "image_url", "image_url": f" {WEB.upper()}"}), "image_url"),
     (PATHS[1], saying({"type": "file", "file": {"file_data": WEB}}), "file_data"),
+    (PATHS[1], saying({"type": "image_url", "image_url": {"type": "text", "url": "//a"}}), "url"),
     (PATHS[1], HELLO | {"search_parameters": {"mode": "on"}}, "search_parameters"),
     (PATHS[1], HELLO | {"tools": [{"type": "openrouter:web_search"}]}, "openrouter:web_search"),
     (RESPONSES, with_input(tools=[{"type": "image_generation"}]), "image_generation"),
@@ -118,14 +119,14 @@ async def test_what_is_the_agents_own_passes(enter, server):
     schema = {"type": "object", "properties": {"url": {"type": "string"}, "model": {}}}
     call = {"type": "tool_use", "id": "1", "name": "get", "input": {"url": WEB, "file_id": "f"}}
     text = {"type": "document", "source": {"type": "text", "data": f"Note: see {WEB}"}}
-    async with enter(upstream={"allow_features": frozenset({"guided_regex"})}) as door:
+    async with enter(upstream={"allow_features": frozenset({"priority"})}) as door:
         earlier = json.loads((await door.post(RESPONSES, with_input()))[1])["output"][0]["id"]
         for path, body in (
             (RESPONSES, with_input({"type": "item_reference", "id": earlier})),
             (PATHS[0], saying(call, text) | {"tools": [{"name": "get", "input_schema": schema}]}),
             (PATHS[1], saying({"type": "image_url", "image_url": {"url": "data:image/png;x"}})),
             (PATHS[1], HELLO | {"top_k": 1, "chat_template_kwargs": {"enable_thinking": False}}),
-            (PATHS[1], HELLO | {"guided_regex": "a+"}),
+            (PATHS[1], HELLO | {"priority": 1, "provider": {"max_price": {"prompt": 1}}}),
         ):
             await door.post(path, body)
     assert len(server.requests) == 6
@@ -218,3 +219,26 @@ def test_our_own_requests_are_of_the_vendors_types(files, server):
     for content in (request.pop("systemInstruction"), *request.pop("contents")):
         gemini.Content.model_validate(content)
     assert request == {}
+
+
+@pytest.mark.parametrize(
+    ("objection", "kept"),
+    [
+        (
+            "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'.",
+            "max_completion_tokens",
+        ),
+        ("Extra inputs are not permitted: max_completion_tokens", "max_tokens"),
+    ],
+)
+def test_an_unknown_server_gets_the_output_cap_by_a_name_that_it_takes(
+    files, server, objection, kept
+):
+    write(files.root, {"quiz.csv": "question,answer\nWhat is 2+2?,4\n"})
+    files.env["TEST_KEY"] = REAL_KEY
+    server.follow([{"say": "4"}])
+    server.mishaps = [error(400, objection)]
+    agent = {"harness": "model", "settings": {"max_output_tokens": 77}, **server.settings()}
+    assert [row["score"] for row in files.run(agent, tasks=["quiz.csv"])] == [1]
+    caps = [[key for key in json.loads(body) if "max" in key] for _, _, body in server.requests]
+    assert caps == [["max_tokens", "max_completion_tokens"], [kept]]

@@ -149,7 +149,9 @@ def test_show_says_why_the_gateway_refused_and_the_report_counts_crashes(project
     agent["command"] = "WORKTRIAL_MODEL=another " + agent["command"]
     project.run(agent)
     assert "may use only the model 'test-model'" in project.cli("show", project.out, "sum").stdout
-    assert "(1 crashed)" in project.cli("report", project.out).stdout
+    warnings = " ".join(project.json("report", project.out)["warnings"])
+    assert "(1 crashed)" in warnings
+    assert "last request to its model was refused in 1 of 1" in warnings
 
 
 def test_an_answer_that_was_cut_off_is_flagged(project, server):
@@ -162,7 +164,8 @@ def test_an_answer_that_was_cut_off_is_flagged(project, server):
 def test_web_tools_need_a_task_with_a_network(project, server):
     ask = """python3 -c '
 import json, os, urllib.request as u
-body = {"model": "test-model", "messages": [], "web_search_options": {}}
+said = [{"role": "user", "content": "a"}]
+body = {"model": "test-model", "messages": said, "web_search_options": {}}
 key = {"x-api-key": os.environ["OPENAI_API_KEY"]}
 url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
 u.urlopen(u.Request(url, json.dumps(body).encode(), key))'"""

@@ -212,6 +212,7 @@ async def test_what_may_pass_is_tried_again_before_the_agent_sees_it(enter, serv
         (error(400, 'Invalid JSON payload received. Unknown name "x"'), "request"),
         (error(400, "Something nobody has seen.", type="invalid_request_error"), "service"),
         (error(400, "The model is not available to you.", param="model"), "service"),
+        (error(400, "Your account was flagged for suspicious activity."), "service"),
         (error(451, "Not in your country."), "service"),
         (page(400), "service"),
         (error(429, code="organization_spend_limit_exceeded"), "account"),
@@ -227,11 +228,27 @@ async def test_an_error_is_the_agents_only_if_that_is_known(enter, server, reply
 
 
 @pytest.mark.anyio
-async def test_a_responses_stream_that_fails_without_saying_why(enter, server):
-    server.always = streaming('data: {"type": "response.failed", "response": {}}\n\n')
+@pytest.mark.parametrize(
+    ("api", "events"),
+    [
+        ("responses", ['{"type": "response.failed", "response": {}}']),
+        ("chat", ['{"choices": [{"delta": {"content": "Let me th"}}]}', "[DONE]"]),
+        ("chat", ['{"object": "error", "code": 500, "usage": {"prompt_tokens": 1}}', "[DONE]"]),
+    ],
+)
+async def test_a_stream_that_fails_and_ends_in_good_order(enter, server, api, events):
+    server.always = streaming(*(f"data: {event}\n\n" for event in events))
     async with enter() as door:
-        await door.post(*STREAMED["responses"])
+        await door.post(*STREAMED[api])
     assert door.meter.fault(ran_out_of_time=False).kind == "model_api"
+
+
+@pytest.mark.anyio
+async def test_pings_are_no_answer(enter, server):
+    server.always = streaming('event: ping\ndata: {"type": "ping"}\n\n', ": processing\n\n")
+    async with enter() as door:
+        await door.post(*STREAMED["messages"])
+    assert not door.meter.heard
 
 
 @pytest.mark.anyio
@@ -273,6 +290,7 @@ async def test_giving_up_on_a_silent_server_is_a_fault(enter, server, monkeypatc
         ("fp_ollama", [3300, 3500], False),
         ("fp_ollama", [3300, 3290], True),  # It dropped an early message.
         ("fp_ollama", [4096], True),
+        ("fp_ollama", [4097], False),
         ("fp_ollama", [5000, 8192], True),
         ("resp_40213", [4096], True),  # In its Responses API.
         (None, [2048], True),  # Behind a proxy.

@@ -1,5 +1,6 @@
 """How the gateway gets in at a model's server: a key, headers and a proxy. All may be secret."""
 
+import base64
 import os
 import re
 import urllib.request
@@ -26,6 +27,11 @@ class Proxy:
     url: str  # Without the user and the password, so that no error can quote them.
     user: str = ""
     password: str = ""
+
+    @property
+    def login(self) -> str:
+        """As it is sent."""
+        return base64.b64encode(f"{self.user}:{self.password}".encode()).decode()
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +69,8 @@ def headers_of(model: ModelSettings) -> tuple[dict[str, str], set[str]]:
         headers[name.lower()] = filled = _filled("headers", value)
         if not (filled.isascii() and filled.isprintable()):
             raise SettingError("headers", f"{name} holds a character that no header may have.")
-        taken |= {os.environ[variable].strip() for variable in _VARIABLE.findall(value)}
+        values = (os.environ[variable].strip() for variable in _VARIABLE.findall(value))
+        taken |= {v for v in values if len(v) >= SHORTEST_KEY or _SECRET_HEADER.search(name)}
     return headers, taken
 
 

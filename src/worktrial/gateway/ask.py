@@ -11,6 +11,9 @@ from worktrial.gateway.wire import Json, parse_object
 from worktrial.gateway.wires import WIRES
 
 _REQUIRED_OUTPUT_CAP = 16_000  # The Messages API takes no request without one.
+# OpenAI refuses the older name, and Ollama and DeepSeek ignore the newer. A server that could be
+# either gets both, and is asked again without the one that it objects to.
+_CHAT_CAPS = ("max_tokens", "max_completion_tokens")
 
 
 async def ask(
@@ -19,8 +22,13 @@ async def ask(
     """The reply's text. If there is none, the meter says why."""
     api = meter.upstream.apis[0]
     path, request = _request(api, meter.upstream, system, message, settings)
+    request = _without_blanks(request)
     async with gateway.admit(meter):
-        status, body = await gateway.post(path, _without_blanks(request), meter.key)
+        status, body = await gateway.post(path, request, meter.key)
+        refused = next((cap for cap in _CHAT_CAPS if cap in (meter.error or "")), None)
+        if refused and status in (400, 422) and request.keys() >= {*_CHAT_CAPS}:
+            del request[refused]
+            status, body = await gateway.post(path, request, meter.key)
     reply = parse_object(body)
     return WIRES[api].step(reply).message if status == 200 and meter.answered else None
 
@@ -33,10 +41,8 @@ def _request(
     asked = {"role": "user", "content": message}
     if api == "chat":
         told = [{"role": "system", "content": system}] if system else []
-        # OpenAI's newer models refuse the older name, and Ollama and DeepSeek ignore the newer.
-        is_openais = is_openais_own(f"{upstream.vendor}/{model}")
-        cap_name = "max_completion_tokens" if is_openais else "max_tokens"
-        own = {"messages": [*told, asked], cap_name: cap, "reasoning_effort": effort}
+        names = _CHAT_CAPS[is_openais_own(f"{upstream.vendor}/{model}") :]
+        own = {"messages": [*told, asked], "reasoning_effort": effort} | dict.fromkeys(names, cap)
         return "/v1/chat/completions", common | own
     if api == "messages":
         return "/v1/messages", common | {

@@ -38,8 +38,8 @@ _BLOCKED_CODES = {
     *("bio_policy", "cyber_policy", "misalignment_policy_violation", "data_inspection_failed"),
 }
 _BLOCKED = re.compile(
-    r"flagged (as|by|for)|was flagged|content (filtering|management) policy|ContentPolicyViolation"
-    r"|Content Exists Risk|violates usage guidelines",
+    r"(prompt|input|content) (was|has been) flagged|content (filtering|management) policy"
+    r"|ContentPolicyViolation|Content Exists Risk|violates usage guidelines|flagged by moderation",
     re.IGNORECASE,
 )
 _REQUEST_CODES = {
@@ -65,6 +65,8 @@ _MALFORMED = re.compile(
 )
 # An account's allowance for a minute is too small for the request, so waiting cannot help.
 _NEVER_FITS = "Request too large for"
+# From llama.cpp, when the requests that share its memory have filled that between them.
+_CACHE_FULL = "Context size has been exceeded"
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def failure_of(status: int, reply: Json, text: str, *, has_worked: bool, waits: 
             return Failure("request", told, blocked=True)
         if codes & _REQUEST_CODES or status == 413:
             return Failure("request", told)
-        if status in (200, 400, 422, 500) and _TOO_LONG.search(said):
+        if status in (200, 400, 422) and _TOO_LONG.search(said) and _CACHE_FULL not in said:
             return Failure("request", told)
         names_a_part = as_text(error.get("param")) not in ("", "None", "model")
         if status in (400, 422) and (names_a_part or _MALFORMED.search(said)):

@@ -47,7 +47,12 @@ class Chat:
     def reason(self, reply: Json) -> str:
         if not (choices := objects(reply.get("choices"))):
             return NO_ANSWER
+        said, usage = self.step(reply), self.usage(reply)
+        never_ran = usage is not None and not usage.tokens
+        is_empty = not (said.message or said.reasoning or said.tool_calls)
         reasons = [as_text(choice.get("finish_reason")).lower() for choice in choices]
+        if is_empty and (not reasons[0] or (reasons[0] == "stop" and never_ran)):
+            return NO_ANSWER
         return next((reason for reason in reasons if reason not in self.endings), reasons[0])
 
     def billing(self, reply: Json) -> Billing:
@@ -123,10 +128,13 @@ class _Stream:
 
     def add(self, data: str) -> bool:
         if data.strip() == "[DONE]":
-            self.complete = True
+            # A proxy may close a stream in good order when the one behind it has broken.
+            self.complete |= "usage" in self._top or "error" in self._top
             return True
         chunk = parse_object(data)
         self._top |= {key: chunk[key] for key in _OF_THE_WHOLE if chunk.get(key)}
+        if chunk.get("object") == "error":
+            self._top["error"] = chunk
         choices = objects(chunk.get("choices"))
         for choice in choices:
             self._has_choices = True

@@ -34,6 +34,7 @@ from worktrial.gateway.wire import (
 SCRIPTED_HEADER = "x-worktrial-scripted"
 _IMAGE = re.compile(rb"iVBORw0KGgo[\w+/=-]*")
 _TOKENS_AN_IMAGE = 1500
+_KEEP_ALIVE = re.compile(r'\s*(\{\s*"type":\s*"(ping|keepalive)".*)?', re.DOTALL)
 _LOG_DELAY = 0.1
 LAST_WORDS = 5.0  # Seconds that a server has to close a stream once its answer is complete.
 _CUT = (
@@ -137,7 +138,7 @@ class Exchange:
             await response.prepare(agent)
         try:
             async for event in events_of(reply, meter.upstream):
-                if data := data_of(event):  # A comment only keeps the connection open.
+                if not _KEEP_ALIVE.fullmatch(data := data_of(event)):
                     meter.heard = True
                     meter.pending[self._call.number].last_heard = time.monotonic()
                 wanted = stream.add(data)
@@ -202,7 +203,7 @@ class Exchange:
         return failure
 
     def _settle_failed(self, reply: Json, failure: Failure) -> None:
-        self.failure = replace(failure, message=failure.message.rstrip("."))
+        self.failure = replace(failure, message=failure.message.rstrip(".!"))
         outcome = "rejected" if failure.blame == "request" else "failed"
         self._settle(reply, outcome=outcome, error=failure.message, blocked=failure.blocked)
 

@@ -26,9 +26,12 @@ class _Safe:
 _SAMPLING = """
     model stream temperature top_p top_k min_p top_a typical_p seed stop frequency_penalty
     presence_penalty repetition_penalty repeat_penalty min_tokens chat_template_kwargs cache_prompt
+    skip_special_tokens include_stop_str_in_output stop_token_ids ignore_eos structured_outputs
+    guided_json guided_choice guided_regex grammar
     tools tool_choice metadata service_tier cache_control provider session_id user """
 _ROUTING = """
-    order only ignore sort allow_fallbacks require_parameters data_collection zdr quantizations """
+    order only ignore sort allow_fallbacks require_parameters data_collection zdr quantizations
+    max_price prompt completion """
 _OPENAI = """
     parallel_tool_calls stream_options store top_logprobs reasoning safety_identifier
     prompt_cache_key prompt_cache_retention prompt_cache_options """
@@ -87,7 +90,8 @@ _SAFE: dict[Api, _Safe] = {
         ),
         words(
             "parameters schema arguments annotations metadata logit_bias chat_template_kwargs "
-            "provider_specific_fields thinking_blocks parsed parsed_arguments"
+            "provider_specific_fields thinking_blocks parsed parsed_arguments "
+            "structured_outputs guided_json"
         ),
     ),
     "responses": _Safe(
@@ -132,8 +136,8 @@ _SAFE: dict[Api, _Safe] = {
             "id name description functionDeclarations codeExecution executableCode language code "
             "codeExecutionResult outcome output computerUse environment behavior level "
             "excludedPredefinedFunctions functionCallingConfig mode allowedFunctionNames category "
-            "threshold temperature topP topK seed candidateCount maxOutputTokens stopSequences "
-            "presencePenalty frequencyPenalty responseLogprobs logprobs responseMimeType "
+            "threshold method temperature topP topK seed candidateCount maxOutputTokens "
+            "stopSequences presencePenalty frequencyPenalty responseLogprobs logprobs responseMimeType "
             "responseModalities mediaResolution thinkingConfig includeThoughts thinkingBudget "
             "thinkingLevel"
         ),
@@ -145,10 +149,10 @@ _SAFE: dict[Api, _Safe] = {
 }
 # Even with a network, these would read the account, or spend where the meter cannot see.
 _NEVER = words(
-    "background conversation prompt thread cachedContent file_id file_ids vector_store_ids "
-    "fileSearch retrieval connector_id skills container_id"
+    "cachedContent file_id file_ids vector_store_ids fileSearch retrieval connector_id skills "
+    "container_id"
 )
-_MEDIA = words("url image_url file_data data")
+_NEVER_ON_TOP = _NEVER | words("background conversation prompt thread")
 _ADDRESS = re.compile(r"\s*(?!data:)\w+:", re.IGNORECASE)
 
 
@@ -172,7 +176,7 @@ def objection_to(api: Api, request: Json, permits: Permits) -> str | None:
         for key, value in fields:
             if key in permits.also:
                 continue
-            if key in _NEVER and value and not (key == "background" and holder is not request):
+            if value and key in (_NEVER_ON_TOP if holder is request else _NEVER):
                 return f"The gateway does not allow '{key}'."
             if key == "container" and isinstance(value, str) and value not in permits.own_ids:
                 return "The gateway does not allow a container that this trial did not make."
@@ -182,7 +186,7 @@ def objection_to(api: Api, request: Json, permits: Permits) -> str | None:
                 continue
             if key not in known and key not in safe.data:
                 return _not_known(key)
-            if key in _MEDIA and kind != "text" and _ADDRESS.match(as_text(value)):
+            if isinstance(value, str) and _may_be_fetched(key, value, kind):
                 return f"This task has no network, so '{key}' may not hold an address."
         if (
             api == "responses"
@@ -191,6 +195,13 @@ def objection_to(api: Api, request: Json, permits: Permits) -> str | None:
         ):
             return f"'{stored[:80]}' names no response or item of this trial."
     return None
+
+
+def _may_be_fetched(key: str, value: str, kind: str) -> bool:
+    if key in ("url", "image_url"):
+        return not value.startswith("data:")
+    is_encoded = key == "file_data" or (key == "data" and kind != "text")
+    return is_encoded and _ADDRESS.match(value) is not None
 
 
 def _objects_in(
@@ -202,7 +213,7 @@ def _objects_in(
         if isinstance(holder := waiting.pop(), list):
             waiting += holder
         elif isinstance(holder, dict):
-            fields = [(key, value) for key, value in holder.items() if value is not None]
+            fields = [(key, value) for key, value in holder.items() if value not in (None, [])]
             if camel_case:  # Gemini takes both spellings, even in one object.
                 fields = [(in_camel_case(key), value) for key, value in fields]
             waiting += (value for key, value in fields if key not in safe.data and key not in also)

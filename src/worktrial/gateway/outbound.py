@@ -1,6 +1,5 @@
 """Sends an admitted request to the model's server, in the form that this service takes."""
 
-import base64
 import contextlib
 import json
 import re
@@ -40,8 +39,7 @@ async def send(
     url, body = _addressed(upstream, admitted, headers, is_beta)
     proxy, login = access.proxy, {}
     if proxy and proxy.user:
-        basic = base64.b64encode(f"{proxy.user}:{proxy.password}".encode()).decode()
-        login["proxy-authorization"] = f"Basic {basic}"
+        login["proxy-authorization"] = f"Basic {proxy.login}"
     for is_last in (access.token is None, True):
         if key := await access.token.current() if access.token else upstream.key:
             name = (access.key_header or admitted.wire.key_header).lower()

@@ -12,7 +12,8 @@ from worktrial.gateway.wire import Json, Told, as_text, objects, text_of
 _PIECE = re.compile(r"[^\s\w]?[^\W\d_]{1,12}|\d{1,3}|[^\s\w]+")
 _MARGIN = 0.9
 # Ollama cuts a prompt to its context's length, or to half of that and the tokens that it keeps.
-_CUT_LENGTHS = {2**power + kept for power in range(9, 19) for kept in range(-1, 4)}
+_CUT_LENGTHS = {2**power + kept for power in range(9, 19) for kept in (-1, 0, 2)}
+_USUAL_CONTEXT = 2047  # Many whole prompts are shorter, so a round count there proves too little.
 # In Responses and Messages it has no fingerprint, and other servers' ids could look like its own.
 _OLLAMAS_ID = re.compile(r"resp_\d{1,6}|msg_[0-9a-f]{24}")
 _MAX_REMEMBERED = 10_000
@@ -38,10 +39,11 @@ class PromptWatch:
         texts = [None if part is None else text_of(part) for part in told]
         # Some templates drop earlier reasoning, and then a longer conversation may count less.
         thinks = any(message.get("reasoning") for message in objects(request.get("messages")))
-        if is_ollama and (is_round or (not thinks and count < self._fewest_since(key, texts))):
+        is_full = is_round and count >= _USUAL_CONTEXT
+        if is_ollama and (is_full or (not thinks and count < self._fewest_since(key, texts))):
             return True
         fewest = _fewest_tokens(texts)
-        if is_round and _OLLAMAS_ID.fullmatch(as_text(reply.get("id"))) and fewest > count / 3:
+        if is_full and _OLLAMAS_ID.fullmatch(as_text(reply.get("id"))) and fewest > count / 3:
             return True
         if len(self._counts) >= _MAX_REMEMBERED:
             del self._counts[next(iter(self._counts))]

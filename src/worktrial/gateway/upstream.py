@@ -1,10 +1,11 @@
 """Where a system's model is served, with which key, and at what price."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from worktrial.core.agent import Api, ModelSettings, Price
 from worktrial.core.errors import SettingError, suggest
@@ -15,6 +16,7 @@ from worktrial.gateway.credentials import from_command
 from worktrial.gateway.vendors import SCRIPTED, VENDORS, Vendor, apis_of, cloud_sign_in, cloud_url
 
 BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"  # As Anthropic's libraries read it, for a proxy.
+_SHORTEST_PASSWORD = 4
 _QUERY = re.compile(r"(api-version=[\w.-]+)?")
 ACCESS_KEYS = ("base_url", "api_key_env", "api_key_command", "api_key_header", "headers", "proxy")
 _CLOUD_KEY_HEADERS = {"azure": "api-key", "bedrock": "authorization", "vertex": "authorization"}
@@ -64,10 +66,12 @@ class Upstream:
 
     def redacted(self, data: bytes, *, is_error: bool) -> bytes:
         """A server may quote what it was sent. A header's value may be a word that models use."""
-        secrets = [self.key, *self.access.keys(), *(self.access.hidden if is_error else ())]
+        secrets = [key for key in (self.key, *self.access.keys()) if len(key) >= SHORTEST_KEY]
+        secrets += [s for s in self.access.hidden if is_error and len(s) >= _SHORTEST_PASSWORD]
         for secret in secrets:
-            if len(secret) >= SHORTEST_KEY:
-                data = data.replace(secret.encode(), b"[key removed]")
+            in_json = json.dumps(secret)[1:-1]
+            for form in {secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="")}:
+                data = data.replace(form.encode(), b"[key removed]")
         return data
 
 
@@ -161,7 +165,7 @@ def _with_access(upstream: Upstream, agent: ModelSettings) -> Upstream:
     if not (key.isascii() and key.isprintable()):
         raise SettingError("api_key_env", f"${variable} holds a character that no key has.")
     if proxy := proxy_for(upstream.base_url, agent.proxy):
-        hidden.add(proxy.password)
+        hidden |= {proxy.password, proxy.login} if proxy.password else set()
     return replace(
         upstream,
         key_variable=variable,

@@ -35,6 +35,7 @@ TRIALS = pl.Schema(
         "estimated": pl.Boolean,
         "cut_off": pl.Int64,
         "safety_blocks": pl.Int64,
+        "request_refused": pl.Boolean,
         "no_answer": pl.Boolean,
         "outdated_grade": pl.Boolean,
         "broke_grader": pl.Boolean,

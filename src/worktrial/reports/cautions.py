@@ -78,12 +78,18 @@ def _of_trials(s: Standing) -> Iterator[str]:
             f"{s.system}: the vendor's safety filter stopped a call in {s.safety_blocks:,} of "
             f"{graded}. Each is graded on what it left."
         )
+    if s.request_refused:
+        yield (
+            f"{s.system}: its last request to its model was refused in {s.request_refused:,} of "
+            f"{graded}. `worktrial show` says why."
+        )
     if s.no_answer and s.harness not in BASELINES:
         yield f"{s.system}: no answer could be found in {s.no_answer:,} of {graded}, which score 0."
     if s.outdated_grade:
         yield (
             f"{s.system}: the grade is out of date in {s.outdated_grade:,} of {graded}, as a check "
-            "has been mended since. Use `worktrial regrade` on the run: no agent runs again."
+            "has been mended since. Use `worktrial regrade` on the run, or `run` for any task that "
+            "it says has changed."
         )
     if len(s.answered_by) > 1 or any(" + " in names for names in s.answered_by):
         counts = [f"{shorten(names, 80)} in {n:,}" for names, n in s.answered_by.items()]

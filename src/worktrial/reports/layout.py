@@ -37,7 +37,8 @@ def format_interval(interval: Interval | None, *, percent: bool = False) -> str:
     """Rounded outwards, so that it never claims more than was found."""
     if interval is None:
         return ""
-    low, high = floor(round(interval[0] * 100, 6)), ceil(round(interval[1] * 100, 6))
+    ends = [round(100 * min(1e6, max(-1e6, end)), 6) for end in interval]  # A card may be damaged.
+    low, high = floor(ends[0]), ceil(ends[1])
     return f"{low}-{high}%" if percent else f"{low / 100:.2f}-{high / 100:.2f}"
 
 

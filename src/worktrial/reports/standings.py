@@ -51,6 +51,7 @@ class Standing(Record):
     broke_grader: int = 0
     cut_off: int = 0
     safety_blocks: int = 0  # Graded trials in which a safety filter stopped a call.
+    request_refused: int = 0  # Graded trials that ended on a request that was turned down.
     no_answer: int = 0  # Replies in which none could be found.
     outdated_grade: int = 0  # Grades by a check that has been mended since.
     answered_by: dict[str, int] = Field(default_factory=dict)  # Graded trials, by the model named.
@@ -170,6 +171,7 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
         "saw_canary": pl.col("saw_canary").sum(),
         "cut_off": pl.col("cut_off").sum(),
         "safety_blocks": (pl.col("safety_blocks").filter(pl.col("score").is_not_null()) > 0).sum(),
+        "request_refused": pl.col("request_refused").sum(),
         "no_answer": pl.col("no_answer").sum(),
         "outdated_grade": pl.col("outdated_grade").sum(),
         "judge_cost_usd": pl.when(judge_cost.null_count() == 0).then(judge_cost.sum().round(10)),

@@ -166,7 +166,8 @@ async def _unchanged_tasks(
     for what, ids in changed.items():
         progress.on_notice(
             f"Not graded again: {first_few(list(ids))}. The {what} has changed, so the "
-            "submissions answer another task. Change it back, or use `run` to make new trials."
+            "submissions answer another task. Use `run` to make new trials or, if you changed it "
+            "yourself, change it back."
         )
     for caution in dict.fromkeys(caution for task in same.values() for caution in task.cautions):
         progress.on_notice(caution)

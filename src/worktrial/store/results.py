@@ -48,6 +48,7 @@ class TrialResult(Record):
     estimated: bool  # Some call's usage had to be estimated.
     cut_off: int  # Answers that ended at the output cap.
     safety_blocks: int  # Calls of its last try that the vendor's safety filter stopped.
+    request_refused: bool  # It was graded after the gateway or the server refused its last request.
     no_answer: bool  # None could be found in its reply.
     outdated_grade: bool  # Its grade is by a check that has been mended since.
     broke_grader: bool  # Some check gave 0 because the grader failed on this submission alone.
@@ -108,6 +109,7 @@ def results_of(
             seconds=last.seconds if last else None,
             cut_off=state.spend.cut_off,
             safety_blocks=last.spend.blocked if last else 0,
+            request_refused=bool(checks and last and last.model_error and not last.spend.blocked),
             no_answer=any(check.no_answer for check in checks),
             outdated_grade=bool(checks and state.grade and is_outdated(state.grade)),
             broke_grader=any(check.broke_grader for check in checks),
