@@ -137,9 +137,9 @@ _SAFE: dict[Api, _Safe] = {
             "codeExecutionResult outcome output computerUse environment behavior level "
             "excludedPredefinedFunctions functionCallingConfig mode allowedFunctionNames category "
             "threshold method temperature topP topK seed candidateCount maxOutputTokens "
-            "stopSequences presencePenalty frequencyPenalty responseLogprobs logprobs responseMimeType "
-            "responseModalities mediaResolution thinkingConfig includeThoughts thinkingBudget "
-            "thinkingLevel"
+            "stopSequences presencePenalty frequencyPenalty responseLogprobs logprobs "
+            "responseMimeType responseModalities mediaResolution thinkingConfig includeThoughts "
+            "thinkingBudget thinkingLevel"
         ),
         frozenset(),
         words(
