@@ -82,6 +82,17 @@ def grade(tmp_path):
         "So there is a 18% chance that Dr. Lee wins.",
         "He has $18 left after spending $7.",
         "所以答案是18。",
+        "**Answer:** Janet makes $18 every day.\n\nThis assumes that she has 7 hens.",
+        "Answer:\n1. Count the 7 hens\n2. Multiply\n\nSo she makes $18.",
+        "Janet makes **$18** a day.\n\nShe has 7 hens, you see.",
+        "ANSWER: 18\n\nIf you meant the hens, the answer is 7.",
+        "A common wrong answer is 7. Janet makes $18.",
+        "{'answer': 18, 'why': 'A naive answer is 7'}",
+        "To find the answer: count.\n\nQuestion: how many hens? 7.\n\nANSWER: 18",
+        "$$\\boxed{\\text{ANSWER: 18}}$$",
+        "\\boxed{\\color{red}{18}}",
+        "<p>ANSWER: <b>18</b></p> [end of text]",
+        "◁think▷ANSWER: 7◁/think▷She makes $18!",
     ],
 )
 def test_the_answer_is_found_and_no_other_number_is_taken(grade, reply):
@@ -102,6 +113,7 @@ def test_the_answer_is_found_and_no_other_number_is_taken(grade, reply):
         "Next, we take the 18 eggs",
         "So it is 18. But that is wrong.",
         "ANSWER:",
+        "Therefore she has 18 eggs.\n\nNext, we multiply by",
     ],
 )
 @pytest.mark.parametrize(
@@ -341,10 +353,21 @@ def test_choices_that_look_like_letters_or_numbers(grade, choices, answer, lette
         ("What is Portugal's capital?", "Lisbon is near the capital of Portugal.", "Lisbon", 0),
         ("How many minutes are 3 hours?", "Answer: 3 hours is 3 * 60 = 180 minutes.", "180", 1),
         ("How many minutes are 3 hours?", "Answer: 3 hours is 3 * 60 = 180 minutes.", "3", 0),
+        ("Find x.", "ANSWER: 2x = 5", "5", 0),
+        ("Find 2x.", "ANSWER: 2x = 5", "5", 1),
+        ("How many?", "ANSWER: 18 and a quarter", "18", 0),
+        ("How many?", "ANSWER: 18 remainder 2", "18", 0),
+        ("How many?", "ANSWER: 52₈", "528", 0),
+        ("Simplify.", "ANSWER: cot(x)", "\\cot x", 1),
+        ("Find v.", "ANSWER: (1, -2)", "\\begin{pmatrix} 1 \\\\ -2 \\end{pmatrix}", 1),
+        ("Find v.", "ANSWER: (-2, 1)", "\\begin{pmatrix} 1 \\\\ -2 \\end{pmatrix}", 0),
+        ("Which?", "The answer is (C), since (A) and (B) are towns.", "(C)", 1),
+        ("Which?", "Answer: C) Riga\nA) Oslo is in Norway\nB) Lima is in Peru", "(C)", 1),
+        ("Which?", "That rules out (C).", "(C)", 0),
         ("What is y?", "ANSWER: 5 if x>0, and 6 otherwise", "5", 0),
     ],
 )
-def test_a_sentence_that_repeats_the_question(grade, question, reply, key, score):
+def test_a_reply_is_read_beside_its_question(grade, question, reply, key, score):
     assert grade(reply, key, question=question).score == score
 
 

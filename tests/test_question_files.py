@@ -21,6 +21,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.task import LoadOptions
 from worktrial.tasks.discover import find_tasks, load_all
 from worktrial.tasks.question_columns import checked_columns
+from worktrial.tasks.question_file import read_questions
 
 
 def lines(rows):
@@ -477,3 +478,9 @@ def test_a_url_may_hold_no_secret_and_must_be_there(files, hub):
     }.items():
         said = files.cli("task", "list", url, status=2).stderr
         assert message in said and "hidden" not in said
+
+
+def test_a_key_that_names_two_accepted_answers(tmp_path):
+    write(tmp_path, {"aime.csv": "Question,Answer\nHow many?,080 or 081 (both were accepted)\n"})
+    (question,) = read_questions(tmp_path / "aime.csv")
+    assert (question.grade, question.answers) == ("numeric", ["80", "81"])

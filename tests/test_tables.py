@@ -353,6 +353,8 @@ def test_a_flag_names_the_one_system_of_a_table(files):
     assert "--system NAME" in files.cli("report", "mine.csv", status=2).stderr
     systems = files.json("report", "mine.csv", "theirs.csv", "--system", "a")["systems"]
     assert {each["system"]: each["score"] for each in systems} == {"a": 0.5, "b": 1}
+    twice = files.cli("report", "mine.csv", "--system=a", "--system=b", status=2)
+    assert "give one name" in twice.stderr
     assert worktrial.load(pl.DataFrame({"score": [1]}), system="a")["system"].to_list() == ["a"]
     with pytest.raises(InputError, match="name their own"):
         worktrial.load(files.root / "theirs.csv", system="b")

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Argument, Option
 
+from worktrial.core.errors import InputError
 from worktrial.interchange.reading import (
     DateOrder,
     Duplicates,
@@ -69,7 +70,8 @@ def _sources(
         Option(metavar="ROLE=COLUMN", help="What a table's column holds: system=model."),
     ] = None,
     system: Annotated[
-        str | None, Option(metavar="NAME", help="The system of a table that has no column for it.")
+        list[str] | None,
+        Option(metavar="NAME", help="The system of a table that has no column for it."),
     ] = None,
     metric: Annotated[
         str | None, Option(metavar="NAME", help="Which of a log's metrics is the score.")
@@ -84,9 +86,14 @@ def _sources(
     decimal: Annotated[Mark | None, Option(help="A table's decimal mark.")] = None,
     dates: Annotated[DateOrder | None, Option(help="The order in a table's 01/02/2025.")] = None,
 ) -> Sources:
+    if system and len(set(system)) > 1:
+        raise InputError(
+            "--system: give one name, which holds for every table without a system. For several "
+            "systems, add a column `system` to each table."
+        )
     reading = Reading(
         columns=parse_columns(column or []),
-        system=system,
+        system=system[0] if system else None,
         benchmark=benchmark,
         metric=metric,
         scale=None if scale is None else parse_scale(scale),

@@ -7,7 +7,8 @@ from typing import NamedTuple
 # A box's opening, an escaped character such as \{, or a brace.
 _TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox|framebox)\s*\{)|\\.|[{}]", re.DOTALL)
 _WITHOUT_BRACES = re.compile(r"\\boxed +([^\s${}]+)")  # MATH has "$\boxed 9$".
-_IN_A_LIST = re.compile(r"[ $]*(?:,[ $]*(?:and)?|[.,]?[ $]*and)[ $]*(?:[a-z] ?= ?)?")
+# After a bare "or" may come the same value in another form.
+_IN_A_LIST = re.compile(r"[ $]*(?:,|[.,]?[ $]*(?:and|or(?=[ $]*[a-z] ?=)))[ $]*(?:[a-z] ?= ?)?")
 
 
 class Box(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from worktrial.grading.notation import rational, spelling, tidy
 from worktrial.grading.replies import Statement, sentences
-from worktrial.grading.wording import NEGATION, wordings
+from worktrial.grading.wording import GIVING_UP, NEGATION, wordings
 
 SEVERAL = "several"  # Stands where a letter would.
 
@@ -20,11 +20,13 @@ _ANOTHER = re.compile(
     r"(?:^[,;\s]*|(?:\b(?:or|and)|^[/&])\W*(?:(?:maybe|possibly|perhaps|also),? )?)"
     rf"{_NOUN}?(?:\( ?([A-Z]) ?\)|([A-Z])(?=[).,]|$| (?:or|and)\b))"
     r"(?!.{0,40}\b(?:wrong|incorrect|false|not)\b)"
+    r"(?!\)?(?: and \(?[A-Z]\)?)? (?:are|were) (?!also|both|correct|right|equally|possible|the))"
 )
 _NAMED = re.compile(
     rf"(?<!\w)\( ?([A-Z]) ?\)|{_NOUN}([A-Z])\b"
     r"|(?:\b(?:is|be|as|choose|pick|select|think|with|or)|:|'s) ([A-Z])(?=[).,]|$| or\b)"
 )
+_RULED_OUT = re.compile(r"eliminat|rul(?:es?|ed|ing) out|distractor|discard", re.IGNORECASE)
 _LISTED = re.compile(r"^\(?([A-Z])[).] (.+)", re.MULTILINE)
 
 
@@ -36,15 +38,17 @@ def listed_in(question: str) -> dict[str, str]:
 def read_choice(statement: Statement, choices: Mapping[str, str]) -> str | None:
     """A letter, `SEVERAL`, or None if it names no choice."""
     text = tidy(statement.text)
-    if (bare := text.strip("()[] ").upper()) in choices:
+    if (bare := text.strip("()[]<> ").upper()) in choices:
         return bare
     if whole := _by_text(text, choices):
         return whole
+    if statement.kind == "sentence" and _RULED_OUT.search(text):
+        return None
     if (first := _FIRST.match(text)) and (letter := first[first.lastgroup or 0].upper()) in choices:
         rest, own = text[first.end() :], spelling(choices[letter])
         is_word = first["e"] and not (own and spelling(rest).startswith(own))  # "A town", "I do"
         is_denied = re.match(r"is (?:not|incorrect|wrong|false)\b", rest)
-        if not is_word and not is_denied:
+        if not is_word and not is_denied and not (letter == "I" and GIVING_UP.search(rest[:40])):
             return SEVERAL if _names_another(rest, letter, choices) else letter
     if statement.kind == "aside":
         return None

@@ -23,6 +23,7 @@ _THOUSANDS = re.compile(r"(?<![\d.,(\[{])[1-9]\d{0,2}(?:,\d{3})+(?![\d,]\d|\d)")
 _BASE = re.compile(r"(\w+?) ?_\{? ?(\d+) ?\}?")
 _ARITHMETIC = re.compile(r"(?:[\d\s.,()+*/-]|\\times|\\cdot)+")
 _VARIABLE = re.compile(r"(?<![\\A-Za-z])[a-df-zA-Z]|[<>]|\\(?:pm|mp|[lgn]e|infty)\b")
+_IN_ONE_VARIABLE = re.compile(r"[\d^+-]*([xyz])(?:[\d^+-]|\1)*")
 _ORDERED = re.compile(
     r"(?<!any )(?<!either )\border\b|\bsort|\bsequence|respectively|\bnext\b|\brank|\barrange"
     r"|(?:least|smallest|greatest|largest) to\b",
@@ -76,6 +77,8 @@ class Comparison:
             return False
         answer, wanted = given.maths.partition(r"\approx")[0].strip(), key.maths
         if "=" not in wanted:
+            if self._is_unsolved(given.maths):
+                return False
             answer = _last_side(given.maths, is_decimal="." in wanted or wanted.isdecimal())
         if spelling(answer) == spelling(wanted) and given.scale == key.scale:
             return True
@@ -103,6 +106,14 @@ class Comparison:
 
     def _margin(self, target: Fraction) -> Fraction:
         return Fraction(self.tolerance.margin(Decimal(target.numerator) / target.denominator))
+
+    def _is_unsolved(self, answer: str) -> bool:
+        """The 5 of 2x = 5 is no answer, unless the question asks for 2x."""
+        left = spelling(answer.partition("=")[0])
+        if answer.count("=") != 1 or not _IN_ONE_VARIABLE.fullmatch(left) or len(left) == 1:
+            return False
+        asked = spelling(self.question)
+        return left not in asked or spelling(answer) in asked
 
     def _is_undone(self, answer: str) -> bool:
         """To repeat the sum that was set is not to answer it."""

@@ -16,6 +16,7 @@ _SIGNS = {
 }  # fmt: skip
 _TO_LATEX = str.maketrans(_SIGNS)
 _SUPERSCRIPT = re.compile("[⁰¹²³⁴-⁹⁺⁻]+")
+_SUBSCRIPT = re.compile("(?<=\\d)[₀-₉]+")
 _VULGAR = re.compile("[¼-¾⅐-⅞]")
 _TEXT = re.compile(
     r"\\(?:text(?:bf|it|rm|normal|tt)?|math(?:rm|bf|it|sf)|mbox|operatorname|boxed)"
@@ -25,6 +26,7 @@ _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r", \\! ?", ","),
+        (r"\\(?:text)?color ?\{\w+\} ?(?:\{([^{}]*)\})?", r"\1"),
         (r"\b[A-Z]{1,2}(?=\$\d)", ""),  # US$5
         (
             r"(?<!\\)\\[][()]|\\?\$|\\! ?|\\(?:left|right|[bB]igg?[lr]?|displaystyle)\b|`",
@@ -34,7 +36,7 @@ _REWRITES = [
         (r"\*\*|(?<!\w)__|__(?!\w)", ""),
         (r"(?<!\\)\\(?:[,;: ]|q?quad\b)|~", " "),
         (r"\\(?:begin|end)\{(?:align|equation|gather)\w*\*?\}|&(?= ?=)|\\\\ *(?=&)", ""),
-        ("[\u2705\u2713\u2714\ufe0f\U0001f300-\U0001faff]", ""),  # Ticks and emoji.
+        ("[\u2705\u2713\u2714\ufe0f\U0001f1e6-\U0001faff]", ""),  # Ticks and emoji.
         (r"\{,\}", ","),
         (r"\\([%&#])", r"\1"),
         (r"\\[dtc]frac", r"\\frac"),
@@ -65,6 +67,7 @@ def tidy(text: str) -> str:
         return text
     if not text.isascii():
         text = _SUPERSCRIPT.sub(lambda raised: f"^{{{_simple(raised[0])}}}", text)
+        text = _SUBSCRIPT.sub(lambda base: f"_{{{_simple(base[0])}}}", text)
         text = _VULGAR.sub(lambda m: "\\frac{" + _simple(m[0]).replace("\u2044", "}{") + "}", text)
         text = _simple(text).translate(_TO_LATEX)
     for _ in range(3):  # They nest.

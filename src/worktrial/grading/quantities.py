@@ -48,6 +48,8 @@ _OPERATORS = [
         (r" ?\bper ?cent\b", "%"),
         (r"\binfinity\b", r"\\infty"),
         (r"(?<![\\a-z])(pi|sin|cos|tan|log|ln|exp)(?![a-z])", r"\\\1"),
+        (r"(?<![\\a-z])(cot|sec|csc)(?=[(^]| ?(?:x\b|\\theta))", r"\\\1"),
+        (r"(?<=[)\]]) ?U ?(?=[(\[])", r" \\cup "),
         (r"\^\\circ ?(?:[CF]\b)?$|\^\\circ ?[CF]\b|\^\\circ(?= [a-z]{2})", " degrees"),
         (r"(?<=\d) ?\^?\{? ?(?:st|nd|rd|th)\b ?\}?", " "),
         (r"\\(?:Omega|mu ?[a-z])$", " units"),
@@ -68,6 +70,7 @@ _BOUND = re.compile(
 _PART = re.compile(
     r"[- ]*(?:(?:hal(?:f|ves)|thirds?|(?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths?)\b"
     r"(?![- ]grade)|(?:times|minus|over|divided by|multiplied by) [b-z]\b|root\b|to the power"
+    r"|and (?:an?|one|two|three)[- ](?:quarter|third|fourth|fifth)|(?:remainder|point) $"
     r"|or (?:more|less|fewer|greater|higher|so)\b|is (?:not|wrong|incorrect)\b)"
 )
 _ALTERNATIVE = re.compile(
@@ -87,6 +90,7 @@ _CIRCUMSTANCE = re.compile(
     r"|to (?:buy|save|make|reach)|[a-z]{3,}ing)\W*$",
     re.IGNORECASE,
 )
+_COUNTING = re.compile(r"\w!(?! )|factorial|\bways\b|permut|arrang", re.IGNORECASE)
 _DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
 
 
@@ -118,6 +122,8 @@ def read_quantities(statement: Statement, question: str) -> list[Quantity]:
     if statement.text.isascii() and statement.text.isdecimal():
         return [Quantity(statement.text)]
     first, *later = sentences(statement.text)
+    if statement.kind != "mark" and not _COUNTING.search(question):
+        first = first.removesuffix("!")  # In prose, that is no factorial.
     found = quantities_in(first)
     if not found:
         return []

@@ -16,6 +16,7 @@ _REWRITES = [
     (r"\\langle", "("),
     (r"\\rangle", ")"),
 ]
+_COLUMN = re.compile(r"\\begin\{[pb]matrix\}([^&]*?\\\\[^&]*?)\\end\{[pb]matrix\}")
 
 
 def load() -> None:
@@ -53,6 +54,8 @@ def _parsed(latex: str) -> Any:
 
     for pattern, replacement in _REWRITES:
         latex = re.sub(pattern, replacement, latex)
+    if column := _COLUMN.fullmatch(latex):  # A vector may as well be written in a row.
+        latex = "(" + column[1].strip().removesuffix("\\\\").replace("\\\\", ",") + ")"
     if re.search(r"\d \d", latex):  # It would add them.
         return None
     # It rounds decimals to six places, and takes a last variable for a unit.

@@ -230,7 +230,7 @@ class _Reader:
                 "its solution has no \\boxed{} or #### to mark the key. Name the column that has "
                 "the key, with --column answer=NAME"
             )
-        question.answers = bare = [key for key in bare if key]
+        question.answers = bare = [one for key in bare if key for one in keys.accepted(key)]
         if not bare:
             self._reading.cautions.append(f"{question.place}: left out, as its key is empty.")
         elif question.grade in ("", "choice") and (

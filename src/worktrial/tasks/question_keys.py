@@ -28,6 +28,12 @@ def bare_key(answer: str) -> str:
     return answer if box is None else " ".join(box.split())
 
 
+def accepted(key: str) -> list[str]:
+    """AIME has "080 or 081 (both were accepted)"."""
+    either = re.fullmatch(r"(\d+) or (\d+) \(both .*\)", key)
+    return [either[1], either[2]] if either else [key]
+
+
 def is_number(key: str, *, in_maths: bool) -> bool:
     """In mathematics 1,3 is a list. Anywhere, (1,2) is a pair and no accountant's -1.2."""
     if key.startswith("(") and (in_maths or ("," in key and "." not in key)):
