@@ -243,7 +243,7 @@ def test_half_an_answer_is_not_taken_for_the_last(project, server):
 
 @real
 def test_a_refused_request_is_not_repeated(project, server):
-    server.always = error(400, "this model does not support tools")
+    server.always = error(400, "this model does not support tools", param="tools")
     (row,) = project.run(builtin(server), status=1, retries=0)
     assert (row["fault"], len(server.requests)) == ("harness", 1)
     assert "does not support tools" in row["fault_message"]

@@ -90,7 +90,7 @@ def test_a_wrong_key_is_a_fault(project, claude):
 
 
 def test_a_model_that_takes_none_of_its_requests_is_a_fault(project, server, claude):
-    server.always = error(400, "this model does not support tools")
+    server.always = error(400, "tools: this model does not support tools")
     (row,) = project.run(claude, status=1, retries=0)
     assert row["fault"] == "harness"
     assert "does not support tools" in row["fault_message"]

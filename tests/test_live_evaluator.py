@@ -122,7 +122,7 @@ def test_each_system_keeps_to_its_dollars_and_a_missing_trial_is_no_zero(project
     dear = candidate(server, "dear", 10, price={"input": 0, "output": 20})
     agents = [candidate(server, "cheap", 11), dear]
     write(project.root, {"agents.yaml": yaml.safe_dump({"agents": agents})})
-    server.mishaps = [error(400)]
+    server.mishaps = [error(400, "prompt is too long")]
     found = by("system", project.json(*RUN, "-j", 1, status=1)["systems"])
     assert (len(used(found["cheap"])), len(found["cheap"]["tasks_missing"])) == (6, 1)
     assert len(used(found["dear"])) == 3 and found["dear"]["out_of_budget"]
@@ -168,7 +168,7 @@ def test_an_evaluator_of_a_bare_table_is_told_where_its_tasks_are(project, serve
 def test_a_system_that_only_faults_is_given_up_and_measured_once_mended(project, server):
     build(project)
     enter(project, server, [10])
-    server.always = error(400)
+    server.always = error(400, "prompt is too long")
     (system,) = project.json(*RUN, "-j", 1, status=1)["systems"]
     assert system["score"] is None and len(server.requests) == BUDGET
     server.always = pupil

@@ -208,19 +208,22 @@ class TryFolder(_CallingFolder):
     def record(self) -> TryRecord | None:
         """None while it runs, or if the runner was killed."""
         record = read_record(self.path / _TRY, TryRecord)
-        if record and self._prices.differ_from(record):
-            return record.model_copy(update={"spend": self.spend_at_current_prices()})
-        return record
+        return record and record.model_copy(update={"spend": self.current_spend(record)})
 
-    def spend_at_current_prices(self) -> Spend:
-        return _spend_on(map(self._prices.of_agents, self.calls()))
+    def current_spend(self, record: TryRecord | None) -> Spend:
+        """At the current price."""
+        if record is None:
+            return _spend_on(map(self._prices.of_agents, self.calls()))
+        calls = self._repriced_calls(record)
+        return record.spend if calls is None else _spend_on(calls)
 
-    def _repriced_calls(self) -> list[Call] | None:
-        """None if the price is still the one that they were recorded at."""
-        record = read_record(self.path / _TRY, TryRecord)
+    def _repriced_calls(self, record: TryRecord | None = None) -> list[Call] | None:
+        """None if the record stands: its price is the current one, or its log is damaged."""
+        record = record or read_record(self.path / _TRY, TryRecord)
         if record is None or not self._prices.differ_from(record):
             return None
-        return list(map(self._prices.of_agents, self.calls()))
+        calls = list(map(self._prices.of_agents, self.calls()))
+        return calls if _spend_on(calls).tokens == record.spend.tokens else None
 
     def finish(self, record: TryRecord) -> None:
         write_record(self.path / _TRY, record)
@@ -289,7 +292,7 @@ class TrialFolder:
         spends = [
             record.spend
             if record and not self.prices.differ_from(record)
-            else TryFolder(self.path, number, self.prices).spend_at_current_prices()
+            else TryFolder(self.path, number, self.prices).current_spend(record)
             for number, record in zip(numbers, records, strict=True)
         ]
         last, grade = records[-1] if records else None, None
