@@ -79,7 +79,7 @@ async def compare(inspect: str, count: int, folder: Path) -> bool:
     )
     print(f"worktrial takes {time_ratio:.2f} of the time and {memory_ratio:.2f} of the memory")
     agree = abs(scores["worktrial"] - scores["Inspect"]) < 1e-9
-    return agree and time_ratio < 1 and memory_ratio <= 1
+    return agree and time_ratio <= 1 / 3 and memory_ratio <= 1
 
 
 def raise_loopback() -> None:

@@ -1,7 +1,9 @@
 """What a model call costs: the service's own figure, else the user's price, else the list's."""
 
+import contextlib
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from worktrial.core.agent import Price
@@ -69,8 +71,10 @@ class Pricing:
         time: datetime | None = None,
         context: dict[str, str] | None = None,
     ) -> "PriceCalculation | None":
-        """Of the tokens alone. A compatible server, such as xAI's, is known by its address."""
-        import genai_prices  # Slow to import, and many runs need no price.
+        """Of the tokens alone."""
+        if (provider := _listed_under(self.vendor, self.base_url, model)) is None:
+            return None
+        import genai_prices
 
         counts = genai_prices.Usage(
             input_tokens=usage.input,
@@ -80,15 +84,9 @@ class Pricing:
             cache_write_1h_tokens=usage.cache_write_1h,
             **_media_tokens(usage, billing),
         )
-        when = {"genai_request_timestamp": time, "price_context": context}
-        places = [{"provider_api_url": self.base_url}] if self.base_url else []
-        for place in (*places, {"provider_id": _LISTED_AS.get(self.vendor, self.vendor)}):
-            try:
-                found: PriceCalculation = genai_prices.calc_price(counts, model, **place, **when)  # type: ignore[call-overload]
-            except LookupError:
-                continue
-            return found
-        return None
+        return genai_prices.calc_price(
+            counts, model, provider_id=provider, genai_request_timestamp=time, price_context=context
+        )
 
     def _tier_factor(
         self,
@@ -116,6 +114,21 @@ class Pricing:
         if per_thousand is not None:
             return Cost(count * float(per_thousand) / 1000)
         return Cost(count * _USUAL_FEES.get(unit, 0.0), is_guess=True)
+
+
+@lru_cache(maxsize=256)
+def _listed_under(vendor: str, base_url: str, model: str) -> str | None:
+    """The list's provider. A compatible server, such as xAI's, is known by its address."""
+    import genai_prices  # Slow to import, and many runs need no price.
+
+    nothing = genai_prices.Usage()
+    with contextlib.suppress(LookupError):
+        if base_url:
+            return genai_prices.calc_price(nothing, model, provider_api_url=base_url).provider.id
+    with contextlib.suppress(LookupError):
+        provider = _LISTED_AS.get(vendor, vendor)
+        return genai_prices.calc_price(nothing, model, provider_id=provider).provider.id
+    return None
 
 
 def _media_tokens(usage: Usage, billing: Billing) -> dict[str, int]:

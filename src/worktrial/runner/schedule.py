@@ -23,6 +23,8 @@ from worktrial.runner.trajectories import write_trajectory
 from worktrial.store.run import RunFolder
 from worktrial.store.trial import TrialFolder, TryFolder
 
+_Sealed = tuple[TryFolder, SealedSubmission]
+
 
 @dataclass
 class Scheduler:
@@ -80,25 +82,29 @@ class Scheduler:
 
     async def _complete(self, trial: Trial, folder: TrialFolder) -> bool:
         """False if it was passed over."""
-        if trial.system is not None:
-            if folder.tries():
-                await asyncio.to_thread(_tidy_earlier_tries, folder, trial.system.record)
-            if _sealed(folder) is None:
-                if self._must_halt(trial.system):
-                    return False
-                await self._run_until_sealed(trial, trial.system, folder)
-        if (sealed := _sealed(folder)) is not None:
+        tries = folder.tries()
+        if tries and trial.system is not None:
+            await asyncio.to_thread(_tidy_earlier_tries, folder, trial.system.record)
+        sealed = _sealed(tries[-1]) if tries else None
+        if sealed is None and trial.system is not None:
+            if self._must_halt(trial.system):
+                return False
+            sealed = await self._run_until_sealed(trial, trial.system, folder)
+        if sealed is not None:
             fault = await grade_trial(trial, folder, *sealed, self.services)
             if fault is not None and fault.kind == "model_api" and fault.lasting:
                 self.halted = self.halted or f"no grade can be given: {fault}"
         return True
 
-    async def _run_until_sealed(self, trial: Trial, system: System, folder: TrialFolder) -> None:
+    async def _run_until_sealed(
+        self, trial: Trial, system: System, folder: TrialFolder
+    ) -> _Sealed | None:
         attempt = DirectAttempt if system.asks_directly else Attempt
         for tried in range(1, self.services.retries + 2):
-            fault = await attempt(trial, system, folder.new_try(), self.services).run()
-            if _sealed(folder) is not None:
-                return
+            new = folder.new_try()
+            fault = await attempt(trial, system, new, self.services).run()
+            if sealed := _sealed(new):
+                return sealed
             if fault is not None and fault.kind == "model_api" and fault.lasting:
                 self.halted = self.halted or f"{system.name} cannot use its model: {fault}"
             if (
@@ -107,12 +113,13 @@ class Scheduler:
                 or fault.lasting
                 or tried > self.services.retries
             ):
-                return
+                break
             self.services.progress.on_notice(
                 f"Trying {trial.task.id} again for {system.name} ({fault.kind} fault: {fault})"
             )
             if fault.kind == "model_api":
                 await asyncio.sleep(2 ** (tried - 1))
+        return None
 
     def _must_halt(self, system: System) -> bool:
         budget = self.services.progress.budget
@@ -124,10 +131,9 @@ class Scheduler:
         return self.halted is not None
 
 
-def _sealed(folder: TrialFolder) -> tuple[TryFolder, SealedSubmission] | None:
-    tries = folder.tries()
-    record = tries[-1].record() if tries else None
-    return (tries[-1], record.submission) if record and record.submission else None
+def _sealed(last_try: TryFolder) -> _Sealed | None:
+    record = last_try.record()
+    return (last_try, record.submission) if record and record.submission else None
 
 
 def _tidy_earlier_tries(folder: TrialFolder, system: SystemRecord) -> None:

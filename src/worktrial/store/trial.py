@@ -208,7 +208,9 @@ class TryFolder(_CallingFolder):
     def record(self) -> TryRecord | None:
         """None while it runs, or if the runner was killed."""
         record = read_record(self.path / _TRY, TryRecord)
-        return record and record.model_copy(update={"spend": self.current_spend(record)})
+        if record is None or not self._prices.differ_from(record):
+            return record
+        return record.model_copy(update={"spend": self.current_spend(record)})
 
     def current_spend(self, record: TryRecord | None) -> Spend:
         """At the current price."""
