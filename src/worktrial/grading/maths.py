@@ -59,6 +59,8 @@ class Comparison:
 
     async def is_right(self, offered: list[Quantity], key: list[Quantity]) -> bool:
         """Raises `BadOutput` if the answer cannot be worked out within the worker's caps."""
+        if len(offered) == len(key) == 1 and _is_bare(offered[0]) and _is_bare(key[0]):
+            return self._is_near(Fraction(int(offered[0].maths)), Fraction(int(key[0].maths)))
         if any(one.is_partial(self.question) for one in offered):
             return False
         given, wanted = _items(offered), _items(key)
@@ -136,6 +138,11 @@ class Comparison:
             return False
         compare = partial(are_equal, answer, wanted, margin)
         return await capped_call("the answer", compare, MAX_SECONDS, load)
+
+
+def _is_bare(one: Quantity) -> bool:
+    """A whole number with nothing around it, as most answers are."""
+    return one == Quantity(one.maths) and one.maths.isdecimal() and len(one.maths) < 20
 
 
 def _items(quantities: list[Quantity]) -> list[Quantity]:

@@ -6,16 +6,17 @@ from worktrial.agents.direct import DirectModel
 from worktrial.core.clock import Clock
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.places import own_version
-from worktrial.core.records import FaultRecord, SealedSubmission, Stop, TryRecord, now
+from worktrial.core.records import FaultRecord, SealedSubmission, Spend, Stop, TryRecord, now
 from worktrial.core.task import ANSWER_FILE
+from worktrial.core.trajectory import Trajectory
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.requested import requested_in
+from worktrial.gateway.steps import steps_from_traffic
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.runner.plan import Trial
 from worktrial.runner.seal import sealed_as
 from worktrial.runner.services import Services
 from worktrial.runner.systems import System
-from worktrial.runner.trajectories import write_trajectory
 from worktrial.store.trial import TryFolder
 
 
@@ -81,6 +82,7 @@ class DirectAttempt:
         raise Fault("harness", f"its request was turned down: {meter.error}", lasting=True)
 
     def _finish(self, stop: Stop, reply: str | None, fault: Fault | None) -> None:
+        calls = self._folder.calls()
         record = TryRecord(
             number=self._folder.number,
             ended=now(),
@@ -89,14 +91,15 @@ class DirectAttempt:
             model_error=self._meter.error,
             seconds=round(self._clock.used, 3),
             waited=round(self._clock.waited, 3),
-            spend=self._folder.spend(),
+            spend=Spend.total(map(Spend.of, calls)),
             submission=None if reply is None else self._seal(reply),
             fault=FaultRecord(kind=fault.kind, phase="act", message=str(fault)) if fault else None,
             requested=requested_in(self._folder.traffic),
             **self._meter.for_record(),
         )
         self._folder.finish(record)
-        write_trajectory(self._folder, self._system.record)
+        steps = steps_from_traffic(self._folder.traffic, calls)
+        self._folder.write_trajectory(Trajectory(steps=steps))
 
     def _seal(self, reply: str) -> SealedSubmission:
         files = self._folder.submission

@@ -37,7 +37,8 @@ async def grade_trial(
     """The trial's own grade comes last, so that a trial with a score is finished."""
     services.progress.running[trial.record.id].phase = "grade"
     sealed_try.begin("grade")
-    for snapshot, record in sealed_try.snapshots():
+    may_have_any = trial.system is None or trial.system.record.feedback
+    for snapshot, record in sealed_try.snapshots() if may_have_any else ():
         known = snapshot.grades.current(record.submission.digest, trial.task.grading_digest)
         if known is None or known.fault or is_outdated(known, trial.task):
             await grade_files(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json, to_json
 
 from worktrial.core.appending import append_lines
 from worktrial.core.errors import InputError
@@ -24,8 +25,12 @@ _HALF_PAIR = re.compile("[\ud800-\udfff]")
 
 def _encode(record: BaseModel, indent: int | None) -> bytes:
     # JSON from a sandbox can spell half a surrogate pair, which UTF-8 cannot.
-    text = json.dumps(record.model_dump(), indent=indent, ensure_ascii=False, default=_iso_time)
-    return _HALF_PAIR.sub("\ufffd", text).encode() + b"\n"
+    text = json.dumps(record.model_dump(), ensure_ascii=False, default=_iso_time)
+    data = _HALF_PAIR.sub("\ufffd", text).encode()
+    if indent:  # Python's own indenting is slow. A record that is nested too deeply goes without.
+        with contextlib.suppress(ValueError):
+            data = to_json(from_json(data), indent=indent)
+    return data + b"\n"
 
 
 def encode_large(record: BaseModel) -> bytes:
