@@ -21,7 +21,13 @@ from support import FIXTURES, write
 from worktrial.cli.app import app
 from worktrial.core.errors import InputError
 from worktrial.core.tree import Tree, digest_of
-from worktrial.core.yamlfile import read_yaml
+from worktrial.files.dates import as_serial, date_order, from_serial, iso_date
+from worktrial.files.delimited import read_table
+from worktrial.files.errors import BadFile
+from worktrial.files.layout import body_of, guess_table
+from worktrial.files.numbers import decimal_mark, is_ambiguous, parse_amount
+from worktrial.files.xlsx import read_workbook
+from worktrial.files.yamlfile import read_yaml
 from worktrial.gateway.script import read_script
 from worktrial.interchange.about import read_about
 from worktrial.research.study_file import StudySettings
@@ -30,11 +36,6 @@ from worktrial.runner.plan import make_plan
 from worktrial.runner.run import Preview
 from worktrial.sandbox.docker.compose_file import _files_read_from_outside
 from worktrial.sandbox.docker.dockerfile import bases_in, with_bases
-from worktrial.sheets.dates import as_serial, date_order, from_serial, iso_date
-from worktrial.sheets.delimited import BadTable, read_table
-from worktrial.sheets.layout import body_of, guess_table
-from worktrial.sheets.numbers import decimal_mark, is_ambiguous, parse_amount
-from worktrial.sheets.xlsx import read_workbook
 from worktrial.store.results import load_trials
 from worktrial.tasks.listing import list_tasks
 
@@ -249,7 +250,7 @@ def test_delimited_text():
         list(body_of(read_table(text, ["system", "score"]), strict=True))
         guess_table(text)
 
-    fuzz(f"sep=,\nA title\n\n{RESULTS}Source: us\n".encode(), read, 100, clear=(BadTable,))
+    fuzz(f"sep=,\nA title\n\n{RESULTS}Source: us\n".encode(), read, 100, clear=(BadFile,))
 
 
 @pytest.mark.parametrize(
@@ -276,7 +277,7 @@ def test_a_workbook(tmp_path):
         for name in book.sheets:
             book.as_csv(name)
 
-    fuzz_file(path, read, 20, damaged_workbook, clear=(BadTable,))
+    fuzz_file(path, read, 20, damaged_workbook, clear=(BadFile,))
 
 
 def test_a_dockerfile():

@@ -11,9 +11,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from worktrial.core.text import NotText, decode
-from worktrial.sheets.delimited import BadTable, read_table
-from worktrial.sheets.numbers import parse_number
+from worktrial.files.delimited import read_table
+from worktrial.files.errors import BadFile
+from worktrial.files.numbers import parse_number
+from worktrial.files.text import decode
 
 _TABLES = (".csv", ".tsv")
 _PROSE = (".txt", ".md")
@@ -157,7 +158,7 @@ def _wrong(number: str) -> str:
 def _text_of(data: bytes) -> str | None:
     try:
         return decode(data)
-    except NotText:
+    except BadFile:
         return None
 
 
@@ -168,7 +169,7 @@ def _table_of(name: str, text: str, readers: Set[str]) -> tuple[Rows, str] | Non
     try:
         table = read_table(text)
         rows = [table.header, *(cells for _, cells in table.rows())]
-    except BadTable:
+    except BadFile:
         return None
     has_header = all(name and parse_number(name, ".") is None for name in table.header)
     is_even = all(len(row) == len(table.header) for row in rows)

@@ -15,9 +15,9 @@ from worktrial.authoring.copies import Copy, damaged, resaved
 from worktrial.authoring.flaws import Flaw, Kind
 from worktrial.core.errors import Fault, first_few
 from worktrial.core.task import ANSWER_FILE, Solution, Workings
-from worktrial.core.text import read_text
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import MB
+from worktrial.files.text import read_text
 
 _MOST_FILES = 6  # Of a right answer, to be damaged and resaved.
 _MOST_COPIED = 16 * MB

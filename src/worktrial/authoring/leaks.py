@@ -14,14 +14,14 @@ from pathlib import Path
 
 from worktrial.authoring.bench import Bench
 from worktrial.core.sandbox import Command
-from worktrial.core.text import NotText, decode, shorten
+from worktrial.core.text import shorten
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import MB
+from worktrial.files.errors import BadFile
+from worktrial.files.layout import body_of, guess_table, total_label
+from worktrial.files.text import decode
 from worktrial.grading.extract import DOCUMENTS, content_of
-from worktrial.grading.outputs import LEGACY_ENCODING
 from worktrial.grading.phrases import holds, plain
-from worktrial.sheets.delimited import BadTable
-from worktrial.sheets.layout import body_of, guess_table, total_label
 
 MOST_SEARCHED = 32 * MB  # Of each file.
 _MOST_HISTORY = 512 * MB
@@ -44,8 +44,8 @@ class Material:
     @classmethod
     def of(cls, where: str, data: bytes) -> "Material":
         try:
-            return cls(where, data, decode(data, fallback=LEGACY_ENCODING))
-        except NotText:
+            return cls(where, data, decode(data))
+        except BadFile:
             return cls(where, data)
 
     @classmethod
@@ -53,7 +53,7 @@ class Material:
         with entry.source.open("rb") as file:
             data = file.read(min(entry.size, MOST_SEARCHED))
         if entry.path.lower().endswith((".xlsx", *DOCUMENTS)):
-            with contextlib.suppress(BadTable):
+            with contextlib.suppress(BadFile):
                 content = content_of(entry.source, entry.path)
                 is_workbook = entry.path.lower().endswith(".xlsx")
                 sheets = [one.partition("\n")[2] for one in content.lines] if is_workbook else []
@@ -80,7 +80,7 @@ class Material:
         """The rows of each table in it, sorted, without titles, totals and notes."""
         found = []
         for text in self.sheets or [self.text]:
-            with contextlib.suppress(BadTable):
+            with contextlib.suppress(BadFile):
                 if (
                     text.count("\n") < _MOST_ROWS
                     and (table := guess_table(text))

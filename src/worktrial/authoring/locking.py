@@ -7,7 +7,7 @@ from pathlib import Path
 from worktrial.core.errors import InputError
 from worktrial.core.places import BUNDLED
 from worktrial.core.text import shown
-from worktrial.core.yamlfile import read_yaml
+from worktrial.files.yamlfile import read_yaml
 from worktrial.store.files import write_whole
 from worktrial.tasks.discover import find_tasks, resolve_source
 from worktrial.tasks.locked import LOCK_FILE, Lock, encrypt, extract, reference_folders

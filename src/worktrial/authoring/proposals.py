@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.core.errors import first_few
-from worktrial.core.text import NotText, decode
+from worktrial.files.dates import has_dates
+from worktrial.files.delimited import Table, read_table
+from worktrial.files.errors import BadFile
+from worktrial.files.layout import body_of, guess_table, total_label
+from worktrial.files.numbers import decimal_mark
+from worktrial.files.text import decode
+from worktrial.files.xlsx import Address, Cell, Sheet, read_workbook
 from worktrial.grading import conventions
 from worktrial.grading.extract import DOCUMENTS, content_of
 from worktrial.grading.json_check import parse
 from worktrial.grading.number import numbers_in, value_of
-from worktrial.grading.outputs import LEGACY_ENCODING, MOST_REFERENCE, read_reference
+from worktrial.grading.outputs import MOST_REFERENCE, read_reference
 from worktrial.grading.phrases import lacking
 from worktrial.grading.tables import MOST_WORKBOOK, number_in_reference
-from worktrial.sheets.dates import has_dates
-from worktrial.sheets.delimited import BadTable, Table, read_table
-from worktrial.sheets.layout import body_of, guess_table, total_label
-from worktrial.sheets.numbers import decimal_mark
-from worktrial.sheets.xlsx import Address, Cell, Sheet, read_workbook
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 _MOST_PLACES = 6
@@ -44,7 +45,7 @@ class Proposal:
 
 
 def proposals_for(path: Path, name: str) -> list[Proposal]:
-    """Raises `BadTable` for a file that is not what its name says."""
+    """Raises `BadFile` for a file that is not what its name says."""
     suffix, base = path.suffix.lower(), {"output": name}
     if path.is_dir():
         return [Proposal({"type": "files", **base}, "a folder")]
@@ -67,9 +68,9 @@ def proposals_for(path: Path, name: str) -> list[Proposal]:
     if start.startswith(b"SQLite format 3\0"):
         return [_for_database(path, base)]
     try:
-        return [_for_text(decode(start, fallback=LEGACY_ENCODING).strip(), base)]
-    except NotText:
-        raise BadTable("is of a kind that no check reads. Grade it with a script") from None
+        return [_for_text(decode(start).strip(), base)]
+    except BadFile:
+        raise BadFile("is of a kind that no check reads. Grade it with a script") from None
 
 
 def with_labels(proposal: Proposal, given: str) -> Proposal:
@@ -246,7 +247,7 @@ def _for_database(path: Path, base: dict[str, Any]) -> Proposal:
         with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
             tables = [f"{table}({columns})" for table, columns in database.execute(query)]
     except sqlite3.Error as error:
-        raise BadTable(f"cannot be read as a SQLite database ({error})") from None
+        raise BadFile(f"cannot be read as a SQLite database ({error})") from None
     return Proposal({"type": "sqlite", **base}, f"a SQLite database with {_listed(tables)}")
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from worktrial.core.agent import ShellText
 from worktrial.core.settings import Settings
-from worktrial.core.yamlfile import read_yaml
+from worktrial.files.yamlfile import read_yaml
 
 
 class ScriptedTool(Settings):

@@ -13,6 +13,7 @@ from worktrial.core.errors import SettingError
 from worktrial.core.task import ANSWER_FILE, Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.core.units import MB
+from worktrial.files.numbers import parse_number
 from worktrial.grading.choices import listed_in, read_choice
 from worktrial.grading.matching import Tolerance
 from worktrial.grading.maths import Comparison, as_maths
@@ -23,7 +24,6 @@ from worktrial.grading.replies import Statement, statements
 from worktrial.grading.text import valid_pattern
 from worktrial.grading.wording import GIVING_UP, is_an_answer, unwrapped, wordings
 from worktrial.grading.worker import capped_verdict
-from worktrial.sheets.numbers import parse_number
 
 _LETTER_KEY = re.compile(r"\( ?([A-Z]) ?\)|([A-Z])")
 

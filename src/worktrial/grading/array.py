@@ -7,17 +7,17 @@ from typing import Any
 
 from worktrial.core.check import FileCheckSettings, Margin
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
-from worktrial.core.text import NotText, decode, shorten
+from worktrial.core.text import shorten
 from worktrial.core.units import MB, format_size
+from worktrial.files.errors import BadFile
+from worktrial.files.text import decode
 from worktrial.grading.outputs import (
-    LEGACY_ENCODING,
     output_file,
     reading_reference,
     room_beside,
     tally,
 )
 from worktrial.grading.worker import capped_verdict
-from worktrial.sheets.delimited import BadTable
 
 MOST_BYTES = 128 * MB
 
@@ -35,7 +35,7 @@ class ArrayCheck:
         self._reference = settings.reference_in(hidden)
         with reading_reference(self._reference):
             if self._reference.stat().st_size > MOST_BYTES:
-                raise BadTable(f"is larger than the limit of {format_size(MOST_BYTES)}")
+                raise BadFile(f"is larger than the limit of {format_size(MOST_BYTES)}")
             self._most_bytes = room_beside(8 * _array(self._reference).size)
 
     async def judge(self, grading: Grading) -> Verdict:
@@ -47,7 +47,7 @@ class ArrayCheck:
         settings, wanted = self._settings, _array(self._reference)
         found = _array(output_file(submission, settings.output, self._most_bytes))
         if found.squeeze().shape != wanted.squeeze().shape:
-            raise BadTable(f"has the shape {found.shape}, expected {wanted.shape}")
+            raise BadFile(f"has the shape {found.shape}, expected {wanted.shape}")
         found = found.reshape(wanted.shape)
         with np.errstate(all="ignore"):
             margin = np.maximum(settings.tolerance, settings.relative_tolerance * np.abs(wanted))
@@ -67,20 +67,20 @@ def _array(path: Path) -> Any:
     try:
         # Mapped, so that a header cannot ask for more memory than the file has bytes.
         array = np.load(path, "r", allow_pickle=False) if is_npy else np.array(_rows(path))
-    except BadTable:
+    except BadFile:
         raise
     except Exception as error:  # noqa: BLE001 - on a damaged header, NumPy raises all sorts
-        raise BadTable(f"is not an array of numbers ({shorten(str(error), 80)})") from None
+        raise BadFile(f"is not an array of numbers ({shorten(str(error), 80)})") from None
     if array.dtype.kind not in "biufc" or not array.size:
-        raise BadTable("holds no numbers")
+        raise BadFile("holds no numbers")
     return np.atleast_1d(array.astype(complex if array.dtype.kind == "c" else float))
 
 
 def _rows(path: Path) -> list[list[float]]:
     try:
-        text = decode(path.read_bytes(), fallback=LEGACY_ENCODING)
-    except NotText:
-        raise BadTable("is neither a .npy file nor text") from None
+        text = decode(path.read_bytes())
+    except BadFile:
+        raise BadFile("is neither a .npy file nor text") from None
     separator = next((one for one in (";", "\t", ",") if one in text), None)
     rows: list[list[float]] = []
     for number, line in enumerate(text.split("\n"), start=1):
@@ -92,9 +92,9 @@ def _rows(path: Path) -> list[list[float]]:
             rows.append([_number(cell) for cell in cells])
         except ValueError:
             if rows:  # Above the first numbers, words are a title or a header.
-                raise BadTable(f"has something in line {number} that is no number") from None
+                raise BadFile(f"has something in line {number} that is no number") from None
         if rows and len(rows[-1]) != len(rows[0]):
-            raise BadTable(f"has {len(rows[-1])} numbers in line {number}, not {len(rows[0])}")
+            raise BadFile(f"has {len(rows[-1])} numbers in line {number}, not {len(rows[0])}")
     return rows
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from worktrial.core.check import Convention
-from worktrial.sheets.delimited import fold
+from worktrial.files.delimited import fold
 
 _MOST_LABELS = 6
 _PRECISION = r"decimal|round|nearest|significant|precision|\bcents?\b|\bdp\b|within|exact"

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from worktrial.core.text import NotText, decode, shorten
+from worktrial.core.text import shorten
 from worktrial.core.units import MB
-from worktrial.grading.outputs import LEGACY_ENCODING
-from worktrial.sheets.archive import refuse_larger
-from worktrial.sheets.delimited import BadTable
-from worktrial.sheets.xlsx import read_workbook
+from worktrial.files.archive import refuse_larger
+from worktrial.files.errors import BadFile
+from worktrial.files.text import decode
+from worktrial.files.xlsx import read_workbook
 
 MOST_BYTES = 64 * MB
 DOCUMENTS = (".docx", ".pdf", ".pptx")
@@ -43,18 +43,18 @@ def content_of(path: Path, name: str) -> Content:
     try:
         with path.open("rb") as file:
             return {".docx": _word, ".pdf": _pdf, ".pptx": _slides}[suffix](file)
-    except (BadTable, MemoryError, RecursionError):
+    except (BadFile, MemoryError, RecursionError):
         raise
     except Exception as error:  # noqa: BLE001 - on a damaged file, these libraries raise all sorts
         why = shorten(str(error) or type(error).__name__, 100)
-        raise BadTable(f"cannot be read as {kind} ({why})") from None
+        raise BadFile(f"cannot be read as {kind} ({why})") from None
 
 
 def _plain(path: Path) -> Content:
     try:
-        lines = decode(path.read_bytes(), fallback=LEGACY_ENCODING).split("\n")
-    except NotText as error:
-        raise BadTable(str(error)) from None
+        lines = decode(path.read_bytes()).split("\n")
+    except BadFile as error:
+        raise BadFile(str(error)) from None
     return Content(lines, [line.lstrip("# ") for line in lines if re.match(r"#{1,6} ", line)])
 
 
@@ -84,7 +84,7 @@ def _pdf(file: BinaryIO) -> Content:
 
     pages = PdfReader(file).pages
     if len(pages) > _MOST_PAGES:
-        raise BadTable(f"has {len(pages):,} pages, and at most {_MOST_PAGES:,} are read")
+        raise BadFile(f"has {len(pages):,} pages, and at most {_MOST_PAGES:,} are read")
     lines = [line for page in pages for line in page.extract_text().split("\n")]
     # A PDF does not mark its headings, but each is a line of its own.
     return Content(lines, lines, len(pages))

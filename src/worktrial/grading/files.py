@@ -5,9 +5,11 @@ import filecmp
 from worktrial.core.check import CheckSettings, InsidePath
 from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
-from worktrial.core.text import NotText, composed, decode, shorten, shown
+from worktrial.core.text import composed, shorten, shown
 from worktrial.core.tree import Entry, Tree, is_litter
-from worktrial.grading.outputs import LEGACY_ENCODING, MOST_REFERENCE, room_beside, tally
+from worktrial.files.errors import BadFile
+from worktrial.files.text import decode
+from worktrial.grading.outputs import MOST_REFERENCE, room_beside, tally
 from worktrial.grading.text import first_difference, lines_of
 from worktrial.grading.worker import capped_verdict
 
@@ -55,11 +57,10 @@ class FilesCheck:
         if small and not self._settings.strict:
             try:
                 given, right = (
-                    lines_of(decode(entry.source.read_bytes(), fallback=LEGACY_ENCODING))
-                    for entry in (found, wanted)
+                    lines_of(decode(entry.source.read_bytes())) for entry in (found, wanted)
                 )
                 return first_difference(given, right)
-            except NotText:
+            except BadFile:
                 pass
         return "its bytes differ"
 

@@ -19,12 +19,13 @@ from worktrial.core.check import CheckSettings, InsidePath, Margin, file_in
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
 from worktrial.core.task import Grading, Hidden, Verdict, stage_shared
-from worktrial.core.text import decode, last_lines, shown
+from worktrial.core.text import last_lines, shown
 from worktrial.core.units import MB, Duration, duration_in_words
+from worktrial.files.numbers import parse_number
+from worktrial.files.text import decode
 from worktrial.grading.matching import Cell, Tolerance
 from worktrial.grading.outputs import read_reference, room_beside, tally, why_absent
 from worktrial.grading.text import first_difference, lines_of
-from worktrial.sheets.numbers import parse_number
 
 _RELAY = Path(__file__).parent / "inside/relay.py"
 _MOST_TIME_OUTS = 3
@@ -105,7 +106,7 @@ class TestsCheck:
 
     def _difference(self, printed: bytes, expected: str) -> str | None:
         settings = self._settings
-        text = decode(printed.replace(b"\0", b"?"), fallback="latin-1")
+        text = decode(printed.replace(b"\0", b"?"))
         wanted = expected.split()
         found = text.split(maxsplit=len(wanted))  # It may have printed millions of words.
         if (settings.tolerance or settings.relative_tolerance) and len(found) == len(wanted):

@@ -9,9 +9,9 @@ from worktrial.core.check import FileCheckSettings
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.units import MB
+from worktrial.files.errors import BadFile
 from worktrial.grading.outputs import output_file, reading_reference
 from worktrial.grading.worker import capped_verdict
-from worktrial.sheets.delimited import BadTable
 
 MOST_PIXELS = 40_000_000
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")  # Others run outside programs.
@@ -75,15 +75,15 @@ def _pixels(path: Path, size: tuple[int, int] | None) -> Any:
         with Image.open(path, formats=_FORMATS) as image:
             width, height = image.size  # Known before anything is unpacked.
             if size and image.size != size:
-                raise BadTable(f"is {width} x {height} pixels, expected {size[0]} x {size[1]}")
+                raise BadFile(f"is {width} x {height} pixels, expected {size[0]} x {size[1]}")
             if width * height > MOST_PIXELS:
-                raise BadTable(f"has more than {MOST_PIXELS:,} pixels")
+                raise BadFile(f"has more than {MOST_PIXELS:,} pixels")
             wide = image.mode.startswith("I")  # Pillow would clip 16 bits, and not scale them.
             narrow = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if wide else image
             return np.ascontiguousarray(narrow.convert("RGBA").convert("RGBa"))
-    except (BadTable, MemoryError):
+    except (BadFile, MemoryError):
         raise
     except Image.DecompressionBombError:
-        raise BadTable(f"has more than {MOST_PIXELS:,} pixels") from None
+        raise BadFile(f"has more than {MOST_PIXELS:,} pixels") from None
     except Exception:  # noqa: BLE001 - on a damaged file, Pillow raises all sorts
-        raise BadTable("is not a whole PNG, JPEG, GIF, BMP, TIFF or WebP picture") from None
+        raise BadFile("is not a whole PNG, JPEG, GIF, BMP, TIFF or WebP picture") from None

@@ -13,6 +13,9 @@ from worktrial.core.check import Convention, FileCheckSettings, InsidePath, Marg
 from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten
+from worktrial.files.delimited import fold
+from worktrial.files.errors import BadFile
+from worktrial.files.numbers import parse_number
 from worktrial.grading import conventions
 from worktrial.grading.matching import Tolerance
 from worktrial.grading.outputs import (
@@ -25,8 +28,6 @@ from worktrial.grading.outputs import (
     tally,
 )
 from worktrial.grading.worker import capped_verdict
-from worktrial.sheets.delimited import BadTable, fold
-from worktrial.sheets.numbers import parse_number
 
 _FIELD_NAME = re.compile(r"[a-z]\w*")
 _ABSENT: Any = ...
@@ -184,24 +185,24 @@ def parse(text: str) -> Any:
             object_pairs_hook=_without_repeats,
         )
     except json.JSONDecodeError as error:
-        raise BadTable(f"is not JSON: {error.msg}, in line {error.lineno}") from None
+        raise BadFile(f"is not JSON: {error.msg}, in line {error.lineno}") from None
 
 
 def _number(text: str) -> Decimal:
     if len(text) > 400 or len(text.lower().partition("e")[2]) > 4:
-        raise BadTable(f"has the number {shorten(text, 20)}, which is out of range")
+        raise BadFile(f"has the number {shorten(text, 20)}, which is out of range")
     return Decimal(text)
 
 
 def _refuse_constant(name: str) -> NoReturn:
-    raise BadTable(f"has {name}, which JSON does not allow")
+    raise BadFile(f"has {name}, which JSON does not allow")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     parsed: dict[str, Any] = {}
     for key, value in pairs:
         if key in parsed:
-            raise BadTable(f"has the key {shorten(key, 40)!r} twice in one object")
+            raise BadFile(f"has the key {shorten(key, 40)!r} twice in one object")
         parsed[key] = value
     return parsed
 
@@ -240,7 +241,7 @@ def _read_schema(name: str, hidden: Hidden) -> Any:
                 schema
             )
         except (SchemaError, TypeError) as error:
-            raise BadTable(f"is no JSON Schema: {getattr(error, 'message', error)}") from None
+            raise BadFile(f"is no JSON Schema: {getattr(error, 'message', error)}") from None
     return schema
 
 

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from fractions import Fraction
 
+from worktrial.files.dates import date_order, iso_date
 from worktrial.grading.number import value_of
 from worktrial.grading.phrases import plain
-from worktrial.sheets.dates import date_order, iso_date
 
 _SIGNS = {
     "\u2212": "-", "\u2013": "-", "\u2044": "/", "\u00f7": "/", "\u00d7": r"\times ",

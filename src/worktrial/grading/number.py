@@ -8,10 +8,10 @@ from worktrial.core.errors import InputError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten, shown
 from worktrial.core.units import KB
+from worktrial.files.numbers import decimal_mark, is_ambiguous, parse_number
 from worktrial.grading import conventions
 from worktrial.grading.matching import Tolerance
 from worktrial.grading.outputs import BadOutput, read_output, read_reference
-from worktrial.sheets.numbers import decimal_mark, is_ambiguous, parse_number
 
 _MOST_BYTES = 4 * KB
 # Not the digits in a name or a unit, such as Q3, INV-204 or m^2.

@@ -9,12 +9,11 @@ from pathlib import Path
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Submission, Verdict
-from worktrial.core.text import NotText, decode, read_text, shown
+from worktrial.core.text import shown
 from worktrial.core.units import MB, format_size
-from worktrial.sheets.delimited import BadTable
+from worktrial.files.errors import BadFile
+from worktrial.files.text import decode, read_text
 
-# What Windows programs save in Western locales. Checks fall back on it where UTF-8 fails.
-LEGACY_ENCODING = "cp1252"
 MOST_REFERENCE = 16 * MB  # Of text.
 _MISTAKES_NAMED = 3
 
@@ -48,8 +47,8 @@ def read_output(submission: Submission, name: str, most_bytes: int, form: str | 
     if form and (found := form_of(data)) != form:
         raise BadOutput(f"output/{name} is saved as {found}, and must be {form}")
     try:
-        return decode(data, fallback=LEGACY_ENCODING)
-    except NotText as error:
+        return decode(data)
+    except BadFile as error:
         raise BadOutput(f"output/{name} {error}") from None
 
 
@@ -66,7 +65,7 @@ def form_of(data: bytes) -> str:
 
 
 def read_reference(path: Path) -> str:
-    return read_text(path, MOST_REFERENCE, fallback=LEGACY_ENCODING)
+    return read_text(path, MOST_REFERENCE)
 
 
 @contextlib.contextmanager
@@ -74,7 +73,7 @@ def reading_reference(path: Path) -> Iterator[None]:
     """What would earn an output a 0 is, in a reference, the author's to mend."""
     try:
         yield
-    except BadTable as error:
+    except BadFile as error:
         raise InputError(f"{shown(path)}: {error}.") from None
     except RecursionError:
         raise InputError(f"{shown(path)}: is nested too deeply.") from None

@@ -16,12 +16,12 @@ from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten
 from worktrial.core.units import MB
+from worktrial.files.errors import BadFile
+from worktrial.files.numbers import parse_number
 from worktrial.grading import conventions
 from worktrial.grading.matching import Cell, Expected, RowMatcher, Tolerance
 from worktrial.grading.outputs import output_file, reading_reference, room_beside, tally
 from worktrial.grading.worker import capped_verdict
-from worktrial.sheets.delimited import BadTable
-from worktrial.sheets.numbers import parse_number
 
 MOST_ROWS = 200_000  # Of the reference, in each table or answer.
 _OWN_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
@@ -102,7 +102,7 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
             database.executescript("PRAGMA trusted_schema = OFF; PRAGMA query_only = ON")
             database.execute(_OWN_TABLES).fetchone()
         except (sqlite3.Error, UnicodeDecodeError) as error:
-            raise BadTable(f"cannot be read as a SQLite database ({error})") from None
+            raise BadFile(f"cannot be read as a SQLite database ({error})") from None
         yield database
 
 

@@ -10,6 +10,13 @@ from worktrial.core.errors import SettingError, first_few, suggest
 from worktrial.core.task import Submission
 from worktrial.core.text import shorten
 from worktrial.core.units import MB
+from worktrial.files.archive import is_archive, unpacked_size
+from worktrial.files.dates import Order, as_serial, date_order, from_serial, has_dates, iso_date
+from worktrial.files.delimited import Row, Table, fold, read_table
+from worktrial.files.errors import BadFile
+from worktrial.files.layout import body_of
+from worktrial.files.numbers import Mark, decimal_mark, is_ambiguous, parse_amount, parse_number
+from worktrial.files.xlsx import KIND, Workbook, read_workbook
 from worktrial.grading.matching import Cell, Expected
 from worktrial.grading.outputs import (
     form_of,
@@ -19,12 +26,6 @@ from worktrial.grading.outputs import (
     reading_reference,
     room_beside,
 )
-from worktrial.sheets.archive import is_archive, unpacked_size
-from worktrial.sheets.dates import Order, as_serial, date_order, from_serial, has_dates, iso_date
-from worktrial.sheets.delimited import BadTable, Row, Table, fold, read_table
-from worktrial.sheets.layout import body_of
-from worktrial.sheets.numbers import Mark, decimal_mark, is_ambiguous, parse_amount, parse_number
-from worktrial.sheets.xlsx import KIND, Workbook, read_workbook
 
 MOST_WORKBOOK = 32 * MB  # Of a reference, unpacked.
 _OTHER_SHEETS = 12 * MB  # An output may carry its data along.
@@ -85,9 +86,9 @@ class ReferenceTable:
         most = 10 * len(self.expected.rows) + _ROWS_SAMPLED
         for count, (line, cells) in enumerate(body_of(table)):
             if any(cells[len(table.header) :]):
-                raise BadTable(_too_wide(line))
+                raise BadFile(_too_wide(line))
             if count == most:
-                raise BadTable(f"has more than {most:,} rows, expected {len(self.expected.rows):,}")
+                raise BadFile(f"has more than {most:,} rows, expected {len(self.expected.rows):,}")
             yield line, [read(cells[p]) for read, p in zip(readers, positions, strict=True)]
 
     def _open(self, submission: Submission, name: str) -> Table:
@@ -103,7 +104,7 @@ class ReferenceTable:
         found = (table.delimiter, table.header, table.header_line)
         if strict and found != (form.delimiter, form.header, form.header_line):
             header = shorten(form.delimiter.join(form.header), 200)
-            raise BadTable(f"must have exactly {header!r} as line {form.header_line}")
+            raise BadFile(f"must have exactly {header!r} as line {form.header_line}")
         return table
 
     def _readers(self, table: Table, positions: list[int]) -> list[Callable[[str], Cell]]:
@@ -163,7 +164,7 @@ def _table_in(book: Workbook, sheet: str | None, wanted: Sequence[str]) -> Table
     """With no sheet named, the first that has most of the columns."""
     names = [sheet] if sheet else [name for name, cells in book.sheets.items() if cells]
     if not names:
-        raise BadTable("is empty")
+        raise BadFile("is empty")
     tables = (read_table(book.as_csv(name), wanted, delimiters=",") for name in names)
     return max(tables, key=lambda table: len({*map(fold, wanted)} & {*map(fold, table.header)}))
 
@@ -172,9 +173,9 @@ def _positions(table: Table, columns: list[str]) -> list[int]:
     header = [fold(name) for name in table.header]
     if absent := [name for name in columns if fold(name) not in header]:
         has = first_few([shorten(name, 30) for name in table.header], 8)
-        raise BadTable(f"has no column {first_few([repr(n) for n in absent])} (it has: {has})")
+        raise BadFile(f"has no column {first_few([repr(n) for n in absent])} (it has: {has})")
     if twice := [name for name in columns if header.count(fold(name)) > 1]:
-        raise BadTable(f"has the column '{twice[0]}' twice")
+        raise BadFile(f"has the column '{twice[0]}' twice")
     return [header.index(fold(name)) for name in columns]
 
 
@@ -215,7 +216,7 @@ def _expected_of(
         ]
         identity = tuple(row[index].text for index in keys)
         if keys and lines.setdefault(identity, line) != line:
-            raise BadTable(
+            raise BadFile(
                 f"lines {lines[identity]} and {line} have the same key, {'/'.join(identity)!r}. "
                 "Add another column to the check's key"
             )
@@ -243,7 +244,7 @@ def _check_header_is_certain(table: Table, rows: list[list[Cell]]) -> None:
     lines = [table.header_line, *(line for line, _ in islice(table.rows(), 2))]
     set_apart = len(lines) == 3 and lines[1] - lines[0] > 1 == lines[2] - lines[1]
     if words_above_numbers or ((table.has_title or set_apart) and not has_numbers):
-        raise BadTable(
+        raise BadFile(
             f"line {table.header_line} may or may not be the header. Start the file with it and "
             "a plain row, quote cells that hold the separator, or give the check a `key`"
         )
@@ -253,17 +254,17 @@ def _check_reference_row(table: Table, row: Row, unsettled: set[int]) -> None:
     """`unsettled` are the columns whose decimal mark nothing in the file settles."""
     line, cells = row
     if any(cells[len(table.header) :]):
-        raise BadTable(_too_wide(line))
+        raise BadFile(_too_wide(line))
     for position, name in enumerate(table.header):
         if cells[position] and not name:
-            raise BadTable(
+            raise BadFile(
                 f"has values in column {position + 1}, which has no name in line "
                 f"{table.header_line}. Name it or, if that is no header, give the check a `key`"
             )
     for cell in (cells[position] for position in unsettled):
         # Between commas or tabs, 1.234 has a decimal point. Anything else could be either.
         if ("," in cell or table.delimiter == ";") and is_ambiguous(cell):
-            raise BadTable(
+            raise BadFile(
                 f"has '{cell}' in line {line}, which could be a thousands separator or a decimal "
                 "mark. Save it with commas between cells, decimal points, and no such separator"
             )

@@ -11,15 +11,16 @@ from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten
 from worktrial.core.units import MB
+from worktrial.files.delimited import fold
+from worktrial.files.errors import BadFile
+from worktrial.files.formulas import is_error
+from worktrial.files.numbers import parse_number
+from worktrial.files.xlsx import Address, Cell, Position, Workbook, read_workbook
 from worktrial.grading import conventions, matching
 from worktrial.grading.matching import Tolerance
 from worktrial.grading.outputs import output_file, reading_reference, tally
 from worktrial.grading.tables import MOST_WORKBOOK, room_for_workbook
 from worktrial.grading.worker import capped_verdict
-from worktrial.sheets.delimited import BadTable, fold
-from worktrial.sheets.formulas import is_error
-from worktrial.sheets.numbers import parse_number
-from worktrial.sheets.xlsx import Address, Cell, Position, Workbook, read_workbook
 
 _RANGE = re.compile(r"\$?([A-Z]{1,3})\$?([1-9]\d{0,6})(?::\$?([A-Z]{1,3})\$?([1-9]\d{0,6}))?")
 # A cell, a whole column, or a name that is no function. Without one, as in =118, it is a constant.
@@ -136,7 +137,7 @@ def _range(book: Workbook, written: str, setting: str) -> tuple[str, Position, P
         raise SettingError(setting, f"'{written}' should look like Summary!B2 or Summary!B2:C9.")
     try:
         name = book.name_of(sheet.strip("'") or next(iter(book.sheets), ""))
-    except BadTable as error:
+    except BadFile as error:
         raise SettingError(setting, f"the reference {error}.") from None
     first = int(match[2]), column(match[1])
     return name, first, (int(match[4]), column(match[3])) if match[3] else first

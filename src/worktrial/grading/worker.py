@@ -24,8 +24,8 @@ from typing import Any, TypeVar
 from worktrial.core.errors import Fault
 from worktrial.core.task import Submission, Verdict
 from worktrial.core.units import GB, format_size
+from worktrial.files.errors import BadFile, CannotRead
 from worktrial.grading.outputs import BadOutput
-from worktrial.sheets.delimited import BadTable
 
 MOST_MEMORY = 2 * GB
 MOST_SECONDS = 30.0
@@ -64,7 +64,10 @@ async def capped_call(
 
 
 async def capped_verdict(
-    name: str, compare: Callable[[Submission], Verdict], submission: Submission
+    name: str,
+    compare: Callable[[Submission], Verdict],
+    submission: Submission,
+    reference_bytes: int = 0,
 ) -> Verdict:
     try:
         fields: Any = await capped(name, compare, submission)
@@ -163,8 +166,10 @@ def _attempt(call: Callable[[], object]) -> dict[str, object]:
         return {"result": call()}
     except BadOutput as bad:
         return {"bad": str(bad)}
-    except BadTable as bad:
+    except BadFile as bad:
         return {"about": str(bad)}
+    except CannotRead as ours:
+        return {"bug": f"it {ours}"}
     except MemoryError:
         return {"about": f"takes more than {format_size(MOST_MEMORY)} of memory to read"}
     except RecursionError:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from worktrial.core.errors import InputError
 from worktrial.core.settings import Settings
-from worktrial.core.yamlfile import read_yaml
+from worktrial.files.yamlfile import read_yaml
 
 FORMAT_VERSION = 1
 

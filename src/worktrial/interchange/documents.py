@@ -9,9 +9,9 @@ from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
 from worktrial.core.tree import digest_of
 from worktrial.core.units import plural
+from worktrial.files.errors import BadFile
 from worktrial.interchange.logs.jsonfile import read_json, understood
 from worktrial.interchange.logs.shapes import Amount, Count, Shape
-from worktrial.sheets.delimited import BadTable
 
 Rows = list[dict[str, Any]]
 
@@ -40,7 +40,7 @@ def rows_in(document: dict[str, Any], path: Path) -> tuple[list[Any], list[str]]
         if isinstance(value, list) and value and isinstance(value[0], dict)
     ]
     if len(lists) != 1:
-        raise BadTable(
+        raise BadFile(
             f"is one JSON object, with {first_few(list(map(repr, document)), 8) or 'no keys'}, and "
             "no table. Give a list of objects or one object on each line, with one for each trial"
         )
@@ -97,7 +97,7 @@ def _promptfoo(given: list[Any], path: Path) -> tuple[Rows, list[str]]:
         with understood(path, f"result {number:,}"):
             result = _PromptfooResult.model_validate(each)
         if columns.setdefault(result.system, result.column) != result.column:
-            raise BadTable(
+            raise BadFile(
                 f"has two providers or prompts that are both '{result.system}'. "
                 "Give each provider a label of its own in promptfoo"
             )

@@ -16,11 +16,13 @@ from typing import Any
 import polars as pl
 
 from worktrial.core.errors import InputError
-from worktrial.core.text import NotText, decode, shown
+from worktrial.core.text import shown
 from worktrial.core.units import GB, format_size, plural
+from worktrial.files.delimited import read_table
+from worktrial.files.errors import BadFile
+from worktrial.files.text import decode
 from worktrial.interchange.columns import HEADER_WORDS, plain_name
 from worktrial.interchange.documents import rows_in
-from worktrial.sheets.delimited import BadTable, read_table
 
 MOST_BYTES = 2 * GB  # Once unpacked.
 MOST_COLUMNS = 2000
@@ -49,7 +51,7 @@ def read_cells(path: Path, named: Sequence[str] = ()) -> Cells:
         if re.match(rb'\s*+((#|//).*+\s*+){0,20}(\[\s*+)?\{\s*+["}]', data):
             return _json(data, path)
         return _delimited(data, named)
-    except (BadTable, NotText) as error:
+    except BadFile as error:
         raise InputError(f"{shown(path)}: {error}.") from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         why = str(error).partition("\n")[0]
@@ -57,7 +59,7 @@ def read_cells(path: Path, named: Sequence[str] = ()) -> Cells:
 
 
 def _unpacked(path: Path) -> bytes:
-    too_large = BadTable(f"is larger than the limit of {format_size(MOST_BYTES)}. Split it")
+    too_large = BadFile(f"is larger than the limit of {format_size(MOST_BYTES)}. Split it")
     if path.stat().st_size > MOST_BYTES:
         raise too_large
     with path.open("rb") as file:
@@ -65,7 +67,7 @@ def _unpacked(path: Path) -> bytes:
         try:
             data = (gzip.GzipFile(fileobj=file) if packed else file).read(MOST_BYTES + 1)
         except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise BadTable("is a damaged or cut-off gzip file. Copy it again") from None
+            raise BadFile("is a damaged or cut-off gzip file. Copy it again") from None
     if len(data) > MOST_BYTES:
         raise too_large
     return data
@@ -76,7 +78,7 @@ def _plain_text(data: bytes) -> bytes:
     if b"\0" in data and not _WIDE_OR_BINARY.search(data[:_HEAD]):
         data = data.replace(b"\0", b"")  # Padding, as this is neither binary nor UTF-16.
     if not data.isascii() or b"\0" in data or b"\r" in data:
-        data = decode(data, fallback="cp1252").encode()
+        data = decode(data).encode()
     if re.match(rb"\s*```", data):  # Pasted from a chat. Emptied lines keep their numbers.
         data = re.sub(rb"(?m)^```\w*$", b"", data)
     if rule := re.search(rb"(?m)^\|( ?:?--+:? ?\|)++$", data[:_HEAD]):  # Under a Markdown header.
@@ -86,13 +88,13 @@ def _plain_text(data: bytes) -> bytes:
 
 def _names(header: Sequence[str]) -> list[str]:
     if len(header) > MOST_COLUMNS:
-        raise BadTable(f"has more than the limit of {MOST_COLUMNS:,} columns. Give one row a trial")
+        raise BadFile(f"has more than the limit of {MOST_COLUMNS:,} columns. Give one row a trial")
     names: list[str] = []
     for position, given in enumerate(header, 1):
         # Polars would take these for patterns that match other columns.
         name = f"'{given}'" if re.fullmatch(r"(?s)\*|\^.*\$", given) else given
         if name in names and plain_name(name) in HEADER_WORDS:
-            raise BadTable(f"has two columns named '{name}'. Rename one")
+            raise BadFile(f"has two columns named '{name}'. Rename one")
         names.append(name if name and name not in names else f"{name or 'column'}_{position}")
     return names
 
@@ -137,7 +139,7 @@ def _delimited(data: bytes, named: Sequence[str]) -> Cells:
     rows = []
     for line, cells in exact_rows():
         if any(cells[len(names) :]):
-            raise BadTable(
+            raise BadFile(
                 f"line {line:,} has {len(cells)} cells, and the header has {len(names)}. "
                 f"Put quotes around a cell that holds {delimiter!r}"
             )
@@ -168,7 +170,7 @@ def _json(data: bytes, path: Path) -> Cells:
             records = [(f"line {n:,}", _parsed(line, n)) for n, line in _lines(data)]
     for place, record in records:
         if not isinstance(record, dict):
-            raise BadTable(f"{place} is not a JSON object. Give one object a trial")
+            raise BadFile(f"{place} is not a JSON object. Give one object a trial")
     keys = list(dict.fromkeys(key for _, record in records for key in record))
     rows = [[_as_text(record.get(key)) for key in keys] for _, record in records]
     return Cells(_frame_of(_names(keys), rows), lambda row: records[row][0], notices=notices)
@@ -210,7 +212,7 @@ def _parsed(text: bytes, first_line: int) -> Any:
         line, why = first_line + error.lineno - 1, error.msg
     except (RecursionError, ValueError):
         line, why = first_line, "too deep or too long"
-    raise BadTable(f"line {line:,} is not JSON ({why}). Mend it, or export the file again")
+    raise BadFile(f"line {line:,} is not JSON ({why}). Mend it, or export the file again")
 
 
 def _as_text(value: object) -> str | None:
@@ -236,11 +238,11 @@ def _workbook(data: bytes, named: Sequence[str]) -> Cells:
         if data.startswith(b"PK"):
             size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
             if size > MOST_BYTES:
-                raise BadTable(f"unpacks to more than the limit of {format_size(MOST_BYTES)}")
+                raise BadFile(f"unpacks to more than the limit of {format_size(MOST_BYTES)}")
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
     except (CalamineError, zipfile.BadZipFile):
-        raise BadTable("is not a workbook that can be read. Save it again as xlsx or CSV") from None
+        raise BadFile("is not a workbook that can be read. Save it again as xlsx or CSV") from None
     wanted = set(map(plain_name, [*HEADER_WORDS, *named]))
     headers = [
         (len(wanted & {plain_name(str(cell)) for cell in row}), -number, -index)
@@ -249,7 +251,7 @@ def _workbook(data: bytes, named: Sequence[str]) -> Cells:
         if any(cell != "" for cell in row)
     ]
     if not headers:
-        raise BadTable("is empty")
+        raise BadFile("is empty")
     _, number, index = (abs(part) for part in max(headers))
     sheet = sheets[number]
     header, *body = ([_as_text(cell) or "" for cell in row] for row in sheet.to_python()[index:])

@@ -11,9 +11,10 @@ import polars as pl
 from worktrial.core.conditions import Conditions
 from worktrial.core.lock import DESCRIBING_LABELS
 from worktrial.core.plan import files_key
-from worktrial.core.text import NotText, decode
 from worktrial.core.trajectory import Trajectory
 from worktrial.core.units import MB
+from worktrial.files.errors import BadFile
+from worktrial.files.text import decode
 from worktrial.interchange.columns import TRIALS
 from worktrial.interchange.masking import Masker
 from worktrial.interchange.origin import Detail
@@ -104,6 +105,6 @@ def _text_of(places: tuple[Path, ...], digest: str) -> str | None:
         if hashlib.sha256(data := path.read_bytes()).hexdigest() == digest:
             try:
                 return decode(data)
-            except NotText:
+            except BadFile:
                 break
     return None

@@ -10,9 +10,9 @@ import polars as pl
 
 from worktrial.core.errors import InputError
 from worktrial.core.text import composed, shorten
+from worktrial.files.numbers import decimal_mark, is_ambiguous, parse_number
 from worktrial.interchange.files import Cells
 from worktrial.interchange.reading import DateOrder, Mark, Reading
-from worktrial.sheets.numbers import decimal_mark, is_ambiguous, parse_number
 
 NOTHING = ["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"]
 _YES = ("true", "yes", "pass", "passed", "success", "resolved", "correct")

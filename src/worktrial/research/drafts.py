@@ -15,9 +15,9 @@ from worktrial.core.task import LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.core.tree import is_litter
 from worktrial.core.units import Duration, duration_in_words
-from worktrial.core.yamlfile import Document, read_yaml
 from worktrial.evaluators.format import Domain, Evaluator, PoolTask, digests_of
 from worktrial.evaluators.frozen import Draft
+from worktrial.files.yamlfile import Document, read_yaml
 from worktrial.research.holdings import DOMAIN, Holdings
 from worktrial.tasks.discover import FoundTask, find_tasks, load_all
 from worktrial.tasks.task_file import LABELS

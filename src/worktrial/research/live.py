@@ -12,10 +12,10 @@ from worktrial.core.sandbox import Site
 from worktrial.core.task import LoadOptions
 from worktrial.core.text import shown, slug
 from worktrial.core.units import plural
-from worktrial.core.yamlfile import read_yaml
 from worktrial.evaluators.format import Evaluator, PoolTask, TaskName
 from worktrial.evaluators.frozen import Frozen
 from worktrial.evaluators.materials import ids_for
+from worktrial.files.yamlfile import read_yaml
 from worktrial.research.graders import UNTRUSTED, first_draws, require_isolation
 from worktrial.research.panel import LiveOutcome, Outlook, Panel
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment

@@ -12,7 +12,7 @@ from worktrial.core.agent import AgentSettings
 from worktrial.core.errors import InputError, Problems
 from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import slug
-from worktrial.core.yamlfile import Document, Place, read_yaml
+from worktrial.files.yamlfile import Document, Place, read_yaml
 from worktrial.interchange.reading import Reading
 from worktrial.research.study_file import FORMAT_VERSION, StudySettings
 from worktrial.runner.experiment import Experiment, ExperimentSettings, RunOptions

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from worktrial.core.places import BUNDLED, is_run_folder
-from worktrial.core.yamlfile import Document
+from worktrial.files.yamlfile import Document
 from worktrial.runner.experiment import Experiment, ExperimentSettings, RunOptions
 from worktrial.runner.llama.install import LARGE, SMALL, install_model, install_server
 from worktrial.runner.llama.server import serve

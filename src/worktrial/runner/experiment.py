@@ -17,7 +17,7 @@ from worktrial.core.settings import Limits, PathText, as_list
 from worktrial.core.stopping import StopWhen
 from worktrial.core.task import AleSettings, Columns, HarborSettings
 from worktrial.core.text import shown, slug
-from worktrial.core.yamlfile import Document, read_yaml
+from worktrial.files.yamlfile import Document, read_yaml
 from worktrial.runner.ale.experiment import Overrides, Translation, is_ales, translate
 from worktrial.runner.venues import MachineSettings, chosen_by_flag
 from worktrial.tasks.data import is_url

@@ -16,7 +16,7 @@ from worktrial.core.reference import Expected, Reference
 from worktrial.core.sandbox import MachineSpec
 from worktrial.core.task import Draw, LoadOptions, Task
 from worktrial.core.tree import Entry
-from worktrial.core.yamlfile import read_yaml
+from worktrial.files.yamlfile import read_yaml
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.sandbox.process import ProcessProvider
 from worktrial.tasks.data import is_url

@@ -12,7 +12,7 @@ from worktrial.core.sandbox import Site
 from worktrial.core.task import AleSettings, Columns, Draw, HarborSettings, LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
-from worktrial.core.yamlfile import Document
+from worktrial.files.yamlfile import Document
 from worktrial.runner.changes import seen_in_words
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
 from worktrial.runner.judge import Judge, judged_by

@@ -12,7 +12,7 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.lock import Lock, sandboxes_in
 from worktrial.core.places import BUNDLED
 from worktrial.core.text import shown
-from worktrial.core.yamlfile import Document
+from worktrial.files.yamlfile import Document
 from worktrial.interchange.masking import MASK
 from worktrial.runner.experiment import (
     DEFAULT_CONCURRENCY,

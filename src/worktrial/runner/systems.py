@@ -14,7 +14,7 @@ from worktrial.core.errors import Problems, SettingError
 from worktrial.core.plan import SystemRecord
 from worktrial.core.task import Task
 from worktrial.core.tree import Tree, digest_of
-from worktrial.core.yamlfile import Place
+from worktrial.files.yamlfile import Place
 from worktrial.gateway.access import SHORTEST_KEY, secret_variables
 from worktrial.gateway.script import Script, read_script
 from worktrial.gateway.upstream import (

@@ -21,7 +21,7 @@ from worktrial.core.settings import Limits, Settings, as_list
 from worktrial.core.task import Task
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree, digest_of
-from worktrial.core.yamlfile import Document, Place
+from worktrial.files.yamlfile import Document, Place
 from worktrial.sandbox.client import open_sandbox
 
 # bubblewrap needs Linux.

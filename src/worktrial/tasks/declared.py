@@ -6,7 +6,7 @@ from worktrial.core import plugins
 from worktrial.core.check import CheckClass, CheckSettings
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.task import Check, Hidden, WeightedCheck
-from worktrial.core.yamlfile import Document, Place
+from worktrial.files.yamlfile import Document, Place
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from worktrial.core import plugins
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.places import BUNDLED, is_run_folder
 from worktrial.core.task import Columns, LoadOptions, Task, TaskFormat
-from worktrial.core.text import read_text, shown
+from worktrial.core.text import shown
 from worktrial.core.units import MB
+from worktrial.files.text import read_text
 from worktrial.tasks.ale.lists import is_task_list, read_task_list
 from worktrial.tasks.data import Notify, checked_root, checked_url, is_url
 from worktrial.tasks.question_file import Reading

@@ -12,10 +12,11 @@ from worktrial.core.environment import Image
 from worktrial.core.errors import InputError, Problems
 from worktrial.core.sandbox import Ability
 from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Task, Workings
-from worktrial.core.text import read_text, shown
+from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, loose_files
 from worktrial.core.units import MB
-from worktrial.core.yamlfile import Document, read_yaml
+from worktrial.files.text import read_text
+from worktrial.files.yamlfile import Document, read_yaml
 from worktrial.tasks.data import Absent, as_tree, fetch, is_url, located
 from worktrial.tasks.declared import DeclaredCheck, declare_checks
 from worktrial.tasks.generator import Generator

@@ -11,8 +11,9 @@ from typing import Any
 from worktrial.core.errors import InputError, first_few, suggest
 from worktrial.core.task import Columns
 from worktrial.core.text import shorten
-from worktrial.core.yamlfile import Document
-from worktrial.sheets.delimited import BadTable, fold
+from worktrial.files.delimited import fold
+from worktrial.files.errors import BadFile
+from worktrial.files.yamlfile import Document
 from worktrial.tasks.question_rows import Sheet
 
 # Of these, the first that a row has is taken.
@@ -159,9 +160,9 @@ def layout_of(sheet: Sheet, columns: Columns) -> Layout:
     )
 
 
-def _lacking(role: str, sheet: Sheet) -> BadTable:
+def _lacking(role: str, sheet: Sheet) -> BadFile:
     has = first_few([shorten(name, 30) for name in sheet.names.values()], 8)
-    return BadTable(
+    return BadFile(
         f"has no column '{role}' (it has: {has}). Say which it is, with --column {role}=NAME"
     )
 

@@ -11,8 +11,9 @@ from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.latex import last_box
 from worktrial.core.task import Columns
 from worktrial.core.text import composed, shown
-from worktrial.sheets.delimited import BadTable, fold
-from worktrial.sheets.numbers import Mark, decimal_mark, parse_number
+from worktrial.files.delimited import fold
+from worktrial.files.errors import BadFile
+from worktrial.files.numbers import Mark, decimal_mark, parse_number
 from worktrial.tasks import question_columns as roles
 from worktrial.tasks import question_keys as keys
 from worktrial.tasks.question_rows import MAX_QUESTIONS, Number, Row, Sheet, parse_json, read_sheet
@@ -62,9 +63,9 @@ def read_questions(
         sheet = read_sheet(path, PurePosixPath(where).suffix.lower(), wanted)
         reading.names |= sheet.names
         if not sheet.rows:
-            raise BadTable(f"should hold from 1 to {MAX_QUESTIONS:,} questions")
+            raise BadFile(f"should hold from 1 to {MAX_QUESTIONS:,} questions")
         return _Reader(sheet, reading, where).questions()
-    except BadTable as error:
+    except BadFile as error:
         raise InputError(f"{where}: {error}.") from None
     except RecursionError:
         raise InputError(f"{where}: is nested too deeply.") from None
@@ -91,9 +92,9 @@ class _Reader:
             try:
                 question = self._as_given(place, row)
                 if question.id and (first := numbers.setdefault(question.id, number)) != number:
-                    raise BadTable(f"{self._sheet.place(first)} has the id '{question.id}' too")
+                    raise BadFile(f"{self._sheet.place(first)} has the id '{question.id}' too")
                 read.append((question, row))
-            except BadTable as error:
+            except BadFile as error:
                 self._blame(place, error)
         self._problems.raise_if_any()
         given = [question.answers for question, _ in read]
@@ -101,13 +102,13 @@ class _Reader:
         for question, _ in read:
             try:
                 self._settle_key(question, naming)
-            except BadTable as error:
+            except BadFile as error:
                 self._blame(question.place, error)
         self._problems.raise_if_any()
         self._label(read, given)
         return [question for question, _ in read if question.answers or question.rubric]
 
-    def _blame(self, place: str, error: BadTable) -> None:
+    def _blame(self, place: str, error: BadFile) -> None:
         self._problems.add(f"{place}: {error}.")
         if len(self._problems.found) >= MAX_PROBLEMS:
             self._problems.raise_if_any()
@@ -132,14 +133,14 @@ class _Reader:
         answers, name = _take(row, layout.answer), _take(row, layout.id)
         rubric, grade = self._own(row, "rubric"), self._own(row, "grade")
         if not text:
-            raise BadTable("has no question. Give it one, as text")
+            raise BadFile("has no question. Give it one, as text")
         if not answers and not rubric:
-            raise BadTable("has no answer. Give it one, or a rubric")
+            raise BadFile("has no answer. Give it one, or a rubric")
         question = Question(place, name[0] if name else None, text, answers, [], rubric)
         question.grade = grade[0].lower() if grade else ""
         if question.grade not in ("", *GRADES):
             mend = suggest(question.grade, GRADES).rstrip(".")
-            raise BadTable(
+            raise BadFile(
                 f"there is no grade '{question.grade}'. {mend} "
                 "(if the column is a label, add --column label=grade)"
             )
@@ -147,11 +148,11 @@ class _Reader:
         question.choices = [_text_of(choice, "choices") for choice in choices]
         if not choices and (wrong := [text for n in layout.wrong for text in _take(row, [n])]):
             if len(answers) != 1:
-                raise BadTable("should have one right answer beside its wrong ones")
+                raise BadFile("should have one right answer beside its wrong ones")
             question.choices, question.shuffled = [*answers, *wrong], True
         count, fewest = len(question.choices), 1 if self._is_mmlu_pro else 2
         if count > len(ascii_uppercase) or (count and sum(map(bool, question.choices)) < fewest):
-            raise BadTable("should have from 2 to 26 choices, such as Oslo | Bern")
+            raise BadFile("should have from 2 to 26 choices, such as Oslo | Bern")
         for key in _TOLERANCES:
             for given in self._own(row, key)[:1]:
                 tolerance = float(keys.plain_number(given, self._mark))
@@ -226,7 +227,7 @@ class _Reader:
             return
         given, bare = question.answers, [keys.bare_key(answer) for answer in question.answers]
         if self._layout.answer == ["solution"] and bare == given and any(map(roles.is_prose, bare)):
-            raise BadTable(
+            raise BadFile(
                 "its solution has no \\boxed{} or #### to mark the key. Name the column that has "
                 "the key, with --column answer=NAME"
             )
@@ -239,7 +240,7 @@ class _Reader:
             question.grade, question.choices, question.lists_choices = "choice", choices, True
             question.answers = [key.strip("()") for key in bare]
         elif question.grade == "choice":
-            raise BadTable("should have from 2 to 26 choices, such as Oslo | Bern")
+            raise BadFile("should have from 2 to 26 choices, such as Oslo | Bern")
         else:
             self._settle_value(question, given)
 
@@ -266,7 +267,7 @@ class _Reader:
         while self._is_mmlu_pro and choices[needed:][-1:] == ["N/A"]:
             choices.pop()
         if "" in choices and self._lettered:
-            raise BadTable("its choices should be lettered from A, with none left empty")
+            raise BadFile("its choices should be lettered from A, with none left empty")
         if "" in choices:
             letter = ascii_uppercase[choices.index("")]
             self._reading.cautions.append(f"{question.place}: choice {letter} is empty.")
@@ -321,15 +322,13 @@ def _listed(given: Any) -> list[Any]:
         try:
             given = parse_json(given)
         except ValueError:
-            raise BadTable(
-                'its choices should look like ["Oslo", "Bern"], or Oslo | Bern'
-            ) from None
+            raise BadFile('its choices should look like ["Oslo", "Bern"], or Oslo | Bern') from None
     if isinstance(given, str):
         return re.split(r"\n" if "\n" in given else r"\|", given)
     if isinstance(given, dict):
         cells = {fold(key): item for key, item in given.items()}
         if len(series := roles.series_in(list(cells))) != len(cells):
-            raise BadTable("its choices should be a list, or lettered from A")
+            raise BadFile("its choices should be a list, or lettered from A")
         return [cells[name] for name in series]
     return given if isinstance(given, list) else [given]
 
@@ -345,5 +344,5 @@ def _take(row: Row, names: Sequence[str]) -> list[str]:
 
 def _text_of(item: Any, name: str) -> str:
     if item is not None and not isinstance(item, str | bool):
-        raise BadTable(f"{name} should be text, or a list of texts")
+        raise BadFile(f"{name} should be text, or a list of texts")
     return "" if item is None else composed(str(item)).strip().encode(errors="replace").decode()

@@ -8,8 +8,9 @@ from typing import Literal
 
 from worktrial.core.latex import last_box
 from worktrial.core.text import shorten
-from worktrial.sheets.delimited import BadTable, fold
-from worktrial.sheets.numbers import Mark, decimal_mark, is_ambiguous, parse_number
+from worktrial.files.delimited import fold
+from worktrial.files.errors import BadFile
+from worktrial.files.numbers import Mark, decimal_mark, is_ambiguous, parse_number
 
 # How a file names the right choice. With None, each row may give its letter or its text.
 Naming = Literal["answer_text", "letter", "index0", "index1"] | None
@@ -48,11 +49,9 @@ def without_padding(key: str) -> str:
 
 def plain_number(text: str, mark: Mark | None) -> str:
     if (number := parse_number(text, decimal_mark([text]) or mark or ".")) is None:
-        raise BadTable(f"'{shorten(text, 40)}' should be a number, such as 1181.5")
+        raise BadFile(f"'{shorten(text, 40)}' should be a number, such as 1181.5")
     if mark is None and "," in text and is_ambiguous(text):
-        raise BadTable(
-            f"the comma in {text} could group thousands or mark decimals. Write no comma"
-        )
+        raise BadFile(f"the comma in {text} could group thousands or mark decimals. Write no comma")
     return f"{number:f}"
 
 
@@ -94,7 +93,7 @@ def naming_of(answered: Sequence[Answered], column: str, *, hint: Naming) -> Nam
     if "answer_text" in fitting:
         could = "be the right choice's index or its text"
     flags = " or ".join("--column " + shlex.quote(f"{naming}={column}") for naming in fitting)
-    raise BadTable(f"the numbers in '{column}' could {could}. Say which, with {flags}")
+    raise BadFile(f"the numbers in '{column}' could {could}. Say which, with {flags}")
 
 
 def letters_of(answer: str, choices: Sequence[str], naming: Naming) -> list[str]:
@@ -102,12 +101,12 @@ def letters_of(answer: str, choices: Sequence[str], naming: Naming) -> list[str]
     meant = _positions(answer, choices, naming)
     if len(texts := {choices[position] for position in meant}) > 1:
         either = " or ".join(f"({ascii_uppercase[position]})" for position in sorted(meant))
-        raise BadTable(f"the answer '{answer}' could be {either}. Write it as one of those")
+        raise BadFile(f"the answer '{answer}' could be {either}. Write it as one of those")
     if not meant:
         mend = "Give the right one's letter or text"
         if naming in ("index0", "index1"):
             mend = f"The answers were read as indexes that count from {naming[-1]}"
-        raise BadTable(
+        raise BadFile(
             f"the answer '{shorten(answer, 40)}' is none of its {len(choices)} choices. {mend}"
         )
     twins = {position for position, text in enumerate(choices) if text and text in texts}

@@ -8,11 +8,13 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.text import read_text, shorten
+from worktrial.core.text import shorten
 from worktrial.core.units import MB, format_size
-from worktrial.sheets.delimited import BadTable, Table, fold, read_table
-from worktrial.sheets.numbers import Mark
-from worktrial.sheets.xlsx import read_workbook
+from worktrial.files.delimited import Table, fold, read_table
+from worktrial.files.errors import BadFile
+from worktrial.files.numbers import Mark
+from worktrial.files.text import read_text
+from worktrial.files.xlsx import read_workbook
 
 MAX_BYTES = 256 * MB
 MAX_QUESTIONS = 200_000
@@ -45,7 +47,7 @@ class Sheet:
 
     def add(self, number: int, cells: dict[str, Any]) -> None:
         if len(self.rows) >= MAX_QUESTIONS:
-            raise BadTable(f"should hold from 1 to {MAX_QUESTIONS:,} questions")
+            raise BadFile(f"should hold from 1 to {MAX_QUESTIONS:,} questions")
         more = cells.pop("metadata") if isinstance(cells.get("metadata"), dict) else {}
         self.metadata.update(map(fold, more))
         row = {}
@@ -66,7 +68,7 @@ def read_sheet(path: Path, suffix: str, wanted: Sequence[str]) -> Sheet:
     if suffix == ".json":
         return _json(read_text(path, MAX_BYTES))
     if suffix in (".xlsx", ".parquet") and not path.is_file():
-        raise BadTable("no such file")
+        raise BadFile("no such file")
     if suffix == ".parquet":
         return _parquet(path)
     if suffix == ".xlsx":
@@ -74,7 +76,7 @@ def read_sheet(path: Path, suffix: str, wanted: Sequence[str]) -> Sheet:
         texts = [book.as_csv(name) for name, cells in book.sheets.items() if cells]
         tables = [_table(text, wanted, ",") for text in texts or [""]]
         return _cells(max(tables, key=lambda one: len({*map(fold, one.header)} & {*wanted})), ".")
-    table = _table(read_text(path, MAX_BYTES, fallback="cp1252"), wanted, ",;\t|")
+    table = _table(read_text(path, MAX_BYTES), wanted, ",;\t|")
     return _cells(table, "," if table.delimiter == ";" else None)
 
 
@@ -89,7 +91,7 @@ def _table(text: str, wanted: Sequence[str], delimiters: str) -> Table:
         rows = Table(table.text, delimiter, [], 0, has_title=False).rows()
         try:
             top = list(islice(dropwhile(lambda row: not any(row[1][1:]), rows), 20))
-        except BadTable:
+        except BadFile:
             continue
         fits = (len(cells) > 5 and re.fullmatch("[A-D]", "".join(cells[5:])) for _, cells in top)
         if top and all(fits) and fold(top[0][1][0]) not in wanted:
@@ -100,13 +102,13 @@ def _table(text: str, wanted: Sequence[str], delimiters: str) -> Table:
 def _cells(table: Table, mark: Mark | None) -> Sheet:
     header = [fold(name) for name in table.header]
     if twice := [name for name in header if name and header.count(name) > 1]:
-        raise BadTable(f"has the column '{twice[0]}' twice. Keep one")
+        raise BadFile(f"has the column '{twice[0]}' twice. Keep one")
     # A column with no name is most often the index that pandas writes. It may be anything.
     names = [name or f"column {n}" for n, name in enumerate(table.header, start=1)]
     sheet = Sheet(names={fold(name): name for name in names}, mark=mark)
     for line, cells in table.rows(strict=True):
         if any(cells[len(names) :]):
-            raise BadTable(f"has more cells than columns in line {line}. Quote those with commas")
+            raise BadFile(f"has more cells than columns in line {line}. Quote those with commas")
         sheet.add(line, dict(zip(names, cells, strict=False)))
     return sheet
 
@@ -120,9 +122,9 @@ def _json_lines(text: str) -> Sheet:
             row = parse_json(line)
         except (ValueError, RecursionError) as error:
             why = getattr(error, "msg", "nested too deeply")
-            raise BadTable(f"line {number} is not JSON ({why}). Write one object a line") from None
+            raise BadFile(f"line {number} is not JSON ({why}). Write one object a line") from None
         if not isinstance(row, dict):
-            raise BadTable(f"line {number} should look like {_EXAMPLE}")
+            raise BadFile(f"line {number} should look like {_EXAMPLE}")
         sheet.add(number, row)
     return sheet
 
@@ -133,9 +135,9 @@ def _json(text: str) -> Sheet:
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":  # JSON Lines are often named .json.
             return _json_lines(text)
-        raise BadTable(f"line {error.lineno} is not JSON ({error.msg})") from None
+        raise BadFile(f"line {error.lineno} is not JSON ({error.msg})") from None
     except RecursionError:
-        raise BadTable("is nested too deeply") from None
+        raise BadFile("is nested too deeply") from None
     return _counted(_objects_in(document))
 
 
@@ -150,7 +152,7 @@ def _objects_in(document: Any) -> Iterator[dict[str, Any]]:
             # What stands beside the list holds for each question, and may be part of it.
             around, document = document, document.pop(lists[0])
     if not isinstance(document, list) or not all(isinstance(row, dict) for row in document):
-        raise BadTable(f"should look like [{_EXAMPLE}]")
+        raise BadFile(f"should look like [{_EXAMPLE}]")
     return (around | row for row in document)
 
 
@@ -158,7 +160,7 @@ def _parquet(path: Path) -> Sheet:
     import polars as pl
 
     if path.stat().st_size > MAX_BYTES:
-        raise BadTable(f"is larger than the limit of {format_size(MAX_BYTES)}")
+        raise BadFile(f"is larger than the limit of {format_size(MAX_BYTES)}")
     try:
         frame = pl.read_parquet(data := path.read_bytes(), n_rows=MAX_QUESTIONS + 1)
         classes = _class_names(pl.read_parquet_metadata(data).get("huggingface", "{}"))
@@ -167,7 +169,7 @@ def _parquet(path: Path) -> Sheet:
         rows = [_as_in_json(row) for row in frame.with_columns(floats).iter_rows(named=True)]
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         why = shorten(str(error).partition("\n")[0], 100)
-        raise BadTable(f"cannot be read as Parquet ({why}). Download it again") from None
+        raise BadFile(f"cannot be read as Parquet ({why}). Download it again") from None
     for row in rows:
         row |= {k: names.get(row[k], row[k]) for k, names in classes.items() if k in row}
     return _counted(rows)

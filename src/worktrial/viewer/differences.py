@@ -9,8 +9,8 @@ from itertools import zip_longest
 
 from worktrial.core.text import shorten
 from worktrial.core.units import plural
-from worktrial.sheets.delimited import fold
-from worktrial.sheets.numbers import parse_amount
+from worktrial.files.delimited import fold
+from worktrial.files.numbers import parse_amount
 from worktrial.viewer.previews import Rows
 
 MOST_SHOWN = 400  # Rows or lines. Past that, those that agree give way.

@@ -16,7 +16,7 @@ from typing import Any
 
 from worktrial.core.text import shorten
 from worktrial.core.units import GB, MB
-from worktrial.sheets.archive import refuse_larger
+from worktrial.files.archive import refuse_larger
 
 MOST_BYTES, MOST_UNPACKED = 64 * MB, 32 * MB
 MOST_PAGES, MOST_SHEETS, MOST_TEXT = 8, 12, 500_000
@@ -40,7 +40,7 @@ def extracted(kind: str, *paths: Path) -> dict[str, Any]:
 
 
 def _workbook(path: Path) -> dict[str, Any]:
-    from worktrial.sheets.xlsx import read_workbook
+    from worktrial.files.xlsx import read_workbook
 
     book = read_workbook(path, MOST_UNPACKED)
     names = list(book.sheets)

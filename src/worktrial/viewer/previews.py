@@ -11,9 +11,11 @@ from xml.etree.ElementTree import ParseError
 
 from defusedxml.ElementTree import fromstring  # type: ignore[import-untyped]
 
-from worktrial.core.text import NotText, decode, shorten
+from worktrial.core.text import shorten
 from worktrial.core.units import KB, format_size
-from worktrial.sheets.delimited import BadTable, read_table
+from worktrial.files.delimited import read_table
+from worktrial.files.errors import BadFile
+from worktrial.files.text import decode
 from worktrial.viewer import extract
 from worktrial.viewer.catalog import Memo
 from worktrial.viewer.files import first_bytes, picture_type
@@ -83,18 +85,18 @@ def _cut(tables: list[Rows]) -> str | None:
 
 
 def text_of(path: Path) -> str:
-    """The start of a file. Raises `NotText`."""
+    """The start of a file. Raises `BadFile`."""
     data = first_bytes(path, MOST_TEXT)
     if len(data) == MOST_TEXT and b"\n" in data[1:]:  # Do not end within a letter.
         is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
         data = data if is_wide else data[: data.rindex(b"\n") + 1]
-    return decode(data, fallback="cp1252")
+    return decode(data)
 
 
 def _of_text(path: Path, suffix: str, hide: Callable[[str], str]) -> Preview:
     try:
         text = hide(text_of(path))
-    except NotText:
+    except BadFile:
         return Preview(note="No preview, as it is neither text nor a kind that is known.")
     note = f"The first {format_size(MOST_TEXT)}." if path.stat().st_size > MOST_TEXT else None
     if not text.strip():
@@ -130,7 +132,7 @@ def _rows(text: str, delimiters: list[str]) -> Rows:
         table = read_table(text, delimiters=delimiters)
         whole = replace(table, header_line=0) if table.has_title else table
         body = [cells for _, cells in islice(whole.rows(), MOST_ROWS)]
-    except BadTable:
+    except BadFile:
         return []
     rows = body if table.has_title else [table.header, *body]
     width = min(max(map(len, rows)), MOST_COLUMNS)

@@ -8,7 +8,8 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 
-from worktrial.core.text import NotText, slug
+from worktrial.core.text import slug
+from worktrial.files.errors import BadFile
 from worktrial.viewer.deliverables import entries_of, side_by_side
 from worktrial.viewer.dossier import Dossier, dossier_of
 from worktrial.viewer.files import file_within, first_bytes, picture_type
@@ -111,7 +112,7 @@ def file(request: Request) -> Response:
 def as_page(path: Path, hide: Callable[[str], str] = str) -> Response:
     try:
         return HTMLResponse(inert_page(hide(text_of(path))), headers=UNTRUSTED)
-    except NotText:
+    except BadFile:
         raise NotFound("This file is not text, so it cannot be shown as a page.") from None
 
 

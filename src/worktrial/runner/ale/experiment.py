@@ -10,7 +10,7 @@ from pydantic import Field
 
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.text import slug
-from worktrial.core.yamlfile import Document
+from worktrial.files.yamlfile import Document
 from worktrial.runner.ale import environment
 from worktrial.runner.ale.agents import Agent, id_of, read_agent
 from worktrial.runner.ale.files import Section, load_secrets

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from worktrial.core.errors import InputError
-from worktrial.core.text import read_text
 from worktrial.core.units import MB
-from worktrial.core.yamlfile import Document, Place, read_yaml
+from worktrial.files.text import read_text
+from worktrial.files.yamlfile import Document, Place, read_yaml
 
 VARIABLE = re.compile(r"\$\{env:([A-Z_][A-Z0-9_]*)\}")
 

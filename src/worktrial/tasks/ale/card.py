@@ -8,8 +8,9 @@ from typing import Any
 
 from worktrial.core.errors import InputError
 from worktrial.core.settings import Limits
-from worktrial.core.text import read_text, shown
+from worktrial.core.text import shown
 from worktrial.core.units import GB, MB
+from worktrial.files.text import read_text
 
 _USUAL_MEMORY = 15 * GB
 # Gigabytes for each processor, by the family and the kind of a Google Cloud machine.

@@ -10,9 +10,10 @@ from pydantic import Field
 
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.settings import PathText, Settings
-from worktrial.core.text import read_text, shown
+from worktrial.core.text import shown
 from worktrial.core.units import MB
-from worktrial.core.yamlfile import Document, Place, read_yaml
+from worktrial.files.text import read_text
+from worktrial.files.yamlfile import Document, Place, read_yaml
 
 TIERS = ("near-term", "full-spectrum", "last-exam")
 

@@ -12,7 +12,7 @@ from worktrial.core.containers import Execution, Health, Source
 from worktrial.core.course import Transport
 from worktrial.core.environment import Network, as_network
 from worktrial.core.errors import suggest
-from worktrial.core.yamlfile import Place
+from worktrial.files.yamlfile import Place
 
 MAIN = "main"  # The Compose service in which the agent works.
 _MEGABYTES = {"G": 1024, "M": 1, "K": 1 / 1024}

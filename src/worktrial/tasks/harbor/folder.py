@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.task import Solution
-from worktrial.core.text import read_text, shown
+from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, is_litter, loose_files
 from worktrial.core.units import MB
+from worktrial.files.text import read_text
 from worktrial.tasks.harbor.environment import containers_of
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ from pathlib import Path
 from worktrial.core.environment import Hardware, Image, Start, full_name
 from worktrial.core.errors import SettingError
 from worktrial.core.settings import Limits
-from worktrial.core.text import read_text, shown
+from worktrial.core.text import shown
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.units import MB
+from worktrial.files.text import read_text
 from worktrial.tasks.harbor.config import EnvironmentTable
 from worktrial.tasks.harbor.environment import Environment
 from worktrial.tasks.harbor.variables import HostVariables

@@ -12,7 +12,7 @@ from worktrial.core.settings import Limits
 from worktrial.core.task import HarborSettings
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree, digest_of
-from worktrial.core.yamlfile import Document, Place
+from worktrial.files.yamlfile import Document, Place
 from worktrial.tasks.harbor.config import EnvironmentTable, StepTable, TaskTable
 from worktrial.tasks.harbor.environment import Environment
 from worktrial.tasks.harbor.folder import HarborSolution, TaskFolder

@@ -6,8 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 from worktrial.core.errors import InputError
-from worktrial.core.text import read_text, shown
-from worktrial.core.yamlfile import MOST_BYTES, Document, Place, mend_of_pasting
+from worktrial.core.text import shown
+from worktrial.files.text import read_text
+from worktrial.files.yamlfile import MOST_BYTES, Document, Place, mend_of_pasting
 
 
 def read_toml(path: Path) -> Document:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from worktrial.sheets.dates import ISO_DATE
-from worktrial.sheets.delimited import DELIMITERS, Row, Table, read_table
-from worktrial.sheets.numbers import parse_amount
+from worktrial.files.dates import ISO_DATE
+from worktrial.files.delimited import DELIMITERS, Row, Table, read_table
+from worktrial.files.numbers import parse_amount
 
 _NOTE = re.compile(r"(source|note|nb)s?\b.*:|\*", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub)?(total|sum)s?\b", re.IGNORECASE)

@@ -12,8 +12,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from worktrial.core.errors import InputError, SettingError, suggest
-from worktrial.core.text import read_text, shorten, shown
+from worktrial.core.text import shorten, shown
 from worktrial.core.units import MB
+from worktrial.files.text import read_text
 
 MOST_BYTES = 1 * MB
 MOST_VALUES = 200_000  # Aliases can make a small file expand without end.

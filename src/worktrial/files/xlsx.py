@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
-from worktrial.sheets.archive import refuse_larger
-from worktrial.sheets.delimited import BadTable, fold
-from worktrial.sheets.formulas import Engine, Place, is_error
+from worktrial.files.archive import refuse_larger
+from worktrial.files.delimited import fold
+from worktrial.files.errors import BadFile
+from worktrial.files.formulas import Engine, Place, is_error
 
 KIND = "an xlsx workbook"
 _LAST_ROW = 1_048_576
@@ -56,14 +57,14 @@ class Workbook:
             if fold(name) == fold(wanted):
                 return name
         has = first_few([shorten(name, 31) for name in self.sheets], 8)
-        raise BadTable(f"has no sheet '{wanted}' (it has: {has})")
+        raise BadFile(f"has no sheet '{wanted}' (it has: {has})")
 
     def as_csv(self, name: str) -> str:
         """With a line for each row, so that messages can name it."""
         cells = dict(self.sheets[name := self.name_of(name)])
         height, width = (max((position[axis] for position in cells), default=0) for axis in (0, 1))
         if height * width > _MOST_GRID:
-            raise BadTable(f"has cells as far out as row {height:,} and column {width:,}")
+            raise BadFile(f"has cells as far out as row {height:,} and column {width:,}")
         for column, top, bottom in self.merges[name]:  # One label, for all the rows beside it.
             if label := cells.get((top, column)):
                 cells |= {(row, column): label for row in range(top, min(bottom, height) + 1)}
@@ -93,12 +94,12 @@ def read_workbook(
             sheets = {sheet.title: _cells_of(sheet) for sheet in shown_first}
             book = Workbook(sheets, {sheet.title: _merges_of(sheet) for sheet in shown_first})
         _recalculate(path, book, changes or {}, trusted)
-    except (BadTable, MemoryError, RecursionError):
+    except (BadFile, MemoryError, RecursionError):
         raise
     except BaseException as error:  # The libraries raise all sorts, Rust's panics among them.
         if isinstance(error, KeyboardInterrupt | SystemExit):
             raise
-        raise BadTable(f"cannot be read as {KIND} ({shorten(str(error), 100)})") from None
+        raise BadFile(f"cannot be read as {KIND} ({shorten(str(error), 100)})") from None
     return book
 
 
@@ -115,7 +116,7 @@ def _filled(sheet: Any) -> Iterator[tuple[Position, Any]]:
     # It makes up every empty row before the next, whatever number that claims to have.
     for number, row in enumerate(sheet.iter_rows(), start=1):
         if number > _LAST_ROW:
-            raise BadTable(f"has a row past {_LAST_ROW:,}, the last that a sheet can have")
+            raise BadFile(f"has a row past {_LAST_ROW:,}, the last that a sheet can have")
         yield from (((cell.row, cell.column), cell) for cell in row if cell.value is not None)
 
 

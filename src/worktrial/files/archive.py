@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 
 from worktrial.core.units import format_size
-from worktrial.sheets.delimited import BadTable
+from worktrial.files.errors import BadFile
 
 _MOST_PARTS = 20_000
 _MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".mp4")
@@ -21,9 +21,9 @@ def unpacked_size(path: Path, kind: str) -> int:
         with zipfile.ZipFile(path) as archive:
             parts = archive.infolist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        raise BadTable(f"is not {kind}, or is damaged") from None
+        raise BadFile(f"is not {kind}, or is damaged") from None
     if len(parts) > _MOST_PARTS:
-        raise BadTable(f"has {len(parts):,} parts, and at most {_MOST_PARTS:,} are read")
+        raise BadFile(f"has {len(parts):,} parts, and at most {_MOST_PARTS:,} are read")
     # Pictures hardly compress, so they count only for what they grow by.
     pictures = sum(p.compress_size for p in parts if p.filename.lower().endswith(_MEDIA))
     return sum(part.file_size for part in parts) - min(pictures, path.stat().st_size)
@@ -31,6 +31,6 @@ def unpacked_size(path: Path, kind: str) -> int:
 
 def refuse_larger(path: Path, kind: str, most_bytes: int) -> None:
     if (size := unpacked_size(path, kind)) > most_bytes:
-        raise BadTable(
+        raise BadFile(
             f"unpacks to {format_size(size)}, and at most {format_size(most_bytes)} is read"
         )

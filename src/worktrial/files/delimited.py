@@ -8,16 +8,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from worktrial.core.text import composed
+from worktrial.files.errors import BadFile
 
 DELIMITERS = (",", ";", "\t", "|")
 MOST_LINE = 1_000_000  # Characters.
 _HEADER_WITHIN = 20  # Rows that are not empty.
 
 Row = tuple[int, list[str]]  # The line number, and the cells.
-
-
-class BadTable(ValueError):
-    """The message completes a sentence that starts with the file's name."""
 
 
 def fold(name: str) -> str:
@@ -46,7 +43,7 @@ def read_table(
 ) -> Table:
     """The header is the row that names most of the `wanted` columns. Rows above it are titles."""
     if re.search(f"^[^\n]{{{MOST_LINE}}}", text, re.MULTILINE):
-        raise BadTable(f"has a line of more than {MOST_LINE:,} characters")
+        raise BadFile(f"has a line of more than {MOST_LINE:,} characters")
     text = composed(text)
     if text.startswith("```"):  # As it was copied from a chat. Lines keep their numbers.
         text = re.sub(r"\A```\w*|```\s*\Z", "", text)
@@ -62,7 +59,7 @@ def read_table(
                 best = rank, Table(text, delimiter, cells, line, position > 0)
     if best is None:
         next(_rows(text, ","), None)  # Raises, if it is malformed and not just empty.
-        raise BadTable("is empty")
+        raise BadFile("is empty")
     return best[1]
 
 
@@ -81,7 +78,7 @@ def _top_rows(text: str, delimiter: str) -> list[Row]:
     try:
         for row in islice(_rows(text, delimiter), _HEADER_WITHIN):
             rows.append(row)
-    except BadTable:
+    except BadFile:
         pass
     return rows
 
@@ -97,6 +94,6 @@ def _rows(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
             if any(stripped := [cell.replace("\xa0", " ").strip() for cell in cells]):
                 yield reader.line_num, stripped
     except csv.Error as error:
-        raise BadTable(
+        raise BadFile(
             f"cannot be read from line {last_good + 1}: {error}. Check its quotes"
         ) from None

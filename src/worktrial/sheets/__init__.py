@@ -1,1 +1,0 @@
-"""Reads tables and numbers as people really save them."""
