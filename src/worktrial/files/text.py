@@ -2,20 +2,33 @@
 
 from pathlib import Path
 
+import chardet
+
 from worktrial.core.errors import InputError
 from worktrial.core.text import shown
 from worktrial.core.units import format_size
 from worktrial.files.errors import BadFile
 
 
-def decode(data: bytes) -> str:
-    """Text with plain line ends, whatever its encoding."""
-    import chardet
+# Each further code page takes some Windows-1252 files for its own: with Cyrillic, £ becomes a letter.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "shift_jis_2004", "gb18030", "euc_kr"),
+)
 
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
-    if encoding is None:
+
+def decode(data: bytes) -> str:
+    """Text with plain line ends."""
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, prefer_superset=True
+    )
+    try:
+        text = data.decode(found["encoding"] or "utf-8")  # It names none for a terminal's colours.
+    except UnicodeError:
+        raise BadFile("is not text, or its encoding is not known") from None
+    if "\0" in text:
         raise BadFile("is not text")
-    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_text(path: Path, most_bytes: int) -> str:

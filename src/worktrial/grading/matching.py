@@ -7,15 +7,14 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from worktrial.core.text import shorten
+from worktrial.files.values import Tolerance as Tolerance
+from worktrial.files.values import Value
+
+Cell = Value
 
 _MISTAKES_NAMED = 3
 _TRUTHS = {form(word): word for word in ("true", "false") for form in (str.upper, str.title)}
 _MOST_COMPARISONS = 2_000_000  # Of rows without a key whose numbers are near but not equal.
-
-
-class Cell(NamedTuple):
-    text: str
-    number: Decimal | None
 
 
 @dataclass(frozen=True)
@@ -23,27 +22,6 @@ class Expected:
     columns: list[str]
     keys: list[int]  # Positions in `columns`. Their cells are never numbers.
     rows: list[list[Cell]]
-
-
-class Tolerance(NamedTuple):
-    absolute: Decimal
-    relative: Decimal
-
-    @classmethod
-    def of(cls, absolute: float, relative: float) -> "Tolerance":
-        return cls(Decimal(str(absolute)), Decimal(str(relative)))
-
-    def margin(self, wanted: Decimal) -> Decimal:
-        return max(self.absolute, self.relative * abs(wanted))
-
-    def allows(self, found: Decimal, wanted: Decimal) -> bool:
-        return abs(found - wanted) <= self.margin(wanted)
-
-    def accepts(self, found: Cell, wanted: Cell) -> bool:
-        if wanted.number is None or found.number is None or found.text == wanted.text:
-            return _spelling(found.text) == _spelling(wanted.text)
-        in_points = found.text.endswith("%") and self.allows(100 * found.number, wanted.number)
-        return in_points or self.allows(found.number, wanted.number)
 
 
 def _spelling(text: str) -> str:

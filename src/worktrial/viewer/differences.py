@@ -10,7 +10,7 @@ from itertools import zip_longest
 from worktrial.core.text import shorten
 from worktrial.core.units import plural
 from worktrial.files.delimited import fold
-from worktrial.files.numbers import parse_amount
+from worktrial.files.values import read_value
 from worktrial.viewer.previews import Rows
 
 MOST_SHOWN = 400  # Rows or lines. Past that, those that agree give way.
@@ -104,8 +104,8 @@ def _marked_words(
 
 def _value(cell: str) -> object:
     """1,840.00 is 1840."""
-    amount = parse_amount(cell, ".")
-    return cell if amount is None else amount
+    value = read_value(cell)
+    return value.text if value.number is None else value.number
 
 
 def align_tables(left: Rows, right: Rows, key: Sequence[str] = (), name: str = "") -> Alignment:
