@@ -73,8 +73,8 @@ def test_hidden_tests_call_the_module_from_another_sandbox(project):
     halves = {"exits": 0.75, "hangs": 0.75, "wrong": 0.75}
     assert scores(rows) == {"right": 1, "equals all": 0, "snoops": 0, "noop": 0} | halves
     reasons = {name: project.reasons(row) for name, row in by("system", rows).items()}
-    assert "test_plain: assert fee(100) == 2" in reasons["wrong"]
-    assert reasons["snoops"].endswith(".pyc fees.py numbers.txt relay.py")
+    assert "test_plain: assert 3.0 == 2" in reasons["wrong"]
+    assert reasons["snoops"].endswith(".pyc fees.py numbers.txt relay.zip")
     assert "still running after 4 seconds" in reasons["hangs"]
 
 

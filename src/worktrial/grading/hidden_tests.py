@@ -1,16 +1,19 @@
 """The `tests` check: runs submitted code where it has no answer to read and no grade to write.
 
 With `run`, it is given hidden inputs, and what it prints is compared on the host. With `module`,
-hidden tests call it from a sandbox of their own.
+pytest runs hidden tests in a sandbox of their own, and `inside/` relays their calls to it.
 """
 
 import asyncio
 import contextlib
 import json
+import re
+from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from itertools import zip_longest
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -18,16 +21,26 @@ from worktrial.core.agent import ShellText
 from worktrial.core.check import CheckSettings, InsidePath, Margin, file_in
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
-from worktrial.core.task import Grading, Hidden, Verdict, stage_shared
-from worktrial.core.text import last_lines, shown
+from worktrial.core.task import Grading, Hidden, Submission, Verdict, stage_shared
+from worktrial.core.text import last_lines, shorten, shown
+from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
+from worktrial.files.errors import BadFile
 from worktrial.files.numbers import parse_number
 from worktrial.files.text import decode
-from worktrial.grading.matching import Cell, Tolerance
+from worktrial.files.values import Tolerance, has_float_digits
 from worktrial.grading.outputs import read_reference, room_beside, tally, why_absent
+from worktrial.grading.pytest_kit import pytest_archive, relay_archive
 from worktrial.grading.text import first_difference, lines_of
 
-_RELAY = Path(__file__).parent / "inside/relay.py"
+NEVER_RAN = "never ran"  # How the reason starts, for a test that is neither right nor wrong.
+_UNCOUNTED = (
+    "the tests take their cases from the submitted module, which could leave some out. List the "
+    "cases in the test file, or give the task a solution, and regrade."
+)
+_FIGURE = re.compile(r"(?<![\w.])(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?!\w|\.\d)")
+_MAX_RELAYED = 256 * MB
+_ROOM_FOR_PYTEST = 32 * MB
 _MOST_TIME_OUTS = 3
 # That one has the task's packages, as it had for the agent. The guest's is the last resort.
 _PYTHON_ON_PATH = 'command -v python3 >/dev/null && exec python3 "$@"; exec "$0" "$@"'
@@ -59,16 +72,18 @@ class TestsCheck:
         if (settings.run is None) == (settings.module is None):
             raise SettingError("", "needs either `run`, for hidden inputs, or `module`, for tests.")
         self._settings, self._hidden = settings, hidden
+        self._counting = asyncio.Lock()
+        self._right_count: Counter[str] | None = None
         if settings.module:
             if not settings.module.endswith(".py"):
                 raise SettingError("module", "should be a Python file in output/, such as fees.py.")
-            file_in(hidden.grader, settings.tests.removeprefix("grader/"), "tests")
+            self.test_file = file_in(hidden.grader, settings.tests.removeprefix("grader/"), "tests")
             return
         cases = hidden.reference.under(settings.cases)
         names = [e.path.removesuffix(".in") for e in cases.files() if e.path.endswith(".in")]
         if not names:
             raise SettingError("cases", f"{shown(cases.root)} should hold NAME.in and NAME.out.")
-        self._cases = {
+        self.cases = {
             name: (file_in(cases, f"{name}.in", "cases"), file_in(cases, f"{name}.out", "cases"))
             for name in names
         }
@@ -80,12 +95,12 @@ class TestsCheck:
         if not submission.files.files():
             return Verdict(0.0, "output/ is empty")
         async with _stage(grading) as (sandbox, _):
-            return await (self._run_tests if module else self._run_cases)(sandbox, grading)
+            return await (self._judge_module if module else self._run_cases)(sandbox, grading)
 
     async def _run_cases(self, sandbox: Sandbox, grading: Grading) -> Verdict:
         timeout = self._settings.timeout or 10.0
         mistakes, time_outs = [], 0
-        for name, (given, right) in self._cases.items():
+        for name, (given, right) in self.cases.items():
             if time_outs >= _MOST_TIME_OUTS:
                 mistakes.append(f"case {name}: not run, after {time_outs} time-outs")
                 continue
@@ -102,45 +117,81 @@ class TestsCheck:
             time_outs += ended.breach == "time_limit"
             if mistake := _failure(ended, timeout) or self._difference(ended.stdout, expected):
                 mistakes.append(f"case {name}: {mistake}")
-        return tally(len(self._cases) - len(mistakes), len(self._cases), "case", mistakes)
+        return tally(len(self.cases) - len(mistakes), len(self.cases), "case", mistakes)
 
     def _difference(self, printed: bytes, expected: str) -> str | None:
-        settings = self._settings
-        text = decode(printed.replace(b"\0", b"?"))
-        wanted = expected.split()
-        found = text.split(maxsplit=len(wanted))  # It may have printed millions of words.
-        if (settings.tolerance or settings.relative_tolerance) and len(found) == len(wanted):
-            tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
-            cells = ((Cell(w, parse_number(w, ".")) for w in words) for words in (found, wanted))
-            if all(map(tolerance.accepts, *cells)):
-                return None
-        return first_difference(
-            lines_of(text.strip()[: 4 * len(expected) + 10_000]), lines_of(expected)
-        )
+        try:
+            text = decode(printed)
+        except BadFile as error:
+            return f"what it printed {error}"
+        tolerance = Tolerance.of(self._settings.tolerance, self._settings.relative_tolerance)
+        found, wanted = lines_of(text.strip()[: 20 * len(expected) + 10_000]), lines_of(expected)
+        return None if _agree(found, wanted, tolerance) else first_difference(found, wanted)
 
-    async def _run_tests(self, theirs: Sandbox, grading: Grading) -> Verdict:
+    async def _judge_module(self, theirs: Sandbox, grading: Grading) -> Verdict:
+        outcome = await self._run_tests(theirs, grading)
+        if isinstance(outcome, Verdict):
+            return outcome
+        mistakes, passed = list(outcome.mistakes), outcome.passed
+        if outcome.counted_by_module:
+            if (right := await self._count_on_right_answer(grading)) is not None:
+                passed &= right  # More cases of one test make up for none of another.
+                mistakes += [
+                    f"{name}: {NEVER_RAN} in all its cases" for name in right - outcome.all
+                ]
+                total = max(passed.total() + len(outcome.mistakes), right.total())
+                return tally(passed.total(), total, "test", mistakes)
+            if not mistakes:
+                raise Fault("grader", _UNCOUNTED, lasting=True)
+        return tally(passed.total(), outcome.all.total(), "test", mistakes)
+
+    async def _count_on_right_answer(self, grading: Grading) -> Counter[str] | None:
+        """By the solution's module or, with none, by one in reference/."""
+        solution, reference = grading.task.solution, self._hidden.reference
+        if solution is None and not reference.find(self._settings.module or ""):
+            return None
+        async with self._counting:
+            if self._right_count is None:
+                right = replace(
+                    grading, submission=Submission(Tree(Path()) if solution else reference)
+                )
+                async with _stage(right) as (sandbox, cwd):
+                    if solution:
+                        solve = await solution.stage(sandbox, cwd)
+                        await sandbox.run(replace(solve, timeout=grading.limits.time))
+                    outcome = await self._run_tests(sandbox, right)
+                if isinstance(outcome, Verdict):
+                    raise Fault("grader", f"as for the right answer, {outcome.reason}")
+                self._right_count = outcome.all
+        return self._right_count
+
+    async def _run_tests(self, theirs: Sandbox, grading: Grading) -> "_Outcome | Verdict":
         settings, hidden = self._settings, self._hidden
-        module, timeout = Path(settings.module or ""), settings.timeout or 60.0
-        size = hidden.reference.size + hidden.grader.size
-        async with _stage(grading, size) as (ours, cwd):
+        timeout = settings.timeout or 60.0
+        module = PurePosixPath(theirs.machine.workspace, "output", settings.module or "")
+        async with _stage(grading, hidden.reference.size + hidden.grader.size) as (ours, cwd):
             await ours.files.upload(hidden.reference, f"{cwd}/reference")
             await ours.files.upload(hidden.grader, f"{cwd}/grader")
             env = await stage_shared(hidden.shared, ours, cwd)
-            results = f"{ours.machine.env['TMPDIR']}/results.jsonl"
+            temporary = ours.machine.env["TMPDIR"]
+            shared, results = f"{temporary}/both", f"{temporary}/results.jsonl"
             test_file = f"grader/{settings.tests.removeprefix('grader/')}"
-            served = f"{theirs.machine.workspace}/output/{module.parent}"
-            testing = replace(await _relay(ours, "test", results, test_file, module.stem), env=env)
-            serving = await _relay(theirs, "serve", served)
-            ended = await _converse(ours, replace(testing, timeout=timeout), theirs, serving)
+            pytest = await _bring_pytest(ours)
+            testing = await _relay(ours, "test", pytest, shared, results, test_file, str(module))
+            serving = await _relay(theirs, "serve", shared, str(module.parent))
+            ended = await _converse(
+                ours, replace(testing, env=env, timeout=timeout), theirs, serving
+            )
             with grading.log.open("ab") as log:
                 log.write(ended.stderr[-1 * MB :])
             try:
-                lines = (await ours.files.read(results, 16 * MB)).splitlines()
+                written = await ours.files.read(results, 64 * MB)
             except FileError:
-                raise Fault(
-                    "grader", f"its tests did not start: {last_lines(ended.stderr)}"
-                ) from None
-        return _verdict_of([json.loads(line) for line in lines], _failure(ended, timeout))
+                written = b""
+        if not (lines := written.split(b"\n")[:-1]):  # A time-out may cut the last one short.
+            why = _failure(ended, timeout) or last_lines(ended.stderr)
+            raise Fault("grader", f"its tests did not start: {why}")
+        return _outcome_of([json.loads(line) for line in lines], _failure(ended, timeout))
 
 
 @contextlib.asynccontextmanager
@@ -149,21 +200,35 @@ async def _stage(
 ) -> AsyncIterator[tuple[Sandbox, str]]:
     """A fresh sandbox with the input, and with the submission unless it is for hidden files."""
     files = grading.submission.files
-    room = grading.task.stager.size + (files.size if hidden_bytes is None else hidden_bytes)
-    async with grading.open_sandbox(MachineSpec(grading.limits.for_grading(), room)) as sandbox:
+    own = files.size if hidden_bytes is None else hidden_bytes + _ROOM_FOR_PYTEST
+    spec = MachineSpec(grading.limits.for_grading(), grading.task.stager.size + own)
+    async with grading.open_sandbox(spec) as sandbox:
         place = await grading.task.stager.stage(sandbox, grading.log)
         if hidden_bytes is None:
             await sandbox.files.upload(files, place.submission)
         yield sandbox, place.cwd
 
 
-async def _relay(sandbox: Sandbox, *arguments: str) -> Command:
-    path = f"{sandbox.machine.env['TMPDIR']}/relay.py"
-    await sandbox.files.write(path, _RELAY.read_bytes())
+def _python(sandbox: Sandbox, *arguments: str) -> Command:
     python = [sandbox.platform.python]
     if sandbox.platform.system != "windows":
         python = ["sh", "-c", _PYTHON_ON_PATH, *python]
-    return Command([*python, path, *arguments], most_output=64 * MB)
+    return Command([*python, *arguments], most_output=_MAX_RELAYED)
+
+
+async def _bring_pytest(sandbox: Sandbox) -> str:
+    asked = await sandbox.run(replace(_python(sandbox, "-V"), timeout=60))
+    if not (version := re.match(rb"Python (3\.\d+)", asked.stdout)):
+        raise Fault("sandbox", f"its python3 does not run: {last_lines(asked.stderr)}")
+    path = f"{sandbox.machine.env['TMPDIR']}/pytest.zip"
+    await sandbox.files.write(path, await pytest_archive(version[1].decode(), sandbox.platform))
+    return path
+
+
+async def _relay(sandbox: Sandbox, *arguments: str) -> Command:
+    path = f"{sandbox.machine.env['TMPDIR']}/relay.zip"
+    await sandbox.files.write(path, relay_archive())
+    return _python(sandbox, path, *arguments)
 
 
 async def _converse(ours: Sandbox, testing: Command, theirs: Sandbox, serving: Command) -> Exit:
@@ -196,14 +261,51 @@ def _failure(ended: Exit, timeout: float) -> str | None:
     return f"exit status {ended.code}: {last_lines(ended.stderr, 1)}" if ended.code else None
 
 
-def _verdict_of(lines: list[dict[str, Any]], cut_short: str | None) -> Verdict:
-    first, *results = lines or [{"submission": cut_short}]
-    if "tests" in first or first.get("names") == []:
-        why = first.get("tests", "it has no test")
+def _agree(found: list[str], wanted: list[str], tolerance: Tolerance) -> bool:
+    """With no tolerance, the form counts too: 1.50 is not 1.5, but 0.30000000000000004 is 0.3."""
+
+    def near(one: str, right: str) -> bool:
+        numbers = parse_number(one, "."), parse_number(right, ".")
+        if numbers[0] is None or numbers[1] is None:
+            return False
+        may_differ = any(tolerance) or has_float_digits(numbers[0]) or has_float_digits(numbers[1])
+        return may_differ and tolerance.allows(numbers[0], numbers[1])
+
+    def alike(one: str, right: str) -> bool:
+        parts = zip_longest(_FIGURE.split(one), _FIGURE.split(right), fillvalue="")
+        return one == right or near(one, right) or all(a == b or near(a, b) for a, b in parts)
+
+    if any(tolerance):  # Then any space will do between words.
+        found, wanted = (" ".join(lines).split() for lines in (found, wanted))
+    return len(found) == len(wanted) and all(map(alike, found, wanted))
+
+
+class _Outcome(NamedTuple):
+    """Tests are counted by their functions' names, since a case's name may be the module's."""
+
+    all: Counter[str]
+    passed: Counter[str]
+    mistakes: list[str]
+    counted_by_module: bool
+
+
+def _outcome_of(lines: list[dict[str, Any]], cut_short: str | None) -> _Outcome | Verdict:
+    said = {key: value for line in reversed(lines) for key, value in line.items()}
+    if "submission" in said or not said.keys() & {"names", "tests"}:
+        why = said.get("submission") or cut_short or "it ended the tests"
+        return Verdict(0.0, f"it could not be imported: {why}")
+    if "tests" in said or not (said["names"] or said["uncollected"] or said["counted_by_module"]):
+        why = said.get("tests", "it has no test")
         raise Fault("grader", f"its test file fails by itself: {why}", lasting=True)
-    if "submission" in first:
-        return Verdict(0.0, f"it could not be imported: {first['submission']}")
-    failures = [result["failure"] for result in results]
-    failures += [cut_short or "not run"] * (len(first["names"]) - len(results))
-    mistakes = [f"{n}: {why}" for n, why in zip(first["names"], failures, strict=True) if why]
-    return tally(len(failures) - len(mistakes), len(failures), "test", mistakes)
+    failures = [line["failure"] for line in lines if "failure" in line]
+    results = [
+        *((name, f"{NEVER_RAN}: pytest did not collect it") for name in said["uncollected"]),
+        *zip_longest(said["names"], failures, fillvalue=cut_short or "not reached"),
+    ] or [("the test file", f"{NEVER_RAN}: it has no test for this module")]
+    results.sort(key=lambda result: not str(result[1]).startswith(NEVER_RAN))
+    return _Outcome(
+        Counter(name.partition("[")[0] for name, _ in results),
+        Counter(name.partition("[")[0] for name, why in results if why is None),
+        [f"{shorten(name, 100)}: {why}" for name, why in results if why is not None],
+        said["counted_by_module"],
+    )

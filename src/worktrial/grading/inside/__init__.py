@@ -1,1 +1,1 @@
-"""Programs that run in a grading sandbox, on its own Python and the standard library alone."""
+"""What the `tests` check runs in its sandboxes, on their own Python: 3.8 or later."""

@@ -1,0 +1,295 @@
+"""Turns Python's objects into JSON and back, keeping track of which is which.
+
+Whatever has an identity gets a number. A message starts with steps, which introduce new numbers and
+bring the contents of containers up to date. What comes from the submitted code is untrusted, so it
+can only name the types that are listed here and in `values`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import collections.abc
+import contextlib
+import dataclasses
+import itertools
+import operator
+import os
+import pathlib
+import sys
+import types
+from typing import Any
+
+from . import operations, proxies, values
+
+# Containers are watched for changes: those of the current call, and so many items of the latest.
+MAX_WATCHED = 5000
+_OVERHEAD = 20  # What watching a container costs, in items.
+_EXACT = 2**63  # JSON has a limit on digits, so a larger integer goes as text.
+_SIGNALS = (BaseException, SystemExit, GeneratorExit, asyncio.CancelledError)
+
+
+class Codec:
+    def __init__(self, serving: bool) -> None:
+        self._serving = serving
+        self._fresh = itertools.count(int(serving), 2)  # Each side has its own numbers.
+        self._objects: dict[int, Any] = {}
+        self._numbers: dict[int, int] = {}  # By id.
+        self._handed: set[int] = set()  # Ids, of this side's own objects.
+        self._agreed: dict[int, tuple[Any, list[Any]]] = {}  # A container's base and contents.
+        self._watched: dict[int, None] = {}  # The latest is last.
+        self._packed: set[int] = set()  # The containers in the message that is being made.
+        self._outgoing: list[Any] = []
+        self._incoming: collections.deque[Any] = collections.deque()
+        self.crossed: list[int] = []  # The containers that the open calls have met.
+
+    def is_handed(self, value: object) -> bool:
+        return id(value) in self._handed
+
+    def is_foreign(self, value: object) -> bool:
+        return self._numbers.get(id(value), self._serving) % 2 != self._serving
+
+    def encode(self, value: object) -> list[Any]:
+        self._packed = set()
+        packed, room, watched = self._pack(value), MAX_WATCHED, []
+        for number in reversed(self._watched):
+            if room < _OVERHEAD:
+                break
+            base, contents = self._agreed[number]
+            size = len(contents) if base else self._objects[number].size // _OVERHEAD
+            if (cost := size + _OVERHEAD) <= room:
+                room -= cost
+                watched.append(number)
+        self._watched = dict.fromkeys(reversed(watched))
+        for number in {*self.crossed, *watched} - self._packed:
+            if self._has_changed(number):
+                self._pack(self._objects[number])
+        steps, self._outgoing = self._outgoing, []
+        return [steps, packed]
+
+    def decode(self, message: list[Any]) -> Any:
+        steps, packed = message
+        self._incoming += steps  # Hashing a stand-in is a call, whose answer may need later steps.
+        while self._incoming:
+            self._take_step(*self._incoming.popleft())
+        return self._unpack(packed)
+
+    def _pack(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in values.ATOMS or (kind is int and abs(value) < _EXACT):
+            return value
+        if (number := self._numbers.get(id(value))) is None:
+            if (copied := self._pack_copy(value)) is not None:
+                return copied
+            number = self._introduce(value)
+        if not self.is_foreign(value):
+            self._handed.add(id(value))
+        if number in self._agreed and number not in self._packed:
+            self._packed.add(number)
+            self._watch(number)
+            base, changed = self._agreed[number][0], self._has_changed(number)
+            contents = values.contents_of(value, base)
+            packed = self._pack_all(contents)  # Even if it is the same, what it holds may not be.
+            if changed:
+                self._agreed[number] = base, contents
+                self._outgoing.append(["fill", number, *packed])
+        return ["number", number]
+
+    def _pack_all(self, items: Any) -> list[Any]:
+        return [self._pack(item) for item in items]
+
+    def _pack_copy(self, value: Any) -> list[Any] | None:
+        kind = type(value)
+        for position, singleton in enumerate(values.SINGLETONS):
+            if value is singleton:
+                return ["singleton", position]
+        if isinstance(value, type):
+            return ["type", value.__name__] if value in values.BY_NAME.values() else None
+        if kind is types.TracebackType:
+            return ["same", None]
+        if not self._serving and vars(builtins).get(getattr(value, "__name__", "")) is value:
+            return ["builtin", value.__name__]
+        if values.is_numpy(value, "generic"):
+            return ["same", self._pack(value.item())]
+        if operations.is_testers(kind) and kind.__name__ == "LocalPath":  # pytest's `tmpdir`.
+            return self._pack_copy(pathlib.Path(os.fspath(value)))
+        base: Any = values.base_of(kind)
+        if base and base in values.VALUES and (kind is base or base not in values.EXTENSIBLE):
+            return ["value", base.__name__, *self._pack_all(values.VALUES[base].parts(value))]
+        return None
+
+    def _introduce(self, value: Any) -> int:
+        if not (self._serving or operations.may_hand_over(value)):
+            raise TypeError(f"a test cannot pass a {type(value).__name__} to the submission")
+        kind, number = type(value), next(self._fresh)
+        base = values.base_of(kind)
+        if isinstance(value, type):
+            step = ["class", number, *self._describe(value)]
+        elif values.is_numpy(value, "ndarray"):
+            step = ["array", number, value.dtype.str, *value.shape]
+            self._agreed[number] = None, []
+        elif base in values.CONTAINERS:
+            setting = self._pack(values.setting_of(value, base))
+            step = ["container", number, self._pack_class(kind), setting]
+            self._agreed[number] = base, []
+        elif base:
+            parts = self._pack_all(values.VALUES[base].parts(value))
+            step = ["extended", number, self._pack_class(kind), *parts]
+        elif isinstance(value, BaseException):
+            step = ["error", number, self._pack_class(kind)]
+        else:
+            step = ["object", number, self._pack_class(kind), proxies.nature_of(value)]
+        self._remember(number, value)
+        self._outgoing.append(step)
+        if isinstance(value, BaseException):  # Apart, since they may lead back to it.
+            self._outgoing.append(["details", number, *self._pack_all(_details_of(value))])
+        return number
+
+    def _pack_class(self, kind: type) -> Any:
+        """To be told an object's class is not to be handed it: that of a file could open others."""
+        if kind in values.BY_NAME.values():
+            return ["type", kind.__name__]
+        if operations.is_task_code(kind):
+            return self._pack(kind)
+        known = self._numbers.get(id(kind))
+        return ["number", self._introduce(kind) if known is None else known]
+
+    def _describe(self, kind: type) -> list[Any]:
+        bases = ["value", "tuple", *map(self._pack_class, kind.__bases__)]
+        defined = tuple((str(name), value is not None) for name, value in vars(kind).items())
+        abstract = (n for n in proxies.ABSTRACT if issubclass(kind, getattr(collections.abc, n)))
+        fields = None
+        if dataclasses.is_dataclass(kind):
+            fields = tuple((field.name, field.init) for field in dataclasses.fields(kind))
+        facts = self._pack_all([defined, tuple(abstract), fields])
+        return [kind.__name__, str(kind.__module__), bases, *facts]
+
+    def _unpack(self, packed: Any) -> Any:
+        if type(packed) in values.ATOMS or type(packed) is int:
+            return packed
+        tag, first, *rest = packed
+        if tag == "number":
+            if first in self._agreed:
+                self._watch(first)
+            return self._objects[first]
+        if tag == "value":
+            return values.VALUES[values.BY_NAME[first]].build(*map(self._unpack, rest))
+        if tag == "type":
+            return values.BY_NAME[first]
+        if tag == "singleton":
+            return values.SINGLETONS[first]
+        if tag == "builtin" and self._serving:
+            return vars(builtins)[first]
+        return self._unpack(first)
+
+    def _take_step(self, step: str, number: int, *packed: Any) -> None:
+        parts = [self._unpack(part) for part in packed]
+        if step == "fill":
+            container, (base, _) = self._objects[number], self._agreed.pop(number)
+            self._watched.pop(number, None)  # Half filled, it must not be sent back as changed.
+            crossed, self.crossed = self.crossed, []
+            values.fill(container, base, parts)
+            self._agreed[number], self.crossed = (
+                (base, values.contents_of(container, base)),
+                crossed,
+            )
+            self._watch(number)
+        elif step == "details" and self.is_foreign(error := self._objects[number]):
+            _set_details(error, *parts)
+        elif number in self._objects or number % 2 == self._serving:
+            raise ValueError("that number is taken")
+        else:
+            self._remember(number, self._make(step, number, *parts))
+
+    def _make(self, step: str, number: int, kind: Any, *parts: Any) -> Any:
+        if step == "class":
+            module, bases = parts[:2]
+            if not all(map(self._is_safe_class, bases)):
+                raise TypeError("that is no base")
+            return _known_error(module, kind) or proxies.stand_in_class(kind, *parts)
+        if step == "array":
+            self._agreed[number] = None, []
+            return values.empty_array(kind, *parts)
+        if not self._is_safe_class(kind):
+            raise TypeError("that is no class")
+        base = values.base_of(kind)
+        if step == "container" and base in values.CONTAINERS:
+            self._agreed[number] = base, []
+            return values.empty(kind, base, *parts)
+        if step == "extended" and base in values.EXTENSIBLE:
+            return base.__new__(kind, values.VALUES[base].build(*parts))
+        if step == "error":
+            native = next(
+                one for one in kind.__mro__ if one.__module__ == "builtins" and _is_own(one)
+            )
+            is_group = native.__name__.endswith("Group")  # It cannot be made empty.
+            return native.__new__(kind, *(("", [Exception()]) if is_group else ()))
+        if base or not (isinstance(kind, proxies.RemoteType) or kind is object):
+            raise TypeError("that is no stand-in")
+        remote = object.__new__(kind)
+        if not parts[0]:
+            return remote
+        self._numbers[id(remote)] = number
+        self._objects[-1 - number] = remote  # So that its id is never another's.
+        return proxies.as_native(remote, parts[0])
+
+    def _is_safe_class(self, kind: Any) -> bool:
+        if self._serving or kind in values.BY_NAME.values():
+            return True
+        return isinstance(kind, proxies.RemoteType) or _is_plain_error(kind)
+
+    def _remember(self, number: int, value: object) -> None:
+        self._objects[number] = value
+        self._numbers[id(value)] = number
+
+    def _watch(self, number: int) -> None:
+        self._watched.pop(number, None)
+        self._watched[number] = None
+        self.crossed.append(number)
+
+    def _has_changed(self, number: int) -> bool:
+        base, agreed = self._agreed[number]
+        now = values.contents_of(self._objects[number], base)
+        if base is None:
+            return now != agreed
+        return len(now) != len(agreed) or not all(map(operator.is_, now, agreed))
+
+
+def _is_own(kind: type) -> bool:
+    return not isinstance(kind, proxies.RemoteType)
+
+
+def _is_plain_error(kind: Any) -> bool:
+    """Not one by which the submitted code could skip a test, or end them all."""
+    if not isinstance(kind, type) or not issubclass(kind, BaseException):
+        return False
+    is_plain = issubclass(kind, Exception) and not any(map(operations.is_testers, kind.__mro__))
+    return is_plain or kind in _SIGNALS
+
+
+def _known_error(module: str, name: str) -> Any:
+    """An exception class that both sides have, such as `ValueError` or `json.JSONDecodeError`."""
+    found = sys.modules.get(module)
+    kind = vars(found).get(name) if type(found) is types.ModuleType else None
+    return kind if _is_plain_error(kind) else None
+
+
+def _details_of(error: BaseException) -> tuple[Any, ...]:
+    args = error.args
+    if isinstance(error, OSError) and error.filename is not None:
+        args = (error.errno, error.strerror, error.filename)
+    public = tuple((k, v) for k, v in vars(error).items() if not k.startswith("_"))
+    return args, error.__cause__, () if operations.is_testers(type(error)) else public
+
+
+def _set_details(error: Any, args: Any, cause: Any, attributes: Any) -> None:
+    native: Any = next(k for k in type(error).__mro__ if k.__module__ == "builtins" and _is_own(k))
+    with contextlib.suppress(TypeError):  # It sets such as `value`, `code` and `msg`.
+        native.__init__(error, *args)
+    vars(BaseException)["args"].__set__(error, args)
+    vars(BaseException)["__cause__"].__set__(error, cause)
+    if isinstance(error, OSError) and len(args) > 1 and type(args[0]) is int:
+        for name, value in zip(("errno", "strerror", "filename"), args):
+            vars(OSError)[name].__set__(error, value)
+    if not proxies.is_remote(error):
+        vars(error).update((k, v) for k, v in attributes if not k.startswith("_"))
