@@ -62,7 +62,8 @@ class Shed:
 
     async def remove_orphans(self, kept_too):
         labels = cache_folder().glob("sheds/*/labels")
-        orphans = [p.parent for p in labels if is_orphan(json.loads(p.read_text()), kept_too)]
+        run = self._site.run
+        orphans = [p.parent for p in labels if is_orphan(json.loads(p.read_text()), kept_too, run)]
         for folder in orphans:
             shutil.rmtree(folder)
         return [f"shed {folder.name}" for folder in orphans]

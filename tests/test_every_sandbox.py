@@ -102,6 +102,6 @@ def test_keep_leaves_only_a_failed_trials_sandbox_until_clean(rigged, rig):
         ).stdout
 
     assert "my-42" in look_inside()
-    assert rigged.json("clean")["removed"]
+    assert rigged.json("clean", rigged.out)["removed"]
     assert "my-42" not in look_inside()
     assert rig.leftovers() == before

@@ -32,7 +32,7 @@ from worktrial.sandbox.fleet import Fleet, FleetSettings
 async def connect(loan):
     yield Machine(None, None, None, "", {}, {})
 async def main():
-    fleet = Fleet(FleetSettings(**json.loads(sys.argv[1])), Site())
+    fleet = Fleet(FleetSettings(**json.loads(sys.argv[1])), Site(run="other"))
     async with fleet.boot(MachineSpec(keep="keep" in sys.argv), connect):
         print("borrowed", flush=True)
         await asyncio.sleep(1000)
@@ -45,9 +45,9 @@ class Lab:
         self.folder, self.notices, self.loans, self.failures = folder, [], [], {}
         (folder / "cloud").mkdir()
 
-    def fleet(self, **settings):
+    def fleet(self, run="pilot", **settings):
         settings = settings if "hosts" in settings else COMMANDS | settings
-        site = Site(run="pilot", base=self.folder, notify=self.notices.append)
+        site = Site(run=run, base=self.folder, notify=self.notices.append)
         return Fleet(FleetSettings(**settings), site)
 
     @contextlib.asynccontextmanager
@@ -329,7 +329,9 @@ async def test_only_our_orphans_are_removed(lab):
     for name in others:
         (lab.folder / "cloud" / name).touch()
     assert await fleet.remove_orphans(kept_too=False) == [orphan]
-    assert await fleet.remove_orphans(kept_too=True) == [kept]
+    assert await fleet.remove_orphans(kept_too=True) == []  # Another run kept it.
+    assert kept in lab.notices[-1]
+    assert await lab.fleet(run="other").remove_orphans(kept_too=True) == [kept]
     assert lab.machines() == others
 
 

@@ -395,7 +395,7 @@ def test_a_failed_trials_sandbox_is_kept_until_clean(project, request, on):
     project.cli("run", "experiment.yaml")
     look = b"chmod 600 clue; cat clue ~/clue input/numbers.txt; [ ! -e /etc/issue ]"
     assert subprocess.check_output(["sh", kept / "enter"], input=look) == b"here\nhome\n4000\n217\n"
-    assert str(kept) in project.cli("clean").stdout
+    assert str(kept) in project.cli("clean", project.out).stdout
     assert not kept.exists()
 
 

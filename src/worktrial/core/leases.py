@@ -14,6 +14,7 @@ from worktrial.core.tree import digest_of
 
 # Keys and values are lower-case letters, digits and -, which every cloud accepts.
 RUN, HOST, LEASE, KEPT = (f"worktrial-{name}" for name in ("run", "host", "lease", "kept"))
+NO_RUN = "none"
 
 
 def run_label(folder: Path) -> str:
@@ -26,12 +27,15 @@ def labels_for(run: str, keep: bool = False) -> dict[str, str]:
     return {RUN: run, HOST: host_label(), LEASE: _own_lease(_folder()), KEPT: str(keep).lower()}
 
 
-def is_orphan(labels: Mapping[str, str], kept_too: bool = False) -> bool:
-    """Only ever true of a machine that this user made on this host, in a process now gone."""
+def is_orphan(labels: Mapping[str, str], kept_too: bool = False, run: str = NO_RUN) -> bool:
+    """Only ever true of a machine that this user made on this host, in a process now gone.
+
+    With `kept_too`, one that `run` kept counts, or without a run, one that any kept.
+    """
     lease = labels.get(LEASE, "")
     if labels.get(HOST) != host_label() or not re.fullmatch(r"[0-9a-f]{16}", lease):
         return False
-    if labels.get(KEPT) == "true" and not kept_too:
+    if labels.get(KEPT) == "true" and not (kept_too and run in (NO_RUN, labels.get(RUN))):
         return False
     return not _is_held(_folder() / lease)
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from worktrial.core.containers import Containers
 from worktrial.core.environment import Hardware, Image, Network
+from worktrial.core.leases import NO_RUN
 from worktrial.core.settings import Limits, Settings
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB
@@ -108,7 +109,7 @@ class Site:
     """What a provider is told of the run that it serves."""
 
     private: Sequence[Path] = ()  # Host paths that no machine may see.
-    run: str = "none"  # For `leases.labels_for`.
+    run: str = NO_RUN  # For `leases.labels_for`.
     base: Path = field(default_factory=Path.cwd)  # What paths in its settings are relative to.
     notify: Callable[[str], None] = lambda _: None  # For slow work, such as a build.
 
@@ -151,7 +152,10 @@ class LeavesMachines(Protocol):
     """A provider whose machines can outlast a runner that was killed."""
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        """Remove those for which `leases.is_orphan` holds, and name them. May raise a fault."""
+        """Remove and name those for which `leases.is_orphan` holds, given its site's run.
+
+        May raise a fault.
+        """
 
 
 @dataclass(frozen=True)

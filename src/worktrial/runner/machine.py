@@ -9,9 +9,11 @@ from typing import Literal
 
 from worktrial.core import plugins
 from worktrial.core.errors import Fault, InputError
+from worktrial.core.leases import NO_RUN, run_label
 from worktrial.core.places import cache_folder, remove_abandoned_scratch, remove_tree
 from worktrial.core.plan import PlanRecord
 from worktrial.core.sandbox import HasPreflight, LeavesMachines, Site
+from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
 from worktrial.gateway.upstream import key_variables
 from worktrial.runner.venues import DEFAULT_SANDBOX, Venue, Venues
@@ -70,16 +72,16 @@ async def examine() -> list[Finding]:
 
 
 def venues_used(
-    run: RunFolder, plans: Iterable[PlanRecord], notify: Notify, warn: Notify
+    run: RunFolder, plans: Iterable[PlanRecord], notify: Notify, warn: Notify, any_run: bool = False
 ) -> list[Venue]:
     """Only to look for orphans in, for which no image is needed."""
-    venues = []
+    venues, label = [], NO_RUN if any_run else run_label(run.path)
     for plan in {digest_of([plan.machines, plan.base]): plan for plan in plans}.values():
         machines = {key: value for key, value in (plan.machines or {}).items() if key != "image"}
         machines.setdefault("sandbox", plan.sandbox.split(", "))
         try:
-            bare = plan.model_copy(update={"machines": machines})
-            venues += Venues.of_run(run.path, bare, Site(notify=notify)).all
+            site = Site(run=label, base=Path(plan.base), notify=notify)
+            venues += Venues.named(machines, site, shown(run.path)).all
         except InputError as error:
             warn(f"Could not look for what the {plan.sandbox} sandbox left: {error}")
     return venues
@@ -98,15 +100,19 @@ async def remove_orphans(
     return removed
 
 
-async def clean(runs: Sequence[Path], cache: bool, notify: Notify, warn: Notify) -> list[str]:
+async def clean(
+    runs: Sequence[Path], notify: Notify, warn: Notify, *, cache: bool, kept: bool
+) -> list[str]:
     """Returns what was removed. Run folders are never touched.
 
+    A kept sandbox goes only if its run is named, or with `kept`.
     Only a run knows the commands and addresses of its remote machines.
     """
-    venues = [v for v in _unconfigured_venues() if await _is_there(v)]
-    for run in map(RunFolder.open, runs):
-        venues += venues_used(run, run.all_plans(), notify, warn)
-    removed = await remove_orphans(venues, warn, kept_too=True)
+    folders = list(map(RunFolder.open, runs))
+    named = [v for run in folders for v in venues_used(run, run.all_plans(), notify, warn, kept)]
+    here = [venue for venue in _unconfigured_venues() if await _is_there(venue)]
+    removed = await remove_orphans(here, warn, kept_too=kept)
+    removed += await remove_orphans(named, warn, kept_too=True)
     removed += map(str, remove_abandoned_scratch())
     for installed in (cache_folder() / name for name in _CACHES):
         if cache and installed.is_dir():

@@ -76,8 +76,8 @@ class Scheduler:
     def _announce(self, kept: Kept, trial: Trial) -> None:
         self.services.progress.on_notice(
             f"Kept the sandbox of {trial.record.id[:SHORT_ID]} ({trial.task.id}). "
-            f"`worktrial clean {shlex.quote(shown(self.run.path))}` removes it, with those kept by "
-            f"other runs. To enter it:\n    {kept.enter}"
+            f"`worktrial clean {shlex.quote(shown(self.run.path))}` removes it, with all "
+            f"that this run kept. To enter it:\n    {kept.enter}"
         )
 
     async def _complete(self, trial: Trial, folder: TrialFolder) -> bool:

@@ -74,7 +74,7 @@ class LocalProvider:
                 folder.label(keep=True)
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        return await machine_folders.remove_orphans("local", kept_too)
+        return await machine_folders.remove_orphans("local", kept_too, self._site.run)
 
     def diagnose(self, failure: str) -> str:
         return diagnose(failure)

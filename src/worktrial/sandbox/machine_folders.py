@@ -52,9 +52,9 @@ async def machine_folder(provider: str, run: str) -> AsyncIterator[MachineFolder
             await folder.remove()
 
 
-async def remove_orphans(provider: str, kept_too: bool) -> list[str]:
+async def remove_orphans(provider: str, kept_too: bool, run: str) -> list[str]:
     folders = sorted(_parent().glob(f"{provider}-*"))
-    orphans = [folder for folder in folders if leases.is_orphan(_labels_of(folder), kept_too)]
+    orphans = [each for each in folders if leases.is_orphan(_labels_of(each), kept_too, run)]
     for folder in orphans:
         await asyncio.to_thread(remove_tree, folder)
     return list(map(str, orphans))

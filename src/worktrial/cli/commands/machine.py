@@ -1,5 +1,6 @@
 """The commands that try out this machine, and tidy it."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -52,22 +53,31 @@ def doctor(as_json: AsJson = False) -> None:
 def clean(
     runs: Annotated[
         list[Path] | None,
-        Argument(metavar="[RUN]...", help="Also look where these runs' remote machines were."),
+        Argument(metavar="[RUN]...", help="Also remove what these runs kept, or left remotely."),
     ] = None,
+    kept: Annotated[
+        bool, Option("--kept", help="Also remove the sandboxes that any run kept.")
+    ] = False,
     cache: Annotated[
         bool, Option("--cache", help="Also remove installed agents, images and task data.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove what killed runs and --keep left behind. Results are never touched."""
+    """Remove what killed runs left, and what a run kept. Results are never touched."""
     import asyncio
 
     from worktrial.cli.terminal import print_json, say
     from worktrial.runner.machine import clean
 
     problems: list[str] = []
-    work = clean(runs or (), cache, lambda text: say(text, stderr=True), problems.append)
-    removed = asyncio.run(work)
+    notify = partial(say, stderr=True)
+    removed = asyncio.run(clean(runs or (), notify, problems.append, cache=cache, kept=kept))
+    if not (runs or kept):
+        say(
+            "Any kept sandboxes stay. To remove them, name their run or add --kept.",
+            "dim",
+            stderr=True,
+        )
     for problem in problems:
         say(problem, "yellow", stderr=True)
     if as_json:

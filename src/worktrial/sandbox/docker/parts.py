@@ -115,7 +115,7 @@ class Parts:
         return self._made["containers"]
 
 
-async def remove_orphans(engine: Engine, kept_too: bool) -> list[str]:
+async def remove_orphans(engine: Engine, kept_too: bool, run: str) -> list[str]:
     ours = {"label": [f"{leases.HOST}={leases.host_label()}"]}
     removed = []
     for kind in _KINDS:
@@ -124,7 +124,7 @@ async def remove_orphans(engine: Engine, kept_too: bool) -> list[str]:
         else:
             found = await engine.call("GET", f"/{kind}", filters=ours)
         for part in (found["Volumes"] if kind == "volumes" else found) or ():
-            if leases.is_orphan(part["Labels"], kept_too):
+            if leases.is_orphan(part["Labels"], kept_too, run):
                 names = part.get("Names") or part.get("RepoTags") or [part.get("Name")]
                 name = (names[0] or part["Id"]).lstrip("/")
                 await _remove(engine, kind, name)

@@ -74,7 +74,7 @@ class DockerProvider:
             raise Fault("sandbox", message, lasting=True)
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        return await remove_orphans(self._engine, kept_too)
+        return await remove_orphans(self._engine, kept_too, self._site.run)
 
     def diagnose(self, failure: str) -> str:
         linux = sys.platform == "linux" and "microsoft" not in os.uname().release.lower()

@@ -46,6 +46,8 @@ class Factory:
             "WORKTRIAL_MEMORY_MIB": str(math.ceil(needs.memory / 2**20)) if needs.memory else "",
             "WORKTRIAL_GPUS": str(needs.gpus),
         }
+        if spec.keep:  # A name has no room for its run, and `list` prints no labels.
+            _run_file_of(name).write_text(self.site.run)
         marker = state_folder() / f"{name}.creating"
         try:
             with try_lock(marker) or contextlib.nullcontext() as lock:
@@ -77,6 +79,7 @@ class Factory:
                     raise Fault("sandbox", f"{name} may still be running: {fault}") from None
                 await asyncio.sleep(delay)
         known_hosts_of(name).unlink(missing_ok=True)
+        _run_file_of(name).unlink(missing_ok=True)
 
     async def _is_gone(self, name: str) -> bool:
         try:
@@ -91,7 +94,13 @@ class Factory:
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
         await self._outwait_creations()
-        orphans = [name for name in await self.names() if is_orphan(name, kept_too)]
+        left = [name for name in await self.names() if is_orphan(name, kept_too)]
+        orphans = [name for name in left if is_orphan(name, kept_too, self.site.run)]
+        if spared := [name for name in left if name not in orphans]:
+            self.site.notify(
+                f"Still running, as not kept by this run: {first_few(spared)}. Add --kept to "
+                "remove those too."
+            )
         at_once, failures = asyncio.Semaphore(16), {}
 
         async def remove(name: str) -> None:
@@ -122,12 +131,18 @@ class Factory:
                 lock.close()
 
 
-def is_orphan(name: str, kept_too: bool) -> bool:
+def is_orphan(name: str, kept_too: bool, run: str = leases.NO_RUN) -> bool:
     if not (match := _NAME.fullmatch(name)):
         return False
     kept = "true" if match[3] else "false"
     labels = {leases.HOST: match[1], leases.LEASE: match[2], leases.KEPT: kept}
-    return leases.is_orphan(labels, kept_too)
+    with contextlib.suppress(FileNotFoundError):
+        labels[leases.RUN] = _run_file_of(name).read_text()
+    return leases.is_orphan(labels, kept_too, run)
+
+
+def _run_file_of(name: str) -> Path:
+    return state_folder() / f"{name}.run"
 
 
 def known_hosts_of(name: str) -> Path:

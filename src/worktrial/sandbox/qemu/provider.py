@@ -132,7 +132,7 @@ class QemuProvider:
             raise Fault("sandbox", str(failure), lasting=True) from None
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        return await machine_folders.remove_orphans("qemu", kept_too)
+        return await machine_folders.remove_orphans("qemu", kept_too, self._site.run)
 
     def diagnose(self, failure: str) -> str:
         if "bwrap: " in failure:  # Images are built in it.

@@ -121,7 +121,8 @@ class SshProvider:
         try:
             found = await self._tidy(loan, [])
             removed += found.removed
-            if ours := [f for f, labels in found.kept.items() if leases.is_orphan(labels, True)]:
+            kept, run = found.kept.items(), self._site.run
+            if ours := [f for f, labels in kept if leases.is_orphan(labels, True, run)]:
                 removed += (await self._tidy(loan, ours)).removed
         except Fault as fault:
             self._site.notify(f"Could not look for what was left on {address}: {fault}")
