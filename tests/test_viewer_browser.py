@@ -44,7 +44,8 @@ def visiting(browser, address):
         page.goto(address)
         yield page
     assert complaints == []
-    assert [url for url in requests if not url.startswith((address, "data:"))] == []
+    site = address.partition("?")[0]
+    assert [url for url in requests if not url.startswith((site, "data:"))] == []
 
 
 @contextlib.contextmanager

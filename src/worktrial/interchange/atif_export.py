@@ -1,6 +1,5 @@
 """Writes trajectories in Harbor's Agent Trajectory Interchange Format."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
@@ -12,7 +11,7 @@ from worktrial.core.trajectory import Observation, Step
 from worktrial.interchange.json_out import dumped, stated
 from worktrial.interchange.origin import Detail
 from worktrial.interchange.publishing import Publication
-from worktrial.store.files import write_whole
+from worktrial.store.outputs import write_output
 
 VERSION = "ATIF-v1.8"
 _MEDIA = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
@@ -33,9 +32,8 @@ def write_atif(publication: Publication, out: Path) -> list[Path]:
             names = (name if n == 1 else f"{name}.{n}" for n in count(1))
             paths = (out / slug(row["task"] or "") / each / "trajectory.json" for each in names)
             path = next(path for path in paths if path not in written)
-            path.parent.mkdir(parents=True, exist_ok=True)
             whole = _Writer(row, detail, path.parent).whole(detail.trajectory.steps)
-            write_whole(path, dumped(whole, indent=1).encode())
+            write_output(path, dumped(whole, indent=1).encode())
             written[path] = None
     return list(written)
 
@@ -146,8 +144,7 @@ class _Writer:
         if not (media and source.is_relative_to(root) and source.is_file()):
             return None
         path = f"images/{len(self._images) + 1}{source.suffix.lower()}"
-        (self._folder / "images").mkdir(exist_ok=True)
-        shutil.copyfile(source, self._folder / path)
+        write_output(self._folder / path, source.read_bytes())
         return {"type": "image", "source": {"media_type": f"image/{media}", "path": path}}
 
 

@@ -1,5 +1,6 @@
 """What every chart shares: its look, its colours, and how it is saved."""
 
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from worktrial.core.errors import InputError
 from worktrial.core.text import printable, shorten, shown
+from worktrial.store.outputs import check_output, write_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,6 +40,8 @@ def check_chart_path(path: Path | None) -> None:
         raise InputError(f"--plot {shown(path)}: the name must end in .svg or .png.")
     if path and not path.parent.is_dir():
         raise InputError(f"--plot {shown(path)}: there is no folder {shown(path.parent)}.")
+    if path:
+        check_output(path)
 
 
 @contextmanager
@@ -53,7 +57,9 @@ def chart(path: Path, width: float = 8, height: float = 5) -> Iterator["Figure"]
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
         metadata = {"Date": None} if path.suffix.lower() == ".svg" else None
-        figure.savefig(path, dpi=150, metadata=metadata)
+        drawn = io.BytesIO()
+        figure.savefig(drawn, format=path.suffix.lower()[1:], dpi=150, metadata=metadata)
+        write_output(path, drawn.getvalue())
 
 
 def label(name: object, most: int = 48) -> str:

@@ -21,12 +21,13 @@ from worktrial.reports.card.card import STEM, as_json, card_of
 from worktrial.reports.card.entries import is_total, standing_of
 from worktrial.reports.card.pages import as_html, as_markdown
 from worktrial.reports.formats import csv_of, flat_trials, harmless
-from worktrial.store.files import write_whole
+from worktrial.store.outputs import check_output, write_output
 
 Format = Literal["eee", "card", "atif", "csv", "parquet"]
 _PAGES = {".md": as_markdown, ".html": as_html, ".json": as_json}
 _DETAILS = {"tasks_graded", "missing", "missing_by_cause", "skipped", "score_bounds", "cost_usd"}
 _DETAILS |= {"tokens", "score_interval_these_tasks", "pass_at_k", "pass_all_k", "serious_failures"}
+_DETAILS |= {"known_cost_usd", "trials_with_cost", "trials_run"}
 
 
 class Exported(Record):
@@ -49,7 +50,7 @@ def export(publication: Publication, to: Format, out: Path, about: About) -> Exp
     elif to == "card":
         files = _card(publication, out, about, notices)
     else:
-        files = [_write(out, _table(publication, to))]
+        files = [write_output(out, _table(publication, to))]
     if publication.withheld and to not in ("card", "atif"):
         notices.append(
             f"Left out {first_few(publication.withheld, 10)}, which may give answers away. "
@@ -62,12 +63,6 @@ def export(publication: Publication, to: Format, out: Path, about: About) -> Exp
         texts = plural(publication.masker.count, "text")
         notices.append(f"Took what looks like a key out of {texts}. --keep-keys leaves it in.")
     return Exported(files=list(map(shown, files)), notices=notices)
-
-
-def _write(path: Path, content: bytes) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, content)
-    return path
 
 
 def _table(publication: Publication, to: Format) -> bytes:
@@ -105,7 +100,9 @@ def _card(publication: Publication, out: Path, about: About, notices: list[str])
             f"The card is {card.completeness.score:.0%} complete. Say who you are and what the "
             "tasks are for in a file, and give that to --about."
         )
-    return [_write(path, _PAGES[path.suffix.lower()](card).encode()) for path in paths]
+    for path in paths:  # All three or none, since `verify` holds them against each other.
+        check_output(path)
+    return [write_output(path, _PAGES[path.suffix.lower()](card).encode()) for path in paths]
 
 
 def _eee(publication: Publication, out: Path, about: About, notices: list[str]) -> list[Path]:

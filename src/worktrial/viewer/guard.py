@@ -2,7 +2,6 @@
 
 import hmac
 import ipaddress
-from hashlib import sha256
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -11,6 +10,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from worktrial.viewer.links import link
+from worktrial.viewer.peers import user_at
 
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -52,17 +52,17 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token = app, token
-        # Cookies are shared between ports, so two viewers' must differ in name.
-        self._cookie = "worktrial-" + sha256(f"name {token}".encode()).hexdigest()[:8]
-        self._pass = sha256(f"pass {token}".encode()).hexdigest()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
+                if self._has_token(request := Request(scope)):
+                    cookie = "=".join(self._cookie(request))
+                    headers.append("set-cookie", f"{cookie}; HttpOnly; Path=/; SameSite=lax")
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
-                if not is_loopback(_name_in(Request(scope).headers.get("host", ""))):
+                if not is_loopback(_name_in(request.headers.get("host", ""))):
                     del headers["cross-origin-opener-policy"]  # A browser objects, without TLS.
             await send(message)
 
@@ -79,14 +79,32 @@ class Guard:
             return PlainTextResponse("Only the viewer's own pages may ask this.", 403)
         if self._token is None:
             return None
-        if _same(request.query_params.get("token", ""), self._token):
+        if self._has_token(request):
+            if is_loopback(_name_in(host)) and "text/html" not in request.headers.get("accept", ""):
+                return None  # A script here has no address bar to clear, and may keep no cookie.
             rest = {name: value for name, value in request.query_params.items() if name != "token"}
-            answer = RedirectResponse(link("/" + request.url.path.lstrip("/\\"), **rest), 303)
-            answer.set_cookie(self._cookie, self._pass, httponly=True, samesite="lax")
-            return answer
-        if _same(request.cookies.get(self._cookie, ""), self._pass):
+            return RedirectResponse(link("/" + request.url.path.lstrip("/\\"), **rest), 303)
+        name, value = self._cookie(request)
+        if _same(request.cookies.get(name, ""), value):
             return None
-        return PlainTextResponse("Add ?token=TOKEN to the address, with this viewer's token.", 401)
+        told = "Open the address that `worktrial view` printed, or add its ?token=TOKEN to this."
+        return PlainTextResponse(told, 401)
+
+    def _has_token(self, request: Request) -> bool:
+        return self._token is not None and _same(request.query_params.get("token", ""), self._token)
+
+    def _cookie(self, request: Request) -> tuple[str, str]:
+        """Its name and value.
+
+        A browser sends a host's cookies to all its ports, and so to other users' servers too. So
+        the value is good only on connections of the user who showed the token.
+        """
+        client, server = request.scope.get("client"), request.scope.get("server")
+        secret = (self._token or "").encode(errors="replace")
+        value = hmac.digest(secret, f"user {user_at(client, server)}".encode(), "sha256").hex()
+        # Named for the port that the browser sees, so that two viewers' do not replace each other.
+        port = request.headers.get("host", "").rpartition(":")[2]
+        return f"worktrial-{port if port.isascii() and port.isdigit() else 80}", value
 
 
 def _same(given: str, secret: str) -> bool:

@@ -18,6 +18,7 @@ from worktrial.interchange.sources import Loaded
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.tally import MOST_SYSTEMS
 from worktrial.stats.scores import FEW_TASKS
+from worktrial.store.outputs import check_output
 from worktrial.viewer.analyses import ANALYSES, finding_of, possible_in
 from worktrial.viewer.board import groups_of, leaderboard_page
 from worktrial.viewer.catalog import Catalog, TrialRow
@@ -71,6 +72,7 @@ def check_report_path(path: Path) -> None:
         raise InputError(f"--html {shown(path)}: give a file's name that ends in .html.")
     if not path.parent.is_dir():
         raise InputError(f"--html {shown(path)}: there is no folder {shown(path.parent)}.")
+    check_output(path)
 
 
 def report_html(

@@ -1,9 +1,14 @@
 """Listens, and serves the viewer until it is interrupted."""
 
 import errno
+import html
 import secrets
 import socket
+import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import uvicorn
 
@@ -17,6 +22,10 @@ USUAL_PORT = 7676
 SHORTEST_TOKEN = 16
 
 
+def new_token() -> str:
+    return secrets.token_urlsafe(24)
+
+
 def listen(host: str, port: int | None, token: str | None) -> socket.socket:
     """Without a `port`, the usual one, or any if that is taken."""
     if len(token or "") < SHORTEST_TOKEN and (token is not None or not is_loopback(host)):
@@ -25,7 +34,7 @@ def listen(host: str, port: int | None, token: str | None) -> socket.socket:
         )
         raise InputError(
             f"{why} a token of {SHORTEST_TOKEN} characters or more, with --token or in "
-            f"$WORKTRIAL_VIEW_TOKEN. A random one: {secrets.token_urlsafe(18)}"
+            f"$WORKTRIAL_VIEW_TOKEN. A random one: {new_token()}"
         )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -44,6 +53,15 @@ def address_of(listener: socket.socket, token: str | None) -> str:
     host, port = listener.getsockname()[:2]
     host = socket.gethostname() if host in ("0.0.0.0", "::") else host
     return link(f"http://{f'[{host}]' if ':' in host else host}:{port}/", token=token)
+
+
+@contextmanager
+def launcher_for(address: str) -> Iterator[Path]:
+    """A private page that leads to the address, as any user can read a browser's command line."""
+    with tempfile.NamedTemporaryFile("w", prefix="worktrial-view-", suffix=".html") as page:
+        page.write(f'<meta http-equiv="refresh" content="0;url={html.escape(address)}">')
+        page.flush()
+        yield Path(page.name)
 
 
 def server_for(site: Site, token: str | None) -> uvicorn.Server:

@@ -1,5 +1,6 @@
 """The commands that show results in a browser."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,11 +30,15 @@ def view(
         int | None, Option(metavar="N", min=0, max=65535, help="Where to listen (7676, if free).")
     ] = None,
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but this machine's loopback needs a token.")
+        str, Option(metavar="ADDRESS", help="Any but this machine's loopback needs your own token.")
     ] = "127.0.0.1",
     token: Annotated[
         str | None,
-        Option(metavar="SECRET", envvar="WORKTRIAL_VIEW_TOKEN", help="What a visitor must know."),
+        Option(
+            metavar="SECRET",
+            envvar="WORKTRIAL_VIEW_TOKEN",
+            help="What a visitor must know (a random one). Other users can see a flag's value.",
+        ),
     ] = None,
     evaluator: Annotated[
         Path | None, Option(metavar="DIR", help="A frozen evaluator, to assess on these sources.")
@@ -47,11 +52,19 @@ def view(
     from worktrial.evaluators.frozen import open_evaluator
     from worktrial.runner.references import find_reference
     from worktrial.viewer.analyses import Analyst
-    from worktrial.viewer.serve import address_of, listen, serve, server_for
+    from worktrial.viewer.serve import (
+        address_of,
+        launcher_for,
+        listen,
+        new_token,
+        serve,
+        server_for,
+    )
     from worktrial.viewer.site import Site
     from worktrial.viewer.source import Source
 
-    with listen(host, port, token) as listener:
+    with listen(host, port, token) as listener, ExitStack() as stack:
+        token = token or new_token()
         analyst = Analyst(open_evaluator(evaluator) if evaluator else None)
         site = Site(Source(sources.paths, sources.reading), find_reference, analyst)
         site.prepare()
@@ -59,20 +72,20 @@ def view(
             say(notice, "dim", stderr=True)
         print(address := address_of(listener, token), flush=True)
         say("Open that address in a browser. Ctrl-C stops the viewer.", "dim", stderr=True)
-        if browser:
-            _open_browser(address)
+        if browser and _has_desktop():
+            import webbrowser
+
+            webbrowser.open(stack.enter_context(launcher_for(address)).as_uri())
         serve(site, listener, server_for(site, token))
 
 
-def _open_browser(address: str) -> None:
+def _has_desktop() -> bool:
+    """Without one, a text browser would take over the terminal."""
     import os
     import sys
-    import webbrowser
 
-    # Without a desktop, a text browser would take over the terminal.
     has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-    if has_desktop and sys.stdout.isatty():
-        webbrowser.open(address)
+    return bool(has_desktop) and sys.stdout.isatty()
 
 
 def check_html(path: Path | None, references: bool) -> None:
@@ -98,12 +111,13 @@ def write_html(
     from worktrial.core.text import shown
     from worktrial.core.units import format_size
     from worktrial.runner.references import find_reference
+    from worktrial.store.outputs import write_output
     from worktrial.viewer.report import report_html
 
     page = report_html(
         loaded, sources.paths, board, find_reference if references else None, keep_keys=keep_keys
     )
-    size = format_size(path.write_bytes(page.encode()))
+    size = format_size(write_output(path, page.encode()).stat().st_size)
     holds = (
         " It shows references."
         if references

@@ -1,6 +1,8 @@
 """Writes one system's results on one benchmark as an EEE record, with its samples."""
 
+import contextlib
 import hashlib
+import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +29,7 @@ from worktrial.interchange.origin import Detail
 from worktrial.interchange.parts import Part
 from worktrial.interchange.publishing import Publication
 from worktrial.store.files import write_whole
+from worktrial.store.outputs import foreign_file
 
 SCORE, PASS_RATE = "worktrial.score", "worktrial.pass_rate"
 _METHOD = "Bayesian bootstrap over task means, so clustered by task: for tasks like these"
@@ -66,6 +69,7 @@ class RecordWriter:
 
     def write(self, out: Path, figures: Sequence[Figure], *, samples: bool) -> list[Path]:
         """The record comes last, so that one which is there has all its samples."""
+        self._refuse_foreign(self.path_in(out))
         (folder := out / self._folder).mkdir(parents=True, exist_ok=True)
         trials = [
             OwnTrial(position=position, identity=identity, row=row)
@@ -82,6 +86,15 @@ class RecordWriter:
             paths.append(beside)
         write_whole(paths[0], dumped(record, indent=1).encode() + b"\n")
         return paths
+
+    def _refuse_foreign(self, path: Path) -> None:
+        """A datastore is shared between machines, so a record of ours is known by what it says."""
+        if path.exists():
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                said = json.loads(path.read_bytes())["source_metadata"]["additional_details"]
+                if OWN_KEY in said:
+                    return
+            raise foreign_file(path)
 
     def _write_samples(self, path: Path, trials: Sequence[OwnTrial]) -> Json:
         digest = hashlib.sha256()
