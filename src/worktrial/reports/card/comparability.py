@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from math import hypot
 from pathlib import Path
 from typing import Literal
@@ -55,13 +56,14 @@ def comparability(
             continue
         reports.sort(key=lambda report: -report[0])
         (top, high, high_part), (bottom, low, low_part) = reports[0], reports[-1]
-        gap, interval = top - bottom, _unpaired(high, low, top, bottom)
+        gap, interval = top - bottom, unpaired(top, high.score_interval, bottom, low.score_interval)
         if high.tasks and low.tasks:
             if paired := gap_between(frame[high_part.rows], frame[low_part.rows]):
                 if paired.tasks == high.tasks == low.tasks:
                     interval = paired.interval
             elif benchmark is None:  # Nothing says that these are results of the same work.
                 continue
+        interval = interval and widened(gap, interval, len(reports))
         found.append(
             Comparability(
                 model=model,
@@ -71,7 +73,7 @@ def comparability(
                 lowest=_named(low, low_part),
                 gap=gap,
                 gap_interval=interval,
-                verdict=_verdict(gap, interval, len(reports)),
+                verdict=_verdict(gap, interval),
                 across_parties=len({e.protocol.organization for _, e, _ in reports} - {None}) > 1,
                 differences=_of_locks(model, high_part, low_part, locks)
                 or differences_of_protocols(model, high.protocol, low.protocol),
@@ -97,26 +99,35 @@ def _named(entry: Entry, part: Part) -> str:
     return entry.system + (f" ({where})" if where else "")
 
 
-def _unpaired(high: Entry, low: Entry, top: float, bottom: float) -> Interval | None:
+def unpaired(
+    top: float, high: Interval | None, bottom: float, low: Interval | None
+) -> Interval | None:
     """Newcombe's interval for a difference, from the two scores' own."""
-    if high.score_interval is None or low.score_interval is None:
+    if high is None or low is None:
         return None
-    (high_from, high_to), (low_from, low_to) = high.score_interval, low.score_interval
+    (high_from, high_to), (low_from, low_to) = high, low
     gap = top - bottom
     return gap - hypot(top - high_from, low_to - bottom), gap + hypot(
         high_to - top, bottom - low_from
     )
 
 
-def _verdict(gap: float, interval: Interval | None, reports: int) -> Verdict:
+def widened(gap: float, interval: Interval, reports: int) -> Interval:
+    """The two were picked for being furthest apart, which chance alone widens as reports add up."""
+    factor = widening(reports)
+    low, high = (gap + (end - gap) * factor for end in interval)
+    return max(low, -1.0), min(high, 1.0)
+
+
+def _verdict(gap: float, interval: Interval | None) -> Verdict:
     if round(gap, 12) <= NOTABLE_GAP:
         return "close"
     if interval is None:
         return "differs_noise_unknown"
-    # The two were picked for being furthest apart, which chance alone widens as reports add up.
-    return "differs" if gap > (gap - interval[0]) * widening(reports) else "within_noise"
+    return "differs" if interval[0] > 0 else "within_noise"
 
 
+@cache
 def widening(reports: int) -> float:
     """How much wider the range of so many normal draws is than that of two, at 95% (Tukey)."""
     if reports == 2:
