@@ -31,6 +31,12 @@ def numbered(values: pl.Series) -> Numbers:
     return codes.cast(pl.Int64).fill_null(-1).to_numpy()
 
 
+def numbered_apart(values: pl.Series) -> Numbers:
+    """Likewise, but each null has a number of its own: two blanks are not known to be alike."""
+    codes = numbered(values)
+    return np.where(codes < 0, codes.max() + (codes < 0).cumsum(), codes)
+
+
 def _compacted(keys: Numbers) -> tuple[Numbers, Numbers]:
     """The distinct keys in order, and where each key is among them."""
     if keys.max() > 8 * len(keys):

@@ -7,8 +7,8 @@ import polars as pl
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
-from worktrial.reports.analyses.graded import Counted, Graded, refuse_past
-from worktrial.reports.tally import column_named, numbered
+from worktrial.reports.analyses.graded import Counted, Graded, refuse_past, value_in
+from worktrial.reports.tally import column_named, numbered, numbered_apart
 from worktrial.stats.arrays import Floats, Ints, central_interval, connected_parts
 from worktrial.stats.bayes import model
 from worktrial.stats.bayes.checks import predictive_check, predictive_density
@@ -104,7 +104,7 @@ def bayes_of(
     scores = _count(graded)
     group, groups = _groups(graded, group)
     levels = _factor_levels(graded, columns)
-    codes = {name: numbered(values) for name, values in levels.items()}
+    codes = {name: numbered_apart(values) for name, values in levels.items()}
     terms = model.terms_for(scores, groups, codes, additive=additive)
     posterior = fit(scores, terms, tuple(columns), most_draws=max_draws, seed=seed)
     diagnostics = _diagnostics(posterior)
@@ -195,15 +195,22 @@ def _groups(graded: Graded, asked: str | None) -> tuple[str | None, Ints | None]
 
 
 def _factor_levels(graded: Graded, columns: list[str]) -> dict[str, pl.Series]:
-    """Each factor's value for each system."""
+    """Each factor's value for each system. One that has none is a level by itself."""
     systems = graded.frame.unique("system", maintain_order=True)
-    levels = {name: systems[name].cast(pl.String).fill_null("unknown") for name in columns}
+    levels = {name: systems.select(value_in(name)).to_series() for name in columns}
     for name, values in levels.items():
         if name in (*_TERMS, "benchmark", "score"):
             raise InputError(f"--factor {name}: a factor is a part of a system, such as its model.")
         if values.n_unique() == 1:
             raise InputError(f"--factor {name}: every system has the same one, '{values[0]}'.")
-        if values.n_unique() == len(values):
+        if values.drop_nulls().n_unique() == 1:
+            raise InputError(
+                f"--factor {name}: every system that has one has '{values.drop_nulls()[0]}'. Fill "
+                "in the others: a blank is unknown, and is no level."
+            )
+        if blank := systems["system"].filter(values.is_null()).to_list():
+            graded.warnings.append(f"No {name} is given, so in no level of it: {first_few(blank)}.")
+        if values.drop_nulls().is_unique().all():
             raise InputError(
                 f"--factor {name}: no two systems share a value, so its effect is the system's "
                 "own. Leave the flag out, and compare the systems."
@@ -260,7 +267,8 @@ def _abilities(graded: Graded, scores: model.Scores, posterior: Posterior) -> li
 
 
 def _levels(values: pl.Series, draws: Floats) -> list[FactorLevel]:
-    best = draws.argmax(axis=1)
+    named = values.drop_nulls().unique(maintain_order=True)
+    best = draws[:, : len(named)].argmax(axis=1)
     rows = [
         FactorLevel(
             factor=values.name,
@@ -270,7 +278,7 @@ def _levels(values: pl.Series, draws: Floats) -> list[FactorLevel]:
             score_interval=central_interval(draws[:, i]),
             chance_best=(best == i).mean(),
         )
-        for i, level in enumerate(values.unique(maintain_order=True))
+        for i, level in enumerate(named)
     ]
     return sorted(rows, key=lambda row: -row.score)
 

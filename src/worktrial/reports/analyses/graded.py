@@ -42,10 +42,11 @@ class Graded:
             self.warnings.append(f"Release dates taken as unknown: {first_few(odd)}.")
             frame = frame.with_columns(pl.when(likely).then("release_date"))
         self.tasks_are_named = bool(frame["task"].count() or frame["benchmark"].count())
-        tasks = pl.struct("benchmark", "task").rank("dense") - 1
-        self.frame = frame.with_columns(
-            task_number=(tasks if self.tasks_are_named else pl.int_range(pl.len())).cast(pl.Int64)
-        )
+        # As in the report, a row that names neither is a task of its own.
+        is_unnamed = pl.col("benchmark").is_null() & pl.col("task").is_null()
+        row = pl.when(is_unnamed).then(pl.int_range(pl.len())).alias("row")
+        tasks = pl.struct("benchmark", "task", row).rank("dense") - 1
+        self.frame = frame.with_columns(task_number=tasks.cast(pl.Int64))
 
     def keep(self, usable: pl.Expr, lacking: str, mend: str) -> None:
         """Leave out the trials that are not `usable`. `lacking` names what they have none of."""
@@ -75,12 +76,20 @@ class Graded:
     def split_by(self, columns: Iterable[str]) -> None:
         """One name that was run in several ways becomes a system for each."""
         for column in columns:
-            value = pl.col(column).cast(pl.String).fill_null("unknown")
+            value = value_in(column).fill_null("unknown")
             named = pl.format("{} ({})", "system", pl.concat_str(pl.lit(f"{column}="), value))
             varies = value.n_unique().over("system") > 1
             self.frame = self.frame.with_columns(
                 system=pl.when(varies).then(named).otherwise("system")
             ).sort("system", maintain_order=True)
+
+
+def value_in(column: str) -> pl.Expr:
+    """As text. Null is unknown, but a run knows that a system without feedback had no `submit`."""
+    value = pl.col(column).cast(pl.String)
+    if column != "feedback":
+        return value
+    return value.fill_null(pl.when(pl.col("isolated").is_not_null()).then(pl.lit("no submit")))
 
 
 def _warnings(frame: pl.DataFrame, missing: dict[str, int]) -> list[str]:

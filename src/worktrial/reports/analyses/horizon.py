@@ -8,7 +8,7 @@ import polars as pl
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.reports.analyses.graded import Counted, Graded, OpenInterval, finite, refuse_past
-from worktrial.reports.tally import numbered
+from worktrial.reports.tally import numbered_apart
 from worktrial.stats import horizon
 from worktrial.stats.arrays import Floats
 
@@ -42,13 +42,16 @@ class _Tasks:
         tasks = trials.group_by("task_number", maintain_order=True).agg(
             pl.col("passed").mean(),
             pl.col("human_minutes").mean(),
-            pl.coalesce("group", "benchmark", pl.lit("")).min(),
+            pl.col("group", "benchmark").min(),
         )
+        # Where a benchmark has groups, a task that is in none of them is a group by itself.
+        has_groups = pl.col("group").count().over("benchmark") > 0
+        groups = tasks.select(pl.when(has_groups).then("group").otherwise("benchmark")).to_series()
         self.numbers = tasks["task_number"].to_numpy()
         self.minutes = tasks["human_minutes"].to_numpy()
         self.lengths = np.log2(self.minutes)
         self.passes = tasks["passed"].to_numpy()
-        self.weights = horizon.task_weights(numbered(tasks["group"]))
+        self.weights = horizon.task_weights(numbered_apart(groups))
 
     def log_horizons(self, rate: float, counts: Floats | None = None) -> Floats:
         weights = self.weights[None] if counts is None else counts[:, self.numbers] * self.weights
