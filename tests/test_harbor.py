@@ -182,6 +182,7 @@ async def test_what_makes_new_trials_and_what_only_new_grades(files):
     assert await change(OLD, {"environment/seed.txt": "other"}) == "trials"
     assert await change(OLD, base_images={"test-base:1": "other"}) == "trials"
     assert await change(OLD, reward="speed") == "grades"
+    assert await change(OLD, scale=[0, 100]) == "grades"
     assert await change(SEPARATE, mended) == "grades"
     assert await change(SEPARATE, {"task.toml": slower}) == "grades"
     assert await change(OLD, {"tests/notes.draft": "more", "README.md": ""}) is None
@@ -221,10 +222,26 @@ def test_one_score_of_many_rewards():
     each = [{"a": 1, "b": 0.5}, {"a": 0.5}]
     assert combined(each, "mean") == {"a": 0.75, "b": 0.25}
     assert combined(each, "final") == {"a": 0.5}
-    assert [score_of(each[0], name) for name in (None, "b")] == [0.75, 0.5]
-    assert score_of({"reward": 0.25, "speed": 1}, None) == 0.25
+    assert [score_of(each[:1], "mean", name) for name in (None, "b")] == [0.75, 0.5]
+    assert score_of([{"reward": 0.25, "speed": 9}], "mean", None) == 0.25
     with pytest.raises(Fault, match="Did you mean 'speed'"):
-        score_of({"speed": 1}, "sped")
+        score_of([{"speed": 1}], "mean", "sped")
+
+
+@pytest.mark.parametrize(
+    ("steps", "scale", "score"),
+    [
+        ([{"reward": 85}], [0, 100], 0.85),
+        ([{"reward": -1}], [-1, 1], 0),
+        ([{"a": 2, "b": 0}], [0, 2], 0.5),
+        ([{"reward": 5}, {}], [1, 5], 0.5),
+        ([{"reward": 2}, {"reward": 0}], [10, 0], 0.9),
+    ],
+)
+def test_a_reward_off_the_scale_is_no_score_until_the_scale_is_given(steps, scale, score):
+    with pytest.raises(Fault, match="outside the scale of 0 to 1"):
+        score_of(steps, "mean", None)
+    assert score_of(steps, "mean", None, scale) == pytest.approx(score)
 
 
 def test_only_the_bases_of_a_dockerfile_are_replaced():

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Protocol, Self
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from worktrial.core.course import Course
 from worktrial.core.environment import Hardware, Image, Network
@@ -18,8 +18,8 @@ from worktrial.core.tree import Entry, Tree, digest_of
 
 ANSWER_FILE = "answer.txt"  # Where, in a submission, the reply to a question lies.
 
-# Takes the standing orders and the message, and returns the model's reply.
-AskJudge = Callable[[str, str], Awaitable[str]]
+# Takes the standing orders, the message and any JSON schema for the reply, and returns the reply.
+AskJudge = Callable[[str, str, dict[str, Any] | None], Awaitable[str]]
 
 
 class JudgeAccess(NamedTuple):
@@ -230,6 +230,13 @@ class HarborSettings(Settings):
     allow_env: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     base_images: dict[str, PathText] = Field(default_factory=dict)
     reward: str | None = None
+    scale: Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.scale and self.scale[0] == self.scale[1]:
+            raise ValueError("scale should be the worst reward and the best, such as [0, 100].")
+        return self
 
 
 class Columns(Settings):
@@ -259,6 +266,7 @@ class LoadOptions:
     provider: Provider | None = None
     variants: Sequence[str] = ()  # By default, all.
     seed: int = 0
+    drawn_seed: int | None = None  # Takes the place of `seed` for fresh variants.
     repeats: int = 1
     draws: Mapping[str, Sequence[Draw]] = field(default_factory=dict)  # By id: exactly these.
     workbench: Path | None = None  # To generate and unlock into, in place of the cache.

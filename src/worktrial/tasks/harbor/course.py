@@ -29,6 +29,7 @@ class HarborCourse:
     tool_servers: Sequence[ToolServer]
     strategy: str  # How the steps' rewards are combined.
     reward: str | None  # The one that is the score.
+    scale: Sequence[float] | None = None  # The worst reward and the best, if not 0 and 1.
     _control: list[StepOutcome] | None = None
     _controlling: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -61,8 +62,9 @@ class HarborCourse:
 
     def _verdict(self, outcomes: Sequence[StepOutcome], logs: Path) -> Verdict:
         # Harbor leaves a step without rewards out of the mean, so an agent would gain by one.
-        given = rewards.combined([each.rewards or {} for each in outcomes], self.strategy)
-        score, last = rewards.score_of(given, self.reward), outcomes[-1]
+        steps, last = [each.rewards or {} for each in outcomes], outcomes[-1]
+        given = rewards.combined(steps, self.strategy)
+        score = rewards.score_of(steps, self.strategy, self.reward, self.scale)
         told = [
             (f"{each.name}: " if each.name else "")
             + (each.trouble or rewards.in_words(each.rewards or {}))
@@ -70,11 +72,9 @@ class HarborCourse:
         ]
         if untaken := len(self.route.steps) - len(outcomes):
             told.append(f"{plural(untaken, 'later step')} not taken")
-        if not 0 <= score <= 1:
-            told.append(f"{score:g} counts as {int(score > 1)}, since a score is from 0 to 1")
         if score < 1 and not last.trouble and (said := last_words(logs)):
             told.append(f"the tests printed: {said}")
-        return Verdict(min(max(score, 0), 1), "; ".join(told), bool(last.trouble), given)
+        return Verdict(score, "; ".join(told), bool(last.trouble), given)
 
     async def _clear_the_task(self, outcomes: list[StepOutcome], open_sandbox: OpenSandbox) -> None:
         """A step without rewards is held against an agent only if it can be shown to give some."""

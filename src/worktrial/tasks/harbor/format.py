@@ -60,7 +60,9 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
     environment, steps = reader.environment, list(reader.steps())
     route = Route(steps, settings.verifier == "exposed", reader.agent[0], table.environment.network)
     tool_servers, strategy = list(reader.tool_servers()), table.multi_step_reward_strategy
-    course = HarborCourse(environment, route, tool_servers, strategy, settings.reward)
+    course = HarborCourse(
+        environment, route, tool_servers, strategy, settings.reward, settings.scale
+    )
     ways = sorted({"separate" if s.verifier.environment else settings.verifier for s in steps})
     seen = digest_of([_stated(table, steps), environment.files.digest, ways, list(_files(steps))])
     verifier = table.verifier.model_dump(mode="json", exclude_defaults=True)
@@ -74,6 +76,7 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
         seen_digest=seen,
         grading_digest=digest_of(
             [seen, verifier, _tests(steps[-1].verifier), strategy, settings.reward]
+            + (settings.scale or [])
         ),
         grading_method="; ".join(_METHODS[way] for way in ways),
         private=(folder.resolve(),),

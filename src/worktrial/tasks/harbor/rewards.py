@@ -13,6 +13,7 @@ from worktrial.core.units import KB
 Rewards = dict[str, float]
 _MOST_BYTES = 1024 * KB
 _MOST_REWARDS = 5000
+_NOISE = 1e-9
 
 
 class NoReward(Exception):
@@ -45,15 +46,35 @@ def combined(steps: Sequence[Mapping[str, float]], strategy: str) -> Rewards:
     return {name: sum(step.get(name, 0) / len(counted) for step in counted) for name in names}
 
 
-def score_of(rewards: Mapping[str, float], chosen: str | None) -> float:
-    """It may lie outside [0, 1]."""
-    if not rewards:
+def score_of(
+    steps: Sequence[Mapping[str, float]],
+    strategy: str,
+    chosen: str | None,
+    scale: Sequence[float] | None = None,
+) -> float:
+    """A reward outside the scale says that the scale is another, so no score is made of it."""
+    counted = steps[-1:] if strategy == "final" else steps
+    if not (names := list(combined(steps, strategy))):
         return 0.0
-    if chosen is not None and chosen not in rewards:
-        message = f"the tests gave no reward '{chosen}'. {suggest(chosen, rewards)}"
+    if chosen is not None and chosen not in names:
+        message = f"the tests gave no reward '{chosen}'. {suggest(chosen, names)}"
         raise Fault("grader", message, lasting=True)
-    name = chosen or "reward"
-    return rewards[name] if name in rewards else fmean(rewards.values())
+    used = [name] if (name := chosen or "reward") in names else names
+    # Each by itself, since one that is too high could hide in a mean.
+    scaled = [{n: _on_scale(n, step[n], scale) for n in used if n in step} for step in counted]
+    return min(fmean(combined(scaled, strategy).values()), 1.0)
+
+
+def _on_scale(name: str, reward: float, scale: Sequence[float] | None) -> float:
+    worst, best = scale or (0, 1)
+    if not -_NOISE <= (score := (reward - worst) / (best - worst)) <= 1 + _NOISE:
+        message = (
+            f"the tests gave {name} {reward:g}, which is outside the scale of {worst:g} to "
+            f"{best:g}. In the experiment, give `harbor: {{scale: [WORST, BEST]}}` or choose "
+            "another `reward`, and run it again: no agent is repeated."
+        )
+        raise Fault("grader", message, lasting=True)
+    return min(abs(score), 1.0)
 
 
 def in_words(rewards: Mapping[str, float]) -> str:

@@ -144,10 +144,12 @@ class HarborReader:
         if trial.folder is None:
             return LoggedTrial(trial.identity, row, NoEvidence())
         if trial.rewards and "fault" not in row and "status" not in row:
-            value = trial.rewards.get(conditions.metric or "")
+            value, file = trial.rewards.get(conditions.metric or ""), trial.folder / "result.json"
             if conditions.metric == _MEAN or (value is None and self._reading.metric is None):
+                for name, each in trial.rewards.items():  # One off the scale could hide in a mean.
+                    on_scale(each, self._reading, file, f"the reward '{name}'")
                 value = fmean(trial.rewards.values())
-            row["score"] = on_scale(value, self._reading, trial.folder / "result.json", "rewards")
+            row["score"] = on_scale(value, self._reading, file, "rewards")
             if row["score"] is None:
                 row |= {"fault": "grader", "fault_message": f"It has no '{conditions.metric}'."}
         return LoggedTrial(trial.identity, row, TrialFolder(trial.folder, self._reading))
