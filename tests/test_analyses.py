@@ -10,6 +10,7 @@ from analysis_support import grid, inside, named, needs_data, published, real, t
 from scipy.special import expit
 
 from worktrial.core.errors import InputError
+from worktrial.interchange.sources import load_sources
 from worktrial.reports.analyses.bayes import bayes_of
 from worktrial.reports.analyses.curves import curves_of
 from worktrial.reports.analyses.horizon import horizons_of
@@ -225,7 +226,8 @@ def test_the_two_definitions_and_what_repeats_show():
 
 
 def test_a_table_with_zero_tokens_has_unknown_tokens():
-    found = curves_of(trials(task=range(3), tokens=[0, None, 50], score=[1, 1, 0]))
+    table = pl.DataFrame({"system": "a", "tokens": [0, None, 50], "score": [1, 1, 0]})
+    found = curves_of(load_sources([table]).frame)
     assert found.systems[0].score_at_cap.value == 0
     assert "Left out 2 of 3 trials" in found.warnings[0]
 

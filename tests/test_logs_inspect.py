@@ -168,7 +168,7 @@ def test_scores_equal_inspects(tmp_path):
     whole = load(tmp_path / "whole")
     first = whole.frame.select("task", "stop", "fault", "tokens", "cost_usd").head(4).rows()
     assert sorted(first) == [  # The judge's thousand tokens are not the agent's.
-        ("breaks", None, "harness", 0, 0),
+        ("breaks", None, "harness", None, None),
         ("loops", "turn_limit", None, 330, pytest.approx(0.252)),
         ("right", "finished", None, 220, pytest.approx(0.168)),
         ("wrong", "finished", None, 220, pytest.approx(0.168)),

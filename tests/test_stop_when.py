@@ -10,7 +10,7 @@ from support import SOLVE, by, command, write
 from worktrial.core.plan import TrialRecord
 from worktrial.core.records import Spend
 from worktrial.core.stopping import StopWhen
-from worktrial.runner.stopping import fair_order
+from worktrial.runner.order import fair_order
 from worktrial.runner.watch import Watch
 
 DECIDE = {"compare": ["noop", "oracle"]}

@@ -1,5 +1,6 @@
 """Generators, variants, canaries and locked references."""
 
+import json
 import shutil
 
 import pytest
@@ -56,6 +57,41 @@ def test_resuming_regrading_and_reseeding(varied):
     assert [row["score"] for row in varied.trials()] == [1, 1]
     assert "input and seed" in varied.cli("run", "experiment.yaml", "--seed", 5).stderr
     assert varied.trials()[0]["seed"] != first[0]["seed"]
+
+
+def test_each_run_draws_a_seed_of_its_own_and_keeps_it(varied):
+    (first,) = varied.run("oracle", variants=["fresh"])
+    varied.cli("run", "experiment.yaml", "--out", "other")
+    assert varied.json("trials", "other")[0]["seed"] != first["seed"]
+    assert varied.run(flags=["--seed", 5])[0]["seed"] != first["seed"]
+    assert varied.run() == [first]
+    varied.cli("export", varied.out, "--to", "card", "--out", "card")
+    assert "Contamination: unlikely" in (varied.root / "card/card.md").read_text()
+    again = varied.json("reproduce", "card")
+    assert (again["differences"], again["systems"][0]["verdict"]) == ([], "identical")
+
+
+def test_a_run_that_was_made_from_seed_0_by_default_keeps_its_variants(varied):
+    rows = varied.run("oracle", variants=["fresh"], flags=["--seed", 0])
+    plan = json.loads((path := varied.out / "plans/plan-1.json").read_text())
+    del plan["recipe"]["experiment"]["seed"], plan["recipe"]["drawn_seed"]
+    path.write_text(json.dumps(plan))
+    assert varied.run() == varied.run() == rows
+    assert varied.json("reproduce", varied.out)["differences"] == []
+
+
+def test_an_evaluator_notices_a_changed_generator_whatever_the_run_draws(varied):
+    names = [f"t{n}" for n in range(2)]
+    for name in names:
+        varied.task(name, {"generator/a": "1"}, generator="cp generator/a input/")
+    rows = "".join(f"s{s},{name},{int(s > n)}\n" for s in range(4) for n, name in enumerate(names))
+    write(varied.root, {"past.csv": "system,task,score\n" + rows})
+    flags = ["--budget", 2, "--tasks", "tasks", "--override", "a test"]
+    varied.cli("evaluator", "build", "past.csv", "--out", "small", *flags)
+    trying = ["evaluator", "run", "small", "--agent", "oracle", "--dry-run"]
+    varied.cli(*trying)
+    write(varied.root, {"tasks/t0/generator/a": "2"})
+    assert "t0: changed since" in varied.cli(*trying, status=2).stderr
 
 
 def test_listing_generates_nothing(varied):

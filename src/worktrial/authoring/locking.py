@@ -21,7 +21,7 @@ def lock_tasks(sources: Sequence[str]) -> list[Path]:
         if isinstance(settings, dict) and settings.get("generator"):
             raise InputError(
                 f"{shown(folder)}: its generator makes the answers, so a lock would hide nothing. "
-                "Keep the task private, or run it with a --seed of your own."
+                "Keep the task private, or count only its fresh variants."
             )
         if (folder / LOCK_FILE).exists():
             Lock.read(folder)  # Says that it has both.

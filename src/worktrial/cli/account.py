@@ -28,7 +28,7 @@ def print_account(account: Account, *, full: bool) -> None:
     if account.submissions:
         say(f"\nSubmissions (feedback: {account.feedback})", "bold")
         for made in account.submissions:
-            spent = f"{made.tokens:,} tokens, {format_usd(made.cost_usd)}"
+            spent = _spent(made.tokens, made.cost_usd)
             when = format_duration(made.seconds)
             say(f"  {made.number:>2}  {score_text(made.score)!s:>4}  after {when}, {spent}")
     if len(account.all_tries) > 1 or len(account.all_grades) > 1:
@@ -70,6 +70,10 @@ def print_logged_account(account: LoggedAccount, *, full: bool) -> None:
         say("\nChecks", "bold")
         _print_checks(account.checks, weighed=False)
     _print_trajectory(account.trajectory, full)
+
+
+def _spent(tokens: int | None, cost_usd: float | None) -> str:
+    return "not metered" if tokens is None else f"{tokens:,} tokens, {format_usd(cost_usd)}"
 
 
 def _score(row: Mapping[str, Any]) -> str:
@@ -118,7 +122,7 @@ def _print_summary(account: Account) -> None:
     if account.tries:
         over = f", over {plural(account.tries, 'try', 'tries')}" if account.tries > 1 else ""
         over += ", partly estimated" if account.estimated else ""
-        facts["Spend"] = f"{account.tokens:,} tokens, {format_usd(account.cost_usd)}{over}"
+        facts["Spend"] = _spent(account.tokens, account.cost_usd) + over
         facts["Folder"] = shown(Path(account.folder))
     if account.grade and account.grade.judge:
         cost = format_usd(account.judge_cost_usd)
@@ -139,7 +143,7 @@ def _print_summary(account: Account) -> None:
     if last and last.machine:
         facts["Machine"] = last.machine.name or ""
         enter = last.machine.enter
-        facts["Kept"] = f"until `clean`: {enter}" if enter and not account.passed else ""
+        facts["Kept"] = f"until `clean RUN`: {enter}" if enter and not account.passed else ""
     _print_facts(facts)
 
 
@@ -153,7 +157,8 @@ def _print_checks(checks: Sequence[CheckResult], *, weighed: bool = True) -> Non
 
 
 def _describe_try(attempt: TryRecord) -> str:
-    spent = f"{attempt.spend.tokens:,} tokens, {format_usd(attempt.spend.cost_usd)}"
+    spend = attempt.spend
+    spent = _spent(spend.tokens if spend.is_metered else None, spend.cost_usd)
     if fault := attempt.fault:
         return f"{fault.kind} fault in the {fault.phase} phase ({spent}): {fault.message}"
     return f"{attempt.stop} ({spent})" + (f": {attempt.model_error}" if attempt.model_error else "")

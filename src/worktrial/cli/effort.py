@@ -118,8 +118,8 @@ def print_value(found: Value) -> None:
             _signed(length(s.minutes_saved), s.minutes_saved),
             span(s.minutes_saved_interval, length),
             _signed(_percent(s.share_saved), s.share_saved),
-            _signed(dollars(s.usd_saved), s.usd_saved),
-            span(s.usd_saved_interval, dollars),
+            "unknown" if s.usd_saved is None else _signed(dollars(s.usd_saved), s.usd_saved),
+            span(s.usd_saved_interval, dollars) if s.usd_saved_interval else "",
             f"{s.tasks:,}",
         ]
         for s in found.systems
@@ -135,7 +135,7 @@ def print_value(found: Value) -> None:
         "dim",
     )
     best, *others = found.contestants
-    if best.usd_saved > 0:
+    if best.usd_saved and best.usd_saved_interval and best.usd_saved > 0:
         sure = "" if best.usd_saved_interval[0] > 0 else ", though it could be a loss"
         rivals = (s.share_saved_interval[1] for s in others)
         is_clear = best.share_saved_interval[0] > max(rivals, default=float("-inf"))
@@ -143,10 +143,10 @@ def print_value(found: Value) -> None:
         say(
             f"{best.system} {lead} {dollars(best.usd_saved)} on a task of "
             f"{length(best.human_minutes)}{sure}. It pays while a review takes under "
-            f"{length(best.break_even_review_minutes)}."
+            f"{length(best.break_even_review_minutes or 0)}."
         )
     else:
-        say("No system saves money on these tasks.")
+        say(found.no_known_saving)
     if measured := [(s.system, s.measured) for s in found.systems if s.measured]:
         heading("Measured, from people's times with the agent and without it")
         rows = [

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from worktrial.cli.terminal import print_table, say
+from worktrial.core.errors import first_few
 from worktrial.core.records import Usage
 from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import shown
@@ -165,8 +166,11 @@ def _price(system: System) -> str | None:
 
 def _spending(preview: Preview) -> str:
     paying = [t for t in preview.to_run if t.system and t.system.upstream and not t.system.script]
-    if budget := preview.plan.experiment.settings.budget_usd:
-        spent = format_usd(preview.spend.cost_usd)
+    budget = preview.plan.experiment.settings.budget_usd
+    if not budget and (names := preview.unmetered):
+        return f"unknown, as {first_few(names)} may call a model directly"
+    if budget:
+        spent = "at least " * (preview.spend.cost_usd is None) + format_usd(preview.known_usd)
         return f"stops at the budget of {format_usd(budget)}; these trials have spent {spent}"
     if (judge := preview.needs.judge) and not judge.script:
         return "no limit, as a judge is paid too. An experiment file can set budget_usd"

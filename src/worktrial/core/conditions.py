@@ -8,6 +8,7 @@ from worktrial.core.records import Record
 
 # For a setting that is known not to have been sent, which is more than that it is undisclosed.
 LEFT_TO_PROVIDER = "provider default"
+HOST_NETWORK = "host"  # Of an agent that is not isolated: all that its machine can reach.
 
 
 class Conditions(Record):

@@ -38,6 +38,7 @@ class Lock(Record):
     experiment: ExperimentAsGiven
     file: str | None = None
     task_data: str | None = None
+    drawn_seed: int | None = None
     positions: dict[str, tuple[int, ...]]
     tasks: list[TaskRecord]
     systems: list[SystemRecord]

@@ -119,6 +119,8 @@ class Recipe(Record):
     positions: dict[str, tuple[int, ...]]  # The variants that one of ALE's experiments chose.
     task_files: dict[str, dict[str, str]]  # The SHA-256 of each file, under `files_key`.
     agent_files: dict[str, dict[str, str]]
+    drawn_seed: int | None = None  # Of its fresh variants, if the experiment gave no `seed`.
+    order_seed: int = 0  # Shuffles its trials. It is the `seed` with which the run began.
 
     def with_earlier_tasks(self, earlier: "Recipe | None", tasks: Iterable[TaskRecord]) -> "Recipe":
         """With the files of exactly these tasks, some of which only an earlier recipe has read."""

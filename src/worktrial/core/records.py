@@ -110,6 +110,11 @@ class Spend(Record):
     cut_off: Count = 0
     blocked: Count = 0
 
+    @property
+    def is_metered(self) -> bool:
+        """False if neither its tokens nor its cost are known. See `Prices.as_known`."""
+        return self.calls > 0 or self.cost_usd is not None
+
     @classmethod
     def of(cls, call: Call) -> "Spend":
         return cls(

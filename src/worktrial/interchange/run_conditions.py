@@ -56,7 +56,7 @@ def _conditions(trials: Sequence[StoredTrial]) -> Conditions:
         limits=_limits(tasks),
         sandbox=_one_of(result.sandbox for result in results),
         image=_one_of(result.image_digest or result.image for result in results),
-        network=_one_of(task.network for task in tasks),
+        network=_network(system, {result.network for result in results}),
         tools=sorted({tool for each in requests for tool in each.tools}) if requests else None,
         context=_CONTEXT.get(system.harness, _OWN_CONTEXT),
         repeats=max(result.repeat for result in results),
@@ -84,6 +84,13 @@ def _look_at(ran: Sequence[StoredTrial]) -> tuple[list[TryRecord], list[GradeRec
         grades += [state.grade] if state.grade else []
         reasoned = reasoned or any(call.usage.reasoning for call in folder.tries()[-1].calls())
     return tries, grades, reasoned
+
+
+def _network(system: SystemRecord, networks: set[str]) -> str | None:
+    """A vendor's own tools, such as web search, reach the internet from the vendor's side."""
+    if networks == {"none"} and system.allow_features:
+        return f"none, but its model may use {', '.join(system.allow_features)}"
+    return _one_of(networks)
 
 
 def _one_of(values: Iterable[str | None]) -> str | None:

@@ -29,10 +29,11 @@ class RunTrial:
         last, task = tries[-1], self.stored.plan.tasks_by_key[self.stored.record.task_key]
         state = folder.state(task.grading_digest)
         usages = [call.usage for attempt in tries for call in attempt.calls()]
+        usage = Usage(**{n: sum(getattr(u, n) for u in usages) for n in Usage.model_fields})
         return Detail(
             instruction=last.prompt.read_text(errors="replace") if last.prompt.exists() else None,
             checks=state.grade.checks if state.grade else (),
-            usage=Usage(**{n: sum(getattr(u, n) for u in usages) for n in Usage.model_fields}),
+            usage=usage if state.spend.is_metered else None,
             trajectory=last.trajectory(),
             folder=last.path,
             deliverables=last.submission.path if state.sealed else None,

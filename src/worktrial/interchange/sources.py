@@ -26,6 +26,7 @@ from worktrial.interchange.origin import Detail, Evidence, Origin
 from worktrial.interchange.reading import Reading
 from worktrial.interchange.run_conditions import origins_of
 from worktrial.interchange.runs import RunTrial, frame_of
+from worktrial.interchange.spending import with_unknown_spending
 from worktrial.interchange.tables import TableFile
 from worktrial.store.results import load_trials
 from worktrial.store.run import RunFolder
@@ -125,10 +126,12 @@ def load_sources(
     headlines = [check for check in checks if check and reading.wants(check.benchmark)]
     logged = [trial for log in together.logs for trial in log.trials]
     frames = [frame_of([trial.result for trial in together.from_runs])] if found.trials else []
-    frames += [frame_of_rows([trial.row for trial in logged])] if logged else []
+    if logged:
+        rows = _joined([frame_of_rows([trial.row for trial in logged])], TRIALS)
+        frames.append(with_unknown_spending(rows, notices))
     if files:
         recorded = {system for part in frames for system in part["system"]}
-        frames.append(_table_trials(files, reading, notices))
+        frames.append(with_unknown_spending(_table_trials(files, reading, notices), notices))
         if recorded and (both := recorded & set(frames[-1]["system"].unique())):
             kind = "log" if logged else "run"
             notices.append(f"In both a {kind} and a table, and pooled: {first_few(sorted(both))}.")

@@ -150,12 +150,20 @@ def _of_labels(standings: Sequence[Standing]) -> Iterator[str]:
             "Not deterministic, as a model judged part of the score",
         ),
         (
-            [s.system for s in standings if s.trials_with_cost and s.cost_usd is None],
+            [
+                f"{s.system} ({s.trials_with_cost:,} of {s.trials_run:,})"
+                for s in standings
+                if 0 < s.trials_with_cost < s.trials_run
+            ],
             "Costs rest on only the trials that have one",
         ),
         (
-            [s.system for s in standings if s.cost_per_trial_usd == 0 and s.isolated is None],
-            "Every cost is 0, which may mean that none was recorded",
+            [
+                f"{s.system} ({s.trials_with_tokens:,} of {s.trials_run:,})"
+                for s in standings
+                if 0 < s.trials_with_tokens < s.trials_run
+            ],
+            "Tokens rest on only the trials that have a count",
         ),
         (
             [f"{s.system} ({s.skipped:,})" for s in standings if s.skipped],

@@ -97,8 +97,11 @@ def _rank(standing: Standing) -> str:
 
 
 def _total_cost(s: Standing) -> str:
-    if s.cost_usd is None and s.trials_with_cost:
-        return "partial"
+    if s.cost_usd is None and s.known_cost_usd is not None:
+        known = "~" * s.estimated + format_usd(s.known_cost_usd)
+        return f"{known} for {s.trials_with_cost:,} of {s.trials_run:,}"
+    if s.cost_usd is None and not s.tokens:  # With tokens, all that it lacks is a price.
+        return "unknown"
     return ("~" if s.estimated and s.cost_usd else "") + format_usd(s.cost_usd)
 
 

@@ -123,11 +123,8 @@ def _beaten(tally: Tally, standings: list[Standing], scored: list[int]) -> set[s
 
 
 def _has_cost(standing: Standing) -> bool:
-    """In a table, a cost of 0 throughout is more likely unrecorded. A run knows."""
-    cost = standing.cost_per_trial_usd
-    if standing.harness in BASELINES:  # The oracle is free and perfect, and cannot be employed.
-        return False
-    return cost is not None and (cost > 0 or standing.isolated is not None)
+    """The oracle is free and perfect, but cannot be employed."""
+    return standing.harness not in BASELINES and standing.cost_per_trial_usd is not None
 
 
 def _ranks(

@@ -57,7 +57,10 @@ class Standing(Record):
     answered_by: dict[str, int] = Field(default_factory=dict)  # Graded trials, by the model named.
     tokens: int | None = None
     cost_usd: float | None = None  # None unless that of every trial that ran is known.
+    known_cost_usd: float | None = None  # What the `trials_with_cost` cost, of the `trials_run`.
     trials_with_cost: int = 0
+    trials_with_tokens: int = 0
+    trials_run: int = 0
     judge_cost_usd: float | None = None
     cost_per_trial_usd: float | None = None  # Like the score, a mean of task means.
     cost_per_trial_interval: Interval | None = None
@@ -144,16 +147,19 @@ def _spending(
     spent: dict[str, Amounts], cells: slice, ran: int, pass_rate: float | None
 ) -> dict[str, Any]:
     known = {name: each for name, each in spent.items() if each.counts[cells].any()}
-    fields: dict[str, Any] = {} if ran else {"cost_usd": 0.0, "tokens": 0}
+    fields: dict[str, Any] = {"trials_run": ran} if ran else {"cost_usd": 0.0, "tokens": 0}
     if tokens := known.get("tokens"):
         fields["tokens"] = int(tokens.totals[cells].sum())
+        fields["trials_with_tokens"] = tokens.counts[cells].sum()
         fields["tokens_per_trial"] = tokens.known(cells).mean()
     if seconds := known.get("seconds"):
         fields["seconds_per_trial"] = seconds.known(cells).mean()
     if costs := known.get("cost_usd"):
         means, priced = costs.known(cells), costs.counts[cells].sum()
+        total = round(costs.totals[cells].sum(), 10)
         fields |= {
-            "cost_usd": round(costs.totals[cells].sum(), 10) if priced >= ran else None,
+            "cost_usd": total if priced >= ran else None,
+            "known_cost_usd": total,
             "trials_with_cost": priced,
             "cost_per_trial_usd": round(means.mean(), 10),
             "cost_per_trial_interval": interval_of_amount(means),

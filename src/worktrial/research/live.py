@@ -9,7 +9,7 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.places import is_run_folder
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.sandbox import Site
-from worktrial.core.task import LoadOptions
+from worktrial.core.task import Draw, LoadOptions, Task
 from worktrial.core.text import shown, slug
 from worktrial.core.units import plural
 from worktrial.evaluators.format import Evaluator, PoolTask, TaskName
@@ -19,6 +19,7 @@ from worktrial.files.yamlfile import read_yaml
 from worktrial.research.graders import UNTRUSTED, first_draws, require_isolation
 from worktrial.research.panel import LiveOutcome, Outlook, Panel
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
+from worktrial.runner.judge import judged_by
 from worktrial.runner.plan import Plan, plan_experiment
 from worktrial.runner.progress import Progress
 from worktrial.runner.venues import Venues
@@ -128,16 +129,30 @@ def _ids_of(
     return {name: task_id for task_id, name in names.items()}
 
 
+def _frozen_draws(frozen: PoolTask, task: Task) -> list[Draw]:
+    """The first of this variant. A frozen digest's key is VARIANT/SEED."""
+    keys = (key.partition("/") for key in frozen.digests)
+    seeds = [seed for name, _, seed in keys if name == task.draw.variant and seed.isdecimal()]
+    return [Draw(task.draw.variant, int(seed)) for seed in seeds[:1]]
+
+
 async def _refuse_changed(
     plan: Plan, frozen: Mapping[str, PoolTask], found: Sequence[FoundTask]
 ) -> None:
     changed = [task for task in plan.tasks if frozen[task.id].differs_from([task])]
-    # A plan's digest of a judged task covers the judge too, and a frozen one need not.
-    if judged := {task.id for task in changed if task.needs_judge}:
-        options = LoadOptions(plan.experiment.options.task_data, plan.venues.workbench.provider)
-        plain = await load_all([task for task in found if task.id in judged], options)
-        same = {task.id for task in plain if not frozen[task.id].differs_from([task])}
-        changed = [task for task in changed if task.id not in same]
+    # A plan's digest of a judged task covers the judge too, and a frozen one need not. And a run
+    # draws fresh variants of its own, so the frozen draw is made again to be compared.
+    draws = {task.id: [task.draw] for task in changed if task.needs_judge}
+    draws |= {t.id: _frozen_draws(frozen[t.id], t) for t in plan.tasks if t.draw.repeat}
+    if draws := {task_id: own for task_id, own in draws.items() if own}:
+        data, maker = plan.experiment.options.task_data, plan.venues.workbench.provider
+        wanted = LoadOptions(data, maker, seed=plan.experiment.settings.seed, draws=draws)
+        plain = await load_all([task for task in found if task.id in draws], wanted)
+        changed = [task for task in changed if task.id not in draws] + [
+            task
+            for task, judged in zip(plain, judged_by(plan.judge, plain), strict=True)
+            if all(frozen[task.id].differs_from([each]) for each in (task, judged))
+        ]
     if changed:
         raise InputError(
             f"{first_few([task.id for task in changed])}: changed since the evaluator was frozen "

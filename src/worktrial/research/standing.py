@@ -1,6 +1,7 @@
 """Assesses what each researcher froze, on fresh trials of every candidate, and compares them."""
 
 from dataclasses import replace
+from math import inf
 
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record, Stop
@@ -111,13 +112,14 @@ async def _assessed(
             f"a fault left {faults:,} of {len(outcome.results):,} trials without a score. "
             f"See: worktrial trials {shown(outcome.run)}"
         )
-    costs = [system.cost_usd or 0.0 for system in outcome.systems]
+    costs = [system.cost_usd for system in outcome.systems if system.cost_usd is not None]
+    is_known = len(costs) == len(outcome.systems)
     found = {
         "tasks": len(frozen.evaluator.tasks),
         "coverage": sum(system.coverage for system in outcome.systems) / len(outcome.systems),
         "audit": frozen.audit,
         "assessment_usd": round(spent_in(outcome.run), 10),
-        "usd_per_system": round(sum(costs) / len(costs), 10),
+        "usd_per_system": round(sum(costs) / len(costs), 10) if is_known else None,
         "systems": outcome.systems,
         "scripted": standing.scripted or outcome.scripted,
         "problems": problems,
@@ -131,4 +133,5 @@ async def _assessed(
 def _rank(standing: Standing) -> tuple[bool, float, float]:
     headline = standing.assessment and standing.assessment.headline
     agreement = headline.evaluator.agreement if headline and headline.evaluator else -1
-    return standing.evaluator is None, -agreement, standing.usd_per_system or 0
+    cost = inf if standing.usd_per_system is None else standing.usd_per_system
+    return standing.evaluator is None, -agreement, cost

@@ -101,6 +101,7 @@ class Experiment:
     # For one that is made again from a lock: where its paths start, and the trials that it had.
     base: Path | None = None
     only_trials: Set[tuple[str, str | None, str, int]] | None = None
+    drawn_seed: int | None = None  # Of fresh variants, where the settings give no `seed`.
 
     @property
     def out(self) -> Path:

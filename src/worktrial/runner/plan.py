@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import TypeVar
 
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.leases import run_label
+from worktrial.core.places import is_run_folder
 from worktrial.core.plan import PlanRecord, Recipe, TaskRecord, TrialRecord
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Provider, Site
@@ -57,7 +59,7 @@ class Plan:
     judge: Judge | None
 
     def trials(self) -> list[Trial]:
-        """Repeat by repeat and task by task, so that a run cut short still compares fairly."""
+        """As they are listed. They run in another order: see `runner.order`."""
         settings, only = self.experiment.settings, self.experiment.only_trials
         tasks = list(zip(self.tasks, self._task_records, strict=True))
         repeats = range(1, settings.repeats + 1)
@@ -95,6 +97,11 @@ class Plan:
         keys, names = {t.task_key for t in trials}, {t.system for t in trials}
         task_data = self.experiment.options.task_data
         tasks = [task for task in tasks if task.key in keys]
+        recipe = self._recipe.with_earlier_tasks(previous.recipe if previous else None, tasks)
+        if previous and previous.recipe:
+            recipe = recipe.model_copy(update={"order_seed": previous.recipe.order_seed})
+        if not any(task.repeat for task in (*tasks, *self._task_records)):  # It made no variant.
+            recipe = recipe.model_copy(update={"drawn_seed": None})
         return PlanRecord(
             name=self.experiment.name,
             sandbox=", ".join(dict.fromkeys(task.sandbox for task in tasks)),
@@ -108,7 +115,7 @@ class Plan:
             tasks=tuple(tasks),
             systems=tuple(system for system in systems if system.name in names),
             trials=tuple(trials),
-            recipe=self._recipe.with_earlier_tasks(previous.recipe if previous else None, tasks),
+            recipe=recipe,
         )
 
     @cached_property
@@ -184,6 +191,10 @@ async def plan_experiment(
     maker = judge = None
     with problems.gathering():
         maker = Venues(document, settings, site).workbench.provider
+    # Only native tasks have generators, and a large question set's plans are slow to read.
+    if any(task.format_name == "native" for task in found):
+        with problems.gathering():
+            experiment = replace(experiment, drawn_seed=_drawn_seed(experiment))
     with problems.gathering():
         tasks = await _load_chosen(found, experiment, maker, notify) if found else []
     with problems.gathering():
@@ -209,6 +220,23 @@ async def plan_experiment(
     return plan
 
 
+def _drawn_seed(experiment: Experiment) -> int | None:
+    """Drawn once for a run folder, so that nobody can know its fresh variants beforehand.
+
+    None leaves them to `seed`: the experiment gives one, or they were once made from its default.
+    """
+    if experiment.only_trials is not None or "seed" in experiment.settings.model_fields_set:
+        return experiment.drawn_seed  # A lock's, if there is one.
+    if is_run_folder(experiment.out):
+        for plan in RunFolder(experiment.out).all_plans():
+            if plan.recipe and plan.recipe.drawn_seed is not None:
+                return plan.recipe.drawn_seed
+            is_seeded = plan.recipe is not None and "seed" in plan.recipe.experiment
+            if not is_seeded and any(task.repeat for task in plan.tasks):
+                return None
+    return secrets.randbits(48)  # JSON's readers all keep such a number exact.
+
+
 async def _load_chosen(
     found: Sequence[FoundTask],
     experiment: Experiment,
@@ -220,11 +248,10 @@ async def _load_chosen(
     if experiment.only_trials is not None:
         ids = {task_id for task_id, *_ in experiment.only_trials}
         chosen = [task for task in chosen if task.id in ids]
-    wanted = LoadOptions(
-        options.task_data, provider, settings.variants, settings.seed, settings.repeats
-    )
+    wanted = LoadOptions(options.task_data, provider, settings.variants, settings.seed)
     listed = experiment.positions
     chosen = [replace(task, positions=listed.get(task.folder, task.positions)) for task in chosen]
+    wanted = replace(wanted, drawn_seed=experiment.drawn_seed, repeats=settings.repeats)
     wanted = replace(wanted, notify=notify, ale=settings.ale, harbor=experiment.harbor)
     return await load_all(chosen, wanted)
 

@@ -39,6 +39,7 @@ class Progress:
         self._ended_here += 1
         self.done += state.score is not None
         self.missing += state.score is None
+        self.has_unpriced |= state.spend.cost_usd is None
         self.on_trial_end(trial, state)
 
     def seconds_left(self) -> float | None:

@@ -44,6 +44,8 @@ def recipe_of(
         positions={os.path.relpath(path, base): at for path, at in experiment.positions.items()},
         task_files=task_files(tasks),
         agent_files={s.name: _digests(s.files.by_path()) for s in systems if s.files},
+        drawn_seed=experiment.drawn_seed,
+        order_seed=settings.seed,
     )
 
 

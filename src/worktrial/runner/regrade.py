@@ -7,7 +7,6 @@ from pathlib import Path
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.plan import PlanRecord, TaskRecord, files_key
-from worktrial.core.records import Spend
 from worktrial.core.sandbox import Site
 from worktrial.core.task import AleSettings, Columns, Draw, HarborSettings, LoadOptions, Task
 from worktrial.core.text import shown
@@ -17,6 +16,7 @@ from worktrial.runner.changes import seen_in_words
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.open_files import make_room_for
+from worktrial.runner.order import in_order_of
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.recipe import task_files
@@ -89,7 +89,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         async with open_services(needs, progress, DEFAULT_RETRIES) as services:
             run.add_plan(plan)
             progress.run = run.path
-            progress.budget.spent_usd = Spend.total(s.spend for _, s in states).cost_usd or 0.0
+            progress.budget.spent_usd = sum(state.spend.cost_usd or 0.0 for _, state in states)
             progress.begin(len(work), done=0)
             progress.on_notice(
                 f"{plural(len(work), 'trial')} to grade."
@@ -97,7 +97,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
                 else "Nothing needs grading. To grade all again, add --all."
             )
             scheduler = Scheduler(run, services)
-            await scheduler.complete(work, at_once)
+            await scheduler.complete(in_order_of(plan, work), at_once)
         return Outcome(run.path, results_of(run, plan))
 
 

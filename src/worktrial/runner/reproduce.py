@@ -86,6 +86,7 @@ def experiment_from(lock: Lock, rerun: Rerun, run: RunFolder | None) -> Experime
         {Path(os.path.abspath(base / path)): at for path, at in lock.positions.items()},
         base=base,
         only_trials={trial[:-1] for trial in lock.trials},
+        drawn_seed=lock.drawn_seed,
     )
 
 

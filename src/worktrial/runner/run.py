@@ -17,11 +17,12 @@ from worktrial.runner.changes import displacement
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.machine import remove_orphans, venues_used
 from worktrial.runner.open_files import make_room_for
+from worktrial.runner.order import in_order_of
 from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
 from worktrial.runner.schedule import Scheduler
 from worktrial.runner.services import Needs, obstacles, open_services
-from worktrial.runner.stopping import Stopping, fair_order
+from worktrial.runner.stopping import Stopping
 from worktrial.store.results import TrialResult, results_of
 
 NOT_ISOLATED = (
@@ -50,6 +51,7 @@ class Preview:
     to_grade: list[Trial]
     done: int
     spend: Spend
+    known_usd: float  # One unknown cost leaves `spend` without a total.
     displacement: str | None
     on_other_machines: PlanRecord | None  # The plan before this one, if that ran elsewhere.
     stopping: Stopping
@@ -57,28 +59,31 @@ class Preview:
     @classmethod
     def of(cls, plan: Plan) -> "Preview":
         trials = plan.trials()
-        if plan.experiment.settings.stop_when:
-            trials = fair_order(trials)
         previous, keeps_states = plan.run.plan(), plan.experiment.settings.stop_when is not None
         record = plan.record(trials, previous)
         plan.run.use_prices_of(record)
         displaced = displacement(previous, record, plan.run.stored_ids())
         moved = previous if previous and previous.machines != record.machines else None
         del previous  # This and the trials' states are most of what a large run would hold.
-        unsealed: list[Trial] = []
+        unsealed: set[str] = set()
         to_grade: list[Trial] = []
-        spends, states = [], {}
+        spends, states, known_usd = [], {}, 0.0
         for trial in trials:
             state = plan.run.trial(trial.record).state_under(trial.task)
-            if state.score is None:
-                (to_grade if state.sealed else unsealed).append(trial)
+            if not state.sealed:
+                unsealed.add(trial.record.id)
+            elif state.score is None:
+                to_grade.append(trial)
             if keeps_states:
                 states[trial.record.id] = state
             spends.append(state.spend)
+            known_usd += state.spend.cost_usd or 0.0
             if len(spends) == _SUMMED_AT:
                 spends = [Spend.total(spends)]
         done = len(trials) - len(unsealed) - len(to_grade)
-        stopping = Stopping(plan, trials, states)
+        # A round's order depends on all its trials, and not only on those that are left.
+        ordered = in_order_of(record, trials) if unsealed or keeps_states else []
+        stopping = Stopping(plan, ordered, states)
         # A changed grader must reach the systems that a filter leaves out, or they lose scores.
         tasks, chosen = {task.key: task for task in plan.tasks}, {t.record.id for t in trials}
         for other in record.trials:
@@ -92,10 +97,11 @@ class Preview:
             plan,
             record,
             trials,
-            to_run=[trial for trial in unsealed if not stopping.skips(trial)],
-            to_grade=to_grade,
+            to_run=[t for t in ordered if t.record.id in unsealed and not stopping.skips(t)],
+            to_grade=in_order_of(record, to_grade),
             done=done,
             spend=Spend.total(spends),
+            known_usd=known_usd,
             displacement=displaced,
             on_other_machines=moved,
             stopping=stopping,
@@ -104,6 +110,12 @@ class Preview:
     @property
     def needs(self) -> Needs:
         return Needs(self.to_run, self.to_grade, self.plan.judge)
+
+    @property
+    def unmetered(self) -> list[str]:
+        """The systems with trials to run that could reach a model past the gateway."""
+        trials = (trial.record for trial in self.to_run)
+        return sorted({t.system for t in trials if self.plan.run.may_bypass_gateway(t)})
 
     def notices(self) -> list[str]:
         notices = [] if self.record.isolated else [NOT_ISOLATED]
@@ -125,6 +137,11 @@ class Preview:
                 for system in self.plan.systems
                 if not system.harness.traits.speaks_mcp
             ]
+        if self.plan.experiment.settings.budget_usd and (names := self.unmetered):
+            notices.append(
+                f"budget_usd counts only calls through the gateway, and {first_few(names)} may "
+                "call a model directly."
+            )
         return notices + ([self.displacement] if self.displacement else []) + self.stopping.notices
 
 
@@ -190,7 +207,7 @@ async def tidy_up(preview: Preview, progress: Progress) -> None:
 
 def _begin(preview: Preview, progress: Progress) -> None:
     run, limit = preview.plan.run, preview.plan.experiment.settings.budget_usd
-    spends = [preview.spend]
+    spends = [Spend(cost_usd=preview.known_usd)]
     if limit is not None or preview.record.judge:
         folders = run.stored_trials()
         folders |= {t.id: run.trial(t) for t in preview.record.trials if t.id in folders}

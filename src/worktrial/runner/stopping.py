@@ -1,10 +1,9 @@
-"""Early stopping in a live run: the order of its trials, and which of them need not run."""
+"""Early stopping in a live run: which of its trials need not run."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from worktrial.core.errors import InputError, suggest
-from worktrial.core.tree import digest_of
 from worktrial.runner.plan import Plan, Trial
 from worktrial.runner.progress import Progress
 from worktrial.store.stops import early_stops, record_early_stops, skipped_by
@@ -12,25 +11,6 @@ from worktrial.store.trial import TrialState
 
 if TYPE_CHECKING:
     from worktrial.runner.watch import Watch
-
-
-def fair_order(trials: Sequence[Trial]) -> list[Trial]:
-    """In rounds of one trial for each task and system, so that any start of it is a fair sample.
-
-    Tasks, and each task's variants, are shuffled by digests, which a resumed run gets again. Tasks
-    with more variants than others have more trials, and those come last.
-    """
-    variants: dict[str, set[str | None]] = {}
-    for trial in trials:
-        variants.setdefault(trial.task.id, set()).add(trial.record.variant)
-
-    def place(trial: Trial) -> tuple[int, str]:
-        task, repeat = trial.task.id, trial.record.repeat
-        shuffled = sorted(variants[task], key=lambda name: digest_of([task, repeat, name]))
-        turn = shuffled.index(trial.record.variant)
-        return (repeat - 1) * len(shuffled) + turn, digest_of([task, repeat, turn])
-
-    return sorted(trials, key=place)
 
 
 class Stopping:

@@ -59,6 +59,7 @@ def planned_lock(plan: PlanRecord, recipe: Recipe, trials: Iterable[TrialRecord]
         experiment=experiment,
         file=recipe.file,
         task_data=plan.task_data and portable(plan.task_data),
+        drawn_seed=recipe.drawn_seed,
         positions=recipe.positions,
         tasks=[
             task.model_copy(update={"path": places[task.path], "relative_path": ""})

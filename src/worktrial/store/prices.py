@@ -7,9 +7,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from worktrial.core.agent import Price
-from worktrial.core.plan import PlanRecord
+from worktrial.core.metering import may_bypass_gateway
+from worktrial.core.plan import PlanRecord, SystemRecord
 from worktrial.core.pricing import Pricing
-from worktrial.core.records import Call, TryRecord
+from worktrial.core.records import Call, Spend, TryRecord
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,12 @@ class Prices:
 
     agent: Pricing | None = None
     judge: Pricing | None = None
+    may_bypass: bool = False  # The agent could reach a model without the gateway.
+
+    def as_known(self, spend: Spend) -> Spend:
+        """Of such an agent, no metered call means an unknown cost, and not a cost of 0."""
+        is_unknown = self.may_bypass and not spend.calls
+        return spend.model_copy(update={"cost_usd": None}) if is_unknown else spend
 
     def differ_from(self, record: TryRecord) -> bool:
         if self.agent is None or not record.spend.calls:
@@ -47,6 +54,23 @@ def prices_in(plan: PlanRecord) -> dict[str, Prices]:
         )
         for system in plan.systems
     }
+
+
+def bypassing_in(plan: PlanRecord) -> dict[str, set[str]]:
+    """By the system's name, the tasks on which it could reach a model without the gateway."""
+    places: dict[tuple[bool, str], set[str]] = {}
+    for task in plan.tasks:
+        places.setdefault((task.isolated, task.network), set()).add(task.id)
+
+    def tasks_of(system: SystemRecord) -> set[str]:
+        inside, found = system.runs_in == "sandbox", set()
+        for (isolated, network), tasks in places.items():
+            closed = isolated and inside
+            if may_bypass_gateway(system.harness, system.model, isolated=closed, network=network):
+                found |= tasks
+        return found
+
+    return {system.name: tasks_of(system) for system in plan.systems}
 
 
 def _pricing(model: Any, base_url: Any, price: Any) -> Pricing | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from worktrial.core.conditions import HOST_NETWORK
 from worktrial.core.errors import FaultKind
 from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import PASS_MARK, Feedback, MachineRecord, Record, Spend, Stop
@@ -21,8 +22,8 @@ class SubmissionResult(Record):
 
     number: int
     score: float | None
-    tokens: int
-    output_tokens: int
+    tokens: int | None
+    output_tokens: int | None
     cost_usd: float | None
     seconds: float
 
@@ -89,6 +90,8 @@ def results_of(
         judging = folder.judging() if plan.judge else Spend()
         checks = state.grade.checks if state.grade and score is not None else ()
         machine = (last and last.machine) or MachineRecord()
+        counted = state.tries and state.spend.is_metered
+        isolated = task.isolated and system.confined
         yield TrialResult(
             trial=trial.id,
             task=trial.task,
@@ -103,7 +106,7 @@ def results_of(
             fault=fault.kind if fault else None,
             fault_message=fault.message if fault else None,
             tries=state.tries,
-            tokens=state.spend.tokens if state.tries else None,
+            tokens=state.spend.tokens if counted else None,
             cost_usd=state.spend.cost_usd if state.tries else None,
             estimated=state.spend.estimated or judging.estimated,
             seconds=last.seconds if last else None,
@@ -116,7 +119,7 @@ def results_of(
             serious_failures=sum(check.serious and check.score != 1 for check in checks),
             saw_canary=state.grade is not None and state.grade.saw_canary,
             deterministic=all(check.deterministic for check in checks),
-            output_tokens=state.spend.output_tokens if state.tries else None,
+            output_tokens=state.spend.output_tokens if counted else None,
             judge_cost_usd=judging.cost_usd,
             date=last.ended.date().isoformat() if last else None,
             limits=task.limits.identity(),
@@ -129,11 +132,11 @@ def results_of(
             system_digest=system.digest,
             scripted=state.spend.scripted or judging.scripted or system.script_digest is not None,
             sandbox="none" if system.harness == "model" else task.sandbox,
-            isolated=task.isolated and system.confined,
+            isolated=isolated,
             reset=machine.reset,
             image=task.image,
             image_digest=machine.image_digest,
-            network=task.network,
+            network=task.network if isolated or system.harness == "model" else HOST_NETWORK,
             labels=task.labels | ({"variant": trial.variant} if trial.variant else {}),
             rewards=checks[0].rewards if checks else None,
         )
@@ -152,8 +155,8 @@ def _submissions(folder: TrialFolder, grading_digest: str) -> list[SubmissionRes
         result = SubmissionResult(
             number=record.number,
             score=grade.score if grade else None,
-            tokens=record.spend.tokens,
-            output_tokens=record.spend.output_tokens,
+            tokens=record.spend.tokens if record.spend.is_metered else None,
+            output_tokens=record.spend.output_tokens if record.spend.is_metered else None,
             cost_usd=record.spend.cost_usd,
             seconds=record.seconds,
         )

@@ -6,6 +6,7 @@ import glob
 import os
 import secrets
 from collections.abc import Iterator, Set
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ from worktrial.core.records import Record, now
 from worktrial.core.text import shown, slug
 from worktrial.core.tree import is_litter
 from worktrial.store.files import encode_large, numbered, read_record, write_record, write_whole
-from worktrial.store.prices import Prices, prices_in
+from worktrial.store.prices import Prices, bypassing_in, prices_in
 from worktrial.store.trial import TrialFolder
 
 FORMAT_VERSION = 1
@@ -40,6 +41,7 @@ class RunFolder:
         """Touches nothing. The folder need not exist yet, but may not be something else."""
         self.path = path.resolve()
         self._prices: dict[str, Prices] = {}
+        self._bypassing: dict[str, set[str]] = {}
         if is_run_folder(self.path):
             self._check_version()
         elif self.path.exists() and not self._is_empty():
@@ -125,7 +127,10 @@ class RunFolder:
         return plan
 
     def use_prices_of(self, plan: PlanRecord) -> None:
-        self._prices = prices_in(plan)
+        self._prices, self._bypassing = prices_in(plan), bypassing_in(plan)
+
+    def may_bypass_gateway(self, trial: TrialRecord) -> bool:
+        return trial.task in self._bypassing.get(trial.system, ())
 
     def add_plan(self, plan: PlanRecord) -> None:
         number = max(numbered(self.path / "plans", "plan", ".json"), default=0)
@@ -143,7 +148,10 @@ class RunFolder:
         place = self._trial_paths.get(trial.id) or (
             f"trials/{slug(trial.task)}/{slug(trial.system)}.{trial.repeat}.{slug(trial.id)}"
         )
-        return TrialFolder(self.path / place, self._prices.get(trial.system) or Prices())
+        prices = self._prices.get(trial.system) or Prices()
+        if self.may_bypass_gateway(trial):
+            prices = replace(prices, may_bypass=True)
+        return TrialFolder(self.path / place, prices)
 
     def stored_ids(self) -> Set[str]:
         return self._trial_paths.keys()

@@ -198,7 +198,11 @@ class TryFolder(_CallingFolder):
 
     def snapshots(self) -> list[tuple[SnapshotFolder, SnapshotRecord]]:
         folders = (SnapshotFolder(self.path, n) for n in numbered(self.path, "snapshot"))
-        found = [(folder, record) for folder in folders if (record := folder.record())]
+        found = [
+            (folder, record.model_copy(update={"spend": self._prices.as_known(record.spend)}))
+            for folder in folders
+            if (record := folder.record())
+        ]
         if not found or (calls := self._repriced_calls()) is None:
             return found
         return [
@@ -208,9 +212,10 @@ class TryFolder(_CallingFolder):
     def record(self) -> TryRecord | None:
         """None while it runs, or if the runner was killed."""
         record = read_record(self.path / _TRY, TryRecord)
-        if record is None or not self._prices.differ_from(record):
+        if record is None or not (self._prices.may_bypass or self._prices.differ_from(record)):
             return record
-        return record.model_copy(update={"spend": self.current_spend(record)})
+        spend = self._prices.as_known(self.current_spend(record))
+        return record.model_copy(update={"spend": spend})
 
     def current_spend(self, record: TryRecord | None) -> Spend:
         """At the current price."""
@@ -300,7 +305,9 @@ class TrialFolder:
         last, grade = records[-1] if records else None, None
         if last and last.submission:
             grade = _current(folder, names, last.submission.digest, grading_digest)
-        return TrialState(len(numbers), Spend.total(spends), last, grade)
+        spend = Spend.total(spends)
+        spend = self.prices.as_known(spend) if numbers else spend
+        return TrialState(len(numbers), spend, last, grade)
 
     def state_under(self, task: Task) -> TrialState:
         """For deciding what to do: a grade by a check that has been mended since is none."""

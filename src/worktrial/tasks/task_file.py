@@ -121,7 +121,8 @@ def draws_of(task_id: str, settings: TaskFile, options: LoadOptions) -> Sequence
             draws.append(Draw(name, variant.seed))
         else:
             repeats = range(1, options.repeats + 1)
-            draws += [Draw(name, _fresh_seed(options.seed, n), n) for n in repeats]
+            seed = options.seed if options.drawn_seed is None else options.drawn_seed
+            draws += [Draw(name, _fresh_seed(seed, n), n) for n in repeats]
     return draws
 
 

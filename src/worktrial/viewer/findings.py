@@ -191,18 +191,19 @@ def of_ratings(found: Ratings) -> Finding:
 
 
 def of_value(found: Value) -> Finding:
-    best, lead = found.contestants[0], "No system saves money on these tasks."
-    if best.usd_saved > 0:
+    best, lead = found.contestants[0], found.no_known_saving
+    if best.usd_saved and best.usd_saved > 0:
         lead = (
             f"{best.system} saves {dollars(best.usd_saved)} (95%: "
             f"{span(best.usd_saved_interval, dollars)}) on a task of {length(best.human_minutes)}. "
-            f"It pays while a review takes under {length(best.break_even_review_minutes)}."
+            f"It pays while a review takes under {length(best.break_even_review_minutes or 0)}."
         )
     rows = [
         [
             *(s.system, format_share(s.pass_rate), length(s.review_minutes)),
             *(length(s.minutes_saved), span(s.minutes_saved_interval, length)),
-            *(dollars(s.usd_saved), span(s.usd_saved_interval, dollars), s.tasks),
+            "unknown" if s.usd_saved is None else dollars(s.usd_saved),
+            *(span(s.usd_saved_interval, dollars) if s.usd_saved_interval else "", s.tasks),
         ]
         for s in found.systems
     ]

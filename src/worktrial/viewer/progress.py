@@ -20,7 +20,7 @@ class Progress:
     counts: dict[str, int]  # By outcome.
     cost_usd: float | None
     unpriced: int  # Trials that have begun, and whose cost is unknown.
-    tokens: int
+    tokens: int | None
 
     @property
     def total(self) -> int:
@@ -82,9 +82,8 @@ def _progress(trials: pl.DataFrame) -> Progress:
     costs = begun["cost_usd"]
     spent = float(costs.sum()) + float(begun["judge_cost_usd"].sum())
     known = costs.count() or begun.is_empty()
-    return Progress(
-        counts, spent if known else None, costs.null_count(), int(begun["tokens"].sum())
-    )
+    tokens = int(begun["tokens"].sum()) if begun["tokens"].count() or begun.is_empty() else None
+    return Progress(counts, spent if known else None, costs.null_count(), tokens)
 
 
 def _runs(catalog: Catalog) -> list[RunState]:

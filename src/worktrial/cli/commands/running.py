@@ -76,7 +76,7 @@ def run(
         list[str] | None, Option(metavar="NAME", help="Run only this variant of tasks that vary.")
     ] = None,
     seed: Annotated[
-        int | None, Option(metavar="N", help="Draws fresh variants, and shuffles choices (0).")
+        int | None, Option(metavar="N", help="For fresh variants, and every shuffle.")
     ] = None,
     judge: JudgeModel = None,
     task_data: TaskData = None,

@@ -97,6 +97,12 @@ def day_of(moment: datetime | None) -> str | None:
     return (moment.astimezone(UTC) if moment.tzinfo else moment).date().isoformat()
 
 
+def total_cost(parts: Iterable[tuple[bool, float | None]]) -> float | None:
+    """Each part is whether it used tokens, and its cost. One such without a cost hides the sum."""
+    costs = [cost for used, cost in parts if used or cost]
+    return sum(filter(None, costs)) if costs and all(costs) else None
+
+
 def total_usage(usages: Iterable[Usage]) -> Usage | None:
     parts = list(usages)
     sums = {name: sum(getattr(part, name) for part in parts) for name in Usage.model_fields}

@@ -119,15 +119,14 @@ def curves_of(
 
 
 def _keep_known(graded: Graded, against: str) -> str:
-    """Published tables write 0 for unknown, and an agent that calls no model has no curve."""
+    """An agent that calls no model has no curve."""
     if against not in ("tokens", "cost"):
         raise InputError(f"--against {against}: choose tokens or cost.")
     column = "tokens" if against == "tokens" else "cost_usd"
-    # In a run, a trial that used nothing is a true 0, if its system uses something elsewhere.
-    from_run = pl.col("tries").is_not_null() & (pl.col(column) > 0).any().over("system")
+    spends = (pl.col(column) > 0).any().over("system")
     mend = "Curves need tokens or cost_usd. Name a table's column as with --column tokens=COLUMN."
     lacking = "a count of tokens" if against == "tokens" else "a cost"
-    graded.keep((pl.col(column) > 0) | (from_run & (pl.col(column) == 0)), lacking, mend)
+    graded.keep(pl.col(column).is_not_null() & spends, lacking, mend)
     return column
 
 

@@ -38,14 +38,15 @@ class Saving(Counted):
     human_minutes: float
     review_minutes: float
     redo_minutes: float
-    cost_usd: float | None  # None if no trial's is known. Money saved then leaves it out.
+    cost_usd: float | None  # None if no trial's is known, and then so is the money saved.
     minutes_saved: float
     minutes_saved_interval: Interval
     share_saved: float
     share_saved_interval: Interval
-    usd_saved: float
-    usd_saved_interval: Interval
-    break_even_review_minutes: float  # With a longer review, it loses money.
+    usd_saved_before_cost: float  # What the time saved is worth.
+    usd_saved: float | None
+    usd_saved_interval: Interval | None
+    break_even_review_minutes: float | None  # With a longer review, it loses money.
     measured: Measured | None
 
 
@@ -61,6 +62,17 @@ class Value(Record):
     def contestants(self) -> list[Saving]:
         """The best first, and without the baselines, which nobody could employ."""
         return [each for each in self.systems if each.system not in BASELINES] or self.systems
+
+    @property
+    def no_known_saving(self) -> str:
+        """What to say if no system is known to save money."""
+        unknown = [each for each in self.contestants if each.usd_saved is None]
+        if not unknown or (best := unknown[0]).usd_saved_before_cost <= 0:
+            return "No system saves money on these tasks."
+        return (
+            f"{best.system} saves time worth {format_usd(best.usd_saved_before_cost)} a task, "
+            "but what it costs is unknown."
+        )
 
 
 def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | None = None) -> Value:
@@ -89,7 +101,7 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
     ]
     warnings = graded.warnings
     if unpriced := [s.system for s in systems if s.cost_usd is None]:
-        warnings.append(f"Cost unknown, so money saved leaves it out: {first_few(unpriced)}.")
+        warnings.append(f"Cost unknown, so the money saved is too: {first_few(unpriced)}.")
     if lacking := [f"{s.system} ({s.missing:,})" for s in systems if s.missing]:
         lost = frame.filter(pl.col("score").is_null())["cost_usd"].sum()
         spent = f", and so is the {format_usd(float(lost))} that they cost" if lost else ""
@@ -130,9 +142,11 @@ def _review_times(overall: float) -> pl.Expr:
     return pl.coalesce(mean.over("system", "task_number"), mean.over("system"), overall)
 
 
-def _best_first(saving: Saving) -> float:
+def _best_first(saving: Saving) -> tuple[bool, float]:
     """By the dollars saved for each minute of work, as systems may have had other tasks."""
-    return -saving.usd_saved / saving.human_minutes
+    if saving.usd_saved is None:
+        return True, -saving.share_saved
+    return False, -saving.usd_saved / saving.human_minutes
 
 
 def _parse_review(given: str) -> tuple[float | None, float | None]:
@@ -165,20 +179,26 @@ def _saving(
         return dollars
 
     bounds = -review, minutes - review  # If a task always failed, and if it always passed.
+    in_dollars = {
+        "cost_usd": costs.mean(),
+        "usd_saved": money(saved).mean(),
+        "usd_saved_interval": ratio_interval(
+            money(saved), each, money(bounds[0]), money(bounds[1])
+        ),
+        "break_even_review_minutes": money(passes * minutes).mean() / per_minute,
+    }
     return Saving(
         **dict(counted),
         pass_rate=passes.mean(),
         human_minutes=minutes.mean(),
         review_minutes=review.mean(),
         redo_minutes=((1 - passes) * minutes).mean(),
-        cost_usd=costs.mean() if len(known) else None,
         minutes_saved=saved.mean(),
         minutes_saved_interval=ratio_interval(saved, each, *bounds),
         share_saved=saved.sum() / minutes.sum(),
         share_saved_interval=ratio_interval(saved, minutes, *bounds),
-        usd_saved=money(saved).mean(),
-        usd_saved_interval=ratio_interval(money(saved), each, money(bounds[0]), money(bounds[1])),
-        break_even_review_minutes=money(passes * minutes).mean() / per_minute,
+        usd_saved_before_cost=saved.mean() * per_minute,
+        **(in_dollars if len(known) else dict.fromkeys(in_dollars)),
         measured=measured,
     )
 

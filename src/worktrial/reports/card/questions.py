@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from worktrial.core.conditions import Conditions
+from worktrial.core.conditions import HOST_NETWORK, Conditions
 from worktrial.core.errors import first_few
 from worktrial.core.places import BUNDLED
 from worktrial.core.plan import PlanRecord
@@ -129,8 +129,9 @@ def _place(c: Conditions) -> str | None:
     if c.sandbox in (None, "none"):
         return None
     networks = {None: "", "none": " with no internet", "public": " with the internet"}
+    networks[HOST_NETWORK] = " with their machine's own network"
     network = networks.get(c.network, f" with this network: {c.network}")
-    return f"the {c.sandbox} sandbox{network if c.sandbox != 'process' else ''}"
+    return f"the {c.sandbox} sandbox{network}"
 
 
 def _measure(
@@ -219,9 +220,10 @@ def _contamination(frame: pl.DataFrame, board: Leaderboard, plans: Sequence[Plan
     if public and fresh:
         return "no system did notably better on published variants than on fresh ones."
     if plans and fresh and fresh == frame.height:
-        if all(plan.recipe and plan.recipe.experiment.get("seed") for plan in plans):
+        recipes = [plan.recipe for plan in plans]
+        if all(each and (each.drawn_seed or each.experiment.get("seed")) for each in recipes):
             return "unlikely. Every trial's data was generated from a seed chosen for this run."
-        return "possible. The data was generated, but from the default seed, which is no secret."
+        return "possible. The data was generated, but from the seed 0, which is no secret."
     return "not tested. A model may have met these tasks and their answers in its training."
 
 

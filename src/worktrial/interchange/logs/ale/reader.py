@@ -14,7 +14,13 @@ from worktrial.interchange.logs.ale.unit import Agent, Run, Unit, run_in
 from worktrial.interchange.logs.jsonfile import head_of
 from worktrial.interchange.logs.log import Log, LoggedTrial
 from worktrial.interchange.logs.scores import on_scale
-from worktrial.interchange.logs.shapes import day_of, disclosed, spend_columns, total_usage
+from worktrial.interchange.logs.shapes import (
+    day_of,
+    disclosed,
+    spend_columns,
+    total_cost,
+    total_usage,
+)
 from worktrial.interchange.origin import Origin
 from worktrial.interchange.reading import Reading
 
@@ -94,12 +100,11 @@ class AleReader:
     def _logged(self, tries: list[_Try], key: str) -> LoggedTrial:
         last, run = tries[-1], tries[-1].run
         spent = [each.run.spend() for each in tries]
-        costs = [cost for _, cost in spent if cost is not None]
         row: dict[str, Any] = {
             "task": run.task.path.removeprefix("tasks/"),
             "variant": f"v{run.task.variant_index}" if run.task.variant_index else None,
             "tries": len(tries),
-            "cost_usd": sum(costs) if costs else None,
+            "cost_usd": total_cost((usage is not None, cost) for usage, cost in spent),
             "seconds": last.seconds,
             "date": day_of(run.timestamp_utc),
             "harness": run.agent.harness or None,

@@ -23,6 +23,7 @@ from worktrial.interchange.logs.shapes import (
     disclosed,
     inside,
     spend_columns,
+    total_cost,
     total_usage,
 )
 from worktrial.interchange.origin import Detail
@@ -170,11 +171,11 @@ class TrialResult(_Part):
 
     def columns(self) -> dict[str, Any]:
         """All but the score, which it has only if these name no fault and no status."""
-        costs = [p.agent_result.cost_usd for p in self.parts if p.agent_result.cost_usd is not None]
+        spends = [part.agent_result for part in self.parts]
         spans = [(p.agent_execution.started_at, p.agent_execution.finished_at) for p in self.parts]
         times = [max((end - start).total_seconds(), 0) for start, end in spans if start and end]
         return {
-            "cost_usd": sum(costs) if costs else None,
+            "cost_usd": total_cost((bool(s.n_input_tokens), s.cost_usd) for s in spends),
             "seconds": sum(times) if times else None,
             "date": day_of(self.finished_at),
             "verifier": "exposed" if self.verifier_environment_mode == "shared" else None,

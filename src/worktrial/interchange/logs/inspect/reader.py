@@ -95,7 +95,6 @@ class _Gathered:
     judges: set[str] = field(default_factory=set)
     has_events: bool = False
     reasoned: bool = False
-    priced: bool = False
     notices: list[str] = field(default_factory=list)
 
     def from_archive(self) -> None:
@@ -175,7 +174,6 @@ class _Gathered:
             self.seen[str(sample.id), sample.epoch] = _Seen(row, values, _Evidence(self, fetch))
             self.tools |= {str(tool["name"]) for call in calls for tool in call.get("tools") or ()}
             self.judges |= {str(call["model"]) for call in judging}
-            self.priced |= row["cost_usd"] is not None
             self.has_events |= bool(calls)
             self.reasoned |= bool(usage and usage.reasoning)
 
@@ -256,8 +254,6 @@ class _Gathered:
         if (seen := self.seen.pop(key, None)) is None:
             return LoggedTrial(identity, row | {"tries": 0}, NoEvidence())
         row |= seen.row
-        if row.get("tokens") == 0 and self.priced:
-            row["cost_usd"] = 0.0
         if seen.values and "fault" not in row and "status" not in row:
             value, place = seen.values.get(metric or ""), f"sample '{task}', epoch {epoch}"
             if isinstance(value, str):
