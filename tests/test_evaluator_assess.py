@@ -120,7 +120,8 @@ def test_a_system_that_it_was_built_from_cannot_pass_for_sealed():
     TABLE.with_columns(score=pl.when(system="agent-00").then(0.5).otherwise("score")).write_csv(
         "past.csv"
     )
-    assert "1 of the 13 systems that it was built from" in evaluator_json(*assessing)["warnings"][0]
+    assert "1 of the 13 systems that it was built from" in evaluator(*assessing, status=2)
+    evaluator(*assessing, "--sealed-system", "agent-1[345]")
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def assess(
     evaluator, warnings = frozen.evaluator, [*references.warnings, *frozen.cautions()]
     if sittings is not None:
         references = references.only([sitting.system for sitting in sittings])
-    sealed = _sealed_among(references, evaluator, sealed_systems, warnings)
+    sealed = _sealed_among(references, evaluator, sealed_systems, warnings, not development_only)
     if development_only:
         references = references.only(set(references.systems) - sealed)
     if not references.systems:
@@ -134,7 +134,11 @@ def _beyond_answers(results: Results, evaluator: Evaluator, warnings: list[str])
 
 
 def _sealed_among(
-    results: Results, evaluator: Evaluator, said: Collection[str] | None, warnings: list[str]
+    results: Results,
+    evaluator: Evaluator,
+    said: Collection[str] | None,
+    warnings: list[str],
+    judges_sealed: bool,
 ) -> set[str]:
     """The evaluator holds no names, so a development system is known by its results."""
     marks = results.fingerprints([task.name for task in evaluator.tasks])
@@ -146,11 +150,14 @@ def _sealed_among(
     absent = [mark for mark in evaluator.built_from if mark not in marks]
     if said is None:
         if absent and len(known) < len(results.systems):
-            warnings.append(
+            doubt = (
                 f"{len(absent):,} of the {len(evaluator.built_from):,} systems that it was built "
                 "from are not in these sources, or have other results now. Any such would count "
                 "as sealed: to rule that out, name the sealed ones with --sealed-system."
             )
+            if known and judges_sealed:  # These are its own sources, and they have changed.
+                raise InputError(doubt)
+            warnings.append(doubt)
         return set(results.systems) - known
     # Twins have the same results, so a mark is only used up once no unsealed system can have it.
     for mark in {m for system, m in zip(results.systems, marks, strict=True) if system in said}:
