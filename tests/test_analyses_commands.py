@@ -53,7 +53,7 @@ def write_table(path, analysis):
         ("horizon", "p50_minutes"),
         ("index", "index"),
         ("ratings", "rating"),
-        ("value", "usd_saved"),
+        ("value", "usd_saved_before_cost"),
     ],
 )
 def test_words_json_and_chart(tmp_path, analysis, key):

@@ -118,8 +118,8 @@ def print_value(found: Value) -> None:
             _signed(length(s.minutes_saved), s.minutes_saved),
             span(s.minutes_saved_interval, length),
             _signed(_percent(s.share_saved), s.share_saved),
-            "unknown" if s.usd_saved is None else _signed(dollars(s.usd_saved), s.usd_saved),
-            span(s.usd_saved_interval, dollars) if s.usd_saved_interval else "",
+            _signed(s.money_in_words, s.usd_saved or 0),
+            span(s.usd_saved_interval, dollars),
             f"{s.tasks:,}",
         ]
         for s in found.systems

@@ -202,8 +202,7 @@ def of_value(found: Value) -> Finding:
         [
             *(s.system, format_share(s.pass_rate), length(s.review_minutes)),
             *(length(s.minutes_saved), span(s.minutes_saved_interval, length)),
-            "unknown" if s.usd_saved is None else dollars(s.usd_saved),
-            *(span(s.usd_saved_interval, dollars) if s.usd_saved_interval else "", s.tasks),
+            *(s.money_in_words, span(s.usd_saved_interval, dollars), s.tasks),
         ]
         for s in found.systems
     ]

@@ -10,6 +10,7 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import Duration, format_usd, plural
 from worktrial.reports.analyses.graded import Counted, Graded, refuse_past
+from worktrial.reports.analyses.words import dollars
 from worktrial.reports.standings import BASELINES
 from worktrial.stats.arrays import Floats
 from worktrial.stats.savings import measured_gain, ratio_interval
@@ -48,6 +49,12 @@ class Saving(Counted):
     usd_saved_interval: Interval | None
     break_even_review_minutes: float | None  # With a longer review, it loses money.
     measured: Measured | None
+
+    @property
+    def money_in_words(self) -> str:
+        if self.usd_saved is None:
+            return f"at most {dollars(self.usd_saved_before_cost)}"
+        return dollars(self.usd_saved)
 
 
 class Value(Record):
