@@ -17,12 +17,20 @@ _CHAT_CAPS = ("max_tokens", "max_completion_tokens")
 
 
 async def ask(
-    gateway: Gateway, meter: Meter, system: str, message: str, settings: AskSettings
+    gateway: Gateway,
+    meter: Meter,
+    system: str,
+    message: str,
+    settings: AskSettings,
+    schema: Json | None = None,
 ) -> str | None:
-    """The reply's text. If there is none, the meter says why."""
+    """The reply's text, which is to fit the JSON `schema`. If there is none, the meter says why."""
     api = meter.upstream.apis[0]
     path, request = _request(api, meter.upstream, system, message, settings)
     request = _without_blanks(request)
+    if schema:
+        key, fields = _structured_output(api, schema)
+        request[key] = request.get(key, {}) | fields
     async with gateway.admit(meter):
         status, body = await gateway.post(path, request, meter.key)
         refused = next((cap for cap in _CHAT_CAPS if cap in (meter.error or "")), None)
@@ -41,8 +49,9 @@ def _request(
     asked = {"role": "user", "content": message}
     if api == "chat":
         told = [{"role": "system", "content": system}] if system else []
-        names = _CHAT_CAPS[is_openais_own(f"{upstream.vendor}/{model}") :]
-        own = {"messages": [*told, asked], "reasoning_effort": effort} | dict.fromkeys(names, cap)
+        own = {"messages": [*told, asked], "reasoning_effort": effort, "max_completion_tokens": cap}
+        if not is_openais_own(f"{upstream.vendor}/{model}"):
+            own["max_tokens"] = cap
         return "/v1/chat/completions", common | own
     if api == "messages":
         return "/v1/messages", common | {
@@ -68,6 +77,28 @@ def _request(
             "thinkingConfig": {"thinkingLevel": effort},
         },
     }
+
+
+def _structured_output(api: Api, schema: Json) -> tuple[str, Json]:
+    """A key of the request, and what to add under it."""
+    named = {"name": "reply", "strict": True, "schema": schema}
+    if api == "chat":
+        return "response_format", {"type": "json_schema", "json_schema": named}
+    if api == "responses":
+        return "text", {"format": {"type": "json_schema", **named}}
+    if api == "messages":
+        return "output_config", {"format": {"type": "json_schema", "schema": _uncounted(schema)}}
+    return "generationConfig", {
+        "responseMimeType": "application/json",
+        "responseJsonSchema": schema,
+    }
+
+
+def _uncounted(schema: Any) -> Any:
+    """The Messages API refuses a schema that sets the length of a list."""
+    if not isinstance(schema, dict):
+        return schema
+    return {k: _uncounted(v) for k, v in schema.items() if k not in ("minItems", "maxItems")}
 
 
 def _without_blanks(value: Any) -> Any:

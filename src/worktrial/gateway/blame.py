@@ -121,6 +121,10 @@ def failure_of(status: int, reply: Json, text: str, *, has_worked: bool, waits: 
     return Failure("service", told, may_pass=status in (200, 408, 409, 429) or status >= 500)
 
 
+def is_too_long(message: str) -> bool:
+    return _TOO_LONG.search(message) is not None
+
+
 def _codes_in(error: Json) -> set[str]:
     details = [as_object(error.get("details")), *objects(error.get("details"))]
     places = [error, as_object(error.get("metadata")), *details]

@@ -88,6 +88,9 @@ def _messages(request: Json) -> Iterator[Flaw]:
         yield "max_tokens", "Field required"
     if isinstance(heat := request.get("temperature"), int | float) and not 0 <= heat <= 1:
         yield "temperature", "should be from 0 to 1"
+    if form := as_object(as_object(request.get("output_config")).get("format")):
+        yield from _unknown("output_config.format.", form, ("type", "schema"))
+        yield from _schema("output_config.format", form, "messages")
     yield from _turns(request, "messages", ("user", "assistant", "system"))
     messages = objects(request.get("messages"))
     if messages and messages[0].get("role") == "system":
@@ -112,6 +115,25 @@ def _messages(request: Json) -> Iterator[Flaw]:
             yield f"tools.{number}.input_schema", "Field required"
 
 
+def _schema(place: str, form: Json, api: Api) -> Iterator[Flaw]:
+    """The rules of structured output."""
+    if api != "messages" and not re.fullmatch(r"[\w-]{1,64}", as_text(form.get("name"))):
+        yield f"{place}.name", "Missing required parameter"
+    if api != "chat" and "schema" not in form:
+        yield f"{place}.schema", "Missing required parameter"
+    waiting = [as_object(form.get("schema"))] if api == "messages" or form.get("strict") else []
+    while waiting:
+        part = waiting.pop()
+        properties = as_object(part.get("properties"))
+        if part.get("type") == "object" and part.get("additionalProperties") is not False:
+            yield f"{place}.schema", "Invalid schema: 'additionalProperties' must be false"
+        if api != "messages" and properties.keys() - set(part.get("required", ())):
+            yield f"{place}.schema", "Invalid schema: 'required' must list every property"
+        if api == "messages" and ("maxItems" in part or as_count(part.get("minItems")) > 1):
+            yield f"{place}.schema", "Invalid schema: a list's length is not supported"
+        waiting += filter(None, map(as_object, [*properties.values(), part.get("items")]))
+
+
 def _ids(parts: list[Json], kind: str, key: str) -> set[str]:
     return {as_text(part.get(key)) for part in parts if part.get("type") == kind}
 
@@ -121,6 +143,11 @@ def _chat(request: Json) -> Iterator[Flaw]:
     yield from _turns(request, "messages", roles)
     if request.get("stream_options") and not request.get("stream"):
         yield "stream_options", "is allowed only when `stream` is set"
+    if (form := as_object(request.get("response_format"))).get("type") == "json_schema":
+        yield from _unknown("response_format.", form, ("type", "json_schema"))
+        yield from _schema(
+            "response_format.json_schema", as_object(form.get("json_schema")), "chat"
+        )
     model = as_text(request.get("model"))
     reasons = is_openais_own(f"openai/{model}") and not re.match(r"gpt-[34]|chatgpt", model)
     if reasons and request.get("max_tokens"):
@@ -145,6 +172,10 @@ def _responses(request: Json) -> Iterator[Flaw]:
         yield "input", "Missing required parameter"
     if 0 < as_count(request.get("max_output_tokens")) < _MIN_OUTPUT_TOKENS:
         yield "max_output_tokens", f"should be at least {_MIN_OUTPUT_TOKENS}"
+    form = as_object(as_object(request.get("text")).get("format"))
+    if form.get("type") == "json_schema":
+        yield from _unknown("text.format.", form, words("type name description schema strict"))
+        yield from _schema("text.format", form, "responses")
     items = objects(request.get("input"))
     calls, outputs = (_ids(items, f"function_call{end}", "call_id") for end in ("", "_output"))
     continues = request.get("previous_response_id") or _ids(items, "item_reference", "id")
@@ -161,6 +192,9 @@ def _responses(request: Json) -> Iterator[Flaw]:
 def _gemini(request: Json) -> Iterator[Flaw]:
     config = as_object(field(request, "generationConfig"))
     yield from _unknown("generationConfig.", map(in_camel_case, config), _GENERATION)
+    is_alone = field(config, "responseMimeType") and not field(config, "responseSchema")
+    if field(config, "responseJsonSchema") and not is_alone:
+        yield "generationConfig.responseJsonSchema", "needs responseMimeType, and no other schema"
     yield from _turns(request, "contents", ("user", "model", None))
     turns = [one_or_many(turn.get("parts")) for turn in one_or_many(request.get("contents"))]
     for number, (before, parts) in enumerate(pairwise([[], *turns])):

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import Fault, InputError, JudgeRefused, first_few
+from worktrial.core.records import Call
 from worktrial.core.settings import Limits
 from worktrial.core.task import Task
 from worktrial.core.tree import digest_of
+from worktrial.gateway.blame import is_too_long
 from worktrial.gateway.budget import Budget
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.script import Script, read_script
@@ -19,6 +21,9 @@ from worktrial.store.trial import GradeFolder
 
 if TYPE_CHECKING:
     from worktrial.gateway.server import Gateway
+
+# Services share no status or words for refusing structured output.
+_MAY_MEAN_NO_SCHEMAS = (400, 404, 422, 500, 501)
 
 
 @dataclass(frozen=True)
@@ -75,21 +80,30 @@ class JudgeSitting:
         self._folder = folder
         self._traffic = TrafficLog(folder.traffic)
         self._calls = 0
+        self._status: int | None = None  # Of the latest call.
+        self._takes_schemas = True
 
-    async def ask(self, system: str, message: str) -> str:
+    async def ask(self, system: str, message: str, schema: dict[str, Any] | None) -> str:
         from worktrial.gateway.ask import ask
 
-        judge = self._judge
-        meter = Meter(judge.upstream, Limits(), self._budget, self._folder.add_call, self._traffic)
+        judge, schema = self._judge, schema if self._takes_schemas else None
+        meter = Meter(judge.upstream, Limits(), self._budget, self._record, self._traffic)
         meter.started = self._calls  # Calls are numbered through the whole grade.
-        reply = await ask(self._gateway, meter, system, message, judge.settings.settings)
+        reply = await ask(self._gateway, meter, system, message, judge.settings.settings, schema)
         self._calls = meter.started
-        if reply is not None:
+        if reply is not None and not meter.blocked:
             return reply
+        is_about_the_text = meter.blocked or is_too_long(meter.error or "")
+        if schema and self._status in _MAY_MEAN_NO_SCHEMAS and not is_about_the_text:
+            self._takes_schemas = False
+            return await self.ask(system, message, None)
         raise_if_unserved(meter)
-        raise JudgeRefused(
-            "grader", f"the judge turned the request down: {meter.error}", lasting=True
-        )
+        why = meter.error or "its content filter stopped the reply"
+        raise JudgeRefused("grader", f"the judge turned the request down: {why}", lasting=True)
+
+    def _record(self, call: Call) -> None:
+        self._status = call.status
+        self._folder.add_call(call)
 
 
 def raise_if_unserved(meter: Meter) -> None:

@@ -1,0 +1,80 @@
+"""The form of a judge's reply, and how to read one that slips from it."""
+
+import contextlib
+import re
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, StrictBool, TypeAdapter, ValidationError
+
+_MAX_GRADES = 20  # In one reply: drafts, and those that it quotes.
+_MAX_REPAIRED = 100_000  # Characters.
+_THOUGHTS = re.compile(
+    r"\A.*(</(think|thinking|thought|reasoning)>|\[/THINK\])"  # Some templates open it themselves.
+    r"|(<(think|thinking|thought|reasoning)>|\[THINK\]).*",
+    re.DOTALL,
+)
+_CRITERIA = re.compile(r"""(?:["']criteria["']|[{,]\s*criteria)\s*:\s*(?=\[)""")
+_BARE_LIST = re.compile(r"(?=\[\s*\{)")
+_MET = re.compile(r"""(?<!\\)["']met["']\s*:""")
+_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+
+
+class Finding(BaseModel):
+    met: Annotated[StrictBool, BeforeValidator(lambda said: _WORDS.get(str(said).lower(), said))]
+    reason: str | None = None
+
+
+class _Reply(BaseModel):
+    criteria: list[Finding]
+
+
+_FINDINGS = TypeAdapter(list[Finding])
+
+
+def schema_for(count: int) -> dict[str, Any]:
+    def exactly(**properties: object) -> dict[str, Any]:
+        closed = {"required": list(properties), "additionalProperties": False}
+        return {"type": "object", "properties": properties, **closed}
+
+    finding = exactly(reason={"type": "string"}, met={"type": "boolean"})
+    counted = {"minItems": count, "maxItems": count}
+    return exactly(criteria={"type": "array", "items": finding, **counted})
+
+
+def findings_in(reply: str, count: int, submission: str) -> list[Finding] | None:
+    """None unless the reply holds one grade of the judge's own, with `count` findings."""
+    with contextlib.suppress(ValidationError):
+        findings = _Reply.model_validate_json(reply).criteria
+        return findings if len(findings) == count else None
+    said = _THOUGHTS.sub("", reply)
+    written = _CRITERIA.split(said)[1:] or _BARE_LIST.split(said)[1:]
+    if len(written) > _MAX_GRADES:
+        return None
+    planted = _squeezed(submission)
+    own = [one for one in written if _squeezed("".join(one.partition("]")[:2])) not in planted]
+    grades = [_repaired(one[:_MAX_REPAIRED], count) for one in own]
+    # Beside a broken grade of the judge's, a whole one may be a loose quotation.
+    if None in grades and _MET.search(submission):
+        return None
+    whole = [grade for grade in grades if grade]
+    agreed = len({tuple(finding.met for finding in grade) for grade in whole}) == 1
+    return whole[-1] if agreed else None
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"""[\s\\"']""", "", text).lower()
+
+
+def _repaired(text: str, count: int) -> list[Finding] | None:
+    """`text` starts with the list, and anything may follow that."""
+    import json_repair
+
+    if len(_MET.findall(text)) > count:  # One is in a quotation, and a repair might take it.
+        return None
+    try:
+        value: Any = json_repair.loads('{"criteria":' + text)
+        first = value[0] if isinstance(value, list) else value
+        findings = _FINDINGS.validate_python(first["criteria"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return findings if len(findings) == count else None
