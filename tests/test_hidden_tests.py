@@ -5,6 +5,9 @@ import shlex
 import pytest
 from support import by, command, scores
 
+from worktrial.files.values import Tolerance
+from worktrial.grading.hidden_tests import _agree
+
 TESTS = """\
 import unittest
 from decimal import Decimal
@@ -78,7 +81,10 @@ def test_hidden_tests_call_the_module_from_another_sandbox(project):
     assert "still running after 4 seconds" in reasons["hangs"]
 
 
-@pytest.mark.parametrize("tests", ["def test(:", "import no_such_thing", "x = 1"])
+@pytest.mark.parametrize(
+    "tests",
+    ["def test(:", "from fees import fee\nimport no_such_thing", "x = 1", "def test(absent): pass"],
+)
 def test_a_broken_test_file_is_the_grader_s_fault(project, tests):
     project.task(files={"grader/tests.py": tests}, checks=[{"type": "tests", "module": "fees.py"}])
     [row] = project.run(hands_in("right", RIGHT), status=1)
@@ -101,3 +107,21 @@ def test_hidden_inputs(project):
     reasons = {name: project.reasons(row) for name, row in by("system", rows).items()}
     assert "case a: line 1: '3', expected '1.414'" in reasons["constant"]
     assert "exit status 1: broke" in reasons["crashes"]
+
+
+@pytest.mark.parametrize(
+    ("printed", "wanted", "tolerance", "agrees"),
+    [
+        ("0.30000000000000004", "0.3", 0, True),
+        ("a,sum=0.3 [2.0]", "a,sum=0.30000000000000004 [1.9999999999999998]", 0, True),
+        ("0.31", "0.3", 0, False),
+        ("-0.30000000000000004", "0.3", 0, False),
+        ("v 1.10", "v 1.1", 0, False),
+        ("12345678901234567", "12345678901234568", 0, False),
+        ("b 0.30000000000000004", "a 0.3", 0, False),
+        ("a  0.31", "a 0.3", 0.01, True),
+        ("a,0.32", "a,0.3", 0.01, False),
+    ],
+)
+def test_printed_numbers_compare_up_to_noise(printed, wanted, tolerance, agrees):
+    assert _agree([printed], [wanted], Tolerance.of(tolerance, 0)) is agrees

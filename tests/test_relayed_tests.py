@@ -5,7 +5,7 @@ from test_hidden_tests import hands_in
 
 MODULE = """\
 import abc, asyncio, collections, concurrent.futures, contextlib, dataclasses, datetime, enum
-import functools, json, os, sys, time, typing, warnings
+import functools, json, logging, os, sys, time, warnings
 
 RATE, SEEN = 2, []
 Point = collections.namedtuple("Point", "x y")
@@ -62,6 +62,7 @@ def parse(text): return json.loads(text)
 def setting(): return os.environ.get("FEES_MODE")
 def now(): return time.time()
 def old(): warnings.warn("old", DeprecationWarning)
+def ask(): logging.getLogger("fees").info("asking"); return input()
 def leave(): sys.exit(3)
 def tally(words): return collections.Counter(words)
 def test_connection(): return True
@@ -208,6 +209,13 @@ def test_printing(capsys):
     assert tuple(capsys.readouterr()) == ("hello\\n", "oops\\n")
     with pytest.warns(DeprecationWarning): old()
 
+def test_input_and_logs(monkeypatch, caplog):
+    caplog.set_level("INFO")
+    monkeypatch.setattr("sys.stdin", io.StringIO("a\\n"))
+    assert ask() == "a" and caplog.messages == ["asking"]
+    with mock.patch("builtins.input", return_value="b"): assert ask() == "b"
+    assert list(inspect.signature(apply).parameters) == ["f", "args"]
+
 def test_files(tmp_path, monkeypatch):
     (tmp_path / "a").write_text("x")
     shout(tmp_path / "a", str(tmp_path / "b"))
@@ -251,7 +259,7 @@ def graded(project, tests, module, files=(), status=0):
 
 def test_ordinary_tests_pass_on_a_right_module(project):
     score, reason = graded(project, TESTS, MODULE, {"grader/conftest.py": CONFTEST})
-    assert (score, reason) == (1, "all 24 tests right"), project.stored("*/*1.log")[0].read_text()
+    assert (score, reason) == (1, "all 25 tests right"), project.stored("*/*1.log")[0].read_text()
 
 
 # Each test would pass, or vanish, if the module had its way.

@@ -24,8 +24,9 @@ from . import operations, proxies, values
 
 # Containers are watched for changes: those of the current call, and so many items of the latest.
 MAX_WATCHED = 5000
-_OVERHEAD = 20  # What watching a container costs, in items.
+_OVERHEAD = 100  # What watching a container costs, in items.
 _EXACT = 2**63  # JSON has a limit on digits, so a larger integer goes as text.
+_GROUP = vars(builtins).get("BaseExceptionGroup", ())  # It cannot be made empty.
 _SIGNALS = (BaseException, SystemExit, GeneratorExit, asyncio.CancelledError)
 
 
@@ -107,7 +108,7 @@ class Codec:
             return ["type", value.__name__] if value in values.BY_NAME.values() else None
         if kind is types.TracebackType:
             return ["same", None]
-        if not self._serving and vars(builtins).get(getattr(value, "__name__", "")) is value:
+        if kind is types.BuiltinFunctionType and value.__self__ is builtins and not self._serving:
             return ["builtin", value.__name__]
         if values.is_numpy(value, "generic"):
             return ["same", self._pack(value.item())]
@@ -136,7 +137,8 @@ class Codec:
             parts = self._pack_all(values.VALUES[base].parts(value))
             step = ["extended", number, self._pack_class(kind), *parts]
         elif isinstance(value, BaseException):
-            step = ["error", number, self._pack_class(kind)]
+            parts = self._pack_all(value.args if isinstance(value, _GROUP) else ())
+            step = ["error", number, self._pack_class(kind), *parts]
         else:
             step = ["object", number, self._pack_class(kind), proxies.nature_of(value)]
         self._remember(number, value)
@@ -218,12 +220,8 @@ class Codec:
             return values.empty(kind, base, *parts)
         if step == "extended" and base in values.EXTENSIBLE:
             return base.__new__(kind, values.VALUES[base].build(*parts))
-        if step == "error":
-            native = next(
-                one for one in kind.__mro__ if one.__module__ == "builtins" and _is_own(one)
-            )
-            is_group = native.__name__.endswith("Group")  # It cannot be made empty.
-            return native.__new__(kind, *(("", [Exception()]) if is_group else ()))
+        if step == "error" and issubclass(kind, BaseException):
+            return _builtin_base(kind).__new__(kind, *parts)
         if base or not (isinstance(kind, proxies.RemoteType) or kind is object):
             raise TypeError("that is no stand-in")
         remote = object.__new__(kind)
@@ -255,8 +253,9 @@ class Codec:
         return len(now) != len(agreed) or not all(map(operator.is_, now, agreed))
 
 
-def _is_own(kind: type) -> bool:
-    return not isinstance(kind, proxies.RemoteType)
+def _builtin_base(kind: type) -> Any:
+    own = (one for one in kind.__mro__ if not isinstance(one, proxies.RemoteType))
+    return next(one for one in own if one.__module__ == "builtins")
 
 
 def _is_plain_error(kind: Any) -> bool:
@@ -283,9 +282,8 @@ def _details_of(error: BaseException) -> tuple[Any, ...]:
 
 
 def _set_details(error: Any, args: Any, cause: Any, attributes: Any) -> None:
-    native: Any = next(k for k in type(error).__mro__ if k.__module__ == "builtins" and _is_own(k))
     with contextlib.suppress(TypeError):  # It sets such as `value`, `code` and `msg`.
-        native.__init__(error, *args)
+        _builtin_base(type(error)).__init__(error, *args)
     vars(BaseException)["args"].__set__(error, args)
     vars(BaseException)["__cause__"].__set__(error, cause)
     if isinstance(error, OSError) and len(args) > 1 and type(args[0]) is int:

@@ -7,6 +7,7 @@ import contextlib
 import copy
 import functools
 import importlib.util
+import inspect
 import operator
 import os
 import sys
@@ -18,7 +19,7 @@ from . import proxies
 _TURN = 0.005  # Seconds for which one side's event loop runs before the other's may.
 _TESTERS = ("_pytest", "pytest", "pluggy", "unittest", "bdb")
 _INSIDES = (types.FrameType, types.CodeType, types.TracebackType, types.ModuleType)
-_FOR_TESTS_ALONE = ("load", "subclass", "equal", "inherited", "variables")
+_FOR_TESTS_ALONE = ("load", "subclass", "equal", "inherited", "variables", "parameters")
 _WORKSPACE = os.getcwd() + os.sep
 
 
@@ -79,6 +80,12 @@ def _variables(target: object, only: str = "") -> dict[str, Any]:
     return {k: found[k] for k in ([only] if only else found) if not k.startswith("__")}
 
 
+def _parameters(function: Any) -> tuple[Any, ...]:
+    """Each with its name, its kind, and its default if it has one."""
+    found = inspect.signature(function).parameters.values()
+    return tuple((p.name, int(p.kind), () if p.default is p.empty else (p.default,)) for p in found)
+
+
 def _state(value: object) -> dict[str, Any]:
     slots = (
         name
@@ -115,6 +122,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "getitem": operator.getitem,
     "list": list,
     "dir": dir,
+    "parameters": _parameters,
     "variables": _variables,
     "copy": copy.copy,
     "deepcopy": copy.deepcopy,

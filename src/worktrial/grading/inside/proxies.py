@@ -10,6 +10,7 @@ import asyncio
 import collections.abc
 import dataclasses
 import enum
+import inspect
 import numbers
 import operator
 import types
@@ -153,6 +154,8 @@ def stand_in_class(
         body["__get__"] = lambda self, on, _=None: (
             self if on is None else types.MethodType(self, on)
         )
+        if not Peer.is_trusted:
+            body["__signature__"] = property(_signature)
     if fields is not None:
         specs = [(key, Any, dataclasses.field(init=init)) for key, init in fields]
         model = vars(dataclasses.make_dataclass("Model", specs))
@@ -163,6 +166,15 @@ def stand_in_class(
     for key in set(abstract) & set(ABSTRACT):
         getattr(collections.abc, key).register(made)
     return made
+
+
+def _signature(function: object) -> inspect.Signature:
+    return inspect.Signature(
+        [
+            inspect.Parameter(name, kind, default=given[0] if given else inspect.Parameter.empty)
+            for name, kind, given in Peer.ask("parameters", function)
+        ]
+    )
 
 
 class _Remote(Relaying):
@@ -297,6 +309,6 @@ def nature_of(value: object) -> str | None:
     """Which of `as_native`'s kinds it is."""
     if isinstance(value, types.GeneratorType):
         return "generator"
-    if type(value) is types.FunctionType and value.__code__.co_flags & 0x80:  # CO_COROUTINE
+    if type(value) is types.FunctionType and inspect.iscoroutinefunction(value):
         return "async function"
     return "awaitable" if hasattr(type(value), "__await__") else None

@@ -111,7 +111,7 @@ class Link:
                 args, kwargs, in_loop = content
                 return what, (tuple(args), dict(kwargs), in_loop is True)
         except Exception as error:  # noqa: BLE001 - whatever came, it was no answer
-            print(f"no answer: {error!r}", file=sys.__stderr__)
+            os.write(2, f"no answer: {error!r}\n".encode(errors="replace"))
         self._is_broken = True
         self.unanswered += 1
         raise Gone("the submitted code ended, or gave no answer")

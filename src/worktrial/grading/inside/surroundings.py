@@ -1,14 +1,16 @@
 """What code and its tests would share in one process, besides objects.
 
-Temporary files go both ways. Variables and the working folder go to the submitted code, and what
-it prints or warns of comes back.
+Temporary files go both ways. Variables, the working folder, levels of logging and patched input
+go to the submitted code. What it prints, logs or warns of comes back.
 """
 
 from __future__ import annotations
 
 import base64
+import builtins
 import contextlib
 import io
+import logging
 import os
 import shutil
 import sys
@@ -18,6 +20,8 @@ from typing import Any
 
 SUBMISSION = "<submission>"  # The file that its warnings are said to come from.
 MAX_PRINTED = 16_000_000  # Bytes in all. The rest is dropped.
+_MAX_NOTICES = 1000  # Warnings, or records of a log, in one call.
+_PATCHABLE = {name: vars(builtins)[name] for name in ("input", "open", "print")}
 _SMALL = 64_000  # Up to this size a file is read, since two writes may have one time.
 
 
@@ -27,7 +31,8 @@ class SharedFolder:
     def __init__(self, root: str) -> None:
         self.root = root
         self._known: dict[str, object] = {}
-        os.makedirs(root, exist_ok=True)
+        with contextlib.suppress(OSError):  # On another machine, it may have no place.
+            os.mkdir(root)
 
     def changes(self) -> tuple[tuple[str, Any], ...]:
         """Each path with its content, or True for a folder, or None if it is gone."""
@@ -68,7 +73,7 @@ class SharedFolder:
 
 def _put(path: Path, content: Any) -> None:
     if content is True:
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(exist_ok=True)
     elif content is not None:
         data = base64.b64decode(content)
         if not path.exists() or path.read_bytes() != data:  # Both may be on one machine.
@@ -92,9 +97,14 @@ class TestsSide:
         cwd = None
         with contextlib.suppress(OSError):
             cwd = os.getcwd() if os.getcwd().startswith(self._folder.root) else None
-        return self._folder.changes(), changed, cwd
+        loggers = (logging.root, *logging.root.manager.loggerDict.values())
+        levels = tuple((g.name, g.level) for g in loggers if isinstance(g, logging.Logger))
+        patches = ((name, vars(builtins)[name]) for name in _PATCHABLE)
+        patched = tuple(pair for pair in patches if pair[1] is not _PATCHABLE[pair[0]])
+        stdin = sys.stdin if isinstance(sys.stdin, io.StringIO) else None
+        return self._folder.changes(), changed, cwd, levels, patched, stdin
 
-    def take(self, files: Any, printed: Any, warned: Any) -> None:
+    def take(self, files: Any, printed: Any, warned: Any, logged: Any) -> None:
         self._folder.apply(files)
         for stream, text in zip((sys.stdout, sys.stderr), printed):
             if text:
@@ -102,6 +112,9 @@ class TestsSide:
         for message, category in warned:
             with contextlib.suppress(Warning):  # A filter may make it an error.
                 warnings.warn_explicit(message, category, SUBMISSION, 0)
+        for name, level, message in logged:
+            record = logging.LogRecord(name, level, SUBMISSION, 0, message, (), None)
+            logging.getLogger(name).handle(record)
 
 
 class SubmissionSide:
@@ -114,14 +127,25 @@ class SubmissionSide:
         sys.stdout, sys.stderr = self._streams
         warnings.simplefilter("always")
         warnings.showwarning = self._warn
+        self._logged: list[tuple[str, int, str]] = []
+        self._levels = {"root": logging.WARNING}  # As the tests last had them.
+        logging.setLogRecordFactory(self._log)  # A handler would stop `basicConfig` from working.
+
+    def _log(self, *args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = logging.LogRecord(*args, **kwargs)
+        if len(self._logged) < _MAX_NOTICES and record.name:
+            with contextlib.suppress(Exception):  # Logging survives a message that is malformed.
+                self._logged.append((record.name, record.levelno, record.getMessage()))
+        return record
 
     def _warn(self, message: object, category: type, *_: Any, **__: Any) -> None:
-        if len(self._warned) < 100:
+        if len(self._warned) < _MAX_NOTICES:
             self._warned.append((str(message), category))
 
     def news(self) -> tuple[Any, ...]:
         warned, self._warned = tuple(self._warned), []
-        return self._folder.changes(), tuple(map(self._printed, self._streams)), warned
+        logged, self._logged = tuple(self._logged), []
+        return self._folder.changes(), tuple(map(self._printed, self._streams)), warned, logged
 
     def _printed(self, stream: Any) -> str:
         try:
@@ -134,8 +158,16 @@ class SubmissionSide:
         self._room -= len(data)
         return data.decode(errors="replace")
 
-    def take(self, files: Any, variables: Any, cwd: Any) -> None:
+    def take(
+        self, files: Any, variables: Any, cwd: Any, levels: Any, patched: Any, stdin: Any
+    ) -> None:
         self._folder.apply(files)
+        vars(builtins).update(_PATCHABLE, **dict(patched))
+        sys.stdin = sys.__stdin__ if stdin is None else stdin
+        for name, level in levels:
+            if self._levels.get(name, logging.NOTSET) != level:  # Otherwise its own choice stands.
+                self._levels[name] = level
+                (logging.root if name == "root" else logging.getLogger(name)).setLevel(level)
         for name, value in variables:
             if value is None:
                 os.environ.pop(name, None)
@@ -143,4 +175,5 @@ class SubmissionSide:
                 os.environ[name] = value
         if cwd != self._cwd:
             self._cwd = cwd
-            os.chdir(cwd or self._home)
+            with contextlib.suppress(OSError):
+                os.chdir(cwd or self._home)

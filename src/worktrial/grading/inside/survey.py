@@ -37,7 +37,7 @@ def written_tests(tree: ast.Module) -> dict[int, str]:
         and node.name.startswith("test")
         and node.name not in called
         and node not in helpers
-        and not any("fixture" in ast.dump(decorator) for decorator in node.decorator_list[:1])
+        and not any("'fixture'" in ast.dump(decorator) for decorator in node.decorator_list)
     }
 
 

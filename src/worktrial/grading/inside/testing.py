@@ -259,6 +259,8 @@ def _async_fixture(*args: Any, loop_scope: object = None, **settings: Any) -> An
 
 def run_tests(shared: str, results_path: str, test_path: str, module_path: str) -> None:
     link, test_file = Link(serving=False, shared=shared), Path(test_path).resolve()
+    link.ask("list", ())  # If the other side did not start, that is not the submission's doing.
+    link.asked = 0
     name, settings = Path(module_path).stem, Path(results_path).with_name("pytest.ini")
     settings.write_text(_SETTINGS)
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
