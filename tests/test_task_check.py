@@ -5,7 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from check_support import workbook
+from check_support import saved, workbook
+from PIL import Image
 from support import ANSWER, FIXTURES, SCRIPT_CHECK, SOLVE, TEXT_CHECK, require, write
 
 TABLE = "id,net\n" + "".join(f"INV-{n},{n * 37}.25\n" for n in range(1, 9))
@@ -40,6 +41,33 @@ def table(files=(), **check):
     return {"files": TABLE_TASK | dict(files), "checks": [TABLE_CHECK | check]}
 
 
+def with_tests(tests, solved=True):
+    solve = "echo 'def fee(x): return 2 * x' > output/fees.py" if solved else None
+    files = {"instruction.md": "Write output/fees.py.", "solution/solve.sh": solve}
+    files["grader/tests.py"] = "import pytest\nfrom fees import *\n" + tests
+    return {"files": files, "checks": [{"type": "tests", "module": "fees.py"}]}
+
+
+def masked(**check):
+    (mask := Image.new("I;16", (20, 20))).paste(Image.new("I;16", (2, 2), 2))
+    files = {"instruction.md": "Draw output/a.png.", "solution/solve.sh": None}
+    files["reference/a.png"] = saved(mask, format="PNG")
+    return {"files": files, "checks": [{"type": "image", "output": "a.png", **check}]}
+
+
+def searched(kind, answer, **check):
+    files = {
+        "instruction.md": "In a few words, in output/a.md: approve or reject, and which?",
+        "input/all.csv": TABLE + "Acme,1\n" + "".join(f"x{n},a long remark\n" for n in range(30)),
+        "solution/solve.sh": f"echo {answer} > output/a.md",
+    }
+    check = {"type": kind, "output": "a.md", "contains": [answer], **check}
+    return {"files": files, "checks": [check], "waive": ["leak"]}
+
+
+ZERO, TWO = "def test_zero(): assert fee(0) == 0\n", "def test_two(): assert fee(2) == 4\n"
+IN_CLASS = "class TestFee:\n    def test_two(self): assert fee(2) == 4\n"
+
 # By the task's name, which starts with the kind of flaw: the task, and words in its problem.
 PLANTED = {
     "load": ({"checks": [{"type": "tabel"}]}, "Did you mean 'table'?"),
@@ -47,6 +75,13 @@ PLANTED = {
     "solution-crashes": ({"files": {"solution/solve.sh": "nosuch"}}, "exit status 127"),
     "nothing": (script(GRADER.replace("float(", "0.2 + 0.8 * (")), "`floor: 0.2`"),
     "copy": (table({"input/old.csv": TABLE.replace("7.25", "7.99")[:60]}), "input/old.csv to"),
+    "shortcut-idle": (with_tests("def test_it(): fee(1)"), "only return None"),
+    "shortcut-constant": (with_tests(TWO, solved=False), "only return 4"),
+    "shortcut-blank": (masked(may_differ=0.05), "A blank picture passes"),
+    "shortcut-pasted": (searched("text", "reject"), "Pasting in the instruction"),
+    "shortcut-listed": (searched("document", "INV-3", max_words=60), "such as 'INV-1' too"),
+    "unrun": (with_tests(ZERO + TWO + TWO, solved=False), "test_two: never ran"),
+    "unrun-skipped": (with_tests(ZERO + "@pytest.mark.skip\n" + TWO, False), "it was skipped"),
     "wrong": ({"files": {"solution/wrong-lazy.sh": SOLVE}}, "wrong-lazy.sh passes"),
     "damage-tolerance": (table(tolerance=1000), "wrong numbers in the column 'net'"),
     "damage-small": (
@@ -80,6 +115,9 @@ PLANTED = {
 }
 SOUND = {
     "text": {},
+    "tested": with_tests(ZERO + IN_CLASS),
+    "excludes": searched("text", "INV-3", excludes=["INV-4"]),
+    "worked-out": searched("text", "1334.75"),
     "sorts": table(
         {
             "instruction.md": "Sort id and net, rounded, into output/open.csv.",

@@ -71,6 +71,16 @@ def test_each_kind_of_deliverable_gets_its_check_and_the_task_is_sound(project):
     project.cli("task", "check", "tasks/a")
 
 
+@pytest.mark.parametrize("other", ["INV-205,20.25\n", ""])
+def test_a_memo_of_facts_from_the_input_is_not_passed_by_pasting_that(project, other):
+    ledger = f"invoice,amount billed\nINV-204,1181.50\n{other}"
+    write(project.root, {"given/a.csv": ledger, "memo.md": "Dispute INV-204, for 1,181.50."})
+    project.cli(*NEW, "--deliverable", "memo.md")
+    project.cli("task", "check", "tasks/a")
+    rows = scores(project.run("oracle", command("cp input/a.csv output/memo.md")))
+    assert rows["oracle"] == 1 > rows["agent"]
+
+
 HEADER, BODY = ["Region", "Item", "Owed"], [["N", "a", 1.5], ["N", "b", 2.25], ["S", "c", 9]]
 
 

@@ -109,13 +109,13 @@ class Bench:
         return Tree.scan(files), next(filter(None, failures), None)
 
     async def grade(self, files: Tree) -> Graded:
-        return Graded(files, [await self._run(check, files) for check in self.checks])
+        return Graded(files, [await self.run(check, files) for check in self.checks])
 
     async def grade_changed(self, known: Graded, path: str, content: bytes | None) -> Graded:
         """With one file replaced or deleted. Only checks that can read it are run again."""
         files = await asyncio.to_thread(self.with_file, known.files, path, content)
         results = [
-            await self._run(check, files) if _may_read(check, path) else result
+            await self.run(check, files) if _may_read(check, path) else result
             for check, result in zip(self.checks, known.results, strict=True)
         ]
         return Graded(files, results)
@@ -129,7 +129,7 @@ class Bench:
         entry = Entry(path, source, False, len(content), executable, source.stat().st_mtime_ns)
         return files.overlaid(Tree(files.root, (*folders, entry)))
 
-    async def _run(self, check: WeightedCheck, files: Tree) -> CheckResult:
+    async def run(self, check: WeightedCheck, files: Tree) -> CheckResult:
         grading = Grading(
             self.task,
             Submission(files),

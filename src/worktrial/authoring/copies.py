@@ -20,6 +20,7 @@ _TABLES = (".csv", ".tsv")
 _PROSE = (".txt", ".md")
 _NUMBER = re.compile(r"(?<![\w.-])-?\d+(\.\d+)?(?![\w-]|\.\d)")
 _MOST_COLUMNS = 12
+_PICTURES = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP")
 
 Rows = list[list[str]]
 
@@ -39,6 +40,8 @@ def damaged(name: str, data: bytes, readers: Set[str]) -> Iterator[Copy]:
     structured = text is None or suffix in (*_TABLES, ".json")
     # The second half of a database, or of a check of some fields only, may not matter.
     yield Copy("cut in half", data[: len(data) // 2], structured and len(data) > 200)
+    if text is None and "image" not in readers:  # `shortcuts` tries that check, answer or none.
+        yield from (Copy("made a blank picture", blank) for blank in blank_pictures(data)[:1])
     if suffix == ".xlsx":
         yield from _damaged_workbook(data, readers)
     elif text is not None and (table := _table_of(name, text, readers)):
@@ -48,6 +51,31 @@ def damaged(name: str, data: bytes, readers: Set[str]) -> Iterator[Copy]:
         numeric = bool(readers & {"number", "array"}) or suffix == ".json"
         if changed != text:
             yield Copy("given wrong numbers", changed.encode(), numeric and "a part" not in readers)
+
+
+def blank_pictures(data: bytes) -> list[bytes]:
+    """Of its size and format: in its commonest colour, in black, and in white."""
+    import numpy as np
+    from PIL import Image
+
+    try:
+        with Image.open(io.BytesIO(data), formats=_PICTURES) as image:
+            form, background = image.format, image.copy()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return []
+    sample = np.asarray(background.resize((200, 200), Image.Resampling.NEAREST))
+    colours, counts = np.unique(sample.reshape(200 * 200, -1), axis=0, return_counts=True)
+    colour = colours[counts.argmax()].tolist()
+    plain = Image.new(
+        background.mode, background.size, colour[0] if len(colour) == 1 else tuple(colour)
+    )
+    if palette := background.getpalette():
+        plain.putpalette(palette)
+    blanks = []
+    for blank in (plain, *(Image.new("L", plain.size, grey) for grey in (0, 255))):
+        blank.save(saved := io.BytesIO(), form)
+        blanks.append(saved.getvalue())
+    return blanks
 
 
 def _damaged_table(rows: Rows, delimiter: str, readers: Set[str]) -> Iterator[Copy]:

@@ -9,6 +9,8 @@ Kind = Literal[
     "solution",
     "nothing",
     "copy",
+    "shortcut",
+    "unrun",
     "wrong",
     "damage",
     "crash",

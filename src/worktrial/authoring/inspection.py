@@ -13,6 +13,7 @@ from worktrial.authoring.bench import Bench, Graded, names, outputs_of
 from worktrial.authoring.briefing import inspect_briefing
 from worktrial.authoring.copies import Copy, damaged, resaved
 from worktrial.authoring.flaws import Flaw, Kind
+from worktrial.authoring.shortcuts import find_shortcuts
 from worktrial.core.errors import Fault, first_few
 from worktrial.core.task import ANSWER_FILE, Solution, Workings
 from worktrial.core.tree import Entry, Tree
@@ -46,6 +47,10 @@ class Inspection:
                 self.notes.append("Only its solution, and doing nothing, were tried.")
                 return
             await self._try_wrong_answers()
+            with self._grading("an answer that takes no work"):
+                files = right.files if right else None
+                async for flaw in find_shortcuts(self._bench, self._workings, files):
+                    self._flag(flaw.kind, flaw.subject, flaw.problem, flaw.mend)
         if right is not None:
             await self._try_again(right)
             for entry in self._deliverables(right.files):

@@ -10,7 +10,8 @@ from pathlib import Path
 import yaml
 
 from worktrial.authoring.briefing import UNWRITTEN
-from worktrial.authoring.leaks import given_files
+from worktrial.authoring.leaks import Material, given_files
+from worktrial.authoring.listing import passing_listing, rivals_of
 from worktrial.authoring.proposals import Proposal, proposals_for, with_labels
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, SettingError
@@ -18,9 +19,12 @@ from worktrial.core.places import scratch_folder
 from worktrial.core.task import Check, Grading, Hidden, Submission
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree
+from worktrial.grading.document import DocumentSettings
 from worktrial.grading.outputs import reading_reference
+from worktrial.grading.phrases import lacking
 from worktrial.tasks.task_file import FORMAT_VERSION
 
+_MAX_EXCLUDES = 5
 _EXAMPLE = {
     "input/orders.csv": "order,customer,amount\n1,Acme,120.50\n2,Birch,75.00\n3,Acme,30.25\n",
     "reference/totals.csv": "customer,total\nAcme,150.75\nBirch,75.00\n",
@@ -58,13 +62,16 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
             _write(draft, _EXAMPLE)
             work, deliverables = _EXAMPLE_WORK, [draft / "reference/totals.csv"]
         proposals = []
-        given = "\n".join(one.text for one in given_files(Tree.scan(draft / "input")))
+        inputs = list(given_files(Tree.scan(draft / "input")))
+        given, told = "\n".join(one.text for one in inputs), Material.of("", work.encode())
         for path in deliverables:
             with reading_reference(path):
                 found = proposals_for(path, path.name)
             if not found:
                 raise InputError(f"{shown(path)}: has no table and no figures to check.")
-            proposals += [await _with_floor(with_labels(one, given), draft, path) for one in found]
+            for first in found:
+                one = await _with_excludes(with_labels(first, given), [told, *inputs], path)
+                proposals.append(await _with_floor(one, draft, path))
         canary = f"worktrial-canary-{uuid.uuid4()}"
         files = {"task.yaml": _task_file(folder.name, canary, proposals)}
         _write(draft, files | {"instruction.md": _instruction(work, canary, proposals)})
@@ -109,6 +116,25 @@ def _copy(source: Path, folder: Path, leave_out: Sequence[Path] = ()) -> None:
             (folder / entry.path).mkdir()
         else:
             shutil.copy(entry.source, folder / entry.path)
+
+
+async def _with_excludes(proposal: Proposal, given: Sequence[Material], good: Path) -> Proposal:
+    """Where every fact is in the input, a document that lists or pastes it all must not pass."""
+    if proposal.check["type"] != "document":
+        return proposal
+    search = DocumentSettings(**proposal.check)
+    if not await passing_listing([search], given, Tree(Path())):
+        return proposal
+    text = Material.read("", Entry(good.name, good, False, good.stat().st_size)).text
+    lines = [line.strip() for one in given[1:] for line in one.text.splitlines()[:20]]
+    for candidates in (rivals_of(search.contains, given), [s for s in lines if 15 < len(s) < 200]):
+        if unsaid := [one for one in candidates if lacking(text, [one], True)][:_MAX_EXCLUDES]:
+            return Proposal(
+                proposal.check | {"excludes": unsaid},
+                f"{proposal.demand}. Name only what the work picks out, and copy nothing else in",
+                f"{proposal.advice} Exclude only what no good answer would say.",
+            )
+    return proposal
 
 
 async def _with_floor(proposal: Proposal, draft: Path, deliverable: Path) -> Proposal:
