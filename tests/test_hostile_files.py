@@ -49,13 +49,28 @@ def test_a_million_rows(tmp_path):
     for kind in ("table", "workbook"):
         assert_zero(judge(tmp_path, kind, SMALL, long, "a.xlsx"), "and at most")
     as_text = "id,n\n" + "a,1\n" * 1_000_000
-    assert_zero(judge(tmp_path, "table", "id,n\na,1", as_text, key="id"), "has more than 1")
+    assert judge(tmp_path, "table", "id,n\na,1", as_text, key="id").score < 1e-5
 
 
 def test_one_cell_in_the_far_corner(tmp_path):
     far = b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'
     output = with_part(SMALL, SHEET, [OPEN, far, CLOSE])
     assert_zero(judge(tmp_path, "table", SMALL, output, "a.xlsx"), "as far out as row 1,048,576")
+
+
+@pytest.mark.parametrize(
+    ("formula", "reason"),
+    [
+        ('<f t="array" ref="A1:XFD1048576">1</f>', "array formulas that fill"),
+        ('<f t="array" ref="A1:Z1000000">1</f>', "array formulas that fill"),
+        ("<f>" + "(" * 5000 + "1" + ")" * 5000 + "</f>", "nested too deeply"),
+    ],
+    ids=range(3),
+)
+def test_a_formula_that_asks_for_too_much(tmp_path, formula, reason):
+    cell = f'<row r="1"><c r="A1">{formula}</c></row>'.encode()
+    output = with_part(SMALL, SHEET, [OPEN, cell, CLOSE])
+    assert_zero(judge(tmp_path, "workbook", SMALL, output, "a.xlsx"), reason)
 
 
 def test_a_row_that_claims_a_huge_number(tmp_path):

@@ -1,19 +1,19 @@
-"""The checks of workbooks, documents and pictures, on files that real libraries wrote."""
+"""The `workbook` check, and how a workbook is read, on files that real libraries wrote."""
 
+import datetime
 import io
+import re
 
-import docx
 import openpyxl
-import pptx
 import pytest
 from check_support import judge, part_of, saved, with_part, workbook
-from docx.oxml import OxmlElement
-from matplotlib.figure import Figure
 from openpyxl.comments import Comment
 from openpyxl.worksheet.formula import ArrayFormula
-from PIL import Image
+from support import require
 
-from worktrial.core.errors import SettingError
+from worktrial.core.errors import Fault, SettingError
+from worktrial.files import libreoffice
+from worktrial.files.xlsx import read_workbook
 
 SHEET = "xl/worksheets/sheet1.xml"
 INPUTS = [["Rate", 0.1], ["Net", 200]]
@@ -41,6 +41,8 @@ def judge_model(folder, output, **settings):
         (model(tax=20), {}, 1, ""),
         (model(tax=20), {"formulas": True}, 0.5, "Summary!B1: a typed value"),
         (model(tax="=ROUND(20.1,0)"), {"formulas": True}, 0.5, "a typed value"),
+        (model(tax="=20+0*Inputs!B1"), {"formulas": True}, 0.5, "B1: its formula gives the same"),
+        (model(tax="=MIN(Inputs!B2/10,20)"), {"formulas": True}, 1, ""),
         (model(tax="=0.1*Inputs!B2"), {"what_if": {"Inputs!B1": "0.2"}}, 0, "20, expected 40 with"),
         (model(), {"what_if": {"Inputs!B1": "0.2"}}, 1, ""),
         (model(gross="=B1/0"), {}, 0.5, "Summary!B2: '#DIV/0!', expected 220"),
@@ -48,13 +50,13 @@ def judge_model(folder, output, **settings):
         (workbook(Summary=[["Tax", 20], ["Gross", 220], ["Or", 221]]), {}, 2 / 3, "B3 should be"),
         (workbook(Sheet1=[["Tax", 20], ["Gross", 220]]), {}, 0, "no sheet 'Summary'"),
         (with_part(model(), "xl/styles.xml", None), {}, 1, ""),
-        (model(gross="=SUMPRODUCT(ABS(Inputs!B1:B2))+19.9"), {}, 1, ""),
+        (model(gross="=SUMPRODUCT(Inputs!B1:B2*1)+19.9"), {}, 1, ""),
         (model(tax=ArrayFormula("B1:B2", "={20;220}"), gross=None), {}, 1, ""),
         (commented(model()), {}, 1, ""),
         (model()[:900], {}, 0, "is not an xlsx workbook"),
         (with_part(model(), SHEET, [b"<a><b></a>"]), {}, 0, "cannot be read as an xlsx"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_workbook(tmp_path, output, settings, score, reason):
     verdict = judge_model(tmp_path, output, **settings)
@@ -62,14 +64,122 @@ def test_workbook(tmp_path, output, settings, score, reason):
     assert reason in verdict.reason
 
 
-@pytest.mark.parametrize(("formula", "score"), [("=B1*2", 0.5), ("=NEWER(B1)", 1)])
-def test_a_saved_value_counts_only_where_the_formula_cannot_be_worked_out(tmp_path, formula, score):
-    book, written = model(gross=formula), f"{formula[1:]}</f>".encode()
-    sheet = part_of(book, SHEET)
-    with_value = sheet.replace(written + b"<v></v>", written + b"<v>220</v>")
-    with_value = with_value.replace(written + b"<v/>", written + b"<v>220</v>")
-    assert with_value != sheet
-    assert judge_model(tmp_path, with_part(book, SHEET, [with_value])).score == score
+def with_saved(book, formula, value):
+    written, sheet = f"{formula[1:]}</f>".encode(), part_of(book, SHEET)
+    changed = re.sub(
+        re.escape(written) + rb"<v\s*(/>|></v>)", written + b"<v>%d</v>" % value, sheet
+    )
+    assert changed != sheet
+    return with_part(book, SHEET, [changed])
+
+
+@pytest.mark.parametrize("formula", ["=B1*2", "=NEWER(B1)", "=SUMPRODUCT(B1:B1)"])
+def test_an_outputs_saved_value_is_never_believed(tmp_path, formula):
+    assert judge_model(tmp_path, with_saved(model(gross=formula), formula, 220)).score == 0.5
+
+
+def test_a_references_stale_value_does_not_beat_its_formula(tmp_path):
+    stale = with_saved(model(), "=B1+Inputs!B2", 999)
+    for kind in ("workbook", "table"):
+        assert judge(tmp_path / kind, kind, stale, model(), "a.xlsx").score == 1
+
+
+def test_libreoffice_calculates_within_the_workers_caps(tmp_path):
+    require(libreoffice.program(), "LibreOffice Calc is not installed")
+    output = model(tax="=IFERROR(AGGREGATE(15,6,Inputs!B1:B2,1),0)*Inputs!B2")
+    assert judge_model(tmp_path, output, what_if={"Inputs!B1": "20%"}).score == 1
+
+
+def test_a_formula_that_no_engine_knows_hides_no_wrong_answer(tmp_path):
+    beyond = "=SUM(GROUPBY(Inputs!A1:A2,Inputs!B1:B2,SUM))"
+    with pytest.raises(Fault, match="GROUPBY"):
+        judge_model(tmp_path, model(gross=beyond))
+    assert judge_model(tmp_path, model(tax=21, gross=beyond)).score == 0
+    elsewhere = workbook(Summary=[["Tax", 20, beyond], ["Gross", 221]], Inputs=INPUTS)
+    assert judge_model(tmp_path, elsewhere).score == 0.5
+
+
+def edited(data, edit):
+    edit(book := openpyxl.load_workbook(io.BytesIO(data)))
+    return saved(book)
+
+
+HIDING = {
+    "very hidden": lambda book: setattr(book["Summary"], "sheet_state", "veryHidden"),
+    "hidden": lambda book: setattr(book["Summary"], "sheet_state", "hidden"),
+    "row": lambda book: setattr(book["Summary"].row_dimensions[2], "hidden", True),
+    "flat row": lambda book: setattr(book["Summary"].row_dimensions[2], "height", 0.5),
+    "column": lambda book: setattr(book["Summary"].column_dimensions["B"], "hidden", True),
+    "format": lambda book: setattr(book["Summary"]["B2"], "number_format", ";;;"),
+}
+RESULT = workbook(Notes=[["See the summary"]], Summary=[["id", "n"], ["a", 1]])
+
+
+@pytest.mark.parametrize("kind", ["workbook", "table"])
+@pytest.mark.parametrize("how", HIDING)
+def test_what_a_workbook_hides_earns_nothing(tmp_path, kind, how):
+    settings = {"cells": "Summary!B2"} if kind == "workbook" else {"key": "id"}
+    assert (
+        judge(tmp_path, kind, RESULT, edited(RESULT, HIDING[how]), "a.xlsx", **settings).score == 0
+    )
+
+
+def test_what_is_a_click_away_or_hidden_in_the_reference_too_counts(tmp_path):
+    def filtered(book):
+        book["Summary"].auto_filter.ref = "A1:B2"
+        book["Summary"].auto_filter.add_filter_column(0, ["b"])
+        HIDING["row"](book)
+
+    for edit in (filtered, lambda book: book["Summary"].row_dimensions.group(2, 2, hidden=True)):
+        assert judge(tmp_path, "workbook", RESULT, edited(RESULT, edit), "a.xlsx").score == 1
+    hidden = edited(RESULT, HIDING["hidden"])
+    assert judge(tmp_path, "workbook", hidden, hidden, "a.xlsx", cells="Summary").score == 1
+    without = workbook(Notes=[["See the summary"]])
+    assert judge(tmp_path, "workbook", hidden, without, "a.xlsx").score == 1
+
+
+def test_workbook_cells_are_compared_as_values(tmp_path):
+    reference = workbook(A=[[0.3, 0, 1234.5, datetime.date(2026, 3, 25), "Paid", True, -20, 1234]])
+    right = [0.1 + 0.2, 0.3 - 0.1 - 0.2, "1,234.50", "25-Mar-26", "PAID", "true", "(20.00)", 1234]
+    wrong = [0.3001, 1e-5, "1.2345", "26-Mar-26", "Unpaid", 1, "20.00", "1.234"]
+    for row, score in ((right, 1), (wrong, 0)):
+        assert judge(tmp_path, "workbook", reference, workbook(A=[row]), "a.xlsx").score == score
+
+
+def as_csv(folder, rows, merges=(), columns=(), formats=None):
+    def merge(book):
+        for cells in merges:
+            book.active.merge_cells(cells)
+
+    (folder / "a.xlsx").write_bytes(edited(workbook(formats, A=rows), merge))
+    return read_workbook(folder / "a.xlsx", 10**7).as_csv("A", columns).splitlines()
+
+
+GROUPED = [["Sales"], ["id", "Q1", None, "Q2"], [None, "plan", "real", "plan", "cost"], [*"a1234"]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "merges", "columns", "lines"),
+    [
+        ([["id", "n"], [], ["a", 1]], ["A1:A2", "B1:B2"], [], ["", "id,n", "a,1"]),
+        ([["id", "n"], [None, "(kg)"], ["a", 1]], ["A1:A2"], [], ["", "id,n (kg)", "a,1"]),
+        (GROUPED, ["A1:E1", "A2:A3", "B2:C2", "D2:E2"], [], ["id,Q1 plan,real,Q2 plan,cost"]),
+        (GROUPED, ["A2:A3", "B2:C2", "D2:E2"], ["q1_real"], ["id,Q1 plan,Q1 real,Q2 plan,cost"]),
+        ([["id", "n"], ["a", 1], [None, 2]], ["A2:A3"], [], ["id,n", "a,1", "a,2"]),
+        ([["id", "n"], ["a", 1], [], ["b", 2]], ["A2:A3", "B2:B3"], [], ["a,1", ",", "b,2"]),
+    ],
+)
+def test_merged_cells(tmp_path, rows, merges, columns, lines):
+    assert "\n".join(lines) in "\n".join(as_csv(tmp_path, rows, merges, columns))
+
+
+def test_values_keep_their_place_and_their_meaning(tmp_path):
+    moment = datetime.datetime(2026, 3, 1, 7, 59, 59, 990_000)
+    row = [None, 501, 1234567890123456, moment, datetime.timedelta(hours=26), "#N/A", " a ", False]
+    assert as_csv(tmp_path, [[], row], formats={"B": "00000"}) == [
+        ",,,,,,,",
+        ",00501,1234567890123456,2026-03-01 08:00:00,26:00:00,#N/A,a,FALSE",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -84,77 +194,3 @@ def test_a_saved_value_counts_only_where_the_formula_cannot_be_worked_out(tmp_pa
 def test_a_workbook_check_that_could_not_work_is_refused(tmp_path, settings, message):
     with pytest.raises(SettingError, match=message):
         judge_model(tmp_path, model(), **settings)
-
-
-def word(heading, sentence):
-    document = docx.Document()
-    document.add_heading(heading)
-    paragraph = document.add_table(1, 1).cell(0, 0).paragraphs[0]
-    for piece in (sentence[:7], sentence[7:]):  # Word splits text wherever it was edited.
-        run = paragraph.add_run(piece)._r
-    run.addprevious(tracked := OxmlElement("w:ins"))
-    tracked.append(run)
-    return saved(document)
-
-
-def slides(heading, sentence):
-    deck = pptx.Presentation()
-    slide = deck.slides.add_slide(deck.slide_layouts[1])
-    slide.shapes.title.text, slide.placeholders[1].text = heading, sentence
-    return saved(deck)
-
-
-def pdf(heading, sentence):
-    figure = Figure()
-    figure.text(0.1, 0.9, heading)
-    figure.text(0.1, 0.5, sentence)
-    figure.savefig(data := io.BytesIO(), format="pdf")
-    return data.getvalue()
-
-
-@pytest.mark.parametrize(("name", "make"), [("a.docx", word), ("a.pptx", slides), ("a.pdf", pdf)])
-def test_document(tmp_path, name, make):
-    def verdict(output, **more):
-        settings = {"contains": ["INV-204", "1181.50"], "headings": "Findings"}
-        return judge(tmp_path, "document", None, output, name, **settings | more)
-
-    right = make("1. FINDINGS", "Pay INV-204: 1,181.50.")
-    assert verdict(right).score == 1
-    wrong = verdict(make("Notes", "Pay INV-204: 118.00. No findings."))
-    assert wrong.score == pytest.approx(1 / 3)
-    assert "'1181.50' is not there; no heading is 'Findings'" in wrong.reason
-    assert verdict(right, excludes="pay").score == 3 / 4
-    assert verdict(right, max_words=1).score < 0.05
-    assert verdict(right[: len(right) // 2]).score == 0
-    assert verdict("INV-204 1181.50").score == 0
-
-
-def test_a_reference_gives_a_document_its_phrases(tmp_path):
-    reference, output = word("Findings", "Pay INV-204"), word("Findings", "Pay INV-205")
-    assert judge(tmp_path, "document", reference, output, "a.docx").score == 0.5
-
-
-def picture(width, size=(20, 10), ink="black", mode="RGB", kind="PNG"):
-    image = Image.new("RGB", size, "white")
-    image.paste(ink, (0, 0, width, 2))
-    return saved(image.convert(mode), format=kind)
-
-
-@pytest.mark.parametrize(
-    ("output", "settings", "score", "reason"),
-    [
-        (picture(10, mode="L", kind="BMP"), {}, 1, ""),
-        (picture(10, ink="#030303"), {"tolerance": 3}, 1, ""),
-        (picture(0), {}, 0, "for a blank picture"),
-        (picture(5), {}, 0.5, "first at x 5, y 0: #ffffff, expected #000000"),
-        (picture(9), {"may_differ": 0.01}, 1, ""),
-        (picture(10, size=(10, 20)), {}, 0, "is 10 x 20 pixels, expected 20 x 10"),
-        (picture(10)[:60], {}, 0, "not a whole PNG"),
-        (picture(10, kind="EPS"), {}, 0, "not a whole PNG"),
-    ],
-    ids=range(8),
-)
-def test_image(tmp_path, output, settings, score, reason):
-    verdict = judge(tmp_path, "image", picture(10), output, **settings)
-    assert verdict.score == pytest.approx(score), verdict.reason
-    assert reason in verdict.reason

@@ -17,10 +17,11 @@ from worktrial.core.sandbox import Command
 from worktrial.core.text import shorten
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import MB
-from worktrial.files.errors import BadFile
+from worktrial.files.documents import DOCUMENTS, MAX_UNPACKED, WORKBOOKS, content_of
+from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.layout import body_of, guess_table, total_label
 from worktrial.files.text import decode
-from worktrial.grading.extract import DOCUMENTS, content_of
+from worktrial.files.xlsx import read_workbook
 from worktrial.grading.phrases import holds, plain
 
 MOST_SEARCHED = 32 * MB  # Of each file.
@@ -52,12 +53,13 @@ class Material:
     def read(cls, where: str, entry: Entry) -> "Material":
         with entry.source.open("rb") as file:
             data = file.read(min(entry.size, MOST_SEARCHED))
-        if entry.path.lower().endswith((".xlsx", *DOCUMENTS)):
-            with contextlib.suppress(BadFile):
-                content = content_of(entry.source, entry.path)
-                is_workbook = entry.path.lower().endswith(".xlsx")
-                sheets = [one.partition("\n")[2] for one in content.lines] if is_workbook else []
-                return cls(where, data, "\n".join(sheets or content.lines), sheets)
+        with contextlib.suppress(BadFile, CannotRead):  # An agent can read what is hidden too.
+            if entry.path.lower().endswith(WORKBOOKS):
+                book = read_workbook(entry.source, MAX_UNPACKED)
+                sheets = [sheet.as_csv(hidden=True) for sheet in book.every_sheet.values()]
+                return cls(where, data, "\n".join(sheets), sheets)
+            if entry.path.lower().endswith(DOCUMENTS):
+                return cls(where, data, content_of(entry.source, entry.path).everything)
         return cls.of(where, data)
 
     @cached_property

@@ -1,66 +1,268 @@
-"""Works out a workbook's formulas with IronCalc, and knows where that cannot be relied on."""
+"""Calculates a workbook's formulas: with IronCalc where it is known to be right, else LibreOffice.
+
+Neither engine can do all that Excel does, and each may need the other's results. So they take
+turns until nothing changes.
+"""
 
 import re
-import tempfile
-import warnings
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
-# IronCalc applies only some functions to whole ranges, and is silent about the others. Nor does it
-# forgive a last binary digit before it cuts a number off, as in INT(4.35 * 100).
-_DOUBTFUL = re.compile(r"SUMPRODUCT|_xlfn\.|^\{|\b(INT|TRUNC|FLOOR|CEILING)\(", re.IGNORECASE)
+from worktrial.files import libreoffice
+from worktrial.files.errors import BadFile
+from worktrial.files.formula_plan import Engine, Place, Plan, Step
+from worktrial.files.formula_syntax import Box, Call, Names, Position, nodes_of, written
+from worktrial.files.functions import INCALCULABLE, file_spelling
+from worktrial.files.xlsx_parts import Error, Formula, Layout, Value
 
-Place = tuple[str, tuple[int, int]]  # The sheet, and the row and the column.
+_MAX_TURNS = 8
+# IronCalc keeps the binary noise that spreadsheets drop: from a difference, or a number in a text.
+_NEARLY_ZERO = 1e-6
+_NOISY_TEXT = re.compile(r"\.\d{15}")
+_GIVES_UP = ("#ERROR!", "#N/IMPL!", "#SPILL!", "#VALUE!")
 
-
-def is_error(value: object) -> bool:
-    return isinstance(value, str) and _ERROR.fullmatch(value) is not None
-
-
-class Engine:
-    def __init__(self, path: Path, formulas: dict[Place, str]) -> None:
-        self._model = _load(path)
-        sheets = self._model.get_worksheets_properties()
-        self._numbers = {sheet["name"]: number for number, sheet in enumerate(sheets)}
-        self._formulas = formulas
-        for place, formula in formulas.items():
-            # On loading, it narrows a range to one cell even here, where Excel does not.
-            if "SUMPRODUCT" in formula.upper() and formula.startswith("="):
-                self.type_in(place, formula)
-
-    def type_in(self, place: Place, typed: str) -> None:
-        self._model.set_user_input(self._numbers[place[0]], *place[1], typed)
-
-    def pin(self, place: Place, value: float | str | bool) -> None:
-        """Put a value in place of a formula, for the formulas that depend on it."""
-        kind = "bool" if isinstance(value, bool) else "text" if isinstance(value, str) else "number"
-        getattr(self._model, f"update_cell_with_{kind}")(self._numbers[place[0]], *place[1], value)
-
-    def values(self, places: list[Place]) -> dict[Place, object]:
-        self._model.evaluate()
-        return {p: self._model.get_cell_value(self._numbers[p[0]], *p[1]) for p in places}
-
-    def is_doubtful(self, place: Place, value: object) -> bool:
-        unknown = value in ("#NAME?", "#N/IMPL!", "#ERROR!")
-        return unknown or _DOUBTFUL.search(self._formulas[place]) is not None
+Rows = Iterable[tuple[int, dict[int, Value]]]  # Each with its cells, by column.
 
 
-def _load(path: Path) -> Any:
+@dataclass(frozen=True)
+class Inputs:
+    formulas: Mapping[Place, Formula]
+    constants: Callable[[str], Rows]  # Of a sheet, without the cells that formulas fill.
+    layouts: Mapping[str, Layout]
+    names: Names
+    iterates: bool
+    max_cells: int  # That array formulas may fill.
+    saved: Callable[[list[Place]], dict[Place, Value]] | None  # If those may be believed.
+
+
+@dataclass(frozen=True)
+class Results:
+    values: dict[Place, Value]
+    boxes: dict[Place, Box]  # What each array formula fills.
+    unknown: dict[Place, str]  # What could not be calculated, and why.
+
+
+def typed_value(text: str) -> Value:
+    """What a spreadsheet makes of such as 7% or 2026-03-31."""
     import ironcalc
-    from openpyxl import load_workbook
 
-    try:
-        return ironcalc.load_from_xlsx(str(path))
-    except (
-        ironcalc.WorkbookError
-    ):  # It needs styles, and finds comments only where Excel puts them.
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            book = load_workbook(file, keep_links=False)
-    for sheet in book.worksheets:
-        for cell in sheet._cells.values():  # Only those in use.
-            if cell.comment:
-                cell.comment = None
-    with tempfile.NamedTemporaryFile(suffix=".xlsx") as plain:
-        book.save(plain.name)
-        return ironcalc.load_from_xlsx(plain.name)
+    model = ironcalc.create("typed", "en", "UTC")
+    model.set_user_input(0, 1, 1, text)
+    return _read(model, 0, (1, 1))
+
+
+def calculate(inputs: Inputs) -> Results:
+    return _Calculation(inputs).run()
+
+
+class _Calculation:
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._plan = plan = Plan(inputs.formulas, inputs.names)
+        self._steps = plan.steps
+        self._arrays = {place: step for place, step in plan.steps.items() if step.size}
+        # An engine is asked how far a formula spills, in two cells of their own.
+        self._gauges = {
+            place: (plan.scratch_cell(), plan.scratch_cell())
+            for place, step in self._arrays.items()
+            if step.spills
+        }
+        self._sheets = [*inputs.layouts, *plan.scratch_sheets]
+        self._values: dict[Place, Value] = {}
+        self._fixed: set[Place] = set()
+        if inputs.saved:  # Only where no engine could do better.
+            beyond = self._of(Engine.NEITHER) | plan.reaching_outside
+            self._values = inputs.saved(list(self._cells(beyond & inputs.formulas.keys())))
+            self._fixed = beyond & self._values.keys()
+            for place in self._fixed:
+                self._steps[place].engine = Engine.SAVED
+
+    def run(self) -> Results:
+        steps, has_office = self._steps, libreoffice.program() is not None
+        for _ in range(_MAX_TURNS):  # Formulas that read a spill must know how far it goes.
+            before = self._sizes()
+            self._use_ironcalc(pinned=self._fixed)
+            if self._sizes() == before:
+                break
+        for place, step in steps.items():
+            if step.engine is Engine.IRONCALC and self._is_doubtful(self._values[place]):
+                step.engine = Engine.EITHER
+        office = self._of(Engine.LIBREOFFICE, Engine.EITHER)
+        if office and has_office:
+            self._take_turns(office)
+        lacking = self._of(Engine.NEITHER, *[Engine.LIBREOFFICE] * (not has_office))
+        boxes = {place: self._box(place) for place in (steps if lacking else self._arrays)}
+        causes = self._plan.depending_on(boxes, lacking) if lacking else {}
+        unknown = {
+            (place[0], position): self._why(cause)
+            for place, cause in causes.items()
+            for position in boxes[place].positions()
+        }
+        return Results(self._values, {place: boxes[place] for place in self._arrays}, unknown)
+
+    def _take_turns(self, office: set[Place]) -> None:
+        modern = self._of(Engine.MODERN, Engine.NEITHER, Engine.SAVED)
+        for _ in range(_MAX_TURNS):
+            before = self._sizes(), self._filled_by(modern)
+            self._use_libreoffice(office, modern)
+            if len(office) < len(self._steps):
+                self._use_ironcalc(pinned=office | self._fixed)
+            if (self._sizes(), self._filled_by(modern)) == before:
+                break
+
+    def _of(self, *engines: Engine) -> set[Place]:
+        return {place for place, step in self._steps.items() if step.engine in engines}
+
+    def _is_doubtful(self, value: Value) -> bool:
+        if isinstance(value, Error):
+            return value in _GIVES_UP or (value == "#CIRC!" and self._inputs.iterates)
+        if isinstance(value, str):
+            return _NOISY_TEXT.search(value) is not None
+        return 0 < abs(value) < _NEARLY_ZERO
+
+    def _why(self, place: Place) -> str:
+        if self._steps[place].engine is Engine.LIBREOFFICE:
+            return "a formula that needs LibreOffice Calc. Install that, and try again"
+        calls = (n.name for n in nodes_of(self._plan.expression(place)) if isinstance(n, Call))
+        name = max(calls, key=lambda name: name in INCALCULABLE)
+        return f"a use of {name} that neither IronCalc nor LibreOffice can calculate"
+
+    def _box(self, place: Place) -> Box:
+        return Box.at(place[1], self._steps[place].size or (1, 1))
+
+    def _sizes(self) -> dict[Place, tuple[int, int]]:
+        return {place: step.size for place, step in self._arrays.items() if step.size}
+
+    def _cells(self, places: Iterable[Place]) -> Iterator[Place]:
+        for place in places:
+            if place in self._arrays:
+                yield from ((place[0], position) for position in self._box(place).positions())
+            else:
+                yield place
+
+    def _filled_by(self, places: Iterable[Place]) -> dict[Place, Value]:
+        return {cell: self._values[cell] for cell in self._cells(places) if cell in self._values}
+
+    def _constants(self, sheet: str) -> Rows:
+        return self._inputs.constants(sheet) if sheet in self._plan.sheets_read else []
+
+    def _resize(self, place: Place, height: Value | None, width: Value | None) -> None:
+        for cell in self._cells([place]):
+            self._values.pop(cell, None)
+        is_known = isinstance(height, float) and isinstance(width, float) and height and width
+        self._steps[place].size = (int(height or 1), int(width or 1)) if is_known else (1, 1)
+
+    def _refuse_huge_arrays(self) -> None:
+        if (cells := sum(h * w for h, w in self._sizes().values())) > self._inputs.max_cells:
+            raise BadFile(f"has array formulas that fill {cells:,} cells")
+
+    def _use_ironcalc(self, pinned: set[Place]) -> None:
+        """The `pinned` keep the values that they have."""
+        import ironcalc
+
+        self._refuse_huge_arrays()
+        model, sizes = ironcalc.create("book", "en", "UTC"), self._sizes()
+        numbers = {sheet: number for number, sheet in enumerate(self._sheets)}
+        model.rename_sheet(0, self._sheets[0])
+        for sheet in self._sheets[1:]:
+            model.add_sheet(sheet)
+        for sheet, number in numbers.items():
+            for row, cells in self._constants(sheet):
+                for column, value in cells.items():
+                    _put(model, number, (row, column), value)
+        for (sheet, position), value in self._filled_by(pinned).items():
+            _put(model, numbers[sheet], position, value)
+        own = [place for place in self._steps if place not in pinned]
+        for place in own:
+            _enter(model, numbers[place[0]], place[1], self._steps[place], sizes)
+            for name, (sheet, position) in self._gauges_of(place):
+                anchor = "'{}'!{}#".format(place[0].replace("'", "''"), Box.at(place[1]))
+                model.update_cell_with_formula(numbers[sheet], *position, f"={name}({anchor})")
+        model.evaluate()
+        for place in self._gauges.keys() - pinned:
+            self._resize(place, *(_read(model, numbers[s], p) for s, p in self._gauges[place]))
+        self._refuse_huge_arrays()
+        self._values |= {(s, p): _read(model, numbers[s], p) for s, p in self._cells(own)}
+
+    def _gauges_of(self, place: Place) -> Iterable[tuple[str, Place]]:
+        return zip(("ROWS", "COLUMNS"), self._gauges.get(place, ()), strict=False)
+
+    def _use_libreoffice(self, office: set[Place], pinned: set[Place]) -> None:
+        self._refuse_huge_arrays()
+        sizes = self._sizes()
+        content: dict[Place, Value | Formula] = dict(self._filled_by(pinned))
+        wanted = list(self._cells(office))
+        for place, step in self._steps.items():
+            if place not in pinned:
+                text = written(self._plan.expression(place), file_spelling, sizes)
+                content[place] = Formula(text, self._box(place) if step.size else None)
+                for name, gauge in self._gauges_of(place) if place in office else ():
+                    content[gauge] = Formula(f"{name}({text})", Box.at(gauge[1]))
+                    wanted.append(gauge)
+        added: dict[str, dict[int, dict[int, Value | Formula]]] = defaultdict(dict)
+        for (sheet, (row, column)), value in content.items():
+            added[sheet].setdefault(row, {})[column] = value
+        asked: dict[str, set[Position]] = defaultdict(set)
+        for sheet, position in wanted:
+            asked[sheet].add(position)
+        sheets = [
+            libreoffice.SheetToCalculate(
+                sheet,
+                _merged(self._constants(sheet), added[sheet]),
+                self._inputs.layouts.get(sheet) or Layout(),
+                asked[sheet],
+            )
+            for sheet in self._sheets
+        ]
+        found = libreoffice.calculate(sheets, self._inputs.iterates)
+        for place in self._gauges.keys() & office:
+            self._resize(place, *map(found.get, self._gauges[place]))
+        self._refuse_huge_arrays()
+        self._values |= {cell: found.get(cell, "") for cell in self._cells(office)}
+
+
+def _merged(constants: Rows, added: dict[int, dict[int, Value | Formula]]) -> libreoffice.Rows:
+    """In the order of their rows."""
+    waiting = sorted(added, reverse=True)
+    for row, cells in constants:
+        while waiting and waiting[-1] <= row:
+            if (number := waiting.pop()) < row:
+                yield number, added[number]
+        yield row, {**cells, **added.get(row, {})}
+    yield from ((number, added[number]) for number in reversed(waiting))
+
+
+def _enter(
+    model: Any, sheet: int, position: Position, step: Step, sizes: Mapping[Place, tuple[int, int]]
+) -> None:
+    source = step.source
+    text = "=" + (source if isinstance(source, str) else written(source, str, sizes))
+    if step.size and not step.spills:
+        model.set_user_array_formula(sheet, *position, *step.size[::-1], text)
+    elif step.size or step.engine is not Engine.LIBREOFFICE:
+        model.update_cell_with_formula(sheet, *position, text)
+    else:  # Only a first guess, which must not spill over its neighbours.
+        model.set_user_array_formula(sheet, *position, 1, 1, text)
+
+
+def _put(model: Any, sheet: int, position: Position, value: Value) -> None:
+    if isinstance(value, bool):
+        model.update_cell_with_bool(sheet, *position, value)
+    elif isinstance(value, Error):
+        model.set_user_input(sheet, *position, value)
+    elif isinstance(value, str):
+        model.update_cell_with_text(sheet, *position, value)
+    else:
+        model.update_cell_with_number(sheet, *position, value)
+
+
+def _read(model: Any, sheet: int, position: Position) -> Value:
+    value: Value | None = model.get_cell_value(sheet, *position)
+    if isinstance(value, str) and value[:1] == "#":
+        import ironcalc
+
+        if model.get_cell_type(sheet, *position) == ironcalc.CellType.ErrorValue:
+            return Error(value)
+    return "" if value is None else value

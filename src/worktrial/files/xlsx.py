@@ -1,30 +1,38 @@
-"""Reads the cells of an xlsx workbook, with its formulas worked out afresh."""
+"""Reads an xlsx workbook as a person sees it, with its formulas calculated afresh.
+
+A sheet is read when it is first asked for, and its values stay in the reader's own compact form.
+"""
 
 import contextlib
 import csv
 import datetime
 import io
-import re
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import islice, product
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache, cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
-from worktrial.files.archive import refuse_larger
+from worktrial.core.units import MB
+from worktrial.files.archive import reading_as, refuse_larger
 from worktrial.files.delimited import fold
-from worktrial.files.errors import BadFile
-from worktrial.files.formulas import Engine, Place, is_error
+from worktrial.files.errors import BadFile, CannotRead
+from worktrial.files.formula_plan import Place
+from worktrial.files.formula_syntax import Box, Position
+from worktrial.files.formulas import Inputs, Results, Rows, calculate, typed_value
+from worktrial.files.merges import unmerged
+from worktrial.files.xlsx_parts import Error, Formula, Layout, Package, Value, is_notable
 
 KIND = "an xlsx workbook"
-_LAST_ROW = 1_048_576
-_MOST_SPILLED = 200_000
-_MOST_GRID = 20_000_000  # Rows times columns, empty cells included.
+MAX_UNPACKED = 1024 * MB  # Of a reference.
+_MIN_GRID = 20_000_000  # Rows times columns, empty cells included. More, for a large file.
+_MIN_SPILLED = 200_000
+_CELL_BYTES = 32
 
-Position = tuple[int, int]  # The row and the column, from 1.
+Vary = Callable[[Value], Value | None]
 
 
 class Address(NamedTuple):
@@ -32,9 +40,7 @@ class Address(NamedTuple):
     position: Position
 
     def __str__(self) -> str:
-        from openpyxl.utils import get_column_letter
-
-        return f"{self.sheet}!{get_column_letter(self.position[1])}{self.position[0]}"
+        return f"{self.sheet}!{Box.at(self.position)}"
 
 
 class Cell(NamedTuple):
@@ -42,165 +48,408 @@ class Cell(NamedTuple):
     is_number: bool = False
     formula: str | None = None
     number_format: str = "General"
+    is_hidden: bool = False
+    is_error: bool = False
+    unknown: str | None = None  # What it has that could not be calculated, as "a formula that...".
 
 
-Sheet = dict[Position, Cell]
+class Doubt(NamedTuple):
+    rows: int  # That have a cell which could not be calculated.
+    why: str  # To follow the file's name.
 
 
-@dataclass(frozen=True)
+def room_for(reference_bytes: int) -> int:
+    """How large an output may be, unpacked: the answer however it is saved, and its data beside."""
+    return 32 * MB + 4 * reference_bytes
+
+
+def read_workbook(path: Path, max_bytes: int, *, trusted: bool = False) -> "Workbook":
+    """`max_bytes` limits its unpacked size.
+
+    In a `trusted` file, a formula that no engine could ever calculate has its saved value.
+    """
+    refuse_larger(path, KIND, max_bytes)
+    with reading_as(KIND):
+        return Workbook(_File(path, max_bytes), trusted)
+
+
+class _File:
+    """What is saved, before any calculation."""
+
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self.package = Package(path)
+        self.max_cells = max_bytes // _CELL_BYTES
+        self._path, self._max_grid = path, max(_MIN_GRID, self.max_cells)
+        self._layouts: dict[str, Layout] = {}
+        self._grids: dict[str, Any] = {}
+
+    def layout(self, name: str) -> Layout:
+        if name not in self._layouts:
+            with reading_as(KIND):
+                self._layouts[name] = self.package.layout(name, self._max_grid)
+        return self._layouts[name]
+
+    def formats(self, name: str) -> dict[Position, str]:
+        with reading_as(KIND):
+            return self.package.layout(name, self._max_grid, every_format=True).formats
+
+    def grid(self, name: str) -> Any:
+        if name not in self._grids:
+            self.refuse_far_out(self.layout(name).height, self.layout(name).width)
+            with reading_as(KIND):
+                self._grids[name] = self._reader.get_sheet_by_name(name)
+        return self._grids[name]
+
+    def refuse_far_out(self, height: int, width: int) -> None:
+        if height * width > self._max_grid:
+            raise BadFile(f"has cells as far out as row {height:,} and column {width:,}")
+
+    @cached_property
+    def _reader(self) -> Any:
+        from python_calamine import CalamineWorkbook
+
+        return CalamineWorkbook.from_filelike(io.BytesIO(self._path.read_bytes()))
+
+    def rows(self, name: str) -> Iterator[list[Any]]:
+        """From A1 on. An empty cell is an empty text."""
+        if (grid := self.grid(name)).start is not None:
+            margin = [""] * grid.start[1]
+            with reading_as(KIND):
+                for row in grid.iter_rows():
+                    yield margin + row if margin else row
+
+
 class Workbook:
-    sheets: dict[str, Sheet]  # Those that are shown come first.
-    merges: dict[str, list[tuple[int, int, int]]]  # Down a column: it, and the top and bottom row.
+    def __init__(
+        self,
+        file: _File,
+        trusted: bool,
+        typed: Mapping[Place, str] | None = None,
+        vary: Vary | None = None,
+    ) -> None:
+        self._file, self._trusted, self._vary = file, trusted, vary
+        self._typed = typed or {}
+        self.every_sheet = {name: Sheet(self, file, name) for name in file.package.parts}
+        self.sheets = {name: self.every_sheet[name] for name in file.package.shown}
 
     def name_of(self, wanted: str) -> str:
-        for name in self.sheets:
+        """A hidden sheet is found only in a trusted file."""
+        for name in self.every_sheet if self._trusted else self.sheets:
             if fold(name) == fold(wanted):
                 return name
+        if fold(wanted) in map(fold, self.every_sheet):
+            raise BadFile(f"has its sheet '{wanted}' hidden")
         has = first_few([shorten(name, 31) for name in self.sheets], 8)
         raise BadFile(f"has no sheet '{wanted}' (it has: {has})")
 
-    def as_csv(self, name: str) -> str:
-        """With a line for each row, so that messages can name it."""
-        cells = dict(self.sheets[name := self.name_of(name)])
-        height, width = (max((position[axis] for position in cells), default=0) for axis in (0, 1))
-        if height * width > _MOST_GRID:
-            raise BadFile(f"has cells as far out as row {height:,} and column {width:,}")
-        for column, top, bottom in self.merges[name]:  # One label, for all the rows beside it.
-            if label := cells.get((top, column)):
-                cells |= {(row, column): label for row in range(top, min(bottom, height) + 1)}
-        text, empty = io.StringIO(), Cell()
-        csv.writer(text, lineterminator="\n").writerows(
-            [cells.get((row, column), empty).text for column in range(1, width + 1)]
-            for row in range(1, height + 1)
-        )
+    def as_csv(self, name: str, columns: Collection[str] = ()) -> str:
+        """Raises `CannotRead` if a formula cannot be calculated: in one of `columns`, if given."""
+        sheet = self.every_sheet[name if name in self.sheets else self.name_of(name)]
+        if doubt := sheet.doubt(columns):
+            raise CannotRead(doubt.why)
+        return sheet.as_csv(columns)
+
+    def with_typed(self, typed: Mapping[Address, str]) -> "Workbook":
+        """As it is once these are typed into their cells. A sheet that it lacks is passed over."""
+        names = {fold(name): name for name in self.every_sheet}
+        own = {(names[fold(s)], p): text for (s, p), text in typed.items() if fold(s) in names}
+        return Workbook(self._file, self._trusted, own)
+
+    def with_inputs(self, vary: Vary) -> "Workbook":
+        """As its formulas come out if each value that they read goes through `vary`."""
+        return Workbook(self._file, self._trusted, None, vary)
+
+    def calculated_in(self, name: str) -> dict[int, dict[int, Value]]:
+        """By row and column: what takes the place of the saved values."""
+        rows: dict[int, dict[int, Value]] = defaultdict(dict)
+        layout = self._file.layout(name)
+        for (row, column), error in layout.errors.items():
+            rows[row][column] = error
+        if layout.formulas or self._typed:
+            changes = {**self._entered, **self._results.values}
+            for row, column in self._saved_arrays(name):
+                rows[row][column] = ""
+            for (sheet, (row, column)), value in changes.items():
+                if sheet == name:
+                    rows[row][column] = value
+        return rows
+
+    def unknown_in(self, name: str) -> dict[Position, str]:
+        unknown = self._results.unknown if self._file.layout(name).formulas else {}
+        return {position: why for (sheet, position), why in unknown.items() if sheet == name}
+
+    def formulas_in(self, name: str) -> dict[Position, str]:
+        """An array formula is in each cell that it fills."""
+        found: dict[Position, str] = {}
+        for position, formula in self._file.layout(name).formulas.items():
+            box = self._results.boxes.get((name, position)) or Box.at(position)
+            found |= dict.fromkeys(box.positions(), f"={formula.text}")
+        return found
+
+    @cached_property
+    def _entered(self) -> dict[Place, Value]:
+        typed = self._typed.items()
+        return {place: typed_value(text) for place, text in typed if not text.startswith("=")}
+
+    @cached_property
+    def _results(self) -> Results:
+        layouts = {name: self._file.layout(name) for name in self.every_sheet}
+        formulas = {
+            (name, position): formula
+            for name, layout in layouts.items()
+            for position, formula in layout.formulas.items()
+            if (name, position) not in self._typed
+        }
+        formulas |= {p: Formula(text[1:]) for p, text in self._typed.items() if text[:1] == "="}
+        uses_saved = self._trusted and not self._typed and not self._vary
+        with reading_as(KIND):
+            inputs = Inputs(
+                formulas,
+                self._constants,
+                layouts,
+                self._file.package.names(),
+                self._file.package.iterates,
+                max(_MIN_SPILLED, self._file.max_cells),
+                self._saved if uses_saved else None,
+            )
+            return calculate(inputs)
+
+    def _saved_arrays(self, name: str) -> set[Position]:
+        """The cells that array formulas filled when it was saved."""
+        layout = self._file.layout(name)
+        boxes = [formula.box for formula in layout.formulas.values() if formula.box]
+        boxes = [
+            Box(*b[:2], min(b.bottom, layout.height), min(b.right, layout.width)) for b in boxes
+        ]
+        return {position for box in boxes for position in box.positions()}
+
+    def _saved(self, places: Collection[Place]) -> dict[Place, Value]:
+        wanted = defaultdict(list)
+        for sheet, (row, column) in places:
+            wanted[sheet, row].append(column)
+        saved = {
+            (sheet, (number, column)): _as_value(row[column - 1])
+            for sheet in {sheet for sheet, _ in places}
+            for number, row in enumerate(self._file.rows(sheet), 1)
+            for column in wanted.get((sheet, number), ())
+            if column <= len(row) and row[column - 1] != ""
+        }
+        return saved if any(saved.values()) else {}  # Some libraries save 0 for every formula.
+
+    def _constants(self, name: str) -> Rows:
+        layout = self._file.layout(name)
+        others: dict[int, dict[int, Value | None]] = defaultdict(dict)
+        for (row, column), error in layout.errors.items():
+            others[row][column] = error
+        for row, column in (*layout.formulas, *self._saved_arrays(name)):
+            others[row][column] = None
+        for sheet, (row, column) in self._typed:
+            if sheet == name:
+                others[row][column] = self._entered.get((sheet, (row, column)))
+        for number, saved in _numbered(self._file.rows(name), others):
+            cells = {n: _as_value(value) for n, value in enumerate(saved, 1) if value != ""}
+            for column, value in others.get(number, {}).items():
+                cells.pop(column, None)
+                cells |= {} if value is None or value == "" else {column: value}
+            if self._vary:
+                varied = {column: self._vary(value) for column, value in cells.items()}
+                cells = {column: value for column, value in varied.items() if value is not None}
+            yield number, cells
+
+
+class Sheet(Mapping[Position, Cell]):
+    """Its cells that are not empty. Reading it as a mapping makes an object of each."""
+
+    def __init__(self, book: Workbook, file: _File, name: str) -> None:
+        self._book, self._file, self.name = book, file, name
+
+    def __bool__(self) -> bool:
+        layout = self._file.layout(self.name)
+        return bool(layout.formulas) or self._file.grid(self.name).start is not None
+
+    def __getitem__(self, position: Position) -> Cell:
+        return self._cells[position]
+
+    def __iter__(self) -> Iterator[Position]:
+        return iter(self._cells)
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    @cached_property
+    def _cells(self) -> dict[Position, Cell]:
+        formats = self._every_format
+        return {
+            position: cell._replace(number_format=formats.get(position, "General"))
+            for position, cell in self.cells()
+        }
+
+    def cells(self) -> Iterator[tuple[Position, Cell]]:
+        """Row by row, keeping none, and without their number formats."""
+        layout, book = self._file.layout(self.name), self._book
+        formulas, unknown = book.formulas_in(self.name), book.unknown_in(self.name)
+        is_shown, merges = self.name in book.sheets, sorted(layout.merges, reverse=True)
+        open_merges: list[Box] = []
+        for row, values in enumerate(self._values(), 1):
+            while merges and merges[-1].top <= row:
+                open_merges.append(merges.pop())
+            open_merges = [box for box in open_merges if box.bottom >= row]
+            is_hidden = not is_shown or row in layout.hidden_rows
+            for column, value in enumerate(values, 1):
+                position = row, column
+                if value == "" and position not in formulas:
+                    continue
+                is_covered = any(b.holds(*position) and b[:2] != position for b in open_merges)
+                shows_nothing = layout.formats.get(position, "").startswith(";;")
+                yield (
+                    position,
+                    Cell(
+                        "" if position in unknown else _text(value),
+                        type(value) in (float, int) and position not in unknown,
+                        formulas.get(position),
+                        "General",
+                        is_hidden or is_covered or shows_nothing or column in layout.hidden_columns,
+                        isinstance(value, Error) and position not in unknown,
+                        unknown.get(position),
+                    ),
+                )
+
+    def as_csv(self, wanted: Collection[str] = (), *, hidden: bool = False) -> str:
+        """With a line for each row, so that messages can name it. What is in `doubt` is empty."""
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(self.table(wanted, hidden))
         return text.getvalue()
 
+    def table(self, wanted: Collection[str] = (), hidden: bool = False) -> Iterator[list[str]]:
+        """Unless `hidden` is set, a hidden row is empty, and a hidden column is left out."""
+        layout = self._file.layout(self.name)
+        rows = self._texts(wanted, hidden)
+        if hidden or not (layout.hidden_rows or layout.hidden_columns):
+            return rows
+        return (
+            []
+            if number in layout.hidden_rows
+            else list(compress(row, (n + 1 not in layout.hidden_columns for n in range(len(row)))))
+            for number, row in enumerate(rows, 1)
+        )
 
-def read_workbook(
-    path: Path,
-    most_bytes: int,
-    changes: Mapping[Address, str] | None = None,
-    *,
-    trusted: bool = False,
-) -> Workbook:
-    """`most_bytes` limits its unpacked size, and `changes` are typed into their cells first.
+    def every_row(self) -> Iterator[list[str]]:
+        """With what is hidden, or covered by a merge."""
+        return (list(map(_text, row)) for row in self._values())
 
-    The values saved for the formulas of a `trusted` file are taken as they are.
-    """
-    refuse_larger(path, KIND, most_bytes)
-    try:
-        with _opened(path, saved_values=False) as source:
-            shown_first = sorted(source.worksheets, key=lambda one: one.sheet_state != "visible")
-            sheets = {sheet.title: _cells_of(sheet) for sheet in shown_first}
-            book = Workbook(sheets, {sheet.title: _merges_of(sheet) for sheet in shown_first})
-        _recalculate(path, book, changes or {}, trusted)
-    except (BadFile, MemoryError, RecursionError):
-        raise
-    except BaseException as error:  # The libraries raise all sorts, Rust's panics among them.
-        if isinstance(error, KeyboardInterrupt | SystemExit):
-            raise
-        raise BadFile(f"cannot be read as {KIND} ({shorten(str(error), 100)})") from None
-    return book
+    def doubt(self, wanted: Collection[str] = ()) -> Doubt | None:
+        """Of the cells that are seen, and are under one of the `wanted` names if there are any."""
+        layout, names = self._file.layout(self.name), {fold(name) for name in wanted}
+        unknown = self._book.unknown_in(self.name)
+        named: set[int] = set()
+        found = []
+        for row, texts in enumerate(self._texts(wanted, False) if unknown else (), 1):
+            for column, text in enumerate(texts, 1):
+                is_hidden = row in layout.hidden_rows or column in layout.hidden_columns
+                if (row, column) in unknown and not is_hidden and (column in named or not names):
+                    found.append((row, column))
+                named |= {column} if fold(text) in names else set()
+        if not found:
+            return None
+        why = f"has, in {Address(self.name, found[0])}, {unknown[found[0]]}"
+        return Doubt(len({row for row, _ in found}), why)
 
+    def _texts(self, wanted: Collection[str], hidden: bool) -> Iterator[list[str]]:
+        layout = self._file.layout(self.name)
+        blank: dict[int, list[int]] = defaultdict(list)
+        for (row, column), code in layout.formats.items():
+            blank[row] += [column] * (code.startswith(";;") and not hidden)
+        for row, column in self._book.unknown_in(self.name):
+            blank[row].append(column)
 
-@contextlib.contextmanager
-def _opened(path: Path, saved_values: bool) -> Iterator[Any]:
-    from openpyxl import load_workbook
+        def rows() -> Iterator[list[str]]:
+            for number, values in enumerate(self._values(), 1):
+                texts = list(map(_text, values))
+                for column in blank.get(number, ()):
+                    texts[column - 1 : column] = [""]
+                yield texts
 
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        yield load_workbook(file, read_only=True, data_only=saved_values, keep_links=False)
+        return unmerged(rows(), layout.merges, wanted) if layout.merges else rows()
 
+    def _values(self) -> Iterator[list[Any]]:
+        """Every row from the first, all of one length."""
+        layout, grid = self._file.layout(self.name), self._file.grid(self.name)
+        calculated = self._book.calculated_in(self.name)
+        width = max([grid.end[1] + 1 if grid.end else 0, *map(max, calculated.values())])
+        self._file.refuse_far_out(max(calculated, default=0), width)
+        codes: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for (row, column), code in layout.formats.items():
+            codes[row] += [(column - 1, len(code))] * (is_notable(code) and code[0] == "0")
+        for number, values in _numbered(self._file.rows(self.name), calculated):
+            values += [""] * (width - len(values))  # noqa: PLW2901
+            for column, value in calculated.get(number, {}).items():
+                values[column - 1] = _formatted(value, self._format_at(layout, (number, column)))
+            for index, digits in codes.get(number, ()):
+                if index < width and type(code := values[index]) is float and code.is_integer():
+                    values[index] = f"{code:0{digits}.0f}"
+            yield values
 
-def _filled(sheet: Any) -> Iterator[tuple[Position, Any]]:
-    sheet.reset_dimensions()  # Writers state wrong ones.
-    # It makes up every empty row before the next, whatever number that claims to have.
-    for number, row in enumerate(sheet.iter_rows(), start=1):
-        if number > _LAST_ROW:
-            raise BadFile(f"has a row past {_LAST_ROW:,}, the last that a sheet can have")
-        yield from (((cell.row, cell.column), cell) for cell in row if cell.value is not None)
+    def _format_at(self, layout: Layout, position: Position) -> str:
+        if position in layout.formulas or position in layout.errors:
+            return layout.formats.get(position, "General")
+        return self._every_format.get(position, "General")
 
-
-def _cells_of(sheet: Any) -> Sheet:
-    from openpyxl.utils import range_boundaries
-
-    cells: Sheet = {}
-    spilled: Sheet = {}
-    for position, source in _filled(sheet):
-        cell = Cell(number_format=source.number_format)
-        if source.data_type != "f":
-            cells[position] = _with_value(cell, source.value)
-        elif isinstance(source.value, str):
-            cells[position] = cell._replace(formula=source.value)
-        else:  # An array formula, which fills a range.
-            left, top, right, bottom = (n or 1 for n in range_boundaries(source.value.ref))
-            formula = cell._replace(formula=f"{{{getattr(source.value, 'text', '')}}}")
-            filled = product(range(top, bottom + 1), range(left, right + 1))
-            spilled |= dict.fromkeys(islice(filled, _MOST_SPILLED), formula)
-    return cells | spilled
-
-
-def _merges_of(sheet: Any) -> list[tuple[int, int, int]]:
-    from openpyxl.utils import column_index_from_string
-
-    with sheet._get_source() as part:  # Read as a stream, openpyxl passes them over.
-        found = re.findall(rb'mergeCell ref="([A-Z]{1,3})(\d{1,7}):\1(\d{1,7})"', part.read())
-    return [(column_index_from_string(c.decode()), int(a), int(b)) for c, a, b in found]
-
-
-def _with_value(cell: Cell, value: object) -> Cell:
-    if isinstance(value, bool):
-        return cell._replace(text=str(value).upper(), is_number=False)
-    if isinstance(value, int | float):
-        # Spreadsheets show 15 digits, and binary fractions differ beyond them.
-        return cell._replace(text=f"{value + 0:.15g}", is_number=True)
-    if isinstance(value, datetime.datetime):
-        value = value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
-    return cell._replace(text="" if value is None else str(value).strip(), is_number=False)
+    @cached_property
+    def _every_format(self) -> dict[Position, str]:
+        return self._file.formats(self.name)
 
 
-def _recalculate(path: Path, book: Workbook, changes: Mapping[Address, str], trusted: bool) -> None:
-    """A program that writes formulas saves no values for them, or any that it likes."""
-    from openpyxl.styles.numbers import is_date_format
-    from openpyxl.utils.datetime import from_excel
-
-    formulas = {
-        (name, position): cell.formula
-        for name, cells in book.sheets.items()
-        for position, cell in cells.items()
-        if cell.formula
-    }
-    if not formulas and not changes:
-        return
-    engine = Engine(path, formulas)
-    typed = {(book.name_of(sheet), position): text for (sheet, position), text in changes.items()}
-    for place, text in typed.items():
-        engine.type_in(place, text)
-    values = engine.values([*formulas, *typed])
-    doubtful = {
-        p for p in formulas if not changes and (trusted or engine.is_doubtful(p, values[p]))
-    }
-    if saved := _saved_values(path, doubtful) if doubtful else {}:
-        for place in saved:
-            if not formulas[place].startswith("{"):
-                engine.pin(place, saved[place])
-        values = engine.values(list(formulas)) | saved
-    for (name, position), value in values.items():
-        cell = book.sheets[name].get(position, Cell())
-        book.sheets[name][position] = _with_value(cell, value)
-        if isinstance(value, float) and is_date_format(cell.number_format):
-            with contextlib.suppress(OverflowError, ValueError):
-                book.sheets[name][position] = _with_value(cell, from_excel(value))
+def _numbered(rows: Iterator[list[Any]], more: Collection[int]) -> Iterator[tuple[int, list[Any]]]:
+    """Followed by empty rows, up to the last of `more`."""
+    number = 0
+    for number, row in enumerate(rows, 1):
+        yield number, row
+    for later in range(number + 1, max(more, default=0) + 1):
+        yield later, []
 
 
-def _saved_values(path: Path, places: set[Place]) -> dict[Place, float | str | bool]:
+def _as_value(saved: Any) -> Value:
+    """A date is a count of days."""
+    if isinstance(saved, Value):
+        return saved
     from openpyxl.utils.datetime import to_excel
 
     as_days: Callable[[object], float] = to_excel
-    saved: dict[Place, float | str | bool] = {}
-    with _opened(path, saved_values=True) as source:
-        for sheet in source.worksheets:
-            for position, cell in _filled(sheet):
-                if (sheet.title, position) in places and not is_error(cell.value):
-                    value = as_days(cell.value) if cell.is_date else cell.value
-                    saved[sheet.title, position] = float(value) if type(value) is int else value
-    return saved if any(saved.values()) else {}  # Some libraries save 0 for every formula.
+    return float(saved if isinstance(saved, int) else as_days(saved))
+
+
+def _formatted(value: Value, number_format: str) -> object:
+    if type(value) is float and number_format != "General" and _is_date(number_format):
+        from openpyxl.styles.numbers import is_timedelta_format
+        from openpyxl.utils.datetime import from_excel
+
+        with contextlib.suppress(OverflowError, ValueError):
+            return from_excel(value, timedelta=is_timedelta_format(number_format))
+    return value
+
+
+@cache
+def _is_date(number_format: str) -> bool:
+    from openpyxl.styles.numbers import is_date_format
+
+    return is_date_format(number_format)
+
+
+def _text(value: Any) -> str:
+    kind = type(value)
+    if kind is float:
+        # Spreadsheets show 15 digits, and binary fractions differ beyond them. Long ids do not.
+        return f"{value:.0f}" if 1e15 <= abs(value) < 2**53 else f"{value + 0:.15g}"
+    if kind is str:
+        return value.strip()  # type: ignore[no-any-return]
+    if kind is bool:
+        return str(value).upper()
+    if kind is datetime.datetime:
+        nearest = value + datetime.timedelta(seconds=0.5 * (value.year < datetime.MAXYEAR))
+        return str(nearest.isoformat(" ", "seconds")).removesuffix(" 00:00:00")
+    if kind is datetime.time:
+        return _text(datetime.datetime.combine(datetime.date.min, value))[11:] or "00:00:00"
+    if kind is datetime.timedelta:
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value)

@@ -1,4 +1,4 @@
-"""The `document` check: what a Word, PDF or PowerPoint file says, and how long it is."""
+"""The `document` check: what a document says to its reader, and how long it is."""
 
 import re
 
@@ -8,11 +8,20 @@ from worktrial.core.check import Convention, FileCheckSettings, Words
 from worktrial.core.errors import SettingError
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
+from worktrial.files.archive import is_archive, unpacked_size
+from worktrial.files.content import SOFT_HYPHEN, Content
+from worktrial.files.documents import MARKDOWN, MAX_BYTES, content_of
+from worktrial.files.errors import CannotRead
+from worktrial.files.markup import read_markdown
+from worktrial.files.xlsx import MAX_UNPACKED, room_for
 from worktrial.grading import conventions
-from worktrial.grading.extract import MOST_BYTES, Content, content_of
 from worktrial.grading.outputs import output_file, reading_reference, tally
 from worktrial.grading.phrases import forbidden, lacking, plain
 from worktrial.grading.worker import capped_verdict
+
+_UNREAD = (".doc", ".odp", ".ods", ".odt", ".ppt", ".xls")
+_ADDRESS = re.compile(r"://|^www\.|\.[a-z]{2,}/|\S@\S")  # Which may be where a link leads.
+_NUMBERING = re.compile(r"^[^\w(]*(?:\(?(?:\d+(?:\.\d+)*[.):]?|(?:[a-z]|[ivx]+)[.)]) )?")
 
 
 class DocumentSettings(FileCheckSettings):
@@ -30,14 +39,22 @@ class DocumentCheck:
     def __init__(self, settings: DocumentSettings, hidden: Hidden) -> None:
         self._settings = settings
         self._phrases = list(settings.contains)
-        if settings.max_pages and not settings.output.lower().endswith((".pdf", ".pptx")):
+        self._size = 0
+        if settings.output.lower().endswith(_UNREAD):
+            raise SettingError(
+                "output", "is of a kind that is not read. Ask for docx, pptx or PDF."
+            )
+        if settings.max_pages and not settings.output.lower().endswith((".pdf", ".pptx", ".pptm")):
             raise SettingError("max_pages", "only a PDF or slides have pages. Use max_words.")
         own_keys = DocumentSettings.model_fields.keys() - FileCheckSettings.model_fields.keys()
         if settings.reference or not settings.model_fields_set & own_keys:
             path = settings.reference_in(hidden)
             with reading_reference(path):
-                lines = content_of(path, settings.reference or settings.output).lines
-            if not (phrases := [line.strip() for line in lines if line.strip()]):
+                is_packed = is_archive(path)
+                self._size = unpacked_size(path, "a document") if is_packed else path.stat().st_size
+                content = content_of(path, settings.reference or settings.output, MAX_UNPACKED)
+            pieces = (piece.strip() for line in content.lines for piece in line.split("\t"))
+            if not (phrases := list(filter(None, pieces))):
                 raise SettingError("reference", "has no text. Give it one phrase a line.")
             self._phrases += dict.fromkeys(phrases)
 
@@ -48,18 +65,22 @@ class DocumentCheck:
         return conventions.named("heading", settings.headings) + [length] * any(lengths)
 
     async def judge(self, grading: Grading) -> Verdict:
-        return await capped_verdict(self._settings.output, self._compare, grading.submission)
+        name = self._settings.output
+        return await capped_verdict(name, self._compare, grading.submission, self._size)
 
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings
-        content = content_of(output_file(submission, settings.output, MOST_BYTES), settings.output)
+        path = output_file(submission, settings.output, MAX_BYTES + 4 * self._size)
+        content = content_of(path, settings.output, room_for(self._size))
         if not content.text.strip():
-            return Verdict(0.0, f"output/{settings.output} has no text")
-        has = set(map(_heading, content.headings))
-        absent = lacking(content.text, self._phrases, ignore_case=True)
+            return Verdict(0.0, f"output/{settings.output} has no text that can be seen")
+        absent = self._absent(content)
+        has = set(map(_heading, (*content.headings, *content.prominent)))
         absent += [f"no heading is {h!r}" for h in settings.headings if _heading(h) not in has]
-        breaches = forbidden(content.text, settings.excludes, ignore_case=True)
+        breaches = forbidden(_either_way(content.everything), settings.excludes, ignore_case=True)
         breaches += self._wrong_length(content)
+        if content.doubt and not breaches and (absent or settings.excludes):
+            raise CannotRead(content.doubt)
         if not (wanted := len(self._phrases) + len(settings.headings)):
             return Verdict(float(not breaches), "; ".join(breaches) or "keeps to the rules")
         verdict = tally(wanted - len(absent), wanted, "point", absent)
@@ -67,11 +88,27 @@ class DocumentCheck:
             return verdict
         score = min((wanted - len(absent)) / (wanted + len(breaches)), PASS_MARK)
         if settings.max_words:  # All of the input, pasted in, would hold every phrase.
-            score *= min(1, settings.max_words / len(content.text.split())) ** 2
+            score *= min(1, settings.max_words / max(content.words, 1)) ** 2
         return Verdict(score, "; ".join([verdict.reason, *breaches[:3]]))
 
+    def _absent(self, content: Content) -> list[str]:
+        text = _either_way(content.text)
+        if not (absent := lacking(text, self._phrases, ignore_case=True)):
+            return []
+        # A phrase may itself be written in Markdown, or be the address of a link.
+        phrases, links = [], "\n".join(content.links)
+        for phrase in self._phrases:
+            if self._settings.output.lower().endswith(MARKDOWN):
+                rendered = read_markdown(phrase).text
+                is_marked_up = re.search(r"[*_`|]|^[#>]|^- |^\d+\. |\]\(", phrase) and rendered
+                if is_marked_up and not lacking(text, [rendered], ignore_case=True):
+                    continue
+            if not _ADDRESS.search(phrase) or lacking(links, [phrase], ignore_case=True):
+                phrases.append(phrase)
+        return absent if phrases == self._phrases else lacking(text, phrases, ignore_case=True)
+
     def _wrong_length(self, content: Content) -> list[str]:
-        settings, words = self._settings, len(content.text.split())
+        settings, words = self._settings, content.words
         found = []
         if settings.min_words and words < settings.min_words:
             found.append(f"it has {words:,} words, expected at least {settings.min_words:,}")
@@ -82,6 +119,11 @@ class DocumentCheck:
         return found
 
 
+def _either_way(text: str) -> str:
+    """A hyphen at the end of a line may belong to its word, or not."""
+    return f"{text}\n\0\n{text.replace(SOFT_HYPHEN, '-')}" if SOFT_HYPHEN in text else text
+
+
 def _heading(text: str) -> str:
-    """Without its number, or a colon after it."""
-    return re.sub(r"^\d+(\.\d+)*[.)]? ", "", plain(text, ignore_case=True)).rstrip(": ")
+    """Without a number or a symbol before it, or a colon after it."""
+    return _NUMBERING.sub("", plain(text, ignore_case=True)).rstrip(":. ")

@@ -1,20 +1,16 @@
 """The `image` check: the share of pixels that are right, beyond what a blank picture gets."""
 
-from pathlib import Path
-from typing import Any
-
 from pydantic import Field
 
 from worktrial.core.check import FileCheckSettings
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.units import MB
-from worktrial.files.errors import BadFile
+from worktrial.files.pictures import differing, read_pages
 from worktrial.grading.outputs import output_file, reading_reference
 from worktrial.grading.worker import capped_verdict
 
-MOST_PIXELS = 40_000_000
-_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")  # Others run outside programs.
+_MAX_PIXEL_BYTES = 20  # As a PPM file spells one out.
 
 
 class ImageSettings(FileCheckSettings):
@@ -29,61 +25,35 @@ class ImageCheck:
         self._settings = settings
         self._reference = settings.reference_in(hidden)
         with reading_reference(self._reference):
-            _pixels(self._reference, None)
+            self._sizes = [page.size for page in read_pages(self._reference)]
+        self._pixels = sum(width * height for width, height in self._sizes)
 
     async def judge(self, grading: Grading) -> Verdict:
-        return await capped_verdict(self._settings.output, self._compare, grading.submission)
+        name = self._settings.output
+        return await capped_verdict(name, self._compare, grading.submission, self._pixels)
 
     def _compare(self, submission: Submission) -> Verdict:
-        import numpy as np
-
-        settings, wanted = self._settings, _pixels(self._reference, None)
-        path = output_file(submission, settings.output, 256 * MB)
-        found = _pixels(path, wanted.shape[1::-1])
-        wrong = self._differ(found, wanted)
-        if (share := float(wrong.mean())) <= settings.may_differ:
+        settings = self._settings
+        path = output_file(submission, settings.output, 64 * MB + _MAX_PIXEL_BYTES * self._pixels)
+        pages = zip(read_pages(path, self._sizes), read_pages(self._reference), strict=True)
+        wrong = marked = 0
+        first = ""
+        for number, (found, wanted) in enumerate(pages, 1):
+            differs = differing(found, wanted, settings.tolerance)
+            wrong += int(differs.sum())
+            if wrong or len(self._sizes) > 1:
+                marked += int(differing(wanted.blank(), wanted, settings.tolerance).sum())
+            if wrong and not first:
+                y, x = divmod(int(differs.argmax()), wanted.size[0])
+                first = f"page {number}, " * (len(self._sizes) > 1)
+                first += f"x {x}, y {y}: {found.pixel(x, y)}, expected {wanted.pixel(x, y)}"
+        # Against the pixels that matter, since most of a chart or a mask is background.
+        share, blank = wrong / self._pixels, marked / self._pixels or 1.0
+        allowed = settings.may_differ * (1 if settings.may_differ < blank else blank)
+        if share <= allowed:
             return Verdict(1.0, f"{1 - share:.1%} of pixels match")
-        colours, counts = np.unique(wanted.view(np.uint32), return_counts=True)
-        background = colours[[counts.argmax()]].view(np.uint8)
-        # Against the least of pixels that matter, since most of a chart or a mask is background.
-        blank = float(self._differ(background, wanted).mean()) or 1.0
-        score = (blank - share) / max(blank - settings.may_differ, 1e-12)
-        y, x = np.unravel_index(wrong.argmax(), wrong.shape)
         return Verdict(
-            min(max(score, 0.0), PASS_MARK),
-            f"{int(wrong.sum()):,} pixels differ ({share:.1%}; {blank:.1%} for a blank picture), "
-            f"first at x {x}, y {y}: {_colour(found[y, x])}, expected {_colour(wanted[y, x])}",
+            min(max((blank - share) / (blank - allowed), 0.0), PASS_MARK),
+            f"{wrong:,} pixels differ ({share:.1%}; {blank:.1%} for a blank picture), "
+            f"first at {first}",
         )
-
-    def _differ(self, found: Any, wanted: Any) -> Any:
-        import numpy as np
-
-        gap = np.maximum(found, wanted) - np.minimum(found, wanted)
-        return gap.max(axis=2) > self._settings.tolerance
-
-
-def _colour(pixel: Any) -> str:
-    return "#" + bytes(pixel).hex().removesuffix("ff")
-
-
-def _pixels(path: Path, size: tuple[int, int] | None) -> Any:
-    """Red, green and blue times alpha, and alpha: what cannot be seen does not count."""
-    import numpy as np
-    from PIL import Image
-
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            width, height = image.size  # Known before anything is unpacked.
-            if size and image.size != size:
-                raise BadFile(f"is {width} x {height} pixels, expected {size[0]} x {size[1]}")
-            if width * height > MOST_PIXELS:
-                raise BadFile(f"has more than {MOST_PIXELS:,} pixels")
-            wide = image.mode.startswith("I")  # Pillow would clip 16 bits, and not scale them.
-            narrow = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if wide else image
-            return np.ascontiguousarray(narrow.convert("RGBA").convert("RGBa"))
-    except (BadFile, MemoryError):
-        raise
-    except Image.DecompressionBombError:
-        raise BadFile(f"has more than {MOST_PIXELS:,} pixels") from None
-    except Exception:  # noqa: BLE001 - on a damaged file, Pillow raises all sorts
-        raise BadFile("is not a whole PNG, JPEG, GIF, BMP, TIFF or WebP picture") from None

@@ -1,7 +1,10 @@
 """The `workbook` check: cells of an xlsx file, recalculated, and the formulas behind them."""
 
+import random
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -9,22 +12,31 @@ from worktrial.core.agent import ShellText
 from worktrial.core.check import Convention, FileCheckSettings, Margin, Words
 from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
-from worktrial.core.text import composed, shorten
-from worktrial.core.units import MB
+from worktrial.core.text import shorten
+from worktrial.files.archive import unpacked_size
 from worktrial.files.delimited import fold
-from worktrial.files.errors import BadFile
-from worktrial.files.formulas import is_error
-from worktrial.files.numbers import parse_number
-from worktrial.files.xlsx import Address, Cell, Position, Workbook, read_workbook
-from worktrial.grading import conventions, matching
-from worktrial.grading.matching import Tolerance
+from worktrial.files.errors import BadFile, CannotRead
+from worktrial.files.formula_syntax import LAST_COLUMN, LAST_ROW, Box, Position
+from worktrial.files.values import Tolerance, read_value
+from worktrial.files.xlsx import (
+    KIND,
+    MAX_UNPACKED,
+    Address,
+    Cell,
+    Workbook,
+    read_workbook,
+    room_for,
+)
+from worktrial.files.xlsx_parts import Value
+from worktrial.grading import conventions
 from worktrial.grading.outputs import output_file, reading_reference, tally
-from worktrial.grading.tables import MOST_WORKBOOK, room_for_workbook
 from worktrial.grading.worker import capped_verdict
 
-_RANGE = re.compile(r"\$?([A-Z]{1,3})\$?([1-9]\d{0,6})(?::\$?([A-Z]{1,3})\$?([1-9]\d{0,6}))?")
+_RANGE = re.compile(r"\$?[A-Z]{1,3}\$?[1-9]\d{0,6}(?::\$?[A-Z]{1,3}\$?[1-9]\d{0,6})?")
 # A cell, a whole column, or a name that is no function. Without one, as in =118, it is a constant.
-_REFERS = re.compile(r"(?<![\w.])(?!(?:TRUE|FALSE)\b)[^\W\d][\w.]*+(?!\()", re.IGNORECASE)
+_REFERS = re.compile(r"(?<![\w.])(?!(?:TRUE|FALSE)\b)[^\W\d][\w.]*+(?!\()|\d:\$?\d", re.IGNORECASE)
+_WHOLE_SHEET = Box(1, 1, LAST_ROW, LAST_COLUMN)
+_EMPTY = Cell()
 
 
 class WorkbookSettings(FileCheckSettings):
@@ -35,109 +47,214 @@ class WorkbookSettings(FileCheckSettings):
     relative_tolerance: Margin = 0.0
 
 
+class _Pair(NamedTuple):
+    address: Address
+    wanted: Cell
+    found: Cell
+
+
+@dataclass
+class _Findings:
+    mistakes: dict[Address, str] = field(default_factory=dict)
+    extra: list[Address] = field(default_factory=list)
+    unknown: dict[Address, str] = field(default_factory=dict)
+
+
 class WorkbookCheck:
     settings_model = WorkbookSettings
 
     def __init__(self, settings: WorkbookSettings, hidden: Hidden) -> None:
         self._settings = settings
-        # Two right formulas may add in another order, and differ in their last digits.
-        self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance or 1e-12)
-        path = settings.reference_in(hidden)
-        with reading_reference(path):
-            book = read_workbook(path, MOST_WORKBOOK, trusted=True)
-            self._changes = {
-                Address(*_range(book, name, "what_if")[:2]): typed
-                for name, typed in settings.what_if.items()
-            }
-            changed = read_workbook(path, MOST_WORKBOOK, self._changes) if self._changes else book
-            self._most_unpacked = room_for_workbook(path)
-        self._ranges = [_range(book, name, "cells") for name in settings.cells or book.sheets]
-        self._expected = dict(self._cells_of(book))
-        self._changed = {address: _cell(changed, address) for address in self._expected}
-        if not self._expected:
+        self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
+        self._reference = settings.reference_in(hidden)
+        with reading_reference(self._reference):
+            book = read_workbook(self._reference, MAX_UNPACKED, trusted=True)
+            self._size = unpacked_size(self._reference, KIND)
+            self._typed = {}
+            for name, typed in settings.what_if.items():
+                sheet, box = _range(book, name, "what_if")
+                self._typed[Address(sheet, box[:2])] = typed
+            self._ranges: dict[str, list[Box]] = {}
+            for sheet, box in (_range(book, one, "cells") for one in settings.cells or book.sheets):
+                self._ranges.setdefault(sheet, []).append(box)
+            self._hidden_sheets = book.every_sheet.keys() - book.sheets.keys()
+            self._sheets, self._count = self._survey(book)
+
+    def _survey(self, book: Workbook) -> tuple[list[str], int]:
+        """The sheets that have cells to check, and how many. Refuses what could not work."""
+        sheets, count, is_changed = {}, 0, False
+        changed = book.with_typed(self._typed) if self._typed else None
+        for address, cell, after in self._pairs(book, changed):
+            if not self._is_expected(address, cell):
+                continue
+            for one in (cell, after):
+                if one.unknown:
+                    raise SettingError("reference", f"has, in {address}, {one.unknown}.")
+                if one.formula and one.is_error:
+                    message = f"{address} of the reference works out as {one.text}."
+                    raise SettingError("reference", f"{message} Mend its formula.")
+            sheets[address.sheet] = count = count + 1
+            is_changed |= after.text != cell.text
+        if not count:
             raise SettingError("cells", "are all empty in the reference. Name others.")
-        for address, cell in (*self._expected.items(), *self._changed.items()):
-            if cell.formula and is_error(cell.text):
-                message = f"{address} of the reference works out as {cell.text}. Mend its formula."
-                raise SettingError("reference", message)
-        if self._changes and self._changed == self._expected:
+        if changed and not is_changed:
             raise SettingError("what_if", "changes none of the cells that are checked.")
+        return list(sheets), count
 
     def conventions(self) -> list[Convention]:
-        live = self._settings.formulas or self._changes
-        sheets = conventions.named("sheet", (address.sheet for address in self._expected))
+        live = self._settings.formulas or self._typed
+        sheets = conventions.named("sheet", self._sheets)
         return [*sheets, conventions.LAYOUT] + ([conventions.FORMULAS] if live else [])
 
     async def judge(self, grading: Grading) -> Verdict:
-        return await capped_verdict(self._settings.output, self._compare, grading.submission)
+        name = self._settings.output
+        return await capped_verdict(name, self._compare, grading.submission, self._size)
 
     def _compare(self, submission: Submission) -> Verdict:
-        path = output_file(submission, self._settings.output, 64 * MB)
-        book = read_workbook(path, self._most_unpacked)
-        changed = read_workbook(path, self._most_unpacked, self._changes) if self._changes else None
-        mistakes = []
-        for address, wanted in self._expected.items():
-            mistake = self._difference(found := _cell(book, address), wanted)
-            if not mistake and self._settings.formulas and _is_live(wanted) and not _is_live(found):
-                mistake = "a typed value, expected a formula"
-            if not mistake and changed:
-                mistake = self._difference(_cell(changed, address), self._changed[address])
-                what_if = ", ".join(f"{cell} = {typed}" for cell, typed in self._changes.items())
-                mistake = mistake and f"{mistake} with {shorten(what_if, 80)}"
-            if mistake:
-                mistakes.append(f"{address}: {mistake}")
-        right = len(self._expected) - len(mistakes)
-        extra = [address for address, _ in self._cells_of(book) if address not in self._expected]
-        mistakes += [f"{address} should be empty" for address in extra]
-        sheets = dict.fromkeys(address.sheet for address in self._expected)
-        absent = [f"there is no sheet '{name}'" for name in sheets if not _sheet(book, name)]
-        return tally(right, len(self._expected), "cell", absent + mistakes, len(extra))
+        room = room_for(self._size)
+        book = read_workbook(output_file(submission, self._settings.output, room), room)
+        reference = read_workbook(self._reference, MAX_UNPACKED, trusted=True)
+        findings, right, live = _Findings(), set(), {}
+        for pair in self._pairs(reference, book):
+            address, wanted, found = pair
+            if not self._is_expected(address, wanted):
+                if found.unknown and not found.is_hidden:
+                    findings.unknown[address] = found.unknown
+                elif found.text and not found.is_hidden and not wanted.text:
+                    findings.extra.append(address)
+            elif self._settings.formulas and _is_live(wanted) and not _is_live(found):
+                mistake = None if found.unknown else self._difference(pair)
+                findings.mistakes[address] = mistake or "a typed value, expected a formula"
+            elif self._is_right(pair, findings):
+                if self._typed:
+                    right.add(address)
+                is_figure = wanted.is_number and wanted.text != "0"
+                if self._settings.formulas and is_figure and _is_live(wanted):
+                    live[address] = pair
+        for address in self._constant(live, reference, book):
+            findings.mistakes[address] = "its formula gives the same value whatever the inputs"
+        if right:
+            what_if = ", ".join(f"{cell} = {typed}" for cell, typed in self._typed.items())
+            changed = (one.with_typed(self._typed) for one in (reference, book))
+            for pair in self._pairs(*changed):
+                if pair.address in right and pair.address not in findings.mistakes:
+                    self._is_right(pair, findings, f" with {shorten(what_if, 80)}")
+        return self._verdict(findings, book)
 
-    def _cells_of(self, book: Workbook) -> Iterator[tuple[Address, Cell]]:
-        for sheet, (top, left), (bottom, right) in self._ranges:
-            for (row, column), cell in book.sheets.get(_sheet(book, sheet) or "", {}).items():
-                if top <= row <= bottom and left <= column <= right and cell.text:
-                    yield Address(sheet, (row, column)), cell
+    def _verdict(self, findings: _Findings, book: Workbook) -> Verdict:
+        """What cannot be calculated leaves it without a score only if all else is right."""
+        if findings.unknown and not findings.mistakes and not findings.extra:
+            address, why = next(iter(findings.unknown.items()))
+            raise CannotRead(f"has, in {address}, {why}")
+        said = [f"there is no sheet '{name}'" for name in self._sheets if not _named(book, name)]
+        said += [f"{address}: {mistake}" for address, mistake in findings.mistakes.items()]
+        said += [f"{address} should be empty" for address in findings.extra]
+        unproven = findings.unknown.keys() - findings.mistakes.keys()
+        said += [f"{address} could not be calculated" for address in sorted(unproven)]
+        right = max(self._count - len(findings.mistakes) - len(unproven), 0)
+        return tally(right, self._count, "cell", said, len(findings.extra))
 
-    def _difference(self, found: Cell, wanted: Cell) -> str | None:
-        if wanted.is_number:
-            given, right = (
-                matching.Cell(cell.text, parse_number(cell.text, ".")) for cell in (found, wanted)
-            )
-            same = self._tolerance.accepts(given, right)
+    def _is_right(self, pair: _Pair, findings: _Findings, suffix: str = "") -> bool:
+        if pair.found.is_hidden and not pair.wanted.is_hidden:
+            findings.mistakes[pair.address] = "it is hidden"
+        elif pair.found.unknown:
+            findings.unknown[pair.address] = pair.found.unknown
+        elif mistake := self._difference(pair):
+            findings.mistakes[pair.address] = mistake + suffix
         else:
-            same = composed(found.text).casefold() == composed(wanted.text).casefold()
-        return None if same else f"{_show(found)}, expected {_show(wanted)}"
+            return True
+        return False
+
+    def _constant(
+        self, live: dict[Address, _Pair], reference: Workbook, book: Workbook
+    ) -> list[Address]:
+        """Those such as =20+0*A1, which stay the same where the reference's follow its inputs."""
+        for vary in (_nudged, _emptied):
+            if live:
+                varied = self._pairs(reference.with_inputs(vary), book.with_inputs(vary))
+                live = {
+                    address: before
+                    for address, wanted, found in varied
+                    if (before := live.get(address))
+                    and wanted.text != before.wanted.text
+                    and found.text == before.found.text
+                }
+        return list(live)
+
+    def _pairs(self, first: Workbook, second: Workbook | None) -> Iterator[_Pair]:
+        """The cells within the ranges that either has. Large sheets are never held whole."""
+        for sheet, boxes in self._ranges.items():
+            ours, theirs = (_cells(book, sheet, boxes) for book in (first, second))
+            other = next(theirs, None)
+            for position, cell in ours:
+                while other and other[0] < position:
+                    yield _Pair(Address(sheet, other[0]), _EMPTY, other[1])
+                    other = next(theirs, None)
+                if other and other[0] == position:
+                    yield _Pair(Address(sheet, position), cell, other[1])
+                    other = next(theirs, None)
+                else:
+                    yield _Pair(Address(sheet, position), cell, _EMPTY)
+            while other:
+                yield _Pair(Address(sheet, other[0]), _EMPTY, other[1])
+                other = next(theirs, None)
+
+    def _is_expected(self, address: Address, wanted: Cell) -> bool:
+        """What the reference hides is its own working, unless `cells` asks for it."""
+        if wanted.is_hidden and address.sheet not in self._hidden_sheets:
+            boxes = (box for box in self._ranges[address.sheet] if box != _WHOLE_SHEET)
+            if not any(box.holds(*address.position) for box in boxes):
+                return False
+        return bool(wanted.text or wanted.unknown)
+
+    def _difference(self, pair: _Pair) -> str | None:
+        _, wanted, found = pair
+        if found.text == wanted.text:
+            return None
+        given, right = read_value(found.text), read_value(wanted.text)
+        if self._tolerance.accepts(given, right):
+            return None
+        if right.number is None and given.text.casefold() == right.text.casefold():
+            return None
+        return f"{_show(found)}, expected {_show(wanted)}"
 
 
-def _sheet(book: Workbook, name: str) -> str | None:
-    return next((own for own in book.sheets if fold(own) == fold(name)), None)
+def _nudged(value: Value) -> Value:
+    return value * random.Random(value).uniform(1.2, 1.8) + 1 if type(value) is float else value
 
 
-def _cell(book: Workbook, address: Address) -> Cell:
-    return book.sheets.get(_sheet(book, address.sheet) or "", {}).get(address.position, Cell())
+def _emptied(value: Value) -> None:
+    return None
+
+
+def _named(book: Workbook, name: str) -> str | None:
+    return next((own for own in book.every_sheet if fold(own) == fold(name)), None)
+
+
+def _cells(book: Workbook | None, sheet: str, boxes: list[Box]) -> Iterator[tuple[Position, Cell]]:
+    if book and (name := _named(book, sheet)):
+        is_whole = _WHOLE_SHEET in boxes
+        for position, cell in book.every_sheet[name].cells():
+            if is_whole or any(box.holds(*position) for box in boxes):
+                yield position, cell
 
 
 def _is_live(cell: Cell) -> bool:
-    return _REFERS.search(re.sub(r'"[^"]*"', "", cell.formula or "")) is not None
+    return bool(cell.formula and _REFERS.search(re.sub(r'"[^"]*"', "", cell.formula)))
 
 
 def _show(cell: Cell) -> str:
     return cell.text if cell.is_number else repr(shorten(cell.text, 40)) if cell.text else "empty"
 
 
-def _range(book: Workbook, written: str, setting: str) -> tuple[str, Position, Position]:
+def _range(book: Workbook, written: str, setting: str) -> tuple[str, Box]:
     """From Summary!B2:C9, Summary!B2, B2 on the first sheet, or Summary for all of it."""
-    from openpyxl.utils import column_index_from_string as column
-
-    if setting == "cells" and (whole := _sheet(book, written)):
-        return whole, (1, 1), (2**20, 2**14)
+    if setting == "cells" and (whole := _named(book, written)):
+        return whole, _WHOLE_SHEET
     sheet, _, cells = written.rpartition("!")
-    if not (match := _RANGE.fullmatch(cells.upper())):
+    if not _RANGE.fullmatch(cells.upper()):
         raise SettingError(setting, f"'{written}' should look like Summary!B2 or Summary!B2:C9.")
     try:
-        name = book.name_of(sheet.strip("'") or next(iter(book.sheets), ""))
+        return book.name_of(sheet.strip("'") or next(iter(book.sheets), "")), Box.of(cells)
     except BadFile as error:
         raise SettingError(setting, f"the reference {error}.") from None
-    first = int(match[2]), column(match[1])
-    return name, first, (int(match[4]), column(match[3])) if match[3] else first

@@ -4,6 +4,7 @@
 """
 
 import base64
+import csv
 import io
 import json
 import os
@@ -11,18 +12,23 @@ import resource
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from worktrial.core.text import shorten
 from worktrial.core.units import GB, MB
-from worktrial.files.archive import refuse_larger
+from worktrial.files.content import FAINT
+from worktrial.files.documents import content_of
+from worktrial.files.pictures import Page, differing, read_pages
+from worktrial.files.xlsx import read_workbook
 
-MOST_BYTES, MOST_UNPACKED = 64 * MB, 32 * MB
+MOST_BYTES, MOST_UNPACKED = 64 * MB, 256 * MB
 MOST_PAGES, MOST_SHEETS, MOST_TEXT = 8, 12, 500_000
 _MEMORY, _SECONDS = 2 * GB, 20
 _PAGE_PIXELS, _PICTURE_PIXELS = 1100, 1600  # Along the longer side.
-_FAINT = 16  # A change of colour that is smaller may come from compression alone.
+_MAX_ROWS = 10_000
 
 
 def extracted(kind: str, *paths: Path) -> dict[str, Any]:
@@ -40,37 +46,18 @@ def extracted(kind: str, *paths: Path) -> dict[str, Any]:
 
 
 def _workbook(path: Path) -> dict[str, Any]:
-    from worktrial.files.xlsx import read_workbook
-
-    book = read_workbook(path, MOST_UNPACKED)
-    names = list(book.sheets)
-    sheets = {name: book.as_csv(name)[:MOST_TEXT] for name in names[:MOST_SHEETS]}
-    return {"sheets": sheets, "count": len(names)}
-
-
-def _document(path: Path) -> dict[str, Any]:
-    from docx import Document
-    from docx.table import Table
-
-    refuse_larger(path, "a Word document", MOST_UNPACKED)
-    lines = []
-    for part in Document(str(path)).iter_inner_content():
-        if isinstance(part, Table):
-            lines += [" | ".join(cell.text for cell in row.cells) for row in part.rows]
-        else:
-            lines.append(part.text)
-    return {"text": "\n".join(lines)[:MOST_TEXT]}
+    """A cell that cannot be calculated is left empty."""
+    book, sheets = read_workbook(path, MOST_UNPACKED), {}
+    for name, sheet in islice(book.sheets.items(), MOST_SHEETS):
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+            islice(sheet.table(), _MAX_ROWS)
+        )
+        sheets[name] = text.getvalue()[:MOST_TEXT]
+    return {"sheets": sheets, "count": len(book.sheets)}
 
 
-def _slides(path: Path) -> dict[str, Any]:
-    from pptx import Presentation
-
-    refuse_larger(path, "a presentation", MOST_UNPACKED)
-    lines = []
-    for number, slide in enumerate(Presentation(str(path)).slides, 1):
-        texts = [shape.text_frame.text for shape in slide.shapes if shape.has_text_frame]
-        lines += [f"Slide {number}", *texts, ""]
-    return {"text": "\n".join(lines)[:MOST_TEXT]}
+def _document(name: str, path: Path) -> dict[str, Any]:
+    return {"text": content_of(path, name).text.replace("\t", " | ")[:MOST_TEXT]}
 
 
 def _pdf(path: Path) -> dict[str, Any]:
@@ -88,34 +75,27 @@ def _pdf(path: Path) -> dict[str, Any]:
     }
 
 
-def _opened(path: Path) -> Any:
-    from PIL import Image
-
-    image = Image.open(path, formats=["PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF"]).convert("RGBA")
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+def _first_page(path: Path) -> Page:
+    return next(read_pages(path))
 
 
 def _picture(path: Path) -> dict[str, Any]:
-    image = _opened(path)
-    return {"size": image.size, "pictures": [_encoded(image)]}
+    pages = [page.for_display() for page in islice(read_pages(path), MOST_PAGES)]
+    return {"size": pages[0].size, "pictures": list(map(_encoded, pages))}
 
 
 def _changes(path: Path, other: Path) -> dict[str, Any]:
     """The first picture faded, with the pixels that differ in colour."""
-    from PIL import Image, ImageChops
+    from PIL import Image
 
-    image, reference = _opened(path), _opened(other)
-    if image.size != reference.size:
+    page, reference = _first_page(path), _first_page(other)
+    if page.size != reference.size:
         return {"problem": "their sizes differ"}
-    red, green, blue = ImageChops.difference(image, reference).split()
-    most = ImageChops.lighter(ImageChops.lighter(red, green), blue)
-    mask = most.point(lambda change: 255 * (change >= _FAINT))
-    faded = Image.blend(
-        image.convert("L").convert("RGB"), Image.new("RGB", image.size, "white"), 0.7
-    )
-    faded.paste("#D55E00", mask=mask)
-    pixels = image.width * image.height
-    return {"pictures": [_encoded(faded)], "changed": mask.histogram()[255], "pixels": pixels}
+    changed = differing(page, reference, FAINT - 1)  # Less may come from compression alone.
+    grey = page.for_display().convert("L").convert("RGB")
+    faded = Image.blend(grey, Image.new("RGB", page.size, "white"), 0.7)
+    faded.paste("#D55E00", mask=Image.fromarray(changed))
+    return {"pictures": [_encoded(faded)], "changed": int(changed.sum()), "pixels": changed.size}
 
 
 def _encoded(image: Any) -> str:
@@ -126,8 +106,8 @@ def _encoded(image: Any) -> str:
 
 _READERS: dict[str, Callable[..., dict[str, Any]]] = {
     "workbook": _workbook,
-    "document": _document,
-    "slides": _slides,
+    "document": partial(_document, "a.docx"),
+    "slides": partial(_document, "a.pptx"),
     "pdf": _pdf,
     "picture": _picture,
     "changes": _changes,
