@@ -77,7 +77,7 @@ PLANTED = {
     "copy": (table({"input/old.csv": TABLE.replace("7.25", "7.99")[:60]}), "input/old.csv to"),
     "shortcut-idle": (with_tests("def test_it(): fee(1)"), "only return None"),
     "shortcut-constant": (with_tests(TWO, solved=False), "only return 4"),
-    "shortcut-blank": (masked(may_differ=0.05), "A blank picture passes"),
+    "shortcut-blank": (masked(tolerance=255), "A blank picture passes"),
     "shortcut-pasted": (searched("text", "reject"), "Pasting in the instruction"),
     "shortcut-listed": (searched("document", "INV-3", max_words=60), "such as 'INV-1' too"),
     "unrun": (with_tests(ZERO + TWO + TWO, solved=False), "test_two: never ran"),

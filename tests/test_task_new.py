@@ -81,6 +81,15 @@ def test_a_memo_of_facts_from_the_input_is_not_passed_by_pasting_that(project, o
     assert rows["oracle"] == 1 > rows["agent"]
 
 
+@pytest.mark.parametrize("mode", ["L", "I;16"])
+def test_the_check_proposed_for_a_mask_gives_a_blank_picture_nothing(tmp_path, mode):
+    (mask := Image.new(mode, (9, 9))).putpixel((1, 1), 2)
+    blank = saved(Image.new(mode, (9, 9)), format="PNG")
+    write(tmp_path, {"reference/a.png": saved(mask, format="PNG"), "output/a.png": blank})
+    [proposal] = proposals_for(tmp_path / "reference/a.png", "a.png")
+    assert judge_folder(tmp_path, proposal.check.pop("type"), **proposal.check).score == 0
+
+
 HEADER, BODY = ["Region", "Item", "Owed"], [["N", "a", 1.5], ["N", "b", 2.25], ["S", "c", 9]]
 
 

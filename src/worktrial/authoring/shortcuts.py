@@ -68,7 +68,7 @@ async def _try_blanks(
     ):
         result = await bench.run(check, bench.with_file(Tree(Path()), settings.output, blank))
         if result.score == 1:
-            return _flaw(check, "A blank picture", "Narrow its `tolerance` or `may_differ`.")
+            return _flaw(check, "A blank picture", "Narrow its `tolerance`, or mend the reference.")
     return None
 
 
