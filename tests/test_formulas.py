@@ -59,6 +59,8 @@ COMMON = {
     "CUMPRINC(0.1,2,210,1,2,0)+CUMIPMT(0.1,2,210,1,2,0)": -242,
     "ROUND(IRR(D2:D3),6)": 0.1,
     "SUM(Sales[n])+SUM(Sales[[#Data],[n]])+COUNTA(Sales[#Headers])+rate*2": 223,
+    "SUM(Sales[[#Data],n],Data:Data!B2)": 110,
+    'VLOOKUP("west",A:B,2,0)+SUMPRODUCT((A:A="east")*1)+ROWS(A:A)+INDEX(B:B,999)': 1_048_598,
     '"3"+4+Z9+B2%': 7.1,
     "NEWER(B2)": "#NAME?",
     'IFERROR(WEBSERVICE("x"),"kept in")': "kept in",
@@ -102,6 +104,7 @@ MIXED = {
     "MAX(SUMIF(A2:A5,UNIQUE(A2:A5),B2:B5))": 40,
     "INDEX(SORTBY(A2:A5,B2:B5,-1),1)": "north",
     'SUM(SEQUENCE(COUNT(B2:B5)-INT(0.29*100)+SUM(COUNTIF(A2:A5,{"east"}))+26))': 6,
+    'XLOOKUP("EAST",UPPER(A:A),B:B,,0,-1)+XLOOKUP(1,(A:A="west")*1,B:B)': 50,
     'XLOOKUP("east",LOWER(A2:A5),B2:B5,,0,-1)': 30,
 }
 
@@ -183,6 +186,22 @@ def test_arrays_spill_and_can_be_read_by_other_formulas(tmp_path, with_libreoffi
         "30",
         "20",
     ]
+
+
+def test_subtotals_leave_out_filtered_rows_and_sums_span_sheets(tmp_path, with_libreoffice):
+    totals = [["=SUBTOTAL(9,A!A2:A5)", "=SUBTOTAL(109,A!A2:A5)", "=SUM(A:C!A2)"]]
+    data = workbook(A=[["n"], [1], [2], [4], [8]], B=[[], [10]], C=[[], [100]], Totals=totals)
+    book = openpyxl.load_workbook(io.BytesIO(data))
+    book["A"].auto_filter.ref = "A1:A3"
+    book["A"].auto_filter.add_filter_column(0, ["2"])
+    book["A"].row_dimensions[2].hidden = book["A"].row_dimensions[4].hidden = True
+    assert opened(tmp_path, saved(book)).as_csv("Totals") == "14,10,111\n"
+
+
+def test_a_whole_column_reaches_to_the_end_of_a_spill(tmp_path, without_libreoffice):
+    book = opened(tmp_path, workbook(Sheet=[["=SEQUENCE(100)", "=MAX(A:A)", "=MAX(D:D)"]]))
+    changed = book.with_typed({Address("Sheet", (500, 4)): "7"})
+    assert changed.as_csv("Sheet").startswith("1,100,7,")
 
 
 def test_formulas_that_are_filled_down_or_shared(tmp_path, without_libreoffice):

@@ -166,8 +166,9 @@ MATRIX = npy([[1234.5, 0.3], [0, -2]])
         (MATRIX, ",0,1\n0,1234.5,0.3\n1,0,-2\n", 1),
         (npy([1.5, 2.25]), "1,5\n2,25\n", 1),
         (npy([[1.234, 2]]), '"1,234",2\n', 0.5),
+        (npy([[4, 5, 6]]), "#REF!,2,3\n4,5,6\n", 0),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_array(tmp_path, reference, output, score):
     verdict = judge(tmp_path, "array", reference, output)

@@ -108,10 +108,8 @@ class Plan:
     def _reads(self, expression: Expression) -> Iterator[tuple[str, Box]]:
         everything = Box(1, 1, LAST_ROW, LAST_COLUMN)
         for node in nodes_of(expression):
-            if isinstance(node, Ref) and ":" not in node.sheet:
+            if isinstance(node, Ref):
                 yield node.sheet, node.box
-            elif isinstance(node, Ref):
-                yield from ((sheet, node.box) for sheet in self._names.sheets.values())
             elif isinstance(node, Call) and node.name in functions.REFERS_ANYWHERE:
                 yield from ((sheet, everything) for sheet in self._names.sheets.values())
 
@@ -144,6 +142,7 @@ class Plan:
         return (
             ranges == formula.text.count(":")  # B$2:B2 is one cell, and B$2:B3 is not.
             and place not in self.reaching_outside
+            and not any(map(functions.is_tall, nodes))
             and not _REWRITTEN.search(formula.text)
             and expression == parse(formula.text, *place, self._no_names)
         )

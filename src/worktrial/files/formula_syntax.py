@@ -27,6 +27,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _CORNER = re.compile(r"\$?([A-Z]*)\$?(\d*)", re.IGNORECASE)
+_ITEM = re.compile(r"\[((?:[^\]']|'.)*)\]|([^\s,:\[][^,:\[]*)")  # XlsxWriter leaves some bare.
 _PREFIX = re.compile(r"_xl[a-z]+\.", re.IGNORECASE)
 
 
@@ -169,7 +170,7 @@ class _Parser:
         return Token(kind, match[kind])
 
     def _call(self, call: Call, within: tuple[str, ...]) -> Node:
-        arguments = [_without_spaces(one) for one in call.arguments]
+        arguments = [each for one in call.arguments for each in self._by_sheet(one)]
         if call.name == "ANCHORARRAY" and arguments[0] and isinstance(arguments[0][0], Ref):
             return arguments[0][0]._replace(spill=True)
         if call.name == "SINGLE":
@@ -188,6 +189,15 @@ class _Parser:
                 return _grouped(_bound(body, parameters, arguments))
         return Call(call.name, [] if arguments == [[]] else arguments)
 
+    def _by_sheet(self, argument: Expression) -> list[Expression]:
+        """Jan:Mar!B2 is B2 of each of those sheets."""
+        match argument := _without_spaces(argument):
+            case [Ref(sheet) as cells] if ":" in sheet:
+                sheets = list(self.names.sheets.values())
+                first, last = sorted(map(sheets.index, sheet.split(":")))
+                return [[cells._replace(sheet=one)] for one in sheets[first : last + 1]]
+        return [argument]
+
     def _single(self, expression: Expression) -> Node:
         """The cell of a range that is level with the formula, which Excel shows as @A:A."""
         match expression:
@@ -198,6 +208,8 @@ class _Parser:
         return _grouped(expression)
 
     def _named(self, node: Node, within: tuple[str, ...]) -> Node:
+        if isinstance(node, Ref) and ":" in node.sheet:  # Only a function can take one.
+            return NO_SUCH_CELL
         if not isinstance(node, Token) or node.kind != "name":
             return node
         if node.text in ("true", "false"):
@@ -221,7 +233,7 @@ class _Parser:
         if not (table := self.names.tables.get(name.casefold()) if name else next(here, None)):
             return NO_SUCH_CELL
         bare = part.removeprefix("@")
-        items = re.findall(r"\[((?:[^\]']|'.)*)\]", bare) if bare.lstrip()[:1] == "[" else [bare]
+        items = list(map("".join, _ITEM.findall(bare))) if bare.lstrip()[:1] == "[" else [bare]
         top, left, bottom, right = table.box
         first, last = top + table.header_rows, bottom - table.total_rows
         areas = {
@@ -238,6 +250,10 @@ class _Parser:
             return NO_SUCH_CELL
         columns = [left + table.columns.index(title) for title in titles] or [left, right]
         return Ref(table.sheet, Box(min(rows), min(columns), max(rows), max(columns)))
+
+
+def quoted(sheet: str) -> str:
+    return "'" + sheet.replace("'", "''") + "'"
 
 
 def _unquoted(sheet: str) -> str:
@@ -305,8 +321,7 @@ def written(
             box = node.box
             if node.spill:
                 box = Box.at(box[:2], sizes.get((node.sheet, box[:2]), (1, 1)))
-            sheet = node.sheet.replace("'", "''")
-            parts.append(f"'{sheet}'!{box}")
+            parts.append(f"{quoted(node.sheet)}!{box}")
         else:
             parts.append(node.text)
     return "".join(parts)

@@ -13,8 +13,8 @@ from typing import Any
 from worktrial.files import libreoffice
 from worktrial.files.errors import BadFile
 from worktrial.files.formula_plan import Engine, Place, Plan, Step
-from worktrial.files.formula_syntax import Box, Call, Names, Position, nodes_of, written
-from worktrial.files.functions import INCALCULABLE, file_spelling
+from worktrial.files.formula_syntax import Box, Call, Names, Position, nodes_of, quoted, written
+from worktrial.files.functions import INCALCULABLE, file_spelling, is_tall, shortened
 from worktrial.files.xlsx_parts import Error, Formula, Layout, Value
 
 _MAX_TURNS = 8
@@ -33,6 +33,7 @@ class Inputs:
     layouts: Mapping[str, Layout]
     names: Names
     iterates: bool
+    last_typed_row: int
     max_cells: int  # That array formulas may fill.
     saved: Callable[[list[Place]], dict[Place, Value]] | None  # If those may be believed.
 
@@ -81,17 +82,15 @@ class _Calculation:
 
     def run(self) -> Results:
         steps, has_office = self._steps, libreoffice.program() is not None
+        # IronCalc only guesses at what it is not trusted with to learn how far that spills.
+        untrusted = self._of(Engine.LIBREOFFICE, Engine.NEITHER) - self._gauges.keys()
         for _ in range(_MAX_TURNS):  # Formulas that read a spill must know how far it goes.
             before = self._sizes()
-            self._use_ironcalc(pinned=self._fixed)
+            self._use_ironcalc(pinned=self._fixed | untrusted)
             if self._sizes() == before:
                 break
-        for place, step in steps.items():
-            if step.engine is Engine.IRONCALC and self._is_doubtful(self._values[place]):
-                step.engine = Engine.EITHER
-        office = self._of(Engine.LIBREOFFICE, Engine.EITHER)
-        if office and has_office:
-            self._take_turns(office)
+        if has_office:
+            self._take_turns()
         lacking = self._of(Engine.NEITHER, *[Engine.LIBREOFFICE] * (not has_office))
         boxes = {place: self._box(place) for place in (steps if lacking else self._arrays)}
         causes = self._plan.depending_on(boxes, lacking) if lacking else {}
@@ -102,15 +101,32 @@ class _Calculation:
         }
         return Results(self._values, {place: boxes[place] for place in self._arrays}, unknown)
 
-    def _take_turns(self, office: set[Place]) -> None:
+    def _take_turns(self) -> None:
         modern = self._of(Engine.MODERN, Engine.NEITHER, Engine.SAVED)
+        before = None
         for _ in range(_MAX_TURNS):
-            before = self._sizes(), self._filled_by(modern)
+            for place, step in self._steps.items():
+                if step.engine is Engine.IRONCALC and self._is_doubtful(self._values[place]):
+                    step.engine = Engine.EITHER
+            office = self._of(Engine.LIBREOFFICE, Engine.EITHER)
+            given = office, self._sizes(), self._filled_by(modern)
+            if not office or given == before:
+                break
+            before = given
             self._use_libreoffice(office, modern)
             if len(office) < len(self._steps):
-                self._use_ironcalc(pinned=office | self._fixed)
-            if (self._sizes(), self._filled_by(modern)) == before:
-                break
+                self._use_ironcalc(pinned=office | self._fixed | self._of(Engine.NEITHER))
+
+    def _height(self) -> int:
+        """Rows enough for all that any column holds."""
+        layouts = self._inputs.layouts.values()
+        saved = max(self._inputs.last_typed_row, *(layout.height for layout in layouts))
+        heights = [saved]
+        for place in self._arrays:
+            if place[0] in self._inputs.layouts:
+                is_open = any(map(is_tall, nodes_of(self._plan.expression(place))))
+                heights.append(place[1][0] + saved if is_open else self._box(place).bottom)
+        return max(heights) + 1
 
     def _of(self, *engines: Engine) -> set[Place]:
         return {place for place, step in self._steps.items() if step.engine in engines}
@@ -174,11 +190,14 @@ class _Calculation:
                     _put(model, number, (row, column), value)
         for (sheet, position), value in self._filled_by(pinned).items():
             _put(model, numbers[sheet], position, value)
-        own = [place for place in self._steps if place not in pinned]
+        own, height = [place for place in self._steps if place not in pinned], self._height()
         for place in own:
-            _enter(model, numbers[place[0]], place[1], self._steps[place], sizes)
+            source = (step := self._steps[place]).source
+            if not isinstance(source, str):
+                source = written(shortened(source, height), str, sizes)
+            _enter(model, numbers[place[0]], place[1], step, source)
             for name, (sheet, position) in self._gauges_of(place):
-                anchor = "'{}'!{}#".format(place[0].replace("'", "''"), Box.at(place[1]))
+                anchor = f"{quoted(place[0])}!{Box.at(place[1])}#"
                 model.update_cell_with_formula(numbers[sheet], *position, f"={name}({anchor})")
         model.evaluate()
         for place in self._gauges.keys() - pinned:
@@ -191,12 +210,13 @@ class _Calculation:
 
     def _use_libreoffice(self, office: set[Place], pinned: set[Place]) -> None:
         self._refuse_huge_arrays()
-        sizes = self._sizes()
+        sizes, height = self._sizes(), self._height()
         content: dict[Place, Value | Formula] = dict(self._filled_by(pinned))
         wanted = list(self._cells(office))
         for place, step in self._steps.items():
             if place not in pinned:
-                text = written(self._plan.expression(place), file_spelling, sizes)
+                expression = shortened(self._plan.expression(place), height)
+                text = written(expression, file_spelling, sizes)
                 content[place] = Formula(text, self._box(place) if step.size else None)
                 for name, gauge in self._gauges_of(place) if place in office else ():
                     content[gauge] = Formula(f"{name}({text})", Box.at(gauge[1]))
@@ -234,17 +254,11 @@ def _merged(constants: Rows, added: dict[int, dict[int, Value | Formula]]) -> li
     yield from ((number, added[number]) for number in reversed(waiting))
 
 
-def _enter(
-    model: Any, sheet: int, position: Position, step: Step, sizes: Mapping[Place, tuple[int, int]]
-) -> None:
-    source = step.source
-    text = "=" + (source if isinstance(source, str) else written(source, str, sizes))
+def _enter(model: Any, sheet: int, position: Position, step: Step, text: str) -> None:
     if step.size and not step.spills:
-        model.set_user_array_formula(sheet, *position, *step.size[::-1], text)
-    elif step.size or step.engine is not Engine.LIBREOFFICE:
-        model.update_cell_with_formula(sheet, *position, text)
-    else:  # Only a first guess, which must not spill over its neighbours.
-        model.set_user_array_formula(sheet, *position, 1, 1, text)
+        model.set_user_array_formula(sheet, *position, *step.size[::-1], f"={text}")
+    else:
+        model.update_cell_with_formula(sheet, *position, f"={text}")
 
 
 def _put(model: Any, sheet: int, position: Position, value: Value) -> None:

@@ -3,7 +3,7 @@
 import enum
 from functools import cache
 
-from worktrial.files.formula_syntax import Call, Expression, Node, Ref, Token
+from worktrial.files.formula_syntax import Box, Call, Expression, Node, Ref, Token
 
 
 def _words(text: str) -> frozenset[str]:
@@ -71,6 +71,12 @@ _MAKES_ARRAYS = (MODERN | REFERS_ANYWHERE | {"MUNIT"}) - _words("""
     XLOOKUP XMATCH
 """)
 _PASSES_RANGES = _words("CHOOSE COLUMN IF IFERROR IFNA IFS ROW SWITCH")
+
+# These count empty cells, or go straight to those that are filled.
+_TAKES_ANY_HEIGHT = _words("""
+    AVERAGEIF AVERAGEIFS COUNTBLANK COUNTIF COUNTIFS INDEX MAXIFS MINIFS OFFSET ROWS SUMIF SUMIFS
+""")
+_TALL = 65_000  # Rows. Such a range stands for all that a column holds.
 
 
 class Shape(enum.IntEnum):
@@ -149,7 +155,7 @@ def _node_suits(node: Node, as_array: bool) -> bool:
     if isinstance(node, Token):
         return node.kind != "space" and node != Token("sign", ":")
     if isinstance(node, Ref):
-        return ":" not in node.sheet
+        return True
     if not node.name:
         return len(node.arguments) == 1 and suits_ironcalc(node.arguments[0], as_array)
     if node.name not in _SIGNATURES or (node.name in ("ROW", "COLUMN") and shape_of([node])):
@@ -166,6 +172,28 @@ def argument_suits(call: Call, index: int, as_array: bool) -> bool:
     argument = call.arguments[index]
     fits = shape_of(argument) <= largest_argument(call.name, index)
     return fits and suits_ironcalc(argument, as_array)
+
+
+def is_tall(node: Node) -> bool:
+    return isinstance(node, Ref) and node.box.size[0] >= _TALL
+
+
+def shortened(expression: Expression, height: int) -> Expression:
+    """With such as A:A cut to `height` rows, since an engine would go through a million."""
+
+    def cut(node: Node) -> Node:
+        if isinstance(node, Ref) and is_tall(node) and node.box.size[0] > height:
+            return node._replace(box=Box.at(node.box[:2], (height, node.box.size[1])))
+        if not isinstance(node, Call):
+            return node
+        is_spared = node.name in _TAKES_ANY_HEIGHT
+        arguments = [
+            one if is_spared and len(one) == 1 and is_tall(one[0]) else shortened(one, height)
+            for one in node.arguments
+        ]
+        return Call(node.name, arguments)
+
+    return [cut(node) for node in expression]
 
 
 def in_older_terms(node: Node) -> Node:

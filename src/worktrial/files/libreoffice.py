@@ -22,7 +22,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 from worktrial.core.units import GB, MB
 from worktrial.files.errors import BadFile, CannotRead
-from worktrial.files.formula_syntax import Box, Position, column_name
+from worktrial.files.formula_syntax import Box, Position, column_name, quoted
 from worktrial.files.xlsx_parts import Error, Formula, Layout, Package, Value
 
 BASE_SECONDS = 60  # Of processor time. Both limits grow with the workbook.
@@ -93,6 +93,12 @@ def _write(path: Path, sheets: list[SheetToCalculate], iterate: bool) -> int:
         f'<sheet name={quoteattr(sheet.name)} sheetId="{n}" r:id="s{n}"/>'
         for n, sheet in enumerate(sheets, 1)
     )
+    filters = "".join(
+        f'<definedName name="_xlnm._FilterDatabase" localSheetId="{n}" hidden="1">'
+        f"{escape(quoted(sheet.name))}!{_filtered(sheet.layout)}</definedName>"
+        for n, sheet in enumerate(sheets)
+        if sheet.layout.filtered_rows
+    )
     parts = {
         "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
         f'<Default Extension="xml" ContentType="{_MEDIA_TYPE}.worksheet+xml"/>'
@@ -101,7 +107,8 @@ def _write(path: Path, sheets: list[SheetToCalculate], iterate: bool) -> int:
         "_rels/.rels": _links("officeDocument", ["xl/workbook.xml"]),
         "xl/_rels/workbook.xml.rels": _links("worksheet", [f"{n}.xml" for n in numbers]),
         "xl/workbook.xml": f'<workbook xmlns="{_MAIN}" xmlns:r="{_LINKS}"><workbookPr/>'
-        f'<sheets>{listed}</sheets><calcPr iterate="{int(iterate)}"/></workbook>',
+        f"<sheets>{listed}</sheets><definedNames>{filters}</definedNames>"
+        f'<calcPr iterate="{int(iterate)}"/></workbook>',
     }
     with zipfile.ZipFile(path, "w") as archive:
         for name, text in parts.items():
@@ -128,12 +135,16 @@ def _sheet_xml(sheet: SheetToCalculate) -> Iterator[str]:
         written = "".join(_cell_xml(f"{column_name(n)}{row}", cells[n]) for n in sorted(cells))
         yield f'<row r="{row}" hidden="{int(row in hidden)}">{written}</row>'
     yield "</sheetData>"
-    if rows := layout.filtered_rows:  # LibreOffice takes the hidden rows under a filter as its own.
+    if layout.filtered_rows:  # LibreOffice takes the hidden rows under a filter as its doing.
         yield (
-            f'<autoFilter ref="A{min(rows) - 1 or 1}:A{max(rows)}"><filterColumn colId="0">'
+            f'<autoFilter ref="{_filtered(layout).replace("$", "")}"><filterColumn colId="0">'
             '<filters><filter val="0"/></filters></filterColumn></autoFilter>'
         )
     yield "</worksheet>"
+
+
+def _filtered(layout: Layout) -> str:
+    return f"$A${min(layout.filtered_rows) - 1 or 1}:$A${max(layout.filtered_rows)}"
 
 
 def _cell_xml(address: str, content: Value | Formula) -> str:

@@ -209,6 +209,7 @@ class Workbook:
                 layouts,
                 self._file.package.names(),
                 self._file.package.iterates,
+                max((row for _, (row, _) in self._typed), default=0),
                 max(_MIN_SPILLED, self._file.max_cells),
                 self._saved if uses_saved else None,
             )

@@ -142,14 +142,15 @@ def _rows(lines: list[str], separator: str | None, mark: Mark) -> list[list[floa
     rows: list[list[float]] = []
     words_at = None
     for number, line in enumerate(lines, start=1):
-        if not line.strip(';,|\t "') or line.startswith("#"):
+        if not line.strip(';,|\t "') or line.startswith(("# ", "```")):
             continue
         cells = _cells(line, separator)
         try:
             row = [_number(cell.strip(' "\xa0'), mark) for cell in cells]
         except ValueError:
             is_note = separator and sum(map(bool, map(str.strip, cells))) == 1 and " " in line
-            if rows and not is_note:
+            figures = sum(parse_number(cell.strip(), mark) is not None for cell in cells)
+            if (rows and not is_note) or (separator and 2 * figures > len(cells)):
                 raise BadFile(f"has something in line {number} that is no number") from None
             words_at = words_at or (number if rows else None)
             continue
