@@ -29,7 +29,7 @@ def test_the_example_task_and_experiment(project):
     solve = "cd output; cp ../input/open.csv .; echo 5 > total.txt; echo INV-204 > memo.txt"
     files = {
         "task.yaml": examples("docs/tasks.md", "yaml")[0],
-        "grader/memo.py": examples("docs/checks.md", "python")[0],
+        "grader/memo.py": examples("docs/checks-code.md", "python")[-1],
         "reference/total.txt": "5",
         "solution/solve.sh": solve,
     }
