@@ -21,11 +21,13 @@ from support import FIXTURES, write
 from worktrial.cli.app import app
 from worktrial.core.errors import InputError
 from worktrial.core.tree import Tree, digest_of
-from worktrial.files.dates import as_serial, date_order, from_serial, iso_date
+from worktrial.files.dates import date_order
 from worktrial.files.delimited import read_table
 from worktrial.files.errors import BadFile
 from worktrial.files.layout import body_of, guess_table
-from worktrial.files.numbers import decimal_mark, is_ambiguous, parse_amount
+from worktrial.files.numbers import decimal_mark, is_ambiguous
+from worktrial.files.prose import mentions
+from worktrial.files.values import Style, read_value
 from worktrial.files.xlsx import read_workbook
 from worktrial.files.yamlfile import read_yaml
 from worktrial.gateway.script import read_script
@@ -259,10 +261,10 @@ def test_delimited_text():
 def test_numbers_and_dates_never_raise(cell):
     def read(data):
         text = data.decode(errors="replace")
-        number = parse_amount(text, decimal_mark([text]) or ".")
+        number = read_value(text, Style(decimal_mark([text]) or ".", date_order([text]))).number
         assert number is None or number.is_finite()
         assert not is_ambiguous(text) or number is not None
-        as_serial(iso_date(from_serial(text), date_order([text])))
+        assert all(0 <= one.start < one.end <= len(text) for one in mentions(text))
 
     fuzz(cell.encode(), read, 150, clear=())
 

@@ -13,18 +13,19 @@ from typing import Any
 from worktrial.core.errors import first_few
 from worktrial.files.dates import has_dates
 from worktrial.files.delimited import Table, read_table
+from worktrial.files.documents import DOCUMENTS, content_of
 from worktrial.files.errors import BadFile
+from worktrial.files.jsontext import parse
 from worktrial.files.layout import body_of, guess_table, total_label
 from worktrial.files.numbers import decimal_mark
 from worktrial.files.text import decode
+from worktrial.files.units import DATE, PERCENT
+from worktrial.files.values import Style, read_value
 from worktrial.files.xlsx import Address, Cell, Sheet, read_workbook
 from worktrial.grading import conventions
-from worktrial.grading.extract import DOCUMENTS, content_of
-from worktrial.grading.json_check import parse
-from worktrial.grading.number import numbers_in, value_of
 from worktrial.grading.outputs import MOST_REFERENCE, read_reference
 from worktrial.grading.phrases import lacking
-from worktrial.grading.tables import MOST_WORKBOOK, number_in_reference
+from worktrial.grading.tables import MOST_WORKBOOK
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 _MOST_PLACES = 6
@@ -120,9 +121,8 @@ def _for_table(
     mark = "." if shown is not None else decimal_mark(c for r in rows for c in r) or "."
     places = {}
     for name, cells in columns.items():
-        numbers = [
-            number for cell in cells if (number := number_in_reference(cell, mark)) is not None
-        ]
+        values = (read_value(cell, Style(mark)) for cell in cells)
+        numbers = [n for _, n, unit in values if n is not None and unit not in (DATE, PERCENT)]
         if written := _places_of(numbers):
             displayed = (shown or {}).get(table.header.index(name))
             places[name] = written if displayed is None else displayed
@@ -252,9 +252,8 @@ def _for_database(path: Path, base: dict[str, Any]) -> Proposal:
 
 
 def _for_text(text: str, base: dict[str, Any]) -> Proposal:
-    written = numbers_in(text[:100])
-    if len(written) == 1 and len(text) <= len(written[0]) + 4 and (value := value_of(written[0])):
-        if places := _places_of([value]):
+    if (value := read_value(text)).number and value.unit != DATE:
+        if places := _places_of([value.number * (100 if value.unit == PERCENT else 1)]):
             check = {"type": "number", **base, "tolerance": _tolerance(places)}
             return Proposal(check, f"one number, to {places} decimal places or more")
         return Proposal({"type": "number", **base}, "one number")

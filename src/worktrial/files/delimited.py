@@ -1,6 +1,7 @@
 """Reads a table from CSV and its kin, as spreadsheets and people really save them."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,10 @@ from worktrial.files.errors import BadFile
 DELIMITERS = (",", ";", "\t", "|")
 MOST_LINE = 1_000_000  # Characters.
 _HEADER_WITHIN = 20  # Rows that are not empty.
+_MARKDOWN_WITHIN = 4000  # Characters.
+_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+_RULE = re.compile(r"^(?=.*\|) *\|?(?: *:?-+:? *\|)* *:?--+:? *\|? *$", re.MULTILINE)
+_EMPHASISED = re.compile(r"\A(\*\*|`|\*)([^*`]+)\1\Z")
 
 Row = tuple[int, list[str]]  # The line number, and the cells.
 
@@ -42,11 +47,8 @@ def read_table(
     text: str, wanted: Sequence[str] = (), delimiters: Sequence[str] = DELIMITERS
 ) -> Table:
     """The header is the row that names most of the `wanted` columns. Rows above it are titles."""
-    if re.search(f"^[^\n]{{{MOST_LINE}}}", text, re.MULTILINE):
-        raise BadFile(f"has a line of more than {MOST_LINE:,} characters")
-    text = composed(text)
-    if text.startswith("```"):  # As it was copied from a chat. Lines keep their numbers.
-        text = re.sub(r"\A```\w*|```\s*\Z", "", text)
+    _refuse_long_lines(text)
+    text = without_markdown(composed(text))
     if announced := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):  # Excel's own hint.
         delimiters, text = (announced[1],), text[announced.end() - 1 :]
     names = set(map(fold, wanted))
@@ -61,6 +63,40 @@ def read_table(
         next(_rows(text, ","), None)  # Raises, if it is malformed and not just empty.
         raise BadFile("is empty")
     return best[1]
+
+
+def _refuse_long_lines(text: str) -> None:
+    start = 0
+    while len(text) - start >= MOST_LINE:
+        if not (start := text.rfind("\n", start, start + MOST_LINE) + 1):
+            raise BadFile(f"has a line of more than {MOST_LINE:,} characters")
+
+
+def without_markdown(text: str) -> str:
+    """A table as it was copied from a chat: in a fence, or drawn with bars.
+
+    Lines keep their numbers.
+    """
+    start = text[:_MARKDOWN_WITHIN].partition('"')[0]  # A quoted cell may hold Markdown.
+    if opening := _FENCE.search(start):
+        inside = _FENCE.split(text[opening.end() :])
+        if len(inside) <= 2:  # Several tables would be several guesses.
+            text = "\n" * start.count("\n", 0, opening.end()) + inside[0]
+            start = text[:_MARKDOWN_WITHIN].partition('"')[0]
+    if not (rule := _RULE.search(start)):
+        return text
+    lines, below_header = text.split("\n"), start.count("\n", 0, rule.end())
+    written = io.StringIO()
+    writer = csv.writer(written, lineterminator="\n")
+    for number, line in enumerate(lines):
+        is_row = "|" in line and number >= below_header - 1 and not _RULE.fullmatch(line)
+        writer.writerow(_markdown_cells(line) if is_row else [])
+    return written.getvalue()
+
+
+def _markdown_cells(line: str) -> list[str]:
+    cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))
+    return [_EMPHASISED.sub(r"\2", cell.strip()).replace("\\|", "|") for cell in cells]
 
 
 def _header_likeness(top: list[Row], position: int) -> tuple[int, int, int]:

@@ -1,34 +1,45 @@
 """Tells a table's own rows from the titles above it and the notes below."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from worktrial.files.dates import ISO_DATE
 from worktrial.files.delimited import DELIMITERS, Row, Table, read_table
-from worktrial.files.numbers import parse_amount
+from worktrial.files.values import read_value
 
 _NOTE = re.compile(r"(source|note|nb)s?\b.*:|\*", re.IGNORECASE)
-_TOTAL = re.compile(r"(grand |sub)?(total|sum)s?\b", re.IGNORECASE)
+TOTAL = r"(?i)^(grand |sub)?(total|sum|gesamt|summe|gesamtsumme|totale|totaal|合計|合计)s?\b"
 _YEAR = re.compile(r"(19|20)\d\d")
 _ROWS_SEEN = 40
 
 
 def body_of(table: Table, strict: bool = False) -> Iterator[Row]:
     """Its rows, without those that are one cell of remarks."""
-    last, set_apart = table.header_line, False
-    for line, cells in table.rows(strict):
-        filled = [cell for cell in cells if cell]
-        alone = len(filled) == 1 < sum(map(bool, table.header))
-        set_apart = alone and (set_apart or line > last + 1)
-        if not (alone and (_NOTE.match(filled[0]) or (set_apart and filled[0].count(" ") > 1))):
-            yield line, cells
-        last = line
+    rows = list(table.rows(strict))
+    above = [table.header_line, *(line for line, _ in rows)]
+    alone = (
+        (line, last, "".join(cells))
+        for (line, cells), last in zip(rows, above, strict=False)
+        if sum(map(bool, cells)) == 1 < sum(map(bool, table.header))
+    )
+    remarks = set(remarks_among(alone))
+    return (row for row in rows if row[0] not in remarks)
+
+
+def remarks_among(alone: Iterable[tuple[int, int, str]]) -> list[int]:
+    """Of rows with one cell, each with its line and that of the row above, the lines of remarks."""
+    remarks, last_set_apart = [], None
+    for line, above, cell in alone:
+        if is_set_apart := above == last_set_apart or line > above + 1:
+            last_set_apart = line
+        if _NOTE.match(cell) or (is_set_apart and cell.count(" ") > 1):
+            remarks.append(line)
+    return remarks
 
 
 def total_label(cells: Sequence[str]) -> str | None:
     first = next(filter(None, cells), "")
-    return first if _TOTAL.match(first) else None
+    return first if re.match(TOTAL, first) else None
 
 
 def guess_table(text: str, delimiters: Sequence[str] = DELIMITERS) -> Table | None:
@@ -46,5 +57,4 @@ def guess_table(text: str, delimiters: Sequence[str] = DELIMITERS) -> Table | No
 
 
 def _is_name(cell: str) -> bool:
-    is_value = parse_amount(cell, ".") is not None or parse_amount(cell, ",") is not None
-    return bool(_YEAR.fullmatch(cell)) or not (is_value or ISO_DATE.fullmatch(cell))
+    return bool(_YEAR.fullmatch(cell)) or read_value(cell).number is None

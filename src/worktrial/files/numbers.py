@@ -21,23 +21,24 @@ _SCALES_OF_MONEY = {"m": 6, "mm": 6, "b": 9, "t": 12}  # Without a currency, 5 m
 _WORD = r"[^\s\d().,+-]+[23.]?"
 _AMOUNT = re.compile(
     rf"(?P<before>[-+(\s]*(?:(?P<currency>{CURRENCY})[-+(\s]*)?)"
-    rf"(?P<digits>[.,]?\d(?:[\d.,{_SPACERS}]*\d)?\.?(?:[eE][-+]?\d+)?)"
+    rf"(?P<digits>[.,]?\d(?:[\d.,{_SPACERS}]*\d)?[.,]?(?:[eE][-+]?\d+)?)"
     r"(?:\s*[x*\u00d7·]\s*10\^\{?(?P<power>[-+]?\d{1,3})\}?)?"
     rf"(?P<after>[-)\s]*(?P<first>{_WORD})?\s*(?P<second>{_WORD})?[-)\s]*)"
 )
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1, "(-)": -1}
 
 
-def _pattern(mark: str, spacer: str) -> re.Pattern[str]:
+def _digits(mark: str, spacer: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:[{spacer}{_SPACERS}]\d{{3}})+"
     if mark == ".":
         grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # Lakhs and crores.
     # A leading zero marks a code, such as 00123, and not a number.
     whole = rf"(?:0|[1-9]\d*|{grouped})"
-    return re.compile(rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d{{1,3}})?", re.A)
+    return rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d{{1,3}})?"
 
 
-_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}  # A number without its sign.
+_PATTERNS = {mark: re.compile(digits, re.A) for mark, digits in DIGITS.items()}
 _BARE = {
     mark: str.maketrans({mark: "."} | dict.fromkeys(spacer + _SPACERS))
     for mark, spacer in (".,", ",.")

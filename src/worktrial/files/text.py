@@ -9,21 +9,27 @@ from worktrial.core.text import shown
 from worktrial.core.units import format_size
 from worktrial.files.errors import BadFile
 
+WIDE_ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Any further code page takes Windows-1252 files for its own: with Cyrillic, £ becomes a letter.
+_CODE_PAGES = ("cp1252", "shift_jis_2004", "gb18030", "euc_kr")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", *WIDE_ENCODINGS, *_CODE_PAGES)
 
-# Each further code page takes some Windows-1252 files for its own: with Cyrillic, £ becomes a letter.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "shift_jis_2004", "gb18030", "euc_kr"),
-)
+
+def encoding_of(data: bytes) -> str:
+    found = chardet.detect(
+        data,
+        max_bytes=len(data) + 1,
+        include_encodings=_ENCODINGS,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    return found["encoding"] or "utf-8"  # It names none for text with a terminal's colours.
 
 
 def decode(data: bytes) -> str:
     """Text with plain line ends."""
-    found = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, prefer_superset=True
-    )
     try:
-        text = data.decode(found["encoding"] or "utf-8")  # It names none for a terminal's colours.
+        text = data.decode(encoding_of(data))
     except UnicodeError:
         raise BadFile("is not text, or its encoding is not known") from None
     if "\0" in text:

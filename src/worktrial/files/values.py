@@ -52,7 +52,7 @@ def is_noise(difference: Any, wanted: Any) -> Any:
     """Whether floating-point arithmetic can explain it. Both are sizes, or arrays of them."""
     from_sums = (difference * 10**10 <= wanted) & (difference * 10**6 <= 1)
     from_cancelling = (wanted == 0) & (difference * 10**9 <= 1)
-    return from_sums | from_cancelling | (difference * 10**15 <= wanted * 4)
+    return from_sums | from_cancelling | (difference * 10**14 <= wanted)
 
 
 def has_float_digits(number: Decimal) -> bool:
@@ -83,8 +83,8 @@ class Tolerance(NamedTuple):
         return EXACT if unit == DATE else self
 
     def accepts(self, found: Value, wanted: Value) -> bool:
-        if found.number is None or wanted.number is None:
-            return found.number is wanted.number and found.text == wanted.text
+        if found.number is None or wanted.number is None or found.unit == wanted.unit == DATE:
+            return found.text == wanted.text
         within = self.in_unit(DATE if found.unit == DATE else wanted.unit)
         return units_agree(found.unit, wanted.unit) and within.allows(found.number, wanted.number)
 

@@ -14,8 +14,8 @@ from worktrial.core.task import ANSWER_FILE, Grading, Hidden, Submission, Verdic
 from worktrial.core.text import shorten
 from worktrial.core.units import MB
 from worktrial.files.numbers import parse_number
+from worktrial.files.values import Tolerance
 from worktrial.grading.choices import listed_in, read_choice
-from worktrial.grading.matching import Tolerance
 from worktrial.grading.maths import Comparison, as_maths
 from worktrial.grading.notation import spelling, tidy
 from worktrial.grading.outputs import BadOutput, read_output

@@ -14,12 +14,12 @@ _PRECISION = r"decimal|round|nearest|significant|precision|\bcents?\b|\bdp\b|wit
 def named(kind: str, names: Iterable[str]) -> list[Convention]:
     """Names may be written with spaces or underscores, in any case."""
     return [
-        Convention(what=f"the {kind} '{name}'", stated_by=_pattern(name))
+        Convention(what=f"the {kind} '{name}'", stated_by=name_pattern(name))
         for name in dict.fromkeys(names)
     ]
 
 
-def _pattern(name: str) -> str:
+def name_pattern(name: str) -> str:
     return r"(?<![^\W_])" + r"[\s_]+".join(map(re.escape, fold(name).split())) + r"(?![^\W_])"
 
 

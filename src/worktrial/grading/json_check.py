@@ -1,23 +1,26 @@
 """The `json` check: the share of the reference's values that are right, and a schema."""
 
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any
 
 from pydantic import Field
 
-from worktrial.core.check import Convention, FileCheckSettings, InsidePath, Margin, Words, file_in
+from worktrial.core.check import Convention, FileCheckSettings, InsidePath, Margin, Words
 from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
-from worktrial.core.text import composed, shorten
+from worktrial.core.text import shorten
 from worktrial.files.delimited import fold
-from worktrial.files.errors import BadFile
-from worktrial.files.numbers import parse_number
+from worktrial.files.jsontext import parse, without_fence
+from worktrial.files.values import EXACT, Tolerance, Value, read_value, with_unit
 from worktrial.grading import conventions
-from worktrial.grading.matching import Tolerance
+from worktrial.grading.json_lists import Pairing, canonical
+from worktrial.grading.json_schema import breach_of, read_schema
+from worktrial.grading.labels import is_label, unit_of_bare
+from worktrial.grading.order import longest_rising
 from worktrial.grading.outputs import (
     BadOutput,
     form_of,
@@ -31,7 +34,9 @@ from worktrial.grading.worker import capped_verdict
 
 _FIELD_NAME = re.compile(r"[a-z]\w*")
 _ABSENT: Any = ...
-_MOST_PAIRINGS = 40_000  # Of the items of unordered lists that are not plainly equal.
+_REMARK = re.compile(
+    r"(?i)_?(note|comment|remark|explanation|reasoning|assumption|method|source|unit|metadata)s?"
+)
 
 
 class JsonSettings(FileCheckSettings):
@@ -56,18 +61,24 @@ class JsonCheck:
     def __init__(self, settings: JsonSettings, hidden: Hidden) -> None:
         self._settings = settings
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
-        self._schema = _read_schema(settings.schema_file, hidden) if settings.schema_file else None
+        self._schema = read_schema(settings.schema_file, hidden) if settings.schema_file else None
         self._expected: dict[str, Any] = {}  # By the field's path.
         saved = b""
         compares = settings.reference or settings.fields or hidden.reference.find(settings.output)
         if compares or self._schema is None:
             path = settings.reference_in(hidden)
             with reading_reference(path):
-                whole, saved = parse(read_reference(path)), path.read_bytes()
+                whole, saved = parse(without_fence(read_reference(path))), path.read_bytes()
                 self._expected = {name: self._at(whole, name) for name in settings.fields or [""]}
         if absent := [name for name, value in self._expected.items() if value is _ABSENT]:
             raise SettingError("fields", f"the reference has no '{absent[0]}'. Write a.b or a.0.b.")
-        self._most_bytes = room_beside(len(saved))
+        self._size = len(saved)
+        # A tolerance is meant for years and ids only where there is nothing else.
+        self._has_amounts = any(
+            isinstance(leaf, Decimal) and not _is_label(path, leaf)
+            for name, value in self._expected.items()
+            for path, leaf in _leaves(value, name)
+        )
         self._form = form_of(saved) if settings.strict else None
 
     def conventions(self) -> list[Convention]:
@@ -82,16 +93,20 @@ class JsonCheck:
         return found
 
     async def judge(self, grading: Grading) -> Verdict:
-        return await capped_verdict(self._settings.output, self._compare, grading.submission)
+        compare = partial(self._compare, grading.task.instruction if grading.task else "")
+        return await capped_verdict(self._settings.output, compare, grading.submission, self._size)
 
-    def _compare(self, submission: Submission) -> Verdict:
+    def _compare(self, instruction: str, submission: Submission) -> Verdict:
         name = self._settings.output
-        text = read_output(submission, name, self._most_bytes, self._form)
-        whole = parse(text)
-        if self._schema is not None and (breach := _breach(self._schema, text)):
+        text = read_output(submission, name, room_beside(self._size), self._form)
+        whole = parse(text := text if self._settings.strict else without_fence(text))
+        if self._schema is not None and (breach := breach_of(self._schema, text)):
             raise BadOutput(f"output/{name} breaks the schema {breach}")
         if not self._expected:
             return Verdict(1.0, "fits the schema")
+        if isinstance(fields := self._expected.get(""), dict) and isinstance(whole, dict):
+            remarks = () if self._settings.strict else _remarks(whole, fields, instruction)
+            whole = {key: value for key, value in whole.items() if key not in remarks}
         count = _Count()
         for path, wanted in self._expected.items():
             self._match(self._at(whole, path), wanted, path, count)
@@ -100,111 +115,142 @@ class JsonCheck:
 
     def _at(self, value: Any, path: str) -> Any:
         for step in path.split(".") if path else ():
-            value = self._child(value, step)
+            if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+                value = value[int(step)]
+            elif isinstance(value, dict):
+                value = self._under(value, [step]).get(step, _ABSENT)
+            else:
+                return _ABSENT
         return value
 
-    def _child(self, value: Any, step: str) -> Any:
-        if isinstance(value, list):
-            return value[int(step)] if step.isdecimal() and int(step) < len(value) else _ABSENT
-        if not isinstance(value, dict):
-            return _ABSENT
-        if step in value or self._settings.strict:
-            return value.get(step, _ABSENT)
-        alike = [key for key in value if fold(key) == fold(step)] if len(value) < 1000 else []
-        return value[alike[0]] if len(alike) == 1 else _ABSENT
+    def _under(self, found: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+        """With each key that is one of `keys` in another letter case, or form, spelled as that."""
+        if self._settings.strict or all(key in found for key in keys):
+            return found
+        absent = {_meaning(key): key for key in keys if key not in found}
+        return {k if k in keys else absent.pop(_meaning(k), k): value for k, value in found.items()}
 
     def _match(self, found: Any, wanted: Any, path: str, count: _Count) -> None:
         where = path or "the whole"
         if isinstance(wanted, dict) and wanted and isinstance(found, dict):
+            found = self._under(found, wanted)
             for key, item in wanted.items():
-                self._match(self._child(found, key), item, f"{path}.{key}".lstrip("."), count)
-            known = set(map(fold, wanted))
-            # Beside fields at the top, a note is harmless. Among ids, or deeper, it is a claim.
-            if path or self._settings.strict or not all(map(_FIELD_NAME.fullmatch, wanted)):
-                extra = [key for key in found if fold(key) not in known]
-                count.extra += len(extra)
-                count.mistakes += [f"{where} has an extra {shorten(k, 40)!r}" for k in extra[:3]]
+                self._match(found.get(key, _ABSENT), item, f"{path}.{key}".lstrip("."), count)
+            extra = [key for key in found if key not in wanted]
+            count.extra += len(extra)
+            count.mistakes += [f"{where} has an extra {shorten(k, 40)!r}" for k in extra[:3]]
         elif isinstance(wanted, list) and wanted and isinstance(found, list):
-            items = self._paired(found, wanted) if self._settings.unordered else found
-            for index, item in enumerate(wanted):
-                given = items[index] if index < len(items) else _ABSENT
-                self._match(given, item, f"{path}.{index}".lstrip("."), count)
+            for index, partner in enumerate(self._partners(found, wanted, path)):
+                given = found[partner] if partner >= 0 else _ABSENT
+                self._match(given, wanted[index], f"{path}.{index}".lstrip("."), count)
             if (surplus := len(found) - len(wanted)) > 0:
                 count.extra += surplus * sum(1 for _ in _leaves(wanted[0], ""))
                 count.mistakes.append(f"{where} has {len(found):,} items, expected {len(wanted):,}")
-        elif self._equal(found, wanted):
+        elif self._equal(found, wanted, path):
             count.right += 1
         else:
             count.mistakes.append(f"{where}: {_show(found)}, expected {_show(wanted)}")
 
-    def _paired(self, found: list[Any], wanted: list[Any]) -> list[Any]:
-        """For each wanted item, the found one that suits it best."""
-        unused: dict[str, list[Any]] = {}
-        for item in found:
-            unused.setdefault(_canonical(item), []).append(item)
-        paired = [(unused.get(_canonical(item)) or [_ABSENT]).pop() for item in wanted]
-        rest = [item for _, items in sorted(unused.items()) for item in items]
-        places = [index for index, item in enumerate(paired) if item is _ABSENT]
-        places.sort(key=lambda index: _canonical(wanted[index]))
-        if len(places) * len(rest) > _MOST_PAIRINGS or min(len(places), len(rest)) == 0:
-            chosen = list(zip(places, rest, strict=False))
-        else:
-            from scipy.optimize import linear_sum_assignment  # Slow to import.
+    def _partners(self, found: list[Any], wanted: list[Any], path: str) -> list[int]:
+        """For each wanted item, the position of the found one that it is compared with, or -1."""
+        in_place = [index if index < len(found) else -1 for index in range(len(wanted))]
+        if not self._settings.unordered and len(found) == len(wanted):
+            return in_place
 
-            gains = [[self._gain(item, wanted[place]) for item in rest] for place in places]
-            rows, columns = linear_sum_assignment(gains, maximize=True)
-            chosen = [
-                (places[row], rest[column]) for row, column in zip(rows, columns, strict=True)
-            ]
-        for place, item in chosen:
-            paired[place] = item
-        return paired
+        def gain(given: Any, item: Any) -> int:
+            self._match(given, item, f"{path}.0", count := _Count())
+            return count.right
 
-    def _gain(self, found: Any, wanted: Any) -> int:
-        self._match(found, wanted, "item", count := _Count())
-        return count.right
+        def tolerance_of(within: str, number: Decimal) -> Tolerance:
+            return self._tolerance_of(path + within, number)
 
-    def _equal(self, found: Any, wanted: Any) -> bool:
-        if isinstance(wanted, Decimal):
-            if isinstance(found, str) and not self._settings.strict:
-                found = parse_number(found.strip(), ".")
-            return isinstance(found, Decimal) and self._tolerance.allows(found, wanted)
-        if isinstance(wanted, str) and isinstance(found, str) and not self._settings.strict:
-            return composed(found).strip() == composed(wanted).strip()
-        return type(found) is type(wanted) and bool(found == wanted)
-
-
-def parse(text: str) -> Any:
-    """Every number is a Decimal."""
-    try:
-        return json.loads(
-            text,
-            parse_float=_number,
-            parse_int=_number,
-            parse_constant=_refuse_constant,
-            object_pairs_hook=_without_repeats,
+        paired = Pairing(found, wanted, gain, tolerance_of if any(self._tolerance) else None)
+        partners = paired.partners()
+        if self._settings.unordered:
+            return partners
+        # An item that is missing, or too many, does not make all that follow it wrong.
+        taken = [partner for partner in partners if partner >= 0]
+        in_order = {taken[position] for position in longest_rising(taken)}
+        # Equal items can pair either way, so they are also counted from both ends.
+        size, shift = min(len(found), len(wanted)), len(found) - len(wanted)
+        start = next((i for i in range(size) if found[i] != wanted[i]), size)
+        from_ends = [i if i < start else i + shift for i in range(len(wanted))]
+        ways = (
+            in_place,
+            [partner if partner in in_order else -1 for partner in partners],
+            [p if i < start or p >= start else -1 for i, p in enumerate(from_ends)],
         )
-    except json.JSONDecodeError as error:
-        raise BadFile(f"is not JSON: {error.msg}, in line {error.lineno}") from None
+        return max(
+            ways,
+            key=lambda way: sum(
+                gain(found[p], w) for p, w in zip(way, wanted, strict=True) if p >= 0
+            ),
+        )
+
+    def _tolerance_of(self, path: str, wanted: Decimal) -> Tolerance:
+        return EXACT if self._has_amounts and _is_label(path, wanted) else self._tolerance
+
+    def _equal(self, found: Any, wanted: Any, path: str) -> bool:
+        if type(found) is type(wanted) and found == wanted:
+            return True
+        if not isinstance(found, str | Decimal) or not isinstance(wanted, str | Decimal):
+            return False
+        if self._settings.strict and (isinstance(found, str) or isinstance(wanted, str)):
+            return False
+        given, right = _value(found), _value(wanted)
+        if right.number is None or (isinstance(wanted, str) and not right.unit):
+            # Such as the version "1.10". A number that was asked for as text stays text.
+            return isinstance(found, str) and given.text == right.text
+        if given.unit or right.unit:
+            bare = (right if given.unit else given).number or 0
+            unit = unit_of_bare(_name(path), abs(float(bare)))
+            given, right = with_unit(given, unit), with_unit(right, unit)
+        return self._tolerance_of(path, right.number or Decimal(0)).accepts(given, right)
 
 
-def _number(text: str) -> Decimal:
-    if len(text) > 400 or len(text.lower().partition("e")[2]) > 4:
-        raise BadFile(f"has the number {shorten(text, 20)}, which is out of range")
-    return Decimal(text)
+def _value(leaf: str | Decimal) -> Value:
+    return read_value(leaf) if isinstance(leaf, str) else Value(str(leaf), leaf)
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise BadFile(f"has {name}, which JSON does not allow")
+def _meaning(key: str) -> object:
+    value = read_value(key)
+    return fold(value.text) if value.number is None else value.number
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    parsed: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in parsed:
-            raise BadFile(f"has the key {shorten(key, 40)!r} twice in one object")
-        parsed[key] = value
-    return parsed
+def _name(path: str) -> str:
+    return next((step for step in reversed(path.split(".")) if not step.isdecimal()), "")
+
+
+def _is_label(path: str, number: Decimal) -> bool:
+    is_whole = number == number.to_integral_value()
+    return is_whole and is_label(_name(path), float(number), float(number), beside_fractions=False)
+
+
+def _remarks(found: dict[str, Any], wanted: dict[str, Any], instruction: str) -> set[str]:
+    """The extra keys at the top that claim nothing. A third name beside two does."""
+    if not all(map(_FIELD_NAME.fullmatch, wanted)):
+        return set()
+    known = set(map(fold, wanted))
+    extra = {key for key in found if fold(key) not in known}
+
+    def is_named(key: str) -> bool:
+        return bool(re.search(conventions.name_pattern(key), instruction, re.IGNORECASE))
+
+    kinds = {_kind(value) for value in wanted.values()}
+    if len(kinds) > 1:  # A record, and no list of names.
+        return extra
+    are_fields = all(map(is_named, wanted))
+    return {
+        key
+        for key in extra
+        if _REMARK.fullmatch(key)
+        or _kind(found[key]) not in (*kinds, type(None))
+        or (are_fields and not is_named(key))
+    }
+
+
+def _kind(value: Any) -> type:
+    return Decimal if isinstance(value, str) and _value(value).number is not None else type(value)
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -215,45 +261,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=float, ensure_ascii=False)
-
-
 def _show(value: Any) -> str:
     if isinstance(value, Decimal):
         return shorten(str(value), 60)
-    return "missing" if value is _ABSENT else shorten(_canonical(value), 60)
-
-
-def _whole(text: str) -> Decimal | int:
-    """To JSON Schema, 3.0 is an integer."""
-    return int(number) if (number := Decimal(text)) == number.to_integral_value() else number
-
-
-def _read_schema(name: str, hidden: Hidden) -> Any:
-    from jsonschema import SchemaError, validators
-
-    path = file_in(hidden.grader, name.removeprefix("grader/"), "schema")
-    with reading_reference(path):
-        parse(text := read_reference(path))
-        try:
-            validators.validator_for(schema := json.loads(text, parse_float=Decimal)).check_schema(
-                schema
-            )
-        except (SchemaError, TypeError) as error:
-            raise BadFile(f"is no JSON Schema: {getattr(error, 'message', error)}") from None
-    return schema
-
-
-def _breach(schema: Any, text: str) -> str | None:
-    from jsonschema import exceptions, validators
-    from referencing import Registry
-
-    # With an empty registry, no $ref is fetched.
-    validator = validators.validator_for(schema)(schema, registry=Registry())
-    try:
-        # Decimals, of which 19.99 is a multiple of 0.01.
-        error = exceptions.best_match(validator.iter_errors(json.loads(text, parse_float=_whole)))
-    except ArithmeticError:
-        return "with a number that is out of range"
-    return error and f"at {shorten(error.json_path, 80)}: {shorten(error.message, 200)}"
+    return "missing" if value is _ABSENT else shorten(canonical(value), 60)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 
-from worktrial.grading.matching import Tolerance
+from worktrial.files.values import Tolerance
 from worktrial.grading.notation import rational, spelling, tidy
 from worktrial.grading.quantities import Quantity, quantities_in
 from worktrial.grading.symbolic import are_equal, load

@@ -17,13 +17,14 @@ from worktrial.core.errors import SettingError, suggest
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
+from worktrial.files.values import Value, read_value
 from worktrial.grading import conventions
-from worktrial.grading.matching import Cell
 from worktrial.grading.outputs import BadOutput
+from worktrial.grading.rows import Rows, places_by_key
 from worktrial.grading.tables import ReferenceTable, column_of
 from worktrial.grading.worker import capped_verdict
 
-Pairs = Sequence[tuple[Cell, Cell]]  # The prediction, and the truth.
+Pairs = Sequence[tuple[Value, Value]]  # The prediction, and the truth.
 _ERRORS = ("rmse", "mae")  # Lower is better.
 _OF_NUMBERS = (*_ERRORS, "r2")
 _LARGEST = 1e100
@@ -37,6 +38,10 @@ class MetricSettings(FileCheckSettings):
     baseline: float | None = None  # By default, what the best constant guess gets.
     positive: ShellText = "1"
 
+    @property
+    def positive_label(self) -> str:
+        return _label(read_value(self.positive))
+
 
 class MetricCheck:
     settings_model = MetricSettings
@@ -47,8 +52,7 @@ class MetricCheck:
         self._reference = ReferenceTable(path, settings.key, [settings.column])
         expected = self._reference.expected
         self._column = column_of(expected.columns, settings.column, "column")
-        self._truths = {self._key(row): row[self._column] for row in expected.rows}
-        truths = list(self._truths.values())
+        self._truths = truths = self._values(expected.rows)
         self._check_truths(truths)
         self._baseline = settings.baseline if settings.baseline is not None else self._guess(truths)
         if self._sign * (settings.threshold - self._baseline) <= 0:
@@ -62,13 +66,13 @@ class MetricCheck:
     def _sign(self) -> int:
         return -1 if self._settings.metric in _ERRORS else 1
 
-    def _check_truths(self, truths: list[Cell]) -> None:
+    def _check_truths(self, truths: list[Value]) -> None:
         settings, labels = self._settings, set(map(_label, truths))
         if len(labels) < 2:
             raise SettingError("column", "needs at least two different values in the reference.")
         if settings.metric in _OF_NUMBERS and any(cell.number is None for cell in truths):
             raise SettingError("column", f"must hold only numbers, for {settings.metric}.")
-        if settings.metric in ("f1", "auc") and settings.positive.casefold() not in labels:
+        if settings.metric in ("f1", "auc") and settings.positive_label not in labels:
             mend = suggest(settings.positive, labels)
             raise SettingError("positive", f"no row has the label '{settings.positive}'. {mend}")
 
@@ -76,17 +80,19 @@ class MetricCheck:
         return conventions.named("column", self._reference.expected.columns)
 
     async def judge(self, grading: Grading) -> Verdict:
-        return await capped_verdict(self._settings.output, self._compare, grading.submission)
+        name, size = self._settings.output, self._reference.size
+        return await capped_verdict(name, self._compare, grading.submission, size)
 
     def _compare(self, submission: Submission) -> Verdict:
-        settings, left = self._settings, dict(self._truths)
+        settings, left = self._settings, dict(enumerate(self._truths))
         pairs, extra = [], 0
-        for line, row in self._reference.submitted(submission, settings.output):
-            guess = row[self._column]
+        rows = self._reference.submitted(submission, settings.output)
+        places = places_by_key(self._reference.expected, rows).tolist()
+        for line, place, guess in zip(rows.lines, places, self._values(rows), strict=True):
             if settings.metric in (*_OF_NUMBERS, "auc") and not abs(_number(guess)) < _LARGEST:
                 found = shorten(guess.text, 30)
                 raise BadOutput(f"output/{settings.output}, line {line}: {found!r} is no number")
-            if (truth := left.pop(self._key(row), None)) is None:
+            if (truth := left.pop(place, None)) is None:
                 extra += 1
             else:
                 pairs.append((guess, truth))
@@ -103,35 +109,37 @@ class MetricCheck:
             reason += f"; {len(left):,} rows are missing, and {extra:,} are extra or repeated"
         return Verdict(score, reason)
 
-    def _for_missing(self, truth: Cell) -> Cell:
+    def _for_missing(self, truth: Value) -> Value:
         """A wrong label, the worst rank, or the constant guess."""
         if self._settings.metric in _OF_NUMBERS:
             return self._middle
-        is_positive = _label(truth) == self._settings.positive.casefold()
+        is_positive = _label(truth) == self._settings.positive_label
         if self._settings.metric == "auc":
-            return Cell("", Decimal("-Infinity" if is_positive else "Infinity"))
-        return Cell("" if is_positive else self._settings.positive, None)
+            return Value("", Decimal("-Infinity" if is_positive else "Infinity"))
+        return Value("" if is_positive else self._settings.positive_label)
 
     @cached_property
-    def _middle(self) -> Cell:
-        numbers = [_number(cell) for cell in self._truths.values()]
-        return Cell("", Decimal((median if self._settings.metric == "mae" else fmean)(numbers)))
+    def _middle(self) -> Value:
+        numbers = [_number(cell) for cell in self._truths]
+        return Value("", Decimal((median if self._settings.metric == "mae" else fmean)(numbers)))
 
-    def _key(self, row: list[Cell]) -> tuple[str, ...]:
-        return tuple(row[index].text for index in self._reference.expected.keys)
+    def _values(self, rows: Rows) -> list[Value]:
+        cells, style = rows.cells[:, self._column], rows.styles[self._column]
+        known = {cell: read_value(cell, style) for cell in cells.unique()}
+        return [known[cell] for cell in cells]
 
-    def _guess(self, truths: list[Cell]) -> float:
+    def _guess(self, truths: list[Value]) -> float:
         metric = self._settings.metric
         if metric == "auc":
             return 0.5
         if metric in _OF_NUMBERS:
             return self._measure([(self._middle, truth) for truth in truths])
         commonest = Counter(map(_label, truths)).most_common(1)[0][0]
-        label = self._settings.positive if metric == "f1" else commonest
-        return self._measure([(Cell(label, None), truth) for truth in truths])
+        label = self._settings.positive_label if metric == "f1" else commonest
+        return self._measure([(Value(label, None), truth) for truth in truths])
 
     def _measure(self, pairs: Pairs, perfect: bool = False) -> float:
-        metric, positive = self._settings.metric, self._settings.positive.casefold()
+        metric, positive = self._settings.metric, self._settings.positive_label
         if metric == "auc":
             return 1.0 if perfect else _auc(pairs, lambda truth: _label(truth) == positive)
         if metric in _OF_NUMBERS:
@@ -151,15 +159,15 @@ class MetricCheck:
         return fmean(2 * hits[one] / (guessed[one] + true[one] or 1) for one in labels)
 
 
-def _label(cell: Cell) -> str:
+def _label(cell: Value) -> str:
     return cell.text.casefold() if cell.number is None else f"{cell.number.normalize():f}"
 
 
-def _number(cell: Cell) -> float:
+def _number(cell: Value) -> float:
     return math.nan if cell.number is None else float(cell.number)
 
 
-def _auc(pairs: Pairs, is_positive: Callable[[Cell], bool]) -> float:
+def _auc(pairs: Pairs, is_positive: Callable[[Value], bool]) -> float:
     """The chance that a positive row is scored above a negative one, with ties as half."""
     ranked = sorted((_number(guess), is_positive(truth)) for guess, truth in pairs)
     wins, positives, negatives = 0.0, 0, 0

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from fractions import Fraction
 
-from worktrial.files.dates import date_order, iso_date
-from worktrial.grading.number import value_of
+from worktrial.files.dates import iso_date
+from worktrial.files.numbers import read_amount
 from worktrial.grading.phrases import plain
 
 _SIGNS = {
@@ -83,7 +83,7 @@ def tidy(text: str) -> str:
 def spelling(text: str) -> str:
     """Two texts with one spelling are the same answer."""
     text = plain(tidy(text), ignore_case=True).removesuffix("!" if text[-2:-1].isalpha() else "")
-    text = iso_date(text, date_order([text]))
+    text = iso_date(text)
     text = re.sub(r"(?<=\d) ?([ap])\.? ?m\b\.?", r"\1m", text)
     text = re.sub(r"(?<=[^\W\d]{2}), (?=[^\W\d])|(?<=\b[^\W\d]), (?=[^\W\d]{2})", " ", text)
     text = re.sub(r"([_^])\{(\w)\}", r"\1\2", text)
@@ -109,8 +109,8 @@ def rational(text: str) -> Fraction | None:
         return None
     if text.isdecimal():
         return sign * Fraction(int(text))
-    number = value_of(re.sub(r"^0+(?=\d)", "", text))
-    return None if number is None else sign * Fraction(number)
+    amount = read_amount(re.sub(r"^0+(?=\d)", "", text))
+    return None if amount is None else sign * Fraction(amount[0])
 
 
 def _simple(text: str) -> str:

@@ -3,34 +3,48 @@
 import re
 from decimal import Decimal
 
+from pydantic import Field
+
 from worktrial.core.check import Convention, FileCheckSettings, Margin
-from worktrial.core.errors import InputError
+from worktrial.core.errors import InputError, SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten, shown
 from worktrial.core.units import KB
-from worktrial.files.numbers import decimal_mark, is_ambiguous, parse_number
+from worktrial.files.errors import BadFile
+from worktrial.files.numbers import is_ambiguous
+from worktrial.files.prose import mentions
+from worktrial.files.units import DATE, PERCENT
+from worktrial.files.values import Tolerance, Value, with_unit
 from worktrial.grading import conventions
-from worktrial.grading.matching import Tolerance
 from worktrial.grading.outputs import BadOutput, read_output, read_reference
 
-_MOST_BYTES = 4 * KB
-# Not the digits in a name or a unit, such as Q3, INV-204 or m^2.
-_NUMBER = re.compile(
-    r"(?<![\w^.,])(?<!\w-)([-+]?)[$€£¥]?"
-    r"((?:\d+(?:[.,'\u2019]\d+|[ \xa0\u202f]\d{3}(?!\d))*|[.,]\d+)(?:[eE][-+]?\d+)?)"
+_MAX_BYTES = 16 * KB
+_MARKUP = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\{,\}", ","),
+        (r"\\,", " "),
+        (r"\\times|\\cdot", "x"),
+        (r"\\(?=[$%])|(?<!\d)\*\*|\*\*(?!\d)|`|</?[a-z]+>|\\(?:text|mathrm)\{|(?<=\d)\$(?= )", ""),
+    )
+]
+# What makes the number beside it another number, a bound, or one that is denied.
+_QUALIFIER_BEFORE = re.compile(
+    r"(?:[<≤≥≠±√]=?|(?<![-=])>=?|\\(?:sqrt|frac|log|ln|[lg]eq?)|\b(?:sqrt|log|ln|than|not|up to"
+    r"|at (?:least|most)|over|under|above|below|twice|(?:half|root) of)|n't)[\s({\[]*\Z",
+    re.IGNORECASE,
 )
-
-
-# What makes a number another number, a bound, or one end of a range.
-_QUALIFIED = re.compile(
-    r"[<>≤≥√π]|\\(?:sqrt|pi|frac|log|ln)|\d\s*(?:[!^]|[-/*]\s*\d|[kM]\b|bn\b)"
-    r"|\d\s+(?:hundred|thousand|[mb]illion|trillion|pi)\b|\b(?:than|least|most|not|sqrt)\b"
+_QUALIFIER_AFTER = re.compile(
+    r"[\s}]*(?:(?<![a-z])[\^²³]|[π¼-¾]|\\(?:pi|sqrt|frac)"
+    r"|(?:pi|dozens?|cr|dr|squared|or (?:more|less|fewer)"
+    r"|is(?: not|n't))\b)|\+",
+    re.IGNORECASE,
 )
-_TIMES_TEN = re.compile(r"\s*(?:[\u00d7x*·]|\\times|\\cdot)\s*10\^\{?([-+]?\d{1,3})\}?")
+_ASKS_FOR_POINTS = re.compile(r"\b(?:as an?|in|what|the|which) (?:per ?cent(?:age)?\b|%)", re.I)
 
 
 class NumberSettings(FileCheckSettings):
-    equals: Decimal | None = None
+    equals: Decimal | str | None = Field(None, union_mode="left_to_right")
     tolerance: Margin = 0.0
     relative_tolerance: Margin = 0.0
     strict: bool = False
@@ -42,65 +56,83 @@ class NumberCheck:
     def __init__(self, settings: NumberSettings, hidden: Hidden) -> None:
         self._settings = settings
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
-        if settings.equals is not None:
-            self._expected = settings.equals
+        if isinstance(settings.equals, Decimal):
+            self._expected = Value(str(settings.equals), settings.equals)
             return
-        path = settings.reference_in(hidden)
-        written = numbers_in(read_reference(path)[:_MOST_BYTES])
-        if len(written) != 1 or (number := value_of(written[0])) is None:
-            raise InputError(f"{shown(path)}: should hold one number, such as 1181.50.")
-        if "," in written[0] and is_ambiguous(written[0]):
-            raise InputError(
-                f"{shown(path)}: the comma in {written[0]} could group thousands or mark decimals. "
-                "Write it with a decimal point and no comma."
-            )
-        self._expected = number
+        path = settings.reference_in(hidden) if settings.equals is None else None
+        try:
+            self._expected = _certain(read_reference(path) if path else settings.equals or "")
+        except BadFile as bad:
+            if path:
+                raise InputError(f"{shown(path)}: {bad}.") from None
+            raise SettingError("equals", f"{bad}.") from None
 
     def conventions(self) -> list[Convention]:
-        margin = self._tolerance.margin(self._expected)
-        return conventions.rounding(f"output/{self._settings.output}", [self._expected], margin)
+        number = self._expected.number or Decimal(0)
+        number *= 100 if self._expected.unit == PERCENT else 1
+        where = f"output/{self._settings.output}"
+        return conventions.rounding(where, [number], self._tolerance.margin(number))
 
     async def judge(self, grading: Grading) -> Verdict:
-        try:
-            return self._compare(grading.submission)  # So few bytes need no process of their own.
+        try:  # So few bytes need no process of their own.
+            found = self._found(grading.submission)
         except BadOutput as bad:
             return Verdict(0.0, str(bad))
+        wanted, instruction = self._expected, grading.task.instruction if grading.task else ""
+        if PERCENT in (found.unit, wanted.unit) and _ASKS_FOR_POINTS.search(instruction):
+            found, wanted = with_unit(found, PERCENT), with_unit(wanted, PERCENT)
+        if self._tolerance.accepts(found, wanted):
+            return Verdict(1.0, f"{found.text} is right")
+        margin = self._tolerance.in_unit(wanted.unit).margin(wanted.number or Decimal(0))
+        margin *= 100 if wanted.unit == PERCENT else 1
+        within = f" within {float(margin):.6g}" if margin else ""
+        return Verdict(0.0, f"{found.text}, expected {wanted.text}{within}")
 
-    def _compare(self, submission: Submission) -> Verdict:
+    def _found(self, submission: Submission) -> Value:
         name, strict = self._settings.output, self._settings.strict
-        text = read_output(submission, name, _MOST_BYTES, "UTF-8" if strict else None).strip()
+        text = read_output(submission, name, _MAX_BYTES, "UTF-8" if strict else None).strip()
         if strict and not re.fullmatch(r"-?\d+(\.\d+)?", text):
-            return Verdict(0.0, f"output/{name} holds {shorten(text, 40)!r}, not a bare number")
-        return compare_number(text, self._expected, self._tolerance)
+            raise BadOutput(f"output/{name} holds {shorten(text, 40)!r}, not a bare number")
+        try:
+            return number_in(text)
+        except BadFile as bad:
+            raise BadOutput(
+                f"{shorten(text, 60)!r} {bad}; expected {self._expected.text}"
+            ) from None
 
 
-def _tidied(text: str) -> str:
-    text = re.sub("[\u2212\u2013]", "-", text).replace("{,}", ",").replace("\\,", " ")
-    return _TIMES_TEN.sub(r"e\1", text.replace("\\$", "$"))
+def number_in(text: str) -> Value:
+    """Words, dates and names around it are fine. Several numbers are several guesses."""
+    for pattern, replacement in _MARKUP:
+        text = pattern.sub(replacement, text)
+    found = [
+        one
+        for one in mentions(text, spaces_group=True)
+        if not (one.is_in_name or one.value.unit == DATE or re.search(r":\d\d:", one.value.text))
+    ]
+    if len({one.value[1:] for one in found}) != 1:
+        raise BadFile(f"holds {'more than one' if found else 'no'} number")
+    is_factorial = "!" in text and not re.search(r"[^\W\d]", text)
+    for start, end, value, _ in found:
+        is_qualified = _QUALIFIER_BEFORE.search(text, max(0, start - 30), start)
+        if (
+            value.number is None
+            or is_factorial
+            or is_qualified
+            or _QUALIFIER_AFTER.match(text, end)
+        ):
+            raise BadFile("is not one plain number")
+    return found[0].value
 
 
-def numbers_in(text: str) -> list[str]:
-    text = _tidied(text)
-    if accounting := re.fullmatch(r"\s*\([$€£¥]?([\d.,]+)\)\s*", text):
-        return ["-" + accounting[1]]
-    return [sign + digits for sign, digits in _NUMBER.findall(text)]
-
-
-def value_of(written: str) -> Decimal | None:
-    return parse_number(written, decimal_mark([written]) or ".")
-
-
-def compare_number(text: str, expected: Decimal, tolerance: Tolerance) -> Verdict:
-    """Words and units around it are fine. Several numbers are several guesses."""
-    written = numbers_in(text)
-    if len(written) != 1 or (found := value_of(written[0])) is None:
-        what = "more than one number" if len(written) > 1 else "no number"
-        return Verdict(0.0, f"{shorten(text, 60)!r} holds {what}; expected {expected}")
-    if _QUALIFIED.search(_tidied(text)):
-        return Verdict(0.0, f"{shorten(text, 60)!r} is not one plain number; expected {expected}")
-    # 1,234 is right if either reading is. Nobody writes 12 or 1.2 with zeros to three places.
-    other = parse_number(written[0], ",") if re.search(r",\d\d[1-9]$", written[0]) else None
-    if any(tolerance.allows(one, expected) for one in (found, other) if one is not None):
-        return Verdict(1.0, f"{written[0]} is right")
-    within = f" within {margin:.6g}" if (margin := tolerance.margin(expected)) else ""
-    return Verdict(0.0, f"{written[0]}, expected {expected}{within}")
+def _certain(reference: str) -> Value:
+    try:
+        value = number_in(reference[:_MAX_BYTES])
+    except BadFile:
+        raise BadFile("should hold one number, such as 1181.50") from None
+    if "," in value.text and is_ambiguous(value.text):
+        raise BadFile(
+            f"the comma in {value.text} could group thousands or mark decimals. "
+            "Write it with a decimal point and no comma"
+        )
+    return value

@@ -1,6 +1,5 @@
 """Finds and reads one file of a submission, or says why it earns nothing."""
 
-import codecs
 import contextlib
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -12,10 +11,11 @@ from worktrial.core.task import Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.units import MB, format_size
 from worktrial.files.errors import BadFile
-from worktrial.files.text import decode, read_text
+from worktrial.files.text import decode, encoding_of, read_text
 
-MOST_REFERENCE = 16 * MB  # Of text.
+MOST_REFERENCE = 256 * MB  # Of text.
 _MISTAKES_NAMED = 3
+_ENCODING_NAMES = {"UTF-8-SIG": "UTF-8 with a byte order mark", "CP1252": "Windows-1252"}
 
 
 class BadOutput(Exception):
@@ -23,8 +23,8 @@ class BadOutput(Exception):
 
 
 def room_beside(reference_bytes: int) -> int:
-    """How large an output may be: enough for the right answer, however it is saved."""
-    return 4 * MB + 4 * reference_bytes
+    """How large an output may be: enough for the right answer, however it is laid out."""
+    return 4 * MB + 16 * reference_bytes
 
 
 def output_file(submission: Submission, name: str, most_bytes: int) -> Path:
@@ -54,14 +54,9 @@ def read_output(submission: Submission, name: str, most_bytes: int, form: str | 
 
 def form_of(data: bytes) -> str:
     """How a text is saved, in words."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "UTF-16"
-    encoding = "UTF-8 with a byte order mark" if data.startswith(codecs.BOM_UTF8) else "UTF-8"
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        encoding = "Windows-1252"
-    return encoding + (", with Windows line ends" if b"\r" in data else "")
+    encoding = "UTF-8" if data.isascii() and b"\0" not in data else encoding_of(data).upper()
+    name = _ENCODING_NAMES.get(encoding, encoding)
+    return name + (", with Windows line ends" if b"\r" in data else "")
 
 
 def read_reference(path: Path) -> str:

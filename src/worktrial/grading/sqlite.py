@@ -6,9 +6,9 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from pathlib import Path
 
+import polars as pl
 from pydantic import Field
 
 from worktrial.core.check import Convention, FileCheckSettings, Margin, Words
@@ -17,13 +17,13 @@ from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten
 from worktrial.core.units import MB
 from worktrial.files.errors import BadFile
-from worktrial.files.numbers import parse_number
+from worktrial.files.values import PLAIN, Tolerance
 from worktrial.grading import conventions
-from worktrial.grading.matching import Cell, Expected, RowMatcher, Tolerance
 from worktrial.grading.outputs import output_file, reading_reference, room_beside, tally
+from worktrial.grading.rows import Comparison, Expected, Rows, tolerances_for
 from worktrial.grading.worker import capped_verdict
 
-MOST_ROWS = 200_000  # Of the reference, in each table or answer.
+MOST_ROWS = 2_000_000  # Of the reference, in each table or answer.
 _OWN_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
 
 
@@ -40,7 +40,7 @@ class SqliteCheck:
     def __init__(self, settings: SqliteSettings, hidden: Hidden) -> None:
         self._settings = settings
         path = settings.reference_in(hidden)
-        self._most_bytes = room_beside(4 * path.stat().st_size)
+        self._size = path.stat().st_size
         self._asked: dict[str, tuple[str, Expected]] = {}  # By what a reason calls it.
         with reading_reference(path), _opened(path) as database:
             self._tables = settings.tables or (
@@ -58,17 +58,17 @@ class SqliteCheck:
         return conventions.named("table", self._tables) + conventions.named("column", columns)
 
     async def judge(self, grading: Grading) -> Verdict:
-        return await capped_verdict(self._settings.output, self._compare, grading.submission)
+        name = self._settings.output
+        return await capped_verdict(name, self._compare, grading.submission, self._size)
 
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings
         tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
         right = wanted = extra = 0
         mistakes = []
-        with _opened(output_file(submission, settings.output, self._most_bytes)) as database:
+        with _opened(output_file(submission, settings.output, room_beside(self._size))) as database:
             for name, (query, expected) in self._asked.items():
                 wanted += len(expected.rows)
-                matcher = RowMatcher(expected, [tolerance] * len(expected.columns))
                 try:
                     # A view can yield rows without end.
                     rows = database.execute(query).fetchmany(10 * len(expected.rows) + 1000)
@@ -78,9 +78,8 @@ class SqliteCheck:
                     mistakes.append(f"{name}: {shorten(str(error), 100)}")
                     extra += not expected.rows
                     continue
-                for number, row in enumerate(rows, start=1):
-                    matcher.add(number, _cells(row, expected.keys))
-                found, surplus, how = matcher.finish()
+                given, within = _rows(rows, expected.columns), tolerances_for(expected, tolerance)
+                found, surplus, how = Comparison(expected, given, within).outcome()
                 right, extra = right + found, extra + surplus
                 mistakes += [f"{name}: {how}"] if how else []
         return tally(right, wanted, "row", mistakes, extra)
@@ -129,18 +128,20 @@ def _expected(database: sqlite3.Connection, query: str, keys: list[int], setting
     if len(rows) > MOST_ROWS or not cursor.description:
         raise SettingError(setting, f"`{query}` should give rows, and at most {MOST_ROWS:,}.")
     columns = [column[0] for column in cursor.description]
-    return Expected(columns, keys, [_cells(row, keys) for row in rows])
+    return Expected(columns, keys, _rows(rows, columns))
 
 
-def _cells(row: Sequence[object], keys: list[int]) -> list[Cell]:
-    return [_cell(value, index in keys) for index, value in enumerate(row)]
+def _rows(rows: Sequence[Sequence[object]], columns: list[str]) -> Rows:
+    cells = pl.DataFrame(
+        [
+            pl.Series(str(index), [_text(row[index]) for row in rows], pl.String)
+            for index in range(len(columns))
+        ]
+    )
+    return Rows(cells, pl.int_range(1, len(rows) + 1, eager=True), [PLAIN] * len(columns))
 
 
-def _cell(value: object, is_key: bool) -> Cell:
+def _text(value: object) -> str:
     if isinstance(value, bytes):
-        return Cell(f"blob {hashlib.sha256(value).hexdigest()[:16]}", None)
-    if value is None:
-        return Cell("NULL", None)
-    text = f"{value:.15g}" if isinstance(value, float) else composed(str(value))
-    number: Decimal | None = None if is_key else parse_number(text, ".")
-    return Cell(text, number)
+        return f"blob {hashlib.sha256(value).hexdigest()[:16]}"
+    return "NULL" if value is None else composed(str(value))

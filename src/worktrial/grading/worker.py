@@ -23,12 +23,15 @@ from typing import Any, TypeVar
 
 from worktrial.core.errors import Fault
 from worktrial.core.task import Submission, Verdict
-from worktrial.core.units import GB, format_size
+from worktrial.core.units import GB, MB, format_size
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.grading.outputs import BadOutput
 
 MOST_MEMORY = 2 * GB
 MOST_SECONDS = 30.0
+# The caps grow with the reference, far faster than the work does, so no right output meets them.
+_MEMORY_PER_BYTE = 200
+_SECONDS_PER_MB = 20.0
 _MOST_WORKERS = 4
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)  # As native code ends without memory.
 
@@ -37,19 +40,30 @@ Result = TypeVar("Result")
 _of_this_thread = threading.local()
 
 
-async def capped(name: str, read: Callable[[Submission], Result], submission: Submission) -> Result:
+async def capped(
+    name: str,
+    read: Callable[[Submission], Result],
+    submission: Submission,
+    reference_bytes: int = 0,
+) -> Result:
     """Call `read`, which returns a JSON value, on the output called `name`.
 
     Raises `BadOutput` if that cannot be read, within the caps or at all.
     """
-    return await capped_call(f"output/{name}", partial(read, submission), MOST_SECONDS)
+    seconds = MOST_SECONDS + _SECONDS_PER_MB * (reference_bytes // MB)
+    memory = MOST_MEMORY + _MEMORY_PER_BYTE * reference_bytes
+    return await capped_call(f"output/{name}", partial(read, submission), seconds, memory=memory)
 
 
 async def capped_call(
-    what: str, call: Callable[[], Result], seconds: float, load: Callable[[], None] | None = None
+    what: str,
+    call: Callable[[], Result],
+    seconds: float,
+    load: Callable[[], None] | None = None,
+    memory: int = MOST_MEMORY,
 ) -> Result:
     """`load` is run once in each worker, off the clock. Its failure is the grader's own."""
-    job = _Job(pickle.dumps((call, seconds, load)), seconds)
+    job = _Job((call, seconds, memory, load), seconds, memory)
     try:
         reply = await asyncio.get_running_loop().run_in_executor(_threads(), job.run)
     except asyncio.CancelledError:
@@ -70,7 +84,7 @@ async def capped_verdict(
     reference_bytes: int = 0,
 ) -> Verdict:
     try:
-        fields: Any = await capped(name, compare, submission)
+        fields: Any = await capped(name, compare, submission, reference_bytes)
     except BadOutput as bad:
         return Verdict(0.0, str(bad))
     return Verdict(**fields)
@@ -84,8 +98,9 @@ def _threads() -> ThreadPoolExecutor:
 
 @dataclass
 class _Job:
-    request: bytes
+    request: tuple[object, ...]
     seconds: float
+    memory: int
     worker: subprocess.Popen[bytes] | None = None
 
     def run(self) -> dict[str, Any]:
@@ -95,7 +110,7 @@ class _Job:
         self.worker = worker
         assert worker.stdin and worker.stdout
         with contextlib.suppress(BrokenPipeError):
-            worker.stdin.write(self.request)
+            worker.stdin.write(pickle.dumps(self.request))
             worker.stdin.flush()
         # JSON, not a pickle: the worker has had untrusted bytes in it.
         started = worker.stdout.readline()
@@ -109,7 +124,7 @@ class _Job:
         if ended == signal.SIGPROF:
             return {"about": f"takes more than {self.seconds:g} seconds to read"}
         if ended in _CRASHES:
-            return {"about": f"crashes its reader, which has {format_size(MOST_MEMORY)} of memory"}
+            return {"about": f"crashes its reader, which has {format_size(self.memory)} of memory"}
         return {"bug": f"its reader ended with status {worker.returncode}"}
 
     def abandon(self) -> None:
@@ -118,8 +133,9 @@ class _Job:
 
 
 def _start_worker() -> subprocess.Popen[bytes]:
-    # No key is in its environment. One thread, since each reserves memory that the cap counts.
+    # No key is in its environment. Few threads, since each reserves memory that the cap counts.
     env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    env["POLARS_MAX_THREADS"] = str(min(_MOST_WORKERS, os.cpu_count() or 1))
     env |= {name: value for name, value in os.environ.items() if name in ("TMPDIR", "HOME")}
     worker = subprocess.Popen(
         [sys.executable, "-P", "-X", "utf8", "-m", __name__],
@@ -143,11 +159,9 @@ def _serve() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Libraries print.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with contextlib.suppress(ValueError):  # It is lower already, or macOS does not allow it.
-        resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
     loaded = set()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        call, seconds, load = pickle.load(sys.stdin.buffer)
+        call, seconds, memory, load = pickle.load(sys.stdin.buffer)
         if load and load not in loaded:
             try:
                 load()
@@ -155,13 +169,18 @@ def _serve() -> None:
                 print(json.dumps({"bug": traceback.format_exc(-1)}), file=replies, flush=True)
                 continue
             loaded.add(load)
+        usual = resource.getrlimit(resource.RLIMIT_DATA)
+        with contextlib.suppress(ValueError):  # It is lower already, or macOS does not allow it.
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, usual[1]))
         print(file=replies, flush=True)  # From here on, a crash is the submission's doing.
         signal.setitimer(signal.ITIMER_PROF, seconds)  # Its signal ends the process.
-        print(json.dumps(_attempt(call), default=vars), file=replies, flush=True)
+        print(json.dumps(_attempt(call, memory), default=vars), file=replies, flush=True)
         signal.setitimer(signal.ITIMER_PROF, 0)
+        resource.setrlimit(resource.RLIMIT_DATA, usual)
+        del call
 
 
-def _attempt(call: Callable[[], object]) -> dict[str, object]:
+def _attempt(call: Callable[[], object], memory: int) -> dict[str, object]:
     try:
         return {"result": call()}
     except BadOutput as bad:
@@ -171,7 +190,7 @@ def _attempt(call: Callable[[], object]) -> dict[str, object]:
     except CannotRead as ours:
         return {"bug": f"it {ours}"}
     except MemoryError:
-        return {"about": f"takes more than {format_size(MOST_MEMORY)} of memory to read"}
+        return {"about": f"takes more than {format_size(memory)} of memory to read"}
     except RecursionError:
         return {"about": "is nested too deeply"}
     except Exception:  # noqa: BLE001 - the runner makes a fault of it

@@ -18,9 +18,9 @@ import polars as pl
 from worktrial.core.errors import InputError
 from worktrial.core.text import shown
 from worktrial.core.units import GB, format_size, plural
-from worktrial.files.delimited import read_table
+from worktrial.files.delimited import read_table, without_markdown
 from worktrial.files.errors import BadFile
-from worktrial.files.text import decode
+from worktrial.files.text import WIDE_ENCODINGS, decode, encoding_of
 from worktrial.interchange.columns import HEADER_WORDS, plain_name
 from worktrial.interchange.documents import rows_in
 
@@ -28,7 +28,6 @@ MOST_BYTES = 2 * GB  # Once unpacked.
 MOST_COLUMNS = 2000
 _HEAD = 16_384  # Characters in which the header is looked for, if that many hold 20 lines.
 _HEADER_WITHIN = 20
-_WIDE_OR_BINARY = re.compile(rb"^(\xff\xfe|\xfe\xff|.?\0)|[\x01-\x08]")
 
 
 @dataclass(frozen=True)
@@ -74,16 +73,10 @@ def _unpacked(path: Path) -> bytes:
 
 
 def _plain_text(data: bytes) -> bytes:
-    """UTF-8 with plain line ends. Most files are that already, and decoding is slow."""
-    if b"\0" in data and not _WIDE_OR_BINARY.search(data[:_HEAD]):
-        data = data.replace(b"\0", b"")  # Padding, as this is neither binary nor UTF-16.
-    if not data.isascii() or b"\0" in data or b"\r" in data:
-        data = decode(data).encode()
-    if re.match(rb"\s*```", data):  # Pasted from a chat. Emptied lines keep their numbers.
-        data = re.sub(rb"(?m)^```\w*$", b"", data)
-    if rule := re.search(rb"(?m)^\|( ?:?--+:? ?\|)++$", data[:_HEAD]):  # Under a Markdown header.
-        data = data[: rule.start()] + data[rule.end() :]
-    return data
+    """UTF-8 with plain line ends, and without the zeros with which databases pad text."""
+    if b"\0" in data and encoding_of(data) not in WIDE_ENCODINGS:
+        data = data.replace(b"\0", b"")
+    return without_markdown(decode(data)).encode()
 
 
 def _names(header: Sequence[str]) -> list[str]:

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date
 from functools import cached_property
 
 import polars as pl
 
 from worktrial.core.errors import InputError
 from worktrial.core.text import composed, shorten
-from worktrial.files.numbers import decimal_mark, is_ambiguous, parse_number
+from worktrial.files.dates import Order, date_order, from_serial, iso_date, parse_date
+from worktrial.files.numbers import decimal_mark, is_ambiguous, narrow, read_amount
+from worktrial.files.units import PERCENT
 from worktrial.interchange.files import Cells
 from worktrial.interchange.reading import DateOrder, Mark, Reading
 
@@ -18,11 +20,9 @@ NOTHING = ["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "non
 _YES = ("true", "yes", "pass", "passed", "success", "resolved", "correct")
 _NO = ("false", "no", "fail", "failed", "failure", "unresolved", "incorrect")
 _WORDS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
-_DATE_FORMATS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-_MONTH_FORMATS = ("%Y %m", "%b %Y", "%B %Y")
+_ORDERS: dict[DateOrder | None, Order] = {"dmy": "day", "mdy": "month"}
 _SAMPLE = 2000
 _TWO_WAYS = "That reads two ways. Give the decimal mark, with --decimal . or --decimal ,"
-_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Values:
                 known[cell] = None
             elif words and word in _WORDS:
                 known[cell] = words[_WORDS[word]]
-            elif (number := _number(cell, mark)) is not None and (words or "%" not in cell):
+            elif (number := _number(cell, mark, bool(words))) is not None:
                 known[cell] = number
             else:
                 self.refuse_any(column, text == cell, "Give a number, or leave it empty.")
@@ -146,11 +146,10 @@ class Values:
             return series.cast(pl.Date)
         text = self._text(column)
         cells = text.drop_nulls().unique(maintain_order=True).to_list()
-        order = self.reading.dates or _date_order(cells)
+        order = _ORDERS.get(self.reading.dates) or date_order(map(_bare, cells))
         known: dict[str, date | None] = {}
         for cell in cells:
-            orders: list[DateOrder] = [order] if order else ["dmy", "mdy"]
-            found = {_date(cell, each) for each in orders} - {None}
+            found = {_date(cell, order or each) for each in _ORDERS.values()} - {None}
             if len(found) > 1:
                 mend = "That reads two ways. Say which with --dates dmy or --dates mdy."
                 self.refuse_any(column, text == cell, mend)
@@ -167,35 +166,24 @@ def _tidy(name: str) -> str | None:
 
 
 def _bare(cell: str) -> str:
-    narrow = cell[:100].translate(_FULL_WIDTH)
-    return re.sub(r"^[\s']*(US\$|USD|\$)?\s*|\s*(%|USD|\$)?\s*$", "", narrow)
+    """Without the apostrophe that keeps a cell from being a formula."""
+    return cell.strip().lstrip("'")
 
 
-def _number(cell: str, mark: Mark) -> float | None:
-    bare = _bare(cell)
-    number = parse_number(bare, mark)
-    if number is None:  # Rows that were pasted in from elsewhere, and read only one way.
-        number = parse_number(bare, "," if mark == "." else ".")
-    return None if number is None else float(number)
+def _number(cell: str, mark: Mark, takes_percentages: bool) -> float | None:
+    """A percentage is given in points. Of other units, only dollars are what a column can mean."""
+    number, unit = read_amount(_bare(cell), mark) or (None, "")
+    if number is None or unit not in ("", "$", "USD", *[PERCENT] * takes_percentages):
+        return None
+    return float(number * (100 if unit == PERCENT else 1))
 
 
-def _date_order(cells: Sequence[str]) -> DateOrder | None:
-    """The order in which every date can be read, if there is just one."""
-    orders: list[DateOrder] = ["dmy", "mdy"]
-    dated = [cell for cell in cells[:_SAMPLE] if cell.strip().casefold() not in NOTHING]
-    fitting = [order for order in orders if all(_date(cell, order) for cell in dated)]
-    return fitting[0] if len(fitting) == 1 else None
-
-
-def _date(cell: str, order: DateOrder) -> date | None:
-    day = re.sub(r"[T ]\s*\d{1,2}:\d\d.*", "", cell[:100].strip().lstrip("'"))
-    if re.fullmatch(r"[2-6]\d{4}", day):  # A spreadsheet's count of days.
-        return date(1899, 12, 30) + timedelta(days=int(day))
-    parts = " ".join(re.split(r"[\s,./-]+", day)).strip()
-    start = "%d %m" if order == "dmy" else "%m %d"
-    for layout in (*_DATE_FORMATS, f"{start} %Y", f"{start} %y", *_MONTH_FORMATS):
-        try:
-            return datetime.strptime(parts, layout).date()
-        except ValueError:
-            continue
-    return None
+def _date(cell: str, order: Order | None) -> date | None:
+    """The day as it is written, whatever the time and its zone. A month counts as its first."""
+    day = re.sub(r"(?:T|,? )\s*\d{1,2}:\d\d.*", "", narrow(_bare(cell[:100])))
+    if re.fullmatch(r"[2-6]\d{4}", day):
+        return from_serial(int(day))
+    day = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", day)
+    day = re.sub(r"^\d{4}([-/.])\d\d?$", r"\g<0>\g<1>01", iso_date(day, order))
+    moment = parse_date(day, order)
+    return moment.date() if moment else None

@@ -15,7 +15,7 @@ from worktrial.core.text import shorten
 from worktrial.core.units import KB, format_size
 from worktrial.files.delimited import read_table
 from worktrial.files.errors import BadFile
-from worktrial.files.text import decode
+from worktrial.files.text import WIDE_ENCODINGS, decode, encoding_of
 from worktrial.viewer import extract
 from worktrial.viewer.catalog import Memo
 from worktrial.viewer.files import first_bytes, picture_type
@@ -88,7 +88,7 @@ def text_of(path: Path) -> str:
     """The start of a file. Raises `BadFile`."""
     data = first_bytes(path, MOST_TEXT)
     if len(data) == MOST_TEXT and b"\n" in data[1:]:  # Do not end within a letter.
-        is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
+        is_wide = encoding_of(data) in WIDE_ENCODINGS
         data = data if is_wide else data[: data.rindex(b"\n") + 1]
     return decode(data)
 

@@ -20,11 +20,7 @@ AGAIN = "Copy it again, as its tool wrote it."
 _MOST_VALUES = 10_000_000
 _LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*")
 _HEAD = 8192
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+_MARK_BYTES = codecs.BOM_UTF8 + codecs.BOM_UTF16
 
 
 @contextmanager
@@ -34,10 +30,10 @@ def opened(path: Path, offset: int = 0) -> Iterator[tuple[io.TextIOWrapper, int]
         raise InputError(f"{shown(path)}: {'not a file' if path.exists() else 'no such file'}.")
     try:
         with path.open("rb") as file:
-            first = file.read(3)
-            mark = next((mark for mark in _MARKS if first.startswith(mark)), b"")
-            start = file.seek(max(offset, len(mark)))
-            yield io.TextIOWrapper(file, _MARKS.get(mark, "utf-8"), newline="\n"), start
+            first = file.read(8)
+            unmarked = first.lstrip(_MARK_BYTES)
+            start = file.seek(max(offset, len(first) - len(unmarked)))
+            yield io.TextIOWrapper(file, json.detect_encoding(unmarked), newline="\n"), start
     except UnicodeDecodeError:
         raise InputError(f"{shown(path)}: is not UTF-8 text, or is cut short. {AGAIN}") from None
     except OSError as error:

@@ -1,0 +1,114 @@
+"""Reads whole columns as `read_value` reads one cell, at the speed of Polars."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+from worktrial.files.dates import MONTH, WEEKDAY, Order, date_order
+from worktrial.files.numbers import DIGITS, MAX_LENGTH, Mark, decimal_mark
+from worktrial.files.units import CURRENCY, DATE
+from worktrial.files.values import FLOAT_DIGITS, Style, has_float_digits, read_value
+
+_SCHEMA = {"text": pl.String, "number": pl.Float64, "unit": pl.String, "is_float": pl.Boolean}
+_EXACT_DIGITS = 15  # Of a whole number that a float holds for certain.
+_FEW = 300  # Distinct cells, which Python reads sooner than Polars compiles a pattern.
+_SAMPLE = 100  # Cells of each column that tell the decimal mark.
+_PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:[MARK][0-9]{1,40})?(?:[eE][-+]?[0-9]{1,2})?$"
+# Whatever else `read_value` could take for more than text.
+_MAY_BE_VALUE = (
+    rf"(?i)^(?:true$|false$|(?:[^\w]|[^\x00-\x7f]|{CURRENCY}|{MONTH}|{WEEKDAY}){{0,12}}\d)"
+)
+AMBIGUOUS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"  # Or it may be: `is_ambiguous` knows.
+
+
+def mark_of(frame: pl.DataFrame) -> Mark | None:
+    """The decimal mark that its cells show, whatever their order. None if none tells."""
+    if not frame.width:
+        return None
+    cell = pl.all()
+    telling = cell.filter(cell.str.contains(r"\d[.,]\d") & ~cell.str.contains(AMBIGUOUS))
+    sample = frame.select(telling.bottom_k_by(telling.hash(), _SAMPLE).implode()).row(0)
+    return decimal_mark(text for cells in sample for text in cells)
+
+
+def orders_of(frame: pl.DataFrame) -> list[Order | None]:
+    """For each column, the order of day and month that its dates show, or else that all do."""
+    cell = pl.all()
+    dated = cell.filter(cell.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d\d"))
+    found = frame.select(dated.str.head(10).unique().implode()).row(0)
+    usual = date_order(text for cells in found for text in cells)
+    return [date_order(cells) or usual for cells in found]
+
+
+def values_of(cells: pl.Series, style: Style, plain_only: bool = False) -> pl.DataFrame:
+    """Each cell's `text`, `number` and `unit`, and whether it has a float's digits, `is_float`.
+
+    A number has no text, unless it is whole and has more digits than a float can hold.
+    """
+    cell = pl.col("cell")
+    frame = cells.to_frame("cell")
+    is_plain = cells.str.contains(_PLAIN.replace("MARK", style.mark))
+    values = frame.select(
+        text=pl.when(~is_plain).then(cell),
+        number=pl.when(is_plain).then(_as_float(cell, style.mark)),
+        unit=pl.lit(""),
+        is_float=_is_float(cell, style.mark) & is_plain,
+    )
+    if plain_only or is_plain.all():
+        return values
+    is_more_than_text = (cell != pl.col("text")) | pl.col("number").is_not_null()
+    others, parts = frame.filter(~is_plain).unique(), []
+    if len(others) > _FEW:
+        others = others.filter(cell.str.len_chars() <= MAX_LENGTH, cell.str.contains(_MAY_BE_VALUE))
+    if len(others) > _FEW:
+        parts.append(_amounts(others, style.mark))
+        others = others.join(parts[0], on="cell", how="anti")
+    parts.append(_one_by_one(others["cell"], style).filter(is_more_than_text))
+    if not any(map(len, parts)):
+        return values
+    known = frame.join(pl.concat(parts), on="cell", how="left", maintain_order="left")
+    is_known = known["unit"].is_not_null()
+    return pl.DataFrame([known[name].zip_with(is_known, values[name]) for name in _SCHEMA])
+
+
+def _as_float(digits: pl.Expr, mark: Mark) -> pl.Expr:
+    with_point = digits if mark == "." else digits.str.replace(",", ".", literal=True)
+    return with_point.cast(pl.Float64, strict=False)
+
+
+def _is_float(digits: pl.Expr, mark: Mark) -> pl.Expr:
+    """As `has_float_digits`."""
+    enough = rf"[1-9](?:[{mark}]?[0-9]){{{FLOAT_DIGITS - 1}}}"
+    long = pl.when(digits.str.len_bytes() > FLOAT_DIGITS).then(digits)
+    return (long.str.contains(enough) & long.str.contains(f"[{mark}eE]")).fill_null(False)
+
+
+def _amounts(distinct: pl.DataFrame, mark: Mark) -> pl.DataFrame:
+    """Such as $(1,200.50). What stands around the digits is read once for each form, as $(1)."""
+    parts = rf"^(?<before>[^\d.,]*)(?<digits>{DIGITS[mark]})(?<after>[^\d.,]*)$"
+    split = distinct.with_columns(pl.col("cell").str.extract_groups(parts).alias("parts"))
+    digits = pl.col("digits").str.replace_all(rf"[^\d{mark}eE+-]", "")
+    split = split.unnest("parts").select(
+        "cell",
+        form=pl.col("before") + "1" + pl.col("after"),
+        size=_as_float(digits, mark),
+        is_float=_is_float(digits, mark),
+    )
+    split = split.filter(pl.col("size") < 10**_EXACT_DIGITS)
+    forms = _one_by_one(split["form"].unique(), Style()).drop_nulls("number")
+    joined = split.join(forms.drop("is_float"), left_on="form", right_on="cell")
+    return joined.select("cell", "text", pl.col("number") * pl.col("size"), "unit", "is_float")
+
+
+def _one_by_one(cells: Iterable[str], style: Style) -> pl.DataFrame:
+    rows: list[tuple[str, str | None, float | None, str, bool]] = []
+    for cell in cells:
+        text, number, unit = read_value(cell, style)
+        if number is None or not 1e-300 < (abs(number) or 1) < 1e300:
+            rows.append((cell, text, None, "", False))
+            continue
+        whole = re.fullmatch(rf"(-?\d{{{_EXACT_DIGITS + 1},}})(?:\.0)?", str(number))
+        is_float = unit != DATE and has_float_digits(number)
+        rows.append((cell, whole[1] if whole else None, float(number), unit, is_float))
+    return pl.DataFrame(rows, schema={"cell": pl.String} | _SCHEMA, orient="row")

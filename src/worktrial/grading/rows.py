@@ -1,0 +1,218 @@
+"""Pairs a submitted table's rows with the reference's, and says where they differ."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from worktrial.core.text import shorten
+from worktrial.files.columns import values_of
+from worktrial.files.units import DATE
+from worktrial.files.values import EXACT, Style, Tolerance, read_value
+from worktrial.grading.cells import Columns, numbers_in
+from worktrial.grading.labels import is_label
+from worktrial.grading.order import longest_rising
+from worktrial.grading.pairing import Places, pair
+
+_MISTAKES_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Rows:
+    cells: pl.DataFrame  # Of text, with a column for each of those that are compared.
+    lines: pl.Series
+    styles: list[Style]
+    is_strict: bool = False  # Then only plain numbers are numbers.
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def values(self, index: int) -> pl.DataFrame:
+        return values_of(self.cells[:, index], self.styles[index], self.is_strict)
+
+    def where(self, is_kept: NDArray[np.bool_]) -> "Rows":
+        kept = pl.Series(is_kept)
+        return replace(self, cells=self.cells.filter(kept), lines=self.lines.filter(kept))
+
+
+@dataclass(frozen=True)
+class Expected:
+    columns: list[str]
+    keys: list[int]  # Positions in `columns`.
+    rows: Rows
+
+
+class Outcome(NamedTuple):
+    right: int
+    surplus: int
+    mistakes: str
+
+
+def tolerances_for(expected: Expected, tolerance: Tolerance) -> list[Tolerance]:
+    """One that is given for a whole table holds for its amounts, and not for years and ids."""
+    if not any(tolerance):
+        return [EXACT] * len(expected.columns)
+    number = pl.col("number")
+    facts = number.min(), number.max().alias("most"), (number % 1 == 0).all().alias("is_whole")
+    # Sorted, so that the rows' order makes no difference. A few thousand show what a column is.
+    cells = expected.rows.cells
+    sample = cells if len(cells) <= 2000 else cells.bottom_k(2000, by=cells[:, 0].hash())
+    numeric = {}
+    for index in set(range(len(expected.columns))) - set(expected.keys):
+        values = values_of(sample[:, index], expected.rows.styles[index])
+        if len(amounts := values.filter(number.is_not_null(), pl.col("unit") != DATE)):
+            numeric[index] = amounts.select(facts).row(0)
+    has_fractions = not all(is_whole for _, _, is_whole in numeric.values())
+    labels = {
+        index
+        for index, (least, most, is_whole) in numeric.items()
+        if is_whole and is_label(expected.columns[index], least, most, has_fractions)
+    }
+    if labels == set(numeric):  # It can be meant for nothing else.
+        labels = set()
+    return [EXACT if index in labels else tolerance for index in range(len(expected.columns))]
+
+
+def places_by_key(expected: Expected, found: Rows) -> Places:
+    """For each found row, the reference's row with its key, or -1."""
+    wanted = expected.rows.cells[:, expected.keys].with_row_index("place")
+
+    def places(keys: pl.DataFrame) -> pl.Series:
+        joined = keys.join(wanted, on=keys.columns, how="left", maintain_order="left")
+        return joined["place"].cast(pl.Int64)
+
+    styles_agree = all(found.styles[i] == expected.rows.styles[i] for i in expected.keys)
+    known = places(found.cells[:, expected.keys])
+    if not found.is_strict and (known.has_nulls() or not styles_agree):
+        known = places(pl.DataFrame([_respelled(expected.rows, found, i) for i in expected.keys]))
+    return known.fill_null(-1).to_numpy()
+
+
+def _respelled(wanted: Rows, found: Rows, index: int) -> pl.Series:
+    """A column of keys as the reference spells them: 1.0 as 1, and 25-Mar-26 as 2026-03-25."""
+
+    def meanings(rows: Rows) -> pl.DataFrame:
+        cells = rows.cells[:, index].unique()
+        text, number = pl.col("text"), "#" + (pl.col("number") + 0.0).cast(pl.String)
+        values = values_of(cells, rows.styles[index])
+        return values.select(cell=cells, meaning=pl.coalesce(text, number))
+
+    # Where the reference has both 1.1 and 1.10, only the spelling tells them apart.
+    distinct = meanings(wanted).unique("meaning", keep="none")
+    same = meanings(found).join(distinct, on="meaning")
+    return found.cells[:, index].replace(same["cell"], same["cell_right"])
+
+
+class Comparison:
+    """Each reference row can be earned once. There is a tolerance for each column."""
+
+    def __init__(self, expected: Expected, found: Rows, tolerances: Sequence[Tolerance]) -> None:
+        self._expected, self._found, self._tolerances = expected, found, tolerances
+        self._compared = [i for i in range(len(expected.columns)) if i not in expected.keys]
+
+    def outcome(self, ordered: bool = False) -> Outcome:
+        expected, found = self._expected, self._found
+        places = places_by_key(expected, found) if expected.keys else self._places_by_content()
+        paired = np.flatnonzero(places >= 0)
+        wrong_in = np.full(len(found), -1)
+        wrong_in[paired] = self._first_difference(paired, places[paired])
+        # Of rows with the same key, a right one counts, wherever it stands.
+        best_first = paired[np.argsort(wrong_in[paired] >= 0, kind="stable")]
+        counted = np.sort(best_first[np.unique(places[best_first], return_index=True)[1]])
+        right = counted[wrong_in[counted] < 0]
+        in_order = right[longest_rising(places[right].tolist())] if ordered else right
+        strangers = np.setdiff1d(np.arange(len(found)), counted, assume_unique=True)
+        missing = np.setdiff1d(np.arange(len(expected.rows)), places[counted], assume_unique=True)
+        wrong, misplaced = counted[wrong_in[counted] >= 0], np.setdiff1d(right, in_order, True)
+
+        def mistakes() -> Iterator[str]:
+            yield from (self._difference(row, places[row], wrong_in[row]) for row in wrong)
+            yield from (self._stranger(row, is_repeated=places[row] >= 0) for row in strangers)
+            yield from (f"row {self._label(found, row)} is out of order" for row in misplaced)
+            yield from (f"row {self._label(expected.rows, row)} is missing" for row in missing)
+
+        named = list(islice(mistakes(), _MISTAKES_NAMED))
+        more = sum(map(len, (wrong, strangers, misplaced, missing))) - len(named)
+        # Without a key, a wrong row stands in for a missing one, and is not charged twice.
+        surplus = len(strangers) if expected.keys else max(len(found) - len(expected.rows), 0)
+        count = len(in_order)
+        if ordered and not expected.keys:
+            count = max(count, self._right_in_place())
+        return Outcome(count, surplus, "; ".join(named + [f"and {more:,} more"] * (more > 0)))
+
+    def _columns(self, index: int) -> Columns:
+        values = self._found.values(index), self._expected.rows.values(index)
+        return Columns.of(self._expected.columns[index], *values, self._tolerances[index])
+
+    def _first_difference(self, found_rows: Places, wanted_rows: Places) -> Places:
+        """For each pair of rows, the first column in which they differ, or -1."""
+        found, wanted = self._found, self._expected.rows
+
+        def differs(index: int) -> NDArray[np.bool_]:
+            given, right = found.cells[:, index][found_rows], wanted.cells[:, index][wanted_rows]
+            differing = (given != right).to_numpy(writable=True)
+            differing |= found.styles[index] != wanted.styles[index]
+            if len(rows := np.flatnonzero(differing)):
+                differing[rows] = ~self._columns(index).agree(found_rows[rows], wanted_rows[rows])
+            return differing
+
+        first = np.full(len(found_rows), -1)
+        with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+            last_first = self._compared[::-1]
+            for index, differing in zip(last_first, threads.map(differs, last_first), strict=True):
+                first[differing] = index
+        return first
+
+    def _places_by_content(self) -> Places:
+        count, texts, found, ranges = len(self._found), [], [], []
+        for index in self._compared:
+            columns = self._columns(index)
+            text = pl.concat([columns.found["text"], columns.wanted["text"]])
+            texts.append(text.alias(str(index)))
+            if columns.wanted["number"].count():
+                found.append(numbers_in(columns.found))
+                ranges.append(columns.ranges())
+        low, high = (np.array([one[side] for one in ranges]) for side in (0, 1))
+        groups = np.unique(pl.DataFrame(texts).hash_rows().to_numpy(), return_inverse=True)[1]
+        partners = pair(np.array(found), groups[:count], low, high, groups[count:])
+        places = np.full(count, -1)
+        places[partners[partners >= 0]] = np.flatnonzero(partners >= 0)
+        return places
+
+    def _right_in_place(self) -> int:
+        """Rows counted from the top, and then from the bottom. Equal rows can pair either way."""
+        found, wanted = np.arange(len(self._found)), np.arange(len(self._expected.rows))
+        size = min(len(found), len(wanted))
+        from_top = self._first_difference(found[:size], wanted[:size]) < 0
+        from_bottom = self._first_difference(found[::-1][:size], wanted[::-1][:size]) < 0
+        return int((np.r_[0, from_top.cumsum()] + np.r_[0, from_bottom.cumsum()][::-1]).max())
+
+    def _difference(self, row: int, place: int, index: int) -> str:
+        found, wanted = self._found.cells.row(row), self._expected.rows.cells.row(place)
+        difference = f"{_show(found[index])}, expected {_show(wanted[index])}"
+        name = self._expected.columns[index]
+        return f"row {self._label(self._found, row)}, column {name}: {difference}"
+
+    def _stranger(self, row: int, is_repeated: bool) -> str:
+        label = self._label(self._found, row)
+        if not self._expected.keys:
+            return f"line {self._found.lines[int(row)]}, {label}, matches no row"
+        return f"row {label} {'is repeated' if is_repeated else 'is not in the reference'}"
+
+    def _label(self, rows: Rows, row: int) -> str:
+        cells = rows.cells.row(int(row))
+        if self._expected.keys:
+            return shorten("/".join(cells[i] for i in self._expected.keys), 60) or "with no key"
+        return repr(shorten(", ".join(cells), 60))
+
+
+def _show(cell: str) -> str:
+    if not cell:
+        return "empty"
+    value = read_value(cell)
+    return cell if value.number is not None and value.unit != DATE else repr(shorten(cell, 40))
