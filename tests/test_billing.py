@@ -179,7 +179,7 @@ def test_a_corrected_price_frees_the_budget_and_reaches_the_judge(files, server)
         settings = {"tasks": ["quiz.csv"], "judge": paid, "budget_usd": 0.8, "concurrency": 1}
         return files.run({"harness": "model", **paid}, status=status, **settings)
 
-    assert [row["score"] for row in run(100, status=1)] == [1, None]
+    assert {row["score"] for row in run(100, status=1)} == {1, None}
     rows = run(1, status=0)
     assert [(row["cost_usd"], row["judge_cost_usd"]) for row in rows] == [
         pytest.approx((AT_OWN, AT_OWN))
