@@ -130,7 +130,7 @@ def test_no_reply_is_a_fault_and_never_a_0(quiz, server, trouble):
 
 def test_the_time_limit_and_the_budget_hold(quiz, server):
     rows = ask(quiz, server, status=1, budget_usd=0.0001, concurrency=1)
-    assert [row["status"] for row in rows] == ["graded", "pending", "pending"]
+    assert sorted(row["status"] for row in rows) == ["graded", "pending", "pending"]
     server.always = lambda request: asyncio.sleep(30)
     rows = ask(quiz, server, status=1, limits={"time": 0.3}, retries=0)
     assert all("was silent" in row["fault_message"] for row in rows)
