@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
+from worktrial.core.errors import Fault
 from worktrial.core.records import PASS_MARK
 from worktrial.files.delimited import read_table
 from worktrial.files.errors import BadFile
@@ -154,3 +155,16 @@ def test_polars_and_the_csv_module_read_the_same_rows(parts):
             frame_of(table)
     else:
         assert frame_of(table).rows() == [(*cells[:2], line) for line, cells in body_of(table)]
+
+
+def test_a_formula_that_no_engine_knows_hides_no_wrong_table(tmp_path):
+    def verdict(a, b, note="x", other="x"):
+        output = workbook(A=[["id", "n", "note"], ["a", a, note], ["b", b]], B=[[other]])
+        return judge(tmp_path, "table", "id,n\na,1\nb,2", output, "a.xlsx", key="id")
+
+    beyond = "=SUM(GROUPBY(Y1:Y2,Z1:Z2,SUM))"
+    assert verdict(1, 2, note=beyond, other=beyond).score == 1
+    assert verdict(1, 3, note=beyond, other=beyond).score == 0.5
+    assert verdict(beyond, 3).score == 0
+    with pytest.raises(Fault, match="GROUPBY"):
+        verdict(beyond, 2)

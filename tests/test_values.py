@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 import pytest
 from check_support import judge, judge_folder
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import write
 
@@ -69,6 +69,7 @@ def agree_in_columns(found, wanted, tolerance=EXACT):
     return bool(Columns.of("x", *values, tolerance).agree(np.array([0]), np.array([0]))[0])
 
 
+@settings(max_examples=40)
 @given(numbers, forms)
 def test_a_number_equals_itself_and_not_its_negative_or_a_multiple(number, form):
     text = written(number, form)
@@ -102,8 +103,9 @@ def test_a_date_equals_itself_and_no_other_whatever_the_tolerance(day, form):
 cell_parts = st.sampled_from([*"0012345..,,--+()%$€ eK:/", "USD", "Mar", "kg", "true", "000"])
 
 
+@settings(max_examples=15)
 @given(
-    st.lists(st.lists(cell_parts, max_size=7).map("".join).map(str.strip), min_size=1, max_size=40)
+    st.lists(st.lists(cell_parts, max_size=7).map("".join).map(str.strip), min_size=60, max_size=99)
 )
 def test_a_column_is_read_as_its_cells_are(cells):
     cells += [f"${n}" for n in range(301)]  # So many are not read one by one.

@@ -7,9 +7,26 @@ from worktrial.core.task import Task, WeightedCheck
 
 # Raise a check's revision with any change that could give a stored submission another score.
 # It is no part of a task's digests, so trials, locks and evaluators keep their identities.
-REVISIONS = {"answer": 2}
+REVISIONS = {
+    "answer": 2,
+    "array": 2,
+    "document": 2,
+    "files": 2,
+    "image": 2,
+    "json": 2,
+    "judge": 2,
+    "metric": 2,
+    "number": 2,
+    "sqlite": 2,
+    "table": 2,
+    "tests": 2,
+    "text": 2,
+    "workbook": 2,
+}
 # The first revision's grades hold no type, only a name. A question's check is named for its way.
 _TYPE_BY_NAME = dict.fromkeys(("choice", "exact", "numeric", "pattern"), "answer")
+# How the first release told of a Harbor reward that it had forced into the scale.
+_CLAMPED = "since a score is from 0 to 1"
 
 
 def type_of(check: WeightedCheck) -> str | None:
@@ -26,7 +43,10 @@ def is_outdated(grade: GradeRecord, task: Task | None = None) -> bool:
         [type_of(check) for check in task.checks] if task else list(map(_type_in, grade.checks))
     )
     pairs = zip(grade.checks, types, strict=False)
-    return any(result.revision < revision_of(check_type) for result, check_type in pairs)
+    return any(
+        result.revision < revision_of(check_type) or _CLAMPED in result.reason
+        for result, check_type in pairs
+    )
 
 
 def _type_in(result: CheckResult) -> str:

@@ -14,6 +14,8 @@ _SCHEMA = {"text": pl.String, "number": pl.Float64, "unit": pl.String, "is_float
 _EXACT_DIGITS = 15  # Of a whole number that a float holds for certain.
 _FEW = 300  # Distinct cells, which Python reads sooner than Polars compiles a pattern.
 _SAMPLE = 100  # Cells of each column that tell the decimal mark.
+_ROWS_SAMPLED = 10_000
+_YEAR_LAST = r"^\d\d?[-/.]\d\d?[-/.]\d\d"
 _PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:[MARK][0-9]{1,40})?(?:[eE][-+]?[0-9]{1,2})?$"
 # Whatever else `read_value` could take for more than text.
 _MAY_BE_VALUE = (
@@ -34,11 +36,20 @@ def mark_of(frame: pl.DataFrame) -> Mark | None:
 
 def orders_of(frame: pl.DataFrame) -> list[Order | None]:
     """For each column, the order of day and month that its dates show, or else that all do."""
-    cell = pl.all()
-    dated = cell.filter(cell.str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d\d"))
-    found = frame.select(dated.str.head(10).unique().implode()).row(0)
-    usual = date_order(text for cells in found for text in cells)
-    return [date_order(cells) or usual for cells in found]
+    dated = columns_with(frame, _YEAR_LAST)
+    days = {
+        cells.name: cells.filter(cells.str.contains(_YEAR_LAST)).str.head(10).unique()
+        for cells in dated
+    }
+    usual = date_order(text for cells in days.values() for text in cells)
+    return [date_order(days.get(name, ())) or usual for name in frame.columns]
+
+
+def columns_with(frame: pl.DataFrame, pattern: str) -> pl.DataFrame:
+    """Those in which such cells are more than a rarity."""
+    sample = frame.gather_every(1 + len(frame) // _ROWS_SAMPLED)
+    found = sample.select(pl.all().str.contains(pattern).any())
+    return frame.select(column.name for column in found if column[0])
 
 
 def values_of(cells: pl.Series, style: Style, plain_only: bool = False) -> pl.DataFrame:

@@ -40,26 +40,29 @@ def _read_quickly(table: Table) -> pl.DataFrame | None:
     start = 0
     for _ in range(table.header_line):
         start = table.text.find("\n", start) + 1 or len(table.text)
-    body = table.text[start:].replace("\xa0", " ")
-    if not table.delimiter.isascii() or ('"' in body and not _quotes_whole_cells(table, body)):
+    body = table.text[start:].replace("\xa0", " ").encode()
+    has_quotes = b'"' in body
+    if not table.delimiter.isascii() or (has_quotes and not _quotes_whole_cells(table, body)):
         return None
     try:
         frame = pl.read_csv(
-            body.encode(), has_header=False, separator=table.delimiter, schema=_schema(table)
+            body, has_header=False, separator=table.delimiter, schema=_schema(table)
         )
     except pl.exceptions.PolarsError:
         return None
     cells, lines = pl.all().fill_null(""), pl.lit(1)
-    if '"' in body and frame.height < body.count("\n"):
+    if has_quotes and frame.height < body.count(b"\n"):
         lines += pl.sum_horizontal(cells.str.count_matches("\n", literal=True))
+    if has_quotes or b" " in body or b"\t" in body or not table.text.isascii():
+        cells = cells.str.strip_chars()
     last_line = (pl.repeat(0, pl.len(), dtype=pl.Int64) + lines).cum_sum() + table.header_line
-    return frame.select(cells.str.strip_chars(), last_line.alias(LINE))
+    return frame.select(cells, last_line.alias(LINE))
 
 
-def _quotes_whole_cells(table: Table, body: str) -> bool:
+def _quotes_whole_cells(table: Table, body: bytes) -> bool:
     end = re.escape(table.delimiter).replace("\\\t", "\t") + r"\n"
     cell = rf'(?:"(?:[^"]|"")*"|[^"{end}]*)'
-    return bool(pl.Series([body]).str.contains(rf"\A(?:{cell}[{end}])*{cell}\z")[0])
+    return bool(pl.Series([body]).cast(pl.String).str.contains(rf"\A(?:{cell}[{end}])*{cell}\z")[0])
 
 
 def _read_carefully(table: Table, strict: bool) -> pl.DataFrame:

@@ -36,7 +36,8 @@ class FilesCheck:
             raise SettingError("reference", f"{folder} should be a folder with the right files.")
 
     async def judge(self, grading: Grading) -> Verdict:
-        return await capped_verdict(self._settings.output or "", self._compare, grading.submission)
+        name, size = self._settings.output or "", sum(e.size for e in self._expected.values())
+        return await capped_verdict(name, self._compare, grading.submission, size)
 
     def _compare(self, submission: Submission) -> Verdict:
         found = _files(submission.files, self._settings.output)

@@ -17,6 +17,7 @@ from worktrial.core.errors import SettingError, suggest
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
+from worktrial.files.errors import CannotRead
 from worktrial.files.values import Value, read_value
 from worktrial.grading import conventions
 from worktrial.grading.outputs import BadOutput
@@ -87,6 +88,8 @@ class MetricCheck:
         settings, left = self._settings, dict(enumerate(self._truths))
         pairs, extra = [], 0
         rows = self._reference.submitted(submission, settings.output)
+        if rows.doubt:
+            raise CannotRead(rows.doubt.why)
         places = places_by_key(self._reference.expected, rows).tolist()
         for line, place, guess in zip(rows.lines, places, self._values(rows), strict=True):
             if settings.metric in (*_OF_NUMBERS, "auc") and not abs(_number(guess)) < _LARGEST:

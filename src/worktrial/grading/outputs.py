@@ -10,7 +10,7 @@ from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.units import MB, format_size
-from worktrial.files.errors import BadFile
+from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.text import decode, encoding_of, read_text
 
 MOST_REFERENCE = 256 * MB  # Of text.
@@ -68,7 +68,7 @@ def reading_reference(path: Path) -> Iterator[None]:
     """What would earn an output a 0 is, in a reference, the author's to mend."""
     try:
         yield
-    except BadFile as error:
+    except (BadFile, CannotRead) as error:
         raise InputError(f"{shown(path)}: {error}.") from None
     except RecursionError:
         raise InputError(f"{shown(path)}: is nested too deeply.") from None

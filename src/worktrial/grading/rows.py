@@ -14,6 +14,7 @@ from worktrial.core.text import shorten
 from worktrial.files.columns import values_of
 from worktrial.files.units import DATE
 from worktrial.files.values import EXACT, Style, Tolerance, read_value
+from worktrial.files.xlsx import Doubt
 from worktrial.grading.cells import Columns, numbers_in
 from worktrial.grading.labels import is_label
 from worktrial.grading.order import longest_rising
@@ -28,6 +29,7 @@ class Rows:
     lines: pl.Series
     styles: list[Style]
     is_strict: bool = False  # Then only plain numbers are numbers.
+    doubt: Doubt | None = None  # Of formulas that could not be calculated. Their cells are empty.
 
     def __len__(self) -> int:
         return len(self.lines)

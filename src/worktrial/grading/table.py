@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer
 
 from worktrial.core.check import Convention, FileCheckSettings, Margin, Words
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
+from worktrial.files.errors import CannotRead
 from worktrial.files.units import DATE, PERCENT
 from worktrial.files.values import Tolerance, read_value
 from worktrial.grading import conventions
@@ -76,4 +77,7 @@ class TableCheck:
         found = self._reference.submitted(submission, settings.output)
         found = without_right_total(expected, found, tolerances)
         right, surplus, mistakes = Comparison(expected, found, tolerances).outcome(settings.ordered)
+        # It goes unscored only if it may be right. An odd formula does not hide a wrong answer.
+        if found.doubt and right + found.doubt.rows >= len(found) == len(expected.rows) > right:
+            raise CannotRead(found.doubt.why)
         return tally(right, len(expected.rows), "row", mistakes, surplus)

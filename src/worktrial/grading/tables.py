@@ -11,15 +11,14 @@ import polars as pl
 from worktrial.core.errors import SettingError, first_few, suggest
 from worktrial.core.task import Submission
 from worktrial.core.text import shorten
-from worktrial.core.units import MB
 from worktrial.files.archive import is_archive, unpacked_size
-from worktrial.files.columns import AMBIGUOUS, mark_of, orders_of
+from worktrial.files.columns import AMBIGUOUS, columns_with, mark_of, orders_of
 from worktrial.files.delimited import Table, fold, read_table
 from worktrial.files.errors import BadFile
 from worktrial.files.frames import LINE, frame_of
 from worktrial.files.numbers import Mark, is_ambiguous
 from worktrial.files.values import Style, read_value
-from worktrial.files.xlsx import KIND, Workbook, read_workbook
+from worktrial.files.xlsx import KIND, MAX_UNPACKED, Doubt, Workbook, read_workbook, room_for
 from worktrial.grading.outputs import (
     form_of,
     output_file,
@@ -32,16 +31,7 @@ from worktrial.grading.rows import Expected, Rows
 
 _SOURCE_SHEET = re.compile(r"\b(raw|source|input|original|data|before)\b")
 _ROWS_SEEN = 100
-MOST_WORKBOOK = 1024 * MB  # Of a reference, unpacked.
-_OTHER_SHEETS = 12 * MB  # An output may carry its data along.
-
-
-def room_for_workbook(reference: Path) -> int:
-    """A cell takes some ten times the bytes in xlsx that it takes in CSV."""
-    size = (
-        unpacked_size(reference, KIND) if is_archive(reference) else 10 * reference.stat().st_size
-    )
-    return _OTHER_SHEETS + room_beside(min(size, MOST_WORKBOOK))
+_XLSX_PER_CSV = 20  # The bytes that a short cell takes in each.
 
 
 @dataclass(frozen=True)
@@ -68,12 +58,14 @@ class ReferenceTable:
         self._sheet = sheet
         with reading_reference(path):
             if is_workbook := is_archive(path):
-                book = read_workbook(path, MOST_WORKBOOK, trusted=True)
-                table = _table_in(book, sheet, [*key, *columns])
+                book = read_workbook(path, MAX_UNPACKED, trusted=True)
+                table, doubt = _table_in(book, sheet, [*key, *columns])
+                if doubt:
+                    raise BadFile(doubt.why)
             else:
                 table = read_table(read_reference(path), [*key, *columns])
             self.expected = _expected_of(table, key, columns, is_workbook, strict)
-            self._most_unpacked = room_for_workbook(path)
+            self._unpacked = unpacked_size(path, KIND) if is_workbook else 0
         self.size = len(table.text)
         encoding = form_of(path.read_bytes()) if strict and not is_workbook else None
         self._form = _Form(encoding, table.delimiter, table.header, table.header_line)
@@ -82,9 +74,10 @@ class ReferenceTable:
         """The output's rows, with the reference's columns."""
         wanted = self.expected.rows
         is_workbook = name.lower().endswith((".xlsx", ".xlsm"))
-        table = (
-            self._in_workbook(submission, name) if is_workbook else self._in_text(submission, name)
-        )
+        if is_workbook:
+            table, doubt = self._in_workbook(submission, name)
+        else:
+            table, doubt = self._in_text(submission, name), None
         form, found = self._form, (table.delimiter, table.header, table.header_line)
         if wanted.is_strict and found != (form.delimiter, form.header, form.header_line):
             header = shorten(form.delimiter.join(form.header), 200)
@@ -92,7 +85,7 @@ class ReferenceTable:
         positions = _positions(table, self.expected.columns)
         cells = _chosen(frame := frame_of(table), positions)
         if wanted.is_strict:
-            return Rows(cells, frame[LINE], wanted.styles, is_strict=True)
+            return Rows(cells, frame[LINE], wanted.styles, True, doubt)
         # The reference says which columns hold numbers, and never how the output's are read.
         numeric = [i for i in range(cells.width) if _has_numbers(wanted.cells[:, i])]
         amounts = [i for i in numeric if i not in self.expected.keys]
@@ -101,11 +94,12 @@ class ReferenceTable:
             mark = "," if table.delimiter == ";" and _has(cells[:, amounts], r"\d,\d") else "."
         # Dates that show no order of their own follow the task's.
         orders = zip(orders_of(cells), wanted.styles, strict=True)
-        return Rows(cells, frame[LINE], [Style(mark, own or task.order) for own, task in orders])
+        styles = [Style(mark, own or task.order) for own, task in orders]
+        return Rows(cells, frame[LINE], styles, doubt=doubt)
 
-    def _in_workbook(self, submission: Submission, name: str) -> Table:
-        path = output_file(submission, name, self._most_unpacked)
-        book = read_workbook(path, self._most_unpacked)
+    def _in_workbook(self, submission: Submission, name: str) -> tuple[Table, Doubt | None]:
+        room = room_for(max(self._unpacked, _XLSX_PER_CSV * self.size))
+        book = read_workbook(output_file(submission, name, room), room)
         return _table_in(book, self._sheet, self.expected.columns, len(self.expected.rows))
 
     def _in_text(self, submission: Submission, name: str) -> Table:
@@ -119,7 +113,7 @@ def _has_numbers(cells: pl.Series) -> bool:
 
 
 def _has(cells: pl.DataFrame, pattern: str) -> bool:
-    return cells.width > 0 and any(cells.select(pl.all().str.contains(pattern).any()).row(0))
+    return columns_with(cells, pattern).width > 0
 
 
 def _mark(table: Table, cells: pl.DataFrame, is_workbook: bool) -> Mark | None:
@@ -133,9 +127,10 @@ def _mark(table: Table, cells: pl.DataFrame, is_workbook: bool) -> Mark | None:
 
 def _table_in(
     book: Workbook, sheet: str | None, wanted: Sequence[str], rows: int | None = None
-) -> Table:
+) -> tuple[Table, Doubt | None]:
     """With no sheet named, the one whose shape is likest. Its values have no say in that."""
-    texts = {name: book.as_csv(name) for name in ([sheet] if sheet else book.sheets)}
+    names = [book.name_of(sheet)] if sheet else book.sheets
+    texts = {name: book.every_sheet[name].as_csv(wanted) for name in names}
     tables = {
         name: read_table(text, wanted, delimiters=",")
         for name, text in texts.items()
@@ -153,7 +148,8 @@ def _table_in(
         off = abs(table.text.count("\n") - table.header_line - rows)
         return has, off <= max(3, rows / 4), not is_source, -len(header), -off
 
-    return tables[max(tables, key=likeness)]
+    chosen = max(tables, key=likeness)
+    return tables[chosen], book.every_sheet[chosen].doubt(wanted)
 
 
 def _positions(table: Table, columns: list[str]) -> list[int]:

@@ -65,7 +65,8 @@ class TextCheck:
     async def judge(self, grading: Grading) -> Verdict:
         entry = grading.submission.files.find(self._settings.output)
         if entry and (self._searches or entry.size > _COMPARED_IN_PLACE):
-            return await capped_verdict(self._settings.output, self._compare, grading.submission)
+            name, size = self._settings.output, len(self._expected)
+            return await capped_verdict(name, self._compare, grading.submission, size)
         try:
             return self._compare(grading.submission)
         except BadOutput as bad:
