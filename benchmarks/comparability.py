@@ -17,6 +17,7 @@ def holds_zero(random: np.random.Generator, reports: int, tasks: int, shared: bo
     chances = random.random(tasks if shared else (reports, tasks))
     scores = (random.random((reports, tasks)) < chances) * 1.0
     low, *_, high = scores[scores.mean(axis=1).argsort()]
+    plain: tuple[float, float] | None
     if shared:
         plain = interval_of_difference(high - low)
     else:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -33,6 +33,15 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A frame that is pickled whole takes five times its size in memory."""
+        rest = self.lines, self.styles, self.is_strict, self.doubt
+        return self._of_columns, (self.cells.get_columns(), *rest)
+
+    @classmethod
+    def _of_columns(cls, columns: list[pl.Series], *rest: Any) -> "Rows":
+        return cls(pl.DataFrame(columns), *rest)
 
     def values(self, index: int) -> pl.DataFrame:
         return values_of(self.cells[:, index], self.styles[index], self.is_strict)

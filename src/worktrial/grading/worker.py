@@ -110,7 +110,7 @@ class _Job:
         self.worker = worker
         assert worker.stdin and worker.stdout
         with contextlib.suppress(BrokenPipeError):
-            worker.stdin.write(pickle.dumps(self.request))
+            pickle.dump(self.request, worker.stdin)
             worker.stdin.flush()
         # JSON, not a pickle: the worker has had untrusted bytes in it.
         started = worker.stdout.readline()
