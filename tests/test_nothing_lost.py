@@ -6,12 +6,15 @@ import socket
 from pathlib import Path
 
 import httpx2
+import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from sharing_support import exported
 from support import FIXTURES, write
 from viewer_support import Viewer
 
 from worktrial.core.errors import InputError
+from worktrial.interchange.outputs import check_output
 from worktrial.viewer import guard
 from worktrial.viewer.peers import user_at
 from worktrial.viewer.serve import launcher_for
@@ -45,10 +48,10 @@ def test_clean_removes_kept_sandboxes_only_of_the_runs_that_are_named(project):
         ("site/card.html", ["export", "--to", "card", "--out", "site"]),
         ("index.html", ["report", "--html", "index.html"]),
         ("logo.svg", ["report", "--plot", "logo.svg"]),
+        ("logo.png", ["report", "--plot", "logo.png"]),
     ],
 )
 def test_a_command_replaces_only_what_it_wrote(files, name, flags):
-    files.env["WORKTRIAL_CACHE"] = str(files.root / "cache")
     write(files.root, {name: "my own work", "other.csv": "system,task,score\na,t,1\n"})
     before = sorted(Path(name).parent.iterdir())
     assert f"{name}: exists" in files.cli(*flags, RUN, status=2).stderr
@@ -56,10 +59,30 @@ def test_a_command_replaces_only_what_it_wrote(files, name, flags):
     Path(name).unlink()
     files.cli(*flags, RUN)
     first = Path(name).read_bytes()
+    Path(name).chmod(0o600)
+    files.env["WORKTRIAL_CACHE"] = str(files.root / "cache")  # As on another machine.
     files.cli(*flags, "other.csv")
-    assert Path(name).read_bytes() != first
-    Path(name).write_bytes(first + b" and my edit")
-    files.cli(*flags, RUN, status=2)
+    assert Path(name).read_bytes() != first and Path(name).stat().st_mode & 0o077 == 0
+    check_output(Path(name))
+
+
+def test_a_users_own_file_of_the_same_format_is_not_taken_for_an_output(tmp_path):
+    table = pl.DataFrame({"system": ["a"], "task": ["t"], "repeat": [1], "score": [1]})
+    table.write_csv(tmp_path / "results.csv")
+    table.write_parquet(tmp_path / "results.parquet")
+    for name in ("chart.png", "chart.svg"):
+        Figure().savefig(tmp_path / name)
+    exported(RUN, "card", tmp_path / "README.md")
+    others = {
+        "README.md": (tmp_path / "README.md").read_text() + "\n## My notes\n",
+        "index.html": "<!doctype html><title>What worktrial found</title>",
+        "trajectory.json": '{"schema_version": "ATIF-v1.8", "steps": []}',
+        "cut.parquet": "PAR1",
+    }
+    write(tmp_path, others)
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match="is not replaced"):
+            check_output(path)
 
 
 @pytest.mark.parametrize("to", ["eee", "atif"])

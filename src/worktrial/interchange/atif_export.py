@@ -10,8 +10,8 @@ from worktrial.core.text import slug
 from worktrial.core.trajectory import Observation, Step
 from worktrial.interchange.json_out import dumped, stated
 from worktrial.interchange.origin import Detail
+from worktrial.interchange.outputs import check_output, foreign_file, write_output
 from worktrial.interchange.publishing import Publication
-from worktrial.store.outputs import write_output
 
 VERSION = "ATIF-v1.8"
 _MEDIA = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
@@ -32,6 +32,7 @@ def write_atif(publication: Publication, out: Path) -> list[Path]:
             names = (name if n == 1 else f"{name}.{n}" for n in count(1))
             paths = (out / slug(row["task"] or "") / each / "trajectory.json" for each in names)
             path = next(path for path in paths if path not in written)
+            check_output(path)  # Before its images are replaced.
             whole = _Writer(row, detail, path.parent).whole(detail.trajectory.steps)
             write_output(path, dumped(whole, indent=1).encode())
             written[path] = None
@@ -144,7 +145,12 @@ class _Writer:
         if not (media and source.is_relative_to(root) and source.is_file()):
             return None
         path = f"images/{len(self._images) + 1}{source.suffix.lower()}"
-        write_output(self._folder / path, source.read_bytes())
+        copy, picture = self._folder / path, source.read_bytes()
+        is_alone = not (self._folder / "trajectory.json").exists()
+        if is_alone and copy.exists() and copy.read_bytes() != picture:
+            raise foreign_file(copy)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(picture)
         return {"type": "image", "source": {"media_type": f"image/{media}", "path": path}}
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from worktrial.core.errors import InputError
 from worktrial.core.text import printable, shorten, shown
-from worktrial.store.outputs import check_output, write_output
+from worktrial.interchange.outputs import check_output, write_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,6 +56,7 @@ def chart(path: Path, width: float = 8, height: float = 5) -> Iterator["Figure"]
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # A PNG shows a box there.
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
+        # `outputs` knows a chart by its resolution, or by having no date.
         metadata = {"Date": None} if path.suffix.lower() == ".svg" else None
         drawn = io.BytesIO()
         figure.savefig(drawn, format=path.suffix.lower()[1:], dpi=150, metadata=metadata)

@@ -110,8 +110,8 @@ def write_html(
     from worktrial.cli.terminal import say
     from worktrial.core.text import shown
     from worktrial.core.units import format_size
+    from worktrial.interchange.outputs import write_output
     from worktrial.runner.references import find_reference
-    from worktrial.store.outputs import write_output
     from worktrial.viewer.report import report_html
 
     page = report_html(

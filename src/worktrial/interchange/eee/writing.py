@@ -26,10 +26,10 @@ from worktrial.interchange.eee.layout import (
 from worktrial.interchange.eee.messages import as_texts, messages_of
 from worktrial.interchange.json_out import dumped, stated
 from worktrial.interchange.origin import Detail
+from worktrial.interchange.outputs import foreign_file
 from worktrial.interchange.parts import Part
 from worktrial.interchange.publishing import Publication
 from worktrial.store.files import write_whole
-from worktrial.store.outputs import foreign_file
 
 SCORE, PASS_RATE = "worktrial.score", "worktrial.pass_rate"
 _METHOD = "Bayesian bootstrap over task means, so clustered by task: for tasks like these"
@@ -88,7 +88,6 @@ class RecordWriter:
         return paths
 
     def _refuse_foreign(self, path: Path) -> None:
-        """A datastore is shared between machines, so a record of ours is known by what it says."""
         if path.exists():
             with contextlib.suppress(ValueError, LookupError, TypeError):
                 said = json.loads(path.read_bytes())["source_metadata"]["additional_details"]

@@ -1,0 +1,67 @@
+"""Writes to a path that the user names, and never over a file that worktrial did not write.
+
+Its own files are known by what they hold, so a script can write the same path on any machine.
+"""
+
+import contextlib
+import re
+import stat
+from pathlib import Path
+
+import polars as pl
+
+from worktrial.core.errors import InputError
+from worktrial.core.text import shown
+from worktrial.store.files import write_whole
+
+_MAX_START = 4000
+_COLUMNS = r"(\w+,)*task,(\w+,)*system,(\w+,)*repeat,(\w+,)*score,(passed|status)\b"
+_MADE = r"Made on \S+ by worktrial [^\n]*"
+# How each kind of file starts, and what it has later.
+_KINDS = {
+    "table": (_COLUMNS, ""),
+    "report": (r"<!doctype html>.* · worktrial report</title>", ""),
+    "card.html": (r"<!doctype html>.*<title>Evaluation Card: ", f"<footer>{_MADE}</footer>"),
+    "card.md": ("# Evaluation Card: ", rf"\n{_MADE}\s*\Z"),
+    "card.json": (r'\{\s*"format": "worktrial-card"', ""),
+    "trajectory": (r'\{\s*"schema_version": "ATIF-', r'\n  "system": .*\n  "repeat": '),
+    # A chart bears only Matplotlib's name, so it is known by the settings that it was saved with.
+    "svg": (r'<\?xml.*?StillImage"/>\s*<dc:format>.{,200}Matplotlib v', ""),  # With no date.
+    "png": (r".PNG.*?Software\x00Matplotlib.{,99}pHYs\x00\x00\x17\x12", ""),  # 150 dots an inch.
+}
+
+
+def check_output(path: Path) -> None:
+    """Call it before slow work too, so that a slip in the name costs nothing."""
+    if path.exists() and not (path.is_file() and _is_replaceable(path)):
+        raise foreign_file(path)
+
+
+def foreign_file(path: Path) -> InputError:
+    return InputError(
+        f"{shown(path)}: exists, and worktrial did not write it, so it is not replaced. Give "
+        "another path, or delete it first."
+    )
+
+
+def write_output(path: Path, content: bytes) -> Path:
+    check_output(path)
+    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path.resolve() if path.is_symlink() else path, content)
+    if mode is not None:  # A report that was made private stays so.
+        path.chmod(mode)
+    return path
+
+
+def _is_replaceable(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_MAX_START).decode(errors="replace")
+        if start.startswith("PAR1"):
+            file.seek(0)
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                start = ",".join(pl.read_parquet_schema(file))
+    return not start or any(
+        re.match(first, start, re.S) and (not later or re.search(later.encode(), path.read_bytes()))
+        for first, later in _KINDS.values()
+    )
