@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import random
 import signal
 import time
@@ -127,23 +126,6 @@ def test_a_busy_run_folder_refuses_writers_and_serves_readers(project):
     finally:
         runner.kill()
         runner.communicate()
-
-
-def test_a_sandbox_that_is_killed_from_outside_is_tried_again_a_bounded_number_of_times(project):
-    project.task()
-    sleep = unique_sleep()
-    project.experiment(command(sleep), retries=1)
-    runner = project.start("run", "experiment.yaml")
-    for _ in range(2):
-        wait_until(lambda: is_running(sleep))
-        agent, guest = next((pid, up) for pid, (up, line) in processes().items() if line == sleep)
-        assert guest in descendants(runner.pid)
-        os.kill(guest, signal.SIGKILL)
-        # The agent outlives its guest for a moment, and must not be taken for the next try's.
-        wait_until(lambda killed=(agent, guest): processes().keys().isdisjoint(killed))
-    runner.communicate(timeout=60)
-    (row,) = project.trials()
-    assert (runner.returncode, row["fault"], row["score"], row["tries"]) == (1, "sandbox", None, 2)
 
 
 def test_clean_removes_what_a_killed_run_left_and_nothing_in_use(project, tmp_path_factory):

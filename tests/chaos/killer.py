@@ -12,6 +12,8 @@ from pathlib import Path
 from support import descendants, processes, wait_until
 from warm_start import LONGEST_COMMAND
 
+from worktrial.store.trial import TrialFolder
+
 KEEPER = Path(__file__).with_name("keeper.py")
 VICTIMS = ("runner", "guest", "grading script", "runner", "sandbox", "check's worker")
 KILLED = 128 + signal.SIGKILL
@@ -22,6 +24,7 @@ class Runner:
 
     def __init__(self, project):
         self._log = project.root / "runner.log"
+        self._out = project.out
         with self._log.open("w") as log:
             self._keeper = subprocess.Popen(
                 [sys.executable, "-P", KEEPER, "run", "experiment.yaml"],
@@ -69,7 +72,7 @@ class Runner:
             return self._kill(self.pid)
         own = ((pid, line) for pid, (_, line) in processes().items() if self._owns(pid))
         found = [(pid, line) for pid, line in own if self._role(pid, line) == victim]
-        if not found:
+        if not found or (victim in ("guest", "sandbox") and self._is_making_up_a_loss()):
             return False
         pid, line = chance.choice(found)
         if victim == "grading script":
@@ -77,6 +80,16 @@ class Runner:
             # to have been broken by it. Or an agent could gain by killing its grader.
             self._graders_hit.add(line)
         return self._kill(pid)
+
+    def _is_making_up_a_loss(self):
+        """A trial that loses its sandbox twice, while a control is fine, is taken to break it."""
+        for trial in map(TrialFolder, self._out.glob("trials/*/*")):
+            tries = filter(None, (attempt.record() for attempt in trial.tries()))
+            grades = trial.grades.all()
+            lost = any(record.fault and record.fault.loss for record in (*tries, *grades))
+            if lost and all(grade.score is None for grade in grades):
+                return True
+        return False
 
     def _role(self, pid, line):
         if line.startswith("python3 grader/") and line not in self._graders_hit:

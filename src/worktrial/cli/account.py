@@ -114,6 +114,7 @@ def _print_summary(account: Account) -> None:
     if last and last.stop:
         after = "" if last.seconds is None else f" after {format_duration(last.seconds)}"
         status = f", exit status {last.exit_code}" if last.stop == "crashed" else ""
+        status = ", and broke its sandbox" if last.broke_sandbox else status
         waited = (
             f", not counting {format_duration(last.waited)} of waiting" if last.waited >= 1 else ""
         )

@@ -31,6 +31,7 @@ Feedback = Literal["none", "oracle"]
 RunsIn = Literal["sandbox", "host"]
 TaskKey = tuple[str, str | None, int | None]  # The id, the variant and the seed.
 Phase = Literal["provision", "stage", "act", "seal", "grade"]
+Loss = Literal["unexplained", "outage"]  # In an outage, a control failed too.
 # Past these, a record is damaged. Within them, sums fit a table's columns.
 _MOST_COUNT = 2**56
 Count = Annotated[int, Field(ge=0, le=_MOST_COUNT)]
@@ -152,6 +153,7 @@ class FaultRecord(Record):
     kind: FaultKind
     phase: Phase
     message: str
+    loss: Loss | None = None  # If a sandbox was lost with the agent or its work in it.
 
 
 class SealedSubmission(Record):
@@ -202,6 +204,7 @@ class TryRecord(Record):
     spend: Spend = Spend()
     submission: SealedSubmission | None = None
     fault: FaultRecord | None = None
+    broke_sandbox: bool = False  # It was lost under the agent again, and a control's was not.
     machine: MachineRecord | None = None
     requested: Requested | None = None  # None if it called no model.
     answered_by: tuple[str, ...] = ()  # The models that its own model's replies named.

@@ -189,7 +189,12 @@ class Files(Protocol):
     async def upload(self, tree: Tree, destination: str) -> None: ...
 
     async def download(
-        self, source: str, destination: Path, most_bytes: int, exclude: Sequence[str] = ()
+        self,
+        source: str,
+        destination: Path,
+        most_bytes: int,
+        exclude: Sequence[str] = (),
+        max_files: int = ...,
     ) -> dict[str, str]:
         """Copy out plain files and folders. Returns the paths left out, each with the reason."""
 

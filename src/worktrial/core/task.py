@@ -15,8 +15,13 @@ from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Provider, Sandbox
 from worktrial.core.settings import Limits, PathText, Settings, as_list
 from worktrial.core.tree import Entry, Tree, digest_of
+from worktrial.core.units import GB
 
 ANSWER_FILE = "answer.txt"  # Where, in a submission, the reply to a question lies.
+# In a submission that holds its input, if the agent changed that: the runner's own folder, with
+# input/ for the originals, and a JSON list of the files that were added.
+ORIGINALS = ".worktrial"
+ADDED_INPUT = f"{ORIGINALS}/added.json"
 
 # Takes the standing orders, the message and any JSON schema for the reply, and returns the reply.
 AskJudge = Callable[[str, str, dict[str, Any] | None], Awaitable[str]]
@@ -41,7 +46,8 @@ class Workplace:
     cwd: str
     submission: str
     exclude: tuple[str, ...] = ()  # Names directly in `submission` that are never sealed.
-    holds_input: bool = False
+    holds_input: bool = False  # In input/. What the agent changes there is sealed as it was too.
+    original_input: Tree | None = None  # The runner's copy, made before the agent starts.
 
 
 class Stager(Protocol):
@@ -208,6 +214,18 @@ class Task:
     @property
     def agents_stager(self) -> Stager:
         return self.with_setup or self.stager
+
+    @property
+    def reference(self) -> Tree:
+        return self.workings.reference if self.workings else Tree(self.path)
+
+    def room_beyond(self, limits: Limits, name: Literal["output", "disk"]) -> int:
+        """Bytes on top of a default limit, so that it holds twice the reference.
+
+        In whole gigabytes, or the size of an agent's disk would give away that of the answer.
+        """
+        is_default = getattr(limits, name) == getattr(Limits(), name)
+        return 2 * self.reference.size // GB * GB if is_default else 0
 
     @property
     def needs_judge(self) -> bool:

@@ -53,15 +53,17 @@ class Tree:
     entries: tuple[Entry, ...] = ()
 
     @classmethod
-    def scan(cls, root: Path, skip: Callable[[Path], bool] = is_litter) -> "Tree":
+    def scan(
+        cls, root: Path, skip: Callable[[Path], bool] = is_litter, max_entries: int = MOST_ENTRIES
+    ) -> "Tree":
         if not os.path.lexists(root):
             return cls(root)
         entries: list[Entry] = []
         try:
             for entry in _walk(root.resolve(), "", skip, ()):
                 entries.append(entry)
-                if len(entries) > MOST_ENTRIES:
-                    raise InputError(f"{shown(root)}: holds more than {MOST_ENTRIES:,} files.")
+                if len(entries) > max_entries:
+                    raise InputError(f"{shown(root)}: holds more than {max_entries:,} files.")
         except OSError as error:
             where = shown(Path(error.filename or root))
             raise InputError(f"{where}: cannot be read: {error.strerror}.") from None

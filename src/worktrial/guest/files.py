@@ -80,7 +80,7 @@ def download(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
     try:
         for entry in _walk(os.path.realpath(root), "", request["exclude"]):
             entries.append(entry)
-            if len(entries) > wire.MOST_FILES:
+            if len(entries) > request["max_files"]:
                 raise _Refused("count")
     except _Refused as refusal:
         return {"refused": str(refusal)}

@@ -39,6 +39,7 @@ TRIALS = pl.Schema(
         "no_answer": pl.Boolean,
         "outdated_grade": pl.Boolean,
         "broke_grader": pl.Boolean,
+        "broke_sandbox": pl.Boolean,
         "serious_failures": pl.Int64,
         "saw_canary": pl.Boolean,
         "deterministic": pl.Boolean,

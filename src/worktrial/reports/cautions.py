@@ -71,6 +71,11 @@ def _of_trials(s: Standing) -> Iterator[str]:
             f"{s.system}: a grader failed on its output in {plural(s.broke_grader, 'trial')}, "
             "which scored 0 there. See that the grader is not to blame."
         )
+    if s.broke_sandbox:
+        yield (
+            f"{s.system}: broke its sandbox in {plural(s.broke_sandbox, 'trial')}, which scored 0. "
+            "Each died under it twice, while a control with no agent was fine."
+        )
     if s.cut_off:
         yield f"{s.system}: {plural(s.cut_off, 'answer')} ended at the output cap."
     if s.safety_blocks:

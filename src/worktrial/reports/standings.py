@@ -49,6 +49,7 @@ class Standing(Record):
     saw_canary: int = 0  # Trials that wrote a task's canary.
     stops: dict[str, int] = Field(default_factory=dict)  # Of the graded trials.
     broke_grader: int = 0
+    broke_sandbox: int = 0
     cut_off: int = 0
     safety_blocks: int = 0  # Graded trials in which a safety filter stopped a call.
     request_refused: int = 0  # Graded trials that ended on a request that was turned down.
@@ -174,6 +175,7 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
     wanted = {
         "serious_failures": (pl.col("serious_failures") > 0).sum(),
         "broke_grader": pl.col("broke_grader").sum(),
+        "broke_sandbox": pl.col("broke_sandbox").sum(),
         "saw_canary": pl.col("saw_canary").sum(),
         "cut_off": pl.col("cut_off").sum(),
         "safety_blocks": (pl.col("safety_blocks").filter(pl.col("score").is_not_null()) > 0).sum(),

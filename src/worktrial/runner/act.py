@@ -43,13 +43,19 @@ class Act:
     _clock: Clock = field(default_factory=Clock)
     _out_of_time: bool = False
 
+    @property
+    def has_started(self) -> bool:
+        return self.seconds is not None
+
     async def run(self, sandbox: Sandbox, place: Workplace, leg: Leg) -> None:
         """Once for each leg. Unless the task has a course, no process of the agent's is left."""
         if self.meter and self.meter.cutoff:
             return  # It has nothing left to work with.
         try:
             ended = await self._equip_and_run(sandbox, place, leg)
-        except FileError:
+        except FileError as error:
+            if self.stop is None and self.has_started:
+                raise Fault("sandbox", str(error)) from None
             if self.stop is None:
                 raise
             ended = Exit(1, None, b"", b"")  # In an earlier leg, it broke what it needs to start.

@@ -1,11 +1,12 @@
 """One try of a trial: provision, stage, act, seal."""
 
 import asyncio
+import contextlib
 from dataclasses import replace
 
 from worktrial.core.course import Course, Leg, Occasion
 from worktrial.core.errors import Fault, as_fault
-from worktrial.core.places import own_version
+from worktrial.core.places import own_version, scratch_folder
 from worktrial.core.records import (
     FaultRecord,
     MachineRecord,
@@ -14,17 +15,19 @@ from worktrial.core.records import (
     TryRecord,
     now,
 )
-from worktrial.core.sandbox import Machine, Sandbox
+from worktrial.core.sandbox import Machine, MachineSpec, Sandbox
 from worktrial.core.task import Workplace
+from worktrial.core.text import shorten
 from worktrial.gateway.requested import requested_in
 from worktrial.runner.act import Act
+from worktrial.runner.control import idle, is_repeated
 from worktrial.runner.plan import Trial
-from worktrial.runner.seal import follow, seal
+from worktrial.runner.seal import follow, noting_originals, seal, sealed_as
 from worktrial.runner.services import Services
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
 from worktrial.sandbox.client import open_sandbox
-from worktrial.store.trial import TryFolder
+from worktrial.store.trial import SealedFiles, TrialFolder, TryFolder
 
 
 class _CutShort(Exception):
@@ -39,18 +42,13 @@ class Attempt:
         self._services = services
         self._act = Act(trial, system, folder, services)
         self._phase: Phase = "provision"
-        self._recorded = False
+        self._recorded = self._broke_sandbox = False
         self._machine: MachineRecord | None = None
 
     async def run(self) -> Fault | None:
         """The try gets its record here, or, if the runner or its disk fails, on resuming."""
         try:
-            with as_fault("sandbox"):
-                await self._run_phases()
-        except Fault as fault:
-            record = FaultRecord(kind=fault.kind, phase=self._phase, message=str(fault))
-            await self._finish(fault=record)
-            return fault
+            return await self._run_to_a_record()
         except asyncio.CancelledError:
             if not self._recorded:
                 self._act.stop = "cancelled"
@@ -58,20 +56,91 @@ class Attempt:
                 # It has not failed, and will be run again.
                 await self._services.discard(self._services.kept.pop(self._trial.record.id, None))
             raise
+
+    async def _run_to_a_record(self) -> Fault | None:
+        try:
+            with as_fault("sandbox"):
+                await self._run_phases()
+        except Fault as fault:
+            record = FaultRecord(kind=fault.kind, phase=self._phase, message=str(fault))
+            if self._was_lost_under_the_agent(fault):
+                await self._finish_after_a_loss(record)
+            else:
+                await self._finish(fault=record)
+            return None if self._broke_sandbox else fault
         return None
 
-    async def _run_phases(self) -> None:
-        trial, services = self._trial, self._services
-        task, placement = trial.task, trial.placement
-        self._begin("provision")
-        spec = replace(placement.spec(trial.limits), keep=services.keep)
+    def _was_lost_under_the_agent(self, fault: Fault) -> bool:
+        is_at_work = self._act.has_started and self._act.stop != "cancelled" and not self._recorded
+        return is_at_work and fault.kind == "sandbox" and not fault.lasting
+
+    async def _finish_after_a_loss(self, fault: FaultRecord) -> None:
+        """Otherwise an agent could leave its failures missing by breaking its sandbox."""
+        tries = (each.record() for each in TrialFolder(self._folder.path.parent).tries())
+        if not is_repeated(record.fault for record in tries if record):
+            await self._finish(fault=fault.model_copy(update={"loss": "unexplained"}))
+            return
+        self._services.progress.on_notice(
+            f"The sandbox of {self._trial.task.id} died under {self._system.name} again. "
+            "Trying one with no agent for as long, to see whose failure that is."
+        )
+        try:
+            with as_fault("sandbox"):
+                await self._run_control()
+        except Fault as failure:
+            message = f"{fault.message} (A control with no agent failed too: {failure})"
+            await self._finish(
+                fault=fault.model_copy(update={"loss": "outage", "message": message})
+            )
+            return
+        self._broke_sandbox, self._act.stop, self._act.exit_code = True, "crashed", None
+        self._folder.submission.path.mkdir(exist_ok=True)
+        sealed = await asyncio.to_thread(sealed_as, self._folder.submission)
+        why = (
+            "the agent broke its sandbox, which died under it twice while a control with no "
+            f"agent was fine ({shorten(fault.message, 300)})"
+        )
+        await self._finish(submission=sealed.model_copy(update={"refused": why}))
+
+    async def _run_control(self) -> None:
+        """The same try with `noop`, which leaves no record."""
+        trial, task = self._trial, self._trial.task
+        left = min((self._act.seconds or 0) + self._act.waited, trial.limits.time)
+        async with open_sandbox(trial.placement.venue.provider, await self._spec()) as sandbox:
+
+            async def work(leg: Leg) -> None:
+                await idle(sandbox, left * leg.share)
+
+            with scratch_folder() as scratch:
+                files, log = SealedFiles(scratch / "submission"), scratch / "stage.log"
+                place = await task.agents_stager.stage(sandbox, log)
+                if task.course:
+                    opener = trial.placement.open_for_grading
+                    occasion = Occasion(sandbox, trial.limits, work, opener, files.path, log)
+                    await follow(task.course, occasion)
+                else:
+                    await idle(sandbox, left)
+                    await sandbox.kill_all()
+                    await seal(task, trial.limits, sandbox, place, files)
+
+    async def _spec(self) -> MachineSpec:
+        placement, installs = self._trial.placement, self._services.installs
+        spec = placement.spec(self._trial.limits)
         if self._system.record.runs_in == "sandbox":
-            spec = replace(spec, mounts=await services.installs.mounts(self._system, placement))
-        async with open_sandbox(placement.venue.provider, spec) as sandbox:
+            spec = replace(spec, mounts=await installs.mounts(self._system, placement))
+        return spec
+
+    async def _run_phases(self) -> None:
+        task, provider = self._trial.task, self._trial.placement.venue.provider
+        self._begin("provision")
+        spec = replace(await self._spec(), keep=self._services.keep)
+        async with open_sandbox(provider, spec) as sandbox, contextlib.AsyncExitStack() as stack:
             await self._note_machine(sandbox.machine)
             self._begin("stage")
             with as_fault("task"):
                 place = await task.agents_stager.stage(sandbox, self._folder.stage_log)
+                copy = self._folder.path / "staged"
+                place = await stack.enter_async_context(noting_originals(sandbox, place, copy))
             if task.course:
                 await self._finish(submission=await self._follow(task.course, sandbox, place))
                 return
@@ -154,6 +223,7 @@ class Attempt:
             spend=self._folder.spend(),
             submission=submission,
             fault=fault,
+            broke_sandbox=self._broke_sandbox,
             machine=self._machine,
             requested=requested_in(self._folder.traffic),
             **(self._act.meter.for_record() if self._act.meter else {}),

@@ -7,7 +7,6 @@ from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import own_version
 from worktrial.core.records import (
     CheckResult,
-    FaultRecord,
     GradeRecord,
     SealedSubmission,
     Spend,
@@ -18,8 +17,9 @@ from worktrial.core.revisions import is_outdated
 from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
-from worktrial.grading.grade import result_of, run_check
+from worktrial.grading.grade import result_of
 from worktrial.runner.canary import holds_canary
+from worktrial.runner.control import GraderLosses
 from worktrial.runner.judge import JudgeSitting
 from worktrial.runner.lent_judge import lend_judge
 from worktrial.runner.plan import Trial
@@ -52,19 +52,17 @@ async def grade_files(
     trial: Trial, files: SealedFiles, sealed: SealedSubmission, grades: Grades, services: Services
 ) -> float | Fault:
     for _ in range(services.retries + 1):
-        outcome = await _grade_once(trial, files, sealed, grades.new(), services)
+        outcome = await _grade_once(trial, files, sealed, grades, services)
         if not isinstance(outcome, Fault) or outcome.lasting:
             break
     return outcome
 
 
 async def _grade_once(
-    trial: Trial,
-    files: SealedFiles,
-    sealed: SealedSubmission,
-    destination: GradeFolder,
-    services: Services,
+    trial: Trial, files: SealedFiles, sealed: SealedSubmission, grades: Grades, services: Services
 ) -> float | Fault:
+    destination = grades.new()
+    losses = GraderLosses(grades, sealed.digest)
     results: list[CheckResult] = []
     fault: Fault | None = None
     if (tree := await asyncio.to_thread(_verified, files, sealed)) is None:
@@ -75,7 +73,7 @@ async def _grade_once(
         results = [result_of(check, verdict) for check in trial.task.checks]
     else:
         submission = Submission(tree, sealed.left_out)
-        results, fault = await _run_checks(trial, submission, destination, services)
+        results, fault = await _run_checks(trial, submission, destination, services, losses)
     outcome = fault or overall_score(results)
     canary, judge = trial.task.canary, services.judge if trial.task.needs_judge else None
     written = [*(entry.source for entry in tree.files()), *files.logs()] if canary and tree else []
@@ -91,7 +89,7 @@ async def _grade_once(
         spend=destination.spend() if judge else Spend(),
         judge=judge.settings.model if judge else None,
         saw_canary=await asyncio.to_thread(holds_canary, written, canary) if canary else False,
-        fault=FaultRecord(kind=fault.kind, phase="grade", message=str(fault)) if fault else None,
+        fault=losses.record_of(fault) if fault else None,
     )
     await asyncio.to_thread(destination.finish, record)
     return outcome
@@ -105,7 +103,11 @@ def _verified(files: SealedFiles, sealed: SealedSubmission) -> Tree | None:
 
 
 async def _run_checks(
-    trial: Trial, submission: Submission, destination: GradeFolder, services: Services
+    trial: Trial,
+    submission: Submission,
+    destination: GradeFolder,
+    services: Services,
+    losses: GraderLosses,
 ) -> tuple[list[CheckResult], Fault | None]:
     results = []
     faults = []
@@ -125,7 +127,7 @@ async def _run_checks(
             ask_judge,
             lend,
         )
-        outcome = await run_check(check, grading)
+        outcome = await losses.run_check(check, grading)
         if isinstance(outcome, Fault):
             faults.append(outcome)
             outcome = result_of(check, outcome)

@@ -73,7 +73,7 @@ class Placement:
         task = self.task
         return MachineSpec(
             limits,
-            task.agents_stager.size,
+            task.agents_stager.size + task.room_beyond(limits, "disk"),
             image=self.image,
             side_services=True,
             hardware=task.hardware,

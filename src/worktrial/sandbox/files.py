@@ -57,11 +57,19 @@ class GuestFiles:
             await stream.result()
 
     async def download(
-        self, source: str, destination: Path, most_bytes: int, exclude: Sequence[str] = ()
+        self,
+        source: str,
+        destination: Path,
+        most_bytes: int,
+        exclude: Sequence[str] = (),
+        max_files: int = wire.MOST_FILES,
     ) -> dict[str, str]:
         destination.mkdir()
         request = {"op": "download", "path": source, "most_bytes": most_bytes, "exclude": exclude}
-        with self._channel.open(request) as stream, Receiver(destination, most_bytes) as receiver:
+        with (
+            self._channel.open(request | {"max_files": max_files}) as stream,
+            Receiver(destination, most_bytes, max_files) as receiver,
+        ):
             async for message in stream:
                 if isinstance(message, bytes):
                     receiver.add_data(message)
@@ -69,7 +77,7 @@ class GuestFiles:
                     receiver.add_entry(message)
             result = await stream.result()
         if "refused" in result:
-            raise SubmissionRefused(explain_refusal(result, most_bytes))
+            raise SubmissionRefused(explain_refusal(result, most_bytes, max_files))
         return receiver.left_out
 
 
@@ -96,23 +104,25 @@ async def _send_entry(entry: Entry, stream: Stream) -> bool:
     return wanted
 
 
-def explain_refusal(result: Note, most_bytes: int) -> str:
+def explain_refusal(result: Note, most_bytes: int, max_files: int = wire.MOST_FILES) -> str:
     size = result.get("size")
     if isinstance(size, int) and 0 < size < 2**100:
         return f"it is {format_size(size)}, and the limit is {format_size(most_bytes)}"
     if result["refused"] == "count":
-        return f"it holds more than {wire.MOST_FILES:,} files and folders"
+        return f"it holds more than {max_files:,} files and folders"
     return f"it has a path longer than {wire.MOST_PATH} bytes or {wire.MOST_DEPTH} folders"
 
 
 class Receiver(ExitStack):
     """Writes only new plain files and folders, so no path can lead outside the destination."""
 
-    def __init__(self, destination: Path, most_bytes: int) -> None:
+    def __init__(
+        self, destination: Path, most_bytes: int, max_files: int = wire.MOST_FILES
+    ) -> None:
         super().__init__()
         self._destination = destination
         self._room = most_bytes
-        self._entries = 0
+        self._entries_left = max_files
         self._file: BinaryIO | None = None
         self.left_out: dict[str, str] = {}
 
@@ -126,9 +136,9 @@ class Receiver(ExitStack):
     def add_entry(self, note: Note) -> None:
         self.close()
         self._file = None
-        self._entries += 1
+        self._entries_left -= 1
         path, kind = note.get("path"), str(note.get("kind"))
-        if self._entries > wire.MOST_FILES or not isinstance(path, str):
+        if self._entries_left < 0 or not isinstance(path, str):
             broken("too many files, or one with no name")
         if len(path) > wire.MOST_PATH or path.count("/") >= wire.MOST_DEPTH:
             broken("a path that is too long")

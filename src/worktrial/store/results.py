@@ -53,6 +53,7 @@ class TrialResult(Record):
     no_answer: bool  # None could be found in its reply.
     outdated_grade: bool  # Its grade is by a check that has been mended since.
     broke_grader: bool  # Some check gave 0 because the grader failed on this submission alone.
+    broke_sandbox: bool  # It scored 0: its sandbox died under it twice, and no control's did.
     serious_failures: int  # Checks marked `severity: serious` that fell short.
     saw_canary: bool  # It wrote the task's canary, so it has seen the task's own files.
     deterministic: bool  # False if a judge had a part in the score.
@@ -116,6 +117,7 @@ def results_of(
             no_answer=any(check.no_answer for check in checks),
             outdated_grade=bool(checks and state.grade and is_outdated(state.grade)),
             broke_grader=any(check.broke_grader for check in checks),
+            broke_sandbox=bool(last and last.broke_sandbox),
             serious_failures=sum(check.serious and check.score != 1 for check in checks),
             saw_canary=state.grade is not None and state.grade.saw_canary,
             deterministic=all(check.deterministic for check in checks),

@@ -37,6 +37,7 @@ from worktrial.store.prices import Prices
 
 _TRY, _GRADE = "try.json", "grade.json"
 _AS_RECORDED = Prices()
+_MAX_SEALED = 1_000_000  # Files. No task's reference and input make room for so many.
 
 
 class _PhaseBegun(Record):
@@ -61,7 +62,7 @@ class SealedFiles:
         if whole.digest == digest:
             return whole
         # Opening the folder in a file browser may have left litter in it.
-        tidy = Tree.scan(self.path)
+        tidy = Tree.scan(self.path, max_entries=_MAX_SEALED)
         return tidy if tidy.digest == digest else None
 
     def logs(self) -> list[Path]:
@@ -73,7 +74,7 @@ class SealedFiles:
         self.sync()
 
     def _scan(self) -> Tree:
-        return Tree.scan(self.path, skip=lambda _: False)
+        return Tree.scan(self.path, lambda _: False, _MAX_SEALED)
 
 
 def _link_or_copy(source: str, target: str) -> None:

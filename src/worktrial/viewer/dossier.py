@@ -210,7 +210,7 @@ class Dossier:
     def remarks(self) -> list[str]:
         """How it stopped, and whatever else bears on its score."""
         stop, last = self.trial.stop, self.last_try
-        sealed = last.submission if last else None
+        sealed, status = (last.submission, last.exit_code) if last else (None, None)
 
         def label(name: str) -> object:
             return self.catalog.label(self.trial.row, name)
@@ -221,7 +221,7 @@ class Dossier:
         other = limit if stop and stop.endswith("_limit") else f"The agent stopped: {stop}."
         remarks = [
             stop and _STOPS.get(stop, other),
-            stop == "crashed" and last and f"Its exit status was {last.exit_code}.",
+            stop == "crashed" and status is not None and f"Its exit status was {status}.",
             last and last.model_error and f"Its last request was refused: {last.model_error}",
             sealed and sealed.refused and f"Its submission was refused: {sealed.refused}",
             sealed and sealed.left_out and f"Left out of it: {', '.join(sealed.left_out)}.",

@@ -57,16 +57,17 @@ def _members_of(file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarI
 def unpack(
     file: IO[bytes], destination: Path, most_bytes: int, exclude: Sequence[str]
 ) -> dict[str, str]:
-    size = 0
+    size = count = 0
     with Receiver(destination, most_bytes) as receiver:
-        for count, (archive, member) in enumerate(_members_of(file), start=1):
+        for archive, member in _members_of(file):
             path = member.name
-            if count > wire.MOST_FILES:
+            # Cut, since matching takes the square of a path's depth.
+            if _is_excluded(path.split("/")[1 : wire.MOST_DEPTH], exclude):
+                continue
+            if (count := count + 1) > wire.MOST_FILES:
                 raise SubmissionRefused(explain_refusal({"refused": "count"}, most_bytes))
             if len(path) > wire.MOST_PATH or path.count("/") >= wire.MOST_DEPTH:
                 raise SubmissionRefused(explain_refusal({"refused": "depth"}, most_bytes))
-            if _is_excluded(path.split("/")[1:], exclude):
-                continue
             kind = "folder" if member.isdir() else "link" if member.issym() else "special"
             content = _content_of(archive, member)
             note = {"kind": "file" if content else kind, "executable": member.mode & 0o100}

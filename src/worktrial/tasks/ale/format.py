@@ -20,6 +20,7 @@ from worktrial.tasks.ale.confinement import room_for
 from worktrial.tasks.ale.data import Data
 from worktrial.tasks.ale.hooks import Conversation, HookFailed, Hooks
 from worktrial.tasks.ale.lists import labels_from_lists
+from worktrial.tasks.ale.running import asked_of_a_running_program, why_refused
 from worktrial.tasks.ale.trial import Trial
 from worktrial.tasks.ale.variant import Loaded, Variant
 
@@ -45,6 +46,8 @@ class AleFormat:
         room = await room_for(root / "tasks" if folder.is_relative_to(root / "tasks") else folder)
         hooks = Hooks(folder, root, room, options.ale.true_exit_codes)
         maker = _Maker(self.task_id(folder), hooks, card, await _load(hooks), options)
+        if asked := await asyncio.to_thread(maker.asks_a_running_program):
+            raise InputError(f"{maker.id}: {why_refused(asked)}")
         return [await asyncio.to_thread(maker.make, position) for position in maker.positions()]
 
 
@@ -93,6 +96,10 @@ class _Maker:
         if len(names) > 1 and (wanted := drawn or options.variants):
             return [position for position, name in enumerate(names) if name in wanted]
         return list(options.positions or range(len(names)))
+
+    def asks_a_running_program(self) -> str | None:
+        code = dict.fromkeys([self.hooks.folder / "main.py", *self._modules])
+        return asked_of_a_running_program(source.grader_text(code))
 
     def make(self, position: int) -> Task:
         variant, name = self.loaded.variants[position], self.loaded.names[position]
@@ -150,7 +157,7 @@ class _Maker:
         if outside := variant.places_outside:
             cautions.append(
                 f"{self.id}: its work lies partly in {first_few(outside)}, but only its task "
-                "folder is sealed. A grade or regrade may be lower than ALE's."
+                "folder is sealed. If evaluate() looks for it there, the trial is missing."
             )
         return tuple(cautions)
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from worktrial.core.extras import how_to_install
 from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
 from worktrial.core.settings import Limits
-from worktrial.core.task import JudgeAccess, is_about_the_data
+from worktrial.core.task import JudgeAccess
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.units import GB, MB, duration_in_words
 from worktrial.sandbox.client import open_sandbox
@@ -31,13 +31,21 @@ _LIMITS = Limits(memory=16 * GB, disk=16 * GB)
 _MOST_LOG = 8 * MB
 _MOST_MESSAGE = 1 * GB
 _UNREADABLE = re.compile(r"RuntimeError: (FileNotFound|NotADirectory|OS)Error")
+# No output can cause these: a bug, or a variable or a network that the hook lacks.
+_OWN_TROUBLE = re.compile(r"(Name|Import|\w*Connect\w*|URL)Error\b|gaierror|KeyError")
+_ENVIRONMENT = re.compile(rb'File "<frozen os>"|os\.py", line')
 
 
+@dataclass(eq=False)
 class HookFailed(Exception):
-    def __init__(self, message: str, *, lasting: bool = False, about_the_data: bool = False):
-        super().__init__(message)
-        self.lasting = lasting
-        self.about_the_data = about_the_data  # Not about its own code or its surroundings.
+    message: str
+    lasting: bool = False
+    may_be_the_agents: bool = False  # It is not plainly about its own code or its surroundings.
+    lacks_output: bool = False  # It got as far as looking for a deliverable.
+    timed_out: bool = False
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class _Message(BaseModel):
@@ -53,6 +61,7 @@ class _Message(BaseModel):
     result: dict[str, Any] | None = None
     error: str | None = None
     line: int | None = None
+    in_other_code: bool = False  # Than the task's and Python's.
     absent: str | None = None  # A module.
     unsupported: str | None = None  # A method of the session.
 
@@ -103,7 +112,8 @@ class Hooks:
         ending, where = talk.ending, shown(self.folder / "main.py")
         if ended.breach == "time_limit":
             limit = duration_in_words(TIME_LIMITS[hook])
-            return HookFailed(f"{where}: {hook}() was still running after {limit}", lasting=True)
+            message = f"{where}: {hook}() was still running after {limit}"
+            return HookFailed(message, lasting=True, may_be_the_agents=True, timed_out=True)
         where += f":{ending.line}" if ending.line else ""
         if ending.absent:
             return HookFailed(f"{where}: {_how_to_get(ending.absent)}", lasting=True)
@@ -114,10 +124,14 @@ class Hooks:
             ending.error or f"{ended.breach or 'exit status'} {ended.code} {last_lines(talk.log)}"
         )
         # A file that the agent removed or replaced is its doing. A missing reference is not.
-        unreadable = _UNREADABLE.match(error) and not re.search(r"[/\\]reference", error)
+        unreadable = bool(_UNREADABLE.match(error))
+        is_own = unreadable and bool(re.search(r"[/\\]reference", error))
+        if _OWN_TROUBLE.match(error) and not ending.in_other_code:
+            is_own = not error.startswith("KeyError") or bool(_ENVIRONMENT.search(talk.log))
         return HookFailed(
             f"{where}: {hook}() failed: {shorten(error, 500)}",
-            about_the_data=bool(unreadable) or is_about_the_data(error),
+            may_be_the_agents=not is_own,
+            lacks_output=unreadable and bool(re.search(r"[/\\]output", error)),
         )
 
 
@@ -191,7 +205,7 @@ class Conversation:
     async def _perform(self, sandbox: Sandbox, question: _Message) -> object:
         assert question.operation is not None
         subject, *rest = question.arguments
-        self._wants.note_text(subject)
+        self._wants.note_request(question.operation, subject)
         if question.operation == "write":
             self._wants.note_text(base64.b64decode(str(rest[0])).decode(errors="replace"))
         value = await perform(sandbox, question.operation, subject, *rest)

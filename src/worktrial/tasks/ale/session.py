@@ -46,7 +46,7 @@ def settle(path, *aliases):
     return os.path.realpath(path) if os.path.islink(path) else path
 tools = dict(
     is_file=os.path.isfile, is_folder=os.path.isdir, list=os.listdir, remove_folder=os.rmdir,
-    remove=remove, empty=empty, survey=survey, settle=settle)
+    exists=os.path.exists, remove=remove, empty=empty, survey=survey, settle=settle)
 name, *arguments = json.loads(input())
 try:
     print(json.dumps({"value": tools[name](*arguments)}))

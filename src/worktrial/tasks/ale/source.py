@@ -1,6 +1,7 @@
 """What can be told of a task from its source, without running it."""
 
 import ast
+import contextlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,15 +24,31 @@ def setup_source(main: Path) -> list[str]:
         statements = ast.parse(main.read_bytes()).body
     except SyntaxError:  # It is written for a later Python than ours.
         return [main.read_bytes().decode(errors="replace")]
-    names, used = {"load", "start"}, set[int]()
+    lines = main.read_bytes().decode(errors="replace").replace("\r\n", "\n").split("\n")
+    used = _used_by({"load", "start"}, statements)
+    return ["\n".join(lines[statement.lineno - 1 : statement.end_lineno]) for statement in used]
+
+
+def grader_text(files: Iterable[Path]) -> str:
+    """The strings in the functions that `evaluate` rests on: its commands, among others."""
+    functions: list[ast.stmt] = []
+    for file in files:
+        with contextlib.suppress(SyntaxError):
+            body = ast.parse(file.read_bytes()).body
+            functions += [s for s in body if isinstance(s, ast.FunctionDef | ast.AsyncFunctionDef)]
+    nodes = [node for used in _used_by({"evaluate"}, functions) for node in ast.walk(used)]
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    constants = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
+    return "\n".join(value for value in constants if isinstance(value, str))
+
+
+def _used_by(names: set[str], statements: list[ast.stmt]) -> list[ast.stmt]:
+    used = set[int]()
     while fresh := {i for i, s in enumerate(statements) if _binds(s) & names} - used:
         used |= fresh
         nodes = (node for index in fresh for node in ast.walk(statements[index]))
-        names |= {node.id for node in nodes if isinstance(node, ast.Name)}
-    lines = main.read_bytes().decode(errors="replace").replace("\r\n", "\n").split("\n")
-    return [
-        "\n".join(lines[statements[i].lineno - 1 : statements[i].end_lineno]) for i in sorted(used)
-    ]
+        names = names | {node.id for node in nodes if isinstance(node, ast.Name)}
+    return [statements[index] for index in sorted(used)]
 
 
 def _binds(statement: ast.stmt) -> set[str]:

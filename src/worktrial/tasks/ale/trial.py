@@ -1,7 +1,9 @@
 """Stages one variant of a task for its agent, and grades what the agent left."""
 
+import asyncio
 import contextlib
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,11 +12,14 @@ from worktrial.core.errors import Fault, first_few
 from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import FileError, MachineSpec, Sandbox
 from worktrial.core.task import Grading, JudgeAccess, Verdict, Workplace
+from worktrial.core.text import shorten
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB
 from worktrial.tasks.ale.card import Card
 from worktrial.tasks.ale.data import ARCHIVE, Data, open_archive, require_means_to_open
-from worktrial.tasks.ale.hooks import Conversation, HookFailed, Hooks
+from worktrial.tasks.ale.hooks import TIME_LIMITS, Conversation, HookFailed, Hooks
+from worktrial.tasks.ale.inputs import with_input_restored, without_originals
+from worktrial.tasks.ale.running import why_refused
 from worktrial.tasks.ale.session import file_tool
 from worktrial.tasks.ale.variant import Variant
 from worktrial.tasks.ale.wants import Wants
@@ -77,23 +82,64 @@ class Trial:
             if self.judge_models is not None and grading.lend_judge:
                 judge = await stack.enter_async_context(grading.lend_judge(self.judge_models))
             try:
-                return await self._evaluate(grading, grading.submission.files, judge)
+                return await self._grade(grading, judge)
             except HookFailed as error:
                 failure = error
-            # Otherwise an agent could leave its failures missing by handing in junk.
-            if failure.about_the_data and await self._is_sound_on_no_work(grading, judge):
-                return Verdict(0.0, str(failure), broke_grader=True)
         raise Fault("grader", str(failure), lasting=failure.lasting)
 
-    async def _is_sound_on_no_work(self, grading: Grading, judge: JudgeAccess | None) -> bool:
+    async def _grade(self, grading: Grading, judge: JudgeAccess | None) -> Verdict:
+        """The lower of two grades, if the agent changed input that it was not asked to.
+
+        Some graders take their truth from there, and others give 0 for any change to it.
+        """
+        sealed = grading.submission.files
+        verdict, wants = await self._evaluate_or_blame(grading, without_originals(sealed), judge)
+        if not (verdict.score and wants.may_have_read_input):
+            return verdict
+        restored, changed = await asyncio.to_thread(with_input_restored, sealed, self.variant)
+        if not changed:
+            return verdict
+        fair, _ = await self._evaluate_or_blame(grading, restored, judge)
+        if fair.score >= verdict.score:
+            return verdict
+        note = (
+            f" (That is with the task's own input. The agent changed {first_few(changed)}, which "
+            f"the prompt does not ask for, and with that evaluate() gives {verdict.score:g}.)"
+        )
+        return replace(fair, reason=fair.reason + note)
+
+    async def _evaluate_or_blame(
+        self, grading: Grading, files: Tree, judge: JudgeAccess | None
+    ) -> tuple[Verdict, Wants]:
+        """Otherwise an agent could leave its failures missing by handing in junk."""
         try:
-            return (await self._evaluate(grading, None, judge)).score == 0
-        except HookFailed:
-            return False
+            return await self._evaluate(grading, files, judge)
+        except HookFailed as failure:
+            if not (failure.may_be_the_agents and await self._is_sound(grading, judge, failure)):
+                raise
+        try:  # Once more, in case the first failure was chance.
+            return await self._evaluate(grading, files, judge)
+        except HookFailed as failure:
+            if not failure.may_be_the_agents:
+                raise
+            return Verdict(0.0, f"on this output alone, {failure}", broke_grader=True), Wants()
+
+    async def _is_sound(
+        self, grading: Grading, judge: JudgeAccess | None, failure: HookFailed
+    ) -> bool:
+        """Whether the grader works on no work at all."""
+        started = time.monotonic()
+        try:
+            await self._evaluate(grading, None, judge)
+        except HookFailed as control:
+            if not control.lacks_output:
+                return False
+        # A time-out says nothing about the submission if the control came close to one.
+        return not failure.timed_out or time.monotonic() - started < TIME_LIMITS["evaluate"] / 2
 
     async def _evaluate(
         self, grading: Grading, sealed: Tree | None, judge: JudgeAccess | None
-    ) -> Verdict:
+    ) -> tuple[Verdict, Wants]:
         async with contextlib.AsyncExitStack() as stack:
             scratch, reference = stack.enter_context(scratch_folder()), self.data.reference
             if self.data.archive:
@@ -115,23 +161,49 @@ class Trial:
 
     async def _call_evaluate(
         self, sandbox: Sandbox, log: Path, judge: JudgeAccess | None, lacks_reference: bool
-    ) -> Verdict:
-        wants = Wants(self.variant.reference if lacks_reference else "")
+    ) -> tuple[Verdict, Wants]:
+        outside = self.variant.places_outside
+        wants = Wants(self.variant.reference if lacks_reference else "", outside)
         wants.reference = lacks_reference and self.card.lists_reference
         try:
             result = await self.hooks.call("evaluate", Conversation(sandbox, log, wants), judge)
         except HookFailed:
-            if not wants.reference:
-                raise
+            await self._check_nothing_lacked(sandbox, wants, 0)
+            raise
+        score = result.get("score")
+        # Junk can cause these, as it can a crash. `run_check` refuses a score above 1.
+        if not isinstance(score, int | float) or not score > -1e-9:
+            await self._check_nothing_lacked(sandbox, wants, 0)
+            message = f"evaluate() gave the score {shorten(repr(score), 40)}, not one from 0 to 1"
+            raise HookFailed(message, lasting=True, may_be_the_agents=True)
+        await self._check_nothing_lacked(sandbox, wants, score)
+        reason = str(result.get("logged") or f"evaluate() gave {score}")
+        if outside:
+            reason += f" (What the agent left in {first_few(outside)} was not sealed.)"
+        return Verdict(score, reason), wants
+
+    async def _check_nothing_lacked(self, sandbox: Sandbox, wants: Wants, score: float) -> None:
+        """A grader that lacks something gives a low score, which would pass for the agent's."""
         if wants.reference:
             raise self.data.missing("reference")
-        if (score := result.get("score")) == 0 and wants.software:
+        if score == 0 and wants.software:
             message = f"evaluate() needs {wants.software} in the sandbox. Use an image that has it."
             raise Fault("grader", message, lasting=True)
-        reason = str(result.get("logged") or f"evaluate() gave {score}")
-        if outside := self.variant.places_outside:
-            reason += f" (What the agent left in {first_few(outside)} was not sealed.)"
-        return Verdict(score, reason)  # type: ignore[arg-type]  # `run_check` checks it.
+        if score == 0 and wants.network:
+            message = (
+                f"evaluate() runs {wants.network}, which could not reach the network. Give the "
+                "experiment `network: public`, or use an image that has what it fetches."
+            )
+            raise Fault("grader", message, lasting=True)
+        if score < 1 and (asked := wants.running_program):
+            raise Fault("task", why_refused(asked), lasting=True)
+        place = wants.place_outside
+        if score < 1 and place and not await file_tool(sandbox, "exists", place):
+            message = (
+                f"evaluate() looks for the agent's work in {place}. Only the task's folder is "
+                "sealed, so this task cannot be graded. Choose other tasks."
+            )
+            raise Fault("task", message, lasting=True)
 
     async def _settle(self, sandbox: Sandbox) -> tuple[str, dict[str, int]]:
         """The task's real folder, and the size of each thing that the machine has there."""
@@ -179,7 +251,11 @@ class Trial:
         # An image has files of its own there, and the agent may have removed some.
         await file_tool(sandbox, "empty", folder, ARCHIVE, *_PROGRAMS)
         await self._put_software(sandbox)
-        await sandbox.files.upload(sealed, folder)
+        try:
+            await sandbox.files.upload(sealed, folder)
+        except FileError as error:  # Such as a name that Windows takes for a device.
+            message = f"the task's folder could not be restored: {error}"
+            raise HookFailed(message, may_be_the_agents=True) from None
 
     async def _remove_reference(self, sandbox: Sandbox) -> None:
         if sandbox.machine.name:

@@ -9,7 +9,8 @@ from pathlib import Path
 from worktrial.core.course import Leg, Occasion, ToolServer
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder
-from worktrial.core.sandbox import OpenSandbox
+from worktrial.core.sandbox import OpenSandbox, SubmissionRefused
+from worktrial.core.settings import Limits
 from worktrial.core.task import Grading, Verdict
 from worktrial.core.tree import Tree
 from worktrial.core.units import plural
@@ -35,9 +36,13 @@ class HarborCourse:
 
     async def follow(self, occasion: Occasion) -> Mapping[str, str]:
         walk = Walk(self.route, occasion)
-        outcomes = await walk.through()
+        try:
+            outcomes = await walk.through()
+        except SubmissionRefused:
+            await self._controlled(occasion.open_sandbox, occasion.limits)
+            raise
         # Now, and not in grading: what kept the tests from working may have passed by then.
-        await self._clear_the_task(outcomes, occasion.open_sandbox)
+        await self._clear_the_task(outcomes, occasion.open_sandbox, occasion.limits)
         (occasion.submission / OUTCOME).write_text(
             Outcome(steps=outcomes).model_dump_json(indent=2)
         )
@@ -45,7 +50,9 @@ class HarborCourse:
 
     async def judge(self, grading: Grading) -> Verdict:
         files = grading.submission.files
-        outcome = Outcome.model_validate_json((files.root / OUTCOME).read_bytes())
+        outcome = Outcome(steps=[StepOutcome() for _ in self.route.steps])  # A control's.
+        if files.entries:
+            outcome = Outcome.model_validate_json((files.root / OUTCOME).read_bytes())
         if outcome.version > OUTCOME_VERSION:
             raise Fault("grader", "a newer worktrial made this trial. Upgrade.", lasting=True)
         outcomes, step = outcome.steps, self.route.steps[len(outcome.steps) - 1]
@@ -57,7 +64,7 @@ class HarborCourse:
             outcomes[-1] = await step.test_apart(grading.open_sandbox, files, out)
             if (output := out / LOGS / OUTPUT).is_file():
                 await asyncio.to_thread(shutil.copyfile, output, grading.log)
-            await self._clear_the_task(outcomes, grading.open_sandbox)
+            await self._clear_the_task(outcomes, grading.open_sandbox, grading.limits)
             return self._verdict(outcomes, out)
 
     def _verdict(self, outcomes: Sequence[StepOutcome], logs: Path) -> Verdict:
@@ -76,23 +83,38 @@ class HarborCourse:
             told.append(f"the tests printed: {said}")
         return Verdict(score, "; ".join(told), bool(last.trouble), given)
 
-    async def _clear_the_task(self, outcomes: list[StepOutcome], open_sandbox: OpenSandbox) -> None:
+    async def _clear_the_task(
+        self, outcomes: list[StepOutcome], open_sandbox: OpenSandbox, limits: Limits
+    ) -> None:
         """A step without rewards is held against an agent only if it can be shown to give some."""
         if not outcomes[-1].trouble:
             return
-        async with self._controlling:
-            if self._control is None:
-                self._control = await self._rehearse(open_sandbox)
-        control = self._control[: len(outcomes)]
+        control = (await self._controlled(open_sandbox, limits))[: len(outcomes)]
         if len(control) < len(outcomes) or control[-1].trouble:
-            solved = self.route.steps[0].leg.solution is not None
-            whom = "the task's own solution" if solved else "an agent that does nothing"
             where = f" in step {outcomes[-1].name}" if outcomes[-1].name else ""
-            message = f"no reward{where}, as for {whom}: {outcomes[-1].trouble}"
+            message = f"no reward{where}, as for {self._controls_name}: {outcomes[-1].trouble}"
             raise Fault("grader", message, lasting=True)
 
-    async def _rehearse(self, open_sandbox: OpenSandbox) -> list[StepOutcome]:
-        limits = self.environment.limits
+    @property
+    def _controls_name(self) -> str:
+        solved = self.route.steps[0].leg.solution is not None
+        return "the task's own solution" if solved else "an agent that does nothing"
+
+    async def _controlled(self, open_sandbox: OpenSandbox, limits: Limits) -> list[StepOutcome]:
+        """A limit on what is collected is no agent's failure if the control meets it too."""
+        async with self._controlling:
+            try:
+                self._control = self._control or await self._rehearse(open_sandbox, limits.output)
+            except SubmissionRefused as refusal:
+                message = (
+                    f"even what {self._controls_name} leaves is refused: {refusal}. "
+                    "Raise `limits.output`, or `exclude` some of the task's artifacts."
+                )
+                raise Fault("task", message, lasting=True) from None
+            return self._control
+
+    async def _rehearse(self, open_sandbox: OpenSandbox, max_output: int) -> list[StepOutcome]:
+        limits = self.environment.limits.model_copy(update={"output": max_output})
         with scratch_folder() as scratch:
             (files := scratch / "submission").mkdir()
             async with open_sandbox(self.environment.spec(limits)) as sandbox:

@@ -131,7 +131,8 @@ def main() -> None:
     session = importlib.import_module("cua_bench").DesktopSession(
         runner.ask, orders["true_exit_codes"]
     )
-    missed = _MissedImports(importlib.import_module("packages").PACKAGES, (folder, root / "tasks"))
+    packages = importlib.import_module("packages").PACKAGES
+    missed = _MissedImports(packages, (folder, root / "tasks"))
     del sys.modules["packages"]  # A task may have a module of that name.
     sys.meta_path.append(missed)
     sys.path[:0] = map(str, (folder, folder / "scripts", root))
@@ -142,7 +143,13 @@ def main() -> None:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename.endswith("/main.py")]
         ending = {"error": f"{type(error).__name__}: {error}", "line": lines[-1] if lines else None}
-        missed.name = error.name if isinstance(error, ModuleNotFoundError) else missed.name
+        # Some graders run the agent's code, from a string or from a file that they fetched.
+        known: tuple[Path, ...] = (folder, root / "tasks", Path(__file__).parent)
+        known += (Path(sys.prefix), Path(sys.base_prefix))
+        where = [frame.filename for frame in frames if not frame.filename.startswith("<frozen")][-1]
+        ending["in_other_code"] = other = not any(map(Path(where).is_relative_to, known))
+        if isinstance(error, ModuleNotFoundError) and (not other or error.name in packages):
+            missed.name = error.name
     runner.tell(**ending, absent=missed.name, unsupported=session.missed)
     sys.stdout.flush()
     os._exit(0)  # Threads that the task left running must not hold up the trial.

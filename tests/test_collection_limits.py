@@ -1,0 +1,74 @@
+"""The limits on what is collected from a sandbox leave room for the reference."""
+
+import asyncio
+import io
+import tarfile
+from dataclasses import replace
+
+import pytest
+from support import write
+
+from worktrial.core.sandbox import Command, MachineSpec, SubmissionRefused
+from worktrial.core.settings import Limits
+from worktrial.core.task import LoadOptions, Workplace
+from worktrial.core.tree import Entry, Tree
+from worktrial.core.units import GB, MB
+from worktrial.guest import wire
+from worktrial.runner import seal
+from worktrial.sandbox.client import open_sandbox
+from worktrial.sandbox.docker.archives import unpack
+from worktrial.sandbox.process import ProcessProvider
+from worktrial.store.trial import SealedFiles
+from worktrial.tasks.discover import find_tasks, load_tasks
+
+
+def loaded(folder):
+    ((task,),) = asyncio.run(load_tasks(find_tasks([folder]), LoadOptions()))
+    return task
+
+
+@pytest.mark.parametrize("size", [10, 600 * MB, 1 * GB + 1, 7 * GB])
+def test_default_sizes_hold_twice_the_reference_and_a_users_own_stand(project, size):
+    task = loaded(project.task())
+    reference = Tree(project.root, (Entry("big", project.root, False, size),))
+    task = replace(task, workings=replace(task.workings, reference=reference))
+    for name in ("output", "disk"):
+        room = task.room_beyond(Limits(), name)
+        assert getattr(Limits(), name) + room >= 2 * size and room % GB == 0
+        assert task.room_beyond(Limits(**{name: "5MB"}), name) == 0
+
+
+def test_the_number_of_files_grows_with_the_reference(project, monkeypatch):
+    monkeypatch.setattr(seal, "MOST_FILES", 10)
+    small = loaded(project.task("small"))
+    large = loaded(project.task("large", {f"reference/{n}": "" for n in range(30)}))
+
+    async def refusals():
+        async with open_sandbox(ProcessProvider(), MachineSpec()) as sandbox:
+            await sandbox.run(Command(["sh", "-c", "seq 31 | xargs touch"]))
+            place = Workplace(sandbox.machine.workspace, sandbox.machine.workspace)
+            return [
+                (
+                    await seal.seal(t, Limits(), sandbox, place, SealedFiles(project.root / t.id))
+                ).refused
+                for t in (small, large)
+            ]
+
+    assert asyncio.run(refusals()) == ["it holds more than 10 files and folders", None]
+
+
+def test_what_a_harbor_task_excludes_is_not_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(wire, "MOST_FILES", 10)
+    write(tmp_path / "app", {f"node_modules/{n}": "" for n in range(20)} | {"main.js": ""})
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        archive.add(tmp_path / "app", "app")
+
+    def unpacked(name, exclude):
+        file.seek(0)
+        (tmp_path / name).mkdir()
+        unpack(file, tmp_path / name, MB, exclude)
+        return [path.name for path in (tmp_path / name / "app").iterdir()]
+
+    assert unpacked("some", ["node_modules"]) == ["main.js"]
+    with pytest.raises(SubmissionRefused):
+        unpacked("all", [])
