@@ -118,8 +118,9 @@ async def test_what_is_passed_over_is_warned_of(files):
         ("environment/docker-compose.yaml", "services: {main: {tmpfs: [/app]}}"),
     ],
 )
-async def test_what_a_snapshot_lacks_is_warned_of(files, path, text):
-    task = harbor_task(files, files={path: text})
+async def test_what_a_snapshot_lacks_is_warned_of_if_no_solution_can_show_it(files, path, text):
+    assert not (await load(harbor_task(files, "solved", {path: text}))).cautions
+    task = harbor_task(files, files={path: text, "solution/solve.sh": None})
     (caution,) = (await load(task)).cautions
     assert path in caution
     assert "verifier: exposed" in caution

@@ -116,6 +116,20 @@ def test_what_is_wrong_with_a_task_is_a_fault(rigged):
         assert broken[name][2] in row["fault_message"]
 
 
+def test_tests_that_need_what_a_snapshot_lacks_give_no_0_and_cost_no_agent(rigged):
+    work = f"{SOLVE}; touch /dev/shm/ring"
+    solved = {"solution/solve.sh": script(work)}
+    harbor_task(rigged, "needs", solved | {"tests/test.sh": passes_if("[ -e /dev/shm/ring ]")})
+    harbor_task(rigged, "only names", solved | {"tests/notes": "/dev/shm"})
+    rows = by("task", rigged.run(command(work), status=1))
+    assert rows["only names"]["score"] == 1
+    assert (rows["needs"]["score"], rows["needs"]["fault"]) == (None, "task")
+    assert "verifier: exposed" in rows["needs"]["fault_message"]
+    assert not rigged.stored("try-1/prompt.txt", rows["needs"])
+    rows = rigged.run(command(work), harbor={"verifier": "exposed"})
+    assert [row["score"] for row in rows] == [1, 1]
+
+
 def test_each_step_has_its_own_time_and_cannot_be_skipped_for_gain(rigged):
     files = steps("a", "b") | {"steps/b/workdir/setup.sh": "test ! -e spoiler"}
     files["task.toml"] = 'steps = [{name = "a", agent.timeout_sec = 4}, {name = "b"}]'

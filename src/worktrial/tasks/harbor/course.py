@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from worktrial.core.course import Leg, Occasion, ToolServer
@@ -31,10 +31,14 @@ class HarborCourse:
     strategy: str  # How the steps' rewards are combined.
     reward: str | None  # The one that is the score.
     scale: Sequence[float] | None = None  # The worst reward and the best, if not 0 and 1.
+    live_state: str | None = None  # A sign that the tests need what a snapshot lacks.
     _control: list[StepOutcome] | None = None
+    _exposed_control: list[StepOutcome] | None = None
     _controlling: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def follow(self, occasion: Occasion) -> Mapping[str, str]:
+        if self.live_state and self._has_solution:
+            await self._check_snapshot_suffices(occasion.open_sandbox, occasion.limits)
         walk = Walk(self.route, occasion)
         try:
             outcomes = await walk.through()
@@ -71,7 +75,7 @@ class HarborCourse:
         # Harbor leaves a step without rewards out of the mean, so an agent would gain by one.
         steps, last = [each.rewards or {} for each in outcomes], outcomes[-1]
         given = rewards.combined(steps, self.strategy)
-        score = rewards.score_of(steps, self.strategy, self.reward, self.scale)
+        score = self._score(outcomes)
         told = [
             (f"{each.name}: " if each.name else "")
             + (each.trouble or rewards.in_words(each.rewards or {}))
@@ -82,6 +86,25 @@ class HarborCourse:
         if score < 1 and not last.trouble and (said := last_words(logs)):
             told.append(f"the tests printed: {said}")
         return Verdict(score, "; ".join(told), bool(last.trouble), given)
+
+    def _score(self, outcomes: Sequence[StepOutcome]) -> float:
+        steps = [each.rewards or {} for each in outcomes]
+        return rewards.score_of(steps, self.strategy, self.reward, self.scale)
+
+    async def _check_snapshot_suffices(self, open_sandbox: OpenSandbox, limits: Limits) -> None:
+        """Before an agent is paid for work that the tests could not see."""
+        if (score := self._score(await self._controlled(open_sandbox, limits))) == 1:
+            return
+        async with self._controlling:
+            self._exposed_control = self._exposed_control or await self._rehearse(
+                replace(self.route, exposed=True), open_sandbox, limits.output
+            )
+        if (exposed := self._score(self._exposed_control)) > score:
+            message = (
+                f"its own solution scores {score:g} in a snapshot, and {exposed:g} beside its "
+                f"processes: {self.live_state}. Run it with `harbor: {{verifier: exposed}}`."
+            )
+            raise Fault("task", message, lasting=True)
 
     async def _clear_the_task(
         self, outcomes: list[StepOutcome], open_sandbox: OpenSandbox, limits: Limits
@@ -96,15 +119,20 @@ class HarborCourse:
             raise Fault("grader", message, lasting=True)
 
     @property
+    def _has_solution(self) -> bool:
+        return self.route.steps[0].leg.solution is not None
+
+    @property
     def _controls_name(self) -> str:
-        solved = self.route.steps[0].leg.solution is not None
-        return "the task's own solution" if solved else "an agent that does nothing"
+        return "the task's own solution" if self._has_solution else "an agent that does nothing"
 
     async def _controlled(self, open_sandbox: OpenSandbox, limits: Limits) -> list[StepOutcome]:
         """A limit on what is collected is no agent's failure if the control meets it too."""
         async with self._controlling:
             try:
-                self._control = self._control or await self._rehearse(open_sandbox, limits.output)
+                self._control = self._control or await self._rehearse(
+                    self.route, open_sandbox, limits.output
+                )
             except SubmissionRefused as refusal:
                 message = (
                     f"even what {self._controls_name} leaves is refused: {refusal}. "
@@ -113,7 +141,9 @@ class HarborCourse:
                 raise Fault("task", message, lasting=True) from None
             return self._control
 
-    async def _rehearse(self, open_sandbox: OpenSandbox, max_output: int) -> list[StepOutcome]:
+    async def _rehearse(
+        self, route: Route, open_sandbox: OpenSandbox, max_output: int
+    ) -> list[StepOutcome]:
         limits = self.environment.limits.model_copy(update={"output": max_output})
         with scratch_folder() as scratch:
             (files := scratch / "submission").mkdir()
@@ -124,7 +154,7 @@ class HarborCourse:
 
                 await self.environment.stage(sandbox, log := scratch / "log")
                 occasion = Occasion(sandbox, limits, work, open_sandbox, files, log)
-                outcomes = await Walk(self.route, occasion).through()
+                outcomes = await Walk(route, occasion).through()
             if outcomes[-1].is_untested:
                 left = await asyncio.to_thread(Tree.scan, files, lambda _: False)
                 outcomes[-1] = await self.route.steps[-1].test_apart(open_sandbox, left, scratch)

@@ -60,10 +60,11 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
     environment, steps = reader.environment, list(reader.steps())
     route = Route(steps, settings.verifier == "exposed", reader.agent[0], table.environment.network)
     tool_servers, strategy = list(reader.tool_servers()), table.multi_step_reward_strategy
-    course = HarborCourse(
-        environment, route, tool_servers, strategy, settings.reward, settings.scale
-    )
     ways = sorted({"separate" if s.verifier.environment else settings.verifier for s in steps})
+    sign = next(_signs_of_live_state(reader, steps), None) if "snapshot" in ways else None
+    course = HarborCourse(
+        environment, route, tool_servers, strategy, settings.reward, settings.scale, sign
+    )
     seen = digest_of([_stated(table, steps), environment.files.digest, ways, list(_files(steps))])
     verifier = table.verifier.model_dump(mode="json", exclude_defaults=True)
     return Task(
@@ -89,7 +90,7 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
         solution=steps[0].leg.solution,
         course=course,
         files=loose_files(folder, "task.toml") | files.used,
-        cautions=tuple(_cautions(reader, steps, ways)),
+        cautions=tuple(_cautions(reader, steps, ways, sign)),
         unmet=tuple(variables.unmet),
     )
 
@@ -131,7 +132,9 @@ def _labels(table: TaskTable) -> dict[str, str | float]:
     return dict(list(labels.items())[:_MOST_LABELS])
 
 
-def _cautions(reader: Reader, steps: Sequence[Step], ways: Sequence[str]) -> Iterator[str]:
+def _cautions(
+    reader: Reader, steps: Sequence[Step], ways: Sequence[str], sign: str | None
+) -> Iterator[str]:
     table, problem = reader.table, reader.document.problem
     for place, message in table.unknown_keys():
         yield problem(place, message)
@@ -143,10 +146,10 @@ def _cautions(reader: Reader, steps: Sequence[Step], ways: Sequence[str]) -> Ite
         yield f"${name} is kept from the tasks. To pass it on: `harbor: {{allow_env: [{name}]}}`."
     if "exposed" in ways:
         yield "With `verifier: exposed`, agents can read tests and write rewards. Results say so."
-    if "snapshot" in ways and (sign := next(_signs_of_live_state(reader, steps), None)):
+    if sign and steps[0].leg.solution is None:
         yield (
-            f"{sign}, which a snapshot lacks. If `task check` finds that its solution fails, "
-            "run it with `harbor: {verifier: exposed}`."
+            f"{sign}, which a snapshot lacks. It has no solution that could show whether that "
+            "matters. If it does, run it with `harbor: {verifier: exposed}`."
         )
 
 
