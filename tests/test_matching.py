@@ -30,8 +30,8 @@ def test_as_many_are_paired_as_when_every_link_is_listed(seed, size, columns, sp
     links = (abs(found[:, None] - wanted[..., None]) <= reach[..., None]).all(axis=0)
     links &= found_groups == wanted_groups[:, None]
     most = (maximum_bipartite_matching(csr_array(links)) >= 0).sum()
-    for room in (0, 10**6):
-        with patch.object(pairing, "_MAX_LINKS", room):
+    for room in (1, 10**6):
+        with patch.object(pairing, "_LINKS_A_ROW", room):
             partners = pairing.pair(
                 found, found_groups, wanted - reach, wanted + reach, wanted_groups
             )

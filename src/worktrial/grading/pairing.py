@@ -1,7 +1,8 @@
 """Pairs as many rows as can be paired, where each accepts a range of numbers in each column.
 
 That is a largest matching in a bipartite graph. Its links can number the square of the rows, so
-rows are sorted, a row's links are sought in one stretch of them, and too many are never listed.
+rows are sorted, a row's links are sought in one stretch of them, and only a few are listed. A
+search through the others then places the rows that those leave out.
 """
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 Numbers = NDArray[np.float64]
 Places = NDArray[np.int64]
 
-_MAX_LINKS = 8_000_000  # That are listed. With more, a search soon finds a free row.
+_LINKS_A_ROW = 24  # That are listed, out of at most `_LINKS_WEIGHED`.
+_LINKS_WEIGHED = 400
 _FIRST_LOOK = 500  # Places.
 
 
@@ -41,19 +43,19 @@ def pair(
             break
     columns = sorted(range(len(found)), key=lambda index: candidates.get(index, np.inf))
     found, low, high = found[columns], low[columns], high[columns]  # The most telling first.
-    if (
-        len(found) > 1
-        and longest > 1
-        and (flowed := _by_flow(found, low, high, groups)) is not None
-    ):
-        return flowed
+    flowed, most = None, count
+    if len(found) > 1 and longest > 1:
+        flowed, most = _by_flow(found, low, high, groups)
+        if (flowed >= 0).sum() == most:
+            return flowed
     order, starts, ends = _stretches(found[0], low[0], high[0], groups[:count], groups[count:])
-    partners = _Search(found[:, order], low, high, starts, ends).largest()
+    begun = None if flowed is None else np.where(flowed < 0, -1, np.argsort(order)[flowed])
+    partners = _Search(found[:, order], low, high, starts, ends).largest(begun, most)
     return np.where(partners < 0, -1, order[partners])
 
 
-def _by_flow(found: Numbers, low: Numbers, high: Numbers, groups: Places) -> Places | None:
-    """As a flow between kinds of rows that have the same links. None if those are too many."""
+def _by_flow(found: Numbers, low: Numbers, high: Numbers, groups: Places) -> tuple[Places, int]:
+    """As a flow between kinds of rows that have the same links, and the most pairs there can be."""
     from scipy.sparse import csr_array  # Slow to import.
     from scipy.sparse.csgraph import maximum_flow
 
@@ -69,11 +71,22 @@ def _by_flow(found: Numbers, low: Numbers, high: Numbers, groups: Places) -> Pla
     order, starts, ends = _stretches(
         found[0], low[0], high[0], groups[given], groups[count + asked]
     )
-    found, links, room = np.ascontiguousarray(found[:, order]), [], _MAX_LINKS
-    for kind, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        links.append(order[_fitting(found, low[:, kind], high[:, kind], np.arange(start, end))])
-        if (room := room - len(links[-1])) < 0:
-            return None
+    found, links, is_whole = np.ascontiguousarray(found[:, order]), [], True
+    uses = np.zeros(len(order))
+    is_linked = np.zeros(len(order), bool)
+    random = np.random.default_rng(0)
+    for kind, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+        numbers = found[1, start:end]
+        places = start + ((low[1, kind] <= numbers) & (numbers <= high[1, kind])).nonzero()[0]
+        places = _fitting(found[1:], low[1:, kind], high[1:, kind], places)
+        is_linked[places] = True
+        if len(places) > (most := _LINKS_A_ROW * int(demand[kind])):
+            # Those that are listed least, so that a row at the edge keeps its few links.
+            step = 1 + len(places) // max(_LINKS_WEIGHED, 4 * most)
+            places, is_whole = places[kind % step :: step], False
+            places = places[np.argpartition(uses[places] + random.random(len(places)), most)[:most]]
+        uses[places] += 1
+        links.append(order[places])
     # The nodes are the wanted kinds, the found kinds, the source and the sink.
     first, source = len(asked), len(asked) + len(given)
     tails = np.repeat(np.arange(first), list(map(len, links)))
@@ -89,7 +102,8 @@ def _by_flow(found: Numbers, low: Numbers, high: Numbers, groups: Places) -> Pla
     partners = np.full(len(asked_kinds), -1)
     taken = _members(given_kinds, np.repeat(flow.col, flow.data))
     partners[_members(asked_kinds, np.repeat(flow.row, flow.data))] = taken
-    return partners
+    most = min(supply[order[is_linked]].sum(), demand[[len(one) > 0 for one in links]].sum())
+    return partners, len(taken) if is_whole else int(most)
 
 
 def _members(kinds: Places, asked: Places) -> Places:
@@ -146,11 +160,24 @@ class _Search:
         self._free = bytearray((self._owners < 0).tobytes())
         self._has_no_free_link: set[int] = set()
 
-    def largest(self) -> Places:
+    def largest(self, begun: Places | None, most: int) -> Places:
+        """It can go on from the partners that are `begun`, and stops at `most` pairs."""
+        if begun is not None:
+            rows = np.flatnonzero(begun >= 0)
+            self._partners, self._owners[:] = begun, -1
+            self._owners[begun[rows]] = rows
+            self._free = bytearray((self._owners < 0).tobytes())
+            self._waiting = np.flatnonzero(begun < 0).tolist()
         left = [row for row in self._waiting if not self._move_along([row], [])]
-        while left and 1 in self._free:
+        spare = len(self._free) - most
+        while left and self._free.count(1) > spare:
             unseen = bytearray(b"\1") * len(self._free)
-            still = [row for row in left if not self._make_room(row, unseen)]
+            lacking, still = self._free.count(1) - spare, []
+            for row in left:
+                if lacking and self._make_room(row, unseen):
+                    lacking -= 1
+                else:
+                    still.append(row)
             if len(still) == len(left):
                 break
             left = still
