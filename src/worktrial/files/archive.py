@@ -50,7 +50,7 @@ def reading_as(kind: str) -> Iterator[None]:
     except (BadFile, CannotRead, ImportError, MemoryError, RecursionError):
         raise
     except BaseException as error:
-        if isinstance(error, KeyboardInterrupt | SystemExit):
+        if isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
             raise
         why = shorten(str(error) or type(error).__name__, 100)
         raise BadFile(f"cannot be read as {kind} ({why})") from None

@@ -17,9 +17,11 @@ _SAMPLE = 100  # Cells of each column that tell the decimal mark.
 _ROWS_SAMPLED = 10_000
 _YEAR_LAST = r"^\d\d?[-/.]\d\d?[-/.]\d\d"
 _PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:[MARK][0-9]{1,40})?(?:[eE][-+]?[0-9]{1,2})?$"
+_WHOLE = r"^-?(?:0|[1-9][0-9]{0,14})(?:[MARK]0+)?$"
 # Whatever else `read_value` could take for more than text.
 _MAY_BE_VALUE = (
-    rf"(?i)^(?:true$|false$|(?:[^\w]|[^\x00-\x7f]|{CURRENCY}|{MONTH}|{WEEKDAY}){{0,12}}\d)"
+    r"(?i)^(?:(?:true|false|nan|-?inf|-?infinity)$"
+    rf"|(?:[^\w]|[^\x00-\x7f]|{CURRENCY}|{MONTH}|{WEEKDAY}){{0,12}}\d)"
 )
 AMBIGUOUS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"  # Or it may be: `is_ambiguous` knows.
 
@@ -59,7 +61,9 @@ def values_of(cells: pl.Series, style: Style, plain_only: bool = False) -> pl.Da
     """
     cell = pl.col("cell")
     frame = cells.to_frame("cell")
-    is_plain = cells.str.contains(_PLAIN.replace("MARK", style.mark))
+    is_plain = cells.str.contains(
+        (_WHOLE if style.has_codes else _PLAIN).replace("MARK", style.mark)
+    )
     values = frame.select(
         text=pl.when(~is_plain).then(cell),
         number=pl.when(is_plain).then(_as_float(cell, style.mark)),
@@ -72,7 +76,7 @@ def values_of(cells: pl.Series, style: Style, plain_only: bool = False) -> pl.Da
     others, parts = frame.filter(~is_plain).unique(), []
     if len(others) > _FEW:
         others = others.filter(cell.str.len_chars() <= MAX_LENGTH, cell.str.contains(_MAY_BE_VALUE))
-    if len(others) > _FEW:
+    if len(others) > _FEW and not style.has_codes:
         parts.append(_amounts(others, style.mark))
         others = others.join(parts[0], on="cell", how="anti")
     parts.append(_one_by_one(others["cell"], style).filter(is_more_than_text))

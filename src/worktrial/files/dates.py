@@ -31,7 +31,14 @@ _DATE = re.compile(DATE_PATTERN, re.A | re.I)
 _FORMS = [
     re.compile(form, re.A | re.I) for form in (_YEAR_FIRST, _YEAR_LAST, _DAY_FIRST, _MONTH_FIRST)
 ]
-_WHOLE_MONTH = re.compile(rf"({MONTH})\.?,?[ -](\d{{4}})", re.A | re.I)
+_WHOLE_MONTHS = [
+    re.compile(form, re.A | re.I)
+    for form in (
+        rf"(?P<month>{MONTH})\.?,?[ -](?P<year>\d{{4}}|(?<=-)\d\d)",  # Excel writes Mar-26.
+        r"(?P<month>0[1-9]|1[0-2])/(?P<year>(?:19|20)\d\d)",
+        r"(?P<year>(?:19|20)\d\d)/(?P<month>0[1-9]|1[0-2])",
+    )
+]
 _DAY_ZERO = datetime(1899, 12, 30)  # From which spreadsheets count.
 _LAST_SHORT_YEAR = 68  # As in POSIX, 69 is 1969.
 
@@ -106,8 +113,10 @@ def iso_date(text: str, order: Order | None = None) -> str:
     """Also of a whole month. Text that is no date, or could be either of two, stays as it is."""
     if moment := parse_date(text, order):
         return moment.isoformat(" ").removesuffix(" 00:00:00")
-    if match := _WHOLE_MONTH.fullmatch(text):
-        return f"{match[2]}-{_MONTH_OF[match[1].lower()]:02}"
+    for form in _WHOLE_MONTHS:
+        if match := form.fullmatch(text):
+            month = _MONTH_OF.get(match["month"].lower()) or int(match["month"])
+            return f"{_year(match['year'])}-{month:02}"
     return text
 
 

@@ -25,11 +25,16 @@ _MAX_RENDERED = 1 * MB  # Of plain text, which may be Markdown under another nam
 _MARGINS = re.compile(rb"<(?:\w+:)?(?:odd|even|first)(?:Header|Footer)>([^<]*)")
 
 
-def content_of(path: Path, name: str, max_unpacked: int = MAX_UNPACKED) -> Content:
-    """`name` says, by its ending, what kind of file it should be."""
+def content_of(
+    path: Path, name: str, max_unpacked: int = MAX_UNPACKED, units: bool = True
+) -> Content:
+    """`name` says, by its ending, what kind of file it should be.
+
+    With `units`, a workbook's numbers have the currency or per cent sign that their formats show.
+    """
     suffix = Path(name).suffix.lower()
     if suffix in WORKBOOKS:
-        return _workbook(path, max_unpacked)
+        return _workbook(path, max_unpacked, units)
     if suffix not in DOCUMENTS:
         return _text(decode(path.read_bytes()), suffix)
     with reading_as(kind := f"a {suffix[1:]} file"):
@@ -54,12 +59,15 @@ def _text(text: str, suffix: str) -> Content:
     return content
 
 
-def _workbook(path: Path, max_unpacked: int) -> Content:
+def _workbook(path: Path, max_unpacked: int, units: bool) -> Content:
     book, content = read_workbook(path, max_unpacked), Content()
     for name, sheet in book.every_sheet.items():
         content.unseen += [name, "\n".join(map("\t".join, sheet.every_row()))]
         if name in book.sheets:
-            content.lines += [f"[{name}]", *("\t".join(row).rstrip() for row in sheet.table())]
+            content.lines += [
+                f"[{name}]",
+                *("\t".join(row).rstrip() for row in sheet.table(units=units)),
+            ]
             # Without LibreOffice, the lack is ours. Any other formula cannot take a score away.
             for position, why in book.unknown_in(name).items() if not libreoffice.program() else ():
                 content.doubt = f"has, in {Address(name, position)}, {why}"

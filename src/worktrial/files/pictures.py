@@ -22,6 +22,7 @@ class Page:
     colour: Any  # By row, column and channel, of which grey has one. Multiplied by `alpha`.
     alpha: Any  # From 0 to 255, by row and column.
     white: float  # 255, 65535, or 1 for floats and single bits.
+    indices: Any = None  # Into its palette, if it has one. In a mask, they are the labels.
 
     @property
     def size(self) -> tuple[int, int]:
@@ -95,6 +96,10 @@ def differing(found: Page, wanted: Page, tolerance: int) -> Any:
     if found.white != wanted.white:  # The same numbers, or the same shades.
         readings.append(_rescaled(found, wanted))
     outcomes = [_beyond(reading, wanted, margin).any(axis=2) | veiled for reading in readings]
+    for coloured, mask in ((found, wanted), (wanted, found)):
+        is_grey = mask.indices is None and mask.colour.shape[2] == 1
+        if coloured.indices is not None and is_grey and mask.levels[0] < mask.levels[1] < _LABELS:
+            outcomes.append(coloured.indices != mask.colour[..., 0])
     return min(outcomes, key=np.count_nonzero)
 
 
@@ -188,7 +193,8 @@ def _page(image: Any, path: Path, frame: int) -> Page:
     if upright.mode == "P" and (pixels == pixels[0, 0]).all() and np.ptp(np.asarray(upright)):
         return Page(np.array(upright)[..., None], opaque, 255)  # Its palette was never filled in.
     is_grey = (pixels[..., 1:3] == pixels[..., :1]).all()
-    return Page(pixels[..., : 1 if is_grey else 3].copy(), pixels[..., 3].copy(), 255)
+    indices = np.array(upright) if upright.mode == "P" else None
+    return Page(pixels[..., : 1 if is_grey else 3].copy(), pixels[..., 3].copy(), 255, indices)
 
 
 def _packing(image: Any) -> str:

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from worktrial.files.dates import DATE_PATTERN, date_order
+from worktrial.files.dates import DATE_PATTERN, ISO_DATE, date_order
 from worktrial.files.numbers import MAX_LENGTH, decimal_mark, narrow
 from worktrial.files.units import CURRENCY
 from worktrial.files.values import Style, Value, read_value
 
+_ISO = ISO_DATE.pattern  # Two of them, joined, are a period.
 _TOKEN = re.compile(
-    rf"(?<![\w./-])(?P<date>(?i:{DATE_PATTERN}))(?![A-Za-z0-9]|[./-]\d)"
+    rf"(?:(?<![\w./-])|(?<={_ISO}[-/]))(?P<date>(?i:{DATE_PATTERN}))"
+    rf"(?:(?![A-Za-z0-9]|[./-]\d)|(?=[-/]{_ISO}))"
     r"|(?<![\w:])(?P<clock>\d\d?(?::\d\d){1,2} ?(?i:[ap]\.?m\b))"
     r"|(?:\d|(?<![\w.])\.(?=\d))(?:\d|[.,:/'\u2019\xa0\u202f\u2009-](?=\d))*"
     r"(?:[eE][-+]?\d{1,3}\b| ?[x*\u00d7·] ?10\^\{?[-+]?\d{1,3}\}?)?",
@@ -23,7 +25,8 @@ _BEFORE = re.compile(
     rf"(?:(?<![A-Za-z])(?:{CURRENCY})\s?(?P<inner>[-(])?)?\Z"
 )
 _WORD = r"(?:[A-Za-z\xb0-\u024f]+(?:/[hs]|[23])?|[%$€£¥₹₩₽₺₪円元万億亿千])(?![A-Za-z0-9])"
-_AFTER = re.compile(rf"([ \xa0\u202f]?{_WORD})?([ \xa0]?{_WORD})?")
+_NO_UNIT = r"(?! [A-Za-z][-&][A-Za-z0-9])"  # As in 20 T-shirts, or $5 M&A fee.
+_AFTER = re.compile(rf"({_NO_UNIT}[ \xa0\u202f]?{_WORD})?({_NO_UNIT}[ \xa0]?{_WORD})?")
 _LIST_OF = re.compile(
     r"(?i)(?:\b(?:rooms|ids|pages|items|numbers|nos|lines|rows|codes|invoices|sections|ports)\W*|\[)\Z"
 )

@@ -157,6 +157,8 @@ def _is_seen(looks: list[Any], behind: frozenset[str]) -> bool:
     size = next((int(one.get("sz")) for one in looks if one.get("sz")), None)
     if size is not None and size < 100 * MIN_POINTS:
         return False
+    if next((one.get("strike") for one in looks if one.get("strike")), "noStrike") != "noStrike":
+        return False
     fill = next((fill for one in looks for fill in one.iterchildren(*_FILLS)), None)
     has_more = any(len(list(one.iterchildren("{*}ln", "{*}highlight"))) for one in looks)
     if fill is None or has_more:

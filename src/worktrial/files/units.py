@@ -26,6 +26,7 @@ _MEASURES = """
     °c, °f, bp bps, m² m2, m³ m3, km² km2, m/s, % percent pct
 """
 _MEASURE_OF = {name: names.split()[0] for names in _MEASURES.split(",") for name in names.split()}
+_MONEY = {"price", "cost", "revenue", "sales", "salary", "fee", "profit", "rent", "spend"}
 
 # For a pattern. The longest come first.
 CURRENCY = "|".join(map(re.escape, sorted([*_SIGN_OF, *_SPELLINGS], key=len, reverse=True)))
@@ -62,5 +63,20 @@ def unit_in_name(name: str) -> str:
     if not words or {"per", "/"} & {word.lower() for word in words}:
         return ""
     unit = unit_of(words[-1]) or ""
-    # In month, temp_min and plan_s, the last word is no unit.
-    return "" if unit in ("s", "min", "day", "week", "month", "yr", "m", "l", "h") else unit
+    if not is_currency(unit) and unit != "cent" and _MONEY & {word.lower() for word in words}:
+        return ""  # price_kg is the price of a kilogram.
+    # In month, temp_min, plan_s and EV, the last word is no unit.
+    return (
+        ""
+        if unit in ("s", "min", "day", "week", "month", "yr", "m", "l", "h", "ev", "pa")
+        else unit
+    )
+
+
+def unit_in_format(number_format: str) -> str:
+    """The per cent sign or the currency with which a spreadsheet shows a number."""
+    first = re.sub(r"\[\$([^]-]*)[^]]*\]|\[[^]]*\]|[_*].", r" \1 ", number_format.partition(";")[0])
+    if "%" in re.sub(r'"[^"]*"|\\.', "", first):
+        return PERCENT
+    words = re.findall(r'[^\s\d#?.,()"+-]+', first.replace("\\", ""))
+    return next((unit for unit in map(unit_of, words) if unit and is_currency(unit)), "")

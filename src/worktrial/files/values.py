@@ -1,5 +1,6 @@
 """What a cell says, whatever its form, and when two cells say the same."""
 
+import re
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from worktrial.files.numbers import MAX_LENGTH, Mark, narrow, read_amount
 from worktrial.files.units import DATE, PERCENT, units_agree
 
 FLOAT_DIGITS = 13  # A number with fewer significant digits was meant just as it is written.
+_WORDS = {word: word for word in ("true", "false", "nan", "inf", "-inf")}
+_WORDS |= {"infinity": "inf", "-infinity": "-inf"}
 
 
 class Value(NamedTuple):
@@ -23,6 +26,8 @@ class Style(NamedTuple):
     mark: Mark = "."
     order: Order | None = None
     unit: str = ""  # Of bare numbers, as a column's name gives it.
+    has_codes: bool = False  # Then only whole numbers are numbers, and not 12E3, 5K or 1.10.
+    has_shares: bool = False  # Then a bare 1.5 is 150%, whatever the column's name.
 
 
 PLAIN = Style()
@@ -33,12 +38,14 @@ def read_value(text: str, style: Style = PLAIN) -> Value:
     if len(text) > MAX_LENGTH:
         return Value(text)
     if amount := read_amount(text, style.mark):
+        if style.has_codes and (re.search(r"[^\W\d]", text) or amount[0] != int(amount[0])):
+            return Value(text)
         return with_unit(Value(text, *amount), style.unit)
     if moment := parse_date(plain := narrow(text), style.order):
         return Value(iso_date(plain, style.order), as_serial(moment), DATE)
     if (clock := parse_time(plain)) is not None:
         return Value(clock.isoformat())
-    return Value(text.lower() if text.lower() in ("true", "false") else iso_date(text))
+    return Value(_WORDS.get(text.lower()) or iso_date(text))
 
 
 def with_unit(value: Value, unit: str) -> Value:

@@ -151,6 +151,8 @@ class _Reader:
         of_tables = [style for one in tables for style in self._lineage(_attribute(one))]
         if _is_on(_first([*sources, *of_tables], "{*}rPr/{*}vanish")):
             return False
+        if any(_is_on(_first(sources, f"{{*}}rPr/{{*}}{line}")) for line in ("strike", "dstrike")):
+            return False
         half_points = _attribute(_first(sources, "{*}rPr/{*}sz")) or ""
         if half_points.isdecimal() and int(half_points) < 2 * MIN_POINTS:
             return False

@@ -9,6 +9,7 @@ import datetime
 import io
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from decimal import Decimal
 from functools import cache, cached_property
 from itertools import compress
 from pathlib import Path
@@ -24,6 +25,7 @@ from worktrial.files.formula_plan import Place
 from worktrial.files.formula_syntax import Box, Position
 from worktrial.files.formulas import Inputs, Results, Rows, calculate, typed_value
 from worktrial.files.merges import unmerged
+from worktrial.files.units import PERCENT
 from worktrial.files.xlsx_parts import Error, Formula, Layout, Package, Value, is_notable
 
 KIND = "an xlsx workbook"
@@ -130,6 +132,7 @@ class Workbook:
         self._file, self._trusted, self._vary = file, trusted, vary
         self._typed = typed or {}
         self.every_sheet = {name: Sheet(self, file, name) for name in file.package.parts}
+        self.units = set(file.package.units.values())  # That any of its formats shows.
         self.sheets = {name: self.every_sheet[name] for name in file.package.shown}
 
     def name_of(self, wanted: str) -> str:
@@ -285,6 +288,12 @@ class Sheet(Mapping[Position, Cell]):
             for position, cell in self.cells()
         }
 
+    @cached_property
+    def units(self) -> dict[Position, str]:
+        """The per cent signs and currencies that cells' formats show."""
+        with reading_as(KIND):
+            return self._file.package.units_in(self.name)
+
     def cells(self) -> Iterator[tuple[Position, Cell]]:
         """Row by row, keeping none, and without their number formats."""
         layout, book = self._file.layout(self.name), self._book
@@ -315,16 +324,23 @@ class Sheet(Mapping[Position, Cell]):
                     ),
                 )
 
-    def as_csv(self, wanted: Collection[str] = (), *, hidden: bool = False) -> str:
+    def as_csv(
+        self, wanted: Collection[str] = (), *, hidden: bool = False, units: bool = False
+    ) -> str:
         """With a line for each row, so that messages can name it. What is in `doubt` is empty."""
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(self.table(wanted, hidden))
+        csv.writer(text, lineterminator="\n").writerows(self.table(wanted, hidden, units))
         return text.getvalue()
 
-    def table(self, wanted: Collection[str] = (), hidden: bool = False) -> Iterator[list[str]]:
-        """Unless `hidden` is set, a hidden row is empty, and a hidden column is left out."""
+    def table(
+        self, wanted: Collection[str] = (), hidden: bool = False, units: bool = False
+    ) -> Iterator[list[str]]:
+        """Unless `hidden` is set, a hidden row is empty, and a hidden column is left out.
+
+        With `units`, a number has the one that its format shows, as in 12.5% or 3.5 €.
+        """
         layout = self._file.layout(self.name)
-        rows = self._texts(wanted, hidden)
+        rows = self._texts(wanted, hidden, units)
         if hidden or not (layout.hidden_rows or layout.hidden_columns):
             return rows
         return (
@@ -355,8 +371,10 @@ class Sheet(Mapping[Position, Cell]):
         why = f"has, in {Address(self.name, found[0])}, {unknown[found[0]]}"
         return Doubt(len({row for row, _ in found}), why)
 
-    def _texts(self, wanted: Collection[str], hidden: bool) -> Iterator[list[str]]:
-        layout = self._file.layout(self.name)
+    def _texts(
+        self, wanted: Collection[str], hidden: bool, units: bool = False
+    ) -> Iterator[list[str]]:
+        layout, shown = self._file.layout(self.name), self.units if units else {}
         blank: dict[int, list[int]] = defaultdict(list)
         for (row, column), code in layout.formats.items():
             blank[row] += [column] * (code.startswith(";;") and not hidden)
@@ -366,6 +384,9 @@ class Sheet(Mapping[Position, Cell]):
         def rows() -> Iterator[list[str]]:
             for number, values in enumerate(self._values(), 1):
                 texts = list(map(_text, values))
+                for index, value in enumerate(values) if shown else ():
+                    if type(value) in (float, int) and (unit := shown.get((number, index + 1))):
+                        texts[index] = _with_unit(texts[index], unit)
                 for column in blank.get(number, ()):
                     texts[column - 1 : column] = [""]
                 yield texts
@@ -434,6 +455,10 @@ def _is_date(number_format: str) -> bool:
     from openpyxl.styles.numbers import is_date_format
 
     return is_date_format(number_format)
+
+
+def _with_unit(number: str, unit: str) -> str:
+    return f"{Decimal(number).scaleb(2):f}%" if unit == PERCENT else f"{number} {unit}"
 
 
 def _text(value: Any) -> str:

@@ -17,6 +17,7 @@ from worktrial.files.formula_syntax import (
     TableRange,
     column_number,
 )
+from worktrial.files.units import PERCENT, unit_in_format
 
 _CHUNK = 2**22
 # A sheet with none of these is rows of plain values, and needs no closer look.
@@ -95,6 +96,27 @@ class Package:
                 for number, style in enumerate(root.iterfind("{*}cellXfs/{*}xf")):
                     formats[str(number)] = codes.get(style.get("numFmtId"), "General")
         return formats
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """By the number of a style. A built-in format's $ is whatever the reader's currency is."""
+        from openpyxl.styles.numbers import BUILTIN_FORMATS
+
+        return {
+            style: unit
+            for style, code in self._formats.items()
+            if (unit := unit_in_format(code))
+            and (unit == PERCENT or code not in BUILTIN_FORMATS.values())
+        }
+
+    def units_in(self, sheet: str) -> dict[Position, str]:
+        if not self.units:
+            return {}
+        scan = _Scan(self._formats, set(self.units))
+        with zipfile.ZipFile(self._path) as archive:
+            scan.read(archive, self.parts[sheet])
+        of_code = {self._formats[style]: unit for style, unit in self.units.items()}
+        return {at: of_code[code] for at, code in scan.layout.formats.items() if code in of_code}
 
     def names(self) -> Names:
         defined, tables = {}, {}

@@ -102,9 +102,15 @@ def _from_text(path: Path, like: Any) -> Any:
     import numpy as np
 
     try:
-        lines = decode(path.read_bytes()).split("\n")
+        text = decode(path.read_bytes())
     except BadFile:
         raise BadFile("is neither a .npy file nor text") from None
+    if re.match(r"[\s\[]*\[\s*[-.\d]", text) and text.rstrip().endswith(
+        "]"
+    ):  # JSON, or NumPy's print.
+        rows = re.split(r"\][\s,]*\[", text)
+        text = "\n".join(" ".join(re.sub(r"[][,]", " ", row).split()) for row in rows)
+    lines = text.split("\n")
     numeric = (line for line in lines if re.match(r'[\s",;|]*[-+(\u2212]?[.,]?\d', line))
     sample = list(islice(numeric, _LINES_SAMPLED))
     separator = next((one for one in ";\t|," if sample and one in sample[-1]), None)

@@ -52,7 +52,9 @@ class DocumentCheck:
             with reading_reference(path):
                 is_packed = is_archive(path)
                 self._size = unpacked_size(path, "a document") if is_packed else path.stat().st_size
-                content = content_of(path, settings.reference or settings.output, MAX_UNPACKED)
+                content = content_of(
+                    path, settings.reference or settings.output, MAX_UNPACKED, units=False
+                )
             pieces = (piece.strip() for line in content.lines for piece in line.split("\t"))
             if not (phrases := list(filter(None, pieces))):
                 raise SettingError("reference", "has no text. Give it one phrase a line.")

@@ -15,11 +15,12 @@ from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.files.delimited import fold
 from worktrial.files.jsontext import parse, without_fence
-from worktrial.files.values import EXACT, Tolerance, Value, read_value, with_unit
+from worktrial.files.values import EXACT, PLAIN, Tolerance, Value, read_value, with_unit
 from worktrial.grading import conventions
 from worktrial.grading.json_lists import Pairing, canonical
 from worktrial.grading.json_schema import breach_of, read_schema
-from worktrial.grading.labels import is_label, unit_of_bare
+from worktrial.grading.json_style import respelled, style_of
+from worktrial.grading.labels import is_label, unit_of_bare, words_of
 from worktrial.grading.order import longest_rising
 from worktrial.grading.outputs import (
     BadOutput,
@@ -37,6 +38,8 @@ _ABSENT: Any = ...
 _REMARK = re.compile(
     r"(?i)_?(note|comment|remark|explanation|reasoning|assumption|method|source|unit|metadata)s?"
 )
+_MEASURES = """total subtotal count num sum mean average avg median min max std net gross rate ratio
+    amount balance revenue profit cost price tax"""
 
 
 class JsonSettings(FileCheckSettings):
@@ -63,12 +66,14 @@ class JsonCheck:
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
         self._schema = read_schema(settings.schema_file, hidden) if settings.schema_file else None
         self._expected: dict[str, Any] = {}  # By the field's path.
-        saved = b""
+        saved, self._style = b"", PLAIN
         compares = settings.reference or settings.fields or hidden.reference.find(settings.output)
         if compares or self._schema is None:
             path = settings.reference_in(hidden)
             with reading_reference(path):
                 whole, saved = parse(without_fence(read_reference(path))), path.read_bytes()
+                self._style = PLAIN if settings.strict else style_of(whole)
+                whole = respelled(whole, self._style)
                 self._expected = {name: self._at(whole, name) for name in settings.fields or [""]}
         if absent := [name for name, value in self._expected.items() if value is _ABSENT]:
             raise SettingError("fields", f"the reference has no '{absent[0]}'. Write a.b or a.0.b.")
@@ -79,6 +84,12 @@ class JsonCheck:
             for name, value in self._expected.items()
             for path, leaf in _leaves(value, name)
         )
+        self._largest: dict[str, float] = {}  # By a field's name. It shows how 0.5 is meant.
+        for name, value in self._expected.items():
+            for where, leaf in _leaves(value, name):
+                if isinstance(leaf, Decimal):
+                    size = self._largest.get(own := _name(where), 0)
+                    self._largest[own] = max(size, abs(float(leaf)))
         self._form = form_of(saved) if settings.strict else None
 
     def conventions(self) -> list[Convention]:
@@ -104,6 +115,8 @@ class JsonCheck:
             raise BadOutput(f"output/{name} breaks the schema {breach}")
         if not self._expected:
             return Verdict(1.0, "fits the schema")
+        if not self._settings.strict:
+            whole = respelled(whole, style_of(whole, self._style.order))
         if isinstance(fields := self._expected.get(""), dict) and isinstance(whole, dict):
             remarks = () if self._settings.strict else _remarks(whole, fields, instruction)
             whole = {key: value for key, value in whole.items() if key not in remarks}
@@ -198,18 +211,25 @@ class JsonCheck:
         if self._settings.strict and (isinstance(found, str) or isinstance(wanted, str)):
             return False
         given, right = _value(found), _value(wanted)
-        if right.number is None or (isinstance(wanted, str) and not right.unit):
+        if right.number is None or (isinstance(wanted, str) and not _is_amount(right, path)):
             # Such as the version "1.10". A number that was asked for as text stays text.
             return isinstance(found, str) and given.text == right.text
         if given.unit or right.unit:
             bare = (right if given.unit else given).number or 0
-            unit = unit_of_bare(_name(path), abs(float(bare)))
+            largest = self._largest.get(name := _name(path), abs(float(bare)))
+            unit = unit_of_bare(name, largest)
             given, right = with_unit(given, unit), with_unit(right, unit)
         return self._tolerance_of(path, right.number or Decimal(0)).accepts(given, right)
 
 
 def _value(leaf: str | Decimal) -> Value:
     return read_value(leaf) if isinstance(leaf, str) else Value(str(leaf), leaf)
+
+
+def _is_amount(value: Value, path: str) -> bool:
+    """Of a number in quotes: as "$5" and "1,200.50" are, or any under a name such as total."""
+    is_named = "." in value.text and set(words_of(_name(path))[-1:]) & set(_MEASURES.split())
+    return bool(value.unit or is_named or re.search(r",\d{3}\.", value.text))
 
 
 def _meaning(key: str) -> object:
@@ -246,7 +266,15 @@ def _remarks(found: dict[str, Any], wanted: dict[str, Any], instruction: str) ->
         if _REMARK.fullmatch(key)
         or _kind(found[key]) not in (*kinds, type(None))
         or (are_fields and not is_named(key))
+        or _is_another_measure(key, wanted)
     }
+
+
+def _is_another_measure(key: str, fields: Collection[str]) -> bool:
+    """As mean is beside total and count. Not a second total, nor carol_total beside bob_total."""
+    measures = set(_MEASURES.split())
+    own, *others = (measures.intersection(words_of(name)) for name in (key, *fields))
+    return bool(own) and all(others) and own not in others
 
 
 def _kind(value: Any) -> type:

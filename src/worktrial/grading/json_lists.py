@@ -13,7 +13,8 @@ _MAX_GAINS = 40_000  # Pairs of items that are compared one by one.
 _FEW = 100
 _MAX_NUMBERS = 50  # Of an item, by which it is paired.
 
-Leaves = dict[str, Decimal | str]  # By their paths.
+Leaf = tuple[Decimal, str] | str  # A number with its unit, or anything else as text.
+Leaves = dict[str, Leaf]  # By their paths.
 
 
 def canonical(value: Any) -> str:
@@ -76,7 +77,7 @@ class Pairing:
         given, open_ = self._left()
         found = {place: dict(_leaves(self._found[place], "")) for place in given}
         wanted = {place: dict(_leaves(self._wanted[place], "")) for place in open_}
-        seen: dict[str, set[Decimal | str]] = defaultdict(set)
+        seen: dict[str, set[Leaf]] = defaultdict(set)
         for leaves in wanted.values():
             for path, leaf in leaves.items():
                 seen[path].add(leaf)
@@ -110,13 +111,12 @@ class Pairing:
         for index, leaves in enumerate(items):
             shape = tuple((path, isinstance(leaf, str) and leaf) for path, leaf in leaves)
             groups[index] = shapes.setdefault(shape or index, len(shapes))
-            numeric = [(path, leaf) for path, leaf in leaves if isinstance(leaf, Decimal)]
-            for column, (path, number) in enumerate(numeric[:width]):
+            numeric = [(path, leaf) for path, leaf in leaves if isinstance(leaf, tuple)]
+            for column, (path, (number, unit)) in enumerate(numeric[:width]):
                 numbers[column, index] = max(-1e300, min(float(number), 1e300))
                 if self._tolerance_of and index >= len(given):
-                    reach[column, index] = min(
-                        self._tolerance_of(path, number).margin(number), Decimal("1e300")
-                    )
+                    margin = self._tolerance_of(path, number).in_unit(unit).margin(number)
+                    reach[column, index] = min(margin, Decimal("1e300"))
         count = len(given)
         reach += 1e-12 * (abs(numbers) + reach)
         low, high = (numbers - reach)[:, count:], (numbers + reach)[:, count:]
@@ -125,7 +125,7 @@ class Pairing:
             self._partners[place] = given[partner] if partner >= 0 else -1
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Decimal | str]]:
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Leaf]]:
     if isinstance(value, dict) and value:
         for key, item in value.items():
             yield from _leaves(item, f"{path}.{fold(key)}")
@@ -134,6 +134,6 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Decimal | str]]:
             yield from _leaves(item, f"{path}.{index}")
     elif isinstance(value, str):
         read = read_value(value)
-        yield path, read.text if read.number is None else read.number
+        yield path, read.text if read.number is None else (read.number, read.unit)
     else:
-        yield path, value if isinstance(value, Decimal) else canonical(value)
+        yield path, (value, "") if isinstance(value, Decimal) else canonical(value)

@@ -5,7 +5,9 @@ import re
 from worktrial.files.units import PERCENT, unit_in_name
 
 _LABELS = """id ids key code no nr number num sku zip zipcode postcode phone ref account invoice
-    year yr fy quarter month week rank index version"""
+    year yr fy quarter month week rank index version date timestamp"""
+_THINGS = ("customer", "client", "employee", "user", "store", "order", "product", "item", "room")
+_CODES = ("id", "code", "sku", "version", "section", "clause")
 _YEARS = (1900, 2100)
 
 
@@ -14,15 +16,35 @@ def is_label(name: str, least: float, most: float, beside_fractions: bool) -> bo
 
     A tolerance that is meant for amounts does not hold for them.
     """
-    words = re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    if {"per", "by", "of", "this", "last", "next"} & set(words):  # As in cost_per_year.
+    words = words_of(name)
+    if words[:1] in (["year"], ["years"]) and are_years(least, most):  # As in year_of_birth.
+        return True
+    if _is_measure(words):
         return False
+    if len(words) == 1 and words[0] in _THINGS:
+        return True
     if words and words[-1] in [*_LABELS.split(), "#"]:
-        return words[-1] not in ("year", "yr", "fy") or len(words) == 1 or _are_years(least, most)
-    return beside_fractions and _are_years(least, most)
+        return words[-1] not in ("year", "yr", "fy") or len(words) == 1 or are_years(least, most)
+    return beside_fractions and are_years(least, most)
 
 
-def _are_years(least: float, most: float) -> bool:
+def holds_codes(name: str) -> bool:
+    """Whether what only looks like an amount is text here, as the part 12E3 or version 1.10."""
+    words = words_of(name)
+    is_numbered = len(words) > 1 and words[-1] in ("no", "nr") and not unit_in_name(name)
+    return bool(words) and not _is_measure(words) and (words[-1] in _CODES or is_numbered)
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _is_measure(words: list[str]) -> bool:
+    """As cost_per_year is."""
+    return bool({"per", "by", "of", "this", "last", "next"} & set(words))
+
+
+def are_years(least: float, most: float) -> bool:
     return _YEARS[0] <= least <= most <= _YEARS[1]
 
 

@@ -86,7 +86,7 @@ class MetricCheck:
 
     def _compare(self, submission: Submission) -> Verdict:
         settings, left = self._settings, dict(enumerate(self._truths))
-        pairs, extra = [], 0
+        pairs, extra, labels = [], 0, set(map(_label, self._truths))
         rows = self._reference.submitted(submission, settings.output)
         if rows.doubt:
             raise CannotRead(rows.doubt.why)
@@ -97,6 +97,8 @@ class MetricCheck:
                 raise BadOutput(f"output/{settings.output}, line {line}: {found!r} is no number")
             if (truth := left.pop(place, None)) is None:
                 extra += 1
+            elif settings.metric == "f1" and _label(guess) not in labels:
+                pairs.append((self._for_missing(truth), truth))  # Or it would pass for a negative.
             else:
                 pairs.append((guess, truth))
         if not pairs:
@@ -163,7 +165,9 @@ class MetricCheck:
 
 
 def _label(cell: Value) -> str:
-    return cell.text.casefold() if cell.number is None else f"{cell.number.normalize():f}"
+    if cell.number is None:
+        return {"true": "1", "false": "0"}.get(cell.text, cell.text.casefold())
+    return f"{cell.number.normalize() + 0:f}"
 
 
 def _number(cell: Value) -> float:

@@ -10,9 +10,10 @@ from worktrial.core.errors import InputError, SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten, shown
 from worktrial.core.units import KB
+from worktrial.files.dates import MONTH
 from worktrial.files.errors import BadFile
 from worktrial.files.numbers import is_ambiguous
-from worktrial.files.prose import mentions
+from worktrial.files.prose import Mention, mentions
 from worktrial.files.units import DATE, PERCENT
 from worktrial.files.values import Tolerance, Value, with_unit
 from worktrial.grading import conventions
@@ -25,6 +26,9 @@ _MARKUP = [
         (r"\{,\}", ","),
         (r"\\,", " "),
         (r"\\times|\\cdot", "x"),
+        (r"(?<=\d) M\b(?![-&/])", "M"),
+        (r"(?i)\bper cent\b", "percent"),
+        (r"\\(?:boxed|fbox|textbf|mathbf)\{", " "),
         (r"\\(?=[$%])|(?<!\d)\*\*|\*\*(?!\d)|`|</?[a-z]+>|\\(?:text|mathrm)\{|(?<=\d)\$(?= )", ""),
     )
 ]
@@ -35,12 +39,22 @@ _QUALIFIER_BEFORE = re.compile(
     re.IGNORECASE,
 )
 _QUALIFIER_AFTER = re.compile(
-    r"[\s}]*(?:(?<![a-z])[\^²³]|[π¼-¾]|\\(?:pi|sqrt|frac)"
-    r"|(?:pi|dozens?|cr|dr|squared|or (?:more|less|fewer)"
+    r"[\s}]*(?:(?<![a-z])[\^²³]|[π¼-¾‰]|\\(?:pi|sqrt|frac)"
+    r"|(?:pi|dozens?|mil|cr|dr|squared|or (?:more|less|fewer)"
     r"|is(?: not|n't))\b)|\+",
     re.IGNORECASE,
 )
-_ASKS_FOR_POINTS = re.compile(r"\b(?:as an?|in|what|the|which) (?:per ?cent(?:age)?\b|%)", re.I)
+_BEFORE_YEAR = re.compile(rf"(?i)\b(?:in|for|during|since|year|fy|[qh][1-4]|{MONTH})\.? \Z")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+# A percentage that is asked for, and not one that is given, as in "a fee of 5 percent".
+_ASKS_FOR_POINTS = re.compile(
+    r"(?i)(?<!\d)(?<!\d[ -])(?:\bper ?cent(?:age)?\b|%(?![a-z.]\w|[a-z]))"
+)
+_ASKS_FOR_SHARE = re.compile(
+    r"(?i)\bas a (?:fraction|decimal|proportion)"
+    r"|\b(?:not|than) (?:as )?(?:an? |in )?(?:per ?cent|%)"
+    r"|\b(?:between 0 and|from 0 to) 1\b(?![.,]?\d)"
+)
 
 
 class NumberSettings(FileCheckSettings):
@@ -79,7 +93,10 @@ class NumberCheck:
         except BadOutput as bad:
             return Verdict(0.0, str(bad))
         wanted, instruction = self._expected, grading.task.instruction if grading.task else ""
-        if PERCENT in (found.unit, wanted.unit) and _ASKS_FOR_POINTS.search(instruction):
+        is_in_points = _ASKS_FOR_POINTS.search(instruction) and not _ASKS_FOR_SHARE.search(
+            instruction
+        )
+        if PERCENT in (found.unit, wanted.unit) and is_in_points:
             found, wanted = with_unit(found, PERCENT), with_unit(wanted, PERCENT)
         if self._tolerance.accepts(found, wanted):
             return Verdict(1.0, f"{found.text} is right")
@@ -110,6 +127,7 @@ def number_in(text: str) -> Value:
         for one in mentions(text, spaces_group=True)
         if not (one.is_in_name or one.value.unit == DATE or re.search(r":\d\d:", one.value.text))
     ]
+    found = [one for one in found if not _is_year(text, one)] or found
     if len({one.value[1:] for one in found}) != 1:
         raise BadFile(f"holds {'more than one' if found else 'no'} number")
     is_factorial = "!" in text and not re.search(r"[^\W\d]", text)
@@ -123,6 +141,12 @@ def number_in(text: str) -> Value:
         ):
             raise BadFile("is not one plain number")
     return found[0].value
+
+
+def _is_year(text: str, mention: Mention) -> bool:
+    is_led = _BEFORE_YEAR.search(text, max(0, mention.start - 12), mention.start)
+    is_in_label = re.match(r"[^\d\n,;]{0,30}: *\S*\d", text[mention.end :])  # 2025 total: 42
+    return bool((is_led or is_in_label) and _YEAR.fullmatch(mention.value.text))
 
 
 def _certain(reference: str) -> Value:

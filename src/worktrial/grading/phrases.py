@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from worktrial.core.text import composed, shorten
+from worktrial.files.dates import MONTH
 from worktrial.files.prose import Mention, mentions
 from worktrial.files.units import DATE, PERCENT
 from worktrial.files.values import EXACT, with_unit
@@ -21,6 +22,24 @@ _EMPHASIS = re.compile(
 )
 _BLANK = "\ufffc"
 _IN_WORD = "[A-Za-z0-9\xc0-\xd6\xd8-\xf6\xf8-\u024f]"
+_YEAR, _CLOCK = r"(?:19|20)\d\d", r"\d\d?(?::\d\d){1,2}"
+# Two values that are written as one, and each of which is still there.
+_PAIRS = [
+    re.compile(pair)
+    for pair in (
+        rf"({_YEAR})[-/]({_YEAR})",
+        rf"({_CLOCK})-({_CLOCK})",
+        r"(\d+(?:\.\d+){3})[:/](\d+)",  # An address, and its port or mask.
+        r"(?!0)([\d.]+)/(10|[4-9]\d|\d{3,})",  # As in 85/100. 3/18 may be a day.
+        r"(\d+\.\d+)/(\d)",
+        rf"(\d{{3,}}):({_YEAR})",  # A standard, and its edition.
+    )
+]
+_PERIOD = re.compile(rf"(?i)[QH](\d)[-/]({_YEAR})")
+# After these, 3.10 is not 3.1.
+_NUMBERED = re.compile(
+    r"(?i)(?:\b(?:version|release|python|section|clause|article|chapter|figure|table|step)|§) ?\d"
+)
 _WORD_EDGE = re.compile(f"{_IN_WORD}|{_BLANK}")
 
 
@@ -85,10 +104,14 @@ class _Text:
         phrase = _tidy(phrase).strip()
         if not (wanted := mentions(phrase)):
             return next(_occurrences(self._folded(phrase), self._words), None) is not None
-        return self._holds_as_written(phrase) or self._holds_by_value(phrase, wanted)
+        if self._holds_as_written(phrase):
+            return True
+        labels = {match.end() - 1 for match in _NUMBERED.finditer(phrase)}
+        return self._holds_by_value(phrase, wanted, labels)
 
     def _holds_as_written(self, phrase: str) -> bool:
-        pattern = _bounded(phrase, r"\s+".join(map(re.escape, phrase.split())))
+        ordinal = "(?:st|nd|rd|th)?" if re.search(rf"(?i)\b(?:{MONTH}) \d\d?$", phrase) else ""
+        pattern = _bounded(phrase, r"\s+".join(map(re.escape, phrase.split())) + ordinal)
         return any(
             not any(self._cuts_a_value(edge, *match.span()) for edge in match.span())
             for match in re.finditer(pattern, self._text, re.IGNORECASE * self._ignore_case)
@@ -100,22 +123,36 @@ class _Text:
             return False
         part = self._text[max(start, mention.start) : min(end, mention.end)]
         if mention.value.unit == DATE:  # It holds its year and its month, and no other number.
-            return part.isdecimal() and len(part) != 4
-        return bool(re.search(r"\d", part))
+            may_be_count = end == mention.end and self._text[start - 1] == " "  # May 5, 12 came.
+            return part.isdecimal() and len(part) != 4 and not may_be_count
+        return bool(re.search(r"\d", part)) and part not in self._halves(mention)
 
-    def _holds_by_value(self, phrase: str, wanted: list[Mention]) -> bool:
+    def _halves(self, mention: Mention) -> tuple[str, ...]:
+        start, end = mention.start - mention.is_in_name, mention.end
+        pairs = [_PERIOD] if mention.is_in_name else _PAIRS
+        return next((m.groups() for p in pairs if (m := p.fullmatch(self._text, start, end))), ())
+
+    def _holds_by_value(self, phrase: str, wanted: list[Mention], labels: set[int]) -> bool:
+        """The numbers that start at `labels` name something, so their spelling counts."""
         blanked, blanks = self._blanked
         for start in _occurrences(self._folded(_blanked(phrase, wanted)), blanked):
             first = bisect_left(blanks, start)
-            if all(map(_says, self._mentions[first : first + len(wanted)], wanted)):
+            if all(
+                _says(given, asked, asked.is_in_name or asked.start in labels)
+                for given, asked in zip(
+                    self._mentions[first : first + len(wanted)], wanted, strict=False
+                )
+            ):
                 return True
         return False
 
 
-def _says(given: Mention, asked: Mention) -> bool:
+def _says(given: Mention, asked: Mention, is_label: bool) -> bool:
     found, wanted = given.value, asked.value
     if given.is_in_name != asked.is_in_name:
         return False
+    if is_label:
+        return found.text == wanted.text
     if DATE in (found.unit, wanted.unit):  # A day is also named by a time in it.
         return found.unit == wanted.unit and found.text.startswith(wanted.text)
     if found.unit == PERCENT and not wanted.unit and not -1 < (wanted.number or 0) < 1:

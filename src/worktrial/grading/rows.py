@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from worktrial.core.text import shorten
 from worktrial.files.columns import values_of
-from worktrial.files.units import DATE
+from worktrial.files.units import DATE, units_agree
 from worktrial.files.values import EXACT, Style, Tolerance, read_value
 from worktrial.files.xlsx import Doubt
 from worktrial.grading.cells import Columns, numbers_in
@@ -111,11 +111,14 @@ def _respelled(wanted: Rows, found: Rows, index: int) -> pl.Series:
         cells = rows.cells[:, index].unique()
         text, number = pl.col("text"), "#" + (pl.col("number") + 0.0).cast(pl.String)
         values = values_of(cells, rows.styles[index])
-        return values.select(cell=cells, meaning=pl.coalesce(text, number))
+        return values.select(cell=cells, meaning=pl.coalesce(text, number), unit="unit")
 
     # Where the reference has both 1.1 and 1.10, only the spelling tells them apart.
     distinct = meanings(wanted).unique("meaning", keep="none")
     same = meanings(found).join(distinct, on="meaning")
+    for given, right in same.select("unit", "unit_right").unique().rows():
+        if not units_agree(given, right):
+            same = same.remove(unit=given, unit_right=right)
     return found.cells[:, index].replace(same["cell"], same["cell_right"])
 
 
@@ -158,7 +161,8 @@ class Comparison:
 
     def _columns(self, index: int) -> Columns:
         values = self._found.values(index), self._expected.rows.values(index)
-        return Columns.of(self._expected.columns[index], *values, self._tolerances[index])
+        name = "" if self._expected.rows.styles[index].has_shares else self._expected.columns[index]
+        return Columns.of(name, *values, self._tolerances[index])
 
     def _first_difference(self, found_rows: Places, wanted_rows: Places) -> Places:
         """For each pair of rows, the first column in which they differ, or -1."""

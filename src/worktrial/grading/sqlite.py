@@ -17,13 +17,15 @@ from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten
 from worktrial.core.units import MB
 from worktrial.files.errors import BadFile
-from worktrial.files.values import PLAIN, Tolerance
+from worktrial.files.values import Style, Tolerance
 from worktrial.grading import conventions
+from worktrial.grading.labels import holds_codes
 from worktrial.grading.outputs import output_file, reading_reference, room_beside, tally
 from worktrial.grading.rows import Comparison, Expected, Rows, tolerances_for
 from worktrial.grading.worker import capped_verdict
 
 MOST_ROWS = 2_000_000  # Of the reference, in each table or answer.
+_NULL = "NULL"
 _OWN_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
 
 
@@ -78,7 +80,10 @@ class SqliteCheck:
                     mistakes.append(f"{name}: {shorten(str(error), 100)}")
                     extra += not expected.rows
                     continue
-                given, within = _rows(rows, expected.columns), tolerances_for(expected, tolerance)
+                given, within = (
+                    _rows(rows, expected.columns, expected.rows),
+                    tolerances_for(expected, tolerance),
+                )
                 found, surplus, how = Comparison(expected, given, within).outcome()
                 right, extra = right + found, extra + surplus
                 mistakes += [f"{name}: {how}"] if how else []
@@ -131,17 +136,25 @@ def _expected(database: sqlite3.Connection, query: str, keys: list[int], setting
     return Expected(columns, keys, _rows(rows, columns))
 
 
-def _rows(rows: Sequence[Sequence[object]], columns: list[str]) -> Rows:
-    cells = pl.DataFrame(
-        [
-            pl.Series(str(index), [_text(row[index]) for row in rows], pl.String)
-            for index in range(len(columns))
-        ]
-    )
-    return Rows(cells, pl.int_range(1, len(rows) + 1, eager=True), [PLAIN] * len(columns))
+def _rows(rows: Sequence[Sequence[object]], columns: list[str], like: Rows | None = None) -> Rows:
+    """Where `like` has only plain numbers, $1.50 is text: SQL would add it up as 0."""
+    cells = []
+    for index in range(len(columns)):
+        texts = pl.Series(str(index), [_text(row[index]) for row in rows], pl.String)
+        if like is not None and _is_stored_as_number(like.cells[:, index]).all():
+            texts = texts.zip_with(_is_stored_as_number(texts), "text " + texts)
+        cells.append(texts)
+    styles = [Style(has_codes=holds_codes(name)) for name in columns]
+    return Rows(pl.DataFrame(cells), pl.int_range(1, len(rows) + 1, eager=True), styles)
+
+
+def _is_stored_as_number(texts: pl.Series) -> pl.Series:
+    return texts.cast(pl.Float64, strict=False).is_not_null() | (texts == _NULL)
 
 
 def _text(value: object) -> str:
     if isinstance(value, bytes):
         return f"blob {hashlib.sha256(value).hexdigest()[:16]}"
-    return "NULL" if value is None else composed(str(value))
+    if isinstance(value, str) and (value != value.strip() or value == _NULL):
+        return f'"{composed(value)}"'  # A query tells these apart.
+    return _NULL if value is None else composed(str(value))

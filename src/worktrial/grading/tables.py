@@ -17,8 +17,10 @@ from worktrial.files.delimited import Table, fold, read_table
 from worktrial.files.errors import BadFile
 from worktrial.files.frames import LINE, frame_of
 from worktrial.files.numbers import Mark, is_ambiguous
+from worktrial.files.units import PERCENT, unit_in_name
 from worktrial.files.values import Style, read_value
 from worktrial.files.xlsx import KIND, MAX_UNPACKED, Doubt, Workbook, read_workbook, room_for
+from worktrial.grading.labels import holds_codes
 from worktrial.grading.outputs import (
     form_of,
     output_file,
@@ -30,6 +32,10 @@ from worktrial.grading.outputs import (
 from worktrial.grading.rows import Expected, Rows
 
 _SOURCE_SHEET = re.compile(r"\b(raw|source|input|original|data|before)\b")
+_RESULT_SHEET = re.compile(
+    r"\b(results?|summary|output|answers?|final|report|clean(ed)?|corrected|updated|after)\b"
+)
+_APPENDIX = r"(?i)^(notes?|assumptions?|method(ology)?|legend|sources?):?$"
 _ROWS_SEEN = 100
 _XLSX_PER_CSV = 20  # The bytes that a short cell takes in each.
 
@@ -64,7 +70,8 @@ class ReferenceTable:
                     raise BadFile(doubt.why)
             else:
                 table = read_table(read_reference(path), [*key, *columns])
-            self.expected = _expected_of(table, key, columns, is_workbook, strict)
+            has_shares = is_workbook and PERCENT in book.units
+            self.expected = _expected_of(table, key, columns, is_workbook, strict, has_shares)
             self._unpacked = unpacked_size(path, KIND) if is_workbook else 0
         self.size = len(table.text)
         encoding = form_of(path.read_bytes()) if strict and not is_workbook else None
@@ -83,9 +90,11 @@ class ReferenceTable:
             header = shorten(form.delimiter.join(form.header), 200)
             raise BadFile(f"must have exactly {header!r} as line {form.header_line}")
         positions = _positions(table, self.expected.columns)
-        cells = _chosen(frame := frame_of(table), positions)
+        frame = frame_of(table)
         if wanted.is_strict:
-            return Rows(cells, frame[LINE], wanted.styles, True, doubt)
+            return Rows(_chosen(frame, positions), frame[LINE], wanted.styles, True, doubt)
+        frame = frame if doubt else _without_asides(table, frame, positions, wanted.cells)
+        cells = _chosen(frame, positions)
         # The reference says which columns hold numbers, and never how the output's are read.
         numeric = [i for i in range(cells.width) if _has_numbers(wanted.cells[:, i])]
         amounts = [i for i in numeric if i not in self.expected.keys]
@@ -94,17 +103,41 @@ class ReferenceTable:
             mark = "," if table.delimiter == ";" and _has(cells[:, amounts], r"\d,\d") else "."
         # Dates that show no order of their own follow the task's.
         orders = zip(orders_of(cells), wanted.styles, strict=True)
-        styles = [Style(mark, own or task.order) for own, task in orders]
+        styles = [task._replace(mark=mark, order=own or task.order) for own, task in orders]
         return Rows(cells, frame[LINE], styles, doubt=doubt)
 
     def _in_workbook(self, submission: Submission, name: str) -> tuple[Table, Doubt | None]:
         room = room_for(max(self._unpacked, _XLSX_PER_CSV * self.size))
         book = read_workbook(output_file(submission, name, room), room)
-        return _table_in(book, self._sheet, self.expected.columns, len(self.expected.rows))
+        wanted = self.expected.rows
+        return _table_in(
+            book, self._sheet, self.expected.columns, len(wanted), not wanted.is_strict
+        )
 
     def _in_text(self, submission: Submission, name: str) -> Table:
         text = read_output(submission, name, room_beside(self.size), self._form.encoding)
         return read_table(text, self.expected.columns)
+
+
+def _without_asides(
+    table: Table, frame: pl.DataFrame, positions: list[int], wanted: pl.DataFrame
+) -> pl.DataFrame:
+    """Without what stands to the right of the table, or below it under a heading such as Notes."""
+    gaps = (at for at, name in enumerate(table.header) if not name and at > max(positions))
+    width = next(gaps, len(table.header))
+    is_filled = pl.col(list(map(str, range(width)))) != ""
+    if width < len(table.header):
+        frame = frame.filter(pl.any_horizontal(is_filled))
+    first = pl.col(str(next(at for at, name in enumerate(table.header) if name)))
+    headings = frame.filter(pl.col(LINE).diff() > 1).filter(
+        first.str.contains(_APPENDIX), pl.sum_horizontal(is_filled) == 1
+    )
+    if (
+        len(headings)
+        and not wanted.select(pl.any_horizontal(pl.all().str.contains(_APPENDIX).any())).item()
+    ):
+        return frame.filter(pl.col(LINE) < headings[LINE][0])
+    return frame
 
 
 def _has_numbers(cells: pl.Series) -> bool:
@@ -119,18 +152,22 @@ def _has(cells: pl.DataFrame, pattern: str) -> bool:
 def _mark(table: Table, cells: pl.DataFrame, is_workbook: bool) -> Mark | None:
     """None if nothing in the file settles it."""
     if is_workbook:  # Its own numbers come with a point. Only those stored as text have a comma.
-        return "." if _has(cells, r"^-?\d+\.\d+$") else mark_of(cells) or "."
+        return "." if _has(cells, r"^-?\d+\.\d+(%| \D+)?$") else mark_of(cells) or "."
     if table.delimiter != ";" and not _has(cells, r"\d,\d|\d\.\d{3}\.\d"):
         return "."
     return mark_of(cells)
 
 
 def _table_in(
-    book: Workbook, sheet: str | None, wanted: Sequence[str], rows: int | None = None
+    book: Workbook,
+    sheet: str | None,
+    wanted: Sequence[str],
+    rows: int | None = None,
+    units: bool = False,
 ) -> tuple[Table, Doubt | None]:
     """With no sheet named, the one whose shape is likest. Its values have no say in that."""
     names = [book.name_of(sheet)] if sheet else book.sheets
-    texts = {name: book.every_sheet[name].as_csv(wanted) for name in names}
+    texts = {name: book.every_sheet[name].as_csv(wanted, units=units) for name in names}
     tables = {
         name: read_table(text, wanted, delimiters=",")
         for name, text in texts.items()
@@ -142,11 +179,12 @@ def _table_in(
     def likeness(name: str) -> tuple[int, ...]:
         table = tables[name]
         header = {*map(fold, table.header)} - {""}
-        has, is_source = len(header & {*map(fold, wanted)}), bool(_SOURCE_SHEET.search(fold(name)))
+        has, is_result = len(header & {*map(fold, wanted)}), bool(_RESULT_SHEET.search(fold(name)))
+        is_source = not is_result and bool(_SOURCE_SHEET.search(fold(name)))
         if rows is None:
             return has, is_source < bool(wanted)
         off = abs(table.text.count("\n") - table.header_line - rows)
-        return has, off <= max(3, rows / 4), not is_source, -len(header), -off
+        return has, off <= max(3, rows / 4), not is_source, is_result, -len(header), -off
 
     chosen = max(tables, key=likeness)
     return tables[chosen], book.every_sheet[chosen].doubt(wanted)
@@ -174,7 +212,12 @@ def column_of(columns: list[str], name: str, setting: str) -> int:
 
 
 def _expected_of(
-    table: Table, key: list[str], wanted: Sequence[str], is_workbook: bool, strict: bool
+    table: Table,
+    key: list[str],
+    wanted: Sequence[str],
+    is_workbook: bool,
+    strict: bool,
+    has_shares: bool,
 ) -> Expected:
     columns = [name for name in table.header if name]
     chosen = {column_of(columns, name, "key") for name in key}
@@ -186,7 +229,13 @@ def _expected_of(
     amounts = cells[:, [index for index in range(len(columns)) if index not in keys]]
     if (mark := _mark(table, amounts, is_workbook)) is None:
         _check_numbers_are_certain(table, amounts, frame[LINE])
-    rows = Rows(cells, frame[LINE], [Style(mark or ".", one) for one in orders_of(cells)], strict)
+    styles = [
+        Style(
+            mark or ".", order, "", holds_codes(name), has_shares and unit_in_name(name) == PERCENT
+        )
+        for name, order in zip(columns, orders_of(cells), strict=True)
+    ]
+    rows = Rows(cells, frame[LINE], styles, strict)
     if keys:
         _check_keys_differ(cells[:, keys], rows.lines)
     elif not wanted:

@@ -16,6 +16,8 @@ def without_right_total(expected: Expected, found: Rows, tolerances: Sequence[To
     if found.is_strict or len(found) <= 1:
         return found
     is_total = _totals(found)
+    if not is_total.any() and not _may_be_totals(expected.rows).any():
+        is_total = _may_be_totals(found) & (np.arange(len(found)) == len(found) - 1)
     if is_total.sum() != 1 or _totals(expected.rows).any():
         return found
     total, others = found.where(is_total), found.where(~is_total)
@@ -29,6 +31,11 @@ def _totals(rows: Rows) -> NDArray[np.bool_]:
     first = pl.coalesce(pl.when(pl.all() != "").then(pl.all()))
     is_total = first.str.contains(TOTAL).fill_null(False)
     return rows.cells.select(is_total).to_series().to_numpy()
+
+
+def _may_be_totals(rows: Rows) -> NDArray[np.bool_]:
+    """pandas calls its last row All, or leaves it without a name."""
+    return rows.cells[:, 0].is_in(["", "All", "ALL", "all", "Overall", "overall"]).to_numpy()
 
 
 def _adds_up(total: Rows, rows: Rows, tolerances: Sequence[Tolerance]) -> bool:

@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple
 
 from pydantic import Field
@@ -17,18 +18,21 @@ from worktrial.files.archive import unpacked_size
 from worktrial.files.delimited import fold
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.formula_syntax import LAST_COLUMN, LAST_ROW, Box, Position
-from worktrial.files.values import Tolerance, read_value
+from worktrial.files.units import PERCENT, units_agree
+from worktrial.files.values import EXACT, Tolerance, read_value
 from worktrial.files.xlsx import (
     KIND,
     MAX_UNPACKED,
     Address,
     Cell,
+    Sheet,
     Workbook,
     read_workbook,
     room_for,
 )
 from worktrial.files.xlsx_parts import Value
 from worktrial.grading import conventions
+from worktrial.grading.labels import are_years, is_label
 from worktrial.grading.outputs import output_file, reading_reference, tally
 from worktrial.grading.worker import capped_verdict
 
@@ -79,6 +83,15 @@ class WorkbookCheck:
                 self._ranges.setdefault(sheet, []).append(box)
             self._hidden_sheets = book.every_sheet.keys() - book.sheets.keys()
             self._sheets, self._count = self._survey(book)
+            self._labels = self._labels_in(book) if any(self._tolerance) else set()
+
+    def _labels_in(self, book: Workbook) -> set[Address]:
+        """A tolerance is meant for years and ids only where there is nothing else."""
+        labels = {
+            Address(name, at) for name in self._sheets for at in _labels(book.every_sheet[name])
+        }
+        numbers = (pair.address for pair in self._pairs(book, None) if pair.wanted.is_number)
+        return set() if labels.issuperset(numbers) else labels
 
     def _survey(self, book: Workbook) -> tuple[list[str], int]:
         """The sheets that have cells to check, and how many. Refuses what could not work."""
@@ -131,6 +144,7 @@ class WorkbookCheck:
                 is_figure = wanted.is_number and wanted.text != "0"
                 if self._settings.formulas and is_figure and _is_live(wanted):
                     live[address] = pair
+        findings.mistakes |= self._in_other_currencies(reference, book)
         for address in self._constant(live, reference, book):
             findings.mistakes[address] = "its formula gives the same value whatever the inputs"
         if right:
@@ -140,6 +154,21 @@ class WorkbookCheck:
                 if pair.address in right and pair.address not in findings.mistakes:
                     self._is_right(pair, findings, f" with {shorten(what_if, 80)}")
         return self._verdict(findings, book)
+
+    def _in_other_currencies(self, reference: Workbook, book: Workbook) -> dict[Address, str]:
+        """Cells whose format shows one currency, where the reference's shows another."""
+        pairs = product(*(one.units - {PERCENT} for one in (book, reference)))
+        clashes = {pair for pair in pairs if not units_agree(*pair)}
+        mistakes = {}
+        for address, wanted, found in self._pairs(reference, book) if clashes else ():
+            if wanted.is_number and found.is_number and self._is_expected(address, wanted):
+                sheets = (
+                    one.every_sheet[_named(one, address.sheet) or ""] for one in (book, reference)
+                )
+                given, right = (sheet.units.get(address.position) for sheet in sheets)
+                if (given, right) in clashes:
+                    mistakes[address] = f"it is shown in {given}, expected {right}"
+        return mistakes
 
     def _verdict(self, findings: _Findings, book: Workbook) -> Verdict:
         """What cannot be calculated leaves it without a score only if all else is right."""
@@ -208,15 +237,40 @@ class WorkbookCheck:
         return bool(wanted.text or wanted.unknown)
 
     def _difference(self, pair: _Pair) -> str | None:
-        _, wanted, found = pair
+        address, wanted, found = pair
         if found.text == wanted.text:
             return None
         given, right = read_value(found.text), read_value(wanted.text)
-        if self._tolerance.accepts(given, right):
+        is_exact = address in self._labels and "." not in found.text
+        if (EXACT if is_exact else self._tolerance).accepts(given, right):
             return None
         if right.number is None and given.text.casefold() == right.text.casefold():
             return None
         return f"{_show(found)}, expected {_show(wanted)}"
+
+
+def _labels(sheet: Sheet) -> Iterator[Position]:
+    """Whole numbers that name things: under such a heading, or years beside `Year` or in a run."""
+    above: dict[int, tuple[int, str]] = {}  # By column: its last filled row, and its heading.
+    years: dict[Position, int] = {}
+    left = 0, ""
+    for (row, column), cell in sheet.cells():
+        last, heading = above.get(column, (0, ""))
+        heading = cell.text if not cell.is_number else heading if last == row - 1 else ""
+        above[column] = row, heading
+        if not cell.is_number:
+            left = row, cell.text
+        elif cell.text.isdecimal():
+            number = int(cell.text)
+            if is_label(heading, number, number, beside_fractions=False):
+                yield row, column
+            elif are_years(number, number):
+                years[row, column] = number
+                if left[0] == row and is_label(left[1], number, number, beside_fractions=False):
+                    yield row, column
+                for before in ((row - 1, column), (row, column - 1)):
+                    if abs(years.get(before, 0) - number) == 1:
+                        yield from (before, (row, column))
 
 
 def _nudged(value: Value) -> Value:
