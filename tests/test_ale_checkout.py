@@ -70,8 +70,9 @@ def test_its_tasks_load_with_their_own_prompts(bubblewrap):
     found = find_tasks([CHECKOUT / "tasks"])
     loaded = asyncio.run(load_tasks(found, LoadOptions()))
     failures = [str(result) for result in loaded if isinstance(result, InputError)]
-    assert len(failures) <= 3 < len(found)
-    assert all("needs the module" in failure for failure in failures)
+    assert len(failures) <= 4 < len(found)
+    (refused,) = [failure for failure in failures if "needs the module" not in failure]
+    assert refused.startswith("business_finance/odoo: evaluate() asks a running program")
     for task, variants in zip(found, loaded, strict=True):
         if not isinstance(variants, InputError):
             assert [variant.instruction for variant in variants] == call_directly(task.folder)

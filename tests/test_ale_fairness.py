@@ -5,6 +5,7 @@ from ale_support import DOUBLE, append, copy_tasks, set_hook
 from support import by, command, scores, write
 
 from worktrial.tasks.ale.inputs import editable_paths
+from worktrial.tasks.ale.running import asked_of_a_running_program
 from worktrial.tasks.ale.variant import Variant
 
 PLACE = "data/office/double_it/base"
@@ -147,6 +148,19 @@ def test_a_grader_that_asks_a_running_program_is_refused_by_name(project, task):
 
     set_hook(task, "evaluate", "await session.run_command('sleep 9 & pgrep sleep')\nreturn [0.5]")
     assert scores(project.run()) == {"noop": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "asked"),
+    [
+        (r"powershell \"$env:A='b'; & 'C:\bin\psql.exe' -d shop\"", "psql"),
+        ("Start-Sleep 1; curl http://localhost:8069/web 2>&1 && echo", "localhost"),
+        ("redis-server & redis-cli get a", None),
+        ("Start-Service db; psql -l", None),
+    ],
+)
+def test_a_program_that_the_grader_starts_holds_no_work_of_the_agents(text, asked):
+    assert asked_of_a_running_program(text) == asked
 
 
 def test_work_that_the_grader_seeks_outside_the_sealed_folder_is_no_0(project, task):

@@ -10,8 +10,9 @@ _ASKS = re.compile(
     r"|(?<![a-z])(?:psql|redis-cli|mongosh|sqlcmd|mysql -|pgrep|pidof|tasklist|is-active)(?![a-z])"
 )
 _STARTS = re.compile(
-    r"\b(?:nohup|setsid|Popen|start|Start-\w+|serve_forever)\b|docker run|\bup -d|\.sh\b"
-    r"|[^&>]&(?:\s|\)|$)"
+    r"\b(?:nohup|setsid|Popen|start|Start-(?:Process|Service|Job)|serve_forever)\b"
+    r"|docker run|\bup -d|\.sh\b"
+    r"""|[^&>]&(?! *['"$])(?:\s|\)|$)"""  # Before a quoted path, it is PowerShell's call.
 )
 
 

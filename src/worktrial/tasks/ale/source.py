@@ -3,11 +3,13 @@
 import ast
 import contextlib
 import re
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 
 _JUDGE_IMPORT = re.compile(rb"^\s*(from|import)\s.*\b(openai|genai|utils\.evaluation)\b", re.M)
 _MODEL_NAME = re.compile(rb"""["'](gpt-\d[\w.-]*)["']""")
+_PARSING = threading.Lock()  # In Python 3.11, two threads that parse at once can raise SystemError.
 
 
 def imports_a_judge(files: Iterable[Path]) -> bool:
@@ -21,7 +23,7 @@ def models_named(files: Iterable[Path]) -> list[str]:
 def setup_source(main: Path) -> list[str]:
     """The statements that `load` and `start` rest on, so that mending `evaluate` reruns nobody."""
     try:
-        statements = ast.parse(main.read_bytes()).body
+        statements = _statements(main)
     except SyntaxError:  # It is written for a later Python than ours.
         return [main.read_bytes().decode(errors="replace")]
     lines = main.read_bytes().decode(errors="replace").replace("\r\n", "\n").split("\n")
@@ -34,12 +36,17 @@ def grader_text(files: Iterable[Path]) -> str:
     functions: list[ast.stmt] = []
     for file in files:
         with contextlib.suppress(SyntaxError):
-            body = ast.parse(file.read_bytes()).body
+            body = _statements(file)
             functions += [s for s in body if isinstance(s, ast.FunctionDef | ast.AsyncFunctionDef)]
     nodes = [node for used in _used_by({"evaluate"}, functions) for node in ast.walk(used)]
     docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
     constants = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
     return "\n".join(value for value in constants if isinstance(value, str))
+
+
+def _statements(file: Path) -> list[ast.stmt]:
+    with _PARSING:
+        return ast.parse(file.read_bytes()).body
 
 
 def _used_by(names: set[str], statements: list[ast.stmt]) -> list[ast.stmt]:
