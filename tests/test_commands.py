@@ -231,6 +231,9 @@ def test_what_each_format_version_stored_still_opens_resumes_and_regrades(projec
     assert_unchanged()
     assert "> bash: " in project.cli("show", "run", "sum/scripted").stdout
     resumed = project.cli("run", "experiment.yaml", "--out", "run")
+    assert "to run" not in resumed.stderr  # A check that has been mended since grades again.
+    assert_unchanged()
+    resumed = project.cli("run", "experiment.yaml", "--out", "run")
     assert f": {len(stored)} already graded." in resumed.stderr
     project.cli("regrade", "run", "--all")
     assert_unchanged()

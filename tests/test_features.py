@@ -240,5 +240,5 @@ def test_an_unknown_server_gets_the_output_cap_by_a_name_that_it_takes(
     server.mishaps = [error(400, objection)]
     agent = {"harness": "model", "settings": {"max_output_tokens": 77}, **server.settings()}
     assert [row["score"] for row in files.run(agent, tasks=["quiz.csv"])] == [1]
-    caps = [[key for key in json.loads(body) if "max" in key] for _, _, body in server.requests]
-    assert caps == [["max_tokens", "max_completion_tokens"], [kept]]
+    caps = [{key for key in json.loads(body) if "max" in key} for _, _, body in server.requests]
+    assert caps == [{"max_tokens", "max_completion_tokens"}, {kept}]

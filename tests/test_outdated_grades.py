@@ -19,7 +19,7 @@ def as_the_first_revision_left_it(project):
 def test_only_the_mended_checks_grades_are_renewed(project, renew):
     write(project.root, {"quiz.csv": "question,answer\nWhat is 2+2?,4\n"})
     project.task("asked", checks=[{"type": "answer", "equals": "4"}])
-    project.script_task('open(os.environ["WORKTRIAL_GRADE"], "w").write(\'{"score": 1}\')', "other")
+    project.script_task(name="other", files={"reference/answer.txt": "4"})
     project.run(command("printf 4 > output/answer.txt"), tasks=["tasks", "quiz.csv"])
     assert "out of date" not in project.cli("report", project.out).stdout
     as_the_first_revision_left_it(project)

@@ -60,7 +60,7 @@ def trial_ids():
         ("a: &a [*a]", "holds itself"),
         ("a: &a [" + "x," * 999 + "]\nb: &b [" + "*a," * 999 + "]", "more than 200,000 values"),
         ("#" * 2_000_000, "larger than the limit of 1 MB"),
-        (b"name: caf\xe9", "is not UTF-8 text (line 1)"),
+        (b"PK\x03\x04\x14\0\0\0\x08\0\xff", "is not text"),
         ("tasks: [nowhere]\n" + NOOP, "nowhere: no such folder"),
         ("tasks: [builtin:dem]\n" + NOOP, "Did you mean 'builtin:demo'?"),
         ("tasks: none.txt\n" + NOOP, "lists no task"),
