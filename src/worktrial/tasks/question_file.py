@@ -297,7 +297,7 @@ class _Reader:
 
     def _label_of(self, name: str, value: str) -> str | float:
         minutes = name == "human minutes" and parse_number(value, self._mark or ".")
-        return float(minutes) if minutes else str(value)
+        return float(minutes) if minutes else composed(str(value)).strip()
 
 
 def _gives_away(value: Any, question: Question, given: Sequence[str]) -> bool:
