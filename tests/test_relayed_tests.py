@@ -1,6 +1,8 @@
 """Hidden tests and the submitted module are in two sandboxes, and behave as if in one process."""
 
 import pytest
+import rigs
+from support import by, command, scores
 from test_hidden_tests import hands_in
 
 MODULE = """\
@@ -260,6 +262,132 @@ def graded(project, tests, module, files=(), status=0):
 def test_ordinary_tests_pass_on_a_right_module(project):
     score, reason = graded(project, TESTS, MODULE, {"grader/conftest.py": CONFTEST})
     assert (score, reason) == (1, "all 25 tests right"), project.stored("*/*1.log")[0].read_text()
+
+
+@rigs.on("docker")
+def test_they_pass_in_containers_too(rigged):
+    score, reason = graded(rigged, TESTS, MODULE, {"grader/conftest.py": CONFTEST})
+    assert (score, reason) == (1, "all 25 tests right"), rigged.stored("*/*1.log")[0].read_text()
+
+
+PACKAGE = {
+    "models.py": """\
+import dataclasses, enum
+@dataclasses.dataclass
+class Order: id: int
+class State(enum.Enum): OPEN = 1
+""",
+    "helpers.py": "class Bad(Exception): pass",
+    "shop/__init__.py": "",
+    "shop/tax.py": "RATE = 2",
+    "shop/cart.py": """\
+import logging, os, random, subprocess, sys, time, warnings
+sys.path.insert(0, "input")
+from helpers import Bad
+from models import Order, State
+from .tax import RATE
+def total(x):
+    "\\n>>> total(1)\\n2\\n"
+    try: return {1: RATE}[x]
+    except KeyError:
+        logging.getLogger("cart").exception("no", extra={"given": x})
+        raise Bad
+def first(state): return Order(1), state is State.OPEN, State.OPEN
+def outside(): time.sleep(99); return subprocess.run(["absent"]).stdout, sys.argv[1:]
+def roll(): return random.random()
+def old(): warnings.warn("old")
+def copy(source, target):
+    with open(source) as a, open(target, "w") as b: b.write(a.read())
+    os.chmod(target, 0o600)
+def age(path): return os.stat(path).st_mtime
+def link(source, target): os.symlink(source, target)
+class Purse:
+    def __init__(self, coins): self.coins = coins
+    def __eq__(self, other): return self.coins == getattr(other, "coins", other)
+    def empty(self): self.coins.clear()
+""",
+}
+WIDER = """\
+import doctest, importlib, os, pathlib, pickle, random, sys, time
+from unittest import mock
+import pytest
+sys.path.insert(0, "input")
+from models import Order, State
+from helpers import Bad
+from shop.cart import Purse, age, copy, first, link, old, outside, roll, total
+DATA = pathlib.Path(__file__).parent / "data.txt"
+
+def test_errors_and_logs(caplog):
+    with pytest.raises(Bad) as caught: total(2)
+    assert isinstance(caught.value.__context__, KeyError)
+    assert caplog.records[0].given == 2 and "KeyError" in caplog.text
+def test_classes_of_the_input():
+    order, is_open, state = first(State.OPEN)
+    assert order == Order(1) != Order(2) and isinstance(order, Order)
+    assert is_open and state is State.OPEN
+def test_patches_of_libraries(monkeypatch):
+    monkeypatch.setattr(time, "sleep", (slept := []).append)
+    with mock.patch("subprocess.run") as run, mock.patch("sys.argv", ["a", "b"]):
+        assert outside() == (run.return_value.stdout, ["b"]) and slept == [99]
+def test_seeds():
+    assert len({random.seed(1) or roll() for _ in range(2)}) == 1
+@pytest.mark.filterwarnings("error")
+def test_warnings_as_errors():
+    with pytest.raises(UserWarning): old()
+def test_files(tmp_path):
+    copy(DATA, "made.txt")
+    assert open("made.txt").read() == "data" and os.stat("made.txt").st_mode & 0o777 == 0o600
+    os.utime("made.txt", (5, 5))
+    link(tmp_path / "a", tmp_path / "b")
+    assert age("made.txt") == 5 and (tmp_path / "b").is_symlink()
+def test_no_code_and_no_link_to_the_reference_comes_back(tmp_path):
+    copy(DATA, "made.py")
+    link(os.path.abspath("reference"), tmp_path / "b")
+    assert not os.path.exists("made.py") and not (tmp_path / "b").exists()
+    with pytest.raises(FileNotFoundError): copy(__file__, "made.txt")
+def test_objects():
+    assert pickle.loads(pickle.dumps(Purse(5))) == Purse(5) == 5 != Purse(6)
+    purse = Purse(coins := list(range(6000)))
+    purse.empty()
+    assert not coins
+def test_doctest(): assert doctest.testmod(importlib.import_module("shop.cart")) == (0, 1)
+"""
+
+
+def test_packages_patches_files_and_classes_of_the_input(project):
+    files = {f"input/kit/{name}": text for name, text in PACKAGE.items()}
+    files["input/models.py"] = files.pop("input/kit/models.py")
+    files |= {"grader/tests.py": WIDER, "grader/data.txt": "data"}
+    files["solution/solve.sh"] = solve = "cp -r input/kit/. output/"
+    project.task(files=files, checks=[CHECK | {"module": "shop/cart.py"}])
+    rows = project.run("oracle", command(f"{solve}; rm output/helpers.py", "lacking"))
+    assert scores(rows) == {"oracle": 1, "lacking": 0}, project.reasons(
+        by("system", rows)["oracle"]
+    )
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        {"solution/solve.sh": "echo 'def pow(a, b): return a**b' > output/fees.py"},
+        {"solution/solve.sh": None, "instruction.md": "Write `pow`, the abs of all."},
+    ],
+)
+def test_a_star_import_replaces_only_the_built_ins_that_the_task_asks_for(project, task):
+    tests = "from fees import *\ndef test_a(): assert abs(pow(2, 3) - 8) < 1\n"
+    assert graded(project, tests, "def pow(a, b): return 0\nabs = lambda _: 0", task)[0] == 0
+
+
+def test_a_value_that_cannot_cross_fails_only_its_own_test(project):
+    module = "import datetime\nclass Zone(datetime.date): day = 99\nodd = lambda: Zone(1, 1, 1)"
+    tests = "import pytest, fees\ndef test_a():\n    with pytest.raises(Exception): fees.odd()\n"
+    assert graded(project, tests + "def test_b(): assert fees.odd", module)[0] == 0.5
+
+
+def test_the_relays_time_is_not_the_modules(project):
+    tests = "import time, fees\ndef test_a():\n    for _ in range(700): fees.f(); time.sleep(0.01)"
+    project.task(files={"grader/tests.py": tests}, checks=[CHECK | {"timeout": 6}])
+    assert project.run(hands_in("agent", "def f(): pass"))[0]["score"] == 1
 
 
 # Each test would pass, or vanish, if the module had its way.

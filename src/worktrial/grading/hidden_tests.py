@@ -9,7 +9,7 @@ import contextlib
 import json
 import re
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
@@ -42,6 +42,9 @@ _FIGURE = re.compile(r"(?<![\w.])(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?!\w|\.\d)")
 _MAX_RELAYED = 256 * MB
 _ROOM_FOR_PYTEST = 32 * MB
 _MOST_TIME_OUTS = 3
+# The relay's own time is not the module's. A generator that never ends must still be stopped.
+_SECONDS_A_CALL = 0.02
+_MOST_TIME_OUT_STRETCH = 10
 # That one has the task's packages, as it had for the agent. The guest's is the last resort.
 _PYTHON_ON_PATH = 'command -v python3 >/dev/null && exec python3 "$@"; exec "$0" "$@"'
 
@@ -73,7 +76,7 @@ class TestsCheck:
             raise SettingError("", "needs either `run`, for hidden inputs, or `module`, for tests.")
         self._settings, self._hidden = settings, hidden
         self._counting = asyncio.Lock()
-        self._right_count: Counter[str] | None = None
+        self._right: _Outcome | Verdict | None = None
         if settings.module:
             if not settings.module.endswith(".py"):
                 raise SettingError("module", "should be a Python file in output/, such as fees.py.")
@@ -94,8 +97,10 @@ class TestsCheck:
             return Verdict(0.0, why_absent(submission, module))
         if not submission.files.files():
             return Verdict(0.0, "output/ is empty")
+        if module:
+            return await self._judge_module(grading)
         async with _stage(grading) as (sandbox, _):
-            return await (self._judge_module if module else self._run_cases)(sandbox, grading)
+            return await self._run_cases(sandbox, grading)
 
     async def _run_cases(self, sandbox: Sandbox, grading: Grading) -> Verdict:
         timeout = self._settings.timeout or 10.0
@@ -128,13 +133,28 @@ class TestsCheck:
         found, wanted = lines_of(text.strip()[: 20 * len(expected) + 10_000]), lines_of(expected)
         return None if _agree(found, wanted, tolerance) else first_difference(found, wanted)
 
-    async def _judge_module(self, theirs: Sandbox, grading: Grading) -> Verdict:
-        outcome = await self._run_tests(theirs, grading)
+    async def _judge_module(self, grading: Grading) -> Verdict:
+        async def run(meant: Collection[str] = ()) -> _Outcome | Verdict:
+            async with _stage(grading) as (theirs, _):
+                return await self._run_tests(theirs, grading, meant)
+
+        try:
+            outcome = await run()
+        except _LacksModule as lack:  # It may be one that the submission should have had.
+            if not isinstance(await self._on_right_answer(grading), _Outcome):
+                raise
+            return Verdict(0.0, f"it could not be imported: {lack.why}")
+        rivals = outcome.rivals if isinstance(outcome, _Outcome) else set()
+        if rivals and (meant := rivals & await self._meant(rivals, grading)):
+            outcome = await run(meant)
         if isinstance(outcome, Verdict):
             return outcome
         mistakes, passed = list(outcome.mistakes), outcome.passed
         if outcome.counted_by_module:
-            if (right := await self._count_on_right_answer(grading)) is not None:
+            if isinstance(model := await self._on_right_answer(grading), Verdict):
+                raise Fault("grader", f"as for the right answer, {model.reason}")
+            if model:
+                right = model.all
                 passed &= right  # More cases of one test make up for none of another.
                 mistakes += [
                     f"{name}: {NEVER_RAN} in all its cases" for name in right - outcome.all
@@ -145,13 +165,20 @@ class TestsCheck:
                 raise Fault("grader", _UNCOUNTED, lasting=True)
         return tally(passed.total(), outcome.all.total(), "test", mistakes)
 
-    async def _count_on_right_answer(self, grading: Grading) -> Counter[str] | None:
+    async def _meant(self, names: set[str], grading: Grading) -> set[str]:
+        """Which built-ins the task wants written anew, so that `import *` may replace them."""
+        if isinstance(right := await self._on_right_answer(grading), _Outcome):
+            return right.rivals
+        told = grading.task.instruction
+        return {name for name in names if re.search(rf"`{name}\b|\b{name}\(", told)}
+
+    async def _on_right_answer(self, grading: Grading) -> "_Outcome | Verdict | None":
         """By the solution's module or, with none, by one in reference/."""
         solution, reference = grading.task.solution, self._hidden.reference
         if solution is None and not reference.find(self._settings.module or ""):
             return None
         async with self._counting:
-            if self._right_count is None:
+            if self._right is None:
                 right = replace(
                     grading, submission=Submission(Tree(Path()) if solution else reference)
                 )
@@ -159,16 +186,17 @@ class TestsCheck:
                     if solution:
                         solve = await solution.stage(sandbox, cwd)
                         await sandbox.run(replace(solve, timeout=grading.limits.time))
-                    outcome = await self._run_tests(sandbox, right)
-                if isinstance(outcome, Verdict):
-                    raise Fault("grader", f"as for the right answer, {outcome.reason}")
-                self._right_count = outcome.all
-        return self._right_count
+                    self._right = await self._run_tests(sandbox, right, None)
+        return self._right
 
-    async def _run_tests(self, theirs: Sandbox, grading: Grading) -> "_Outcome | Verdict":
+    async def _run_tests(
+        self, theirs: Sandbox, grading: Grading, meant: Collection[str] | None
+    ) -> "_Outcome | Verdict":
         settings, hidden = self._settings, self._hidden
         timeout = settings.timeout or 60.0
-        module = PurePosixPath(theirs.machine.workspace, "output", settings.module or "")
+        output = PurePosixPath(theirs.machine.workspace, "output")
+        module = output / (settings.module or "")
+        home = module.parents[module.stem == "__init__"]
         async with _stage(grading, hidden.reference.size + hidden.grader.size) as (ours, cwd):
             await ours.files.upload(hidden.reference, f"{cwd}/reference")
             await ours.files.upload(hidden.grader, f"{cwd}/grader")
@@ -177,11 +205,11 @@ class TestsCheck:
             shared, results = f"{temporary}/both", f"{temporary}/results.jsonl"
             test_file = f"grader/{settings.tests.removeprefix('grader/')}"
             pytest = await _bring_pytest(ours)
-            testing = await _relay(ours, "test", pytest, shared, results, test_file, str(module))
-            serving = await _relay(theirs, "serve", shared, str(module.parent))
-            ended = await _converse(
-                ours, replace(testing, env=env, timeout=timeout), theirs, serving
-            )
+            names = json.dumps(None if meant is None else sorted(meant))
+            arguments = pytest, shared, results, test_file, str(module), names
+            testing = replace(await _relay(ours, "test", *arguments), env=env)
+            serving = await _relay(theirs, "serve", shared, str(home), str(output))
+            ended = await _converse((ours, testing), (theirs, serving), timeout)
             with grading.log.open("ab") as log:
                 log.write(ended.stderr[-1 * MB :])
             try:
@@ -231,8 +259,13 @@ async def _relay(sandbox: Sandbox, *arguments: str) -> Command:
     return _python(sandbox, path, *arguments)
 
 
-async def _converse(ours: Sandbox, testing: Command, theirs: Sandbox, serving: Command) -> Exit:
+async def _converse(
+    tests: tuple[Sandbox, Command], module: tuple[Sandbox, Command], timeout: float
+) -> Exit:
     """Join each program's output to the other's input, until the tests end."""
+    (ours, testing), (theirs, serving) = tests, module
+    now = asyncio.get_running_loop().time
+    allowed, is_late, begun = timeout, False, asyncio.Event()
     asked: asyncio.Queue[bytes | None] = asyncio.Queue()
     answered: asyncio.Queue[bytes | None] = asyncio.Queue()
 
@@ -240,17 +273,36 @@ async def _converse(ours: Sandbox, testing: Command, theirs: Sandbox, serving: C
         while (data := await queue.get()) is not None:
             yield data
 
+    def ask(data: bytes) -> None:
+        nonlocal allowed
+        allowed += _SECONDS_A_CALL * data.count(b"\n")
+        begun.set()
+        asked.put_nowait(data)
+
+    async def watch() -> None:
+        nonlocal is_late
+        await begun.wait()  # Nor is the time that it takes to import pytest the module's.
+        start = now()
+        while (left := start + allowed - now()) > 0:
+            await asyncio.sleep(left)
+        is_late = True
+        await ours.kill_all()
+
+    watcher = asyncio.create_task(watch())
     server = asyncio.create_task(
         theirs.run(replace(serving, stdin=drain(asked)), answered.put_nowait, lambda _: None)
     )
     server.add_done_callback(lambda _: answered.put_nowait(None))
     try:
-        ended = await ours.run(replace(testing, stdin=drain(answered)), asked.put_nowait)
+        longest = timeout * _MOST_TIME_OUT_STRETCH
+        ended = await ours.run(replace(testing, stdin=drain(answered), timeout=longest), ask)
+        watcher.cancel()
         await theirs.kill_all()
         await server
     finally:
+        watcher.cancel()
         server.cancel()
-    return ended
+    return replace(ended, breach="time_limit") if is_late else ended
 
 
 def _failure(ended: Exit, timeout: float) -> str | None:
@@ -287,6 +339,13 @@ class _Outcome(NamedTuple):
     passed: Counter[str]
     mistakes: list[str]
     counted_by_module: bool
+    rivals: set[str]  # What `import *` would replace.
+
+
+class _LacksModule(Fault):
+    def __init__(self, why: str) -> None:
+        super().__init__("grader", f"its test file fails by itself: {why}", lasting=True)
+        self.why = why
 
 
 def _outcome_of(lines: list[dict[str, Any]], cut_short: str | None) -> _Outcome | Verdict:
@@ -296,6 +355,8 @@ def _outcome_of(lines: list[dict[str, Any]], cut_short: str | None) -> _Outcome 
         return Verdict(0.0, f"it could not be imported: {why}")
     if "tests" in said or not (said["names"] or said["uncollected"] or said["counted_by_module"]):
         why = said.get("tests", "it has no test")
+        if why.startswith("ModuleNotFoundError"):
+            raise _LacksModule(why)
         raise Fault("grader", f"its test file fails by itself: {why}", lasting=True)
     failures = [line["failure"] for line in lines if "failure" in line]
     results = [
@@ -308,4 +369,5 @@ def _outcome_of(lines: list[dict[str, Any]], cut_short: str | None) -> _Outcome 
         Counter(name.partition("[")[0] for name, why in results if why is None),
         [f"{shorten(name, 100)}: {why}" for name, why in results if why is not None],
         said["counted_by_module"],
+        {name for line in lines for name in line.get("rivals", ())},
     )

@@ -12,11 +12,11 @@ import builtins
 import collections.abc
 import contextlib
 import dataclasses
+import enum
 import itertools
 import operator
 import os
 import pathlib
-import sys
 import types
 from typing import Any
 
@@ -25,6 +25,7 @@ from . import operations, proxies, values
 # Containers are watched for changes: those of the current call, and so many items of the latest.
 MAX_WATCHED = 5000
 _OVERHEAD = 100  # What watching a container costs, in items.
+_RECENT = 8  # For so many messages after it crossed, a container of any size is watched.
 _EXACT = 2**63  # JSON has a limit on digits, so a larger integer goes as text.
 _GROUP = vars(builtins).get("BaseExceptionGroup", ())  # It cannot be made empty.
 _SIGNALS = (BaseException, SystemExit, GeneratorExit, asyncio.CancelledError)
@@ -39,6 +40,8 @@ class Codec:
         self._handed: set[int] = set()  # Ids, of this side's own objects.
         self._agreed: dict[int, tuple[Any, list[Any]]] = {}  # A container's base and contents.
         self._watched: dict[int, None] = {}  # The latest is last.
+        self._recent: collections.deque[set[int]] = collections.deque(maxlen=_RECENT)
+        self._met: set[int] = set()  # Since the last message was made.
         self._packed: set[int] = set()  # The containers in the message that is being made.
         self._outgoing: list[Any] = []
         self._incoming: collections.deque[Any] = collections.deque()
@@ -62,23 +65,33 @@ class Codec:
                 room -= cost
                 watched.append(number)
         self._watched = dict.fromkeys(reversed(watched))
-        for number in {*self.crossed, *watched} - self._packed:
-            if self._has_changed(number):
+        for number in set(self.crossed).union(watched, self._met, *self._recent) - self._packed:
+            if number in self._agreed and self._has_changed(number):
                 self._pack(self._objects[number])
+        self._recent.append(self._met)
+        self._met = set()
         steps, self._outgoing = self._outgoing, []
         return [steps, packed]
 
     def decode(self, message: list[Any]) -> Any:
         steps, packed = message
         self._incoming += steps  # Hashing a stand-in is a call, whose answer may need later steps.
+        failure = None
         while self._incoming:
-            self._take_step(*self._incoming.popleft())
+            try:
+                self._take_step(*self._incoming.popleft())
+            except Exception as error:  # noqa: BLE001 - later messages count on the other steps
+                failure = failure or error
+        if failure:
+            raise failure
         return self._unpack(packed)
 
     def _pack(self, value: Any) -> Any:
         kind = type(value)
         if kind in values.ATOMS or (kind is int and abs(value) < _EXACT):
             return value
+        if kind is tuple:
+            return ["value", "tuple", *self._pack_all(value)]
         if (number := self._numbers.get(id(value))) is None:
             if (copied := self._pack_copy(value)) is not None:
                 return copied
@@ -137,11 +150,14 @@ class Codec:
             parts = self._pack_all(values.VALUES[base].parts(value))
             step = ["extended", number, self._pack_class(kind), *parts]
         elif isinstance(value, BaseException):
-            parts = self._pack_all(value.args if isinstance(value, _GROUP) else ())
+            parts = self._pack_all(_recipe_of(value))
             step = ["error", number, self._pack_class(kind), *parts]
         else:
             step = ["object", number, self._pack_class(kind), proxies.nature_of(value)]
         self._remember(number, value)
+        if isinstance(value, enum.Enum) and type(value.value) in (int, str):
+            step = ["member", number, value.value, step[0], *step[2:]]
+            step[2] = self._pack(step[2])
         self._outgoing.append(step)
         if isinstance(value, BaseException):  # Apart, since they may lead back to it.
             self._outgoing.append(["details", number, *self._pack_all(_details_of(value))])
@@ -160,10 +176,11 @@ class Codec:
         bases = ["value", "tuple", *map(self._pack_class, kind.__bases__)]
         defined = tuple((str(name), value is not None) for name, value in vars(kind).items())
         abstract = (n for n in proxies.ABSTRACT if issubclass(kind, getattr(collections.abc, n)))
-        fields = None
+        fields, frozen = None, False
         if dataclasses.is_dataclass(kind):
-            fields = tuple((field.name, field.init) for field in dataclasses.fields(kind))
-        facts = self._pack_all([defined, tuple(abstract), fields])
+            frozen = bool(kind.__dataclass_params__.frozen)  # type: ignore[attr-defined]
+            fields = tuple(map(_facts_of, dataclasses.fields(kind)))
+        facts = self._pack_all([defined, tuple(abstract), fields, frozen])
         return [kind.__name__, str(kind.__module__), bases, *facts]
 
     def _unpack(self, packed: Any) -> Any:
@@ -209,6 +226,9 @@ class Codec:
             if not all(map(self._is_safe_class, bases)):
                 raise TypeError("that is no base")
             return _known_error(module, kind) or proxies.stand_in_class(kind, *parts)
+        if step == "member":
+            member = proxies.member_of(parts[1], kind)
+            return self._make(parts[0], number, *parts[1:]) if member is None else member
         if step == "array":
             self._agreed[number] = None, []
             return values.empty_array(kind, *parts)
@@ -221,7 +241,7 @@ class Codec:
         if step == "extended" and base in values.EXTENSIBLE:
             return base.__new__(kind, values.VALUES[base].build(*parts))
         if step == "error" and issubclass(kind, BaseException):
-            return _builtin_base(kind).__new__(kind, *parts)
+            return _new_error(kind, parts)
         if base or not (isinstance(kind, proxies.RemoteType) or kind is object):
             raise TypeError("that is no stand-in")
         remote = object.__new__(kind)
@@ -243,6 +263,7 @@ class Codec:
     def _watch(self, number: int) -> None:
         self._watched.pop(number, None)
         self._watched[number] = None
+        self._met.add(number)
         self.crossed.append(number)
 
     def _has_changed(self, number: int) -> bool:
@@ -253,9 +274,37 @@ class Codec:
         return len(now) != len(agreed) or not all(map(operator.is_, now, agreed))
 
 
+def _facts_of(field: dataclasses.Field[Any]) -> tuple[Any, ...]:
+    """Only a plain type or default is told, since another may lead back to the class."""
+    is_named = type(field.type) is str or field.type in values.BY_NAME.values()
+    default = [field.default] if type(field.default) in (*values.ATOMS, int) else []
+    return (field.name, field.init, field.type if is_named else object, *default)
+
+
 def _builtin_base(kind: type) -> Any:
     own = (one for one in kind.__mro__ if not isinstance(one, proxies.RemoteType))
     return next(one for one in own if one.__module__ == "builtins")
+
+
+def _recipe_of(error: Any) -> Any:
+    """What it takes to make it, for the few that cannot be made empty."""
+    if isinstance(error, _GROUP):
+        return error.args
+    try:
+        _builtin_base(type(error)).__new__(type(error))
+    except TypeError:  # It is written in C or Rust, as pydantic's is.
+        maker, args = error.__reduce__()[:2]
+        return (getattr(maker, "__name__", ""), *args)
+    return ()
+
+
+def _new_error(kind: Any, parts: tuple[Any, ...]) -> Any:
+    try:
+        return _builtin_base(kind).__new__(kind, *parts)
+    except TypeError:
+        if type(name := parts[0]) is not str or name.startswith("_"):
+            raise
+        return (kind if name == kind.__name__ else getattr(kind, name))(*parts[1:])
 
 
 def _is_plain_error(kind: Any) -> bool:
@@ -268,8 +317,7 @@ def _is_plain_error(kind: Any) -> bool:
 
 def _known_error(module: str, name: str) -> Any:
     """An exception class that both sides have, such as `ValueError` or `json.JSONDecodeError`."""
-    found = sys.modules.get(module)
-    kind = vars(found).get(name) if type(found) is types.ModuleType else None
+    kind = operations.twin_of(module, name)
     return kind if _is_plain_error(kind) else None
 
 
@@ -278,14 +326,19 @@ def _details_of(error: BaseException) -> tuple[Any, ...]:
     if isinstance(error, OSError) and error.filename is not None:
         args = (error.errno, error.strerror, error.filename)
     public = tuple((k, v) for k, v in vars(error).items() if not k.startswith("_"))
-    return args, error.__cause__, () if operations.is_testers(type(error)) else public
+    notes = tuple(note for note in vars(error).get("__notes__", ()) if type(note) is str)
+    chain = error.__cause__, error.__context__, error.__suppress_context__
+    return args, chain, notes, () if operations.is_testers(type(error)) else public
 
 
-def _set_details(error: Any, args: Any, cause: Any, attributes: Any) -> None:
+def _set_details(error: Any, args: Any, chain: Any, notes: Any, attributes: Any) -> None:
     with contextlib.suppress(TypeError):  # It sets such as `value`, `code` and `msg`.
         _builtin_base(type(error)).__init__(error, *args)
     vars(BaseException)["args"].__set__(error, args)
-    vars(BaseException)["__cause__"].__set__(error, cause)
+    for name, link in zip(("__cause__", "__context__", "__suppress_context__"), chain):
+        vars(BaseException)[name].__set__(error, link)
+    if notes:
+        BaseException.__setattr__(error, "__notes__", list(notes))
     if isinstance(error, OSError) and len(args) > 1 and type(args[0]) is int:
         for name, value in zip(("errno", "strerror", "filename"), args):
             vars(OSError)[name].__set__(error, value)

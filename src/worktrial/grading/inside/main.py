@@ -1,4 +1,4 @@
-"""`serve SHARED FOLDER` answers for the submitted code, and `test PYTEST ...` runs the tests."""
+"""`serve SHARED FOLDERS` answers for the submitted code, and `test PYTEST ...` runs the tests."""
 
 import sys
 

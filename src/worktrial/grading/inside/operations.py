@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import builtins
 import contextlib
 import copy
 import functools
+import importlib.machinery
 import importlib.util
 import inspect
 import operator
 import os
+import pickle
 import sys
 import types
 from typing import Any, Callable, NamedTuple
@@ -19,8 +22,9 @@ from . import proxies
 _TURN = 0.005  # Seconds for which one side's event loop runs before the other's may.
 _TESTERS = ("_pytest", "pytest", "pluggy", "unittest", "bdb")
 _INSIDES = (types.FrameType, types.CodeType, types.TracebackType, types.ModuleType)
-_FOR_TESTS_ALONE = ("load", "subclass", "equal", "inherited", "variables", "parameters")
 _WORKSPACE = os.getcwd() + os.sep
+_LOADED: set[str] = set()
+SUBMITTED: list[str] = []  # The folders from which the submission's modules are imported.
 
 
 @functools.lru_cache(maxsize=None)
@@ -51,8 +55,18 @@ class _Task:
             self.poll()
 
 
-def _load(path: str, name: str) -> types.ModuleType:
-    """By its path, since a module that is already loaded may have its name."""
+def _is_submitted(name: str) -> bool:
+    return name == "output" or bool(importlib.machinery.PathFinder.find_spec(name, SUBMITTED))
+
+
+def _load(path: str | None, name: str) -> types.ModuleType:
+    """By its path if that is known, since a module that is already loaded may have its name."""
+    if path is None:
+        return importlib.import_module(name)
+    if name not in _LOADED and getattr(sys.modules.get(name), "__file__", None) == path:
+        _LOADED.add(name)  # Another of its modules has imported it.
+        return sys.modules[name]
+    _LOADED.add(name)
     spec: Any = importlib.util.spec_from_file_location(name, path)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -81,9 +95,13 @@ def _variables(target: object, only: str = "") -> dict[str, Any]:
 
 
 def _parameters(function: Any) -> tuple[Any, ...]:
-    """Each with its name, its kind, and its default if it has one."""
+    """Each with its name, its kind, and its default and annotation if it has them."""
     found = inspect.signature(function).parameters.values()
-    return tuple((p.name, int(p.kind), () if p.default is p.empty else (p.default,)) for p in found)
+
+    def given(value: object) -> tuple[object, ...]:
+        return () if value is inspect.Parameter.empty else (value,)
+
+    return tuple((p.name, int(p.kind), given(p.default), given(p.annotation)) for p in found)
 
 
 def _state(value: object) -> dict[str, Any]:
@@ -95,6 +113,15 @@ def _state(value: object) -> dict[str, Any]:
     )
     names = [*getattr(value, "__dict__", ()), *slots]
     return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def _plain(value: object) -> tuple[Any, ...]:
+    """The first of its attributes that it says it equals, as an amount of money does its number."""
+    for part in _state(value).values():
+        with contextlib.suppress(Exception):
+            if value == part:
+                return (part,)
+    return ()
 
 
 def _equal(one: Any, other: Any) -> bool:
@@ -114,7 +141,7 @@ def _equal(one: Any, other: Any) -> bool:
     return True
 
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
+_FOR_BOTH: dict[str, Callable[..., Any]] = {
     "call": lambda target, /, *args, **kwargs: target(*args, **kwargs),
     "getattr": getattr,
     "setattr": setattr,
@@ -122,17 +149,29 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "getitem": operator.getitem,
     "list": list,
     "dir": dir,
-    "parameters": _parameters,
-    "variables": _variables,
     "copy": copy.copy,
     "deepcopy": copy.deepcopy,
     "operate": _operate,
-    "inherited": _inherited,
     "start": _Task,
     "poll": _Task.poll,
     "cancel": _Task.cancel,
+}
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **_FOR_BOTH,
+    "parameters": _parameters,
+    "variables": _variables,
+    "inherited": _inherited,
     "equal": _equal,
+    "plain": _plain,
     "subclass": _subclass,
+    "new": lambda kind, /, *args, **kwargs: kind.__new__(kind, *args, **kwargs),
+    "wrap": lambda name, function: getattr(builtins, name)(function),
+    "inspect": lambda name, target: getattr(inspect, name)(target),
+    "home": lambda module, name: getattr(getattr(module, name), "__module__", None),
+    "pickle": pickle.dumps,
+    "unpickle": pickle.loads,
+    "is_submitted": _is_submitted,
+    "is_package": lambda module: "__path__" in vars(module),
     "load": _load,
 }
 
@@ -144,6 +183,22 @@ def is_testers(kind: type) -> bool:
 def is_task_code(kind: type) -> bool:
     path = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     return path.startswith(_WORKSPACE)
+
+
+def is_hidden(module: str) -> bool:
+    """Whether it is part of the tests, and so not a module that the other side has too."""
+    path = getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or ""
+    folders = (f"{_WORKSPACE}grader{os.sep}", f"{_WORKSPACE}reference{os.sep}")
+    return module.partition(".")[0] in _TESTERS or os.path.join(_WORKSPACE, path).startswith(
+        folders
+    )
+
+
+def twin_of(module: str, name: str) -> Any:
+    """The class of that name on this side, if it has been imported."""
+    found = sys.modules.get(module)
+    kind = vars(found).get(name) if type(found) is types.ModuleType else None
+    return kind if issubclass(type(kind), type) else None
 
 
 def may_hand_over(value: object) -> bool:
@@ -166,7 +221,7 @@ class Request(NamedTuple):
         """The submitted code may use what a test handed it, as that is meant to be used."""
         operation, (target, *rest) = self.operation, self.args
         kind = target if isinstance(target, type) else type(target)
-        if operation in _FOR_TESTS_ALONE or not is_handed(target):
+        if operation not in _FOR_BOTH or not is_handed(target):
             raise TypeError("that is not open to the submitted code")
         if operation == "operate":
             name, owner = rest[:2]

@@ -6,6 +6,7 @@ compares it with is never sent to the submitted code, which could agree with any
 
 from __future__ import annotations
 
+import abc
 import asyncio
 import collections.abc
 import dataclasses
@@ -15,9 +16,10 @@ import numbers
 import operator
 import types
 import uuid
+from asyncio import sleep  # A test may patch asyncio's.
 from typing import Any, Callable, ClassVar
 
-from . import values
+from . import operations, values
 
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor"
 COMPARISONS = {f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge")}
@@ -34,8 +36,12 @@ OPERATORS = COMPARISONS | {
 # Other names with two underscores are Python's own business, and are looked up on this side.
 FACTS = {
     f"__{name}__"
-    for name in ("name", "qualname", "doc", "version", "members", "match_args", "annotations")
+    for name in (
+        *("name", "qualname", "doc", "version", "members", "match_args", "annotations"),
+        "slots",
+    )
 }
+_DESCRIBING = ("__get__", "__set__", "__delete__", "__set_name__")
 ABSTRACT = ("Mapping", "MutableMapping", "Sequence", "MutableSequence", "Set", "MutableSet")
 _SIZES: dict[str, Callable[..., Any]] = {"__abs__": abs, "__float__": float, "__round__": round}
 
@@ -78,6 +84,9 @@ class RemoteType(Relaying, type):
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
         """A test's subclass of a submitted class is made beside that class."""
         cell = body.pop("__classcell__", None)
+        for key, value in body.items():
+            if type(value) in (classmethod, staticmethod):
+                body[key] = Peer.ask("wrap", type(value).__name__, value.__func__)
         made = Peer.ask("subclass", name, bases, body)
         if cell is not None:
             cell.cell_contents = made
@@ -98,11 +107,24 @@ class RemoteType(Relaying, type):
             own.original = (Peer.ask("variables", cls, name)[name],)
         super().__setattr__(name, value.original[0] if isinstance(value, _Attribute) else value)
 
+    @property
+    def __signature__(cls) -> inspect.Signature | None:
+        return None if Peer.is_trusted else _signature(cls)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        is_protocol = any(one.__name__ == "Protocol" for one in cls.__bases__)
+        if is_protocol and is_remote(instance) and not Peer.is_trusted:
+            return Peer.ask("call", isinstance, instance, cls) is True
+        return super().__instancecheck__(instance)
+
     def __bool__(cls) -> bool:
         return True
 
     def __iter__(cls) -> Any:
         return iter(Peer.ask("list", cls))
+
+    def __reversed__(cls) -> Any:
+        return reversed(Peer.ask("list", cls))
 
     def __len__(cls) -> int:
         return len(Peer.ask("list", cls))
@@ -137,14 +159,17 @@ def stand_in_class(
     bases: tuple[type, ...],
     defined: tuple[tuple[str, bool], ...],
     abstract: tuple[str, ...],
-    fields: tuple[tuple[str, bool], ...] | None,
+    fields: tuple[Any, ...] | None,
+    frozen: bool,
 ) -> type:
     """`defined` has the names in its body, each with whether it is other than None."""
     body: dict[str, Any] = {"__module__": module}
     if not any(isinstance(base, RemoteType) for base in bases):
         bases = (_Remote, *(base for base in bases if base is not object))
     for key, is_set in defined:
-        if key in OPERATORS:
+        if key in OPERATORS or (
+            key in _DESCRIBING and module != "builtins" and not Peer.is_trusted
+        ):
             body[key] = _operator(key, lambda: made) if is_set else None
         elif not key.startswith("__"):
             body[key] = _Attribute()
@@ -156,23 +181,53 @@ def stand_in_class(
         )
         if not Peer.is_trusted:
             body["__signature__"] = property(_signature)
+            body["__wrapped__"] = property(lambda self: Peer.ask("getattr", self, "__wrapped__"))
     if fields is not None:
-        specs = [(key, Any, dataclasses.field(init=init)) for key, init in fields]
-        model = vars(dataclasses.make_dataclass("Model", specs))
+        specs = [(key, Any, dataclasses.field(init=init)) for key, init, *_ in fields]
+        model = vars(dataclasses.make_dataclass("Model", specs, frozen=frozen))
+        for field, (_, _, kind, *default) in zip(model["__dataclass_fields__"].values(), fields):
+            field.type, field.default = kind, default[0] if default else field.default
         body.update({key: model[key] for key in ("__dataclass_fields__", "__dataclass_params__")})
     made: type = type.__new__(RemoteType, name, bases, body)
     if (base := values.base_of(made)) in values.EXTENSIBLE:  # Text hashes anew in each process.
         type.__setattr__(made, "__hash__", base.__hash__)
     for key in set(abstract) & set(ABSTRACT):
         getattr(collections.abc, key).register(made)
+    if isinstance(twin := _twin(made), abc.ABCMeta):
+        twin.register(made)
     return made
 
 
+def _twin(kind: type) -> Any:
+    """This side's own class for a stand-in, such as one in input/ that both sides import."""
+    twin = operations.twin_of(kind.__module__, kind.__name__)
+    if twin is None or kind.__module__ == "builtins" or operations.is_testers(twin):
+        return None
+    is_copied = values.base_of(twin) and not issubclass(twin, enum.Enum)
+    return None if is_copied or issubclass(twin, (type, BaseException)) else twin
+
+
+def member_of(kind: type, value: object) -> Any:
+    """An enum that both sides import has one set of members."""
+    twin = _twin(kind)
+    try:
+        return twin(value) if isinstance(twin, enum.EnumMeta) else None
+    except (ValueError, TypeError):
+        return None
+
+
+def unpickle(data: bytes) -> Any:
+    return Peer.ask("unpickle", data)
+
+
 def _signature(function: object) -> inspect.Signature:
+    empty = (inspect.Parameter.empty,)
     return inspect.Signature(
         [
-            inspect.Parameter(name, kind, default=given[0] if given else inspect.Parameter.empty)
-            for name, kind, given in Peer.ask("parameters", function)
+            inspect.Parameter(
+                name, kind, default=(given or empty)[0], annotation=(hint or empty)[0]
+            )
+            for name, kind, given, hint in Peer.ask("parameters", function)
         ]
     )
 
@@ -181,7 +236,17 @@ class _Remote(Relaying):
     def __getattribute__(self, name: str) -> Any:
         if name in ("__dict__", "__doc__"):
             return Peer.ask("getattr", self, name)
+        if name == "__class__":  # `isinstance` goes by this too, and so do dataclasses.
+            return _twin(type(self)) or type(self)
+        if name == "__module__" and type(self).__module__ == "builtins" and not Peer.is_trusted:
+            return Peer.ask("getattr", self, name)
         return super().__getattribute__(name)
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Any:
+        return Peer.ask("new", cls, *args, **kwargs)
+
+    def __reduce_ex__(self, _: object) -> Any:
+        return unpickle, (Peer.ask("pickle", self),)
 
     def __copy__(self) -> Any:
         return Peer.ask("copy", self)
@@ -253,10 +318,15 @@ def _as_plain(self: Any, like: Any) -> Any:
     kind: Any = type(like)
     if isinstance(like, numbers.Number):
         kind = int if hasattr(type(self), "__index__") else float
-    try:
-        return kind(self) if kind in (*values.EXTENSIBLE, list, set, dict) else NotImplemented
-    except (TypeError, ValueError):
+    elif isinstance(like, collections.abc.KeysView):
+        kind = set
+    if kind not in (*values.EXTENSIBLE, list, set, dict):
         return NotImplemented
+    try:
+        return kind(self)
+    except (TypeError, ValueError):
+        parts = (part for part in Peer.ask("plain", self) if not is_remote(part))
+        return next(parts, NotImplemented)
 
 
 def _subtract(self: Any, name: str, number: Any, relay: Callable[..., Any]) -> Any:
@@ -294,7 +364,7 @@ def as_native(remote: Any, nature: str) -> Any:
         task = Peer.ask("start", remote)
         try:
             while not (outcome := Peer.ask("poll", task)):
-                await asyncio.sleep(0)
+                await sleep(0)
         except asyncio.CancelledError:
             Peer.ask("cancel", task)
             raise

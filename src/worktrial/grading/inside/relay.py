@@ -33,6 +33,7 @@ class Link:
         os.dup2(2, 1)
         self._serving = serving
         self._side = SubmissionSide(shared) if serving else TestsSide(shared)
+        self.patches = self._side.patches
         self._turn = threading.RLock()
         self._is_broken = False
         self.codec = Codec(serving)
@@ -43,10 +44,13 @@ class Link:
         with self._turn:
             self.asked += 1
             outer = len(self.codec.crossed)
-            self._send(operation, (args, tuple(kwargs.items()), operations.loop_is_running()))
+            content = args, tuple(kwargs.items()), operations.loop_is_running()
+            self._send(operation, content, (*args, *kwargs.values()))
             while (heard := self._receive())[0] not in ("returned", "raised"):
                 self._answer(*self._perform(*heard))
             del self.codec.crossed[outer:]
+            if errors := self._side.errors:
+                heard, errors[:] = ("raised", errors[0]), []
         if heard[0] == "returned":
             return heard[1]
         self.raised += 1
@@ -90,8 +94,11 @@ class Link:
         except Exception as error:  # noqa: BLE001 - such as a list that is nested too deeply
             self._send("raised", TypeError(f"the result cannot be passed on: {error}"))
 
-    def _send(self, what: str, content: Any) -> None:
-        line = json.dumps([what, self.codec.encode((content, self._side.news()))])
+    def _send(self, what: str, content: Any, arguments: tuple[Any, ...] = ()) -> None:
+        with self.patches.lifted() as patches:
+            line = json.dumps(
+                [what, self.codec.encode((content, self._side.news(patches, arguments)))]
+            )
         try:
             self._outgoing.write(line.encode() + b"\n")
             self._outgoing.flush()
@@ -99,26 +106,42 @@ class Link:
             self._is_broken = True
 
     def _receive(self) -> tuple[str, Any]:
-        try:
-            if not self._is_broken:
-                what, message = json.loads(self._incoming.readline())
-                content, news = self.codec.decode(message)
-                self._side.take(*news)
-                if what == "raised" and not isinstance(content, BaseException):
-                    raise TypeError("that is no exception")
-                if what in ("returned", "raised"):
-                    return what, content
-                args, kwargs, in_loop = content
-                return what, (tuple(args), dict(kwargs), in_loop is True)
-        except Exception as error:  # noqa: BLE001 - whatever came, it was no answer
-            os.write(2, f"no answer: {error!r}\n".encode(errors="replace"))
-        self._is_broken = True
+        """A value that cannot cross fails its own test, and no other."""
+        while not self._is_broken:
+            line, what = self._incoming.readline(), None
+            try:
+                with self.patches.lifted():
+                    what, message = json.loads(line)
+                    heard = self._read(what, message)
+                self._side.settle()
+                return heard
+            except Exception as error:  # noqa: BLE001 - whatever came, it was no answer
+                os.write(2, f"no answer: {error!r}\n".encode(errors="replace"))
+            self._is_broken = what is None
+            if what in (None, "returned", "raised", "lost"):
+                break
+            self.unanswered += 1
+            self._send("lost", None)
         self.unanswered += 1
         raise Gone("the submitted code ended, or gave no answer")
 
+    def _read(self, what: str, message: Any) -> tuple[str, Any]:
+        content, news = self.codec.decode(message)
+        if news:
+            self._side.take(*news)
+        if what == "lost":
+            raise TypeError("the other side could not read that")
+        if what == "raised" and not isinstance(content, BaseException):
+            raise TypeError("that is no exception")
+        if what in ("returned", "raised"):
+            return what, content
+        args, kwargs, in_loop = content
+        return what, (tuple(args), dict(kwargs), in_loop is True)
 
-def serve(shared: str, folder: str) -> None:
+
+def serve(shared: str, *folders: str) -> None:
     link = Link(serving=True, shared=shared)
-    sys.path.insert(0, folder)
+    sys.path[:0] = operations.SUBMITTED[:] = folders
+    sys.path.append(os.getcwd())  # For `import output.fees`.
     sys.argv[1:] = []
     link.serve()

@@ -41,9 +41,9 @@ def written_tests(tree: ast.Module) -> dict[int, str]:
     }
 
 
-def is_counted_by(tree: ast.Module, module: str) -> bool:
+def is_counted_by(tree: ast.Module, modules: set[str]) -> bool:
     """Whether the number of tests hangs on the module, as with parameters that it lists."""
-    theirs = _imported_from(tree, module)
+    theirs = _imported_from(tree, modules)
 
     def is_sized_by_it(node: ast.AST) -> bool:
         if isinstance(node, (ast.List, ast.Tuple, ast.Set)):
@@ -74,14 +74,14 @@ def is_counted_by(tree: ast.Module, module: str) -> bool:
     return False
 
 
-def _imported_from(tree: ast.Module, module: str) -> set[str]:
+def _imported_from(tree: ast.Module, modules: set[str]) -> set[str]:
     theirs: set[str] = set()
     own = set(vars(builtins))
     for node in ast.walk(tree):
         if isinstance(node, (ast.Import, ast.ImportFrom)):
             for alias in node.names:
-                is_theirs = getattr(node, "module", alias.name) == module
-                (theirs if is_theirs else own).add(alias.asname or alias.name)
+                is_theirs = (getattr(node, "module", alias.name) or "").partition(".")[0] in modules
+                (theirs if is_theirs else own).add(alias.asname or alias.name.partition(".")[0])
         elif isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
             own.add(node.name)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

@@ -6,24 +6,25 @@ Results are written a line at a time, so that those before a time-out are kept.
 from __future__ import annotations
 
 import ast
-import builtins
 import functools
-import importlib.machinery
 import inspect
 import json
 import os
-import re
 import sys
 import tempfile
 import types
 import unittest
 from pathlib import Path
 from typing import IO, Any, Iterator
+from unittest import mock
 
 import pytest
+from _pytest.monkeypatch import derive_importpath
 
 from . import proxies, survey
+from .imports import Importer, StandIn
 from .operations import event_loop
+from .patches import Patches
 from .relay import Link
 from .surroundings import SUBMISSION
 
@@ -33,64 +34,6 @@ _SETTINGS = """\
 tmp_path_retention_policy = failed
 filterwarnings = ignore::pytest.PytestUnknownMarkWarning
 """
-# Names that mean something to pytest, in a test file or in conftest.py.
-_PYTESTS_OWN = re.compile(r"pytest|collect_ignore|(setup|teardown)_?(module|function)$", re.I)
-
-
-class _Importer:
-    """Imports the module in the other sandbox, when the tests first ask for it."""
-
-    def __init__(self, link: Link, name: str, path: str, results: _Results) -> None:
-        self._link, self._name, self._path, self._results = link, name, path, results
-
-    def find_spec(self, name: str, *_: object) -> Any:
-        loader: Any = self
-        return importlib.machinery.ModuleSpec(name, loader) if name == self._name else None
-
-    def create_module(self, _: object) -> None:
-        return None
-
-    def exec_module(self, module: types.ModuleType) -> None:
-        self._results.write(reached=True)
-        remote = self._link.ask("load", self._path, self._name)
-
-        class StandIn(types.ModuleType):
-            @property
-            def __dict__(self) -> Any:  # type: ignore[override]
-                return proxies.Peer.ask("variables", remote)
-
-            def __getattr__(self, name: str) -> Any:
-                if name == "__all__":
-                    return _exported(remote, sys._getframe(1).f_globals)
-                return getattr(remote, name)
-
-            def __setattr__(self, name: str, value: object) -> None:
-                setattr(remote, name, value)
-
-            def __delattr__(self, name: str) -> None:
-                delattr(remote, name)
-
-            def __dir__(self) -> list[str]:
-                return dir(remote)
-
-        module.__doc__ = remote.__doc__
-        module.__class__ = StandIn
-
-
-def _exported(module: Any, importers: dict[str, Any]) -> list[str]:
-    """For `import *`, which must not replace the tests' `abs`, `approx` or own functions."""
-    try:
-        names = proxies.Peer.ask("getattr", module, "__all__")
-    except AttributeError:
-        names = [name for name in dir(module) if not name.startswith("_")]
-    return [
-        name
-        for name in names
-        if type(name) is str
-        and name.isidentifier()
-        and not (name.startswith("__") or _PYTESTS_OWN.match(name))
-        and not (name in importers or name in vars(builtins))
-    ]
 
 
 class _Async:
@@ -141,13 +84,15 @@ async def _exhaust(generator: Any) -> None:
 class _Results:
     """A test passes only if it was called, and nothing at all went wrong."""
 
-    def __init__(self, file: IO[str], link: Link, test_file: Path, module: str) -> None:
-        self._file, self._link, self._test_file, self._module = file, link, test_file, module
+    def __init__(self, file: IO[str], link: Link, test_file: Path) -> None:
+        self._file, self._link, self._test_file = file, link, test_file
+        self.modules: set[str] = set()  # The submission's.
         self._failure: str | None = None
         self._was_called = False
 
     def write(self, **line: object) -> None:
-        print(json.dumps(line), file=self._file, flush=True)
+        with self._link.patches.lifted():
+            print(json.dumps(line), file=self._file, flush=True)
 
     def blame(self, error: BaseException) -> None:
         """For a test file or a conftest.py that could not be imported."""
@@ -205,7 +150,7 @@ class _Results:
                 n for at, n in self._written.items() if at not in lines and n not in hidden
             ],
             counted_by_module=any(
-                survey.is_counted_by(ast.parse(path.read_bytes()), self._module) for path in sources
+                survey.is_counted_by(ast.parse(path.read_bytes()), self.modules) for path in sources
             ),
         )
 
@@ -257,11 +202,46 @@ def _async_fixture(*args: Any, loop_scope: object = None, **settings: Any) -> An
     return pytest.fixture(*args, **settings)
 
 
-def run_tests(shared: str, results_path: str, test_path: str, module_path: str) -> None:
+def _report_patches(patches: Patches) -> None:
+    enter, set_attribute = mock._patch.__enter__, pytest.MonkeyPatch.setattr
+
+    def entering(self: Any) -> Any:
+        patches.watch(self.getter(), self.attribute)
+        return enter(self)
+
+    def setting(self: Any, target: Any, name: Any, *rest: Any, **more: Any) -> None:
+        if type(target) is str:
+            attribute, owner = derive_importpath(target, raising=False)
+            patches.watch(owner, attribute)
+        else:
+            patches.watch(target, name)
+        set_attribute(self, target, name, *rest, **more)
+
+    mock._patch.__enter__ = entering  # type: ignore[method-assign]
+    pytest.MonkeyPatch.setattr = setting  # type: ignore[method-assign]
+
+
+def _relay_inspection(name: str) -> None:
+    """These go by an object's code or flags, which a stand-in does not have."""
+    own = getattr(inspect, name)
+
+    def inspecting(target: Any) -> Any:
+        target = target.__remote__[0] if isinstance(target, StandIn) else target
+        is_theirs = proxies.is_remote(target) or isinstance(target, proxies.RemoteType)
+        return proxies.Peer.ask("inspect", name, target) if is_theirs else own(target)
+
+    setattr(inspect, name, inspecting)
+
+
+def run_tests(shared: str, results_path: str, test_path: str, module_path: str, meant: str) -> None:
     link, test_file = Link(serving=False, shared=shared), Path(test_path).resolve()
     link.ask("list", ())  # If the other side did not start, that is not the submission's doing.
     link.asked = 0
-    name, settings = Path(module_path).stem, Path(results_path).with_name("pytest.ini")
+    module, settings = Path(module_path), Path(results_path).with_name("pytest.ini")
+    name = module.parent.name if module.stem == "__init__" else module.stem
+    _report_patches(link.patches)
+    for question in ("getsource", "isabstract", "isgeneratorfunction", "isasyncgenfunction"):
+        _relay_inspection(question)
     settings.write_text(_SETTINGS)
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
     # Tests that were written for that plugin need only its decorator.
@@ -269,10 +249,12 @@ def run_tests(shared: str, results_path: str, test_path: str, module_path: str) 
     vars(shim)["fixture"] = _async_fixture
     grader = Path("grader").resolve()
     with open(results_path, "w") as file:
-        results = _Results(file, link, test_file, name)
+        results = _Results(file, link, test_file)
+        importer = Importer(name, module_path, json.loads(meant), results.write)
+        results.modules = importer.names
         sys.path.insert(0, str(test_file.parent))
         sys.modules.pop(name, None)
-        sys.meta_path.insert(0, _Importer(link, name, module_path, results))
+        sys.meta_path.insert(0, importer)
         options = [f"--rootdir={grader}", f"--confcutdir={grader}", f"--basetemp={shared}/pytest"]
         options += ["-c", str(settings), "-q", "--tb=short", "-pno:cacheprovider"]
         pytest.main([*options, str(test_file)], [results, _Async(), _Temporaries(shared)])
