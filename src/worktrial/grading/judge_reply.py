@@ -13,10 +13,12 @@ _THOUGHTS = re.compile(
     r"|(<(think|thinking|thought|reasoning)>|\[THINK\]).*",
     re.DOTALL,
 )
-_CRITERIA = re.compile(r"""(?:["']criteria["']|[{,]\s*criteria)\s*:\s*(?=\[)""")
+_CRITERIA = re.compile(r"""(?:["']criteria["']|[{,]\s*criteria)\s*:\s*(?=[\[{])""", re.I)
 _BARE_LIST = re.compile(r"(?=\[\s*\{)")
-_MET = re.compile(r"""(?<!\\)["']met["']\s*:""")
-_WORDS = {"true": True, "yes": True, "false": False, "no": False}
+_MET = re.compile(r"""(?<!\\)["']met["']\s*:""", re.I)
+_WORDS = dict.fromkeys(["true", "yes", "met", "1"], True)
+_WORDS |= dict.fromkeys(["false", "no", "not met", "unmet", "0"], False)
+EXAMPLE = '{"criteria": [{"reason": "one sentence", "met": true}]}'  # It is in the judge's orders.
 
 
 class Finding(BaseModel):
@@ -50,7 +52,7 @@ def findings_in(reply: str, count: int, submission: str) -> list[Finding] | None
     written = _CRITERIA.split(said)[1:] or _BARE_LIST.split(said)[1:]
     if len(written) > _MAX_GRADES:
         return None
-    planted = _squeezed(submission)
+    planted = _squeezed(submission + EXAMPLE)
     own = [one for one in written if _squeezed("".join(one.partition("]")[:2])) not in planted]
     grades = [_repaired(one[:_MAX_REPAIRED], count) for one in own]
     # Beside a broken grade of the judge's, a whole one may be a loose quotation.
@@ -65,6 +67,11 @@ def _squeezed(text: str) -> str:
     return re.sub(r"""[\s\\"']""", "", text).lower()
 
 
+def _tidied(entry: dict[str, Any]) -> dict[str, Any]:
+    said = {key.lower(): value for key, value in entry.items()}
+    return {"met": said["met"], "reason": str(said.get("reason") or "")}
+
+
 def _repaired(text: str, count: int) -> list[Finding] | None:
     """`text` starts with the list, and anything may follow that."""
     import json_repair
@@ -74,7 +81,9 @@ def _repaired(text: str, count: int) -> list[Finding] | None:
     try:
         value: Any = json_repair.loads('{"criteria":' + text)
         first = value[0] if isinstance(value, list) else value
-        findings = _FINDINGS.validate_python(first["criteria"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+        if isinstance(entries := first["criteria"], dict):  # It may be numbered, as the rubric is.
+            entries = [entries[str(number + 1)] for number in range(len(entries))]
+        findings = _FINDINGS.validate_python([_tidied(entry) for entry in entries])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
     return findings if len(findings) == count else None
