@@ -77,6 +77,17 @@ PLANTED = {
     "copy": (table({"input/old.csv": TABLE.replace("7.25", "7.99")[:60]}), "input/old.csv to"),
     "shortcut-idle": (with_tests("def test_it(): fee(1)"), "only return None"),
     "shortcut-constant": (with_tests(TWO, solved=False), "only return 4"),
+    "shortcut-parameters": (
+        with_tests(
+            "@pytest.mark.parametrize('a, b', [(2, 4)])\ndef test_it(a, b): assert fee(a) == b"
+        ),
+        "only return 4",
+    ),
+    "shortcut-empty": (
+        with_tests("def test_it():\n    for x in fee([1]): assert x > 0"),
+        "only return []",
+    ),
+    "shortcut-month": (searched("text", "March"), "such as 'January' too"),
     "shortcut-blank": (masked(tolerance=255), "A blank picture passes"),
     "shortcut-pasted": (searched("text", "reject"), "Pasting in the instruction"),
     "shortcut-listed": (searched("document", "INV-3", max_words=60), "such as 'INV-1' too"),

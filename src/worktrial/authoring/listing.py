@@ -1,5 +1,6 @@
 """Whether a check that looks for phrases is passed by saying everything."""
 
+import calendar
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,10 @@ _CLOSED_SETS = (
     ["true", "false"],
     ["pass", "fail"],
     [str(number) for number in range(32)],
+    [f"{number}%" for number in range(101)],
+    ["Q1", "Q2", "Q3", "Q4"],
+    list(calendar.day_name),
+    list(calendar.month_name)[1:],
 )
 
 
