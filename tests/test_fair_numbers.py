@@ -104,7 +104,14 @@ def test_a_tables_zeros_are_unknown_to_every_reader(files):
     assert (curve["system"], curve["trials"]) == ("a", 4)
     a, b = worktrial.analyze("value", "t.csv")["systems"]
     assert (a["cost_usd"], b["usd_saved"], b["usd_saved_before_cost"]) == (2, None, 40)
-    files.cli("analyze", "value", "t.csv", "--plot", "value.svg")
+    said = files.cli("analyze", "value", "t.csv", "--plot", "value.svg").stdout
+    assert "count at their system's average: 1." in said
+    assert "cost unknown" in Path("value.svg").read_text()
+    files.cli("analyze", "curves", "t.csv", "--against", "cost", "--plot", "curves.svg")
+    assert "with no cost on record: b." in Path("curves.svg").read_text()
+    files.cli("report", "t.csv", "--plot", "report.svg", "--html", "report.html")
+    for name in ("report.svg", "report.html"):
+        assert "Left out, as the cost is unknown: b." in Path(name).read_text()
     said = files.cli("analyze", "value", "t.csv", "--column", "cost_usd=").stdout
     assert "b saves time worth $40.00 a task, but what it costs is unknown" in said
 

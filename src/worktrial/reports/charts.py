@@ -2,14 +2,14 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from worktrial.core.errors import InputError
+from worktrial.core.errors import InputError, first_few
 from worktrial.core.text import printable, shorten, shown
-from worktrial.interchange.outputs import check_output, write_output
+from worktrial.interchange.outputs import CHART_MAKER, GRID, check_output, write_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,7 +29,7 @@ _LOOK: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.grid": True,
     "axes.axisbelow": True,
-    "grid.color": "#e6e6e6",
+    "grid.color": GRID,
     "legend.frameon": False,
 }
 
@@ -56,8 +56,8 @@ def chart(path: Path, width: float = 8, height: float = 5) -> Iterator["Figure"]
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # A PNG shows a box there.
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
-        # `outputs` knows a chart by its resolution, or by having no date.
-        metadata = {"Date": None} if path.suffix.lower() == ".svg" else None
+        is_svg = path.suffix.lower() == ".svg"
+        metadata = {"Date": None, "Creator": CHART_MAKER} if is_svg else {"Software": CHART_MAKER}
         drawn = io.BytesIO()
         figure.savefig(drawn, format=path.suffix.lower()[1:], dpi=150, metadata=metadata)
         write_output(path, drawn.getvalue())
@@ -68,6 +68,11 @@ def label(name: object, most: int = 48) -> str:
     text = shorten(printable(" ".join(str(name).split())), most)
     text = text.replace("\ufffe", "?").replace("\uffff", "?")  # XML cannot hold them.
     return f" {text}" if text.startswith("_") else text  # A legend would leave it out.
+
+
+def left_out(names: Sequence[str], why: str) -> str:
+    """A line for a footnote, since a chart is passed on without the report's cautions."""
+    return f"\nLeft out, {why}: {first_few([label(n, 24) for n in names])}." if names else ""
 
 
 def series_style(index: int) -> dict[str, Any]:

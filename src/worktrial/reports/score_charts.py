@@ -6,7 +6,7 @@ from typing import Any
 
 from worktrial.core.stopping import TARGET_IN_WORDS
 from worktrial.core.units import plural
-from worktrial.reports.charts import COLOURS, GREY, chart, label, log_axis
+from worktrial.reports.charts import COLOURS, GREY, chart, label, left_out, log_axis
 from worktrial.reports.comparison import Comparison
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.replay import Replay
@@ -56,7 +56,9 @@ def plot_leaderboard(board: Leaderboard, path: Path) -> None:
         some = _some(len(names), len(scored), "system") + _some(
             len(groups), len(board.groups), "group"
         )
-        figure.supxlabel(f"Lines are 95% intervals for tasks like these{some}.", size=9, color=GREY)
+        unknown = [s.system for s in scored if with_cost and s.cost_per_trial_usd is None]
+        note = f"Lines are 95% intervals for tasks like these{some}."
+        figure.supxlabel(note + left_out(unknown, "as the cost is unknown"), size=9, color=GREY)
 
 
 def _draw_scores(axes: Any, standings: Sequence[Standing], names: list[str], title: str) -> None:

@@ -37,6 +37,7 @@ class Frontier:
     points: list[Point]
     ticks: list[tuple[float, str]]
     best: list[Point]  # From the cheapest.
+    unknown: list[str]  # Systems that have a score and no cost.
 
 
 def frontier_of(standings: Sequence[Standing]) -> Frontier | None:
@@ -59,7 +60,8 @@ def frontier_of(standings: Sequence[Standing]) -> Frontier | None:
     ticks = [(place(mark), _dollars(mark)) for mark in marks if low <= log10(mark) <= high]
     best = sorted((p for p in points if p.standing.on_frontier), key=lambda point: point.x)
     _place_labels(points if len(points) <= _ALL_NAMED else best)
-    return Frontier(points, [(_FREE, "$0")] * any_free + ticks, best)
+    unknown = [s.system for s in standings if s.score is not None and s.cost_per_trial_usd is None]
+    return Frontier(points, [(_FREE, "$0")] * any_free + ticks, best, unknown)
 
 
 def _dollars(mark: float) -> str:

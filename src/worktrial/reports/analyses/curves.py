@@ -73,6 +73,7 @@ class Curves(Record):
     customary: float
     efficiency_in: str
     regressions: list[Regression]
+    left_out: list[str]  # Systems that are not known to have spent anything.
     warnings: list[str]
 
 
@@ -86,7 +87,9 @@ def curves_of(
     """Score against budget, up to `cap`. The uplift is the gain since the `customary` budget."""
     graded = Graded(frame)
     against = against or ("tokens" if (graded.frame["tokens"] > 0).any() else "cost")
+    scored = set(graded.frame["system"])
     column = _keep_known(graded, against)
+    left_out = sorted(scored - set(graded.frame["system"]))
     graded.split_by(["feedback"])
     refuse_past(graded.frame["system"].n_unique(), MOST_SYSTEMS, "systems")
     graded.warn_of_different_tasks()
@@ -114,6 +117,7 @@ def curves_of(
         customary=customary,
         efficiency_in=counted_in,
         regressions=regressions_of(reaches),
+        left_out=left_out,
         warnings=graded.warnings,
     )
 

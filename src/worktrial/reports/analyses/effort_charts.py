@@ -10,7 +10,7 @@ from worktrial.core.units import plural
 from worktrial.reports.analyses.curves import Curves, Effort
 from worktrial.reports.analyses.dots import MOST_ROWS, draw_dots, footnote, height_for, name_rows
 from worktrial.reports.analyses.value import Saving, Value
-from worktrial.reports.charts import COLOURS, GREY, chart, label, log_axis
+from worktrial.reports.charts import COLOURS, GREY, chart, label, left_out, log_axis
 
 _PANELS = {
     "best": "Mean of trials: best submission",
@@ -41,7 +41,7 @@ def plot_curves(found: Curves, path: Path) -> None:
         note += " Dashed: no feedback." * any(s.feedback == "none" for s in systems)
         if others := len(found.systems) - len(systems):
             note += f" Grey: {plural(others, 'other system')}."
-        footnote(figure, note)
+        footnote(figure, note + left_out(found.left_out, f"with no {found.against} on record"))
 
 
 def _draw_curves(axes: Any, found: Curves, systems: Sequence[Effort], rule: str) -> None:
@@ -70,6 +70,9 @@ def plot_value(found: Value, path: Path) -> None:
         _draw_time(time, systems)
         draw_dots(money, [s.usd_saved for s in systems], [s.usd_saved_interval for s in systems])
         money.set_title(f"Dollars saved a task, at ${found.hourly_rate_usd:g} an hour")
+        for row in (row for row, s in enumerate(systems) if s.usd_saved is None):
+            place = money.get_yaxis_transform()
+            money.text(0.99, row, "cost unknown", transform=place, ha="right", va="center", c=GREY)
         for axes in beside:
             shares = [s.measured.share_saved if s.measured else None for s in systems]
             ends = [s.measured.share_saved_interval if s.measured else None for s in systems]

@@ -116,7 +116,7 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
             f"The saving holds only for trials that end with a score. Those that did not are left "
             f"out{spent}: {first_few(lacking)}."
         )
-    if 0 < (blank := graded.frame["cost_usd"].null_count()) < graded.frame.height:
+    if blank := graded.frame.filter(~pl.col("system").is_in(unpriced))["cost_usd"].null_count():
         warnings.append(f"Trials without a cost count at their system's average: {blank:,}.")
     if len(timed):
         warnings.append(
