@@ -250,6 +250,10 @@ def test_a_number_is_in_points_if_the_task_says_so(project):
         return asyncio.run(NumberCheck(settings, Hidden(nothing, nothing)).judge(grading)).score
 
     assert (score(15, "The growth?"), score(15, "The growth, as a percentage?")) == (0, 1)
+    assert score(15, "Give the churn percentage.") == score(15, "Churn (%)?") == 1
+    assert score(15, "The fee is 5%. The total?") == 0
+    assert score(0.15, "Apply each discount percentage. What share is late?") == 1
+    assert score(0.15, "The percentage of late ones, as a fraction?") == 1
     assert (score("15%", "The growth?"), score(0.15, "The growth?")) == (1, 1)
 
 

@@ -46,10 +46,9 @@ _QUALIFIER_AFTER = re.compile(
 )
 _BEFORE_YEAR = re.compile(rf"(?i)\b(?:in|for|during|since|year|fy|[qh][1-4]|{MONTH})\.? \Z")
 _YEAR = re.compile(r"(?:19|20)\d\d")
-# A percentage that is asked for, and not one that is given, as in "a fee of 5 percent".
-_ASKS_FOR_POINTS = re.compile(
-    r"(?i)(?<!\d)(?<!\d[ -])(?:\bper ?cent(?:age)?\b|%(?![a-z.]\w|[a-z]))"
-)
+_ASKS_FOR_POINTS = re.compile(r"\b(?:as an?|in|what|the|which) (?:per ?cent(?:age)?\b|%)", re.I)
+# Not one that is given, as in "a fee of 5 percent".
+_NAMES_POINTS = re.compile(r"(?i)(?<!\d)(?<!\d[ -])(?:\bper ?cent(?:age)?\b|%(?![a-z.]\w|[a-z]))")
 _ASKS_FOR_SHARE = re.compile(
     r"(?i)\bas a (?:fraction|decimal|proportion)"
     r"|\b(?:not|than) (?:as )?(?:an? |in )?(?:per ?cent|%)"
@@ -93,10 +92,7 @@ class NumberCheck:
         except BadOutput as bad:
             return Verdict(0.0, str(bad))
         wanted, instruction = self._expected, grading.task.instruction if grading.task else ""
-        is_in_points = _ASKS_FOR_POINTS.search(instruction) and not _ASKS_FOR_SHARE.search(
-            instruction
-        )
-        if PERCENT in (found.unit, wanted.unit) and is_in_points:
+        if PERCENT in (found.unit, wanted.unit) and _is_in_points(instruction, wanted):
             found, wanted = with_unit(found, PERCENT), with_unit(wanted, PERCENT)
         if self._tolerance.accepts(found, wanted):
             return Verdict(1.0, f"{found.text} is right")
@@ -141,6 +137,13 @@ def number_in(text: str) -> Value:
         ):
             raise BadFile("is not one plain number")
     return found[0].value
+
+
+def _is_in_points(instruction: str, wanted: Value) -> bool:
+    """A right number up to 1 may well be a share, so the instruction must then be plain."""
+    may_be_share = not wanted.unit and -1 <= (wanted.number or 0) <= 1
+    cue = _ASKS_FOR_POINTS if may_be_share else _NAMES_POINTS
+    return bool(cue.search(instruction)) and not _ASKS_FOR_SHARE.search(instruction)
 
 
 def _is_year(text: str, mention: Mention) -> bool:
