@@ -13,7 +13,7 @@ from check_support import judge, judge_folder, saved, workbook
 from PIL import Image
 from support import write
 
-from worktrial.grading.phrases import lacking
+from worktrial.grading.phrases import forbidden, lacking
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,20 @@ from worktrial.grading.phrases import lacking
 )
 def test_values_that_stand_close_together(text, phrase, is_there):
     assert (not lacking(text, [phrase], ignore_case=True)) == is_there
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase", "is_told"),
+    [
+        ("Balance: ($1,181.50)", "$1,181.50", True),
+        ("Her pay (85,000)", "85,000", True),
+        ("Her pay is $85K", "85,000", True),
+        ("Balance 20", "-20", False),
+        ("Balance (net) -20", "20", False),
+    ],
+)
+def test_brackets_hide_no_excluded_figure(text, phrase, is_told):
+    assert bool(forbidden(text, [phrase], ignore_case=True)) == is_told
 
 
 @pytest.mark.parametrize(
@@ -191,6 +205,17 @@ def test_labels_of_a_metric(tmp_path, yes, no, score):
 @pytest.mark.parametrize("text", ["[[1.5, 2], [3, 4]]", "[[1.5 2. ]\n [3.  4. ]]\n"])
 def test_an_array_in_brackets(tmp_path, text):
     assert judge(tmp_path, "array", "1.5,2\n3,4\n", text).score == 1
+
+
+def test_a_separator_at_each_lines_end_is_no_column(tmp_path):
+    assert judge(tmp_path, "array", "1.5,2,\n3,4,\n", "1.5,2\n3,4\n").score == 1
+
+
+@pytest.mark.parametrize(("dates", "score"), [("25/03 02/01", 1), ("03/25 02/01", 0.5)])
+def test_a_workbooks_other_dates_show_which_part_is_the_day(tmp_path, dates, score):
+    reference = workbook(Due=[["2026-03-25", "2026-01-02"]])
+    output = workbook(Due=[[f"{day}/2026" for day in dates.split()]])
+    assert judge(tmp_path, "workbook", reference, output, "a.xlsx").score == score
 
 
 def test_struck_out_text_earns_nothing(tmp_path):

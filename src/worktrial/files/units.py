@@ -21,7 +21,7 @@ _MEASURES = """
     mm millimeter millimetre, cm centimeter centimetre, m meter metre, km kilometer kilometre,
     inch inche, ft foot feet, yd yard, mi mile, mg milligram, g gram, kg kilogram, lb pound,
     oz ounce, ml milliliter millilitre, l liter litre, gal gallon, s sec second, min minute,
-    h hr hour, day, week, month, yr year, deg degree, rad radian, cent ¢, mph, kph km/h, hz, khz,
+    h hr hour, day, week, month, yr year, deg degree, rad radian, cent, mph, kph km/h, hz, khz,
     mhz, kj, kw, kwh, mwh, ev, pa, kpa, atm, mol, nm, kb, mb, gb, tb, ms millisecond, tonne,
     °c, °f, bp bps, m² m2, m³ m3, km² km2, m/s, % percent pct
 """

@@ -105,9 +105,8 @@ def _from_text(path: Path, like: Any) -> Any:
         text = decode(path.read_bytes())
     except BadFile:
         raise BadFile("is neither a .npy file nor text") from None
-    if re.match(r"[\s\[]*\[\s*[-.\d]", text) and text.rstrip().endswith(
-        "]"
-    ):  # JSON, or NumPy's print.
+    # JSON, or NumPy's print.
+    if re.match(r"[\s\[]*\[\s*[-.\d]", text) and text.rstrip().endswith("]"):
         rows = re.split(r"\][\s,]*\[", text)
         text = "\n".join(" ".join(re.sub(r"[][,]", " ", row).split()) for row in rows)
     lines = text.split("\n")
@@ -119,6 +118,8 @@ def _from_text(path: Path, like: Any) -> Any:
         separator = None  # Its commas are decimal marks.
     mark = decimal_mark(cell for line in sample for cell in _cells(line, separator))
     mark = mark or ("," if separator in (";", None) and "," in "".join(sample) else ".")
+    if like is None and separator and all(line.endswith(separator) for line in lines if line):
+        lines = [line.removesuffix(separator) for line in lines]  # That is no column of blanks.
     array = np.array(_rows(lines, separator, mark))
     if array.ndim != 2:
         return array

@@ -292,4 +292,6 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 def _show(value: Any) -> str:
     if isinstance(value, Decimal):
         return shorten(str(value), 60)
-    return "missing" if value is _ABSENT else shorten(canonical(value), 60)
+    if value is _ABSENT:
+        return "missing"
+    return shorten(canonical(value), 60).replace("\xa0", r"\u00a0")  # Or it would look right.

@@ -2,8 +2,9 @@
 
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -15,11 +16,12 @@ from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.files.archive import unpacked_size
+from worktrial.files.dates import Order, date_order
 from worktrial.files.delimited import fold
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.formula_syntax import LAST_COLUMN, LAST_ROW, Box, Position
 from worktrial.files.units import PERCENT, units_agree
-from worktrial.files.values import EXACT, Tolerance, read_value
+from worktrial.files.values import EXACT, Style, Tolerance, read_value
 from worktrial.files.xlsx import (
     KIND,
     MAX_UNPACKED,
@@ -41,6 +43,7 @@ _RANGE = re.compile(r"\$?[A-Z]{1,3}\$?[1-9]\d{0,6}(?::\$?[A-Z]{1,3}\$?[1-9]\d{0,
 _REFERS = re.compile(r"(?<![\w.])(?!(?:TRUE|FALSE)\b)[^\W\d][\w.]*+(?!\()|\d:\$?\d", re.IGNORECASE)
 _WHOLE_SHEET = Box(1, 1, LAST_ROW, LAST_COLUMN)
 _EMPTY = Cell()
+_YEAR_LAST = re.compile(r"\d\d?[-/]\d\d?[-/]\d\d")
 
 
 class WorkbookSettings(FileCheckSettings):
@@ -59,6 +62,7 @@ class _Pair(NamedTuple):
 
 @dataclass
 class _Findings:
+    orders: Callable[[], tuple[Order | None, Order | None]]  # Of both books' dates in text.
     mistakes: dict[Address, str] = field(default_factory=dict)
     extra: list[Address] = field(default_factory=list)
     unknown: dict[Address, str] = field(default_factory=dict)
@@ -127,7 +131,7 @@ class WorkbookCheck:
         room = room_for(self._size)
         book = read_workbook(output_file(submission, self._settings.output, room), room)
         reference = read_workbook(self._reference, MAX_UNPACKED, trusted=True)
-        findings, right, live = _Findings(), set(), {}
+        findings, right, live = _Findings(cache(partial(_orders, book, reference))), set(), {}
         for pair in self._pairs(reference, book):
             address, wanted, found = pair
             if not self._is_expected(address, wanted):
@@ -136,7 +140,7 @@ class WorkbookCheck:
                 elif found.text and not found.is_hidden and not wanted.text:
                     findings.extra.append(address)
             elif self._settings.formulas and _is_live(wanted) and not _is_live(found):
-                mistake = None if found.unknown else self._difference(pair)
+                mistake = None if found.unknown else self._difference(pair, findings)
                 findings.mistakes[address] = mistake or "a typed value, expected a formula"
             elif self._is_right(pair, findings):
                 if self._typed:
@@ -188,7 +192,7 @@ class WorkbookCheck:
             findings.mistakes[pair.address] = "it is hidden"
         elif pair.found.unknown:
             findings.unknown[pair.address] = pair.found.unknown
-        elif mistake := self._difference(pair):
+        elif mistake := self._difference(pair, findings):
             findings.mistakes[pair.address] = mistake + suffix
         else:
             return True
@@ -236,17 +240,28 @@ class WorkbookCheck:
                 return False
         return bool(wanted.text or wanted.unknown)
 
-    def _difference(self, pair: _Pair) -> str | None:
+    def _difference(self, pair: _Pair, findings: _Findings) -> str | None:
         address, wanted, found = pair
         if found.text == wanted.text:
             return None
-        given, right = read_value(found.text), read_value(wanted.text)
+        is_dated = _YEAR_LAST.match(found.text) or _YEAR_LAST.match(wanted.text)
+        own, tasks = findings.orders() if is_dated else (None, None)
+        given = read_value(found.text, Style(order=own or tasks))
+        right = read_value(wanted.text, Style(order=tasks))
         is_exact = address in self._labels and "." not in found.text
         if (EXACT if is_exact else self._tolerance).accepts(given, right):
             return None
         if right.number is None and given.text.casefold() == right.text.casefold():
             return None
         return f"{_show(found)}, expected {_show(wanted)}"
+
+
+def _orders(book: Workbook, reference: Workbook) -> tuple[Order | None, Order | None]:
+    own, tasks = (
+        date_order(cell.text for sheet in one.sheets.values() for _, cell in sheet.cells())
+        for one in (book, reference)
+    )
+    return own, tasks
 
 
 def _labels(sheet: Sheet) -> Iterator[Position]:
