@@ -15,7 +15,6 @@ from viewer_support import Viewer
 
 from worktrial.core.errors import InputError
 from worktrial.interchange.outputs import check_output
-from worktrial.reports.charts import chart
 from worktrial.viewer import guard
 from worktrial.viewer.peers import user_at
 from worktrial.viewer.serve import launcher_for
@@ -85,14 +84,6 @@ def test_a_users_own_file_of_the_same_format_is_not_taken_for_an_output(tmp_path
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match="is not replaced"):
             check_output(path)
-
-
-@pytest.mark.parametrize("name", ["chart.png", "chart.svg"])
-def test_an_unmarked_chart_of_an_earlier_release_is_replaced(tmp_path, name):
-    with chart(tmp_path / "new.png") as figure:
-        figure.subplots()
-        figure.savefig(tmp_path / name, dpi=150, metadata={"Date": None})
-    check_output(tmp_path / name)
 
 
 @pytest.mark.parametrize("to", ["eee", "atif"])

@@ -15,10 +15,7 @@ from worktrial.core.text import shown
 from worktrial.store.files import write_whole
 
 CHART_MAKER = "worktrial, with Matplotlib"
-GRID = "#e6e6e6"
 _MAX_START = 4000
-_GRID_DRAWN = (234, 234, 234)  # Its lines do not fill their pixels.
-_LEAST_GRID = 1000  # Pixels. The edges of letters have a few of that colour.
 _COLUMNS = r"(\w+,)*task,(\w+,)*system,(\w+,)*repeat,(\w+,)*score,(passed|status)\b"
 _MADE = r"Made on \S+ by worktrial [^\n]*"
 # How each kind of file starts, and what it has later.
@@ -30,10 +27,7 @@ _KINDS = {
     "card.json": (r'\{\s*"format": "worktrial-card"', ""),
     "trajectory": (r'\{\s*"schema_version": "ATIF-', r'\n  "system": .*\n  "repeat": '),
     "chart": (rf"(<\?xml|.PNG).*?(<dc:title>|Software\x00){CHART_MAKER}", ""),
-    # A chart of an earlier release has no mark, so it is known by how it was drawn and saved.
-    "svg": (r'<\?xml.*?StillImage"/>\s*<dc:format>.{,200}Matplotlib v', f"stroke: {GRID}"),
 }
-_UNMARKED_PNG = r".PNG.*?Software\x00Matplotlib.{,99}pHYs\x00\x00\x17\x12"  # 150 dots an inch.
 
 
 def check_output(path: Path) -> None:
@@ -59,15 +53,6 @@ def write_output(path: Path, content: bytes) -> Path:
     return path
 
 
-def _has_our_grid(path: Path) -> bool:
-    from PIL import Image
-
-    with contextlib.suppress(OSError, Image.DecompressionBombError), Image.open(path) as picture:
-        counts = picture.convert("RGB").getcolors(picture.width * picture.height) or []
-        return any(n >= _LEAST_GRID and rgb == _GRID_DRAWN for n, rgb in counts)
-    return False
-
-
 def _is_replaceable(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(_MAX_START).decode(errors="replace")
@@ -75,8 +60,6 @@ def _is_replaceable(path: Path) -> bool:
             file.seek(0)
             with contextlib.suppress(pl.exceptions.PolarsError):
                 start = ",".join(pl.read_parquet_schema(file))
-    if re.match(_UNMARKED_PNG, start, re.S):
-        return _has_our_grid(path)
     return not start or any(
         re.match(first, start, re.S) and (not later or re.search(later.encode(), path.read_bytes()))
         for first, later in _KINDS.values()
