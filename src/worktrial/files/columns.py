@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from worktrial.files.dates import MONTH, WEEKDAY, Order, date_order
+from worktrial.files.dates import MONTH, STARTS_YEAR_LAST, WEEKDAY, Order, date_order
 from worktrial.files.numbers import DIGITS, MAX_LENGTH, Mark, decimal_mark
 from worktrial.files.units import CURRENCY, DATE
 from worktrial.files.values import FLOAT_DIGITS, Style, has_float_digits, read_value
@@ -15,7 +15,6 @@ _EXACT_DIGITS = 15  # Of a whole number that a float holds for certain.
 _FEW = 300  # Distinct cells, which Python reads sooner than Polars compiles a pattern.
 _SAMPLE = 100  # Cells of each column that tell the decimal mark.
 _ROWS_SAMPLED = 10_000
-_YEAR_LAST = r"^\d\d?[-/.]\d\d?[-/.]\d\d"
 _PLAIN = r"^-?(?:0|[1-9][0-9]{0,14})(?:[MARK][0-9]{1,40})?(?:[eE][-+]?[0-9]{1,2})?$"
 _WHOLE = r"^-?(?:0|[1-9][0-9]{0,14})(?:[MARK]0+)?$"
 # Whatever else `read_value` could take for more than text.
@@ -38,9 +37,9 @@ def mark_of(frame: pl.DataFrame) -> Mark | None:
 
 def orders_of(frame: pl.DataFrame) -> list[Order | None]:
     """For each column, the order of day and month that its dates show, or else that all do."""
-    dated = columns_with(frame, _YEAR_LAST)
+    dated = columns_with(frame, STARTS_YEAR_LAST)
     days = {
-        cells.name: cells.filter(cells.str.contains(_YEAR_LAST)).str.head(10).unique()
+        cells.name: cells.filter(cells.str.contains(STARTS_YEAR_LAST)).str.head(10).unique()
         for cells in dated
     }
     usual = date_order(text for cells in days.values() for text in cells)

@@ -19,6 +19,7 @@ WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? "
 _DAY, _YEAR = r"(\d\d?)(?:st|nd|rd|th)?", r"(\d{4}|\d\d)"
 _YEAR_FIRST = r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?"
 _YEAR_LAST = rf"(\d\d?)([-/.])(\d\d?)[-/.]{_YEAR}"
+STARTS_YEAR_LAST = r"^\d\d?[-/.]\d\d?[-/.]\d\d"  # Only for these can an `Order` matter.
 _DAY_FIRST = rf"{_DAY}\.?[ /-]?(?:of )?({MONTH})\.?,?[ /-]?{_YEAR}"
 _MONTH_FIRST = rf"({MONTH})\.?[ -]{_DAY},?[ -]{_YEAR}"
 _ZONE = r" ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)"

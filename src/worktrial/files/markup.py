@@ -15,7 +15,7 @@ _BLOCKS = {
     *("section", "summary", "table", "text", "tr"),
 }
 _UNSHOWN = {"datalist", "desc", "head", "metadata", "noscript", "script", "template", "title"}
-_STRUCK = {"del", "s", "strike"}
+_UNSHOWN |= {"del", "s", "strike"}  # Struck out.
 _TEXT_ATTRIBUTES = re.compile(r"alt|title|content|value|placeholder|aria-label|data-.*")
 _HIDES = re.compile(
     r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)"
@@ -87,7 +87,7 @@ class _Page:
         names = [f".{name}" for name in element.get("class", "").split()]
         names += ["", f"#{element.get('id')}"]
         return (
-            element.tag in _UNSHOWN | _STRUCK
+            element.tag in _UNSHOWN
             or element.get("hidden") is not None
             or self._hides(element.get("style", ""))
             or any(self._hidden & {name, element.tag + name} - {""} for name in names)

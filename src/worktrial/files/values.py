@@ -25,7 +25,6 @@ class Style(NamedTuple):
 
     mark: Mark = "."
     order: Order | None = None
-    unit: str = ""  # Of bare numbers, as a column's name gives it.
     has_codes: bool = False  # Then only whole numbers are numbers, and not 12E3, 5K or 1.10.
     has_shares: bool = False  # Then a bare 1.5 is 150%, whatever the column's name.
 
@@ -40,7 +39,7 @@ def read_value(text: str, style: Style = PLAIN) -> Value:
     if amount := read_amount(text, style.mark):
         if style.has_codes and (re.search(r"[^\W\d]", text) or amount[0] != int(amount[0])):
             return Value(text)
-        return with_unit(Value(text, *amount), style.unit)
+        return Value(text, *amount)
     if moment := parse_date(plain := narrow(text), style.order):
         return Value(iso_date(plain, style.order), as_serial(moment), DATE)
     if (clock := parse_time(plain)) is not None:

@@ -38,8 +38,11 @@ _ABSENT: Any = ...
 _REMARK = re.compile(
     r"(?i)_?(note|comment|remark|explanation|reasoning|assumption|method|source|unit|metadata)s?"
 )
-_MEASURES = """total subtotal count num sum mean average avg median min max std net gross rate ratio
-    amount balance revenue profit cost price tax"""
+_MEASURES = {
+    *("total", "subtotal", "count", "num", "sum", "mean", "average", "avg", "median", "min", "max"),
+    *("std", "net", "gross", "rate", "ratio", "amount", "balance", "revenue", "profit", "cost"),
+    *("price", "tax"),
+}
 
 
 class JsonSettings(FileCheckSettings):
@@ -78,18 +81,18 @@ class JsonCheck:
         if absent := [name for name, value in self._expected.items() if value is _ABSENT]:
             raise SettingError("fields", f"the reference has no '{absent[0]}'. Write a.b or a.0.b.")
         self._size = len(saved)
-        # A tolerance is meant for years and ids only where there is nothing else.
-        self._has_amounts = any(
-            isinstance(leaf, Decimal) and not _is_label(path, leaf)
+        numbers = [
+            (where, leaf)
             for name, value in self._expected.items()
-            for path, leaf in _leaves(value, name)
-        )
+            for where, leaf in _leaves(value, name)
+            if isinstance(leaf, Decimal)
+        ]
+        # A tolerance is meant for years and ids only where there is nothing else.
+        self._has_amounts = any(not _is_label(where, number) for where, number in numbers)
         self._largest: dict[str, float] = {}  # By a field's name. It shows how 0.5 is meant.
-        for name, value in self._expected.items():
-            for where, leaf in _leaves(value, name):
-                if isinstance(leaf, Decimal):
-                    size = self._largest.get(own := _name(where), 0)
-                    self._largest[own] = max(size, abs(float(leaf)))
+        for where, number in numbers:
+            size = self._largest.get(own := _name(where), 0)
+            self._largest[own] = max(size, abs(float(number)))
         self._form = form_of(saved) if settings.strict else None
 
     def conventions(self) -> list[Convention]:
@@ -228,7 +231,7 @@ def _value(leaf: str | Decimal) -> Value:
 
 def _is_amount(value: Value, path: str) -> bool:
     """Of a number in quotes: as "$5" and "1,200.50" are, or any under a name such as total."""
-    is_named = "." in value.text and set(words_of(_name(path))[-1:]) & set(_MEASURES.split())
+    is_named = "." in value.text and _MEASURES.intersection(words_of(_name(path))[-1:])
     return bool(value.unit or is_named or re.search(r",\d{3}\.", value.text))
 
 
@@ -272,8 +275,7 @@ def _remarks(found: dict[str, Any], wanted: dict[str, Any], instruction: str) ->
 
 def _is_another_measure(key: str, fields: Collection[str]) -> bool:
     """As mean is beside total and count. Not a second total, nor carol_total beside bob_total."""
-    measures = set(_MEASURES.split())
-    own, *others = (measures.intersection(words_of(name)) for name in (key, *fields))
+    own, *others = (_MEASURES.intersection(words_of(name)) for name in (key, *fields))
     return bool(own) and all(others) and own not in others
 
 

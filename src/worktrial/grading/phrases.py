@@ -65,7 +65,7 @@ def lacking(text: str, phrases: Sequence[str], ignore_case: bool) -> list[str]:
 
 def forbidden(text: str, phrases: Sequence[str], ignore_case: bool) -> list[str]:
     found = _found(text, phrases, ignore_case)
-    if "(" in text:  # What looks like an accountant's minus may be an aside.
+    if phrases and "(" in text:  # What looks like an accountant's minus may be an aside.
         found |= _found(re.sub("[()]", " ", text), phrases, ignore_case)
     return [f"{shorten(phrase, 80)!r} should not be there" for phrase in phrases if phrase in found]
 

@@ -230,9 +230,7 @@ def _expected_of(
     if (mark := _mark(table, amounts, is_workbook)) is None:
         _check_numbers_are_certain(table, amounts, frame[LINE])
     styles = [
-        Style(
-            mark or ".", order, "", holds_codes(name), has_shares and unit_in_name(name) == PERCENT
-        )
+        Style(mark or ".", order, holds_codes(name), has_shares and unit_in_name(name) == PERCENT)
         for name, order in zip(columns, orders_of(cells), strict=True)
     ]
     rows = Rows(cells, frame[LINE], styles, strict)

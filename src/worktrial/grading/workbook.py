@@ -16,7 +16,7 @@ from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.files.archive import unpacked_size
-from worktrial.files.dates import Order, date_order
+from worktrial.files.dates import STARTS_YEAR_LAST, Order, date_order
 from worktrial.files.delimited import fold
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.formula_syntax import LAST_COLUMN, LAST_ROW, Box, Position
@@ -43,7 +43,7 @@ _RANGE = re.compile(r"\$?[A-Z]{1,3}\$?[1-9]\d{0,6}(?::\$?[A-Z]{1,3}\$?[1-9]\d{0,
 _REFERS = re.compile(r"(?<![\w.])(?!(?:TRUE|FALSE)\b)[^\W\d][\w.]*+(?!\()|\d:\$?\d", re.IGNORECASE)
 _WHOLE_SHEET = Box(1, 1, LAST_ROW, LAST_COLUMN)
 _EMPTY = Cell()
-_YEAR_LAST = re.compile(r"\d\d?[-/]\d\d?[-/]\d\d")
+_YEAR_LAST = re.compile(STARTS_YEAR_LAST)
 
 
 class WorkbookSettings(FileCheckSettings):
