@@ -1,0 +1,6 @@
+files:
+  sum: [input/numbers.txt, instruction.md, reference/answer.txt, solution/solve.sh, task.yaml]
+systems: {agent: f969c9df6947c22caffd3e0066bd991ad4b9726f2a8c84fa2f7840d349462ced, 'builtin:openai/gpt-5': be8118ecfb9ecd9fb52567581b525db54b32f8ca7b7024374bb87b8f02edbb88, 'claude-code:anthropic/claude-sonnet-4-6': dbdafb2574323c768e812439cf1941f08c674cafa562bc3beda016c19cbe62f5, 'codex:openai/gpt-5': ae49679214f3ae5dd35926e4f385e5f5d46d27d6b5e6ce03d871dbec95c60bba, 'gemini-cli:google/gemini-2.5-pro': 7bfca7a36efab15ae80f7c14f7bebe8a561bf5a7132f30d98d6cf724b04a08cf, 'mini-swe-agent:openai/gpt-5': aaddf4d663e1f8bfcf828ad154687e8d91ce60214c59df2219c9dd0854c43775, 'opencode:openai/gpt-5': 2468e58166fcd47559a80df412fb10b67894cd812ab847978a477f148785e169, oracle: 1724afaf4c387225d56882b7ef7f039df82e2f0d5bc010debb706c3837d0b7ef}
+tasks:
+- {environment_digest: 95e3545fdf004d6ca9df895d0b3ec31c6c448da7b5df21c165918043248c2564, format: native, grading_digest: 341eea0b521684a45669606d57d666348f4be2d1104630cf83b176dd5334d3c1, id: sum, sandbox: docker, seen_digest: 6140abc392a4988557d179588f8c1a113fe0b3c45f459052ae269f1f40588876, solution_digest: 9bbf1e4512dca4fbe466ef7879deb667df824215f318cac84c802630ef488ade}
+trials: [924c3617c52b14cc, daef10cecafeada7, 688cb239765c3473, a2b6972a83413a70, 99f6300e1081aa6f, 03824bc7cb50c6bb, c967f0f5d6388e2e, eece1fd4c52d4255]

@@ -1,0 +1,2 @@
+files: [trials.csv]
+notices: []

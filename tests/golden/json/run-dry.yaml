@@ -1,0 +1,11 @@
+first_question: null
+isolated: true
+name: experiment
+obstacles: []
+out: PROJECT/run
+sandbox: local
+systems: [oracle, scripted]
+tasks: [sum]
+trials:
+- {next: grade, repeat: 1, seed: null, system: oracle, task: sum, trial: 69e83fbcaa27fd64, variant: null}
+- {next: grade, repeat: 1, seed: null, system: scripted, task: sum, trial: 894f4d3c0b1e8539, variant: null}

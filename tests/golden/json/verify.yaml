@@ -1,0 +1,5 @@
+checked: {bounds: 4, checksums: 2, grades: 3, headlines: 9, intervals: 8, row counts: 6, spends: 2, submissions: 3, system digests: 2, trial ids: 2}
+not_checked:
+- {file: export/card.json, problem: its costs and its words rest on the run. Verify that too.}
+ok: true
+problems: []
