@@ -17,12 +17,12 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr
 
-from worktrial.interchange.columns import TRIALS
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.analyses.curves import curves_of
 from worktrial.reports.analyses.horizon import horizons_of
 from worktrial.reports.analyses.index import index_of
 from worktrial.reports.analyses.ratings import ratings_of
+from worktrial.results.columns import TRIALS
+from worktrial.results.sources import load_sources
 from worktrial.stats import curves, savings
 from worktrial.stats.arrays import Floats, central_interval
 from worktrial.stats.bayes.fit import ROUGH, fit, score_interval

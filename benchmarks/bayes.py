@@ -64,7 +64,7 @@ class Result:
 
 
 def ours(case: Case) -> Result:
-    from worktrial.interchange.columns import TRIALS
+    from worktrial.results.columns import TRIALS
 
     named = case.trials().with_columns(pl.exclude("score").cast(pl.String).str.zfill(3))
     frame = pl.concat([pl.DataFrame(schema=TRIALS), named], how="diagonal")

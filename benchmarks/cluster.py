@@ -21,6 +21,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from worktrial.contrib.ray.cluster import join
 from worktrial.core.environment import Hardware
 from worktrial.core.sandbox import Command, MachineSpec, Provider, Site
 from worktrial.core.units import MB
@@ -29,7 +30,6 @@ from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel
 from worktrial.runner.venues import Venues
 from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.cluster.cluster import join
 
 FEW, CALLS, IDLE_SECONDS, MEGABYTES = 10, 5, 10, 64
 NEXT_TO_NOTHING = {"cpus": 0.0001, "memory": "100KB"}  # So that a small cluster holds them all.

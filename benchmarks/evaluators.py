@@ -17,12 +17,12 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from worktrial.evaluators.building import Pool, Recipe, fit_evaluator, pools_of
-from worktrial.evaluators.replay import rehearse
-from worktrial.evaluators.results import Results, mean_of_known
-from worktrial.interchange.sources import load_sources
+from worktrial.contrib.evaluators.building import Pool, Recipe, fit_evaluator, pools_of
+from worktrial.contrib.evaluators.replay import rehearse
+from worktrial.contrib.evaluators.results import Results, mean_of_known
+from worktrial.contrib.evaluators.stats import METHODS, Budget, Method, agreement, concordance
+from worktrial.results.sources import load_sources
 from worktrial.stats.arrays import Floats
-from worktrial.stats.compact import METHODS, Budget, Method, agreement, concordance
 
 LEAST_LEADS = {25: 2.0, 50: 2.0, 100: 1.5}  # In points of agreement, by the number of tasks.
 LEAST_COVERAGE = 90

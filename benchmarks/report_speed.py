@@ -16,8 +16,8 @@ from statistics import median
 import numpy as np
 import polars as pl
 
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.leaderboard import report_of
+from worktrial.results.sources import load_sources
 
 MOST_RATIO = 5
 MOST_GROWTH = 1.25  # Of the time for each row, from the smallest file to the largest.

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from worktrial.interchange.columns import TRIALS
-from worktrial.interchange.sources import load_sources
+from worktrial.results.columns import TRIALS
+from worktrial.results.sources import load_sources
 
 DATA = Path(os.environ.get("WORKTRIAL_DATA", "absent"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="WORKTRIAL_DATA names no folder")

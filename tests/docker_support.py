@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from rigs.docker import docker
 from support import write
 
+from worktrial.contrib.docker.provider import DockerProvider
 from worktrial.core.environment import ImageSettings
 from worktrial.core.sandbox import Command, MachineSpec, Site
 from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.docker.provider import DockerProvider
 
 BASE = "test-base:1"
 

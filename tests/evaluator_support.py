@@ -9,10 +9,10 @@ from scipy.special import expit
 from typer.testing import CliRunner
 
 from worktrial.cli.app import evaluator_app
+from worktrial.contrib.evaluators.format import Audit, Domain, Evaluator, PoolTask
+from worktrial.contrib.evaluators.frozen import Draft, freeze
+from worktrial.contrib.evaluators.results import Results
 from worktrial.core.errors import InputError
-from worktrial.evaluators.format import Audit, Domain, Evaluator, PoolTask
-from worktrial.evaluators.frozen import Draft, freeze
-from worktrial.evaluators.results import Results
 
 
 def simulated(systems=16, tasks=90, seed=0):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from support import write
 
-from worktrial.interchange.reading import Reading
-from worktrial.interchange.sources import load_sources
+from worktrial.results.reading import Reading
+from worktrial.results.sources import load_sources
 
 try:
     from backports.zstd import zipfile as zstd_zipfile

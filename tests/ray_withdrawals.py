@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import ray
 
-from worktrial.sandbox.cluster.actors import Booker
+from worktrial.contrib.ray.actors import Booker
 
 
 async def withdraw_many(seed):

@@ -7,10 +7,10 @@ import shutil
 from support import ANSWER, GRADER, SOLVE, Project, command, write
 
 from worktrial.core.places import BUNDLED
-from worktrial.interchange.about import About
-from worktrial.interchange.publishing import Publication
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.export import export
+from worktrial.results.about import About
+from worktrial.results.publishing import Publication
+from worktrial.results.sources import load_sources
 
 HIDDEN = "only-the-reference-says-9931"
 LEAKED_KEY = "sk-proj-made-up-0123456789abcdefghij"

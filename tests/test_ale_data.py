@@ -8,8 +8,8 @@ import rigs
 from ale_support import append, copy_tasks, set_hook
 from support import command, require, scores, write
 
+from worktrial.contrib.ale.card import read_card
 from worktrial.core.units import GB
-from worktrial.tasks.ale.card import read_card
 
 PLACE = "office/double_it/base"
 PASSWORD = "open sesame"

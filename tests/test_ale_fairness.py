@@ -4,9 +4,9 @@ import pytest
 from ale_support import DOUBLE, append, copy_tasks, set_hook
 from support import by, command, scores, write
 
-from worktrial.tasks.ale.inputs import editable_paths
-from worktrial.tasks.ale.running import asked_of_a_running_program
-from worktrial.tasks.ale.variant import Variant
+from worktrial.contrib.ale.inputs import editable_paths
+from worktrial.contrib.ale.running import asked_of_a_running_program
+from worktrial.contrib.ale.variant import Variant
 
 PLACE = "data/office/double_it/base"
 
@@ -44,7 +44,7 @@ return [answer["SCORE"]]""",
     }
     project.experiment("noop", *(command(f"echo '{t}' > output/a", n) for n, t in left.items()))
     hasty = (
-        "from worktrial.tasks.ale.hooks import TIME_LIMITS; TIME_LIMITS['evaluate'] = 8;"
+        "from worktrial.contrib.ale.hooks import TIME_LIMITS; TIME_LIMITS['evaluate'] = 8;"
         "import runpy; runpy.run_module('worktrial', run_name='__main__')"
     )
     project.cli("run", "experiment.yaml", "-j", "2", launcher=("-c", hasty))

@@ -10,13 +10,13 @@ from analysis_support import grid, inside, named, needs_data, published, real, t
 from scipy.special import expit
 
 from worktrial.core.errors import InputError
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.analyses.bayes import bayes_of
 from worktrial.reports.analyses.curves import curves_of
 from worktrial.reports.analyses.horizon import horizons_of
 from worktrial.reports.analyses.index import index_of
 from worktrial.reports.analyses.ratings import ratings_of
 from worktrial.reports.analyses.value import value_of
+from worktrial.results.sources import load_sources
 from worktrial.stats import horizon
 
 

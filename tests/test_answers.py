@@ -13,12 +13,13 @@ from types import SimpleNamespace
 import pytest
 from support import write
 
+from worktrial.contrib.questions.answers import maths
+from worktrial.contrib.questions.answers.check import AnswerCheck, AnswerSettings
+from worktrial.contrib.questions.latex import last_box
 from worktrial.core.errors import Fault
-from worktrial.core.latex import last_box
 from worktrial.core.task import Grading, Submission
 from worktrial.core.tree import Tree
-from worktrial.grading import maths, worker
-from worktrial.grading.answer import AnswerCheck, AnswerSettings
+from worktrial.grading import worker
 
 CITIES = ["Oslo", "Lima", "Riga", "Accra"]
 
@@ -400,7 +401,7 @@ def test_plain_answers_need_no_worker_and_no_sympy(grade, monkeypatch):
     for key in ("18", "\\frac{2}{5}", "72^\\circ", "Paris"):
         for answer in ("17", "$1,200.50", "3/4", "4x", "17 or 19", "6½ cm", "Lyon"):
             assert grade(f"ANSWER: {answer}", key).score == 0
-    code = "import sys, worktrial.grading.answer; sys.exit('sympy' in sys.modules)"
+    code = "import sys, worktrial.contrib.questions.answers.check; sys.exit('sympy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

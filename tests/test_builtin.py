@@ -20,7 +20,7 @@ from builtin_support import (
 from model_server import error
 from support import SOLVE
 
-from worktrial.agents.builtin import harness
+from worktrial.contrib.builtin_agent import harness
 from worktrial.core.agent import AgentSettings
 from worktrial.core.errors import SettingError
 

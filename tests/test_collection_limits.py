@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from support import write
 
+from worktrial.contrib.docker.archives import unpack
 from worktrial.core.sandbox import Command, MachineSpec, SubmissionRefused
 from worktrial.core.settings import Limits
 from worktrial.core.task import LoadOptions, Workplace
@@ -16,7 +17,6 @@ from worktrial.core.units import GB, MB
 from worktrial.guest import wire
 from worktrial.runner import seal
 from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.docker.archives import unpack
 from worktrial.sandbox.process import ProcessProvider
 from worktrial.store.trial import SealedFiles
 from worktrial.tasks.discover import find_tasks, load_tasks

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 from scipy.special import expit
 
-from worktrial.stats.compact import (
+from worktrial.contrib.evaluators.stats import (
     METHODS,
     Budget,
     Design,

@@ -5,7 +5,7 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 
-from worktrial.stats.compact import agreement, ceiling, concordance, metrics
+from worktrial.contrib.evaluators.stats import agreement, ceiling, concordance, metrics
 
 NAN = np.nan
 

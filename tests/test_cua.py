@@ -19,13 +19,13 @@ from rigs.cua import SCREEN, linux_python
 from shared_sandbox import Bench, SharesASandbox
 from support import SOLVE, command, is_running, unique_sleep, wait_until, write
 
-from worktrial.bridges.desktop_cua import attach_to_desktop
 from worktrial.bridges.desktop_tools import desktop_bridge
 from worktrial.bridges.host import open_bridge_host
+from worktrial.contrib.cua.desktop import attach_to_desktop
+from worktrial.contrib.cua.inside.relay import SEGMENT
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import MachineSpec
 from worktrial.sandbox.client import open_sandbox, why_unusable
-from worktrial.sandbox.cua.inside.relay import SEGMENT
 
 pytestmark = pytest.mark.anyio
 
@@ -57,7 +57,7 @@ print(json.load(answer)["result"]["content"][0]["text"], "DISPLAY" in os.environ
 """
 WITH_LEASE = """
 from worktrial.cli.app import main
-from worktrial.sandbox.cua import spool
+from worktrial.contrib.cua import spool
 spool.LEASE = {}
 main()
 """

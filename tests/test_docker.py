@@ -13,6 +13,9 @@ from docker_support import BASE, boot, containers, name_the_base, printed
 from rigs.docker import docker
 from support import SOLVE, by, command, write
 
+from worktrial.contrib.docker import disk
+from worktrial.contrib.docker.engine import Engine, Output
+from worktrial.contrib.docker.provider import DockerProvider
 from worktrial.core import leases
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
@@ -20,9 +23,6 @@ from worktrial.core.sandbox import Command, MachineSpec
 from worktrial.core.settings import Limits
 from worktrial.core.units import MB
 from worktrial.sandbox.client import open_sandbox, why_unusable
-from worktrial.sandbox.docker import disk
-from worktrial.sandbox.docker.engine import Engine, Output
-from worktrial.sandbox.docker.provider import DockerProvider
 
 pytestmark = pytest.mark.anyio
 on_docker = rigs.on("docker")

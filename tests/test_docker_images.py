@@ -17,9 +17,9 @@ from rigs.docker import docker
 from root_archive import root_archive
 from support import require, wait_until, write
 
+from worktrial.contrib.docker.dockerfile import bases_in
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
-from worktrial.sandbox.docker.dockerfile import bases_in
 
 pytestmark = pytest.mark.anyio
 on_docker = rigs.on("docker")

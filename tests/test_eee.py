@@ -12,12 +12,12 @@ from support import FIXTURES
 
 import worktrial
 from worktrial.core.errors import InputError
-from worktrial.interchange.reading import Reading
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.card.card import read_card
 from worktrial.reports.card.comparability import widening
 from worktrial.reports.diff import diff_of
 from worktrial.reports.verify.any_source import verify
+from worktrial.results.reading import Reading
+from worktrial.results.sources import load_sources
 
 SCORES = {"a": [1, 1], "b": [0, 1], "c": [0, 0]}
 

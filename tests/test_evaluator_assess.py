@@ -17,12 +17,12 @@ from evaluator_support import (
     weighted,
 )
 
-from worktrial.evaluators import assess as assessing
-from worktrial.evaluators.measures import Measured
-from worktrial.evaluators.predictions import Predictions
-from worktrial.evaluators.replay import replay
+from worktrial.contrib.evaluators import assess as assessing
+from worktrial.contrib.evaluators.measures import Measured
+from worktrial.contrib.evaluators.predictions import Predictions
+from worktrial.contrib.evaluators.replay import replay
+from worktrial.contrib.evaluators.stats import agreement, concordance
 from worktrial.stats.arrays import resampled_counts
-from worktrial.stats.compact import agreement, concordance
 
 pytestmark = pytest.mark.usefixtures("files")
 TABLE = simulated()

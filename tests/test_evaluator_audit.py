@@ -9,8 +9,8 @@ import pytest
 from evaluator_support import build, evaluator, evaluator_json, results_of, simulated, weighted
 from support import by, command
 
-from worktrial.evaluators.audit import Panel, audit
-from worktrial.evaluators.frozen import open_evaluator
+from worktrial.contrib.evaluators.audit import Panel, audit
+from worktrial.contrib.evaluators.frozen import open_evaluator
 
 # Of six systems, each solves three more of twenty tasks, which are its own choice.
 SOUND = np.array([np.roll(np.arange(20) < 3 + 3 * n, 7 * n) for n in range(6)], float)

@@ -11,13 +11,13 @@ from analysis_support import DATA, needs_data
 from evaluator_support import build, evaluator, evaluator_json, simulated
 from support import FIXTURES, by, write
 
-from worktrial.evaluators import building
-from worktrial.evaluators.format import FORMAT_VERSION
-from worktrial.evaluators.frozen import open_evaluator
-from worktrial.evaluators.replay import rehearse, replay
-from worktrial.evaluators.results import Results
-from worktrial.interchange.sources import load_sources
-from worktrial.stats.compact import METHODS, Budget
+from worktrial.contrib.evaluators import building
+from worktrial.contrib.evaluators.format import FORMAT_VERSION
+from worktrial.contrib.evaluators.frozen import open_evaluator
+from worktrial.contrib.evaluators.replay import rehearse, replay
+from worktrial.contrib.evaluators.results import Results
+from worktrial.contrib.evaluators.stats import METHODS, Budget
+from worktrial.results.sources import load_sources
 
 pytestmark = pytest.mark.usefixtures("files")
 TABLE = simulated()

@@ -19,15 +19,15 @@ from sharing_support import (
 from support import FIXTURES, write
 
 import worktrial
+from worktrial.contrib.eee.layout import folder_name
 from worktrial.core.errors import InputError
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
-from worktrial.interchange.about import About
-from worktrial.interchange.eee.layout import folder_name
-from worktrial.interchange.masking import MASK, Masker
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.card.card import read_card
 from worktrial.reports.leaderboard import report_from
 from worktrial.reports.verify.any_source import verify
+from worktrial.results.about import About
+from worktrial.results.masking import MASK, Masker
+from worktrial.results.sources import load_sources
 from worktrial.viewer.report import report_html
 
 PLACES = {"eee": "eee", "card": "card", "atif": "atif", "csv": "t.csv", "parquet": "t.parquet"}

@@ -14,12 +14,12 @@ from support import SOLVE, by, command, write
 
 import worktrial
 from worktrial.core.errors import InputError
-from worktrial.interchange.logs.shapes import total_cost
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.analyses.bayes import bayes_of
 from worktrial.reports.analyses.graded import Graded
 from worktrial.reports.analyses.horizon import horizons_of
 from worktrial.reports.card.card import read_card
+from worktrial.results.logs.shapes import total_cost
+from worktrial.results.sources import load_sources
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import make_plan
 from worktrial.runner.run import Preview

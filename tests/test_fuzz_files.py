@@ -19,6 +19,9 @@ from sharing_support import exported
 from support import FIXTURES, write
 
 from worktrial.cli.app import app
+from worktrial.contrib.docker.compose_file import _files_read_from_outside
+from worktrial.contrib.docker.dockerfile import bases_in, with_bases
+from worktrial.contrib.evaluators.research.study_file import StudySettings
 from worktrial.core.errors import InputError
 from worktrial.core.tree import Tree, digest_of
 from worktrial.files.dates import date_order
@@ -31,13 +34,10 @@ from worktrial.files.values import Style, read_value
 from worktrial.files.xlsx import read_workbook
 from worktrial.files.yamlfile import read_yaml
 from worktrial.gateway.script import read_script
-from worktrial.interchange.about import read_about
-from worktrial.research.study_file import StudySettings
+from worktrial.results.about import read_about
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import make_plan
 from worktrial.runner.run import Preview
-from worktrial.sandbox.docker.compose_file import _files_read_from_outside
-from worktrial.sandbox.docker.dockerfile import bases_in, with_bases
 from worktrial.store.results import load_trials
 from worktrial.tasks.listing import list_tasks
 

@@ -6,12 +6,12 @@ import pytest
 from harbor_support import OLD, SAMPLES, SEPARATE, harbor_task, script, steps
 from support import FIXTURES, by, command, write
 
+from worktrial.contrib.docker.dockerfile import bases_in, with_bases
+from worktrial.contrib.harbor.format import HarborFormat
+from worktrial.contrib.harbor.rewards import NoReward, combined, read_rewards, score_of
+from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.task import HarborSettings, LoadOptions
-from worktrial.sandbox.docker.dockerfile import bases_in, with_bases
-from worktrial.tasks.harbor.format import HarborFormat
-from worktrial.tasks.harbor.rewards import NoReward, combined, read_rewards, score_of
-from worktrial.tasks.harbor.variables import HostVariables
 
 pytestmark = pytest.mark.anyio
 

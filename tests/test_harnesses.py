@@ -9,7 +9,8 @@ from model_server import REAL_KEY
 from support import ANSWER, FIXTURES, SOLVE, require, write
 
 from worktrial import InputError
-from worktrial.agents import gemini_cli, packages
+from worktrial.agents import packages
+from worktrial.contrib.agent_clis import gemini_cli
 from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel
 

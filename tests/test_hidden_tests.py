@@ -5,8 +5,8 @@ import shlex
 import pytest
 from support import by, command, scores
 
+from worktrial.contrib.hidden_tests.check import _agree
 from worktrial.files.values import Tolerance
-from worktrial.grading.hidden_tests import _agree
 
 TESTS = """\
 import unittest

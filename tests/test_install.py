@@ -25,9 +25,9 @@ from ray_cluster import NO_CLOUD, PATIENT
 from support import FIXTURES, NO_DOCKER, SOLVE, Project, command, require, scores, write
 from test_task_data import ADDER, DATA, NO_FILES, STORED
 
+from worktrial.contrib.ale.worker.packages import PACKAGES
 from worktrial.core.extras import how_to_install
 from worktrial.core.places import cache_folder
-from worktrial.tasks.ale.worker.packages import PACKAGES
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -11,8 +11,8 @@ from research_support import ANSWER_USD, candidate, pupil, sums
 from support import SOLVE, by, command, wait_until, write
 
 import worktrial
-from worktrial.cli.evaluators import gate
-from worktrial.evaluators.sitting import SystemScore
+from worktrial.contrib.evaluators.cli.printing import gate
+from worktrial.contrib.evaluators.sitting import SystemScore
 from worktrial.store.results import load_trials
 
 LEVELS, BUDGET = range(1, 25), 6

@@ -27,12 +27,12 @@ from log_support import (
     write_json,
 )
 
+from worktrial.contrib.inspect import archive
 from worktrial.core.errors import InputError
 from worktrial.core.units import MB
-from worktrial.interchange.logs import jsonfile, jsonstream
-from worktrial.interchange.logs.inspect import archive
 from worktrial.reports.account import logged_account_of
 from worktrial.reports.leaderboard import report_from
+from worktrial.results.logs import jsonfile, jsonstream
 
 LOG = inspect_log([sample("a"), sample("b", "I")])
 ODD = [None, True, -1, 0, 0.5, 10**30, 1e308, float("nan"), float("inf"), "", "C", "../..", "\0"]

@@ -25,7 +25,7 @@ from own_network import own_network
 import worktrial
 from worktrial.core.errors import InputError
 from worktrial.core.places import cache_folder
-from worktrial.interchange.logs import jsonfile
+from worktrial.results.logs import jsonfile
 
 INSPECT = "inspect-ai==0.3.298"
 TWO = [sample("a"), sample("b", "I")]

@@ -14,7 +14,7 @@ from support import FIXTURES, write
 from viewer_support import Viewer
 
 from worktrial.core.errors import InputError
-from worktrial.interchange.outputs import check_output
+from worktrial.results.outputs import check_output
 from worktrial.viewer import guard
 from worktrial.viewer.peers import user_at
 from worktrial.viewer.serve import launcher_for

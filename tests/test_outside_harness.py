@@ -9,7 +9,7 @@ import pytest
 import yaml
 from support import SOLVE, write
 
-from worktrial.agents import claude_code, codex, gemini_cli, mini_swe_agent, opencode
+from worktrial.contrib.agent_clis import claude_code, codex, gemini_cli, mini_swe_agent, opencode
 
 PAGE = (Path(__file__).parent.parent / "docs/harnesses.md").read_text()
 

@@ -10,13 +10,13 @@ import rigs
 from bootable_disk import bootable_disk
 from support import processes, wait_until, write
 
+from worktrial.contrib.qemu import disks, kernel, recipes
+from worktrial.contrib.qemu.provider import QemuProvider, QemuSettings
 from worktrial.core.environment import Hardware, Image
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, MachineSpec, Site
 from worktrial.core.settings import Limits
 from worktrial.sandbox.client import open_sandbox, why_unusable
-from worktrial.sandbox.qemu import disks, kernel, recipes
-from worktrial.sandbox.qemu.provider import QemuProvider, QemuSettings
 from worktrial.sandbox.roots.root import root_of
 
 pytestmark = pytest.mark.anyio
@@ -101,7 +101,7 @@ async def test_limits_stop_as_on_local_and_a_kept_machine_can_be_entered(rig, mo
 # Its machines never look at their channel, and so do not see it close.
 _HANGING = """
 from worktrial.cli.app import main
-from worktrial.sandbox.qemu import recipes
+from worktrial.contrib.qemu import recipes
 recipes._KERNEL_OPTIONS += " rdinit=/bin/sleep -- 900"
 main()
 """

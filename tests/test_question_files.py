@@ -17,11 +17,11 @@ from mock_stores import Stores
 from model_server import REAL_KEY
 from support import write
 
+from worktrial.contrib.questions.columns import checked_columns
+from worktrial.contrib.questions.file import read_questions
 from worktrial.core.errors import InputError
 from worktrial.core.task import LoadOptions
 from worktrial.tasks.discover import find_tasks, load_all
-from worktrial.tasks.question_columns import checked_columns
-from worktrial.tasks.question_file import read_questions
 
 
 def lines(rows):

@@ -8,8 +8,8 @@ from check_support import workbook
 from model_server import error
 from support import by, scores, write
 
+from worktrial.contrib.questions.file import read_questions
 from worktrial.core.errors import InputError
-from worktrial.tasks.question_file import read_questions
 
 CSV = """\
 id,question,answer,A,B,tolerance,topic

@@ -36,7 +36,7 @@ from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("ray")]
 
-NODE_PROGRAM = "-m worktrial.sandbox.cluster.node"
+NODE_PROGRAM = "-m worktrial.contrib.ray.node"
 PATIENCE = 600
 
 
@@ -83,7 +83,7 @@ def read_until(process, words):
 def hasty(time_to_grow):
     """A launcher for a runner that looks at the cluster often."""
     waits = f"room.LOOK_EVERY, room.TIME_TO_GROW = 0.3, {time_to_grow}"
-    imports = "from worktrial.sandbox.cluster import room; from worktrial.cli.app import main"
+    imports = "from worktrial.contrib.ray import room; from worktrial.cli.app import main"
     return "-c", f"{imports}; {waits}; main()"
 
 

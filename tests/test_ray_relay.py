@@ -11,19 +11,19 @@ from types import SimpleNamespace
 import pytest
 from support import is_running, unique_sleep, write
 
+from worktrial.contrib.ray import parcels, relay
+from worktrial.contrib.ray.line import Line
+from worktrial.contrib.ray.node import Node
+from worktrial.contrib.ray.peer import dialect
+from worktrial.contrib.ray.pool import Pool
+from worktrial.contrib.ray.provider import on_ray
+from worktrial.contrib.ray.room import Needs
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, MachineSpec, Site
 from worktrial.core.tree import Tree
 from worktrial.core.units import GB, MB
 from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.cluster import parcels, relay
-from worktrial.sandbox.cluster.line import Line
-from worktrial.sandbox.cluster.node import Node
-from worktrial.sandbox.cluster.peer import dialect
-from worktrial.sandbox.cluster.pool import Pool
-from worktrial.sandbox.cluster.provider import on_ray
-from worktrial.sandbox.cluster.room import Needs
 
 pytestmark = pytest.mark.anyio
 

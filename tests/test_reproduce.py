@@ -11,9 +11,9 @@ from worktrial.core.lock import LockedTrial
 from worktrial.core.places import BUNDLED
 from worktrial.gateway.requested import requested_in
 from worktrial.gateway.traffic import TrafficLog
-from worktrial.interchange.masking import MASK
 from worktrial.reports.card.card import read_card
 from worktrial.reports.reruns import agreements
+from worktrial.results.masking import MASK
 from worktrial.runner.reproduce import Rerun, experiment_from
 from worktrial.store.lock import lock_of
 from worktrial.store.run import RunFolder

@@ -18,7 +18,7 @@ from research_support import (
 )
 from support import SCRIPT_CHECK, SOLVE, command, wait_until, write
 
-from worktrial.evaluators.frozen import open_evaluator
+from worktrial.contrib.evaluators.frozen import open_evaluator
 
 STUDY = ("evaluator", "research", "study.yaml")
 DRAFT = {"tasks/new.jsonl": sums(range(1, 6)), "evaluator.yaml": "domains: {sums: ['new/*']}"}

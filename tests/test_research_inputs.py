@@ -9,11 +9,11 @@ from research_support import OPEN, SEALED_TARGET, sums, write_study
 from support import TEXT_CHECK, command, write
 from test_docs import examples
 
+from worktrial.contrib.evaluators.research.drafts import read_draft
+from worktrial.contrib.evaluators.research.episodes import prepare
+from worktrial.contrib.evaluators.research.study import Request
 from worktrial.core.errors import InputError
-from worktrial.interchange.reading import Reading
-from worktrial.research.drafts import read_draft
-from worktrial.research.episodes import prepare
-from worktrial.research.study import Request
+from worktrial.results.reading import Reading
 from worktrial.runner.experiment import RunOptions
 
 AGENTS = [command("true", name) for name in OPEN]

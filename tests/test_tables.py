@@ -15,11 +15,11 @@ from support import FIXTURES
 
 import worktrial
 from worktrial import InputError
-from worktrial.interchange import files as table_files
-from worktrial.interchange.reading import Reading, parse_columns, parse_scale
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.formats import csv_of, flat_trials, json_of_trials
 from worktrial.reports.leaderboard import report_of
+from worktrial.results import files as table_files
+from worktrial.results.reading import Reading, parse_columns, parse_scale
+from worktrial.results.sources import load_sources
 
 HEADER = ["task", "system", "repeat", "score", "tokens", "cost_usd", "release_date"]
 ROWS = [

@@ -11,11 +11,11 @@ from support import FIXTURES, command, write
 from viewer_support import Viewer, WrittenRun, picture, report_of, text_in, tool_step
 
 import worktrial
+from worktrial.contrib.evaluators.frozen import open_evaluator
 from worktrial.core.plan import Recipe
 from worktrial.core.reference import Expected, Reference
 from worktrial.core.stopping import EarlyStop, StopWhen
 from worktrial.core.trajectory import Step
-from worktrial.evaluators.frozen import open_evaluator
 from worktrial.reports.layout import format_interval
 from worktrial.runner.references import find_reference
 from worktrial.store.stops import record_early_stops

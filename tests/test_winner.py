@@ -5,10 +5,10 @@ import random
 import pytest
 from support import write
 
-from worktrial.interchange.sources import load_sources
 from worktrial.reports import leaderboard
 from worktrial.reports.standings import Standing
 from worktrial.reports.winner import who_won
+from worktrial.results.sources import load_sources
 
 STRONG, WEAK = [1] * 27 + [0] * 3, [1] * 9 + [0] * 21
 NEARLY = [1] * 26 + [0] * 4

@@ -22,8 +22,8 @@ from worktrial.core.records import (
 from worktrial.core.settings import Limits
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.core.tree import digest_of
-from worktrial.interchange.sources import load_sources
 from worktrial.reports.leaderboard import report_from
+from worktrial.results.sources import load_sources
 from worktrial.runner.references import find_reference
 from worktrial.store.run import RunFolder
 from worktrial.viewer.analyses import Analyst

@@ -18,15 +18,15 @@ CONTEXT.set_forkserver_preload(
         "pydantic_ai.models.openai",
         "scipy.optimize",
         "scipy.special",
-        "worktrial.agents.builtin.harness",
+        "worktrial.contrib.builtin_agent.harness",
         "worktrial.authoring.soundness",
         "worktrial.bridges.desktop_tools",
         "worktrial.bridges.host",
         "worktrial.cli.app",
         "worktrial.cli.running",
         "worktrial.gateway.server",
-        "worktrial.tasks.ale.format",
-        "worktrial.tasks.harbor.format",
+        "worktrial.contrib.ale.format",
+        "worktrial.contrib.harbor.format",
         "worktrial.tasks.native",
     ]
 )

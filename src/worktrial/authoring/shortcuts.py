@@ -9,11 +9,11 @@ from worktrial.authoring.bench import Bench, names
 from worktrial.authoring.copies import blank_pictures
 from worktrial.authoring.flaws import Flaw
 from worktrial.authoring.listing import Search, passing_listing
-from worktrial.authoring.stubs import stubs
+from worktrial.contrib.hidden_tests.check import NEVER_RAN, TestsCheck, TestsSettings
+from worktrial.contrib.hidden_tests.stubs import stubs
 from worktrial.core.check import FileCheckSettings
 from worktrial.core.task import WeightedCheck, Workings
 from worktrial.core.tree import Tree
-from worktrial.grading.hidden_tests import NEVER_RAN, TestsCheck, TestsSettings
 from worktrial.grading.image import ImageSettings
 
 

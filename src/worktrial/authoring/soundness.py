@@ -9,6 +9,8 @@ from pathlib import Path
 from worktrial.authoring.bench import Bench
 from worktrial.authoring.flaws import Flaw
 from worktrial.authoring.inspection import Inspection
+from worktrial.contrib.harbor.base_images import from_flags
+from worktrial.contrib.questions.columns import checked_columns
 from worktrial.core.errors import InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.records import Record
@@ -24,8 +26,6 @@ from worktrial.tasks.discover import (
     repeated_ids,
     resolve_source,
 )
-from worktrial.tasks.harbor.base_images import from_flags
-from worktrial.tasks.question_columns import checked_columns
 
 _AT_ONCE = 4
 

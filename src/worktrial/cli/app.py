@@ -11,10 +11,7 @@ from typer import Option
 from worktrial.cli.commands import (
     ability,
     effort,
-    evaluator_run,
-    evaluators,
     machine,
-    research,
     results,
     running,
     sharing,
@@ -22,6 +19,9 @@ from worktrial.cli.commands import (
     viewing,
 )
 from worktrial.cli.statuses import BAD_INPUT
+from worktrial.contrib.evaluators.cli import building as evaluators
+from worktrial.contrib.evaluators.cli import research
+from worktrial.contrib.evaluators.cli import running as evaluator_run
 from worktrial.core.errors import InputError
 
 _MOST_PROBLEMS = 30

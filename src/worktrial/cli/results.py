@@ -9,7 +9,6 @@ import polars as pl
 from worktrial.cli.terminal import print_table, say, score_text, text
 from worktrial.core.records import SHORT_ID
 from worktrial.core.units import format_duration, format_usd, plural
-from worktrial.interchange.sources import without_skipped
 from worktrial.reports.comparison import Comparison
 from worktrial.reports.layout import (
     Section,
@@ -20,6 +19,7 @@ from worktrial.reports.layout import (
 )
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.replay import Replay
+from worktrial.results.sources import without_skipped
 
 _MOST_GAPS = 10  # At each end.
 _MOST_TRIALS = 10_000

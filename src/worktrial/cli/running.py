@@ -17,8 +17,8 @@ from worktrial.cli.statuses import BELOW_THRESHOLD, INTERRUPTED, MISSING
 from worktrial.cli.terminal import print_json, say
 from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown
-from worktrial.interchange.runs import frame_of
 from worktrial.reports.leaderboard import report_of
+from worktrial.results.runs import frame_of
 from worktrial.runner.progress import Progress
 from worktrial.runner.run import Outcome
 

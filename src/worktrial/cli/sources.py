@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 from typer import Argument, Option
 
 from worktrial.core.errors import InputError
-from worktrial.interchange.reading import (
+from worktrial.results.reading import (
     DateOrder,
     Duplicates,
     Empty,
@@ -29,7 +29,7 @@ from worktrial.interchange.reading import (
 if TYPE_CHECKING:
     import polars as pl
 
-    from worktrial.interchange.sources import Loaded
+    from worktrial.results.sources import Loaded
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Sources:
         So do the `caveats` about logs, unless the caller's own output has them.
         """
         from worktrial.cli.terminal import say
-        from worktrial.interchange.logs.headlines import caveats_of
-        from worktrial.interchange.sources import load_sources
+        from worktrial.results.logs.headlines import caveats_of
+        from worktrial.results.sources import load_sources
 
         loaded = load_sources(self.paths, self.reading, more_numbers)
         grave = caveats_of(loaded.headlines)
@@ -55,7 +55,7 @@ class Sources:
 
     def trials(self, more_numbers: Sequence[str] = ()) -> "pl.DataFrame":
         """Without those that an early stop skipped, which must not be taken for missing."""
-        from worktrial.interchange.sources import without_skipped
+        from worktrial.results.sources import without_skipped
 
         return without_skipped(self.load(more_numbers).some_trials())[0]
 

@@ -10,7 +10,7 @@ from worktrial.core.errors import InputError, first_few, suggest
 from worktrial.core.records import SHORT_ID, CheckResult, GradeRecord, Record, TryRecord, Usage
 from worktrial.core.text import shown
 from worktrial.core.trajectory import Trajectory
-from worktrial.interchange.sources import Loaded
+from worktrial.results.sources import Loaded
 from worktrial.store.results import TrialResult, results_of
 from worktrial.store.run import RunFolder
 

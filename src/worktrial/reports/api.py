@@ -11,10 +11,10 @@ import polars as pl
 
 from worktrial.core.errors import InputError, suggest
 from worktrial.core.text import printable
-from worktrial.interchange.reading import DateOrder, Duplicates, Empty, Mark, Reading
-from worktrial.interchange.sources import Loaded, load_sources, without_skipped
 from worktrial.reports.comparison import comparison_of
 from worktrial.reports.leaderboard import report_from
+from worktrial.results.reading import DateOrder, Duplicates, Empty, Mark, Reading
+from worktrial.results.sources import Loaded, load_sources, without_skipped
 
 Source = str | os.PathLike[str] | pl.DataFrame
 Sources = Source | Sequence[Source]

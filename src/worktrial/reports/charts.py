@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.text import printable, shorten, shown
-from worktrial.interchange.outputs import CHART_MAKER, check_output, write_output
+from worktrial.results.outputs import CHART_MAKER, check_output, write_output
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,10 +8,10 @@ import polars as pl
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.units import plural
-from worktrial.interchange.sources import without_skipped
 from worktrial.reports.cautions import cautions
 from worktrial.reports.standings import standings_of
 from worktrial.reports.tally import Tally, column_named
+from worktrial.results.sources import without_skipped
 from worktrial.stats.differences import interval_of_difference, tasks_to_settle
 from worktrial.stats.scores import Interval, Numbers, fixed_half_width, noise_terms
 

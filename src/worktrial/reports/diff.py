@@ -11,8 +11,6 @@ from worktrial.core.errors import InputError, first_few, suggest
 from worktrial.core.lock import Lock
 from worktrial.core.records import Record
 from worktrial.core.text import shown
-from worktrial.interchange.parts import parts_of
-from worktrial.interchange.sources import Loaded
 from worktrial.reports.card.card import card_file, read_card
 from worktrial.reports.card.disclosure import undisclosed
 from worktrial.reports.differences import (
@@ -21,6 +19,8 @@ from worktrial.reports.differences import (
     differences_of_protocols,
     differences_of_systems,
 )
+from worktrial.results.parts import parts_of
+from worktrial.results.sources import Loaded
 from worktrial.store.lock import lock_of
 
 # What a lock says better, file by file and task by task.

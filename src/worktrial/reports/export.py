@@ -6,22 +6,22 @@ from typing import Literal
 
 import polars as pl
 
+from worktrial.contrib.eee.writing import PASS_RATE, SCORE, Figure, RecordWriter
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.places import is_run_folder
 from worktrial.core.records import Record
 from worktrial.core.text import shown
 from worktrial.core.units import plural
-from worktrial.interchange.about import About
-from worktrial.interchange.atif_export import write_atif
-from worktrial.interchange.eee.writing import PASS_RATE, SCORE, Figure, RecordWriter
-from worktrial.interchange.json_out import dumped
-from worktrial.interchange.outputs import check_output, write_output
-from worktrial.interchange.parts import Part, parts_of
-from worktrial.interchange.publishing import Publication
 from worktrial.reports.card.card import STEM, as_json, card_of
 from worktrial.reports.card.entries import is_total, standing_of
 from worktrial.reports.card.pages import as_html, as_markdown
 from worktrial.reports.formats import csv_of, flat_trials, harmless
+from worktrial.results.about import About
+from worktrial.results.atif_export import write_atif
+from worktrial.results.json_out import dumped
+from worktrial.results.outputs import check_output, write_output
+from worktrial.results.parts import Part, parts_of
+from worktrial.results.publishing import Publication
 
 Format = Literal["eee", "card", "atif", "csv", "parquet"]
 _PAGES = {".md": as_markdown, ".html": as_html, ".json": as_json}

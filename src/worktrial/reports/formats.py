@@ -9,10 +9,10 @@ from typing import Any
 import polars as pl
 
 from worktrial.core.text import printable
-from worktrial.interchange.sources import Loaded
 from worktrial.reports.layout import Section
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import Standing
+from worktrial.results.sources import Loaded
 
 _ALWAYS = ("trial", "task", "score", "passed", "stop", "fault", "tokens", "cost_usd", "seconds")
 # Markup, and what makes GitHub see a bare address. An underscore within a word is harmless.

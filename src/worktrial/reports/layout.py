@@ -6,9 +6,9 @@ from math import ceil, floor
 
 from worktrial.core.errors import first_few
 from worktrial.core.units import format_duration, format_usd
-from worktrial.interchange.logs.headlines import MOST_TOLD, HeadlineCheck
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import Standing
+from worktrial.results.logs.headlines import MOST_TOLD, HeadlineCheck
 from worktrial.stats.scores import Interval
 
 _Column = tuple[str, Callable[[Standing], str]]

@@ -7,12 +7,12 @@ from pydantic import Field
 from worktrial.core.errors import InputError
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
-from worktrial.interchange.logs.headlines import HeadlineCheck, caveats_of
-from worktrial.interchange.sources import Loaded, without_skipped
 from worktrial.reports.cautions import cautions
 from worktrial.reports.standings import BASELINES, Standing, standings_of
 from worktrial.reports.tally import Tally, column_named
 from worktrial.reports.winner import who_won
+from worktrial.results.logs.headlines import HeadlineCheck, caveats_of
+from worktrial.results.sources import Loaded, without_skipped
 from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
 from worktrial.stats.scores import on_frontier
 

@@ -10,9 +10,9 @@ from worktrial.core.errors import InputError, suggest
 from worktrial.core.records import Record
 from worktrial.core.stopping import TARGET_IN_WORDS, Target
 from worktrial.core.units import plural
-from worktrial.interchange.sources import without_skipped
 from worktrial.reports.comparison import shared_cells, tally_of_pair
 from worktrial.reports.tally import Tally
+from worktrial.results.sources import without_skipped
 from worktrial.stats.scores import Interval, Numbers
 from worktrial.stats.stopping import contest, in_whole_rounds, precision
 

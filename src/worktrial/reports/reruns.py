@@ -8,8 +8,8 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.lock import Lock, LockedTrial
 from worktrial.core.records import PASS_MARK, Record
 from worktrial.core.units import plural
-from worktrial.interchange.columns import TRIALS
 from worktrial.reports.comparison import Comparison, comparison_of
+from worktrial.results.columns import TRIALS
 from worktrial.stats.scores import Interval
 
 Verdict = Literal["identical", "agrees", "differs", "unknown"]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from worktrial.core.errors import InputError, suggest
-from worktrial.interchange.columns import ROLES, find_column
+from worktrial.results.columns import ROLES, find_column
 from worktrial.stats.scores import Numbers
 
 MOST_SYSTEMS = 10_000

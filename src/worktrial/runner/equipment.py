@@ -138,8 +138,8 @@ class Outfitter:
 
         if "desktop" in wanted:
             from worktrial.bridges.desktop import open_desktop
-            from worktrial.bridges.desktop_cua import attach_to_desktop
             from worktrial.bridges.desktop_tools import desktop_bridge
+            from worktrial.contrib.cua.desktop import attach_to_desktop
 
             opener = attach_to_desktop if self.sandbox.machine.cua_server else open_desktop
             desktop = await stack.enter_async_context(opener(self.sandbox))
@@ -155,7 +155,7 @@ class Outfitter:
             for name, server in await self._relay_task_servers(stack):
                 await offer(name, server)
         if "research" in wanted:
-            from worktrial.bridges.research import install_research_command
+            from worktrial.contrib.evaluators.research.command import install_research_command
 
             assert self.services.research is not None
             tools = self.services.research(self.sandbox, self.cwd)

@@ -9,6 +9,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from worktrial.contrib.ale.experiments.experiment import Overrides, Translation, is_ales, translate
+from worktrial.contrib.harbor.base_images import from_flags, resolved
+from worktrial.contrib.questions.columns import columns_from_flags
 from worktrial.core.agent import AgentSettings, JudgeSettings, Submissions
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
@@ -18,11 +21,8 @@ from worktrial.core.stopping import StopWhen
 from worktrial.core.task import AleSettings, Columns, HarborSettings
 from worktrial.core.text import shown, slug
 from worktrial.files.yamlfile import Document, read_yaml
-from worktrial.runner.ale.experiment import Overrides, Translation, is_ales, translate
 from worktrial.runner.venues import MachineSettings, chosen_by_flag
 from worktrial.tasks.data import is_url
-from worktrial.tasks.harbor.base_images import from_flags, resolved
-from worktrial.tasks.question_columns import columns_from_flags
 
 FORMAT_VERSION = 1
 DEFAULT_CONCURRENCY = 4

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from worktrial.contrib.questions.columns import checked_columns
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.plan import PlanRecord, TaskRecord, files_key
@@ -36,7 +37,6 @@ from worktrial.tasks.discover import (
     private_places,
     resolve_source,
 )
-from worktrial.tasks.question_columns import checked_columns
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from worktrial.core.lock import Lock, sandboxes_in
 from worktrial.core.places import BUNDLED
 from worktrial.core.text import shown
 from worktrial.files.yamlfile import Document
-from worktrial.interchange.masking import MASK
+from worktrial.results.masking import MASK
 from worktrial.runner.experiment import (
     DEFAULT_CONCURRENCY,
     Experiment,

@@ -165,7 +165,7 @@ class Venues:
         settings = self._document.validate(kind.settings_model, own, place)
         provider = kind(settings, self._site)
         if self._settings.executor == "ray":
-            from worktrial.sandbox.cluster.provider import on_ray
+            from worktrial.contrib.ray.provider import on_ray
 
             provider = on_ray(provider, entry.provider, own, self._site, self._settings.ray_address)
         return Venue(name, entry.provider, provider, entry.tasks)

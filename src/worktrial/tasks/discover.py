@@ -8,6 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from worktrial.contrib.ale.lists import is_task_list, read_task_list
+from worktrial.contrib.questions.file import Reading
+from worktrial.contrib.questions.rows import QUESTION_SUFFIXES
+from worktrial.contrib.questions.sets import NoQuestions, QuestionSets
 from worktrial.core import plugins
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.places import BUNDLED, is_run_folder
@@ -15,11 +19,7 @@ from worktrial.core.task import Columns, LoadOptions, Task, TaskFormat
 from worktrial.core.text import shown
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
-from worktrial.tasks.ale.lists import is_task_list, read_task_list
 from worktrial.tasks.data import Notify, checked_root, checked_url, is_url
-from worktrial.tasks.question_file import Reading
-from worktrial.tasks.question_rows import QUESTION_SUFFIXES
-from worktrial.tasks.question_sets import NoQuestions, QuestionSets
 
 BUILTIN = "builtin:"
 _LOADS_AT_ONCE = 4

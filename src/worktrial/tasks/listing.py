@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from worktrial.contrib.questions.columns import checked_columns
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.task import LoadOptions
 from worktrial.tasks.discover import find_tasks, load_tasks, repeated_ids, resolve_source
-from worktrial.tasks.question_columns import checked_columns
 
 
 class ListedTask(Record):

@@ -11,11 +11,10 @@ from typing import Any
 
 import polars as pl
 
+from worktrial.contrib.evaluators.assess import assess
+from worktrial.contrib.evaluators.frozen import Frozen
+from worktrial.contrib.evaluators.results import Results
 from worktrial.core.errors import InputError
-from worktrial.evaluators.assess import assess
-from worktrial.evaluators.frozen import Frozen
-from worktrial.evaluators.results import Results
-from worktrial.interchange.sources import Loaded, without_skipped
 from worktrial.reports.analyses import ability_charts, effort_charts
 from worktrial.reports.analyses.bayes import bayes_of
 from worktrial.reports.analyses.curves import curves_of
@@ -24,6 +23,7 @@ from worktrial.reports.analyses.index import index_of
 from worktrial.reports.analyses.ratings import ratings_of
 from worktrial.reports.analyses.reviewed import votes_of, with_review_times
 from worktrial.reports.analyses.value import value_of
+from worktrial.results.sources import Loaded, without_skipped
 from worktrial.store.reviews import votes_path
 from worktrial.viewer import findings
 from worktrial.viewer.catalog import Catalog

@@ -13,11 +13,11 @@ import polars as pl
 
 from worktrial.core.errors import suggest
 from worktrial.core.records import PASS_MARK, SHORT_ID
-from worktrial.interchange.runs import RunTrial
-from worktrial.interchange.sources import Loaded
 from worktrial.reports.analyses.reviewed import Ballots
 from worktrial.reports.leaderboard import Leaderboard, report_from
 from worktrial.reports.tally import Tally
+from worktrial.results.runs import RunTrial
+from worktrial.results.sources import Loaded
 from worktrial.stats.arrays import Ints
 from worktrial.store.results import StoredTrial
 from worktrial.viewer.links import NotFound, link

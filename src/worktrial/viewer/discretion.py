@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from worktrial.core.tree import Entry
-from worktrial.interchange.publishing import Publication
+from worktrial.results.publishing import Publication
 from worktrial.viewer.files import file_within
 
 _TEXT = re.compile(r"<style>.*?</style>|(?<=>)([^<]+)", re.DOTALL)

@@ -15,7 +15,7 @@ from worktrial.core.records import (
 )
 from worktrial.core.reference import FindReference, Reference
 from worktrial.core.units import KB, plural
-from worktrial.interchange.origin import Detail
+from worktrial.results.origin import Detail
 from worktrial.store.results import StoredTrial
 from worktrial.store.trial import TrialFolder, TryFolder
 from worktrial.viewer.catalog import Catalog, TrialRow

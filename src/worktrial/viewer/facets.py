@@ -3,7 +3,7 @@
 import polars as pl
 
 from worktrial.core.errors import suggest
-from worktrial.interchange.columns import TRIALS
+from worktrial.results.columns import TRIALS
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.links import NotFound, Query
 

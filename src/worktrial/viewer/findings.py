@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
+from worktrial.contrib.evaluators.assess import Assessment
+from worktrial.contrib.evaluators.measures import Measures, in_points
 from worktrial.core.errors import first_few
 from worktrial.core.units import format_usd, plural
-from worktrial.evaluators.assess import Assessment
-from worktrial.evaluators.measures import Measures, in_points
 from worktrial.reports.analyses.bayes import Bayes
 from worktrial.reports.analyses.curves import Curves
 from worktrial.reports.analyses.horizon import Horizons

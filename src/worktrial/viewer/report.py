@@ -13,11 +13,11 @@ from worktrial.core.records import now
 from worktrial.core.reference import FindReference, Reference
 from worktrial.core.text import shown
 from worktrial.core.units import MB
-from worktrial.interchange.outputs import check_output
-from worktrial.interchange.publishing import Publication
-from worktrial.interchange.sources import Loaded
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.tally import MOST_SYSTEMS
+from worktrial.results.outputs import check_output
+from worktrial.results.publishing import Publication
+from worktrial.results.sources import Loaded
 from worktrial.stats.scores import FEW_TASKS
 from worktrial.viewer.analyses import ANALYSES, finding_of, possible_in
 from worktrial.viewer.board import groups_of, leaderboard_page

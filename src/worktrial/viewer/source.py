@@ -10,10 +10,10 @@ import polars as pl
 
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
-from worktrial.interchange.reading import Reading
-from worktrial.interchange.runs import RunTrial, frame_of
-from worktrial.interchange.sources import Loaded, load_sources
 from worktrial.reports.analyses.value import ASSISTED
+from worktrial.results.reading import Reading
+from worktrial.results.runs import RunTrial, frame_of
+from worktrial.results.sources import Loaded, load_sources
 from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder
 from worktrial.viewer.catalog import Catalog

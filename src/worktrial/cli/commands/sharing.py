@@ -32,9 +32,9 @@ def export(
     """Write a card, EEE records, trajectories or a table."""
     from worktrial.cli.sharing import print_exported
     from worktrial.cli.terminal import print_json
-    from worktrial.interchange.about import read_about
-    from worktrial.interchange.publishing import Publication
     from worktrial.reports.export import export
+    from worktrial.results.about import read_about
+    from worktrial.results.publishing import Publication
 
     told = read_about(about)
     if any(out.exists() and path.exists() and out.samefile(path) for path in sources.paths):

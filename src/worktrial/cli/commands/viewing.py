@@ -9,8 +9,8 @@ from typer import Option, Typer
 from worktrial.cli.sources import Sources, reads_sources
 
 if TYPE_CHECKING:
-    from worktrial.interchange.sources import Loaded
     from worktrial.reports.leaderboard import Leaderboard
+    from worktrial.results.sources import Loaded
 
 app = Typer()
 
@@ -49,7 +49,7 @@ def view(
 ) -> None:
     """Look through results in a browser."""
     from worktrial.cli.terminal import say
-    from worktrial.evaluators.frozen import open_evaluator
+    from worktrial.contrib.evaluators.frozen import open_evaluator
     from worktrial.runner.references import find_reference
     from worktrial.viewer.analyses import Analyst
     from worktrial.viewer.serve import (
@@ -110,7 +110,7 @@ def write_html(
     from worktrial.cli.terminal import say
     from worktrial.core.text import shown
     from worktrial.core.units import format_size
-    from worktrial.interchange.outputs import write_output
+    from worktrial.results.outputs import write_output
     from worktrial.runner.references import find_reference
     from worktrial.viewer.report import report_html
 

@@ -8,7 +8,7 @@ import polars as pl
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import plural
-from worktrial.interchange.sources import without_skipped
+from worktrial.results.sources import without_skipped
 
 # An end that the trials cannot place is null.
 OpenInterval = tuple[float | None, float | None]

@@ -7,9 +7,9 @@ from statistics import fmean
 import polars as pl
 
 from worktrial.core.errors import InputError
-from worktrial.interchange.columns import VOTES
-from worktrial.interchange.sources import Loaded, without_skipped
 from worktrial.reports.analyses.value import TIMED_REVIEW
+from worktrial.results.columns import VOTES
+from worktrial.results.sources import Loaded, without_skipped
 from worktrial.store.reviews import Vote, votes_in
 
 _QUICKEST_REVIEW = 5  # Seconds. In less, nobody has read anything.

@@ -9,16 +9,16 @@ from worktrial.core.places import own_version
 from worktrial.core.plan import SystemRecord
 from worktrial.core.records import Record, now
 from worktrial.core.text import shown
-from worktrial.interchange.about import About
-from worktrial.interchange.json_out import dumped
-from worktrial.interchange.logs.jsonfile import head_of, read_json, understood
-from worktrial.interchange.parts import parts_of
-from worktrial.interchange.publishing import Publication
 from worktrial.reports.card.comparability import Comparability, comparability
 from worktrial.reports.card.completeness import Completeness, completeness
 from worktrial.reports.card.entries import Entry, entry_of, why_unranked
 from worktrial.reports.card.questions import Answer, four_answers
 from worktrial.reports.leaderboard import Leaderboard, report_of
+from worktrial.results.about import About
+from worktrial.results.json_out import dumped
+from worktrial.results.logs.jsonfile import head_of, read_json, understood
+from worktrial.results.parts import parts_of
+from worktrial.results.publishing import Publication
 from worktrial.store.lock import lock_of
 
 FORMAT_VERSION = 1

@@ -11,7 +11,6 @@ import polars as pl
 
 from worktrial.core.lock import Lock
 from worktrial.core.records import Record
-from worktrial.interchange.parts import Part
 from worktrial.reports.card.entries import Entry
 from worktrial.reports.differences import (
     Difference,
@@ -20,6 +19,7 @@ from worktrial.reports.differences import (
     differences_of_systems,
 )
 from worktrial.reports.reruns import gap_between
+from worktrial.results.parts import Part
 from worktrial.stats.scores import Interval
 
 NOTABLE_GAP = 0.05  # Evaluation Cards' own threshold.

@@ -7,10 +7,10 @@ import polars as pl
 from worktrial.core.errors import first_few
 from worktrial.core.records import Record
 from worktrial.core.units import plural
-from worktrial.interchange.about import About
-from worktrial.interchange.columns import TASK
 from worktrial.reports.card.entries import Entry
 from worktrial.reports.standings import BASELINES
+from worktrial.results.about import About
+from worktrial.results.columns import TASK
 
 _WHOLE = (
     *("name", "overview", "data_type", "domains", "languages", "similar_benchmarks", "resources"),

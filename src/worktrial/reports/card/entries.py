@@ -6,14 +6,14 @@ import polars as pl
 
 from worktrial.core.conditions import Conditions
 from worktrial.core.records import Record
-from worktrial.interchange.columns import TASK
-from worktrial.interchange.origin import Headline
-from worktrial.interchange.parts import Part
-from worktrial.interchange.publishing import Publication
-from worktrial.interchange.sources import without_skipped
 from worktrial.reports.card.disclosure import Disclosure, disclosures
 from worktrial.reports.standings import Standing, standings_of
 from worktrial.reports.tally import Tally
+from worktrial.results.columns import TASK
+from worktrial.results.origin import Headline
+from worktrial.results.parts import Part
+from worktrial.results.publishing import Publication
+from worktrial.results.sources import without_skipped
 from worktrial.stats.scores import Z_95, Interval
 
 _ENOUGH = 0.9  # The share of tasks that all systems must have, to be ranked.

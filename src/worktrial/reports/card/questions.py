@@ -11,14 +11,14 @@ from worktrial.core.places import BUNDLED
 from worktrial.core.plan import PlanRecord
 from worktrial.core.records import Record
 from worktrial.core.units import duration_in_words, format_usd, plural
-from worktrial.interchange.columns import TASK
-from worktrial.interchange.parts import Part, parts_of
-from worktrial.interchange.sources import Loaded, without_skipped
 from worktrial.reports.card.disclosure import undisclosed
 from worktrial.reports.card.entries import why_unranked
 from worktrial.reports.layout import format_interval, format_score, format_share
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import BASELINES, Standing
+from worktrial.results.columns import TASK
+from worktrial.results.parts import Part, parts_of
+from worktrial.results.sources import Loaded, without_skipped
 
 _FIELDS = {"industry": "Industries", "occupation": "Occupations (SOC)", "tier": "Tiers"}
 _FEEDBACK = {

@@ -4,15 +4,15 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from worktrial.contrib.eee.layout import aggregate_of
+from worktrial.contrib.eee.reading import is_record
+from worktrial.contrib.eee.verify import verify_record
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
 from worktrial.core.text import shown
-from worktrial.interchange.eee.layout import aggregate_of
-from worktrial.interchange.eee.reading import is_record
 from worktrial.reports.card.card import card_file
 from worktrial.reports.verify.cards import verify_card
 from worktrial.reports.verify.findings import Findings, Verification
-from worktrial.reports.verify.records import verify_record
 from worktrial.reports.verify.runs import verify_run
 
 _Verify = Callable[[Path, Findings], None]

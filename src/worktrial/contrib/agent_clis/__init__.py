@@ -1,0 +1,1 @@
+"""Harnesses for other people's agents: Claude Code, Codex, Gemini CLI, OpenCode and more."""

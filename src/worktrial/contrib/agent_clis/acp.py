@@ -1,0 +1,94 @@
+"""Any agent that speaks the Agent Client Protocol on its standard input and output."""
+
+import importlib.util
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import get_args
+
+from pydantic import field_validator
+
+from worktrial.agents import packages, platforms
+from worktrial.core.agent import AgentSettings, Api, Job, Traits
+from worktrial.core.errors import SettingError
+from worktrial.core.extras import how_to_install
+from worktrial.core.sandbox import Command, Platform, Sandbox
+from worktrial.core.settings import Settings
+
+_NPM_PACKAGE = re.compile(rf"((?:@[\w.-]+/)?[a-z0-9][\w.-]*)@({packages.EXACT_VERSION})")
+
+# An ACP agent waits for another prompt, and need not even end with its input. So this shell ends
+# with the agent or when the pipe $2 is written, whichever is first. Any words mean a failure.
+_WATCH = """\
+mkfifo "$2" || exit
+(trap - INT QUIT; exec bash -c "$1") <&0 &
+(failure=$(cat "$2"); [ -z "$failure" ] || { echo "$failure" >&2; exit 1; }) &
+wait -n
+"""
+
+
+class AcpSettings(Settings):
+    npm: str | None = None
+    auth_method: str | None = None
+
+    @field_validator("npm")
+    @classmethod
+    def _exact(cls, npm: str | None) -> str | None:
+        if npm is not None and not _NPM_PACKAGE.fullmatch(npm):
+            raise ValueError("should be a package and an exact version: @google/gemini-cli@0.72.0")
+        return npm
+
+
+class Acp:
+    traits = Traits(
+        AcpSettings, keys=frozenset({"command", "version"}), apis=get_args(Api), needs_model=True
+    )
+
+    def __init__(self, agent: AgentSettings) -> None:
+        if importlib.util.find_spec("acp") is None:
+            mend = how_to_install("acp")
+            raise SettingError("harness", f"acp needs the agent-client-protocol package. {mend}")
+        if not agent.command:
+            raise SettingError(
+                "command", "in an experiment file, give acp a `command`, such as `gemini --acp`."
+            )
+        self._command = agent.command
+        self._settings = AcpSettings.model_validate(agent.settings)
+        self._package = _NPM_PACKAGE.fullmatch(self._settings.npm or "")
+        self.version = self._package[2] if self._package else agent.version
+        if agent.version not in (None, self.version):
+            raise SettingError("version", "differs from the one in `settings.npm`. Delete it.")
+
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
+        platforms.require(platform, "acp", bash=True, windows=False)
+        if self._package is None:
+            return {}
+        modules = await packages.from_npm(self._package[1], self._package[2], platform, notify)
+        return {"npm": modules, "node": await packages.node(platform, notify)}
+
+    async def launch(self, job: Job, sandbox: Sandbox) -> Command:
+        from worktrial.contrib.agent_clis.acp_client import (  # Needs the extra.
+            MOST_OUTPUT,
+            Conversation,
+        )
+
+        machine, env = sandbox.machine, {}
+        if self._package:
+            mounts = machine.mounts
+            programs = [f"{mounts['npm']}/node_modules/.bin", f"{mounts['node']}/bin"]
+            env["PATH"] = ":".join([*programs, machine.env["PATH"]])
+        pipe = f"{machine.env['HOME']}/.acp-end"
+
+        async def end(failure: str) -> None:
+            await sandbox.run(Command(["tee", pipe], stdin=failure.encode(), cwd="/", timeout=60))
+
+        conversation = Conversation(job, self._settings.auth_method, end)
+        return Command(
+            ["bash", "-c", _WATCH, "acp", self._command, pipe],
+            env,
+            stdin=conversation.speak(),
+            most_output=MOST_OUTPUT,
+            on_stdout=conversation.hear,
+        )

@@ -1,0 +1,110 @@
+"""mini-swe-agent: one bash tool, no MCP, and any API that LiteLLM speaks."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import yaml
+from pydantic import Field
+
+from worktrial.agents import packages, platforms
+from worktrial.contrib.agent_clis.config import Effort, write_at_home
+from worktrial.core.agent import AgentSettings, Api, Job, Traits
+from worktrial.core.errors import InputError
+from worktrial.core.sandbox import Command, Platform, Sandbox
+from worktrial.core.settings import Settings
+
+PINNED_VERSION = "2.4.6"
+_PINS = ("litellm==1.114.2",)  # It writes every request, so it is half of what is measured.
+_OLDEST_PYTHON = (3, 10)
+
+# LiteLLM's provider, the path that it expects in the address, and mini's class of model.
+_ROUTES: dict[Api, tuple[str, str, str]] = {
+    "messages": ("anthropic", "", "litellm"),
+    "chat": ("openai", "/v1", "litellm"),
+    "responses": ("openai", "/v1", "litellm_response"),
+    "gemini": ("gemini", "/v1beta", "litellm"),
+}
+_ENV = {"MSWEA_CONFIGURED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+# PYTHONPATH would also reach the Python that the model's commands run. And by itself, mini exits
+# with 0 however it ended.
+_START = """\
+import site, sys
+site.addsitedir(sys.argv.pop(1))
+from minisweagent.run.mini import app
+ending = app(standalone_mode=False).messages[-1]["extra"]["exit_status"]
+sys.exit({"Submitted": 0, "LimitsExceeded": 53}.get(ending, ending))
+"""
+
+
+class MiniSweAgentSettings(Settings):
+    effort: Effort | None = None
+    temperature: float | None = Field(None, ge=0)
+    max_turns: int | None = Field(None, gt=0)
+    command_timeout: int = Field(30, gt=0)  # Seconds. The default is mini's own.
+
+
+class MiniSweAgent:
+    traits = Traits(
+        settings=MiniSweAgentSettings,
+        keys=frozenset({"version"}),
+        apis=tuple(_ROUTES),
+        needs_model=True,
+        speaks_mcp=False,
+        turn_limit_exit=(53, ""),
+    )
+
+    def __init__(self, agent: AgentSettings) -> None:
+        self._version = packages.exact_version(agent.version, PINNED_VERSION)
+        self.version: str | None = self._version
+        self._settings = MiniSweAgentSettings.model_validate(agent.settings)
+
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
+        platforms.require(platform, "mini-swe-agent", windows=False)
+        pins = _PINS if self._version == PINNED_VERSION else ()
+        wanted = [f"mini-swe-agent=={self._version}", *pins]
+        new_enough = packages.version_numbers(platform.python_version) >= _OLDEST_PYTHON
+        if platform.has_host_programs and new_enough:
+            return {"mini": await packages.from_pip(wanted, platform, notify, portable=False)}
+        if platform.system != "linux":
+            raise InputError("mini-swe-agent runs on Linux alone, unless it runs on the host.")
+        return {
+            "mini-python": await packages.portable_python(platform, notify),
+            "mini": await packages.from_pip(wanted, platform, notify, portable=True),
+        }
+
+    async def launch(self, job: Job, sandbox: Sandbox) -> Command:
+        assert job.model is not None
+        settings, api = self._settings, job.model.apis[0]
+        provider, path, model_class = _ROUTES[api]
+        arguments: dict[str, object] = {"api_base": job.model.url + path, "api_key": job.model.key}
+        if settings.temperature is not None:
+            arguments["temperature"] = settings.temperature
+        if settings.effort and api == "responses":
+            arguments["reasoning"] = {"effort": settings.effort}
+        elif settings.effort and api == "messages":
+            # Once allowed as below, LiteLLM would send OpenAI's name too, which Anthropic refuses.
+            arguments["reasoning_effort"] = settings.effort
+            arguments["output_config"] = {"effort": settings.effort}
+        elif settings.effort:
+            # LiteLLM would silently drop it for a model that it does not know.
+            arguments["allowed_openai_params"] = ["reasoning_effort"]
+            arguments["reasoning_effort"] = settings.effort
+        config = {
+            "run": {"task": job.prompt},
+            "agent": {"cost_limit": 0, "step_limit": settings.max_turns or 0},
+            "environment": {"timeout": settings.command_timeout},
+            "model": {
+                "model_name": f"{provider}/{job.model.name}",
+                "model_class": model_class,
+                "model_kwargs": arguments,
+                "cost_tracking": "ignore_errors",
+            },
+        }
+        ours = await write_at_home(sandbox, ".config/mini.yaml", yaml.safe_dump(config))
+        modules, brought = sandbox.machine.mounts["mini"], sandbox.machine.mounts.get("mini-python")
+        python = f"{brought}/bin/python3" if brought else sandbox.platform.python
+        argv = [python, "-I", "-S", "-u", "-c", _START, modules]
+        argv += ["--config", f"{modules}/minisweagent/config/mini.yaml", "--config", ours]
+        return Command([*argv, "--yolo", "--exit-immediately"], _ENV)

@@ -1,0 +1,194 @@
+"""Turns an ALE task folder into a `Task` for each of its variants."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from worktrial.contrib.ale import source
+from worktrial.contrib.ale.card import Card, read_card
+from worktrial.contrib.ale.confinement import room_for
+from worktrial.contrib.ale.data import Data
+from worktrial.contrib.ale.hooks import Conversation, HookFailed, Hooks
+from worktrial.contrib.ale.lists import labels_from_lists
+from worktrial.contrib.ale.running import asked_of_a_running_program, why_refused
+from worktrial.contrib.ale.trial import Trial
+from worktrial.contrib.ale.variant import Loaded, Variant
+from worktrial.core.environment import Hardware
+from worktrial.core.errors import Fault, InputError, first_few
+from worktrial.core.sandbox import Ability
+from worktrial.core.task import Draw, LoadOptions, Task, WeightedCheck, Workings
+from worktrial.core.text import shown
+from worktrial.core.tree import Entry, Tree, digest_of, is_litter
+from worktrial.core.units import plural
+
+
+class AleFormat:
+    def recognises(self, folder: Path) -> bool:
+        return (folder / "main.py").is_file() and (folder / "task_card.json").is_file()
+
+    def task_id(self, folder: Path) -> str:
+        return "/".join(folder.resolve().parts[-2:])
+
+    def hidden_places(self, folder: Path) -> list[Path]:
+        return []
+
+    async def load(self, folder: Path, options: LoadOptions) -> list[Task]:
+        folder = folder.resolve()
+        card, root = read_card(folder), folder.parent.parent.parent
+        if card.needs_credentials:
+            raise InputError(
+                f"{shown(folder / 'task_card.json')}: `requiredCredentials` is not supported, "
+                "since no key may reach a sandbox. Choose other tasks."
+            )
+        room = await room_for(root / "tasks" if folder.is_relative_to(root / "tasks") else folder)
+        hooks = Hooks(folder, root, room, options.ale.true_exit_codes)
+        maker = _Maker(self.task_id(folder), hooks, card, await _load(hooks), options)
+        if asked := await asyncio.to_thread(maker.asks_a_running_program):
+            raise InputError(f"{maker.id}: {why_refused(asked)}")
+        return [await asyncio.to_thread(maker.make, position) for position in maker.positions()]
+
+
+async def _load(hooks: Hooks) -> Loaded:
+    where = shown(hooks.folder / "main.py")
+    try:
+        loaded = Loaded.model_validate(await hooks.call("load", Conversation()))
+    except (HookFailed, Fault) as failure:
+        raise InputError(str(failure)) from None
+    except ValidationError as error:
+        key, message = error.errors()[0]["loc"][-1], error.errors()[0]["msg"]
+        raise InputError(f"{where}: load() gave a bad {key}: {message}.") from None
+    if "evaluate" not in loaded.hooks:
+        raise InputError(f"{where}: has no evaluate(), so nothing could be graded.")
+    # Grading empties that folder, so it must be the task's own.
+    if not all(_is_deep(variant) for variant in loaded.variants):
+        raise InputError(
+            f"{where}: load() should give a task_dir in its metadata: an absolute path, "
+            "two or more folders deep."
+        )
+    return loaded
+
+
+def _is_deep(variant: Variant) -> bool:
+    path = variant.pure(variant.task_dir)
+    return path.is_absolute() and len(path.parts) > 2 and ".." not in path.parts
+
+
+@dataclass(frozen=True)
+class _Maker:
+    id: str
+    hooks: Hooks
+    card: Card
+    loaded: Loaded
+    options: LoadOptions
+
+    def positions(self) -> list[int]:
+        """A task with one variant is taken as one that does not vary."""
+        options, names = self.options, self.loaded.names
+        if wrong := [n for n in options.positions if not 0 <= n < len(names)]:
+            raise InputError(
+                f"{self.id}: has {plural(len(names), 'variant')}, numbered from 0, and so no "
+                f"variant {wrong[0]}. Mend the task list."
+            )
+        drawn = [draw.variant for draw in options.draws.get(self.id, ())]
+        if len(names) > 1 and (wanted := drawn or options.variants):
+            return [position for position, name in enumerate(names) if name in wanted]
+        return list(options.positions or range(len(names)))
+
+    def asks_a_running_program(self) -> str | None:
+        code = dict.fromkeys([self.hooks.folder / "main.py", *self._modules])
+        return asked_of_a_running_program(source.grader_text(code))
+
+    def make(self, position: int) -> Task:
+        variant, name = self.loaded.variants[position], self.loaded.names[position]
+        hooks, ale = replace(self.hooks, position=position), self.options.ale
+        data = Data.find(variant.place(self.id), self.options)
+        trial = Trial(hooks, variant, self.card, data, "start" in self.loaded.hooks, self._models)
+        instruction = variant.description
+        if suffix := ale.prompt_suffix.strip():
+            instruction = f"{instruction.rstrip()}\n\n{suffix}"
+        seen = [instruction, self._setup, [data.input.digest, data.software.digest]]
+        seen += list(ale.model_dump(include={"true_exit_codes", "desktop"}, exclude_defaults=True))
+        hidden = [
+            *self._code_digests,
+            data.hidden_digest,
+            *([self._models] if self._models else []),
+        ]
+        needs: set[Ability] = {"own_root", variant.system}
+        needs |= {"desktop"} if ale.desktop else set()
+        labels = {"variant": name, "os": variant.system}
+        labels |= {"exit_codes": "true"} if ale.true_exit_codes else {}
+        return Task(
+            id=self.id,
+            format="ale",
+            path=hooks.folder,
+            instruction=instruction,
+            stager=trial,
+            checks=(WeightedCheck("evaluate()", trial, asks_judge=self._models is not None),),
+            seen_digest=digest_of(seen),
+            grading_digest=digest_of(hidden),
+            grading_method=self._method(),
+            private=(hooks.folder, hooks.root / "tasks", *data.private),
+            limits=self.card.limits,
+            needs=frozenset(needs),
+            hardware=Hardware(gpus=int(self.card.needs_gpu)),
+            labels={**self.card.labels, **labels, **self._list_labels},
+            draw=Draw(name) if len(self.loaded.variants) > 1 else Draw(),
+            workings=Workings(data.input, data.reference),
+            files=self._own.by_path()
+            | data.input.by_path(f"{name}/input/")
+            | data.software.by_path(f"{name}/software/")
+            | data.reference.by_path(f"{name}/reference/"),
+            graded_on_its_machines=True,
+            cautions=self._cautions(variant),
+        )
+
+    def _method(self) -> str:
+        parts = ["the sealed task folder, restored in a fresh sandbox"]
+        parts += ["evaluate() not isolated from the host"] if self.hooks.room.exposure else []
+        return "; ".join(parts + (["true exit codes"] if self.hooks.true_exit_codes else []))
+
+    def _cautions(self, variant: Variant) -> tuple[str, ...]:
+        cautions = []
+        if why := self.hooks.room.exposure:
+            cautions.append(f"The code of ALE tasks runs on this host as you, not isolated: {why}")
+        if outside := variant.places_outside:
+            cautions.append(
+                f"{self.id}: its work lies partly in {first_few(outside)}, but only its task "
+                "folder is sealed. If evaluate() looks for it there, the trial is missing."
+            )
+        return tuple(cautions)
+
+    @cached_property
+    def _own(self) -> Tree:
+        return Tree.scan(self.hooks.folder, lambda path: is_litter(path) or path.name == "runs")
+
+    @cached_property
+    def _code_digests(self) -> list[object]:
+        shared = [Entry(path.name, path, False).sha256 for path in self._modules]
+        return [self._own.digest, shared]
+
+    @cached_property
+    def _modules(self) -> list[Path]:
+        """The hook says which they are, so it must not be able to name other files."""
+        tasks = self.hooks.root / "tasks"
+        inside = (path for path in self.loaded.modules if ".." not in path.parts)
+        return [path for path in inside if path.is_relative_to(tasks) and path.is_file()]
+
+    @cached_property
+    def _setup(self) -> list[str]:
+        return source.setup_source(self.hooks.folder / "main.py")
+
+    @cached_property
+    def _list_labels(self) -> dict[str, str | float]:
+        return labels_from_lists(self.hooks.root, self.id)
+
+    @cached_property
+    def _models(self) -> list[str] | None:
+        """What its judges may call besides the experiment's. None if it has no judge."""
+        code = [e.source for e in self._own.files() if e.path.endswith(".py")] + self._modules
+        if not (self.card.has_judge or source.imports_a_judge(code)):
+            return None
+        return source.models_named(code) if self.options.ale.own_judge_models else []

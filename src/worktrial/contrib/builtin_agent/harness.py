@@ -1,0 +1,65 @@
+"""Starts the agent. Planning imports this file, so it loads no model or MCP library."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, BuiltinSettings, Orders
+from worktrial.core.agent import AgentSettings, Job, Traits
+from worktrial.core.errors import SettingError
+from worktrial.core.extras import how_to_install
+from worktrial.core.pricing import Pricing
+from worktrial.core.records import Usage
+from worktrial.core.sandbox import Command, Platform, Sandbox
+
+# Part of a system's identity. Raise it with any change to what the model is told or offered.
+VERSION = "1"
+DEFAULT_WINDOW = 128_000
+_EXTRA = ("pydantic_ai", "anthropic", "openai", "google", "google.genai")
+
+
+class Builtin:
+    traits = Traits(
+        settings=BuiltinSettings,
+        apis=("messages", "responses", "gemini", "chat"),
+        needs_model=True,
+        runs_in=("host",),
+        turn_limit_exit=(OUT_OF_STEPS, ""),
+    )
+    version: str | None = VERSION
+
+    def __init__(self, agent: AgentSettings) -> None:
+        if not all(find_spec(name) for name in _EXTRA):
+            mend = how_to_install("builtin")
+            raise SettingError("harness", f"builtin needs more packages. {mend}")
+        self._settings = BuiltinSettings.model_validate(agent.settings)
+        listed = self._settings.context_window or _listed_window(agent.model or "")
+        self._window = listed or DEFAULT_WINDOW
+
+    async def install(
+        self, notify: Callable[[str], None], platform: Platform
+    ) -> Mapping[str, Path]:
+        return {}
+
+    async def launch(self, job: Job, sandbox: Sandbox) -> Command:
+        assert job.model is not None
+        orders = Orders(
+            prompt=job.prompt,
+            cwd=job.cwd,
+            model=job.model,
+            bridges=dict(job.bridges),
+            context_window=self._window,
+            settings=self._settings,
+        )
+        # With another HOME, Python would not find what was installed with `pip install --user`.
+        env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        argv = [sys.executable, "-m", "worktrial.contrib.builtin_agent"]
+        return Command(argv, env, stdin=orders.model_dump_json().encode())
+
+
+def _listed_window(model: str) -> int | None:
+    vendor, _, name = model.partition("/")
+    listed = Pricing(vendor, name).listed(name, Usage())
+    return listed.model.context_window if listed else None

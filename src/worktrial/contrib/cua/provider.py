@@ -1,0 +1,137 @@
+"""The `cua` provider: a fleet's machine, reached through its cua-computer-server alone."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from functools import partial
+
+from pydantic import ValidationError
+
+from worktrial.core import leases
+from worktrial.core.errors import Fault, SettingError
+from worktrial.core.sandbox import Ability, Machine, MachineSpec, Site
+from worktrial.core.tree import digest_of
+from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
+from worktrial.sandbox.channel import PATIENCE, broken
+from worktrial.sandbox.fleet import Fleet, FleetSettings, Loan
+from worktrial.sandbox.fleet.inside import keeper
+from worktrial.sandbox.fleet.keeping import Answer, keeper_line
+
+PORT = 5000  # In ALE's Ubuntu and Windows images.
+# That of ALE's image, if it is there, and otherwise the one on the server's PATH.
+_PYTHONS = {
+    "linux": ("/opt/ale-run/.venv/bin/python", "python3"),
+    "windows": (r"C:\ale-run\.venv\Scripts\python.exe", "python"),
+}
+_TEMPORARY = ("TMPDIR", "TEMP", "TMP")
+
+
+class _Greeting(Answer):
+    session: dict[str, str]  # The server's own variables.
+
+
+class CuaProvider:
+    settings_model = FleetSettings
+    default_image = None
+
+    def __init__(self, settings: FleetSettings | None = None, site: Site | None = None) -> None:
+        self._settings = settings = settings or FleetSettings()
+        self._fleet = Fleet(settings, site or Site())
+        if named := next((address for address in settings.hosts if address.user), None):
+            raise SettingError(
+                "hosts", f"cua's server knows no users. Write {named.host_and_port}."
+            )
+
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        return self._fleet.abilities | {"desktop"}
+
+    def boot(self, spec: MachineSpec) -> contextlib.AbstractAsyncContextManager[Machine]:
+        return self._fleet.boot(spec, partial(self._connect, spec))
+
+    def diagnose(self, failure: str) -> str:
+        return failure  # Each one comes with its mend.
+
+    async def preflight(self) -> None:
+        async def knock(loan: Loan) -> None:
+            await _choose_python(loan, self._settings.os)
+
+        await self._fleet.preflight(knock)
+
+    async def remove_orphans(self, kept_too: bool) -> list[str]:
+        return await self._fleet.remove_orphans(kept_too)
+
+    @contextlib.asynccontextmanager
+    async def _connect(self, spec: MachineSpec, loan: Loan) -> AsyncIterator[Machine]:
+        # aiohttp is slow to import, and `doctor` loads every provider.
+        from worktrial.contrib.cua.spool import open_spool
+
+        place, system = _place(loan), self._settings.os
+        python = await _choose_python(loan, system)
+        async with open_spool(place, python, self._request(loan)) as spool:
+            if (greeting := await _hear(spool.reader)) is None:
+                raise Fault(
+                    "sandbox",
+                    f"nothing could be started there ({await spool.ended}). The machine must run "
+                    f"{system}, as `os` says, and have Python 3.8 or later as {python}.",
+                )
+            separator = "\\" if system == "windows" else "/"
+            yield Machine(
+                spool.reader,
+                spool.writer,
+                spool.last_words,
+                workspace=greeting.workspace,
+                env=self._environment(greeting),
+                mounts={name: f"{greeting.mounts}{separator}{name}" for name in spec.mounts},
+                copies_mounts=True,
+                cua_server=place,
+            )
+
+    def _request(self, loan: Loan) -> dict[str, object]:
+        place = loan.name if loan.disposable else _place(loan).lower()
+        request = {
+            "os": self._settings.os,
+            "guest": list(PYTHON_ARGUMENTS),
+            "slot": digest_of([leases.host_label(), place])[:10],
+            "labels": None,
+            "bubblewrap": False,
+        }
+        return {
+            "arguments": ["-I", "-S", "-c", "exec(input())"],
+            "keeper": keeper_line(request),
+            "mark": keeper.MARK,
+        }
+
+    def _environment(self, greeting: _Greeting) -> dict[str, str]:
+        session, own = greeting.session, greeting.env
+        if self._fleet.resets:
+            # The machine's own home, where its programs have their settings and licences.
+            return own | session | {name: own[name] for name in _TEMPORARY if name in own}
+        # X looks in the home folder for its key, and this trial has a new one.
+        key = {"XAUTHORITY": f"{session.get('HOME')}/.Xauthority"} if "DISPLAY" in session else {}
+        return key | session | own
+
+
+def _place(loan: Loan) -> str:
+    return replace(loan.address, port=loan.address.port or PORT).host_and_port
+
+
+async def _choose_python(loan: Loan, system: str) -> str:
+    from worktrial.contrib.cua.server import connect
+
+    ales, usual = _PYTHONS[system]
+    async with connect(_place(loan)) as server:
+        return ales if (await server.ask("file_exists", {"path": ales})).get("exists") else usual
+
+
+async def _hear(reader: asyncio.StreamReader) -> _Greeting | None:
+    try:
+        async with asyncio.timeout(PATIENCE):
+            return _Greeting.model_validate_json(await reader.readuntil(b"\n"))
+    except TimeoutError:
+        raise Fault("sandbox", "the machine's Python did not answer") from None
+    except (asyncio.IncompleteReadError, OSError):
+        return None
+    except (asyncio.LimitOverrunError, ValidationError):
+        broken("a malformed greeting")

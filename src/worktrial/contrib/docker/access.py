@@ -1,0 +1,121 @@
+"""Works on a machine's containers through the daemon, apart from the guest and its user."""
+
+import asyncio
+import contextlib
+import posixpath
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from worktrial.contrib.docker import archives, entry_point, volumes
+from worktrial.contrib.docker.engine import Refused
+from worktrial.contrib.docker.parts import Parts
+from worktrial.contrib.docker.snapshot import copy_container
+from worktrial.core.containers import Executed, Execution, Source
+from worktrial.core.errors import Fault, suggest
+from worktrial.core.sandbox import FileError
+from worktrial.core.tree import Tree
+from worktrial.core.units import KB
+
+_MOST_OUTPUT = 64 * KB
+_HEAD_START = 5.0  # Seconds, for an entry point that never comes to its command.
+_CANNOT_RUN = 126
+
+
+class DockerContainers:
+    def __init__(self, parts: Parts, start: Mapping[str, Any], others: Mapping[str, str]) -> None:
+        """`others` are the containers of the side services."""
+        self._parts, self._engine = parts, parts.engine
+        self._start, self._others = start, others
+        self._entry_point: asyncio.Task[Executed] | None = None
+
+    def close(self) -> None:
+        if self._entry_point and not self._entry_point.cancel():
+            self._entry_point.exception()  # Or asyncio would report it.
+
+    async def start(self, env: Mapping[str, str]) -> None:
+        if argv := entry_point.command_of(self._start):
+            ready = asyncio.Event()
+
+            def hear(output: bytes) -> None:
+                if entry_point.READY.encode() in output:
+                    ready.set()
+
+            # It stays attached, or what the entry point left running could not print.
+            running = asyncio.create_task(self._execute(Execution(argv, env=env), hear))
+            running.add_done_callback(lambda _: ready.set())
+            self._entry_point = running
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(ready.wait(), _HEAD_START)
+            if running.done() and (failure := running.result().failure):
+                raise Fault("task", f"the image's entry point {failure}")
+        if (health := entry_point.health_of(self._start)) and (why := await health.failure(self)):
+            raise Fault("task", f"the image's health check {why}")
+
+    async def execute(self, execution: Execution) -> Executed:
+        return await self._execute(execution, lambda _: None)
+
+    async def _execute(self, execution: Execution, hear: Callable[[bytes], None]) -> Executed:
+        # A side service's container has its own defaults. The agent's has those of the guest.
+        start = {} if execution.service else self._start
+        config = {
+            "Cmd": list(execution.argv),
+            "User": execution.user or start.get("User") or "",
+            "WorkingDir": start.get("WorkingDir") or "",
+            "Env": [f"{k}={v}" for k, v in {**start.get("Env", {}), **execution.env}.items()],
+            **dict.fromkeys(("AttachStdout", "AttachStderr"), True),
+        }
+        container, output = self._container(execution.service), b""
+        try:
+            name = (await self._engine.call("POST", f"/containers/{container}/exec", config))["Id"]
+            async with asyncio.timeout(execution.timeout):
+                async with self._engine.executing(name) as printed:
+                    async for data in printed:
+                        hear(output := (output + data)[-_MOST_OUTPUT:])
+                while (state := await self._engine.call("GET", f"/exec/{name}/json"))["Running"]:
+                    await asyncio.sleep(0.02)
+        except TimeoutError:
+            return Executed(None, output)
+        except Refused as refusal:
+            if refusal.status == 404 and not execution.service:
+                raise
+            return Executed(_CANNOT_RUN, str(refusal).encode())  # Such as for want of its user.
+        return Executed(_CANNOT_RUN if state["ExitCode"] is None else state["ExitCode"], output)
+
+    async def copy_in(self, files: Tree, destination: str) -> None:
+        parents = {posixpath.dirname(entry.path) for entry in files.entries}
+        members = [
+            volumes.member_for(entry, posixpath.join(destination, entry.path).lstrip("/"))
+            for entry in files.entries
+            if entry.path not in parents
+        ]
+        if members:
+            with archives.files_failing():
+                await volumes.put(self._engine, self._parts.name, "/", members)
+
+    async def copy_out(self, source: Source, destination: Path, most_bytes: int) -> dict[str, str]:
+        path = f"/containers/{self._container(source.service)}/archive"
+        with archives.files_failing():
+            if await self._engine.call_if_there("HEAD", path, path=source.path) is None:
+                return {}
+        async with archives.fetched(self._engine, path, most_bytes, path=source.path) as file:
+            destination.mkdir(parents=True, exist_ok=True)
+            return await asyncio.to_thread(
+                archives.unpack, file, destination, most_bytes, source.exclude
+            )
+
+    @contextlib.asynccontextmanager
+    async def snapshot(self, most_bytes: int) -> AsyncIterator["DockerContainers"]:
+        try:
+            async with copy_container(self._parts, most_bytes) as parts:
+                yield DockerContainers(parts, self._start, {})
+        except Refused as refusal:  # It runs on the agent's files, so the agent can make it fail.
+            raise FileError(str(refusal)) from None
+
+    def _container(self, service: str | None) -> str:
+        if service is None:
+            return self._parts.name
+        if service not in self._others:
+            message = f"there is no service '{service}'. {suggest(service, self._others)}"
+            raise Fault("task", message, lasting=True)
+        return self._others[service]

@@ -1,0 +1,164 @@
+"""The container in which the guest runs: its settings and its start."""
+
+import asyncio
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from worktrial.contrib.docker.engine import Engine, Output, Refused
+from worktrial.contrib.docker.parts import Parts
+from worktrial.core.errors import Fault
+from worktrial.core.sandbox import MachineSpec
+from worktrial.core.text import last_lines, shorten
+from worktrial.core.units import MB
+from worktrial.guest import wire
+from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
+from worktrial.sandbox.channel import PATIENCE
+
+WORKSPACE = "/workspace"
+_GUEST_THREADS = 2 * wire.MOST_CONNECTIONS + 32
+_SPARE_MEMORY = 512 * MB
+# Debian's python3-minimal has a python3, and not all of these.
+_FIND_PYTHON = """\
+import ctypes, grp, json, pwd, resource, selectors, socket, subprocess, sys, threading
+assert sys.version_info >= (3, 8)
+print(sys.executable)
+"""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a machine is booted from."""
+
+    image: str
+    env: Mapping[str, str]
+    user: str
+    python: str
+    volumes: Mapping[str, str]  # By where each is mounted.
+    # How Docker would start it, in the daemon's words. None if the guest is all that runs there.
+    start: Mapping[str, Any] | None = None
+
+    @property
+    def workspace(self) -> str:
+        return WORKSPACE if self.start is None else self.start.get("WorkingDir") or "/"
+
+
+def closed_config(image: str, argv: Sequence[str]) -> dict[str, Any]:
+    """It has no network and no log, and it vanishes when the connection to it does."""
+    return {
+        "Image": image,
+        "Entrypoint": list(argv),
+        "User": "0:0",
+        "WorkingDir": "/",
+        "Hostname": "sandbox",
+        "Healthcheck": {"Test": ["NONE"]},
+        **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout"), True),
+        # It still has a loopback of its own, and starts without the daemon's slow network hook.
+        "NetworkDisabled": True,
+        "HostConfig": {
+            "NetworkMode": "none",
+            "AutoRemove": True,
+            "Init": False,  # The guest must be process 1, whatever the daemon's default.
+            "LogConfig": {"Type": "none"},
+            "CapDrop": ["NET_RAW", "MKNOD"],
+            # Or sudo would start processes that the guest could not end.
+            "SecurityOpt": ["no-new-privileges"],
+        },
+    }
+
+
+def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict[str, Any]:
+    wanted = {
+        "user": setup.user,
+        "home": setup.env.get("HOME", ""),
+        "temporary": setup.env["TMPDIR"],
+        "workspace": setup.workspace,
+        "owns_workspace": setup.start is None,
+    }
+    *flags, loader = PYTHON_ARGUMENTS
+    source = source_of("first") + loader
+    argv = [setup.python, "-Xutf8", *flags, source, json.dumps(wanted), *mounts]
+    config, limits = closed_config(setup.image, argv), spec.limits
+    shared_memory = min(limits.memory, limits.disk)
+    # The guest holds the agent to its limits, and names the breach. These lie further out, and
+    # protect the host from a burst between two of its samples.
+    memory = 2 * limits.memory + shared_memory + _SPARE_MEMORY
+    config["HostConfig"] |= {
+        "AutoRemove": not spec.keep,
+        "Memory": memory,
+        "MemorySwap": memory,
+        "ShmSize": shared_memory,
+        "PidsLimit": limits.processes + _GUEST_THREADS,
+        "OomScoreAdj": 1000,
+        "NanoCpus": int((spec.hardware.cpus or 0) * 1e9),
+    }
+    if setup.start is not None:
+        # Such tasks may count on sudo. And a snapshot shares only a network that Docker set up.
+        config["HostConfig"]["SecurityOpt"], config["NetworkDisabled"] = [], False
+    if spec.hardware.gpus:
+        request = {"Count": spec.hardware.gpus, "Capabilities": [["gpu"]]}
+        config["HostConfig"]["DeviceRequests"] = [request]
+    return config
+
+
+def guest_settings(spec: MachineSpec) -> dict[str, Any]:
+    """The disk that the guest sees is the daemon's whole one, so `disk.watch` does that part."""
+    limits = spec.limits
+    return {"limits": {"memory": limits.memory, "processes": limits.processes, "disk": 2**62}}
+
+
+@cache
+def source_of(script: str) -> str:
+    return (Path(__file__).parent / f"inside/{script}.py").read_text("utf-8")
+
+
+async def own_python(engine: Engine, run: str, image: str) -> str | None:
+    """The path of the image's python3, if it has one that can run the guest."""
+    async with Parts(engine, run) as parts:
+        argv = ["python3", "-I", "-S", "-c", _FIND_PYTHON]
+        await parts.container(parts.name, closed_config(image, argv))
+        async with engine.attached(parts.name) as (output, _):
+            try:
+                await engine.call("POST", f"/containers/{parts.name}/start")
+            except Refused as refusal:
+                if refusal.status != 400:  # As it is for a program that is not there.
+                    raise
+                return None
+            path = (await _first_line(output)).decode(errors="replace").strip()
+    return path if path.startswith("/") else None
+
+
+async def start(engine: Engine, name: str, spec: MachineSpec, output: Output) -> dict[str, str]:
+    """Returns the variables that describe its user."""
+    try:
+        await engine.call("POST", f"/containers/{name}/start")
+    except Refused as refusal:
+        if spec.hardware.gpus and "device" in str(refusal):
+            message = f"the task needs a GPU, and {refusal}. Install NVIDIA's Container Toolkit."
+            raise Fault("sandbox", message, lasting=True) from None
+        raise
+    if not (line := await _first_line(output)):
+        raise Fault("sandbox", last_words(output))
+    try:
+        greeting = json.loads(line)
+        if "error" not in greeting:
+            return {key: str(greeting["env"][key]) for key in ("HOME", "USER", "SHELL")}
+        why = str(greeting["error"])
+    except (ValueError, KeyError, TypeError):
+        why = f"its Python printed {line!r}"
+    raise Fault("task", f"the image cannot be used: {shorten(why, 300)}", lasting=True)
+
+
+async def _first_line(output: Output) -> bytes:
+    try:
+        return await asyncio.wait_for(output.readline(), PATIENCE)
+    except (OSError, ValueError):  # A time-out is among them.
+        raise Fault("sandbox", "the container started, and did not answer") from None
+
+
+def last_words(output: Output) -> str:
+    why = last_lines(output.stderr) or "its container was killed, or the Docker daemon stopped"
+    return f"the sandbox ended unexpectedly: {why}"

@@ -1,0 +1,229 @@
+"""The `docker` provider: a container for each machine, with the guest as its process 1."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from worktrial.contrib.docker import command_line, container, disk, volumes
+from worktrial.contrib.docker.access import DockerContainers
+from worktrial.contrib.docker.compose_file import ComposeFile, read_compose
+from worktrial.contrib.docker.container import Setup
+from worktrial.contrib.docker.engine import UNREACHABLE, Engine
+from worktrial.contrib.docker.entry_point import laid_over
+from worktrial.contrib.docker.images import Built, Images
+from worktrial.contrib.docker.parts import Parts, remove_orphans
+from worktrial.contrib.docker.services import Services, environment_of, start_of
+from worktrial.core.environment import Hardware, Image
+from worktrial.core.errors import Fault
+from worktrial.core.once import Once
+from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
+from worktrial.core.settings import Settings
+from worktrial.sandbox.runtime import portable_python
+
+_MOUNTS = "/opt/worktrial"
+_OUR_PYTHON = "/opt/worktrial-python"
+_PROCESSORS = {"amd64": "x86_64", "arm64": "aarch64"}
+_ENV = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "TMPDIR": "/tmp",
+    "LANG": "C.UTF-8",
+}
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    image: Image
+    compose: ComposeFile | None
+
+
+class DockerProvider:
+    settings_model = Settings
+    abilities: frozenset[Ability] = frozenset(
+        {
+            "isolation",
+            "own_root",
+            "linux",
+            "image",
+            "compose",
+            "containers",
+            "desktop",
+            "gpu",
+            "closed_network",
+            "graders",
+        }
+    )
+
+    def __init__(self, settings: Settings | None = None, site: Site | None = None) -> None:
+        self._site = site or Site()
+        self._engine = Engine()
+        self._once = Once()
+
+    @property
+    def default_image(self) -> Image:
+        return Image.default()
+
+    async def preflight(self) -> None:
+        command_line.client()
+        if (system := (await self._engine.version(afresh=True)).get("Os")) != "linux":
+            message = f"the Docker daemon runs {system} containers. Switch it to Linux containers."
+            raise Fault("sandbox", message, lasting=True)
+
+    async def remove_orphans(self, kept_too: bool) -> list[str]:
+        return await remove_orphans(self._engine, kept_too, self._site.run)
+
+    def diagnose(self, failure: str) -> str:
+        linux = sys.platform == "linux" and "microsoft" not in os.uname().release.lower()
+        if "not on the PATH" in failure:
+            mend = "sudo apt-get install docker.io" if linux else "Docker Desktop has it."
+            return f"{failure}. Install it: {mend}"
+        if UNREACHABLE not in failure:
+            return failure
+        if "Permission denied" in failure:
+            return f"{failure}. Join its group, and log in again: sudo usermod -aG docker $USER"
+        mend = "it (sudo systemctl start docker)" if linux else "Docker Desktop"
+        return f"{failure}. Start {mend}, or choose another with DOCKER_HOST or `docker context`."
+
+    @contextlib.asynccontextmanager
+    async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
+        parts, kept = Parts(self._engine, self._site.run, spec.keep), False
+        async with contextlib.AsyncExitStack() as watcher:
+            try:
+                async with contextlib.AsyncExitStack() as stack:
+                    try:
+                        machine = await self._start(spec, parts, stack, watcher)
+                    except Fault:
+                        self._once.doubt()
+                        raise
+                    kept = spec.keep
+                    yield machine
+            finally:
+                await (parts.stop() if kept else parts.remove())
+
+    async def _start(
+        self,
+        spec: MachineSpec,
+        parts: Parts,
+        stack: contextlib.AsyncExitStack,
+        watcher: contextlib.AsyncExitStack,
+    ) -> Machine:
+        await self._check(spec.hardware)
+        recipe = await self._recipe(spec.image or self.default_image)
+        setup = await self._setup(recipe, spec.mounts)
+        mounts = {name: f"{_MOUNTS}/{name}/{volumes.CONTENT}" for name in spec.mounts}
+        config = container.guest_config(setup, spec, list(mounts.values()))
+        config["HostConfig"]["Mounts"] = [
+            volumes.mount(volume, target, read_only=True, seeded=False)
+            for target, volume in setup.volumes.items()
+        ]
+        if services := await self._services(recipe, parts, spec.side_services):
+            await watcher.enter_async_context(parts.watched())
+            await services.create(recipe.image.service, config)
+        else:
+            await parts.container(parts.name, config)
+        output, writer = await stack.enter_async_context(self._engine.attached(parts.name))
+        env = await container.start(self._engine, parts.name, spec, output) | dict(setup.env)
+        if services:
+            await services.start_others()
+            env["no_proxy"] = ",".join(services.host_names())
+        most = spec.limits.disk + spec.staged_bytes
+        watching = disk.watch(self._engine, parts.name, setup.python, most, writer)
+        stack.callback(asyncio.create_task(watching).cancel)
+
+        async def last_words() -> str:
+            return container.last_words(output)
+
+        containers = None
+        if setup.start is not None:
+            others = services.containers() if services else {}
+            containers = DockerContainers(parts, setup.start, others)
+            stack.callback(containers.close)
+        return Machine(
+            *(output, writer, last_words, setup.workspace, env, mounts),
+            guest_settings=container.guest_settings(spec),
+            image_digest=setup.image,
+            kept=Kept(_way_in(parts, setup, env), parts.remove) if spec.keep else None,
+            containers=containers,
+        )
+
+    async def _check(self, hardware: Hardware) -> None:
+        await self._once("preflight", self.preflight)
+        if hardware.cpus:
+            info = await self._once("info", lambda: self._engine.call("GET", "/info"))
+            if info["NCPU"] < hardware.cpus:
+                lack = f"{hardware.cpus:g} processors, and the Docker daemon has {info['NCPU']}"
+                raise Fault("sandbox", f"the task needs {lack}. Give it more.", lasting=True)
+
+    async def _recipe(self, image: Image) -> _Recipe:
+        if not image.compose:
+            return _Recipe(image, None)
+        return _Recipe(image, await self._once(image.digest, lambda: read_compose(image)))
+
+    async def _built(self, recipe: _Recipe, service: str) -> Built:
+        image, compose = recipe.image, recipe.compose
+        images = Images(self._engine, self._site.notify, image)
+
+        async def make() -> Built:
+            if compose is None:
+                base = await images.base_of(image)
+            elif build := compose.build_of(service):
+                base = await images.built(build)
+            else:
+                settings = compose.services[service]
+                base = await images.named(settings["image"], settings.get("platform"))
+            is_main = service == image.service
+            return await images.with_packages(base, image) if is_main else base
+
+        return await self._once((image.digest, service), make)
+
+    async def _services(self, recipe: _Recipe, parts: Parts, all_of_them: bool) -> Services | None:
+        if recipe.compose is None:
+            return None
+        main = recipe.image.service
+        names = recipe.compose.services if all_of_them else [main]
+        images = {name: (await self._built(recipe, name)).id for name in names}
+        return Services(parts, recipe.compose, main, images)
+
+    async def _setup(self, recipe: _Recipe, mounts: Mapping[str, Path]) -> Setup:
+        main = recipe.image.service
+        built = await self._built(recipe, main)
+        service = recipe.compose.services[main] if recipe.compose else {}
+        wanted = recipe.image.start
+        stated = environment_of(service) | dict(wanted.env if wanted else {})
+        env = _ENV | dict(built.env) | stated
+        folders = {f"{_MOUNTS}/{name}": folder for name, folder in mounts.items()}
+        python = await self._once(
+            built.id, lambda: container.own_python(self._engine, self._site.run, built.id)
+        )
+        if python is None:
+            processor = _PROCESSORS.get(built.architecture, built.architecture)
+            folders[_OUR_PYTHON] = await portable_python(processor, self._site.notify)
+            programs = f"{_OUR_PYTHON}/{volumes.CONTENT}/bin"
+            python = f"{programs}/python3"
+            if wanted is None:  # Otherwise, that the image has no Python may be part of the task.
+                env["PATH"] += f":{programs}"
+        filled = {target: await self._volume(folder, built) for target, folder in folders.items()}
+        user = service.get("user") or built.user
+        if wanted is None:
+            return Setup(built.id, env, user, python, filled)
+        start = laid_over(built.config, start_of(service or wanted.service), wanted.workdir, stated)
+        return Setup(built.id, env, wanted.user or user, python, filled, start)
+
+    async def _volume(self, folder: Path, built: Built) -> str:
+        """A mounted folder is an install or a private copy, and does not change during a run."""
+        return await self._once(
+            folder, lambda: volumes.cached_volume(self._engine, self._site.run, folder, built.id)
+        )
+
+
+def _way_in(parts: Parts, setup: Setup, env: Mapping[str, str]) -> str:
+    chosen = [f"{n}={os.environ[n]}" for n in ("DOCKER_HOST", "DOCKER_CONTEXT") if n in os.environ]
+    docker = ["env", *chosen, "docker"] if chosen else ["docker"]
+    options = ["-it", "-u", setup.user or "0", "-w", setup.workspace]
+    options += [f"-e{name}={env[name]}" for name in ("HOME", "PATH")]
+    start, enter = ["start", *parts.containers], ["exec", *options, parts.name, env["SHELL"]]
+    return f"{shlex.join(docker + start)} && {shlex.join(docker + enter)}"

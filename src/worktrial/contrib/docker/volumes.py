@@ -1,0 +1,109 @@
+"""Carries files to the daemon, which may share no disk with this host."""
+
+import asyncio
+import hashlib
+import os
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from worktrial.contrib.docker.engine import Engine
+from worktrial.contrib.docker.locks import alone
+from worktrial.contrib.docker.parts import Parts
+from worktrial.core.tree import Entry, digest_of
+
+CONTENT = "files"  # The folder of a cached volume that holds the host's.
+_WHOLE = "whole"  # Written last, so that a fill that was cut short is done again.
+_DOOR = "/worktrial-volume"
+
+Member = tuple[tarfile.TarInfo, Path | None]
+
+
+async def cached_volume(engine: Engine, run: str, folder: Path, image: str) -> str:
+    """Of a folder's content, links included. Any image will do: its container never starts."""
+    members = await asyncio.to_thread(lambda: list(_members_of(folder.resolve(), CONTENT)))
+    name = f"worktrial-files-{(await asyncio.to_thread(_digest, members))[:32]}"
+    async with alone(name), Parts(engine, run) as parts:
+        labels = {"worktrial-cache": "true"}
+        await engine.call("POST", "/volumes/create", {"Name": name, "Labels": labels})
+        door = await _door_to(parts, name, image)
+        files = f"/containers/{door}/archive"
+        if await engine.call_if_there("HEAD", files, path=f"{_DOOR}/{_WHOLE}") is None:
+            await put(engine, door, _DOOR, [*members, (tarfile.TarInfo(_WHOLE), None)])
+    return name
+
+
+async def fill(parts: Parts, volume: str, image: str, entries: Iterable[Entry]) -> None:
+    async with Parts(parts.engine, parts.run) as own:
+        door = await _door_to(own, volume, image)
+        await put(parts.engine, door, _DOOR, [member_for(entry, entry.path) for entry in entries])
+
+
+async def put(engine: Engine, container: str, folder: str, members: list[Member]) -> None:
+    with tempfile.TemporaryFile() as file:
+        await asyncio.to_thread(_pack, members, file)
+        await engine.call("PUT", f"/containers/{container}/archive", file, path=folder)
+
+
+def mount(volume: str | None, target: str, read_only: bool, seeded: bool) -> Mapping[str, Any]:
+    """An empty volume that is `seeded` starts with what the image has at its place."""
+    return {
+        "Type": "volume",
+        "Source": volume or "",
+        "Target": target,
+        "ReadOnly": read_only,
+        "VolumeOptions": {"NoCopy": not seeded},
+    }
+
+
+def member_for(entry: Entry, name: str) -> Member:
+    info = tarfile.TarInfo(name)
+    info.mode = 0o755 if entry.is_folder or entry.executable else 0o644
+    if entry.is_folder:
+        info.type = tarfile.DIRTYPE
+        return info, None
+    status = entry.source.stat()
+    info.size, info.mtime = status.st_size, int(status.st_mtime)  # Compiled Python checks the time.
+    return info, entry.source
+
+
+async def _door_to(parts: Parts, volume: str, image: str) -> str:
+    """The daemon takes files only by way of a container."""
+    host = {"NetworkMode": "none", "Mounts": [mount(volume, _DOOR, False, False)]}
+    await parts.container(parts.name, {"Image": image, "Entrypoint": ["-"], "HostConfig": host})
+    return parts.name
+
+
+def _members_of(path: Path, name: str) -> Iterator[Member]:
+    if path.is_symlink():
+        info = tarfile.TarInfo(name)
+        info.type, info.linkname = tarfile.SYMTYPE, os.readlink(path)
+        yield info, None
+    elif path.is_dir():
+        yield member_for(Entry(name, path, True), name)
+        for child in sorted(path.iterdir()):
+            yield from _members_of(child, f"{name}/{child.name}")
+    elif path.is_file():
+        executable = bool(path.stat().st_mode & 0o100)
+        yield member_for(Entry(name, path, False, executable=executable), name)
+
+
+def _digest(members: list[Member]) -> str:
+    def content(source: Path) -> str:
+        with source.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return digest_of([[i.name, i.mode, i.linkname, file and content(file)] for i, file in members])
+
+
+def _pack(members: list[Member], file: IO[bytes]) -> None:
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for info, source in members:
+            if source is None:
+                archive.addfile(info)
+                continue
+            with source.open("rb") as content:
+                archive.addfile(info, content)
+    file.seek(0)

@@ -1,0 +1,1 @@
+"""The `evaluator` commands, and what they print."""

@@ -1,0 +1,248 @@
+"""The commands that build and judge compact evaluators."""
+
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option, Typer
+
+from worktrial.cli.commands.options import AsJson, EvaluatorFolder, Plot, TaskData
+from worktrial.cli.sources import Sources, reads_sources
+from worktrial.core.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from worktrial.contrib.evaluators.audit import Panel
+    from worktrial.contrib.evaluators.results import Results
+    from worktrial.contrib.evaluators.stats import Budget
+
+making, judging = Typer(), Typer()  # `run` is listed between them.
+
+By = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN", help="What gives each task's domain (domain, if it is there), or none."
+    ),
+]
+SealedSystems = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Leave this system out. * matches any text.")
+]
+SealedTargets = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Leave this benchmark out. * matches any text.")
+]
+Tasks = Annotated[
+    list[str] | None, Option(metavar="PATH", help="The tasks themselves, as for `run --tasks`.")
+]
+Sandbox = Annotated[str | None, Option(metavar="NAME", help="Where graders are checked (local).")]
+PanelSize = Annotated[
+    int | None,
+    Option("--panel", metavar="N", min=1, help="Systems that --panel-usd is for (the sources')."),
+]
+PanelUsd = Annotated[
+    float | None, Option(metavar="X", help="What measuring the whole panel may cost.")
+]
+
+
+@making.command()
+@reads_sources
+def build(
+    sources: Sources,
+    out: Annotated[Path, Option(metavar="DIR", help="The evaluator's folder, which is made.")],
+    budget: Annotated[
+        int | None, Option(metavar="TASKS", min=1, help="Tasks that one system is asked.")
+    ] = None,
+    budget_usd: Annotated[
+        float | None, Option(metavar="X", help="Dollars that one system may spend.")
+    ] = None,
+    method: Annotated[
+        Literal["adaptive", "subset", "stratified"], Option(help="How tasks are chosen.")
+    ] = "adaptive",
+    by: By = None,
+    sealed_system: SealedSystems = None,
+    sealed_target: SealedTargets = None,
+    tasks: Tasks = None,
+    limit: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A limit of each live trial: time=10m.")
+    ] = None,
+    panel: PanelSize = None,
+    panel_usd: PanelUsd = None,
+    override: Annotated[
+        str | None, Option(metavar="REASON", help="Freeze it in spite of its audit, and say why.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, help="From which samples are drawn.")] = 0,
+    sandbox: Sandbox = None,
+    task_data: TaskData = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build an evaluator from past results, audit it, and freeze it."""
+    import asyncio
+
+    from worktrial.contrib.evaluators.building import Recipe
+    from worktrial.contrib.evaluators.cli.printing import notify, present_blocked, present_built
+    from worktrial.contrib.evaluators.frozen import Blocked, check_destination
+    from worktrial.contrib.evaluators.research.preparing import Checking, Order, build_and_freeze
+
+    budgets = _budgets([budget] if budget else [], [] if budget_usd is None else [budget_usd])
+    if not budgets:
+        raise InputError("Give --budget TASKS or --budget-usd X, for one system.")
+    if override is not None and not override.strip():
+        raise InputError("--override: give the reason, which is frozen with the evaluator.")
+    check_destination(out)
+    results = _development(sources, sealed_system, sealed_target)
+    runs = sources.paths if all(path.is_dir() for path in sources.paths) else ()
+    order = Order(Recipe(budgets[0], method, seed), out, by, limit or (), runs, override)
+    checking = Checking(tasks or (), sandbox, task_data, _panel(panel, panel_usd, results), notify)
+    try:
+        frozen = asyncio.run(build_and_freeze(results, order, checking))
+    except Blocked as blocked:
+        present_blocked(blocked.audit, as_json)
+        raise Exit(1) from None
+    present_built(frozen, results.warnings, as_json)
+
+
+@judging.command()
+@reads_sources
+def audit(
+    folder: EvaluatorFolder,
+    sources: Annotated[
+        Sources, Argument(metavar="SOURCE", help="Results to try it on, such as a pilot run.")
+    ],
+    tasks: Tasks = None,
+    panel: PanelSize = None,
+    panel_usd: PanelUsd = None,
+    sandbox: Sandbox = None,
+    task_data: TaskData = None,
+    as_json: AsJson = False,
+) -> None:
+    """Look for the defects that spoil an evaluator."""
+    import asyncio
+
+    from worktrial.contrib.evaluators.cli.printing import notify, present_audit
+    from worktrial.contrib.evaluators.frozen import open_evaluator
+    from worktrial.contrib.evaluators.research.preparing import Checking, audit_frozen
+    from worktrial.contrib.evaluators.results import Results
+
+    frozen = open_evaluator(folder)
+    results = Results.of(sources.trials()) if sources.paths else None
+    checking = Checking(tasks or (), sandbox, task_data, _panel(panel, panel_usd, results), notify)
+    if results is None:
+        notify("No results were given, so all but the graders is as it was found at the freeze.")
+    found = asyncio.run(audit_frozen(frozen, results, checking))
+    present_audit(found, as_json)
+    raise Exit(1 if found.defects else 0)
+
+
+@judging.command()
+@reads_sources
+def assess(
+    folder: EvaluatorFolder,
+    sources: Sources,
+    sealed_system: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A sealed system (each that it was not built from)."),
+    ] = None,
+    development_only: Annotated[
+        bool, Option("--development-only", help="Take no look at sealed data.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Judge an evaluator, beside a stratified sample."""
+    from worktrial.contrib.evaluators.assess import assess
+    from worktrial.contrib.evaluators.cli.printing import present, print_assessment
+    from worktrial.contrib.evaluators.frozen import open_evaluator
+    from worktrial.contrib.evaluators.results import Results, matching
+
+    frozen, results = open_evaluator(folder), Results.of(sources.trials())
+    sealed = matching(sealed_system, results.systems, "--sealed-system") if sealed_system else None
+    found = assess(frozen, results, sealed_systems=sealed, development_only=development_only)
+    present(found, print_assessment, as_json)
+
+
+@judging.command()
+@reads_sources
+def backtest(
+    sources: Sources,
+    budget: Annotated[
+        list[int] | None, Option(metavar="TASKS", min=1, help="A budget to try (25, 50 and 100).")
+    ] = None,
+    budget_usd: Annotated[
+        list[float] | None, Option(metavar="X", help="A budget to try, in dollars.")
+    ] = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME", help="adaptive or subset (both).")
+    ] = None,
+    split: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Who is held out: random, newest or strongest (each in turn)."),
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, max=1000, help="Splits of each kind.")] = 10,
+    hold_out_targets: Annotated[
+        int, Option(metavar="N", min=0, help="Benchmarks that each seed seals, and is judged on.")
+    ] = 0,
+    by: By = None,
+    sealed_system: SealedSystems = None,
+    sealed_target: SealedTargets = None,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """See what each method and budget is worth, over many splits."""
+    from worktrial.cli.analysis import present
+    from worktrial.contrib.evaluators.backtest import SPLITS, Trials, backtest, usual_budgets
+    from worktrial.contrib.evaluators.building import domain_column
+    from worktrial.contrib.evaluators.chart import plot_backtest
+    from worktrial.contrib.evaluators.cli.printing import counting_seeds, print_backtest
+    from worktrial.contrib.evaluators.stats import METHODS
+    from worktrial.reports.charts import check_chart_path
+
+    check_chart_path(plot)
+    for flag, given, known in (("--method", method, METHODS), ("--split", split, SPLITS)):
+        for name in (name for name in given or () if name not in known):
+            raise InputError(f"{flag} {name}: unknown. {suggest(name, known)}")
+    budgets = _budgets(budget or [], budget_usd or [])
+    results = _development(sources, sealed_system, sealed_target)
+    by = domain_column(results, by)
+    trials = Trials(
+        budgets=budgets or usual_budgets(results, by),
+        methods=[each for each in METHODS if each in (*(method or METHODS), "stratified")],
+        splits=[each for each in SPLITS if each in (split or ())],
+        seeds=seeds,
+        by=by,
+        held_targets=hold_out_targets,
+    )
+    with counting_seeds() as on_seed:
+        found = backtest(results, trials, on_seed)
+    present(found, print_backtest, plot_backtest, plot, as_json)
+
+
+def _budgets(tasks: list[int], dollars: list[float]) -> "list[Budget]":
+    from worktrial.contrib.evaluators.stats import Budget
+
+    if tasks and dollars:
+        raise InputError("Give --budget or --budget-usd, and not both.")
+    in_dollars = [Budget(usd=_dollars("--budget-usd", each)) for each in sorted(set(dollars))]
+    return in_dollars or [Budget(tasks=each) for each in sorted(set(tasks))]
+
+
+def _dollars(flag: str, amount: float) -> float:
+    if not 0 < amount < inf:
+        raise InputError(f"{flag} {amount:g}: should be a number of dollars above 0.")
+    return amount
+
+
+def _panel(size: int | None, usd: float | None, results: "Results | None") -> "Panel | None":
+    from worktrial.contrib.evaluators.audit import Panel
+
+    if usd is None:
+        if size:
+            raise InputError("--panel: also give --panel-usd X, which that panel may cost.")
+        return None
+    if results is None:
+        raise InputError("--panel-usd: also give a SOURCE, whose costs it is checked against.")
+    return Panel(size or len(results.systems), _dollars("--panel-usd", usd))
+
+
+def _development(
+    sources: Sources, systems: list[str] | None, targets: list[str] | None
+) -> "Results":
+    from worktrial.contrib.evaluators.results import development_part
+
+    return development_part(sources.trials(), systems or (), targets or ())

@@ -1,0 +1,124 @@
+"""Prints what `evaluator research` would do, and what came of it."""
+
+import asyncio
+import shlex
+from pathlib import Path
+
+from worktrial.cli.analysis import heading
+from worktrial.cli.running import attend
+from worktrial.cli.statuses import MISSING
+from worktrial.cli.terminal import print_json, print_table, say, text
+from worktrial.contrib.evaluators.cli.printing import notify, points, print_assessment
+from worktrial.contrib.evaluators.research.episodes import prepare, run_study
+from worktrial.contrib.evaluators.research.standing import Comparison, Standing
+from worktrial.contrib.evaluators.research.study import Request
+from worktrial.core.records import SHORT_ID
+from worktrial.core.text import shown
+from worktrial.core.tree import Tree
+from worktrial.core.units import format_duration, format_size, format_usd, plural
+from worktrial.reports.layout import format_share
+from worktrial.runner.run import Preview
+
+
+def rehearse(request: Request, as_json: bool) -> int:
+    async def look() -> None:
+        async with prepare(request, notify) as prepared:
+            budgets = prepared.holdings.study.settings.budgets
+            names = [system.name for system in prepared.plan.systems]
+            most = len(names) * (budgets.research_usd + budgets.pilots_usd + budgets.assessment_usd)
+            instruction = prepared.plan.tasks[0].instruction
+            files = {f"input/{e.path}": e.size for e in Tree.scan(prepared.brief / "input").files()}
+            if as_json:
+                found = {"researchers": names, "budget_usd": most, "instruction": instruction}
+                print_json(found | {"files": list(files), "obstacles": prepared.obstacles})
+            else:
+                print(f"{instruction}\n")
+                rows = ([path, format_size(size)] for path, size in files.items())
+                print_table(["A researcher's files", ">Size"], rows)
+                say(f"\n{plural(len(names), 'researcher')}, for {format_usd(most)} in all.", "bold")
+            lacking = [f"It cannot start yet: {why}" for why in prepared.obstacles]
+            for warning in Preview.of(prepared.plan).notices() + lacking:
+                say(warning, "yellow", stderr=True)
+
+    asyncio.run(look())
+    return 0
+
+
+def conduct(request: Request, as_json: bool) -> int:
+    found = attend(lambda progress: run_study(request, progress))
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        _print_comparison(found)
+    for each in found.researchers:
+        for problem in each.problems:
+            say(f"{each.researcher}: {problem}", "yellow", stderr=True)
+    if unfinished := any(each.problems for each in found.researchers):
+        say("Repeating the command retries what is missing.", "yellow", stderr=True)
+    run, trial = shlex.quote(shown(Path(found.run))), found.researchers[0].trial[:SHORT_ID]
+    notify(f"What a researcher did: worktrial show {run} {trial}")
+    return MISSING if unfinished else 0
+
+
+def _print_comparison(found: Comparison) -> None:
+    for each in found.researchers:
+        if each.assessment and each.evaluator:
+            heading(f"{each.researcher}: {shown(Path(each.evaluator))}")
+            print_assessment(each.assessment)
+            for warning in each.assessment.warnings:
+                say(warning, "yellow")
+    heading("Researchers")
+    print_table(
+        [
+            *("Researcher", ">Agreement", "=95%", ">Concordance", "=95%", ">Sample", ">Tasks"),
+            *(">Coverage", "=Audit", ">Inference", ">Pilots", ">A system", ">Time", "=Stop"),
+        ],
+        map(_row, found.researchers),
+    )
+    headlines = (each.assessment.headline for each in found.researchers if each.assessment)
+    grounds = {
+        f"{plural(cell.system_count, 'system')} ({cell.systems}) and "
+        f"{plural(cell.target_count, f'{cell.targets} target')}": None
+        for cell in headlines
+        if cell
+    }
+    say(
+        (f"\nFigures are on {', or on '.join(grounds)}. " if grounds else "\n")
+        + "Sample is the agreement of a stratified sample at equal cost. Inference and Pilots are "
+        "the cost of building, and A system that of running.",
+        "dim",
+    )
+    say(f"Looks at sealed data, by all evaluators in this run: {found.looks:,}.")
+    if any(each.scripted for each in found.researchers):
+        say("Scripted models took part. These figures say nothing of any real one.", "yellow")
+
+
+def _row(each: Standing) -> list[object]:
+    figures: list[object] = ["-", "", "-", "", "-"]
+    if (cell := each.assessment and each.assessment.headline) and (found := cell.evaluator):
+        figures = [
+            *(f"{found.agreement:.1%}", points(found.agreement_interval)),
+            *(f"{100 * found.concordance:.1f}", points(found.concordance_interval)),
+            f"{cell.baseline.agreement:.1%}" if cell.baseline else "-",
+        ]
+    return [
+        text(each.researcher, "bold"),
+        *figures,
+        "-" if each.tasks is None else f"{each.tasks:,}",
+        "-" if each.coverage is None else format_share(each.coverage),
+        _audit(each),
+        format_usd(each.research_usd),
+        format_usd(each.pilots_usd),
+        "-" if each.usd_per_system is None else format_usd(each.usd_per_system),
+        format_duration(each.seconds),
+        each.stop or "-",
+    ]
+
+
+def _audit(each: Standing) -> object:
+    if each.audit is None:
+        return text("-" if each.evaluator else "not frozen", "yellow")
+    if each.audit.defects:
+        return text("overridden", "red")
+    unchecked = {f.check for f in each.audit.findings if f.status == "not_checked"}
+    return text(f"{len(unchecked)} not checked", "yellow") if unchecked else "ok"

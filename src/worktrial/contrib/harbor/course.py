@@ -1,0 +1,167 @@
+"""A task's trial and its grade, and whose fault it is when the tests give no reward."""
+
+import asyncio
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from worktrial.contrib.harbor import rewards
+from worktrial.contrib.harbor.environment import Environment
+from worktrial.contrib.harbor.steps import (
+    OUTCOME,
+    OUTCOME_VERSION,
+    Outcome,
+    StepOutcome,
+    last_words,
+)
+from worktrial.contrib.harbor.verifier import LOGS, OUTPUT
+from worktrial.contrib.harbor.walk import Route, Walk
+from worktrial.core.course import Leg, Occasion, ToolServer
+from worktrial.core.errors import Fault
+from worktrial.core.places import scratch_folder
+from worktrial.core.sandbox import OpenSandbox, SubmissionRefused
+from worktrial.core.settings import Limits
+from worktrial.core.task import Grading, Verdict
+from worktrial.core.tree import Tree
+from worktrial.core.units import plural
+
+
+@dataclass
+class HarborCourse:
+    """It is the task's one check too."""
+
+    environment: Environment
+    route: Route
+    tool_servers: Sequence[ToolServer]
+    strategy: str  # How the steps' rewards are combined.
+    reward: str | None  # The one that is the score.
+    scale: Sequence[float] | None = None  # The worst reward and the best, if not 0 and 1.
+    live_state: str | None = None  # A sign that the tests need what a snapshot lacks.
+    _control: list[StepOutcome] | None = None
+    _exposed_control: list[StepOutcome] | None = None
+    _controlling: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def follow(self, occasion: Occasion) -> Mapping[str, str]:
+        if self.live_state and self._has_solution:
+            await self._check_snapshot_suffices(occasion.open_sandbox, occasion.limits)
+        walk = Walk(self.route, occasion)
+        try:
+            outcomes = await walk.through()
+        except SubmissionRefused:
+            await self._controlled(occasion.open_sandbox, occasion.limits)
+            raise
+        # Now, and not in grading: what kept the tests from working may have passed by then.
+        await self._clear_the_task(outcomes, occasion.open_sandbox, occasion.limits)
+        (occasion.submission / OUTCOME).write_text(
+            Outcome(steps=outcomes).model_dump_json(indent=2)
+        )
+        return walk.left_out
+
+    async def judge(self, grading: Grading) -> Verdict:
+        files = grading.submission.files
+        outcome = Outcome(steps=[StepOutcome() for _ in self.route.steps])  # A control's.
+        if files.entries:
+            outcome = Outcome.model_validate_json((files.root / OUTCOME).read_bytes())
+        if outcome.version > OUTCOME_VERSION:
+            raise Fault("grader", "a newer worktrial made this trial. Upgrade.", lasting=True)
+        outcomes, step = outcome.steps, self.route.steps[len(outcome.steps) - 1]
+        if not outcomes[-1].is_untested:
+            return self._verdict(outcomes, files.root / step.folder)
+        if grading.task.unmet:
+            raise Fault("task", f"it {grading.task.unmet[0]}", lasting=True)
+        with scratch_folder() as out:
+            outcomes[-1] = await step.test_apart(grading.open_sandbox, files, out)
+            if (output := out / LOGS / OUTPUT).is_file():
+                await asyncio.to_thread(shutil.copyfile, output, grading.log)
+            await self._clear_the_task(outcomes, grading.open_sandbox, grading.limits)
+            return self._verdict(outcomes, out)
+
+    def _verdict(self, outcomes: Sequence[StepOutcome], logs: Path) -> Verdict:
+        # Harbor leaves a step without rewards out of the mean, so an agent would gain by one.
+        steps, last = [each.rewards or {} for each in outcomes], outcomes[-1]
+        given = rewards.combined(steps, self.strategy)
+        score = self._score(outcomes)
+        told = [
+            (f"{each.name}: " if each.name else "")
+            + (each.trouble or rewards.in_words(each.rewards or {}))
+            for each in outcomes
+        ]
+        if untaken := len(self.route.steps) - len(outcomes):
+            told.append(f"{plural(untaken, 'later step')} not taken")
+        if score < 1 and not last.trouble and (said := last_words(logs)):
+            told.append(f"the tests printed: {said}")
+        return Verdict(score, "; ".join(told), bool(last.trouble), given)
+
+    def _score(self, outcomes: Sequence[StepOutcome]) -> float:
+        steps = [each.rewards or {} for each in outcomes]
+        return rewards.score_of(steps, self.strategy, self.reward, self.scale)
+
+    async def _check_snapshot_suffices(self, open_sandbox: OpenSandbox, limits: Limits) -> None:
+        """Before an agent is paid for work that the tests could not see."""
+        if (score := self._score(await self._controlled(open_sandbox, limits))) == 1:
+            return
+        async with self._controlling:
+            self._exposed_control = self._exposed_control or await self._rehearse(
+                replace(self.route, exposed=True), open_sandbox, limits.output
+            )
+        if (exposed := self._score(self._exposed_control)) > score:
+            message = (
+                f"its own solution scores {score:g} in a snapshot, and {exposed:g} beside its "
+                f"processes: {self.live_state}. Run it with `harbor: {{verifier: exposed}}`."
+            )
+            raise Fault("task", message, lasting=True)
+
+    async def _clear_the_task(
+        self, outcomes: list[StepOutcome], open_sandbox: OpenSandbox, limits: Limits
+    ) -> None:
+        """A step without rewards is held against an agent only if it can be shown to give some."""
+        if not outcomes[-1].trouble:
+            return
+        control = (await self._controlled(open_sandbox, limits))[: len(outcomes)]
+        if len(control) < len(outcomes) or control[-1].trouble:
+            where = f" in step {outcomes[-1].name}" if outcomes[-1].name else ""
+            message = f"no reward{where}, as for {self._controls_name}: {outcomes[-1].trouble}"
+            raise Fault("grader", message, lasting=True)
+
+    @property
+    def _has_solution(self) -> bool:
+        return self.route.steps[0].leg.solution is not None
+
+    @property
+    def _controls_name(self) -> str:
+        return "the task's own solution" if self._has_solution else "an agent that does nothing"
+
+    async def _controlled(self, open_sandbox: OpenSandbox, limits: Limits) -> list[StepOutcome]:
+        """A limit on what is collected is no agent's failure if the control meets it too."""
+        async with self._controlling:
+            try:
+                self._control = self._control or await self._rehearse(
+                    self.route, open_sandbox, limits.output
+                )
+            except SubmissionRefused as refusal:
+                message = (
+                    f"even what {self._controls_name} leaves is refused: {refusal}. "
+                    "Raise `limits.output`, or `exclude` some of the task's artifacts."
+                )
+                raise Fault("task", message, lasting=True) from None
+            return self._control
+
+    async def _rehearse(
+        self, route: Route, open_sandbox: OpenSandbox, max_output: int
+    ) -> list[StepOutcome]:
+        limits = self.environment.limits.model_copy(update={"output": max_output})
+        with scratch_folder() as scratch:
+            (files := scratch / "submission").mkdir()
+            async with open_sandbox(self.environment.spec(limits)) as sandbox:
+
+                async def work(leg: Leg) -> None:
+                    await leg.solve(sandbox, limits)
+
+                await self.environment.stage(sandbox, log := scratch / "log")
+                occasion = Occasion(sandbox, limits, work, open_sandbox, files, log)
+                outcomes = await Walk(route, occasion).through()
+            if outcomes[-1].is_untested:
+                left = await asyncio.to_thread(Tree.scan, files, lambda _: False)
+                outcomes[-1] = await self.route.steps[-1].test_apart(open_sandbox, left, scratch)
+        return outcomes

@@ -1,0 +1,1 @@
+"""The `tests` check, which runs hidden tests on submitted code."""

@@ -1,0 +1,1 @@
+"""Question sets as tasks, and the `answer` check that grades replies to them."""

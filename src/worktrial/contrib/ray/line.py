@@ -1,0 +1,139 @@
+"""The runner's end of the line to one node."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
+from dataclasses import replace
+
+from worktrial.contrib.ray import parcels
+from worktrial.contrib.ray.peer import Peer, again
+from worktrial.contrib.ray.relay import RunnerEnd
+from worktrial.core.errors import Fault
+from worktrial.core.sandbox import Kept, Machine, MachineSpec
+from worktrial.core.text import shown
+from worktrial.core.units import MB, format_size
+
+_WORTH_A_NOTICE = 100 * MB
+
+
+class Line:
+    def __init__(
+        self, name: str, write: Callable[[bytes], object], notify: Callable[[str], None]
+    ) -> None:
+        self.name, self._notify = name, notify
+        self.peer = Peer(write, self)
+        self._numbers = itertools.count()
+        self._ends: dict[int, RunnerEnd] = {}
+        self._locks: dict[Hashable, asyncio.Lock] = {}
+        self._done: set[Hashable] = set()
+        self._users = 0  # Kept machines count too: only this line can discard them.
+        self._settled = asyncio.Event()
+        self._changed = asyncio.Event()
+
+    async def serve(self, idle_seconds: float, patience: float) -> None:
+        """Open it. Returns once it is cut, has gone unused, or gives no sign of life."""
+        self._settled.set()
+        while not self.peer.lost:
+            self._changed.clear()
+            try:
+                async with asyncio.timeout(idle_seconds):
+                    await self._changed.wait()
+            except TimeoutError:
+                if self._users:
+                    await self._check_pulse(patience)
+                else:
+                    self.cut(Fault("sandbox", f"the node {self.name} was let go"))
+
+    async def _check_pulse(self, patience: float) -> None:
+        """Ray notices a node that dies, but not a program on it that hangs."""
+        try:
+            await asyncio.wait_for(self.peer.call("pulse"), patience)
+        except (TimeoutError, Fault):
+            self.cut(Fault("sandbox", f"the node {self.name} stopped answering"))
+
+    def cut(self, fault: Fault) -> None:
+        self.peer.lose(fault)
+        for end in self._ends.values():
+            end.close()
+        self._settled.set()
+        self._changed.set()
+
+    @contextlib.asynccontextmanager
+    async def in_use(self) -> AsyncIterator[None]:
+        self._users += 1
+        try:
+            await self._settled.wait()
+            if self.peer.lost:
+                raise again(self.peer.lost)
+            yield
+        finally:
+            self._users -= 1
+            self._changed.set()
+
+    @contextlib.contextmanager
+    def named_in_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Fault as fault:
+            if self.peer.lost:
+                raise
+            raise Fault(fault.kind, f"on {self.name}: {fault}", lasting=fault.lasting) from None
+
+    async def once(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            if key not in self._done:
+                await work()
+                self._done.add(key)
+
+    async def ship(self, parcel: parcels.Parcel) -> None:
+        def announce() -> None:
+            if parcel.size >= _WORTH_A_NOTICE:
+                what = f"{shown(parcel.origin)} ({format_size(parcel.size)})"
+                self._notify(f"Sending {what} to {self.name}. This happens once.")
+
+        await self.once(parcel.ticket.digest, lambda: parcels.send(parcel, self.peer, announce))
+
+    @contextlib.asynccontextmanager
+    async def boot(self, venue: int, spec: MachineSpec) -> AsyncIterator[Machine]:
+        number = next(self._numbers)
+
+        async def last_words() -> str:
+            try:
+                return f"on {self.name}: {await self.peer.call('last_words', number)}"
+            except Fault as fault:
+                return str(fault)
+
+        async with contextlib.AsyncExitStack() as stack:
+            end = self._ends[number] = RunnerEnd(self.peer, number)
+            stack.callback(self._ends.pop, number)
+            stack.callback(end.close)
+            with self.named_in_faults():
+                booting = self.peer.enter("boot", venue, number, spec)
+                fields, enter = await stack.enter_async_context(booting)
+            machine = Machine(end.reader, end.writer, last_words, **fields)
+            yield replace(
+                machine,
+                name=f"{self.name}/{machine.name}" if machine.name else self.name,
+                kept=self._keep(number, enter) if enter else None,
+                # Agents are installed once for all nodes, and none need be like the runner's host.
+                has_host_programs=False,
+            )
+
+    def _keep(self, number: int, enter: str) -> Kept:
+        async def discard() -> None:
+            try:
+                await self.peer.call("discard", number)
+            finally:
+                self._users -= 1
+
+        self._users += 1
+        return Kept(f"{enter}  # on the node {self.name}", discard)
+
+    # The node calls these two.
+    def heard(self, number: int, data: bytes) -> None:
+        if end := self._ends.get(number):
+            end.hear(data)
+
+    def notice(self, text: str) -> None:
+        self._notify(f"On {self.name}: {text}")

@@ -1,0 +1,163 @@
+"""`--executor ray`: any provider, with its machines on the nodes of a cluster."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast, get_type_hints
+
+from worktrial.contrib.ray.cluster import Cluster, join
+from worktrial.contrib.ray.line import Line
+from worktrial.contrib.ray.parcels import Parcel, pack, swap
+from worktrial.contrib.ray.peer import dialect
+from worktrial.contrib.ray.room import NodeFacts
+from worktrial.core.environment import Image
+from worktrial.core.errors import Fault, first_few
+from worktrial.core.sandbox import Ability, LeavesMachines, Machine, MachineSpec, Provider, Site
+from worktrial.core.settings import PathText
+from worktrial.core.tree import Tree
+
+_VENUES = itertools.count()
+
+
+def on_ray(
+    provider: Provider, name: str, settings: Mapping[str, Any], site: Site, address: str | None
+) -> Provider:
+    """One whose machines are elsewhere already gains nothing, and keeps its logins here."""
+    if "graders" not in provider.abilities:
+        return provider
+    return cast(Provider, OnRay(provider, name, settings, site, address))
+
+
+class OnRay:
+    def __init__(
+        self,
+        provider: Provider,
+        name: str,
+        settings: Mapping[str, Any],
+        site: Site,
+        address: str | None,
+    ) -> None:
+        """`provider` boots nothing here. Each node makes its own, from `name` and `settings`."""
+        self._provider, self._name, self._settings = provider, name, settings
+        self._site, self._address = site, address
+        self._venue = next(_VENUES)
+        self._parcels: dict[Path | Tree, Parcel] = {}
+        self._packing: dict[Path | Tree, asyncio.Lock] = {}
+        self.settings_model = provider.settings_model
+
+    @property
+    def abilities(self) -> frozenset[Ability]:
+        return self._provider.abilities - {"containers"}  # Only the channel is relayed.
+
+    @property
+    def default_image(self) -> Image | None:
+        return self._provider.default_image
+
+    @contextlib.asynccontextmanager
+    async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
+        cluster = await join(self._address, self._site.notify)
+        spec, parcels = await self._pack(replace(spec, image=spec.image or self.default_image))
+        # An agent may hold its room while it waits for a grade, so only agents may wait for room.
+        is_for_an_agent = spec.side_services
+        async with (
+            cluster.room.take(spec.hardware, may_squeeze_in=not is_for_an_agent) as node,
+            self._line_to_sound(cluster, node) as line,
+        ):
+            with line.named_in_faults():
+                for parcel in parcels:
+                    await line.ship(parcel)
+            async with line.boot(self._venue, spec) as machine:
+                yield machine
+
+    def diagnose(self, failure: str) -> str:
+        return failure  # Only a node can say more, and it has.
+
+    async def preflight(self) -> None:
+        await self._on_every_node(self._examine)
+
+    async def remove_orphans(self, kept_too: bool) -> list[str]:
+        if not isinstance(self._provider, LeavesMachines):
+            return []
+        removed: list[str] = []
+
+        async def remove(line: Line) -> None:
+            names = await line.peer.call("remove_orphans", self._venue, kept_too)
+            removed.extend(f"{name} on {line.name}" for name in names)
+
+        await self._on_every_node(remove)
+        return sorted(removed)
+
+    async def _on_every_node(self, work: Callable[[Line], Awaitable[None]]) -> None:
+        cluster = await join(self._address, self._site.notify)
+        refusals: list[str] = []
+
+        async def ask(node: NodeFacts) -> None:
+            try:
+                async with self._line_to(cluster, node) as line:
+                    with line.named_in_faults():
+                        await work(line)
+            except Fault as fault:
+                if fault.lasting:
+                    refusals.append(str(fault))
+                else:  # Ray lists a dead node for a while, and the others can do without it.
+                    self._site.notify(f"Passing over a node: {fault}")
+
+        await asyncio.gather(*map(ask, await cluster.room.nodes()))
+        if refusals:
+            raise Fault("sandbox", first_few(sorted(refusals), separator="\n"), lasting=True)
+
+    @contextlib.asynccontextmanager
+    async def _line_to_sound(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[Line]:
+        """A node may join at any time. If it is unfit, the trial's next try goes elsewhere."""
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                line = await stack.enter_async_context(self._line_to(cluster, node))
+                with line.named_in_faults():
+                    await self._examine(line)
+            except Fault as fault:
+                if fault.lasting:
+                    cluster.room.shun(node.id)
+                raise Fault("sandbox", str(fault)) from None
+            yield line
+
+    async def _examine(self, line: Line) -> None:
+        await line.once(("examine", self._venue), lambda: line.peer.call("examine", self._venue))
+
+    @contextlib.asynccontextmanager
+    async def _line_to(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[Line]:
+        async with cluster.line_to(node) as line:
+            with line.named_in_faults():
+                await line.once(self._venue, lambda: self._introduce(line))
+            yield line
+
+    async def _introduce(self, line: Line) -> None:
+        await line.peer.call("greet", dialect())
+        settings, parcels = await self._pack({**self._settings, **self._files_in_settings()})
+        for parcel in parcels:
+            await line.ship(parcel)
+        # Private paths matter where a node shares files with the runner.
+        site = {"private": list(self._site.private), "run": self._site.run, "base": self._site.base}
+        await line.peer.call("adopt", self._venue, self._name, settings, site)
+
+    def _files_in_settings(self) -> dict[str, Path]:
+        """Such as the `disk` of `qemu`."""
+        hints = get_type_hints(self.settings_model, include_extras=True)
+        return {
+            key: (self._site.base / Path(text).expanduser()).resolve()
+            for key, text in self._settings.items()
+            if isinstance(text, str) and hints.get(key) in (PathText, PathText | None)
+        }
+
+    async def _pack(self, value: Any) -> tuple[Any, list[Parcel]]:
+        """With a ticket in place of each of the host's paths, and the parcels that those name."""
+        sources: list[Path | Tree] = []
+        swap(value, (Path, Tree), sources.append)
+        for source in sources:
+            async with self._packing.setdefault(source, asyncio.Lock()):
+                if source not in self._parcels:
+                    self._parcels[source] = await asyncio.to_thread(pack, source)
+        ticketed = swap(value, (Path, Tree), lambda source: self._parcels[source].ticket)
+        return ticketed, [self._parcels[source] for source in sources]

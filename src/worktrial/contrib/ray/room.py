@@ -1,0 +1,155 @@
+"""Finds a node for each machine, by what its task needs."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from functools import partial
+
+from worktrial.contrib.ray.peer import Peer
+from worktrial.contrib.ray.pool import Pool
+from worktrial.core.environment import Hardware
+from worktrial.core.errors import Fault
+from worktrial.core.units import MB, duration_in_words, format_size, plural
+
+# For a task that states none. An agent mostly waits for its model.
+USUAL_CPUS, USUAL_MEMORY = 0.25, 512 * MB
+TIME_TO_GROW = 600.0  # Seconds that an autoscaler has to add a node that is large enough.
+LOOK_EVERY = 5.0
+
+
+@dataclass(frozen=True)
+class Needs:
+    cpus: float
+    memory: int
+    gpus: int
+
+    @classmethod
+    def of(cls, hardware: Hardware) -> "Needs":
+        cpus = max(hardware.cpus or USUAL_CPUS, 0.0001)  # Ray counts no less.
+        return cls(cpus, hardware.memory or USUAL_MEMORY, hardware.gpus)
+
+    @property
+    def resources(self) -> dict[str, float]:
+        named = {"CPU": self.cpus, "memory": self.memory, "GPU": self.gpus}
+        return {name: amount for name, amount in named.items() if amount}
+
+    def __str__(self) -> str:
+        gpus = f", {plural(self.gpus, 'GPU')}" if self.gpus else ""
+        processors = f"{self.cpus:g} processor{'' if self.cpus == 1 else 's'}"
+        return f"{processors}{gpus} and {format_size(self.memory)} of memory"
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    id: str
+    name: str
+    resources: dict[str, float]
+
+    def holds(self, needs: Needs) -> int:
+        """How many such machines, if it were empty."""
+        return int(min(self.resources.get(n, 0) / amount for n, amount in needs.resources.items()))
+
+
+class Room:
+    def __init__(self, link: Peer, notify: Callable[[str], None]) -> None:
+        self._link, self._notify = link, notify
+        self._shunned: set[str] = set()
+        self._nodes: dict[str, NodeFacts] = {}
+        self._looked = -math.inf
+        self._looking = asyncio.Lock()
+        self._pools: dict[Needs, Pool] = {}
+        self._machines: Counter[str] = Counter()
+        self._unmet_since: dict[Needs, float] = {}
+        self._said_full = False
+
+    async def nodes(self, no_older_than: float = 0) -> list[NodeFacts]:
+        """Those that take work. A head is often given no processors, to keep work off it."""
+        asked = time.monotonic()
+        async with self._looking:
+            if self._looked < asked - no_older_than:
+                began = time.monotonic()
+                self._nodes = {row[0]: NodeFacts(*row) for row in await self._link.call("nodes")}
+                self._looked = began
+        return [node for node in self._nodes.values() if node.resources.get("CPU")]
+
+    @contextlib.asynccontextmanager
+    async def take(self, hardware: Hardware, may_squeeze_in: bool) -> AsyncIterator[NodeFacts]:
+        """Waits for room, unless it may squeeze in: then it soon goes without a reservation."""
+        needs = Needs.of(hardware)
+        async with contextlib.AsyncExitStack() as stack:
+            node = await self._find(needs, may_squeeze_in, stack)
+            self._machines[node.id] += 1
+            try:
+                yield node
+            finally:
+                self._machines[node.id] -= 1
+
+    async def _find(
+        self, needs: Needs, may_squeeze_in: bool, stack: contextlib.AsyncExitStack
+    ) -> NodeFacts:
+        reserving = asyncio.create_task(self._place(needs, stack))
+        try:
+            if needs in self._unmet_since:
+                await self._large_enough(needs)
+            while not (await asyncio.wait([reserving], timeout=LOOK_EVERY))[0]:
+                if able := await self._large_enough(needs):
+                    if may_squeeze_in:
+                        return min(able, key=lambda n: self._machines[n.id] / n.resources["CPU"])
+                    if not self._said_full:
+                        self._notify("The cluster is full, so some trials wait for room.")
+                        self._said_full = True
+            return reserving.result()
+        finally:
+            reserving.cancel()
+            await asyncio.gather(reserving, return_exceptions=True)
+
+    async def _place(self, needs: Needs, stack: contextlib.AsyncExitStack) -> NodeFacts:
+        if needs not in self._pools:
+            self._pools[needs] = Pool(partial(self._reserve, needs), partial(self._fits, needs))
+        node = await stack.enter_async_context(self._pools[needs].place())
+        if node not in self._nodes:
+            await self.nodes()
+        if node not in self._nodes:
+            self.retire(node)
+            raise Fault("sandbox", "its node was lost before it could start")
+        return self._nodes[node]
+
+    def _reserve(self, needs: Needs, count: int) -> AbstractAsyncContextManager[str]:
+        resources = {name: amount * count for name, amount in needs.resources.items()}
+        return self._link.enter("reserve", resources, sorted(self._shunned))
+
+    def shun(self, node: str) -> None:
+        """A node that fails every trial always has the most room, and so would get them all."""
+        self._shunned.add(node)
+        self.retire(node)
+
+    def retire(self, node: str) -> None:
+        for pool in self._pools.values():
+            pool.retire(node)
+
+    def _fits(self, needs: Needs) -> int:
+        return min((node.holds(needs) for node in self._able(needs)), default=0)
+
+    def _able(self, needs: Needs) -> list[NodeFacts]:
+        return [n for n in self._nodes.values() if n.holds(needs) and n.id not in self._shunned]
+
+    async def _large_enough(self, needs: Needs) -> list[NodeFacts]:
+        """With none for too long, a fault. Later trials with the same needs get it at once."""
+        await self.nodes(LOOK_EVERY)
+        if able := self._able(needs):
+            self._unmet_since.pop(needs, None)
+        elif needs not in self._unmet_since:
+            self._unmet_since[needs] = time.monotonic()
+            self._notify(
+                f"No node has {needs}. "
+                f"Waiting up to {duration_in_words(TIME_TO_GROW)} for one to join the cluster."
+            )
+        elif time.monotonic() - self._unmet_since[needs] > TIME_TO_GROW:
+            message = f"no node of the cluster has {needs}. Add one, or lower the task's needs."
+            raise Fault("sandbox", message, lasting=True)
+        return able

@@ -1,0 +1,307 @@
+"""Turns any sources, run folders, logs and tables alike, into one data frame."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from pathlib import Path
+
+import polars as pl
+
+from worktrial.core.errors import InputError, Problems, first_few, suggest
+from worktrial.core.places import RUN_MARKER, is_run_folder
+from worktrial.core.plan import PlanRecord
+from worktrial.core.records import PASS_MARK
+from worktrial.core.text import shown
+from worktrial.core.units import plural
+from worktrial.results.columns import TASK, TRIALS, VOTES
+from worktrial.results.logs.finding import LogFinder
+from worktrial.results.logs.headlines import HeadlineCheck, caveats_of, checked, with_totals
+from worktrial.results.logs.log import Log
+from worktrial.results.logs.merging import merged
+from worktrial.results.logs.rows import frame_of_rows
+from worktrial.results.logs.scores import doubts_of_scale
+from worktrial.results.origin import Detail, Evidence, Origin
+from worktrial.results.reading import Reading
+from worktrial.results.run_conditions import origins_of
+from worktrial.results.runs import RunTrial, frame_of
+from worktrial.results.spending import with_unknown_spending
+from worktrial.results.tables import TableFile
+from worktrial.store.results import load_trials
+from worktrial.store.run import RunFolder
+from worktrial.store.stops import early_stops
+
+_SET_APART = ("repeat", "variant", "seed", "feedback")  # Trials of one system on one task.
+
+_MOST_NOTICES = 10
+_SUMMARY = r"^((grand|sub)?totals?|average|mean|overall):?$"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`frame` has every column of `TRIALS`, then the sources' own; or it has those of `VOTES`.
+
+    A task is a pair of `benchmark` and `task`, and either may be null. Rows from a run also have
+    `submissions`, a list of `SubmissionResult`. `notices` tell how the sources were read.
+    """
+
+    frame: pl.DataFrame
+    notices: list[str]
+    # For the frame's first rows: those of runs, then those of logs. A table's rows have none.
+    evidence: Sequence[Evidence] = ()
+    from_logs: Sequence[Origin] = ()
+    logged: Sequence[tuple[Log, str]] = ()  # For each row from a log, that log and its identity.
+    headlines: Sequence[HeadlineCheck] = ()
+
+    @cached_property
+    def from_runs(self) -> list[RunTrial]:
+        """The frame's first rows, as the runs gave them."""
+        return [each for each in self.evidence if isinstance(each, RunTrial)]
+
+    @cached_property
+    def plans(self) -> list[PlanRecord]:
+        return list({id(each.stored.plan): each.stored.plan for each in self.from_runs}.values())
+
+    @cached_property
+    def origins(self) -> list[Origin]:
+        return [*origins_of(self.from_runs), *self.from_logs]
+
+    def detail(self, row: int) -> Detail:
+        return self.evidence[row].detail() if row < len(self.evidence) else Detail()
+
+    @property
+    def is_votes(self) -> bool:
+        return "system" not in self.frame.columns
+
+    def trials(self) -> pl.DataFrame:
+        if self.is_votes:
+            raise InputError("these are votes, and not trials. Use `worktrial analyze ratings`.")
+        return self.frame
+
+    def some_trials(self) -> pl.DataFrame:
+        """For what cannot be done with totals."""
+        if self.trials().is_empty():
+            raise InputError(
+                "these sources have only totals, and no trials. `worktrial report` lists the "
+                "totals, and `worktrial analyze index` takes them."
+            )
+        return self.frame
+
+    def trials_and_totals(self) -> pl.DataFrame:
+        """A log that lacks trials is one row, with its own figure, as in a table of benchmarks."""
+        return with_totals(without_skipped(self.trials())[0], self.headlines)
+
+
+def load_sources(
+    sources: Sequence[Path | pl.DataFrame],
+    reading: Reading | None = None,
+    more_numbers: Sequence[str] = (),
+) -> Loaded:
+    """`more_numbers` names further roles, whose columns hold amounts, for a table that has them."""
+    reading = reading or Reading()
+    if not sources:
+        raise InputError("Give a run folder, another tool's logs, or a table of results.")
+    found = _opened(sources, reading, more_numbers)
+    files, notices = found.tables, found.notices
+    if reading.system is not None and not any(file.is_named for file in files):
+        raise InputError(
+            f"--system {reading.system}: names the system of a table that has no column for it, "
+            "and these sources name their own. Leave it out, or pass over such a column with "
+            "--column system=."
+        )
+    if votes := [file for file in files if file.is_votes]:
+        if found.trials or found.logs or len(votes) < len(files):
+            raise InputError(f"{votes[0].file}: holds votes, which cannot be mixed with trials.")
+        frame = _joined([file.votes() for file in files], VOTES)
+        name = _benchmark_named(frame["benchmark"].unique().to_list(), reading)
+        frame = frame.filter(pl.col("benchmark") == name) if name else frame
+        return Loaded(frame, [notice for file in files for notice in file.notices])
+
+    logs = [log for log in found.logs if log.trials or reading.wants(log.origin.benchmark)]
+    together = merged(found.trials, logs)
+    notices += _notices_of(together.logs, reading) + together.notices
+    pairs = zip(together.logs, together.as_read, strict=True)
+    checks = (checked(log.origin, trials) for log, trials in pairs)
+    headlines = [check for check in checks if check and reading.wants(check.benchmark)]
+    logged = [trial for log in together.logs for trial in log.trials]
+    frames = [frame_of([trial.result for trial in together.from_runs])] if found.trials else []
+    if logged:
+        rows = _joined([frame_of_rows([trial.row for trial in logged])], TRIALS)
+        frames.append(with_unknown_spending(rows, notices))
+    if files:
+        recorded = {system for part in frames for system in part["system"]}
+        frames.append(with_unknown_spending(_table_trials(files, reading, notices), notices))
+        if recorded and (both := recorded & set(frames[-1]["system"].unique())):
+            kind = "log" if logged else "run"
+            notices.append(f"In both a {kind} and a table, and pooled: {first_few(sorted(both))}.")
+    loaded = Loaded(
+        _joined(frames, TRIALS),
+        [notice for file in files for notice in file.notices] + notices + caveats_of(headlines),
+        [*together.from_runs, *(trial.evidence for trial in logged)],
+        [log.origin for log in together.logs],
+        [(log, trial.identity) for log in together.logs for trial in log.trials],
+        headlines,
+    )
+    if reading.benchmark is None:
+        return loaded
+    names = [*loaded.frame["benchmark"].unique(), *(log.origin.benchmark for log in found.logs)]
+    return _of_one_benchmark(loaded, _benchmark_named(names, reading))
+
+
+def _notices_of(logs: Sequence[Log], reading: Reading) -> list[str]:
+    """Each once, though a folder may hold hundreds of logs of which it is true."""
+    paths: dict[str, dict[str, None]] = {}
+    for log in (log for log in logs if reading.wants(log.origin.benchmark)):
+        for notice in (*log.notices, *doubts_of_scale(log, reading)):
+            paths.setdefault(notice, {})[shown(log.origin.path)] = None
+    told = [f"{first_few(list(own), 1, ' ')}: {notice}" for notice, own in paths.items()]
+    rest = [f"And {plural(len(told) - _MOST_NOTICES, 'more notice')} of this kind."]
+    return told if len(told) <= _MOST_NOTICES + 1 else told[:_MOST_NOTICES] + rest
+
+
+@dataclass(frozen=True)
+class _Opened:
+    trials: list[RunTrial]
+    logs: list[Log]
+    tables: list[TableFile]
+    notices: list[str]
+
+
+def _opened(
+    sources: Sequence[Path | pl.DataFrame], reading: Reading, more_numbers: Sequence[str]
+) -> _Opened:
+    paths = {os.path.realpath(each): each for each in sources if isinstance(each, Path)}.values()
+    problems, finder = Problems(), LogFinder(reading)
+    runs, logs, tables, trials = [], [], [], []
+    for path in paths:
+        with problems.gathering():
+            if not path.exists():
+                raise InputError(f"{shown(path)}: not found. Give a run folder, a log or a table.")
+            if finder.takes(path):
+                continue
+            if not path.is_dir():
+                tables.append(TableFile(path, reading, more_numbers))
+            elif is_run_folder(path) or any(path.glob(f"*/{RUN_MARKER}")):
+                runs.append(path)
+            elif (path / "card.json").exists():
+                raise InputError(f"{shown(path)}: is a card. Give the results that it was made of.")
+            else:
+                raise InputError(
+                    f"{shown(path)}: not a run folder, and holds no logs of Inspect, Harbor, ALE, "
+                    "EEE, lm-eval or HELM. If it holds tables, name those."
+                )
+    with problems.gathering():
+        logs = finder.logs()
+    with problems.gathering():
+        trials = [RunTrial(stored) for stored in load_trials(runs)]
+    problems.raise_if_any()
+    tables += [TableFile(f, reading, more_numbers) for f in sources if isinstance(f, pl.DataFrame)]
+    if not (trials or logs or tables):
+        raise InputError(f"{first_few(list(map(shown, paths)))}: holds no results yet.")
+    stops = [f"{shown(p)}: {stop.in_words()}" for p in runs for stop in early_stops(RunFolder(p))]
+    return _Opened(trials, logs, tables, finder.notices + stops)
+
+
+def without_skipped(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
+    """The trials that count, and how many each system was spared by an early stop."""
+    skipped = frame["status"].eq_missing("skipped") & frame["score"].is_null()
+    if not skipped.any():
+        return frame, {}
+    return frame.filter(~skipped), dict(frame["system"].filter(skipped).value_counts().rows())
+
+
+def _joined(frames: list[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
+    return pl.concat([pl.DataFrame(schema=schema), *frames], how="diagonal")
+
+
+def _table_trials(files: list[TableFile], reading: Reading, notices: list[str]) -> pl.DataFrame:
+    parts = [file.trials() for file in files]
+    frame = _joined(parts, TRIALS).with_columns(passed=pl.col("score") > PASS_MARK)
+    for name in ("system", *TASK, "group"):
+        notices.extend(_lookalikes(frame[name]))
+    known = [name for name in TASK if frame[name].null_count() < frame.height]
+    key = ["system", *known]
+    if not known:
+        return frame.with_columns(repeat=pl.col("repeat").fill_null(1))
+    numbered = frame["repeat"].null_count() == 0
+    same = [*key, *(name for name in _SET_APART if frame[name].count())]
+    # Counting hashes is several times quicker, and nearly always settles it.
+    if frame.select(same).hash_rows().n_unique() == frame.height:
+        return frame.with_columns(repeat=pl.col("repeat").fill_null(1))
+    if reading.duplicates == "first" or reading.duplicates == "last":
+        kept = frame.unique(same, keep=reading.duplicates, maintain_order=True)
+        notices.append(f"Left out {plural(frame.height - kept.height, 'duplicate row')}.")
+        return kept.with_columns(repeat=pl.col("repeat").fill_null(1))
+    if reading.duplicates is None:
+        again = frame.select(~pl.struct(same).is_first_distinct()).to_series().arg_true()
+        if len(again):
+            told = _duplicates(frame, again, files, [part.height for part in parts], numbered)
+            if numbered:
+                raise InputError(told)
+            notices.append(told)
+    return frame.with_columns(repeat=pl.int_range(1, pl.len() + 1).over(key))
+
+
+def _duplicates(
+    frame: pl.DataFrame, rows: pl.Series, files: list[TableFile], sizes: list[int], numbered: bool
+) -> str:
+    row, trial = rows[0], frame.row(rows[0], named=True)
+    for file, size in zip(files, sizes, strict=True):  # noqa: B007
+        if row < size:
+            break
+        row -= size
+    task = trial["task"] or trial["benchmark"]
+    what = f"{file.file}, {file.place(row)}: '{trial['system']}' on '{task}'"
+    count = plural(len(rows), "such row")
+    if numbered:
+        return (
+            f"{what} has repeat {trial['repeat']} again ({count}). If these are trials of their "
+            "own, give --duplicates repeats. To keep one of each, --duplicates first or last."
+        )
+    return (
+        f"{what} comes again ({count}), taken as repeats. Say what is meant with "
+        "--duplicates repeats, first or last."
+    )
+
+
+def _lookalikes(names: pl.Series) -> list[str]:
+    """Names that look like slips of typing, or like totals. They may be meant, so they stay."""
+    plain = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s|\.$", "")
+    distinct = names.drop_nulls().unique().to_frame().with_columns(plain=plain)
+    spellings = distinct.filter(pl.col("plain").is_duplicated()).sort(names.name)
+    alike = spellings.group_by("plain", maintain_order=True).agg(names.name)[names.name].to_list()
+    listed = first_few([" and ".join(map(repr, each)) for each in alike])
+    notices = [f"Counted as different {names.name}s: {listed}."] if alike else []
+    sums = distinct.filter(pl.col("plain").str.contains(_SUMMARY))[names.name].sort()
+    mend = "If it sums up other rows, delete it."
+    return notices + [f"'{name}' is taken for a {names.name}. {mend}" for name in sums[:1]]
+
+
+def _of_one_benchmark(loaded: Loaded, name: str | None) -> Loaded:
+    kept = loaded.frame["benchmark"].eq_missing(name)
+    frame = loaded.frame.filter(kept)
+    systems = set(frame["system"].unique())
+    return replace(
+        loaded,
+        frame=frame,
+        evidence=list(compress(loaded.evidence, kept)),
+        logged=list(compress(loaded.logged, kept[len(loaded.from_runs) :])),
+        from_logs=[
+            origin
+            for origin in loaded.from_logs
+            # An origin with no benchmark may have rows that name their own.
+            if origin.benchmark == name or (origin.benchmark is None and origin.system in systems)
+        ],
+    )
+
+
+def _benchmark_named(benchmarks: Sequence[str | None], reading: Reading) -> str | None:
+    if reading.benchmark is None:
+        return None
+    names = sorted(set(filter(None, benchmarks)))
+    alike = [name for name in names if name.casefold() == reading.benchmark.casefold()]
+    if not alike:
+        mend = suggest(reading.benchmark, names) if names else "These sources name none."
+        raise InputError(f"--benchmark {reading.benchmark}: no such benchmark. {mend}")
+    return reading.benchmark if reading.benchmark in alike else alike[0]
