@@ -28,7 +28,7 @@ from worktrial.stats.bayes.model import (
     count_scores,
 )
 
-MOST_GAP, LEAST_ESS, LEAST_SPEED_UP = 0.003, 1000, 6
+MAX_GAP, MIN_ESS, MIN_SPEED_UP = 0.003, 1000, 6
 
 
 @dataclass(frozen=True)
@@ -153,10 +153,10 @@ def main() -> int:
             f"  Largest gap: {gaps[:, 0].max():.4f} in a score, {gaps[:, 1:].max():.4f} in an end"
         )
         print(f"  NumPyro took {b.seconds / a.seconds:.1f} times as long")
-        met &= gaps[:, 0].max() <= MOST_GAP
+        met &= gaps[:, 0].max() <= MAX_GAP
         if not case.full:
-            quick = b.seconds >= LEAST_SPEED_UP * a.seconds
-            met &= gaps.max() <= MOST_GAP and a.ess >= LEAST_ESS and quick
+            quick = b.seconds >= MIN_SPEED_UP * a.seconds
+            met &= gaps.max() <= MAX_GAP and a.ess >= MIN_ESS and quick
     return 0 if met else 1
 
 

@@ -23,12 +23,12 @@ from aiohttp import web
 
 from worktrial.contrib.ray.cluster import join
 from worktrial.core.environment import Hardware
-from worktrial.core.sandbox import Command, MachineSpec, Provider, Site
+from worktrial.core.sandbox import Command, MachineSpec, Provider, RunContext
 from worktrial.core.units import MB
 from worktrial.gateway.loopback import serve
 from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel
-from worktrial.runner.venues import Venues
+from worktrial.runner.placement import Backends
 from worktrial.sandbox.client import open_sandbox
 
 FEW, CALLS, IDLE_SECONDS, MEGABYTES = 10, 5, 10, 64
@@ -168,7 +168,7 @@ async def cost_of(work: Callable[[], Awaitable[object]], times: int) -> tuple[fl
 async def measure_relay(name: str, provider: Provider) -> None:
     async with open_sandbox(provider, MachineSpec()) as sandbox:
         up = Command(["sh", "-c", "cat > /dev/null"], stdin=bytes(MEGABYTES * MB))
-        down = Command(["head", "-c", str(MEGABYTES * MB), "/dev/zero"], most_output=None)
+        down = Command(["head", "-c", str(MEGABYTES * MB), "/dev/zero"], max_output=None)
         works: dict[str, tuple[Callable[[], Awaitable[object]], int, int]] = {
             "a round trip": (lambda: sandbox.files.make_folder("/tmp"), 500, 1),
             "a megabyte in": (lambda: sandbox.run(up), 1, MEGABYTES),
@@ -195,7 +195,9 @@ async def main(trials: int, places: int) -> None:
     await measure_trials(trials)
     print(f"\n{'Milliseconds':<29}{'clock':>9}{'runner':>9}{'link':>9}")
     for executor in ("local", "ray"):
-        await measure_relay(executor, Venues.named({"executor": executor}, Site()).all[0].provider)
+        await measure_relay(
+            executor, Backends.named({"executor": executor}, RunContext()).all[0].provider
+        )
     await measure_room(places)
 
 

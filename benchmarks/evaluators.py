@@ -24,8 +24,8 @@ from worktrial.contrib.evaluators.stats import METHODS, Budget, Method, agreemen
 from worktrial.results.sources import load_sources
 from worktrial.stats.arrays import Floats
 
-LEAST_LEADS = {25: 2.0, 50: 2.0, 100: 1.5}  # In points of agreement, by the number of tasks.
-LEAST_COVERAGE = 90
+MIN_LEADS = {25: 2.0, 50: 2.0, 100: 1.5}  # In points of agreement, by the number of tasks.
+MIN_COVERAGE = 90
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def at_equal_tasks(cases: Sequence[Case], seeds: range, judged: bool) -> bool:
     row("Case", "Tasks", *methods, "its plain mean", "Lead", "Concordance", "Coverage", "Width")
     for case in cases:
         splits, samples, adaptive = [case.split(seed) for seed in seeds], {}, {}
-        for tasks in LEAST_LEADS if len(case.results.tasks) > 200 else (10, 25):
+        for tasks in MIN_LEADS if len(case.results.tasks) > 200 else (10, 25):
             runs = {method: over_seeds(splits, method, Budget(tasks=tasks)) for method in methods}
             ours = adaptive[tasks] = runs["adaptive"]
             sample = samples[tasks] = runs["stratified"]
@@ -133,8 +133,8 @@ def at_equal_tasks(cases: Sequence[Case], seeds: range, judged: bool) -> bool:
             ahead = lead(ours, sample)
             row(case, tasks, *agreements, mean(sample, "plain"), with_error(ahead), *others)
             if judged:
-                met &= bool(ahead.mean() >= LEAST_LEADS[tasks])
-                met &= mean(ours, "coverage") >= LEAST_COVERAGE
+                met &= bool(ahead.mean() >= MIN_LEADS[tasks])
+                met &= mean(ours, "coverage") >= MIN_COVERAGE
                 met &= mean(ours, "width") <= mean(sample, "width")
         if judged:
             goal, whole = with_error(lead(adaptive[25], samples[100])), mean(ours, "whole pool")
@@ -148,7 +148,7 @@ def at_equal_dollars(cases: Sequence[Case], seeds: range) -> None:
     row("Case", "Budget", "adaptive", "stratified", "its plain mean", "Lead", "Tasks", "Dollars")
     for case in cases:
         splits = [case.split(seed) for seed in seeds]
-        for tasks in LEAST_LEADS:
+        for tasks in MIN_LEADS:
             usd = round(mean(over_seeds(splits, "stratified", Budget(tasks=tasks)), "usd"))
             ours = over_seeds(splits, "adaptive", Budget(usd=usd))
             sample = over_seeds(splits, "stratified", Budget(usd=usd))

@@ -33,7 +33,7 @@ from worktrial.store.trial import TryFolder
 
 MODEL = "claude-sonnet-4-6"  # One with a listed price, so that looking it up is measured too.
 STREAMS, ROUNDS, SAMPLES = 200, 3, 300
-MOST_EXTRA_MS = 5
+MAX_EXTRA_MS = 5
 
 
 class ByTrial(Script):
@@ -163,7 +163,7 @@ def main() -> None:
         for trial, spend in enumerate(gateway.recv()[:STREAMS])
     )
     print(f"Trials whose recorded usage is not what the server sent them: {wrong} of {STREAMS}")
-    raise SystemExit(bool(wrong) or worst > MOST_EXTRA_MS)
+    raise SystemExit(bool(wrong) or worst > MAX_EXTRA_MS)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports.zstd import zipfile
 
-MOST_MEMORY = 700 * MB
+MAX_MEMORY = 700 * MB
 SHAPES = [(10, 10 * KB), (50_000, GB // 50_000), (1000, GB // 1000), (20, GB // 20)]
 HEADER = {"version": 2, "status": "success", "eval": {"task": "long", "model": "lab/toy"}}
 
@@ -87,7 +87,7 @@ def main() -> int:
             print(
                 f"| {form} | {count:,} | {unpacked / MB:,.1f} | {peak / MB:.0f} | {seconds:.0f} |"
             )
-            failed |= peak > MOST_MEMORY or (standing["trials"], standing["score"]) != (count, 0.5)
+            failed |= peak > MAX_MEMORY or (standing["trials"], standing["score"]) != (count, 0.5)
     return int(failed)
 
 

@@ -19,8 +19,8 @@ import polars as pl
 from worktrial.reports.leaderboard import report_of
 from worktrial.results.sources import load_sources
 
-MOST_RATIO = 5
-MOST_GROWTH = 1.25  # Of the time for each row, from the smallest file to the largest.
+MAX_RATIO = 5
+MAX_GROWTH = 1.25  # Of the time for each row, from the smallest file to the largest.
 ROUNDS = 5
 SHAPES = [(50, 1000, 5), (50, 4000, 5), (50, 16_000, 5), (100, 10_000, 1)]
 POLARS = """
@@ -84,7 +84,7 @@ def main() -> int:
                 ratios += [ours / base, call / base_call]
     growth = per_row[2] / per_row[0]
     print(f"Time for each row, at 4 million rows against 250,000: {growth:.2f}")
-    return int(max(ratios) > MOST_RATIO or growth > MOST_GROWTH)
+    return int(max(ratios) > MAX_RATIO or growth > MAX_GROWTH)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from worktrial.viewer.serve import listen, serve, server_for
 from worktrial.viewer.site import Site
 from worktrial.viewer.source import Source
 
-MOST_RATIO, MOST_HELD_MS = 2, 500
+MAX_RATIO, MAX_HELD_MS = 2, 500
 SYSTEMS, REPEATS, TASKS = 10, 2, (50, 5000)
 ROUNDS, LONG = 21, 5000
 # {n} changes with each round, so that no trial is met twice.
@@ -176,9 +176,9 @@ def main() -> int:
         for name, trial in ((f"{LONG:,} steps", "t0s0r1"), ("8 steps", "t0s0r2")):
             held, elements = open_in_browser(f"http://127.0.0.1:{ports[1]}/trial/{trial}")
             print(f"{name}: the browser worked for {held:.0f} ms, on {elements:,} elements")
-            if held > MOST_HELD_MS:
+            if held > MAX_HELD_MS:
                 return 1
-    return int(max(ratios) > MOST_RATIO)
+    return int(max(ratios) > MAX_RATIO)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from support import write
 
 from worktrial.contrib.docker.provider import DockerProvider
 from worktrial.core.environment import ImageSettings
-from worktrial.core.sandbox import Command, MachineSpec, Site
+from worktrial.core.sandbox import Command, MachineSpec, RunContext
 from worktrial.sandbox.client import open_sandbox
 
 BASE = "test-base:1"
@@ -29,7 +29,9 @@ def name_the_base(rig):
 
 def boot(image=None, notify=lambda _: None, **spec):
     """With a new provider, which remembers as little as a new run does."""
-    return open_sandbox(DockerProvider(None, Site(notify=notify)), MachineSpec(image=image, **spec))
+    return open_sandbox(
+        DockerProvider(None, RunContext(notify=notify)), MachineSpec(image=image, **spec)
+    )
 
 
 def image_of(folder, files, **settings):

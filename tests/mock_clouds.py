@@ -16,7 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from worktrial.contrib.ssh.provider import SshSettings
-from worktrial.core.sandbox import Machine, MachineSpec, Site
+from worktrial.core.sandbox import Machine, MachineSpec, RunContext
 from worktrial.sandbox.fleet import Fleet
 
 HOST_KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0 " + bytes(32)).decode()
@@ -92,7 +92,7 @@ class Api(BaseHTTPRequestHandler):
 
 
 async def borrow_one(settings):
-    fleet, learnt = Fleet(SshSettings(**settings), Site(run="pilot", notify=sys.exit)), {}
+    fleet, learnt = Fleet(SshSettings(**settings), RunContext(run="pilot", notify=sys.exit)), {}
 
     @contextlib.asynccontextmanager
     async def connect(loan):

@@ -13,7 +13,7 @@ from dataclasses import replace
 from worktrial.core.errors import Fault
 from worktrial.core.leases import is_orphan, labels_for
 from worktrial.core.places import cache_folder
-from worktrial.core.sandbox import Kept, Site
+from worktrial.core.sandbox import Kept, RunContext
 from worktrial.core.settings import PathText, Settings
 from worktrial.sandbox.process import ProcessProvider
 
@@ -29,7 +29,7 @@ class Shed:
     default_image = None
 
     def __init__(self, settings=None, site=None):
-        self._settings, self._site = settings or ShedSettings(), site or Site()
+        self._settings, self._site = settings or ShedSettings(), site or RunContext()
 
     async def preflight(self):
         if socket.gethostname() == self._settings.broken_on:

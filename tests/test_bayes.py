@@ -39,7 +39,7 @@ def test_the_sampler_agrees_with_weighing_draws_from_the_prior():
     factors = {"model": np.array([0, 0, 1]), "harness": np.array([0, 1, 1])}
     terms = model.terms_for(scores, np.array([0, 0, 1]), factors)
     assert len(terms) == 8
-    posterior = fit(scores, terms, most_draws=12_000)
+    posterior = fit(scores, terms, max_draws=12_000)
 
     random, size = np.random.default_rng(0), 400_000
     spreads = {name: random.exponential(3, size) for name in terms} | {"mean": np.full(size, 2.5)}
@@ -121,7 +121,7 @@ def test_graded_scores_keep_what_their_levels_lose():
     system, task, _ = grid(2, 40, 2)
     scores = np.random.default_rng(0).beta(8, 2, len(task)) ** (1 + system)
     counted = model.count_scores(system, task, scores)
-    assert counted.kind == "graded" and len(counted.values) <= model.MOST_LEVELS
+    assert counted.kind == "graded" and len(counted.values) <= model.MAX_LEVELS
     posterior = fit(counted, model.terms_for(counted), standard=ROUGH)
     means = np.bincount(system, scores) / 80
     assert posterior.on_these_tasks.mean(axis=0) == pytest.approx(means, abs=0.015)

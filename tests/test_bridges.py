@@ -16,10 +16,10 @@ import pytest
 from bridge_support import connected, local_sandbox, until
 from support import is_running, unique_sleep
 
-from worktrial.bridges.host import MOST_CALLS, MOST_REQUEST, open_bridge_host
+from worktrial.bridges.host import MAX_CALLS, MAX_REQUEST, open_bridge_host
 from worktrial.bridges.server import BridgeServer
-from worktrial.bridges.shell import MOST_BYTES, MOST_TEXT, shell_bridge
-from worktrial.bridges.terminals import MOST_READ, MOST_TERMINALS, MOST_UNREAD
+from worktrial.bridges.shell import MAX_BYTES, MAX_TEXT, shell_bridge
+from worktrial.bridges.terminals import MAX_READ, MAX_TERMINALS, MAX_UNREAD
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command
 
@@ -125,9 +125,9 @@ async def test_bodies_and_calls_in_flight_are_bounded(host):
         host.serve(BridgeServer("test", [block])) as path,
         host.serve(BridgeServer("other", [echo])) as other,
     ):
-        assert await send(host, path, b"", length=MOST_REQUEST + 1) == 413
-        calls = asyncio.gather(*(send(host, path, call("block")) for _ in range(MOST_CALLS)))
-        await until(lambda: len(entered) == MOST_CALLS)
+        assert await send(host, path, b"", length=MAX_REQUEST + 1) == 413
+        calls = asyncio.gather(*(send(host, path, call("block")) for _ in range(MAX_CALLS)))
+        await until(lambda: len(entered) == MAX_CALLS)
         assert await send(host, path, call("block")) == 429
         assert await send(host, other, call("echo", text="")) == 200
         release.set()
@@ -229,22 +229,22 @@ async def test_text_files(shell):
     await shell("write_text", path="new folder/$a.txt", content=content)
     assert await shell.stdout(f"cat '{CWD}/new folder/$a.txt'") == content
     assert await shell("read_text", path="new folder/$a.txt") == content
-    await shell("write_text", path="~/long", content="東" * MOST_TEXT)
+    await shell("write_text", path="~/long", content="東" * MAX_TEXT)
     start, note = (await shell("read_text", path="/home/user/long")).split("\n")
-    assert start == "東" * (MOST_TEXT // 3)
+    assert start == "東" * (MAX_TEXT // 3)
     assert note.startswith("[cut")
     assert "No such file" in await shell.error("read_text", path="absent")
     assert "Read-only" in await shell.error("write_text", path="/usr/file", content="x")
 
 
 async def test_binary_files(shell):
-    data = random.Random(1).randbytes(MOST_BYTES + 10)
+    data = random.Random(1).randbytes(MAX_BYTES + 10)
     for part, append in ((b"old", False), (data[:5], False), (data[5:], True)):
         encoded = base64.encodebytes(part).decode()
         await shell("write_bytes", path="data", content_b64=encoded, append=append)
     start, note = (await shell.result("read_bytes", path="data")).content
-    assert note.text == f"[cut: read on from offset {MOST_BYTES}]"
-    rest = await shell("read_bytes", path="data", offset=MOST_BYTES, length=None)
+    assert note.text == f"[cut: read on from offset {MAX_BYTES}]"
+    rest = await shell("read_bytes", path="data", offset=MAX_BYTES, length=None)
     assert base64.b64decode(start.text) + base64.b64decode(rest) == data
     assert base64.b64decode(await shell("read_bytes", path="data", offset=3, length=4)) == data[3:7]
     assert "not base64" in await shell.error("write_bytes", path="data", content_b64="é!")
@@ -295,13 +295,13 @@ async def test_killing_a_terminal_ends_its_jobs_even_with_input_unread(shell):
 
 
 async def test_a_terminal_keeps_its_latest_output(shell):
-    script = f"print('x' * {2 * MOST_UNREAD} + 'end')"
+    script = f"print('x' * {2 * MAX_UNREAD} + 'end')"
     pid = await start(shell, command=f"python3 -c {shlex.quote(script)}; touch done")
     await shell.stdout("until [ -e done ]; do sleep 0.05; done")
     first = await shell("pty_read", pid=pid)
     assert re.match(r"\[[\d,]+ earlier bytes left out\]\nx+\n\[cut: read again", first)
-    assert len(first) < MOST_READ + 200
-    assert (await read_until(shell, pid, "xend")).count("x") < MOST_UNREAD + 200
+    assert len(first) < MAX_READ + 200
+    assert (await read_until(shell, pid, "xend")).count("x") < MAX_UNREAD + 200
 
 
 async def test_terminals_are_bounded_and_end_with_the_bridge(host, sandbox):
@@ -309,7 +309,7 @@ async def test_terminals_are_bounded_and_end_with_the_bridge(host, sandbox):
     async with shell_bridge(sandbox, CWD, {}) as server, connected(host, server) as shell:
         assert "No terminal" in await shell.error("pty_kill", pid=1)
         assert "absent" in await shell.error("pty_start", cwd="absent")
-        pids = [await start(shell, command=sleep) for _ in range(MOST_TERMINALS)]
+        pids = [await start(shell, command=sleep) for _ in range(MAX_TERMINALS)]
         assert "pty_kill" in await shell.error("pty_start")
         await shell("pty_kill", pid=pids[0])
         await start(shell)

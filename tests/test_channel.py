@@ -34,7 +34,7 @@ async def download_from(said, destination):
         channel = Channel(machine, lambda request, stream: broken("a connection"))
         listening = asyncio.create_task(channel.listen())
         try:
-            return await GuestFiles(channel).download("/out", destination, most_bytes=100)
+            return await GuestFiles(channel).download("/out", destination, max_bytes=100)
         finally:
             await listening
 

@@ -31,7 +31,7 @@ def loaded(folder):
 def test_default_sizes_hold_twice_the_reference_and_a_users_own_stand(project, size):
     task = loaded(project.task())
     reference = Tree(project.root, (Entry("big", project.root, False, size),))
-    task = replace(task, workings=replace(task.workings, reference=reference))
+    task = replace(task, contents=replace(task.contents, reference=reference))
     for name in ("output", "disk"):
         room = task.room_beyond(Limits(), name)
         assert getattr(Limits(), name) + room >= 2 * size and room % GB == 0
@@ -39,7 +39,7 @@ def test_default_sizes_hold_twice_the_reference_and_a_users_own_stand(project, s
 
 
 def test_the_number_of_files_grows_with_the_reference(project, monkeypatch):
-    monkeypatch.setattr(seal, "MOST_FILES", 10)
+    monkeypatch.setattr(seal, "MAX_FILES", 10)
     small = loaded(project.task("small"))
     large = loaded(project.task("large", {f"reference/{n}": "" for n in range(30)}))
 
@@ -58,7 +58,7 @@ def test_the_number_of_files_grows_with_the_reference(project, monkeypatch):
 
 
 def test_what_a_harbor_task_excludes_is_not_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(wire, "MOST_FILES", 10)
+    monkeypatch.setattr(wire, "MAX_FILES", 10)
     write(tmp_path / "app", {f"node_modules/{n}": "" for n in range(20)} | {"main.js": ""})
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
         archive.add(tmp_path / "app", "app")

@@ -100,7 +100,7 @@ def test_ceiling_is_the_best_of_all_orderings_and_its_bound_is_never_below(monke
     best = np.array([best_of_all_orderings(targets) for targets in worlds])
     assert [ceiling(targets) for targets in worlds] == pytest.approx(best)
 
-    monkeypatch.setattr(metrics, "MOST_TANGLED", 0)
+    monkeypatch.setattr(metrics, "MAX_TANGLED", 0)
     slack = np.array([ceiling(targets) for targets in worlds]) - best
     assert slack.min() > -1e-12
     assert slack.mean() < 0.002

@@ -175,7 +175,7 @@ async def test_what_has_passed_through_the_channel_leaves_the_disk(rig):
     data = random.Random(1).randbytes(2 * SEGMENT + 12345)
     async with open_sandbox(rig.provider(), MachineSpec()) as sandbox:
         assert (
-            await Bench(sandbox).run("cat", stdin=data, cwd="/", most_output=None)
+            await Bench(sandbox).run("cat", stdin=data, cwd="/", max_output=None)
         ).stdout == data
         (spool,) = (folder for folder in rig.leftovers() if (folder / "alive").exists())
         assert sorted(path.name for path in spool.glob("*-*")) == ["down-2", "up-2"]

@@ -76,7 +76,7 @@ def test_a_task_goes_to_the_first_sandbox_that_has_what_it_needs(files):
     files.task("stack", {"env/compose.yaml": "services: {main: {}}"}, image="env/compose.yaml")
     files.task("cad", os="windows", network="public")
     files.experiment("noop", sandbox=["local", "docker", POOL | {"os": "windows"}])
-    where = {key[0]: (p.venue.name, p.grader.name) for key, p in plan().placements.items()}
+    where = {key[0]: (p.backend.name, p.grader.name) for key, p in plan().placements.items()}
     assert where == {"plain": ("local",) * 2, "stack": ("docker",) * 2, "cad": ("ssh", "local")}
 
 

@@ -153,7 +153,7 @@ def test_scores_that_were_measured_live_are_assessed_alike(tmp_path):
     results = results_of(scores, ["own"] * 3 + ["whole"] * 6)
     made = frozen(weighted([1, 2, 3], "own", ["whole"]), tmp_path)
     references = results.only(benchmarks=["whole"])
-    live = assessing.assess(made, references, sittings=replay(made.evaluator, results)[::-1])
+    live = assessing.assess(made, references, sessions=replay(made.evaluator, results)[::-1])
     assert live.cells == assessing.assess(made, results).cells
 
 

@@ -13,7 +13,7 @@ from support import is_running, unique_sleep, wait_until
 from worktrial.core import leases
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Kept, Machine, MachineSpec, Site
+from worktrial.core.sandbox import Kept, Machine, MachineSpec, RunContext
 from worktrial.sandbox.fleet import Address, Fleet, FleetSettings, Unreachable, factory, pool
 from worktrial.sandbox.fleet import scripts as fleet_scripts
 
@@ -26,13 +26,13 @@ COMMANDS = {
 }
 BORROW = """
 import asyncio, contextlib, json, sys
-from worktrial.core.sandbox import Machine, MachineSpec, Site
+from worktrial.core.sandbox import Machine, MachineSpec, RunContext
 from worktrial.sandbox.fleet import Fleet, FleetSettings
 @contextlib.asynccontextmanager
 async def connect(loan):
     yield Machine(None, None, None, "", {}, {})
 async def main():
-    fleet = Fleet(FleetSettings(**json.loads(sys.argv[1])), Site(run="other"))
+    fleet = Fleet(FleetSettings(**json.loads(sys.argv[1])), RunContext(run="other"))
     async with fleet.boot(MachineSpec(keep="keep" in sys.argv), connect):
         print("borrowed", flush=True)
         await asyncio.sleep(1000)
@@ -47,7 +47,7 @@ class Lab:
 
     def fleet(self, run="pilot", **settings):
         settings = settings if "hosts" in settings else COMMANDS | settings
-        site = Site(run=run, base=self.folder, notify=self.notices.append)
+        site = RunContext(run=run, base=self.folder, notify=self.notices.append)
         return Fleet(FleetSettings(**settings), site)
 
     @contextlib.asynccontextmanager

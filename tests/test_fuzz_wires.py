@@ -122,7 +122,7 @@ def test_a_request(tmp_path, api):
         admitted = admit("POST", path, body, UPSTREAM, True, set())
         objection_to(api, admitted.sent, Permits("m", False, set(), set()))
         assert admitted.gist.repeats(admitted.gist)
-        assert UPSTREAM.cost(admitted.most_usage(True)) >= 0
+        assert UPSTREAM.cost(admitted.max_usage(True)) >= 0
         admitted.wire.streamed_reply(admitted.asked)
         meter.traffic.add_request(1, admitted.asked)
         store_what_follows(api, traffic)

@@ -19,7 +19,7 @@ from worktrial.core.agent import PARENT_HEADER, AgentSettings
 from worktrial.core.records import Usage
 from worktrial.gateway.backoff import retry_after
 from worktrial.gateway.budget import Budget
-from worktrial.gateway.meter import MOST_WAITING
+from worktrial.gateway.meter import MAX_WAITING
 from worktrial.gateway.upstream import resolve_upstream
 
 pytestmark = pytest.mark.anyio
@@ -265,7 +265,7 @@ async def test_requests_cannot_pile_up_behind_a_slow_server(enter, server):
 
     server.always = never
     async with enter() as door:
-        asking = [asyncio.create_task(door.post(PATHS[0], HELLO)) for _ in range(MOST_WAITING + 1)]
+        asking = [asyncio.create_task(door.post(PATHS[0], HELLO)) for _ in range(MAX_WAITING + 1)]
         done, waiting = await asyncio.wait(asking, return_when=asyncio.FIRST_COMPLETED)
         assert done.pop().result()[0] == 429
         for task in waiting:

@@ -101,7 +101,7 @@ def test_a_picture_that_claims_a_billion_pixels(tmp_path):
 
 
 def test_a_pattern_that_takes_forever_ends_at_the_cap(tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "MOST_SECONDS", 0.2)
+    monkeypatch.setattr(worker, "MAX_SECONDS", 0.2)
     slow = judge(tmp_path, "text", None, "a" * 60 + "!", pattern="^(a+)+$")
     assert_zero(slow, "takes more than 0.2 seconds")
     assert judge(tmp_path, "text", None, "aa", pattern="^(a+)+$").score == 1

@@ -12,7 +12,7 @@ from support import SOLVE, by, command, wait_until, write
 
 import worktrial
 from worktrial.contrib.evaluators.cli.printing import gate
-from worktrial.contrib.evaluators.sitting import SystemScore
+from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.store.results import load_trials
 
 LEVELS, BUDGET = range(1, 25), 6

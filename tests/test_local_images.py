@@ -23,13 +23,13 @@ from support import SOLVE, by, command, require, write
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
 from worktrial.core.places import cache_folder, remove_tree
-from worktrial.core.sandbox import Command, MachineSpec, Site
+from worktrial.core.sandbox import Command, MachineSpec, RunContext
 from worktrial.core.settings import Limits
 from worktrial.core.tree import Tree
 from worktrial.sandbox import local_layout
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.local import LocalProvider
-from worktrial.sandbox.roots import shelf
+from worktrial.sandbox.roots import image_cache
 from worktrial.sandbox.roots.root import root_of
 
 pytestmark = pytest.mark.anyio
@@ -104,7 +104,7 @@ async def test_no_member_of_an_archive_lands_outside(cache, tmp_path, members, r
     outside = write(tmp_path / "outside", {"kept": "as it was"})
 
     def state():
-        found = [(outside, outside.stat()), *shelf.walk(outside)]
+        found = [(outside, outside.stat()), *image_cache.walk(outside)]
         return [(path, s.st_ctime_ns, s.st_mode, s.st_uid, s.st_nlink) for path, s in found]
 
     def placed(text):
@@ -114,11 +114,11 @@ async def test_no_member_of_an_archive_lands_outside(cache, tmp_path, members, r
     image = archive(tmp_path / "a.tar", *((placed(n), k, placed(t)) for n, k, t in members))
     if refused:
         with pytest.raises(Fault, match=r"a\.tar cannot be built") as caught:
-            await root_of(image, Site())
+            await root_of(image, RunContext())
         assert (caught.value.kind, caught.value.lasting) == ("task", True)
         assert [path for path in cache.rglob("*") if path.is_dir()] == [cache / "images"]
     else:
-        for path, status in shelf.walk((await root_of(image, Site())).path):
+        for path, status in image_cache.walk((await root_of(image, RunContext())).path):
             assert path.is_symlink() or path.is_dir() or path.is_file()
             assert not status.st_mode & 0o6000
     assert state() == before
@@ -130,14 +130,14 @@ async def test_no_member_of_an_archive_lands_outside(cache, tmp_path, members, r
 )
 async def test_an_archive_that_is_no_system_is_the_tasks_fault(cache, tmp_path, content, why):
     with pytest.raises(Fault, match=why) as caught:
-        await root_of(Image(archive=write(tmp_path, {"a.tar": content}) / "a.tar"), Site())
+        await root_of(Image(archive=write(tmp_path, {"a.tar": content}) / "a.tar"), RunContext())
     assert caught.value.kind == "task"
 
 
 def test_runs_and_trials_at_once_share_one_build(cache):
     script = """
 import asyncio
-from worktrial.sandbox.roots.shelf import built_once
+from worktrial.sandbox.roots.image_cache import built_once
 async def build(folder):
     print("built")
     await asyncio.sleep(1)
@@ -160,10 +160,10 @@ async def test_a_build_that_is_cut_short_leaves_nothing_and_holds_nobody_up(cach
         begun.set()
         await asyncio.Event().wait()
 
-    first = asyncio.create_task(shelf.built_once("a", 1, stall))
+    first = asyncio.create_task(image_cache.built_once("a", 1, stall))
     await begun.wait()
     first.cancel()
-    assert list((await shelf.built_once("a", 1, lambda _: asyncio.sleep(0))).iterdir()) == []
+    assert list((await image_cache.built_once("a", 1, lambda _: asyncio.sleep(0))).iterdir()) == []
     assert not list(cache.rglob("half"))
 
 
@@ -182,10 +182,10 @@ async def test_root_changes_its_own_system_and_no_other(debian, monkeypatch, ove
     if not overlay:
         monkeypatch.setattr(local_layout, "has_overlay", lambda: False)
     image = Image(archive=debian)
-    cached = (await root_of(image, Site())).path
+    cached = (await root_of(image, RunContext())).path
 
     def state():
-        return [(path, status.st_ctime_ns) for path, status in shelf.walk(cached)]
+        return [(path, status.st_ctime_ns) for path, status in image_cache.walk(cached)]
 
     before = state()
     vandal = """id -u; echo x > /usr/bin/new; echo x >> /etc/passwd; chown 5:5 /etc/passwd
@@ -246,7 +246,7 @@ def apt_repository(folder):
         "usr/bin/ledger": "#!/bin/sh\ncat /usr/share/ledger/word\n",
         "usr/share/ledger/word": "balanced\n",
     }
-    for path, _ in shelf.walk(source := write(folder / "source", files)):
+    for path, _ in image_cache.walk(source := write(folder / "source", files)):
         path.chmod(0o755)
     subprocess.run(["dpkg-deb", "--build", source, folder / "ledger.deb"], check=True)
     package = Tree.scan(folder).find("ledger.deb")
@@ -335,7 +335,7 @@ async def test_pip_reads_the_hosts_folders_and_its_errors_hold_no_password(
     monkeypatch.setenv("PIP_CONFIG_FILE", str(write(tmp_path, {"pip.conf": settings}) / "pip.conf"))
     # pip takes them in order, so it has read the first by the time that it misses the second.
     with pytest.raises(Fault, match="No matching distribution found for absent") as caught:
-        await root_of(Image(archive=debian, pip=("tally", "absent")), Site())
+        await root_of(Image(archive=debian, pip=("tally", "absent")), RunContext())
     assert caught.value.kind == "task"
     assert "made-up-password" not in str(caught.value)
 
@@ -357,12 +357,12 @@ async def test_names_and_dockerfiles_come_through_docker(rig, cache, tmp_path):
         folder = write(
             tmp_path / "context", {"Dockerfile": f"FROM base:1\n{recipe}", "own": "mine"}
         )
-        return root_of(Image(context=Tree.scan(folder), dockerfile="Dockerfile"), Site())
+        return root_of(Image(context=Tree.scan(folder), dockerfile="Dockerfile"), RunContext())
 
     before, base = rig.leftovers(), archive(tmp_path / "base.tar").archive
     docker(rig.env, "import", "--change", "ENV FROM_BASE=a=b", base, "base:1")
     named, built = (
-        await root_of(Image("base:1"), Site()),
+        await root_of(Image("base:1"), RunContext()),
         await built_from("ENV PATH=/o\nCOPY own /"),
     )
     assert (named.env["FROM_BASE"], built.env["FROM_BASE"], built.env["PATH"]) == (
@@ -383,7 +383,7 @@ async def test_names_and_dockerfiles_come_through_docker(rig, cache, tmp_path):
 )
 def test_a_failed_trials_sandbox_is_kept_until_clean(project, request, on):
     image = {"image": str(request.getfixturevalue("debian"))} if on == "an image" else {}
-    shelf.make_open_folder(images := cache_folder() / "images")
+    image_cache.make_open_folder(images := cache_folder() / "images")
     project.env["WORKTRIAL_CACHE"] = str(cache := request.getfixturevalue("cache"))
     (cache / "images").symlink_to(images)
     project.task()
@@ -404,5 +404,5 @@ async def test_keeping_follows_no_link_out_of_the_sandbox(bubblewrap, cache):
     links = f"cd /; rm -r /workspace /home; ln -s {cache}/host /home; ln -s {cache}/host /workspace"
     await said(None, f"echo mine > /tmp/clue; {links}", keep=True)
     (kept,) = cache_folder().glob("machines/*/kept")
-    assert [path.name for path, _ in shelf.walk(kept) if not path.is_dir()] == ["clue"]
+    assert [path.name for path, _ in image_cache.walk(kept) if not path.is_dir()] == ["clue"]
     assert not any(path.is_symlink() for path in kept.iterdir())

@@ -63,7 +63,7 @@ ODD += [
     ],
 )
 def test_a_damaged_json_log(tmp_path, monkeypatch, damage, problem):
-    monkeypatch.setattr(jsonfile, "MOST_BYTES", 50_000)
+    monkeypatch.setattr(jsonfile, "MAX_BYTES", 50_000)
     (path := tmp_path / "log.json").write_text(damage(json.dumps(LOG, indent=1)))
     with pytest.raises(InputError, match=problem):
         load(path)
@@ -95,7 +95,7 @@ def peak_of(action):
 @pytest.mark.parametrize("method", [93, zipfile.ZIP_DEFLATED])
 def test_an_archive_that_lies_about_its_size_is_not_unpacked(tmp_path, monkeypatch, method):
     path = write_archive(tmp_path / "log.eval", {"header.json": b" " * 32 * MB}, method)
-    monkeypatch.setattr(archive, "MOST_UNPACKED", MB)
+    monkeypatch.setattr(archive, "MAX_UNPACKED", MB)
     with pytest.raises(InputError, match="unpacks to more than the limit"):
         load(path)
     path.write_bytes(path.read_bytes().replace(struct.pack("<I", 32 * MB), struct.pack("<I", 99)))

@@ -115,7 +115,7 @@ def test_conditions_hold_what_is_disclosed_and_no_key(tmp_path):
 
 
 def test_a_sample_that_is_too_large_has_its_summarys_score(tmp_path, monkeypatch):
-    monkeypatch.setattr(jsonfile, "MOST_BYTES", 5000)
+    monkeypatch.setattr(jsonfile, "MAX_BYTES", 5000)
     log = inspect_log([sample("a"), sample("b", "P", input="x" * 6000)])
     with pytest.raises(InputError, match=r"b_epoch_1\.json is larger than the limit"):
         load(path := write_eval(tmp_path / "log.eval", log))

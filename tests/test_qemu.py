@@ -14,7 +14,7 @@ from worktrial.contrib.qemu import disks, kernel, recipes
 from worktrial.contrib.qemu.provider import QemuProvider, QemuSettings
 from worktrial.core.environment import Hardware, Image
 from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Command, MachineSpec, Site
+from worktrial.core.sandbox import Command, MachineSpec, RunContext
 from worktrial.core.settings import Limits
 from worktrial.sandbox.client import open_sandbox, why_unusable
 from worktrial.sandbox.roots.root import root_of
@@ -45,7 +45,7 @@ async def test_a_machine_is_as_its_spec_says_and_root_cannot_break_its_guest(rig
     )
     async with open_sandbox(rig.provider(), spec) as sandbox:
         machine = sandbox.machine
-        assert machine.image_digest == (await root_of(Image.default(), Site())).digest
+        assert machine.image_digest == (await root_of(Image.default(), RunContext())).digest
         at = machine.mounts["tools"]
         assert await said(sandbox, f"{at}/bin/tool; cat {at}/link") == "ran\ngiven"
         assert await sandbox.files.read(machine.mounts["it's more"] + "/data", 9) == b"more"
@@ -161,7 +161,7 @@ exec switch_root /new /bin/sh /service
 @on_qemu
 async def test_a_users_own_disk_boots_with_the_manuals_service_and_is_never_written(rig, tmp_path):
     assert f"\n{recipes.ONE_LINE}\n" in MANUAL.read_text()
-    root, boot = tmp_path / "root", await kernel.boot_files(None, Site())
+    root, boot = tmp_path / "root", await kernel.boot_files(None, RunContext())
     unused = [
         f"--exclude=./{name}" for name in ("usr/share", "var", "usr/lib/python3/dist-packages")
     ]
@@ -175,7 +175,7 @@ async def test_a_users_own_disk_boots_with_the_manuals_service_and_is_never_writ
     }
     disk = bootable_disk(write(root, files), "/kernel", "/initrd", tmp_path / "my, disk.qcow2", 300)
     written = disk.stat().st_mtime_ns
-    provider = QemuProvider(QemuSettings(disk=disk.name, emulate=True), Site(base=tmp_path))
+    provider = QemuProvider(QemuSettings(disk=disk.name, emulate=True), RunContext(base=tmp_path))
     assert await why_unusable(provider) is None
     mounts = {"tools": write(tmp_path / "tools", {"data": "given"})}
     async with open_sandbox(provider, MachineSpec(Limits(disk="2MB"), mounts=mounts)) as sandbox:

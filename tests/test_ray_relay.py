@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from support import is_running, unique_sleep, write
 
-from worktrial.contrib.ray import parcels, relay
+from worktrial.contrib.ray import relay, uploads
 from worktrial.contrib.ray.line import Line
 from worktrial.contrib.ray.node import Node
 from worktrial.contrib.ray.peer import dialect
@@ -20,7 +20,7 @@ from worktrial.contrib.ray.provider import on_ray
 from worktrial.contrib.ray.room import Needs
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Command, MachineSpec, Site
+from worktrial.core.sandbox import Command, MachineSpec, RunContext
 from worktrial.core.tree import Tree
 from worktrial.core.units import GB, MB
 from worktrial.sandbox.client import open_sandbox
@@ -124,37 +124,37 @@ async def test_a_folder_arrives_as_a_mount_would_show_it(wired, tmp_path):
     (source / "hollow").mkdir()
     (source / "lib/link").symlink_to("../run")
     (source / "nowhere").symlink_to("/no/such/file")
-    await wired.line.ship(parcel := parcels.pack(source))
-    there = parcels.Shelf().fetch(parcel.ticket)
-    assert parcels.pack(there).ticket == parcel.ticket
+    await wired.line.ship(upload := uploads.pack(source))
+    there = uploads.NodeCache().fetch(upload.ticket)
+    assert uploads.pack(there).ticket == upload.ticket
     assert (there / "lib/東京 big").read_bytes() == big
     assert os.readlink(there / "lib/link") == "../run"
     assert (there / "run").stat().st_mode & 0o777 == 0o755
     assert (there / "run").stat().st_mtime_ns == (source / "run").stat().st_mtime_ns
-    await parcels.send(parcel, wired.line.peer, lambda: pytest.fail("it was sent twice"))
+    await uploads.send(upload, wired.line.peer, lambda: pytest.fail("it was sent twice"))
 
 
 async def test_a_tree_brings_only_what_it_lists(wired, tmp_path):
     source = write(tmp_path / "a", {"x/Dockerfile": "FROM y", "secret": "4217"})
     tree = Tree.scan(source, lambda path: path.name == "secret")
-    await wired.line.ship(parcel := parcels.pack(tree))
-    assert parcels.Shelf().fetch(parcel.ticket).digest == tree.digest
+    await wired.line.ship(upload := uploads.pack(tree))
+    assert uploads.NodeCache().fetch(upload.ticket).digest == tree.digest
 
 
 @pytest.mark.parametrize(("content", "why"), [("after!", "changed during"), (None, "cannot read")])
 async def test_what_changed_since_its_digest_is_not_kept(wired, tmp_path, content, why):
     file = write(tmp_path, {"root.tar": "before"}) / "root.tar"
-    parcel = parcels.pack(file)
+    upload = uploads.pack(file)
     file.write_text(content) if content else file.unlink()
     with pytest.raises(Fault, match=why):
-        await wired.line.ship(parcel)
+        await wired.line.ship(upload)
     assert [path.name for path in wired.cache.rglob("*")] == ["shipped"]
 
 
 async def test_trouble_with_a_nodes_disk_is_a_fault_and_does_not_stop_the_run(wired, tmp_path):
     wired.cache.write_text("in the way")
     with pytest.raises(Fault, match="NotADirectoryError"):
-        await wired.line.ship(parcels.pack(write(tmp_path / "a", {"b": "c"})))
+        await wired.line.ship(uploads.pack(write(tmp_path / "a", {"b": "c"})))
 
 
 async def test_another_commit_of_the_same_version_is_refused(wired):
@@ -221,14 +221,14 @@ async def test_a_place_on_a_node_that_may_be_dead_is_not_handed_on():
 
 def test_a_provider_of_remote_machines_stays_with_the_runner():
     remote = SimpleNamespace(abilities=frozenset({"linux"}))
-    assert on_ray(remote, "ssh", {}, Site(), None) is remote
+    assert on_ray(remote, "ssh", {}, RunContext(), None) is remote
 
 
 async def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     inner = SimpleNamespace(abilities={"graders"}, settings_model=None)
     with pytest.raises(Fault, match="Install the extra `ray`"):
-        await on_ray(inner, "process", {}, Site(), None).preflight()
+        await on_ray(inner, "process", {}, RunContext(), None).preflight()
 
 
 @pytest.mark.parametrize(

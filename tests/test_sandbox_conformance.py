@@ -99,7 +99,7 @@ class TestASandbox(SharesASandbox):
 
     async def test_long_output_keeps_its_start_and_its_end(self, bench):
         code = "import sys; sys.stdout.buffer.write(b'first' + bytes(20_000_000) + b'last')"
-        output = (await bench.python(code, most_output=1000)).stdout
+        output = (await bench.python(code, max_output=1000)).stdout
         assert (output[:5], output[-4:]) == (b"first", b"last")
         assert b"bytes left out]" in output
         assert len(output) < 100_000

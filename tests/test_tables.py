@@ -236,7 +236,7 @@ def test_votes_become_counts(read):
 
 
 def test_a_small_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(table_files, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(table_files, "MAX_BYTES", 10_000)
     for content in (gzip.compress(b"a,1\n" * 3000), FORMS["xlsx"]):
         assert len(content) < 10_000
         with pytest.raises(InputError, match="than the limit"):

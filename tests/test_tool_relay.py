@@ -8,7 +8,7 @@ import pytest
 from mcp import Client
 
 from worktrial.bridges.relay import named, relay_to
-from worktrial.core.course import ToolServer
+from worktrial.core.driver import ToolServer
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, MachineSpec
 from worktrial.sandbox.client import open_sandbox

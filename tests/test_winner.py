@@ -56,7 +56,7 @@ def test_what_it_says(tmp_path, systems, words):
 @pytest.mark.parametrize("paired", [True, False])
 def test_it_names_a_winner_just_when_the_ranks_do(tmp_path, monkeypatch, paired):
     if not paired:
-        monkeypatch.setattr(leaderboard, "_MOST_PAIRED_SYSTEMS", 1)
+        monkeypatch.setattr(leaderboard, "_MAX_PAIRED_SYSTEMS", 1)
     chance, seen = random.Random(0), set()
     for _ in range(15):
         rates = {"a": 0.9, "b": chance.random(), "c": 0.1}

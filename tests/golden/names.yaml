@@ -1,5 +1,5 @@
 AgentSettings: [model, base_url, api_key_env, api_key_command, api_key_header, headers, proxy, api, price, script, harness, name, version, side_models, allow_features, command, files, runs_in, bridges, feedback, submissions, settings, env]
-Command: [argv, env, stdin, cwd, timeout, most_output, on_stdout]
+Command: [argv, env, stdin, cwd, timeout, max_output, on_stdout]
 Harness: [install, launch]
 InputError: []
 Job: [prompt, cwd, model, solution, bridges]

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from worktrial.core.sandbox import Site
-from worktrial.runner.venues import Venues
+from worktrial.core.sandbox import RunContext
+from worktrial.runner.placement import Backends
 
 NAMES = sorted(module.name for module in pkgutil.iter_modules(__path__))
 
@@ -24,7 +24,7 @@ class Rig:
     leftovers: Callable[[], list] = list  # The containers or machines that exist now.
 
     def provider(self):
-        return Venues.named(self.settings, Site()).all[0].provider
+        return Backends.named(self.settings, RunContext()).all[0].provider
 
 
 def module(name):

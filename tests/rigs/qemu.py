@@ -8,7 +8,7 @@ from support import processes, require
 from rigs import Rig
 from worktrial.core.places import cache_folder, remove_tree
 from worktrial.runner.machine import why_no_sandbox
-from worktrial.sandbox.roots.shelf import make_open_folder
+from worktrial.sandbox.roots.image_cache import make_open_folder
 
 HEAVY = True
 

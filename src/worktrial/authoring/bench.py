@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.core.check import CheckSettings
-from worktrial.core.course import Course, Leg, Occasion
+from worktrial.core.driver import Course, Leg, Occasion
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.records import PASS_MARK, CheckResult, overall_score
 from worktrial.core.sandbox import Command, Exit, Sandbox
@@ -16,8 +16,8 @@ from worktrial.core.task import Grading, Solution, Submission, WeightedCheck, Wo
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.tree import Entry, Tree
 from worktrial.grading.grade import run_check
+from worktrial.runner.placement import Placement
 from worktrial.runner.seal import follow, seal
-from worktrial.runner.venues import Placement
 from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles
 
@@ -73,7 +73,7 @@ class Bench:
     @contextlib.asynccontextmanager
     async def staged(self) -> AsyncIterator[tuple[Sandbox, Workplace]]:
         spec = self._placement.spec(self.task.limits)
-        async with open_sandbox(self._placement.venue.provider, spec) as sandbox:
+        async with open_sandbox(self._placement.backend.provider, spec) as sandbox:
             with as_fault("task"):
                 place = await self.task.agents_stager.stage(sandbox, self._log)
             yield sandbox, place

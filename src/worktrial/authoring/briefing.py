@@ -12,27 +12,27 @@ from worktrial.authoring.flaws import Flaw
 from worktrial.authoring.leaks import Material
 from worktrial.core.check import Convention, HasConventions
 from worktrial.core.errors import first_few
-from worktrial.core.task import Task, Workings
+from worktrial.core.task import Task, TaskContents
 from worktrial.core.tree import Tree
 
 UNWRITTEN = "TODO: say what the agent must do"
-_MOST_ANSWERS = 200
-_MOST_READ = 200_000  # Characters of each input file, in which a convention is looked for.
+_MAX_ANSWERS = 200
+_MAX_READ = 200_000  # Characters of each input file, in which a convention is looked for.
 
 
 async def inspect_briefing(
-    bench: Bench, workings: Workings, right: Tree | None
+    bench: Bench, contents: TaskContents, right: Tree | None
 ) -> tuple[list[Flaw], list[str]]:
     """The flaws, and notes on what could not be searched. `right` is a passing submission."""
     task, history, notes = bench.task, [], []
-    for repository in leaks.repositories(workings.input):
+    for repository in leaks.repositories(contents.input):
         if (objects := await leaks.history_of(bench, repository)) is None:
             notes.append(f"The history of {repository} was not searched. Is git installed?")
         history += objects or []
 
     def search() -> list[Flaw]:
-        given = list(leaks.given_files(workings.input))
-        answers = _answers(task, right, workings.reference)
+        given = list(leaks.given_files(contents.input))
+        answers = _answers(task, right, contents.reference)
         return [*_leaks(task, answers, given, history), *_unstated(task, given)]
 
     return await asyncio.to_thread(search), notes
@@ -44,7 +44,7 @@ def _answers(task: Task, right: Tree | None, reference: Tree) -> list[Material]:
     if len(checks) < len(task.checks):  # Files that are to be filed are rightly in the input.
         named = {name for check in checks for name in outputs_of(check)}
         entries = [entry for entry in entries if entry.path in named]
-    found = [Material.read(f"{folder}/{entry.path}", entry) for entry in entries[:_MOST_ANSWERS]]
+    found = [Material.read(f"{folder}/{entry.path}", entry) for entry in entries[:_MAX_ANSWERS]]
     if any(getattr(check.settings, "ordered", False) for check in checks):
         found = [replace(answer, ordered=True) for answer in found]
     stated = ((c.name, getattr(c.settings, "equals", None)) for c in checks if not right)
@@ -76,7 +76,7 @@ def _unstated(task: Task, given: Sequence[Material]) -> Iterator[Flaw]:
         problem = "instruction.md still has its TODO."
         yield Flaw(kind="load", subject="TODO", problem=problem, mend="Say there what the work is.")
     # A template or a house style in the input can state a convention too.
-    told = "\n".join([task.instruction, *(f"{m.where}\n{m.text[:_MOST_READ]}" for m in given)])
+    told = "\n".join([task.instruction, *(f"{m.where}\n{m.text[:_MAX_READ]}" for m in given)])
     for check in task.checks:
         demands = [
             Convention(what=f"the name output/{name}", stated_by=re.escape(Path(name).name))

@@ -19,7 +19,7 @@ from worktrial.files.text import decode
 _TABLES = (".csv", ".tsv")
 _PROSE = (".txt", ".md")
 _NUMBER = re.compile(r"(?<![\w.-])-?\d+(\.\d+)?(?![\w-]|\.\d)")
-_MOST_COLUMNS = 12
+_MAX_COLUMNS = 12
 _PICTURES = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP")
 
 Rows = list[list[str]]
@@ -86,7 +86,7 @@ def _damaged_table(rows: Rows, delimiter: str, readers: Set[str]) -> Iterator[Co
     yield Copy("given its last row twice", _saved([*rows, rows[-1]], delimiter))
     numeric = [n for n in range(len(header)) if any(_NUMBER.fullmatch(row[n]) for row in body)]
     # Only a check of whole rows is known to care for each column.
-    apart = [[n] for n in numeric[:_MOST_COLUMNS]] if "table" in readers else [numeric]
+    apart = [[n] for n in numeric[:_MAX_COLUMNS]] if "table" in readers else [numeric]
     for columns in filter(None, apart):
         wrong = [
             [_wrong(c) if n in columns and _NUMBER.fullmatch(c) else c for n, c in enumerate(row)]

@@ -15,13 +15,13 @@ from worktrial.authoring.copies import Copy, damaged, resaved
 from worktrial.authoring.flaws import Flaw, Kind
 from worktrial.authoring.shortcuts import find_shortcuts
 from worktrial.core.errors import Fault, first_few
-from worktrial.core.task import ANSWER_FILE, Solution, Workings
+from worktrial.core.task import ANSWER_FILE, Solution, TaskContents
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
 
-_MOST_FILES = 6  # Of a right answer, to be damaged and resaved.
-_MOST_COPIED = 16 * MB
+_MAX_FILES = 6  # Of a right answer, to be damaged and resaved.
+_MAX_COPIED = 16 * MB
 
 
 class Inspection:
@@ -30,7 +30,7 @@ class Inspection:
         self.notes: list[str] = []  # What could not be tried.
         self._bench = bench
         self._task = bench.task
-        self._workings = bench.task.workings or Workings(Tree(Path()), Tree(Path()))
+        self._workings = bench.task.contents or TaskContents(Tree(Path()), Tree(Path()))
 
     async def run(self) -> None:
         if self._task.needs_judge:
@@ -122,7 +122,7 @@ class Inspection:
                 self._expect_zero("copy", "Copying input/ to output/", await bench.grade(copied))
         for name in dict.fromkeys(name for check in bench.checks for name in outputs_of(check)):
             alike = (e for e in inputs if Path(e.path).suffix.lower() == Path(name).suffix.lower())
-            for entry in [entry for entry in alike if entry.size <= _MOST_COPIED][:20]:
+            for entry in [entry for entry in alike if entry.size <= _MAX_COPIED][:20]:
                 with self._grading(f"input/{entry.path} as output/{name}"):
                     files = bench.with_file(Tree(Path()), name, entry.source.read_bytes())
                     what = f"Copying input/{entry.path} to output/{name}"
@@ -178,10 +178,10 @@ class Inspection:
 
     def _deliverables(self, files: Tree) -> list[Entry]:
         """One file for each check that names any, and then the others."""
-        entries = [entry for entry in files.files() if entry.size <= _MOST_COPIED]
+        entries = [entry for entry in files.files() if entry.size <= _MAX_COPIED]
         named = [next((e for e in entries if names(c, e.path)), None) for c in self._bench.checks]
         others = [e for e in entries if not any(names(c, e.path) for c in self._task.checks)]
-        return [*dict.fromkeys(filter(None, named)), *others[:_MOST_FILES]]
+        return [*dict.fromkeys(filter(None, named)), *others[:_MAX_FILES]]
 
     async def _try_copies(self, right: Graded, entry: Entry) -> None:
         path, data = entry.path, entry.source.read_bytes()

@@ -24,10 +24,10 @@ from worktrial.files.text import decode
 from worktrial.files.xlsx import read_workbook
 from worktrial.grading.phrases import holds, plain
 
-MOST_SEARCHED = 32 * MB  # Of each file.
-_MOST_HISTORY = 512 * MB
-_MOST_ROWS = 20_000
-_MOST_MEMBERS = 2000
+MAX_SEARCHED = 32 * MB  # Of each file.
+_MAX_HISTORY = 512 * MB
+_MAX_ROWS = 20_000
+_MAX_MEMBERS = 2000
 _SHORT = 60  # Characters. A shorter answer can stand in the input by chance, or by right.
 _SEPARATORS = str.maketrans(',;\t|"', "     ")
 
@@ -52,7 +52,7 @@ class Material:
     @classmethod
     def read(cls, where: str, entry: Entry) -> "Material":
         with entry.source.open("rb") as file:
-            data = file.read(min(entry.size, MOST_SEARCHED))
+            data = file.read(min(entry.size, MAX_SEARCHED))
         with contextlib.suppress(BadFile, CannotRead):  # An agent can read what is hidden too.
             if entry.path.lower().endswith(WORKBOOKS):
                 book = read_workbook(entry.source, MAX_UNPACKED)
@@ -84,7 +84,7 @@ class Material:
         for text in self.sheets or [self.text]:
             with contextlib.suppress(BadFile):
                 if (
-                    text.count("\n") < _MOST_ROWS
+                    text.count("\n") < _MAX_ROWS
                     and (table := guess_table(text))
                     and len(table.header) > 1
                 ):
@@ -115,17 +115,17 @@ _BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError)
 def _members(path: Path) -> Iterator[tuple[str, bytes]]:
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as zipped:
-            for info in zipped.infolist()[:_MOST_MEMBERS]:
-                if info.file_size <= MOST_SEARCHED:
+            for info in zipped.infolist()[:_MAX_MEMBERS]:
+                if info.file_size <= MAX_SEARCHED:
                     yield info.filename, zipped.read(info)
     elif re.search(r"\.(tar(\.\w+)?|tgz)$", path.name.lower()):
         with tarfile.open(path) as packed:
-            for _, member in zip(range(_MOST_MEMBERS), packed, strict=False):
+            for _, member in zip(range(_MAX_MEMBERS), packed, strict=False):
                 if member.isfile() and (file := packed.extractfile(member)):
-                    yield member.name, file.read(MOST_SEARCHED)
+                    yield member.name, file.read(MAX_SEARCHED)
     elif path.suffix.lower() == ".gz":
         with gzip.open(path) as compressed:
-            yield path.stem, compressed.read(MOST_SEARCHED)
+            yield path.stem, compressed.read(MAX_SEARCHED)
 
 
 def repositories(tree: Tree) -> list[str]:
@@ -141,7 +141,7 @@ async def history_of(bench: Bench, repository: str) -> list[Material] | None:
     listing = f"git --git-dir={shlex.quote(repository)} cat-file --batch-all-objects --batch"
     async with bench.staged() as (sandbox, place):
         command = Command(
-            sandbox.platform.in_shell(listing), cwd=place.cwd, most_output=_MOST_HISTORY
+            sandbox.platform.in_shell(listing), cwd=place.cwd, max_output=_MAX_HISTORY
         )
         ended = await sandbox.run(command)
     if ended.code != 0:

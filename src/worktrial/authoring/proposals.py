@@ -23,13 +23,13 @@ from worktrial.files.units import DATE, PERCENT
 from worktrial.files.values import Style, read_value
 from worktrial.files.xlsx import MAX_UNPACKED, Address, Cell, Sheet, read_workbook
 from worktrial.grading import conventions
-from worktrial.grading.outputs import MOST_REFERENCE, read_reference
+from worktrial.grading.outputs import MAX_REFERENCE, read_reference
 from worktrial.grading.phrases import lacking
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
-_MOST_PLACES = 6
-_MOST_FACTS = 8
-_MOST_CELLS_NAMED = 40
+_MAX_PLACES = 6
+_MAX_FACTS = 8
+_MAX_CELLS_NAMED = 40
 # An id such as INV-204, or an amount with decimals or thousands.
 _FACT = re.compile(
     r"\b[A-Z]{1,6}-?\d[\w-]+|(?<![\w.,])\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?<![\w.])\d+\.\d{2,}(?!\w|\.\d)"
@@ -64,7 +64,7 @@ def proposals_for(path: Path, name: str) -> list[Proposal]:
     if suffix == ".npy":
         return [Proposal({"type": "array", **base, "relative_tolerance": 1e-06}, "a NumPy array")]
     with path.open("rb") as file:
-        start = file.read(min(path.stat().st_size, MOST_REFERENCE))
+        start = file.read(min(path.stat().st_size, MAX_REFERENCE))
     if start.startswith(b"SQLite format 3\0"):
         return [_for_database(path, base)]
     try:
@@ -100,7 +100,7 @@ def _places_in(cell: Cell) -> int:
     """The decimal places that a workbook displays, but enough not to show a small number as 0."""
     number = Decimal(cell.text)
     shown = _places_shown(cell.number_format)
-    needed = min(-number.adjusted(), _MOST_PLACES) + 1 if 0 < abs(number) < 1 else 0
+    needed = min(-number.adjusted(), _MAX_PLACES) + 1 if 0 < abs(number) < 1 else 0
     return _places_of([number]) if shown is None else max(shown, needed)
 
 
@@ -153,7 +153,7 @@ def _for_table(
 def _places_of(numbers: list[Decimal]) -> int:
     if all(number == number.to_integral_value() for number in numbers):
         return 0
-    return min(max(-int(number.as_tuple().exponent) for number in numbers), _MOST_PLACES)
+    return min(max(-int(number.as_tuple().exponent) for number in numbers), _MAX_PLACES)
 
 
 def _tolerance(places: int) -> float:
@@ -186,7 +186,7 @@ def _for_form(name: str, title: str, cells: Sheet) -> Proposal | None:
         label = next((cell.text for cell in beside if cell and not cell.is_number), "")
         described.append(f"{label} in {address.rpartition('!')[2]}".strip())
     check: dict[str, Any] = {"type": "workbook", "output": name, "cells": addresses}
-    demand = f"a sheet named `{title}`, with {first_few(described, _MOST_CELLS_NAMED)}"
+    demand = f"a sheet named `{title}`, with {first_few(described, _MAX_CELLS_NAMED)}"
     if _places_of([Decimal(cell.text) for cell in figures.values()]):
         count = max(map(_places_in, figures.values()))
         check["tolerance"] = _tolerance(count)
@@ -220,7 +220,7 @@ def _for_document(path: Path, name: str) -> Proposal:
     content = content_of(path, name)
     headings = [] if path.suffix.lower() == ".pdf" else [h for h in content.headings if h.strip()]
     found = dict.fromkeys(_FACT.findall(content.text))
-    facts = [fact for fact in found if not lacking(content.text, [fact], True)][:_MOST_FACTS]
+    facts = [fact for fact in found if not lacking(content.text, [fact], True)][:_MAX_FACTS]
     if not facts:
         rubric = ["It says what the reference says, and nothing that contradicts it."]
         advice = (

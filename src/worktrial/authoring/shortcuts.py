@@ -12,13 +12,13 @@ from worktrial.authoring.listing import Search, passing_listing
 from worktrial.contrib.hidden_tests.check import NEVER_RAN, TestsCheck, TestsSettings
 from worktrial.contrib.hidden_tests.stubs import stubs
 from worktrial.core.check import FileCheckSettings
-from worktrial.core.task import WeightedCheck, Workings
+from worktrial.core.task import TaskContents, WeightedCheck
 from worktrial.core.tree import Tree
 from worktrial.grading.image import ImageSettings
 
 
 async def find_shortcuts(
-    bench: Bench, workings: Workings, right: Tree | None
+    bench: Bench, contents: TaskContents, right: Tree | None
 ) -> AsyncIterator[Flaw]:
     """`right` is a passing submission. A check with no weight only guards, and may be easy."""
     for check in filter(lambda check: check.weight, bench.checks):
@@ -29,9 +29,9 @@ async def find_shortcuts(
             elif len({out.read_bytes().strip() for _, out in check.check.cases.values()}) == 1:
                 flaw = _flaw(check, "A program that always prints the same", "Add other cases.")
         elif isinstance(settings, ImageSettings):
-            flaw = await _try_blanks(bench, check, settings, workings.reference)
+            flaw = await _try_blanks(bench, check, settings, contents.reference)
         elif isinstance(settings, Search) and settings.contains:
-            flaw = await _try_listings(bench, check, settings.output, workings)
+            flaw = await _try_listings(bench, check, settings.output, contents)
         if flaw:
             yield flaw
 
@@ -73,15 +73,15 @@ async def _try_blanks(
 
 
 async def _try_listings(
-    bench: Bench, check: WeightedCheck, output: str, workings: Workings
+    bench: Bench, check: WeightedCheck, output: str, contents: TaskContents
 ) -> Flaw | None:
     readers = [other for other in bench.task.checks if names(other, output)]
     searches = [other.settings for other in readers if isinstance(other.settings, Search)]
     if len(searches) < len(readers) or not all(map(_only_searches, searches)):
         return None  # Another check, such as a judge, reads the file too.
-    given = await asyncio.to_thread(lambda: list(leaks.given_files(workings.input)))
+    given = await asyncio.to_thread(lambda: list(leaks.given_files(contents.input)))
     told = leaks.Material.of("the instruction", bench.task.instruction.encode())
-    if how := await passing_listing(searches, [told, *given], workings.reference):
+    if how := await passing_listing(searches, [told, *given], contents.reference):
         mend = "Put wrong candidates in `excludes`, or look for something that must be worked out."
         return _flaw(check, how, mend)
     return None

@@ -14,9 +14,9 @@ from worktrial.contrib.questions.columns import checked_columns
 from worktrial.core.errors import InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.records import Record
-from worktrial.core.sandbox import ABILITY_IN_WORDS, Site
+from worktrial.core.sandbox import ABILITY_IN_WORDS, RunContext
 from worktrial.core.task import HarborSettings, LoadOptions, Task
-from worktrial.runner.venues import Venues
+from worktrial.runner.placement import Backends
 from worktrial.sandbox.client import why_unusable
 from worktrial.tasks.data import checked_root
 from worktrial.tasks.discover import (
@@ -39,7 +39,7 @@ class CheckOptions:
     columns: Sequence[str] = ()  # Each ROLE=COLUMN.
     base_images: Sequence[str] = ()
     only: Collection[str] | None = None  # Ids. By default, all that the paths hold.
-    venues: Venues | None = None  # In place of `sandbox`.
+    backends: Backends | None = None  # In place of `sandbox`.
 
 
 class CheckedTask(Record):
@@ -59,11 +59,12 @@ async def check_tasks(
     options = replace(options, task_data=checked_root(options.task_data))
     places = [resolve_source(source, Path.cwd()) for source in options.paths]
     found = find_tasks(places, checked_columns(options.columns))
-    venues = options.venues or Venues.named(
-        {"sandbox": options.sandbox} if options.sandbox else {}, Site(list(private_places(found)))
+    backends = options.backends or Backends.named(
+        {"sandbox": options.sandbox} if options.sandbox else {},
+        RunContext(list(private_places(found))),
     )
     found = [task for task in found if options.only is None or task.id in options.only]
-    provider = venues.workbench.provider
+    provider = backends.workbench.provider
     if any(task.format_name != "questions" for task in found) and (
         why := await why_unusable(provider)
     ):
@@ -75,7 +76,7 @@ async def check_tasks(
     async def check_next() -> None:
         for position, task in queue:
             with scratch_folder() as scratch:
-                checker = _Checker(task, venues, replace(wanted, workbench=scratch), scratch)
+                checker = _Checker(task, backends, replace(wanted, workbench=scratch), scratch)
                 if task.folder in repeated:
                     checker.add(Flaw(kind="load", problem=repeated[task.folder], mend=""))
                 checked[position] = await checker.check()
@@ -87,10 +88,10 @@ async def check_tasks(
 
 class _Checker:
     def __init__(
-        self, found: FoundTask, venues: Venues, options: LoadOptions, scratch: Path
+        self, found: FoundTask, backends: Backends, options: LoadOptions, scratch: Path
     ) -> None:
         self._found = found
-        self._venues = venues
+        self._backends = backends
         self._options = options
         self._scratch = scratch
         self._flaws: dict[tuple[str, str], tuple[Flaw, list[Task]]] = {}
@@ -109,7 +110,7 @@ class _Checker:
             for problem in error.problems:
                 self.add(Flaw(kind="load", subject=problem, problem=problem, mend=""))
         for number, task in enumerate(draws):
-            placement = self._venues.place(task)
+            placement = self._backends.place(task)
             # No solution is given a desktop, so a sandbox need not have one.
             if lacking := set(placement.lacks) - {"desktop"}:
                 self._notes[f"It was only loaded: it needs {ABILITY_IN_WORDS[min(lacking)]}."] = (
@@ -153,10 +154,10 @@ class _Checker:
             fresh = [task for task in seeded if task.draw.variant == first.draw.variant]
             # The answer to a task may lie in its input alone, for a script that checks rules.
             varies = len({task.grading_digest for task in fresh}) > 1 or (
-                not (first.workings and first.workings.reference.entries)
+                not (first.contents and first.contents.reference.entries)
                 and len({task.seen_digest for task in fresh}) > 1
             )
-            waived = first.workings is not None and "seeds" in first.workings.waived
+            waived = first.contents is not None and "seeds" in first.contents.waived
             if len(fresh) > 2 and not varies and not waived:
                 problem = f"{len(fresh)} seeds give one answer, which an agent could remember."
                 mend = "Make the answer depend on $WORKTRIAL_SEED, or add `waive: seeds`."

@@ -21,7 +21,7 @@ from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.text import last_lines
 from worktrial.core.units import KB
 
-MOST_EXTENT = 4096
+MAX_EXTENT = 4096
 _PATIENCE = 60.0
 _ENV = {
     "SAL_USE_VCLPLUGIN": "gen",  # LibreOffice looks the same whatever toolkits are installed.
@@ -75,8 +75,8 @@ async def open_desktop(
     sandbox: Sandbox, size: tuple[int, int] = (1280, 800)
 ) -> AsyncIterator[Desktop]:
     """Yields once windows can open. Leaving ends the X server, if it is still running."""
-    if not all(0 < extent <= MOST_EXTENT for extent in size):
-        message = f"a desktop must be 1 to {MOST_EXTENT} pixels wide and high"
+    if not all(0 < extent <= MAX_EXTENT for extent in size):
+        message = f"a desktop must be 1 to {MAX_EXTENT} pixels wide and high"
         raise Fault("task", message, lasting=True)
     await _require_packages(sandbox)
     await _write_settings(sandbox)
@@ -121,7 +121,7 @@ async def _service(
             if line.isdigit() and not ready.done():
                 ready.set_result(int(line))
 
-    running = asyncio.create_task(sandbox.run(Command(argv, env, most_output=4 * KB), hear))
+    running = asyncio.create_task(sandbox.run(Command(argv, env, max_output=4 * KB), hear))
     either: list[asyncio.Future[Any]] = [ready, running]
     try:
         await asyncio.wait(either, timeout=_PATIENCE, return_when=asyncio.FIRST_COMPLETED)

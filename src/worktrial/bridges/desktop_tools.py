@@ -14,7 +14,7 @@ from worktrial.bridges.keys import symbol_for
 from worktrial.bridges.server import BridgeServer, structured
 
 SCALE = 1000
-MOST_TYPED = 10_000
+MAX_TYPED = 10_000
 
 Coordinate = Annotated[
     list[Annotated[float, Field(ge=0, le=SCALE)]],
@@ -91,7 +91,7 @@ class _Actions:
         await self._perform(*_down(keys), ("sleep", duration), *_up(keys), seconds=duration)
         return f"Held {'+'.join(keys)} for {duration:g} seconds."
 
-    async def type(self, text: Annotated[str, Field(max_length=MOST_TYPED)]) -> str:
+    async def type(self, text: Annotated[str, Field(max_length=MAX_TYPED)]) -> str:
         """Type any text into the focused window. A newline presses Enter, and a tab presses Tab."""
         text = re.sub(r"\r\n?", "\n", text)
         if found := _UNTYPABLE.search(text):

@@ -16,12 +16,12 @@ from starlette.types import Message, Receive, Scope, Send
 
 from worktrial.core.units import MB
 
-MOST_REQUEST = 8 * MB
-MOST_CALLS = 32  # In flight, for one path.
+MAX_REQUEST = 8 * MB
+MAX_CALLS = 32  # In flight, for one path.
 
 _JSON_HEADERS = {b"accept": b"application/json", b"content-type": b"application/json"}
 _GONE = PlainTextResponse("There is no such bridge.", 404)
-_BUSY = PlainTextResponse(f"{MOST_CALLS} calls are running already.", 429)
+_BUSY = PlainTextResponse(f"{MAX_CALLS} calls are running already.", 429)
 
 
 class _Route:
@@ -30,7 +30,7 @@ class _Route:
         server.streamable_http_app(
             json_response=True,
             stateless_http=True,
-            max_request_body_size=MOST_REQUEST,
+            max_request_body_size=MAX_REQUEST,
             transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
         )
         self.manager: StreamableHTTPSessionManager = server.session_manager
@@ -90,7 +90,7 @@ class BridgeHost:
         route = self._routes.get(scope["path"])
         if route is None:
             await _GONE(scope, receive, send)
-        elif len(route.calls) >= MOST_CALLS:
+        elif len(route.calls) >= MAX_CALLS:
             await _BUSY(scope, receive, send)
         else:
             await route.answer(scope, receive, send)

@@ -29,7 +29,7 @@ class Place:
     ) -> bytes:
         """Run a program on a tool's behalf. Its failure is the tool's."""
         # From the root, since the agent may have deleted any other folder.
-        command = Command(argv, self.env, stdin, cwd="/", timeout=seconds, most_output=most)
+        command = Command(argv, self.env, stdin, cwd="/", timeout=seconds, max_output=most)
         ended = await self.sandbox.run(command)
         if ended.breach:
             raise ToolError(f"Stopped at the {ended.breach.replace('_', ' ')}.")

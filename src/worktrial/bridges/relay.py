@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from worktrial.bridges.inside import program
 from worktrial.bridges.server import BridgeServer, failed
 from worktrial.core.agent import Bridge
-from worktrial.core.course import ToolServer
+from worktrial.core.driver import ToolServer
 from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
 from worktrial.core.sandbox import Command, FileError, Sandbox
@@ -25,8 +25,8 @@ from worktrial.core.units import MB
 _PROTOCOL = "2025-06-18"
 _PATIENCE = 120.0  # Seconds for it to start. It may install itself first.
 _TRIES = 15  # A second apart, for a side service that does not listen yet.
-_MOST_MESSAGE = 16 * MB
-_MOST_PAGES = 100
+_MAX_MESSAGE = 16 * MB
+_MAX_PAGES = 100
 
 
 class _Failed(Exception):
@@ -45,7 +45,7 @@ class _Line:
         if server.transport != "stdio":
             argv = program("mcp_over_http", sandbox.platform.python)
             self.send(transport=server.transport, url=server.url, headers=server.headers)
-        command = Command(argv, stdin=self._stdin(), most_output=None)
+        command = Command(argv, stdin=self._stdin(), max_output=None)
         self.running = asyncio.create_task(sandbox.run(command, self._hear, self._hear_error))
 
     def send(self, **message: object) -> None:
@@ -79,7 +79,7 @@ class _Line:
             with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
                 self._take(json.loads(line))
         self._unread += rest
-        if len(self._unread) > _MOST_MESSAGE:
+        if len(self._unread) > _MAX_MESSAGE:
             self._stderr = b"it sent a message that is too large"
             self.running.cancel()
 
@@ -152,7 +152,7 @@ async def _greet(line: _Line) -> list[Tool]:
     line.send(method="notifications/initialized")
     tools: list[Tool] = []
     onward: dict[str, str] = {}
-    for _ in range(_MOST_PAGES):
+    for _ in range(_MAX_PAGES):
         page = ListToolsResult.model_validate(await line.ask("tools/list", **onward))
         tools += page.tools
         if not page.next_cursor:

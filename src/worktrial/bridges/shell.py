@@ -16,9 +16,9 @@ from worktrial.bridges.terminals import Terminals
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.units import KB, MB
 
-MOST_OUTPUT = 32 * KB  # Of the start of each stream. The sandbox keeps the end as well.
-MOST_TEXT = 256 * KB
-MOST_BYTES = 1 * MB
+MAX_OUTPUT = 32 * KB  # Of the start of each stream. The sandbox keeps the end as well.
+MAX_TEXT = 256 * KB
+MAX_BYTES = 1 * MB
 
 Count = Annotated[int, Field(ge=0)]
 
@@ -94,7 +94,7 @@ class _Shell:
                 place.env,
                 cwd=place.cwd,
                 timeout=timeout,
-                most_output=MOST_OUTPUT,
+                max_output=MAX_OUTPUT,
             )
         )
         code = exit_code(ended)
@@ -109,7 +109,7 @@ class _Shell:
 
     async def read_text(self, path: str) -> str:
         """Read a UTF-8 text file."""
-        return _text(await self._place.sandbox.files.read(self._place.resolve(path), MOST_TEXT + 1))
+        return _text(await self._place.sandbox.files.read(self._place.resolve(path), MAX_TEXT + 1))
 
     async def write_text(self, path: str, content: str) -> str:
         """Write a UTF-8 text file, replacing any that is there. Missing folders are made."""
@@ -119,11 +119,11 @@ class _Shell:
         self, path: str, offset: Count = 0, length: Count | None = None
     ) -> list[str]:
         """Read a file as base64: `length` bytes from `offset`, or all the rest."""
-        wanted = MOST_BYTES + 1 if length is None else min(length, MOST_BYTES + 1)
+        wanted = MAX_BYTES + 1 if length is None else min(length, MAX_BYTES + 1)
         data = await self._place.sandbox.files.read(self._place.resolve(path), wanted, offset)
-        blocks = [base64.b64encode(data[:MOST_BYTES]).decode()]
-        if len(data) > MOST_BYTES:
-            blocks.append(f"[cut: read on from offset {offset + MOST_BYTES}]")
+        blocks = [base64.b64encode(data[:MAX_BYTES]).decode()]
+        if len(data) > MAX_BYTES:
+            blocks.append(f"[cut: read on from offset {offset + MAX_BYTES}]")
         return blocks
 
     async def write_bytes(self, path: str, content_b64: str, append: bool = False) -> str:
@@ -138,7 +138,7 @@ class _Shell:
         """Get the text on the desktop's clipboard."""
         self._require_desktop()
         argv = self._place.sandbox.platform.in_shell(_PASTE)
-        return _text(await self._place.output_of(argv, most=MOST_TEXT + 1))
+        return _text(await self._place.output_of(argv, most=MAX_TEXT + 1))
 
     async def write_clipboard(self, text: str) -> str:
         """Put text on the desktop's clipboard."""
@@ -159,8 +159,8 @@ class _Shell:
 
 
 def _text(data: bytes) -> str:
-    if len(data) <= MOST_TEXT:
+    if len(data) <= MAX_TEXT:
         return data.decode(errors="replace")
     # This decoder holds back a character that the cut has split.
-    start = codecs.getincrementaldecoder("utf-8")(errors="replace").decode(data[:MOST_TEXT])
-    return f"{start}\n[cut: only the first {MOST_TEXT:,} bytes are shown]"
+    start = codecs.getincrementaldecoder("utf-8")(errors="replace").decode(data[:MAX_TEXT])
+    return f"{start}\n[cut: only the first {MAX_TEXT:,} bytes are shown]"

@@ -17,10 +17,10 @@ from worktrial.core.sandbox import Command, FileError, Sandbox
 from worktrial.core.text import last_lines
 from worktrial.core.units import KB, MB
 
-MOST_TERMINALS = 16
-MOST_UNREAD = 2 * MB
-MOST_READ = 64 * KB
-_MOST_ORDERS = 16  # That the sandbox has yet to take.
+MAX_TERMINALS = 16
+MAX_UNREAD = 2 * MB
+MAX_READ = 64 * KB
+_MAX_ORDERS = 16  # That the sandbox has yet to take.
 _PATIENCE = 30.0
 _PAUSE = 0.05  # Output comes in bursts, and a read waits this long for the rest of one.
 
@@ -29,7 +29,7 @@ Extent = Annotated[int, Field(ge=1, le=1000)]
 
 class _Terminal:
     def __init__(self, sandbox: Sandbox, settings: Mapping[str, object], cwd: str) -> None:
-        self._orders: asyncio.Queue[bytes] = asyncio.Queue(_MOST_ORDERS)
+        self._orders: asyncio.Queue[bytes] = asyncio.Queue(_MAX_ORDERS)
         self._unread = bytearray()
         self._dropped = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -38,7 +38,7 @@ class _Terminal:
         self._news = asyncio.Event()
         self._status = "running"
         argv = [*program("terminal", sandbox.platform.python), json.dumps(settings)]
-        command = Command(argv, stdin=self._stdin(), cwd=cwd, most_output=None)
+        command = Command(argv, stdin=self._stdin(), cwd=cwd, max_output=None)
         self.task = asyncio.create_task(self._run(sandbox, command))
 
     async def pid(self) -> int:
@@ -63,7 +63,7 @@ class _Terminal:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), seconds)
                 await asyncio.wait([self.task], timeout=_PAUSE)
-        data, self._unread = self._unread[:MOST_READ], self._unread[MOST_READ:]
+        data, self._unread = self._unread[:MAX_READ], self._unread[MAX_READ:]
         lines = [f"[{self._dropped:,} earlier bytes left out]"] if self._dropped else []
         self._dropped = 0
         lines.append(self._decoder.decode(data, final=self.task.done() and not self._unread))
@@ -86,7 +86,7 @@ class _Terminal:
 
     def _hear_stdout(self, data: bytes) -> None:
         self._unread += data
-        excess = max(0, len(self._unread) - MOST_UNREAD)
+        excess = max(0, len(self._unread) - MAX_UNREAD)
         del self._unread[:excess]
         self._dropped += excess
         self._news.set()
@@ -117,8 +117,8 @@ class Terminals:
         rows: Extent = 24,
     ) -> str:
         """Start an interactive program on a terminal. Returns the pid for the other pty tools."""
-        if len(self._running) >= MOST_TERMINALS:
-            raise ToolError(f"{MOST_TERMINALS} terminals are open. End one with pty_kill.")
+        if len(self._running) >= MAX_TERMINALS:
+            raise ToolError(f"{MAX_TERMINALS} terminals are open. End one with pty_kill.")
         variables = {"TERM": "xterm-256color", **self._place.env, **(env or {})}
         assignments = [f"{name}={value}" for name, value in variables.items()]
         platform = self._place.sandbox.platform
@@ -134,7 +134,7 @@ class Terminals:
             raise
         # Those that have ended can still be read, but only the latest few.
         ended = [number for number, old in self._by_pid.items() if old.task.done()]
-        for number in ended[:-MOST_TERMINALS]:
+        for number in ended[:-MAX_TERMINALS]:
             del self._by_pid[number]
         self._by_pid[pid] = terminal
         return f"pid: {pid}\ncols: {cols}\nrows: {rows}"

@@ -15,8 +15,8 @@ from worktrial.core.trajectory import Step, Trajectory
 from worktrial.core.units import format_duration, format_size, format_usd, plural
 from worktrial.reports.account import Account, LoggedAccount
 
-_MOST_LINES = 8
-_MOST_LETTERS = 300
+_MAX_LINES = 8
+_MAX_LETTERS = 300
 _HARNESS_NOTES = re.compile(r"<system-reminder>[^\0]{0,20000}?</system-reminder>")
 
 
@@ -43,7 +43,7 @@ def print_account(account: Account, *, full: bool) -> None:
 
 def print_logged_account(account: LoggedAccount, *, full: bool) -> None:
     def brief(content: str | None) -> str:
-        return content or "" if full else shorten(" ".join((content or "").split()), _MOST_LETTERS)
+        return content or "" if full else shorten(" ".join((content or "").split()), _MAX_LETTERS)
 
     row = dict(account)
     task = "/".join(filter(None, (row["benchmark"], row["task"])))
@@ -169,9 +169,9 @@ def _print_step(number: int, step: Step, full: bool, indent: str) -> None:
     def block(lead: str, content: str, style: str = "", *, from_end: bool = False) -> None:
         lines = content.strip("\n").split("\n")
         if not full:
-            left_out = [f"[{plural(len(lines) - _MOST_LINES, 'more line')}]"]
-            if len(lines) > _MOST_LINES + 1:
-                kept = lines[-_MOST_LINES:] if from_end else lines[:_MOST_LINES]
+            left_out = [f"[{plural(len(lines) - _MAX_LINES, 'more line')}]"]
+            if len(lines) > _MAX_LINES + 1:
+                kept = lines[-_MAX_LINES:] if from_end else lines[:_MAX_LINES]
                 lines = left_out + kept if from_end else kept + left_out
             lines = [shorten(line, 200) for line in lines]
         if content.strip():

@@ -24,7 +24,7 @@ from worktrial.contrib.evaluators.cli import research
 from worktrial.contrib.evaluators.cli import running as evaluator_run
 from worktrial.core.errors import InputError
 
-_MOST_PROBLEMS = 30
+_MAX_PROBLEMS = 30
 
 app = typer.Typer(
     help="Find out which AI agent can do your work, how sure that is, and what it costs.",
@@ -102,8 +102,8 @@ def _fail_in_usage(error: Any) -> None:
 def _fail(problems: tuple[str, ...]) -> None:
     from worktrial.cli.terminal import say
 
-    for problem in problems[:_MOST_PROBLEMS]:
+    for problem in problems[:_MAX_PROBLEMS]:
         say(f"error: {problem}", "red", stderr=True)
-    if len(problems) > _MOST_PROBLEMS:
-        say(f"and {len(problems) - _MOST_PROBLEMS:,} more.", "red", stderr=True)
+    if len(problems) > _MAX_PROBLEMS:
+        say(f"and {len(problems) - _MAX_PROBLEMS:,} more.", "red", stderr=True)
     sys.exit(BAD_INPUT)

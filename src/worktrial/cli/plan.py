@@ -12,11 +12,11 @@ from worktrial.core.records import Usage
 from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import shown
 from worktrial.core.units import format_duration, format_usd, plural
+from worktrial.runner.placement import Placement
 from worktrial.runner.run import Preview
 from worktrial.runner.systems import System
-from worktrial.runner.venues import Placement
 
-_MOST_TASKS = 60
+_MAX_TASKS = 60
 
 
 def plan_as_json(preview: Preview) -> dict[str, Any]:
@@ -70,15 +70,15 @@ def print_plan(preview: Preview) -> None:
         [
             [
                 f"{t.id}@{t.draw.variant}" if t.draw.variant else t.id,
-                _kind(plan.placements[t.key], several=len(plan.venues.all) > 1),
+                _kind(plan.placements[t.key], several=len(plan.backends.all) > 1),
                 str(len(t.checks)),
                 _limits(plan.limits_of(t)),
             ]
-            for t in tasks[:_MOST_TASKS]
+            for t in tasks[:_MAX_TASKS]
         ],
     )
-    if len(tasks) > _MOST_TASKS:
-        say(f"and {len(tasks) - _MOST_TASKS:,} more. `worktrial task list` shows them all.", "dim")
+    if len(tasks) > _MAX_TASKS:
+        say(f"and {len(tasks) - _MAX_TASKS:,} more. `worktrial task list` shows them all.", "dim")
     if first := _first_question(preview):
         say(f"\nThe first question, {first['task']}, as the model will see it:", "bold")
         say(textwrap.indent(first["prompt"], "  "))
@@ -100,9 +100,7 @@ def print_who_and_where(preview: Preview, to_run: Mapping[str, int]) -> None:
                 say(f"  {name:<10}{value}")
     on_ray = " on Ray" if settings.executor == "ray" else ""
     say(f"\nSandbox     {preview.record.sandbox}{on_ray}, {settings.concurrency} at a time")
-    for image in list(dict.fromkeys(t.image for t in preview.record.tasks if t.image))[
-        :_MOST_TASKS
-    ]:
+    for image in list(dict.fromkeys(t.image for t in preview.record.tasks if t.image))[:_MAX_TASKS]:
         say(f"Image       {image}")
     if judge := preview.needs.judge:
         say(f"Judge       {judge.settings.model}, paid for apart from the agents")
@@ -116,7 +114,7 @@ def warn(warnings: Sequence[str], obstacles: Sequence[str]) -> None:
 def _kind(placed: Placement, several: bool) -> str:
     task = placed.task
     parts = [task.format, *task.needs & {"desktop"}, *(["network"] if placed.network else [])]
-    return " + ".join(parts) + (f" on {placed.venue.name}" if several else "")
+    return " + ".join(parts) + (f" on {placed.backend.name}" if several else "")
 
 
 def _limits(limits: Limits) -> str:

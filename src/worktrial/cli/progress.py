@@ -19,7 +19,7 @@ from worktrial.runner.progress import Progress
 from worktrial.store.trial import TrialState
 
 _HEARTBEAT = 60.0  # Seconds between plain lines while no trial ends.
-_MOST_SHOWN = 8
+_MAX_SHOWN = 8
 _DOING = {
     "provision": "starting",
     "stage": "staging",
@@ -97,7 +97,7 @@ def _panel(progress: Progress) -> RenderableType:
             f"{doing.trial.task}  {doing.trial.system} #{doing.trial.repeat}",
             "dim",
         )
-        for doing in list(progress.running.values())[:_MOST_SHOWN]
+        for doing in list(progress.running.values())[:_MAX_SHOWN]
     ]
     bar = ProgressBar(progress.total, progress.done + progress.missing, width=60)
     return Group(bar, Text(), text(_counts(progress), "bold"), *rows)

@@ -21,8 +21,8 @@ from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.replay import Replay
 from worktrial.results.sources import without_skipped
 
-_MOST_GAPS = 10  # At each end.
-_MOST_TRIALS = 10_000
+_MAX_GAPS = 10  # At each end.
+_MAX_TRIALS = 10_000
 
 
 def write_out(content: str) -> None:
@@ -73,9 +73,9 @@ def print_comparison(c: Comparison) -> None:
         if interval:
             say(f"  95% for {target}: {interval[0]:+.3f} to {interval[1]:+.3f}")
     gaps, note = c.differing_tasks, ""
-    if len(gaps) > 2 * _MOST_GAPS:
-        note = f"These are the {_MOST_GAPS} at each end. --json lists all {len(gaps):,}."
-        gaps = gaps[:_MOST_GAPS] + gaps[-_MOST_GAPS:]
+    if len(gaps) > 2 * _MAX_GAPS:
+        note = f"These are the {_MAX_GAPS} at each end. --json lists all {len(gaps):,}."
+        gaps = gaps[:_MAX_GAPS] + gaps[-_MAX_GAPS:]
     several = len({gap.benchmark for gap in c.differing_tasks}) > 1
     rows = [
         [
@@ -131,7 +131,7 @@ def print_trials(frame: pl.DataFrame) -> None:
             format_usd(row["cost_usd"]) if row["tries"] or row["cost_usd"] is not None else "",
             "" if row["seconds"] is None else format_duration(row["seconds"]),
         ]
-        for row in frame.head(_MOST_TRIALS).iter_rows(named=True)
+        for row in frame.head(_MAX_TRIALS).iter_rows(named=True)
     ]
     filled = [index for index in range(len(columns)) if any(row[index] for row in rows)]
     print_table([columns[n] for n in filled], [[row[n] for n in filled] for row in rows])
@@ -139,8 +139,8 @@ def print_trials(frame: pl.DataFrame) -> None:
     missing = frame["score"].null_count() - skipped
     counts = f"{plural(frame.height, 'trial')}, {missing:,} missing"
     say(f"\n{counts}{f', {skipped:,} skipped' if skipped else ''}.", "dim")
-    if frame.height > _MOST_TRIALS:
-        say(f"These are the first {_MOST_TRIALS:,}. For all, give --json or --format csv.", "dim")
+    if frame.height > _MAX_TRIALS:
+        say(f"These are the first {_MAX_TRIALS:,}. For all, give --json or --format csv.", "dim")
     for label, marked in (
         ("Scripted model", pl.col("scripted")),
         ("Not isolated", ~pl.col("isolated")),

@@ -13,7 +13,7 @@ from worktrial.reports.differences import Difference
 from worktrial.reports.export import Exported
 from worktrial.reports.verify.findings import Verification
 
-_MOST_LINES = 100  # The JSON has them all.
+_MAX_LINES = 100  # The JSON has them all.
 
 
 def print_exported(exported: Exported, out: Path, to: str, *, quietly: bool) -> None:
@@ -33,7 +33,7 @@ def print_verification(verification: Verification) -> None:
         (verification.problems, "problem", "red"),
         (verification.not_checked, "not checked", "yellow"),
     ):
-        for each in found[:_MOST_LINES]:
+        for each in found[:_MAX_LINES]:
             say(f"{lead}: {each.file}: {each.problem}", style)
         _say_the_rest(found)
     counts = ", ".join(plural(n, kind[:-1]) for kind, n in verification.checked.items())
@@ -61,12 +61,12 @@ def print_diff(diff: Diff, a: Path, b: Path) -> None:
 def print_differences(differences: Sequence[Difference], a: str, b: str) -> None:
     rows = [
         (each.subject, each.file or each.item, *(shorten(v or "-", 50) for v in (each.a, each.b)))
-        for each in differences[:_MOST_LINES]
+        for each in differences[:_MAX_LINES]
     ]
     print_table(["Of", "What differs", f"= {a}", f"= {b}"], rows)
     _say_the_rest(differences)
 
 
 def _say_the_rest(found: Sequence[object]) -> None:
-    if len(found) > _MOST_LINES:
-        say(f"and {len(found) - _MOST_LINES:,} more, which --json lists.")
+    if len(found) > _MAX_LINES:
+        say(f"and {len(found) - _MAX_LINES:,} more, which --json lists.")

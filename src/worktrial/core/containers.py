@@ -56,10 +56,10 @@ class Containers(Protocol):
     async def copy_in(self, files: Tree, destination: str) -> None:
         """As root. A folder that is already there keeps its owner and its mode."""
 
-    async def copy_out(self, source: Source, destination: Path, most_bytes: int) -> dict[str, str]:
+    async def copy_out(self, source: Source, destination: Path, max_bytes: int) -> dict[str, str]:
         """As `Files.download`, but to `destination` / the source's name, if there is a source."""
 
-    def snapshot(self, most_bytes: int) -> AbstractAsyncContextManager["Containers"]:
+    def snapshot(self, max_bytes: int) -> AbstractAsyncContextManager["Containers"]:
         """A copy of the agent's container with none of its processes, on the same network."""
 
 

@@ -33,9 +33,9 @@ TaskKey = tuple[str, str | None, int | None]  # The id, the variant and the seed
 Phase = Literal["provision", "stage", "act", "seal", "grade"]
 Loss = Literal["unexplained", "outage"]  # In an outage, a control failed too.
 # Past these, a record is damaged. Within them, sums fit a table's columns.
-_MOST_COUNT = 2**56
-Count = Annotated[int, Field(ge=0, le=_MOST_COUNT)]
-Amount = Annotated[float, Field(ge=0, le=_MOST_COUNT)]
+_MAX_COUNT = 2**56
+Count = Annotated[int, Field(ge=0, le=_MAX_COUNT)]
+Amount = Annotated[float, Field(ge=0, le=_MAX_COUNT)]
 Score = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -96,7 +96,7 @@ class Call(Record):
 
     @model_validator(mode="after")
     def _has_possible_usage(self) -> Self:
-        if not all(0 <= count <= _MOST_COUNT // 1024 for _, count in self.usage):
+        if not all(0 <= count <= _MAX_COUNT // 1024 for _, count in self.usage):
             raise ValueError("its usage is impossible")
         return self
 

@@ -105,7 +105,7 @@ class Platform:
 
 
 @dataclass(frozen=True)
-class Site:
+class RunContext:
     """What a provider is told of the run that it serves."""
 
     private: Sequence[Path] = ()  # Host paths that no machine may see.
@@ -126,7 +126,7 @@ class Provider(Protocol):
     def default_image(self) -> Image | None:
         """What it boots for a spec that names none. None if its machines have their own."""
 
-    def __init__(self, settings: Any = None, site: Site | None = None) -> None:
+    def __init__(self, settings: Any = None, context: RunContext | None = None) -> None:
         """Starts nothing. Raises a `SettingError` for what it cannot honour."""
 
     def boot(self, spec: MachineSpec) -> AbstractAsyncContextManager[Machine]:
@@ -152,7 +152,7 @@ class LeavesMachines(Protocol):
     """A provider whose machines can outlast a runner that was killed."""
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        """Remove and name those for which `leases.is_orphan` holds, given its site's run.
+        """Remove and name those for which `leases.is_orphan` holds, given its context's run.
 
         May raise a fault.
         """
@@ -165,7 +165,7 @@ class Command:
     stdin: bytes | AsyncIterable[bytes] = b""
     cwd: str | None = None  # The workspace, unless given.
     timeout: float | None = None
-    most_output: int | None = 8 * MB  # For each stream. Past it, only the very end is kept.
+    max_output: int | None = 8 * MB  # For each stream. Past it, only the very end is kept.
     on_stdout: Sink | None = None  # Also hears the output, for a command that is conversed with.
 
 
@@ -192,13 +192,13 @@ class Files(Protocol):
         self,
         source: str,
         destination: Path,
-        most_bytes: int,
+        max_bytes: int,
         exclude: Sequence[str] = (),
         max_files: int = ...,
     ) -> dict[str, str]:
         """Copy out plain files and folders. Returns the paths left out, each with the reason."""
 
-    async def read(self, path: str, most_bytes: int, offset: int = 0) -> bytes: ...
+    async def read(self, path: str, max_bytes: int, offset: int = 0) -> bytes: ...
 
     async def write(self, path: str, data: bytes) -> None: ...
 

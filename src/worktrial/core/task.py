@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
-from worktrial.core.course import Course
+from worktrial.core.driver import Course
 from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Provider, Sandbox
@@ -164,7 +164,7 @@ class Draw(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Workings:
+class TaskContents:
     """What `task check` looks into, as far as the task's format shows it."""
 
     input: Tree
@@ -198,7 +198,7 @@ class Task:
     question: str | None = None  # For a task that a model can answer with no tools.
     url: str | None = None  # Where it was fetched from. `path` is then in the cache.
     canary: str | None = None
-    workings: Workings | None = None
+    contents: TaskContents | None = None
     # All that it is made from, by their paths in its folder, so that a change can be named.
     files: Mapping[str, Entry] = field(default_factory=dict)
     # Its grader needs the agent's software and network, so takes a machine even from a fleet.
@@ -217,7 +217,7 @@ class Task:
 
     @property
     def reference(self) -> Tree:
-        return self.workings.reference if self.workings else Tree(self.path)
+        return self.contents.reference if self.contents else Tree(self.path)
 
     def room_beyond(self, limits: Limits, name: Literal["output", "disk"]) -> int:
         """Bytes on top of a default limit, so that it holds twice the reference.

@@ -12,7 +12,7 @@ from pathlib import Path
 from worktrial.core.errors import InputError
 from worktrial.core.text import shown
 
-MOST_ENTRIES = 200_000
+MAX_ENTRIES = 200_000
 # Left by editors and interpreters. They would change a digest without changing the task.
 _LITTER = {"__pycache__", ".DS_Store", "Thumbs.db"}
 
@@ -54,7 +54,7 @@ class Tree:
 
     @classmethod
     def scan(
-        cls, root: Path, skip: Callable[[Path], bool] = is_litter, max_entries: int = MOST_ENTRIES
+        cls, root: Path, skip: Callable[[Path], bool] = is_litter, max_entries: int = MAX_ENTRIES
     ) -> "Tree":
         if not os.path.lexists(root):
             return cls(root)

@@ -12,7 +12,7 @@ from worktrial.core.text import composed
 from worktrial.files.errors import BadFile
 
 DELIMITERS = (",", ";", "\t", "|")
-MOST_LINE = 1_000_000  # Characters.
+MAX_LINE = 1_000_000  # Characters.
 _HEADER_WITHIN = 20  # Rows that are not empty.
 _MARKDOWN_WITHIN = 4000  # Characters.
 _FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
@@ -67,9 +67,9 @@ def read_table(
 
 def _refuse_long_lines(text: str) -> None:
     start = 0
-    while len(text) - start >= MOST_LINE:
-        if not (start := text.rfind("\n", start, start + MOST_LINE) + 1):
-            raise BadFile(f"has a line of more than {MOST_LINE:,} characters")
+    while len(text) - start >= MAX_LINE:
+        if not (start := text.rfind("\n", start, start + MAX_LINE) + 1):
+            raise BadFile(f"has a line of more than {MAX_LINE:,} characters")
 
 
 def without_markdown(text: str) -> str:
@@ -120,7 +120,7 @@ def _top_rows(text: str, delimiter: str) -> list[Row]:
 
 
 def _rows(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     last_good = 0
     lines = (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)

@@ -37,15 +37,15 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def read_text(path: Path, most_bytes: int) -> str:
+def read_text(path: Path, max_bytes: int) -> str:
     """Read a user's file, or raise an `InputError` that says why not."""
     if not path.is_file():
         raise InputError(f"{shown(path)}: {'not a file' if path.exists() else 'no such file'}.")
     try:
         with path.open("rb") as file:
-            data = file.read(most_bytes + 1)
-        if len(data) > most_bytes:
-            raise InputError(f"{shown(path)}: larger than the limit of {format_size(most_bytes)}.")
+            data = file.read(max_bytes + 1)
+        if len(data) > max_bytes:
+            raise InputError(f"{shown(path)}: larger than the limit of {format_size(max_bytes)}.")
         return decode(data)
     except OSError as error:
         raise InputError(f"{shown(path)}: cannot be read: {error.strerror}.") from None

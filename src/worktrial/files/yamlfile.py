@@ -16,8 +16,8 @@ from worktrial.core.text import shorten, shown
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
 
-MOST_BYTES = 1 * MB
-MOST_VALUES = 200_000  # Aliases can make a small file expand without end.
+MAX_BYTES = 1 * MB
+MAX_VALUES = 200_000  # Aliases can make a small file expand without end.
 
 _BAD_ESCAPE = "a \\u escape stands for no character. Type the character, or use single quotes."
 
@@ -68,7 +68,7 @@ class Document:
 
 
 def read_yaml(path: Path) -> Document:
-    text = read_text(path, MOST_BYTES)
+    text = read_text(path, MAX_BYTES)
     builder = _Builder(path)
     try:
         root = yaml.compose(text, Loader=yaml.BaseLoader)
@@ -113,8 +113,8 @@ class _Builder:
 
     def build(self, node: yaml.Node, place: Place) -> Any:
         self.values += 1
-        if self.values > MOST_VALUES:
-            raise InputError(f"{shown(self.path)}: more than {MOST_VALUES:,} values.")
+        if self.values > MAX_VALUES:
+            raise InputError(f"{shown(self.path)}: more than {MAX_VALUES:,} values.")
         self.lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*place, index)) for index, item in enumerate(node.value)]

@@ -14,7 +14,7 @@ from worktrial.gateway.wire import Json, Route, Wire, as_text, billing_of
 from worktrial.gateway.wires import WIRES
 
 # Each comma or bracket becomes an object many times its size once the request is parsed.
-_MOST_PUNCTUATION = 1_000_000
+_MAX_PUNCTUATION = 1_000_000
 _ASSUMED_OUTPUT_CAP = 128_000
 # Anthropic's and OpenRouter's ways to have another model answer.
 _OTHER_MODELS = ("models", "fallbacks", "preset")
@@ -44,7 +44,7 @@ class Admitted:
     def gist(self) -> Gist:
         return Gist.of(self.wire.inputs(self.asked))
 
-    def most_usage(self, cap_holds: bool) -> Usage:
+    def max_usage(self, cap_holds: bool) -> Usage:
         """No token is shorter than a byte."""
         cap = self.wire.output_cap(self.asked) or _ASSUMED_OUTPUT_CAP
         return Usage(input=len(self.body), output=cap if cap_holds else cap + _ASSUMED_OUTPUT_CAP)
@@ -84,7 +84,7 @@ def admit(
 
 
 def _parsed(body: bytes) -> Json:
-    if len(body) > _MOST_PUNCTUATION and sum(map(body.count, b",[{")) > _MOST_PUNCTUATION:
+    if len(body) > _MAX_PUNCTUATION and sum(map(body.count, b",[{")) > _MAX_PUNCTUATION:
         raise Refused("The request has too many parts.")
     try:
         request = json.loads(body, object_pairs_hook=_without_repeats)

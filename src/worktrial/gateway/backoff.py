@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
-MOST_WAIT = 600.0  # Seconds, for one request of an agent.
+MAX_WAIT = 600.0  # Seconds, for one request of an agent.
 FIRST_DELAY = 0.5
-_LONGEST_DELAY = 32.0
+_MAX_DELAY = 32.0
 # Doubling from the first delay, these outlast a blip, and a rate limit's minute.
 _RETRIES_IN_OUTAGE, _RETRIES_WHEN_LIMITED = 4, 7
 
@@ -26,9 +26,9 @@ class Backoff:
         retries = _RETRIES_WHEN_LIMITED if status in (402, 429) else _RETRIES_IN_OUTAGE
         if told is None and failures > retries:
             return False
-        delay = max(told or 0.0, min(FIRST_DELAY * 2 ** (failures - 1), _LONGEST_DELAY))
+        delay = max(told or 0.0, min(FIRST_DELAY * 2 ** (failures - 1), _MAX_DELAY))
         self._until = max(self._until, time.monotonic() + delay)
-        return waited + delay <= MOST_WAIT
+        return waited + delay <= MAX_WAIT
 
 
 def retry_after(headers: Mapping[str, str], body: bytes = b"") -> float | None:

@@ -16,7 +16,7 @@ from worktrial.core.records import Billing, Call, Usage, now
 from worktrial.core.text import shorten
 from worktrial.core.units import format_duration
 from worktrial.gateway.admission import Admitted
-from worktrial.gateway.backoff import MOST_WAIT, retry_after
+from worktrial.gateway.backoff import MAX_WAIT, retry_after
 from worktrial.gateway.blame import Failure, error_in, failure_of
 from worktrial.gateway.credentials import NoCredentials
 from worktrial.gateway.meter import BYTES_PER_TOKEN, Meter
@@ -196,7 +196,7 @@ class Exchange:
     def _failure(self, status: int, reply: Json, text: str) -> Failure:
         wait, has_worked = self.told_to_wait, self._admitted.wire.name in self._service.working_apis
         failure = failure_of(status, reply, text, has_worked=has_worked, waits=wait is not None)
-        if failure.blame == "service" and wait and wait > MOST_WAIT:
+        if failure.blame == "service" and wait and wait > MAX_WAIT:
             # Every trial in the queue would meet the same.
             message = f"{failure.message} (it asks for a wait of {format_duration(wait)})"
             return Failure("account", message)

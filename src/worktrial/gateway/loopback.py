@@ -8,7 +8,7 @@ from aiohttp import web
 
 from worktrial.core.units import MB
 
-MOST_REQUEST = 32 * MB  # As much as Anthropic's API takes.
+MAX_REQUEST = 32 * MB  # As much as Anthropic's API takes.
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -20,7 +20,7 @@ _QUIET.addHandler(logging.NullHandler())
 @contextlib.asynccontextmanager
 async def serve(handler: Handler) -> AsyncIterator[int]:
     """Yields the port."""
-    application = web.Application(client_max_size=MOST_REQUEST)
+    application = web.Application(client_max_size=MAX_REQUEST)
     application.router.add_route("*", "/{path:.*}", handler)
     runner = web.AppRunner(
         application, access_log=None, logger=_QUIET, shutdown_timeout=0.5, auto_decompress=False

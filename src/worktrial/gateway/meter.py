@@ -21,9 +21,9 @@ from worktrial.gateway.traffic import TrafficLog
 from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.wire import Blame, Json, as_object, as_text, objects
 
-MOST_CALLS_AT_ONCE = 16  # More wait their turn. It bounds what one agent can make the runner hold.
-MOST_WAITING = 128
-MOST_UNANSWERED = 2000  # Calls that fail cost nothing, so no other limit would end them.
+MAX_CALLS_AT_ONCE = 16  # More wait their turn. It bounds what one agent can make the runner hold.
+MAX_WAITING = 128
+MAX_UNANSWERED = 2000  # Calls that fail cost nothing, so no other limit would end them.
 BYTES_PER_TOKEN = 4  # For estimates, where a server never gave its counts.
 # Seconds of silence after which an agent that gave up on a call cannot be blamed for it.
 _SHORT_SILENCE, _LONG_SILENCE = 1.0, 300.0
@@ -56,7 +56,7 @@ class Meter:
 
     def __post_init__(self) -> None:
         self.key = "worktrial-" + secrets.token_hex(16)
-        self.turns = asyncio.Semaphore(MOST_CALLS_AT_ONCE)
+        self.turns = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         self.in_flight: set[asyncio.Task[Any]] = set()
         self.pending: dict[int, Pending] = {}
         self.outages = Outages()

@@ -11,7 +11,7 @@ from worktrial.gateway.bedrock import EVENT_STREAM, as_server_sent_events
 from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.wire import parse_object
 
-MOST_REPLY = 64 * MB
+MAX_REPLY = 64 * MB
 _SERVER_SENT = "text/event-stream"
 _PASSED_DOWN = re.compile(
     r"content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id"
@@ -57,7 +57,7 @@ async def _bounded(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     size = 0
     async for data in reply.content.iter_any():
         size += len(data)
-        if size > MOST_REPLY:
+        if size > MAX_REPLY:
             raise aiohttp.ClientPayloadError("the reply is too large")
         yield data
 

@@ -10,7 +10,7 @@ from worktrial.gateway.traffic import read_traffic
 from worktrial.gateway.wire import Json, as_object, as_text, objects
 
 _FIRST_CALLS = 4  # A CLI may start with side calls, for a title or the like.
-_MOST_TOOLS = 200
+_MAX_TOOLS = 200
 # Each setting's places in the four wire APIs.
 _PLACES = {
     "temperature": ("temperature", "generationConfig.temperature"),
@@ -41,7 +41,7 @@ def requested_in(traffic: Path) -> Requested | None:
     found = ((name, _at(main, place)) for name, places in _PLACES.items() for place in places)
     return Requested(
         settings={name: value for name, value in found if value is not None},
-        tools=[shorten(name, 100) for name in islice(_tools(main), _MOST_TOOLS)],
+        tools=[shorten(name, 100) for name in islice(_tools(main), _MAX_TOOLS)],
     )
 
 

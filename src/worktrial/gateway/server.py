@@ -18,7 +18,7 @@ from worktrial.gateway.blame import Failure
 from worktrial.gateway.credentials import NoCredentials
 from worktrial.gateway.exchange import Exchange, refusal
 from worktrial.gateway.loopback import serve
-from worktrial.gateway.meter import MOST_UNANSWERED, MOST_WAITING, Meter
+from worktrial.gateway.meter import MAX_UNANSWERED, MAX_WAITING, Meter
 from worktrial.gateway.outbound import send
 from worktrial.gateway.replies import read_whole
 from worktrial.gateway.service import Service
@@ -69,9 +69,9 @@ class Gateway:
         meter = next(filter(None, map(self._meters.get, keys)), None)
         if meter is None:
             return refusal(401, "This key belongs to no running trial.")
-        if len(meter.in_flight) >= MOST_WAITING:
+        if len(meter.in_flight) >= MAX_WAITING:
             return refusal(429, "Too many of this trial's calls are waiting.", retry=True)
-        if meter.started - meter.answered >= MOST_UNANSWERED:
+        if meter.started - meter.answered >= MAX_UNANSWERED:
             return refusal(400, "Too many of this trial's calls have failed.")
         task = asyncio.create_task(self._take_turn(request, meter))
         meter.in_flight.add(task)
@@ -158,7 +158,7 @@ def _ceiling(admitted: Admitted, meter: Meter, service: Service) -> float:
     """The most that the call could cost."""
     if meter.budget.limit_usd is None:
         return 0.0
-    usage = admitted.most_usage(service.cap_holds)
+    usage = admitted.max_usage(service.cap_holds)
     cost = meter.upstream.pricing.cost(usage, admitted.model, admitted.billing())
     return cost.usd if cost else 0.0
 

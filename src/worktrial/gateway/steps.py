@@ -11,8 +11,8 @@ from worktrial.gateway.traffic import read_traffic
 from worktrial.gateway.wire import STORED_IMAGE, Told
 from worktrial.gateway.wires import WIRES
 
-_MOST_STEPS = 20_000
-_MOST_REPEATED = 500
+_MAX_STEPS = 20_000
+_MAX_REPEATED = 500
 
 
 def steps_from_traffic(path: Path, calls: Iterable[Call]) -> list[Step]:
@@ -28,7 +28,7 @@ def steps_from_traffic(path: Path, calls: Iterable[Call]) -> list[Step]:
             without_reply.pop(call.number, None)
             conversation.add_answer(wire.step(line["reply"]), call)
         else:
-            told = islice(wire.inputs(line["request"]), _MOST_STEPS)
+            told = islice(wire.inputs(line["request"]), _MAX_STEPS)
             conversation.add_request(list(told), call)
     for call in without_reply.values():
         main.of_subagent(call.parent).add_answer(Step(source="agent"), call)
@@ -61,11 +61,11 @@ class _Conversation:
         for place, part in enumerate(told):
             if isinstance(part, Observation) and place > last_turn:
                 self._observe(part)
-            elif isinstance(part, Step) and part.message and len(self.steps) < _MOST_STEPS:
+            elif isinstance(part, Step) and part.message and len(self.steps) < _MAX_STEPS:
                 places = self._places.setdefault((part.source, part.message), set())
                 if not places or (place > last_turn and place not in places):
                     if places:  # The log holds it once, and so must the runner's memory.
-                        part.message = shorten(part.message, _MOST_REPEATED)
+                        part.message = shorten(part.message, _MAX_REPEATED)
                     part.time, part.images = call.started, STORED_IMAGE.findall(part.message)
                     self.steps.append(part)
                 places.add(place)

@@ -19,8 +19,8 @@ from worktrial.core.tree import digest_of
 from worktrial.core.units import GB, MB
 from worktrial.gateway.wire import Json, as_count, as_text, parse_object
 
-MOST_BYTES = 64 * MB  # Past this, calls are still metered but their content is not kept.
-MOST_IMAGE_BYTES = 1 * GB
+MAX_BYTES = 64 * MB  # Past this, calls are still metered but their content is not kept.
+MAX_IMAGE_BYTES = 1 * GB
 _WHOLE = ("system", "instructions", "systemInstruction", "tools")
 _LISTS = ("messages", "input", "contents")
 # How each kind of image starts in base64. None of them can hold a script.
@@ -60,7 +60,7 @@ class ImageStore:
         name = f"images/{hashlib.sha256(data).hexdigest()[:16]}.{suffix}"
         if not (self._folder / name).exists():
             self._size += max(len(data), 4096)
-            if self._size > MOST_IMAGE_BYTES:
+            if self._size > MAX_IMAGE_BYTES:
                 return "[an image that was not kept]"
             (self._folder / "images").mkdir(exist_ok=True)
             (self._folder / name).write_bytes(data)
@@ -75,7 +75,7 @@ class TrafficLog:
         self._size = 0
 
     def add_request(self, call: int, request: Json) -> None:
-        if self._size >= MOST_BYTES:
+        if self._size >= MAX_BYTES:
             return
         lines: list[Json] = []
 
@@ -90,7 +90,7 @@ class TrafficLog:
         self._append([*lines, {"call": call, "request": short}])
 
     def add_reply(self, call: int, reply: Json) -> None:
-        if self._size < MOST_BYTES:
+        if self._size < MAX_BYTES:
             self._append([{"call": call, "reply": reply}])
 
     def _append(self, lines: list[Json]) -> None:

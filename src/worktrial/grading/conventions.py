@@ -7,7 +7,7 @@ from decimal import Decimal
 from worktrial.core.check import Convention
 from worktrial.files.delimited import fold
 
-_MOST_LABELS = 6
+_MAX_LABELS = 6
 _PRECISION = r"decimal|round|nearest|significant|precision|\bcents?\b|\bdp\b|within|exact"
 
 
@@ -26,7 +26,7 @@ def name_pattern(name: str) -> str:
 def labels(cells: list[str]) -> list[str]:
     """The few words that a column repeats, such as a status, in which an agent has no choice."""
     values = sorted(set(filter(None, cells)))
-    is_few = 1 < len(values) <= min(_MOST_LABELS, len(cells) / 2)
+    is_few = 1 < len(values) <= min(_MAX_LABELS, len(cells) / 2)
     return values if is_few and not any(re.search(r"\d", value) for value in values) else []
 
 

@@ -9,7 +9,7 @@ from worktrial.core.text import composed, shorten, shown
 from worktrial.core.tree import Entry, Tree, is_litter
 from worktrial.files.errors import BadFile
 from worktrial.files.text import decode
-from worktrial.grading.outputs import MOST_REFERENCE, room_beside, tally
+from worktrial.grading.outputs import MAX_REFERENCE, room_beside, tally
 from worktrial.grading.text import first_difference, lines_of
 from worktrial.grading.worker import capped_verdict
 
@@ -54,7 +54,7 @@ class FilesCheck:
     def _difference(self, found: Entry, wanted: Entry) -> str | None:
         if filecmp.cmp(found.source, wanted.source, shallow=False):
             return None
-        small = wanted.size <= MOST_REFERENCE and found.size <= room_beside(wanted.size)
+        small = wanted.size <= MAX_REFERENCE and found.size <= room_beside(wanted.size)
         if small and not self._settings.strict:
             try:
                 given, right = (

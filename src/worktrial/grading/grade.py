@@ -9,7 +9,7 @@ from worktrial.core.revisions import revision_of, type_of
 from worktrial.core.task import Grading, Verdict, WeightedCheck
 from worktrial.core.text import shorten
 
-MOST_REASON = 4000
+MAX_REASON = 4000
 _ROUNDING = 1e-9  # Ten tenths need not add up to exactly 1.
 
 
@@ -45,7 +45,7 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
     return CheckResult(
         name=weighted.name,
         score=verdict.score if verdict else None,
-        reason=shorten(verdict.reason if verdict else str(outcome), MOST_REASON),
+        reason=shorten(verdict.reason if verdict else str(outcome), MAX_REASON),
         type=type_of(weighted),
         revision=revision_of(type_of(weighted)),
         no_answer=verdict.no_answer if verdict else False,

@@ -18,7 +18,7 @@ from worktrial.grading.judge_reply import EXAMPLE, Finding, findings_in, schema_
 from worktrial.grading.outputs import BadOutput, output_file, reading_reference
 from worktrial.grading.worker import capped
 
-MOST_CHARACTERS = 200_000
+MAX_CHARACTERS = 200_000
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 ORDERS = f"""\
 You grade a piece of work against a rubric. The message is a JSON object. "task" is what the \
@@ -68,8 +68,8 @@ class JudgeCheck:
                     path, settings.reference or settings.output
                 ).for_a_model()
             self._reference_bytes = path.stat().st_size
-        if len(self._reference or "") > MOST_CHARACTERS:
-            raise SettingError("reference", f"has more than {MOST_CHARACTERS:,} characters.")
+        if len(self._reference or "") > MAX_CHARACTERS:
+            raise SettingError("reference", f"has more than {MAX_CHARACTERS:,} characters.")
 
     async def judge(self, grading: Grading) -> Verdict:
         name = self._settings.output
@@ -134,6 +134,6 @@ def _text_of(name: str, submission: Submission) -> str:
     text = content_of(output_file(submission, name, MAX_BYTES), name).for_a_model().strip()
     if not text:
         raise BadOutput(f"output/{name} has no text")
-    if len(text) > MOST_CHARACTERS:
-        raise BadOutput(f"output/{name} has more than the {MOST_CHARACTERS:,} characters judged")
+    if len(text) > MAX_CHARACTERS:
+        raise BadOutput(f"output/{name} has more than the {MAX_CHARACTERS:,} characters judged")
     return text

@@ -13,7 +13,7 @@ from worktrial.core.units import MB, format_size
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.text import decode, encoding_of, read_text
 
-MOST_REFERENCE = 256 * MB  # Of text.
+MAX_REFERENCE = 256 * MB  # Of text.
 _MISTAKES_NAMED = 3
 _ENCODING_NAMES = {"UTF-8-SIG": "UTF-8 with a byte order mark", "CP1252": "Windows-1252"}
 
@@ -27,23 +27,23 @@ def room_beside(reference_bytes: int) -> int:
     return 4 * MB + 16 * reference_bytes
 
 
-def output_file(submission: Submission, name: str, most_bytes: int) -> Path:
+def output_file(submission: Submission, name: str, max_bytes: int) -> Path:
     entry = submission.files.find(name)
     if entry is None:
         raise BadOutput(why_absent(submission, name))
     if entry.is_folder:
         raise BadOutput(f"output/{name} is a folder, not a file")
-    if entry.size > most_bytes:
+    if entry.size > max_bytes:
         raise BadOutput(
             f"output/{name} is {format_size(entry.size)}, "
-            f"and this check reads at most {format_size(most_bytes)}"
+            f"and this check reads at most {format_size(max_bytes)}"
         )
     return entry.source
 
 
-def read_output(submission: Submission, name: str, most_bytes: int, form: str | None = None) -> str:
+def read_output(submission: Submission, name: str, max_bytes: int, form: str | None = None) -> str:
     """With a `form`, it must be saved in just that one."""
-    data = output_file(submission, name, most_bytes).read_bytes()
+    data = output_file(submission, name, max_bytes).read_bytes()
     if form and (found := form_of(data)) != form:
         raise BadOutput(f"output/{name} is saved as {found}, and must be {form}")
     try:
@@ -60,7 +60,7 @@ def form_of(data: bytes) -> str:
 
 
 def read_reference(path: Path) -> str:
-    return read_text(path, MOST_REFERENCE)
+    return read_text(path, MAX_REFERENCE)
 
 
 @contextlib.contextmanager

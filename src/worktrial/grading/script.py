@@ -20,7 +20,7 @@ from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
 from worktrial.grading.outputs import why_absent
 
-_MOST_GRADE = 1 * MB
+_MAX_GRADE = 1 * MB
 _KILLED = (-9, 137)  # As the guest reports it, and as a shell does.
 _FILE_NOT_FOUND = re.compile(r"No such file or directory: '(?:[^']*/)?output/([^']+)'$")
 # No data can cause these. Only code can: the grader's, unless it ran the agent's.
@@ -145,7 +145,7 @@ class ScriptCheck:
             sandbox.platform.in_shell(self._settings.run),
             env=env | {"WORKTRIAL_GRADE": grade_path},
             timeout=self._settings.timeout,
-            most_output=1 * MB,
+            max_output=1 * MB,
         )
         ended = await sandbox.run(command)
         await sandbox.kill_all()
@@ -163,7 +163,7 @@ class ScriptCheck:
             own_bug = bool(_BAD_CODE.match(words)) and not _IN_OUTPUT.search(ended.stderr)
             return _NoGrade(what, words, own_bug=own_bug, killed=ended.code in _KILLED)
         try:
-            return _parse_grade(await sandbox.files.read(grade_path, _MOST_GRADE))
+            return _parse_grade(await sandbox.files.read(grade_path, _MAX_GRADE))
         except FileError:
             return _NoGrade("wrote no grade to the file named by $WORKTRIAL_GRADE")
 

@@ -24,7 +24,7 @@ from worktrial.grading.outputs import output_file, reading_reference, room_besid
 from worktrial.grading.rows import Comparison, Expected, Rows, tolerances_for
 from worktrial.grading.worker import capped_verdict
 
-MOST_ROWS = 2_000_000  # Of the reference, in each table or answer.
+MAX_ROWS = 2_000_000  # Of the reference, in each table or answer.
 _NULL = "NULL"
 _OWN_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
 
@@ -127,11 +127,11 @@ def _table_query(database: sqlite3.Connection, table: str) -> tuple[str, Expecte
 def _expected(database: sqlite3.Connection, query: str, keys: list[int], setting: str) -> Expected:
     try:
         cursor = database.execute(query)
-        rows = cursor.fetchmany(MOST_ROWS + 1)
+        rows = cursor.fetchmany(MAX_ROWS + 1)
     except sqlite3.Error as error:
         raise SettingError(setting, f"on the reference, `{query}` fails: {error}.") from None
-    if len(rows) > MOST_ROWS or not cursor.description:
-        raise SettingError(setting, f"`{query}` should give rows, and at most {MOST_ROWS:,}.")
+    if len(rows) > MAX_ROWS or not cursor.description:
+        raise SettingError(setting, f"`{query}` should give rows, and at most {MAX_ROWS:,}.")
     columns = [column[0] for column in cursor.description]
     return Expected(columns, keys, _rows(rows, columns))
 

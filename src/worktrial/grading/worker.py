@@ -27,12 +27,12 @@ from worktrial.core.units import GB, MB, format_size
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.grading.outputs import BadOutput
 
-MOST_MEMORY = 2 * GB
-MOST_SECONDS = 30.0
+MAX_MEMORY = 2 * GB
+MAX_SECONDS = 30.0
 # The caps grow with the reference, far faster than the work does, so no right output meets them.
 _MEMORY_PER_BYTE = 200
 _SECONDS_PER_MB = 20.0
-_MOST_WORKERS = 4
+_MAX_WORKERS = 4
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS)  # As native code ends without memory.
 
 Result = TypeVar("Result")
@@ -50,8 +50,8 @@ async def capped(
 
     Raises `BadOutput` if that cannot be read, within the caps or at all.
     """
-    seconds = MOST_SECONDS + _SECONDS_PER_MB * (reference_bytes // MB)
-    memory = MOST_MEMORY + _MEMORY_PER_BYTE * reference_bytes
+    seconds = MAX_SECONDS + _SECONDS_PER_MB * (reference_bytes // MB)
+    memory = MAX_MEMORY + _MEMORY_PER_BYTE * reference_bytes
     return await capped_call(f"output/{name}", partial(read, submission), seconds, memory=memory)
 
 
@@ -60,7 +60,7 @@ async def capped_call(
     call: Callable[[], Result],
     seconds: float,
     load: Callable[[], None] | None = None,
-    memory: int = MOST_MEMORY,
+    memory: int = MAX_MEMORY,
 ) -> Result:
     """`load` is run once in each worker, off the clock. Its failure is the grader's own."""
     job = _Job((call, seconds, memory, load), seconds, memory)
@@ -93,7 +93,7 @@ async def capped_verdict(
 @cache
 def _threads() -> ThreadPoolExecutor:
     """Each thread keeps one worker, so that starting Python is paid for once."""
-    return ThreadPoolExecutor(min(_MOST_WORKERS, os.cpu_count() or 1))
+    return ThreadPoolExecutor(min(_MAX_WORKERS, os.cpu_count() or 1))
 
 
 @dataclass
@@ -135,7 +135,7 @@ class _Job:
 def _start_worker() -> subprocess.Popen[bytes]:
     # No key is in its environment. Few threads, since each reserves memory that the cap counts.
     env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-    env["POLARS_MAX_THREADS"] = str(min(_MOST_WORKERS, os.cpu_count() or 1))
+    env["POLARS_MAX_THREADS"] = str(min(_MAX_WORKERS, os.cpu_count() or 1))
     env |= {name: value for name, value in os.environ.items() if name in ("TMPDIR", "HOME")}
     worker = subprocess.Popen(
         [sys.executable, "-P", "-X", "utf8", "-m", __name__],

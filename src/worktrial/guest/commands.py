@@ -23,8 +23,8 @@ else:
 def run(request: dict[str, Any], stream: Stream, supervisor: Supervisor) -> dict[str, Any]:
     stdin, stdout, stderr, exited = os.pipe(), os.pipe(), os.pipe(), os.pipe()
     outputs = {
-        stdout[0]: Output(stream, wire.STDOUT, request["most_output"]),
-        stderr[0]: Output(stream, wire.STDERR, request["most_output"]),
+        stdout[0]: Output(stream, wire.STDOUT, request["max_output"]),
+        stderr[0]: Output(stream, wire.STDERR, request["max_output"]),
     }
     sent = threading.Event()
     earlier_breaches = len(supervisor.breaches)
@@ -62,7 +62,7 @@ def _pump(outputs: dict[int, Output], exited: int, sent: threading.Event) -> Non
                 if key.fd == exited:
                     for pipe, output in outputs.items():
                         if pipe in selector.get_map():
-                            _take(pipe, output, wire.MOST_FRAME)
+                            _take(pipe, output, wire.MAX_FRAME)
                         output.finish()
                     sent.set()
                 elif _take(key.fd, outputs[key.fd], wire.CHUNK):

@@ -41,7 +41,7 @@ def make_folder(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
 def read(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
     with _open_regular(exact(request["path"])) as file:
         file.seek(request["offset"])
-        _send(file, request["most_bytes"], stream)
+        _send(file, request["max_bytes"], stream)
     return {}
 
 
@@ -85,7 +85,7 @@ def download(request: dict[str, Any], stream: Stream) -> dict[str, Any]:
     except _Refused as refusal:
         return {"refused": str(refusal)}
     size = sum(note.get("size", 0) for note, _ in entries)
-    if size > request["most_bytes"]:
+    if size > request["max_bytes"]:
         return {"refused": "size", "size": size}
     for note, source in entries:
         stream.send(note)
@@ -101,7 +101,7 @@ def _walk(root: str, prefix: str, exclude: list[str]) -> Iterator[tuple[dict[str
             path = prefix + item.name
             if path in exclude:
                 continue
-            if len(os.fsencode(path)) > wire.MOST_PATH or path.count("/") >= wire.MOST_DEPTH:
+            if len(os.fsencode(path)) > wire.MAX_PATH or path.count("/") >= wire.MAX_DEPTH:
                 raise _Refused("depth")
             linked = is_link(item.path)
             source = _file_behind(item.path, root) if linked else item.path

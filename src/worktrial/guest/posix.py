@@ -27,8 +27,8 @@ def prepare(request: dict[str, Any]) -> None:
     for path, text in request.get("files", {}).items():
         with open(path, "w") as file:
             file.write(text)
-    if "most_threads" in request:
-        _lower_limit(resource.RLIMIT_NPROC, request["most_threads"])
+    if "max_threads" in request:
+        _lower_limit(resource.RLIMIT_NPROC, request["max_threads"])
     _lower_limit(resource.RLIMIT_CORE, 0)
     # Process 1 gets from its own namespace only the signals that it handles. So handle none.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

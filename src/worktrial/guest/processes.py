@@ -87,7 +87,7 @@ class Supervisor:
         processes = self._survey()
         if sum(process.threads for process in processes) > limits["processes"]:
             self._end_all("process_limit", endings)
-        elif processes and _disk_used(self._disks) > limits["disk"] + wire.MOST_FRAME:
+        elif processes and _disk_used(self._disks) > limits["disk"] + wire.MAX_FRAME:
             self._end_all("disk_limit", endings)
         elif sum(process.resident for process in processes) > limits["memory"]:
             own = {process.pid: _own_memory(process) for process in processes}

@@ -21,7 +21,7 @@ _READ = 64 * 1024
 class Tunnels:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._room = threading.Semaphore(wire.MOST_CONNECTIONS)
+        self._room = threading.Semaphore(wire.MAX_CONNECTIONS)
 
     def listen(self, request: dict[str, Any], stream: Stream) -> dict[str, Any]:
         import socket

@@ -28,7 +28,7 @@ _FROM_THE_MACHINE = re.compile(
     r"|(LOCAL)?APPDATA|ALLUSERSPROFILE|USER(PROFILE|NAME|DOMAIN)|HOME(DRIVE|PATH)|TEMP|TMP"
 )
 _PROGRAMS = (".com", ".exe", ".bat", ".cmd")
-_LONGEST_SCRIPT = 8000  # cmd.exe takes a line of 8,191 characters.
+_MAX_SCRIPT = 8000  # cmd.exe takes a line of 8,191 characters.
 
 
 def run(request: dict[str, Any], stream: Stream, supervisor: Supervisor) -> dict[str, Any]:
@@ -38,8 +38,8 @@ def run(request: dict[str, Any], stream: Stream, supervisor: Supervisor) -> dict
     with _command_line(request["argv"], cwd, env) as line:
         stdin, stdout, stderr = _pipe(), _pipe(), _pipe()
         outputs = {
-            stdout[0]: Output(stream, wire.STDOUT, request["most_output"]),
-            stderr[0]: Output(stream, wire.STDERR, request["most_output"]),
+            stdout[0]: Output(stream, wire.STDOUT, request["max_output"]),
+            stderr[0]: Output(stream, wire.STDERR, request["max_output"]),
         }
         start_thread(feed, stream, stdin[1])
         start_thread(_pump, outputs, exited, sent)
@@ -76,7 +76,7 @@ def _command_line(argv: list[str], cwd: str, env: dict[str, str]) -> Iterator[st
     shell = f'"{cmd}" /d /s /c'  # With /s it drops the outer quotes, and keeps all between.
     if argv[:-1] == ["cmd.exe", "/d", "/s", "/c"]:
         script = argv[-1].strip("\r\n")
-        if "\n" in script or len(script) > _LONGEST_SCRIPT:
+        if "\n" in script or len(script) > _MAX_SCRIPT:
             # It would run the first line, and drop the others without a word.
             with _batch_file(script, env["TEMP"]) as path:
                 yield f'{shell} ""{path}""'
@@ -139,7 +139,7 @@ def _pump(outputs: dict[int, Output], exited: threading.Event, sent: threading.E
         moved = [_take(pipe, output, wire.CHUNK) for pipe, output in outputs.items()]
         pause = 0 if any(moved) else min(pause + 0.001, 0.02)
     for pipe, output in outputs.items():
-        _take(pipe, output, wire.MOST_FRAME)
+        _take(pipe, output, wire.MAX_FRAME)
         output.finish()
     sent.set()
     for pipe in outputs:

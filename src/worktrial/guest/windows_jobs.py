@@ -20,7 +20,7 @@ _PROCESS_ID_LIST, _EXTENDED_LIMITS = 3, 9
 _LIMIT_ACTIVE_PROCESSES, _DIE_ON_UNHANDLED_EXCEPTION, _KILL_ON_CLOSE = 0x8, 0x400, 0x2000
 # To terminate, set quotas (and so join a job), ask about, suspend, and wait for.
 _PROCESS_RIGHTS = 0x1 | 0x100 | 0x400 | 0x800 | 0x100000
-_MOST_LISTED = 16384
+_MAX_LISTED = 16384
 
 
 class _BasicLimits(ctypes.Structure):
@@ -43,7 +43,7 @@ class _Limits(ctypes.Structure):
 class _Members(ctypes.Structure):
     """JOBOBJECT_BASIC_PROCESS_ID_LIST"""
 
-    _fields_ = (("assigned", c_uint32), ("listed", c_uint32), ("ids", c_size_t * _MOST_LISTED))
+    _fields_ = (("assigned", c_uint32), ("listed", c_uint32), ("ids", c_size_t * _MAX_LISTED))
 
 
 class _ProcessMemory(ctypes.Structure):
@@ -110,11 +110,11 @@ class Job:
         with contextlib.suppress(AttributeError):
             _kernel.CloseHandle(self._handle)
 
-    def confine(self, most_processes: int) -> None:
+    def confine(self, max_processes: int) -> None:
         """Its processes also end with this one, and a crash opens no dialog that waits."""
         limits = _Limits()
         limits.basic.flags = _LIMIT_ACTIVE_PROCESSES | _DIE_ON_UNHANDLED_EXCEPTION | _KILL_ON_CLOSE
-        limits.basic.active_processes = most_processes
+        limits.basic.active_processes = max_processes
         arguments = (_EXTENDED_LIMITS, byref(limits), sizeof(limits))
         _checked(_kernel.SetInformationJobObject(self._handle, *arguments))
 

@@ -18,15 +18,15 @@ STOP = 5  # From the host: kill this stream's command.
 CLOSE = 6  # JSON: the result. The stream is gone.
 
 CHUNK = 256 * 1024
-MOST_FRAME = 1024 * 1024
+MAX_FRAME = 1024 * 1024
 WINDOW = 4
-MOST_CONNECTIONS = 64
+MAX_CONNECTIONS = 64
 
 # The first byte of each piece of a command's output.
 STDOUT = b"1"
 STDERR = b"2"
 TAIL = 64 * 1024  # How much is kept of the end of output that is too long.
 
-MOST_FILES = 50_000
-MOST_PATH = 900  # Bytes. Leaves room for the run folder's own path, on any host.
-MOST_DEPTH = 64
+MAX_FILES = 50_000
+MAX_PATH = 900  # Bytes. Leaves room for the run folder's own path, on any host.
+MAX_DEPTH = 64

@@ -15,7 +15,7 @@ from worktrial.reports.tally import Tally, numbered
 from worktrial.stats.differences import deciding_tasks, interval_of_difference
 from worktrial.stats.scores import FEW_TASKS
 
-_MOST_DECIDING = 3  # Tasks, and the top places for which they are looked for.
+_MAX_DECIDING = 3  # Tasks, and the top places for which they are looked for.
 _NOTABLE_GAP = 0.05
 _TRIMMINGS = re.compile(
     r"^.*(/|anthropic\.)|[-@](20\d\d-?\d\d-?\d\d|\d{3,4}|latest)(?=$|[-:])|(-v\d)?:.*|\.gguf$"
@@ -225,7 +225,7 @@ def _of_variants(tally: Tally) -> Iterator[str]:
 
 
 def _of_order(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
-    top = [s.system for s in standings[: _MOST_DECIDING + 1] if s.tasks_graded]
+    top = [s.system for s in standings[: _MAX_DECIDING + 1] if s.tasks_graded]
     means = dict(zip(top, tally.matrix([tally.systems.index(name) for name in top]), strict=True))
     for upper, lower in pairwise(top):
         gaps = means[upper] - means[lower]
@@ -233,7 +233,7 @@ def _of_order(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
         if len(shared) < FEW_TASKS or gaps[shared].sum() < 1e-9:
             continue
         deciding = shared[deciding_tasks(gaps[shared])]
-        if len(deciding) <= min(_MOST_DECIDING, len(shared) // 5):
+        if len(deciding) <= min(_MAX_DECIDING, len(shared) // 5):
             names = ", ".join(
                 task or benchmark or "" for benchmark, task in tally.task_names(deciding)
             )

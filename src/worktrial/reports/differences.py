@@ -13,7 +13,7 @@ from worktrial.core.text import shorten
 from worktrial.reports.card.disclosure import in_words
 
 _SHORT = 12  # Of a digest.
-_MOST_NAMED = 5  # Tasks with the same difference, before they are told of together.
+_MAX_NAMED = 5  # Tasks with the same difference, before they are told of together.
 _NO_PROTOCOL = {"organization", "relationship", "source_type", "dataset", "generates"}
 _DIGESTS = {
     "seen_digest": "what the agent is given",
@@ -111,7 +111,7 @@ def _together(found: list[Difference]) -> list[Difference]:
         subjects = alike.setdefault((each.item, each.a, each.b), [])
         subjects += [each.subject] if each.subject not in subjects[-1:] else []
     return [
-        Difference(subject=first_few(subjects, _MOST_NAMED), item=item, a=a, b=b)
+        Difference(subject=first_few(subjects, _MAX_NAMED), item=item, a=a, b=b)
         for (item, a, b), subjects in alike.items()
     ]
 

@@ -8,7 +8,7 @@ from worktrial.core.errors import first_few
 from worktrial.core.units import format_duration, format_usd
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import Standing
-from worktrial.results.logs.headlines import MOST_TOLD, HeadlineCheck
+from worktrial.results.logs.headlines import MAX_TOLD, HeadlineCheck
 from worktrial.stats.scores import Interval
 
 _Column = tuple[str, Callable[[Standing], str]]
@@ -180,7 +180,7 @@ def _headlines(checks: Sequence[HeadlineCheck]) -> Section:
     filled = {name: column for name, column in cells.items() if any(column)}
     whys = list(dict.fromkeys(c.why for c in checks if c.why and not c.cut_short))
     # With a few, each has a warning of its own.
-    many = sum(bool(c.why and not c.cut_short) for c in checks) > MOST_TOLD
+    many = sum(bool(c.why and not c.cut_short) for c in checks) > MAX_TOLD
     note = f"Where they differ, {first_few(whys, 5, '; or ')}." if many else ""
     rows = [list(row) for row in zip(*filled.values(), strict=True)]
     return Section("The logs' own figures", list(filled), rows, note)

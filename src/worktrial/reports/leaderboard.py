@@ -16,9 +16,9 @@ from worktrial.results.sources import Loaded, without_skipped
 from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
 from worktrial.stats.scores import on_frontier
 
-MOST_GROUPS = 1000
-_MOST_PAIRED_SYSTEMS = 1000
-_MOST_PAIRED_CELLS = 10_000_000
+MAX_GROUPS = 1000
+_MAX_PAIRED_SYSTEMS = 1000
+_MAX_PAIRED_CELLS = 10_000_000
 
 
 class Group(Record):
@@ -60,9 +60,9 @@ def report_of(
     cluster = cluster and column_named(frame, cluster, "--cluster")
     groups = []
     if by:
-        if (count := frame[by].n_unique()) > MOST_GROUPS:
+        if (count := frame[by].n_unique()) > MAX_GROUPS:
             raise InputError(
-                f"--by {by}: {count:,} values are more than the limit of {MOST_GROUPS:,}. "
+                f"--by {by}: {count:,} values are more than the limit of {MAX_GROUPS:,}. "
                 "Choose a column with fewer."
             )
         for part in _in_order(frame.partition_by(by), by):
@@ -133,7 +133,7 @@ def _ranks(
     """With `only`, no other system's leads count."""
     if not scored:
         return []
-    if len(scored) > _MOST_PAIRED_SYSTEMS or len(scored) * tally.task_count > _MOST_PAIRED_CELLS:
+    if len(scored) > _MAX_PAIRED_SYSTEMS or len(scored) * tally.task_count > _MAX_PAIRED_CELLS:
         spans = ((*(standings[n].score_interval or ()), *standings[n].score_bounds) for n in scored)
         return rank_ranges(
             [

@@ -13,12 +13,12 @@ from worktrial.reports.replay import Replay
 from worktrial.reports.standings import Standing
 from worktrial.stats.scores import Interval
 
-_MOST_ROWS = 40
-_MOST_PANELS = 6
+_MAX_ROWS = 40
+_MAX_PANELS = 6
 
 
 def _height(rows: int) -> float:
-    return 1.4 + 0.22 * min(rows, _MOST_ROWS)
+    return 1.4 + 0.22 * min(rows, _MAX_ROWS)
 
 
 def _name_rows(axes: Any, names: Sequence[str]) -> None:
@@ -40,8 +40,8 @@ def _some(shown: int, count: int, noun: str) -> str:
 def plot_leaderboard(board: Leaderboard, path: Path) -> None:
     """The scores, and beside them either each group's scores or the cost."""
     scored = [s for s in board.systems if s.score is not None]
-    names = [s.system for s in scored[:_MOST_ROWS]]
-    groups = board.groups[:_MOST_PANELS]
+    names = [s.system for s in scored[:_MAX_ROWS]]
+    groups = board.groups[:_MAX_PANELS]
     priced = [s for s in scored if s.cost_per_trial_usd is not None]
     with_cost = not groups and any(s.cost_per_trial_usd for s in priced)
     width = 7 + 5 * with_cost + 1.6 * len(groups)
@@ -84,7 +84,7 @@ def _draw_frontier(axes: Any, priced: Sequence[Standing]) -> None:
     best = sorted((s.cost_per_trial_usd, s.score, s.system) for s in priced if s.on_frontier)
     costs, scores, _ = zip(*best, strict=True)
     axes.step(costs, scores, where="post", color=COLOURS[1], linewidth=1)
-    for number, (cost, score, name) in enumerate(best[-_MOST_ROWS // 2 :], 1):
+    for number, (cost, score, name) in enumerate(best[-_MAX_ROWS // 2 :], 1):
         axes.annotate(str(number), (cost, score), (-4, 4), textcoords="offset points", ha="right")
         axes.plot([], [], " ", label=f"{number}  {label(name)}")
     axes.legend(title="On the frontier", loc="best", handlelength=0, alignment="left", fontsize=8)
@@ -97,8 +97,8 @@ def _draw_frontier(axes: Any, priced: Sequence[Standing]) -> None:
 def plot_comparison(comparison: Comparison, path: Path) -> None:
     a, b = label(comparison.system_a, 36), label(comparison.system_b, 36)
     gaps = comparison.differing_tasks
-    if len(gaps) > _MOST_ROWS:  # Both ends, so that neither side is hidden.
-        gaps = gaps[: _MOST_ROWS // 2] + gaps[-_MOST_ROWS // 2 :]
+    if len(gaps) > _MAX_ROWS:  # Both ends, so that neither side is hidden.
+        gaps = gaps[: _MAX_ROWS // 2] + gaps[-_MAX_ROWS // 2 :]
     with chart(path, 9, _height(len(gaps)) + 1.2) as figure:
         top, below = figure.subplots(2, sharex=True, height_ratios=[3, max(len(gaps), 2)])
         targets = {"Tasks like these": comparison.interval}
@@ -120,7 +120,7 @@ def plot_comparison(comparison: Comparison, path: Path) -> None:
 
 
 def plot_replay(replay: Replay, path: Path) -> None:
-    systems = replay.systems[:_MOST_ROWS]
+    systems = replay.systems[:_MAX_ROWS]
     with chart(path, 11, _height(len(systems)) + 0.4) as figure:
         used, scores = figure.subplots(1, 2, sharey=True)
         rows = range(len(systems))

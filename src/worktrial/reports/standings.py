@@ -18,7 +18,7 @@ from worktrial.stats.scores import (
     interval_over_tasks,
 )
 
-MOST_K = 100
+MAX_K = 100
 # Harnesses that are no contestants, and what each is for.
 BASELINES = {
     "oracle": "runs each task's own solution, to show that the task can be done",
@@ -136,7 +136,7 @@ def _of_k(passes: Amounts, cell_of: Numbers, cells: slice) -> dict[str, Any]:
         return {}
     trials, passed = passes.counts[part][known], passes.totals[part][known]
     tasks = cell_of[part][known] - cells.start
-    weights, most = 1 / np.bincount(tasks)[tasks], min(trials.min(), MOST_K)
+    weights, most = 1 / np.bincount(tasks)[tasks], min(trials.min(), MAX_K)
     rates = {
         "pass_at_k": 1 - all_of_k(trials, trials - passed, most, weights),
         "pass_all_k": all_of_k(trials, passed, most, weights),

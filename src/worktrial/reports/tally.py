@@ -10,7 +10,7 @@ from worktrial.core.errors import InputError, suggest
 from worktrial.results.columns import ROLES, find_column
 from worktrial.stats.scores import Numbers
 
-MOST_SYSTEMS = 10_000
+MAX_SYSTEMS = 10_000
 
 
 def column_named(frame: pl.DataFrame, name: str, flag: str) -> str:
@@ -60,9 +60,9 @@ class Tally:
         self.frame = frame
         self.system_of_row = numbered(frame["system"])
         self.systems: list[str] = frame["system"][_a_row_of_each(self.system_of_row)].to_list()
-        if len(self.systems) > MOST_SYSTEMS:
+        if len(self.systems) > MAX_SYSTEMS:
             raise InputError(
-                f"{len(self.systems):,} systems are more than the limit of {MOST_SYSTEMS:,}. "
+                f"{len(self.systems):,} systems are more than the limit of {MAX_SYSTEMS:,}. "
                 "See that --column system=COLUMN names the right column."
             )
         keys = (numbered(frame["benchmark"]) + 1) * (frame.height + 1) + numbered(frame["task"]) + 1

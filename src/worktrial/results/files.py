@@ -24,8 +24,8 @@ from worktrial.files.text import WIDE_ENCODINGS, decode, encoding_of
 from worktrial.results.columns import HEADER_WORDS, plain_name
 from worktrial.results.documents import rows_in
 
-MOST_BYTES = 2 * GB  # Once unpacked.
-MOST_COLUMNS = 2000
+MAX_BYTES = 2 * GB  # Once unpacked.
+MAX_COLUMNS = 2000
 _HEAD = 16_384  # Characters in which the header is looked for, if that many hold 20 lines.
 _HEADER_WITHIN = 20
 
@@ -58,16 +58,16 @@ def read_cells(path: Path, named: Sequence[str] = ()) -> Cells:
 
 
 def _unpacked(path: Path) -> bytes:
-    too_large = BadFile(f"is larger than the limit of {format_size(MOST_BYTES)}. Split it")
-    if path.stat().st_size > MOST_BYTES:
+    too_large = BadFile(f"is larger than the limit of {format_size(MAX_BYTES)}. Split it")
+    if path.stat().st_size > MAX_BYTES:
         raise too_large
     with path.open("rb") as file:
         packed = file.peek(2)[:2] == b"\x1f\x8b"
         try:
-            data = (gzip.GzipFile(fileobj=file) if packed else file).read(MOST_BYTES + 1)
+            data = (gzip.GzipFile(fileobj=file) if packed else file).read(MAX_BYTES + 1)
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise BadFile("is a damaged or cut-off gzip file. Copy it again") from None
-    if len(data) > MOST_BYTES:
+    if len(data) > MAX_BYTES:
         raise too_large
     return data
 
@@ -80,8 +80,8 @@ def _plain_text(data: bytes) -> bytes:
 
 
 def _names(header: Sequence[str]) -> list[str]:
-    if len(header) > MOST_COLUMNS:
-        raise BadFile(f"has more than the limit of {MOST_COLUMNS:,} columns. Give one row a trial")
+    if len(header) > MAX_COLUMNS:
+        raise BadFile(f"has more than the limit of {MAX_COLUMNS:,} columns. Give one row a trial")
     names: list[str] = []
     for position, given in enumerate(header, 1):
         # Polars would take these for patterns that match other columns.
@@ -230,8 +230,8 @@ def _workbook(data: bytes, named: Sequence[str]) -> Cells:
     try:
         if data.startswith(b"PK"):
             size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-            if size > MOST_BYTES:
-                raise BadFile(f"unpacks to more than the limit of {format_size(MOST_BYTES)}")
+            if size > MAX_BYTES:
+                raise BadFile(f"unpacks to more than the limit of {format_size(MAX_BYTES)}")
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
     except (CalamineError, zipfile.BadZipFile):

@@ -21,7 +21,7 @@ from worktrial.results.origin import Detail
 from worktrial.results.runs import RunTrial
 from worktrial.results.sources import Loaded
 
-_MOST_REFERENCE = 1 * MB
+_MAX_REFERENCE = 1 * MB
 _SAFE = {*DESCRIBING_LABELS, "fault_message", "protocol", "image", "network"}
 _TELLING = re.compile(
     "answer|solution|explanation|rationale|reason|reference|target|gold|truth|label|hint|expected"
@@ -101,7 +101,7 @@ def _references_of(trial: RunTrial) -> list[str]:
 
 
 def _text_of(places: tuple[Path, ...], digest: str) -> str | None:
-    for path in (p for p in places if p.is_file() and p.stat().st_size <= _MOST_REFERENCE):
+    for path in (p for p in places if p.is_file() and p.stat().st_size <= _MAX_REFERENCE):
         if hashlib.sha256(data := path.read_bytes()).hexdigest() == digest:
             try:
                 return decode(data)

@@ -14,7 +14,7 @@ from worktrial.results.origin import Origin
 from worktrial.results.runs import RunTrial
 from worktrial.store.results import StoredTrial
 
-_MOST_LOOKED_AT = 40  # Trials, for what is the same in nearly all: settings, tools, versions.
+_MAX_LOOKED_AT = 40  # Trials, for what is the same in nearly all: settings, tools, versions.
 _CONTEXT = {
     "builtin": "older turns are summarised as the window fills, and notes are kept",
     "model": "one request, so nothing is cut or summarised",
@@ -77,7 +77,7 @@ def _conditions(trials: Sequence[StoredTrial]) -> Conditions:
 def _look_at(ran: Sequence[StoredTrial]) -> tuple[list[TryRecord], list[GradeRecord], bool]:
     """The last tries and the grades of an even sample, and whether its model ever reasoned."""
     tries, grades, reasoned = [], [], False
-    for trial in ran[:: len(ran) // _MOST_LOOKED_AT + 1]:
+    for trial in ran[:: len(ran) // _MAX_LOOKED_AT + 1]:
         folder = trial.run.trial(trial.record)
         state = folder.state(trial.plan.tasks_by_key[trial.record.task_key].grading_digest)
         tries += [state.last_try] if state.last_try else []

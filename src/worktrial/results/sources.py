@@ -34,7 +34,7 @@ from worktrial.store.stops import early_stops
 
 _SET_APART = ("repeat", "variant", "seed", "feedback")  # Trials of one system on one task.
 
-_MOST_NOTICES = 10
+_MAX_NOTICES = 10
 _SUMMARY = r"^((grand|sub)?totals?|average|mean|overall):?$"
 
 
@@ -156,8 +156,8 @@ def _notices_of(logs: Sequence[Log], reading: Reading) -> list[str]:
         for notice in (*log.notices, *doubts_of_scale(log, reading)):
             paths.setdefault(notice, {})[shown(log.origin.path)] = None
     told = [f"{first_few(list(own), 1, ' ')}: {notice}" for notice, own in paths.items()]
-    rest = [f"And {plural(len(told) - _MOST_NOTICES, 'more notice')} of this kind."]
-    return told if len(told) <= _MOST_NOTICES + 1 else told[:_MOST_NOTICES] + rest
+    rest = [f"And {plural(len(told) - _MAX_NOTICES, 'more notice')} of this kind."]
+    return told if len(told) <= _MAX_NOTICES + 1 else told[:_MAX_NOTICES] + rest
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from worktrial.results.values import Values
 _AMOUNTS = ("tokens", "cost_usd", "seconds", "human_minutes")
 _EMPTY_CELLS = " An error, or a formula with no saved value, is empty too."
 _COUNTS = ("wins_a", "wins_b", "ties")
-_MOST_AMOUNT = 1e15  # Their sums stay exact, and far from overflow.
+_MAX_AMOUNT = 1e15  # Their sums stay exact, and far from overflow.
 
 
 class TableFile:
@@ -152,8 +152,8 @@ class TableFile:
     def _amounts(self, role: str) -> pl.Series:
         column = self.roles[role][0]
         amounts = self.values.numbers(column)
-        wrong = ~amounts.is_between(0, _MOST_AMOUNT)
-        mend = f"Give an amount from 0 to {_MOST_AMOUNT:.0e}, or leave it empty if it is unknown."
+        wrong = ~amounts.is_between(0, _MAX_AMOUNT)
+        mend = f"Give an amount from 0 to {_MAX_AMOUNT:.0e}, or leave it empty if it is unknown."
         self.values.refuse_any(column, wrong, mend)
         return amounts
 

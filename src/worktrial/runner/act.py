@@ -8,7 +8,7 @@ from typing import Any
 from worktrial.agents.direct import DirectModel
 from worktrial.core.agent import Job
 from worktrial.core.clock import Clock
-from worktrial.core.course import Leg
+from worktrial.core.driver import Leg
 from worktrial.core.errors import Fault
 from worktrial.core.records import Stop
 from worktrial.core.sandbox import Command, Exit, FileError, Sandbox
@@ -17,10 +17,10 @@ from worktrial.core.text import last_lines
 from worktrial.core.units import duration_in_words
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
-from worktrial.runner.equipment import Outfitter, merged
+from worktrial.runner.agent_setup import AgentSetup, merged
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
-from worktrial.runner.submissions import SubmissionDesk, explain_protocol
+from worktrial.runner.submissions import SubmitHandler, explain_protocol
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import tail
 from worktrial.store.trial import TryFolder
@@ -38,7 +38,7 @@ class Act:
     exit_code: int | None = None
     seconds: float | None = None
     waited: float = 0.0
-    desk: SubmissionDesk | None = None
+    submit_handler: SubmitHandler | None = None
     meter: Meter | None = None
     _clock: Clock = field(default_factory=Clock)
     _out_of_time: bool = False
@@ -72,16 +72,18 @@ class Act:
             )
             self.meter.may_use_web = trial.placement.network.public
         if record.feedback:
-            self.desk = SubmissionDesk(
+            self.submit_handler = SubmitHandler(
                 trial, record, self.folder, self.services, sandbox, place, self._clock
             )
         time = trial.limits.time * leg.share
-        outfitter = Outfitter(
+        setup = AgentSetup(
             *(trial, self.system, self.folder, self.services, sandbox, place.cwd, time),
             is_first_leg=self.stop is None,
         )
         try:
-            async with outfitter.equip(self.meter, self.desk.submit if self.desk else None) as kit:
+            async with setup.equip(
+                self.meter, self.submit_handler.submit if self.submit_handler else None
+            ) as kit:
                 solution = leg.solution if record.sees_solution else None
                 job = Job(
                     self._write_prompt(leg, time), place.cwd, kit.model, solution, kit.bridges
@@ -89,19 +91,19 @@ class Act:
                 assert not isinstance(self.system.harness, DirectModel)
                 command = await self.system.harness.launch(job, kit.home)
                 env = merged(kit.home.platform, {**command.env, **self.system.env}, kit.env)
-                if self.desk:
-                    self.desk.home = kit.home
+                if self.submit_handler:
+                    self.submit_handler.home = kit.home
                 # A course's tests may need the services that the agent has started.
                 spared = trial.task.course is not None and kit.home is sandbox
                 command = replace(command, env=env, cwd=kit.cwd)
                 ended = await self._run_agent(kit.home, command, time, spared)
-                if self.desk:
-                    await self.desk.finish()
+                if self.submit_handler:
+                    await self.submit_handler.finish()
             if trial.task.course is None:
                 await sandbox.kill_all()  # Only now can no bridge start anything more.
         finally:
-            if self.desk:
-                self.desk.abandon()
+            if self.submit_handler:
+                self.submit_handler.abandon()
         return ended
 
     def fault(self) -> Fault | None:
@@ -131,7 +133,7 @@ class Act:
 
     def _write_prompt(self, leg: Leg, time: float) -> str:
         parts = [leg.instruction]
-        if self.desk:
+        if self.submit_handler:
             parts.append(explain_protocol(self.system.record))
         parts.append(f"You have {duration_in_words(time)} for this task.\n")
         prompt = "\n\n".join(parts)
@@ -175,7 +177,7 @@ class Act:
 
         reasons: list[Coroutine[Any, Any, object]] = [time_is_up()]
         reasons += [calls_are_refused(self.meter)] if self.meter else []
-        reasons += [self.desk.closed.wait()] if self.desk else []
+        reasons += [self.submit_handler.closed.wait()] if self.submit_handler else []
         waiting = [asyncio.create_task(reason) for reason in reasons]
         try:
             await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
@@ -185,7 +187,7 @@ class Act:
 
     def _why_it_stopped(self, ended: Exit) -> Stop:
         cutoff = self.meter.cutoff if self.meter else None
-        submitted = self.desk.stop if self.desk else None
+        submitted = self.submit_handler.stop if self.submit_handler else None
         if cutoff == "budget":
             # The run's budget is no limit of this trial. It starts again when there is more.
             return "passed" if submitted == "passed" else "cancelled"

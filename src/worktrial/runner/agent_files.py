@@ -13,7 +13,7 @@ from worktrial.core.tree import Entry, Tree, is_litter
 from worktrial.core.units import GB, format_size
 from worktrial.tasks.discover import is_task
 
-MOST_BYTES = 4 * GB
+MAX_BYTES = 4 * GB
 # History may hold answers, and the caches change without the agent changing.
 _NEVER_SHOWN = {".git", ".hg", ".svn", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
@@ -45,8 +45,8 @@ def scan_agent_files(folder: Path, private: Set[Path], keys: Collection[str]) ->
     entries = Tree.scan(root, skip).entries
     files = [entry for entry in entries if not entry.is_folder]
     tree = Tree(root, tuple(files))
-    if tree.size > MOST_BYTES:
-        raise SettingError("files", f"{shown(folder)} is larger than {format_size(MOST_BYTES)}.")
+    if tree.size > MAX_BYTES:
+        raise SettingError("files", f"{shown(folder)} is larger than {format_size(MAX_BYTES)}.")
     for entry in files:
         if _holds_any(entry, keys):
             raise SettingError(

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from dataclasses import replace
 
-from worktrial.core.course import Course, Leg, Occasion
+from worktrial.core.driver import Course, Leg, Occasion
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.places import own_version, scratch_folder
 from worktrial.core.records import (
@@ -106,7 +106,7 @@ class Attempt:
         """The same try with `noop`, which leaves no record."""
         trial, task = self._trial, self._trial.task
         left = min((self._act.seconds or 0) + self._act.waited, trial.limits.time)
-        async with open_sandbox(trial.placement.venue.provider, await self._spec()) as sandbox:
+        async with open_sandbox(trial.placement.backend.provider, await self._spec()) as sandbox:
 
             async def work(leg: Leg) -> None:
                 await idle(sandbox, left * leg.share)
@@ -124,14 +124,14 @@ class Attempt:
                     await seal(task, trial.limits, sandbox, place, files)
 
     async def _spec(self) -> MachineSpec:
-        placement, installs = self._trial.placement, self._services.installs
+        placement, installer = self._trial.placement, self._services.installer
         spec = placement.spec(self._trial.limits)
         if self._system.record.runs_in == "sandbox":
-            spec = replace(spec, mounts=await installs.mounts(self._system, placement))
+            spec = replace(spec, mounts=await installer.mounts(self._system, placement))
         return spec
 
     async def _run_phases(self) -> None:
-        task, provider = self._trial.task, self._trial.placement.venue.provider
+        task, provider = self._trial.task, self._trial.placement.backend.provider
         self._begin("provision")
         spec = replace(await self._spec(), keep=self._services.keep)
         async with open_sandbox(provider, spec) as sandbox, contextlib.AsyncExitStack() as stack:
@@ -195,12 +195,12 @@ class Attempt:
             await self._services.discard(earlier)
 
     async def _seal(self, sandbox: Sandbox, place: Workplace) -> SealedSubmission:
-        desk = self._act.desk
-        if desk is None or desk.stop is None or desk.last is None:
+        submit_handler = self._act.submit_handler
+        if submit_handler is None or submit_handler.stop is None or submit_handler.last is None:
             task, limits = self._trial.task, self._trial.limits
             return await seal(task, limits, sandbox, place, self._folder.submission)
         # The submission that ended the trial counts, not what was written in the moment after.
-        snapshot, record = desk.last
+        snapshot, record = submit_handler.last
         await asyncio.to_thread(self._folder.submission.copy_from, snapshot.submission)
         return record.submission
 

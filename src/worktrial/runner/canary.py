@@ -5,13 +5,13 @@ from pathlib import Path
 
 from worktrial.core.units import MB
 
-_MOST_SEARCHED = 64 * MB  # Of each file.
+_MAX_SEARCHED = 64 * MB  # Of each file.
 
 
 def holds_canary(paths: Iterable[Path], canary: str) -> bool:
     wanted = canary.encode()
     for path in filter(Path.is_file, paths):
         with path.open("rb") as file:
-            if wanted in file.read(min(path.stat().st_size, _MOST_SEARCHED)):
+            if wanted in file.read(min(path.stat().st_size, _MAX_SEARCHED)):
                 return True
     return False

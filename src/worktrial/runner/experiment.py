@@ -21,7 +21,7 @@ from worktrial.core.stopping import StopWhen
 from worktrial.core.task import AleSettings, Columns, HarborSettings
 from worktrial.core.text import shown, slug
 from worktrial.files.yamlfile import Document, read_yaml
-from worktrial.runner.venues import MachineSettings, chosen_by_flag
+from worktrial.runner.placement import MachineSettings, chosen_by_flag
 from worktrial.tasks.data import is_url
 
 FORMAT_VERSION = 1

@@ -20,7 +20,7 @@ from worktrial.core.tree import Tree
 from worktrial.grading.grade import result_of
 from worktrial.runner.canary import holds_canary
 from worktrial.runner.control import GraderLosses
-from worktrial.runner.judge import JudgeSitting
+from worktrial.runner.judge import JudgeSession
 from worktrial.runner.lent_judge import lend_judge
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
@@ -114,7 +114,7 @@ async def _run_checks(
     ask_judge = lend = None
     if services.judge and services.gateway and trial.task.needs_judge:
         budget = services.progress.budget
-        ask_judge = JudgeSitting(services.judge, services.gateway, budget, destination).ask
+        ask_judge = JudgeSession(services.judge, services.gateway, budget, destination).ask
         lend = partial(lend_judge, services, destination)
     for position, check in enumerate(trial.task.checks, start=1):
         log = destination.check_log(position)

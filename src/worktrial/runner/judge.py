@@ -68,7 +68,7 @@ def judged_by(judge: Judge | None, tasks: Sequence[Task]) -> list[Task]:
     ]
 
 
-class JudgeSitting:
+class JudgeSession:
     """The judge's calls for one grade. They are kept with it, apart from the agent's."""
 
     def __init__(

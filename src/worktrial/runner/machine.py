@@ -12,11 +12,11 @@ from worktrial.core.errors import Fault, InputError
 from worktrial.core.leases import NO_RUN, run_label
 from worktrial.core.places import cache_folder, remove_abandoned_scratch, remove_tree
 from worktrial.core.plan import PlanRecord
-from worktrial.core.sandbox import HasPreflight, LeavesMachines, Site
+from worktrial.core.sandbox import HasPreflight, LeavesMachines, RunContext
 from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
 from worktrial.gateway.upstream import key_variables
-from worktrial.runner.venues import DEFAULT_SANDBOX, Venue, Venues
+from worktrial.runner.placement import DEFAULT_SANDBOX, Backend, Backends
 from worktrial.sandbox.client import why_unusable
 from worktrial.store.run import RunFolder
 
@@ -36,27 +36,29 @@ async def why_no_sandbox(name: str) -> str | None:
     return await why_unusable(plugins.load("sandbox", name)())
 
 
-def _unconfigured_venues() -> list[Venue]:
+def _unconfigured_backends() -> list[Backend]:
     """Those providers that work with no settings."""
-    venues = []
+    backends = []
     for name in sorted(plugins.installed("sandbox")):
         plugins.load("sandbox", name)  # One that fails to load is an error.
         with contextlib.suppress(InputError):
-            venues += Venues.named({"sandbox": name}, Site()).all
-    return venues
+            backends += Backends.named({"sandbox": name}, RunContext()).all
+    return backends
 
 
 async def examine() -> list[Finding]:
     findings = []
-    for venue in _unconfigured_venues():
-        if why := await why_unusable(venue.provider):
+    for backend in _unconfigured_backends():
+        if why := await why_unusable(backend.provider):
             # Only those that every user counts on are a problem.
-            needed = venue.name in (DEFAULT_SANDBOX, "process")
-            findings.append(Finding(f"{venue.name} sandbox", "problem" if needed else "note", why))
+            needed = backend.name in (DEFAULT_SANDBOX, "process")
+            findings.append(
+                Finding(f"{backend.name} sandbox", "problem" if needed else "note", why)
+            )
         else:
-            ready = isinstance(venue.provider, HasPreflight)
+            ready = isinstance(backend.provider, HasPreflight)
             detail = "has what it needs" if ready else "starts, and runs a command"
-            findings.append(Finding(f"{venue.name} sandbox", "ok", detail))
+            findings.append(Finding(f"{backend.name} sandbox", "ok", detail))
     cache = cache_folder()
     if os.access(next(filter(os.path.exists, (cache, *cache.parents))), os.W_OK):
         findings.append(Finding("cache", "ok", str(cache)))
@@ -71,32 +73,32 @@ async def examine() -> list[Finding]:
     return findings
 
 
-def venues_used(
+def backends_used(
     run: RunFolder, plans: Iterable[PlanRecord], notify: Notify, warn: Notify, any_run: bool = False
-) -> list[Venue]:
+) -> list[Backend]:
     """Only to look for orphans in, for which no image is needed."""
-    venues, label = [], NO_RUN if any_run else run_label(run.path)
+    backends, label = [], NO_RUN if any_run else run_label(run.path)
     for plan in {digest_of([plan.machines, plan.base]): plan for plan in plans}.values():
         machines = {key: value for key, value in (plan.machines or {}).items() if key != "image"}
         machines.setdefault("sandbox", plan.sandbox.split(", "))
         try:
-            site = Site(run=label, base=Path(plan.base), notify=notify)
-            venues += Venues.named(machines, site, shown(run.path)).all
+            context = RunContext(run=label, base=Path(plan.base), notify=notify)
+            backends += Backends.named(machines, context, shown(run.path)).all
         except InputError as error:
             warn(f"Could not look for what the {plan.sandbox} sandbox left: {error}")
-    return venues
+    return backends
 
 
 async def remove_orphans(
-    venues: Iterable[Venue], warn: Notify, kept_too: bool = False
+    backends: Iterable[Backend], warn: Notify, kept_too: bool = False
 ) -> list[str]:
     removed = []
-    for venue in venues:
-        if isinstance(venue.provider, LeavesMachines):
+    for backend in backends:
+        if isinstance(backend.provider, LeavesMachines):
             try:
-                removed += await venue.provider.remove_orphans(kept_too)
+                removed += await backend.provider.remove_orphans(kept_too)
             except Fault as fault:
-                warn(f"Could not remove all that the {venue.name} sandbox left: {fault}")
+                warn(f"Could not remove all that the {backend.name} sandbox left: {fault}")
     return removed
 
 
@@ -109,8 +111,8 @@ async def clean(
     Only a run knows the commands and addresses of its remote machines.
     """
     folders = list(map(RunFolder.open, runs))
-    named = [v for run in folders for v in venues_used(run, run.all_plans(), notify, warn, kept)]
-    here = [venue for venue in _unconfigured_venues() if await _is_there(venue)]
+    named = [v for run in folders for v in backends_used(run, run.all_plans(), notify, warn, kept)]
+    here = [backend for backend in _unconfigured_backends() if await _is_there(backend)]
     removed = await remove_orphans(here, warn, kept_too=kept)
     removed += await remove_orphans(named, warn, kept_too=True)
     removed += map(str, remove_abandoned_scratch())
@@ -121,6 +123,6 @@ async def clean(
     return removed
 
 
-async def _is_there(venue: Venue) -> bool:
+async def _is_there(backend: Backend) -> bool:
     """Most hosts lack some provider, and that is no news."""
-    return not (isinstance(venue.provider, HasPreflight) and await why_unusable(venue.provider))
+    return not (isinstance(backend.provider, HasPreflight) and await why_unusable(backend.provider))

@@ -12,7 +12,7 @@ from worktrial.tasks.native import OWN_FOLDERS
 if TYPE_CHECKING:
     from worktrial.runner.plan import Plan
 
-MOST_TRIALS = 1_000_000
+MAX_TRIALS = 1_000_000
 
 
 def mismatches(plan: "Plan") -> Iterator[str]:
@@ -38,8 +38,8 @@ def mismatches(plan: "Plan") -> Iterator[str]:
                 "Give --out a folder elsewhere."
             )
     each = sum(1 if task.draw.repeat else settings.repeats for task in plan.tasks)
-    if (count := each * len(plan.systems)) > MOST_TRIALS:
-        yield f"that makes {count:,} trials, and a run holds {MOST_TRIALS:,}. Split the experiment."
+    if (count := each * len(plan.systems)) > MAX_TRIALS:
+        yield f"that makes {count:,} trials, and a run holds {MAX_TRIALS:,}. Split the experiment."
 
 
 def _ids(tasks: Iterable[Task]) -> str:
@@ -51,7 +51,7 @@ def _sandboxes_that_cannot(plan: "Plan") -> Iterator[str]:
     for placement in plan.placements.values():
         # Docker has all else that such a task needs.
         for ability in [a for a in placement.lacks if a == "containers"] or placement.lacks:
-            needing.setdefault((placement.venue.name, ability), []).append(placement.task)
+            needing.setdefault((placement.backend.name, ability), []).append(placement.task)
     for (sandbox, ability), tasks in needing.items():
         mend = "Choose another --sandbox, or other tasks with --only-task."
         if ability == "containers":

@@ -15,15 +15,15 @@ from worktrial.core.leases import run_label
 from worktrial.core.places import is_run_folder
 from worktrial.core.plan import PlanRecord, Recipe, TaskRecord, TrialRecord
 from worktrial.core.records import TaskKey
-from worktrial.core.sandbox import Provider, Site
+from worktrial.core.sandbox import Provider, RunContext
 from worktrial.core.settings import Limits
 from worktrial.core.task import LoadOptions, Task
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.mismatches import mismatches
+from worktrial.runner.placement import Backends, Placement
 from worktrial.runner.recipe import recipe_of
 from worktrial.runner.systems import System, resolve_systems
-from worktrial.runner.venues import Placement, Venues
 from worktrial.store.run import RunFolder
 from worktrial.tasks.data import checked_root, is_url
 from worktrial.tasks.discover import (
@@ -51,7 +51,7 @@ class Trial:
 class Plan:
     experiment: Experiment
     run: RunFolder
-    venues: Venues
+    backends: Backends
     task_ids: list[str]  # Of the whole experiment. `tasks` and `systems` are after the filters.
     all_systems: list[System]
     tasks: list[Task]
@@ -131,7 +131,7 @@ class Plan:
 
     @cached_property
     def placements(self) -> dict[TaskKey, Placement]:
-        return {task.key: self.venues.place(task) for task in self.tasks}
+        return {task.key: self.backends.place(task) for task in self.tasks}
 
     @cached_property
     def _task_records(self) -> list[TaskRecord]:
@@ -147,8 +147,8 @@ class Plan:
                 limits=self.limits_of(task),
                 labels=dict(task.labels),
                 **task.draw._asdict(),
-                sandbox=placed.venue.name,
-                isolated=placed.venue.isolated,
+                sandbox=placed.backend.name,
+                isolated=placed.backend.isolated,
                 image=str(placed.image) if placed.image else None,
                 network=str(placed.network),
                 environment_digest=placed.digest,
@@ -187,10 +187,12 @@ async def plan_experiment(
     places += [Path(data)] if (data := options.task_data) and not is_url(data) else []
     # The same whatever the filters, since it decides which of an agent's files are its own.
     private = {path.resolve() for path in places if path is not None} | private_places(found)
-    site = Site(list(private), run_label(experiment.out), experiment.base_of("image"), notify)
+    context = RunContext(
+        list(private), run_label(experiment.out), experiment.base_of("image"), notify
+    )
     maker = judge = None
     with problems.gathering():
-        maker = Venues(document, settings, site).workbench.provider
+        maker = Backends(document, settings, context).workbench.provider
     # Only native tasks have generators, and a large question set's plans are slow to read.
     if any(task.format_name == "native" for task in found):
         with problems.gathering():
@@ -208,11 +210,11 @@ async def plan_experiment(
         run = RunFolder(experiment.out)
     problems.raise_if_any()
     private |= {path for task in tasks for path in task.private}
-    venues = Venues(document, settings, replace(site, private=list(private)))
+    backends = Backends(document, settings, replace(context, private=list(private)))
     ids = [task.id for task in found]
     with problems.gathering():
         tasks = judged_by(judge, tasks)
-    plan = Plan(experiment, run, venues, ids, systems, tasks, chosen_systems, judge)
+    plan = Plan(experiment, run, backends, ids, systems, tasks, chosen_systems, judge)
     problems.add(*mismatches(plan), *_feedback_that_would_wait(plan))
     problems.raise_if_any()
     for caution in plan.cautions:
@@ -260,10 +262,11 @@ def _feedback_that_would_wait(plan: Plan) -> Iterator[str]:
     """A grade in mid-trial needs a second machine, and agents may hold all that a pool has."""
     if any(system.record.feedback == "oracle" for system in plan.systems):
         for placed in plan.placements.values():
-            if placed.task.graded_on_its_machines and placed.grader is not placed.venue:
+            if placed.task.graded_on_its_machines and placed.grader is not placed.backend:
                 yield (
-                    f"feedback: ALE's tasks are graded on the machines of the {placed.venue.name} "
-                    "sandbox, so cannot be while agents work there. Choose another --sandbox."
+                    f"feedback: ALE's tasks are graded on the machines of the "
+                    f"{placed.backend.name} sandbox, so cannot be while agents work there. "
+                    "Choose another --sandbox."
                 )
 
 

@@ -13,7 +13,7 @@ from worktrial.runner.systems import System
 from worktrial.tasks.data import is_url
 from worktrial.tasks.discover import BUILTIN, resolve_source
 
-MOST_LISTED = 1000  # Files of one task or agent. Past that, each top folder has one digest.
+MAX_LISTED = 1000  # Files of one task or agent. Past that, each top folder has one digest.
 # The plan has the other keys that bear on a result, and `regrade` keeps them true there.
 _KEYS = {
     *("repeats", "variants", "seed", "retries", "limits", "columns"),
@@ -70,7 +70,7 @@ def task_files(tasks: Iterable[Task]) -> dict[str, dict[str, str]]:
 
 def _digests(files: Mapping[str, Entry]) -> dict[str, str]:
     digests = {name: files[name].sha256 for name in sorted(files)}
-    if len(digests) <= MOST_LISTED:
+    if len(digests) <= MAX_LISTED:
         return digests
     folders: dict[str, list[list[str]]] = {}
     for name in [name for name in digests if "/" in name]:

@@ -84,7 +84,7 @@ def _is_remote(value: object) -> bool:
 
 
 def _files_of(task: Task) -> dict[str, Expected]:
-    entries = task.workings.reference.files() if task.workings else []
+    entries = task.contents.reference.files() if task.contents else []
     paths = {entry.path: entry.source for entry in entries}
     named: dict[str, Expected] = {}
     for settings in (check.settings for check in task.checks):

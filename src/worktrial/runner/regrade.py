@@ -8,7 +8,7 @@ from worktrial.contrib.questions.columns import checked_columns
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.plan import PlanRecord, TaskRecord, files_key
-from worktrial.core.sandbox import Site
+from worktrial.core.sandbox import RunContext
 from worktrial.core.task import AleSettings, Columns, Draw, HarborSettings, LoadOptions, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
@@ -18,13 +18,13 @@ from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.open_files import make_room_for
 from worktrial.runner.order import in_order_of
+from worktrial.runner.placement import Backends
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.recipe import task_files
 from worktrial.runner.run import NOT_ISOLATED, Outcome
 from worktrial.runner.schedule import Scheduler
 from worktrial.runner.services import Needs, open_services
-from worktrial.runner.venues import Venues
 from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder
 from worktrial.tasks.data import is_url
@@ -74,9 +74,9 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             for trial, task in ((each, tasks.get(each.task_key)) for each in plan.trials)
         ]
         private = [run.path, *{path for task in tasks.values() for path in task.private}]
-        venues = Venues.of_run(run.path, plan, Site(private, notify=progress.on_notice))
+        backends = Backends.of_run(run.path, plan, RunContext(private, notify=progress.on_notice))
         work = [
-            Trial(trial, task, records[task.key].limits, venues.place(task), system=None)
+            Trial(trial, task, records[task.key].limits, backends.place(task), system=None)
             for trial, state in states
             if (task := tasks.get(trial.task_key))
             and state.sealed
@@ -146,8 +146,10 @@ async def _unchanged_tasks(
     draws: dict[str, list[Draw]] = {}
     for record in plan.tasks:
         draws.setdefault(record.id, []).append(Draw(record.variant, record.seed, record.repeat))
-    site = Site([run.path, *private_places(list(found.values()))], notify=progress.on_notice)
-    maker = Venues.of_run(run.path, plan, site).workbench.provider
+    context = RunContext(
+        [run.path, *private_places(list(found.values()))], notify=progress.on_notice
+    )
+    maker = Backends.of_run(run.path, plan, context).workbench.provider
     ale = AleSettings.model_validate(plan.ale or {})
     wanted = LoadOptions(task_data, maker, draws=draws, notify=progress.on_notice, ale=ale)
     seed = plan.recipe.experiment.get("seed", 0) if plan.recipe else 0  # It shuffled the choices.

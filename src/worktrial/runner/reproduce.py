@@ -21,9 +21,9 @@ from worktrial.runner.experiment import (
     RunOptions,
     read_experiment,
 )
+from worktrial.runner.placement import chosen_by_flag
 from worktrial.runner.plan import Plan
 from worktrial.runner.systems import default_name
-from worktrial.runner.venues import chosen_by_flag
 from worktrial.store.lock import planned_lock
 from worktrial.store.run import RunFolder
 from worktrial.tasks.data import is_url
@@ -140,7 +140,7 @@ def _beyond_a_sandbox(
         if name in secret:
             yield f"{name} is given variables from your environment"
         if agent.harness == "acp" and agent.settings.get("npm"):
-            yield f"{name} installs {agent.settings['npm']}"
+            yield f"{name} installer {agent.settings['npm']}"
     for model in (*settings.agents, *filter(None, [settings.judge])):
         if is_outside(model.script):
             yield f"it reads {model.script}"

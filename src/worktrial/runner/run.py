@@ -15,7 +15,7 @@ from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.runner.changes import displacement
 from worktrial.runner.experiment import RunOptions
-from worktrial.runner.machine import remove_orphans, venues_used
+from worktrial.runner.machine import backends_used, remove_orphans
 from worktrial.runner.open_files import make_room_for
 from worktrial.runner.order import in_order_of
 from worktrial.runner.plan import Plan, Trial, make_plan
@@ -120,9 +120,9 @@ class Preview:
     def notices(self) -> list[str]:
         notices = [] if self.record.isolated else [NOT_ISOLATED]
         notices += [
-            f"No task's id matches '{pattern}', so that sends none to the {venue.name} sandbox."
-            for venue in self.plan.venues.all
-            for pattern in venue.tasks
+            f"No task's id matches '{pattern}', so that sends none to the {backend.name} sandbox."
+            for backend in self.plan.backends.all
+            for pattern in backend.tasks
             if not any(fnmatchcase(task_id, pattern) for task_id in self.plan.task_ids)
         ]
         if any("desktop" in task.needs for task in self.plan.tasks):
@@ -195,13 +195,17 @@ async def tidy_up(preview: Preview, progress: Progress) -> None:
     """Also before a new run: one that was killed while it got ready has left no folder."""
     remove_abandoned_scratch()
     plan, notify = preview.plan, progress.on_notice
-    used = [venue for placed in plan.placements.values() for venue in (placed.venue, placed.grader)]
-    venues = list(dict.fromkeys(used))
+    used = [
+        backend
+        for placed in plan.placements.values()
+        for backend in (placed.backend, placed.grader)
+    ]
+    backends = list(dict.fromkeys(used))
     if earlier := preview.on_other_machines:
-        venues += venues_used(plan.run, [earlier], notify, notify)
+        backends += backends_used(plan.run, [earlier], notify, notify)
     # If a new run's sandbox is out of order, it is about to be told so in better words.
     is_new = not is_run_folder(plan.run.path)
-    if left := await remove_orphans(venues, (lambda _: None) if is_new else notify):
+    if left := await remove_orphans(backends, (lambda _: None) if is_new else notify):
         notify(f"Removed what a killed run left: {first_few(left)}.")
 
 

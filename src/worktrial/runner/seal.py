@@ -9,15 +9,15 @@ from collections.abc import AsyncIterator, Awaitable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from worktrial.core.course import Course, Occasion
+from worktrial.core.driver import Course, Occasion
 from worktrial.core.places import remove_tree
 from worktrial.core.records import SealedSubmission
 from worktrial.core.sandbox import FileError, Sandbox, SubmissionRefused
 from worktrial.core.settings import Limits
 from worktrial.core.task import ADDED_INPUT, ORIGINALS, Task, Workplace
 from worktrial.core.text import shorten
-from worktrial.core.tree import MOST_ENTRIES, Tree
-from worktrial.guest.wire import MOST_FILES
+from worktrial.core.tree import MAX_ENTRIES, Tree
+from worktrial.guest.wire import MAX_FILES
 from worktrial.store.trial import SealedFiles
 
 
@@ -25,11 +25,11 @@ async def seal(
     task: Task, limits: Limits, sandbox: Sandbox, place: Workplace, destination: SealedFiles
 ) -> SealedSubmission:
     max_bytes = limits.output + task.room_beyond(limits, "output")
-    max_files = MOST_FILES * (1 + 2 * len(task.reference.entries) // MOST_FILES)
+    max_files = MAX_FILES * (1 + 2 * len(task.reference.entries) // MAX_FILES)
     original, exclude = place.original_input, place.exclude
     if place.holds_input:  # It gets room of its own.
         max_bytes += max(task.stager.size, original.size if original else 0)
-        max_files += len(original.entries) if original else MOST_ENTRIES
+        max_files += len(original.entries) if original else MAX_ENTRIES
         exclude += (ORIGINALS,)
 
     async def copy() -> Mapping[str, str]:
@@ -53,7 +53,7 @@ async def noting_originals(
     try:
         folder = f"{place.submission}/input"
         exclude = [p.removeprefix("input/") for p in place.exclude if p.startswith("input/")]
-        await sandbox.files.download(folder, copy, sys.maxsize, exclude, MOST_ENTRIES)
+        await sandbox.files.download(folder, copy, sys.maxsize, exclude, MAX_ENTRIES)
         yield replace(place, original_input=await asyncio.to_thread(Tree.scan, copy))
     finally:
         await asyncio.to_thread(remove_tree, copy)

@@ -10,12 +10,12 @@ from worktrial.core.sandbox import HasPreflight, Kept, MachineSpec, Sandbox
 from worktrial.gateway.credentials import NoCredentials
 from worktrial.gateway.script import Script
 from worktrial.gateway.upstream import Upstream
-from worktrial.runner.installs import Installs
+from worktrial.runner.installer import Installer
 from worktrial.runner.judge import Judge
+from worktrial.runner.placement import Backend, Placement
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.systems import System
-from worktrial.runner.venues import Placement, Venue
 from worktrial.sandbox.client import open_sandbox, why_unusable
 from worktrial.sandbox.local import LocalProvider
 
@@ -30,7 +30,7 @@ OpenBridge = Callable[[Sandbox, str], contextlib.AbstractAsyncContextManager["Br
 
 @dataclass
 class Services:
-    installs: Installs
+    installer: Installer
     progress: Progress
     retries: int
     gateway: "Gateway | None" = None
@@ -63,11 +63,11 @@ class Needs:
         return self.named_judge if judged else None
 
     @property
-    def venues(self) -> list[Venue]:
+    def backends(self) -> list[Backend]:
         """Questions are graded in no sandbox, and a model that is asked directly works in none."""
         working = [t for t in self.to_run if t.system and not t.system.asks_directly]
         graded = [t for t in (*working, *self.to_grade) if t.task.question is None]
-        used = [t.placement.venue for t in working] + [t.placement.grader for t in graded]
+        used = [t.placement.backend for t in working] + [t.placement.grader for t in graded]
         return list(dict.fromkeys(used))
 
 
@@ -82,24 +82,24 @@ async def obstacles(needs: Needs) -> list[str]:
         if upstream and upstream.needs_key and not upstream.key
     ]
     on_desktops = {
-        t.placement.venue: t.placement for t in needs.to_run if "desktop" in t.task.needs
+        t.placement.backend: t.placement for t in needs.to_run if "desktop" in t.task.needs
     }
-    for venue in needs.venues:
-        if why := await why_unusable(venue.provider):
-            found.append(f"the {venue.name} sandbox cannot run here: {why}")
-            if isinstance(venue.provider, LocalProvider):
+    for backend in needs.backends:
+        if why := await why_unusable(backend.provider):
+            found.append(f"the {backend.name} sandbox cannot run here: {why}")
+            if isinstance(backend.provider, LocalProvider):
                 found[-1] += (
                     "\nFor agents that you trust, --sandbox process runs with no isolation."
                 )
-        elif venue in on_desktops:
-            found += await _desktop_obstacles(on_desktops[venue])
+        elif backend in on_desktops:
+            found += await _desktop_obstacles(on_desktops[backend])
     return found
 
 
 async def _desktop_obstacles(placement: Placement) -> list[str]:
     from worktrial.bridges.desktop import open_desktop
 
-    provider = placement.venue.provider
+    provider = placement.backend.provider
     if placement.image or isinstance(provider, HasPreflight):
         return []  # Finding out would take a build or a machine. The first trial does.
     try:
@@ -120,15 +120,15 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
         raise InputError(*problems)
     to_run = needs.to_run
     async with contextlib.AsyncExitStack() as stack:
-        services = Services(Installs(progress.on_notice, stack), progress, retries)
+        services = Services(Installer(progress.on_notice, stack), progress, retries)
         if any(trial.system and trial.system.bridges_for(trial.task) for trial in to_run):
             from worktrial.bridges.host import open_bridge_host
 
             services.bridge_host = await stack.enter_async_context(open_bridge_host())
         # One trial for each system in each sandbox. Other images are built as their turn comes.
-        for trial in {(t.record.system, t.placement.venue): t for t in reversed(to_run)}.values():
+        for trial in {(t.record.system, t.placement.backend): t for t in reversed(to_run)}.values():
             if trial.system and not trial.system.asks_directly:
-                await services.installs.prepare(trial.system, trial.placement)
+                await services.installer.prepare(trial.system, trial.placement)
         for system in _systems_of(to_run):
             if system.upstream is not None:
                 upstream = await _connect(system.upstream, system.script, services, stack)

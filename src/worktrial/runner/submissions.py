@@ -32,7 +32,7 @@ def explain_protocol(system: SystemRecord) -> str:
 
 
 @dataclass
-class SubmissionDesk:
+class SubmitHandler:
     trial: Trial
     system: SystemRecord
     folder: TryFolder

@@ -14,8 +14,8 @@ from worktrial.gateway.traffic import ImageStore
 from worktrial.gateway.wire import STORED_IMAGE, content_text
 from worktrial.store.trial import TryFolder
 
-_MOST_TAIL = 16 * KB
-_MOST_TOOL_CALLS = 2000
+_MAX_TAIL = 16 * KB
+_MAX_TOOL_CALLS = 2000
 
 
 class ToolLog:
@@ -28,14 +28,14 @@ class ToolLog:
 
     def add(self, tool: str, arguments: dict[str, Any], result: dict[str, Any]) -> None:
         self._calls += 1
-        if self._calls > _MOST_TOOL_CALLS:
+        if self._calls > _MAX_TOOL_CALLS:
             return
-        if len(given := json.dumps(arguments)) > _MOST_TAIL:
-            arguments = {"shortened": shorten(given, _MOST_TAIL)}
+        if len(given := json.dumps(arguments)) > _MAX_TAIL:
+            arguments = {"shortened": shorten(given, _MAX_TAIL)}
         content = content_text(self._images.without_images(result.get("content")))
         seen = Observation(
             call_id=f"bridge-{self._calls}",
-            content=shorten(content, _MOST_TAIL),
+            content=shorten(content, _MAX_TAIL),
             is_error=bool(result.get("is_error")),
             images=STORED_IMAGE.findall(content),
         )
@@ -72,5 +72,5 @@ def tail(log: Path) -> bytes:
     if not log.exists():
         return b""
     with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - _MOST_TAIL))
+        file.seek(max(0, log.stat().st_size - _MAX_TAIL))
         return file.read()

@@ -151,15 +151,11 @@ class Channel:
     async def _deliver_one(self) -> None:
         reader = self._machine.reader
         number, kind, length = wire.HEADER.unpack(await reader.readexactly(wire.HEADER.size))
-        if length > wire.MOST_FRAME:
+        if length > wire.MAX_FRAME:
             broken("a frame that is too large")
         payload = await reader.readexactly(length)
         if kind == wire.OPEN:
-            if (
-                number % 2
-                or number in self.streams
-                or len(self.streams) > 4 * wire.MOST_CONNECTIONS
-            ):
+            if number % 2 or number in self.streams or len(self.streams) > 4 * wire.MAX_CONNECTIONS:
                 broken("a stream that it may not open")
             self.streams[number] = Stream(self, number, None)
             self._on_open(_note(payload), self.streams[number])

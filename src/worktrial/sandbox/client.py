@@ -146,11 +146,11 @@ class _Client:
             "argv": list(command.argv),
             "cwd": command.cwd or self.machine.workspace,
             "env": {**self.machine.env, **command.env},
-            "most_output": command.most_output,
+            "max_output": command.max_output,
         }
         with self._channel.open(request, patience=None) as stream:
             feeding = self._spawn(_feed(stream, command.stdin))
-            reading = asyncio.ensure_future(_read_output(stream, sinks, command.most_output))
+            reading = asyncio.ensure_future(_read_output(stream, sinks, command.max_output))
             try:
                 timed_out = not await _ends_within(reading, command.timeout)
                 if timed_out:

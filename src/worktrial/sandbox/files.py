@@ -21,7 +21,7 @@ _WHY_LEFT_OUT = {
     "absent": "is not a folder any more",
     "name": "has a name that cannot be stored",
 }
-_MOST_LEFT_OUT_NAMED = 100
+_MAX_LEFT_OUT_NAMED = 100
 
 
 class GuestFiles:
@@ -31,13 +31,13 @@ class GuestFiles:
     async def make_folder(self, path: str) -> None:
         await self._channel.ask({"op": "make_folder", "path": path})
 
-    async def read(self, path: str, most_bytes: int, offset: int = 0) -> bytes:
+    async def read(self, path: str, max_bytes: int, offset: int = 0) -> bytes:
         content = bytearray()
-        request = {"op": "read", "path": path, "most_bytes": most_bytes, "offset": offset}
+        request = {"op": "read", "path": path, "max_bytes": max_bytes, "offset": offset}
         with self._channel.open(request) as stream:
             async for data in stream.data():
                 content += data
-                if len(content) > most_bytes:
+                if len(content) > max_bytes:
                     broken("more of a file than was asked for")
             await stream.result()
         return bytes(content)
@@ -60,15 +60,15 @@ class GuestFiles:
         self,
         source: str,
         destination: Path,
-        most_bytes: int,
+        max_bytes: int,
         exclude: Sequence[str] = (),
-        max_files: int = wire.MOST_FILES,
+        max_files: int = wire.MAX_FILES,
     ) -> dict[str, str]:
         destination.mkdir()
-        request = {"op": "download", "path": source, "most_bytes": most_bytes, "exclude": exclude}
+        request = {"op": "download", "path": source, "max_bytes": max_bytes, "exclude": exclude}
         with (
             self._channel.open(request | {"max_files": max_files}) as stream,
-            Receiver(destination, most_bytes, max_files) as receiver,
+            Receiver(destination, max_bytes, max_files) as receiver,
         ):
             async for message in stream:
                 if isinstance(message, bytes):
@@ -77,7 +77,7 @@ class GuestFiles:
                     receiver.add_entry(message)
             result = await stream.result()
         if "refused" in result:
-            raise SubmissionRefused(explain_refusal(result, most_bytes, max_files))
+            raise SubmissionRefused(explain_refusal(result, max_bytes, max_files))
         return receiver.left_out
 
 
@@ -104,24 +104,22 @@ async def _send_entry(entry: Entry, stream: Stream) -> bool:
     return wanted
 
 
-def explain_refusal(result: Note, most_bytes: int, max_files: int = wire.MOST_FILES) -> str:
+def explain_refusal(result: Note, max_bytes: int, max_files: int = wire.MAX_FILES) -> str:
     size = result.get("size")
     if isinstance(size, int) and 0 < size < 2**100:
-        return f"it is {format_size(size)}, and the limit is {format_size(most_bytes)}"
+        return f"it is {format_size(size)}, and the limit is {format_size(max_bytes)}"
     if result["refused"] == "count":
         return f"it holds more than {max_files:,} files and folders"
-    return f"it has a path longer than {wire.MOST_PATH} bytes or {wire.MOST_DEPTH} folders"
+    return f"it has a path longer than {wire.MAX_PATH} bytes or {wire.MAX_DEPTH} folders"
 
 
 class Receiver(ExitStack):
     """Writes only new plain files and folders, so no path can lead outside the destination."""
 
-    def __init__(
-        self, destination: Path, most_bytes: int, max_files: int = wire.MOST_FILES
-    ) -> None:
+    def __init__(self, destination: Path, max_bytes: int, max_files: int = wire.MAX_FILES) -> None:
         super().__init__()
         self._destination = destination
-        self._room = most_bytes
+        self._room = max_bytes
         self._entries_left = max_files
         self._file: BinaryIO | None = None
         self.left_out: dict[str, str] = {}
@@ -140,7 +138,7 @@ class Receiver(ExitStack):
         path, kind = note.get("path"), str(note.get("kind"))
         if self._entries_left < 0 or not isinstance(path, str):
             broken("too many files, or one with no name")
-        if len(path) > wire.MOST_PATH or path.count("/") >= wire.MOST_DEPTH:
+        if len(path) > wire.MAX_PATH or path.count("/") >= wire.MAX_DEPTH:
             broken("a path that is too long")
         if kind in _WHY_LEFT_OUT:
             self._leave_out(path, kind)
@@ -168,5 +166,5 @@ class Receiver(ExitStack):
             self._leave_out(path, "name")
 
     def _leave_out(self, path: str, why: str) -> None:
-        if len(self.left_out) < _MOST_LEFT_OUT_NAMED:
+        if len(self.left_out) < _MAX_LEFT_OUT_NAMED:
             self.left_out[printable(path)] = _WHY_LEFT_OUT[why]

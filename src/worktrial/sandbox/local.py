@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Ability, Machine, MachineSpec, Site
+from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
 from worktrial.core.settings import Settings
 from worktrial.guest import wire
 from worktrial.sandbox import host_view, local_layout, machine_folders, seccomp
@@ -20,7 +20,7 @@ from worktrial.sandbox.local_layout import Layout
 from worktrial.sandbox.roots.host import as_sandbox_user
 from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE, root_of
 
-_GUEST_THREADS = 2 * wire.MOST_CONNECTIONS + 32
+_GUEST_THREADS = 2 * wire.MAX_CONNECTIONS + 32
 
 
 class LocalProvider:
@@ -30,9 +30,9 @@ class LocalProvider:
     )
     default_image = None
 
-    def __init__(self, settings: Settings | None = None, site: Site | None = None) -> None:
-        self._site = site or Site()
-        self._host_view = host_view.HostView(self._site.private, as_stranger=os.geteuid() == 0)
+    def __init__(self, settings: Settings | None = None, context: RunContext | None = None) -> None:
+        self._context = context or RunContext()
+        self._host_view = host_view.HostView(self._context.private, as_stranger=os.geteuid() == 0)
 
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
@@ -40,7 +40,7 @@ class LocalProvider:
         python = next(filter(os.path.exists, PYTHONS), None)
         if bwrap is None or python is None:
             raise Fault("sandbox", "bubblewrap or the system's Python is missing", lasting=True)
-        root = await root_of(spec.image, self._site) if spec.image else None
+        root = await root_of(spec.image, self._context) if spec.image else None
         lay_out: Callable[..., Layout] = (
             partial(local_layout.on_image, bwrap, root=root)
             if root
@@ -57,7 +57,7 @@ class LocalProvider:
         layout = lay_out(spec)
         async with contextlib.AsyncExitStack() as stack:
             folder = await stack.enter_async_context(
-                machine_folders.machine_folder("local", self._site.run)
+                machine_folders.machine_folder("local", self._context.run)
             )
             keeper = Keeper(folder.path, layout, stack)
             # The spec's mounts may be gone by the time that anyone enters.
@@ -74,7 +74,7 @@ class LocalProvider:
                 folder.label(keep=True)
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        return await machine_folders.remove_orphans("local", kept_too, self._site.run)
+        return await machine_folders.remove_orphans("local", kept_too, self._context.run)
 
     def diagnose(self, failure: str) -> str:
         return diagnose(failure)
@@ -114,7 +114,7 @@ def _guest_settings(layout: Layout, spec: MachineSpec) -> dict[str, Any]:
     settings: dict[str, Any] = {"files": layout.files}
     # Before this, RLIMIT_NPROC counts all of a user's processes, in or out of a sandbox.
     if local_layout.kernel_version() >= (5, 14):
-        settings["most_threads"] = limits.processes + _GUEST_THREADS
+        settings["max_threads"] = limits.processes + _GUEST_THREADS
     if layout.copied_bytes:
         disk = limits.disk + spec.staged_bytes + layout.copied_bytes
         settings["limits"] = {"memory": limits.memory, "processes": limits.processes, "disk": disk}

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from worktrial.core.places import scratch_folder
-from worktrial.core.sandbox import Ability, Machine, MachineSpec, Site
+from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
 from worktrial.core.settings import Settings
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
 
@@ -17,7 +17,7 @@ class ProcessProvider:
     abilities: frozenset[Ability] = frozenset({"linux", "graders"})
     default_image = None
 
-    def __init__(self, settings: Settings | None = None, site: Site | None = None) -> None:
+    def __init__(self, settings: Settings | None = None, context: RunContext | None = None) -> None:
         """It can hide nothing, and results say so."""
 
     @contextlib.asynccontextmanager

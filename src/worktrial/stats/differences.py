@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from worktrial.stats.scores import FEW_TASKS, Z_95, Interval, Numbers, design_effect, padded_bounds
 
-_MOST_TASKS = 10_000_000
+_MAX_TASKS = 10_000_000
 _Z_POWER = 0.8416  # A real gap is found four times in five.
 
 
@@ -39,7 +39,7 @@ def tasks_to_settle(differences: Numbers, groups: ArrayLike | None = None) -> in
     None if there is no gap, or one so small that ten million tasks would not show it.
     """
     gap, variance, have = abs(differences.mean()), differences.var(), len(differences)
-    totals = np.unique(np.geomspace(have + 1, max(_MOST_TASKS, have + 1), 1500).round())
+    totals = np.unique(np.geomspace(have + 1, max(_MAX_TASKS, have + 1), 1500).round())
     counts = totals / design_effect(differences, groups)
     enough = _bounds(counts, gap, variance)[0] > _Z_POWER * np.sqrt(variance / counts)
     if not enough.any():

@@ -7,7 +7,7 @@ from worktrial.stats.arrays import Floats, central_interval
 from worktrial.stats.scores import FEW_TASKS, Interval
 
 _DRAWS = 4000
-_MOST_WEIGHTS = 200
+_MAX_WEIGHTS = 200
 
 
 def ratio_interval(
@@ -24,7 +24,7 @@ def ratio_interval(
     reach = best - worst + 1e-12
     # The longest tasks get a weight each. The sum of the many others is as good as normal.
     pairs = np.column_stack([gains, bases])[np.argsort(-reach - abs(gains))]
-    longest, others = pairs[:_MOST_WEIGHTS], pairs[_MOST_WEIGHTS:]
+    longest, others = pairs[:_MAX_WEIGHTS], pairs[_MAX_WEIGHTS:]
     sums = random.standard_exponential((_DRAWS, len(longest))) @ longest
     sums += random.multivariate_normal(others.sum(axis=0), others.T @ others, _DRAWS, "ignore")
     like = random.choice(len(gains), _DRAWS, p=reach / reach.sum())

@@ -17,9 +17,9 @@ from worktrial.stats.scores import (
     noise_terms,
 )
 
-LEAST_TASKS = 20  # Before that many, or all, have been seen, a narrow interval is mostly luck.
+MIN_TASKS = 20  # Before that many, or all, have been seen, a narrow interval is mostly luck.
 EVIDENCE_NEEDED = 20  # One over the 5% chance of a false winner.
-_MOST_LOOKS = 200
+_MAX_LOOKS = 200
 _STAKES = np.geomspace(0.02, 0.9, 12)
 
 
@@ -45,7 +45,7 @@ class Contest:
 
 def look_every(planned: int) -> int:
     """After how many trials the half-width rule looks again."""
-    return max(1, planned // _MOST_LOOKS)
+    return max(1, planned // _MAX_LOOKS)
 
 
 def precision(
@@ -74,7 +74,7 @@ def precision(
         low = np.where(known, np.maximum(mean - half, 0), low)
         high = np.where(known, np.minimum(mean + half, 1), high)
     reached = np.maximum(mean - low, high - mean) <= half_width
-    reached &= looks >= min(LEAST_TASKS, np.count_nonzero(repeats))
+    reached &= looks >= min(MIN_TASKS, np.count_nonzero(repeats))
     reached &= (looks % step == 0) | (looks == len(tasks))
     at = int(reached.argmax()) if reached.any() else -1
     interval = float(low[at]), float(high[at])

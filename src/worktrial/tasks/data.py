@@ -13,7 +13,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.extras import how_to_install
 from worktrial.core.places import private_cache, remove_tree, scratch_folder
 from worktrial.core.text import shorten, shown
-from worktrial.core.tree import MOST_ENTRIES, Entry, Tree, digest_of
+from worktrial.core.tree import MAX_ENTRIES, Entry, Tree, digest_of
 from worktrial.core.units import format_size
 
 Notify = Callable[[str], None]
@@ -181,8 +181,8 @@ def _list(store: Any, top: str) -> Listing:
         listing[name] = info
     if not listing:
         raise FileNotFoundError(top)
-    if len(listing) > MOST_ENTRIES:
-        raise InputError(f"{without_secrets(top)} holds more than {MOST_ENTRIES:,} files.")
+    if len(listing) > MAX_ENTRIES:
+        raise InputError(f"{without_secrets(top)} holds more than {MAX_ENTRIES:,} files.")
     return listing
 
 

@@ -20,8 +20,8 @@ from worktrial.core.tree import Tree, digest_of
 from worktrial.core.units import GB, duration_in_words
 from worktrial.sandbox.client import open_sandbox
 
-MOST_SECONDS = 600.0
-MOST_BYTES = 2 * GB
+MAX_SECONDS = 600.0
+MAX_BYTES = 2 * GB
 _MADE = ("input", "reference")
 
 
@@ -73,16 +73,16 @@ class Generator:
         env = await stage_shared(self.shared, sandbox, cwd)
         env |= {"WORKTRIAL_SEED": str(draw.seed), "WORKTRIAL_VARIANT": draw.variant or ""}
         argv = sandbox.platform.in_shell(self.command)
-        ended = await sandbox.run(Command(argv, env, timeout=MOST_SECONDS))
+        ended = await sandbox.run(Command(argv, env, timeout=MAX_SECONDS))
         await sandbox.kill_all()
         if ended.breach == "time_limit":
-            return f"was still running after {duration_in_words(MOST_SECONDS)}"
+            return f"was still running after {duration_in_words(MAX_SECONDS)}"
         if ended.breach or ended.code:
             said = last_lines(ended.stderr or ended.stdout) or ended.breach
             return f"ended with exit status {ended.code}: {said}"
         for name in _MADE:
             try:
-                left_out = await sandbox.files.download(f"{cwd}/{name}", to / name, MOST_BYTES)
+                left_out = await sandbox.files.download(f"{cwd}/{name}", to / name, MAX_BYTES)
             except (SubmissionRefused, FileError) as error:
                 return f"made a {name}/ that cannot be kept: {error}"
             for path, why in left_out.items():

@@ -28,7 +28,7 @@ from worktrial.tasks.declared import DeclaredCheck
 
 LOCK_FILE = "reference.locked"
 PASSWORD_VARIABLE = "WORKTRIAL_PASSWORD"
-MOST_BYTES = 1 * GB
+MAX_BYTES = 1 * GB
 _MAGIC = b"worktrial-locked "
 _HEADER = _MAGIC + b"1\n"
 _SALT, _NONCE = 16, 12
@@ -98,8 +98,8 @@ def encrypt(folder: Path) -> bytes:
 
     places = reference_folders(folder)
     trees = [Tree.scan(place) for place in places]
-    if sum(tree.size for tree in trees) > MOST_BYTES:
-        raise InputError(f"{shown(folder)}: a lock holds at most {format_size(MOST_BYTES)}.")
+    if sum(tree.size for tree in trees) > MAX_BYTES:
+        raise InputError(f"{shown(folder)}: a lock holds at most {format_size(MAX_BYTES)}.")
     variants = ["", *(place.parent.name for place in places[1:])]
     plain = io.BytesIO()
     with zipfile.ZipFile(plain, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:

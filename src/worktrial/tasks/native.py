@@ -11,7 +11,7 @@ from pathlib import Path
 from worktrial.core.environment import Image
 from worktrial.core.errors import InputError, Problems
 from worktrial.core.sandbox import Ability
-from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Task, Workings
+from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Task, TaskContents
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, loose_files
 from worktrial.core.units import MB
@@ -25,7 +25,7 @@ from worktrial.tasks.setup import SetupStager
 from worktrial.tasks.stager import InputStager
 from worktrial.tasks.task_file import FORMAT_VERSION, LABELS, TaskFile, draws_of
 
-MOST_INSTRUCTION = 1 * MB
+MAX_INSTRUCTION = 1 * MB
 _HIDDEN = ("reference", "grader", "solution", "generator")
 OWN_FOLDERS = ("input", "variants", "setup", *_HIDDEN)
 
@@ -131,14 +131,14 @@ class _Source:
             reference, at_hand = self.lock.open_into(options.workbench, draw.variant), True
         reworded = own.find("instruction.md")
         instruction = _instruction(reworded.source) if reworded else self.instruction
-        workings = Workings(
+        contents = TaskContents(
             given, reference, frozenset(self.settings.waive), [*self.settings.variants]
         )
-        return await asyncio.to_thread(self._task, draw, instruction, workings, at_hand)
+        return await asyncio.to_thread(self._task, draw, instruction, contents, at_hand)
 
-    def _task(self, draw: Draw, instruction: str, workings: Workings, at_hand: bool) -> Task:
+    def _task(self, draw: Draw, instruction: str, contents: TaskContents, at_hand: bool) -> Task:
         settings, trees = self.settings, self.trees
-        hidden = Hidden(workings.reference, trees["grader"], self.shared)
+        hidden = Hidden(contents.reference, trees["grader"], self.shared)
         problems = Problems()
         checks = []
         for declared in self.checks:
@@ -150,7 +150,7 @@ class _Source:
         problems.raise_if_any()
         needs: set[Ability] = {settings.os, "desktop"} if settings.desktop else {settings.os}
         seen: list[object] = [*sorted(needs - {"linux"})]
-        stager, with_setup = InputStager(workings.input), None
+        stager, with_setup = InputStager(contents.input), None
         if settings.setup or settings.services:
             with_setup = SetupStager(stager, settings.setup, settings.services, trees["setup"])
             seen.append(with_setup.identity)
@@ -170,7 +170,7 @@ class _Source:
             stager=stager,
             with_setup=with_setup,
             checks=tuple(checks),
-            seen_digest=digest_of([instruction, workings.input.digest, *seen]),
+            seen_digest=digest_of([instruction, contents.input.digest, *seen]),
             grading_digest=digest_of(graded_by),
             grading_method="the sealed output/, away from the agent's sandbox",
             private=(self.folder, *(place for tree in secret if tree for place in tree.places())),
@@ -183,7 +183,7 @@ class _Source:
             solution=self.solution,
             draw=draw,
             canary=settings.canary,
-            workings=workings,
+            contents=contents,
             files=self._files,
         )
 
@@ -229,7 +229,7 @@ def _with_data(
 
 
 def _instruction(path: Path) -> str:
-    if not (text := read_text(path, MOST_INSTRUCTION).strip()):
+    if not (text := read_text(path, MAX_INSTRUCTION).strip()):
         raise InputError(f"{shown(path)}: the file is empty. Say what the agent must do.")
     return text
 

@@ -16,7 +16,7 @@ from worktrial.core.text import last_lines
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
 
-MOST_SECONDS = 1800.0
+MAX_SECONDS = 1800.0
 # In the guest's Python, because no shell's way to do these works on every system. A service may
 # end with 0, having left a daemon. With no `ready`, it has a second in which to fail.
 _START = """
@@ -62,7 +62,7 @@ class SetupStager:
         if self.command:
             argv = sandbox.platform.in_shell(self.command)
             ended = await sandbox.run(
-                Command(argv, cwd=place.cwd, timeout=MOST_SECONDS, most_output=MB)
+                Command(argv, cwd=place.cwd, timeout=MAX_SECONDS, max_output=MB)
             )
             log.write_bytes(ended.stdout + ended.stderr)
             if ended.code:
@@ -85,8 +85,8 @@ async def _start(name: str, service: Service, sandbox: Sandbox, place: Workplace
     platform, log = sandbox.platform, f"{sandbox.machine.env['TMPDIR']}/{name}.log"
     commands = [script and _line(platform, script) for script in (service.run, service.ready)]
     argv = [platform.python, "-I", "-c", _START, json.dumps([log, *commands])]
-    timeout = service.timeout if service.ready else MOST_SECONDS
-    ended = await sandbox.run(Command(argv, cwd=place.cwd, timeout=timeout, most_output=MB))
+    timeout = service.timeout if service.ready else MAX_SECONDS
+    ended = await sandbox.run(Command(argv, cwd=place.cwd, timeout=timeout, max_output=MB))
     if ended.code:
         failure = f"ended with exit status {last_lines(ended.stdout or ended.stderr, 1)}"
         if ended.breach == "time_limit":

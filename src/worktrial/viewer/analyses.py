@@ -30,7 +30,7 @@ from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.findings import Finding
 from worktrial.viewer.links import Query
 
-_MOST_JOBS = 40
+_MAX_JOBS = 40
 _drawing = threading.Lock()  # Matplotlib's settings are global.
 
 
@@ -184,7 +184,7 @@ class Analyst:
                 work = (job, name, catalog.loaded, options)
                 threading.Thread(target=self._work, args=work, daemon=True).start()
             self._jobs[key] = job
-            if len(self._jobs) > _MOST_JOBS:
+            if len(self._jobs) > _MAX_JOBS:
                 del self._jobs[next(iter(self._jobs))]
         return job
 

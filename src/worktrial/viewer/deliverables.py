@@ -7,7 +7,7 @@ from typing import Any
 
 from worktrial.core.reference import Expected, Reference
 from worktrial.viewer.differences import Alignment, align_tables, align_text
-from worktrial.viewer.files import MOST_LISTED, file_within, list_files
+from worktrial.viewer.files import MAX_LISTED, file_within, list_files
 from worktrial.viewer.links import NotFound
 from worktrial.viewer.previews import Preview, extracted, preview_of
 
@@ -38,7 +38,7 @@ def entries_of(folder: Path | None, reference: Reference) -> tuple[list[Entry], 
             state = "same" if same else "differs"
         entries.append(Entry(name, size, state))
     lacking = [name for name in reference.files if listing.is_whole and name not in listing.sizes]
-    entries += [Entry(name, None, "absent") for name in lacking[:MOST_LISTED]]
+    entries += [Entry(name, None, "absent") for name in lacking[:MAX_LISTED]]
     return sorted(entries, key=lambda entry: entry.state != "differs"), listing.is_whole
 
 

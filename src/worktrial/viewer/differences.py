@@ -13,9 +13,9 @@ from worktrial.files.delimited import fold
 from worktrial.files.values import read_value
 from worktrial.viewer.previews import Rows
 
-MOST_SHOWN = 400  # Rows or lines. Past that, those that agree give way.
-MOST_LINES, MOST_LINE = 3000, 2000
-_MOST_WORDS = 200  # Of a line whose words are compared one by one, which is slow.
+MAX_SHOWN = 400  # Rows or lines. Past that, those that agree give way.
+MAX_LINES, MAX_LINE = 3000, 2000
+_MAX_WORDS = 200  # Of a line whose words are compared one by one, which is slow.
 
 Piece = tuple[str, bool]  # A cell, or a part of a line, and whether it differs.
 _Places = tuple[int | None, int | None]
@@ -53,24 +53,24 @@ def _alignment(pairs: list[Pair], noun: str, header: Pair | None, name: str, how
         parts.insert(0, "the columns differ")
     summary = f"{', '.join(parts) or 'no difference'}; {plural(kinds.count('same'), noun)} alike."
     summary = summary[0].upper() + summary[1:] + how
-    if len(pairs) > MOST_SHOWN:
-        telling = sorted(range(len(pairs)), key=lambda n: kinds[n] == "same")[:MOST_SHOWN]
-        summary += f" {MOST_SHOWN} of {len(pairs):,} are shown, those that differ before others."
+    if len(pairs) > MAX_SHOWN:
+        telling = sorted(range(len(pairs)), key=lambda n: kinds[n] == "same")[:MAX_SHOWN]
+        summary += f" {MAX_SHOWN} of {len(pairs):,} are shown, those that differ before others."
         pairs = [pairs[n] for n in sorted(telling)]
     return Alignment(pairs, summary, bool(parts), header, name)
 
 
 def align_text(left: str, right: str) -> Alignment:
     sides = [text.rstrip("\n").split("\n") for text in (left, right)]
-    ours, theirs = ([shorten(line, MOST_LINE) for line in side[:MOST_LINES]] for side in sides)
+    ours, theirs = ([shorten(line, MAX_LINE) for line in side[:MAX_LINES]] for side in sides)
     pairs, changed = [], 0
     for i, j in _matched_lines(ours, theirs):
         a, b = (None if n is None else side[n] for n, side in ((i, ours), (j, theirs)))
         numbers = (None if i is None else i + 1, None if j is None else j + 1)
         changed += a != b
-        pairs.append(Pair(*_marked_words(a, b, _MOST_WORDS * (changed <= MOST_SHOWN)), numbers))
-    is_cut = any(len(side) > MOST_LINES or max(map(len, side)) > MOST_LINE for side in sides)
-    how = f" Only {MOST_LINES:,} lines of {MOST_LINE:,} characters are compared." * is_cut
+        pairs.append(Pair(*_marked_words(a, b, _MAX_WORDS * (changed <= MAX_SHOWN)), numbers))
+    is_cut = any(len(side) > MAX_LINES or max(map(len, side)) > MAX_LINE for side in sides)
+    how = f" Only {MAX_LINES:,} lines of {MAX_LINE:,} characters are compared." * is_cut
     return _alignment(pairs, "line", None, "", how)
 
 

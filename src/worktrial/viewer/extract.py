@@ -24,8 +24,8 @@ from worktrial.files.documents import content_of
 from worktrial.files.pictures import Page, differing, read_pages
 from worktrial.files.xlsx import read_workbook
 
-MOST_BYTES, MOST_UNPACKED = 64 * MB, 256 * MB
-MOST_PAGES, MOST_SHEETS, MOST_TEXT = 8, 12, 500_000
+MAX_BYTES, MAX_UNPACKED = 64 * MB, 256 * MB
+MAX_PAGES, MAX_SHEETS, MAX_TEXT = 8, 12, 500_000
 _MEMORY, _SECONDS = 2 * GB, 20
 _PAGE_PIXELS, _PICTURE_PIXELS = 1100, 1600  # Along the longer side.
 _MAX_ROWS = 10_000
@@ -47,17 +47,17 @@ def extracted(kind: str, *paths: Path) -> dict[str, Any]:
 
 def _workbook(path: Path) -> dict[str, Any]:
     """A cell that cannot be calculated is left empty."""
-    book, sheets = read_workbook(path, MOST_UNPACKED), {}
-    for name, sheet in islice(book.sheets.items(), MOST_SHEETS):
+    book, sheets = read_workbook(path, MAX_UNPACKED), {}
+    for name, sheet in islice(book.sheets.items(), MAX_SHEETS):
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
             islice(sheet.table(), _MAX_ROWS)
         )
-        sheets[name] = text.getvalue()[:MOST_TEXT]
+        sheets[name] = text.getvalue()[:MAX_TEXT]
     return {"sheets": sheets, "count": len(book.sheets)}
 
 
 def _document(name: str, path: Path) -> dict[str, Any]:
-    return {"text": content_of(path, name).text.replace("\t", " | ")[:MOST_TEXT]}
+    return {"text": content_of(path, name).text.replace("\t", " | ")[:MAX_TEXT]}
 
 
 def _pdf(path: Path) -> dict[str, Any]:
@@ -65,12 +65,12 @@ def _pdf(path: Path) -> dict[str, Any]:
     import pypdfium2
 
     document = pypdfium2.PdfDocument(path)
-    pages = [document[number] for number in range(min(len(document), MOST_PAGES))]
+    pages = [document[number] for number in range(min(len(document), MAX_PAGES))]
     drawn = (page.render(scale=_PAGE_PIXELS / max(page.get_size())).to_pil() for page in pages)
     text = "\n".join(page.get_textpage().get_text_bounded() for page in pages)
     return {
         "pictures": list(map(_encoded, drawn)),
-        "text": text[:MOST_TEXT],
+        "text": text[:MAX_TEXT],
         "count": len(document),
     }
 
@@ -80,7 +80,7 @@ def _first_page(path: Path) -> Page:
 
 
 def _picture(path: Path) -> dict[str, Any]:
-    pages = [page.for_display() for page in islice(read_pages(path), MOST_PAGES)]
+    pages = [page.for_display() for page in islice(read_pages(path), MAX_PAGES)]
     return {"size": pages[0].size, "pictures": list(map(_encoded, pages))}
 
 

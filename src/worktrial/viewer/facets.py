@@ -7,7 +7,7 @@ from worktrial.results.columns import TRIALS
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.links import NotFound, Query
 
-MOST_VALUES = 60
+MAX_VALUES = 60
 NO_VALUE = "(none)"
 USUAL = ("tier", "industry", "variant", "protocol")
 _IF_THEY_DIFFER = ("benchmark", "group", "occupation", "harness", "model")
@@ -30,7 +30,7 @@ def _facets(frame: pl.DataFrame) -> dict[str, pl.Series]:
     for name in dict.fromkeys((*USUAL, *_IF_THEY_DIFFER, *own)):
         if name in frame.schema and frame[name].count() and not frame[name].dtype.is_nested():
             values = frame[name].cast(pl.String).fill_null(NO_VALUE)
-            if (1 if name in USUAL else 2) <= values.n_unique() <= MOST_VALUES:
+            if (1 if name in USUAL else 2) <= values.n_unique() <= MAX_VALUES:
                 facets[name] = values
     return facets
 

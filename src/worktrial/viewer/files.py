@@ -7,7 +7,7 @@ from pathlib import Path
 
 from worktrial.viewer.links import NotFound
 
-MOST_LISTED = 500
+MAX_LISTED = 500
 _PICTURES = {
     b"\x89PNG\r\n\x1a\n": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
@@ -49,7 +49,7 @@ def list_files(root: Path | None) -> Listing:
         folders.sort(key=lambda name: (name != "output", name))  # ALE seals its input too.
         for path in (Path(folder, name) for name in sorted(names)):
             if root and stat.S_ISREG((status := path.lstat()).st_mode):
-                if len(sizes) == MOST_LISTED:
+                if len(sizes) == MAX_LISTED:
                     return Listing(sizes, is_whole=False)
                 sizes[path.relative_to(root).as_posix()] = status.st_size
     return Listing(sizes)

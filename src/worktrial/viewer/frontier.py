@@ -9,7 +9,7 @@ from worktrial.reports.standings import Standing
 _MARGIN = 4
 _FREE = 3  # Where a cost of 0 is drawn, which a log scale has no place for.
 _LABEL_HEIGHT, _LETTER_WIDTH = 5.5, 0.8
-_MOST_LETTERS = 30
+_MAX_LETTERS = 30
 _ALL_NAMED = 10  # With more systems, only those on the frontier are.
 
 
@@ -24,7 +24,7 @@ class Point:
 
     @property
     def label_width(self) -> float:
-        return _LETTER_WIDTH * min(len(self.standing.system), _MOST_LETTERS) + 2
+        return _LETTER_WIDTH * min(len(self.standing.system), _MAX_LETTERS) + 2
 
     @property
     def label_side(self) -> int:

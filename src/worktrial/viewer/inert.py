@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-MOST_MARKDOWN = 30_000
+MAX_MARKDOWN = 30_000
 _TAGS = frozenset(
     re.split(
         r"\s",
@@ -40,7 +40,7 @@ def _markdown() -> MarkdownIt:
 
 def markdown(text: str) -> Markup:
     """Tags, links and pictures in it stay text. So does all of it, if it is very long."""
-    if len(text) > MOST_MARKDOWN:
+    if len(text) > MAX_MARKDOWN:
         return Markup("<pre>{}</pre>").format(text)
     return Markup(re.sub(r'<(t[dh]) style="[^"]*"', r"<\1", _markdown().render(text)))
 

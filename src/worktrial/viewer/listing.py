@@ -10,10 +10,10 @@ from worktrial.reports.comparison import Comparison, TaskGap, comparison_of
 from worktrial.reports.standings import BASELINES
 from worktrial.stats.arrays import Ints
 from worktrial.viewer.catalog import OUTCOMES, Catalog, TrialRow
-from worktrial.viewer.dossier import dossier_of
 from worktrial.viewer.facets import chosen_trials, facets_of
 from worktrial.viewer.grid import tasks_matching
 from worktrial.viewer.links import Page, Query, number_in
+from worktrial.viewer.trial_details import details_of
 
 ROWS_A_PAGE, GAPS_A_PAGE = 50, 20
 _FILTERS = ("system", "task", "benchmark", "q", "by", "value")
@@ -34,7 +34,7 @@ def trials_page(catalog: Catalog, query: Query) -> dict[str, Any]:
         "benchmarks": "benchmark" in facets_of(catalog),
         "standing": next((s for s in catalog.board.systems if s.system == system), None),
         "title": first and catalog.label(first.row, "title"),
-        "instruction": first and dossier_of(catalog, first).detail.instruction,
+        "instruction": first and details_of(catalog, first).detail.instruction,
     }
 
 

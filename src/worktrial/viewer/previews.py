@@ -20,8 +20,8 @@ from worktrial.viewer import extract
 from worktrial.viewer.catalog import Memo
 from worktrial.viewer.files import first_bytes, picture_type
 
-MOST_TEXT = 512 * KB
-MOST_ROWS, MOST_COLUMNS, MOST_CELL = 5000, 40, 300
+MAX_TEXT = 512 * KB
+MAX_ROWS, MAX_COLUMNS, MAX_CELL = 5000, 40, 300
 _READERS = {".xlsx": "workbook", ".xlsm": "workbook", ".docx": "document", ".pptx": "slides"}
 _extracts = Memo(16)
 
@@ -52,8 +52,8 @@ def preview_of(path: Path, name: str, hide: Callable[[str], str] = str) -> Previ
         kind = "pdf"
     if kind is None:
         return _of_text(path, suffix, hide)
-    if path.stat().st_size > extract.MOST_BYTES:
-        return Preview(note=f"No preview, as it is over {format_size(extract.MOST_BYTES)}.")
+    if path.stat().st_size > extract.MAX_BYTES:
+        return Preview(note=f"No preview, as it is over {format_size(extract.MAX_BYTES)}.")
     return _of_extract(kind, extracted(kind, path), hide)
 
 
@@ -79,15 +79,15 @@ def _some(shown: int, count: int, things: str) -> str | None:
 
 
 def _cut(tables: list[Rows]) -> str | None:
-    if any(len(rows) > MOST_ROWS or len(rows[0]) >= MOST_COLUMNS for rows in tables if rows):
-        return f"At most {MOST_ROWS:,} rows and {MOST_COLUMNS} columns are read."
+    if any(len(rows) > MAX_ROWS or len(rows[0]) >= MAX_COLUMNS for rows in tables if rows):
+        return f"At most {MAX_ROWS:,} rows and {MAX_COLUMNS} columns are read."
     return None
 
 
 def text_of(path: Path) -> str:
     """The start of a file. Raises `BadFile`."""
-    data = first_bytes(path, MOST_TEXT)
-    if len(data) == MOST_TEXT and b"\n" in data[1:]:  # Do not end within a letter.
+    data = first_bytes(path, MAX_TEXT)
+    if len(data) == MAX_TEXT and b"\n" in data[1:]:  # Do not end within a letter.
         is_wide = encoding_of(data) in WIDE_ENCODINGS
         data = data if is_wide else data[: data.rindex(b"\n") + 1]
     return decode(data)
@@ -98,7 +98,7 @@ def _of_text(path: Path, suffix: str, hide: Callable[[str], str]) -> Preview:
         text = hide(text_of(path))
     except BadFile:
         return Preview(note="No preview, as it is neither text nor a kind that is known.")
-    note = f"The first {format_size(MOST_TEXT)}." if path.stat().st_size > MOST_TEXT else None
+    note = f"The first {format_size(MAX_TEXT)}." if path.stat().st_size > MAX_TEXT else None
     if not text.strip():
         return Preview(text=text, note="It is empty.")
     if suffix in (".csv", ".tsv") and (rows := _rows(text, [",", ";", "\t", "|"])):
@@ -121,7 +121,7 @@ def _is_drawing(text: str) -> bool:
 
 def _indented(text: str) -> str:
     try:
-        return json.dumps(json.loads(text), indent=2, ensure_ascii=False)[: 2 * MOST_TEXT]
+        return json.dumps(json.loads(text), indent=2, ensure_ascii=False)[: 2 * MAX_TEXT]
     except (ValueError, RecursionError):
         return text
 
@@ -131,9 +131,9 @@ def _rows(text: str, delimiters: list[str]) -> Rows:
     try:
         table = read_table(text, delimiters=delimiters)
         whole = replace(table, header_line=0) if table.has_title else table
-        body = [cells for _, cells in islice(whole.rows(), MOST_ROWS)]
+        body = [cells for _, cells in islice(whole.rows(), MAX_ROWS)]
     except BadFile:
         return []
     rows = body if table.has_title else [table.header, *body]
-    width = min(max(map(len, rows)), MOST_COLUMNS)
-    return [[shorten(cell, MOST_CELL) for cell in (row + [""] * width)[:width]] for row in rows]
+    width = min(max(map(len, rows)), MAX_COLUMNS)
+    return [[shorten(cell, MAX_CELL) for cell in (row + [""] * width)[:width]] for row in rows]

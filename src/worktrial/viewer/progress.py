@@ -11,7 +11,7 @@ from worktrial.store.run import RunFolder
 from worktrial.store.stops import early_stops
 from worktrial.viewer.catalog import OUTCOMES, Catalog
 
-_MOST_LISTED = 30
+_MAX_LISTED = 30
 _BAR_ORDER = ("passed", "partial", "failed", "missing", "skipped", "running", "waiting")
 
 
@@ -65,7 +65,7 @@ def _page(catalog: Catalog) -> dict[str, Any]:
     ]
 
     def listed(outcome: str) -> list[Any]:
-        return catalog.trials((frame["outcome"] == outcome).arg_true()[:_MOST_LISTED].to_numpy())
+        return catalog.trials((frame["outcome"] == outcome).arg_true()[:_MAX_LISTED].to_numpy())
 
     return {
         "whole": _progress(frame),

@@ -19,7 +19,7 @@ from worktrial.viewer.timeline import as_text
 
 STATIC = Path(__file__).parent / "static"
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_MOST_MARKS = 200
+_MAX_MARKS = 200
 
 
 def _shown(value: Any) -> Any:
@@ -33,7 +33,7 @@ def _shown(value: Any) -> Any:
 def _marked(text: str, wanted: str) -> Markup:
     if not wanted:
         return escape(text)
-    parts = re.split(f"({re.escape(wanted)})", text, maxsplit=_MOST_MARKS, flags=re.IGNORECASE)
+    parts = re.split(f"({re.escape(wanted)})", text, maxsplit=_MAX_MARKS, flags=re.IGNORECASE)
     mark = Markup('<mark class="found">{}</mark>')
     return Markup().join(mark.format(part) if n % 2 else part for n, part in enumerate(parts))
 

@@ -14,7 +14,7 @@ from worktrial.core.reference import FindReference, Reference
 from worktrial.core.text import shown
 from worktrial.core.units import MB
 from worktrial.reports.leaderboard import Leaderboard
-from worktrial.reports.tally import MOST_SYSTEMS
+from worktrial.reports.tally import MAX_SYSTEMS
 from worktrial.results.outputs import check_output
 from worktrial.results.publishing import Publication
 from worktrial.results.sources import Loaded
@@ -23,17 +23,17 @@ from worktrial.viewer.analyses import ANALYSES, finding_of, possible_in
 from worktrial.viewer.board import groups_of, leaderboard_page
 from worktrial.viewer.catalog import Catalog, TrialRow
 from worktrial.viewer.deliverables import Shown, entries_of, side_by_side
-from worktrial.viewer.discretion import Discretion
-from worktrial.viewer.dossier import Dossier
 from worktrial.viewer.facets import USUAL, facets_of
 from worktrial.viewer.files import first_bytes, picture_type
 from worktrial.viewer.findings import Finding
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.listing import compare_page, matching_trials
+from worktrial.viewer.redaction import Redactor
 from worktrial.viewer.rendering import STATIC, render
+from worktrial.viewer.trial_details import TrialDetails
 
-MOST_TRIALS, MOST_STEPS, MOST_FILES, MOST_TASKS = 30, 30, 4, 100
-MOST_FITTED = 10_000  # Trials. With more, the Bayesian fit can take a minute.
+MAX_TRIALS, MAX_STEPS, MAX_FILES, MAX_TASKS = 30, 30, 4, 100
+MAX_FITTED = 10_000  # Trials. With more, the Bayesian fit can take a minute.
 _PICTURE_BYTES = 6 * MB  # In all, so that the file can still be mailed.
 _GROUPINGS = (*USUAL, "benchmark")
 _STYLES = ("theme.css", "results.css", "trial.css")
@@ -41,7 +41,7 @@ _STYLES = ("theme.css", "results.css", "trial.css")
 
 @dataclass(frozen=True)
 class Story:
-    dossier: Dossier
+    details: TrialDetails
     files: list[Shown]
     more_files: int
     reference: Reference
@@ -85,30 +85,30 @@ def report_html(
 ) -> str:
     """Without `find_reference` it leaves out references, and what would give them away."""
     catalog = Catalog(loaded, paths, board=board)
-    discretion = Discretion(Publication(loaded, keys=keep_keys), paths)
+    redactor = Redactor(Publication(loaded, keys=keep_keys), paths)
     told = _told(catalog, with_passes=find_reference is not None) if catalog.has_trials else []
     facets = facets_of(catalog)
     groupings = [name for name in _GROUPINGS if name in facets and facets[name].n_unique() > 1]
     page = render(
         "report.html",
-        **leaderboard_page(catalog, {}, systems=MOST_SYSTEMS),
+        **leaderboard_page(catalog, {}, systems=MAX_SYSTEMS),
         catalog=catalog,
         query={},
         in_report=True,
         made=now(),
         style="\n".join((STATIC / name).read_text() for name in _STYLES),
         groupings={name: groups_of(catalog, name) for name in filter(None, (board.by, *groupings))},
-        grid=catalog.has_trials and grid_page(catalog, {"sort": "disputed"}, tasks=MOST_TASKS),
+        grid=catalog.has_trials and grid_page(catalog, {"sort": "disputed"}, tasks=MAX_TASKS),
         comparison=compare_page(catalog, {}),
         findings=_findings(catalog),
         analyses=ANALYSES,
-        stories=[_story(catalog, trial, find_reference, discretion) for trial in told],
+        stories=[_story(catalog, trial, find_reference, redactor) for trial in told],
         anchors={trial.row for trial in told},
         with_references=find_reference is not None,
-        most_steps=MOST_STEPS,
+        max_steps=MAX_STEPS,
         album=_Album(),
     )
-    return discretion.page(page)
+    return redactor.page(page)
 
 
 def _findings(catalog: Catalog) -> dict[str, Finding | str]:
@@ -117,7 +117,7 @@ def _findings(catalog: Catalog) -> dict[str, Finding | str]:
     for name in possible_in(catalog):
         if name == "bayes" and catalog.tally.task_count < FEW_TASKS:
             continue  # With so few it is too sure, and would contradict the verdict above it.
-        if name == "bayes" and catalog.frame.height > MOST_FITTED:
+        if name == "bayes" and catalog.frame.height > MAX_FITTED:
             found[name] = "Left out, as the fit is slow. Use `worktrial analyze bayes`."
             continue
         try:
@@ -136,12 +136,12 @@ def _told(catalog: Catalog, with_passes: bool) -> list[TrialRow]:
     )
     trials = trials.sort(trials["outcome"] == "passed", "repeat", "outcome", "row")
     queues = defaultdict(list)
-    for trial in catalog.trials(trials.group_by("system").head(MOST_TRIALS)["row"].to_numpy()):
+    for trial in catalog.trials(trials.group_by("system").head(MAX_TRIALS)["row"].to_numpy()):
         if with_passes or not _sees_solution(catalog, trial):
             queues[trial.system].append(trial)
     turns = zip_longest(*(queues[system] for system in catalog.systems))
     in_turn = sorted(filter(None, chain(*turns)), key=lambda trial: trial.outcome == "passed")
-    return sorted(in_turn[:MOST_TRIALS], key=lambda t: (t.task_name, t.system, t.repeat or 0))
+    return sorted(in_turn[:MAX_TRIALS], key=lambda t: (t.task_name, t.system, t.repeat or 0))
 
 
 def _sees_solution(catalog: Catalog, trial: TrialRow) -> bool:
@@ -151,13 +151,13 @@ def _sees_solution(catalog: Catalog, trial: TrialRow) -> bool:
 
 
 def _story(
-    catalog: Catalog, trial: TrialRow, find_reference: FindReference | None, discretion: Discretion
+    catalog: Catalog, trial: TrialRow, find_reference: FindReference | None, redactor: Redactor
 ) -> Story:
-    dossier = Dossier(catalog, trial)
+    details = TrialDetails(catalog, trial)
     # Before anything is shortened, which could cut a key so that it is no longer known for one.
-    dossier.detail = discretion.publication.without_keys(dossier.detail)
-    folder, reference = dossier.detail.deliverables, dossier.reference(find_reference)
+    details.detail = redactor.publication.without_keys(details.detail)
+    folder, reference = details.detail.deliverables, details.reference(find_reference)
     names = [entry.name for entry in entries_of(folder, reference)[0]]
-    fit = (name for name in names if find_reference or not discretion.is_a_reference(folder, name))
-    files = [side_by_side(folder, n, reference.files.get(n)) for n in islice(fit, MOST_FILES)]
-    return Story(dossier, files, len(names) - len(files), reference)
+    fit = (name for name in names if find_reference or not redactor.is_a_reference(folder, name))
+    files = [side_by_side(folder, n, reference.files.get(n)) for n in islice(fit, MAX_FILES)]
+    return Story(details, files, len(names) - len(files), reference)

@@ -15,15 +15,15 @@ from worktrial.core.errors import InputError
 from worktrial.core.records import now
 from worktrial.store.reviews import Choice, Side, Vote, add_vote
 from worktrial.viewer.catalog import Catalog
-from worktrial.viewer.dossier import Dossier
 from worktrial.viewer.files import file_within, list_files
 from worktrial.viewer.links import NotFound
 from worktrial.viewer.previews import Preview, preview_of
+from worktrial.viewer.trial_details import TrialDetails
 
 SIDES = ("left", "right")
-MOST_FILES = 12
+MAX_FILES = 12
 HIDDEN = "[hidden]"
-_MOST_TICKETS, _MOST_RIVALS, _BATCH = 200, 200, 500
+_MAX_TICKETS, _MAX_RIVALS, _BATCH = 200, 200, 500
 _SHORTEST_NAME = 3  # Hiding a shorter one would spoil the text.
 
 Pair = tuple[int, int]  # Rows.
@@ -39,7 +39,7 @@ class BlindFile:
 
 @dataclass
 class Ticket:
-    dossiers: tuple[Dossier, Dossier]
+    sides: tuple[TrialDetails, TrialDetails]
     names: re.Pattern[str]
     issued: float = field(default_factory=time.monotonic)
     voted: bool = False
@@ -50,12 +50,12 @@ class Ticket:
     @property
     def instruction(self) -> str:
         """One system may have been told more, such as how to submit, which would mark it."""
-        return self.hide(min((one.detail.instruction or "" for one in self.dossiers), key=len))
+        return self.hide(min((one.detail.instruction or "" for one in self.sides), key=len))
 
     def _folder(self, side: str) -> Path | None:
         if side not in SIDES:
             raise NotFound("A pair has a left and a right side, and no other.")
-        return self.dossiers[SIDES.index(side)].detail.deliverables
+        return self.sides[SIDES.index(side)].detail.deliverables
 
     def files(self, side: str) -> tuple[list[BlindFile], int]:
         """The first few, and how many more there are."""
@@ -65,7 +65,7 @@ class Ticket:
             BlindFile(
                 n, self.hide(name), size, preview_of(file_within(folder, name), name, self.hide)
             )
-            for n, (name, size) in enumerate(sizes[:MOST_FILES], 1)
+            for n, (name, size) in enumerate(sizes[:MAX_FILES], 1)
         ]
         return shown, len(sizes) - len(shown)
 
@@ -95,7 +95,7 @@ class Review:
             pairs.sort(key=lambda pair: met[frozenset((systems[pair[0]], systems[pair[1]]))])
             for pair in (pair for pair in pairs if frozenset(pair) not in seen):
                 trials = catalog.trials(self._random.sample(pair, 2))
-                left, right = (Dossier(catalog, trial) for trial in trials)
+                left, right = (TrialDetails(catalog, trial) for trial in trials)
                 folders = (left.detail.deliverables, right.detail.deliverables)
                 if not (left.damage or right.damage) and any(list_files(f).sizes for f in folders):
                     names = catalog.memo.get("names", lambda: _names_in(catalog))
@@ -107,7 +107,7 @@ class Review:
         groups, systems = rivals_in(catalog), catalog.tally.system_of_row
         start, pairs = self._random.randrange(len(groups)), list[Pair]()
         for rows in groups[start:] + groups[:start]:
-            some = self._random.sample(rows, min(len(rows), _MOST_RIVALS))
+            some = self._random.sample(rows, min(len(rows), _MAX_RIVALS))
             pairs += [(a, b) for a, b in combinations(some, 2) if systems[a] != systems[b]]
             if len(pairs) >= _BATCH:
                 yield pairs
@@ -118,7 +118,7 @@ class Review:
         name = secrets.token_hex(12)
         with self._lock:
             self._tickets[name] = ticket
-            if len(self._tickets) > _MOST_TICKETS:
+            if len(self._tickets) > _MAX_TICKETS:
                 del self._tickets[next(iter(self._tickets))]
         return name
 
@@ -131,7 +131,7 @@ class Review:
         """`seconds` is the browser's count, which leaves out time spent in other tabs."""
         ticket = self.ticket(name)
         elapsed = time.monotonic() - ticket.issued
-        left, right = ticket.dossiers
+        left, right = ticket.sides
         assert left.stored is not None
         vote = Vote(
             time=now(),
@@ -162,11 +162,11 @@ def rivals_in(catalog: Catalog) -> list[list[int]]:
     return catalog.memo.get("rivals", work)
 
 
-def _side(dossier: Dossier) -> Side:
-    sealed = dossier.last_try and dossier.last_try.submission
-    if not (sealed and dossier.stored):
+def _side(details: TrialDetails) -> Side:
+    sealed = details.last_try and details.last_try.submission
+    if not (sealed and details.stored):
         raise InputError("One of these trials has lost its record. Open Review for another pair.")
-    trial = dossier.stored.record
+    trial = details.stored.record
     return Side(
         trial=trial.id, system=trial.system, submission_digest=sealed.digest, files=sealed.files
     )

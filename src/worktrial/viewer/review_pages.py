@@ -13,7 +13,7 @@ from worktrial.viewer.review import SIDES, rivals_in
 from worktrial.viewer.site import Visit
 from worktrial.viewer.trial_pages import as_page, download
 
-_MOST_FORM = 4096
+_MAX_FORM = 4096
 _REVIEWER = "worktrial-reviewer"
 
 
@@ -28,7 +28,7 @@ def deal(request: Request) -> Response:
 def pair(request: Request) -> Response:
     visit = Visit(request)
     ticket = visit.site.review.ticket(name := request.path_params["ticket"])
-    first = ticket.dossiers[0]
+    first = ticket.sides[0]
     assert first.stored is not None
     return visit.page(
         "review.html",
@@ -53,7 +53,7 @@ def file(request: Request) -> Response:
 async def vote(request: Request) -> Response:
     body = b""
     async for part in request.stream():
-        if len(body := body + part) > _MOST_FORM:
+        if len(body := body + part) > _MAX_FORM:
             raise InputError("That is too long for a vote. Go back, and give a shorter name.")
     form = dict(parse_qsl(body.decode(errors="replace")))
     if form.get("choice") not in get_args(Choice):

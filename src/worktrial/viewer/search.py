@@ -8,10 +8,10 @@ from typing import Any
 
 from worktrial.stats.arrays import Ints
 from worktrial.viewer.catalog import OUTCOMES, Catalog, TrialRow
-from worktrial.viewer.dossier import Dossier
 from worktrial.viewer.links import Query, number_in
 from worktrial.viewer.listing import matching_trials
 from worktrial.viewer.timeline import Moment
+from worktrial.viewer.trial_details import TrialDetails
 
 TRIALS_A_PAGE, SECONDS_A_PAGE = 25, 2.0
 _EXCERPTS, _AROUND = 3, 90
@@ -32,11 +32,11 @@ def search_page(catalog: Catalog, query: Query) -> dict[str, Any]:
     hits: list[Hit] = []
     unread, deadline = 0, time.monotonic() + SECONDS_A_PAGE
     while text and end < len(rows) and len(hits) < TRIALS_A_PAGE and time.monotonic() < deadline:
-        dossier = Dossier(catalog, *catalog.trials([rows[end]]))
-        end, unread = end + 1, unread + bool(dossier.damage)
-        if found := list(dossier.timeline.matching(text)):
+        details = TrialDetails(catalog, *catalog.trials([rows[end]]))
+        end, unread = end + 1, unread + bool(details.damage)
+        if found := list(details.timeline.matching(text)):
             excerpts = [(one, _excerpt(one.text, text)) for one in islice(found, _EXCERPTS)]
-            hits.append(Hit(dossier.trial, len(found), excerpts))
+            hits.append(Hit(details.trial, len(found), excerpts))
     return {
         "text": text,
         "hits": hits,

@@ -14,7 +14,7 @@ from PIL import Image
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.viewer.files import first_bytes, picture_type, plain_path
 
-MOST_BARS = 160
+MAX_BARS = 160
 _BRIDGE_SCALE = 1000  # The desktop bridge counts from 0 to this, whatever the screen's size.
 _BRIDGE_TOOL = re.compile(r"(^|[_.])(click|drag|mouse_move|scroll)$")
 
@@ -110,7 +110,7 @@ class Timeline:
     @cached_property
     def bars(self) -> list[Bar]:
         """Tokens over the whole trajectory. In a long one, a bar stands for several steps."""
-        width = -(-len(self.moments) // MOST_BARS) or 1
+        width = -(-len(self.moments) // MAX_BARS) or 1
         parts = (self.moments[n : n + width] for n in range(0, len(self.moments), width))
         return [
             Bar(

@@ -11,32 +11,32 @@ from starlette.responses import FileResponse, HTMLResponse, Response
 from worktrial.core.text import slug
 from worktrial.files.errors import BadFile
 from worktrial.viewer.deliverables import entries_of, side_by_side
-from worktrial.viewer.dossier import Dossier, dossier_of
 from worktrial.viewer.files import file_within, first_bytes, picture_type
 from worktrial.viewer.guard import UNTRUSTED
 from worktrial.viewer.inert import inert_page
 from worktrial.viewer.links import NotFound, Page, number_in
 from worktrial.viewer.previews import text_of
 from worktrial.viewer.site import Visit
+from worktrial.viewer.trial_details import TrialDetails, details_of
 
 STEPS_A_PAGE = 40
-_MOST_SIBLINGS = 40
+_MAX_SIBLINGS = 40
 
 
 class _TrialVisit(Visit):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.trial = self.catalog.trial(request.path_params["key"])
-        self.dossier: Dossier = dossier_of(self.catalog, self.trial)
+        self.details: TrialDetails = details_of(self.catalog, self.trial)
         self.try_number = number_in(self.query, "try", 0)
 
     def tab(self, name: str, **context: Any) -> HTMLResponse:
         rows = self.catalog.rows_of_task(self.catalog.tally.task_of_row[self.trial.row])
         systems = self.catalog.tally.system_of_row
-        repeats = rows[systems[rows] == systems[self.trial.row]][:_MOST_SIBLINGS]
+        repeats = rows[systems[rows] == systems[self.trial.row]][:_MAX_SIBLINGS]
         return self.page(
             f"trial_{name}.html",
-            dossier=self.dossier,
+            details=self.details,
             trial=self.trial,
             tab=name,
             try_number=self.try_number,
@@ -45,12 +45,12 @@ class _TrialVisit(Visit):
         )
 
     def deliverables(self) -> Path | None:
-        return self.dossier.deliverables(self.try_number, number_in(self.query, "submission", 0))
+        return self.details.deliverables(self.try_number, number_in(self.query, "submission", 0))
 
 
 def trajectory(request: Request) -> Response:
     visit = _TrialVisit(request)
-    timeline = visit.dossier.timeline_of(visit.try_number)
+    timeline = visit.details.timeline_of(visit.try_number)
     text, only_errors = visit.query.get("q", "").strip(), visit.query.get("only") == "errors"
     moments = list(timeline.matching(text)) if text else timeline.moments
     moments = [moment for moment in moments if moment.failed] if only_errors else moments
@@ -63,7 +63,7 @@ def trajectory(request: Request) -> Response:
 
 def step(request: Request) -> Response:
     visit, number = _TrialVisit(request), request.path_params["number"]
-    timeline = visit.dossier.timeline_of(visit.try_number)
+    timeline = visit.details.timeline_of(visit.try_number)
     if not 1 <= number <= len(timeline.moments):
         raise NotFound(f"This trial has {len(timeline.moments):,} steps, and no step {number}.")
     return visit.tab("step", timeline=timeline, moment=timeline.moments[number - 1])
@@ -71,7 +71,7 @@ def step(request: Request) -> Response:
 
 def files(request: Request) -> Response:
     visit = _TrialVisit(request)
-    folder, reference = visit.deliverables(), visit.dossier.reference(visit.site.find_reference)
+    folder, reference = visit.deliverables(), visit.details.reference(visit.site.find_reference)
     entries, is_whole = entries_of(folder, reference)
     name = visit.query.get("file") or next((entry.name for entry in entries), None)
     shown = side_by_side(folder, name, reference.files.get(name)) if name else None
@@ -91,7 +91,7 @@ def history(request: Request) -> Response:
 
 def image(request: Request) -> Response:
     visit = _TrialVisit(request)
-    path = visit.dossier.timeline_of(visit.try_number).picture(request.path_params["name"])
+    path = visit.details.timeline_of(visit.try_number).picture(request.path_params["name"])
     if path is None:
         raise NotFound("This trial's trajectory has no such picture.")
     headers = UNTRUSTED | {"cache-control": "private, max-age=60"}
@@ -101,7 +101,7 @@ def image(request: Request) -> Response:
 def file(request: Request) -> Response:
     visit, name = _TrialVisit(request), request.path_params["name"]
     if visit.query.get("of") == "reference":
-        expected = visit.dossier.reference(visit.site.find_reference).files.get(name)
+        expected = visit.details.reference(visit.site.find_reference).files.get(name)
         if expected is None:
             raise NotFound("No reference goes with this file.")
         return as_page(expected.path)

@@ -70,7 +70,7 @@ class Acp:
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         from worktrial.contrib.agent_clis.acp_client import (  # Needs the extra.
-            MOST_OUTPUT,
+            MAX_OUTPUT,
             Conversation,
         )
 
@@ -89,6 +89,6 @@ class Acp:
             ["bash", "-c", _WATCH, "acp", self._command, pipe],
             env,
             stdin=conversation.speak(),
-            most_output=MOST_OUTPUT,
+            max_output=MAX_OUTPUT,
             on_stdout=conversation.hear,
         )

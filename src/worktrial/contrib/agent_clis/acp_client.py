@@ -17,9 +17,9 @@ from worktrial.core.sandbox import FileError
 from worktrial.core.text import printable, shorten
 from worktrial.core.units import MB, format_size
 
-MOST_OUTPUT = 512 * MB  # An agent repeats every tool's result there, screenshots included.
-_LONGEST_LINE = 8 * MB
-_MOST_WAITING = 64 * MB  # In each direction.
+MAX_OUTPUT = 512 * MB  # An agent repeats every tool's result there, screenshots included.
+_MAX_LINE = 8 * MB
+_MAX_WAITING = 64 * MB  # In each direction.
 
 Json = dict[str, Any]
 
@@ -43,7 +43,7 @@ class _Buffer:
         self._on_overflow = on_overflow
 
     def add(self, data: bytes) -> None:
-        if len(self._data) > _MOST_WAITING:
+        if len(self._data) > _MAX_WAITING:
             self._on_overflow()
         else:
             self._data += data
@@ -71,7 +71,7 @@ class _Transport:
     async def receive(self) -> Json:
         """Passes over what is no message, such as a banner, and what is too long to parse."""
         while True:
-            if len(line := await self.incoming.line()) <= _LONGEST_LINE:
+            if len(line := await self.incoming.line()) <= _MAX_LINE:
                 with contextlib.suppress(ValidationError):
                     return _Envelope.model_validate_json(line).model_dump(exclude_none=True)
 
@@ -104,13 +104,13 @@ class Conversation:
         self._heard = 0
         self._outcome: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._transport = _Transport(
-            lambda: self._settle(f"it left over {format_size(_MOST_WAITING)} unfinished or unread")
+            lambda: self._settle(f"it left over {format_size(_MAX_WAITING)} unfinished or unread")
         )
 
     def hear(self, data: bytes) -> None:
         self._heard += len(data)
-        if self._heard >= MOST_OUTPUT:  # The end of the turn would never be heard.
-            self._settle(f"it wrote over {format_size(MOST_OUTPUT)}")
+        if self._heard >= MAX_OUTPUT:  # The end of the turn would never be heard.
+            self._settle(f"it wrote over {format_size(MAX_OUTPUT)}")
         self._transport.incoming.add(data)
 
     async def speak(self) -> AsyncIterator[bytes]:

@@ -19,7 +19,7 @@ from worktrial.contrib.ale.variant import Loaded, Variant
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault, InputError, first_few
 from worktrial.core.sandbox import Ability
-from worktrial.core.task import Draw, LoadOptions, Task, WeightedCheck, Workings
+from worktrial.core.task import Draw, LoadOptions, Task, TaskContents, WeightedCheck
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, is_litter
 from worktrial.core.units import plural
@@ -136,7 +136,7 @@ class _Maker:
             hardware=Hardware(gpus=int(self.card.needs_gpu)),
             labels={**self.card.labels, **labels, **self._list_labels},
             draw=Draw(name) if len(self.loaded.variants) > 1 else Draw(),
-            workings=Workings(data.input, data.reference),
+            contents=TaskContents(data.input, data.reference),
             files=self._own.by_path()
             | data.input.by_path(f"{name}/input/")
             | data.software.by_path(f"{name}/software/")

@@ -28,8 +28,8 @@ Hook = Literal["load", "start", "evaluate"]
 
 TIME_LIMITS: dict[Hook, float] = {"load": 120, "start": 7200, "evaluate": 7200}  # ALE's, but load.
 _LIMITS = Limits(memory=16 * GB, disk=16 * GB)
-_MOST_LOG = 8 * MB
-_MOST_MESSAGE = 1 * GB
+_MAX_LOG = 8 * MB
+_MAX_MESSAGE = 1 * GB
 _UNREADABLE = re.compile(r"RuntimeError: (FileNotFound|NotADirectory|OS)Error")
 # No output can cause these: a bug, or a variable or a network that the hook lacks.
 _OWN_TROUBLE = re.compile(r"(Name|Import|\w*Connect\w*|URL)Error\b|gaierror|KeyError")
@@ -88,7 +88,7 @@ class Hooks:
         # Under a guest, so that it has none of the runner's keys and dies with the runner.
         async with open_sandbox(self.room.provider, MachineSpec(_LIMITS)) as host:
             env = await self._variables(host, judge)
-            command = Command(argv, env, talk.answers(), None, TIME_LIMITS[hook], most_output=None)
+            command = Command(argv, env, talk.answers(), None, TIME_LIMITS[hook], max_output=None)
             ended = await host.run(command, talk.hear, talk.keep_log)
         talk.finish()
         ending = talk.ending
@@ -167,11 +167,11 @@ class Conversation:
         self.ending = _Message()
 
     def keep_log(self, data: bytes) -> None:
-        self.log = (self.log + data)[-_MOST_LOG:]
+        self.log = (self.log + data)[-_MAX_LOG:]
 
     def hear(self, data: bytes) -> None:
         self._heard += data
-        if not data.endswith(b"\n") and len(self._heard) < _MOST_MESSAGE:
+        if not data.endswith(b"\n") and len(self._heard) < _MAX_MESSAGE:
             return  # It says one line, and then waits.
         try:
             message = _Message.model_validate_json(self._heard)

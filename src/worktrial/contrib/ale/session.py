@@ -11,7 +11,7 @@ from worktrial.core.text import last_lines
 from worktrial.core.units import GB, MB
 
 _COMMAND_TIME_LIMIT = 3300  # ALE's.
-_MOST_READ = 1 * GB
+_MAX_READ = 1 * GB
 # It runs in the sandbox's own Python, so that it needs no other program there.
 _FILE_TOOL = """\
 import json, os, shutil
@@ -61,7 +61,7 @@ async def perform(sandbox: Sandbox, operation: str, subject: str, *rest: Any) ->
         return await _run_script(sandbox, subject)
     if operation == "read":
         offset, length = rest
-        data = await sandbox.files.read(subject, min(length, _MOST_READ), offset)
+        data = await sandbox.files.read(subject, min(length, _MAX_READ), offset)
         return base64.b64encode(data).decode()
     if operation == "write":
         await sandbox.files.write(subject, base64.b64decode(rest[0]))
@@ -75,7 +75,7 @@ async def perform(sandbox: Sandbox, operation: str, subject: str, *rest: Any) ->
 async def file_tool(sandbox: Sandbox, name: str, *paths: str) -> Any:
     argv = [sandbox.platform.python, "-I", "-S", "-c", "exec(input())"]
     stdin = f"exec({_FILE_TOOL!a})\n{json.dumps([name, *paths])}\n".encode()
-    ended = await sandbox.run(Command(argv, stdin=stdin, most_output=64 * MB))
+    ended = await sandbox.run(Command(argv, stdin=stdin, max_output=64 * MB))
     try:
         answer = json.loads(ended.stdout)
     except ValueError:
@@ -95,7 +95,7 @@ async def _run_script(sandbox: Sandbox, script: str) -> list[object]:
     else:
         argv = ["bash", "-c", 'exec 9< "$0" && rm "$0" && exec bash /dev/fd/9', path]
     await sandbox.files.write(path, script.encode(errors="replace"))
-    ended = await sandbox.run(Command(argv, timeout=_COMMAND_TIME_LIMIT, most_output=32 * MB))
+    ended = await sandbox.run(Command(argv, timeout=_COMMAND_TIME_LIMIT, max_output=32 * MB))
     if on_windows:
         await file_tool(sandbox, "remove", path)
     code = 128 - ended.code if ended.code < 0 and not on_windows else ended.code

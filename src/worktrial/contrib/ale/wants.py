@@ -19,7 +19,7 @@ _INSTALLERS = {
     "apt": (r"\bapt(-get)?\W+(install|update)\b", r"Temporary failure resolving"),
     "curl": (r"\bcurl\b[^\n]*https://", r"curl: \(6\) Could not resolve host"),
 }
-_MOST_SCRIPTS = 8 * MB
+_MAX_SCRIPTS = 8 * MB
 
 
 class Wants:
@@ -44,7 +44,7 @@ class Wants:
         self.note_text(subject)
         self.may_have_read_input |= operation == "run" or "/input" in _plain(subject)
         if operation == "run":
-            self._commands = f"{self._commands}\n{subject}"[-_MOST_SCRIPTS:]
+            self._commands = f"{self._commands}\n{subject}"[-_MAX_SCRIPTS:]
         self._has_written |= operation == "write"
         if not self._has_written:  # A script of its own may build the place anew.
             named = (place for place in self._outside if _plain(place) in _plain(subject))
@@ -52,7 +52,7 @@ class Wants:
 
     def note_text(self, text: str) -> None:
         """A path, a command, or a file that the grader wrote."""
-        self._scripts = f"{self._scripts}\n{text}"[-_MOST_SCRIPTS:]
+        self._scripts = f"{self._scripts}\n{text}"[-_MAX_SCRIPTS:]
         if self._absent_reference and self._absent_reference in _plain(text):
             self.reference = True
 

@@ -15,7 +15,7 @@ from worktrial.contrib.builtin_agent.notes import Notes
 from worktrial.contrib.builtin_agent.tools import Result, Tool, answer
 from worktrial.contrib.builtin_agent.window import clip
 
-_MOST_STALLS = 4  # Answers in a row that are empty or cut off, and get no tool run.
+_MAX_STALLS = 4  # Answers in a row that are empty or cut off, and get no tool run.
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Agent:
         tool_bytes = sum(len(f"{t.description}{t.schema}") for t in toolbox.tools.values())
         self._history = History(system, instruction, tool_bytes)
 
-    async def run(self, most_steps: int | None) -> str:
+    async def run(self, max_steps: int | None) -> str:
         """Returns the model's last words."""
         said, stalls = "", 0
-        for step in range(1, most_steps + 1) if most_steps else itertools.count(1):
+        for step in range(1, max_steps + 1) if max_steps else itertools.count(1):
             response = await self._ask()
             text, cut_off = (response.text or "").strip(), response.finish_reason == "length"
             self._log(f"step {step} ({response.usage.input_tokens:,} tokens in) {text}")
@@ -46,14 +46,14 @@ class Agent:
                 return said
             turn = await self._act(response, cut_off)
             stalls = 0 if len(response.tool_calls) > int(cut_off) else stalls + 1
-            if stalls == _MOST_STALLS:
+            if stalls == _MAX_STALLS:
                 raise ModelFailure(f"{stalls} answers in a row were empty or cut off")
-            if self._model.depth and step + 1 == most_steps:
+            if self._model.depth and step + 1 == max_steps:
                 turn.remark = prompts.LAST_STEP
             self._history.add(turn)
         self.out_of_steps = True
-        self._log(f"stopped at the limit of {most_steps} steps")
-        return f"Stopped unfinished, at the limit of {most_steps} steps. {said}"
+        self._log(f"stopped at the limit of {max_steps} steps")
+        return f"Stopped unfinished, at the limit of {max_steps} steps. {said}"
 
     async def _ask(self) -> ModelResponse:
         history, model, notes = self._history, self._model, self._toolbox.notes

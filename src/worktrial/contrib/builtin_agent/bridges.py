@@ -14,7 +14,7 @@ from pydantic_ai.messages import BinaryContent, ToolCallPart
 from worktrial.contrib.builtin_agent.tools import Result, Tool
 from worktrial.core.agent import Bridge
 
-_MOST_IMAGE = 5_000_000  # In base64. Anthropic refuses a request that holds a larger one.
+_MAX_IMAGE = 5_000_000  # In base64. Anthropic refuses a request that holds a larger one.
 
 
 @asynccontextmanager
@@ -47,7 +47,7 @@ def _result(reply: CallToolResult) -> Result:
     for block in reply.content:
         if isinstance(block, TextContent):
             texts.append(block.text)
-        elif isinstance(block, ImageContent) and len(block.data) <= _MOST_IMAGE:
+        elif isinstance(block, ImageContent) and len(block.data) <= _MAX_IMAGE:
             images.append(BinaryContent(base64.b64decode(block.data), media_type=block.mime_type))
         else:
             texts.append(f"[This {block.type} is too large, or of a kind that cannot be shown.]")

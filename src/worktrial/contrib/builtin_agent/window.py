@@ -49,10 +49,10 @@ def size_of(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def clip(text: str, most_bytes: int) -> str:
+def clip(text: str, max_bytes: int) -> str:
     """Keep the start and the end, where a command says what it is doing and how that went."""
-    data, half = text.encode(errors="replace"), most_bytes // 2
-    if len(data) <= most_bytes:
+    data, half = text.encode(errors="replace"), max_bytes // 2
+    if len(data) <= max_bytes:
         return data.decode()
     start, end = (part.decode(errors="ignore") for part in (data[:half], data[len(data) - half :]))
     return f"{start}\n[... {len(data) - 2 * half:,} bytes left out ...]\n{end}"

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from worktrial.core import leases
 from worktrial.core.errors import Fault, SettingError
-from worktrial.core.sandbox import Ability, Machine, MachineSpec, Site
+from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
 from worktrial.core.tree import digest_of
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 from worktrial.sandbox.channel import PATIENCE, broken
@@ -35,9 +35,11 @@ class CuaProvider:
     settings_model = FleetSettings
     default_image = None
 
-    def __init__(self, settings: FleetSettings | None = None, site: Site | None = None) -> None:
+    def __init__(
+        self, settings: FleetSettings | None = None, context: RunContext | None = None
+    ) -> None:
         self._settings = settings = settings or FleetSettings()
-        self._fleet = Fleet(settings, site or Site())
+        self._fleet = Fleet(settings, context or RunContext())
         if named := next((address for address in settings.hosts if address.user), None):
             raise SettingError(
                 "hosts", f"cua's server knows no users. Write {named.host_and_port}."

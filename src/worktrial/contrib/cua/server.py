@@ -17,7 +17,7 @@ from worktrial.sandbox.fleet import Unreachable
 
 Answer = dict[str, Any]
 
-_MOST_ANSWER = 48 * MB  # A screenshot of a large screen, in base64.
+_MAX_ANSWER = 48 * MB  # A screenshot of a large screen, in base64.
 _CONNECT_SECONDS = 30
 
 
@@ -82,7 +82,7 @@ async def connect(place: str) -> AsyncIterator[Connection]:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 socket = await session.ws_connect(
                     f"http://{place}/ws",
-                    max_msg_size=_MOST_ANSWER,
+                    max_msg_size=_MAX_ANSWER,
                     timeout=aiohttp.ClientWSTimeout(ws_close=1),
                 )
         except aiohttp.ClientResponseError as error:

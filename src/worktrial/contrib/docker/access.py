@@ -17,7 +17,7 @@ from worktrial.core.sandbox import FileError
 from worktrial.core.tree import Tree
 from worktrial.core.units import KB
 
-_MOST_OUTPUT = 64 * KB
+_MAX_OUTPUT = 64 * KB
 _HEAD_START = 5.0  # Seconds, for an entry point that never comes to its command.
 _CANNOT_RUN = 126
 
@@ -71,7 +71,7 @@ class DockerContainers:
             async with asyncio.timeout(execution.timeout):
                 async with self._engine.executing(name) as printed:
                     async for data in printed:
-                        hear(output := (output + data)[-_MOST_OUTPUT:])
+                        hear(output := (output + data)[-_MAX_OUTPUT:])
                 while (state := await self._engine.call("GET", f"/exec/{name}/json"))["Running"]:
                     await asyncio.sleep(0.02)
         except TimeoutError:
@@ -93,21 +93,21 @@ class DockerContainers:
             with archives.files_failing():
                 await volumes.put(self._engine, self._parts.name, "/", members)
 
-    async def copy_out(self, source: Source, destination: Path, most_bytes: int) -> dict[str, str]:
+    async def copy_out(self, source: Source, destination: Path, max_bytes: int) -> dict[str, str]:
         path = f"/containers/{self._container(source.service)}/archive"
         with archives.files_failing():
             if await self._engine.call_if_there("HEAD", path, path=source.path) is None:
                 return {}
-        async with archives.fetched(self._engine, path, most_bytes, path=source.path) as file:
+        async with archives.fetched(self._engine, path, max_bytes, path=source.path) as file:
             destination.mkdir(parents=True, exist_ok=True)
             return await asyncio.to_thread(
-                archives.unpack, file, destination, most_bytes, source.exclude
+                archives.unpack, file, destination, max_bytes, source.exclude
             )
 
     @contextlib.asynccontextmanager
-    async def snapshot(self, most_bytes: int) -> AsyncIterator["DockerContainers"]:
+    async def snapshot(self, max_bytes: int) -> AsyncIterator["DockerContainers"]:
         try:
-            async with copy_container(self._parts, most_bytes) as parts:
+            async with copy_container(self._parts, max_bytes) as parts:
                 yield DockerContainers(parts, self._start, {})
         except Refused as refusal:  # It runs on the agent's files, so the agent can make it fail.
             raise FileError(str(refusal)) from None

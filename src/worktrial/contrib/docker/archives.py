@@ -19,13 +19,13 @@ _HEADERS = 256 * MB  # The most that a tar file may be larger than what it holds
 
 @contextlib.asynccontextmanager
 async def fetched(
-    engine: Engine, path: str, most_bytes: int, /, **query: object
+    engine: Engine, path: str, max_bytes: int, /, **query: object
 ) -> AsyncIterator[IO[bytes]]:
     with tempfile.TemporaryFile() as file:
 
         def keep(data: bytes) -> None:
-            if file.tell() + len(data) > most_bytes + _HEADERS:
-                raise SubmissionRefused(f"it is larger than the limit of {format_size(most_bytes)}")
+            if file.tell() + len(data) > max_bytes + _HEADERS:
+                raise SubmissionRefused(f"it is larger than the limit of {format_size(max_bytes)}")
             file.write(data)
 
         with files_failing():
@@ -55,27 +55,27 @@ def _members_of(file: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarI
 
 
 def unpack(
-    file: IO[bytes], destination: Path, most_bytes: int, exclude: Sequence[str]
+    file: IO[bytes], destination: Path, max_bytes: int, exclude: Sequence[str]
 ) -> dict[str, str]:
     size = count = 0
-    with Receiver(destination, most_bytes) as receiver:
+    with Receiver(destination, max_bytes) as receiver:
         for archive, member in _members_of(file):
             path = member.name
             # Cut, since matching takes the square of a path's depth.
-            if _is_excluded(path.split("/")[1 : wire.MOST_DEPTH], exclude):
+            if _is_excluded(path.split("/")[1 : wire.MAX_DEPTH], exclude):
                 continue
-            if (count := count + 1) > wire.MOST_FILES:
-                raise SubmissionRefused(explain_refusal({"refused": "count"}, most_bytes))
-            if len(path) > wire.MOST_PATH or path.count("/") >= wire.MOST_DEPTH:
-                raise SubmissionRefused(explain_refusal({"refused": "depth"}, most_bytes))
+            if (count := count + 1) > wire.MAX_FILES:
+                raise SubmissionRefused(explain_refusal({"refused": "count"}, max_bytes))
+            if len(path) > wire.MAX_PATH or path.count("/") >= wire.MAX_DEPTH:
+                raise SubmissionRefused(explain_refusal({"refused": "depth"}, max_bytes))
             kind = "folder" if member.isdir() else "link" if member.issym() else "special"
             content = _content_of(archive, member)
             note = {"kind": "file" if content else kind, "executable": member.mode & 0o100}
             receiver.add_entry(note | {"path": path})
             while content and (data := content.read(wire.CHUNK)):
-                if (size := size + len(data)) > most_bytes:
+                if (size := size + len(data)) > max_bytes:
                     raise SubmissionRefused(
-                        f"it is larger than the limit of {format_size(most_bytes)}"
+                        f"it is larger than the limit of {format_size(max_bytes)}"
                     )
                 receiver.add_data(data)
     return receiver.left_out

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from worktrial.core.errors import Fault
 
-_MOST_OUTPUT = 1024 * 1024  # Of each stream, the end is kept.
+_MAX_OUTPUT = 1024 * 1024  # Of each stream, the end is kept.
 
 
 class Ended(NamedTuple):
@@ -49,6 +49,6 @@ async def run(argv: Sequence[str], **options: Any) -> Ended:
 
 async def _end_of(stream: asyncio.StreamReader | None) -> bytes:
     kept = b""
-    while stream and (data := await stream.read(_MOST_OUTPUT)):
-        kept = (kept + data)[-_MOST_OUTPUT:]
+    while stream and (data := await stream.read(_MAX_OUTPUT)):
+        kept = (kept + data)[-_MAX_OUTPUT:]
     return kept

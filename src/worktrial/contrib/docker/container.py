@@ -19,7 +19,7 @@ from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 from worktrial.sandbox.channel import PATIENCE
 
 WORKSPACE = "/workspace"
-_GUEST_THREADS = 2 * wire.MOST_CONNECTIONS + 32
+_GUEST_THREADS = 2 * wire.MAX_CONNECTIONS + 32
 _SPARE_MEMORY = 512 * MB
 # Debian's python3-minimal has a python3, and not all of these.
 _FIND_PYTHON = """\

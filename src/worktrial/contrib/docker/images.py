@@ -20,7 +20,7 @@ from worktrial.core.places import scratch_folder
 from worktrial.core.text import last_lines, shown
 from worktrial.core.tree import Tree, digest_of
 
-_MOST_HOURS = 2
+_MAX_HOURS = 2
 _APT = (
     'export DEBIAN_FRONTEND=noninteractive PATH="$PATH:/usr/sbin:/usr/bin:/sbin:/bin"; '
     "command -v apt-get >/dev/null || { echo The image has no apt-get.; exit 1; }; "
@@ -157,11 +157,11 @@ class Images:
     async def _run(self, verb: str, what: str, arguments: Sequence[str]) -> None:
         self._notify(f"{verb.capitalize()}ing {what} with Docker, once.")
         try:
-            async with asyncio.timeout(_MOST_HOURS * 3600):
+            async with asyncio.timeout(_MAX_HOURS * 3600):
                 argv = [command_line.client(), *arguments]
                 ended = await command_line.run(argv, stderr=subprocess.STDOUT)
         except TimeoutError:
-            raise _unsound(f"gave up {verb}ing {what} after {_MOST_HOURS} hours.") from None
+            raise _unsound(f"gave up {verb}ing {what} after {_MAX_HOURS} hours.") from None
         if ended.code:
             await self._engine.version(afresh=True)  # If the daemon has gone, the task is sound.
             log = re.sub(rb"\x1b\[[0-9;]*m", b"", ended.stdout)

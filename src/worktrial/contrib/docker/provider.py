@@ -21,7 +21,7 @@ from worktrial.contrib.docker.services import Services, environment_of, start_of
 from worktrial.core.environment import Hardware, Image
 from worktrial.core.errors import Fault
 from worktrial.core.once import Once
-from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
+from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, RunContext
 from worktrial.core.settings import Settings
 from worktrial.sandbox.runtime import portable_python
 
@@ -58,8 +58,8 @@ class DockerProvider:
         }
     )
 
-    def __init__(self, settings: Settings | None = None, site: Site | None = None) -> None:
-        self._site = site or Site()
+    def __init__(self, settings: Settings | None = None, context: RunContext | None = None) -> None:
+        self._context = context or RunContext()
         self._engine = Engine()
         self._once = Once()
 
@@ -74,7 +74,7 @@ class DockerProvider:
             raise Fault("sandbox", message, lasting=True)
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        return await remove_orphans(self._engine, kept_too, self._site.run)
+        return await remove_orphans(self._engine, kept_too, self._context.run)
 
     def diagnose(self, failure: str) -> str:
         linux = sys.platform == "linux" and "microsoft" not in os.uname().release.lower()
@@ -90,7 +90,7 @@ class DockerProvider:
 
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
-        parts, kept = Parts(self._engine, self._site.run, spec.keep), False
+        parts, kept = Parts(self._engine, self._context.run, spec.keep), False
         async with contextlib.AsyncExitStack() as watcher:
             try:
                 async with contextlib.AsyncExitStack() as stack:
@@ -165,7 +165,7 @@ class DockerProvider:
 
     async def _built(self, recipe: _Recipe, service: str) -> Built:
         image, compose = recipe.image, recipe.compose
-        images = Images(self._engine, self._site.notify, image)
+        images = Images(self._engine, self._context.notify, image)
 
         async def make() -> Built:
             if compose is None:
@@ -197,11 +197,11 @@ class DockerProvider:
         env = _ENV | dict(built.env) | stated
         folders = {f"{_MOUNTS}/{name}": folder for name, folder in mounts.items()}
         python = await self._once(
-            built.id, lambda: container.own_python(self._engine, self._site.run, built.id)
+            built.id, lambda: container.own_python(self._engine, self._context.run, built.id)
         )
         if python is None:
             processor = _PROCESSORS.get(built.architecture, built.architecture)
-            folders[_OUR_PYTHON] = await portable_python(processor, self._site.notify)
+            folders[_OUR_PYTHON] = await portable_python(processor, self._context.notify)
             programs = f"{_OUR_PYTHON}/{volumes.CONTENT}/bin"
             python = f"{programs}/python3"
             if wanted is None:  # Otherwise, that the image has no Python may be part of the task.
@@ -216,7 +216,7 @@ class DockerProvider:
     async def _volume(self, folder: Path, built: Built) -> str:
         """A mounted folder is an install or a private copy, and does not change during a run."""
         return await self._once(
-            folder, lambda: volumes.cached_volume(self._engine, self._site.run, folder, built.id)
+            folder, lambda: volumes.cached_volume(self._engine, self._context.run, folder, built.id)
         )
 
 

@@ -16,7 +16,7 @@ from worktrial.core.tree import digest_of
 
 Config = dict[str, Any]
 
-_MOST_MINUTES = 10  # For all of them to be ready.
+_MAX_MINUTES = 10  # For all of them to be ready.
 _NANOSECONDS = {"h": 3600e9, "m": 60e9, "s": 1e9, "ms": 1e6, "µs": 1e3, "ns": 1}
 _CONFIG_KEYS = {
     "command": "Cmd",
@@ -73,7 +73,7 @@ class Services:
         others = [n for n in self._file.services if n in self._images and n != self._main]
         for name in others:
             await self.create(name, _config(self._file.services[name], self._images[name]))
-        deadline = asyncio.get_running_loop().time() + _MOST_MINUTES * 60
+        deadline = asyncio.get_running_loop().time() + _MAX_MINUTES * 60
         for name in others:
             await self._await_needs(name, deadline)
             try:
@@ -107,7 +107,7 @@ class Services:
             if (verdict := _verdict(state, condition)) is True:
                 return
             if not verdict and asyncio.get_running_loop().time() > deadline:
-                verdict = f"was not ready after {_MOST_MINUTES} minutes"
+                verdict = f"was not ready after {_MAX_MINUTES} minutes"
             if verdict:
                 log = await self._engine.call("GET", f"{path}/logs", stdout=1, stderr=1, tail=10)
                 said = last_lines(unframed(log), 10) or "nothing"

@@ -16,15 +16,15 @@ _INHERITED = (
 
 
 @contextlib.asynccontextmanager
-async def copy_container(original: Parts, most_bytes: int) -> AsyncIterator[Parts]:
-    """Yields it running. `most_bytes` is for each of its volumes."""
+async def copy_container(original: Parts, max_bytes: int) -> AsyncIterator[Parts]:
+    """Yields it running. `max_bytes` is for each of its volumes."""
     engine, there = original.engine, f"/containers/{original.name}"
     async with Parts(engine, original.run) as parts:
         facts = await engine.call("GET", f"{there}/json")
         await parts.container(parts.name, _config(await parts.image_of(original.name), facts))
         writable = (m["Destination"] for m in facts["Mounts"] if m["Type"] == "volume" and m["RW"])
         for place in sorted(writable):
-            async with archives.fetched(engine, f"{there}/archive", most_bytes, path=place) as file:
+            async with archives.fetched(engine, f"{there}/archive", max_bytes, path=place) as file:
                 into = posixpath.dirname(place)
                 await engine.call("PUT", f"/containers/{parts.name}/archive", file, path=into)
         async with engine.attached(parts.name):

@@ -20,7 +20,7 @@ from worktrial.contrib.evaluators.measures import (
 )
 from worktrial.contrib.evaluators.predictions import Predictions, Sampler
 from worktrial.contrib.evaluators.results import Results
-from worktrial.contrib.evaluators.sitting import SystemScore
+from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.contrib.evaluators.targets import Target, targets_in, without_bare_answers
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
@@ -32,7 +32,7 @@ BASELINE_DRAWS = 30
 
 Side = Literal["development", "sealed"]
 Systems = Literal["development", "sealed", "all"]
-_LEAST_SEALED_FIRST: tuple[Systems, ...] = ("development", "all", "sealed")
+_MIN_SEALED_FIRST: tuple[Systems, ...] = ("development", "all", "sealed")
 
 
 class Cell(Record):
@@ -64,15 +64,15 @@ def assess(
     frozen: Frozen,
     references: Results,
     *,
-    sittings: Sequence[SystemScore] | None = None,
+    sessions: Sequence[SystemScore] | None = None,
     pool: Results | None = None,
     sealed_systems: Collection[str] | None = None,
     development_only: bool = False,
 ) -> Assessment:
-    """Without `sittings`, the references are replayed. The baseline draws on `pool`, or on them."""
+    """Without `sessions`, the references are replayed. The baseline draws on `pool`, or on them."""
     evaluator, warnings = frozen.evaluator, [*references.warnings, *frozen.cautions()]
-    if sittings is not None:
-        references = references.only([sitting.system for sitting in sittings])
+    if sessions is not None:
+        references = references.only([session.system for session in sessions])
     sealed = _sealed_among(references, evaluator, sealed_systems, warnings, not development_only)
     if development_only:
         references = references.only(set(references.systems) - sealed)
@@ -82,11 +82,11 @@ def assess(
             if development_only
             else "none of the systems that were measured has a reference score."
         )
-    if sittings is None:
+    if sessions is None:
         found = Predictions.replayed(evaluator, references)
         references = _beyond_answers(references, evaluator, warnings)
     else:
-        found = Predictions.measured(evaluator, sittings, references.systems)
+        found = Predictions.measured(evaluator, sessions, references.systems)
     targets = [t for t in targets_in(references, evaluator) if not (development_only and t.sealed)]
     cells: list[Cell] = []
     for side, systems in _groups(references.systems, sealed):
@@ -229,7 +229,7 @@ def _left_out(cell: Cell, systems: int, targets: Sequence[Target]) -> Iterator[s
 
 
 def _how_sealed(cell: Cell) -> tuple[int, bool]:
-    return _LEAST_SEALED_FIRST.index(cell.systems), cell.targets == "sealed"
+    return _MIN_SEALED_FIRST.index(cell.systems), cell.targets == "sealed"
 
 
 def _conclusion(cell: Cell | None) -> str:

@@ -24,10 +24,10 @@ from worktrial.core.errors import first_few
 from worktrial.core.units import format_usd, plural
 from worktrial.stats.arrays import Floats
 
-MOST_CUT_OFF = 0.05  # Of one system's trials.
-LEAST_WORTH = {"weight": 0.4, "variance": 0.25}  # In equal tasks, for each that is asked.
+MAX_CUT_OFF = 0.05  # Of one system's trials.
+MIN_WORTH = {"weight": 0.4, "variance": 0.25}  # In equal tasks, for each that is asked.
 ENOUGH_WORTH = 15  # So many equal tasks are not "a few", however many more are asked.
-MOST_VARIANCE = 0.8  # Of a domain's, that a few tasks may carry.
+MAX_VARIANCE = 0.8  # Of a domain's, that a few tasks may carry.
 NEAR, VERY_NEAR = 0.1, 0.05  # To the floor or the ceiling.
 _PAPERS_WEIGHED = 7  # Weighing an adaptive paper is slow, so only some systems' are.
 
@@ -108,10 +108,10 @@ def _cut_off(pilot: _Pilot) -> Finding:
     if not known:
         return _not_checked("cut_off", "These results do not say which answers were cut off.")
     cut, asked = sum(np.count_nonzero(its) for its in known), sum(map(len, known))
-    hit = sum(its.mean() >= MOST_CUT_OFF - 1e-9 for its in known)
+    hit = sum(its.mean() >= MAX_CUT_OFF - 1e-9 for its in known)
     facts = f"{cut:,} of {plural(asked, 'answer')} {'was' if cut == 1 else 'were'} cut off"
     if hit:
-        facts += f", and {MOST_CUT_OFF:.0%} or more for {hit} of {plural(len(known), 'system')}"
+        facts += f", and {MAX_CUT_OFF:.0%} or more for {hit} of {plural(len(known), 'system')}"
     mend = "Raise the cap on output tokens, or ask for shorter answers."
     return _finding("cut_off", hit > 0, f"{facts}.", mend)
 
@@ -178,8 +178,8 @@ def _dominance(pilot: _Pilot, place: int) -> Finding:
         few = sorted(parts, key=parts.__getitem__, reverse=True)[: round(worth)]
         shares = np.cumsum([parts[task] for task in few]) / sum(parts.values())
         # Variance goes by the square of a weight, so it is lopsided even in a sound evaluator.
-        is_most = kind == "weight" or shares[-1] >= MOST_VARIANCE or shares[0] >= 0.5
-        if is_most and worth < min(LEAST_WORTH[kind] * len(parts), ENOUGH_WORTH):
+        is_most = kind == "weight" or shares[-1] >= MAX_VARIANCE or shares[0] >= 0.5
+        if is_most and worth < min(MIN_WORTH[kind] * len(parts), ENOUGH_WORTH):
             return _dominated(domain, kind, few, len(parts), shares[-1])
         told.append(f"{worth:.0f} of {len(parts):,} by {kind}")
     facts = f"{_where(domain)}The tasks count as {', and '.join(told) or 'none'}."

@@ -9,7 +9,7 @@ from worktrial.contrib.evaluators.building import Pool, budgets_of
 from worktrial.contrib.evaluators.format import Evaluator
 from worktrial.contrib.evaluators.replay import rehearse
 from worktrial.contrib.evaluators.results import Results, mean_of_known
-from worktrial.contrib.evaluators.sitting import SystemScore
+from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.contrib.evaluators.stats import Budget
 from worktrial.contrib.evaluators.targets import targets_in
 from worktrial.stats.arrays import Floats, Ints
@@ -42,9 +42,9 @@ class Predictions:
 
     @classmethod
     def measured(
-        cls, evaluator: Evaluator, sittings: Sequence[SystemScore], systems: Sequence[str]
+        cls, evaluator: Evaluator, sessions: Sequence[SystemScore], systems: Sequence[str]
     ) -> "Predictions":
-        found = {sitting.system: sitting for sitting in sittings}
+        found = {session.system: session for session in sessions}
         rows = [found.get(system) for system in systems]
         domains = {
             domain.name: np.array([[row and row.domains[place].score for row in rows]], float)

@@ -9,7 +9,7 @@ from worktrial.contrib.evaluators import stats as compact
 from worktrial.contrib.evaluators.format import ONE_DOMAIN, Domain, Evaluator, task_in_words
 from worktrial.contrib.evaluators.frozen import Frozen
 from worktrial.contrib.evaluators.results import Results
-from worktrial.contrib.evaluators.sitting import Paper, Sitting, SystemScore
+from worktrial.contrib.evaluators.session import Paper, Session, SystemScore
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import format_usd, plural
@@ -25,11 +25,11 @@ class Scores(Record):
 
 
 def replay(evaluator: Evaluator, results: Results) -> list[SystemScore]:
-    """A result is read only when the sitting has asked for its task."""
+    """A result is read only when the session has asked for its task."""
     recorded = on_tasks_of(evaluator, results)
-    sittings = [Sitting(evaluator) for _ in results.systems]
-    _answer(sittings, recorded)
-    return [each.result(name) for each, name in zip(sittings, results.systems, strict=True)]
+    sessions = [Session(evaluator) for _ in results.systems]
+    _answer(sessions, recorded)
+    return [each.result(name) for each, name in zip(sessions, results.systems, strict=True)]
 
 
 def on_tasks_of(evaluator: Evaluator, results: Results) -> Results:
@@ -44,18 +44,18 @@ def on_tasks_of(evaluator: Evaluator, results: Results) -> Results:
     return results.aligned(names)
 
 
-def _answer(sittings: Sequence[Sitting], recorded: Results) -> None:
+def _answer(sessions: Sequence[Session], recorded: Results) -> None:
     columns = {name: column for column, name in enumerate(recorded.tasks)}
-    for row, sitting in enumerate(sittings):
-        while asked := sitting.ask():
+    for row, session in enumerate(sessions):
+        while asked := session.ask():
             cell = row, columns[asked[0].name]
             score, cost = float(recorded.scores[cell]), float(recorded.costs[cell])
             if isnan(score):
-                sitting.tell(asked[0], None)
-            elif (left := sitting.left_usd) is not None and cost > left + 1e-9:
-                sitting.stop(asked[0], left)  # As the budget would have ended a live trial.
+                session.tell(asked[0], None)
+            elif (left := session.left_usd) is not None and cost > left + 1e-9:
+                session.stop(asked[0], left)  # As the budget would have ended a live trial.
             else:
-                sitting.tell(asked[0], score, None if isnan(cost) else cost)
+                session.tell(asked[0], score, None if isnan(cost) else cost)
 
 
 class Rehearsed(Paper):
@@ -79,7 +79,7 @@ def rehearse(evaluator: Evaluator, results: Results) -> list[list[Rehearsed]]:
     papers = [list(its) for its in zip(*_papers(evaluator, recorded), strict=True)]
     if evaluator.budget_usd:  # Then the money may end before the tasks do.
         papers = [[Rehearsed(paper.domain, paper.order) for paper in its] for its in papers]
-        _answer([Sitting(evaluator, its) for its in papers], recorded)
+        _answer([Session(evaluator, its) for its in papers], recorded)
     return papers
 
 

@@ -17,7 +17,7 @@ from worktrial.reports.tally import Tally, column_named
 from worktrial.results.sources import without_skipped
 from worktrial.stats.arrays import Floats, Ints
 
-MOST_SYSTEMS, MOST_CELLS = 1_000, 2_000_000
+MAX_SYSTEMS, MAX_CELLS = 1_000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Results:
                 "an evaluator needs the task of every trial, and these sources lack some. "
                 "Fill them in, or say which column holds them with --column task=COLUMN."
             )
-        refuse_past(len(tally.systems), MOST_SYSTEMS, "systems")
-        refuse_past(len(tally.systems) * tally.task_count, MOST_CELLS, "pairs of system and task")
+        refuse_past(len(tally.systems), MAX_SYSTEMS, "systems")
+        refuse_past(len(tally.systems) * tally.task_count, MAX_CELLS, "pairs of system and task")
         arrays = np.full((3, len(tally.systems), tally.task_count), np.nan)
         for array, column in zip(arrays, ("score", "cost_usd", "cut_off"), strict=True):
             array[tally.system, tally.task] = tally.amounts(column).means

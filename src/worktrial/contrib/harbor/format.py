@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from worktrial.contrib.harbor.config import TaskTable
-from worktrial.contrib.harbor.course import HarborCourse
+from worktrial.contrib.harbor.driver import HarborCourse
 from worktrial.contrib.harbor.folder import TaskFolder
 from worktrial.contrib.harbor.images import COMPOSE
 from worktrial.contrib.harbor.reader import Reader
@@ -30,7 +30,7 @@ _SEES_LIVE_STATE = re.compile(
     rb"\b(pgrep|pidof|psutil|tmux|supervisorctl|systemctl)\b|\bps\W{1,4}(aux|-ef)"
     rb"|\w\.sock\b|/dev/shm"
 )
-_MOST_LABELS = 30
+_MAX_LABELS = 30
 _TYPED_COLUMNS = ("human_minutes", "release_date")  # Of the results table. Metadata is free-form.
 
 
@@ -129,7 +129,7 @@ def _labels(table: TaskTable) -> dict[str, str | float]:
             labels[key] = value
         elif isinstance(value, int | float) and abs(value) < 1e15:
             labels["human_minutes" if key == "expert_time_estimate_min" else key] = float(value)
-    return dict(list(labels.items())[:_MOST_LABELS])
+    return dict(list(labels.items())[:_MAX_LABELS])
 
 
 def _cautions(

@@ -12,7 +12,7 @@ from worktrial.contrib.harbor.steps import Step
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.contrib.harbor.verifier import RUN_TESTS, Verifier
 from worktrial.core.containers import Execution, Source
-from worktrial.core.course import Leg, ToolServer
+from worktrial.core.driver import Leg, ToolServer
 from worktrial.core.environment import Network
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.settings import Limits

@@ -11,8 +11,8 @@ from worktrial.core.text import shorten
 from worktrial.core.units import KB
 
 Rewards = dict[str, float]
-_MOST_BYTES = 1024 * KB
-_MOST_REWARDS = 5000
+_MAX_BYTES = 1024 * KB
+_MAX_REWARDS = 5000
 _NOISE = 1e-9
 
 
@@ -25,12 +25,10 @@ def read_rewards(logs: Path) -> Rewards:
     if file is None:
         raise NoReward("the tests wrote neither reward.json nor reward.txt")
     with file.open("rb") as content:
-        text = content.read(_MOST_BYTES).decode("utf-8-sig", errors="replace")
+        text = content.read(_MAX_BYTES).decode("utf-8-sig", errors="replace")
     try:
         given = json.loads(text) if file.suffix == ".json" else {"reward": float(text)}
-        if 0 < len(given) <= _MOST_REWARDS and all(
-            math.isfinite(value) for value in given.values()
-        ):
+        if 0 < len(given) <= _MAX_REWARDS and all(math.isfinite(value) for value in given.values()):
             # A name that is no Unicode could not be stored.
             return {name.encode(errors="replace").decode(): float(v) for name, v in given.items()}
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):

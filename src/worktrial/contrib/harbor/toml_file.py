@@ -8,11 +8,11 @@ from pathlib import Path
 from worktrial.core.errors import InputError
 from worktrial.core.text import shown
 from worktrial.files.text import read_text
-from worktrial.files.yamlfile import MOST_BYTES, Document, Place, mend_of_pasting
+from worktrial.files.yamlfile import MAX_BYTES, Document, Place, mend_of_pasting
 
 
 def read_toml(path: Path) -> Document:
-    text = read_text(path, MOST_BYTES)
+    text = read_text(path, MAX_BYTES)
     try:
         return Document(tomllib.loads(text), path, _lines_of(text))
     except tomllib.TOMLDecodeError as error:

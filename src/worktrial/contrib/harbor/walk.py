@@ -10,7 +10,7 @@ from worktrial.contrib.harbor.environment import containers_of, with_proxy
 from worktrial.contrib.harbor.steps import ARTIFACTS, Step, StepOutcome
 from worktrial.contrib.harbor.verifier import emptying
 from worktrial.core.containers import Executed, Execution, Source
-from worktrial.core.course import Occasion
+from worktrial.core.driver import Occasion
 from worktrial.core.environment import Network
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder

@@ -41,10 +41,10 @@ _UNCOUNTED = (
 _FIGURE = re.compile(r"(?<![\w.])(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?!\w|\.\d)")
 _MAX_RELAYED = 256 * MB
 _ROOM_FOR_PYTEST = 32 * MB
-_MOST_TIME_OUTS = 3
+_MAX_TIME_OUTS = 3
 # The relay's own time is not the module's. A generator that never ends must still be stopped.
 _SECONDS_A_CALL = 0.02
-_MOST_TIME_OUT_STRETCH = 10
+_MAX_TIME_OUT_STRETCH = 10
 # That one has the task's packages, as it had for the agent. The guest's is the last resort.
 _PYTHON_ON_PATH = 'command -v python3 >/dev/null && exec python3 "$@"; exec "$0" "$@"'
 
@@ -106,13 +106,13 @@ class TestsCheck:
         timeout = self._settings.timeout or 10.0
         mistakes, time_outs = [], 0
         for name, (given, right) in self.cases.items():
-            if time_outs >= _MOST_TIME_OUTS:
+            if time_outs >= _MAX_TIME_OUTS:
                 mistakes.append(f"case {name}: not run, after {time_outs} time-outs")
                 continue
             expected = read_reference(right)
             argv = sandbox.platform.in_shell(self._settings.run or "")
             most = room_beside(len(expected))
-            command = Command(argv, stdin=given.read_bytes(), timeout=timeout, most_output=most)
+            command = Command(argv, stdin=given.read_bytes(), timeout=timeout, max_output=most)
             try:
                 ended = await sandbox.run(command)
             except FileError as error:  # An earlier case took the workspace away.
@@ -241,7 +241,7 @@ def _python(sandbox: Sandbox, *arguments: str) -> Command:
     python = [sandbox.platform.python]
     if sandbox.platform.system != "windows":
         python = ["sh", "-c", _PYTHON_ON_PATH, *python]
-    return Command([*python, *arguments], most_output=_MAX_RELAYED)
+    return Command([*python, *arguments], max_output=_MAX_RELAYED)
 
 
 async def _bring_pytest(sandbox: Sandbox) -> str:
@@ -294,7 +294,7 @@ async def _converse(
     )
     server.add_done_callback(lambda _: answered.put_nowait(None))
     try:
-        longest = timeout * _MOST_TIME_OUT_STRETCH
+        longest = timeout * _MAX_TIME_OUT_STRETCH
         ended = await ours.run(replace(testing, stdin=drain(answered), timeout=longest), ask)
         watcher.cancel()
         await theirs.kill_all()

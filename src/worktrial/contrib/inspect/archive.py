@@ -20,7 +20,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-MOST_UNPACKED = 100 * GB
+MAX_UNPACKED = 100 * GB
 _ZSTANDARD = 93
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and of the extras.
 
@@ -37,7 +37,7 @@ class Member:
 
     @property
     def fits(self) -> bool:
-        return max(self.size, self.packed_size) <= jsonfile.MOST_BYTES
+        return max(self.size, self.packed_size) <= jsonfile.MAX_BYTES
 
     def read(self) -> Any:
         if not self.fits:
@@ -92,9 +92,9 @@ def members_of(path: Path) -> dict[str, Member]:
         raise InputError(f"{shown(path)}: cannot be read: {error.strerror}.") from None
     if sum(member.packed_size for member in members.values()) > path.stat().st_size:
         raise InputError(f"{shown(path)}: is damaged: its members overlap. {AGAIN}")
-    if sum(member.size for member in members.values()) > MOST_UNPACKED:
+    if sum(member.size for member in members.values()) > MAX_UNPACKED:
         raise InputError(
-            f"{shown(path)}: unpacks to more than the limit of {format_size(MOST_UNPACKED)}. "
+            f"{shown(path)}: unpacks to more than the limit of {format_size(MAX_UNPACKED)}. "
             "Give its scores as a table."
         )
     return members

@@ -35,7 +35,7 @@ _JSON_START = re.compile(r'\s*\{\s*"version"\s*:\s*\d+\s*,\s*"status"\s*:\s*"\w+
 _SAMPLE = re.compile(r"(?s)samples/.*_epoch_\d+(\.json|/sample\.json)")
 _INDEXES = ("eval-set.json", "logs.json", "listing.json")  # Of the logs beside them.
 _ENDINGS = {"error": "ended in an error", "cancelled": "was cancelled"}
-_MOST_UNFINISHED = 1_000_000
+_MAX_UNFINISHED = 1_000_000
 
 
 class InspectReader:
@@ -240,7 +240,7 @@ class _Gathered:
     def _unfinished(self) -> list[tuple[str, int]]:
         """What a log that did not end well had yet to do. It is missing, and not to be dropped."""
         ids, epochs = self.header.eval.dataset.sample_ids, self.header.eval.config.epochs
-        if self.header.status == "success" or len(ids) * epochs > _MOST_UNFINISHED:
+        if self.header.status == "success" or len(ids) * epochs > _MAX_UNFINISHED:
             return []
         planned = ((str(task), epoch) for epoch in range(1, epochs + 1) for task in ids)
         return [key for key in planned if key not in self.seen]

@@ -10,7 +10,7 @@ from pathlib import Path
 from worktrial.core.errors import Fault
 from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
-from worktrial.sandbox.roots import host, shelf
+from worktrial.sandbox.roots import host, image_cache
 from worktrial.sandbox.roots.root import Root
 
 _MIB = 2**20
@@ -29,19 +29,19 @@ async def of_mount(folder: Path) -> Path:
 
 
 def _content_of(folder: Path) -> str:
-    looks = digest_of([[str(p), s.st_size, s.st_ctime_ns] for p, s in shelf.walk(folder)])
+    looks = digest_of([[str(p), s.st_size, s.st_ctime_ns] for p, s in image_cache.walk(folder)])
     if looks not in _CONTENTS:
-        _CONTENTS[looks] = shelf.content_digest(folder)
+        _CONTENTS[looks] = image_cache.content_digest(folder)
     return _CONTENTS[looks]
 
 
 async def _of_folder(source: Path, digest: str, wrapper: Sequence[str] = ()) -> Path:
     async def build(folder: Path) -> None:
-        sizes = await asyncio.to_thread(lambda: [s.st_size for _, s in shelf.walk(source)])
+        sizes = await asyncio.to_thread(lambda: [s.st_size for _, s in image_cache.walk(source)])
         room = int(1.1 * (sum(sizes) + _BLOCK * len(sizes))) + 8 * _MIB
         await _format(folder, room, len(sizes) + 1024, ["-d", str(source)], wrapper)
 
-    return await shelf.built_once("disk", digest, build) / "disk.qcow2"
+    return await image_cache.built_once("disk", digest, build) / "disk.qcow2"
 
 
 async def blank(room: int) -> Path:
@@ -53,7 +53,7 @@ async def blank(room: int) -> Path:
     async def build(folder: Path) -> None:
         await _format(folder, room, inodes)
 
-    return await shelf.built_once("blank", room, build) / "disk.qcow2"
+    return await image_cache.built_once("blank", room, build) / "disk.qcow2"
 
 
 async def _format(

@@ -12,8 +12,8 @@ from pathlib import Path
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
 from worktrial.core.places import cache_folder
-from worktrial.core.sandbox import Site
-from worktrial.sandbox.roots import host, packages, shelf
+from worktrial.core.sandbox import RunContext
+from worktrial.sandbox.roots import host, image_cache, packages
 from worktrial.sandbox.roots.root import root_of
 
 # Where Debian's kernel is fetched, on a host whose own apt does not offer it.
@@ -42,31 +42,31 @@ eval "$line"
 _PROGRAMS = ("mount", "insmod", "sleep", "mkdir", "ip", "switch_root", "reboot", "env")
 
 
-async def boot_files(given: Path | None, site: Site) -> Path:
+async def boot_files(given: Path | None, context: RunContext) -> Path:
     """A folder with `kernel` and `initrd`. `given` holds boot/, lib/modules/ and bin/busybox."""
 
     async def build(folder: Path) -> None:
-        source = given or await _fetched(folder.parent / "fetched", site)
+        source = given or await _fetched(folder.parent / "fetched", context)
         await host.in_thread(_assemble, source, folder)
 
     status = kernel_in(given).stat() if given else None
     identity = status and [str(given), status.st_size, status.st_mtime_ns]
-    return await shelf.built_once("kernel", [identity, _INIT, _MODULES, _PROGRAMS], build)
+    return await image_cache.built_once("kernel", [identity, _INIT, _MODULES, _PROGRAMS], build)
 
 
-async def _fetched(folder: Path, site: Site) -> Path:
-    site.notify(f"Fetching Debian's cloud kernel into {cache_folder()}, once.")
+async def _fetched(folder: Path, context: RunContext) -> Path:
+    context.notify(f"Fetching Debian's cloud kernel into {cache_folder()}, once.")
     folder.mkdir()
     try:
         await host.output_of(["sh", "-ec", _FETCH], cwd=folder)
     except host.ProgramFailed:
-        return await _fetched_in_debian(folder.with_name("debian"), site)
+        return await _fetched_in_debian(folder.with_name("debian"), context)
     return folder
 
 
-async def _fetched_in_debian(copy: Path, site: Site) -> Path:
+async def _fetched_in_debian(copy: Path, context: RunContext) -> Path:
     try:
-        root = await root_of(DEBIAN, site)
+        root = await root_of(DEBIAN, context)
         await host.output_of(["cp", "-a", root.path, copy])
         script = f"apt-get -qq update; mkdir /fetched; cd /fetched\n{_FETCH}"
         await packages.run_in(copy, root.env, ["sh", "-ec", script])

@@ -9,7 +9,7 @@ from pathlib import Path
 from worktrial.contrib.qemu import disks, enter, kernel, recipes, vm
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault, SettingError
-from worktrial.core.sandbox import Ability, Machine, MachineSpec, Site
+from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
 from worktrial.core.settings import PathText, Settings
 from worktrial.core.text import shown
 from worktrial.sandbox import local_diagnosis, machine_folders
@@ -31,8 +31,10 @@ class QemuSettings(Settings):
 class QemuProvider:
     settings_model = QemuSettings
 
-    def __init__(self, settings: QemuSettings | None = None, site: Site | None = None) -> None:
-        settings, self._site = settings or QemuSettings(), site or Site()
+    def __init__(
+        self, settings: QemuSettings | None = None, context: RunContext | None = None
+    ) -> None:
+        settings, self._context = settings or QemuSettings(), context or RunContext()
         self._emulate = settings.emulate
         self._disk, self._kernel = self._path(settings.disk), self._path(settings.kernel)
         if self._disk and self._kernel:
@@ -47,7 +49,7 @@ class QemuProvider:
                 raise SettingError("kernel", f"the folder {shown(self._kernel)} {why}.") from None
 
     def _path(self, text: str | None) -> Path | None:
-        return None if text is None else (self._site.base / Path(text).expanduser()).resolve()
+        return None if text is None else (self._context.base / Path(text).expanduser()).resolve()
 
     @property
     def abilities(self) -> frozenset[Ability]:
@@ -63,7 +65,7 @@ class QemuProvider:
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
         argv = self._command_line(spec)
-        async with machine_folders.machine_folder("qemu", self._site.run) as folder:
+        async with machine_folders.machine_folder("qemu", self._context.run) as folder:
             recipe = await self._recipe(spec, folder.path / "overlay.qcow2")
             argv += recipe.options
             async with vm.running(argv) as machine:
@@ -107,7 +109,7 @@ class QemuProvider:
             image = spec.image or Image.default()
         except SettingError as error:
             raise Fault("sandbox", str(error), lasting=True) from None
-        return await recipes.for_image(image, spec, overlay, self._kernel, self._site)
+        return await recipes.for_image(image, spec, overlay, self._kernel, self._context)
 
     async def preflight(self) -> None:
         vm.qemu_program()
@@ -132,7 +134,7 @@ class QemuProvider:
             raise Fault("sandbox", str(failure), lasting=True) from None
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        return await machine_folders.remove_orphans("qemu", kept_too, self._site.run)
+        return await machine_folders.remove_orphans("qemu", kept_too, self._context.run)
 
     def diagnose(self, failure: str) -> str:
         if "bwrap: " in failure:  # Images are built in it.

@@ -11,11 +11,11 @@ from typing import Any
 
 from worktrial.contrib.qemu import disks, kernel, vm
 from worktrial.core.environment import Image
-from worktrial.core.sandbox import MachineSpec, Site
+from worktrial.core.sandbox import MachineSpec, RunContext
 from worktrial.guest import wire
 from worktrial.sandbox import seccomp
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
-from worktrial.sandbox.roots import host, shelf
+from worktrial.sandbox.roots import host, image_cache
 from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE, root_of
 
 SHARED_MEMORY = 256 * 2**20
@@ -74,11 +74,11 @@ def _first() -> str:
 
 
 async def for_image(
-    image: Image, spec: MachineSpec, overlay: Path, own_kernel: Path | None, site: Site
+    image: Image, spec: MachineSpec, overlay: Path, own_kernel: Path | None, context: RunContext
 ) -> Recipe:
     """The overlay is the upper layer alone, so the guest measures only what the trial wrote."""
-    root = await root_of(image, site)
-    boot = await kernel.boot_files(own_kernel, site)
+    root = await root_of(image, context)
+    boot = await kernel.boot_files(own_kernel, context)
     await disks.make_overlay(overlay, await disks.blank(spec.limits.disk + spec.staged_bytes))
     options = ["-kernel", str(boot / "kernel"), "-initrd", str(boot / "initrd")]
     options += ["-append", _KERNEL_OPTIONS]
@@ -103,7 +103,7 @@ async def for_image(
         # RLIMIT_NPROC does not bind root.
         "mount -t cgroup2 limits /limits; echo +pids >/limits/cgroup.subtree_control",
         "mkdir /limits/trial; echo 1 >/limits/trial/cgroup.procs",
-        f"echo {spec.limits.processes + 2 * wire.MOST_CONNECTIONS + 32} >/limits/trial/pids.max",
+        f"echo {spec.limits.processes + 2 * wire.MAX_CONNECTIONS + 32} >/limits/trial/pids.max",
         "ip link set lo up; echo sandbox >/proc/sys/kernel/hostname",
         # Python may need /dev/urandom to start. It is covered before the guest does.
         "mount --move /dev /new/dev",
@@ -124,7 +124,7 @@ async def for_disk(disk: Path, spec: MachineSpec, overlay: Path) -> Recipe:
     await disks.make_overlay(overlay, disk, kind, size + spec.limits.disk + spec.staged_bytes)
     options = vm.drive("system", vm.qcow2(overlay, writable=True))
     options[-1] += ",bootindex=0"
-    seed = vm.escaped(await shelf.built_once("seed", _SEED, _write_seed))
+    seed = vm.escaped(await image_cache.built_once("seed", _SEED, _write_seed))
     options += vm.drive("seed", f"driver=vvfat,dir={seed},label=CIDATA,read-only=on")
     if vm.PROCESSOR == "aarch64":
         options += [

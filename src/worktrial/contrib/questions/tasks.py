@@ -20,8 +20,8 @@ from worktrial.core.task import (
     LoadOptions,
     Solution,
     Task,
+    TaskContents,
     WeightedCheck,
-    Workings,
 )
 from worktrial.core.tree import Entry, Tree, digest_of
 from worktrial.tasks.stager import InputStager
@@ -82,7 +82,7 @@ class OneQuestion:
             if reply
             else None,
             question=asked,
-            workings=Workings(_NOTHING, _NOTHING, answers=known),
+            contents=TaskContents(_NOTHING, _NOTHING, answers=known),
             url=self.url,
             files={self.file.path: self.file},
             cautions=self.cautions,

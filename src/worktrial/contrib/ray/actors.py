@@ -16,9 +16,9 @@ from typing import Any
 import ray
 from ray.util.placement_group import PlacementGroup, placement_group_table
 
-MOST_AT_ONCE = 4 * 1024 * 1024
+MAX_AT_ONCE = 4 * 1024 * 1024
 _HEARTBEAT = 10.0
-_LONGEST_SILENCE = 120.0
+_MAX_SILENCE = 120.0
 _TIME_TO_SETTLE = 5.0
 
 
@@ -83,13 +83,13 @@ class Courier:
                 cwd="/",
                 start_new_session=True,
             )
-        self._reader, self._writer = await asyncio.open_connection(sock=ours, limit=MOST_AT_ONCE)
+        self._reader, self._writer = await asyncio.open_connection(sock=ours, limit=MAX_AT_ONCE)
         self._watch()
         return None
 
     def _watch(self) -> None:
         """Machines must end even if the runner is cut off, and Ray has not noticed."""
-        self._alarm = asyncio.get_running_loop().call_later(_LONGEST_SILENCE, self._writer.close)
+        self._alarm = asyncio.get_running_loop().call_later(_MAX_SILENCE, self._writer.close)
 
     async def write(self, data: bytes) -> None:
         with contextlib.suppress(OSError):  # `read` tells of it.
@@ -102,7 +102,7 @@ class Courier:
         self._watch()
         try:
             async with asyncio.timeout(_HEARTBEAT):
-                return await self._reader.read(MOST_AT_ONCE) or None
+                return await self._reader.read(MAX_AT_ONCE) or None
         except TimeoutError:
             return b""
         except OSError:

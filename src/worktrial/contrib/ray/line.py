@@ -6,7 +6,7 @@ import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
 from dataclasses import replace
 
-from worktrial.contrib.ray import parcels
+from worktrial.contrib.ray import uploads
 from worktrial.contrib.ray.peer import Peer, again
 from worktrial.contrib.ray.relay import RunnerEnd
 from worktrial.core.errors import Fault
@@ -86,16 +86,16 @@ class Line:
                 await work()
                 self._done.add(key)
 
-    async def ship(self, parcel: parcels.Parcel) -> None:
+    async def ship(self, upload: uploads.Upload) -> None:
         def announce() -> None:
-            if parcel.size >= _WORTH_A_NOTICE:
-                what = f"{shown(parcel.origin)} ({format_size(parcel.size)})"
+            if upload.size >= _WORTH_A_NOTICE:
+                what = f"{shown(upload.origin)} ({format_size(upload.size)})"
                 self._notify(f"Sending {what} to {self.name}. This happens once.")
 
-        await self.once(parcel.ticket.digest, lambda: parcels.send(parcel, self.peer, announce))
+        await self.once(upload.ticket.digest, lambda: uploads.send(upload, self.peer, announce))
 
     @contextlib.asynccontextmanager
-    async def boot(self, venue: int, spec: MachineSpec) -> AsyncIterator[Machine]:
+    async def boot(self, backend: int, spec: MachineSpec) -> AsyncIterator[Machine]:
         number = next(self._numbers)
 
         async def last_words() -> str:
@@ -109,7 +109,7 @@ class Line:
             stack.callback(self._ends.pop, number)
             stack.callback(end.close)
             with self.named_in_faults():
-                booting = self.peer.enter("boot", venue, number, spec)
+                booting = self.peer.enter("boot", backend, number, spec)
                 fields, enter = await stack.enter_async_context(booting)
             machine = Machine(end.reader, end.writer, last_words, **fields)
             yield replace(

@@ -21,7 +21,7 @@ from worktrial.core.text import last_lines, shorten
 from worktrial.core.units import MB
 
 _TIME_TO_END = 70.0  # A little more than a node gives its machines.
-_MOST_RESERVATIONS = 50_000  # Waiting at once.
+_MAX_RESERVATIONS = 50_000  # Waiting at once.
 
 
 class Link:
@@ -44,7 +44,7 @@ class Link:
         self._booker = await _start(
             actors.Booker,
             resources={"node:__internal_head__": 0.001},
-            max_concurrency=_MOST_RESERVATIONS,
+            max_concurrency=_MAX_RESERVATIONS,
         )
 
     async def nodes(self) -> Any:
@@ -117,7 +117,7 @@ async def _write_all(outbox: asyncio.Queue[bytes], courier: Any) -> None:
     """One call at a time keeps the order. What gathers meanwhile goes in the next."""
     while True:
         data = bytearray(await outbox.get())
-        while not outbox.empty() and len(data) < actors.MOST_AT_ONCE:
+        while not outbox.empty() and len(data) < actors.MAX_AT_ONCE:
             data += outbox.get_nowait()
         await courier.write.remote(bytes(data))
 

@@ -8,13 +8,13 @@ import socket
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from worktrial.contrib.ray.parcels import Batch, Shelf, Ticket, swap
 from worktrial.contrib.ray.peer import Peer, dialect
 from worktrial.contrib.ray.relay import NodeEnd
+from worktrial.contrib.ray.uploads import Batch, NodeCache, Ticket, swap
 from worktrial.core import plugins
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.places import remove_abandoned_scratch
-from worktrial.core.sandbox import Kept, LeavesMachines, MachineSpec, Provider, Site
+from worktrial.core.sandbox import Kept, LeavesMachines, MachineSpec, Provider, RunContext
 from worktrial.core.units import MB
 from worktrial.sandbox.client import why_unusable
 
@@ -25,7 +25,7 @@ _STAY_HERE = ("reader", "writer", "last_words", "kept")
 class Node:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.peer = Peer(writer.write, self)
-        self._shelf = Shelf()
+        self._cache = NodeCache()
         self._storing = asyncio.Lock()
         self._providers: dict[int, Provider] = {}
         self._ends: dict[int, NodeEnd] = {}
@@ -37,14 +37,14 @@ class Node:
             raise Fault("sandbox", message, lasting=True)
 
     async def adopt(
-        self, venue: int, name: str, settings: Mapping[str, Any], site: Mapping[str, Any]
+        self, backend: int, name: str, settings: Mapping[str, Any], context: Mapping[str, Any]
     ) -> None:
-        """Make the provider that an experiment names. `venue` stands for it from now on."""
-        here = Site(**site, notify=lambda text: self.peer.tell("notice", text))
-        settings = swap(settings, (Ticket,), lambda ticket: str(self._shelf.fetch(ticket)))
+        """Make the provider that an experiment names. `backend` stands for it from now on."""
+        here = RunContext(**context, notify=lambda text: self.peer.tell("notice", text))
+        settings = swap(settings, (Ticket,), lambda ticket: str(self._cache.fetch(ticket)))
         try:
             kind = plugins.load("sandbox", name)
-            self._providers[venue] = kind(kind.settings_model.model_validate(settings), here)
+            self._providers[backend] = kind(kind.settings_model.model_validate(settings), here)
         except SettingError as error:
             message = f"{error.key}: {error}" if error.key else str(error)
             raise Fault("sandbox", message, lasting=True) from None
@@ -52,21 +52,23 @@ class Node:
     async def pulse(self) -> None:
         """Its answer shows that this program still runs."""
 
-    async def examine(self, venue: int) -> None:
-        if why := await why_unusable(self._providers[venue]):
+    async def examine(self, backend: int) -> None:
+        if why := await why_unusable(self._providers[backend]):
             raise Fault("sandbox", why, lasting=True)
 
-    async def remove_orphans(self, venue: int, kept_too: bool) -> list[str]:
-        provider = self._providers[venue]
+    async def remove_orphans(self, backend: int, kept_too: bool) -> list[str]:
+        provider = self._providers[backend]
         assert isinstance(provider, LeavesMachines)
         return await provider.remove_orphans(kept_too)
 
     @contextlib.asynccontextmanager
     async def boot(
-        self, venue: int, number: int, spec: MachineSpec
+        self, backend: int, number: int, spec: MachineSpec
     ) -> AsyncIterator[tuple[dict[str, Any], str | None]]:
         """Yields the machine's plain fields, and how to enter it if it is kept."""
-        async with self._providers[venue].boot(swap(spec, (Ticket,), self._shelf.fetch)) as machine:
+        async with self._providers[backend].boot(
+            swap(spec, (Ticket,), self._cache.fetch)
+        ) as machine:
             if machine.kept:
                 self._kept[number] = machine.kept
             self._ends[number] = NodeEnd(self.peer, number, machine)
@@ -96,15 +98,15 @@ class Node:
 
     @contextlib.asynccontextmanager
     async def receive(self, digest: str) -> AsyncIterator[bool]:
-        with self._shelf.receive(digest) as wanted:
+        with self._cache.receive(digest) as wanted:
             yield wanted
 
     async def store(self, digest: str, batch: Batch) -> None:
         async with self._storing:
-            await asyncio.to_thread(self._shelf.store, digest, batch)
+            await asyncio.to_thread(self._cache.store, digest, batch)
 
-    async def shelve(self, digest: str) -> None:
-        self._shelf.shelve(digest)
+    async def commit(self, digest: str) -> None:
+        self._cache.commit(digest)
 
 
 async def _serve() -> None:

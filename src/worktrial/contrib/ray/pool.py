@@ -14,7 +14,7 @@ from worktrial.contrib.ray.peer import again
 from worktrial.core.errors import Fault
 
 LARGEST_BLOCK = 32
-MOST_ASKED = 256  # Blocks that Ray has yet to find room for.
+MAX_ASKED = 256  # Blocks that Ray has yet to find room for.
 
 
 @dataclass(eq=False)
@@ -71,7 +71,7 @@ class Pool:
         while asked and short + asked[-1].size <= 0:
             short += asked[-1].size
             self._blocks.pop(asked.pop()).cancel()
-        while short > 0 and len(asked) < MOST_ASKED:
+        while short > 0 and len(asked) < MAX_ASKED:
             # What lies unused is then a small part of the run's share, and of any node.
             size = max(1, min(self._demand // 32, self._fits() // 8, LARGEST_BLOCK))
             asked.append(block := _Block(size))

@@ -10,12 +10,19 @@ from typing import Any, cast, get_type_hints
 
 from worktrial.contrib.ray.cluster import Cluster, join
 from worktrial.contrib.ray.line import Line
-from worktrial.contrib.ray.parcels import Parcel, pack, swap
 from worktrial.contrib.ray.peer import dialect
 from worktrial.contrib.ray.room import NodeFacts
+from worktrial.contrib.ray.uploads import Upload, pack, swap
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault, first_few
-from worktrial.core.sandbox import Ability, LeavesMachines, Machine, MachineSpec, Provider, Site
+from worktrial.core.sandbox import (
+    Ability,
+    LeavesMachines,
+    Machine,
+    MachineSpec,
+    Provider,
+    RunContext,
+)
 from worktrial.core.settings import PathText
 from worktrial.core.tree import Tree
 
@@ -23,12 +30,16 @@ _VENUES = itertools.count()
 
 
 def on_ray(
-    provider: Provider, name: str, settings: Mapping[str, Any], site: Site, address: str | None
+    provider: Provider,
+    name: str,
+    settings: Mapping[str, Any],
+    context: RunContext,
+    address: str | None,
 ) -> Provider:
     """One whose machines are elsewhere already gains nothing, and keeps its logins here."""
     if "graders" not in provider.abilities:
         return provider
-    return cast(Provider, OnRay(provider, name, settings, site, address))
+    return cast(Provider, OnRay(provider, name, settings, context, address))
 
 
 class OnRay:
@@ -37,14 +48,14 @@ class OnRay:
         provider: Provider,
         name: str,
         settings: Mapping[str, Any],
-        site: Site,
+        context: RunContext,
         address: str | None,
     ) -> None:
         """`provider` boots nothing here. Each node makes its own, from `name` and `settings`."""
         self._provider, self._name, self._settings = provider, name, settings
-        self._site, self._address = site, address
-        self._venue = next(_VENUES)
-        self._parcels: dict[Path | Tree, Parcel] = {}
+        self._context, self._address = context, address
+        self._backend = next(_VENUES)
+        self._uploads: dict[Path | Tree, Upload] = {}
         self._packing: dict[Path | Tree, asyncio.Lock] = {}
         self.settings_model = provider.settings_model
 
@@ -58,8 +69,8 @@ class OnRay:
 
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
-        cluster = await join(self._address, self._site.notify)
-        spec, parcels = await self._pack(replace(spec, image=spec.image or self.default_image))
+        cluster = await join(self._address, self._context.notify)
+        spec, uploads = await self._pack(replace(spec, image=spec.image or self.default_image))
         # An agent may hold its room while it waits for a grade, so only agents may wait for room.
         is_for_an_agent = spec.side_services
         async with (
@@ -67,9 +78,9 @@ class OnRay:
             self._line_to_sound(cluster, node) as line,
         ):
             with line.named_in_faults():
-                for parcel in parcels:
-                    await line.ship(parcel)
-            async with line.boot(self._venue, spec) as machine:
+                for upload in uploads:
+                    await line.ship(upload)
+            async with line.boot(self._backend, spec) as machine:
                 yield machine
 
     def diagnose(self, failure: str) -> str:
@@ -84,14 +95,14 @@ class OnRay:
         removed: list[str] = []
 
         async def remove(line: Line) -> None:
-            names = await line.peer.call("remove_orphans", self._venue, kept_too)
+            names = await line.peer.call("remove_orphans", self._backend, kept_too)
             removed.extend(f"{name} on {line.name}" for name in names)
 
         await self._on_every_node(remove)
         return sorted(removed)
 
     async def _on_every_node(self, work: Callable[[Line], Awaitable[None]]) -> None:
-        cluster = await join(self._address, self._site.notify)
+        cluster = await join(self._address, self._context.notify)
         refusals: list[str] = []
 
         async def ask(node: NodeFacts) -> None:
@@ -103,7 +114,7 @@ class OnRay:
                 if fault.lasting:
                     refusals.append(str(fault))
                 else:  # Ray lists a dead node for a while, and the others can do without it.
-                    self._site.notify(f"Passing over a node: {fault}")
+                    self._context.notify(f"Passing over a node: {fault}")
 
         await asyncio.gather(*map(ask, await cluster.room.nodes()))
         if refusals:
@@ -124,40 +135,46 @@ class OnRay:
             yield line
 
     async def _examine(self, line: Line) -> None:
-        await line.once(("examine", self._venue), lambda: line.peer.call("examine", self._venue))
+        await line.once(
+            ("examine", self._backend), lambda: line.peer.call("examine", self._backend)
+        )
 
     @contextlib.asynccontextmanager
     async def _line_to(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[Line]:
         async with cluster.line_to(node) as line:
             with line.named_in_faults():
-                await line.once(self._venue, lambda: self._introduce(line))
+                await line.once(self._backend, lambda: self._introduce(line))
             yield line
 
     async def _introduce(self, line: Line) -> None:
         await line.peer.call("greet", dialect())
-        settings, parcels = await self._pack({**self._settings, **self._files_in_settings()})
-        for parcel in parcels:
-            await line.ship(parcel)
+        settings, uploads = await self._pack({**self._settings, **self._files_in_settings()})
+        for upload in uploads:
+            await line.ship(upload)
         # Private paths matter where a node shares files with the runner.
-        site = {"private": list(self._site.private), "run": self._site.run, "base": self._site.base}
-        await line.peer.call("adopt", self._venue, self._name, settings, site)
+        context = {
+            "private": list(self._context.private),
+            "run": self._context.run,
+            "base": self._context.base,
+        }
+        await line.peer.call("adopt", self._backend, self._name, settings, context)
 
     def _files_in_settings(self) -> dict[str, Path]:
         """Such as the `disk` of `qemu`."""
         hints = get_type_hints(self.settings_model, include_extras=True)
         return {
-            key: (self._site.base / Path(text).expanduser()).resolve()
+            key: (self._context.base / Path(text).expanduser()).resolve()
             for key, text in self._settings.items()
             if isinstance(text, str) and hints.get(key) in (PathText, PathText | None)
         }
 
-    async def _pack(self, value: Any) -> tuple[Any, list[Parcel]]:
-        """With a ticket in place of each of the host's paths, and the parcels that those name."""
+    async def _pack(self, value: Any) -> tuple[Any, list[Upload]]:
+        """With a ticket in place of each of the host's paths, and the uploads that those name."""
         sources: list[Path | Tree] = []
         swap(value, (Path, Tree), sources.append)
         for source in sources:
             async with self._packing.setdefault(source, asyncio.Lock()):
-                if source not in self._parcels:
-                    self._parcels[source] = await asyncio.to_thread(pack, source)
-        ticketed = swap(value, (Path, Tree), lambda source: self._parcels[source].ticket)
-        return ticketed, [self._parcels[source] for source in sources]
+                if source not in self._uploads:
+                    self._uploads[source] = await asyncio.to_thread(pack, source)
+        ticketed = swap(value, (Path, Tree), lambda source: self._uploads[source].ticket)
+        return ticketed, [self._uploads[source] for source in sources]

@@ -11,7 +11,7 @@ from typing import Any
 from worktrial.contrib.ssh import launch, openssh
 from worktrial.core import leases
 from worktrial.core.errors import Fault, SettingError
-from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
+from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, RunContext
 from worktrial.core.settings import PathText
 from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
@@ -31,15 +31,17 @@ class SshProvider:
     settings_model = SshSettings
     default_image = None
 
-    def __init__(self, settings: SshSettings | None = None, site: Site | None = None) -> None:
+    def __init__(
+        self, settings: SshSettings | None = None, context: RunContext | None = None
+    ) -> None:
         self._settings = settings = settings or SshSettings()
-        self._site = site = site or Site()
-        self._fleet = Fleet(settings, site)
+        self._context = context = context or RunContext()
+        self._fleet = Fleet(settings, context)
         if settings.bubblewrap and settings.os != "linux":
             raise SettingError("bubblewrap", "is for Linux machines only.")
         self._config = None
         if settings.ssh_config:
-            self._config = (site.base / Path(settings.ssh_config).expanduser()).absolute()
+            self._config = (context.base / Path(settings.ssh_config).expanduser()).absolute()
 
     @property
     def abilities(self) -> frozenset[Ability]:
@@ -74,12 +76,12 @@ class SshProvider:
             "os": settings.os,
             "guest": list(bootstrap.PYTHON_ARGUMENTS),
             "slot": digest_of([leases.host_label(), place])[:10],
-            "labels": leases.labels_for(self._site.run, keep=True) if loan.keep else None,
+            "labels": leases.labels_for(self._context.run, keep=True) if loan.keep else None,
             "bubblewrap": settings.bubblewrap,
             "seccomp": {p: (seccomp.filter_for(p) or b"").hex() for p in ("x86_64", "aarch64")},
             "gpus": spec.hardware.gpus,
         }
-        async with launch.keeper(target, request, self._site.notify) as (session, answer):
+        async with launch.keeper(target, request, self._context.notify) as (session, answer):
             kept = None
             if loan.keep:
                 enter = target.for_a_person(self._shell_in(answer.workspace))
@@ -110,7 +112,7 @@ class SshProvider:
     async def _tidy(self, loan: Loan, kept_too: Sequence[str]) -> Answer:
         request = {"os": self._settings.os, "remove": list(kept_too)}
         target = openssh.Target(loan, self._config)
-        async with launch.keeper(target, request, self._site.notify) as (_, answer):
+        async with launch.keeper(target, request, self._context.notify) as (_, answer):
             return answer
 
     async def _discard(self, loan: Loan, folder: str) -> None:
@@ -121,9 +123,9 @@ class SshProvider:
         try:
             found = await self._tidy(loan, [])
             removed += found.removed
-            kept, run = found.kept.items(), self._site.run
+            kept, run = found.kept.items(), self._context.run
             if ours := [f for f, labels in kept if leases.is_orphan(labels, True, run)]:
                 removed += (await self._tidy(loan, ours)).removed
         except Fault as fault:
-            self._site.notify(f"Could not look for what was left on {address}: {fault}")
+            self._context.notify(f"Could not look for what was left on {address}: {fault}")
         return [f"{folder} on {address}" for folder in removed]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from worktrial.reports.analyses.bayes import Ability, Bayes
-from worktrial.reports.analyses.dots import MOST_ROWS, draw_dots, footnote, height_for, name_rows
+from worktrial.reports.analyses.dots import MAX_ROWS, draw_dots, footnote, height_for, name_rows
 from worktrial.reports.analyses.graded import OpenInterval
 from worktrial.reports.analyses.horizon import Horizon, Horizons
 from worktrial.reports.analyses.index import Index
@@ -16,7 +16,7 @@ from worktrial.reports.analyses.ratings import Ratings
 from worktrial.reports.analyses.words import length, period
 from worktrial.reports.charts import COLOURS, GREY, chart, label
 
-_MOST_COMPARED = 20
+_MAX_COMPARED = 20
 _NAMES = {
     "size": 7.5,
     "bbox": {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8},
@@ -26,7 +26,7 @@ _MINUTES = (1 / 60, 1 / 6, 1, 4, 15, 60, 240, 960, 6000, 60_000, 600_000)
 
 
 def plot_bayes(found: Bayes, path: Path) -> None:
-    systems = found.systems[:_MOST_COMPARED]
+    systems = found.systems[:_MAX_COMPARED]
     compared = len(systems) > 1
     width = 7.5 + compared * (1 + 0.27 * len(systems))
     with chart(path, width, 1.9 + 0.28 * len(systems)) as figure:
@@ -67,7 +67,7 @@ def _draw_chances(axes: Any, systems: Sequence[Ability]) -> None:
 
 
 def plot_horizons(found: Horizons, path: Path) -> None:
-    systems = found.systems[:MOST_ROWS]
+    systems = found.systems[:MAX_ROWS]
     known = [
         minutes
         for s in found.systems
@@ -174,7 +174,7 @@ def _draw_records(axes: Any, dated: Sequence[tuple[date, float, str]]) -> None:
 
 
 def plot_ratings(found: Ratings, path: Path) -> None:
-    systems = found.systems[:MOST_ROWS]
+    systems = found.systems[:MAX_ROWS]
     with chart(path, 8, height_for(len(systems))) as figure:
         axes = figure.subplots()
         draw_dots(axes, [s.rating for s in systems], [s.rating_interval for s in systems])

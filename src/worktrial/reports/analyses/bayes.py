@@ -15,7 +15,7 @@ from worktrial.stats.bayes.checks import predictive_check, predictive_density
 from worktrial.stats.bayes.fit import ROUGH, STRICT, Posterior, fit, score_interval
 from worktrial.stats.scores import FEW_TASKS, Z_95, Interval
 
-MOST_SYSTEMS, MOST_PAIRS, MOST_GROUPS, MOST_FACTOR_LEVELS = 500, 250_000, 200, 300
+MAX_SYSTEMS, MAX_PAIRS, MAX_GROUPS, MAX_FACTOR_LEVELS = 500, 250_000, 200, 300
 _TERMS = (model.MEAN, model.SYSTEM, model.TASK, model.GROUP)
 _COMPARED_DRAWS = 4000
 
@@ -106,12 +106,12 @@ def bayes_of(
     levels = _factor_levels(graded, columns)
     codes = {name: numbered_apart(values) for name, values in levels.items()}
     terms = model.terms_for(scores, groups, codes, additive=additive)
-    posterior = fit(scores, terms, tuple(columns), most_draws=max_draws, seed=seed)
+    posterior = fit(scores, terms, tuple(columns), max_draws=max_draws, seed=seed)
     diagnostics = _diagnostics(posterior)
     simpler = model.terms_for(scores, groups, codes, additive=True)
     comparison = None
     if len(simpler) < len(terms):
-        rival = fit(scores, simpler, standard=ROUGH, most_draws=max_draws, seed=seed)
+        rival = fit(scores, simpler, standard=ROUGH, max_draws=max_draws, seed=seed)
         comparison = _compare(scores, posterior, rival, graded.warnings)
     checks = _predictive_checks(scores, posterior, graded.warnings)
     return Bayes(
@@ -154,8 +154,8 @@ def _count(graded: Graded) -> model.Scores:
         raise InputError("the model needs at least 2 tasks. For one, use `worktrial report`.")
     if frame["score"].n_unique() == 1 and frame["score"][0] not in (0, 1):
         raise InputError(f"every trial scored {frame['score'][0]:g}, so there is nothing to model.")
-    refuse_past(systems, MOST_SYSTEMS, "systems")
-    refuse_past(systems * tasks, MOST_PAIRS, "pairs of system and task")
+    refuse_past(systems, MAX_SYSTEMS, "systems")
+    refuse_past(systems * tasks, MAX_PAIRS, "pairs of system and task")
     system_of, task_of = numbered(frame["system"]), frame["task_number"].to_numpy()
     parts = connected_parts(system_of, systems + task_of, systems + tasks)[:systems]
     if (apart := np.flatnonzero(parts != np.bincount(parts).argmax())).size:
@@ -180,8 +180,8 @@ def _groups(graded: Graded, asked: str | None) -> tuple[str | None, Ints | None]
         count = tasks["group"].n_unique()
         if (tasks["kinds"] > 1).any():
             why = "it differs between the trials of one task"
-        elif count > MOST_GROUPS:
-            why = f"its {count:,} groups are more than the limit of {MOST_GROUPS}"
+        elif count > MAX_GROUPS:
+            why = f"its {count:,} groups are more than the limit of {MAX_GROUPS}"
         elif 1 < count < tasks.height:
             return column, numbered(tasks["group"])
         elif not asked:
@@ -215,7 +215,7 @@ def _factor_levels(graded: Graded, columns: list[str]) -> dict[str, pl.Series]:
                 f"--factor {name}: no two systems share a value, so its effect is the system's "
                 "own. Leave the flag out, and compare the systems."
             )
-    refuse_past(sum(v.n_unique() for v in levels.values()), MOST_FACTOR_LEVELS, "factor levels")
+    refuse_past(sum(v.n_unique() for v in levels.values()), MAX_FACTOR_LEVELS, "factor levels")
     return levels
 
 

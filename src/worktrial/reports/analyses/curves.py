@@ -25,7 +25,7 @@ from worktrial.stats.curves import Steps
 from worktrial.stats.scores import Interval, bounds_over_tasks
 
 Against = Literal["tokens", "cost"]
-MOST_SYSTEMS = 500
+MAX_SYSTEMS = 500
 _POINTS = 80
 _WIDTHS = (1, 2, 5, 10)
 _FEWEST_CARD_TASKS = 5
@@ -91,7 +91,7 @@ def curves_of(
     column = _keep_known(graded, against)
     left_out = sorted(scored - set(graded.frame["system"]))
     graded.split_by(["feedback"])
-    refuse_past(graded.frame["system"].n_unique(), MOST_SYSTEMS, "systems")
+    refuse_past(graded.frame["system"].n_unique(), MAX_SYSTEMS, "systems")
     graded.warn_of_different_tasks()
     parts = graded.by_system()
     made = [submissions_of(trials, column) for trials in parts]

@@ -5,11 +5,11 @@ from typing import Any
 
 from worktrial.reports.charts import COLOURS, GREY, label
 
-MOST_ROWS = 40
+MAX_ROWS = 40
 
 
 def height_for(rows: int) -> float:
-    return 1.6 + 0.22 * min(rows, MOST_ROWS)
+    return 1.6 + 0.22 * min(rows, MAX_ROWS)
 
 
 def name_rows(axes: Any, names: Sequence[str]) -> None:

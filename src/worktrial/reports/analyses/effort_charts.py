@@ -8,7 +8,7 @@ import numpy as np
 
 from worktrial.core.units import plural
 from worktrial.reports.analyses.curves import Curves, Effort
-from worktrial.reports.analyses.dots import MOST_ROWS, draw_dots, footnote, height_for, name_rows
+from worktrial.reports.analyses.dots import MAX_ROWS, draw_dots, footnote, height_for, name_rows
 from worktrial.reports.analyses.value import Saving, Value
 from worktrial.reports.charts import COLOURS, GREY, chart, label, left_out, log_axis
 
@@ -63,7 +63,7 @@ def _draw_curves(axes: Any, found: Curves, systems: Sequence[Effort], rule: str)
 
 
 def plot_value(found: Value, path: Path) -> None:
-    systems = found.systems[:MOST_ROWS]
+    systems = found.systems[:MAX_ROWS]
     measured = any(s.measured for s in systems)
     with chart(path, 11 + 3 * measured, height_for(len(systems)) + 0.6) as figure:
         time, money, *beside = figure.subplots(1, 2 + measured, sharey=True)

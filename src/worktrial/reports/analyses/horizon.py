@@ -12,7 +12,7 @@ from worktrial.reports.tally import numbered_apart
 from worktrial.stats import horizon
 from worktrial.stats.arrays import Floats
 
-MOST_SYSTEMS, MOST_PAIRS = 500, 250_000
+MAX_SYSTEMS, MAX_PAIRS = 500, 250_000
 _RESAMPLES, _BATCH = 1000, 100
 _FARTHEST = 30  # In log2 minutes.
 
@@ -75,9 +75,9 @@ def horizons_of(frame: pl.DataFrame, *, since: date | str | None = None) -> Hori
     graded = Graded(frame)
     mend = "Give it in each task.yaml, or name a table's column with --column human_minutes=COLUMN."
     graded.keep(pl.col("human_minutes") > 0, "human_minutes", mend)
-    refuse_past(graded.frame["system"].n_unique(), MOST_SYSTEMS, "systems")
+    refuse_past(graded.frame["system"].n_unique(), MAX_SYSTEMS, "systems")
     pairs = graded.frame.select("system", "task_number").n_unique()
-    refuse_past(pairs, MOST_PAIRS, "pairs of system and task")
+    refuse_past(pairs, MAX_PAIRS, "pairs of system and task")
     graded.warn_of_different_tasks()
     rows, tasks = [], {}
     for trials in graded.by_system():

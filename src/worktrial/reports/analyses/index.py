@@ -15,7 +15,7 @@ from worktrial.stats.arrays import Floats, Ints, connected_parts
 from worktrial.stats.capability import Capabilities, fit_capabilities, on_scale
 from worktrial.stats.scores import Interval
 
-MOST_SYSTEMS, MOST_BENCHMARKS, MOST_SCORES = 1000, 200, 30_000
+MAX_SYSTEMS, MAX_BENCHMARKS, MAX_SCORES = 1000, 200, 30_000
 # Epoch AI's own choices, which are the defaults for a table that has them.
 _ANCHORS = {"Claude 3.5 Sonnet": 130.0, "GPT-5": 150.0}
 _REFERENCE = "Winogrande"
@@ -57,9 +57,9 @@ def index_of(frame: pl.DataFrame, *, anchors: Mapping[str, float] | None = None)
     )
     systems, benchmarks = numbered(cells["system"]), numbered(cells["benchmark"])
     _require_overlap(names, systems, benchmarks)
-    refuse_past(len(names), MOST_SYSTEMS, "systems")
-    refuse_past(len(titles), MOST_BENCHMARKS, "benchmarks")
-    refuse_past(cells.height, MOST_SCORES, "pairs of system and benchmark")
+    refuse_past(len(names), MAX_SYSTEMS, "systems")
+    refuse_past(len(titles), MAX_BENCHMARKS, "benchmarks")
+    refuse_past(cells.height, MAX_SCORES, "pairs of system and benchmark")
     chosen = _anchors(anchors, names)
     takers, taken = np.bincount(benchmarks), np.bincount(systems)
     reference = titles.index(_REFERENCE) if _REFERENCE in titles else int(takers.argmax())

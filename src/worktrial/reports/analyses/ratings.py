@@ -12,7 +12,7 @@ from worktrial.stats.arrays import Floats, connected_parts
 from worktrial.stats.ratings import POINTS, Strengths, fit_strengths
 from worktrial.stats.scores import Z_95, Interval
 
-MOST_SYSTEMS = 2000
+MAX_SYSTEMS = 2000
 _MEAN = 1000
 
 
@@ -38,7 +38,7 @@ def ratings_of(frame: pl.DataFrame) -> Ratings:
     pairs, warnings = _pairs(frame)
     both = pl.concat([pairs["system_a"], pairs["system_b"]])
     names = both.unique(maintain_order=True).to_list()
-    refuse_past(len(names), MOST_SYSTEMS, "systems")
+    refuse_past(len(names), MAX_SYSTEMS, "systems")
     a, b = numbered(both).reshape(2, -1)
     parts = connected_parts(a, b, len(names))
     if apart := [names[i] for i in np.flatnonzero(parts != np.bincount(parts).argmax())]:

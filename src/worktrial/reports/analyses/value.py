@@ -18,7 +18,7 @@ from worktrial.stats.scores import Interval
 
 ASSISTED = "assisted_minutes"
 TIMED_REVIEW = "timed_review_minutes"  # Of the trials that were reviewed in the viewer.
-MOST_PAIRS = 250_000
+MAX_PAIRS = 250_000
 _REVIEW, _RATE = "20%", 50.0
 
 
@@ -93,7 +93,7 @@ def value_of(frame: pl.DataFrame, *, review: str | None = None, rate: float | No
     mend = "Give it in each task.yaml, or name a table's column with --column human_minutes=COLUMN."
     graded.keep(pl.col("human_minutes") > 0, "human_minutes", mend)
     pairs = graded.frame.select("system", "task_number").n_unique()
-    refuse_past(pairs, MOST_PAIRS, "pairs of system and task")
+    refuse_past(pairs, MAX_PAIRS, "pairs of system and task")
     refuse_past(graded.frame["system"].n_unique(), 1000, "systems")
     graded.warn_of_different_tasks()
     reviewing = pl.col("human_minutes") * (share or 0) + (minutes or 0)

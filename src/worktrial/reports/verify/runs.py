@@ -11,7 +11,7 @@ from worktrial.reports.verify.findings import Findings
 from worktrial.store.run import RunFolder
 from worktrial.store.trial import Grades, SealedFiles, TrialFolder
 
-_MOST_TWINS = 100
+_MAX_TWINS = 100
 _SPENT = {"calls", "tokens", "cost_usd"}
 
 
@@ -45,7 +45,7 @@ def _verify_plan(plan: PlanRecord, path: Path, findings: Findings) -> None:
             continue
         own = system.digest_with({})
         # One system under several names has a number, and a filter may have left the first out.
-        known = [own, *(digest_of([own, n]) for n in range(2, len(plan.systems) + _MOST_TWINS))]
+        known = [own, *(digest_of([own, n]) for n in range(2, len(plan.systems) + _MAX_TWINS))]
         problem = f"the settings of {system.name} are not those that its digest was made from."
         findings.check("system digests", system.digest in known, path, problem)
     systems = {system.name: system for system in plan.systems}

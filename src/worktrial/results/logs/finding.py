@@ -17,9 +17,9 @@ from worktrial.results.logs.metrics import shared_metrics
 from worktrial.results.logs.rows import completed
 from worktrial.results.reading import Reading
 
-_MOST_DEPTH = 12
-_MOST_ENTRIES = 1_000_000
-_MOST_PROBLEMS = 10
+_MAX_DEPTH = 12
+_MAX_ENTRIES = 1_000_000
+_MAX_PROBLEMS = 10
 _TABLES = (".csv", ".tsv", ".parquet", ".xlsx")  # For these, no reader need be loaded.
 _LOG_SUFFIXES = (".json", ".jsonl", ".eval")
 
@@ -60,7 +60,7 @@ class LogFinder:
         for reader, paths in batches.values():
             with problems.gathering():
                 read += [(reader, log) for log in _read(reader, paths)]
-            if len(problems.found) >= _MOST_PROBLEMS:
+            if len(problems.found) >= _MAX_PROBLEMS:
                 break
         problems.raise_if_any()
         return self._on_shared_metrics(read)
@@ -92,16 +92,16 @@ class LogFinder:
             if not (path.is_file() or path.is_dir()) or (real := os.path.realpath(path)) in seen:
                 continue
             seen.add(real)  # Links can lead in a circle.
-            if len(seen) > _MOST_ENTRIES:
+            if len(seen) > _MAX_ENTRIES:
                 raise InputError(
-                    f"{shown(source)}: holds more than {_MOST_ENTRIES:,} files. "
+                    f"{shown(source)}: holds more than {_MAX_ENTRIES:,} files. "
                     "Give the folders in it that hold the logs."
                 )
             if is_run_folder(path) or (path.suffix in _TABLES and path.is_file()):
                 passed_over.append(path)
             elif reader := next((each for each in self._readers if each.recognises(path)), None):
                 yield reader, path
-            elif path.is_dir() and depth < _MOST_DEPTH:
+            elif path.is_dir() and depth < _MAX_DEPTH:
                 waiting += [(child, depth + 1) for child in reversed(_children(path))]
             elif path.suffix in _LOG_SUFFIXES:
                 passed_over.append(path)

@@ -14,7 +14,7 @@ from worktrial.results.logs.log import LoggedTrial
 from worktrial.results.origin import Headline, Origin
 
 _ALIKE = 5.1e-5  # Logs often round to four places.
-MOST_TOLD = 5
+MAX_TOLD = 5
 
 
 class HeadlineCheck(Record):
@@ -136,7 +136,7 @@ def caveats_of(checks: Sequence[HeadlineCheck]) -> list[str]:
 
 
 def _first_few(checks: list[HeadlineCheck], what: str) -> Iterator[str]:
-    if len(checks) <= MOST_TOLD:
+    if len(checks) <= MAX_TOLD:
         yield from map(_in_words, checks)
     else:
         labels = first_few([check.label for check in checks])

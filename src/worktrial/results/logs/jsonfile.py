@@ -15,9 +15,9 @@ from worktrial.core.errors import InputError
 from worktrial.core.text import shorten, shown
 from worktrial.core.units import MB, format_size
 
-MOST_BYTES = 256 * MB  # Of whatever is held at once: a small file, a line, one sample.
+MAX_BYTES = 256 * MB  # Of whatever is held at once: a small file, a line, one sample.
 AGAIN = "Copy it again, as its tool wrote it."
-_MOST_VALUES = 10_000_000
+_MAX_VALUES = 10_000_000
 _LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*")
 _HEAD = 8192
 _MARK_BYTES = codecs.BOM_UTF8 + codecs.BOM_UTF16
@@ -52,7 +52,7 @@ def head_of(path: Path, size: int = _HEAD) -> str:
 
 def read_json(path: Path) -> Any:
     with opened(path) as (text, _):
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             raise too_large(path, "the file")
         return parsed(text.read(), path)
 
@@ -61,7 +61,7 @@ def json_lines(path: Path) -> Iterator[tuple[int, int, Any]]:
     """The number, the byte offset and the value of each line that is not blank."""
     with opened(path) as (text, start):
         offset = start
-        for number, line in enumerate(iter(lambda: text.readline(MOST_BYTES + 1), ""), 1):
+        for number, line in enumerate(iter(lambda: text.readline(MAX_BYTES + 1), ""), 1):
             if not line.isspace():
                 yield number, offset, parsed(line, path, f"line {number:,}")
             offset += len(line.encode(text.encoding))
@@ -69,7 +69,7 @@ def json_lines(path: Path) -> Iterator[tuple[int, int, Any]]:
 
 def json_line_at(path: Path, offset: int) -> Any:
     with opened(path, offset) as (text, _):
-        return parsed(text.readline(MOST_BYTES + 1), path, f"the line at byte {offset:,}")
+        return parsed(text.readline(MAX_BYTES + 1), path, f"the line at byte {offset:,}")
 
 
 def parsed(text: str | bytes, path: Path, place: str = "") -> Any:
@@ -95,22 +95,22 @@ def ends_early(error: json.JSONDecodeError) -> bool:
 
 def refuse_if_too_large(text: str | bytes, path: Path, place: str) -> None:
     """Text such as `[],[],[],` takes twenty times its size once it is parsed."""
-    if len(text) > MOST_BYTES:
+    if len(text) > MAX_BYTES:
         raise too_large(path, place)
-    if len(text) > _MOST_VALUES:
+    if len(text) > _MAX_VALUES:
         marks = (
             sum(map(text.count, b",[{")) if isinstance(text, bytes) else sum(map(text.count, ",[{"))
         )
-        if marks > _MOST_VALUES:
+        if marks > _MAX_VALUES:
             raise InputError(
-                f"{shown(path)}: {place} holds more than the limit of {_MOST_VALUES:,} values for "
+                f"{shown(path)}: {place} holds more than the limit of {_MAX_VALUES:,} values for "
                 "one record. Leave it out, or give its scores as a table."
             )
 
 
 def too_large(path: Path, place: str) -> InputError:
     return InputError(
-        f"{shown(path)}: {place} is larger than the limit of {format_size(MOST_BYTES)} for one "
+        f"{shown(path)}: {place} is larger than the limit of {format_size(MAX_BYTES)} for one "
         "record. Leave it out, or give its scores as a table."
     )
 

@@ -112,7 +112,7 @@ class JsonStream:
         self._byte()
         self._lines_before = self._line() - 1
         self._text, self._at, self._counted = self._text[self._at :], 0, 0
-        room = jsonfile.MOST_BYTES + 1 - len(self._text)
+        room = jsonfile.MAX_BYTES + 1 - len(self._text)
         more = self._file.read(min(max(self._piece, len(self._text)), room))
         self._text, self._piece = self._text + more, min(2 * self._piece, _PIECE)
         if not room or len(self._text) > _PIECE:

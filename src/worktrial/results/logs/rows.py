@@ -14,7 +14,7 @@ from worktrial.results.columns import SUBMISSIONS, TRIALS
 from worktrial.results.logs.log import Log, LoggedTrial
 from worktrial.results.origin import Origin
 
-_MOST_AMOUNT = 1e15  # Their sums stay exact, and far from overflow.
+_MAX_AMOUNT = 1e15  # Their sums stay exact, and far from overflow.
 _AMOUNTS = {name for name, kind in TRIALS.items() if kind.is_numeric()} - {"seed"}
 
 
@@ -28,7 +28,7 @@ def completed(log: Log) -> Log:
 def _completed(trial: LoggedTrial, origin: Origin) -> LoggedTrial:
     row = {name: _plain(value) for name, value in trial.row.items() if value is not None}
     for name in _AMOUNTS & row.keys():
-        if not 0 <= row[name] <= (most := 1 if name == "score" else _MOST_AMOUNT):
+        if not 0 <= row[name] <= (most := 1 if name == "score" else _MAX_AMOUNT):
             raise InputError(
                 f"{shown(origin.path)}, task '{row.get('task')}': {name} is {row[name]}, and not "
                 f"from 0 to {most:g}. Mend that, or copy the log again as its tool wrote it."

@@ -13,7 +13,7 @@ from typing import Any
 
 from worktrial.core import leases
 from worktrial.core.errors import Fault, first_few
-from worktrial.core.sandbox import MachineSpec, Site
+from worktrial.core.sandbox import MachineSpec, RunContext
 from worktrial.core.text import printable
 from worktrial.sandbox.fleet.loan import Address, Loan
 from worktrial.sandbox.fleet.scripts import Script, state_folder, try_lock
@@ -30,15 +30,15 @@ class Factory:
     creator: Script
     destroyer: Script
     lister: Script
-    site: Site
+    context: RunContext
 
     def new_name(self, keep: bool) -> str:
-        labels = leases.labels_for(self.site.run)
+        labels = leases.labels_for(self.context.run)
         name = f"worktrial-{labels[leases.HOST]}-{labels[leases.LEASE]}-{secrets.token_hex(4)}"
         return f"{name}-kept" if keep else name
 
     async def create(self, name: str, spec: MachineSpec) -> Loan:
-        labels, needs = leases.labels_for(self.site.run, spec.keep), spec.hardware
+        labels, needs = leases.labels_for(self.context.run, spec.keep), spec.hardware
         variables = {
             "WORKTRIAL_MACHINE": name,
             "WORKTRIAL_LABELS": ",".join(f"{key}={value}" for key, value in labels.items()),
@@ -47,7 +47,7 @@ class Factory:
             "WORKTRIAL_GPUS": str(needs.gpus),
         }
         if spec.keep:  # A name has no room for its run, and `list` prints no labels.
-            _run_file_of(name).write_text(self.site.run)
+            _run_file_of(name).write_text(self.context.run)
         marker = state_folder() / f"{name}.creating"
         try:
             with try_lock(marker) or contextlib.nullcontext() as lock:
@@ -95,9 +95,9 @@ class Factory:
     async def remove_orphans(self, kept_too: bool) -> list[str]:
         await self._outwait_creations()
         left = [name for name in await self.names() if is_orphan(name, kept_too)]
-        orphans = [name for name in left if is_orphan(name, kept_too, self.site.run)]
+        orphans = [name for name in left if is_orphan(name, kept_too, self.context.run)]
         if spared := [name for name in left if name not in orphans]:
-            self.site.notify(
+            self.context.notify(
                 f"Still running, as not kept by this run: {first_few(spared)}. Add --kept to "
                 "remove those too."
             )
@@ -122,7 +122,7 @@ class Factory:
             if not is_orphan(marker.stem, kept_too=True):
                 continue
             if not (lock := try_lock(marker)):
-                self.site.notify(f"Waiting for a killed run's `create` to end: {marker.stem}")
+                self.context.notify(f"Waiting for a killed run's `create` to end: {marker.stem}")
             while not lock and time.monotonic() < deadline:
                 await asyncio.sleep(0.1)
                 lock = try_lock(marker)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from worktrial.core.errors import Fault, first_few
-from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, Site
+from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, RunContext
 from worktrial.sandbox.fleet.factory import Factory
 from worktrial.sandbox.fleet.loan import Address, Connect, Loan, Unreachable
 from worktrial.sandbox.fleet.pool import Pool
@@ -18,16 +18,16 @@ from worktrial.sandbox.fleet.settings import FleetSettings
 
 
 class Fleet:
-    def __init__(self, settings: FleetSettings, site: Site) -> None:
+    def __init__(self, settings: FleetSettings, context: RunContext) -> None:
         """Starts nothing. Raises a `SettingError` for keys that do not go together."""
         settings.check()
-        self._settings, self._site = settings, site
-        self._scripts = _scripts_of(settings, site.base)
-        self._pool = Pool(settings.hosts, site.notify)
+        self._settings, self._context = settings, context
+        self._scripts = _scripts_of(settings, context.base)
+        self._pool = Pool(settings.hosts, context.notify)
         self._factory = None
         if not settings.hosts:
             create, destroy, names = (self._scripts[k] for k in ("create", "destroy", "list"))
-            self._factory = Factory(create, destroy, names, site)
+            self._factory = Factory(create, destroy, names, context)
 
     @property
     def resets(self) -> bool:
@@ -119,7 +119,7 @@ class Fleet:
                 if kept is None:
                     await factory.destroy(name)
             except Fault as fault:  # The trial's own result stands.
-                self._site.notify(f"{fault}. To try again: worktrial clean RUN")
+                self._context.notify(f"{fault}. To try again: worktrial clean RUN")
 
     @contextlib.asynccontextmanager
     async def _pooled(self, spec: MachineSpec, connect: Connect) -> AsyncIterator[Machine]:

@@ -13,7 +13,7 @@ from worktrial.core.places import remove_tree
 from worktrial.core.text import shorten
 from worktrial.sandbox.roots.host import give_to_sandbox_user
 
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 _HOSTS_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS)
 _DAMAGE = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
 
@@ -32,7 +32,7 @@ def within(root: Path, path: str) -> Path:
         elif part in ("", "."):
             continue
         elif os.path.islink(candidate := os.path.join(root, *found, part)):
-            if (links := links + 1) > _MOST_LINKS:
+            if (links := links + 1) > _MAX_LINKS:
                 raise BadImage(f"{shorten(repr(path), 200)} leads through a loop of links")
             if (target := os.readlink(candidate)).startswith("/"):
                 found.clear()

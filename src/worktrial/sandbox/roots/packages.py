@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from worktrial.sandbox import seccomp
 from worktrial.sandbox.host_view import closed_to_strangers
-from worktrial.sandbox.roots import host, shelf
+from worktrial.sandbox.roots import host, image_cache
 from worktrial.sandbox.roots.archive import BadImage
 
 _APT = """\
@@ -113,10 +113,10 @@ def _lend(settings: Mapping[str, str], copies: Path) -> tuple[dict[str, str], li
             path = path.parent  # The pages of a mirror's index link to files that lie beside it.
         source = path.resolve()
         if host.identity() and (closed_to_strangers(source) or not source.stat().st_mode & 0o004):
-            shelf.make_open_folder(copies)
+            image_cache.make_open_folder(copies)
             source = copies / str(len(mounts))
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, source)
-            host.give_to_sandbox_user(source, *(below for below, _ in shelf.walk(source)))
+            host.give_to_sandbox_user(source, *(below for below, _ in image_cache.walk(source)))
         mounts.extend(["--ro-bind", str(source), f"{_LENT}{path}"])
         return lent
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
 from worktrial.core.places import cache_folder
-from worktrial.core.sandbox import Site
+from worktrial.core.sandbox import RunContext
 from worktrial.core.tree import digest_of
-from worktrial.sandbox.roots import from_docker, host, packages, shelf
+from worktrial.sandbox.roots import from_docker, host, image_cache, packages
 from worktrial.sandbox.roots.archive import BadImage, make_folders, remove, unpack, within
 
 WORKSPACE = "/workspace"
@@ -40,22 +40,24 @@ class Root:
         return {name: self.env[name] for name in ("LANG", "LD_LIBRARY_PATH") if name in self.env}
 
 
-async def root_of(image: Image, site: Site) -> Root:
+async def root_of(image: Image, context: RunContext) -> Root:
     async def build(folder: Path) -> None:
-        site.notify(f"Building {image} in {cache_folder()}, once.")
+        context.notify(f"Building {image} in {cache_folder()}, once.")
         host.check_reachable(cache_folder() / "images" / "any")
         try:
-            await _build(image, folder, site)
+            await _build(image, folder, context)
         except BadImage as why:
             raise Fault("task", f"the image {image} cannot be built: {why}", lasting=True) from None
 
-    folder = await shelf.built_once("root", await asyncio.to_thread(lambda: image.digest), build)
+    folder = await image_cache.built_once(
+        "root", await asyncio.to_thread(lambda: image.digest), build
+    )
     facts = json.loads((folder / "facts.json").read_text())
     env, python, mounts = facts["env"], facts["python"], {}
     if python is None:
         from worktrial.sandbox.runtime import portable_python
 
-        mounts[_OWN_PYTHON] = await portable_python(platform.machine(), site.notify)
+        mounts[_OWN_PYTHON] = await portable_python(platform.machine(), context.notify)
         python = f"{MOUNTS}/{_OWN_PYTHON}/bin/python3"
         env["PATH"] += f":{MOUNTS}/{_OWN_PYTHON}/bin"
     return Root(
@@ -63,10 +65,10 @@ async def root_of(image: Image, site: Site) -> Root:
     )
 
 
-async def _build(image: Image, folder: Path, site: Site) -> None:
+async def _build(image: Image, folder: Path, context: RunContext) -> None:
     root, archive, given = folder / "root", image.archive or folder.parent / "export.tar", {}
     if image.archive is None:
-        given = await from_docker.export(image, archive, site.run)
+        given = await from_docker.export(image, archive, context.run)
     env = {**_DEFAULTS, **given, **_FIXED}
     await host.in_thread(unpack, archive, root)
     if not within(root, "/bin/sh").is_file():
@@ -100,9 +102,9 @@ def _furnish(root: Path) -> None:
 
 
 def _facts_of(root: Path, env: dict[str, str]) -> dict[str, object]:
-    sizes = [status.st_blocks * 512 for _, status in shelf.walk(root)]
+    sizes = [status.st_blocks * 512 for _, status in image_cache.walk(root)]
     return {
-        "digest": "sha256:" + digest_of([shelf.content_digest(root), env]),
+        "digest": "sha256:" + digest_of([image_cache.content_digest(root), env]),
         "size": sum(sizes),
         "entries": len(sizes),
         "env": env,

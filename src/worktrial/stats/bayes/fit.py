@@ -20,7 +20,7 @@ from worktrial.stats.bayes.model import (
 )
 from worktrial.stats.bayes.sampler import Sampler
 
-_WARM_UP, _FIRST_SWEEPS, _MOST_SWEEPS = 200, 250, 10_000
+_WARM_UP, _FIRST_SWEEPS, _MAX_SWEEPS = 200, 250, 10_000
 _TASKS_TO_MOVE_HALFWAY = 100
 _LARGE = 10_000  # Pairs of system and task.
 # The logistic as a mixture of three normals (Monahan and Stefanski): weights, and 1 / spread.
@@ -78,7 +78,7 @@ def fit(
     factors: tuple[str, ...] = (),
     *,
     standard: Standard = STRICT,
-    most_draws: int | None = None,
+    max_draws: int | None = None,
     seed: int = 0,
 ) -> Posterior:
     likelihood = Likelihood(scores)
@@ -90,8 +90,8 @@ def fit(
         sampler.drop_idle_moves()
     sampler.warm_up(_WARM_UP - _WARM_UP // 4)
     trace = _Trace(scores, sampler, factors)
-    most_sweeps = max(most_draws // chains, 8) if most_draws else _MOST_SWEEPS
-    sweeps = min(_FIRST_SWEEPS, most_sweeps)
+    max_sweeps = max(max_draws // chains, 8) if max_draws else _MAX_SWEEPS
+    sweeps = min(_FIRST_SWEEPS, max_sweeps)
     while True:
         trace.extend(sweeps)
         of_scores, of_all = trace.convergence()
@@ -100,9 +100,9 @@ def fit(
             standard.scores / max(min(of_scores.bulk_ess, of_scores.tail_ess), 1),
             standard.others / max(min(of_all.bulk_ess, of_all.tail_ess), 1),
         )
-        if shortfall <= 1 or sweeps >= most_sweeps:
+        if shortfall <= 1 or sweeps >= max_sweeps:
             break
-        sweeps = min(int(sweeps * np.clip(shortfall, 1.2, 2)), most_sweeps)
+        sweeps = min(int(sweeps * np.clip(shortfall, 1.2, 2)), max_sweeps)
     these = trace.pooled("these")
     like = _centred(trace.pooled("like"), these, scores.trials.shape[1])
     return Posterior(

@@ -16,7 +16,7 @@ from worktrial.stats.arrays import Floats, Ints
 # The priors: normal for the mean, and exponential for spreads and for gaps between cut points.
 # Real benchmarks' tasks have a spread near 3, and a narrower prior is too sure of a few tasks.
 SPREAD_OF_MEAN, MEAN_SPREAD, MEAN_GAP = 2.5, 3.0, 3.0
-MOST_LEVELS = 16
+MAX_LEVELS = 16
 MEAN, SYSTEM, TASK, GROUP = "mean", "system", "task", "group"
 SYSTEM_BY_GROUP, SYSTEM_BY_TASK = "system x group", "system x task"
 
@@ -91,7 +91,7 @@ def count_scores(systems: Ints, tasks: Ints, scores: Floats) -> Scores:
     if np.isin(distinct, (0, 1)).all():
         kind, values, levels = "binary", np.array([0.0, 1.0]), scores.astype(int)
     else:
-        kind = "ordinal" if len(distinct) <= MOST_LEVELS else "graded"
+        kind = "ordinal" if len(distinct) <= MAX_LEVELS else "graded"
         keys = scores if kind == "ordinal" else _bins(scores)
         levels = np.unique(keys, return_inverse=True)[1]
         values = np.bincount(levels, scores) / np.bincount(levels)
@@ -105,7 +105,7 @@ def count_scores(systems: Ints, tasks: Ints, scores: Floats) -> Scores:
 def _bins(scores: Floats) -> Floats:
     """Halfway between equal widths and equal counts. 0 and 1 are levels of their own."""
     inner = np.sort(scores[(scores > 0) & (scores < 1)])
-    count = np.clip(len(inner) // 10, 4, MOST_LEVELS - 2)
+    count = np.clip(len(inner) // 10, 4, MAX_LEVELS - 2)
     by_rank = np.searchsorted(inner, scores) / len(inner)
     by_size = (scores - inner[0]) / (inner[-1] - inner[0])
     bins = np.minimum(np.floor((by_rank + by_size) / 2 * count), count - 1)

@@ -25,7 +25,7 @@ from worktrial.stats.bayes.model import (
 )
 
 _LOGISTIC_SCALE = 0.58  # Gives about a standard normal's shape, with safer tails.
-_LONGEST_STEP = 4  # In standard deviations. Far from the mode, Newton overshoots.
+_MAX_STEP = 4  # In standard deviations. Far from the mode, Newton overshoots.
 
 Fit = tuple[Floats, Floats, Floats]  # A log density, its slope, and minus its second derivative.
 
@@ -245,7 +245,7 @@ def _sum(blocks: Floats) -> Floats:
 
 def _proposal(now: Floats, slope: Floats, curvature: Floats) -> tuple[Floats, Floats]:
     deviation = 1 / np.sqrt(curvature)
-    step = np.clip(slope * deviation, -_LONGEST_STEP, _LONGEST_STEP)
+    step = np.clip(slope * deviation, -_MAX_STEP, _MAX_STEP)
     return now + step * deviation, _LOGISTIC_SCALE * deviation
 
 

@@ -87,8 +87,8 @@ def _claude_code(config: Section, model: str, agent: Agent) -> None:
     thinking = config.take("max_thinking_tokens", int)
     thinking = thinking if "max_thinking_tokens" in config.data else 31999
     env = {"MAX_THINKING_TOKENS": thinking} if thinking else {"CLAUDE_CODE_DISABLE_THINKING": 1}
-    if most_output := config.take("max_output_tokens", int):
-        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = most_output
+    if max_output := config.take("max_output_tokens", int):
+        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = max_output
     package = config.take("cli_version", str)
     if package and not re.fullmatch(r"(@anthropic-ai/claude-code@)?\d+\.\d+\.\d+", package):
         raise config.refusal("cli_version", "should name an exact version of Anthropic's package.")

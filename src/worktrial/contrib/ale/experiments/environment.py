@@ -8,7 +8,7 @@ from typing import Any
 
 from worktrial.contrib.ale.experiments.files import Section
 from worktrial.core.errors import first_few, suggest
-from worktrial.runner.venues import DEFAULT_SANDBOX
+from worktrial.runner.placement import DEFAULT_SANDBOX
 from worktrial.tasks.data import is_url
 
 USUAL_SNAPSHOT = "cpu-free-ubuntu"

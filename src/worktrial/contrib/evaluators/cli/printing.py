@@ -18,7 +18,7 @@ from worktrial.contrib.evaluators.frozen import Frozen
 from worktrial.contrib.evaluators.measures import Measures, in_points
 from worktrial.contrib.evaluators.replay import Scores, replay, scores_of
 from worktrial.contrib.evaluators.results import Results, matching
-from worktrial.contrib.evaluators.sitting import SystemScore
+from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.contrib.evaluators.stats import Budget
 from worktrial.core.text import shown
 from worktrial.core.units import format_usd, plural
@@ -131,7 +131,7 @@ def present_replay(
         chosen = matching(only, trials["system"].unique().to_list(), "--only-agent")
         trials = trials.filter(trials["system"].is_in(list(chosen)))
     results = Results.of(trials)
-    # A sitting tells of the missing results that it met, and the others are none of its business.
+    # A session tells of the missing results that it met, and the others are none of its business.
     told = Graded(trials.drop_nulls("score")).warnings
     scores = scores_of(frozen, replay(frozen.evaluator, results), told)
     present_scores(scores, as_json)

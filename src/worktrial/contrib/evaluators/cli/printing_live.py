@@ -14,7 +14,7 @@ from worktrial.contrib.evaluators.frozen import Frozen
 from worktrial.contrib.evaluators.replay import scores_of
 from worktrial.contrib.evaluators.research.live import preview_live, run_live
 from worktrial.contrib.evaluators.research.panel import Outlook
-from worktrial.contrib.evaluators.sitting import SystemScore
+from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.core.errors import InputError
 from worktrial.core.text import shown
 from worktrial.core.units import format_usd, plural

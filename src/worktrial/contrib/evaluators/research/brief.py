@@ -15,7 +15,7 @@ from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import MB, format_usd, plural
 from worktrial.runner.agent_files import copy_agent_files, scan_agent_files
 
-_MOST_SEARCHED = 16 * MB
+_MAX_SEARCHED = 16 * MB
 _TASK_FILE = f"""\
 id: research
 title: Build a compact evaluator
@@ -170,7 +170,7 @@ def _open_references(holdings: Holdings) -> pl.DataFrame:
 
 def _catalogue(holdings: Holdings) -> Iterator[str]:
     for task in holdings.permitted.values():
-        inputs = [entry.path for entry in task.workings.input.files()] if task.workings else []
+        inputs = [entry.path for entry in task.contents.input.files()] if task.contents else []
         told = {"id": task.id, "instruction": task.question or task.instruction}
         yield json.dumps(told | {"labels": dict(task.labels), "input": inputs[:100]})
 
@@ -187,4 +187,4 @@ def _mentions_of_the_sealed(holdings: Holdings, given: Tree, known_as: Path) -> 
 
 def _beginning(entry: Entry) -> str:
     with entry.source.open("rb") as file:
-        return file.read(_MOST_SEARCHED).decode(errors="replace")
+        return file.read(_MAX_SEARCHED).decode(errors="replace")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from worktrial.contrib.evaluators.format import Evaluator, PoolTask, TaskName
 from worktrial.contrib.evaluators.research.budgets import Share, priced, spend_of
-from worktrial.contrib.evaluators.sitting import Sitting, SystemScore
+from worktrial.contrib.evaluators.session import Session, SystemScore
 from worktrial.gateway.budget import Budget
 from worktrial.runner.plan import Trial
 from worktrial.runner.systems import System
@@ -13,7 +13,7 @@ from worktrial.store.run import RunFolder
 
 # A task that is chosen while others run cannot profit from their results. So however high -j is,
 # an adaptive evaluator has only this share of its tasks in flight, or this many if that is more.
-_SHARE_IN_FLIGHT, _LEAST_IN_FLIGHT = 0.25, 4
+_SHARE_IN_FLIGHT, _MIN_IN_FLIGHT = 0.25, 4
 
 
 class Candidate:
@@ -33,11 +33,11 @@ class Candidate:
         self.in_flight = 0
         self.unscored = 0  # Of the trials that it has finished since it was made.
         self._trials, self._run = trials, run
-        self._sitting = Sitting(evaluator)
-        self._planned = self._sitting.result(system.name).tasks_planned
+        self._session = Session(evaluator)
+        self._planned = self._session.result(system.name).tasks_planned
         adapts = evaluator.method == "adaptive"
-        most = max(_LEAST_IN_FLIGHT, int(self._planned * _SHARE_IN_FLIGHT))
-        self._most_in_flight = most if adapts else len(trials)
+        most = max(_MIN_IN_FLIGHT, int(self._planned * _SHARE_IN_FLIGHT))
+        self._max_in_flight = most if adapts else len(trials)
         self._begun: dict[TaskName, PoolTask] = {}
         self._told: set[TaskName] = set()
         self._unfinished: deque[PoolTask] = deque()
@@ -91,19 +91,19 @@ class Candidate:
             return self._unfinished.popleft()
         self._catching_up &= self.in_flight > 0
         is_broke = self.budget.is_spent and self.system.upstream is not None
-        if self._catching_up or self.halted or is_broke or self.in_flight >= self._most_in_flight:
+        if self._catching_up or self.halted or is_broke or self.in_flight >= self._max_in_flight:
             return None
-        while asked := self._sitting.ask():
+        while asked := self._session.ask():
             if asked[0].name in self._trials:
                 return asked[0]
-            self._sitting.tell(asked[0], None)
+            self._session.tell(asked[0], None)
         return None
 
     def finish(self, task: PoolTask) -> None:
         self.in_flight -= 1
         self.unscored += self._tell(task) is None
         # Each missing task is replaced, so a broken system would otherwise meet the whole pool.
-        if self.unscored >= max(self._planned, _LEAST_IN_FLIGHT) and not self.halted:
+        if self.unscored >= max(self._planned, _MIN_IN_FLIGHT) and not self.halted:
             self.halted = f"{self.unscored:,} of its trials were left without a score."
 
     def _tell(self, task: PoolTask) -> float | None:
@@ -112,7 +112,7 @@ class Candidate:
         score = folder.state(trial.task.grading_digest).score
         cost = spend_of([folder]).cost_usd
         # A trial that failed at no cost says nothing of what the next will cost.
-        self._sitting.tell(task, score, cost if cost or score is not None else None)
+        self._session.tell(task, score, cost if cost or score is not None else None)
         self._told.add(task.name)
         return score
 
@@ -120,7 +120,7 @@ class Candidate:
         for name, task in self._begun.items():
             if name not in self._told:
                 self._tell(task)
-        score = self._sitting.result(self.system.name)
+        score = self._session.result(self.system.name)
         cost = spend_of(self._run.trial(trial.record) for trial in self.trials).cost_usd
         ran_out = score.out_of_budget or (self.budget.is_spent and score.coverage < 1)
         return score.model_copy(update={"cost_usd": cost, "out_of_budget": ran_out})

@@ -30,8 +30,8 @@ CHECKS = ("script", "tests", "answer", "text", "number", "judge")
 _KEYS = {"version", "checks", "waive", *LABELS}
 _PARTS = {"task.yaml", "instruction.md", "input", "reference", "grader", "solution"}
 _QUESTION_SUFFIXES = (".jsonl", ".csv")
-_MOST_GRADING = 600.0  # Seconds. No deadline holds in the assessment.
-_MOST_TASKS, _MOST_PATTERNS = 10_000, 200
+_MAX_GRADING = 600.0  # Seconds. No deadline holds in the assessment.
+_MAX_TASKS, _MAX_PATTERNS = 10_000, 200
 
 
 def _equal_weights(given: object) -> object:
@@ -130,8 +130,8 @@ def _find_written(folder: Path, holdings: Holdings) -> list[FoundTask]:
         if task.id in taken:
             raise InputError(f"{shown(task.folder)}: the id '{task.id}' is taken. Rename it.")
         taken.add(task.id)
-    if len(found) > _MOST_TASKS:
-        raise InputError(f"{shown(folder)}: holds more than {_MOST_TASKS:,} tasks.")
+    if len(found) > _MAX_TASKS:
+        raise InputError(f"{shown(folder)}: holds more than {_MAX_TASKS:,} tasks.")
     return found
 
 
@@ -155,10 +155,8 @@ def _refuse_costly_checks(tasks: Mapping[str, Task], has_judge: bool) -> None:
     if not has_judge and (judged := [name for name, task in tasks.items() if task.needs_judge]):
         raise InputError(f"{first_few(judged)}: there is no judge. Grade it in another way.")
     for name, task in tasks.items():
-        if any((getattr(c.settings, "timeout", 0) or 0) > _MOST_GRADING for c in task.checks):
-            raise InputError(
-                f"{name}: a check may take {duration_in_words(_MOST_GRADING)} at most."
-            )
+        if any((getattr(c.settings, "timeout", 0) or 0) > _MAX_GRADING for c in task.checks):
+            raise InputError(f"{name}: a check may take {duration_in_words(_MAX_GRADING)} at most.")
 
 
 def _weights(
@@ -166,8 +164,8 @@ def _weights(
 ) -> dict[str, dict[str, float]]:
     problems, found, known = Problems(), {}, set(ids)
     homes: dict[str, str] = {}
-    if sum(key not in known for keys in given.domains.values() for key in keys) > _MOST_PATTERNS:
-        message = f"more than {_MOST_PATTERNS} entries are no task's id. Use fewer patterns."
+    if sum(key not in known for keys in given.domains.values() for key in keys) > _MAX_PATTERNS:
+        message = f"more than {_MAX_PATTERNS} entries are no task's id. Use fewer patterns."
         raise InputError(document.problem(("domains",), message))
     for domain, patterns in given.domains.items():
         place = ("domains", domain)

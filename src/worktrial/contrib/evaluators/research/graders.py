@@ -5,9 +5,9 @@ from pathlib import Path
 
 from worktrial.authoring.soundness import CheckOptions, check_tasks
 from worktrial.core.errors import InputError
-from worktrial.core.sandbox import Site
+from worktrial.core.sandbox import RunContext
 from worktrial.core.task import LoadOptions, Task
-from worktrial.runner.venues import Venues
+from worktrial.runner.placement import Backends
 from worktrial.tasks.discover import (
     find_tasks,
     load_all,
@@ -31,22 +31,22 @@ async def load_pool(
     found = find_tasks([resolve_source(source, Path.cwd()) for source in paths])
     if repeated := repeated_ids(found):
         raise InputError(*repeated.values())
-    venues = _venues(sandbox, private_places(found))
+    backends = _backends(sandbox, private_places(found))
     if isolated:
-        require_isolation(venues, UNTRUSTED)
+        require_isolation(backends, UNTRUSTED)
     chosen = [task for task in found if ids is None or task.id in ids]
-    return first_draws(await load_all(chosen, LoadOptions(task_data, venues.workbench.provider)))
+    return first_draws(await load_all(chosen, LoadOptions(task_data, backends.workbench.provider)))
 
 
-def _venues(sandbox: str | None, private: Iterable[Path]) -> Venues:
-    return Venues.named({"sandbox": sandbox} if sandbox else {}, Site(list(private)))
+def _backends(sandbox: str | None, private: Iterable[Path]) -> Backends:
+    return Backends.named({"sandbox": sandbox} if sandbox else {}, RunContext(list(private)))
 
 
-def require_isolation(venues: Venues, because: str) -> None:
-    for venue in venues.all:
-        if not venue.isolated:
+def require_isolation(backends: Backends, because: str) -> None:
+    for backend in backends.all:
+        if not backend.isolated:
             raise InputError(
-                f"the {venue.name} sandbox has no isolation, and {because}. "
+                f"the {backend.name} sandbox has no isolation, and {because}. "
                 "Choose another --sandbox, such as local or docker."
             )
 
@@ -64,12 +64,12 @@ async def failing_graders(
     sandbox: str | None = None,
     task_data: str | None = None,
     isolated: bool = False,
-    venues: Venues | None = None,
+    backends: Backends | None = None,
 ) -> dict[str, list[str]]:
     """The problems of each of these tasks that fails `task check`, or that is not there."""
     if isolated:
-        require_isolation(venues or _venues(sandbox, ()), UNTRUSTED)
-    options = CheckOptions(paths, _SEEDS, sandbox, task_data, only=set(ids), venues=venues)
+        require_isolation(backends or _backends(sandbox, ()), UNTRUSTED)
+    options = CheckOptions(paths, _SEEDS, sandbox, task_data, only=set(ids), backends=backends)
     problems = {checked.task: checked.problems for checked in await check_tasks(options)}
     absent = [f"It is not in {', '.join(paths)}."]
     return {task: found for task in ids if (found := problems.get(task, absent))}

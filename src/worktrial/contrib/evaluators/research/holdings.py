@@ -10,12 +10,12 @@ from worktrial.contrib.evaluators.research.graders import first_draws, require_i
 from worktrial.contrib.evaluators.research.study import Study
 from worktrial.contrib.evaluators.results import Results
 from worktrial.core.errors import InputError, Problems, first_few, suggest
-from worktrial.core.sandbox import Site
+from worktrial.core.sandbox import RunContext
 from worktrial.core.task import Task
 from worktrial.results.sources import load_sources, without_skipped
+from worktrial.runner.placement import Backends
 from worktrial.runner.plan import Plan, plan_experiment
 from worktrial.runner.services import Needs, obstacles
-from worktrial.runner.venues import Venues
 
 DOMAIN = "domain"  # The column that gives each target its domain.
 _PROBE = "probe-of-the-candidates"
@@ -65,8 +65,8 @@ async def _plan_candidates(study: Study, scratch: Path, notify: Callable[[str], 
     grade = "judge" if study.settings.judge else "exact"  # So that the judge's key is asked for.
     probe.write_text(f"question,answer,grade\nReady?,yes,{grade}\n")
     experiment = study.assessing([*study.task_sources, str(probe)], scratch / "probe")
-    venues = Venues(experiment.document, experiment.settings, Site([]))
-    require_isolation(venues, "a researcher could read what is sealed")
+    backends = Backends(experiment.document, experiment.settings, RunContext([]))
+    require_isolation(backends, "a researcher could read what is sealed")
     return await plan_experiment(experiment, notify, study.private)
 
 

@@ -30,7 +30,7 @@ from worktrial.store.files import numbered
 from worktrial.store.results import TrialResult, results_of
 from worktrial.store.run import RunFolder
 
-MOST_DRAFT = 50 * MB
+MAX_DRAFT = 50 * MB
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Lab:
     async def fetch_draft(self, sandbox: Sandbox, output: str) -> Proposal:
         with scratch_folder(self.folder.path) as scratch:
             try:
-                left_out = await sandbox.files.download(output, scratch / "draft", MOST_DRAFT)
+                left_out = await sandbox.files.download(output, scratch / "draft", MAX_DRAFT)
             except (SubmissionRefused, FileError) as why:
                 raise InputError(f"output/ cannot be taken: {why}.") from None
             if lost := [p for p in left_out if p.split("/")[0] in (DRAFT_FILE, WRITTEN)]:
@@ -138,7 +138,9 @@ class Lab:
         keys = {name: _identity(task) for name, task in draft.tasks.items()}
         if fresh := [name for name, key in keys.items() if key not in self._checked]:
             data = self._study.options.task_data
-            failing = await failing_graders(draft.sources, fresh, None, data, venues=plan.venues)
+            failing = await failing_graders(
+                draft.sources, fresh, None, data, backends=plan.backends
+            )
             self._checked |= {keys[name]: failing.get(name, []) for name in fresh}
         return {name: self._checked[key] for name, key in keys.items() if self._checked[key]}
 
@@ -174,7 +176,7 @@ class Lab:
 
 def _identity(task: Task) -> tuple[object, ...]:
     solution = task.solution and task.solution.digest
-    waived = task.workings and task.workings.waived
+    waived = task.contents and task.contents.waived
     return task.id, task.seen_digest, task.grading_digest, solution, waived
 
 

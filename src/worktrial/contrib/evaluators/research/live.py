@@ -13,16 +13,16 @@ from worktrial.core.agent import AgentSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.places import is_run_folder
 from worktrial.core.plan import EVALUATORS_RUN
-from worktrial.core.sandbox import Site
+from worktrial.core.sandbox import RunContext
 from worktrial.core.task import Draw, LoadOptions, Task
 from worktrial.core.text import shown, slug
 from worktrial.core.units import plural
 from worktrial.files.yamlfile import read_yaml
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.judge import judged_by
+from worktrial.runner.placement import Backends
 from worktrial.runner.plan import Plan, plan_experiment
 from worktrial.runner.progress import Progress
-from worktrial.runner.venues import Venues
 from worktrial.store.run import RunFolder
 from worktrial.tasks.discover import FoundTask, find_tasks, load_all, resolve_source
 
@@ -69,7 +69,7 @@ async def plan_panel(
     """The experiment gives the agents, the sandboxes, where the tasks are, and the whole budget."""
     settings = experiment.settings
     if evaluator.untrusted:  # Before planning, which may already run a task's generator.
-        require_isolation(Venues(experiment.document, settings, Site([])), UNTRUSTED)
+        require_isolation(Backends(experiment.document, settings, RunContext([])), UNTRUSTED)
     sources = [resolve_source(source, experiment.base_of("tasks")) for source in settings.tasks]
     found = find_tasks(sources, settings.columns)
     askable = [domain.tasks[place] for domain in evaluator.domains for place in domain.askable()]
@@ -145,7 +145,7 @@ async def _refuse_changed(
     draws = {task.id: [task.draw] for task in changed if task.needs_judge}
     draws |= {t.id: _frozen_draws(frozen[t.id], t) for t in plan.tasks if t.draw.repeat}
     if draws := {task_id: own for task_id, own in draws.items() if own}:
-        data, maker = plan.experiment.options.task_data, plan.venues.workbench.provider
+        data, maker = plan.experiment.options.task_data, plan.backends.workbench.provider
         wanted = LoadOptions(data, maker, seed=plan.experiment.settings.seed, draws=draws)
         plain = await load_all([task for task in found if task.id in draws], wanted)
         changed = [task for task in changed if task.id not in draws] + [

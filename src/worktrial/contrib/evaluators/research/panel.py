@@ -9,7 +9,7 @@ from pathlib import Path
 from worktrial.contrib.evaluators.format import Evaluator, PoolTask, TaskName
 from worktrial.contrib.evaluators.research.budgets import priced
 from worktrial.contrib.evaluators.research.candidate import Candidate
-from worktrial.contrib.evaluators.sitting import SystemScore
+from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.core.places import is_run_folder
 from worktrial.core.units import format_usd
 from worktrial.gateway.budget import Budget
@@ -44,7 +44,7 @@ class LiveOutcome:
 
 @dataclass(frozen=True)
 class Outlook:
-    """What a sitting would do. Which tasks it asks may depend on answers that are yet to come."""
+    """What a session would do. Which tasks it asks may depend on answers that are yet to come."""
 
     preview: Preview  # Of every task that may be asked.
     answered: Mapping[str, int]  # Tasks, by system.

@@ -10,7 +10,7 @@ from worktrial.contrib.evaluators.research.budgets import seconds_used, spend_of
 from worktrial.contrib.evaluators.research.holdings import Holdings
 from worktrial.contrib.evaluators.research.lab import EpisodeFolder, spent_in
 from worktrial.contrib.evaluators.research.live import plan_panel, run_name
-from worktrial.contrib.evaluators.sitting import SystemScore
+from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record, Stop
 from worktrial.core.text import shown
@@ -124,7 +124,7 @@ async def _assessed(
         "scripted": standing.scripted or outcome.scripted,
         "problems": problems,
         "assessment": assess(
-            frozen, holdings.results, sittings=outcome.systems, sealed_systems=holdings.sealed_names
+            frozen, holdings.results, sessions=outcome.systems, sealed_systems=holdings.sealed_names
         ),
     }
     return standing.model_copy(update=found)

@@ -16,7 +16,7 @@ from worktrial.core.text import slug
 from worktrial.files.yamlfile import Document, Place, read_yaml
 from worktrial.results.reading import Reading
 from worktrial.runner.experiment import Experiment, ExperimentSettings, RunOptions
-from worktrial.runner.venues import MachineSettings, chosen_by_flag
+from worktrial.runner.placement import MachineSettings, chosen_by_flag
 from worktrial.tasks.discover import resolve_source
 
 Role = Literal["researchers", "candidates"]

@@ -9,7 +9,7 @@ from worktrial.core.agent import AgentSettings
 from worktrial.core.settings import Limits, PathText, Settings, as_list
 from worktrial.core.units import Duration
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, Agent, JudgeSetting, expand_shorthand
-from worktrial.runner.venues import MachineSettings
+from worktrial.runner.placement import MachineSettings
 
 FORMAT_VERSION = 1
 _Paths = Annotated[list[PathText], BeforeValidator(as_list)]

@@ -10,7 +10,7 @@ from worktrial.bridges.server import BridgeServer
 from worktrial.contrib.evaluators.frozen import Blocked
 from worktrial.contrib.evaluators.research.drafts import Proposal
 from worktrial.contrib.evaluators.research.lab import Lab
-from worktrial.contrib.evaluators.research.telling import (
+from worktrial.contrib.evaluators.research.messages import (
     answer_in_words,
     audit_in_words,
     pilot_in_words,
@@ -21,7 +21,7 @@ from worktrial.core.text import shorten
 from worktrial.core.units import format_duration, format_usd, plural
 from worktrial.gateway.budget import Budget
 
-_MOST_PROBLEMS, _MOST_OVERRIDE = 20, 2000
+_MAX_PROBLEMS, _MAX_OVERRIDE = 20, 2000
 _Work = Callable[[], Awaitable[Iterable[str]]]
 
 
@@ -121,7 +121,7 @@ class Tools:
         async def work() -> Iterable[str]:
             try:
                 frozen = await self._lab.freeze(
-                    await self._draft(), shorten(override, _MOST_OVERRIDE)
+                    await self._draft(), shorten(override, _MAX_OVERRIDE)
                 )
             except Blocked as blocked:
                 mend = "Not frozen. Mend the defects, or give `override` a reason."
@@ -153,7 +153,7 @@ class Tools:
             try:
                 return self._lab.as_seen("\n".join(await work()))
             except InputError as error:
-                told = "\n".join(shorten(p, 2000) for p in error.problems[:_MOST_PROBLEMS])
+                told = "\n".join(shorten(p, 2000) for p in error.problems[:_MAX_PROBLEMS])
                 raise ToolError(self._lab.as_seen(told)) from None
             except OSError as error:
                 self.breakdown = error

@@ -35,7 +35,7 @@ def replay(design: Design, results: ArrayLike, at_once: int = 1) -> list[dict[in
     """Each system's answers in the order asked, with `at_once` tasks chosen in each round."""
     table = np.asarray(results, float)
     panel = _Panel(design, len(table))
-    sittings: list[dict[int, float]] = [{} for _ in table]
+    sessions: list[dict[int, float]] = [{} for _ in table]
     while asked := panel.ask(at_once):
         for systems, tasks in asked:
             scores = table[systems, tasks]
@@ -44,8 +44,8 @@ def replay(design: Design, results: ArrayLike, at_once: int = 1) -> list[dict[in
             told = systems[~gaps], tasks[~gaps], scores[~gaps]
             panel.learn(*told)
             for system, task, score in zip(*(each.tolist() for each in told), strict=True):
-                sittings[system][task] = score
-    return sittings
+                sessions[system][task] = score
+    return sessions
 
 
 class _Panel:

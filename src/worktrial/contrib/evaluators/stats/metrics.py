@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from worktrial.stats.arrays import Floats
 
 TIE = 1e-9  # Equal means can differ in their last bits.
-MOST_TANGLED = 45  # Systems in one knot of cycles, up to which the ceiling is exact.
+MAX_TANGLED = 45  # Systems in one knot of cycles, up to which the ceiling is exact.
 
 
 def agreement(predicted: ArrayLike, target: ArrayLike) -> float:
@@ -46,7 +46,7 @@ def _best_ordering(margins: Floats) -> float:
     parts = connected_components(margins > TIE**2, connection="strong")[1]
     groups = [np.flatnonzero(parts == part) for part in np.flatnonzero(np.bincount(parts) > 1)]
     knots = (margins[np.ix_(group, group)] for group in groups)
-    overruled = sum((_least_overruled if len(k) <= MOST_TANGLED else _at_least)(k) for k in knots)
+    overruled = sum((_least_overruled if len(k) <= MAX_TANGLED else _at_least)(k) for k in knots)
     return float(np.maximum(margins, 0).sum() - 2 * overruled)
 
 

@@ -13,7 +13,7 @@ from worktrial.results.logs.jsonfile import read_json, understood
 from worktrial.results.logs.shapes import Amount, Count, Shape, image_in, inside
 from worktrial.results.logs.steps import attach_subagent
 
-_MOST_FILES = 200
+_MAX_FILES = 200
 
 
 class _Source(Shape):
@@ -96,7 +96,7 @@ class AtifFiles:
 
     def steps(self, folder: Path, name: str | None) -> list[Step]:
         steps: list[Step] = []
-        while name and len(self._read) < _MOST_FILES:
+        while name and len(self._read) < _MAX_FILES:
             path = inside(self._root, os.path.join(folder.resolve(), name))
             if path is None or path in self._read or not path.is_file():
                 break

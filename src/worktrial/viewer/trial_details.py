@@ -54,13 +54,13 @@ class Submitted:
     grade: GradeRecord | None
 
 
-def dossier_of(catalog: Catalog, trial: TrialRow) -> "Dossier":
+def details_of(catalog: Catalog, trial: TrialRow) -> "TrialDetails":
     if trial.outcome == "running":
-        return Dossier(catalog, trial)
-    return catalog.details.get(trial.row, lambda: Dossier(catalog, trial))
+        return TrialDetails(catalog, trial)
+    return catalog.details.get(trial.row, lambda: TrialDetails(catalog, trial))
 
 
-class Dossier:
+class TrialDetails:
     def __init__(self, catalog: Catalog, trial: TrialRow) -> None:
         self.catalog, self.trial = catalog, trial
         self.stored: StoredTrial | None = catalog.stored(trial.row)

@@ -12,15 +12,15 @@ from worktrial.core.once import Once
 from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import MachineSpec, Platform, Provider
 from worktrial.runner.agent_files import copy_agent_files
+from worktrial.runner.placement import Placement
 from worktrial.runner.systems import System
-from worktrial.runner.venues import Placement
 from worktrial.sandbox.client import open_sandbox, why_unusable
 from worktrial.sandbox.process import ProcessProvider
 
 AGENT_MOUNT = "agent"
 
 
-class Installs:
+class Installer:
     def __init__(self, notify: Callable[[str], None], stack: contextlib.AsyncExitStack) -> None:
         self._notify = notify
         self._stack = stack
@@ -28,14 +28,14 @@ class Installs:
 
     async def prepare(self, system: System, placement: Placement) -> None:
         """Before any trial, so that what cannot work is refused while nothing is spent."""
-        provider = placement.venue.provider
+        provider = placement.backend.provider
         try:
             mounts = await self._mounts(system, placement)
         except Fault as fault:
             if fault.kind == "task":  # One task's image. The others may be sound.
                 return
             mend = provider.diagnose(str(fault))
-            raise InputError(f"the {placement.venue.name} sandbox cannot run: {mend}") from None
+            raise InputError(f"the {placement.backend.name} sandbox cannot run: {mend}") from None
         # Where a machine costs money, the first trial finds this out instead.
         if mounts and system.record.runs_in == "sandbox" and "graders" in provider.abilities:
             spec = MachineSpec(mounts=mounts, image=placement.image)
@@ -52,10 +52,10 @@ class Installs:
         if system.record.runs_in == "host":
             platform = await self._once("host", lambda: _probe(ProcessProvider(), MachineSpec()))
         else:
-            venue, image = placement.venue, placement.image
+            backend, image = placement.backend, placement.image
             platform = await self._once(
-                (venue, image and image.digest),
-                lambda: _probe(venue.provider, MachineSpec(image=image)),
+                (backend, image and image.digest),
+                lambda: _probe(backend.provider, MachineSpec(image=image)),
             )
         installed = await self._once(
             (system.name, platform), lambda: system.harness.install(self._notify, platform)

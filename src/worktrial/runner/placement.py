@@ -16,7 +16,7 @@ from worktrial.core.environment import Image, ImageSetting, Network, NetworkSett
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.leases import run_label
 from worktrial.core.plan import PlanRecord
-from worktrial.core.sandbox import Ability, MachineSpec, Provider, Sandbox, Site
+from worktrial.core.sandbox import Ability, MachineSpec, Provider, RunContext, Sandbox
 from worktrial.core.settings import Limits, Settings, as_list
 from worktrial.core.task import Task
 from worktrial.core.text import shown
@@ -45,7 +45,7 @@ class _Entry(Settings):
 
 
 @dataclass(frozen=True, eq=False)
-class Venue:
+class Backend:
     name: str
     kind: str  # The provider's own name.
     provider: Provider
@@ -64,10 +64,10 @@ class Placement:
     """Where one task's agents work, and where what they leave is graded."""
 
     task: Task
-    venue: Venue
+    backend: Backend
     image: Image | None
     network: Network
-    grader: Venue
+    grader: Backend
 
     def spec(self, limits: Limits) -> MachineSpec:
         task = self.task
@@ -83,13 +83,13 @@ class Placement:
     def open_for_grading(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
         """A grader has the task's programs. Only in formats that demand it has it the network."""
         if self.task.course:  # It says itself what its graders need.
-            return open_sandbox(self.venue.provider, spec)
+            return open_sandbox(self.backend.provider, spec)
         if self.task.graded_on_its_machines:
             like_agents = replace(self.spec(spec.limits), side_services=False)
             return open_sandbox(
-                self.venue.provider, replace(like_agents, staged_bytes=spec.staged_bytes)
+                self.backend.provider, replace(like_agents, staged_bytes=spec.staged_bytes)
             )
-        if self.grader is self.venue:
+        if self.grader is self.backend:
             spec = replace(spec, image=self.image, hardware=self.task.hardware)
         return open_sandbox(self.grader.provider, spec)
 
@@ -100,10 +100,10 @@ class Placement:
             "compose": self.image and self.image.compose,
             "gpu": self.task.hardware.gpus,
             # Who asks for no isolation at all has been told that the network is open too.
-            "closed_network": not self.network.public and (self.venue.isolated or self.network),
+            "closed_network": not self.network.public and (self.backend.isolated or self.network),
         }
         needs = self.task.needs | {ability for ability, asked in implied.items() if asked}
-        return sorted(needs - self.venue.provider.abilities)
+        return sorted(needs - self.backend.provider.abilities)
 
     @property
     def digest(self) -> str | None:
@@ -112,18 +112,18 @@ class Placement:
             "image": self.image and self.image.digest,
             "network": self.network and str(self.network),
             "hardware": self.task.hardware.model_dump(exclude_defaults=True),
-            "provider": self.venue.kind != self.venue.name and self.venue.kind,
+            "provider": self.backend.kind != self.backend.name and self.backend.kind,
         }
         stated = {name: value for name, value in found.items() if value}
         return digest_of(stated) if stated else None
 
 
-class Venues:
-    def __init__(self, document: Document, settings: MachineSettings, site: Site) -> None:
+class Backends:
+    def __init__(self, document: Document, settings: MachineSettings, context: RunContext) -> None:
         """`document` is the experiment, for messages."""
-        self._document, self._settings, self._site = document, settings, site
+        self._document, self._settings, self._context = document, settings, context
         problems = Problems()
-        self.all: list[Venue] = []
+        self.all: list[Backend] = []
         for place, given in _entries(settings.sandbox):
             with problems.gathering(), document.blaming(place):
                 self.all.append(self._open(given, place))
@@ -132,24 +132,26 @@ class Venues:
         if settings.ray_address and settings.executor != "ray":
             problems.add(document.problem(("ray_address",), "needs `executor: ray` too."))
         with problems.gathering(), document.blaming(()):
-            self._image = settings.image.resolve(site.base) if settings.image else None
+            self._image = settings.image.resolve(context.base) if settings.image else None
             if self._image and self._image.context:
-                _refuse_private(self._image.context, set(site.private))
+                _refuse_private(self._image.context, set(context.private))
         problems.raise_if_any()
 
     @classmethod
-    def named(cls, given: dict[str, Any], site: Site, flag: str = "--sandbox") -> "Venues":
+    def named(
+        cls, given: dict[str, Any], context: RunContext, flag: str = "--sandbox"
+    ) -> "Backends":
         """`flag` says in messages where the settings came from."""
         document = Document(given, flags=dict.fromkeys(given, flag))
-        return cls(document, document.validate(MachineSettings, given), site)
+        return cls(document, document.validate(MachineSettings, given), context)
 
     @classmethod
-    def of_run(cls, run: Path, plan: PlanRecord, site: Site) -> "Venues":
-        site = replace(site, run=run_label(run), base=Path(plan.base))
+    def of_run(cls, run: Path, plan: PlanRecord, context: RunContext) -> "Backends":
+        context = replace(context, run=run_label(run), base=Path(plan.base))
         machines = {"sandbox": plan.sandbox} if plan.machines is None else plan.machines
-        return cls.named(machines, site, shown(run))
+        return cls.named(machines, context, shown(run))
 
-    def _open(self, given: object, place: Place) -> Venue:
+    def _open(self, given: object, place: Place) -> Backend:
         if not isinstance(given, dict):
             raise SettingError("", "should be a provider's name, or keys with values, or a list.")
         common = {key: value for key, value in given.items() if key in _Entry.model_fields}
@@ -157,59 +159,61 @@ class Venues:
         kind = plugins.load("sandbox", entry.provider, "provider" if len(given) > 1 else "")
         own = {key: value for key, value in given.items() if key not in common}
         name = entry.name or entry.provider
-        if any(venue.name == name for venue in self.all):
+        if any(backend.name == name for backend in self.all):
             raise SettingError("name", f"two sandboxes are called '{name}'. Give each a name.")
         known = [field.alias or key for key, field in kind.settings_model.model_fields.items()]
         for key in own.keys() - known:
             raise SettingError(key, f"unknown key. {suggest(key, [*known, *_Entry.model_fields])}")
         settings = self._document.validate(kind.settings_model, own, place)
-        provider = kind(settings, self._site)
+        provider = kind(settings, self._context)
         if self._settings.executor == "ray":
             from worktrial.contrib.ray.provider import on_ray
 
-            provider = on_ray(provider, entry.provider, own, self._site, self._settings.ray_address)
-        return Venue(name, entry.provider, provider, entry.tasks)
+            provider = on_ray(
+                provider, entry.provider, own, self._context, self._settings.ray_address
+            )
+        return Backend(name, entry.provider, provider, entry.tasks)
 
     @cached_property
-    def workbench(self) -> Venue:
+    def workbench(self) -> Backend:
         """For generators, and for the graders of tasks whose own machines are no place for one."""
         # Graders run agents' code, so they are isolated if any agent is.
-        usable = [venue for venue in self.all if venue.isolated] or self.all
-        able = (venue for venue in usable if "graders" in venue.provider.abilities)
+        usable = [backend for backend in self.all if backend.isolated] or self.all
+        able = (backend for backend in usable if "graders" in backend.provider.abilities)
         fallback = plugins.load("sandbox", DEFAULT_SANDBOX)
-        return next(able, None) or Venue(
-            DEFAULT_SANDBOX, DEFAULT_SANDBOX, fallback(None, self._site)
+        return next(able, None) or Backend(
+            DEFAULT_SANDBOX, DEFAULT_SANDBOX, fallback(None, self._context)
         )
 
     @cached_property
-    def _docker(self) -> Venue:
+    def _docker(self) -> Backend:
         """For a task that can run nowhere else, where the user has named no sandbox."""
-        named = (venue for venue in self.all if venue.kind == "docker")
+        named = (backend for backend in self.all if backend.kind == "docker")
         return next(named, None) or self._open({"provider": "docker"}, ("sandbox",))
 
     def place(self, task: Task) -> Placement:
         """In the first that has all that the task needs, or failing that, the first that would."""
-        venues = self.all
+        backends = self.all
         if "containers" in task.needs and "sandbox" not in self._settings.model_fields_set:
-            venues = [self._docker]
-        options = [self._place_in(venue, task) for venue in venues if venue.takes(task.id)]
+            backends = [self._docker]
+        options = [self._place_in(backend, task) for backend in backends if backend.takes(task.id)]
         if not options:
             message = f"none takes the task '{task.id}'. Add one with no `tasks`, to take the rest."
             raise InputError(self._document.problem(("sandbox",), message))
         return min(options, key=lambda placement: len(placement.lacks))
 
-    def _place_in(self, venue: Venue, task: Task) -> Placement:
+    def _place_in(self, backend: Backend, task: Task) -> Placement:
         image = task.image.on(self._image) if task.image and self._image else None
         image = image or task.image or self._image
         try:
             if image is None or not image.has_base:
-                base = venue.provider.default_image
+                base = backend.provider.default_image
                 image = image.on(base or Image.default()) if image else base
         except SettingError as error:
             raise InputError(str(error)) from None
         network = task.network if self._settings.network is None else self._settings.network
-        grader = venue if "graders" in venue.provider.abilities else self.workbench
-        return Placement(task, venue, image, network, grader)
+        grader = backend if "graders" in backend.provider.abilities else self.workbench
+        return Placement(task, backend, image, network, grader)
 
 
 def _refuse_private(context: Tree, private: Set[Path]) -> None:

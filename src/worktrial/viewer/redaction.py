@@ -12,7 +12,7 @@ from worktrial.viewer.files import file_within
 _TEXT = re.compile(r"<style>.*?</style>|(?<=>)([^<]+)", re.DOTALL)
 
 
-class Discretion:
+class Redactor:
     def __init__(self, publication: Publication, paths: Sequence[Path]) -> None:
         self.publication = publication
         plans = publication.loaded.plans

@@ -9,7 +9,7 @@ from worktrial.core.agent import Bridge, ModelAccess
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import MachineSpec, Platform, Sandbox
 from worktrial.gateway.meter import Meter
-from worktrial.runner.installs import AGENT_MOUNT
+from worktrial.runner.installer import AGENT_MOUNT
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.runner.systems import System
@@ -38,7 +38,7 @@ async def _keep_display(sandbox: Sandbox, display: str) -> dict[str, str]:
 
 
 @dataclass
-class Equipment:
+class AgentEnvironment:
     home: Sandbox  # Where the agent's own process runs.
     cwd: str
     model: ModelAccess | None = None
@@ -47,7 +47,7 @@ class Equipment:
 
 
 @dataclass
-class Outfitter:
+class AgentSetup:
     trial: Trial
     system: System
     folder: TryFolder
@@ -60,15 +60,15 @@ class Outfitter:
     @contextlib.asynccontextmanager
     async def equip(
         self, meter: Meter | None, submit: Callable[[], Awaitable[str]] | None
-    ) -> AsyncIterator[Equipment]:
+    ) -> AsyncIterator[AgentEnvironment]:
         """Keys and bridges work only inside this context."""
         async with contextlib.AsyncExitStack() as stack:
-            kit = Equipment(self.sandbox, self.cwd)
+            kit = AgentEnvironment(self.sandbox, self.cwd)
             if self.system.record.runs_in == "host":
-                mounts = await self.services.installs.mounts(self.system, self.trial.placement)
+                mounts = await self.services.installer.mounts(self.system, self.trial.placement)
                 spec = MachineSpec(mounts=mounts)
                 host = await stack.enter_async_context(open_sandbox(ProcessProvider(), spec))
-                kit = Equipment(host, host.machine.workspace)
+                kit = AgentEnvironment(host, host.machine.workspace)
             kit.env["WORKTRIAL_TIME_LIMIT"] = f"{self.time:.10g}"
             if AGENT_MOUNT in kit.home.machine.mounts:
                 kit.env["WORKTRIAL_AGENT"] = kit.home.machine.mounts[AGENT_MOUNT]
@@ -83,7 +83,7 @@ class Outfitter:
         return f"http://127.0.0.1:{await place.forward(port) if place is self.sandbox else port}"
 
     async def _connect_model(
-        self, kit: Equipment, meter: Meter, stack: contextlib.AsyncExitStack
+        self, kit: AgentEnvironment, meter: Meter, stack: contextlib.AsyncExitStack
     ) -> None:
         gateway, upstream = self.services.gateway, meter.upstream
         assert gateway is not None
@@ -112,7 +112,7 @@ class Outfitter:
 
     async def _connect_bridges(
         self,
-        kit: Equipment,
+        kit: AgentEnvironment,
         wanted: set[Bridge],
         submit: Callable[[], Awaitable[str]] | None,
         stack: contextlib.AsyncExitStack,

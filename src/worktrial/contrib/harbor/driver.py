@@ -17,7 +17,7 @@ from worktrial.contrib.harbor.steps import (
 )
 from worktrial.contrib.harbor.verifier import LOGS, OUTPUT
 from worktrial.contrib.harbor.walk import Route, Walk
-from worktrial.core.course import Leg, Occasion, ToolServer
+from worktrial.core.driver import Leg, Occasion, ToolServer
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import OpenSandbox, SubmissionRefused

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from worktrial.contrib.evaluators.format import Audit
 from worktrial.contrib.evaluators.research.panel import LiveOutcome
-from worktrial.contrib.evaluators.sitting import DomainScore
+from worktrial.contrib.evaluators.session import DomainScore
 from worktrial.core.errors import first_few
 from worktrial.core.text import printable, shorten
 from worktrial.core.tree import Tree
@@ -12,7 +12,7 @@ from worktrial.core.units import format_usd, plural
 from worktrial.store.results import TrialResult
 from worktrial.store.trial import TrialFolder
 
-_MOST_TASKS, _MOST_FILES, _MOST_TEXT = 200, 5, 2000
+_MAX_TASKS, _MAX_FILES, _MAX_TEXT = 200, 5, 2000
 
 
 def pilot_in_words(outcome: LiveOutcome) -> Iterator[str]:
@@ -28,10 +28,10 @@ def pilot_in_words(outcome: LiveOutcome) -> Iterator[str]:
     names = [system.system for system in outcome.systems]
     if tasks:
         yield "\n" + "\t".join(["task", *names])
-    for task in tasks[:_MOST_TASKS]:
+    for task in tasks[:_MAX_TASKS]:
         yield "\t".join([task, *(_cell(cells.get((task, name))) for name in names)])
-    if len(tasks) > _MOST_TASKS:
-        yield f"And {len(tasks) - _MOST_TASKS:,} more. To see those, pilot them alone, at no cost."
+    if len(tasks) > _MAX_TASKS:
+        yield f"And {len(tasks) - _MAX_TASKS:,} more. To see those, pilot them alone, at no cost."
 
 
 def _domain_in_words(domain: DomainScore) -> str:
@@ -54,19 +54,19 @@ def answer_in_words(result: TrialResult, folder: TrialFolder, grading_digest: st
     state = folder.state(grading_digest)
     # Other faults are the operator's business, and their words may name a server or a key's place.
     if result.fault in ("task", "grader"):
-        yield shorten(result.fault_message or "", _MOST_TEXT)
+        yield shorten(result.fault_message or "", _MAX_TEXT)
     for check in state.grade.checks if state.grade else ():
-        yield f"{check.name}: {shorten(check.reason, _MOST_TEXT)}"
+        yield f"{check.name}: {shorten(check.reason, _MAX_TEXT)}"
     if state.last_try and state.last_try.submission:
         files = Tree.scan(folder.tries()[-1].submission.path).files()
-        for entry in files[:_MOST_FILES]:
+        for entry in files[:_MAX_FILES]:
             with entry.source.open("rb") as file:
-                beginning = file.read(_MOST_TEXT // 2)
-                file.seek(max(entry.size - _MOST_TEXT // 2, len(beginning)))
+                beginning = file.read(_MAX_TEXT // 2)
+                file.seek(max(entry.size - _MAX_TEXT // 2, len(beginning)))
                 gap = b" [...] " if file.tell() > len(beginning) else b""
                 text = (beginning + gap + file.read()).decode(errors="replace")
             yield f"--- {entry.path}\n{printable(text)}"
-        if rest := [entry.path for entry in files[_MOST_FILES:]]:
+        if rest := [entry.path for entry in files[_MAX_FILES:]]:
             yield f"--- It also left {first_few(rest, 20)}."
 
 

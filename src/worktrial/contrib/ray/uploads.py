@@ -43,7 +43,7 @@ class Ticket:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Upload:
     ticket: Ticket
     origin: Path
     size: int
@@ -64,7 +64,7 @@ def swap(value: Any, kinds: tuple[type, ...], change: Callable[[Any], Any]) -> A
     return value
 
 
-def pack(source: Path | Tree) -> Parcel:
+def pack(source: Path | Tree) -> Upload:
     """Reads all of it, for its digest. A folder keeps its links, as a mount would."""
     origin = source.root if isinstance(source, Tree) else source
     with _reading(origin):
@@ -78,7 +78,7 @@ def pack(source: Path | Tree) -> Parcel:
         items = [(item, path) for name, path in paths if (item := _describe(name, path))]
         size = sum(path.lstat().st_size for item, path in items if item.kind != "folder")
     digest = digest_of([item[:3] for item, _ in items])
-    return Parcel(Ticket(digest, file, isinstance(source, Tree)), origin, size, items)
+    return Upload(Ticket(digest, file, isinstance(source, Tree)), origin, size, items)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -111,14 +111,14 @@ def _reading(origin: Path) -> Iterator[None]:
         raise Fault("sandbox", f"cannot read {where}: {error.strerror}", lasting=True) from None
 
 
-async def send(parcel: Parcel, node: Peer, announce: Callable[[], None]) -> None:
+async def send(upload: Upload, node: Peer, announce: Callable[[], None]) -> None:
     """Unless the node has it already."""
-    digest = parcel.ticket.digest
+    digest = upload.ticket.digest
     async with node.enter("receive", digest) as wanted:
         if not wanted:
             return
         announce()
-        batches = _batches(parcel)
+        batches = _batches(upload)
         sending: list[asyncio.Task[None]] = []
         try:
             while batch := await asyncio.to_thread(next, batches, None):
@@ -130,14 +130,14 @@ async def send(parcel: Parcel, node: Peer, announce: Callable[[], None]) -> None
             for task in sending:
                 task.cancel()
             await asyncio.gather(*sending, return_exceptions=True)
-        await node.call("shelve", digest)
+        await node.call("commit", digest)
 
 
-def _batches(parcel: Parcel) -> Iterator[Batch]:
+def _batches(upload: Upload) -> Iterator[Batch]:
     batch: Batch = []
     size = 0
-    with _reading(parcel.origin):
-        for item, path in parcel.items:
+    with _reading(upload.origin):
+        for item, path in upload.items:
             for offset, data in _pieces(item, path):
                 batch.append((item, offset, data))
                 if (size := size + len(data) + _PER_PIECE) >= _BATCH:
@@ -160,8 +160,8 @@ def _pieces(item: Item, path: Path) -> Iterator[tuple[int, bytes]]:
         raise Fault("sandbox", f"{shown(path)} changed during the run", lasting=True)
 
 
-class Shelf:
-    """A node's parcels. Each is either whole or absent, whatever crashes."""
+class NodeCache:
+    """A node's uploads. Each is either whole or absent, whatever crashes."""
 
     def __init__(self) -> None:
         self._folder = cache_folder() / "shipped"
@@ -212,7 +212,7 @@ class Shelf:
             path.chmod(0o755 if item.kind == "program" else 0o644)
             os.utime(path, ns=(item.modified_ns, item.modified_ns))
 
-    def shelve(self, digest: str) -> None:
+    def commit(self, digest: str) -> None:
         try:
             self._arriving[digest].rename(self._folder / digest)
         except OSError:

@@ -45,7 +45,7 @@ class SystemScore(Record):
 
 
 class Paper:
-    """One domain of a sitting. Tasks are known by their places in it."""
+    """One domain of a session. Tasks are known by their places in it."""
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
@@ -91,10 +91,10 @@ class Paper:
         )
 
 
-class Sitting:
+class Session:
     """Ask, tell, and ask again until nothing is asked and nothing is in flight.
 
-    What is asked depends only on what was told, so a sitting is resumed by telling it again.
+    What is asked depends only on what was told, so a session is resumed by telling it again.
     """
 
     def __init__(self, evaluator: Evaluator, papers: Sequence[Paper] = ()) -> None:
