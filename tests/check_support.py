@@ -7,7 +7,7 @@ import zipfile
 import openpyxl
 from support import write
 
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.task import Grading, Hidden, Submission
 from worktrial.core.tree import Tree
 
@@ -19,7 +19,7 @@ def judge(folder, kind, reference, output, name="a", **settings):
 
 
 def judge_folder(folder, kind, **settings):
-    check_class = plugins.load("check", kind)
+    check_class = registry.load("check", kind)
     hidden = Hidden(Tree.scan(folder / "reference"), Tree.scan(folder / "grader"))
     check = check_class(check_class.settings_model(type=kind, **settings), hidden)
     grading = Grading(None, Submission(Tree.scan(folder / "output")), None, None, None)

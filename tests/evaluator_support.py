@@ -8,7 +8,7 @@ from analysis_support import grid, trials
 from scipy.special import expit
 from typer.testing import CliRunner
 
-from worktrial.cli.app import evaluator_app
+from worktrial.contrib.evaluators.cli.app import app
 from worktrial.contrib.evaluators.format import Audit, Domain, Evaluator, PoolTask
 from worktrial.contrib.evaluators.frozen import Draft, freeze
 from worktrial.contrib.evaluators.results import Results
@@ -35,7 +35,7 @@ def simulated(systems=16, tasks=90, seed=0):
 
 def evaluator(*arguments, status=0):
     """What the command printed, or with `status` 2, its error."""
-    ran = CliRunner().invoke(evaluator_app, list(map(str, arguments)))
+    ran = CliRunner().invoke(app, list(map(str, arguments)))
     if isinstance(ran.exception, InputError):
         assert status == 2, ran.exception
         return str(ran.exception)

@@ -15,7 +15,7 @@ from support import SOLVE
 from typer.testing import CliRunner
 
 from worktrial.cli import ability, effort
-from worktrial.cli.app import app
+from worktrial.cli.app import build_app
 from worktrial.core.errors import InputError
 from worktrial.reports.analyses.curves import curves_of
 from worktrial.reports.analyses.horizon import horizons_of
@@ -60,10 +60,12 @@ def test_words_json_and_chart(tmp_path, analysis, key):
     table, chart = tmp_path / "results.csv", tmp_path / "chart.svg"
     write_table(table, analysis)
     command = ["analyze", analysis, str(table), *["--additive"] * (analysis == "bayes")]
-    printed = CliRunner().invoke(app, [*command, "--plot", str(chart)], catch_exceptions=False)
+    printed = CliRunner().invoke(
+        build_app(), [*command, "--plot", str(chart)], catch_exceptions=False
+    )
     assert "<b>[red]\\x1b" in printed.stdout and "\x1b" not in printed.output
     assert "_$x^$ <b>" in "".join(ElementTree.parse(chart).getroot().itertext())
-    found = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
+    found = json.loads(CliRunner().invoke(build_app(), [*command, "--json"]).stdout)
     assert {s["system"] for s in found["systems"] if s[key]} == {"a", "b", ODD_NAME}
 
 

@@ -13,7 +13,7 @@ import pytest
 import typer
 from support import FIXTURES, SOLVE, command, scores, write
 
-from worktrial.cli.app import app
+from worktrial.cli.app import build_app
 from worktrial.core.places import BUNDLED
 from worktrial.gateway.script import read_script
 
@@ -90,7 +90,7 @@ def commands_in(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_example_has_only_commands_and_flags_that_exist(page):
     for arguments in commands_in(page):
-        found = typer.main.get_command(app)
+        found = typer.main.get_command(build_app())
         while hasattr(found, "commands"):
             found = found.commands[arguments.pop(0)]
         assert found.make_context("worktrial", arguments).args == []

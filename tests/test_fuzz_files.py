@@ -18,7 +18,7 @@ from fuzzing import damaged_bytes, damaged_json, damaged_lines, fuzz, fuzz_file
 from sharing_support import exported
 from support import FIXTURES, write
 
-from worktrial.cli.app import app
+from worktrial.cli.app import build_app
 from worktrial.contrib.docker.compose_file import _files_read_from_outside
 from worktrial.contrib.docker.dockerfile import bases_in, with_bases
 from worktrial.contrib.evaluators.research.study_file import StudySettings
@@ -127,7 +127,7 @@ services:
 
 @cache
 def _command():
-    return typer.main.get_command(app)
+    return typer.main.get_command(build_app())
 
 
 def worktrial(*arguments):

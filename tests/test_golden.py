@@ -19,7 +19,7 @@ from support import FIXTURES, command, write
 from typer.testing import CliRunner
 
 import worktrial
-from worktrial.cli.app import app
+from worktrial.cli.app import build_app
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import make_plan
 
@@ -83,9 +83,11 @@ def commands(group, path=()):
 
 
 def test_help():
-    paths = commands(typer.main.get_command(app))
+    paths = commands(typer.main.get_command(build_app()))
     pages = (
-        CliRunner().invoke(app, [*path, "--help"], prog_name="worktrial", terminal_width=100).stdout
+        CliRunner()
+        .invoke(build_app(), [*path, "--help"], prog_name="worktrial", terminal_width=100)
+        .stdout
         for path in paths
     )
     is_golden("help.txt", "\n\n".join(pages))

@@ -15,7 +15,7 @@ from support import require, write
 from worktrial import AgentSettings, InputError
 from worktrial.agents import packages
 from worktrial.agents.platforms import this_host
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Platform
 from worktrial.sandbox import runtime
@@ -158,7 +158,7 @@ async def test_trials_that_start_together_share_one_download(tmp_path, monkeypat
 
 def install(harness, platform):
     agent = AgentSettings(harness=harness, command="agent" if harness == "acp" else None)
-    return plugins.load("harness", harness)(agent).install(print, platform)
+    return registry.load("harness", harness)(agent).install(print, platform)
 
 
 @pytest.mark.parametrize(

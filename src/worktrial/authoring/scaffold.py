@@ -13,7 +13,7 @@ from worktrial.authoring.briefing import UNWRITTEN
 from worktrial.authoring.leaks import Material, given_files
 from worktrial.authoring.listing import passing_listing, rivals_of
 from worktrial.authoring.proposals import Proposal, proposals_for, with_labels
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.places import scratch_folder
 from worktrial.core.task import Check, Grading, Hidden, Submission
@@ -139,7 +139,7 @@ async def _with_excludes(proposal: Proposal, given: Sequence[Material], good: Pa
 
 async def _with_floor(proposal: Proposal, draft: Path, deliverable: Path) -> Proposal:
     """Where the work is to correct a file, handing that file back must earn nothing."""
-    check_class = plugins.load("check", proposal.check["type"])
+    check_class = registry.load("check", proposal.check["type"])
     settings = check_class.settings_model(**proposal.check)
     try:
         check: Check = check_class(settings, Hidden(Tree.scan(draft / "reference"), Tree(draft)))

@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+from functools import cache
 from typing import Annotated, Any
 
 import typer
@@ -18,41 +19,37 @@ from worktrial.cli.commands import (
     tasks,
     viewing,
 )
+from worktrial.cli.flags import add_plugin_flags
 from worktrial.cli.statuses import BAD_INPUT
-from worktrial.contrib.evaluators.cli import building as evaluators
-from worktrial.contrib.evaluators.cli import research
-from worktrial.contrib.evaluators.cli import running as evaluator_run
+from worktrial.core import registry
 from worktrial.core.errors import InputError
 
 _MAX_PROBLEMS = 30
 
-app = typer.Typer(
-    help="Find out which AI agent can do your work, how sure that is, and what it costs.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,  # They would print local variables, keys among them.
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-analyze_app = typer.Typer()
-for group in (ability, effort):
-    analyze_app.add_typer(group.app)
-analyze_app.add_typer(results.analyses)
-evaluator_app = typer.Typer()
-for commands in (evaluators.making, evaluator_run.app, evaluators.judging, research.app):
-    evaluator_app.add_typer(commands)
-app.add_typer(running.app)
-app.add_typer(results.app)
-app.add_typer(viewing.app)
-app.add_typer(sharing.app)
-app.add_typer(analyze_app, name="analyze", help="Analyze results.", no_args_is_help=True)
-app.add_typer(tasks.app, name="task", help="Write, list and check tasks.", no_args_is_help=True)
-app.add_typer(
-    evaluator_app,
-    name="evaluator",
-    help="Rank a new system with few tasks.",
-    no_args_is_help=True,
-)
-app.add_typer(machine.app)
+
+@cache
+def build_app() -> typer.Typer:
+    """With the commands and the flags that plugins bring."""
+    app = typer.Typer(
+        help="Find out which AI agent can do your work, how sure that is, and what it costs.",
+        callback=_top,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,  # They would print local variables, keys among them.
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    analyze_app = typer.Typer()
+    for group in (ability.app, effort.app, results.analyses):
+        analyze_app.add_typer(group)
+    for group in (running.app, results.app, viewing.app, sharing.app):
+        app.add_typer(group)
+    app.add_typer(analyze_app, name="analyze", help="Analyze results.", no_args_is_help=True)
+    app.add_typer(tasks.app, name="task", help="Write, list and check tasks.", no_args_is_help=True)
+    for name, group in registry.load_all("command").items():
+        app.add_typer(group, name=name)
+    app.add_typer(machine.app)
+    add_plugin_flags(app)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -63,7 +60,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _top(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
@@ -76,7 +72,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(app(prog_name="worktrial", standalone_mode=False))
+        sys.exit(build_app()(prog_name="worktrial", standalone_mode=False))
     except InputError as error:
         _fail(error.problems)
     except OSError as error:

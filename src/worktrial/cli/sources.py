@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Argument, Option
 
+from worktrial.cli.flags import with_parameters
 from worktrial.core.errors import InputError
 from worktrial.results.reading import (
     DateOrder,
@@ -116,13 +117,10 @@ def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
     if spelled := get_args(own["sources"].annotation)[1:]:
         paths = paths.replace(annotation=Annotated[list[Path] | None, spelled[0]], default=None)
     own["sources"] = paths
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *flags)]
 
     @wraps(command)
     def with_sources(**given: Any) -> None:
         sources = _sources(**{name: given.pop(name) for name in shared})
         command(sources=sources, **given)
 
-    with_sources.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_sources.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_sources
+    return with_parameters(with_sources, [*own.values(), *flags])

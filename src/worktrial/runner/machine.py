@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.leases import NO_RUN, run_label
 from worktrial.core.places import cache_folder, remove_abandoned_scratch, remove_tree
@@ -33,14 +33,14 @@ class Finding:
 
 
 async def why_no_sandbox(name: str) -> str | None:
-    return await why_unusable(plugins.load("sandbox", name)())
+    return await why_unusable(registry.load("sandbox", name)())
 
 
 def _unconfigured_backends() -> list[Backend]:
     """Those providers that work with no settings."""
     backends = []
-    for name in sorted(plugins.installed("sandbox")):
-        plugins.load("sandbox", name)  # One that fails to load is an error.
+    for name in sorted(registry.installed("sandbox")):
+        registry.load("sandbox", name)  # One that fails to load is an error.
         with contextlib.suppress(InputError):
             backends += Backends.named({"sandbox": name}, RunContext()).all
     return backends

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.environment import Image, ImageSetting, Network, NetworkSetting
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.leases import run_label
@@ -156,7 +156,7 @@ class Backends:
             raise SettingError("", "should be a provider's name, or keys with values, or a list.")
         common = {key: value for key, value in given.items() if key in _Entry.model_fields}
         entry = self._document.validate(_Entry, common, place)
-        kind = plugins.load("sandbox", entry.provider, "provider" if len(given) > 1 else "")
+        kind = registry.load("sandbox", entry.provider, "provider" if len(given) > 1 else "")
         own = {key: value for key, value in given.items() if key not in common}
         name = entry.name or entry.provider
         if any(backend.name == name for backend in self.all):
@@ -180,7 +180,7 @@ class Backends:
         # Graders run agents' code, so they are isolated if any agent is.
         usable = [backend for backend in self.all if backend.isolated] or self.all
         able = (backend for backend in usable if "graders" in backend.provider.abilities)
-        fallback = plugins.load("sandbox", DEFAULT_SANDBOX)
+        fallback = registry.load("sandbox", DEFAULT_SANDBOX)
         return next(able, None) or Backend(
             DEFAULT_SANDBOX, DEFAULT_SANDBOX, fallback(None, self._context)
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.agents.direct import DirectModel
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.agent import API_IN_WORDS, AgentSettings, Bridge, Harness, Traits
 from worktrial.core.errors import Problems, SettingError
 from worktrial.core.plan import SystemRecord
@@ -90,7 +90,7 @@ def resolve_systems(experiment: Experiment, private: Set[Path]) -> list[System]:
 def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     agent, place = experiment.settings.agents[index], ("agents", index)
     base = experiment.base_of("agents")
-    harness_class = plugins.load("harness", agent.harness, "harness")
+    harness_class = registry.load("harness", agent.harness, "harness")
     traits: Traits = harness_class.traits
     _refuse_unused_keys(agent, traits)
     if traits.settings is not None:

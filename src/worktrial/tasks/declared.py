@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.check import CheckClass, CheckSettings
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.task import Check, Hidden, WeightedCheck
@@ -49,8 +49,10 @@ def declare_checks(document: Document) -> list[DeclaredCheck]:
         place: Place = ("checks", index)
         with problems.gathering(), document.blaming(place):
             if "type" not in item:
-                raise SettingError("type", f"is missing. {suggest('', plugins.installed('check'))}")
-            check_class = plugins.load("check", str(item["type"]), "type")
+                raise SettingError(
+                    "type", f"is missing. {suggest('', registry.installed('check'))}"
+                )
+            check_class = registry.load("check", str(item["type"]), "type")
             settings = document.validate(check_class.settings_model, item, place)
             checks.append(DeclaredCheck(document, place, check_class, settings))
     problems.raise_if_any()

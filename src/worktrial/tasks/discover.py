@@ -12,7 +12,7 @@ from worktrial.contrib.ale.lists import is_task_list, read_task_list
 from worktrial.contrib.questions.file import Reading
 from worktrial.contrib.questions.rows import QUESTION_SUFFIXES
 from worktrial.contrib.questions.sets import NoQuestions, QuestionSets
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.places import BUNDLED, is_run_folder
 from worktrial.core.task import Columns, LoadOptions, Task, TaskFormat
@@ -127,7 +127,7 @@ def is_task(folder: Path) -> bool:
 
 @cache
 def _formats() -> dict[str, TaskFormat]:
-    return {name: plugins.load("task format", name)() for name in plugins.installed("task format")}
+    return {name: kind() for name, kind in registry.load_all("task format").items()}
 
 
 def repeated_ids(found: Sequence[FoundTask]) -> dict[Path, str]:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from worktrial.contrib.questions.file import Question
 from worktrial.contrib.questions.keys import letters_of
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.settings import Limits
 from worktrial.core.task import (
@@ -123,7 +123,7 @@ def _check_of(question: Question) -> WeightedCheck:
     else:
         given = {"type": "answer", "by": question.grade, "equals": question.answers}
         given |= {"choices": question.choices, **question.tolerances}
-    check_class = plugins.load("check", given["type"])
+    check_class = registry.load("check", given["type"])
     try:
         settings = check_class.settings_model(output=ANSWER_FILE, **given)
         check = check_class(settings, Hidden(_NOTHING, _NOTHING))

@@ -11,7 +11,7 @@ from typing import Any
 from worktrial.contrib.ray.peer import Peer, dialect
 from worktrial.contrib.ray.relay import NodeEnd
 from worktrial.contrib.ray.uploads import Batch, NodeCache, Ticket, swap
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.places import remove_abandoned_scratch
 from worktrial.core.sandbox import Kept, LeavesMachines, MachineSpec, Provider, RunContext
@@ -43,7 +43,7 @@ class Node:
         here = RunContext(**context, notify=lambda text: self.peer.tell("notice", text))
         settings = swap(settings, (Ticket,), lambda ticket: str(self._cache.fetch(ticket)))
         try:
-            kind = plugins.load("sandbox", name)
+            kind = registry.load("sandbox", name)
             self._providers[backend] = kind(kind.settings_model.model_validate(settings), here)
         except SettingError as error:
             message = f"{error.key}: {error}" if error.key else str(error)

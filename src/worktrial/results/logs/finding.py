@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from worktrial.core import plugins
+from worktrial.core import registry
 from worktrial.core.errors import InputError, Problems, first_few
 from worktrial.core.places import is_run_folder
 from worktrial.core.text import shown
@@ -32,8 +32,7 @@ class LogFinder:
 
     @cached_property
     def _readers(self) -> list[Reader]:
-        names = sorted(plugins.installed("reader"))
-        return [plugins.load("reader", name)(self._reading) for name in names]
+        return [kind(self._reading) for kind in registry.load_all("reader").values()]
 
     def takes(self, source: Path) -> bool:
         """Whether some reader knows it, or something in it."""
