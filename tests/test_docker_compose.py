@@ -211,7 +211,7 @@ def test_services_end_by_themselves_when_the_runner_is_killed(rig, rigged):
 
 
 async def test_the_manuals_example(rig, tmp_path):
-    page = (Path(__file__).parent.parent / "docs/sandboxes/docker.md").read_text()
+    page = (Path(__file__).parent.parent / "docs/reference/sandboxes/docker.md").read_text()
     text = page.split("```yaml\n")[1].split("```")[0].replace("python:3.12-slim", BASE)
     image = image_of(tmp_path, {"compose.yaml": text, "site/page": "welcome"})
     async with boot(image, side_services=True) as sandbox:

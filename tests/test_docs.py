@@ -28,8 +28,8 @@ def examples(page, language):
 def test_the_example_task_and_experiment(project):
     solve = "cd output; cp ../input/open.csv .; echo 5 > total.txt; echo INV-204 > memo.txt"
     files = {
-        "task.yaml": examples("docs/tasks.md", "yaml")[0],
-        "grader/memo.py": examples("docs/checks-code.md", "python")[-1],
+        "task.yaml": examples("docs/guides/write-a-task.md", "yaml")[0],
+        "grader/memo.py": examples("docs/reference/checks-code.md", "python")[-1],
         "reference/total.txt": "5",
         "solution/solve.sh": solve,
     }
@@ -37,34 +37,39 @@ def test_the_example_task_and_experiment(project):
     project.task(files=files | {"input/open.csv": table, "reference/open.csv": table})
     assert scores(project.run("oracle", "noop")) == {"oracle": 1, "noop": 0}
 
-    experiment = examples("docs/experiments.md", "yaml")[0]
-    script = examples("docs/models.md", "yaml")[-1]
+    experiment = examples("docs/reference/experiments.md", "yaml")[0]
+    script = examples("docs/reference/models.md", "yaml")[-1]
     write(project.root, {"pilot.yaml": experiment, "script.yaml": script, "my-agent/main.py": ""})
     assert len(project.json("run", "pilot.yaml", "--dry-run")["trials"]) == 6
     assert len(read_script(project.root / "script.yaml").conversations[0].turns) == 3
 
 
 def test_the_examples_of_reaching_a_model(project):
-    write(project.root, {"quiz.csv": examples("docs/questions.md", "csv")[0]})
+    write(project.root, {"quiz.csv": examples("docs/guides/run-a-question-set.md", "csv")[0]})
     project.env |= {"TEAM_KEY": "made-up", "PROXY_PASSWORD": "made-up"}
-    for page in ("models", "clouds"):
+    for page in ("reference/models", "guides/use-a-cloud-or-proxy"):
         write(project.root, {"e.yaml": examples(f"docs/{page}.md", "yaml")[0]})
         assert project.json("run", "e.yaml", "--tasks", "quiz.csv", "--dry-run")["trials"]
 
 
 def test_the_example_questions(project):
-    write(project.root, {"quiz.csv": examples("docs/questions.md", "csv")[0]})
+    write(project.root, {"quiz.csv": examples("docs/guides/run-a-question-set.md", "csv")[0]})
     assert [row["score"] for row in project.run("oracle", tasks=["quiz.csv"])] == [1, 1, 1]
 
 
 def test_the_python_example(project):
-    subprocess.run([sys.executable, "-c", examples("docs/commands.md", "python")[0]], check=True)
+    subprocess.run(
+        [sys.executable, "-c", examples("docs/reference/commands.md", "python")[0]], check=True
+    )
     assert len(project.json("trials", "runs/from-python")) == 3
 
 
 def test_the_example_table_and_stopping_rule(project):
     project.task()
-    table, experiment = examples("docs/results.md", "csv"), examples("docs/stopping.md", "yaml")
+    table, experiment = (
+        examples("docs/reference/results.md", "csv"),
+        examples("docs/guides/stop-early.md", "yaml"),
+    )
     write(project.root, {"results.csv": table[0], "stop.yaml": experiment[0]})
     assert project.json("compare", "results.csv", "agent-a", "agent-b")["difference"] == 0.75
     assert "when a score is known to" in project.cli("run", "stop.yaml", "--dry-run").stdout
@@ -73,8 +78,10 @@ def test_the_example_table_and_stopping_rule(project):
 def test_the_examples_of_sharing(files):
     shutil.copytree(FIXTURES / "format-1/run", files.root / "runs/demo")
     shutil.copytree(FIXTURES / "format-1", files.root, dirs_exist_ok=True)
-    write(files.root, {"about.yaml": examples("docs/sharing.md", "yaml")[0]})
-    commands = examples("docs/sharing.md", "sh")[0].replace("careful hasty", "oracle scripted")
+    write(files.root, {"about.yaml": examples("docs/guides/publish-results.md", "yaml")[0]})
+    commands = examples("docs/guides/publish-results.md", "sh")[0].replace(
+        "careful hasty", "oracle scripted"
+    )
     for line in commands.splitlines():
         files.cli(*line.split()[1:], *["--about=about.yaml"] * (" export " in line))
     assert "Month-end close" in (files.root / "card/card.md").read_text()
@@ -126,7 +133,8 @@ def test_the_examples_that_need_no_key_run(project):
     ]
     project.experiment(*agents, name="pilot", repeats=3)
     project.cli("run", "experiment.yaml")
-    pages = [f"docs/{name}.md" for name in ("results", "stopping", "analyses", "evaluators")]
+    pages = [f"docs/reference/{name}.md" for name in ("results", "analyses", "evaluators")]
+    pages += ["docs/guides/stop-early.md"]
     readme = [each for each in commands_in("README.md") if each[1] == "results.csv"]
     for arguments in readme + [each for page in pages for each in commands_in(page)]:
         assert project.cli(*arguments).stdout or "--html" in arguments
@@ -143,7 +151,7 @@ def test_links(page):
 
 
 def test_the_example_sandboxes(files):
-    experiment, task = examples("docs/sandboxes.md", "yaml")
+    experiment, task = examples("docs/reference/sandboxes.md", "yaml")
     files.task(files={"task.yaml": task})
     write(files.root, {"experiment.yaml": experiment})
     assert files.json("run", "experiment.yaml", "--dry-run")["sandbox"] == "local"

@@ -11,7 +11,7 @@ from support import SOLVE, write
 
 from worktrial.contrib.agent_clis import claude_code, codex, gemini_cli, mini_swe_agent, opencode
 
-PAGE = (Path(__file__).parent.parent / "docs/harnesses.md").read_text()
+PAGE = (Path(__file__).parent.parent / "docs/reference/harnesses.md").read_text()
 
 
 def examples(language):

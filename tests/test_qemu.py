@@ -21,7 +21,7 @@ from worktrial.sandbox.roots.root import root_of
 
 pytestmark = pytest.mark.anyio
 on_qemu = rigs.on("qemu")
-MANUAL = Path(__file__).parent.parent / "docs/sandboxes/qemu.md"
+MANUAL = Path(__file__).parent.parent / "docs/reference/sandboxes/qemu.md"
 
 
 async def bash(sandbox, script):

@@ -245,7 +245,8 @@ async def test_what_a_power_cut_left_goes_with_the_next_trial(remote):
 
 def test_the_manuals_examples_are_valid():
     pages = [
-        Path(__file__).parents[1] / f"docs/sandboxes/{name}.md" for name in ("ssh", "machines")
+        Path(__file__).parents[1] / f"docs/reference/sandboxes/{name}.md"
+        for name in ("ssh", "machines")
     ]
     examples = [e for page in pages for e in re.findall("(?s)```yaml\n(.*?)```", page.read_text())]
     providers = [Rig(yaml.safe_load(example)).provider() for example in examples]

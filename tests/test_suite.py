@@ -8,7 +8,7 @@ import yaml
 
 from worktrial.core.places import BUNDLED
 
-PAGE = (Path(__file__).parent.parent / "docs/suite.md").read_text()
+PAGE = (Path(__file__).parent.parent / "docs/reference/suite.md").read_text()
 FOLDERS = {folder.name: folder for folder in sorted((BUNDLED / "suite/tasks").iterdir())}
 TASKS = {name: yaml.safe_load((path / "task.yaml").read_text()) for name, path in FOLDERS.items()}
 CLUSTERS = """engineering physical_sciences life_sciences health_medicine psychology_neuro

@@ -1,4 +1,7 @@
-"""What a run stores of each trial. A change here is a change of format: see docs/run-folder.md."""
+"""What a run stores of each trial.
+
+A change here is a change of format: see docs/reference/run-folder.md.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime

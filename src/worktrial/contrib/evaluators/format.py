@@ -1,4 +1,7 @@
-"""What a frozen evaluator stores. A change here is a change of format: see docs/evaluators.md."""
+"""What a frozen evaluator stores.
+
+A change here is a change of format: see docs/reference/evaluators.md.
+"""
 
 from collections.abc import Iterable
 from typing import Literal, Protocol, Self

@@ -28,7 +28,7 @@ class StepOutcome(Record):
 
 
 class Outcome(Record):
-    """A stored format: see docs/harbor.md. Nothing in a container can write it."""
+    """A stored format: see docs/guides/run-harbor-tasks.md. Nothing in a container can write it."""
 
     version: int = OUTCOME_VERSION
     steps: list[StepOutcome]

@@ -19,7 +19,9 @@ from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE
 
 # So that the guest finds a breach of the memory limit before the kernel runs short.
 _SPARE_MEMORY = 512 * 2**20 + recipes.SHARED_MEMORY
-_DISK_MEND = "A `disk` needs cloud-init, or the service that docs/sandboxes/qemu.md gives. "
+_DISK_MEND = (
+    "A `disk` needs cloud-init, or the service that docs/reference/sandboxes/qemu.md gives. "
+)
 
 
 class QemuSettings(Settings):

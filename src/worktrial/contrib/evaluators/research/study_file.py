@@ -1,4 +1,7 @@
-"""The keys of a study's file. A change here is a change of format: see docs/research.md."""
+"""The keys of a study's file.
+
+A change here is a change of format: see docs/guides/let-an-agent-build-an-evaluator.md.
+"""
 
 from typing import Annotated
 
