@@ -84,7 +84,7 @@ def test_intervals_cover_the_agreement_of_systems_like_these():
 
 
 def test_development_and_sealed_are_apart_and_each_look_is_counted():
-    build(TABLE, "--budget", 16, "--by", "area", *SEALING)
+    build(TABLE, "--budget", 16, "--domain-column", "area", *SEALING)
     found = evaluator_json("assess", "built", "past.csv", "--development-only")
     assert (list(cells(found)), found["looks"]) == ([("development", "development")], 0)
     assert "flatters it" in found["conclusion"]
@@ -214,7 +214,16 @@ def test_a_backtest_is_judged_on_the_systems_and_targets_that_it_held_out():
 
 def test_a_backtests_own_budgets_give_each_domain_a_task():
     simulated(tasks=12).write_csv("past.csv")
-    trying = ("backtest", "past.csv", "--seeds", 1, "--method", "stratified", "--by", "benchmark")
+    trying = (
+        "backtest",
+        "past.csv",
+        "--seeds",
+        1,
+        "--method",
+        "stratified",
+        "--domain-column",
+        "benchmark",
+    )
     (split,) = evaluator_json(*trying, "--split", "random")["splits"]
     assert [point["budget"]["tasks"] for point in split["points"]] == [3, 6]
 

@@ -79,7 +79,7 @@ def test_what_a_bare_table_cannot_show_is_not_checked_and_does_not_block(files):
         (
             "budget",
             {"cost_usd": pl.when(pl.col("system") < "agent-05").then(9).otherwise(0.1)},
-            "--budget-usd 30",
+            "--system-usd 30",
         ),
         (
             "dominance",

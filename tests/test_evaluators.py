@@ -56,9 +56,9 @@ def test_a_replay_keeps_its_budget_and_predicts_the_whole(method):
     "flags",
     [
         "--budget 12",
-        "--budget-usd 14 --by area",
+        "--system-usd 14 --domain-column area",
         "--budget 12 --method subset",
-        "--budget-usd 14 --method stratified",
+        "--system-usd 14 --method stratified",
     ],
 )
 def test_scrambling_what_a_replay_did_not_ask_for_changes_nothing(flags):
@@ -89,7 +89,7 @@ def test_the_quick_replay_of_assess_and_audit_is_the_same_replay(method):
 
 
 def test_a_budget_in_dollars_is_never_passed_even_by_a_dear_system():
-    build(TABLE, "--budget-usd", 20)
+    build(TABLE, "--system-usd", 20)
     dear = pl.when(system="agent-05").then(4).otherwise(1) * pl.col("cost_usd")
     found = replayed(TABLE.with_columns(cost_usd=dear), "--only-agent", "agent-0[3-5]")
     rows = by("system", found["systems"])
@@ -100,7 +100,7 @@ def test_a_budget_in_dollars_is_never_passed_even_by_a_dear_system():
 
 
 def test_a_result_without_a_cost_is_not_free():
-    build(TABLE, "--budget-usd", 20, "--method", "stratified")
+    build(TABLE, "--system-usd", 20, "--method", "stratified")
     first = replayed(FEW)["systems"][0]["tasks_used"][0]["task"]
     (row,) = replayed(
         FEW.filter(system="agent-05").with_columns(cost_usd=pl.when(task=first).then(8))
@@ -119,14 +119,20 @@ def test_each_domain_has_a_score_and_a_part_of_the_budget():
     assert maths < 0.15 < 0.7 < code
     assert row["score"] == pytest.approx((code + maths) / 2)
     assert "By domain" in evaluator("run", "built", "--replay", "new.csv", "--only-agent", "*5")
-    assert len(build(table, "--budget", 9, "--by", "none", out="one")["domains"]) == 1
+    assert len(build(table, "--budget", 9, "--domain-column", "none", out="one")["domains"]) == 1
     unscored = replayed(table.filter(domain="code"), "--only-agent", "agent-15")
     assert unscored["systems"][0]["score"] is None
     assert "No score" in unscored["warnings"][-1]
 
 
 def test_an_extrapolation_names_its_domain():
-    build(TABLE.filter(pl.col("system").str.contains("0[5-9]")), "--budget", 40, "--by", "area")
+    build(
+        TABLE.filter(pl.col("system").str.contains("0[5-9]")),
+        "--budget",
+        40,
+        "--domain-column",
+        "area",
+    )
     lopsided = TABLE.with_columns(score=1.0 * (pl.col("area") == "code"))
     above, below = replayed(lopsided, "--only-agent", "agent-07")["warnings"]
     assert above.startswith("Stronger") and above.endswith("agent-07 in 'code'.")
@@ -243,14 +249,14 @@ def test_only_tasks_at_hand_are_asked_and_they_are_frozen_by_digest():
 @pytest.mark.parametrize(
     ("flags", "mend"),
     [
-        ("", "Give --budget TASKS or --budget-usd X"),
-        ("--budget 5 --budget-usd 5", "not both"),
-        ("--budget-usd nan", "dollars above 0"),
-        ("--budget-usd 0.01", "buys no task"),
-        ("--budget-usd 9 --column cost_usd=", "have no costs"),
-        ("--budget 1 --by area", "too few tasks for 2 domains"),
-        ("--budget 5 --by arae", "Did you mean 'area'"),
-        ("--budget 5 --by system", "gives no domain, or several"),
+        ("", "Give --budget TASKS or --system-usd X"),
+        ("--budget 5 --system-usd 5", "not both"),
+        ("--system-usd nan", "dollars above 0"),
+        ("--system-usd 0.01", "buys no task"),
+        ("--system-usd 9 --column cost_usd=", "have no costs"),
+        ("--budget 1 --domain-column area", "too few tasks for 2 domains"),
+        ("--budget 5 --domain-column arae", "Did you mean 'area'"),
+        ("--budget 5 --domain-column system", "gives no domain, or several"),
         ("--budget 5 --sealed-target sum", "Did you mean 'sums'"),
         ("--budget 5 --sealed-system *", "seals every system"),
         ("--budget 5 --sealed-system *0? --sealed-system *1[012]", "at least 4 systems"),

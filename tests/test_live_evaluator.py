@@ -91,7 +91,7 @@ def test_a_dry_run_says_what_is_left_and_spends_nothing(project, server):
     project.cli(*RUN, "--only-agent", "new-4")
     assert left() == [("new-4", BUDGET, 0), ("new-19", 0, BUDGET)]
     del project.env["TEST_KEY"]
-    told = project.cli(*RUN, "--dry-run", "--budget-usd", 2)
+    told = project.cli(*RUN, "--dry-run", "--system-usd", 2)
     assert "stops at $2.00 for each system and $5.00 for the run folder" in told.stdout
     assert "It cannot start yet: new-19 needs an API key" in told.stderr
     assert len(server.requests) == BUDGET
@@ -117,7 +117,7 @@ def test_several_trials_are_in_flight_and_the_budget_in_tasks_holds(project, ser
 
 @pytest.mark.real
 def test_each_system_keeps_to_its_dollars_and_a_missing_trial_is_no_zero(project, server):
-    build(project, "--budget-usd", 6.5 * ANSWER_USD)
+    build(project, "--system-usd", 6.5 * ANSWER_USD)
     enter(project, server, [10])
     dear = candidate(server, "dear", 10, price={"input": 0, "output": 20})
     agents = [candidate(server, "cheap", 11), dear]
@@ -140,7 +140,7 @@ def test_what_cannot_be_measured_is_refused_before_any_call(project, server):
     assert "either agents to run" in refusal(*RUN, "--replay", "past.csv")
     for flag in (["--sandbox", "local"], ["-j", 2], ["--dry-run"], ["--out", "live"]):
         assert "is for live agents" in refusal(*RUN[:3], "--replay", "past.csv", *flag)
-    assert "amount above 0" in refusal(*RUN, "--budget-usd", 0)
+    assert "amount above 0" in refusal(*RUN, "--system-usd", 0)
     write(project.root, {"quiz.jsonl": sums(LEVELS).replace('"answer": 23', '"answer": 24')})
     assert "quiz/q1: changed since the evaluator was frozen" in refusal(*RUN)
     write(project.root, {"quiz.jsonl": sums(LEVELS[1:])})

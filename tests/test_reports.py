@@ -266,7 +266,7 @@ def test_a_replay_is_not_misled_by_a_source_that_lists_its_passes_first(table):
     assert a["saved"] > 0.5
     assert a["saved_usd"] == 2 * (1000 - a["trials_used"])
     assert a["score"] == pytest.approx(a["full_score"], abs=0.03)
-    wider = worktrial.analyze("stopping", source, half_width=0.03, target="like-these")
+    wider = worktrial.analyze("stopping", source, half_width=0.03, interval_for="like-these")
     assert (wider["saved"], wider["summary"].endswith("need more tasks.")) == (0, True)
     contest = worktrial.analyze("stopping", source, compare=("b", "a"))
     assert (contest["verdict"], contest["saved"] > 0.3) == ("b", True)

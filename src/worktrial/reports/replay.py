@@ -43,11 +43,11 @@ def replay_of(
     frame: pl.DataFrame,
     half_width: float | None = None,
     compare: Sequence[str] | None = None,
-    target: Target = "exactly-these",
+    interval_for: Target = "exactly-these",
     seed: int = 0,
 ) -> Replay:
     """Trials are put in a random order, as a source's own order may follow their scores."""
-    _check(half_width, compare, target, seed)
+    _check(half_width, compare, interval_for, seed)
     frame, _ = without_skipped(frame)
     random = np.random.default_rng(seed)
     verdict = None
@@ -55,7 +55,7 @@ def replay_of(
         systems, verdict, summary = _replay_contest(*tally_of_pair(frame, *compare), random)
     else:
         assert half_width is not None
-        systems, summary = _replay_precision(Tally(frame), half_width, target, random)
+        systems, summary = _replay_precision(Tally(frame), half_width, interval_for, random)
     used, trials = sum(s.trials_used for s in systems), sum(s.trials for s in systems)
     saved = 1 - used / trials
     if used < trials:
@@ -64,7 +64,7 @@ def replay_of(
         systems=systems,
         saved=saved,
         half_width=half_width,
-        target=target,
+        target=interval_for,
         verdict=verdict,
         seed=seed,
         summary=summary,
@@ -79,7 +79,7 @@ def _check(half_width: float | None, compare: Sequence[str] | None, target: str,
             f"--half-width {half_width:g}: give a number between 0 and 0.5. For 3 points, 0.03."
         )
     if target not in get_args(Target):
-        raise InputError(f"--target {target}: unknown. {suggest(target, get_args(Target))}")
+        raise InputError(f"--interval-for {target}: unknown. {suggest(target, get_args(Target))}")
     if compare is not None and (len(compare) != 2 or target != "exactly-these"):
         raise InputError("--compare takes two systems, and decides for exactly these tasks only.")
     if seed < 0:

@@ -128,7 +128,7 @@ def stopping(
     half_width: Annotated[
         float | None, Option(metavar="H", help="Stop once a score is known to within this.")
     ] = None,
-    target: Annotated[
+    interval_for: Annotated[
         Literal["exactly-these", "like-these"], Option(help="The tasks that H is for.")
     ] = "exactly-these",
     compare: Annotated[
@@ -144,7 +144,7 @@ def stopping(
     from worktrial.reports.replay import replay_of
     from worktrial.reports.score_charts import plot_replay
 
-    replay = replay_of(sources.trials(), half_width, compare, target, seed)
+    replay = replay_of(sources.trials(), half_width, compare, interval_for, seed)
     if plot:
         plot_replay(replay, plot)
     if as_json:

@@ -90,10 +90,10 @@ class Pool:
 
 
 def domain_column(results: Results, by: str | None) -> str | None:
-    """What `--by` means: by default the column `domain`, if there is one."""
+    """What `--domain-column` means: by default the column `domain`, if there is one."""
     if by is None:
         return "domain" if results.has_labels("domain") else None
-    return None if by.casefold() == "none" else column_named(results.frame, by, "--by")
+    return None if by.casefold() == "none" else column_named(results.frame, by, "--domain-column")
 
 
 def pools_of(results: Results, by: str | None, at_hand: AtHand = None) -> list[Pool]:
@@ -101,7 +101,7 @@ def pools_of(results: Results, by: str | None, at_hand: AtHand = None) -> list[P
     if lost := [task_in_words(t) for t, its in zip(results.tasks, labels, strict=True) if not its]:
         raise InputError(
             f"the column '{by}' gives no domain, or several, to {plural(len(lost), 'task')}: "
-            f"{first_few(lost)}. Give each task one, or give --by none."
+            f"{first_few(lost)}. Give each task one, or give --domain-column none."
         )
     pools = [
         Pool(
@@ -112,7 +112,7 @@ def pools_of(results: Results, by: str | None, at_hand: AtHand = None) -> list[P
     for pool in pools:
         if at_hand is not None and not pool.tasks:
             raise InputError(
-                f"--tasks: no task is at hand{pool.where}. Add some, or give --by none."
+                f"--tasks: no task is at hand{pool.where}. Add some, or give --domain-column none."
             )
         if (count := len(pool.results.systems)) < FEWEST_SYSTEMS:
             raise InputError(
@@ -129,7 +129,7 @@ def budgets_of(pools: Sequence[Pool], budget: Budget) -> list[Budget]:
     if budget.tasks < len(pools):
         raise InputError(
             f"--budget {budget.tasks}: too few tasks for {len(pools):,} domains. "
-            "Raise it, or give --by none."
+            "Raise it, or give --domain-column none."
         )
     left, parts = budget.tasks, {}
     for done, pool in enumerate(sorted(pools, key=lambda pool: len(pool.tasks))):
@@ -144,13 +144,13 @@ def fit_evaluator(pools: Sequence[Pool], recipe: Recipe, by: str | None) -> Eval
         prices = pool.results.prices
         if budget.usd and prices is None:
             raise InputError(
-                f"--budget-usd: these sources have no costs{pool.where}. Say which column holds "
+                f"--system-usd: these sources have no costs{pool.where}. Say which column holds "
                 "them with --column cost_usd=COLUMN, or give --budget TASKS."
             )
         if not (domain := pool.fit(recipe.method, budget, recipe.seed)):
             usual = format_usd(None if prices is None else float(prices.mean()))
             raise InputError(
-                f"--budget-usd {recipe.budget.usd:g}: buys no task{pool.where}, where one costs "
+                f"--system-usd {recipe.budget.usd:g}: buys no task{pool.where}, where one costs "
                 f"{usual} on average. Raise it."
             )
         domains.append(domain)

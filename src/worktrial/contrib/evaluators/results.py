@@ -148,7 +148,9 @@ class Results:
 
     def labels(self, column: str) -> list[str | None]:
         """Each task's value in a column, or None where it has none or several."""
-        value = pl.col(column_named(self.frame, column, "--by")).cast(pl.String).drop_nulls()
+        value = (
+            pl.col(column_named(self.frame, column, "--domain-column")).cast(pl.String).drop_nulls()
+        )
         only = pl.when(value.n_unique() == 1).then(value.first()).alias("_label")
         found = self.frame.group_by("benchmark", "task").agg(only).rows()
         known = {(benchmark, task): label for benchmark, task, label in found}

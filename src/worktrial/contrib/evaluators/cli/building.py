@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 making, judging = Typer(), Typer()  # `run` is listed between them.
 
-By = Annotated[
+DomainColumn = Annotated[
     str | None,
     Option(
-        metavar="COLUMN", help="What gives each task's domain (domain, if it is there), or none."
+        "--domain-column",
+        metavar="COLUMN",
+        help="What gives each task's domain (domain, if it is there), or none.",
     ),
 ]
 SealedSystems = Annotated[
@@ -50,13 +52,13 @@ def build(
     budget: Annotated[
         int | None, Option(metavar="TASKS", min=1, help="Tasks that one system is asked.")
     ] = None,
-    budget_usd: Annotated[
+    system_usd: Annotated[
         float | None, Option(metavar="X", help="Dollars that one system may spend.")
     ] = None,
     method: Annotated[
         Literal["adaptive", "subset", "stratified"], Option(help="How tasks are chosen.")
     ] = "adaptive",
-    by: By = None,
+    by: DomainColumn = None,
     sealed_system: SealedSystems = None,
     sealed_target: SealedTargets = None,
     tasks: Tasks = None,
@@ -81,9 +83,9 @@ def build(
     from worktrial.contrib.evaluators.frozen import Blocked, check_destination
     from worktrial.contrib.evaluators.research.preparing import Checking, Order, build_and_freeze
 
-    budgets = _budgets([budget] if budget else [], [] if budget_usd is None else [budget_usd])
+    budgets = _budgets([budget] if budget else [], [] if system_usd is None else [system_usd])
     if not budgets:
-        raise InputError("Give --budget TASKS or --budget-usd X, for one system.")
+        raise InputError("Give --budget TASKS or --system-usd X, for one system.")
     if override is not None and not override.strip():
         raise InputError("--override: give the reason, which is frozen with the evaluator.")
     check_destination(out)
@@ -164,7 +166,7 @@ def backtest(
     budget: Annotated[
         list[int] | None, Option(metavar="TASKS", min=1, help="A budget to try (25, 50 and 100).")
     ] = None,
-    budget_usd: Annotated[
+    system_usd: Annotated[
         list[float] | None, Option(metavar="X", help="A budget to try, in dollars.")
     ] = None,
     method: Annotated[
@@ -178,7 +180,7 @@ def backtest(
     hold_out_targets: Annotated[
         int, Option(metavar="N", min=0, help="Benchmarks that each seed seals, and is judged on.")
     ] = 0,
-    by: By = None,
+    by: DomainColumn = None,
     sealed_system: SealedSystems = None,
     sealed_target: SealedTargets = None,
     plot: Plot = None,
@@ -197,7 +199,7 @@ def backtest(
     for flag, given, known in (("--method", method, METHODS), ("--split", split, SPLITS)):
         for name in (name for name in given or () if name not in known):
             raise InputError(f"{flag} {name}: unknown. {suggest(name, known)}")
-    budgets = _budgets(budget or [], budget_usd or [])
+    budgets = _budgets(budget or [], system_usd or [])
     results = _development(sources, sealed_system, sealed_target)
     by = domain_column(results, by)
     trials = Trials(
@@ -217,8 +219,8 @@ def _budgets(tasks: list[int], dollars: list[float]) -> "list[Budget]":
     from worktrial.contrib.evaluators.stats import Budget
 
     if tasks and dollars:
-        raise InputError("Give --budget or --budget-usd, and not both.")
-    in_dollars = [Budget(usd=_dollars("--budget-usd", each)) for each in sorted(set(dollars))]
+        raise InputError("Give --budget or --system-usd, and not both.")
+    in_dollars = [Budget(usd=_dollars("--system-usd", each)) for each in sorted(set(dollars))]
     return in_dollars or [Budget(tasks=each) for each in sorted(set(tasks))]
 
 

@@ -26,7 +26,7 @@ def with_budget(frozen: Frozen, budget_usd: float | None) -> Frozen:
     if budget_usd is None:
         return frozen
     if not 0 < budget_usd < float("inf"):
-        raise InputError("--budget-usd: should be an amount above 0, such as 20.")
+        raise InputError("--system-usd: should be an amount above 0, such as 20.")
     return replace(frozen, evaluator=frozen.evaluator.model_copy(update={"budget_usd": budget_usd}))
 
 
@@ -73,4 +73,4 @@ def _spending(outlook: Outlook) -> str:
         return "nothing: no trial that is left to run calls a paid model"
     limits = {"for each system": outlook.each_usd, "for the run folder": outlook.whole_usd}
     stops = [f"{format_usd(usd)} {whom}" for whom, usd in limits.items() if usd]
-    return f"stops at {' and '.join(stops)}" if stops else "no budget. --budget-usd X sets one"
+    return f"stops at {' and '.join(stops)}" if stops else "no budget. --system-usd X sets one"

@@ -37,7 +37,7 @@ def run(
         list[str] | None,
         Option(metavar="PATH", help="Where the tasks are, if the evaluator does not know."),
     ] = None,
-    budget_usd: Annotated[
+    system_usd: Annotated[
         float | None, Option(metavar="X", help="What each agent may spend (the evaluator's own).")
     ] = None,
     sandbox: SandboxName = None,
@@ -69,7 +69,7 @@ def run(
     if sources.paths:
         live = {
             "--tasks": tasks,
-            "--budget-usd": budget_usd,
+            "--system-usd": system_usd,
             "--sandbox": sandbox,
             "-j": concurrency,
             "--out": out,
@@ -95,7 +95,7 @@ def run(
         task_data=task_data,
         judge=judge,
     )
-    frozen = with_budget(open_evaluator(folder), budget_usd)
+    frozen = with_budget(open_evaluator(folder), system_usd)
     if dry_run:
         present_outlook(frozen, options, as_json)
         return
