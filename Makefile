@@ -23,17 +23,17 @@ test-real: setup-real
 
 # Fresh installations, with every extra and the newest dependencies.
 test-install: setup-real
-	$(BIN)/pytest -m install tests/test_install.py
+	$(BIN)/pytest -m install tests/system/engine/install/test_install.py
 
 # The long forms of the tests of faults. For other ones: make chaos SEED=2
 SEED := 1
 chaos: setup-dev
 	CHAOS_SEED=$(SEED) CHAOS_TRIALS=1000 CHAOS_KILLS=60 DISK_STRIDE=1 \
-		$(BIN)/pytest -s tests/test_chaos.py tests/test_disk_faults.py
-	ALL_FAILURES=1 $(BIN)/pytest tests/test_service_failures.py -k real_agent
+		$(BIN)/pytest -s tests/system/engine/faults/test_chaos.py tests/integration/runner/test_disk_faults.py
+	ALL_FAILURES=1 $(BIN)/pytest tests/integration/gateway/test_service_failures.py -k real_agent
 
 fuzz: setup-dev
-	FUZZ_SEED=$(SEED) FUZZ_EFFORT=50 $(BIN)/pytest -n 2 tests/test_fuzz_*.py
+	FUZZ_SEED=$(SEED) FUZZ_EFFORT=50 $(BIN)/pytest -n 2 -k test_fuzz_
 
 lint: setup-dev
 	$(BIN)/ruff check .

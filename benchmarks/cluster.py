@@ -1,6 +1,7 @@
 """What a trial on a Ray cluster costs the driver. It needs Linux, and $RAY_ADDRESS.
 
-    sudo .venv/bin/python tests/ray_cluster.py .venv/bin/python benchmarks/cluster.py
+    sudo PYTHONPATH=tests .venv/bin/python -m system.ray.cluster \\
+        .venv/bin/python benchmarks/cluster.py
 
 The driver is two processes: the runner, and its link to Ray. Each cost is the difference between
 a small run and a large one, so what does not grow with the trials is left out.

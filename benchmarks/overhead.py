@@ -159,7 +159,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="of those that take seconds")
     given = parser.parse_args()
     sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-    rig, roots = map(importlib.import_module, ("rigs.docker", "root_archive"))
+    rig, roots = map(importlib.import_module, ("system.docker.rig", "support.root_archive"))
     with rig.daemon() as daemon, tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         rig.docker(daemon, "import", roots.root_archive(), IMAGE)

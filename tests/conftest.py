@@ -3,11 +3,10 @@ import contextlib
 import os
 
 import pytest
-import rigs
-from gateway_door import open_door
 from hypothesis import settings
-from model_server import REAL_KEY, ModelServer
-from support import NO_DOCKER, Project, require
+from support import NO_DOCKER, Project, require, rigs
+from support.gateway_door import open_door
+from support.model_server import REAL_KEY, ModelServer
 
 from worktrial.gateway import backoff
 from worktrial.gateway.server import open_gateway

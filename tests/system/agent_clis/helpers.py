@@ -1,0 +1,24 @@
+"""Runs a real agent CLI against the scripted model."""
+
+USAGE = {"input": 3000, "output": 200, "cache_read": 2000}
+MODELS = {
+    "messages": "anthropic/claude-sonnet-4-6",
+    "chat": "openai/test-model",
+    "responses": "openai/gpt-5.5",
+    "gemini": "google/gemini-3-flash-preview",
+}
+
+
+def follow(server, harness, *turns):
+    submit = {"shell": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}
+    last = submit if harness == "mini-swe-agent" else {"say": "Done."}
+    server.follow([turn | {"usage": USAGE} for turn in (*turns, last)])
+
+
+def run(project, agent, status=0, **limits):
+    (row,) = project.run(agent, status=status, retries=0, limits={"time": "90s", **limits})
+    return row
+
+
+def agent_steps(project, row):
+    return [step for step in project.show(row)["trajectory"]["steps"] if step["source"] == "agent"]

@@ -1,0 +1,179 @@
+"""The viewer and the report in real Chromium, served by the real command."""
+
+import contextlib
+import re
+import shutil
+import signal
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import Project, command, require, wait_until
+from support.viewer import ATTACK, ATTACK_NAME, WrittenRun, hostile_run, tool_step
+
+from worktrial.core.places import BUNDLED
+from worktrial.store.reviews import votes_in
+from worktrial.store.run import RunFolder
+
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("browser")]
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PATIENCE_MS = 120_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(program, "needs chromium on PATH")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        # Each launch has a new, empty profile.
+        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, "--disable-quic"])
+
+
+@contextlib.contextmanager
+def visiting(browser, address):
+    """Fails if a page logs an error, or asks for anything from elsewhere."""
+    with browser.new_context(base_url=address) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        complaints, requests = [], []
+        context.on("console", lambda said: complaints.append(said.text))
+        context.on("weberror", lambda error: complaints.append(error.error.message))
+        context.on("request", lambda request: requests.append(request.url))
+        page = context.new_page()
+        page.goto(address)
+        yield page
+    assert complaints == []
+    site = address.partition("?")[0]
+    assert [url for url in requests if not url.startswith((site, "data:"))] == []
+
+
+@contextlib.contextmanager
+def viewing(project, *sources):
+    viewer = project.start("view", *sources, "--port", "0")
+    try:
+        address = viewer.stdout.readline().strip()
+        assert address.startswith("http://127.0.0.1:"), viewer.stderr.read()
+        yield address
+    finally:
+        viewer.send_signal(signal.SIGINT)
+        _, errors = viewer.communicate()
+    assert "Traceback" not in errors
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, bubblewrap):
+    project = Project(tmp_path_factory.mktemp("demo"))
+    project.cli("run", BUNDLED / "demo/experiment.yaml", "--tasks", "builtin:demo", "--repeats", 2)
+    with viewing(project, "runs/demo") as address:
+        yield project, address
+
+
+def test_a_failed_trials_reason_is_two_clicks_from_the_leaderboard(demo, browser):
+    with visiting(browser, demo[1]) as page:
+        page.locator(".board").get_by_role("link", name="hasty").click()
+        page.get_by_role("link", name="hasty on reconcile-invoices").first.click()
+        expect(page.get_by_text("line 1: '13473.70', expected '12349.40'")).to_be_in_viewport()
+        page.get_by_role("link", name="Deliverables").click()
+        expect(page.locator("mark.right").first).to_have_text("700.00")
+
+
+def test_a_vote_is_cast_and_rated(demo, browser):
+    project, address = demo
+    with visiting(browser, address) as page:
+        page.get_by_role("link", name="Review").click()
+        assert not re.search("hasty|careful|oracle|noop", page.url + page.content())
+        page.get_by_placeholder("Your name").fill("Ada")
+        page.keyboard.press("Enter")  # It must not vote.
+        page.get_by_role("button", name="Right is better").click()
+        expect(page.locator("#votes")).to_have_text("1 vote")
+        page.get_by_role("link", name="Ratings").click()
+        expect(page.get_by_text("On 1 vote")).to_be_visible()
+    (vote,) = votes_in(RunFolder(project.root / "runs/demo"))
+    assert (vote.choice, vote.reviewer) == ("right", "Ada") and vote.seconds > 0
+    assert project.json("analyze", "ratings", "runs/demo")["systems"][0]["system"] == (
+        vote.right.system
+    )
+
+
+def test_a_slow_analysis_fills_in_by_itself(demo, browser):
+    with visiting(browser, demo[1]) as page:
+        page.goto("/analyses/bayes")
+        expect(page.get_by_text("The chance that oracle is better than careful")).to_be_visible()
+        expect(page.get_by_role("heading", name="The effect of the harness")).to_be_visible()
+
+
+def test_keys_the_theme_and_a_narrow_window(demo, browser):
+    def press_to_go(*keys):
+        with page.expect_navigation():
+            for key in keys:
+                page.keyboard.press(key)
+
+    with visiting(browser, demo[1]) as page:
+        background = "getComputedStyle(document.body).backgroundColor"
+        light = page.evaluate(background)
+        page.keyboard.press("d")
+        press_to_go("g")
+        assert page.evaluate(background) != light
+        press_to_go("j", "j", *["ArrowRight"] * 3, "Enter")
+        expect(page.locator("h1")).to_contain_text("hasty on Plan a week's")
+        press_to_go("j", "Enter")
+        trial = page.url
+        page.set_viewport_size({"width": 380, "height": 700})
+        paths = ["/", "/?by=industry", "/grid", "/trials", "/compare", "/progress", "/review"]
+        for url in (*paths, "/search?q=rota", trial, f"{trial}/files", f"{trial}/history"):
+            page.goto(url)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 380, url
+
+
+def test_a_live_run_advances(project, browser):
+    for name in ("first", "second"):
+        project.task(name)
+    gate = project.root / "gate"
+    gate.mkdir()
+    waits = f"until rmdir {gate}/open; do sleep 0.05; done"  # Each opening lets one trial end.
+    project.experiment(command(waits), sandbox="process", concurrency=1, budget_usd=5)
+    runner = project.start("run", "experiment.yaml")
+    try:
+        wait_until(lambda: any(project.out.glob("trials/*/*/try-1")))
+        with viewing(project, project.out) as address, visiting(browser, address) as page:
+            page.get_by_role("link", name="Live").click()
+            expect(page.get_by_text("of a budget of $5.00")).to_be_visible()
+            page.evaluate("window.stayed = true")
+            for graded in range(2):
+                expect(page.locator("#graded")).to_have_text(str(graded))
+                expect(page.locator(".badge.running")).to_be_visible()
+                (gate / "open").mkdir()
+            expect(page.locator("h1")).to_contain_text("finished")
+            expect(page.locator("#graded")).to_have_text("2")
+            assert page.evaluate("window.stayed") and not page.locator(".live").count()
+    finally:
+        runner.kill()
+        runner.communicate()
+
+
+def test_what_agents_wrote_runs_nothing_and_a_long_trajectory_opens(files, browser):
+    run, names = hostile_run(files.root / "run")
+    long = WrittenRun(files.root / "long")
+    long.finish("alpha", "one", 0, steps=[tool_step(output=f"line {n}") for n in range(5000)])
+    trial = run.url(ATTACK, "one")
+    with viewing(files, run.path, long.path) as address, visiting(browser, address) as page:
+        for url in ("/", "/grid", trial, *(f"{trial}/files?file={quote(n)}" for n in names)):
+            page.goto(url)
+            expect(page.locator("main")).to_contain_text(ATTACK)
+            assert page.evaluate("window.hacked") is None
+            if url.endswith("page.html"):
+                expect(page.frame_locator("iframe").locator("h1")).to_have_text("Quarterly figures")
+            if url.endswith("drawing.svg"):
+                assert page.locator("img.picture").evaluate("image => image.naturalWidth") == 90
+        page.goto(long.url("alpha", "one"))
+        page.get_by_role("link", name="Last").first.click()
+        expect(page.locator(".step").last).to_contain_text("line 4999")
+        assert page.locator(".step").count() == 40
+
+    files.cli("report", run.path, "--html", report := files.root / "report.html", "--references")
+    with visiting(browser, report.as_uri()) as page:
+        page.locator(".story > summary").first.click()
+        expect(page.get_by_text(f"printed {ATTACK}")).to_be_visible()
+        expect(page.get_by_role("heading", name=ATTACK_NAME)).to_be_visible()
+        assert page.evaluate("window.hacked") is None

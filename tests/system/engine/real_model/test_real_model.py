@@ -1,0 +1,238 @@
+"""A server and models that we did not write, with no script. They show plumbing, not ability.
+
+The first run downloads llama-server and two SmolLM2 models into worktrial's cache.
+"""
+
+import asyncio
+import contextlib
+import json
+import re
+import socket
+import urllib.request
+
+import pytest
+from support import FIXTURES, by, command, processes, require, write
+from system.builtin_agent.helpers import trajectory
+
+from worktrial.core.errors import InputError
+from worktrial.runner import demo
+from worktrial.runner.llama.install import LARGE, SMALL, install_model, install_server
+from worktrial.runner.llama.server import serve
+from worktrial.runner.progress import Progress
+
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("llama")]
+
+CONTEXT = 1024
+PROVIDERS = {"chat": "openai", "responses": "openai", "messages": "anthropic"}
+# Both models give the first answer with no near rival. The second key is wrong on purpose.
+QUESTIONS = """\
+id,question,answer
+right,How many sides does a hexagon have?,6
+wrong,How many legs does a spider have?,4217
+"""
+
+
+class Llama:
+    def __init__(self, server):
+        self.url, self.log = server.url, server.log
+
+    def model(self, api="chat", **settings):
+        provider = PROVIDERS[api]
+        return {
+            "model": f"{provider}/smollm2",
+            "base_url": self.url + "/v1" * (provider == "openai"),
+            "api": api,
+            "settings": {"temperature": 0, "max_output_tokens": 24, **settings},
+        }
+
+    def post(self, path, **body):
+        with urllib.request.urlopen(self.url + path, json.dumps(body).encode()) as reply:
+            return json.load(reply)
+
+    def counts(self):
+        """All tokens so far, by the server's metrics and its log. The gateway reads neither."""
+        with urllib.request.urlopen(f"{self.url}/metrics") as reply:
+            metrics = dict(re.findall(r"^llamacpp:(\w+) (\S+)", reply.read().decode(), re.M))
+        log = self.log.read_text()
+        answered = re.findall(r"print_timing: .* task (\d+)", log)
+        # What is in its context as a call ends: all but the last token, which it never reads.
+        ends = re.findall(r"task (\d+) \| stop processing: n_tokens = (\d+)", log)
+        held = [count for task, count in ends if task in answered]
+        return {
+            "calls": len(held),
+            "tokens": sum(int(count) + 1 for count in held),
+            "output": int(metrics["tokens_predicted_total"]),
+            "uncached": int(metrics["prompt_tokens_total"]),
+        }
+
+
+@pytest.fixture(scope="module")
+def installed():
+    async def install():
+        files = {model: await install_model(model, print) for model in (SMALL, LARGE)}
+        return await install_server(print), files
+
+    try:
+        return asyncio.run(install())
+    except InputError as error:
+        require(False, str(error))
+
+
+@pytest.fixture
+def start(installed):
+    """Each test has its own server, whose counts begin at 0."""
+    program, weights = installed
+
+    def start(model, *flags):
+        # With other tests on the cores, more threads only wait for each other.
+        flags = ["--metrics", "--threads", "1", "--ctx-size", str(CONTEXT), *flags]
+        return Llama(loop.run(stack.enter_async_context(serve(program, weights[model], 0, flags))))
+
+    with asyncio.Runner() as loop:
+        stack = contextlib.AsyncExitStack()
+        yield start
+        loop.run(stack.aclose())
+
+
+def recorded(project):
+    """The agents' calls and the judge's. Each is written as it starts, and again as it ends."""
+    files = project.stored("*/calls.jsonl")
+    written = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    calls = [call for call in written if call["outcome"] == "answered"]
+    assert not any(call.get("estimated") for call in calls)
+
+    def total(field):
+        return sum(call["usage"].get(field, 0) for call in calls)
+
+    return {
+        "calls": len(calls),
+        "tokens": total("input") + total("output"),
+        "output": total("output"),
+        "uncached": total("input") - total("cache_read"),
+    }
+
+
+def test_the_converted_model_is_the_published_one(start):
+    """The ids and the chance are what tokenizers and transformers give for the download."""
+    llama = start(SMALL)
+    ids = [
+        39614,
+        83,
+        4593,
+        216,
+        33,
+        34,
+        35,
+        30,
+        38,
+        24927,
+        8866,
+        753,
+        17097,
+        247,
+        126,
+        16736,
+        122,
+        2,
+    ]
+    assert llama.post("/tokenize", content="Écris 123.6 €\n\n  def 東京<|im_end|>")["tokens"] == ids
+    question = {"role": "user", "content": "What is the capital of Japan?"}
+    reply = llama.post(
+        "/v1/chat/completions", messages=[question], temperature=0, max_tokens=7, logprobs=True
+    )
+    (choice,) = reply["choices"]
+    assert choice["logprobs"]["content"][0]["logprob"] == pytest.approx(-0.213, abs=0.1)
+    assert "Tokyo" in choice["message"]["content"]
+
+
+@pytest.mark.parametrize("api", PROVIDERS)
+def test_it_answers_questions_and_every_token_is_counted(files, start, api):
+    llama = start(SMALL)
+    write(files.root, {"quiz.csv": QUESTIONS})
+    agent = {"harness": "model", "price": {"input": 1, "output": 10}, **llama.model(api)}
+    rows = files.run(agent, tasks=["quiz.csv"])
+    assert {row["task"]: row["score"] for row in rows} == {"quiz/right": 1, "quiz/wrong": 0}
+    assert not any(row["scripted"] or row["estimated"] for row in rows)
+    own = llama.counts()
+    assert recorded(files) == own
+    assert 0 < own["uncached"] < own["tokens"] - own["output"]  # The questions begin alike.
+    assert sum(row["tokens"] for row in rows) == own["tokens"]
+    bill = (own["tokens"] + 9 * own["output"]) / 1e6
+    assert sum(row["cost_usd"] for row in rows) == pytest.approx(bill)
+
+
+def test_a_question_too_long_for_it_is_missing_and_a_cut_answer_is_flagged(files, start):
+    llama = start(SMALL)
+    questions = f"id,question,answer\nlong,Is {'very ' * CONTEXT}long?,yes\nshort,Why rain?,7\n"
+    write(files.root, {"quiz.csv": questions})
+    agents = [
+        {"harness": "model", "name": api, **llama.model(api, max_output_tokens=2)}
+        for api in PROVIDERS
+    ]
+    rows = files.run(*agents, tasks=["quiz.csv"], status=1)
+    for api in PROVIDERS:
+        own = by("task", (row for row in rows if row["system"] == api))
+        long, short = own["quiz/long"], own["quiz/short"]
+        assert (long["score"], long["tokens"]) == (None, 0)
+        assert "context size" in json.dumps(files.show(long))
+        assert (short["score"], short["output_tokens"]) == (0, 2)
+        assert short["cut_off"]
+    assert sum(row["tokens"] for row in rows) == llama.counts()["tokens"]
+
+
+def test_it_drives_builtin_in_a_sandbox(project, start):
+    llama = start(LARGE, "--chat-template-file", FIXTURES / "smollm2-tools.jinja")
+    instruction = 'Write the text "hello" to the file "output/answer.txt".'
+    project.task(files={"instruction.md": instruction, "reference/answer.txt": "hello"})
+    model = llama.model(
+        tools=["write_text"], context_window=4096, max_output_tokens=100, max_steps=4
+    )
+    (row,) = project.run({"harness": "builtin", **model})
+    assert (row["score"], row["stop"]) == (1, "finished")
+    assert row["isolated"] and not row["scripted"]
+    work, last = (step for step in trajectory(project) if step["source"] == "agent")
+    assert [call["name"] for call in work["tool_calls"]] == ["write_text"]
+    assert "Wrote 5 bytes" in work["observations"][0]["content"]
+    assert last["message"] and not last["tool_calls"]
+    assert recorded(project) == llama.counts()
+    assert row["tokens"] == llama.counts()["tokens"]
+
+
+def test_it_acts_as_a_judge(project, start):
+    """So small a judge is a bad one, so its grade may be either."""
+    llama = start(LARGE)
+    check = {"type": "judge", "output": "answer.txt", "rubric": ["Names Paris"]}
+    files = {"instruction.md": "Name the capital of France.", "reference/answer.txt": None}
+    project.task(files=files, checks=[check])
+    judge = llama.model(max_output_tokens=60) | {"price": {"input": 1, "output": 10}}
+    (row,) = project.run(command("echo Paris > output/answer.txt"), judge=judge)
+    assert f"the judge finds {row['score']:.0f} of 1 met" in project.reasons(row)
+    assert row["deterministic"] is False and row["tokens"] == 0
+    own = llama.counts()
+    assert recorded(project) == own and own["output"] > 0
+    assert row["judge_cost_usd"] == pytest.approx((own["tokens"] + 9 * own["output"]) / 1e6)
+
+
+def test_the_real_demo_resumes_and_leaves_no_server(files, installed, monkeypatch):
+    def run():
+        notices = []
+        results = list(asyncio.run(demo.run_real_demo(files.out, Progress(notices.append))).results)
+        return results, " ".join(notices)
+
+    first_question = (demo.BUNDLED / "demo/quiz.csv").read_text().splitlines(keepends=True)[:2]
+    write(files.root, {"bundled/demo/quiz.csv": "".join(first_question)})
+    monkeypatch.setattr(demo, "BUNDLED", files.root / "bundled")
+    results, said = run()
+    assert "2 to run" in said and "Downloading" not in said
+    assert [(r.system, r.score is None, r.scripted) for r in results] == [
+        (model.name, False, False) for model in (SMALL, LARGE)
+    ]
+    again, said = run()
+    assert "2 already graded." in said and again == results
+
+    ports = list(demo._ports_of(files.out).values())
+    refusal = pytest.raises(InputError, match=f"port {ports[1]}: Address already in use.*--out")
+    with socket.create_server(("127.0.0.1", ports[1])), refusal:
+        run()
+    lines = [line for _, line in processes().values()]
+    assert not [line for line in lines for port in ports if f"--port {port} " in line]
