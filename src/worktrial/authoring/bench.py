@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.core.check import CheckSettings
-from worktrial.core.driver import Course, Leg, Occasion
+from worktrial.core.driver import Step, TrialContext, run_solution
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.records import PASS_MARK, CheckResult, overall_score
 from worktrial.core.sandbox import Command, Exit, Sandbox
-from worktrial.core.task import Grading, Solution, Submission, WeightedCheck, Workplace
+from worktrial.core.task import Grading, Solution, Submission, WeightedCheck
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.tree import Entry, Tree
 from worktrial.grading.grade import run_check
+from worktrial.runner.drive import drive
 from worktrial.runner.placement import Placement
-from worktrial.runner.seal import follow, seal
 from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles
 
@@ -71,42 +71,37 @@ class Bench:
         self._log = scratch / "log"
 
     @contextlib.asynccontextmanager
-    async def staged(self) -> AsyncIterator[tuple[Sandbox, Workplace]]:
-        spec = self._placement.spec(self.task.limits)
-        async with open_sandbox(self._placement.backend.provider, spec) as sandbox:
+    async def staged(self) -> AsyncIterator[tuple[Sandbox, str]]:
+        """A sandbox as the agent finds it, and the folder in which it starts."""
+        async with self._open() as sandbox:
             with as_fault("task"):
-                place = await self.task.agents_stager.stage(sandbox, self._log)
-            yield sandbox, place
+                cwd = await self.task.driver.stage(sandbox, self._log)
+            yield sandbox, cwd
 
-    async def left_by(self, work: Solution | str) -> tuple[Tree, str | None]:
-        """What a solution or a shell command leaves, and its last words if it failed."""
-        if self.task.course:
-            return await self._left_on_course(self.task.course, isinstance(work, Solution))
-        async with self.staged() as (sandbox, place):
+    def _open(self) -> contextlib.AbstractAsyncContextManager[Sandbox]:
+        placement = self._placement
+        return open_sandbox(placement.backend.provider, placement.spec(self.task.limits))
+
+    async def left_by(self, work: Solution | str | None = None) -> tuple[Tree, str | None]:
+        """What a solution or a shell command leaves (else the task's own), and any failure."""
+        limits, files, failures = self.task.limits, SealedFiles(self._fresh_path()), []
+
+        async def agent(context: TrialContext, step: Step) -> None:
+            ended: Exit | None
             if isinstance(work, str):
-                command = Command(sandbox.platform.in_shell(work), cwd=place.cwd)
+                argv = context.sandbox.platform.in_shell(work)
+                ended = await context.sandbox.run(
+                    Command(argv, cwd=context.cwd, timeout=limits.time)
+                )
             else:
-                command = await work.stage(sandbox, place.cwd)
-            ended = await sandbox.run(replace(command, timeout=self.task.limits.time))
-            await sandbox.kill_all()
-            files = SealedFiles(self._fresh_path())
-            sealed = await seal(self.task, self.task.limits, sandbox, place, files)
-        return Tree.scan(files.path), sealed.refused or _failure(ended)
+                ended = await run_solution(context, replace(step, solution=work or step.solution))
+            failures.append(_failure(ended) if ended else None)
 
-    async def _left_on_course(self, course: Course, solving: bool) -> tuple[Tree, str | None]:
-        """By its own solutions, or by doing nothing."""
-        limits, files, failures = self.task.limits, self._fresh_path(), []
-        async with self.staged() as (sandbox, _):
-
-            async def work(leg: Leg) -> None:
-                if solving and (ended := await leg.solve(sandbox, limits)):
-                    failures.append(_failure(ended))
-
-            opener = self._placement.open_for_grading
-            sealed = await follow(course, Occasion(sandbox, limits, work, opener, files, self._log))
-        if sealed.refused:
+        async with self._open() as sandbox:
+            sealed = await drive(self._placement, limits, sandbox, agent, files, self._log)
+        if sealed.refused and self.task.environment.is_live:  # There is then nothing to grade.
             raise Fault("task", f"its artifacts were refused: {sealed.refused}")
-        return Tree.scan(files), next(filter(None, failures), None)
+        return Tree.scan(files.path), sealed.refused or next(filter(None, failures), None)
 
     async def grade(self, files: Tree) -> Graded:
         return Graded(files, [await self.run(check, files) for check in self.checks])
@@ -151,5 +146,5 @@ def _failure(ended: Exit) -> str | None:
 
 
 def _may_read(check: WeightedCheck, path: str) -> bool:
-    runs_code = isinstance(check.settings, CheckSettings) and check.settings.type == "tests"
+    runs_code = isinstance(check.settings, CheckSettings) and check.settings.runs_code
     return runs_code or not outputs_of(check) or names(check, path)

@@ -15,7 +15,7 @@ from worktrial.authoring.copies import Copy, damaged, resaved
 from worktrial.authoring.flaws import Flaw, Kind
 from worktrial.authoring.shortcuts import find_shortcuts
 from worktrial.core.errors import Fault, first_few
-from worktrial.core.task import ANSWER_FILE, Solution, TaskContents
+from worktrial.core.task import ANSWER_FILE, Solution
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
@@ -30,7 +30,7 @@ class Inspection:
         self.notes: list[str] = []  # What could not be tried.
         self._bench = bench
         self._task = bench.task
-        self._workings = bench.task.contents or TaskContents(Tree(Path()), Tree(Path()))
+        self._contents = bench.task.contents
 
     async def run(self) -> None:
         if self._task.needs_judge:
@@ -43,13 +43,13 @@ class Inspection:
             with self._grading("the solution's output"):
                 right = await self._right_answer()
             await self._try_no_work()
-            if self._task.course:
+            if self._task.environment.is_live:
                 self.notes.append("Only its solution, and doing nothing, were tried.")
                 return
             await self._try_wrong_answers()
             with self._grading("an answer that takes no work"):
                 files = right.files if right else None
-                async for flaw in find_shortcuts(self._bench, self._workings, files):
+                async for flaw in find_shortcuts(self._bench, self._contents, files):
                     self._flag(flaw.kind, flaw.subject, flaw.problem, flaw.mend)
         if right is not None:
             await self._try_again(right)
@@ -58,13 +58,13 @@ class Inspection:
                     await self._try_copies(right, entry)
         with self._grading("its input"):
             flaws, notes = await inspect_briefing(
-                self._bench, self._workings, right.files if right else None
+                self._bench, self._contents, right.files if right else None
             )
-            self.flaws += [flaw for flaw in flaws if flaw.kind not in self._workings.waived]
+            self.flaws += [flaw for flaw in flaws if flaw.kind not in self._contents.waived]
             self.notes += notes
 
     def _flag(self, kind: Kind, subject: str, problem: str, mend: str) -> None:
-        if kind not in self._workings.waived:
+        if kind not in self._contents.waived:
             self.flaws.append(Flaw(kind=kind, subject=subject, problem=problem, mend=mend))
 
     @contextlib.contextmanager
@@ -82,8 +82,8 @@ class Inspection:
         self._flag("crash", how.partition(":")[0], f"The grader fails on {what}: {how}.", mend)
 
     async def _right_answer(self) -> Graded | None:
-        if (solution := self._task.solution) is None:
-            stand_in = self._workings.reference
+        if self._task.solution is None:
+            stand_in = self._contents.reference
             with contextlib.suppress(Fault):
                 if (
                     self._task.format == "native"
@@ -93,18 +93,15 @@ class Inspection:
                     return graded
             self.notes.append("It has no solution, so no right answer could be graded or damaged.")
             return None
-        files, failure = await self._bench.left_by(solution)
+        files, failure = await self._bench.left_by()
         if (graded := await self._bench.grade(files)).passed:
             return graded
         why = f"solve.sh ended with {failure}" if failure else graded.first_shortfall()
-        mend = "Mend solution/solve.sh or the reference, whichever is out of date."
-        if self._task.course:
-            mend = (
-                "Mend solve.sh or the tests. If they look at the agent's processes or sockets, "
-                "run it with `harbor: {verifier: exposed}`."
-            )
         self._flag(
-            "solution", "", f"The solution scores {min(graded.score, 0.99):.2f}: {why}.", mend
+            "solution",
+            "",
+            f"The solution scores {min(graded.score, 0.99):.2f}: {why}.",
+            self._contents.solution_mend,
         )
         return None
 
@@ -115,7 +112,7 @@ class Inspection:
             self._expect_zero("nothing", "Doing nothing", nothing)
             if nothing.score:
                 return  # Whatever else is handed in would earn the same.
-        inputs = self._workings.input.files()
+        inputs = self._contents.input.files()
         if inputs:
             with self._grading("a copy of the input"):
                 copied = (await bench.left_by("cp -R input/. output/"))[0]
@@ -136,7 +133,7 @@ class Inspection:
             check, result = next((c, r) for c, r in pairs if r.score and r.weight)
             share = ceil(100 * (check.floor + (1 - check.floor) * (result.score or 0)) - 1e-9) / 100
             mend = f"Give that check `floor: {share:g}`, or check only what takes work."
-            if self._task.course:
+            if self._task.environment.is_live:
                 mend = "Reward only what takes work."
             elif share >= 1:
                 mend = "Make that check stricter, or give it `weight: 0` and `gate: true`."
@@ -148,7 +145,7 @@ class Inspection:
             return
         for entry in solution.files.files():
             # wrong-NAME.sh is for the variant NAME alone, if there is such a variant.
-            meant_for = [v for v in self._workings.variants if entry.path.startswith(f"wrong-{v}")]
+            meant_for = [v for v in self._contents.variants if entry.path.startswith(f"wrong-{v}")]
             applies = not meant_for or self._task.draw.variant in meant_for
             if applies and fnmatch(entry.path, "wrong*.sh"):
                 with self._grading(f"what solution/{entry.path} leaves"):
@@ -246,7 +243,7 @@ class Inspection:
 
         if (await grade("ANSWER: no idea at all 987654321")).score:
             self._flag("nothing", "", "Any reply passes.", "Narrow the pattern or the tolerance.")
-        for answer in self._workings.answers:
+        for answer in self._contents.answers:
             if not (graded := await grade(f"ANSWER: {answer}")).passed:
                 problem = f"Its own answer fails: {graded.first_shortfall()}."
                 self._flag("solution", "", problem, "Put it on one line, or grade it by a judge.")

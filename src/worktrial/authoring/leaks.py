@@ -139,10 +139,8 @@ async def history_of(bench: Bench, repository: str) -> list[Material] | None:
     Git runs in a sandbox, since a repository's configuration can name programs.
     """
     listing = f"git --git-dir={shlex.quote(repository)} cat-file --batch-all-objects --batch"
-    async with bench.staged() as (sandbox, place):
-        command = Command(
-            sandbox.platform.in_shell(listing), cwd=place.cwd, max_output=_MAX_HISTORY
-        )
+    async with bench.staged() as (sandbox, cwd):
+        command = Command(sandbox.platform.in_shell(listing), cwd=cwd, max_output=_MAX_HISTORY)
         ended = await sandbox.run(command)
     if ended.code != 0:
         return None

@@ -1,7 +1,7 @@
 """Tries answers that have the right form and take no work: a stub, a blank picture, a listing."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from worktrial.authoring import leaks
@@ -9,9 +9,7 @@ from worktrial.authoring.bench import Bench, names
 from worktrial.authoring.copies import blank_pictures
 from worktrial.authoring.flaws import Flaw
 from worktrial.authoring.listing import Search, passing_listing
-from worktrial.contrib.hidden_tests.check import NEVER_RAN, TestsCheck, TestsSettings
-from worktrial.contrib.hidden_tests.stubs import stubs
-from worktrial.core.check import FileCheckSettings
+from worktrial.core.check import NEVER_RAN, FileCheckSettings, HasShortcuts, Shortcut
 from worktrial.core.task import TaskContents, WeightedCheck
 from worktrial.core.tree import Tree
 from worktrial.grading.image import ImageSettings
@@ -23,11 +21,8 @@ async def find_shortcuts(
     """`right` is a passing submission. A check with no weight only guards, and may be easy."""
     for check in filter(lambda check: check.weight, bench.checks):
         flaw, settings = None, check.settings
-        if isinstance(settings, TestsSettings) and isinstance(check.check, TestsCheck):
-            if settings.module:
-                flaw = await _try_stubs(bench, check, settings.module, check.check.test_file, right)
-            elif len({out.read_bytes().strip() for _, out in check.check.cases.values()}) == 1:
-                flaw = _flaw(check, "A program that always prints the same", "Add other cases.")
+        if isinstance(check.check, HasShortcuts):
+            flaw = await _try_own(bench, check, check.check.shortcuts(right), right)
         elif isinstance(settings, ImageSettings):
             flaw = await _try_blanks(bench, check, settings, contents.reference)
         elif isinstance(settings, Search) and settings.contains:
@@ -41,15 +36,13 @@ def _flaw(check: WeightedCheck, what: str, mend: str) -> Flaw:
     return Flaw(kind="shortcut", subject=check.name, problem=problem, mend=mend)
 
 
-async def _try_stubs(
-    bench: Bench, check: WeightedCheck, module: str, tests: Path, right: Tree | None
+async def _try_own(
+    bench: Bench, check: WeightedCheck, shortcuts: Iterable[Shortcut], right: Tree | None
 ) -> Flaw | None:
-    entry = right.find(module) if right else None
-    for constant, source in stubs(tests.read_bytes(), entry.source.read_bytes() if entry else None):
-        result = await bench.run(check, bench.with_file(right or Tree(Path()), module, source))
-        if result.score == 1:
-            what = f"A module whose functions only return {constant}"
-            return _flaw(check, what, "Add tests that expect other results.")
+    for what, advice, file in shortcuts:
+        result = file and await bench.run(check, bench.with_file(right or Tree(Path()), *file))
+        if result is None or result.score == 1:
+            return _flaw(check, what, advice)
         # Where there is a right answer, it has passed, so every test runs.
         if right is None and f": {NEVER_RAN}" in result.reason:
             first = result.reason.partition(": ")[2].partition(";")[0]

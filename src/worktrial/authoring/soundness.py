@@ -3,29 +3,25 @@
 import asyncio
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from worktrial.authoring.bench import Bench
 from worktrial.authoring.flaws import Flaw
 from worktrial.authoring.inspection import Inspection
-from worktrial.contrib.harbor.base_images import from_flags
-from worktrial.contrib.questions.columns import checked_columns
 from worktrial.core.errors import InputError
+from worktrial.core.flag import Flags
 from worktrial.core.places import scratch_folder
+from worktrial.core.plan import QUESTIONS
 from worktrial.core.records import Record
 from worktrial.core.sandbox import ABILITY_IN_WORDS, RunContext
-from worktrial.core.task import HarborSettings, LoadOptions, Task
+from worktrial.core.task import Task
 from worktrial.runner.placement import Backends
 from worktrial.sandbox.client import why_unusable
 from worktrial.tasks.data import checked_root
-from worktrial.tasks.discover import (
-    FoundTask,
-    find_tasks,
-    private_places,
-    repeated_ids,
-    resolve_source,
-)
+from worktrial.tasks.discover import find_tasks, private_places, repeated_ids, resolve_source
+from worktrial.tasks.format import FoundTask, LoadOptions
+from worktrial.tasks.installed import settings_from_flags
 
 _AT_ONCE = 4
 
@@ -36,8 +32,7 @@ class CheckOptions:
     seeds: int
     sandbox: str | None
     task_data: str | None
-    columns: Sequence[str] = ()  # Each ROLE=COLUMN.
-    base_images: Sequence[str] = ()
+    flags: Flags = field(default_factory=dict)
     only: Collection[str] | None = None  # Ids. By default, all that the paths hold.
     backends: Backends | None = None  # In place of `sandbox`.
 
@@ -58,19 +53,18 @@ async def check_tasks(
 ) -> list[CheckedTask]:
     options = replace(options, task_data=checked_root(options.task_data))
     places = [resolve_source(source, Path.cwd()) for source in options.paths]
-    found = find_tasks(places, checked_columns(options.columns))
+    found = find_tasks(places, settings_from_flags(options.flags))
     backends = options.backends or Backends.named(
         {"sandbox": options.sandbox} if options.sandbox else {},
         RunContext(list(private_places(found))),
     )
     found = [task for task in found if options.only is None or task.id in options.only]
     provider = backends.workbench.provider
-    if any(task.format_name != "questions" for task in found) and (
+    if any(task.format_name != QUESTIONS for task in found) and (
         why := await why_unusable(provider)
     ):
         raise InputError(f"the sandbox cannot run here: {why}")
-    harbor = HarborSettings(base_images=from_flags(options.base_images))
-    wanted = LoadOptions(options.task_data, provider, repeats=options.seeds, harbor=harbor)
+    wanted = LoadOptions(options.task_data, provider, repeats=options.seeds)
     repeated, checked, queue = repeated_ids(found), {}, enumerate(found)
 
     async def check_next() -> None:
@@ -154,10 +148,10 @@ class _Checker:
             fresh = [task for task in seeded if task.draw.variant == first.draw.variant]
             # The answer to a task may lie in its input alone, for a script that checks rules.
             varies = len({task.grading_digest for task in fresh}) > 1 or (
-                not (first.contents and first.contents.reference.entries)
+                not first.contents.reference.entries
                 and len({task.seen_digest for task in fresh}) > 1
             )
-            waived = first.contents is not None and "seeds" in first.contents.waived
+            waived = "seeds" in first.contents.waived
             if len(fresh) > 2 and not varies and not waived:
                 problem = f"{len(fresh)} seeds give one answer, which an agent could remember."
                 mend = "Make the answer depend on $WORKTRIAL_SEED, or add `waive: seeds`."

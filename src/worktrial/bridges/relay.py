@@ -15,10 +15,10 @@ from pydantic import ValidationError
 from worktrial.bridges.inside import program
 from worktrial.bridges.server import BridgeServer, failed
 from worktrial.core.agent import Bridge
-from worktrial.core.driver import ToolServer
 from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
 from worktrial.core.sandbox import Command, FileError, Sandbox
+from worktrial.core.task import ToolServer
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.units import MB
 

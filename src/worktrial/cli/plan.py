@@ -113,7 +113,11 @@ def warn(warnings: Sequence[str], obstacles: Sequence[str]) -> None:
 
 def _kind(placed: Placement, several: bool) -> str:
     task = placed.task
-    parts = [task.format, *task.needs & {"desktop"}, *(["network"] if placed.network else [])]
+    parts = [
+        task.format,
+        *task.environment.needs & {"desktop"},
+        *(["network"] if placed.network else []),
+    ]
     return " + ".join(parts) + (f" on {placed.backend.name}" if several else "")
 
 

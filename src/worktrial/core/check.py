@@ -1,7 +1,8 @@
 """What the checks of a task.yaml have in common."""
 
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import Annotated, ClassVar, Literal, Protocol, runtime_checkable
+from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -23,10 +24,12 @@ def _inside(path: str) -> str:
 InsidePath = Annotated[PathText, AfterValidator(_inside)]
 Words = Annotated[list[Annotated[ShellText, Field(min_length=1)]], BeforeValidator(as_list)]
 Margin = Annotated[float, Field(ge=0)]
+NEVER_RAN = "never ran"  # How the reason starts, for a test that is neither right nor wrong.
 
 
 class CheckSettings(Settings):
     asks_judge: ClassVar[bool] = False
+    runs_code: ClassVar[bool] = False  # The submission's, which may read any of its other files.
 
     type: str
     name: str | None = None
@@ -85,3 +88,17 @@ class Convention(Settings):
 @runtime_checkable
 class HasConventions(Protocol):
     def conventions(self) -> list[Convention]: ...
+
+
+class Shortcut(NamedTuple):
+    """An answer that has the right form and takes no work. It should not pass."""
+
+    what: str  # For a message, as in "A blank picture".
+    mend: str
+    file: tuple[str, bytes] | None  # Its path and content. None if it is known to pass.
+
+
+@runtime_checkable
+class HasShortcuts(Protocol):
+    def shortcuts(self, right: Tree | None) -> Iterable[Shortcut]:
+        """For `task check` to try. `right` is a passing submission, if one is known."""

@@ -1,59 +1,90 @@
-"""Tasks that direct their own trial: in several steps, or tested while their machine lives."""
+"""How a task takes a trial through: stage a sandbox, have the agent work, collect what it left."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from worktrial.core.sandbox import Exit, OpenSandbox, Sandbox
 from worktrial.core.settings import Limits
+from worktrial.guest.wire import MAX_FILES
 
 if TYPE_CHECKING:
-    from worktrial.core.task import Solution
+    from worktrial.core.task import Solution, Task
 
-Transport = Literal["stdio", "sse", "streamable-http"]
-
-
-@dataclass(frozen=True)
-class ToolServer:
-    """An MCP server that a task offers to its agents. It is reached from inside the sandbox."""
-
-    name: str
-    transport: Transport
-    argv: Sequence[str] = ()
-    url: str = ""
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+LeftOut = Mapping[str, str]  # The paths that a submission lacks, each with the reason.
+# Copies the agent's work, as it is now, into an empty folder on the host.
+Collect = Callable[[Path], Awaitable[LeftOut]]
 
 
 @dataclass(frozen=True)
-class Leg:
-    """What an agent is started for once. It remembers nothing of an earlier one."""
+class Step:
+    """What an agent is started for once. It remembers nothing of an earlier step."""
 
     instruction: str
-    solution: "Solution | None"
+    solution: "Solution | None" = None
     share: float = 1.0  # Of the trial's time.
-
-    async def solve(self, sandbox: Sandbox, limits: Limits) -> Exit | None:
-        """Run its solution, if it has one."""
-        if self.solution is None:
-            return None
-        command = await self.solution.stage(sandbox, sandbox.machine.workspace)
-        return await sandbox.run(replace(command, timeout=limits.time * self.share))
+    collect: Collect | None = None  # For `submit`, and to keep work that a fault cuts short.
 
 
 @dataclass(frozen=True)
-class Occasion:
+class TrialContext:
+    """All that a driver may use."""
+
+    task: "Task"
     sandbox: Sandbox  # Staged.
+    cwd: str
     limits: Limits
-    work: Callable[[Leg], Awaitable[None]]  # What it started is still running afterwards.
-    open_sandbox: OpenSandbox
+    agent: Callable[["TrialContext", Step], Awaitable[object]]
+    open_sandbox: OpenSandbox  # Always a fresh one.
     submission: Path  # An empty folder on the host, for all that grading will need.
     log: Path
 
+    async def act(self, step: Step) -> None:
+        """Have the agent work. If that ends the trial, this raises what a driver must let pass."""
+        await self.agent(self, step)
+        if not self.task.environment.is_live:
+            await self.sandbox.kill_all()
 
-class Course(Protocol):
+    async def act_once(self, collect: Collect) -> LeftOut:
+        """The whole trial of most tasks."""
+        await self.act(Step(self.task.instruction, self.task.solution, collect=collect))
+        return await collect(self.submission)
+
+    async def download(
+        self,
+        folder: str,
+        destination: Path,
+        exclude: Sequence[str] = (),
+        more_bytes: int = 0,
+        more_files: int = 0,
+    ) -> LeftOut:
+        """Copy a folder of the agent's, within the trial's limit on output and so much more."""
+        task, limits = self.task, self.limits
+        max_bytes = limits.output + task.room_beyond(limits, "output") + more_bytes
+        max_files = MAX_FILES * (1 + 2 * len(task.contents.reference.entries) // MAX_FILES)
+        files = self.sandbox.files
+        return await files.download(folder, destination, max_bytes, exclude, max_files + more_files)
+
+
+class Driver(Protocol):
     @property
-    def tool_servers(self) -> Sequence[ToolServer]: ...
+    def size(self) -> int:
+        """The bytes that staging puts into a sandbox."""
 
-    async def follow(self, occasion: Occasion) -> Mapping[str, str]:
-        """Returns the paths left out of the submission. May raise `SubmissionRefused`."""
+    async def stage(self, sandbox: Sandbox, log: Path) -> str:
+        """Make a fresh sandbox ready, and return the folder in which the agent starts."""
+
+    async def drive(self, context: TrialContext) -> LeftOut:
+        """Call `context.act` once or more, and fill `context.submission`.
+
+        `SubmissionRefused` and `FileError` are the agent's doing, and score 0.
+        """
+
+
+async def run_solution(context: TrialContext, step: Step) -> Exit | None:
+    """Stands in for the agent, if the step has a solution."""
+    if step.solution is None:
+        return None
+    command = await step.solution.stage(context.sandbox, context.cwd)
+    return await context.sandbox.run(replace(command, timeout=context.limits.time * step.share))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
-from worktrial.core.plan import ExperimentAsGiven, SystemRecord, TaskRecord
+from worktrial.core import registry
+from worktrial.core.plan import QUESTIONS, ExperimentAsGiven, SystemRecord, TaskRecord
 from worktrial.core.records import Record
 
 # What an agent is shown anyway. Any other file may be a short answer, which its digest gives away.
@@ -13,11 +14,8 @@ _SEEN = re.compile(
     r"(?!(reference|grader|solution|tests|generator)/)((variants|steps)/)?([^/]+/)?"
     r"((input|environment|software|setup|workdir)/.*|instruction\.md)"
 )
-# The settings of these name no machine and no account of the user's.
-PORTABLE_SANDBOXES = ("local", "process", "docker", "qemu")
 # Any other label is a column or a key of the user's own, which may explain the answer.
 DESCRIBING_LABELS = ("title", "tier", "industry", "occupation", "human_minutes", "benchmark")
-_CLUSTER = ("executor", "ray_address")
 
 
 class LockedTrial(NamedTuple):
@@ -54,7 +52,7 @@ class Lock(Record):
             key: {name: digest for name, digest in own.items() if _is_public(key, name)}
             for key, own in self.task_files.items()
         }
-        experiment = {k: v for k, v in self.experiment.items() if k not in _CLUSTER}
+        experiment = {k: v for k, v in self.experiment.items() if not _names_a_cluster(k)}
         if "sandbox" in experiment:
             experiment["sandbox"] = _public_sandbox(experiment["sandbox"])
         changed = {"tasks": list(map(_public_task, self.tasks)), "task_files": files}
@@ -67,13 +65,24 @@ def sandboxes_in(given: Any) -> Iterator[dict[str, Any]]:
         yield entry if isinstance(entry, dict) else {"provider": entry}
 
 
+def is_on_this_host(provider: object) -> bool:
+    """Whether its settings name no machine and no account of the user's."""
+    if not isinstance(provider, str) or provider not in registry.installed("sandbox"):
+        return False
+    return bool(getattr(registry.load("sandbox", provider), "on_this_host", False))
+
+
+def _names_a_cluster(key: str) -> bool:
+    return key == "executor" or key.endswith("_address")
+
+
 def _is_public(key: str, name: str) -> bool:
     return key.endswith("/") or _SEEN.fullmatch(name) is not None
 
 
 def _public_task(task: TaskRecord) -> TaskRecord:
     # A question's grader is little more than its answer. The digest of its whole file stands in.
-    hidden = {"grading_digest": "", "solution_digest": None} if task.format == "questions" else {}
+    hidden = {"grading_digest": "", "solution_digest": None} if task.format == QUESTIONS else {}
     image = task.image and (PurePath(task.image).name if task.image[0] == "/" else task.image)
     labels = {name: value for name, value in task.labels.items() if name in DESCRIBING_LABELS}
     return task.model_copy(update={**hidden, "image": image, "labels": labels})
@@ -81,6 +90,6 @@ def _public_task(task: TaskRecord) -> TaskRecord:
 
 def _public_sandbox(given: Any) -> Any:
     entries = list(sandboxes_in(given))
-    if all(entry.get("provider") in PORTABLE_SANDBOXES for entry in entries):
+    if all(is_on_this_host(entry.get("provider")) for entry in entries):
         return given
     return [{k: v for k, v in e.items() if k in ("provider", "name", "tasks")} for e in entries]

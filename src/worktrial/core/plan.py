@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from worktrial.core.records import Count, Feedback, Record, RunsIn, TaskKey
 from worktrial.core.settings import Limits
 from worktrial.core.tree import digest_of
 
 EVALUATORS_RUN = "evaluator "  # How the name starts of a plan whose tasks an evaluator chose.
+QUESTIONS = "questions"  # The format of tasks that are rows of a file. Records treat them apart.
 
 
 class TaskRecord(Record):
@@ -97,7 +98,7 @@ class TrialRecord(Record):
 
 def files_key(task_id: str, task_format: str) -> str:
     """Under which a task's files are listed. The questions of one file share theirs."""
-    return task_id.partition("/")[0] + "/" if task_format == "questions" else task_id
+    return task_id.partition("/")[0] + "/" if task_format == QUESTIONS else task_id
 
 
 def _has_agents(experiment: dict[str, Any]) -> dict[str, Any]:
@@ -116,7 +117,7 @@ class Recipe(Record):
     experiment: ExperimentAsGiven  # Its paths are relative to the plan's `base`.
     file: str | None  # In `base`, if the experiment came from one.
     relative_base: str  # From the run folder, for when both are moved together.
-    positions: dict[str, tuple[int, ...]]  # The variants that one of ALE's experiments chose.
+    positions: dict[str, tuple[int, ...]]  # The variants that another tool's file chose.
     task_files: dict[str, dict[str, str]]  # The SHA-256 of each file, under `files_key`.
     agent_files: dict[str, dict[str, str]]
     drawn_seed: int | None = None  # Of its fresh variants, if the experiment gave no `seed`.
@@ -130,7 +131,12 @@ class Recipe(Record):
 
 
 class PlanRecord(Record):
-    """The experiment as it stood at one `run` or `regrade`. The latest one is current."""
+    """The experiment as it stood at one `run` or `regrade`. The latest one is current.
+
+    The settings of task formats are further keys, each under its key in the experiment.
+    """
+
+    model_config = ConfigDict(extra="allow")
 
     name: str
     sandbox: str  # The names of all that its tasks go to.
@@ -139,12 +145,15 @@ class PlanRecord(Record):
     base: str = "."  # What paths in those are relative to.
     task_data: str | None = None
     judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
-    ale: dict[str, Any] | None = None  # Likewise.
-    harbor: dict[str, Any] | None = None
     tasks: tuple[TaskRecord, ...]
     systems: tuple[SystemRecord, ...]
     trials: tuple[TrialRecord, ...]
     recipe: Recipe | None = None
+
+    @property
+    def format_settings(self) -> dict[str, dict[str, Any]]:
+        extra = self.model_extra or {}
+        return {key: value for key, value in extra.items() if value and isinstance(value, dict)}
 
     @cached_property
     def tasks_by_key(self) -> dict[TaskKey, TaskRecord]:

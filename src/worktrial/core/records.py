@@ -226,7 +226,7 @@ class CheckResult(Record):
     gate: bool = False
     serious: bool = False
     deterministic: bool = True
-    rewards: dict[str, float] | None = None  # Those that a Harbor task's tests gave.
+    rewards: dict[str, float] | None = None  # By name, if its grader gives several.
 
 
 def overall_score(results: Sequence[CheckResult]) -> float:

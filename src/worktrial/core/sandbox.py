@@ -84,7 +84,8 @@ class Machine:
     reset: bool = True  # False if earlier trials may have left things on it.
     name: str | None = None  # Which of several machines or nodes it is, for the record.
     kept: Kept | None = None  # If the spec asked, and the provider can.
-    cua_server: str | None = None  # The host:port that works its own desktop, if it has one.
+    # If it has a desktop of its own, what attaches to it and yields a `bridges.desktop.Desktop`.
+    own_desktop: Callable[["Sandbox"], AbstractAsyncContextManager[Any]] | None = None
     containers: Containers | None = None  # If its image has a `start`.
 
 
@@ -115,7 +116,11 @@ class RunContext:
 
 
 class Provider(Protocol):
-    """Boots machines and applies limits. The client above it does all the rest."""
+    """Boots machines and applies limits. The client above it does all the rest.
+
+    One whose settings name no machine and no account may say `on_this_host = True`. A card then
+    shows its settings, and a stranger's card may ask for it.
+    """
 
     settings_model: type[Settings]
 
@@ -137,6 +142,11 @@ class Provider(Protocol):
 
     def diagnose(self, failure: str) -> str:
         """Say why machines do not boot here, and how to mend it."""
+
+
+# What a `worktrial.executors` entry point names. It takes a provider, the provider's name and
+# settings, the context and an address, and returns one that boots the same machines elsewhere.
+Executor = Callable[[Provider, str, Mapping[str, Any], RunContext, str | None], Provider]
 
 
 @runtime_checkable

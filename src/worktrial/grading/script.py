@@ -14,7 +14,14 @@ from worktrial.core.check import CheckSettings
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.records import PASS_MARK
 from worktrial.core.sandbox import Command, FileError, MachineSpec, Sandbox
-from worktrial.core.task import Grading, Hidden, Verdict, is_about_the_data, stage_shared
+from worktrial.core.task import (
+    Grading,
+    Hidden,
+    Verdict,
+    is_about_the_data,
+    stage_input,
+    stage_shared,
+)
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
@@ -122,19 +129,19 @@ class ScriptCheck:
     async def _run(self, grading: Grading, output: Tree | None) -> Verdict | _NoGrade:
         """With no `output`, grade the right answer."""
         trees = [*self._hidden.values(), output or self._hidden["reference"]]
-        staged = grading.task.stager.size + sum(tree.size for tree in trees)
+        staged = grading.task.contents.input.size + sum(tree.size for tree in trees)
         async with grading.open_sandbox(
             MachineSpec(grading.limits.for_grading(), staged)
         ) as sandbox:
-            place = await grading.task.stager.stage(sandbox, grading.log)
+            cwd = await stage_input(grading.task.contents.input, sandbox)
             if output is None and grading.task.solution is not None:
-                solve = await grading.task.solution.stage(sandbox, place.cwd)
+                solve = await grading.task.solution.stage(sandbox, cwd)
                 await sandbox.run(replace(solve, timeout=grading.limits.time))
                 await sandbox.kill_all()
             else:
-                await sandbox.files.upload(trees[-1], place.submission)
+                await sandbox.files.upload(trees[-1], f"{cwd}/output")
             for name, tree in self._hidden.items():
-                await sandbox.files.upload(tree, f"{place.cwd}/{name}")
+                await sandbox.files.upload(tree, f"{cwd}/{name}")
             whose = "the right answer" if output is None else "the submission"
             return await self._execute(sandbox, grading.log, whose)
 

@@ -8,11 +8,10 @@ from typing import Any
 from worktrial.agents.direct import DirectModel
 from worktrial.core.agent import Job
 from worktrial.core.clock import Clock
-from worktrial.core.driver import Leg
+from worktrial.core.driver import Step, TrialContext
 from worktrial.core.errors import Fault
 from worktrial.core.records import Stop
 from worktrial.core.sandbox import Command, Exit, FileError, Sandbox
-from worktrial.core.task import Workplace
 from worktrial.core.text import last_lines
 from worktrial.core.units import duration_in_words
 from worktrial.gateway.meter import Meter
@@ -47,63 +46,94 @@ class Act:
     def has_started(self) -> bool:
         return self.seconds is not None
 
-    async def run(self, sandbox: Sandbox, place: Workplace, leg: Leg) -> None:
-        """Once for each leg. Unless the task has a course, no process of the agent's is left."""
+    def _open_meter(self) -> Meter | None:
+        if self.meter is None and (upstream := self.services.upstreams.get(self.system.name)):
+            budget, traffic = self.services.progress.budget, TrafficLog(self.folder.traffic)
+            self.meter = Meter(
+                upstream, self.trial.limits, budget, self.folder.add_call, traffic, self._clock
+            )
+        return self.meter
+
+    async def ask(self) -> str | None:
+        """Put the question to a model with no tools. None if the run's budget was spent."""
+        from worktrial.gateway.ask import ask
+
+        harness, gateway, meter = self.system.harness, self.services.gateway, self._open_meter()
+        question = self.trial.task.question
+        assert isinstance(harness, DirectModel) and gateway and meter and question
+        self.stop = "crashed"
+        self._clock.restart()
+        settings = harness.settings
+        asking = asyncio.create_task(ask(gateway, meter, settings.system, question, settings))
+        deadline = asyncio.create_task(self._clock.reaches(self.trial.limits.time))
+        try:
+            await asyncio.wait([asking, deadline], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            deadline.cancel()
+            if out_of_time := asking.cancel():
+                await asyncio.wait([asking])
+            self._count_time()
+        reply = None if out_of_time else asking.result()
+        self.stop = "finished" if reply is not None else _why_no_reply(meter, out_of_time)
+        return None if self.stop == "cancelled" else reply or ""
+
+    def _count_time(self) -> None:
+        self.seconds = round((self.seconds or 0) + self._clock.used, 3)
+        self.waited = round(self.waited + self._clock.waited, 3)
+
+    async def run(self, context: TrialContext, step: Step) -> None:
+        """Once for each step."""
         if self.meter and self.meter.cutoff:
             return  # It has nothing left to work with.
         try:
-            ended = await self._equip_and_run(sandbox, place, leg)
+            ended = await self._equip_and_run(context, step)
         except FileError as error:
             if self.stop is None and self.has_started:
                 raise Fault("sandbox", str(error)) from None
             if self.stop is None:
                 raise
-            ended = Exit(1, None, b"", b"")  # In an earlier leg, it broke what it needs to start.
+            ended = Exit(1, None, b"", b"")  # In an earlier step, it broke what it needs to start.
         stop = self._why_it_stopped(ended)
         if self.stop in (None, "finished") or (self.meter and self.meter.cutoff):
             self.exit_code, self.stop = ended.code, stop
 
-    async def _equip_and_run(self, sandbox: Sandbox, place: Workplace, leg: Leg) -> Exit:
-        trial, record = self.trial, self.system.record
-        if self.meter is None and (upstream := self.services.upstreams.get(record.name)):
-            budget, traffic = self.services.progress.budget, TrafficLog(self.folder.traffic)
-            self.meter = Meter(
-                upstream, trial.limits, budget, self.folder.add_call, traffic, self._clock
-            )
-            self.meter.may_use_web = trial.placement.network.public
+    async def _equip_and_run(self, context: TrialContext, step: Step) -> Exit:
+        trial, record, sandbox = self.trial, self.system.record, context.sandbox
+        if meter := self._open_meter():
+            meter.may_use_web = trial.placement.network.public
+        handler = None
         if record.feedback:
-            self.submit_handler = SubmitHandler(
-                trial, record, self.folder, self.services, sandbox, place, self._clock
+            if step.collect is None:
+                raise Fault(
+                    "task", "it takes no `submit`. Run it without `feedback`.", lasting=True
+                )
+            handler = self.submit_handler = SubmitHandler(
+                trial, record, self.folder, self.services, sandbox, step.collect, self._clock
             )
-        time = trial.limits.time * leg.share
+        time = trial.limits.time * step.share
         setup = AgentSetup(
-            *(trial, self.system, self.folder, self.services, sandbox, place.cwd, time),
-            is_first_leg=self.stop is None,
+            *(trial, self.system, self.folder, self.services, sandbox, context.cwd, time),
+            is_first_step=self.stop is None,
         )
         try:
-            async with setup.equip(
-                self.meter, self.submit_handler.submit if self.submit_handler else None
-            ) as kit:
-                solution = leg.solution if record.sees_solution else None
-                job = Job(
-                    self._write_prompt(leg, time), place.cwd, kit.model, solution, kit.bridges
-                )
+            async with setup.equip(meter, handler.submit if handler else None) as kit:
+                solution = step.solution if record.sees_solution else None
+                prompt = self._write_prompt(step, time)
+                job = Job(prompt, context.cwd, kit.model, solution, kit.bridges)
                 assert not isinstance(self.system.harness, DirectModel)
                 command = await self.system.harness.launch(job, kit.home)
                 env = merged(kit.home.platform, {**command.env, **self.system.env}, kit.env)
-                if self.submit_handler:
-                    self.submit_handler.home = kit.home
-                # A course's tests may need the services that the agent has started.
-                spared = trial.task.course is not None and kit.home is sandbox
+                if handler:
+                    handler.home = kit.home
+                # A live task's tests may need the services that the agent has started.
+                spared = trial.task.environment.is_live and kit.home is sandbox
                 command = replace(command, env=env, cwd=kit.cwd)
                 ended = await self._run_agent(kit.home, command, time, spared)
-                if self.submit_handler:
-                    await self.submit_handler.finish()
-            if trial.task.course is None:
-                await sandbox.kill_all()  # Only now can no bridge start anything more.
+                if handler:
+                    await handler.finish()
         finally:
-            if self.submit_handler:
-                self.submit_handler.abandon()
+            if handler:
+                handler.abandon()
         return ended
 
     def fault(self) -> Fault | None:
@@ -131,8 +161,8 @@ class Act:
             return "the run's budget_usd was spent"
         return self.meter.error if self.meter else None
 
-    def _write_prompt(self, leg: Leg, time: float) -> str:
-        parts = [leg.instruction]
+    def _write_prompt(self, step: Step, time: float) -> str:
+        parts = [step.instruction]
         if self.submit_handler:
             parts.append(explain_protocol(self.system.record))
         parts.append(f"You have {duration_in_words(time)} for this task.\n")
@@ -157,8 +187,7 @@ class Act:
                     await asyncio.wait([running], timeout=0.1)
                 ended = running.result() if running.done() else Exit(-9, None, b"", b"")
             finally:
-                self.seconds = round((self.seconds or 0) + self._clock.used, 3)
-                self.waited = round(self.waited + self._clock.waited, 3)
+                self._count_time()
                 running.cancel()
                 due.cancel()
                 await asyncio.gather(running, due, return_exceptions=True)
@@ -199,3 +228,16 @@ class Act:
         if ended.code == code and words.encode() in tail(self.folder.stdout):
             return "turn_limit"
         return ended.breach or ("finished" if ended.code == 0 else "crashed")
+
+
+def _why_no_reply(meter: Meter, out_of_time: bool) -> Stop:
+    if meter.cutoff == "budget":
+        return "cancelled"
+    if fault := meter.fault(out_of_time):
+        raise fault
+    if meter.blocked:
+        return "finished"
+    if out_of_time or meter.cutoff:
+        return meter.cutoff or "time_limit"
+    # The model chose nothing about the request, so its refusal cannot be the model's 0.
+    raise Fault("harness", f"its request was turned down: {meter.error}", lasting=True)

@@ -11,7 +11,7 @@ from worktrial.core.places import is_run_folder
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, is_litter
 from worktrial.core.units import GB, format_size
-from worktrial.tasks.discover import is_task
+from worktrial.tasks.installed import is_task
 
 MAX_BYTES = 4 * GB
 # History may hold answers, and the caches change without the agent changing.

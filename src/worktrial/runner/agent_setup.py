@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from worktrial.core.agent import Bridge, ModelAccess
+from worktrial.bridges.command import install_command
+from worktrial.core.agent import ModelAccess
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import MachineSpec, Platform, Sandbox
 from worktrial.gateway.meter import Meter
@@ -55,7 +56,7 @@ class AgentSetup:
     sandbox: Sandbox
     cwd: str
     time: float
-    is_first_leg: bool
+    is_first_step: bool
 
     @contextlib.asynccontextmanager
     async def equip(
@@ -97,15 +98,14 @@ class AgentSetup:
     ) -> list[tuple[str, "BridgeServer"]]:
         from worktrial.bridges.relay import named, relay_to
 
-        assert self.trial.task.course is not None
         relays = []
-        for name, server in named(self.trial.task.course.tool_servers):
+        for name, server in named(self.trial.task.environment.tool_servers):
             try:
-                relay = relay_to(name, server, self.sandbox, patient=self.is_first_leg)
+                relay = relay_to(name, server, self.sandbox, patient=self.is_first_step)
                 relays.append((name, await stack.enter_async_context(relay)))
             except Fault as fault:
                 if (
-                    self.is_first_leg or fault.kind != "task"
+                    self.is_first_step or fault.kind != "task"
                 ):  # Later, the agent may have broken it.
                     raise
         return relays
@@ -113,7 +113,7 @@ class AgentSetup:
     async def _connect_bridges(
         self,
         kit: AgentEnvironment,
-        wanted: set[Bridge],
+        wanted: set[str],
         submit: Callable[[], Awaitable[str]] | None,
         stack: contextlib.AsyncExitStack,
     ) -> None:
@@ -139,9 +139,8 @@ class AgentSetup:
         if "desktop" in wanted:
             from worktrial.bridges.desktop import open_desktop
             from worktrial.bridges.desktop_tools import desktop_bridge
-            from worktrial.contrib.cua.desktop import attach_to_desktop
 
-            opener = attach_to_desktop if self.sandbox.machine.cua_server else open_desktop
+            opener = self.sandbox.machine.own_desktop or open_desktop
             desktop = await stack.enter_async_context(opener(self.sandbox))
             if display := desktop.env.get("DISPLAY"):
                 inner_env |= {**desktop.env} | await _keep_display(self.sandbox, display)
@@ -154,13 +153,11 @@ class AgentSetup:
         if "task" in wanted:
             for name, server in await self._relay_task_servers(stack):
                 await offer(name, server)
-        if "research" in wanted:
-            from worktrial.contrib.evaluators.research.command import install_research_command
-
-            assert self.services.research is not None
-            tools = self.services.research(self.sandbox, self.cwd)
-            path = await offer("research", await stack.enter_async_context(tools))
-            inner_env |= await install_research_command(self.sandbox, inside + path)
+        for name, extra in self.services.extra_bridges.items():
+            if name in wanted:
+                server = await stack.enter_async_context(extra.open(self.sandbox, self.cwd))
+                source = extra.command(inside + await offer(name, server))
+                inner_env |= await install_command(self.sandbox, name, source)
         if "shell" in wanted:
             shell = shell_bridge(
                 self.sandbox, self.cwd, merged(self.sandbox.platform, self.system.env, inner_env)

@@ -1,10 +1,9 @@
-"""One try of a trial: provision, stage, act, seal."""
+"""One try of a trial: provision, stage, act, seal. A model that is only asked needs no sandbox."""
 
 import asyncio
-import contextlib
 from dataclasses import replace
 
-from worktrial.core.driver import Course, Leg, Occasion
+from worktrial.core.driver import Step, TrialContext
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.places import own_version, scratch_folder
 from worktrial.core.records import (
@@ -12,17 +11,18 @@ from worktrial.core.records import (
     MachineRecord,
     Phase,
     SealedSubmission,
+    Spend,
     TryRecord,
     now,
 )
-from worktrial.core.sandbox import Machine, MachineSpec, Sandbox
-from worktrial.core.task import Workplace
+from worktrial.core.sandbox import Machine, MachineSpec
+from worktrial.core.task import ANSWER_FILE
 from worktrial.core.text import shorten
 from worktrial.gateway.requested import requested_in
 from worktrial.runner.act import Act
 from worktrial.runner.control import idle, is_repeated
+from worktrial.runner.drive import drive, seal, sealed_as
 from worktrial.runner.plan import Trial
-from worktrial.runner.seal import follow, noting_originals, seal, sealed_as
 from worktrial.runner.services import Services
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
@@ -30,8 +30,11 @@ from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles, TrialFolder, TryFolder
 
 
-class _CutShort(Exception):
-    pass
+class _Ended(Exception):
+    """Passes through the task's driver when the try is over before the driver is."""
+
+    def __init__(self, submission: SealedSubmission | None) -> None:
+        self.submission = submission
 
 
 class Attempt:
@@ -52,15 +55,18 @@ class Attempt:
         except asyncio.CancelledError:
             if not self._recorded:
                 self._act.stop = "cancelled"
-                self._folder.finish(self._record())
+                self._write_record()
                 # It has not failed, and will be run again.
                 await self._services.discard(self._services.kept.pop(self._trial.record.id, None))
             raise
 
     async def _run_to_a_record(self) -> Fault | None:
         try:
-            with as_fault("sandbox"):
-                await self._run_phases()
+            if self._system.asks_directly:
+                await self._ask()
+            else:
+                with as_fault("sandbox"):
+                    await self._run_phases()
         except Fault as fault:
             record = FaultRecord(kind=fault.kind, phase=self._phase, message=str(fault))
             if self._was_lost_under_the_agent(fault):
@@ -104,24 +110,16 @@ class Attempt:
 
     async def _run_control(self) -> None:
         """The same try with `noop`, which leaves no record."""
-        trial, task = self._trial, self._trial.task
-        left = min((self._act.seconds or 0) + self._act.waited, trial.limits.time)
-        async with open_sandbox(trial.placement.backend.provider, await self._spec()) as sandbox:
+        placement, limits = self._trial.placement, self._trial.limits
+        left = min((self._act.seconds or 0) + self._act.waited, limits.time)
 
-            async def work(leg: Leg) -> None:
-                await idle(sandbox, left * leg.share)
+        async def wait(context: TrialContext, step: Step) -> None:
+            await idle(context.sandbox, left * step.share)
 
+        async with open_sandbox(placement.backend.provider, await self._spec()) as sandbox:
             with scratch_folder() as scratch:
-                files, log = SealedFiles(scratch / "submission"), scratch / "stage.log"
-                place = await task.agents_stager.stage(sandbox, log)
-                if task.course:
-                    opener = trial.placement.open_for_grading
-                    occasion = Occasion(sandbox, trial.limits, work, opener, files.path, log)
-                    await follow(task.course, occasion)
-                else:
-                    await idle(sandbox, left)
-                    await sandbox.kill_all()
-                    await seal(task, trial.limits, sandbox, place, files)
+                files = SealedFiles(scratch / "submission")
+                await drive(placement, limits, sandbox, wait, files, scratch / "stage.log")
 
     async def _spec(self) -> MachineSpec:
         placement, installer = self._trial.placement, self._services.installer
@@ -130,57 +128,44 @@ class Attempt:
             spec = replace(spec, mounts=await installer.mounts(self._system, placement))
         return spec
 
-    async def _run_phases(self) -> None:
-        task, provider = self._trial.task, self._trial.placement.backend.provider
-        self._begin("provision")
-        spec = replace(await self._spec(), keep=self._services.keep)
-        async with open_sandbox(provider, spec) as sandbox, contextlib.AsyncExitStack() as stack:
-            await self._note_machine(sandbox.machine)
-            self._begin("stage")
-            with as_fault("task"):
-                place = await task.agents_stager.stage(sandbox, self._folder.stage_log)
-                copy = self._folder.path / "staged"
-                place = await stack.enter_async_context(noting_originals(sandbox, place, copy))
-            if task.course:
-                await self._finish(submission=await self._follow(task.course, sandbox, place))
-                return
-            await self._work(sandbox, place, Leg(task.instruction, task.solution))
-            fault = self._act.fault()
-            if fault is None:
-                self._begin("seal")
-            # Work that a fault or the budget cut short is kept too, though it is never graded.
-            sealed = await self._seal(sandbox, place)
-            if fault is not None:
-                raise fault
-            await self._finish(submission=None if self._act.stop == "cancelled" else sealed)
-
-    async def _work(self, sandbox: Sandbox, place: Workplace, leg: Leg) -> None:
+    async def _ask(self) -> None:
         self._begin("act")
         with as_fault("harness"):
-            await self._act.run(sandbox, place, leg)
+            reply = await self._act.ask()
+        await self._finish(submission=reply)
 
-    async def _follow(
-        self, course: Course, sandbox: Sandbox, place: Workplace
-    ) -> SealedSubmission | None:
-        """None if the run's budget cut it short."""
+    async def _run_phases(self) -> None:
+        placement, limits, folder = self._trial.placement, self._trial.limits, self._folder
+        self._begin("provision")
+        spec = replace(await self._spec(), keep=self._services.keep)
+        async with open_sandbox(placement.backend.provider, spec) as sandbox:
+            await self._note_machine(sandbox.machine)
+            self._begin("stage")
+            sealed: SealedSubmission | None
+            try:
+                sealed = await drive(
+                    placement, limits, sandbox, self._work, folder.submission, folder.stage_log
+                )
+            except _Ended as ended:
+                sealed = ended.submission
+            await self._finish(submission=sealed)
 
-        async def work(leg: Leg) -> None:
-            await self._work(sandbox, place, leg)
-            if fault := self._act.fault():
-                raise fault
-            if self._act.stop == "cancelled":
-                raise _CutShort
+    async def _work(self, context: TrialContext, step: Step) -> None:
+        self._begin("act")
+        with as_fault("harness"):
+            await self._act.run(context, step)
+        fault, is_cancelled = self._act.fault(), self._act.stop == "cancelled"
+        if fault is None:
             self._begin("seal")
-
-        trial, folder = self._trial, self._folder
-        occasion = Occasion(
-            *(sandbox, trial.limits, work, trial.placement.open_for_grading),
-            *(folder.submission.path, folder.stage_log),
-        )
-        try:
-            return await follow(course, occasion)
-        except _CutShort:
-            return None
+        sealed = await self._closing_submission()
+        if not sealed and (fault or is_cancelled) and step.collect:
+            # Work that a fault or the budget cut short is kept too, though it is never graded.
+            await context.sandbox.kill_all()
+            await seal(step.collect, self._folder.submission)
+        if fault:
+            raise fault
+        if sealed or is_cancelled:
+            raise _Ended(None if is_cancelled else sealed)
 
     async def _note_machine(self, machine: Machine) -> None:
         self._machine = MachineRecord(
@@ -194,13 +179,12 @@ class Attempt:
             self._services.kept[self._trial.record.id] = machine.kept
             await self._services.discard(earlier)
 
-    async def _seal(self, sandbox: Sandbox, place: Workplace) -> SealedSubmission:
-        submit_handler = self._act.submit_handler
-        if submit_handler is None or submit_handler.stop is None or submit_handler.last is None:
-            task, limits = self._trial.task, self._trial.limits
-            return await seal(task, limits, sandbox, place, self._folder.submission)
-        # The submission that ended the trial counts, not what was written in the moment after.
-        snapshot, record = submit_handler.last
+    async def _closing_submission(self) -> SealedSubmission | None:
+        """One that ended the trial counts, not what was written in the moment after."""
+        handler = self._act.submit_handler
+        if handler is None or handler.stop is None or handler.last is None:
+            return None
+        snapshot, record = handler.last
         await asyncio.to_thread(self._folder.submission.copy_from, snapshot.submission)
         return record.submission
 
@@ -208,31 +192,40 @@ class Attempt:
         self._phase = self._services.progress.running[self._trial.record.id].phase = phase
         self._folder.begin(phase)
 
-    def _record(
-        self, submission: SealedSubmission | None = None, fault: FaultRecord | None = None
-    ) -> TryRecord:
-        return TryRecord(
-            number=self._folder.number,
+    async def _finish(
+        self, submission: SealedSubmission | str | None = None, fault: FaultRecord | None = None
+    ) -> None:
+        """A submission that is text is a model's reply."""
+        if not self._recorded:  # A sandbox may still fail while it shuts down.
+            self._recorded = True
+            await asyncio.to_thread(self._write_record, submission, fault)
+
+    def _write_record(
+        self, submission: SealedSubmission | str | None = None, fault: FaultRecord | None = None
+    ) -> None:
+        act, folder, calls = self._act, self._folder, self._folder.calls()
+        record = TryRecord(
+            number=folder.number,
             ended=now(),
             worktrial=own_version(),
-            stop=self._act.stop,
-            exit_code=self._act.exit_code,
-            model_error=self._act.model_error(),
-            seconds=self._act.seconds,
-            waited=self._act.waited,
-            spend=self._folder.spend(),
-            submission=submission,
+            stop=act.stop,
+            exit_code=act.exit_code,
+            model_error=act.model_error(),
+            seconds=act.seconds,
+            waited=act.waited,
+            spend=Spend.total(map(Spend.of, calls)),
+            submission=self._seal_reply(submission) if isinstance(submission, str) else submission,
             fault=fault,
             broke_sandbox=self._broke_sandbox,
             machine=self._machine,
-            requested=requested_in(self._folder.traffic),
-            **(self._act.meter.for_record() if self._act.meter else {}),
+            requested=requested_in(folder.traffic),
+            **(act.meter.for_record() if act.meter else {}),
         )
+        folder.finish(record)
+        write_trajectory(folder, self._system.record, calls)
 
-    async def _finish(
-        self, submission: SealedSubmission | None = None, fault: FaultRecord | None = None
-    ) -> None:
-        if not self._recorded:  # A sandbox may still fail while it shuts down.
-            self._recorded = True
-            await asyncio.to_thread(self._folder.finish, self._record(submission, fault))
-            await asyncio.to_thread(write_trajectory, self._folder, self._system.record)
+    def _seal_reply(self, reply: str) -> SealedSubmission:
+        files = self._folder.submission
+        files.path.mkdir()
+        (files.path / ANSWER_FILE).write_bytes(reply.encode(errors="replace"))
+        return sealed_as(files)

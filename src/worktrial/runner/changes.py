@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Set
 
+from worktrial.core import registry
 from worktrial.core.errors import first_few
 from worktrial.core.plan import PlanRecord, TaskRecord
 from worktrial.core.records import Record
@@ -17,8 +18,8 @@ _TASK_FIELDS = {"seen_digest", "solution_digest", "limits", "seed", "environment
 
 
 def seen_in_words(task: TaskRecord) -> str:
-    live = "instruction, task.toml or shared verifier"  # That tests a machine which is gone.
-    return live if task.format == "harbor" else "instruction or input"
+    kind = registry.load_all("task format").get(task.format)
+    return getattr(kind, "seen_in_words", "instruction or input")
 
 
 def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str]) -> str | None:

@@ -3,26 +3,30 @@
 import os
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, create_model
 
-from worktrial.contrib.ale.experiments.experiment import Overrides, Translation, is_ales, translate
-from worktrial.contrib.harbor.base_images import from_flags, resolved
-from worktrial.contrib.questions.columns import columns_from_flags
 from worktrial.core.agent import AgentSettings, JudgeSettings, Submissions
 from worktrial.core.errors import InputError
+from worktrial.core.flag import Flags
 from worktrial.core.places import is_run_folder
 from worktrial.core.records import Feedback
 from worktrial.core.settings import Limits, PathText, as_list
 from worktrial.core.stopping import StopWhen
-from worktrial.core.task import AleSettings, Columns, HarborSettings
 from worktrial.core.text import shown, slug
 from worktrial.files.yamlfile import Document, read_yaml
-from worktrial.runner.placement import MachineSettings, chosen_by_flag
+from worktrial.runner.placement import (
+    MachineSettings,
+    chosen_by_flag,
+    machine_keys,
+    with_executor_keys,
+)
 from worktrial.tasks.data import is_url
+from worktrial.tasks.format import FormatSettings, Overrides, TranslatesExperiments, Translation
+from worktrial.tasks.installed import format_settings, open_formats, settings_models, task_files
 
 FORMAT_VERSION = 1
 DEFAULT_CONCURRENCY = 4
@@ -48,10 +52,8 @@ class RunOptions:
     seed: int | None = None
     judge: str | None = None
     executor: str | None = None
-    ray_address: str | None = None
     keep: bool = False
-    base_images: Sequence[str] = ()  # Each NAME=OTHER.
-    columns: Sequence[str] = ()  # Each ROLE=COLUMN.
+    flags: Flags = field(default_factory=dict)  # Those that plugins add.
 
 
 def expand_shorthand(agent: object) -> object:
@@ -73,7 +75,6 @@ class ExperimentSettings(MachineSettings):
     name: str | None = Field(None, min_length=1)
     tasks: Annotated[list[PathText], BeforeValidator(as_list)] = Field(min_length=1)
     agents: Annotated[list[Agent], BeforeValidator(as_list)] = Field(min_length=1)
-    columns: Columns = Columns()
     repeats: int = Field(1, ge=1, le=10_000)
     variants: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     seed: int = Field(0, ge=0)
@@ -85,8 +86,15 @@ class ExperimentSettings(MachineSettings):
     submissions: Submissions | None = None
     budget_usd: float | None = Field(None, gt=0)
     stop_when: StopWhen | None = None
-    ale: AleSettings = AleSettings()
-    harbor: HarborSettings = HarborSettings()
+
+
+@cache
+def experiment_model() -> type[ExperimentSettings]:
+    """With the keys that belong to plugins, so that a mistake in any is told with all the rest."""
+    keys: dict[str, Any] = {key: (model, model()) for key, model in settings_models().items()}
+    return create_model(
+        "ExperimentSettings", __base__=with_executor_keys(ExperimentSettings), **keys
+    )
 
 
 @dataclass(frozen=True)
@@ -95,7 +103,7 @@ class Experiment:
     settings: ExperimentSettings
     options: RunOptions
     document: Document
-    # From one of ALE's files: the variants that it asks of each task, and what is not honoured.
+    # From another tool's file: the variants that it asks of each task, and what is not honoured.
     positions: Mapping[Path, tuple[int, ...]] = field(default_factory=dict)
     warnings: Sequence[str] = ()
     # For one that is made again from a lock: where its paths start, and the trials that it had.
@@ -110,15 +118,11 @@ class Experiment:
     @property
     def machines(self) -> dict[str, Any]:
         """Where its trials run, as it was written."""
-        return {k: v for k, v in self.document.data.items() if k in MachineSettings.model_fields}
+        return {k: v for k, v in self.document.data.items() if k in machine_keys()}
 
     @cached_property
-    def harbor(self) -> HarborSettings:
-        stated = self.settings.harbor
-        with self.document.blaming(("harbor", "base_images")):
-            images = resolved(stated.base_images, self.base_of("harbor"))
-        images |= from_flags(self.options.base_images)
-        return stated.model_copy(update={"base_images": images})
+    def formats(self) -> dict[str, FormatSettings]:
+        return format_settings(self.document, self.base_of("formats"), self.options.flags)
 
     def base_of(self, key: str) -> Path:
         """What the paths under a key are relative to: the file, or for a flag, here."""
@@ -139,19 +143,24 @@ def read_experiment(options: RunOptions) -> Experiment:
         "judge": ("--judge", options.judge),
         "sandbox": ("--sandbox", options.sandbox),
         "executor": ("--executor", options.executor),
-        "ray_address": ("--ray-address", options.ray_address),
         "concurrency": ("-j", options.concurrency),
     }
     given = {key: (flag, value) for key, (flag, value) in given.items() if value is not None}
+    for flag, values in options.flags.items():
+        if (key := flag.replace("-", "_")) in machine_keys():
+            given[key] = f"--{flag}", values[-1]
     file = _read_file(options)
     if not isinstance(file.data, dict):
         raise InputError(file.problem((), "should be keys with values, such as tasks and agents."))
-    if options.columns:
-        given["columns"] = "--column", columns_from_flags(options.columns, file.data.get("columns"))
-    ales = Translation()
-    if is_ales(file):
-        ales, options = _translated(file, options, given)
-        file = replace(file, data=ales.keys)
+    foreign = _translated(file, options, given)
+    if foreign.keys:
+        file = replace(file, data=foreign.keys)
+        options = replace(
+            options,
+            out=options.out or foreign.out,
+            task_data=options.task_data or foreign.task_data,
+            only_agents=foreign.only_agents,
+        )
     data = file.data | {key: value for key, (_, value) in given.items()}
     flags = {key: flag for key, (flag, _) in given.items()}
     if options.sandbox:
@@ -159,9 +168,9 @@ def read_experiment(options: RunOptions) -> Experiment:
         if is_the_files:
             del flags["sandbox"]
     document = Document(data, file.path, file.lines, flags)
-    settings = document.validate(ExperimentSettings, data)
+    settings = document.validate(experiment_model(), data)
     name = settings.name or (file.path.stem if file.path else _name_of(settings.tasks[0]))
-    return Experiment(name, settings, options, document, ales.chosen, ales.warnings)
+    return Experiment(name, settings, options, document, foreign.positions, foreign.warnings)
 
 
 def _name_of(source: str) -> str:
@@ -171,18 +180,16 @@ def _name_of(source: str) -> str:
     return "-".join(os.path.splitext(source)[0].rstrip("/").split("/")[2:][-3:])
 
 
-def _translated(
-    file: Document, options: RunOptions, given: Collection[str]
-) -> tuple[Translation, RunOptions]:
+def _translated(file: Document, options: RunOptions, given: Collection[str]) -> Translation:
+    """It is empty for a file of our own."""
     keys = [*given, *(["task_data"] if options.task_data else [])]
     flags = Overrides(keys, options.sandbox, options.only_agents)
-    ales = translate(file, ExperimentSettings.model_fields, flags)
-    return ales, replace(
-        options,
-        out=options.out or ales.out,
-        task_data=options.task_data or ales.task_data,
-        only_agents=ales.only_agents,
-    )
+    for one in open_formats({}).values():
+        if isinstance(one, TranslatesExperiments) and (
+            translation := one.translate(file, experiment_model().model_fields, flags)
+        ):
+            return translation
+    return Translation()
 
 
 def _read_file(options: RunOptions) -> Document:
@@ -198,7 +205,7 @@ def _read_file(options: RunOptions) -> Document:
         raise InputError(
             f"{shown(path)}: a run folder. To resume, repeat the command that made it."
         )
-    if path.is_dir() or path.name in ("task.yaml", "task.toml"):
+    if path.is_dir() or path.name in task_files():
         raise InputError(f"{shown(path)}: not an experiment file. For tasks, write --tasks {path}.")
     document = read_yaml(path)
     document.refuse_newer_than(FORMAT_VERSION)

@@ -49,13 +49,13 @@ def _ids(tasks: Iterable[Task]) -> str:
 def _sandboxes_that_cannot(plan: "Plan") -> Iterator[str]:
     needing: dict[tuple[str, Ability], list[Task]] = {}
     for placement in plan.placements.values():
-        # Docker has all else that such a task needs.
+        # The provider that has `containers` has all else that such a task needs.
         for ability in [a for a in placement.lacks if a == "containers"] or placement.lacks:
             needing.setdefault((placement.backend.name, ability), []).append(placement.task)
     for (sandbox, ability), tasks in needing.items():
         mend = "Choose another --sandbox, or other tasks with --only-task."
         if ability == "containers":
-            mend = "Use --sandbox docker, without Ray."
+            mend = f"Use --sandbox {tasks[0].environment.default_sandbox}, with no --executor."
         elif ability == "closed_network":
             mend += " Or allow it a network, with `network: public` in the experiment."
         yield (
@@ -67,10 +67,13 @@ def _sandboxes_that_cannot(plan: "Plan") -> Iterator[str]:
 def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
     unsolved = _ids(task for task in plan.tasks if task.solution is None)
     no_questions = _ids(task for task in plan.tasks if task.question is None)
-    coursed = _ids(task for task in plan.tasks if task.course)
+    live = _ids(task for task in plan.tasks if task.environment.is_live)
     for system in plan.systems:
-        if system.record.feedback and coursed:
-            yield f"{coursed}: Harbor's tasks take no `submit`. Run them without `feedback`."
+        if system.record.feedback and live:
+            yield (
+                f"{live}: is tested on the agent's own machine, so takes no `submit`. "
+                "Run it without `feedback`."
+            )
         if system.record.sees_solution and unsolved:
             yield (
                 f"{unsolved}: has no solution/solve.sh for {system.name} to run. "

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, create_model
 
 from worktrial.core import registry
 from worktrial.core.environment import Image, ImageSetting, Network, NetworkSetting
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.leases import run_label
 from worktrial.core.plan import PlanRecord
-from worktrial.core.sandbox import Ability, MachineSpec, Provider, RunContext, Sandbox
+from worktrial.core.sandbox import Ability, Executor, MachineSpec, Provider, RunContext, Sandbox
 from worktrial.core.settings import Limits, Settings, as_list
 from worktrial.core.task import Task
 from worktrial.core.text import shown
@@ -34,8 +34,25 @@ class MachineSettings(Settings):
     sandbox: Any = DEFAULT_SANDBOX  # Each provider checks its own keys.
     image: ImageSetting | None = None
     network: NetworkSetting | None = None
-    executor: Literal["local", "ray"] = "local"
-    ray_address: str | None = None
+    executor: str = "local"
+
+
+Model = TypeVar("Model", bound=MachineSettings)
+
+
+@cache
+def with_executor_keys(model: type[Model]) -> type[Model]:
+    """The executor NAME has the key NAME_address."""
+    keys: dict[str, Any] = dict.fromkeys(_address_keys(), (str | None, None))
+    return create_model(model.__name__, __base__=model, **keys)
+
+
+def _address_keys() -> dict[str, str]:
+    return {f"{name}_address": name for name in registry.installed("executor")}
+
+
+def machine_keys() -> list[str]:
+    return [*MachineSettings.model_fields, *_address_keys()]
 
 
 class _Entry(Settings):
@@ -73,24 +90,24 @@ class Placement:
         task = self.task
         return MachineSpec(
             limits,
-            task.agents_stager.size + task.room_beyond(limits, "disk"),
+            task.driver.size + task.room_beyond(limits, "disk"),
             image=self.image,
             side_services=True,
-            hardware=task.hardware,
+            hardware=task.environment.hardware,
             network=self.network,
         )
 
     def open_for_grading(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
         """A grader has the task's programs. Only in formats that demand it has it the network."""
-        if self.task.course:  # It says itself what its graders need.
+        if self.task.environment.is_live:  # It says itself what its graders need.
             return open_sandbox(self.backend.provider, spec)
-        if self.task.graded_on_its_machines:
+        if self.task.environment.graded_on == "alike":
             like_agents = replace(self.spec(spec.limits), side_services=False)
             return open_sandbox(
                 self.backend.provider, replace(like_agents, staged_bytes=spec.staged_bytes)
             )
         if self.grader is self.backend:
-            spec = replace(spec, image=self.image, hardware=self.task.hardware)
+            spec = replace(spec, image=self.image, hardware=self.task.environment.hardware)
         return open_sandbox(self.grader.provider, spec)
 
     @property
@@ -98,11 +115,13 @@ class Placement:
         implied: dict[Ability, object] = {
             "image": self.image,
             "compose": self.image and self.image.compose,
-            "gpu": self.task.hardware.gpus,
+            "gpu": self.task.environment.hardware.gpus,
             # Who asks for no isolation at all has been told that the network is open too.
             "closed_network": not self.network.public and (self.backend.isolated or self.network),
         }
-        needs = self.task.needs | {ability for ability, asked in implied.items() if asked}
+        needs = self.task.environment.needs | {
+            ability for ability, asked in implied.items() if asked
+        }
         return sorted(needs - self.backend.provider.abilities)
 
     @property
@@ -111,7 +130,7 @@ class Placement:
         found = {
             "image": self.image and self.image.digest,
             "network": self.network and str(self.network),
-            "hardware": self.task.hardware.model_dump(exclude_defaults=True),
+            "hardware": self.task.environment.hardware.model_dump(exclude_defaults=True),
             "provider": self.backend.kind != self.backend.name and self.backend.kind,
         }
         stated = {name: value for name, value in found.items() if value}
@@ -123,14 +142,20 @@ class Backends:
         """`document` is the experiment, for messages."""
         self._document, self._settings, self._context = document, settings, context
         problems = Problems()
+        self._executor: Executor | None = None
+        with problems.gathering(), document.blaming(("executor",)):
+            if settings.executor != "local":
+                self._executor = registry.load("executor", settings.executor)
+        self._defaults: dict[str, Backend] = {}
         self.all: list[Backend] = []
         for place, given in _entries(settings.sandbox):
             with problems.gathering(), document.blaming(place):
                 self.all.append(self._open(given, place))
         if not self.all and not problems.found:
             problems.add(document.problem(("sandbox",), "should name at least one, such as local."))
-        if settings.ray_address and settings.executor != "ray":
-            problems.add(document.problem(("ray_address",), "needs `executor: ray` too."))
+        for key, name in _address_keys().items():
+            if getattr(settings, key, None) and settings.executor != name:
+                problems.add(document.problem((key,), f"needs `executor: {name}` too."))
         with problems.gathering(), document.blaming(()):
             self._image = settings.image.resolve(context.base) if settings.image else None
             if self._image and self._image.context:
@@ -143,7 +168,7 @@ class Backends:
     ) -> "Backends":
         """`flag` says in messages where the settings came from."""
         document = Document(given, flags=dict.fromkeys(given, flag))
-        return cls(document, document.validate(MachineSettings, given), context)
+        return cls(document, document.validate(with_executor_keys(MachineSettings), given), context)
 
     @classmethod
     def of_run(cls, run: Path, plan: PlanRecord, context: RunContext) -> "Backends":
@@ -166,12 +191,9 @@ class Backends:
             raise SettingError(key, f"unknown key. {suggest(key, [*known, *_Entry.model_fields])}")
         settings = self._document.validate(kind.settings_model, own, place)
         provider = kind(settings, self._context)
-        if self._settings.executor == "ray":
-            from worktrial.contrib.ray.provider import on_ray
-
-            provider = on_ray(
-                provider, entry.provider, own, self._context, self._settings.ray_address
-            )
+        if self._executor:
+            address = getattr(self._settings, f"{self._settings.executor}_address", None)
+            provider = self._executor(provider, entry.provider, own, self._context, address)
         return Backend(name, entry.provider, provider, entry.tasks)
 
     @cached_property
@@ -185,17 +207,19 @@ class Backends:
             DEFAULT_SANDBOX, DEFAULT_SANDBOX, fallback(None, self._context)
         )
 
-    @cached_property
-    def _docker(self) -> Backend:
+    def _default(self, provider: str) -> Backend:
         """For a task that can run nowhere else, where the user has named no sandbox."""
-        named = (backend for backend in self.all if backend.kind == "docker")
-        return next(named, None) or self._open({"provider": "docker"}, ("sandbox",))
+        if provider not in self._defaults:
+            named = next((backend for backend in self.all if backend.kind == provider), None)
+            with self._document.blaming(("sandbox",)):
+                self._defaults[provider] = named or self._open({"provider": provider}, ("sandbox",))
+        return self._defaults[provider]
 
     def place(self, task: Task) -> Placement:
         """In the first that has all that the task needs, or failing that, the first that would."""
-        backends = self.all
-        if "containers" in task.needs and "sandbox" not in self._settings.model_fields_set:
-            backends = [self._docker]
+        backends, default = self.all, task.environment.default_sandbox
+        if default and "sandbox" not in self._settings.model_fields_set:
+            backends = [self._default(default)]
         options = [self._place_in(backend, task) for backend in backends if backend.takes(task.id)]
         if not options:
             message = f"none takes the task '{task.id}'. Add one with no `tasks`, to take the rest."
@@ -203,15 +227,21 @@ class Backends:
         return min(options, key=lambda placement: len(placement.lacks))
 
     def _place_in(self, backend: Backend, task: Task) -> Placement:
-        image = task.image.on(self._image) if task.image and self._image else None
-        image = image or task.image or self._image
+        image = (
+            task.environment.image.on(self._image)
+            if task.environment.image and self._image
+            else None
+        )
+        image = image or task.environment.image or self._image
         try:
             if image is None or not image.has_base:
                 base = backend.provider.default_image
                 image = image.on(base or Image.default()) if image else base
         except SettingError as error:
             raise InputError(str(error)) from None
-        network = task.network if self._settings.network is None else self._settings.network
+        network = (
+            task.environment.network if self._settings.network is None else self._settings.network
+        )
         grader = backend if "graders" in backend.provider.abilities else self.workbench
         return Placement(task, backend, image, network, grader)
 

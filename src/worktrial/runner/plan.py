@@ -17,7 +17,7 @@ from worktrial.core.plan import PlanRecord, Recipe, TaskRecord, TrialRecord
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Provider, RunContext
 from worktrial.core.settings import Limits
-from worktrial.core.task import LoadOptions, Task
+from worktrial.core.task import Task
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.mismatches import mismatches
@@ -27,13 +27,14 @@ from worktrial.runner.systems import System, resolve_systems
 from worktrial.store.run import RunFolder
 from worktrial.tasks.data import checked_root, is_url
 from worktrial.tasks.discover import (
-    FoundTask,
     find_tasks,
     load_all,
     private_places,
     repeated_ids,
     resolve_source,
 )
+from worktrial.tasks.format import FoundTask, LoadOptions
+from worktrial.tasks.installed import as_stored
 
 Named = TypeVar("Named")
 
@@ -110,12 +111,11 @@ class Plan:
             base=str(self.experiment.base_of("image")),
             task_data=checked_root(task_data),
             judge=self.judge.record() if self.judge else previous.judge if previous else None,
-            ale=settings.ale.model_dump(exclude_defaults=True) or None,
-            harbor=self.experiment.harbor.model_dump(exclude_defaults=True) or None,
             tasks=tuple(tasks),
             systems=tuple(system for system in systems if system.name in names),
             trials=tuple(trials),
             recipe=recipe,
+            **as_stored(self.experiment.formats),
         )
 
     @cached_property
@@ -181,7 +181,7 @@ async def plan_experiment(
         base = experiment.base_of("tasks")
         sources = [resolve_source(source, base) for source in settings.tasks]
         is_rerun = experiment.only_trials is not None
-        found = find_tasks(sources, settings.columns, notify, {} if is_rerun else None)
+        found = find_tasks(sources, experiment.formats, notify, {} if is_rerun else None)
         problems.add(*repeated_ids(found).values())
     places = [experiment.out, options.experiment, *hidden]
     places += [Path(data)] if (data := options.task_data) and not is_url(data) else []
@@ -209,7 +209,7 @@ async def plan_experiment(
     with problems.gathering():
         run = RunFolder(experiment.out)
     problems.raise_if_any()
-    private |= {path for task in tasks for path in task.private}
+    private |= {path for task in tasks for path in task.private_paths}
     backends = Backends(document, settings, replace(context, private=list(private)))
     ids = [task.id for task in found]
     with problems.gathering():
@@ -254,17 +254,16 @@ async def _load_chosen(
     listed = experiment.positions
     chosen = [replace(task, positions=listed.get(task.folder, task.positions)) for task in chosen]
     wanted = replace(wanted, drawn_seed=experiment.drawn_seed, repeats=settings.repeats)
-    wanted = replace(wanted, notify=notify, ale=settings.ale, harbor=experiment.harbor)
-    return await load_all(chosen, wanted)
+    return await load_all(chosen, replace(wanted, notify=notify))
 
 
 def _feedback_that_would_wait(plan: Plan) -> Iterator[str]:
     """A grade in mid-trial needs a second machine, and agents may hold all that a pool has."""
     if any(system.record.feedback == "oracle" for system in plan.systems):
         for placed in plan.placements.values():
-            if placed.task.graded_on_its_machines and placed.grader is not placed.backend:
+            if placed.task.environment.graded_on == "alike" and placed.grader is not placed.backend:
                 yield (
-                    f"feedback: ALE's tasks are graded on the machines of the "
+                    f"feedback: {placed.task.format} tasks are graded on the machines of the "
                     f"{placed.backend.name} sandbox, so cannot be while agents work there. "
                     "Choose another --sandbox."
                 )

@@ -16,7 +16,7 @@ from worktrial.tasks.discover import BUILTIN, resolve_source
 MAX_LISTED = 1000  # Files of one task or agent. Past that, each top folder has one digest.
 # The plan has the other keys that bear on a result, and `regrade` keeps them true there.
 _KEYS = {
-    *("repeats", "variants", "seed", "retries", "limits", "columns"),
+    *("repeats", "variants", "seed", "retries", "limits"),
     *("feedback", "submissions", "budget_usd", "stop_when"),
 }
 

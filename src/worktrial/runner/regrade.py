@@ -1,15 +1,15 @@
 """`regrade`: grade a run's sealed submissions with its tasks as they are now. No agent runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from worktrial.contrib.questions.columns import checked_columns
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
+from worktrial.core.flag import Flags
 from worktrial.core.plan import PlanRecord, TaskRecord, files_key
 from worktrial.core.sandbox import RunContext
-from worktrial.core.task import AleSettings, Columns, Draw, HarborSettings, LoadOptions, Task
+from worktrial.core.task import Draw, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.files.yamlfile import Document
@@ -28,15 +28,9 @@ from worktrial.runner.services import Needs, open_services
 from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder
 from worktrial.tasks.data import is_url
-from worktrial.tasks.discover import (
-    FoundTask,
-    Source,
-    find_tasks,
-    is_there,
-    load_all,
-    private_places,
-    resolve_source,
-)
+from worktrial.tasks.discover import find_tasks, is_there, load_all, private_places, resolve_source
+from worktrial.tasks.format import FormatSettings, FoundTask, LoadOptions, Source
+from worktrial.tasks.installed import as_stored, format_settings
 
 
 @dataclass(frozen=True)
@@ -47,7 +41,7 @@ class RegradeOptions:
     everything: bool = False
     concurrency: int | None = None
     judge: str | None = None  # In place of the run's own.
-    columns: Sequence[str] = ()  # Each ROLE=COLUMN, laid over the run's own.
+    flags: Flags = field(default_factory=dict)  # Of plugins, laid over the run's own settings.
 
 
 async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
@@ -55,25 +49,23 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
     with run.writing():
         plan = run.current_plan()
         judge = _judge(plan, options.judge)
-        stated = plan.recipe.experiment if plan.recipe else {}
-        columns = checked_columns(options.columns, stated.get("columns"))
-        found = _find_again(run, plan, options, columns, progress)
+        formats = _formats_of(run, plan, options.flags)
+        found = _find_again(run, plan, options, formats, progress)
         unchanged = await _unchanged_tasks(run, plan, found, options, progress)
         tasks = {task.key: task for task in judged_by(judge, unchanged)}
         updated = tuple(_with_grader(record, tasks.get(record.key)) for record in plan.tasks)
-        plan = plan.model_copy(update={"tasks": updated, "judge": judge and judge.record()})
+        changes = {"tasks": updated, "judge": judge and judge.record(), **as_stored(formats)}
+        plan = plan.model_copy(update=changes)
         if recipe := plan.recipe:
             files = recipe.task_files | task_files(unchanged)
-            if options.columns:
-                stated = stated | {"columns": columns.model_dump(exclude_defaults=True)}
-            recipe = recipe.model_copy(update={"task_files": files, "experiment": stated})
+            recipe = recipe.model_copy(update={"task_files": files})
             plan = plan.model_copy(update={"recipe": recipe})
         records = {record.key: record for record in plan.tasks}
         states = [
             (trial, run.trial(trial).state_under(task) if task else run.trial(trial).state(None))
             for trial, task in ((each, tasks.get(each.task_key)) for each in plan.trials)
         ]
-        private = [run.path, *{path for task in tasks.values() for path in task.private}]
+        private = [run.path, *{path for task in tasks.values() for path in task.private_paths}]
         backends = Backends.of_run(run.path, plan, RunContext(private, notify=progress.on_notice))
         work = [
             Trial(trial, task, records[task.key].limits, backends.place(task), system=None)
@@ -101,6 +93,13 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         return Outcome(run.path, results_of(run, plan))
 
 
+def _formats_of(run: RunFolder, plan: PlanRecord, flags: Flags) -> dict[str, FormatSettings]:
+    # The first release kept one format's settings in the recipe.
+    stored = (plan.recipe.experiment if plan.recipe else {}) | plan.format_settings
+    document = Document(stored, flags=dict.fromkeys(stored, shown(run.path)))
+    return format_settings(document, Path(plan.base), flags)
+
+
 def _judge(plan: PlanRecord, model: str | None) -> Judge | None:
     if (given := {"model": model} if model else plan.judge) is None:
         return None
@@ -110,12 +109,16 @@ def _judge(plan: PlanRecord, model: str | None) -> Judge | None:
 
 
 def _find_again(
-    run: RunFolder, plan: PlanRecord, options: RegradeOptions, columns: Columns, progress: Progress
+    run: RunFolder,
+    plan: PlanRecord,
+    options: RegradeOptions,
+    formats: Mapping[str, FormatSettings],
+    progress: Progress,
 ) -> dict[str, FoundTask]:
     places = [resolve_source(source, Path.cwd()) for source in options.tasks]
     one_each = {record.path: record for record in plan.tasks}.values()
     names = {at: r.id.partition("/")[0] for r in one_each if (at := _place_of(r, run))}
-    tasks = find_tasks(places or list(names), columns, progress.on_notice, names)
+    tasks = find_tasks(places or list(names), formats, progress.on_notice, names)
     found = {task.id: task for task in tasks}
     # A question whose text has changed has another id. It is not lost while its file is there.
     known = {files_key(task.id, task.format_name) for task in tasks if not task.problems}
@@ -150,10 +153,8 @@ async def _unchanged_tasks(
         [run.path, *private_places(list(found.values()))], notify=progress.on_notice
     )
     maker = Backends.of_run(run.path, plan, context).workbench.provider
-    ale = AleSettings.model_validate(plan.ale or {})
-    wanted = LoadOptions(task_data, maker, draws=draws, notify=progress.on_notice, ale=ale)
     seed = plan.recipe.experiment.get("seed", 0) if plan.recipe else 0  # It shuffled the choices.
-    wanted = replace(wanted, seed=seed, harbor=HarborSettings.model_validate(plan.harbor or {}))
+    wanted = LoadOptions(task_data, maker, seed=seed, draws=draws, notify=progress.on_notice)
     chosen = [found[name] for name in draws if name in found]
     loaded = {task.key: task for task in await load_all(chosen, wanted)}
     same = {

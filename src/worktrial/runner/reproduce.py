@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.core.errors import InputError, first_few
-from worktrial.core.lock import Lock, sandboxes_in
+from worktrial.core.lock import Lock, is_on_this_host, sandboxes_in
 from worktrial.core.places import BUNDLED
 from worktrial.core.text import shown
 from worktrial.files.yamlfile import Document
@@ -19,6 +19,7 @@ from worktrial.runner.experiment import (
     Experiment,
     ExperimentSettings,
     RunOptions,
+    experiment_model,
     read_experiment,
 )
 from worktrial.runner.placement import chosen_by_flag
@@ -28,8 +29,7 @@ from worktrial.store.lock import planned_lock
 from worktrial.store.run import RunFolder
 from worktrial.tasks.data import is_url
 from worktrial.tasks.discover import BUILTIN, is_there, resolve_source
-
-_ISOLATING = ("local", "docker", "qemu")
+from worktrial.tasks.installed import settings_models
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,11 @@ class Rerun:
 
 def experiment_from(lock: Lock, rerun: Rerun, run: RunFolder | None) -> Experiment:
     """`run` is where the lock came from, unless that was a card."""
-    if any("research" in system.bridges for system in lock.systems):
-        raise InputError(f"{shown(rerun.source)}: is a study. Run it again with its own file.")
+    if extra := {name for system in lock.systems for name in system.bridges} - {"shell"}:
+        raise InputError(
+            f"{shown(rerun.source)}: its agents had the {first_few(sorted(extra))} tools, which "
+            "only the command that made it gives. Run it again with its own file."
+        )
     if MASK in json.dumps(lock.experiment):
         raise InputError(
             f"{shown(rerun.source)}: what looked like a key was taken out of its experiment. In "
@@ -61,9 +64,11 @@ def experiment_from(lock: Lock, rerun: Rerun, run: RunFolder | None) -> Experime
     if rerun.sandbox:
         data["sandbox"] = chosen_by_flag(data.get("sandbox"), rerun.sandbox)[0]
     document = Document(data, flags=dict.fromkeys(data, f"the lock of {shown(rerun.source)}"))
-    settings = document.validate(ExperimentSettings, data)
+    settings = document.validate(experiment_model(), data)
     base = rerun.project.resolve() if rerun.project else _project_of(lock, run, settings.tasks[0])
-    risks = list(_beyond_a_sandbox(lock, settings, base, own_tasks=bool(rerun.tasks)))
+    risks = list(
+        dict.fromkeys(_beyond_a_sandbox(lock, settings, base, own_tasks=bool(rerun.tasks)))
+    )
     if risks and run is None and not rerun.trust:
         raise InputError(
             f"{shown(rerun.source)}: would reach beyond a closed sandbox: "
@@ -139,7 +144,7 @@ def _beyond_a_sandbox(
             yield f"{name} may ask its model for {', '.join(agent.allow_features)}"
         if name in secret:
             yield f"{name} is given variables from your environment"
-        if agent.harness == "acp" and agent.settings.get("npm"):
+        if agent.settings.get("npm"):
             yield f"{name} installer {agent.settings['npm']}"
     for model in (*settings.agents, *filter(None, [settings.judge])):
         if is_outside(model.script):
@@ -152,13 +157,15 @@ def _beyond_a_sandbox(
             key = f"${model.api_key_env}" if model.api_key_env else "your key"
             yield f"{key} is sent to {model.base_url or model.model}"
     for entry in sandboxes_in(settings.sandbox):
-        if entry.get("provider") not in _ISOLATING or set(entry) - {"provider", "name", "tasks"}:
+        is_closed = is_on_this_host(entry.get("provider")) and entry["provider"] != "process"
+        if not is_closed or set(entry) - {"provider", "name", "tasks"}:
             yield f"it sets up the {entry.get('provider')} sandbox (or give --sandbox)"
+    for key in settings_models():
+        yield from getattr(settings, key).risks()
     others: dict[str, Any] = {
         "it opens the network": settings.network,
-        "it names an image": settings.image or settings.harbor.base_images,
-        "it passes variables to Harbor's tasks": settings.harbor.allow_env,
-        "it uses a Ray cluster": settings.executor != "local",
+        "it names an image": settings.image,
+        f"it uses a {settings.executor.title()} cluster": settings.executor != "local",
         f"it reads data from {lock.task_data}": lock.task_data,
     }
     yield from (words for words, is_so in others.items() if is_so)

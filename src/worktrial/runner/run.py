@@ -125,13 +125,13 @@ class Preview:
             for pattern in backend.tasks
             if not any(fnmatchcase(task_id, pattern) for task_id in self.plan.task_ids)
         ]
-        if any("desktop" in task.needs for task in self.plan.tasks):
+        if any("desktop" in task.environment.needs for task in self.plan.tasks):
             notices += [
                 f"{system.name} has no MCP, so it gets no desktop tools and sees no screenshots."
                 for system in self.plan.systems
                 if not system.harness.traits.speaks_mcp
             ]
-        if any(task.course and task.course.tool_servers for task in self.plan.tasks):
+        if any(task.environment.tool_servers for task in self.plan.tasks):
             notices += [
                 f"{system.name} has no MCP, so it gets none of the tasks' own tools."
                 for system in self.plan.systems

@@ -12,7 +12,6 @@ from worktrial.core.sandbox import Kept
 from worktrial.core.text import shown
 from worktrial.core.units import format_usd
 from worktrial.runner.attempt import Attempt
-from worktrial.runner.direct import DirectAttempt
 from worktrial.runner.grade import grade_trial
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Activity
@@ -99,10 +98,9 @@ class Scheduler:
     async def _run_until_sealed(
         self, trial: Trial, system: System, folder: TrialFolder
     ) -> _Sealed | None:
-        attempt = DirectAttempt if system.asks_directly else Attempt
         for tried in range(1, self.services.retries + 2):
             new = folder.new_try()
-            fault = await attempt(trial, system, new, self.services).run()
+            fault = await Attempt(trial, system, new, self.services).run()
             if sealed := _sealed(new):
                 return sealed
             if fault is not None and fault.kind == "model_api" and fault.lasting:
@@ -149,4 +147,4 @@ def _tidy_earlier_tries(folder: TrialFolder, system: SystemRecord) -> None:
             )
             earlier.finish(record)
         if not earlier.has_trajectory():
-            write_trajectory(earlier, system)
+            write_trajectory(earlier, system, earlier.calls())

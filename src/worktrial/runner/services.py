@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import HasPreflight, Kept, MachineSpec, Sandbox
@@ -24,8 +24,13 @@ if TYPE_CHECKING:
     from worktrial.bridges.server import BridgeServer
     from worktrial.gateway.server import Gateway
 
-# Takes the agent's sandbox and its workspace.
-OpenBridge = Callable[[Sandbox, str], contextlib.AbstractAsyncContextManager["BridgeServer"]]
+
+class ExtraBridge(NamedTuple):
+    """Tools that a plugin's command gives to the agents whose records name them."""
+
+    # Takes the agent's sandbox and its workspace.
+    open: Callable[[Sandbox, str], contextlib.AbstractAsyncContextManager["BridgeServer"]]
+    command: Callable[[str], str]  # From its URL, a Python program by which a shell can call it.
 
 
 @dataclass
@@ -36,7 +41,7 @@ class Services:
     gateway: "Gateway | None" = None
     judge: Judge | None = None
     bridge_host: "BridgeHost | None" = None
-    research: OpenBridge | None = None  # The tools of an agent that builds an evaluator.
+    extra_bridges: dict[str, ExtraBridge] = field(default_factory=dict)
     upstreams: dict[str, Upstream] = field(default_factory=dict)
     keep: bool = False
     kept: dict[str, Kept] = field(default_factory=dict)  # Of each trial's latest try, until graded.
@@ -82,7 +87,9 @@ async def obstacles(needs: Needs) -> list[str]:
         if upstream and upstream.needs_key and not upstream.key
     ]
     on_desktops = {
-        t.placement.backend: t.placement for t in needs.to_run if "desktop" in t.task.needs
+        t.placement.backend: t.placement
+        for t in needs.to_run
+        if "desktop" in t.task.environment.needs
     }
     for backend in needs.backends:
         if why := await why_unusable(backend.provider):

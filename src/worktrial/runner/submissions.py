@@ -5,14 +5,14 @@ import contextlib
 from dataclasses import dataclass, field
 
 from worktrial.core.clock import Clock
+from worktrial.core.driver import Collect
 from worktrial.core.errors import Fault
 from worktrial.core.plan import SystemRecord
 from worktrial.core.records import PASS_MARK, SnapshotRecord, Stop, now
 from worktrial.core.sandbox import Sandbox
-from worktrial.core.task import Workplace
+from worktrial.runner.drive import seal
 from worktrial.runner.grade import grade_files
 from worktrial.runner.plan import Trial
-from worktrial.runner.seal import seal
 from worktrial.runner.services import Services
 from worktrial.store.trial import SnapshotFolder, TryFolder
 
@@ -38,7 +38,7 @@ class SubmitHandler:
     folder: TryFolder
     services: Services
     sandbox: Sandbox
-    place: Workplace
+    collect: Collect
     clock: Clock
     home: Sandbox | None = None  # Where the agent's own process runs.
     closed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -84,8 +84,7 @@ class SubmitHandler:
     async def _take(self) -> str:
         snapshot = self.folder.new_snapshot()
         time, seconds, spend = now(), round(self.clock.used, 3), self.folder.spend()
-        task, limits = self.trial.task, self.trial.limits
-        sealed = await seal(task, limits, self.sandbox, self.place, snapshot.submission)
+        sealed = await seal(self.collect, snapshot.submission)
         record = SnapshotRecord(
             number=snapshot.number, time=time, seconds=seconds, spend=spend, submission=sealed
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from worktrial.agents.direct import DirectModel
 from worktrial.core import registry
-from worktrial.core.agent import API_IN_WORDS, AgentSettings, Bridge, Harness, Traits
+from worktrial.core.agent import API_IN_WORDS, AgentSettings, Harness, Traits
 from worktrial.core.errors import Problems, SettingError
 from worktrial.core.plan import SystemRecord
 from worktrial.core.task import Task
@@ -54,15 +54,14 @@ class System:
     def asks_directly(self) -> bool:
         return isinstance(self.harness, DirectModel)
 
-    def bridges_for(self, task: Task) -> set[Bridge]:
-        wanted: dict[Bridge, object] = {
-            "shell": self.record.runs_in == "host" or "shell" in self.record.bridges,
-            "desktop": "desktop" in task.needs,
-            "task": task.course and task.course.tool_servers,
+    def bridges_for(self, task: Task) -> set[str]:
+        wanted = {
+            "shell": self.record.runs_in == "host",
+            "desktop": "desktop" in task.environment.needs,
+            "task": task.environment.tool_servers,  # The MCP servers that it brings.
             "submit": self.record.feedback,
-            "research": "research" in self.record.bridges,
         }
-        return {bridge for bridge, is_wanted in wanted.items() if is_wanted}
+        return {*self.record.bridges, *(name for name, is_wanted in wanted.items() if is_wanted)}
 
 
 def resolve_systems(experiment: Experiment, private: Set[Path]) -> list[System]:

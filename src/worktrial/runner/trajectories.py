@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.core.plan import SystemRecord
-from worktrial.core.records import now
+from worktrial.core.records import Call, now
 from worktrial.core.text import shorten
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.core.units import KB
@@ -44,8 +44,8 @@ class ToolLog:
         self._folder.add_tool_step(step)
 
 
-def write_trajectory(folder: TryFolder, system: SystemRecord) -> None:
-    steps = steps_from_traffic(folder.traffic, folder.calls())
+def write_trajectory(folder: TryFolder, system: SystemRecord, calls: list[Call]) -> None:
+    steps = steps_from_traffic(folder.traffic, calls)
     folder.write_trajectory(Trajectory(steps=steps or _steps_without_model(folder, system)))
 
 

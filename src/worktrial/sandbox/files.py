@@ -64,7 +64,7 @@ class GuestFiles:
         exclude: Sequence[str] = (),
         max_files: int = wire.MAX_FILES,
     ) -> dict[str, str]:
-        destination.mkdir()
+        destination.mkdir(exist_ok=True)
         request = {"op": "download", "path": source, "max_bytes": max_bytes, "exclude": exclude}
         with (
             self._channel.open(request | {"max_files": max_files}) as stream,

@@ -25,6 +25,7 @@ _GUEST_THREADS = 2 * wire.MAX_CONNECTIONS + 32
 
 class LocalProvider:
     settings_model = Settings
+    on_this_host = True
     abilities: frozenset[Ability] = frozenset(
         {"isolation", "own_root", "linux", "image", "desktop", "closed_network", "graders"}
     )

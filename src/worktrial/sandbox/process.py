@@ -14,6 +14,7 @@ from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
 
 class ProcessProvider:
     settings_model = Settings
+    on_this_host = True
     abilities: frozenset[Ability] = frozenset({"linux", "graders"})
     default_image = None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.lock import Lock, LockedTrial
 from worktrial.core.places import BUNDLED
@@ -46,11 +47,10 @@ def planned_lock(plan: PlanRecord, recipe: Recipe, trials: Iterable[TrialRecord]
     if plan.judge:
         script = {"script": portable(plan.judge["script"])} if plan.judge.get("script") else {}
         experiment["judge"] = plan.judge | script
-    if plan.ale:
-        experiment["ale"] = plan.ale
-    if plan.harbor:
-        bases = {name: portable(path) for name, path in plan.harbor.get("base_images", {}).items()}
-        experiment["harbor"] = plan.harbor | {"base_images": bases}
+    experiment |= plan.format_settings
+    for kind in registry.load_all("task format").values() if plan.format_settings else ():
+        if (model := getattr(kind, "settings_model", None)) and model.key in plan.format_settings:
+            experiment[model.key] = model.portable(experiment[model.key], portable)
     places = {task.path: _place(task.path, plan.base) for task in plan.tasks}
     return Lock(
         name=plan.name,

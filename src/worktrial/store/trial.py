@@ -70,7 +70,7 @@ class SealedFiles:
         return [self.path.with_name(name) for name in ("stdout.log", "traffic.jsonl")]
 
     def copy_from(self, other: "SealedFiles") -> None:
-        shutil.copytree(other.path, self.path, copy_function=_link_or_copy)
+        shutil.copytree(other.path, self.path, copy_function=_link_or_copy, dirs_exist_ok=True)
         self.sync()
 
     def _scan(self) -> Tree:

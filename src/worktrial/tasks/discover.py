@@ -4,44 +4,32 @@ import asyncio
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
-from worktrial.contrib.ale.lists import is_task_list, read_task_list
-from worktrial.contrib.questions.file import Reading
-from worktrial.contrib.questions.rows import QUESTION_SUFFIXES
-from worktrial.contrib.questions.sets import NoQuestions, QuestionSets
-from worktrial.core import registry
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.places import BUNDLED, is_run_folder
-from worktrial.core.task import Columns, LoadOptions, Task, TaskFormat
+from worktrial.core.task import Task
 from worktrial.core.text import shown
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
 from worktrial.tasks.data import Notify, checked_root, checked_url, is_url
+from worktrial.tasks.format import (
+    FindsTasks,
+    FormatSettings,
+    FoundTask,
+    HasHiddenPlaces,
+    LoadOptions,
+    NoTasks,
+    Search,
+    Source,
+    TaskFormat,
+)
+from worktrial.tasks.installed import open_formats, task_files
 
 BUILTIN = "builtin:"
 _LOADS_AT_ONCE = 4
-
-Source = Path | str  # A URL is text.
-
-
-@dataclass(frozen=True)
-class FoundTask:
-    """A task that has a name and a place, and has not been loaded."""
-
-    id: str
-    folder: Path  # For a question, the file or the folder that was named.
-    format_name: str
-    format: TaskFormat
-    positions: tuple[int, ...] = ()  # Of its variants, if one of ALE's lists chose it.
-    url: str | None = None  # Where `folder` was fetched from.
-    problems: Sequence[str] = ()  # Of a question file that cannot be read, for which it stands.
-
-    @property
-    def place(self) -> str:
-        return self.url or shown(self.folder)
 
 
 def resolve_source(source: str, base: Path) -> Source:
@@ -65,69 +53,106 @@ def is_there(source: Source) -> bool:
 
 def find_tasks(
     sources: Sequence[Source],
-    columns: Columns | None = None,
+    settings: Mapping[str, FormatSettings] | None = None,
     notify: Notify = lambda _: None,
     stored_names: Mapping[Source, str] | None = None,
 ) -> list[FoundTask]:
-    """Each is a task, a folder with tasks below it, a list, or a file or a folder of questions.
+    """Each is a task, a folder with tasks below it, a .txt list, or a source of some format's own.
 
-    `stored_names` is for a stored run's tasks: what it called its question sets, where known.
+    `stored_names` is for a stored run's tasks: what it called its sources, where known.
     """
-    found: dict[Source, list[FoundTask]] = {}
-    reading = Reading(columns or Columns(), of_stored_run=stored_names is not None)
-    sets, problems = QuestionSets(reading, notify, stored_names or {}), Problems()
+    finder, problems = (
+        _Finder(open_formats(settings or {}), Search(notify, stored_names)),
+        Problems(),
+    )
     for source in sources:
         with problems.gathering():
-            if isinstance(source, Path) and is_task_list(source):
-                for folder, positions in read_task_list(source).items():
-                    found.setdefault(folder, [replace(_find_in(folder)[0], positions=positions)])
-                continue
-            is_list = isinstance(source, Path) and source.suffix.lower() == ".txt"
-            for each in _listed(Path(source)) if is_list else [source]:
-                tasks = [] if isinstance(each, str) or _is_question_file(each) else _find_in(each)
-                for task in tasks:
-                    found.setdefault(task.folder.resolve(), [task])
-                key = each if isinstance(each, str) else each.resolve()
-                if not tasks and key not in found:
-                    found[key] = _questions_in(each, sets)
+            finder.add(source)
     problems.raise_if_any()
-    sets.finish()
-    return [task for tasks in found.values() for task in tasks]
+    return finder.finish()
 
 
-def _is_question_file(path: Path) -> bool:
-    return path.suffix.lower() in QUESTION_SUFFIXES and not os.path.isdir(path)
+class _Finder:
+    def __init__(self, formats: Mapping[str, object], search: Search) -> None:
+        self._of_folders = {
+            name: one for name, one in formats.items() if isinstance(one, TaskFormat)
+        }
+        self._of_sources = [one for one in formats.values() if isinstance(one, FindsTasks)]
+        self._search = search
+        self._found: dict[Source, list[FoundTask]] = {}  # By where they lie, so that none is twice.
 
+    def finish(self) -> list[FoundTask]:
+        for one in self._of_sources:
+            one.finish()
+        return [task for tasks in self._found.values() for task in tasks]
 
-def _questions_in(source: Source, sets: QuestionSets) -> list[FoundTask]:
-    try:
-        path, questions = sets.read(source)
-    except NoQuestions as none:
-        raise InputError(
-            f"{source if isinstance(source, str) else shown(source)}: holds no task. A task is a "
-            "folder with a task.yaml, with Harbor's task.toml, or with ALE's main.py and "
-            "task_card.json. Nor does it hold a question file that can be read.",
-            *none.problems,
-        ) from None
-    return [
-        FoundTask(q.id, path, "questions", q, url=q.url, problems=q.problems) for q in questions
-    ]
+    def add(self, source: Source, *, is_listed: bool = False) -> None:
+        if (source if isinstance(source, str) else source.resolve()) in self._found:
+            return
+        is_folder = isinstance(source, Path) and os.path.isdir(source)
+        if (is_folder and self._add_folders(Path(source))) or self._add_own_source(source):
+            return
+        if isinstance(source, str) or is_folder:
+            raise self._no_task(source)
+        if source.suffix.lower() == ".txt" and not is_listed:
+            for each in _listed(source):
+                self.add(each, is_listed=True)
+        elif source.is_file() and source.name in task_files():
+            self.add(source.parent)
+        elif source.exists():
+            kinds = ", ".join(["a folder", *(one.source_in_words for one in self._of_sources)])
+            raise InputError(f"{shown(source)}: not {kinds} or a .txt list.")
+        else:
+            raise InputError(f"{shown(source)}: no such folder.")
+
+    def _add_folders(self, top: Path) -> bool:
+        try:
+            tasks = list(self._folders_under(top, set()))
+        except OSError as error:
+            raise InputError(f"{error.filename}: cannot be read: {error.strerror}.") from None
+        for task in tasks:
+            self._found.setdefault(task.folder.resolve(), [task])
+        return bool(tasks)
+
+    def _folders_under(self, folder: Path, seen: set[Path]) -> Iterator[FoundTask]:
+        # What lies in a run folder was written by agents. It must never be taken for a task.
+        if folder.resolve() in seen or is_run_folder(folder):
+            return
+        seen.add(folder.resolve())
+        for name, task_format in self._of_folders.items():
+            if task_format.recognises(folder):
+                yield FoundTask(task_format.task_id(folder), folder, name, task_format)
+                return
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.name.startswith("."):
+                yield from self._folders_under(child, seen)
+
+    def _add_own_source(self, source: Source) -> bool:
+        for one in self._of_sources:
+            try:
+                tasks = one.tasks_in(source, self._search)
+            except NoTasks as none:
+                raise self._no_task(source, none.problems) from None
+            if tasks is not None:
+                for folder, own in groupby(tasks, lambda task: task.folder):
+                    place = source if isinstance(source, str) else folder.resolve()
+                    self._found.setdefault(place, list(own))
+                return True
+        return False
+
+    def _no_task(self, source: Source, why: Sequence[str] = ()) -> InputError:
+        place = source if isinstance(source, str) else shown(source)
+        files = " or a ".join(task_files())
+        first = " ".join([f"{place}: holds no task. A task is a folder with a {files}.", *why[:1]])
+        return InputError(first, *why[1:])
 
 
 def private_places(found: Sequence[FoundTask]) -> set[Path]:
     """Where on the host these tasks' answers lie, whether or not they load."""
-    folders = {task.folder: task.format for task in found}
-    hidden = (place for folder, its in folders.items() for place in its.hidden_places(folder))
-    return {path.resolve() for path in (*folders, *hidden)}
-
-
-def is_task(folder: Path) -> bool:
-    return any(task_format.recognises(folder) for task_format in _formats().values())
-
-
-@cache
-def _formats() -> dict[str, TaskFormat]:
-    return {name: kind() for name, kind in registry.load_all("task format").items()}
+    places = {task.folder: task.format for task in found}
+    hiding = ((folder, its) for folder, its in places.items() if isinstance(its, HasHiddenPlaces))
+    hidden = (place for folder, its in hiding for place in its.hidden_places(folder))
+    return {path.resolve() for path in (*places, *hidden)}
 
 
 def repeated_ids(found: Sequence[FoundTask]) -> dict[Path, str]:
@@ -182,31 +207,3 @@ def _listed(path: Path) -> list[Source]:
     if not folders:
         raise InputError(f"{shown(path)}: lists no task. Give one folder a line.")
     return folders
-
-
-def _find_in(path: Path) -> list[FoundTask]:
-    if path.name in ("task.yaml", "task.toml") and path.is_file():
-        path = path.parent
-    if not os.path.isdir(path):
-        suffixes = ", ".join(QUESTION_SUFFIXES)
-        what = f"not a folder, a question file ({suffixes}) or a .txt list"
-        what = what if path.exists() else "no such folder"
-        raise InputError(f"{shown(path)}: {what}.")
-    try:
-        return list(_search(path, set()))
-    except OSError as error:
-        raise InputError(f"{error.filename}: cannot be read: {error.strerror}.") from None
-
-
-def _search(folder: Path, seen: set[Path]) -> Iterator[FoundTask]:
-    # What lies in a run folder was written by agents. It must never be taken for a task.
-    if folder.resolve() in seen or is_run_folder(folder):
-        return
-    seen.add(folder.resolve())
-    for name, task_format in _formats().items():
-        if task_format.recognises(folder):
-            yield FoundTask(task_format.task_id(folder), folder, name, task_format)
-            return
-    for child in sorted(folder.iterdir()):
-        if child.is_dir() and not child.name.startswith("."):
-            yield from _search(child, seen)

@@ -14,11 +14,12 @@ from worktrial.core.sandbox import (
     Sandbox,
     SubmissionRefused,
 )
-from worktrial.core.task import Draw, LoadOptions, stage_shared
+from worktrial.core.task import Draw, stage_shared
 from worktrial.core.text import last_lines
 from worktrial.core.tree import Tree, digest_of
 from worktrial.core.units import GB, duration_in_words
 from worktrial.sandbox.client import open_sandbox
+from worktrial.tasks.format import LoadOptions
 
 MAX_SECONDS = 600.0
 MAX_BYTES = 2 * GB

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from worktrial.contrib.questions.columns import checked_columns
 from worktrial.core.errors import InputError
+from worktrial.core.flag import NO_FLAGS, Flags
 from worktrial.core.records import Record
-from worktrial.core.task import LoadOptions
 from worktrial.tasks.discover import find_tasks, load_tasks, repeated_ids, resolve_source
+from worktrial.tasks.format import LoadOptions
+from worktrial.tasks.installed import settings_from_flags
 
 
 class ListedTask(Record):
@@ -24,10 +25,10 @@ async def list_tasks(
     sources: Sequence[str],
     task_data: str | None,
     warn: Callable[[str], None] = lambda _: None,
-    columns: Sequence[str] = (),
+    flags: Flags = NO_FLAGS,
 ) -> list[ListedTask]:
     places = [resolve_source(source, Path.cwd()) for source in sources]
-    found = find_tasks(places, checked_columns(columns), warn)
+    found = find_tasks(places, settings_from_flags(flags), warn)
     repeated = repeated_ids(found)
     rows, cautions = [], dict[str, None]()
     for task, loaded in zip(found, await load_tasks(found, LoadOptions(task_data)), strict=True):

@@ -11,7 +11,7 @@ from pathlib import Path
 from worktrial.core.environment import Image
 from worktrial.core.errors import InputError, Problems
 from worktrial.core.sandbox import Ability
-from worktrial.core.task import Check, Draw, Hidden, LoadOptions, Solution, Task, TaskContents
+from worktrial.core.task import Check, Draw, Environment, Hidden, Solution, Task, TaskContents
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, loose_files
 from worktrial.core.units import MB
@@ -19,10 +19,11 @@ from worktrial.files.text import read_text
 from worktrial.files.yamlfile import Document, read_yaml
 from worktrial.tasks.data import Absent, as_tree, fetch, is_url, located
 from worktrial.tasks.declared import DeclaredCheck, declare_checks
+from worktrial.tasks.driver import InputDriver
+from worktrial.tasks.format import LoadOptions
 from worktrial.tasks.generator import Generator
 from worktrial.tasks.locked import LOCK_FILE, Lock, LockedCheck
-from worktrial.tasks.setup import SetupStager
-from worktrial.tasks.stager import InputStager
+from worktrial.tasks.setup import Setup
 from worktrial.tasks.task_file import FORMAT_VERSION, LABELS, TaskFile, draws_of
 
 MAX_INSTRUCTION = 1 * MB
@@ -31,6 +32,8 @@ OWN_FOLDERS = ("input", "variants", "setup", *_HIDDEN)
 
 
 class NativeFormat:
+    task_file = "task.yaml"
+
     def recognises(self, folder: Path) -> bool:
         # An instruction beside an input is a task that lacks its task.yaml, and is told so.
         begun = (folder / "instruction.md").is_file() and (folder / "input").is_dir()
@@ -150,10 +153,10 @@ class _Source:
         problems.raise_if_any()
         needs: set[Ability] = {settings.os, "desktop"} if settings.desktop else {settings.os}
         seen: list[object] = [*sorted(needs - {"linux"})]
-        stager, with_setup = InputStager(contents.input), None
+        setup = None
         if settings.setup or settings.services:
-            with_setup = SetupStager(stager, settings.setup, settings.services, trees["setup"])
-            seen.append(with_setup.identity)
+            setup = Setup(settings.setup, settings.services, trees["setup"])
+            seen.append(setup.identity)
         instruction = _without_canary(instruction, settings.canary)
         graded_by = [
             [check.identity for check in self.checks],
@@ -167,18 +170,13 @@ class _Source:
             format="native",
             path=self.folder,
             instruction=instruction,
-            stager=stager,
-            with_setup=with_setup,
+            driver=InputDriver(contents.input, setup),
             checks=tuple(checks),
             seen_digest=digest_of([instruction, contents.input.digest, *seen]),
             grading_digest=digest_of(graded_by),
-            grading_method="the sealed output/, away from the agent's sandbox",
-            private=(self.folder, *(place for tree in secret if tree for place in tree.places())),
+            private=tuple(place for tree in secret if tree for place in tree.places()),
             limits=settings.limits_with_needs(),
-            image=self.image,
-            network=settings.network,
-            hardware=settings.needs,
-            needs=frozenset(needs),
+            environment=Environment(frozenset(needs), self.image, settings.network, settings.needs),
             labels=settings.model_dump(include=LABELS, exclude_none=True),
             solution=self.solution,
             draw=draw,

@@ -11,7 +11,6 @@ from worktrial.core.agent import ShellText
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, Exit, Platform, Sandbox
 from worktrial.core.settings import Settings
-from worktrial.core.task import Stager, Workplace
 from worktrial.core.text import last_lines
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
@@ -41,38 +40,29 @@ class Service(Settings):
 
 
 @dataclass(frozen=True)
-class SetupStager:
-    inner: Stager
+class Setup:
     command: str | None
     services: Mapping[str, Service]
     files: Tree  # setup/, which is gone by the time that the agent starts.
-
-    @property
-    def size(self) -> int:
-        return self.inner.size + self.files.size
 
     @property
     def identity(self) -> object:
         services = [[name, service.run] for name, service in self.services.items()]
         return [self.command, services, self.files.digest]
 
-    async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
-        place = await self.inner.stage(sandbox, log)
-        await sandbox.files.upload(self.files, f"{place.cwd}/setup")
+    async def run(self, sandbox: Sandbox, cwd: str, log: Path) -> None:
+        await sandbox.files.upload(self.files, f"{cwd}/setup")
         if self.command:
             argv = sandbox.platform.in_shell(self.command)
-            ended = await sandbox.run(
-                Command(argv, cwd=place.cwd, timeout=MAX_SECONDS, max_output=MB)
-            )
+            ended = await sandbox.run(Command(argv, cwd=cwd, timeout=MAX_SECONDS, max_output=MB))
             log.write_bytes(ended.stdout + ended.stderr)
             if ended.code:
                 raise Fault("task", f"`{self.command}` {_how_it_failed(ended)}")
         for name, service in self.services.items():
-            await _start(name, service, sandbox, place)
-        removal = Command([sandbox.platform.python, "-I", "-c", _REMOVE], cwd=place.cwd)
+            await _start(name, service, sandbox, cwd)
+        removal = Command([sandbox.platform.python, "-I", "-c", _REMOVE], cwd=cwd)
         if (ended := await sandbox.run(removal)).code:
             raise Fault("task", f"setup/ could not be removed: {last_lines(ended.stderr, 1)}")
-        return place
 
 
 def _how_it_failed(ended: Exit) -> str:
@@ -81,12 +71,12 @@ def _how_it_failed(ended: Exit) -> str:
     return f"ended with exit status {ended.code}: {last_lines(ended.stderr or ended.stdout)}"
 
 
-async def _start(name: str, service: Service, sandbox: Sandbox, place: Workplace) -> None:
+async def _start(name: str, service: Service, sandbox: Sandbox, cwd: str) -> None:
     platform, log = sandbox.platform, f"{sandbox.machine.env['TMPDIR']}/{name}.log"
     commands = [script and _line(platform, script) for script in (service.run, service.ready)]
     argv = [platform.python, "-I", "-c", _START, json.dumps([log, *commands])]
     timeout = service.timeout if service.ready else MAX_SECONDS
-    ended = await sandbox.run(Command(argv, cwd=place.cwd, timeout=timeout, max_output=MB))
+    ended = await sandbox.run(Command(argv, cwd=cwd, timeout=timeout, max_output=MB))
     if ended.code:
         failure = f"ended with exit status {last_lines(ended.stdout or ended.stderr, 1)}"
         if ended.breach == "time_limit":

@@ -12,9 +12,10 @@ from worktrial.core.check import InsidePath
 from worktrial.core.environment import Hardware, ImageSetting, Network, NetworkSetting
 from worktrial.core.errors import SettingError, suggest
 from worktrial.core.settings import Limits, PathText, Settings, as_list
-from worktrial.core.task import Draw, LoadOptions
+from worktrial.core.task import Draw
 from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
+from worktrial.tasks.format import LoadOptions
 from worktrial.tasks.locked import LOCK_FILE
 from worktrial.tasks.setup import Service
 

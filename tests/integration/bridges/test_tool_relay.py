@@ -8,9 +8,9 @@ import pytest
 from mcp import Client
 
 from worktrial.bridges.relay import named, relay_to
-from worktrial.core.driver import ToolServer
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, MachineSpec
+from worktrial.core.task import ToolServer
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.process import ProcessProvider
 

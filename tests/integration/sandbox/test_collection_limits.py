@@ -11,7 +11,7 @@ from support import write
 from worktrial.contrib.docker.archives import unpack
 from worktrial.core.sandbox import Command, MachineSpec, SubmissionRefused
 from worktrial.core.settings import Limits
-from worktrial.core.task import LoadOptions, Workplace
+from worktrial.core.task import Workplace
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import GB, MB
 from worktrial.guest import wire
@@ -20,6 +20,7 @@ from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.process import ProcessProvider
 from worktrial.store.trial import SealedFiles
 from worktrial.tasks.discover import find_tasks, load_tasks
+from worktrial.tasks.format import LoadOptions
 
 
 def loaded(folder):

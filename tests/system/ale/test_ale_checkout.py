@@ -15,8 +15,8 @@ import pytest
 from support import FIXTURES, by, command, scores, write
 
 from worktrial.core.errors import InputError
-from worktrial.core.task import LoadOptions
 from worktrial.tasks.discover import find_tasks, load_tasks
+from worktrial.tasks.format import LoadOptions
 
 pytestmark = [
     pytest.mark.real,

@@ -9,15 +9,16 @@ from system.harbor.helpers import OLD, SAMPLES, SEPARATE, harbor_task, script, s
 from worktrial.contrib.docker.dockerfile import bases_in, with_bases
 from worktrial.contrib.harbor.format import HarborFormat
 from worktrial.contrib.harbor.rewards import NoReward, combined, read_rewards, score_of
+from worktrial.contrib.harbor.settings import HarborSettings
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.core.errors import Fault, InputError
-from worktrial.core.task import HarborSettings, LoadOptions
+from worktrial.tasks.format import LoadOptions
 
 pytestmark = pytest.mark.anyio
 
 
 async def load(folder, **settings):
-    (task,) = await HarborFormat().load(folder, LoadOptions(harbor=HarborSettings(**settings)))
+    (task,) = await HarborFormat(HarborSettings(**settings)).load(folder, LoadOptions())
     return task
 
 
@@ -34,7 +35,7 @@ def test_they_are_listed_and_planned_for_docker(files):
     assert "Use --sandbox docker" in refusal
     assert "NAME=OTHER" in files.cli(*run, "--base-image", "ubuntu", status=2).stderr
     files.experiment(command("true", feedback="none"))
-    assert "take no `submit`" in files.cli("run", "experiment.yaml", status=2).stderr
+    assert "takes no `submit`" in files.cli("run", "experiment.yaml", status=2).stderr
 
 
 async def test_old_and_new_spellings_mean_the_same(files):
@@ -46,15 +47,19 @@ async def test_old_and_new_spellings_mean_the_same(files):
         "b": 'schema_version = "1.4"\n[environment]\nmemory_mb = 512\nnetwork_mode = "no-network"',
     }
     one, other = [await load(harbor_task(files, n, {"task.toml": t})) for n, t in spelt.items()]
-    assert (one.limits, one.network, one.cautions) == (other.limits, other.network, ())
-    assert not one.network
+    assert (one.limits, one.environment.network, one.cautions) == (
+        other.limits,
+        other.environment.network,
+        (),
+    )
+    assert not one.environment.network
 
 
 async def test_the_agent_and_the_tests_have_networks_of_their_own(files):
     toml = 'agent = {network_mode = "allowlist", allowed_hosts = ["*.example.org"]}'
     task = await load(harbor_task(files, files={"task.toml": toml}))
-    assert str(task.network) == "*.example.org"
-    assert task.course.route.steps[0].verifier.network.public
+    assert str(task.environment.network) == "*.example.org"
+    assert task.driver.route.steps[0].verifier.network.public
 
 
 @pytest.mark.parametrize(
@@ -153,9 +158,11 @@ async def test_a_variable_is_filled_inside_a_header_and_only_as_a_whole_elsewher
 
     monkeypatch.setenv("TOKEN", "made-up-token")
     allowed = await load(task("Bearer ${TOKEN}:${UNSET:-none}"), allow_env=["TOKEN"])
-    assert allowed.course.tool_servers[0].headers == {"Authorization": "Bearer made-up-token:none"}
+    assert allowed.environment.tool_servers[0].headers == {
+        "Authorization": "Bearer made-up-token:none"
+    }
     withheld = await load(task("Bearer ${TOKEN}"))
-    assert withheld.course.tool_servers[0].headers == {"Authorization": "Bearer "}
+    assert withheld.environment.tool_servers[0].headers == {"Authorization": "Bearer "}
     assert "allow_env: [TOKEN]" in withheld.unmet[0]
     with pytest.raises(InputError, match="'Authorization' should ask with"):
         await load(task("Bearer ${TOKEN"))
@@ -169,7 +176,8 @@ async def test_what_makes_new_trials_and_what_only_new_grades(files):
             await load(harbor_task(files, "after", changes, base), **settings),
         ]
         seen, graded = zip(
-            *[((t.seen_digest, t.image.digest), t.grading_digest) for t in tasks], strict=True
+            *[((t.seen_digest, t.environment.image.digest), t.grading_digest) for t in tasks],
+            strict=True,
         )
         shutil.rmtree(files.root / "tasks")
         return "trials" if seen[0] != seen[1] else "grades" if graded[0] != graded[1] else None

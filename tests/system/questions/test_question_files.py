@@ -17,11 +17,11 @@ from support import write
 from support.mock_stores import Stores
 from support.model_server import REAL_KEY
 
-from worktrial.contrib.questions.columns import checked_columns
 from worktrial.contrib.questions.file import read_questions
 from worktrial.core.errors import InputError
-from worktrial.core.task import LoadOptions
 from worktrial.tasks.discover import find_tasks, load_all
+from worktrial.tasks.format import LoadOptions
+from worktrial.tasks.installed import settings_from_flags
 
 
 def lines(rows):
@@ -40,7 +40,9 @@ def parquet(rows, **options):
 
 
 def tasks_of(*sources, columns=(), seed=0):
-    found = find_tasks([Path(source).absolute() for source in sources], checked_columns(columns))
+    found = find_tasks(
+        [Path(source).absolute() for source in sources], settings_from_flags({"column": columns})
+    )
     return asyncio.run(load_all(found, LoadOptions(seed=seed)))
 
 

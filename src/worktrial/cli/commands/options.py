@@ -13,10 +13,6 @@ Concurrency = Annotated[
 TaskData = Annotated[
     str | None, Option(metavar="DIR|URL", help="Where tasks' data lies, if apart from them.")
 ]
-BaseImages = Annotated[
-    list[str] | None,
-    Option("--base-image", metavar="NAME=OTHER", help="For Harbor's tasks: OTHER stands for NAME."),
-]
 KeepKeys = Annotated[bool, Option("--keep-keys", help="Leave in what looks like a key.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a chart, as .svg or .png.")]
 EvaluatorFolder = Annotated[Path, Argument(metavar="DIR", help="A frozen evaluator.")]

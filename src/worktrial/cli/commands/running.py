@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, BaseImages, Concurrency, Run, TaskData
+from worktrial.cli.commands.options import AsJson, Concurrency, Run, TaskData
 from worktrial.core.errors import InputError
+from worktrial.core.flag import NO_FLAGS, Flags
 
 app = Typer()
 
@@ -21,13 +22,6 @@ SandboxName = Annotated[
 DryRun = Annotated[bool, Option("--dry-run", help="Check it, and print the plan.")]
 JudgeModel = Annotated[
     str | None, Option(metavar="MODEL", help="The model for judge checks, such as openai/gpt-5.5.")
-]
-QuestionColumns = Annotated[
-    list[str] | None,
-    Option(
-        metavar="ROLE=COLUMN",
-        help="What a question file's column is for, such as question=Body+Question or label=notes.",
-    ),
 ]
 
 
@@ -47,7 +41,6 @@ def run(
         Option(metavar="PATH", help="A task, a folder, questions or their URL, or builtin:suite."),
     ] = None,
     agent: Agents = None,
-    column: QuestionColumns = None,
     repeats: Annotated[
         int | None, Option(metavar="N", help="Trials of each agent on each task (1).")
     ] = None,
@@ -80,16 +73,13 @@ def run(
     ] = None,
     judge: JudgeModel = None,
     task_data: TaskData = None,
-    base_images: BaseImages = None,
     keep: Annotated[
         bool, Option("--keep", help="Leave the sandbox of each trial that does not pass.")
     ] = False,
     executor: Annotated[
         str | None, Option(metavar="NAME", help="local, or ray: sandboxes on a cluster's nodes.")
     ] = None,
-    ray_address: Annotated[
-        str | None, Option(metavar="ADDRESS", help="The cluster's head ($RAY_ADDRESS).")
-    ] = None,
+    flags: Flags = NO_FLAGS,
     as_json: AsJson = False,
 ) -> None:
     """Run agents on tasks and grade them. The same command resumes."""
@@ -105,7 +95,7 @@ def run(
         experiment=experiment,
         tasks=tasks or (),
         agents=agent or (),
-        columns=column or (),
+        flags=flags,
         repeats=repeats,
         sandbox=sandbox,
         concurrency=concurrency,
@@ -118,9 +108,7 @@ def run(
         seed=seed,
         judge=judge,
         executor=executor,
-        ray_address=ray_address,
         keep=keep,
-        base_images=base_images or (),
     )
     if not dry_run:
         raise Exit(
@@ -144,7 +132,7 @@ def regrade(
     tasks: Annotated[
         list[str] | None, Option(metavar="PATH", help="Where the tasks are, if they have moved.")
     ] = None,
-    column: QuestionColumns = None,
+    flags: Flags = NO_FLAGS,
     judge: JudgeModel = None,
     task_data: TaskData = None,
     concurrency: Concurrency = None,
@@ -154,7 +142,5 @@ def regrade(
     from worktrial.cli.running import drive
     from worktrial.runner.regrade import RegradeOptions, regrade
 
-    options = RegradeOptions(
-        run, tasks or (), task_data, everything, concurrency, judge, column or ()
-    )
+    options = RegradeOptions(run, tasks or (), task_data, everything, concurrency, judge, flags)
     raise Exit(drive(lambda progress: regrade(options, progress), as_json=as_json))

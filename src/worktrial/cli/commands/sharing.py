@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
@@ -18,7 +18,9 @@ app = Typer()
 @reads_sources
 def export(
     sources: Sources,
-    to: Annotated[Literal["eee", "card", "atif", "csv", "parquet"], Option(help="The format.")],
+    to: Annotated[
+        str, Option(metavar="FORMAT", help="card, atif, csv, parquet, or a plugin's: eee.")
+    ],
     out: Annotated[Path, Option(metavar="PATH", help="A folder, or for a table, a file.")],
     about: Annotated[
         Path | None, Option(metavar="FILE", help="Who ran it, and what the tasks are for.")
@@ -32,10 +34,11 @@ def export(
     """Write a card, EEE records, trajectories or a table."""
     from worktrial.cli.sharing import print_exported
     from worktrial.cli.terminal import print_json
-    from worktrial.reports.export import export
+    from worktrial.reports.export import check_format, export
     from worktrial.results.about import read_about
     from worktrial.results.publishing import Publication
 
+    check_format(to)
     told = read_about(about)
     if any(out.exists() and path.exists() and out.samefile(path) for path in sources.paths):
         raise InputError(f"--out {out}: is one of the sources. Give another path.")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, BaseImages, TaskData
-from worktrial.cli.commands.running import QuestionColumns
+from worktrial.cli.commands.options import AsJson, TaskData
+from worktrial.core.flag import NO_FLAGS, Flags
 
 app = Typer()
 
@@ -46,7 +46,7 @@ def new(
 @app.command("list")
 def list_tasks(
     paths: Paths,
-    column: QuestionColumns = None,
+    flags: Flags = NO_FLAGS,
     task_data: TaskData = None,
     as_json: AsJson = False,
 ) -> None:
@@ -58,7 +58,7 @@ def list_tasks(
     from worktrial.tasks.listing import list_tasks
 
     tasks = asyncio.run(
-        list_tasks(paths, task_data, lambda w: say(w, "yellow", stderr=True), column or ())
+        list_tasks(paths, task_data, lambda w: say(w, "yellow", stderr=True), flags)
     )
     if as_json:
         print_json([task.model_dump() for task in tasks])
@@ -76,8 +76,7 @@ def check(
         str | None, Option(metavar="NAME", help="local, docker, qemu or process.")
     ] = None,
     task_data: TaskData = None,
-    column: QuestionColumns = None,
-    base_images: BaseImages = None,
+    flags: Flags = NO_FLAGS,
     as_json: AsJson = False,
 ) -> None:
     """Look for the flaws that spoil a task, and say how to mend each. No model is called."""
@@ -87,7 +86,7 @@ def check(
     from worktrial.cli.tasks import print_checked, print_verdict
     from worktrial.cli.terminal import print_json
 
-    options = CheckOptions(paths, seeds, sandbox, task_data, column or (), base_images or ())
+    options = CheckOptions(paths, seeds, sandbox, task_data, flags)
     tasks = asyncio.run(check_tasks(options, (lambda _: None) if as_json else print_checked))
     if as_json:
         print_json([task.model_dump() for task in tasks])

@@ -9,12 +9,12 @@ from pathlib import Path, PurePosixPath
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, MachineSpec
 from worktrial.core.settings import Limits
-from worktrial.core.task import LoadOptions
 from worktrial.core.text import last_lines
 from worktrial.core.tree import Entry, Tree, digest_of
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.process import ProcessProvider
 from worktrial.tasks.data import Absent, fetch, is_url
+from worktrial.tasks.format import LoadOptions
 
 ARCHIVE = "reference.7z"
 PASSWORD_VARIABLE = "ALE_REFERENCE_ARCHIVE_PASSWORD"

@@ -1,6 +1,7 @@
 """Turns an ALE task folder into a `Task` for each of its variants."""
 
 import asyncio
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,29 +12,59 @@ from worktrial.contrib.ale import source
 from worktrial.contrib.ale.card import Card, read_card
 from worktrial.contrib.ale.confinement import room_for
 from worktrial.contrib.ale.data import Data
+from worktrial.contrib.ale.experiments.experiment import translate
 from worktrial.contrib.ale.hooks import Conversation, HookFailed, Hooks
-from worktrial.contrib.ale.lists import labels_from_lists
+from worktrial.contrib.ale.lists import is_task_list, labels_from_lists, read_task_list
+from worktrial.contrib.ale.references import stored_reference
 from worktrial.contrib.ale.running import asked_of_a_running_program, why_refused
+from worktrial.contrib.ale.settings import AleSettings
 from worktrial.contrib.ale.trial import Trial
 from worktrial.contrib.ale.variant import Loaded, Variant
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault, InputError, first_few
+from worktrial.core.plan import PlanRecord, TaskRecord
+from worktrial.core.reference import Expected
 from worktrial.core.sandbox import Ability
-from worktrial.core.task import Draw, LoadOptions, Task, TaskContents, WeightedCheck
+from worktrial.core.task import Draw, Environment, Task, TaskContents, WeightedCheck
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, is_litter
 from worktrial.core.units import plural
+from worktrial.files.yamlfile import Document
+from worktrial.tasks.format import FoundTask, LoadOptions, Overrides, Search, Source, Translation
 
 
 class AleFormat:
+    settings_model = AleSettings
+    task_file = "task_card.json"
+    source_in_words = "one of ALE's task lists"
+
+    def __init__(self, settings: AleSettings) -> None:
+        self._settings = settings
+
     def recognises(self, folder: Path) -> bool:
         return (folder / "main.py").is_file() and (folder / "task_card.json").is_file()
 
     def task_id(self, folder: Path) -> str:
         return "/".join(folder.resolve().parts[-2:])
 
-    def hidden_places(self, folder: Path) -> list[Path]:
-        return []
+    def tasks_in(self, source: Source, search: Search) -> list[FoundTask] | None:
+        if not (isinstance(source, Path) and is_task_list(source)):
+            return None
+        return [
+            FoundTask(self.task_id(folder), folder, "ale", self, positions)
+            for folder, positions in read_task_list(source).items()
+        ]
+
+    def finish(self) -> None:
+        pass
+
+    def translate(
+        self, file: Document, our_keys: Collection[str], flags: Overrides
+    ) -> Translation | None:
+        return translate(file, our_keys, flags) if "environment" in file.data else None
+
+    def reference_of(self, run: Path, plan: PlanRecord, record: TaskRecord) -> dict[str, Expected]:
+        return stored_reference(plan, record)
 
     async def load(self, folder: Path, options: LoadOptions) -> list[Task]:
         folder = folder.resolve()
@@ -44,8 +75,10 @@ class AleFormat:
                 "since no key may reach a sandbox. Choose other tasks."
             )
         room = await room_for(root / "tasks" if folder.is_relative_to(root / "tasks") else folder)
-        hooks = Hooks(folder, root, room, options.ale.true_exit_codes)
-        maker = _Maker(self.task_id(folder), hooks, card, await _load(hooks), options)
+        hooks = Hooks(folder, root, room, self._settings.true_exit_codes)
+        maker = _Maker(
+            self.task_id(folder), hooks, card, await _load(hooks), options, self._settings
+        )
         if asked := await asyncio.to_thread(maker.asks_a_running_program):
             raise InputError(f"{maker.id}: {why_refused(asked)}")
         return [await asyncio.to_thread(maker.make, position) for position in maker.positions()]
@@ -83,6 +116,7 @@ class _Maker:
     card: Card
     loaded: Loaded
     options: LoadOptions
+    settings: AleSettings
 
     def positions(self) -> list[int]:
         """A task with one variant is taken as one that does not vary."""
@@ -103,7 +137,7 @@ class _Maker:
 
     def make(self, position: int) -> Task:
         variant, name = self.loaded.variants[position], self.loaded.names[position]
-        hooks, ale = replace(self.hooks, position=position), self.options.ale
+        hooks, ale = replace(self.hooks, position=position), self.settings
         data = Data.find(variant.place(self.id), self.options)
         trial = Trial(hooks, variant, self.card, data, "start" in self.loaded.hooks, self._models)
         instruction = variant.description
@@ -125,15 +159,18 @@ class _Maker:
             format="ale",
             path=hooks.folder,
             instruction=instruction,
-            stager=trial,
+            driver=trial,
             checks=(WeightedCheck("evaluate()", trial, asks_judge=self._models is not None),),
             seen_digest=digest_of(seen),
             grading_digest=digest_of(hidden),
             grading_method=self._method(),
-            private=(hooks.folder, hooks.root / "tasks", *data.private),
+            private=(hooks.root / "tasks", *data.private),
             limits=self.card.limits,
-            needs=frozenset(needs),
-            hardware=Hardware(gpus=int(self.card.needs_gpu)),
+            environment=Environment(
+                frozenset(needs),
+                hardware=Hardware(gpus=int(self.card.needs_gpu)),
+                graded_on="alike",
+            ),
             labels={**self.card.labels, **labels, **self._list_labels},
             draw=Draw(name) if len(self.loaded.variants) > 1 else Draw(),
             contents=TaskContents(data.input, data.reference),
@@ -141,7 +178,6 @@ class _Maker:
             | data.input.by_path(f"{name}/input/")
             | data.software.by_path(f"{name}/software/")
             | data.reference.by_path(f"{name}/reference/"),
-            graded_on_its_machines=True,
             cautions=self._cautions(variant),
         )
 
@@ -191,4 +227,4 @@ class _Maker:
         code = [e.source for e in self._own.files() if e.path.endswith(".py")] + self._modules
         if not (self.card.has_judge or source.imports_a_judge(code)):
             return None
-        return source.models_named(code) if self.options.ale.own_judge_models else []
+        return source.models_named(code) if self.settings.own_judge_models else []

@@ -2,12 +2,18 @@
 
 import json
 import re
+import shutil
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 from worktrial.contrib.ale.variant import Variant
-from worktrial.core.task import ADDED_INPUT, ORIGINALS
 from worktrial.core.tree import Tree
 
+# In a submission whose input the agent changed: a folder of ours, with input/ for the originals,
+# and a JSON list of the files that were added.
+ORIGINALS = ".worktrial"
+ADDED_INPUT = f"{ORIGINALS}/added.json"
 _SENTENCE_END = re.compile(r"[.!?;]\s+|\n")
 _EDITS = {
     *("edit", "editable", "modify", "change", "update", "fix", "repair", "patch", "rewrite"),
@@ -19,6 +25,20 @@ _SOURCES = {"from", "using", "with", "against", "per", "by", "according", "descr
 _WRITES_TO = re.compile(r"\b(write|save|add|put)\b.* (to|into|over)$")
 _EDITS_IT = re.compile(r"\b(edit|modify|fix|repair|update|correct) (it|them|th(e|is|at) file)\b")
 _IN_PLACE = re.compile(r"\bin[- ]place\b")
+
+
+def add_originals(original: Tree, submission: Path) -> None:
+    folder = submission / "input"
+    left = Tree.scan(folder, max_entries=sys.maxsize).by_path() if folder.is_dir() else {}
+    given = original.by_path()
+    for path, entry in given.items():
+        if path not in left or (left[path].size, left[path].sha256) != (entry.size, entry.sha256):
+            kept = submission / ORIGINALS / "input" / path
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(entry.source, kept)
+    if added := sorted(left.keys() - given.keys()):
+        (submission / ORIGINALS).mkdir(exist_ok=True)
+        (submission / ADDED_INPUT).write_text(json.dumps(added))
 
 
 def without_originals(sealed: Tree) -> Tree:

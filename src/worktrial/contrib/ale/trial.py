@@ -3,25 +3,33 @@
 import asyncio
 import contextlib
 import re
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from worktrial.contrib.ale.card import Card
 from worktrial.contrib.ale.data import ARCHIVE, Data, open_archive, require_means_to_open
 from worktrial.contrib.ale.hooks import TIME_LIMITS, Conversation, HookFailed, Hooks
-from worktrial.contrib.ale.inputs import with_input_restored, without_originals
+from worktrial.contrib.ale.inputs import (
+    ORIGINALS,
+    add_originals,
+    with_input_restored,
+    without_originals,
+)
 from worktrial.contrib.ale.running import why_refused
 from worktrial.contrib.ale.session import file_tool
 from worktrial.contrib.ale.variant import Variant
 from worktrial.contrib.ale.wants import Wants
-from worktrial.core.errors import Fault, first_few
-from worktrial.core.places import scratch_folder
+from worktrial.core.driver import LeftOut, TrialContext
+from worktrial.core.errors import Fault, as_fault, first_few
+from worktrial.core.places import remove_tree, scratch_folder
 from worktrial.core.sandbox import FileError, MachineSpec, Sandbox
-from worktrial.core.task import Grading, JudgeAccess, Verdict, Workplace
+from worktrial.core.task import Grading, JudgeAccess, Verdict
 from worktrial.core.text import shorten
-from worktrial.core.tree import Tree
+from worktrial.core.tree import MAX_ENTRIES, Tree
 from worktrial.core.units import MB
 
 _PIECE = 16 * MB
@@ -46,7 +54,7 @@ class Trial:
         """Sealing allows for this much besides the agent's own files."""
         return self.data.input.size + self.data.software.size + self._size_in_image
 
-    async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
+    async def stage(self, sandbox: Sandbox, log: Path) -> str:
         folder, found = await self._settle(sandbox)
         self._size_in_image = sum(size for name, size in found.items() if name not in _HIDDEN)
         await self._check_reference(sandbox, found)
@@ -71,10 +79,24 @@ class Trial:
             after = await file_tool(sandbox, "survey", folder)
             if not after.get("input"):
                 raise self.data.missing("input")
-        # A reference/ that the agent made itself is never sealed.
-        return Workplace(
-            cwd=folder, submission=folder, exclude=(*_HIDDEN, *_PROGRAMS), holds_input=True
-        )
+        return folder
+
+    async def drive(self, context: TrialContext) -> LeftOut:
+        copy = context.submission.with_name("staged")
+        try:
+            with as_fault("task"):
+                original = await _copy_input(context, copy)
+            return await context.act_once(partial(self._collect, context, original))
+        finally:
+            await asyncio.to_thread(remove_tree, copy)
+
+    async def _collect(self, context: TrialContext, original: Tree, destination: Path) -> LeftOut:
+        """The input gets room of its own. A reference/ that the agent made is never sealed."""
+        exclude = (*_HIDDEN, *_PROGRAMS, ORIGINALS)
+        more = max(self.size, original.size), len(original.entries)
+        left_out = await context.download(context.cwd, destination, exclude, *more)
+        await asyncio.to_thread(add_originals, original, destination)
+        return left_out
 
     async def judge(self, grading: Grading) -> Verdict:
         async with contextlib.AsyncExitStack() as stack:
@@ -266,6 +288,14 @@ class Trial:
     def _prompt_names_input(self) -> bool:
         prompt = self.variant.description
         return self.variant.inside("input") in prompt or bool(re.search(r"\binput[/\\]", prompt))
+
+
+async def _copy_input(context: TrialContext, copy: Path) -> Tree:
+    """Input may come from an image or a set-up step, so only the sandbox knows what it was."""
+    exclude = [path.removeprefix("input/") for path in _PROGRAMS if path.startswith("input/")]
+    folder = f"{context.cwd}/input"
+    await context.sandbox.files.download(folder, copy, sys.maxsize, exclude, MAX_ENTRIES)
+    return await asyncio.to_thread(Tree.scan, copy)
 
 
 async def _copy_out(sandbox: Sandbox, path: str, destination: Path) -> Path:

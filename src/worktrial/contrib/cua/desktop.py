@@ -80,9 +80,8 @@ class CuaDesktop(Desktop):
 
 
 @contextlib.asynccontextmanager
-async def attach_to_desktop(sandbox: Sandbox) -> AsyncIterator[Desktop]:
-    assert sandbox.machine.cua_server
-    async with connect(sandbox.machine.cua_server) as server:
+async def attach_to_desktop(address: str, sandbox: Sandbox) -> AsyncIterator[Desktop]:
+    async with connect(address) as server:
         size = _pair((await server.ask("get_screen_size", {})).get("size"), "width", "height")
         if not size or not all(size):
             raise Fault("sandbox", "the cua server did not give the size of its screen")

@@ -5,12 +5,13 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from pydantic import ValidationError
 
 from worktrial.core import leases
 from worktrial.core.errors import Fault, SettingError
-from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
+from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext, Sandbox
 from worktrial.core.tree import digest_of
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 from worktrial.sandbox.channel import PATIENCE, broken
@@ -87,7 +88,7 @@ class CuaProvider:
                 env=self._environment(greeting),
                 mounts={name: f"{greeting.mounts}{separator}{name}" for name in spec.mounts},
                 copies_mounts=True,
-                cua_server=place,
+                own_desktop=partial(_attach_to_desktop, place),
             )
 
     def _request(self, loan: Loan) -> dict[str, object]:
@@ -137,3 +138,9 @@ async def _hear(reader: asyncio.StreamReader) -> _Greeting | None:
         return None
     except (asyncio.LimitOverrunError, ValidationError):
         broken("a malformed greeting")
+
+
+def _attach_to_desktop(place: str, sandbox: Sandbox) -> contextlib.AbstractAsyncContextManager[Any]:
+    from worktrial.contrib.cua.desktop import attach_to_desktop  # The MCP SDK is slow to import.
+
+    return attach_to_desktop(place, sandbox)

@@ -43,6 +43,7 @@ class _Recipe:
 
 class DockerProvider:
     settings_model = Settings
+    on_this_host = True
     abilities: frozenset[Ability] = frozenset(
         {
             "isolation",

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from worktrial.core.agent import ShellText, VariableName
 from worktrial.core.containers import Execution, Health, Source
-from worktrial.core.driver import Transport
 from worktrial.core.environment import Network, as_network
 from worktrial.core.errors import suggest
+from worktrial.core.task import Transport
 from worktrial.files.yamlfile import Place
 
 MAIN = "main"  # The Compose service in which the agent works.

@@ -2,12 +2,12 @@
 
 import asyncio
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from worktrial.contrib.harbor import rewards
-from worktrial.contrib.harbor.environment import Environment
+from worktrial.contrib.harbor.environment import Container
 from worktrial.contrib.harbor.steps import (
     OUTCOME,
     OUTCOME_VERSION,
@@ -17,23 +17,23 @@ from worktrial.contrib.harbor.steps import (
 )
 from worktrial.contrib.harbor.verifier import LOGS, OUTPUT
 from worktrial.contrib.harbor.walk import Route, Walk
-from worktrial.core.driver import Leg, Occasion, ToolServer
+from worktrial.core.driver import LeftOut, TrialContext, run_solution
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder
-from worktrial.core.sandbox import OpenSandbox, SubmissionRefused
-from worktrial.core.settings import Limits
+from worktrial.core.sandbox import Sandbox, SubmissionRefused
 from worktrial.core.task import Grading, Verdict
 from worktrial.core.tree import Tree
 from worktrial.core.units import plural
 
+_Caller = TrialContext | Grading  # Either may need a control.
+
 
 @dataclass
-class HarborCourse:
+class HarborDriver:
     """It is the task's one check too."""
 
-    environment: Environment
+    environment: Container
     route: Route
-    tool_servers: Sequence[ToolServer]
     strategy: str  # How the steps' rewards are combined.
     reward: str | None  # The one that is the score.
     scale: Sequence[float] | None = None  # The worst reward and the best, if not 0 and 1.
@@ -42,20 +42,25 @@ class HarborCourse:
     _exposed_control: list[StepOutcome] | None = None
     _controlling: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def follow(self, occasion: Occasion) -> Mapping[str, str]:
+    @property
+    def size(self) -> int:
+        return self.environment.size
+
+    async def stage(self, sandbox: Sandbox, log: Path) -> str:
+        return await self.environment.stage(sandbox, log)
+
+    async def drive(self, context: TrialContext) -> LeftOut:
         if self.live_state and self._has_solution:
-            await self._check_snapshot_suffices(occasion.open_sandbox, occasion.limits)
-        walk = Walk(self.route, occasion)
+            await self._check_snapshot_suffices(context)
+        walk = Walk(self.route, context)
         try:
             outcomes = await walk.through()
         except SubmissionRefused:
-            await self._controlled(occasion.open_sandbox, occasion.limits)
+            await self._controlled(context)
             raise
         # Now, and not in grading: what kept the tests from working may have passed by then.
-        await self._clear_the_task(outcomes, occasion.open_sandbox, occasion.limits)
-        (occasion.submission / OUTCOME).write_text(
-            Outcome(steps=outcomes).model_dump_json(indent=2)
-        )
+        await self._clear_the_task(outcomes, context)
+        (context.submission / OUTCOME).write_text(Outcome(steps=outcomes).model_dump_json(indent=2))
         return walk.left_out
 
     async def judge(self, grading: Grading) -> Verdict:
@@ -74,7 +79,7 @@ class HarborCourse:
             outcomes[-1] = await step.test_apart(grading.open_sandbox, files, out)
             if (output := out / LOGS / OUTPUT).is_file():
                 await asyncio.to_thread(shutil.copyfile, output, grading.log)
-            await self._clear_the_task(outcomes, grading.open_sandbox, grading.limits)
+            await self._clear_the_task(outcomes, grading)
             return self._verdict(outcomes, out)
 
     def _verdict(self, outcomes: Sequence[StepOutcome], logs: Path) -> Verdict:
@@ -97,13 +102,13 @@ class HarborCourse:
         steps = [each.rewards or {} for each in outcomes]
         return rewards.score_of(steps, self.strategy, self.reward, self.scale)
 
-    async def _check_snapshot_suffices(self, open_sandbox: OpenSandbox, limits: Limits) -> None:
+    async def _check_snapshot_suffices(self, caller: _Caller) -> None:
         """Before an agent is paid for work that the tests could not see."""
-        if (score := self._score(await self._controlled(open_sandbox, limits))) == 1:
+        if (score := self._score(await self._controlled(caller))) == 1:
             return
         async with self._controlling:
             self._exposed_control = self._exposed_control or await self._rehearse(
-                replace(self.route, exposed=True), open_sandbox, limits.output
+                replace(self.route, exposed=True), caller
             )
         if (exposed := self._score(self._exposed_control)) > score:
             message = (
@@ -112,13 +117,11 @@ class HarborCourse:
             )
             raise Fault("task", message, lasting=True)
 
-    async def _clear_the_task(
-        self, outcomes: list[StepOutcome], open_sandbox: OpenSandbox, limits: Limits
-    ) -> None:
+    async def _clear_the_task(self, outcomes: list[StepOutcome], caller: _Caller) -> None:
         """A step without rewards is held against an agent only if it can be shown to give some."""
         if not outcomes[-1].trouble:
             return
-        control = (await self._controlled(open_sandbox, limits))[: len(outcomes)]
+        control = (await self._controlled(caller))[: len(outcomes)]
         if len(control) < len(outcomes) or control[-1].trouble:
             where = f" in step {outcomes[-1].name}" if outcomes[-1].name else ""
             message = f"no reward{where}, as for {self._controls_name}: {outcomes[-1].trouble}"
@@ -126,19 +129,17 @@ class HarborCourse:
 
     @property
     def _has_solution(self) -> bool:
-        return self.route.steps[0].leg.solution is not None
+        return self.route.steps[0].work.solution is not None
 
     @property
     def _controls_name(self) -> str:
         return "the task's own solution" if self._has_solution else "an agent that does nothing"
 
-    async def _controlled(self, open_sandbox: OpenSandbox, limits: Limits) -> list[StepOutcome]:
+    async def _controlled(self, caller: _Caller) -> list[StepOutcome]:
         """A limit on what is collected is no agent's failure if the control meets it too."""
         async with self._controlling:
             try:
-                self._control = self._control or await self._rehearse(
-                    self.route, open_sandbox, limits.output
-                )
+                self._control = self._control or await self._rehearse(self.route, caller)
             except SubmissionRefused as refusal:
                 message = (
                     f"even what {self._controls_name} leaves is refused: {refusal}. "
@@ -147,20 +148,17 @@ class HarborCourse:
                 raise Fault("task", message, lasting=True) from None
             return self._control
 
-    async def _rehearse(
-        self, route: Route, open_sandbox: OpenSandbox, max_output: int
-    ) -> list[StepOutcome]:
-        limits = self.environment.limits.model_copy(update={"output": max_output})
+    async def _rehearse(self, route: Route, caller: _Caller) -> list[StepOutcome]:
+        limits = self.environment.limits.model_copy(update={"output": caller.limits.output})
+        open_sandbox = caller.open_sandbox
         with scratch_folder() as scratch:
             (files := scratch / "submission").mkdir()
             async with open_sandbox(self.environment.spec(limits)) as sandbox:
-
-                async def work(leg: Leg) -> None:
-                    await leg.solve(sandbox, limits)
-
-                await self.environment.stage(sandbox, log := scratch / "log")
-                occasion = Occasion(sandbox, limits, work, open_sandbox, files, log)
-                outcomes = await Walk(route, occasion).through()
+                cwd = await self.stage(sandbox, log := scratch / "log")
+                context = TrialContext(
+                    caller.task, sandbox, cwd, limits, run_solution, open_sandbox, files, log
+                )
+                outcomes = await Walk(route, context).through()
             if outcomes[-1].is_untested:
                 left = await asyncio.to_thread(Tree.scan, files, lambda _: False)
                 outcomes[-1] = await self.route.steps[-1].test_apart(open_sandbox, left, scratch)

@@ -10,7 +10,6 @@ from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import FileError, MachineSpec, Sandbox
 from worktrial.core.settings import Limits
-from worktrial.core.task import Workplace
 from worktrial.core.tree import Tree
 from worktrial.sandbox.client import spare_own_hosts
 
@@ -35,7 +34,7 @@ def with_proxy(health: Health, proxy: Mapping[str, str]) -> Health:
 
 
 @dataclass(frozen=True)
-class Environment:
+class Container:
     image: Image
     files: Tree  # For its working directory.
     health: Health | None
@@ -58,7 +57,7 @@ class Environment:
             network=self.network,
         )
 
-    async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
+    async def stage(self, sandbox: Sandbox, log: Path) -> str:
         try:
             await self._bring_up(sandbox)
         except FileError as error:
@@ -66,7 +65,7 @@ class Environment:
         except Fault as fault:
             said = self.variables.hidden_in(str(fault).encode()).decode()
             raise Fault(fault.kind, said, lasting=fault.lasting) from None
-        return Workplace(sandbox.machine.workspace, "/logs/artifacts")
+        return sandbox.machine.workspace
 
     async def _bring_up(self, sandbox: Sandbox) -> None:
         containers, machine = containers_of(sandbox), sandbox.machine

@@ -6,20 +6,22 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from worktrial.contrib.harbor.config import TaskTable
-from worktrial.contrib.harbor.driver import HarborCourse
+from worktrial.contrib.harbor.driver import HarborDriver
 from worktrial.contrib.harbor.folder import TaskFolder
 from worktrial.contrib.harbor.images import COMPOSE
 from worktrial.contrib.harbor.reader import Reader
-from worktrial.contrib.harbor.steps import Step
+from worktrial.contrib.harbor.settings import HarborSettings
+from worktrial.contrib.harbor.steps import HarborStep
 from worktrial.contrib.harbor.toml_file import read_toml
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.contrib.harbor.verifier import Verifier
 from worktrial.contrib.harbor.walk import Route
 from worktrial.core.errors import InputError
-from worktrial.core.task import HarborSettings, LoadOptions, Task, WeightedCheck
+from worktrial.core.task import Environment, Task, TaskContents, WeightedCheck
 from worktrial.core.text import shown
 from worktrial.core.tree import digest_of, loose_files
 from worktrial.core.units import MB
+from worktrial.tasks.format import LoadOptions
 
 _METHODS = {
     "separate": "tests in a container of their own, on the sealed artifacts",
@@ -30,22 +32,32 @@ _SEES_LIVE_STATE = re.compile(
     rb"\b(pgrep|pidof|psutil|tmux|supervisorctl|systemctl)\b|\bps\W{1,4}(aux|-ef)"
     rb"|\w\.sock\b|/dev/shm"
 )
+_SOLUTION_MEND = (
+    "Mend solve.sh or the tests. If they look at the agent's processes or sockets, "
+    "run it with `harbor: {verifier: exposed}`."
+)
 _MAX_LABELS = 30
 _TYPED_COLUMNS = ("human_minutes", "release_date")  # Of the results table. Metadata is free-form.
 
 
 class HarborFormat:
+    settings_model = HarborSettings
+    task_file = "task.toml"
+    seen_in_words = (
+        "instruction, task.toml or shared verifier"  # That tests a machine which is gone.
+    )
+
+    def __init__(self, settings: HarborSettings) -> None:
+        self._settings = settings
+
     def recognises(self, folder: Path) -> bool:
         return (folder / "task.toml").is_file() and not (folder / "task.yaml").exists()
 
     def task_id(self, folder: Path) -> str:
         return folder.resolve().name
 
-    def hidden_places(self, folder: Path) -> list[Path]:
-        return []
-
     async def load(self, folder: Path, options: LoadOptions) -> list[Task]:
-        return [await asyncio.to_thread(_load, self.task_id(folder), folder, options.harbor)]
+        return [await asyncio.to_thread(_load, self.task_id(folder), folder, self._settings)]
 
 
 def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
@@ -62,18 +74,16 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
     tool_servers, strategy = list(reader.tool_servers()), table.multi_step_reward_strategy
     ways = sorted({"separate" if s.verifier.environment else settings.verifier for s in steps})
     sign = next(_signs_of_live_state(reader, steps), None) if "snapshot" in ways else None
-    course = HarborCourse(
-        environment, route, tool_servers, strategy, settings.reward, settings.scale, sign
-    )
+    driver = HarborDriver(environment, route, strategy, settings.reward, settings.scale, sign)
     seen = digest_of([_stated(table, steps), environment.files.digest, ways, list(_files(steps))])
     verifier = table.verifier.model_dump(mode="json", exclude_defaults=True)
     return Task(
         id=task_id,
         format="harbor",
         path=folder,
-        instruction="\n\n".join(step.leg.instruction for step in steps),
-        stager=environment,
-        checks=(WeightedCheck("tests/test.sh", course),),
+        instruction="\n\n".join(step.work.instruction for step in steps),
+        driver=driver,
+        checks=(WeightedCheck("tests/test.sh", driver),),
         seen_digest=seen,
         grading_digest=digest_of(
             [seen, verifier, _tests(steps[-1].verifier), strategy, settings.reward]
@@ -82,20 +92,25 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
         grading_method="; ".join(_METHODS[way] for way in ways),
         private=(folder.resolve(),),
         limits=environment.limits,
-        needs=frozenset({"containers"}),
-        image=environment.image,
-        network=environment.network,
-        hardware=environment.hardware,
+        environment=Environment(
+            frozenset({"containers"}),
+            environment.image,
+            environment.network,
+            environment.hardware,
+            tool_servers,
+            default_sandbox="docker",
+            graded_on="live",
+        ),
         labels=_labels(table) | {"verifier": ways[0]},
-        solution=steps[0].leg.solution,
-        course=course,
+        solution=steps[0].work.solution,
+        contents=TaskContents(solution_mend=_SOLUTION_MEND),
         files=loose_files(folder, "task.toml") | files.used,
         cautions=tuple(_cautions(reader, steps, ways, sign)),
         unmet=tuple(variables.unmet),
     )
 
 
-def _stated(table: TaskTable, steps: Sequence[Step]) -> object:
+def _stated(table: TaskTable, steps: Sequence[HarborStep]) -> object:
     """All of task.toml that bears on what is sealed."""
     keys = {"environment", "agent", "verifier", "artifacts", "steps"}
     stated = table.model_dump(mode="json", include=keys, exclude_defaults=True)
@@ -104,12 +119,12 @@ def _stated(table: TaskTable, steps: Sequence[Step]) -> object:
     return stated
 
 
-def _files(steps: Sequence[Step]) -> Iterator[object]:
+def _files(steps: Sequence[HarborStep]) -> Iterator[object]:
     """Tests that run while the machine lives cannot be run again, so they are part of a trial."""
     for step in steps:
         regradable = step is steps[-1] and step.verifier.environment
         yield [
-            step.leg.instruction,
+            step.work.instruction,
             step.files.digest,
             None if regradable else _tests(step.verifier),
         ]
@@ -133,7 +148,7 @@ def _labels(table: TaskTable) -> dict[str, str | float]:
 
 
 def _cautions(
-    reader: Reader, steps: Sequence[Step], ways: Sequence[str], sign: str | None
+    reader: Reader, steps: Sequence[HarborStep], ways: Sequence[str], sign: str | None
 ) -> Iterator[str]:
     table, problem = reader.table, reader.document.problem
     for place, message in table.unknown_keys():
@@ -146,14 +161,14 @@ def _cautions(
         yield f"${name} is kept from the tasks. To pass it on: `harbor: {{allow_env: [{name}]}}`."
     if "exposed" in ways:
         yield "With `verifier: exposed`, agents can read tests and write rewards. Results say so."
-    if sign and steps[0].leg.solution is None:
+    if sign and steps[0].work.solution is None:
         yield (
             f"{sign}, which a snapshot lacks. It has no solution that could show whether that "
             "matters. If it does, run it with `harbor: {verifier: exposed}`."
         )
 
 
-def _signs_of_live_state(reader: Reader, steps: Sequence[Step]) -> Iterator[str]:
+def _signs_of_live_state(reader: Reader, steps: Sequence[HarborStep]) -> Iterator[str]:
     """That shared tests may need more of the agent's container than its disk and its network."""
     shared = (step.verifier for step in steps if not step.verifier.environment)
     tests = {e.source for verifier in shared for e in verifier.tests.files() if e.size < MB}

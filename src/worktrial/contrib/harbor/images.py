@@ -1,4 +1,4 @@
-"""Turns an [environment] table and the folder beside it into an `Environment`."""
+"""Turns an [environment] table and the folder beside it into an `Container`."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worktrial.contrib.harbor.config import EnvironmentTable
-from worktrial.contrib.harbor.environment import Environment
+from worktrial.contrib.harbor.environment import Container
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.core.environment import Hardware, Image, Start, full_name
 from worktrial.core.errors import SettingError
@@ -30,7 +30,7 @@ class EnvironmentMaker:
     variables: HostVariables
     base_images: Mapping[str, str]
 
-    def make(self, table: EnvironmentTable, files: Tree, user: str | None = None) -> Environment:
+    def make(self, table: EnvironmentTable, files: Tree, user: str | None = None) -> Container:
         """Raises a `SettingError`. `user` is the agent's."""
         if table.os == "windows":
             raise SettingError("os", "Windows containers are not supported. Choose other tasks.")
@@ -40,7 +40,7 @@ class EnvironmentMaker:
             where = shown(files.root)
             raise SettingError("", f"has no docker_image, and {where} no {DOCKERFILE}. Add one.")
         health = table.healthcheck.run_as(None) if table.healthcheck else None
-        return Environment(
+        return Container(
             self._image(table, files, user),
             Tree(files.root) if has_recipe(files) else files,
             health,

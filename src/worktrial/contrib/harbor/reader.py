@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from worktrial.contrib.harbor.config import EnvironmentTable, StepTable, TaskTable
-from worktrial.contrib.harbor.environment import Environment
+from worktrial.contrib.harbor.environment import Container
 from worktrial.contrib.harbor.folder import HarborSolution, TaskFolder
 from worktrial.contrib.harbor.images import EnvironmentMaker, has_recipe
-from worktrial.contrib.harbor.steps import Step
+from worktrial.contrib.harbor.settings import HarborSettings
+from worktrial.contrib.harbor.steps import HarborStep
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.contrib.harbor.verifier import RUN_TESTS, Verifier
 from worktrial.core.containers import Execution, Source
-from worktrial.core.driver import Leg, ToolServer
+from worktrial.core.driver import Step
 from worktrial.core.environment import Network
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.settings import Limits
-from worktrial.core.task import HarborSettings
+from worktrial.core.task import ToolServer
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree, digest_of
 from worktrial.files.yamlfile import Document, Place
@@ -59,7 +60,7 @@ class Reader:
         return each[0]
 
     @cached_property
-    def environment(self) -> Environment:
+    def environment(self) -> Container:
         files = self.folder.whole("environment")
         made = self._make(("environment",), self.table.environment, files, self.agent[0])
         limits = made.limits.overridden_by(Limits(time=sum(self._times)))
@@ -67,13 +68,13 @@ class Reader:
 
     def _make(
         self, at: Place, table: EnvironmentTable, files: Tree, user: str | None = None
-    ) -> Environment:
+    ) -> Container:
         with self.document.blaming(at):
             return EnvironmentMaker(self.variables, self.settings.base_images).make(
                 table, files, user
             )
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[HarborStep]:
         names = [step.name.casefold() for step in self._stated]
         for index, step in enumerate(self._stated):
             if names[index] in names[:index]:
@@ -82,9 +83,9 @@ class Reader:
             place, time = self._place(step), self._times[index] / sum(self._times)
             artifacts = [each.place for each in (*self.table.artifacts, *step.artifacts)]
             hooks = (*self.table.verifier.collect, *step.verifier.collect)
-            yield Step(
+            yield HarborStep(
                 None if step is _WHOLE else step.name,
-                Leg(self.folder.instruction(place), self._solutions[index], time),
+                Step(self.folder.instruction(place), self._solutions[index], time),
                 self._verifier(step),
                 # The shorter first, so that one inside another is not taken in its place.
                 sorted([Source("/logs/artifacts"), *artifacts], key=lambda source: source.path),
@@ -131,7 +132,7 @@ class Reader:
         network = own.network_or(task.network_or(network))
         return Verifier(tests, run, network, environment, self.variables)
 
-    def _separate(self, step: StepTable, places: list[str]) -> tuple[Environment, bool]:
+    def _separate(self, step: StepTable, places: list[str]) -> tuple[Container, bool]:
         """Also says whether its image holds the tests."""
         task, at = self.table, ("verifier", "environment")
         table = step.verifier.environment or task.verifier.environment or task.environment

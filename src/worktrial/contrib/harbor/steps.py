@@ -7,7 +7,7 @@ from pathlib import Path
 from worktrial.contrib.harbor.rewards import NoReward, Rewards
 from worktrial.contrib.harbor.verifier import LOGS, OUTPUT, Verifier
 from worktrial.core.containers import Execution, Health, Source
-from worktrial.core.driver import Leg
+from worktrial.core.driver import Step
 from worktrial.core.records import Record
 from worktrial.core.sandbox import FileError, OpenSandbox, SubmissionRefused
 from worktrial.core.text import last_lines
@@ -35,9 +35,9 @@ class Outcome(Record):
 
 
 @dataclass(frozen=True)
-class Step:
+class HarborStep:
     name: str | None
-    leg: Leg
+    work: Step
     verifier: Verifier
     artifacts: Sequence[Source]
     collect: Sequence[Execution]

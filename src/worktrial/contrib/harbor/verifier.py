@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from worktrial.contrib.harbor.environment import Environment, as_root, containers_of
+from worktrial.contrib.harbor.environment import Container, as_root, containers_of
 from worktrial.contrib.harbor.rewards import NoReward, Rewards, read_rewards
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.core.containers import Containers, Execution, Source
@@ -52,7 +52,7 @@ class Verifier:
     tests: Tree  # Empty if its image holds them.
     run: Execution
     network: Network
-    environment: Environment | None  # Its own, if it is separate.
+    environment: Container | None  # Its own, if it is separate.
     variables: HostVariables
 
     async def beside_the_agent(self, sandbox: Sandbox, limits: Limits, out: Path) -> Rewards:

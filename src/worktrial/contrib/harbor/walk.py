@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from worktrial.contrib.harbor.environment import containers_of, with_proxy
-from worktrial.contrib.harbor.steps import ARTIFACTS, Step, StepOutcome
+from worktrial.contrib.harbor.steps import ARTIFACTS, HarborStep, StepOutcome
 from worktrial.contrib.harbor.verifier import emptying
 from worktrial.core.containers import Executed, Execution, Source
-from worktrial.core.driver import Occasion
+from worktrial.core.driver import TrialContext
 from worktrial.core.environment import Network
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder
@@ -24,7 +24,7 @@ _SETUP_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Route:
-    steps: Sequence[Step]
+    steps: Sequence[HarborStep]
     exposed: bool  # Shared tests run beside the agent's processes, as Harbor runs them.
     user: str | None  # The agent's.
     network: Network  # For the task's own commands.
@@ -33,15 +33,15 @@ class Route:
 @dataclass
 class Walk:
     route: Route
-    occasion: Occasion
+    context: TrialContext
     left_out: dict[str, str] = field(default_factory=dict)
 
     async def through(self) -> list[StepOutcome]:
         """A separate verifier of the last step is left to grading, which can then be repeated."""
         with scratch_folder() as scratch:
             if not self.route.exposed:  # A snapshot loses /tests, and an image may have its own.
-                containers = containers_of(self.occasion.sandbox)
-                await containers.copy_out(Source("/tests"), scratch, self.occasion.limits.disk)
+                containers = containers_of(self.context.sandbox)
+                await containers.copy_out(Source("/tests"), scratch, self.context.limits.disk)
             return await self._take_steps(await asyncio.to_thread(Tree.scan, scratch / "tests"))
 
     async def _take_steps(self, images_tests: Tree) -> list[StepOutcome]:
@@ -52,7 +52,7 @@ class Walk:
                 if not outcomes:  # No agent has had a hand in it.
                     raise Fault("task", f"step {step.name}: {outcome.trouble}")
             else:
-                await self.occasion.work(step.leg)
+                await self.context.act(step.work)
                 await self._collect(step)
                 outcome = await self._test(step, images_tests)
             outcomes.append(outcome)
@@ -60,9 +60,9 @@ class Walk:
                 break
         return outcomes
 
-    async def _set_up(self, step: Step) -> str | None:
+    async def _set_up(self, step: HarborStep) -> str | None:
         """Says what failed."""
-        sandbox = self.occasion.sandbox
+        sandbox = self.context.sandbox
         containers, has_script = containers_of(sandbox), step.files.find("setup.sh")
         try:
             await containers.copy_in(step.files, sandbox.machine.workspace)
@@ -78,17 +78,17 @@ class Walk:
                 return f"its health check {why}"
         return None
 
-    async def _execute(self, step: Step, execution: Execution) -> Executed:
-        ended = await containers_of(self.occasion.sandbox).execute(execution)
+    async def _execute(self, step: HarborStep, execution: Execution) -> Executed:
+        ended = await containers_of(self.context.sandbox).execute(execution)
         said = f"$ {execution.argv[-1]}\n".encode() + ended.output
         said += f"[status {ended.code}]\n".encode() if ended.code != 0 else b""
-        with self.occasion.log.open("ab") as log:
+        with self.context.log.open("ab") as log:
             log.write(step.verifier.variables.hidden_in(said))
         return ended
 
-    async def _collect(self, step: Step) -> None:
+    async def _collect(self, step: HarborStep) -> None:
         """The agent's container first, so that it can be ended before the others are read."""
-        sandbox = self.occasion.sandbox
+        sandbox = self.context.sandbox
         for is_side in (False, True):
             hooks = [hook for hook in step.collect if bool(hook.service) == is_side]
             async with way_out(sandbox, self.route.network if hooks else Network()) as proxy:
@@ -102,16 +102,16 @@ class Walk:
                 await sandbox.kill_all()
         with contextlib.suppress(OSError):  # Every task has this one, and few use it.
             for unused in ("logs/artifacts", "logs", ""):
-                (self.occasion.submission / step.folder / ARTIFACTS / unused).rmdir()
+                (self.context.submission / step.folder / ARTIFACTS / unused).rmdir()
 
-    async def _take(self, step: Step, source: Source) -> None:
-        submission, parent = self.occasion.submission, posixpath.dirname(source.path)
+    async def _take(self, step: HarborStep, source: Source) -> None:
+        submission, parent = self.context.submission, posixpath.dirname(source.path)
         folder = step.folder + ARTIFACTS + parent.rstrip("/")
         if (submission / folder / posixpath.basename(source.path)).exists():
             return  # It came with an earlier one.
         used = (await asyncio.to_thread(Tree.scan, submission, lambda _: False)).size
-        room = max(self.occasion.limits.output - used, 0)
-        containers = containers_of(self.occasion.sandbox)
+        room = max(self.context.limits.output - used, 0)
+        containers = containers_of(self.context.sandbox)
         try:
             left_out = await containers.copy_out(source, submission / folder, room)
         except FileError as error:
@@ -119,20 +119,20 @@ class Walk:
             left_out = {posixpath.basename(source.path): why}
         self.left_out |= {f"{folder}/{path}": why for path, why in left_out.items()}
 
-    def _is_deferred(self, step: Step) -> bool:
+    def _is_deferred(self, step: HarborStep) -> bool:
         return step is self.route.steps[-1] and step.verifier.environment is not None
 
-    async def _test(self, step: Step, images_tests: Tree) -> StepOutcome:
-        occasion, verifier = self.occasion, step.verifier
-        out = occasion.submission / step.folder
+    async def _test(self, step: HarborStep, images_tests: Tree) -> StepOutcome:
+        context, verifier = self.context, step.verifier
+        out = context.submission / step.folder
         if self._is_deferred(step):
             return StepOutcome(name=step.name)
         if verifier.environment:
-            so_far = await asyncio.to_thread(Tree.scan, occasion.submission, lambda _: False)
-            return await step.test_apart(occasion.open_sandbox, so_far, out)
+            so_far = await asyncio.to_thread(Tree.scan, context.submission, lambda _: False)
+            return await step.test_apart(context.open_sandbox, so_far, out)
         verifier = replace(verifier, tests=images_tests.overlaid(verifier.tests))
         way = verifier.beside_the_agent if self.route.exposed else verifier.in_a_snapshot
-        outcome = await step.outcome_of(way(occasion.sandbox, occasion.limits, out), out)
+        outcome = await step.outcome_of(way(context.sandbox, context.limits, out), out)
         if self.route.exposed and step is not self.route.steps[-1]:
-            await containers_of(occasion.sandbox).execute(emptying("/tests", "/logs/verifier"))
+            await containers_of(context.sandbox).execute(emptying("/tests", "/logs/verifier"))
         return outcome

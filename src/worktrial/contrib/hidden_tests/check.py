@@ -9,20 +9,21 @@ import contextlib
 import json
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
 from worktrial.contrib.hidden_tests.pytest_kit import pytest_archive, relay_archive
+from worktrial.contrib.hidden_tests.stubs import stubs
 from worktrial.core.agent import ShellText
-from worktrial.core.check import CheckSettings, InsidePath, Margin, file_in
+from worktrial.core.check import NEVER_RAN, CheckSettings, InsidePath, Margin, Shortcut, file_in
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
-from worktrial.core.task import Grading, Hidden, Submission, Verdict, stage_shared
+from worktrial.core.task import Grading, Hidden, Submission, Verdict, stage_input, stage_shared
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration, duration_in_words
@@ -33,7 +34,6 @@ from worktrial.files.values import Tolerance, has_float_digits
 from worktrial.grading.outputs import read_reference, room_beside, tally, why_absent
 from worktrial.grading.text import first_difference, lines_of
 
-NEVER_RAN = "never ran"  # How the reason starts, for a test that is neither right nor wrong.
 _UNCOUNTED = (
     "the tests take their cases from the submitted module, which could leave some out. List the "
     "cases in the test file, or give the task a solution, and regrade."
@@ -51,6 +51,7 @@ _PYTHON_ON_PATH = 'command -v python3 >/dev/null && exec python3 "$@"; exec "$0"
 
 class TestsSettings(CheckSettings):
     __test__ = False  # For pytest, which goes by the name.
+    runs_code: ClassVar[bool] = True
 
     run: ShellText | None = Field(None, min_length=1)
     cases: InsidePath = "cases"
@@ -90,6 +91,16 @@ class TestsCheck:
             name: (file_in(cases, f"{name}.in", "cases"), file_in(cases, f"{name}.out", "cases"))
             for name in names
         }
+
+    def shortcuts(self, right: Tree | None) -> Iterator[Shortcut]:
+        if module := self._settings.module:
+            entry = right.find(module) if right else None
+            solved = entry.source.read_bytes() if entry else None
+            for constant, source in stubs(self.test_file.read_bytes(), solved):
+                what = f"A module whose functions only return {constant}"
+                yield Shortcut(what, "Add tests that expect other results.", (module, source))
+        elif len({out.read_bytes().strip() for _, out in self.cases.values()}) == 1:
+            yield Shortcut("A program that always prints the same", "Add other cases.", None)
 
     async def judge(self, grading: Grading) -> Verdict:
         module, submission = self._settings.module, grading.submission
@@ -229,12 +240,12 @@ async def _stage(
     """A fresh sandbox with the input, and with the submission unless it is for hidden files."""
     files = grading.submission.files
     own = files.size if hidden_bytes is None else hidden_bytes + _ROOM_FOR_PYTEST
-    spec = MachineSpec(grading.limits.for_grading(), grading.task.stager.size + own)
+    spec = MachineSpec(grading.limits.for_grading(), grading.task.contents.input.size + own)
     async with grading.open_sandbox(spec) as sandbox:
-        place = await grading.task.stager.stage(sandbox, grading.log)
+        cwd = await stage_input(grading.task.contents.input, sandbox)
         if hidden_bytes is None:
-            await sandbox.files.upload(files, place.submission)
-        yield sandbox, place.cwd
+            await sandbox.files.upload(files, f"{cwd}/output")
+        yield sandbox, cwd
 
 
 def _python(sandbox: Sandbox, *arguments: str) -> Command:

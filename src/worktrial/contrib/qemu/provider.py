@@ -32,6 +32,7 @@ class QemuSettings(Settings):
 
 class QemuProvider:
     settings_model = QemuSettings
+    on_this_host = True
 
     def __init__(
         self, settings: QemuSettings | None = None, context: RunContext | None = None

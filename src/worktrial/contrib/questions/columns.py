@@ -9,12 +9,11 @@ from string import ascii_lowercase
 from typing import Any
 
 from worktrial.contrib.questions.rows import Sheet
-from worktrial.core.errors import InputError, first_few, suggest
-from worktrial.core.task import Columns
+from worktrial.contrib.questions.settings import ANSWER_ROLES, Columns
+from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
 from worktrial.files.delimited import fold
 from worktrial.files.errors import BadFile
-from worktrial.files.yamlfile import Document
 
 # Of these, the first that a row has is taken.
 _QUESTION = ("question", "input", "prompt", "problem")
@@ -22,7 +21,6 @@ _ANSWER = ("answer", "target", "expected")
 _CHOICES = ("choices", "options")
 # In a file with no usual answer, the first of these that the file has.
 _OTHER_ANSWERS = ("correct answer", "final answer", "answer key", "answer index", "solution")
-_ANSWER_ROLES = ("answer", "answer_text", "index0", "index1")
 USUAL_NAMES = (*_QUESTION, *_ANSWER, *_OTHER_ANSWERS, "rubric")
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
@@ -76,31 +74,6 @@ class Layout:
     ignored: frozenset[str]
 
 
-def columns_from_flags(flags: Sequence[str], stated: Any = None) -> Any:
-    """`--column` flags, laid over an experiment's `columns`."""
-    given: dict[str, Any] = dict(stated) if isinstance(stated, dict) else {}
-    for flag in flags:
-        role, _, name = flag.partition("=")
-        if not name.strip():
-            raise InputError(f"--column {flag}: should look like question=Body+Question.")
-        if (role := role.strip().lower()) not in Columns.model_fields:
-            mend = suggest(role, Columns.model_fields)
-            raise InputError(f"--column: there is no role '{role}'. {mend}")
-        if role in ("label", "ignore"):
-            earlier = given.get(role) or []
-            given[role] = [*(earlier if isinstance(earlier, list) else [earlier]), name]
-        else:
-            replaced = _ANSWER_ROLES if role in _ANSWER_ROLES else ()
-            given = {k: v for k, v in given.items() if k not in replaced} | {role: name}
-    return given
-
-
-def checked_columns(flags: Sequence[str], stated: Any = None) -> Columns:
-    given = columns_from_flags(flags, stated)
-    document = Document({"columns": given}, flags={"columns": "--column"})
-    return document.validate(Columns, given, ("columns",))
-
-
 def names_in(given: str, known: Container[str] = ()) -> list[str]:
     """The folded names in `Body`, `Body+Question` or `{{Body}} {{Question}}`."""
     if fold(given) in known:
@@ -129,7 +102,7 @@ def layout_of(sheet: Sheet, columns: Columns) -> Layout:
         return frozenset(name for text in texts for name in names_in(text, sheet.names))
 
     labels, ignored = listed(columns.label), listed(columns.ignore)
-    role = next((role for role in _ANSWER_ROLES if given(getattr(columns, role))), "answer")
+    role = next((role for role in ANSWER_ROLES if given(getattr(columns, role))), "answer")
     question, answer = given(columns.question), given(getattr(columns, role))
     choices, task_id = given(columns.choices), given(columns.id)
     taken = {*labels, *ignored, *question, *answer, *choices, *task_id}

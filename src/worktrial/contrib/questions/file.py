@@ -18,8 +18,8 @@ from worktrial.contrib.questions.rows import (
     parse_json,
     read_sheet,
 )
+from worktrial.contrib.questions.settings import Columns
 from worktrial.core.errors import InputError, Problems, suggest
-from worktrial.core.task import Columns
 from worktrial.core.text import composed, shown
 from worktrial.files.delimited import fold
 from worktrial.files.errors import BadFile

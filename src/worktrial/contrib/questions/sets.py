@@ -2,31 +2,30 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from worktrial.contrib.questions.columns import named_by
 from worktrial.contrib.questions.file import MAX_PROBLEMS, Question, Reading, read_questions
 from worktrial.contrib.questions.rows import MAX_QUESTIONS, QUESTION_SUFFIXES
+from worktrial.contrib.questions.settings import Columns
 from worktrial.contrib.questions.tasks import OneQuestion
 from worktrial.core.errors import InputError, suggest
 from worktrial.core.places import is_run_folder
 from worktrial.core.tree import Entry, digest_of
-from worktrial.tasks.data import Notify, fetch
+from worktrial.tasks.data import fetch
+from worktrial.tasks.format import NoTasks, Search
 
 # Each question's file within its set, and its id after the set's name, which starts with a slash.
 _Read = list[tuple[str, str, Question | InputError]]
 
 
-class NoQuestions(InputError):
-    """A folder has no file that reads as questions. The problems say why the first does not."""
-
-
 class QuestionSets:
     """Those of one experiment, whose ids must differ from one another."""
 
-    def __init__(self, reading: Reading, notify: Notify, names: Mapping[Path | str, str]) -> None:
-        self._reading, self._notify, self._names = reading, notify, names
+    def __init__(self, columns: Columns, search: Search) -> None:
+        self._reading = Reading(columns, of_stored_run=search.stored_names is not None)
+        self._notify, self._names = search.notify, search.stored_names or {}
         self._ids: set[str] = set()
         self._files: set[tuple[str, str]] = set()
         self._sets: dict[str, _Read] = {}
@@ -105,7 +104,8 @@ class QuestionSets:
             if len(errors) >= MAX_PROBLEMS:
                 break
         if len(errors) == len(read):
-            raise NoQuestions(*(errors[0].problems if errors else ()))
+            why = errors[0].problems if errors else ()
+            raise NoTasks("Nor does it hold a question file that can be read.", *why)
         return read
 
     def _file(self, path: Path, url: str | None, file: str) -> _Read:

@@ -13,27 +13,28 @@ from worktrial.contrib.questions.file import Question
 from worktrial.contrib.questions.keys import letters_of
 from worktrial.core import registry
 from worktrial.core.errors import InputError, SettingError
+from worktrial.core.plan import QUESTIONS
 from worktrial.core.settings import Limits
 from worktrial.core.task import (
     ANSWER_FILE,
+    NO_FILES,
     Hidden,
-    LoadOptions,
     Solution,
     Task,
     TaskContents,
     WeightedCheck,
 )
-from worktrial.core.tree import Entry, Tree, digest_of
-from worktrial.tasks.stager import InputStager
+from worktrial.core.tree import Entry, digest_of
+from worktrial.tasks.driver import InputDriver
+from worktrial.tasks.format import LoadOptions
 
-_NOTHING = Tree(Path("/nothing"))
-_LIMITS = Limits()
+_LIMITS, _DRIVER = Limits(), InputDriver()
 _DEFAULT_RUBRIC = "Its final answer means the same as the reference."
 
 
 @dataclass(frozen=True, slots=True)
 class OneQuestion:
-    """The format that loads one question. A bad file is one task, which does not load."""
+    """Loads one question. A bad file is one task, which does not load."""
 
     id: str
     question: Question | InputError
@@ -44,15 +45,6 @@ class OneQuestion:
     @property
     def problems(self) -> Sequence[str]:
         return self.question.problems if isinstance(self.question, InputError) else ()
-
-    def recognises(self, folder: Path) -> bool:
-        return False  # Only a file that is named is taken for questions.
-
-    def task_id(self, folder: Path) -> str:
-        return self.id
-
-    def hidden_places(self, folder: Path) -> list[Path]:
-        return []
 
     async def load(self, folder: Path, options: LoadOptions) -> Sequence[Task]:
         if isinstance(question := self.question, InputError):
@@ -67,22 +59,21 @@ class OneQuestion:
         reply = shlex.quote(f"ANSWER: {known[0]}") if known else None
         task = Task(
             id=self.id,
-            format="questions",
+            format=QUESTIONS,
             path=folder,
             instruction=f"{asked}\n\nWrite your reply to output/{ANSWER_FILE}.",
-            stager=InputStager(_NOTHING),
+            driver=_DRIVER,
             checks=(check,),
             seen_digest=digest_of(asked),
             grading_digest=digest_of(graded_by),
             grading_method="the sealed reply",
-            private=(folder,),
             limits=_LIMITS,
             labels=question.labels,
-            solution=_Reply(_NOTHING, f"printf %s {reply} > output/{ANSWER_FILE}")
+            solution=_Reply(NO_FILES, f"printf %s {reply} > output/{ANSWER_FILE}")
             if reply
             else None,
             question=asked,
-            contents=TaskContents(_NOTHING, _NOTHING, answers=known),
+            contents=TaskContents(answers=known),
             url=self.url,
             files={self.file.path: self.file},
             cautions=self.cautions,
@@ -126,7 +117,7 @@ def _check_of(question: Question) -> WeightedCheck:
     check_class = registry.load("check", given["type"])
     try:
         settings = check_class.settings_model(output=ANSWER_FILE, **given)
-        check = check_class(settings, Hidden(_NOTHING, _NOTHING))
+        check = check_class(settings, Hidden(NO_FILES, NO_FILES))
     except SettingError as error:
         raise InputError(f"{question.place}: the answer {error}") from None
     except ValidationError as error:

@@ -1,12 +1,10 @@
-"""Verifies whatever it is given: runs, EEE records and cards, or a folder that holds some."""
+"""Verifies whatever it is given: runs, exports and cards, or a folder that holds some."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from worktrial.contrib.eee.layout import aggregate_of
-from worktrial.contrib.eee.reading import is_record
-from worktrial.contrib.eee.verify import verify_record
+from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
 from worktrial.core.text import shown
@@ -22,10 +20,10 @@ def verify(paths: Sequence[Path]) -> Verification:
     findings = Findings()
     for path in paths:
         if not path.exists():
-            raise InputError(f"{shown(path)}: not found. Give a run, an EEE export or a card.")
+            raise InputError(f"{shown(path)}: not found. Give a run, an export or a card.")
         if not (found := dict(_results_in(path))):
             raise InputError(
-                f"{shown(path)}: is no run folder, EEE export or card. For another tool's log, "
+                f"{shown(path)}: is no run folder, export or card. For another tool's log, "
                 "`worktrial report` sets its headline against its rows."
             )
         for place, verify_one in found.items():
@@ -50,10 +48,9 @@ def _results_in(path: Path) -> Iterator[tuple[Path, _Verify]]:
 
 
 def _result_at(file: Path) -> Iterator[tuple[Path, _Verify]]:
-    record = aggregate_of(file)
-    # By its name too, so that a record which is cut off before its first key is not passed over.
-    is_named_so = list(map(len, record.stem.split("-"))) == [8, 4, 4, 4, 12]
     if card := card_file(file):
         yield card, verify_card
-    elif is_record(file) or (is_named_so and record.suffix == ".json"):
-        yield record, verify_record
+        return
+    for exporter in (kind() for kind in registry.load_all("exporter").values()):
+        if record := exporter.record_at(file):
+            yield record, exporter.verify

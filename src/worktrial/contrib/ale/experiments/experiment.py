@@ -1,8 +1,7 @@
 """Turns ALE's experiment file, and those that it names, into one of ours."""
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,10 +11,11 @@ from worktrial.contrib.ale.card import read_card
 from worktrial.contrib.ale.experiments import environment
 from worktrial.contrib.ale.experiments.agents import Agent, id_of, read_agent
 from worktrial.contrib.ale.experiments.files import Section, load_secrets
-from worktrial.contrib.ale.lists import Chosen, chosen_in, read_task_list
+from worktrial.contrib.ale.lists import chosen_in, read_task_list
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.text import slug
 from worktrial.files.yamlfile import Document
+from worktrial.tasks.format import Overrides, Translation
 
 _KEYS = (
     *("name", "secret_file", "agent", "agents", "environment", "tasks", "output", "concurrency"),
@@ -25,29 +25,6 @@ _NO_DESKTOP = (
     "ALE gives every agent a desktop. These get none, unless the experiment has "
     "`ale: {desktop: true}`."
 )
-
-
-@dataclass(frozen=True)
-class Overrides:
-    """What the command line says, so that what it replaces is neither read nor refused."""
-
-    keys: Collection[str]  # Of our experiment, and `task_data`.
-    sandbox: str | None
-    only_agents: Sequence[str]
-
-
-@dataclass
-class Translation:
-    keys: dict[str, Any] = field(default_factory=dict)
-    out: Path = Path()
-    task_data: str | None = None
-    only_agents: list[str] = field(default_factory=list)
-    chosen: Chosen = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-
-def is_ales(document: Document) -> bool:
-    return isinstance(document.data, dict) and "environment" in document.data
 
 
 def translate(document: Document, our_keys: Collection[str], flags: Overrides) -> Translation:
@@ -117,10 +94,10 @@ class _Reader:
             return
         given = self.file.need("tasks", Any)
         if isinstance(given, str):
-            self.result.chosen = read_task_list(self._path(given))
+            self.result.positions = read_task_list(self._path(given))
         else:
-            self.result.chosen = chosen_in(self.file.document, given, ("tasks",))
-        self.result.keys["tasks"] = list(map(str, self.result.chosen))
+            self.result.positions = chosen_in(self.file.document, given, ("tasks",))
+        self.result.keys["tasks"] = list(map(str, self.result.positions))
 
     def read_agents(self) -> None:
         wanted, result = self._flags.only_agents, self.result
@@ -155,7 +132,7 @@ class _Reader:
         if "sandbox" in self.file.data:
             return
         flag, by_snapshot = self._flags.sandbox, dict[str, list[str]]()
-        for folder in result.chosen:
+        for folder in result.positions:
             by_snapshot.setdefault(read_card(folder).snapshot, []).append(
                 "/".join(folder.parts[-2:])
             )

@@ -1,8 +1,5 @@
 """The `research` command, which calls the tools of an agent that builds an evaluator."""
 
-from worktrial.bridges.command import install_command
-from worktrial.core.sandbox import Sandbox
-
 _COMMAND = """\
 import json, sys, urllib.request
 def ask(method, **params):
@@ -26,5 +23,5 @@ print(result["content"][0]["text"])
 """
 
 
-async def install_research_command(sandbox: Sandbox, url: str) -> dict[str, str]:
-    return await install_command(sandbox, "research", _COMMAND % url)
+def research_command(url: str) -> str:
+    return _COMMAND % url

@@ -14,12 +14,13 @@ from worktrial.contrib.evaluators.frozen import Draft
 from worktrial.contrib.evaluators.research.holdings import DOMAIN, Holdings
 from worktrial.core.errors import InputError, Problems, first_few, suggest
 from worktrial.core.settings import Limits, Settings
-from worktrial.core.task import LoadOptions, Task
+from worktrial.core.task import Task
 from worktrial.core.text import shown
 from worktrial.core.tree import is_litter
 from worktrial.core.units import Duration, duration_in_words
 from worktrial.files.yamlfile import Document, read_yaml
-from worktrial.tasks.discover import FoundTask, find_tasks, load_all
+from worktrial.tasks.discover import find_tasks, load_all
+from worktrial.tasks.format import FoundTask, LoadOptions
 from worktrial.tasks.task_file import LABELS
 
 DRAFT_FILE, WRITTEN = "evaluator.yaml", "tasks"

@@ -9,14 +9,15 @@ from pathlib import Path
 from worktrial.contrib.evaluators.measures import FEWEST_MATCHED
 from worktrial.contrib.evaluators.research.brief import warn_of_mentions, write_brief
 from worktrial.contrib.evaluators.research.budgets import priced, seconds_used
+from worktrial.contrib.evaluators.research.command import research_command
 from worktrial.contrib.evaluators.research.holdings import Holdings, gather
 from worktrial.contrib.evaluators.research.lab import EpisodeFolder, Lab
 from worktrial.contrib.evaluators.research.standing import Comparison, judge_episodes
 from worktrial.contrib.evaluators.research.study import Request, Study
+from worktrial.core.driver import Driver, LeftOut, TrialContext
 from worktrial.core.errors import InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import Sandbox
-from worktrial.core.task import Stager, Workplace
 from worktrial.core.tree import Tree
 from worktrial.core.units import plural
 from worktrial.gateway.budget import Budget
@@ -25,7 +26,7 @@ from worktrial.runner.plan import Plan, Trial, plan_experiment
 from worktrial.runner.progress import Progress
 from worktrial.runner.run import Preview, tidy_up
 from worktrial.runner.schedule import Scheduler
-from worktrial.runner.services import Services, obstacles, open_services
+from worktrial.runner.services import ExtraBridge, Services, obstacles, open_services
 from worktrial.runner.systems import real_keys
 
 
@@ -46,7 +47,9 @@ async def prepare(request: Request, notify: Callable[[str], None]) -> AsyncItera
         experiment = study.researching(brief := scratch / "brief")
         keys = real_keys(experiment) | real_keys(study.assessing([], study.out))
         write_brief(holdings, brief, keys, notify)
-        hidden = study.sealed_places | {p for t in holdings.permitted.values() for p in t.private}
+        hidden = study.sealed_places | {
+            p for t in holdings.permitted.values() for p in t.private_paths
+        }
         plan = await plan_experiment(experiment, notify, hidden)
         systems = []
         for system, agent in zip(plan.systems, study.settings.researchers, strict=True):
@@ -115,25 +118,29 @@ async def _episode(trial: Trial, prepared: Prepared, services: Services) -> None
         task = trial.task
         if draft := episode.latest_draft():
             told = f"{task.instruction}\n\nYou were interrupted. Your last draft is in output/."
-            task = replace(task, instruction=told, stager=_WithDraft(task.stager, Tree.scan(draft)))
+            task = replace(task, instruction=told, driver=_WithDraft(task.driver, Tree.scan(draft)))
         trial = replace(trial, task=task, limits=trial.limits.model_copy(update={"time": seconds}))
     lab = Lab(prepared.holdings, episode, lambda news: progress.on_notice(f"{name} {news}"))
     tools = Tools(lab, progress.budget, seconds)
-    await Scheduler(run, replace(services, research=tools.open)).complete([trial], 1)
+    bridges = {"research": ExtraBridge(tools.open, research_command)}
+    await Scheduler(run, replace(services, extra_bridges=bridges)).complete([trial], 1)
     if tools.breakdown:
         raise tools.breakdown
 
 
 @dataclass(frozen=True)
 class _WithDraft:
-    inner: Stager
+    inner: Driver
     draft: Tree
 
     @property
     def size(self) -> int:
         return self.inner.size + self.draft.size
 
-    async def stage(self, sandbox: Sandbox, log: Path) -> Workplace:
-        place = await self.inner.stage(sandbox, log)
-        await sandbox.files.upload(self.draft, place.submission)
-        return place
+    async def stage(self, sandbox: Sandbox, log: Path) -> str:
+        cwd = await self.inner.stage(sandbox, log)
+        await sandbox.files.upload(self.draft, f"{cwd}/output")
+        return cwd
+
+    async def drive(self, context: TrialContext) -> LeftOut:
+        return await self.inner.drive(context)

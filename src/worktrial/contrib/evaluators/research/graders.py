@@ -6,7 +6,7 @@ from pathlib import Path
 from worktrial.authoring.soundness import CheckOptions, check_tasks
 from worktrial.core.errors import InputError
 from worktrial.core.sandbox import RunContext
-from worktrial.core.task import LoadOptions, Task
+from worktrial.core.task import Task
 from worktrial.runner.placement import Backends
 from worktrial.tasks.discover import (
     find_tasks,
@@ -15,6 +15,7 @@ from worktrial.tasks.discover import (
     repeated_ids,
     resolve_source,
 )
+from worktrial.tasks.format import LoadOptions
 
 UNTRUSTED = "an agent wrote this evaluator's tasks and graders"
 _SEEDS = 3  # As `task check` tries by default.

@@ -14,7 +14,7 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.places import is_run_folder
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.sandbox import RunContext
-from worktrial.core.task import Draw, LoadOptions, Task
+from worktrial.core.task import Draw, Task
 from worktrial.core.text import shown, slug
 from worktrial.core.units import plural
 from worktrial.files.yamlfile import read_yaml
@@ -24,7 +24,8 @@ from worktrial.runner.placement import Backends
 from worktrial.runner.plan import Plan, plan_experiment
 from worktrial.runner.progress import Progress
 from worktrial.store.run import RunFolder
-from worktrial.tasks.discover import FoundTask, find_tasks, load_all, resolve_source
+from worktrial.tasks.discover import find_tasks, load_all, resolve_source
+from worktrial.tasks.format import FoundTask, LoadOptions
 
 
 async def run_live(frozen: Frozen, options: RunOptions, progress: Progress) -> LiveOutcome:
@@ -71,7 +72,7 @@ async def plan_panel(
     if evaluator.untrusted:  # Before planning, which may already run a task's generator.
         require_isolation(Backends(experiment.document, settings, RunContext([])), UNTRUSTED)
     sources = [resolve_source(source, experiment.base_of("tasks")) for source in settings.tasks]
-    found = find_tasks(sources, settings.columns)
+    found = find_tasks(sources, experiment.formats)
     askable = [domain.tasks[place] for domain in evaluator.domains for place in domain.askable()]
     ids = _ids_of(askable, {task.id for task in found}, settings.tasks, notify)
     if settings.repeats > 1 or settings.stop_when:

@@ -15,8 +15,12 @@ from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import slug
 from worktrial.files.yamlfile import Document, Place, read_yaml
 from worktrial.results.reading import Reading
-from worktrial.runner.experiment import Experiment, ExperimentSettings, RunOptions
-from worktrial.runner.placement import MachineSettings, chosen_by_flag
+from worktrial.runner.experiment import Experiment, RunOptions, experiment_model
+from worktrial.runner.placement import (
+    chosen_by_flag,
+    machine_keys,
+    with_executor_keys,
+)
 from worktrial.tasks.discover import resolve_source
 
 Role = Literal["researchers", "candidates"]
@@ -74,7 +78,7 @@ class Study:
         if options.concurrency:
             data["concurrency"] = options.concurrency
         document = replace(file, data=data, flags=flags)
-        settings = document.validate(StudySettings, data)
+        settings = document.validate(with_executor_keys(StudySettings), data)
         path = options.experiment.absolute()
         study = cls(path, settings, options, request.reading, document, replaced)
         study._check()
@@ -193,9 +197,9 @@ class Study:
         out: Path,
         own: dict[str, Any],
     ) -> Experiment:
-        shared = (*MachineSettings.model_fields, "limits", "judge", "concurrency")
+        shared = (*machine_keys(), "limits", "judge", "concurrency")
         keys = {key: getattr(self.settings, key) for key in shared} | own
-        settings = ExperimentSettings.model_construct(
+        settings = experiment_model().model_construct(
             tasks=list(tasks), agents=list(agents.values()), **keys
         )
         file = self.document
