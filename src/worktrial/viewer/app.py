@@ -1,4 +1,4 @@
-"""The viewer's addresses. docs/guides/browse-results.md lists those that people may rely on."""
+"""The viewer's addresses. docs/reference/viewer.md lists those that people may rely on."""
 
 from concurrent.futures import wait
 

@@ -54,7 +54,7 @@ def test_the_example_questions(project):
 
 def test_the_python_example(project):
     subprocess.run(
-        [sys.executable, "-c", examples("docs/reference/commands.md", "python")[0]], check=True
+        [sys.executable, "-c", examples("docs/reference/python.md", "python")[0]], check=True
     )
     assert len(project.json("trials", "runs/from-python")) == 3
 
@@ -128,8 +128,8 @@ def test_the_examples_that_need_no_key_run(project):
     ]
     project.experiment(*agents, name="pilot", repeats=3)
     project.cli("run", "experiment.yaml")
-    pages = [f"docs/reference/{name}.md" for name in ("results", "analyses", "evaluators")]
-    pages += ["docs/guides/stop-early.md"]
+    pages = [f"docs/reference/{name}.md" for name in ("results", "analyses")]
+    pages += ["docs/guides/stop-early.md", "docs/guides/build-an-evaluator.md"]
     readme = [each for each in commands_in("README.md") if each[1] == "results.csv"]
     for arguments in readme + [each for page in pages for each in commands_in(page)]:
         assert project.cli(*arguments).stdout or "--html" in arguments
