@@ -4,7 +4,7 @@ BUNDLED := src/worktrial/bundled
 # The tests start thousands of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-real test test-real test-install chaos fuzz lint format setup pins
+.PHONY: demo demo-real test test-unit test-real test-install chaos fuzz lint format setup pins
 
 demo: setup
 	@$(BIN)/worktrial demo
@@ -13,13 +13,18 @@ demo: setup
 demo-real: setup-llama
 	@$(BIN)/worktrial demo --real
 
+# Unit and integration tests.
 test: setup-dev
-	$(BIN)/pytest -n 3 -m "not real and not install"
+	$(BIN)/pytest -n 3 --ignore tests/system -m "not real and not install"
 
-# A real model, the real agent CLIs, Docker, QEMU, sshd, Wine, Ray, the desktop, crashes,
-# long waits, and agents that use a gigabyte.
+test-unit: setup-dev
+	$(BIN)/pytest -n 2 tests/unit
+
+# All that `make test` leaves out: each plugin's tests, a real model, the desktop, crashes and
+# long waits. For some suites alone: make test-real ONLY="docker engine/desktop"
+ONLY := all
 test-real: setup-real
-	$(BIN)/pytest -n 2 --dist loadgroup -m "real and not install"
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not install" --suites "$(ONLY)"
 
 # Fresh installations, with every extra and the newest dependencies.
 test-install: setup-real
@@ -38,7 +43,7 @@ fuzz: setup-dev
 lint: setup-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy src benchmarks
+	$(BIN)/mypy src benchmarks scripts
 	$(BIN)/mypy --platform win32 --follow-imports=silent src/worktrial/guest/windows*.py
 	@# Bundled tasks share file names. Under names that a package can have, one call checks them all.
 	rm -rf build/bundled && mkdir -p build/bundled

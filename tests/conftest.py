@@ -12,6 +12,8 @@ from worktrial.gateway import backoff
 from worktrial.gateway.server import open_gateway
 from worktrial.runner.machine import why_no_sandbox
 
+pytest_plugins = ["support.suites"]
+
 VENDORS_VARIABLES = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "GOOGLE_", "AZURE_", "AWS_")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=80)

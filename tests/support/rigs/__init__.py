@@ -1,7 +1,8 @@
 """What each provider needs around it to be tested for real: a daemon, a server, an image.
 
 A rig's module has `start(folder)`, a context manager that yields a `Rig`, and `HEAVY`, which
-sends its tests to `make test-real`. A heavy rig's tests share a worker, so it starts once.
+sends its tests to `make test-real`. A heavy rig's tests share a worker, so it starts once. Wherever
+they lie, they are also in the suite of the plugin whose rig it is.
 """
 
 import importlib
@@ -45,7 +46,9 @@ def on(*names):
     """Run a test once for each of these rigs, with it as the fixture `rig`."""
 
     def param(name):
-        heavy = [pytest.mark.real, pytest.mark.xdist_group(name)]
+        package, folder, _ = MODULES[name].split(".")
+        suite = folder if package == "system" else "engine/sandboxes"
+        heavy = [pytest.mark.real, pytest.mark.xdist_group(name), pytest.mark.suite(suite)]
         return pytest.param(name, marks=heavy if module(name).HEAVY else [])
 
     return pytest.mark.parametrize("rig", [param(n) for n in names], indirect=True)
