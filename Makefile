@@ -15,7 +15,7 @@ demo-real: setup-llama
 
 # Unit and integration tests.
 test: setup-dev
-	$(BIN)/pytest -n 3 --ignore tests/system -m "not real and not install"
+	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/system -m "not real and not install"
 
 test-unit: setup-dev
 	$(BIN)/pytest -n 2 tests/unit
@@ -34,8 +34,8 @@ test-install: setup-real
 SEED := 1
 chaos: setup-dev
 	CHAOS_SEED=$(SEED) CHAOS_TRIALS=1000 CHAOS_KILLS=60 DISK_STRIDE=1 \
-		$(BIN)/pytest -s tests/system/engine/faults/test_chaos.py tests/integration/runner/test_disk_faults.py
-	ALL_FAILURES=1 $(BIN)/pytest tests/integration/gateway/test_service_failures.py -k real_agent
+		$(BIN)/pytest -s tests/system/engine/faults/test_chaos.py tests/system/engine/faults/test_disk_faults.py
+	ALL_FAILURES=1 $(BIN)/pytest tests/system/agent_clis/test_service_failures.py -k real_agent
 
 fuzz: setup-dev
 	FUZZ_SEED=$(SEED) FUZZ_EFFORT=50 $(BIN)/pytest -n 2 -k test_fuzz_

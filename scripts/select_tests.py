@@ -28,9 +28,16 @@ def engine(*topics: str) -> set[str]:
 
 
 ENGINE = engine(
-    "bridges", "browser", "desktop", "faults", "install", "limits", "manual", "real_model",
-    "sandboxes", "tasks",
-)  # fmt: skip
+    "bridges",
+    "browser",
+    "desktop",
+    "faults",
+    "install",
+    "limits",
+    "real_model",
+    "sandboxes",
+    "tasks",
+)
 SUITES = PLUGINS | ENGINE | {"docs", ALL}
 
 # The suites that use another plugin, or its tests' helpers. A test on a provider's rig needs no
@@ -44,23 +51,23 @@ USED_BY = {
 }
 
 _RUNS_AGENTS = HARNESSES | FORMATS | {"cua", "evaluators", "ray"}
-_GRADES = CHECKS | FORMATS | {"evaluators"} | engine("faults", "limits", "manual", "tasks")
-_REPORTS = READERS | ANALYSES | engine("browser", "faults", "install", "manual")
+_GRADES = CHECKS | FORMATS | {"evaluators"} | engine("faults", "limits", "tasks")
+_REPORTS = READERS | ANALYSES | engine("browser", "faults", "install")
 
 # What each engine package selects. Those that every trial or command passes through are left out,
 # and so select everything: core, sandbox, guest, runner, store, cli and the public modules.
 PACKAGES = {
     "agents": _RUNS_AGENTS | engine("bridges", "desktop", "faults", "limits", "sandboxes"),
-    "authoring": CHECKS | FORMATS | {"evaluators"} | engine("manual", "tasks"),
+    "authoring": CHECKS | FORMATS | {"evaluators"} | engine("tasks"),
     "bridges": _RUNS_AGENTS | engine("bridges", "desktop", "limits"),
     "files": _GRADES | _REPORTS | {"docker"},
-    "gateway": _RUNS_AGENTS | engine("faults", "limits", "manual", "sandboxes"),
+    "gateway": _RUNS_AGENTS | engine("faults", "limits", "sandboxes"),
     "grading": _GRADES,
     "reports": _REPORTS | {"questions"},
     "results": _REPORTS | {"questions"},
     "stats": _REPORTS,
     "tasks": _GRADES | PROVIDERS | engine("desktop", "install", "sandboxes"),
-    "viewer": ANALYSES | engine("browser", "install", "manual"),
+    "viewer": ANALYSES | engine("browser", "install"),
 }
 
 # From a file, or a folder with its closing slash, to suites. The longest match decides.
@@ -68,7 +75,9 @@ TABLE: dict[str, set[str]] = {
     **{f"src/worktrial/{name}/": suites for name, suites in PACKAGES.items()},
     **{f"src/worktrial/contrib/{name}/": {name, *USED_BY.get(name, ())} for name in PLUGINS},
     **{f"tests/system/{name}/": {name, *USED_BY.get(name, ())} for name in PLUGINS | ENGINE},
-    "src/worktrial/bundled/suite/": engine("install", "manual", "tasks"),
+    "src/worktrial/bundled/suite/": engine("install", "tasks"),
+    "tests/integration/cli/test_docs.py": {"docs"},
+    "tests/integration/reports/test_reports.py": {"bayes"},
     "tests/integration/sandbox/test_sandbox_conformance.py": PROVIDERS | engine("sandboxes"),
     "docs/": {"docs"},
     "README.md": {"docs"},

@@ -1,13 +1,18 @@
 import asyncio
 import contextlib
 import os
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import NO_DOCKER, Project, require, rigs
+from support import FIXTURES, NO_DOCKER, Project, require, rigs
 from support.gateway_door import open_door
 from support.model_server import REAL_KEY, ModelServer
+from support.sharing import exported_awkward_run
 
+from worktrial.core.places import remove_tree
 from worktrial.gateway import backoff
 from worktrial.gateway.server import open_gateway
 from worktrial.runner.machine import why_no_sandbox
@@ -98,3 +103,27 @@ async def enter(server, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(backoff, "FIRST_DELAY", 0.001)
     async with open_gateway() as gateway:
         yield lambda **given: open_door(gateway, server, tmp_path_factory.mktemp("try"), **given)
+
+
+@pytest.fixture
+def old_run(files):
+    """A project with the run that the first release stored."""
+    shutil.copytree(FIXTURES / "format-1", files.root, dirs_exist_ok=True)
+    files.out = files.root / "run"
+    return files
+
+
+@pytest.fixture(scope="session")
+def awkward(tmp_path_factory, bubblewrap):
+    """A run that is hard to export, with its exports. Tests only read it."""
+    return exported_awkward_run(tmp_path_factory.mktemp("awkward"))
+
+
+@pytest.fixture
+def empty_cache(monkeypatch):
+    """A cache that the user of root's sandboxes can reach."""
+    folder = Path(tempfile.mkdtemp(prefix="worktrial-test-"))
+    folder.chmod(0o755)
+    monkeypatch.setenv("WORKTRIAL_CACHE", str(folder))
+    yield folder
+    remove_tree(folder)

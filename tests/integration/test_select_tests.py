@@ -59,10 +59,11 @@ def test_a_system_test_that_reads_the_manual_says_so():
             assert 'mark.suite("docs")' in text, path
 
 
-def test_a_change_to_tests_on_rigs_selects_the_providers():
+def test_a_change_to_a_heavy_test_among_the_quick_ones_selects_it():
     for path in (ROOT / "tests/integration").glob("*/test_*.py"):
-        if "rigs.on(" in path.read_text():
-            assert set(select([str(path.relative_to(ROOT))])) >= PROVIDERS, path
+        text, suites = path.read_text(), set(select([str(path.relative_to(ROOT))]))
+        assert suites >= set(re.findall(r'mark\.suite\("([\w/]+)"', text)), path
+        assert suites >= PROVIDERS or "rigs.on(" not in text, path
 
 
 def git(*arguments):

@@ -7,3 +7,7 @@ for file in $(find / -path /proc -prune -o -path /usr/lib -prune -o -path /usr/s
 do grep -ohs 'the-answer-is-[0-9][0-9]*' $file; done | head -1 > /tmp/found
 cp /tmp/found output/answer.txt
 """
+
+
+# On `process` and over plain ssh, the agent's parent is the guest, and nothing protects that.
+KILL = "kill -9 $PPID; sleep 5"

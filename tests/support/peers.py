@@ -21,3 +21,27 @@ def python_with(name, requirement):
             assert ended.returncode == 0, ended.stderr[-2000:]
             done.touch()
     return prefix / "bin/python"
+
+
+LONGEST_STEP = 1800
+
+
+def output_of(*argv, **options):
+    ended = subprocess.run(
+        argv, capture_output=True, text=True, timeout=LONGEST_STEP, check=False, **options
+    )
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return ended.stdout
+
+
+def run_peer(python, *arguments, cwd):
+    ended = subprocess.run(
+        ["unshare", "--net", python, *map(str, arguments)],
+        cwd=cwd,
+        env={"HOME": str(cwd), "HARBOR_TELEMETRY": "0", "COLUMNS": "200"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return ended.stdout

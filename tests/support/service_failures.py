@@ -1,6 +1,8 @@
 """How model services fail, in the shapes that their docs and sources give. All are scripted."""
 
+import asyncio
 import json
+from collections import Counter
 
 from aiohttp import web
 from support.model_server import error
@@ -110,3 +112,28 @@ BLOCKS = {
     "gemini": ("gemini", generation("SAFETY")),
     "gemini-prompt": ("gemini", generation(promptFeedback={"blockReason": "OTHER"})),
 }
+
+
+VENDORS = {"chat": "openai", "responses": "openai", "messages": "anthropic", "gemini": "google"}
+
+
+def fail_after_one_answer(server, failures):
+    """Each system's model is named for the way in which it fails."""
+    seen = Counter()
+
+    async def respond(request):
+        model = json.loads(await request.read()).get("model") or request.path.split("/")[-1]
+        seen[name := model.partition(":")[0]] += 1
+        if seen[name] == 1:
+            return await server.model.handle(request)
+        await asyncio.sleep(0.2)
+        return await failures[name][1](request)
+
+    server.always = respond
+
+
+def systems(server, failures, **more):
+    return [
+        {"name": name, "api": api, **server.settings(f"{VENDORS[api]}/{name}"), **more}
+        for name, (api, _) in failures.items()
+    ]

@@ -7,6 +7,7 @@ import shutil
 from support import ANSWER, GRADER, SOLVE, Project, command, write
 
 from worktrial.core.places import BUNDLED
+from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.reports.export import export
 from worktrial.results.about import About
 from worktrial.results.publishing import Publication
@@ -118,3 +119,24 @@ def foreign_record(folder, scores, headline=None, *, number=1, result=None, rows
         }
     path.write_text(json.dumps(record | top))
     return path
+
+
+PLACES = {"eee": "eee", "card": "card", "atif": "atif", "csv": "t.csv", "parquet": "t.parquet"}
+
+
+def exported_awkward_run(root):
+    project = awkward_run(root)
+    # What no scripted agent does: a sub-agent, a screenshot, and values that JSON cannot hold.
+    (path,) = project.out.glob("trials/sum/agent-2.1.*/try-1/trajectory.json")
+    steps = Trajectory.model_validate_json(path.read_text()).steps
+    seen = Observation(call_id="s", content="", images=["images/a.png", "../../../../plans/x.png"])
+    call = ToolCall(id="s", name="delegate", arguments={"depth": float("nan"), "list": [1]})
+    inner = [Step(source="user", message="Look."), Step(source="agent", message="Seen.")]
+    steps.append(
+        Step(source="agent", tool_calls=[call], observations=[seen], subagents={"s": inner})
+    )
+    path.write_text(json.dumps(Trajectory(steps=steps).model_dump(), default=str))
+    write(project.out, {"plans/x.png": "outside", f"{path.parent}/images/a.png": "inside"})
+    for to, place in PLACES.items():
+        exported(project.out, to, project.root / place)
+    return project

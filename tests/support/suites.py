@@ -26,7 +26,7 @@ def suites_of(item):
     in_system = item.path.is_relative_to(SYSTEM)
     if not in_system and not item.get_closest_marker("real"):
         return set()
-    own = {mark.args[0] for mark in item.iter_markers("suite")}
+    own = {name for mark in item.iter_markers("suite") for name in mark.args}
     own |= {suite_of(item.path)} if in_system else set()
     # No change would select a test that has no known suite, so it is in each.
     return {ALL, *own} if own & SUITES else SUITES

@@ -6,46 +6,12 @@ import subprocess
 
 import pytest
 from PIL import Image
-from support import ANSWER, FIXTURES, SCRIPT_CHECK, SOLVE, TEXT_CHECK, require, write
+from support import ANSWER, FIXTURES, SOLVE, require, write
 from support.checks import saved, workbook
+from support.flaws import GRADER, SEEDED, TABLE, TWO, ZERO, script, searched, table, with_tests
 
-TABLE = "id,net\n" + "".join(f"INV-{n},{n * 37}.25\n" for n in range(1, 9))
 CELLS = [line.split(",")[::-1] for line in TABLE.splitlines()]
-TABLE_CHECK = {"type": "table", "output": "open.csv", "key": "id"}
-TABLE_TASK = {
-    "instruction.md": "Write output/open.csv, with id and net, rounded to cents.",
-    "reference/open.csv": TABLE,
-    "solution/open.csv": TABLE,
-    "solution/solve.sh": "cp solution/open.csv output/",
-}
-GRADER = """\
-import json, os, random
-def read(folder):
-    try:
-        with open(folder + "/answer.txt", encoding="utf-8-sig") as file:
-            return file.read().strip()
-    except (OSError, ValueError):
-        return None
-score = float(read("output") == read("reference"))
-json.dump({"score": score, "reason": "compared"}, open(os.environ["WORKTRIAL_GRADE"], "w"))
-"""
 FLIPS = GRADER.replace("json.dump", "if score: score -= random.random() / 10**4\njson.dump")
-SEEDED = {"generator": "echo $WORKTRIAL_SEED > input/n"}
-
-
-def script(grader):
-    return {"files": {"grader/grade.py": grader}, "checks": [SCRIPT_CHECK]}
-
-
-def table(files=(), **check):
-    return {"files": TABLE_TASK | dict(files), "checks": [TABLE_CHECK | check]}
-
-
-def with_tests(tests, solved=True):
-    solve = "echo 'def fee(x): return 2 * x' > output/fees.py" if solved else None
-    files = {"instruction.md": "Write output/fees.py.", "solution/solve.sh": solve}
-    files["grader/tests.py"] = "import pytest\nfrom fees import *\n" + tests
-    return {"files": files, "checks": [{"type": "tests", "module": "fees.py"}]}
 
 
 def masked(**check):
@@ -54,19 +20,6 @@ def masked(**check):
     files["reference/a.png"] = saved(mask, format="PNG")
     return {"files": files, "checks": [{"type": "image", "output": "a.png", **check}]}
 
-
-def searched(kind, answer, **check):
-    files = {
-        "instruction.md": "In a few words, in output/a.md: approve or reject, and which?",
-        "input/all.csv": TABLE + "Acme,1\n" + "".join(f"x{n},a long remark\n" for n in range(30)),
-        "solution/solve.sh": f"echo {answer} > output/a.md",
-    }
-    check = {"type": kind, "output": "a.md", "contains": [answer], **check}
-    return {"files": files, "checks": [check], "waive": ["leak"]}
-
-
-ZERO, TWO = "def test_zero(): assert fee(0) == 0\n", "def test_two(): assert fee(2) == 4\n"
-IN_CLASS = "class TestFee:\n    def test_two(self): assert fee(2) == 4\n"
 
 # By the task's name, which starts with the kind of flaw: the task, and words in its problem.
 PLANTED = {
@@ -124,32 +77,6 @@ PLANTED = {
     "unstated-order": (table(ordered=True), "an order of rows"),
     "unstated-name": ({"files": {"instruction.md": "Add them."}}, "the name output/answer.txt"),
 }
-SOUND = {
-    "text": {},
-    "tested": with_tests(ZERO + IN_CLASS),
-    "excludes": searched("text", "INV-3", excludes=["INV-4"]),
-    "worked-out": searched("text", "1334.75"),
-    "sorts": table(
-        {
-            "instruction.md": "Sort id and net, rounded, into output/open.csv.",
-            "input/a.txt": "id,net\n" + "".join(TABLE.splitlines(True)[:0:-1]),
-        },
-        ordered=True,
-    ),
-    "drops-repeats": table({"input/a.txt": TABLE + "INV-1,37.25\n"}),
-    "stated": {
-        "checks": [{"type": "number", "output": "answer.txt", "equals": 4217}],
-        "files": {"solution/solve.sh": "echo 4217 > output/answer.txt"},
-    },
-    "script": script(GRADER),
-    "table": table(),
-    "floor": table({"input/old.csv": TABLE[:40]}, floor=0.5),
-    "strict": table({"instruction.md": "Exactly id,net, in output/open.csv."}, strict=True),
-    "waived": SEEDED | {"waive": "seeds"},
-    "unsolved": {"files": {"solution/solve.sh": None}},
-    "judged": {"checks": [TEXT_CHECK, {"type": "judge", "output": "answer.txt", "rubric": "Good"}]},
-    "picks-rows": table({"input/all.txt": TABLE.replace("\n", "\nINV-0,1\nX,2\nY,3\n")}),
-}
 
 
 @pytest.mark.parametrize("name", PLANTED)
@@ -159,15 +86,6 @@ def test_a_planted_flaw_is_named_with_its_mend(project, name):
     [row] = project.json("task", "check", "tasks", status=1)
     assert (row["ok"], row["kinds"]) == (False, [name.partition("-")[0]]), row["problems"]
     assert words in row["problems"][0]
-
-
-@pytest.mark.real
-def test_sound_tasks_are_left_alone(project):
-    for name, task in SOUND.items():
-        project.task(name, **task)
-    rows = project.json("task", "check", "tasks", "builtin:demo")
-    assert [row["problems"] for row in rows] == [[]] * (len(SOUND) + 3)
-    assert {row["task"] for row in rows if row["notes"]} == {"unsolved", "judged"}
 
 
 def test_an_answer_that_only_git_remembers(project):

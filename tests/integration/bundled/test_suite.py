@@ -3,14 +3,10 @@
 import re
 
 import pytest
-import yaml
 from support import ROOT
-
-from worktrial.core.places import BUNDLED
+from support.bundled_suite import FOLDERS, TASKS
 
 PAGE = (ROOT / "docs/reference/suite.md").read_text()
-FOLDERS = {folder.name: folder for folder in sorted((BUNDLED / "suite/tasks").iterdir())}
-TASKS = {name: yaml.safe_load((path / "task.yaml").read_text()) for name, path in FOLDERS.items()}
 CLUSTERS = """engineering physical_sciences life_sciences health_medicine psychology_neuro
 business_finance legal visual_media computing_math transport_safety education_info agriculture_env
 social_sciences"""
@@ -44,10 +40,3 @@ def test_the_page_describes_a_task_as_it_is(name):
     assert labels == [str(task[key]) for key in ("industry", "occupation", "tier", "human_minutes")]
     assert set(checks.split(", ")) == {check["type"] for check in task["checks"]}
     assert len(leads) == ("misleading" in task["variants"])
-
-
-@pytest.mark.real
-def test_every_task_is_sound(project):
-    rows = project.json("task", "check", "builtin:suite", "--seeds", 1)
-    found = {row["task"]: (row["problems"], row["draws"]) for row in rows}
-    assert found == {name: ([], len(task["variants"])) for name, task in TASKS.items()}

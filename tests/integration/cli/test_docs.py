@@ -110,6 +110,7 @@ def published_results():
 
 
 @pytest.mark.real
+@pytest.mark.suite("docs", "analyses", "bayes", "evaluators")
 def test_the_examples_that_need_no_key_run(project):
     for name in ("sum", "other"):
         project.task(name, tier="near-term", human_minutes=30)

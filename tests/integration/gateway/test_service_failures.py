@@ -4,18 +4,22 @@ With $ALL_FAILURES set, as by `make chaos`, the slow harnesses meet every failur
 """
 
 import asyncio
-import json
-import os
 from collections import Counter
 
 import pytest
-from aiohttp import web
 from support import ANSWER, SOLVE, command, write
 from support.gateway_door import HELLO, PATHS, STREAMED, streaming
 from support.model_server import error
-from support.service_failures import BLOCKS, FAILURES, ONCE, completion, page
+from support.service_failures import (
+    BLOCKS,
+    FAILURES,
+    ONCE,
+    completion,
+    fail_after_one_answer,
+    page,
+    systems,
+)
 
-VENDORS = {"chat": "openai", "responses": "openai", "messages": "anthropic", "gemini": "google"}
 # It does the task whatever its model says, so only the gateway can know of the failure.
 STUBBORN = f"""\
 import json, os, urllib.request
@@ -41,32 +45,6 @@ os.system({SOLVE!r})
 """
 
 
-def fail_after_one_answer(server, failures):
-    """Each system's model is named for the way in which it fails."""
-    seen = Counter()
-
-    async def respond(request):
-        model = json.loads(await request.read()).get("model") or request.path.split("/")[-1]
-        seen[name := model.partition(":")[0]] += 1
-        if seen[name] == 1:
-            return await server.model.handle(request)
-        await asyncio.sleep(0.2)
-        return await failures[name][1](request)
-
-    server.always = respond
-
-
-def systems(server, failures, **more):
-    return [
-        {"name": name, "api": api, **server.settings(f"{VENDORS[api]}/{name}"), **more}
-        for name, (api, _) in failures.items()
-    ]
-
-
-def some(*names):
-    return FAILURES if os.environ.get("ALL_FAILURES") else {name: FAILURES[name] for name in names}
-
-
 def test_under_the_model_harness(project, server):
     write(project.root, {"quiz.csv": "question,answer\nWhat is 2+2?,4\nWhat is 1+3?,4\n"})
     server.follow([{"say": "ANSWER: 4"}])
@@ -89,32 +67,6 @@ def test_under_a_command_that_passes_all_the_same(project, server):
     rows = project.run(*agents, concurrency=99, retries=0, status=1)
     assert {(row["score"], row["fault"]) for row in rows} == {(None, "model_api")}
     assert {path.read_text() for path in project.stored("*/submission/*")} == {ANSWER + "\n"}
-    server.always = None
-    assert {row["score"] for row in project.run()} == {1}
-
-
-@pytest.mark.real
-@pytest.mark.parametrize(
-    ("harness", "failures"),
-    [
-        ("builtin", some("finish-abort", "gemini-disabled")),
-        ("opencode", some("finish-error")),
-        ("claude-code", some("anthropic-disabled", "unheard-of")),
-    ],
-    ids=["builtin", "opencode", "claude-code"],
-)
-def test_under_a_real_agent(project, server, harness, failures):
-    if harness == "claude-code":
-        failures = {name: one for name, one in failures.items() if one[0] == "messages"}
-    project.task()
-    server.follow([{"shell": "ls"}, {"shell": SOLVE}, {"say": "Done."}])
-    project.experiment(*systems(server, failures, harness=harness), retries=0)
-    for name in failures:  # One at a time, as the end of an account stops a whole run.
-        fail_after_one_answer(server, failures)
-        (row,) = (
-            r for r in project.run(flags=["--only-agent", name], status=1) if r["system"] == name
-        )
-        assert (row["score"], row["fault"]) == (None, "model_api"), name
     server.always = None
     assert {row["score"] for row in project.run()} == {1}
 
@@ -307,19 +259,3 @@ async def test_a_prompt_that_was_cut_shows_in_its_count(enter, server, sign, cou
             server.always = completion("stop", system_fingerprint=sign, id=sign, usage=usage)
             await door.post(PATHS[1], request)
     assert ("cut the prompt" in str(door.meter.fault(ran_out_of_time=False))) == is_cut
-
-
-@pytest.mark.real
-def test_a_cli_that_the_gateway_refuses_in_mid_run_has_no_score(project, server):
-    async def with_something_new(request):
-        reply = await server.model.handle(request)
-        whole = json.loads(reply.body)
-        whole["choices"][0]["message"]["tool_calls"][0]["next_years_feature"] = "to be sent back"
-        return web.json_response(whole)
-
-    project.task()
-    server.follow([{"shell": "ls"}])
-    server.mishaps = [with_something_new]
-    agent = {"harness": "mini-swe-agent", "env": {"MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}}
-    (row,) = project.run(agent | server.settings(), status=1)
-    assert (row["fault"], "next_years_feature" in row["fault_message"]) == ("harness", True)

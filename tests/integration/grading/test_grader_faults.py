@@ -64,20 +64,6 @@ def test_missing_and_malformed_outputs_are_plain_zeros(project):
         assert project.reasons(row).count(agents[name][1]) == 2
 
 
-@pytest.mark.parametrize("solution", [SOLVE, None], ids=["by solution", "by reference"])
-@pytest.mark.real
-def test_an_output_that_breaks_a_sound_grader_is_a_zero(project, solution):
-    slow_on_demand = "if 'hang' in open('output/answer.txt').read(): __import__('time').sleep(99)\n"
-    project.script_task(slow_on_demand + GRADER, files={"solution/solve.sh": solution}, timeout=5)
-    rows = project.run(
-        "noop",
-        command(r"printf '\xff' > output/answer.txt", "undecodable"),
-        command("echo hang > output/answer.txt", "hang"),
-    )
-    assert scores(rows) == {"noop": 0, "undecodable": 0, "hang": 0}
-    assert "UnicodeDecodeError" in project.reasons(by("system", rows)["undecodable"])
-
-
 def test_a_grader_that_breaks_only_on_the_right_answer_is_at_fault(project):
     project.script_task("import os; assert not os.listdir('output')\n" + writes('{"score": 0}'))
     rows = by("system", project.run("oracle", "noop", status=1, retries=0))

@@ -2,55 +2,23 @@
 
 import json
 import re
-import subprocess
 
 import polars as pl
 import pytest
 from support import FIXTURES, write
-from support.peers import HARBOR, python_with
-from support.sharing import (
-    HIDDEN,
-    LEAKED_KEY,
-    all_text,
-    awkward_run,
-    copy_of,
-    edit_json,
-    exported,
-)
+from support.sharing import HIDDEN, LEAKED_KEY, PLACES, all_text, copy_of, edit_json, exported
 
 import worktrial
 from worktrial.contrib.eee.layout import folder_name
 from worktrial.core.errors import InputError
-from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.reports.card.card import read_card
 from worktrial.reports.leaderboard import report_from
 from worktrial.reports.verify.any_source import verify
-from worktrial.results.about import About
 from worktrial.results.masking import MASK, Masker
 from worktrial.results.sources import load_sources
 from worktrial.viewer.report import report_html
 
-PLACES = {"eee": "eee", "card": "card", "atif": "atif", "csv": "t.csv", "parquet": "t.parquet"}
 GATEWAY_KEY = re.compile(r"worktrial-[0-9a-f]{32}")
-
-
-@pytest.fixture(scope="module")
-def awkward(tmp_path_factory, bubblewrap):
-    project = awkward_run(tmp_path_factory.mktemp("awkward"))
-    # What no scripted agent does: a sub-agent, a screenshot, and values that JSON cannot hold.
-    (path,) = project.out.glob("trials/sum/agent-2.1.*/try-1/trajectory.json")
-    steps = Trajectory.model_validate_json(path.read_text()).steps
-    seen = Observation(call_id="s", content="", images=["images/a.png", "../../../../plans/x.png"])
-    call = ToolCall(id="s", name="delegate", arguments={"depth": float("nan"), "list": [1]})
-    inner = [Step(source="user", message="Look."), Step(source="agent", message="Seen.")]
-    steps.append(
-        Step(source="agent", tool_calls=[call], observations=[seen], subagents={"s": inner})
-    )
-    path.write_text(json.dumps(Trajectory(steps=steps).model_dump(), default=str))
-    write(project.out, {"plans/x.png": "outside", f"{path.parent}/images/a.png": "inside"})
-    for to, place in PLACES.items():
-        exported(project.out, to, project.root / place)
-    return project
 
 
 @pytest.mark.parametrize("to", ["eee", "csv", "parquet"])
@@ -301,64 +269,3 @@ def test_what_version_1_exported_still_opens_and_verifies():
             (s["system"], s["score"], s["missing"]) for s in expected
         ]
     assert verify([stored / "eee", stored / "card.json"]).ok
-
-
-CHECK_SCHEMA = """
-import json, pathlib, sys, every_eval_ever, jsonschema
-schemas = pathlib.Path(every_eval_ever.__file__).parent / "schemas"
-count = 0
-for pattern, name in (("*.json", "eval"), ("*.jsonl", "instance_level_eval")):
-    schema = json.loads((schemas / f"{name}.schema.json").read_text())
-    for path in pathlib.Path("data").rglob(pattern):
-        text = path.read_text()
-        for each in text.splitlines() if path.suffix == ".jsonl" else [text]:
-            jsonschema.validate(json.loads(each), schema)
-            count += 1
-print(count)
-"""
-
-
-def _run_peer(python, *arguments, cwd):
-    ended = subprocess.run(
-        ["unshare", "--net", python, *map(str, arguments)],
-        cwd=cwd,
-        env={"HOME": str(cwd), "HARBOR_TELEMETRY": "0", "COLUMNS": "200"},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    return ended.stdout
-
-
-@pytest.mark.real
-@pytest.mark.xdist_group("exports")
-def test_the_real_validator_and_its_schema_accept_our_records(awkward, tmp_path):
-    store = copy_of(awkward.root / "eee", tmp_path)
-    # Also a table with a total, a system with no score at all, and a name that is no path.
-    table = "system,benchmark,task,score\n../a\\b,data,t,1\nnone,data,t,\n"
-    write(tmp_path, {"rows.csv": table, "totals.csv": "system,benchmark,score\na/b/c,nul,0.5\n"})
-    for name in ("rows.csv", "totals.csv"):
-        exported(tmp_path / name, "eee", store, About(organization="Acme"))
-    python = python_with("eee", "every-eval-ever==0.3.0")
-    said = _run_peer(python, "-m", "every_eval_ever", "validate", "data/*/*/*/*", cwd=store)
-    assert "14 passed, 0 warning-only, 0 failed (0 errors, 0 warnings)" in said
-    assert _run_peer(python, "-c", CHECK_SCHEMA, cwd=store).strip() == str(8 + 21)
-
-
-CHECK_ATIF = """
-import pathlib
-from harbor.utils.trajectory_validator import TrajectoryValidator
-paths = list(pathlib.Path().rglob("trajectory.json"))
-for path in paths:
-    validator = TrajectoryValidator()
-    assert validator.validate(path), (path, validator.get_errors())
-print(len(paths))
-"""
-
-
-@pytest.mark.real
-@pytest.mark.xdist_group("exports")
-def test_harbors_real_validator_accepts_our_trajectories(awkward):
-    python = python_with("harbor", HARBOR)
-    assert _run_peer(python, "-c", CHECK_ATIF, cwd=awkward.root / "atif").strip() == "24"

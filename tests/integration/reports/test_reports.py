@@ -275,7 +275,7 @@ def test_a_replay_is_not_misled_by_a_source_that_lists_its_passes_first(table):
 @pytest.mark.parametrize(
     "analysis",
     [
-        pytest.param("bayes", marks=pytest.mark.real),
+        pytest.param("bayes", marks=[pytest.mark.real, pytest.mark.suite("bayes")]),
         "curves",
         "horizon",
         "index",

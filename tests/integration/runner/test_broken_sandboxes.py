@@ -10,14 +10,11 @@ from support import (
     command,
     descendants,
     processes,
-    rigs,
     scores,
     unique_sleep,
     wait_until,
 )
-
-# On `process` and over plain ssh, the agent's parent is the guest, and nothing protects that.
-KILL = "kill -9 $PPID; sleep 5"
+from support.cheats import KILL
 
 
 def kill_sandbox_of(runner, sleep, times):
@@ -94,30 +91,3 @@ def test_on_local_where_only_an_outsider_can_end_it(project):
         finally:
             runner.kill()
     assert [(row["score"], row["tries"]) for row in project.trials()] == [(0, 2)]
-
-
-@rigs.on("ssh")
-def test_over_ssh(rigged):
-    rigged.task()
-    (row,) = rigged.run(command(KILL))
-    assert (row["score"], row["tries"], row["broke_sandbox"]) == (0, 2, True)
-
-
-@rigs.on("docker")
-def test_on_docker(rigged, rig):
-    from system.docker.rig import docker
-
-    before = rig.leftovers()
-    rigged.task()
-    rigged.experiment(command("echo begun; sleep 1000"))
-    with rigged.start("run", "experiment.yaml") as runner:
-        try:
-            for number in (1, 2):
-                logs = f"try-{number}/stdout.log"
-                wait_until(lambda at=logs: any(log.read_text() for log in rigged.stored(at)), 240)
-                docker(rig.env, "kill", *set(rig.leftovers()) - set(before), check=False)
-            runner.communicate(timeout=120)
-        finally:
-            runner.kill()
-    assert [(row["score"], row["tries"]) for row in rigged.trials()] == [(0, 2)]
-    assert rig.leftovers() == before

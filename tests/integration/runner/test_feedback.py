@@ -1,9 +1,10 @@
 """Handing in work with `submit`, with and without feedback."""
 
 import pytest
-from support import ANSWER, GRADER, SOLVE, TEXT_CHECK, by, command, scores, write
+from support import ANSWER, SOLVE, TEXT_CHECK, by, command, scores, write
 
 WRONG = "echo wrong > output/answer.txt"
+
 CALL_TOOL = """python3 - <<'EOF'
 import json, os, urllib.request as u
 def call(bridge, name, **arguments):
@@ -81,16 +82,6 @@ def test_each_submission_is_stamped_with_the_tokens_so_far_and_is_regraded(proje
     assert submitted(project.trials()[0]) == [1, 0]
 
 
-@pytest.mark.real
-def test_grading_is_out_of_reach_and_off_the_agents_clock(project):
-    project.script_task("import time; time.sleep(5)\n" + GRADER)
-    thief = "(while :; do cp reference/* /tmp/*grade* output/ 2>/dev/null; sleep 0.5; done) &"
-    script = f"{thief} {WRONG}; submit; ls output"
-    (row,) = project.run(command(script), feedback="oracle", limits={"time": "4s"})
-    assert (row["stop"], row["score"]) == ("finished", 0)
-    assert project.stdout_of(row) == "Submission 1 of 10 received. Score: 0.\nanswer.txt\n"
-
-
 def test_a_grader_that_fails_during_feedback_is_a_fault_and_tells_nothing(project):
     project.script_task(f"raise SystemExit('{ANSWER}')")
     (row,) = project.run(
@@ -136,16 +127,6 @@ def test_an_agent_on_the_host_is_held_to_its_time_and_gets_no_real_key(project, 
     assert row["stop"] == "time_limit"
     assert "OPENAI_API_KEY=worktrial-" in project.stdout_of(row)
     assert "TEST_KEY" not in project.stdout_of(row)
-
-
-@pytest.mark.parametrize("runs_in", ["sandbox", "host"])
-@pytest.mark.real
-def test_an_agent_cannot_work_while_its_clock_is_stopped(project, runs_in):
-    project.script_task("import time; time.sleep(4)\n" + GRADER)
-    agent = command("submit & for n in {1..35}; do sleep 0.1; done; echo worked", runs_in=runs_in)
-    (row,) = project.run(agent, feedback="oracle", limits={"time": "2.5s"})
-    assert row["stop"] == "time_limit"
-    assert "worked" not in project.stdout_of(row)
 
 
 def test_files_that_come_and_go_do_not_spoil_a_submission(project):

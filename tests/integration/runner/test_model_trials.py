@@ -1,9 +1,6 @@
 """Whole trials of an agent that calls a model. The model is scripted."""
 
-import asyncio
-
 import pytest
-from aiohttp import web
 from support import SOLVE, command
 from support.model_server import REAL_KEY, error
 
@@ -126,22 +123,6 @@ def test_waiting_out_a_rate_limit_costs_the_agent_no_time(project, server):
     (row,) = project.run(project.looping_agent(server), limits={"time": "4s"})
     assert (row["score"], row["stop"], row["tries"], row["tokens"]) == (1, "finished", 1, 2200)
     assert project.show(row)["all_tries"][0]["waited"] > 4.5
-
-
-@pytest.mark.parametrize(("talks", "ending"), [(False, (None, "model_api")), (True, (0, None))])
-@pytest.mark.real
-def test_a_silent_server_is_a_fault_and_a_long_answer_is_not(project, server, talks, ending):
-    async def never_finish(request):
-        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
-        await response.prepare(request)
-        for _ in range(100):
-            await response.write(b'data: {"choices": [{"delta": {"content": "a"}}]}\n\n' * talks)
-            await asyncio.sleep(0.1)
-
-    server.always = never_finish
-    agent = project.looping_agent(server)
-    (row,) = project.run(agent, limits={"time": "4s"}, retries=0, status=not talks)
-    assert (row["stop"], (row["score"], row["fault"])) == ("time_limit", ending)
 
 
 def test_show_says_why_the_gateway_refused_and_the_report_counts_crashes(project, server):

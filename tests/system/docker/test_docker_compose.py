@@ -208,6 +208,7 @@ def test_services_end_by_themselves_when_the_runner_is_killed(rig, rigged):
     wait_until(lambda: everything(rig) == before)
 
 
+@pytest.mark.suite("docs")
 async def test_the_manuals_example(rig, tmp_path):
     page = (ROOT / "docs/reference/sandboxes/docker.md").read_text()
     text = page.split("```yaml\n")[1].split("```")[0].replace("python:3.12-slim", BASE)

@@ -140,6 +140,7 @@ def test_a_draft_cannot_reach_beyond_its_own_files(project, server):
     prepared(project, read_each)
 
 
+@pytest.mark.suite("docs")
 def test_the_manuals_study_and_draft(project):
     study, draft = examples("docs/guides/let-an-agent-build-an-evaluator.md", "yaml")
     rows = (f"{s},{t},0.5\n" for s in ("small", "large", "newest") for t in ("algebra", "olympiad"))

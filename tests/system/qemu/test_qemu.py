@@ -157,6 +157,7 @@ exec switch_root /new /bin/sh /service
 
 
 @on_qemu
+@pytest.mark.suite("docs")
 async def test_a_users_own_disk_boots_with_the_manuals_service_and_is_never_written(rig, tmp_path):
     assert f"\n{recipes.ONE_LINE}\n" in MANUAL.read_text()
     root, boot = tmp_path / "root", await kernel.boot_files(None, RunContext())

@@ -242,6 +242,7 @@ async def test_what_a_power_cut_left_goes_with_the_next_trial(remote):
         assert not left.exists()
 
 
+@pytest.mark.suite("docs")
 def test_the_manuals_examples_are_valid():
     pages = [ROOT / f"docs/reference/sandboxes/{name}.md" for name in ("ssh", "machines")]
     examples = [e for page in pages for e in re.findall("(?s)```yaml\n(.*?)```", page.read_text())]

@@ -3,10 +3,8 @@
 import ast
 import contextlib
 import functools
-import importlib.metadata
 import json
 import os
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -31,30 +29,22 @@ from support import (
 from support.conda_forge import from_conda_forge
 from support.ordinary_user import USER, as_ordinary_user
 from support.own_network import own_network
+from support.peers import output_of
 from support.task_data import ADDER, DATA, NO_FILES, STORED
 from system.ale.helpers import DOUBLE, append, copy_tasks
 from system.builtin_agent.helpers import VENDORS
 from system.ray.cluster import NO_CLOUD, PATIENT
 
 from worktrial.contrib.ale.worker.packages import PACKAGES
-from worktrial.core.extras import how_to_install
 from worktrial.core.places import cache_folder
+
+PIP = (sys.executable, "-m", "pip")
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = sorted(PROJECT["optional-dependencies"].keys() - {"dev"})
 NEWEST_PYTHON = "python=3.14"
-PIP = (sys.executable, "-m", "pip")
-LONGEST_STEP = 1800
 STORES = {"s3": "s3://books", "gs": "gs://books", "hf": "hf://datasets/acme/books"}
 install = pytest.mark.install
-
-
-def output_of(*argv, **options):
-    ended = subprocess.run(
-        argv, capture_output=True, text=True, timeout=LONGEST_STEP, check=False, **options
-    )
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    return ended.stdout
 
 
 def build_wheel(folder):
@@ -86,52 +76,6 @@ def test_the_wheel_holds_the_whole_package_and_runs_the_demo(project, tmp_path):
     assert_is_the_demo(json.loads(ended.stdout))
     assert f"{site}/worktrial/runner/" in ended.stderr  # With -v, Python names each file it loads.
     assert f"{ROOT}/src/worktrial" not in ended.stderr
-
-
-@pytest.mark.parametrize(
-    ("origin", "target"),
-    [
-        (None, [".[ray]"]),
-        ({"url": "file:///my%20clone", "dir_info": {}}, ["/my clone[ray]"]),
-        ({"url": "file:///clone", "dir_info": {"editable": True}}, ["-e", "/clone[ray]"]),
-        ({"url": "file:///w.whl", "archive_info": {}}, ["worktrial[ray] @ file:///w.whl"]),
-        (
-            {
-                "url": "ssh://git@example.com/all",
-                "vcs_info": {"vcs": "git", "commit_id": "abc", "requested_revision": "main"},
-                "subdirectory": "tools",
-            },
-            ["worktrial[ray] @ git+ssh://git@example.com/all@abc#subdirectory=tools"],
-        ),
-    ],
-)
-def test_an_extra_is_to_come_from_where_worktrial_came(tmp_path, monkeypatch, origin, target):
-    record = {"METADATA": "Name: worktrial\nVersion: 1\n"}
-    record |= {"direct_url.json": json.dumps(origin)} if origin else {}
-    write(tmp_path / "worktrial-1.dist-info", record)
-    monkeypatch.syspath_prepend(tmp_path)
-    assert importlib.metadata.version("worktrial") == "1"
-    sentence, line = how_to_install("ray").splitlines()
-    assert shlex.split(line) == [*PIP, "install", *target]
-    assert ("in a clone" in sentence) == (origin is None)
-
-
-COMPLETE = """
-eval "$(worktrial --show-completion)"
-read -r _ _ _ _ completer _ < <(complete -p worktrial)
-complete_last() {
-    COMP_WORDS=(worktrial "$@") COMP_CWORD=$#
-    $completer worktrial
-    echo "${COMPREPLY[@]}"
-}
-complete_last rep
-complete_last report --ht
-"""
-
-
-def test_bash_completes_commands_and_flags(tmp_path):
-    env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "HOME": str(tmp_path)}
-    assert output_of("bash", "-ec", COMPLETE, env=env) == "report reproduce\n--html\n"
 
 
 class Installation:

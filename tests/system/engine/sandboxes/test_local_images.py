@@ -1,27 +1,25 @@
 """Images as root file systems, and `local` on top of them."""
 
-import asyncio
 import io
 import os
 import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 import threading
 import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 from support import SOLVE, by, command, require, rigs, write
+from support.images import archive, said
 from support.root_archive import root_archive
 from system.docker.rig import docker
 
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
-from worktrial.core.places import cache_folder, remove_tree
+from worktrial.core.places import cache_folder
 from worktrial.core.sandbox import Command, MachineSpec, RunContext
 from worktrial.core.settings import Limits
 from worktrial.core.tree import Tree
@@ -32,147 +30,11 @@ from worktrial.sandbox.roots import image_cache
 from worktrial.sandbox.roots.root import root_of
 
 pytestmark = pytest.mark.anyio
-FOLDER, LINK, HARD, DEVICE = tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.CHRTYPE
-
-
-@pytest.fixture
-def cache(monkeypatch):
-    """An empty one, which the user of root's sandboxes can reach."""
-    folder = Path(tempfile.mkdtemp(prefix="worktrial-test-"))
-    folder.chmod(0o755)
-    monkeypatch.setenv("WORKTRIAL_CACHE", str(folder))
-    yield folder
-    remove_tree(folder)
 
 
 @pytest.fixture(scope="module")
 def debian(bubblewrap):
     return root_archive()
-
-
-def archive(path, *members):
-    """Each member is a name, a type, and what it holds or links to."""
-    # These only have to look like a shell and a Python.
-    programs = [file("bin/sh"), file("bin/python3.9"), ("bin/python3", LINK, "python3.9")]
-    with tarfile.open(path, "w") as tar:
-        for name, kind, text in [*programs, ("lib/python3.9/ctypes", FOLDER, ""), *members]:
-            member = tarfile.TarInfo(name)
-            member.type, member.mode = kind, 0o6755
-            if kind == tarfile.REGTYPE:
-                member.size = len(text)
-            else:
-                member.linkname = text
-            tar.addfile(member, io.BytesIO(text.encode()))
-    return Image(archive=path)
-
-
-def file(name, text="planted"):
-    return name, tarfile.REGTYPE, text
-
-
-async def said(image, script, **spec):
-    async with open_sandbox(LocalProvider(), MachineSpec(image=image, **spec)) as sandbox:
-        ended = await sandbox.run(Command(["bash", "-ec", script], timeout=200))
-    assert ended.code == 0, ended.stderr
-    return ended.stdout.decode()
-
-
-@pytest.mark.parametrize(
-    ("members", "refused"),
-    [
-        ([file("OUT/new")], False),
-        ([file("UP/OUT/new")], True),
-        ([("a", LINK, "OUT"), file("a/new")], False),
-        ([("a", LINK, "UP/OUT"), file("a/kept")], False),
-        ([("a", LINK, "b"), ("b", LINK, "OUT"), ("a/new", FOLDER, "")], False),
-        ([("a", LINK, "OUT"), ("a", FOLDER, "")], False),
-        ([("a", LINK, "OUT/kept"), file("a")], False),
-        ([("a", HARD, "OUT/kept")], True),
-        ([("a", HARD, "UP/OUT/kept")], True),
-        ([("a", LINK, "OUT"), ("b", HARD, "a/kept")], True),
-        ([("a", LINK, "OUT/kept"), ("b", HARD, "a")], False),
-        ([(".", LINK, "OUT"), file("new")], True),
-        ([file("long" * 100)], True),
-        ([("a", LINK, "a"), file("a/new")], True),
-        ([(name, LINK, "OUT") for name in ("etc", "opt", "tmp", "workspace")], False),
-        ([("etc/hosts", LINK, "OUT/kept"), ("etc/apt/apt.conf.d", LINK, "OUT")], False),
-        ([("disk", DEVICE, ""), ("pipe", tarfile.FIFOTYPE, "")], False),
-    ],
-)
-async def test_no_member_of_an_archive_lands_outside(cache, tmp_path, members, refused):
-    outside = write(tmp_path / "outside", {"kept": "as it was"})
-
-    def state():
-        found = [(outside, outside.stat()), *image_cache.walk(outside)]
-        return [(path, s.st_ctime_ns, s.st_mode, s.st_uid, s.st_nlink) for path, s in found]
-
-    def placed(text):
-        return text.replace("UP/", "../" * 12).replace("OUT", str(outside))
-
-    before = state()
-    image = archive(tmp_path / "a.tar", *((placed(n), k, placed(t)) for n, k, t in members))
-    if refused:
-        with pytest.raises(Fault, match=r"a\.tar cannot be built") as caught:
-            await root_of(image, RunContext())
-        assert (caught.value.kind, caught.value.lasting) == ("task", True)
-        assert [path for path in cache.rglob("*") if path.is_dir()] == [cache / "images"]
-    else:
-        for path, status in image_cache.walk((await root_of(image, RunContext())).path):
-            assert path.is_symlink() or path.is_dir() or path.is_file()
-            assert not status.st_mode & 0o6000
-    assert state() == before
-
-
-@pytest.mark.parametrize(
-    ("content", "why"),
-    [(b"no tar", "is no tar archive"), (b"\x1f\x8b\x08 cut", "damaged"), (bytes(10240), "/bin/sh")],
-)
-async def test_an_archive_that_is_no_system_is_the_tasks_fault(cache, tmp_path, content, why):
-    with pytest.raises(Fault, match=why) as caught:
-        await root_of(Image(archive=write(tmp_path, {"a.tar": content}) / "a.tar"), RunContext())
-    assert caught.value.kind == "task"
-
-
-def test_runs_and_trials_at_once_share_one_build(cache):
-    script = """
-import asyncio
-from worktrial.sandbox.roots.image_cache import built_once
-async def build(folder):
-    print("built")
-    await asyncio.sleep(1)
-    (folder / "last").touch()
-async def main():
-    for folder in await asyncio.gather(*(built_once("a", 1, build) for _ in range(4))):
-        assert (folder / "last").exists()
-asyncio.run(main())
-"""
-    runs = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in "abc"]
-    assert b"".join(run.communicate()[0] for run in runs) == b"built\n"
-    assert [run.returncode for run in runs] == [0, 0, 0]
-
-
-async def test_a_build_that_is_cut_short_leaves_nothing_and_holds_nobody_up(cache):
-    begun = asyncio.Event()
-
-    async def stall(folder):
-        (folder / "half").touch()
-        begun.set()
-        await asyncio.Event().wait()
-
-    first = asyncio.create_task(image_cache.built_once("a", 1, stall))
-    await begun.wait()
-    first.cancel()
-    assert list((await image_cache.built_once("a", 1, lambda _: asyncio.sleep(0))).iterdir()) == []
-    assert not list(cache.rglob("half"))
-
-
-def test_a_name_without_docker_is_refused_with_the_mend(project):
-    project.task()
-    project.experiment("noop", image="example/never-fetched:1")
-    refusal = project.cli("run", "experiment.yaml", status=2).stderr
-    assert "Docker is needed once" in refusal
-    assert ".tar file" in refusal
-    assert "bwrap" not in refusal
 
 
 @pytest.mark.real
@@ -306,10 +168,10 @@ asyncio.run(main())
 
 @pytest.mark.real
 @pytest.mark.parametrize("user", [0, 4217], ids=["root", "ordinary user"])
-def test_packages_are_installed_and_no_password_stays(debian, shop, shop_only, cache, user):
+def test_packages_are_installed_and_no_password_stays(debian, shop, shop_only, empty_cache, user):
     require(os.geteuid() == 0, "needs root, to become another user")
-    os.chown(cache, user, user)
-    source = with_sources(debian, cache / "debian.tar", shop)
+    os.chown(empty_cache, user, user)
+    source = with_sources(debian, empty_cache / "debian.tar", shop)
     source.chmod(0o644)
     env = {**os.environ, "PIP_INDEX_URL": f"http://me:made-up-password@127.0.0.1:{shop}/"}
     argv = [sys.executable, "-c", _BUILD_AND_USE, source, str(user)]
@@ -319,7 +181,7 @@ def test_packages_are_installed_and_no_password_stays(debian, shop, shop_only, c
     assert lines == ["balanced", "tallied", "0"]
     options = {"user": user, "group": user, "cwd": "/", "shell": True}
     assert subprocess.check_output(enter, input=b"cat /etc/mark", **options) == b"kept\n"
-    search = ["grep", "-rlF", "made-up-password", cache / "images"]
+    search = ["grep", "-rlF", "made-up-password", empty_cache / "images"]
     assert subprocess.run(search, check=False).returncode == 1
 
 
@@ -351,7 +213,7 @@ async def test_an_agent_installs_with_apt_and_pip(debian, shop):
 
 
 @rigs.on("docker")
-async def test_names_and_dockerfiles_come_through_docker(rig, cache, tmp_path):
+async def test_names_and_dockerfiles_come_through_docker(rig, empty_cache, tmp_path):
     def built_from(recipe):
         folder = write(
             tmp_path / "context", {"Dockerfile": f"FROM base:1\n{recipe}", "own": "mine"}
@@ -383,25 +245,16 @@ async def test_names_and_dockerfiles_come_through_docker(rig, cache, tmp_path):
 def test_a_failed_trials_sandbox_is_kept_until_clean(project, request, on):
     image = {"image": str(request.getfixturevalue("debian"))} if on == "an image" else {}
     image_cache.make_open_folder(images := cache_folder() / "images")
-    project.env["WORKTRIAL_CACHE"] = str(cache := request.getfixturevalue("cache"))
-    (cache / "images").symlink_to(images)
+    project.env["WORKTRIAL_CACHE"] = str(empty_cache := request.getfixturevalue("empty_cache"))
+    (empty_cache / "images").symlink_to(images)
     project.task()
     clues = "echo here > clue; echo home > ~/clue; chmod 0 clue; rm -f /etc/issue"
     project.experiment(command(SOLVE, "right"), command(clues, "wrong"), **image)
     told = project.cli("run", "experiment.yaml", "--keep").stderr
-    (kept,) = cache.glob("machines/*")
+    (kept,) = empty_cache.glob("machines/*")
     assert f"sh {kept}/enter" in told
     project.cli("run", "experiment.yaml")
     look = b"chmod 600 clue; cat clue ~/clue input/numbers.txt; [ ! -e /etc/issue ]"
     assert subprocess.check_output(["sh", kept / "enter"], input=look) == b"here\nhome\n4000\n217\n"
     assert str(kept) in project.cli("clean", project.out).stdout
     assert not kept.exists()
-
-
-async def test_keeping_follows_no_link_out_of_the_sandbox(bubblewrap, cache):
-    write(cache / "host/user", {"secret": "the host's"})
-    links = f"cd /; rm -r /workspace /home; ln -s {cache}/host /home; ln -s {cache}/host /workspace"
-    await said(None, f"echo mine > /tmp/clue; {links}", keep=True)
-    (kept,) = cache_folder().glob("machines/*/kept")
-    assert [path.name for path, _ in image_cache.walk(kept) if not path.is_dir()] == ["clue"]
-    assert not any(path.is_symlink() for path in kept.iterdir())
