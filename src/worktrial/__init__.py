@@ -1,20 +1,23 @@
 """worktrial tells a team which AI agent can do their work, how sure that is, and what it costs.
 
-The names exported here are the whole Python API. Every other module is private.
+The names exported here, by `worktrial.plugins` and by `worktrial.testing` are the whole Python API.
+Every other module is private.
 """
 
 import os
 from collections.abc import Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from worktrial.core.errors import InputError, SettingError
+from worktrial.core.lazy import imported_on_use
 
 if TYPE_CHECKING:
     from worktrial.core.agent import AgentSettings, Harness, Job, Traits
     from worktrial.core.sandbox import Command, Platform, Sandbox
     from worktrial.core.settings import Settings
     from worktrial.reports.api import analyze, compare, load, report
+else:
+    __getattr__ = imported_on_use(__name__, __file__)  # So that `--help` stays quick.
 
 __all__ = [
     "AgentSettings",
@@ -33,15 +36,6 @@ __all__ = [
     "report",
     "run",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """Nearly everything is imported on use, so that `--help` stays quick."""
-    if name in __all__:
-        for module in ("core.agent", "core.sandbox", "core.settings", "reports.api"):
-            if name in (names := vars(import_module(f"worktrial.{module}"))):
-                return names[name]
-    raise AttributeError(f"module 'worktrial' has no attribute {name!r}")
 
 
 def run(

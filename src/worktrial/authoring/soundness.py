@@ -9,9 +9,10 @@ from pathlib import Path
 from worktrial.authoring.bench import Bench
 from worktrial.authoring.flaws import Flaw
 from worktrial.authoring.inspection import Inspection
+from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.flag import Flags
-from worktrial.core.places import scratch_folder
+from worktrial.core.places import absolute_paths, scratch_folder
 from worktrial.core.plan import QUESTIONS
 from worktrial.core.records import Record
 from worktrial.core.sandbox import ABILITY_IN_WORDS, RunContext
@@ -32,6 +33,7 @@ class CheckOptions:
     seeds: int
     sandbox: str | None
     task_data: str | None
+    plugins: Sequence[str] = ()
     flags: Flags = field(default_factory=dict)
     only: Collection[str] | None = None  # Ids. By default, all that the paths hold.
     backends: Backends | None = None  # In place of `sandbox`.
@@ -52,6 +54,8 @@ async def check_tasks(
     options: CheckOptions, on_checked: Callable[[CheckedTask], None] = lambda _: None
 ) -> list[CheckedTask]:
     options = replace(options, task_data=checked_root(options.task_data))
+    if options.plugins:
+        registry.use_files(absolute_paths(options.plugins))
     places = [resolve_source(source, Path.cwd()) for source in options.paths]
     found = find_tasks(places, settings_from_flags(options.flags))
     backends = options.backends or Backends.named(

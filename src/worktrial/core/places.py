@@ -6,7 +6,7 @@ import importlib.metadata
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -109,3 +109,7 @@ def remove_tree(folder: Path) -> None:
                     with contextlib.suppress(OSError):
                         path.chmod(0o700)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def absolute_paths(paths: Iterable[str], base: Path = Path()) -> list[Path]:
+    return [Path(os.path.abspath(base / os.path.expanduser(path))) for path in paths]

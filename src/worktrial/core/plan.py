@@ -53,6 +53,7 @@ class SystemRecord(Record):
     env: tuple[str, ...] = ()  # Names only: the values may be secret.
     files_digest: str | None = None
     script_digest: str | None = None
+    harness_digest: str | None = None  # Of its code, if that is a file of the user's.
     sees_solution: bool = False
     runs_in: RunsIn = "sandbox"
     confined: bool = True  # False for code of the user's that runs on the host.

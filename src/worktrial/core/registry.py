@@ -1,10 +1,17 @@
 """Finds built-in and outside plugins through the same entry points, and loads each on use."""
 
+import os
+from collections.abc import Iterable
+from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from worktrial.core.errors import InputError, SettingError, suggest
+
+if TYPE_CHECKING:
+    from worktrial.core.plugin_file import PluginFile
 
 Kind = Literal[
     "harness",
@@ -31,6 +38,7 @@ _GROUPS: dict[Kind, str] = {
     "command": "worktrial.commands",
     "flag": "worktrial.flags",
 }
+_FILES: ContextVar[dict[tuple[str, str], "PluginFile"]] = ContextVar("plugin files")
 
 
 @cache
@@ -41,7 +49,7 @@ def _entry_points() -> EntryPoints:
 
 
 @cache
-def installed(kind: Kind) -> dict[str, tuple[EntryPoint, ...]]:
+def _packaged(kind: Kind) -> dict[str, tuple[EntryPoint, ...]]:
     """By name. Several of one name are an error only once that name is used."""
     found: dict[str, tuple[EntryPoint, ...]] = {}
     for point in _entry_points().select(group=_GROUPS[kind]):
@@ -49,10 +57,42 @@ def installed(kind: Kind) -> dict[str, tuple[EntryPoint, ...]]:
     return found
 
 
+def use_files(paths: Iterable[Path]) -> None:
+    """Add these plugins, in place of any that were added before, for this command or task."""
+    from worktrial.core.plugin_file import PluginFile
+
+    files: dict[tuple[str, str], PluginFile] = {}
+    for file in map(PluginFile.run, dict.fromkeys(paths)):
+        for kind in file.classes:
+            name = file.path.stem
+            if (kind, name) in files or name in _packaged(cast(Kind, kind)):
+                raise InputError(
+                    f"{file.path}: there is already a {kind} named '{name}'. Rename it."
+                )
+            files[kind, name] = file
+    _FILES.set(files)
+
+
+def file_digest(kind: Kind, name: str) -> str | None:
+    """None for a plugin that came in a package."""
+    file = _FILES.get({}).get((kind, name))
+    return file.digest if file else None
+
+
+def installed(kind: Kind) -> list[str]:
+    return sorted([*_packaged(kind), *(name for its, name in _FILES.get({}) if its == kind)])
+
+
 def load(kind: Kind, name: str, key: str = "") -> Any:
     """`key` is the setting that gave the name."""
-    if name not in (points := installed(kind)):
-        raise SettingError(key, f"there is no {kind} named '{name}'. {suggest(name, points)}")
+    if file := _FILES.get({}).get((kind, name)):
+        return file.classes[kind]
+    if name not in (points := _packaged(kind)):
+        mend = suggest(name, installed(kind))
+        if kind in ("check", "harness") and (name.endswith(".py") or os.path.exists(f"{name}.py")):
+            stem = Path(name).stem
+            mend = f"Call it '{stem}', and name {stem}.py with --plugin, or in `plugins:`."
+        raise SettingError(key, f"there is no {kind} named '{name}'. {mend}")
     point, *others = points[name]
     if others:
         packages = sorted(each.dist.name if each.dist else each.module for each in points[name])
@@ -70,4 +110,4 @@ def load(kind: Kind, name: str, key: str = "") -> Any:
 
 
 def load_all(kind: Kind) -> dict[str, Any]:
-    return {name: load(kind, name) for name in sorted(installed(kind))}
+    return {name: load(kind, name) for name in installed(kind)}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -28,7 +28,7 @@ def _possible_path(text: str) -> str:
 PathText = Annotated[str, AfterValidator(_possible_path)]
 
 
-def as_list(value: object) -> object:
+def as_list(value: object) -> list[Any]:
     """For a setting that takes one value or a list of them."""
     return value if isinstance(value, list) else [value]
 

@@ -8,6 +8,7 @@ from worktrial.core.records import CheckResult
 from worktrial.core.revisions import revision_of, type_of
 from worktrial.core.task import Grading, Verdict, WeightedCheck
 from worktrial.core.text import shorten
+from worktrial.grading.outputs import BadOutput
 
 MAX_REASON = 4000
 _ROUNDING = 1e-9  # Ten tenths need not add up to exactly 1.
@@ -16,6 +17,8 @@ _ROUNDING = 1e-9  # Ten tenths need not add up to exactly 1.
 async def run_check(weighted: WeightedCheck, grading: Grading) -> CheckResult | Fault:
     try:
         verdict = await weighted.check.judge(grading)
+    except BadOutput as bad:
+        verdict = Verdict(0.0, str(bad))
     except Fault as fault:
         return fault
     except OSError:

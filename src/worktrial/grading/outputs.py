@@ -27,7 +27,7 @@ def room_beside(reference_bytes: int) -> int:
     return 4 * MB + 16 * reference_bytes
 
 
-def output_file(submission: Submission, name: str, max_bytes: int) -> Path:
+def output_file(submission: Submission, name: str, max_bytes: int = 16 * MB) -> Path:
     entry = submission.files.find(name)
     if entry is None:
         raise BadOutput(why_absent(submission, name))
@@ -41,7 +41,9 @@ def output_file(submission: Submission, name: str, max_bytes: int) -> Path:
     return entry.source
 
 
-def read_output(submission: Submission, name: str, max_bytes: int, form: str | None = None) -> str:
+def read_output(
+    submission: Submission, name: str, max_bytes: int = 16 * MB, form: str | None = None
+) -> str:
     """With a `form`, it must be saved in just that one."""
     data = output_file(submission, name, max_bytes).read_bytes()
     if form and (found := form_of(data)) != form:

@@ -12,6 +12,7 @@ _IN_WORDS = {
     "solution_digest": "solution",
     "files_digest": "files",
     "script_digest": "script",
+    "harness_digest": "harness's code",
     "environment_digest": "image, network, needs or provider",
 }
 _TASK_FIELDS = {"seen_digest", "solution_digest", "limits", "seed", "environment_digest"}

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, create_model
 from worktrial.core.agent import AgentSettings, JudgeSettings, Submissions
 from worktrial.core.errors import InputError
 from worktrial.core.flag import Flags
-from worktrial.core.places import is_run_folder
+from worktrial.core.places import absolute_paths, is_run_folder
 from worktrial.core.records import Feedback
 from worktrial.core.settings import Limits, PathText, as_list
 from worktrial.core.stopping import StopWhen
@@ -53,6 +53,7 @@ class RunOptions:
     judge: str | None = None
     executor: str | None = None
     keep: bool = False
+    plugins: Sequence[str] = ()
     flags: Flags = field(default_factory=dict)  # Those that plugins add.
 
 
@@ -75,6 +76,7 @@ class ExperimentSettings(MachineSettings):
     name: str | None = Field(None, min_length=1)
     tasks: Annotated[list[PathText], BeforeValidator(as_list)] = Field(min_length=1)
     agents: Annotated[list[Agent], BeforeValidator(as_list)] = Field(min_length=1)
+    plugins: Annotated[list[PathText], BeforeValidator(as_list)] = Field(default_factory=list)
     repeats: int = Field(1, ge=1, le=10_000)
     variants: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     seed: int = Field(0, ge=0)
@@ -120,6 +122,10 @@ class Experiment:
         """Where its trials run, as it was written."""
         return {k: v for k, v in self.document.data.items() if k in machine_keys()}
 
+    @property
+    def plugin_files(self) -> list[Path]:
+        return absolute_paths(self.settings.plugins, self.base_of("plugins"))
+
     @cached_property
     def formats(self) -> dict[str, FormatSettings]:
         return format_settings(self.document, self.base_of("formats"), self.options.flags)
@@ -136,6 +142,7 @@ def read_experiment(options: RunOptions) -> Experiment:
     given: dict[str, tuple[str, Any]] = {
         "tasks": ("--tasks", list(options.tasks) or None),
         "agents": ("--agent", list(options.agents) or None),
+        "plugins": ("--plugin", list(options.plugins) or None),
         "repeats": ("--repeats", options.repeats),
         "variants": ("--variant", list(options.variants) or None),
         "budget_usd": ("--budget-usd", options.budget_usd),

@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
+from worktrial.core import registry
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.leases import run_label
 from worktrial.core.places import is_run_folder
@@ -175,6 +176,7 @@ async def plan_experiment(
     settings, document, options = experiment.settings, experiment.document, experiment.options
     for warning in experiment.warnings:
         notify(warning)
+    registry.use_files(experiment.plugin_files)
     problems = Problems()
     found: list[FoundTask] = []
     with problems.gathering():
@@ -183,7 +185,7 @@ async def plan_experiment(
         is_rerun = experiment.only_trials is not None
         found = find_tasks(sources, experiment.formats, notify, {} if is_rerun else None)
         problems.add(*repeated_ids(found).values())
-    places = [experiment.out, options.experiment, *hidden]
+    places = [experiment.out, options.experiment, *experiment.plugin_files, *hidden]
     places += [Path(data)] if (data := options.task_data) and not is_url(data) else []
     # The same whatever the filters, since it decides which of an agent's files are its own.
     private = {path.resolve() for path in places if path is not None} | private_places(found)

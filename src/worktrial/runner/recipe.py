@@ -36,6 +36,8 @@ def recipe_of(
         for agent, system in zip(settings.agents, systems, strict=True)
     ]
     stated = settings.model_dump(mode="json", include=_KEYS, exclude_unset=True)
+    if experiment.plugin_files:
+        stated["plugins"] = [os.path.relpath(path, base) for path in experiment.plugin_files]
     file = experiment.document.path
     return Recipe(
         experiment={"tasks": sources, "agents": agents, **stated},

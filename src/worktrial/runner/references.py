@@ -43,6 +43,8 @@ def find_reference(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference
         return Reference(why_absent=str(absent))
     except (InputError, ValueError):  # The message may quote the reference, or name its place.
         told = "The task no longer loads, so it cannot be checked. `worktrial task list` says why."
+        if plan.recipe and plan.recipe.experiment.get("plugins"):
+            told = "Checking it may need the experiment's `plugins`, and the viewer runs none."
         return Reference(why_absent=told)
 
 

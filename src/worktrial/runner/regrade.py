@@ -1,14 +1,18 @@
 """`regrade`: grade a run's sealed submissions with its tasks as they are now. No agent runs."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from worktrial.core import registry
 from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.flag import Flags
+from worktrial.core.places import absolute_paths
 from worktrial.core.plan import PlanRecord, TaskRecord, files_key
 from worktrial.core.sandbox import RunContext
+from worktrial.core.settings import as_list
 from worktrial.core.task import Draw, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
@@ -41,6 +45,7 @@ class RegradeOptions:
     everything: bool = False
     concurrency: int | None = None
     judge: str | None = None  # In place of the run's own.
+    plugins: Sequence[str] = ()  # Where the run's plugin files are now.
     flags: Flags = field(default_factory=dict)  # Of plugins, laid over the run's own settings.
 
 
@@ -49,6 +54,8 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
     with run.writing():
         plan = run.current_plan()
         judge = _judge(plan, options.judge)
+        plugin_files = absolute_paths(options.plugins) or _plugin_files(run, plan)
+        registry.use_files(plugin_files)
         formats = _formats_of(run, plan, options.flags)
         found = _find_again(run, plan, options, formats, progress)
         unchanged = await _unchanged_tasks(run, plan, found, options, progress)
@@ -65,7 +72,11 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             (trial, run.trial(trial).state_under(task) if task else run.trial(trial).state(None))
             for trial, task in ((each, tasks.get(each.task_key)) for each in plan.trials)
         ]
-        private = [run.path, *{path for task in tasks.values() for path in task.private_paths}]
+        private = [
+            run.path,
+            *plugin_files,
+            *{path for task in tasks.values() for path in task.private_paths},
+        ]
         backends = Backends.of_run(run.path, plan, RunContext(private, notify=progress.on_notice))
         work = [
             Trial(trial, task, records[task.key].limits, backends.place(task), system=None)
@@ -91,6 +102,17 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             scheduler = Scheduler(run, services)
             await scheduler.complete(in_order_of(plan, work), at_once)
         return Outcome(run.path, results_of(run, plan))
+
+
+def _plugin_files(run: RunFolder, plan: PlanRecord) -> list[Path]:
+    if plan.recipe is None:
+        return []
+    names = list(map(str, as_list(plan.recipe.experiment.get("plugins", []))))
+    # In a copy of a whole project, the copy's own files are meant.
+    for base in (run.path / plan.recipe.relative_base, Path(plan.base)):
+        if all(map(os.path.exists, files := absolute_paths(names, base))):
+            return files
+    raise InputError(f"cannot find the plugin {first_few(names)}. Say where it is, with --plugin.")
 
 
 def _formats_of(run: RunFolder, plan: PlanRecord, flags: Flags) -> dict[str, FormatSettings]:

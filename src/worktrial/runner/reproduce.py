@@ -133,6 +133,7 @@ def _beyond_a_sandbox(
     for source in () if own_tasks else settings.tasks:
         if is_url(source) or (not source.startswith(BUILTIN) and is_outside(source)):
             yield f"it reads tasks from {source} (or give --tasks)"
+    yield from (f"it runs {file} on this machine" for file in settings.plugins)
     secret = {system.name for system in lock.systems if system.env}
     for agent in settings.agents:
         name = default_name(agent)

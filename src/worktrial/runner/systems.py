@@ -112,6 +112,7 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
         "runs_in": "host" if _runs_on_host(agent, traits) else None,
         "version": harness.version,
         "base_url": upstream.base_url if upstream else None,
+        "harness_digest": registry.file_digest("harness", agent.harness),
         "files_digest": files.digest if files else None,
         "script_digest": digest_of(script.model_dump(exclude_defaults=True)) if script else None,
     }

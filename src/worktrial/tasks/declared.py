@@ -15,11 +15,13 @@ class DeclaredCheck:
     place: Place
     check_class: type[CheckClass]
     settings: CheckSettings
+    file_digest: str | None  # Of its code, if that is a file of the user's.
 
     @property
     def identity(self) -> object:
         """Its settings in a form that comments and layout do not change."""
-        return self.settings.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
+        stated = self.settings.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
+        return [stated, self.file_digest] if self.file_digest else stated
 
     def build(self, hidden: Hidden) -> Check:
         with self.document.blaming(self.place):
@@ -54,7 +56,8 @@ def declare_checks(document: Document) -> list[DeclaredCheck]:
                 )
             check_class = registry.load("check", str(item["type"]), "type")
             settings = document.validate(check_class.settings_model, item, place)
-            checks.append(DeclaredCheck(document, place, check_class, settings))
+            digest = registry.file_digest("check", settings.type)
+            checks.append(DeclaredCheck(document, place, check_class, settings, digest))
     problems.raise_if_any()
     if checks and not any(check.settings.weight for check in checks):
         raise InputError(document.problem(("checks",), "give at least one a weight above 0."))

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.flag import NO_FLAGS, Flags
+from worktrial.core.places import absolute_paths
 from worktrial.core.records import Record
 from worktrial.tasks.discover import find_tasks, load_tasks, repeated_ids, resolve_source
 from worktrial.tasks.format import LoadOptions
@@ -25,8 +27,10 @@ async def list_tasks(
     sources: Sequence[str],
     task_data: str | None,
     warn: Callable[[str], None] = lambda _: None,
+    plugins: Sequence[str] = (),
     flags: Flags = NO_FLAGS,
 ) -> list[ListedTask]:
+    registry.use_files(absolute_paths(plugins))
     places = [resolve_source(source, Path.cwd()) for source in sources]
     found = find_tasks(places, settings_from_flags(flags), warn)
     repeated = repeated_ids(found)

@@ -15,7 +15,7 @@ from PIL import Image
 from support import SOLVE, command, is_running, rigs, unique_sleep, wait_until, write
 from support.bridges import connected
 from support.rigs import Rig
-from support.shared_sandbox import Bench, SharesASandbox
+from support.shared_sandbox import OnARig
 from system.cua.rig import SCREEN, linux_python
 
 from worktrial.bridges.desktop_tools import desktop_bridge
@@ -25,6 +25,7 @@ from worktrial.contrib.cua.inside.relay import SEGMENT
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import MachineSpec
 from worktrial.sandbox.client import open_sandbox, why_unusable
+from worktrial.testing.sandboxes import Probe
 
 pytestmark = pytest.mark.anyio
 
@@ -71,15 +72,15 @@ def address_of(rig):
 
 
 class Window:
-    def __init__(self, bench, tools):
-        self.bench, self.tools, self._seen = bench, tools, 1
+    def __init__(self, probe, tools):
+        self.probe, self.tools, self._seen = probe, tools, 1
 
     async def events(self):
         """Those since the last time. A press of F12, which no test uses, marks the end."""
         await self.tools("key", keys=["f12"])
         async with asyncio.timeout(120):
             while True:
-                log = (await self.bench.read("events")).decode().splitlines()
+                log = (await self.probe.read("events")).decode().splitlines()
                 events = [line.strip() for line in log[self._seen :]]
                 if "key F12" in events:
                     self._seen = len(log)
@@ -88,31 +89,31 @@ class Window:
 
 
 @rigs.on("cua", "wine")
-class TestTheDesktop(SharesASandbox):
+class TestTheDesktop(OnARig):
     @pytest.fixture
-    async def window(self, bench):
-        platform = bench.sandbox.platform
+    async def window(self, probe):
+        platform = probe.sandbox.platform
         python = platform.python if platform.system == "windows" else str(linux_python())
-        showing = asyncio.create_task(bench.run(python, "-c", WINDOW))
+        showing = asyncio.create_task(probe.run(python, "-c", WINDOW))
         async with asyncio.timeout(120):
-            while not await bench.read("events"):
+            while not await probe.read("events"):
                 assert not showing.done(), showing.result().stderr
                 await asyncio.sleep(0.05)
         async with (
             open_bridge_host() as host,
-            attach_to_desktop(bench.sandbox) as desktop,
+            attach_to_desktop(probe.sandbox) as desktop,
             connected(host, desktop_bridge(desktop)) as tools,
         ):
-            yield Window(bench, tools)
+            yield Window(probe, tools)
         showing.cancel()
 
-    async def test_the_screen_and_the_keyboard(self, window, bench):
+    async def test_the_screen_and_the_keyboard(self, window, probe):
         tools = window.tools
-        path = f"{bench.folder}/seen.png"
+        path = f"{probe.folder}/seen.png"
         png = base64.b64decode((await tools.result("screenshot", save_path=path)).content[1].data)
         picture = Image.open(io.BytesIO(png)).convert("RGB")
         assert (picture.size, picture.getpixel((400, 300))) == (SCREEN, (255, 0, 0))
-        assert await bench.read("seen.png") == png
+        assert await probe.read("seen.png") == png
 
         await tools("key", keys=["ctrl", "s"])
         await tools("key", keys=["PageDown"])
@@ -120,13 +121,13 @@ class TestTheDesktop(SharesASandbox):
         keys = [event.removeprefix("key ") for event in await window.events()]
         assert keys == ["Control_L", "s ctrl", "Next", *"ab" * 30, "Return"]
 
-        if bench.sandbox.platform.system == "linux":
+        if probe.sandbox.platform.system == "linux":
             await tools("type", text="Zë東")
             typed = [event for event in await window.events() if "Shift" not in event]
             assert typed == ["key Z", "key ediaeresis", "key U6771"]
 
-    async def test_the_pointer(self, window, bench):
-        if bench.sandbox.platform.system == "windows":
+    async def test_the_pointer(self, window, probe):
+        if probe.sandbox.platform.system == "windows":
             pytest.skip("Wine's pointer springs back to the X server's")
         tools = window.tools
         await tools("click", coordinate=[250, 500], button="right", clicks=2)
@@ -174,7 +175,7 @@ async def test_what_has_passed_through_the_channel_leaves_the_disk(rig):
     data = random.Random(1).randbytes(2 * SEGMENT + 12345)
     async with open_sandbox(rig.provider(), MachineSpec()) as sandbox:
         assert (
-            await Bench(sandbox).run("cat", stdin=data, cwd="/", max_output=None)
+            await Probe(sandbox).run("cat", stdin=data, cwd="/", max_output=None)
         ).stdout == data
         (spool,) = (folder for folder in rig.leftovers() if (folder / "alive").exists())
         assert sorted(path.name for path in spool.glob("*-*")) == ["down-2", "up-2"]
@@ -187,7 +188,7 @@ async def test_an_agent_that_kills_the_relay_causes_a_fault_and_leaves_no_proces
     script = f"{parent_of}; (setsid {sleep} &); kill -9 $(parent $(parent $PPID)); {sleep}"
     with pytest.raises(Fault, match="ended unexpectedly"):
         async with open_sandbox(rig.provider(), MachineSpec()) as sandbox:
-            await Bench(sandbox).shell(script, cwd="/", timeout=120)
+            await Probe(sandbox).shell(script, cwd="/", timeout=120)
     await asyncio.to_thread(wait_until, lambda: not is_running(sleep) and not rig.leftovers())
 
 

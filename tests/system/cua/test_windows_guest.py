@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from support import ANSWER, command, descendants, processes, rigs, scores, wait_until, write
 from support.bridges import connected
-from support.shared_sandbox import TICKER, Bench, SharesASandbox, daemon
+from support.shared_sandbox import OnARig
 
 from worktrial.bridges.host import open_bridge_host
 from worktrial.bridges.shell import shell_bridge
@@ -22,6 +22,7 @@ from worktrial.core.tree import Tree
 from worktrial.core.units import MB
 from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 from worktrial.sandbox.client import open_sandbox
+from worktrial.testing.sandboxes import TICKER, Probe, daemon
 
 pytestmark = [pytest.mark.anyio, rigs.on("wine")]
 
@@ -40,111 +41,111 @@ def is_the_guest(line):
     return line.endswith(f"python.exe {' '.join(PYTHON_ARGUMENTS)}")
 
 
-class TestOnWindows(SharesASandbox):
-    async def test_a_script_reaches_the_shell_untouched(self, bench):
+class TestOnWindows(OnARig):
+    async def test_a_script_reaches_the_shell_untouched(self, probe):
         script = '(echo "a  b\\" ^& %WHO%)>"two words.txt" && type "two words.txt"\n'
-        assert lines(await bench.shell(script, env={"WHO": "me"})) == ['"a  b\\" & me']
-        python = bench.sandbox.platform.python
-        assert lines(await bench.shell(f'"{python}" -S -c "print(6 * 7)"')) == ["42"]
+        assert lines(await probe.shell(script, env={"WHO": "me"})) == ['"a  b\\" & me']
+        python = probe.sandbox.platform.python
+        assert lines(await probe.shell(f'"{python}" -S -c "print(6 * 7)"')) == ["42"]
 
-    async def test_every_line_of_a_script_is_run(self, bench):
-        ended = await bench.shell("set N=1\necho %N%\r\necho 2\nexit /b 4\n")
+    async def test_every_line_of_a_script_is_run(self, probe):
+        ended = await probe.shell("set N=1\necho %N%\r\necho 2\nexit /b 4\n")
         assert (lines(ended), ended.code) == (["1", "2"], 4)
-        assert await bench.does("import os; print(os.listdir(os.environ['TEMP']))") == "[]"
+        assert await probe.does("import os; print(os.listdir(os.environ['TEMP']))") == "[]"
 
-    async def test_the_guests_loader_survives_the_shell(self, bench):
+    async def test_the_guests_loader_survives_the_shell(self, probe):
         *options, loader = PYTHON_ARGUMENTS
-        line = f'"{bench.sandbox.platform.python}" {" ".join(options)} "{loader}"'
-        ended = await bench.shell(line, stdin=b"print(sys.stdin.buffer.read())\n\r\n\x1a.")
+        line = f'"{probe.sandbox.platform.python}" {" ".join(options)} "{loader}"'
+        ended = await probe.shell(line, stdin=b"print(sys.stdin.buffer.read())\n\r\n\x1a.")
         assert lines(ended) == [repr(b"\r\n\x1a.")]
 
-    async def test_a_program_is_found_on_the_commands_path_alone(self, bench, tmp_path):
+    async def test_a_program_is_found_on_the_commands_path_alone(self, probe, tmp_path):
         tools = {"my tools/greet.cmd": "@echo found %1", "greet.cmd": "@echo planted"}
-        await bench.files.upload(Tree.scan(write(tmp_path, tools)), bench.folder)
-        env = {"Path": f"C:\\nowhere;{bench.folder}/my tools"}
-        assert lines(await bench.run("greet", "a & b", env=env)) == ['found "a & b"']
-        assert lines(await bench.run("./greet")) == ["planted"]
+        await probe.files.upload(Tree.scan(write(tmp_path, tools)), probe.folder)
+        env = {"Path": f"C:\\nowhere;{probe.folder}/my tools"}
+        assert lines(await probe.run("greet", "a & b", env=env)) == ['found "a & b"']
+        assert lines(await probe.run("./greet")) == ["planted"]
         with pytest.raises(FileError, match="there is no program 'greet'"):
-            await bench.run("greet")
+            await probe.run("greet")
         for argument in ('" & echo broke out', "%PATH%", "a\necho b"):
             with pytest.raises(FileError, match="for a command"):
-                await bench.run("greet", argument, env=env)
+                await probe.run("greet", argument, env=env)
 
-    async def test_variables_have_no_case_and_windows_gets_its_own(self, bench, monkeypatch):
-        bare = {"TMPDIR": bench.folder, "WHO": "first"}
-        monkeypatch.setattr(bench.sandbox, "machine", replace(bench.sandbox.machine, env=bare))
+    async def test_variables_have_no_case_and_windows_gets_its_own(self, probe, monkeypatch):
+        bare = {"TMPDIR": probe.folder, "WHO": "first"}
+        monkeypatch.setattr(probe.sandbox, "machine", replace(probe.sandbox.machine, env=bare))
         code = "import json, os; print(json.dumps(dict(os.environ)))"
-        env = json.loads(await bench.does(code, env={"who": "second"}))
+        env = json.loads(await probe.does(code, env={"who": "second"}))
         assert env["WHO"] == "second"
-        assert env["TEMP"] == env["TMP"] == bench.folder.replace("/", "\\")
+        assert env["TEMP"] == env["TMP"] == probe.folder.replace("/", "\\")
         assert {"SYSTEMROOT", "COMSPEC", "PATH", "PATHEXT", "APPDATA"} <= set(env)
         assert "CUA_TELEMETRY" not in env  # The guest itself has it.
 
-    async def test_exit_codes_keep_all_their_bits(self, bench):
-        assert (await bench.shell("exit 256")).code == 256
-        assert (await bench.python("import os; os._exit(-1073741819)")).code == 0xC0000005
+    async def test_exit_codes_keep_all_their_bits(self, probe):
+        assert (await probe.shell("exit 256")).code == 256
+        assert (await probe.python("import os; os._exit(-1073741819)")).code == 0xC0000005
 
-    async def test_ending_a_command_ends_its_whole_tree_and_no_other(self, bench):
-        await bench.does(daemon(TICKER.replace("ticks", "bystander")))
+    async def test_ending_a_command_ends_its_whole_tree_and_no_other(self, probe):
+        await probe.does(daemon(TICKER.replace("ticks", "bystander")))
         # The ticker's parent is gone, so no walk down from the command would find it.
-        running = asyncio.create_task(bench.python(daemon(daemon(TICKER)) + SLEEP))
-        await bench.grows("ticks")
+        running = asyncio.create_task(probe.python(daemon(daemon(TICKER)) + SLEEP))
+        await probe.grows("ticks")
         running.cancel()
         async with asyncio.timeout(60):
-            while await bench.growth_of("ticks"):
+            while await probe.growth_of("ticks"):
                 pass
-        await bench.grows("bystander")
+        await probe.grows("bystander")
 
-    async def test_a_process_cannot_leave_its_job(self, bench):
+    async def test_a_process_cannot_leave_its_job(self, probe):
         breaking_away = daemon(TICKER).replace("0x208", "0x1000208")
-        if (ended := await bench.python(breaking_away)).code:
+        if (ended := await probe.python(breaking_away)).code:
             assert b"PermissionError" in ended.stderr
         else:
-            await bench.grows("ticks")
-        await bench.sandbox.kill_all()
-        assert await bench.growth_of("ticks") == 0
+            await probe.grows("ticks")
+        await probe.sandbox.kill_all()
+        assert await probe.growth_of("ticks") == 0
 
-    async def test_the_shell_bridge_and_the_submit_command(self, bench):
+    async def test_the_shell_bridge_and_the_submit_command(self, probe):
         async def take():
             return "Received."
 
-        sandbox = bench.sandbox
+        sandbox = probe.sandbox
         async with open_bridge_host() as host, host.serve(submit_bridge(take)) as path:
             url = f"http://127.0.0.1:{await sandbox.forward(host.port)}{path}"
             env = await install_submit_command(sandbox, url)
             async with (
-                shell_bridge(sandbox, bench.folder, env) as server,
+                shell_bridge(sandbox, probe.folder, env) as server,
                 connected(host, server) as shell,
             ):
                 await shell("write_text", path="new\\note.txt", content="Zoë\n")
-                assert await bench.read("new/note.txt") == "Zoë\n".encode()
+                assert await probe.read("new/note.txt") == "Zoë\n".encode()
                 assert (await shell.stdout("submit")).strip() == "Received."
 
-    async def test_a_name_that_would_mean_another_file_is_not_staged(self, bench, tmp_path):
+    async def test_a_name_that_would_mean_another_file_is_not_staged(self, probe, tmp_path):
         names = ["..\\up", "C:\\up", "C:up", "a:stream", "nul", "d/COM1.txt", "dot.", "gap ", "a?"]
         for number, files in enumerate([*([name] for name in names), ["Same", "same"]]):
             source = write(tmp_path / str(number), dict.fromkeys(files, "x"))
             with pytest.raises(FileError, match=r"Windows (allows no|cannot tell).*Rename"):
-                await bench.files.upload(Tree.scan(source), f"{bench.folder}/in")
-        assert await bench.does("import os; print(os.listdir())") == "['in']"
+                await probe.files.upload(Tree.scan(source), f"{probe.folder}/in")
+        assert await probe.does("import os; print(os.listdir())") == "['in']"
 
-    async def test_a_device_is_not_a_file(self, bench):
-        for path in ("NUL", f"{bench.folder}\\con", "\\\\.\\pipe\\none"):
+    async def test_a_device_is_not_a_file(self, probe):
+        for path in ("NUL", f"{probe.folder}\\con", "\\\\.\\pipe\\none"):
             with pytest.raises(FileError, match="not a regular file"):
-                await bench.files.read(path, 10)
+                await probe.files.read(path, 10)
             with pytest.raises(FileError, match="not a regular file"):
-                await bench.files.write(path, b"x")
+                await probe.files.write(path, b"x")
 
     @pytest.fixture
-    def folder(self, bench, rig):
-        """The bench's, as Linux sees it. Wine cannot remove all that a test leaves there."""
-        own = bench.folder.rpartition("/")[2]
+    def folder(self, probe, rig):
+        """The probe's, as Linux sees it. Wine cannot remove all that a test leaves there."""
+        own = probe.folder.rpartition("/")[2]
         (folder,) = (path for left in rig.leftovers() for path in left.glob(f"workspace/{own}"))
         yield folder
         remove_tree(folder)
 
     @pytest.mark.usefixtures("folder")
-    async def test_long_paths_reserved_names_and_read_only_files_come_out(self, bench, tmp_path):
+    async def test_long_paths_reserved_names_and_read_only_files_come_out(self, probe, tmp_path):
         names = ["nul", "dot.", "/".join(["folder" * 10] * 6)]
         code = r"""
 import os, sys
@@ -155,42 +156,42 @@ for name in sys.argv[1:]:
         file.write(name)
     os.chmod(path, 0o444)
 """
-        await bench.does(code, *names)
-        assert await bench.seal(tmp_path / "out") == {}
+        await probe.does(code, *names)
+        assert await probe.seal(tmp_path / "out") == {}
         assert [(tmp_path / "out" / name).read_text() for name in names] == names
 
-    async def test_a_link_to_a_folder_is_not_followed(self, bench, folder, tmp_path):
+    async def test_a_link_to_a_folder_is_not_followed(self, probe, folder, tmp_path):
         """Wine makes no junctions, but it shows a link of Linux's as one."""
         for name in ("out", "secret"):
-            await bench.files.make_folder(f"{bench.folder}/{name}")
-            await bench.files.write(f"{bench.folder}/{name}/file", b"x")
+            await probe.files.make_folder(f"{probe.folder}/{name}")
+            await probe.files.write(f"{probe.folder}/{name}/file", b"x")
         (folder / "out/junction").symlink_to(folder / "secret")
-        assert list(await bench.seal(tmp_path / "a")) == ["junction"]
+        assert list(await probe.seal(tmp_path / "a")) == ["junction"]
         assert os.listdir(tmp_path / "a") == ["file"]
 
         (folder / "out").rename(folder / "old")
         (folder / "out").symlink_to(folder / "secret")
-        assert list(await bench.seal(tmp_path / "b")) == ["."]
+        assert list(await probe.seal(tmp_path / "b")) == ["."]
         assert os.listdir(tmp_path / "b") == []
 
 
 async def test_limits_end_a_command_and_the_guests_death_ends_all(rig):
     limits = Limits(memory=200 * MB, processes=8)
     async with open_sandbox(rig.provider(), MachineSpec(limits)) as sandbox:
-        bench = Bench(sandbox)
-        await sandbox.files.make_folder(bench.folder)
-        hog = await bench.python(f"kept = b'x' * {300 * MB}{SLEEP}", timeout=240)
-        crowd = await bench.python(daemon(SLEEP) * 9 + SLEEP, timeout=240)
+        probe = Probe(sandbox)
+        await sandbox.files.make_folder(probe.folder)
+        hog = await probe.python(f"kept = b'x' * {300 * MB}{SLEEP}", timeout=240)
+        crowd = await probe.python(daemon(SLEEP) * 9 + SLEEP, timeout=240)
         assert (hog.breach, crowd.breach) == ("memory_limit", "process_limit")
 
-        await bench.does(daemon(f"'{bench.folder[-8:]}'{TICKER}"))
-        await bench.grows("ticks")
+        await probe.does(daemon(f"'{probe.folder[-8:]}'{TICKER}"))
+        await probe.grows("ticks")
         table = processes()
         (guest,) = (p for p in descendants(os.getpid()) if is_the_guest(table.get(p, (0, ""))[1]))
         os.kill(guest, signal.SIGKILL)
         with pytest.raises(Fault, match="ended unexpectedly"):
-            await bench.python(SLEEP)
-        wait_until(lambda: all(bench.folder[-8:] not in line for _, line in processes().values()))
+            await probe.python(SLEEP)
+        wait_until(lambda: all(probe.folder[-8:] not in line for _, line in processes().values()))
 
 
 def test_a_whole_trial(rigged):

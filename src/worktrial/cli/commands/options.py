@@ -13,6 +13,9 @@ Concurrency = Annotated[
 TaskData = Annotated[
     str | None, Option(metavar="DIR|URL", help="Where tasks' data lies, if apart from them.")
 ]
+PluginFiles = Annotated[
+    list[str] | None, Option(metavar="FILE", help="A Python file with a check or a harness.")
+]
 KeepKeys = Annotated[bool, Option("--keep-keys", help="Leave in what looks like a key.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Draw a chart, as .svg or .png.")]
 EvaluatorFolder = Annotated[Path, Argument(metavar="DIR", help="A frozen evaluator.")]

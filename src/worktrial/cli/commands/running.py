@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, Concurrency, Run, TaskData
+from worktrial.cli.commands.options import AsJson, Concurrency, PluginFiles, Run, TaskData
 from worktrial.core.errors import InputError
 from worktrial.core.flag import NO_FLAGS, Flags
 
@@ -79,6 +79,7 @@ def run(
     executor: Annotated[
         str | None, Option(metavar="NAME", help="local, or ray: sandboxes on a cluster's nodes.")
     ] = None,
+    plugin: PluginFiles = None,
     flags: Flags = NO_FLAGS,
     as_json: AsJson = False,
 ) -> None:
@@ -95,6 +96,7 @@ def run(
         experiment=experiment,
         tasks=tasks or (),
         agents=agent or (),
+        plugins=plugin or (),
         flags=flags,
         repeats=repeats,
         sandbox=sandbox,
@@ -132,6 +134,7 @@ def regrade(
     tasks: Annotated[
         list[str] | None, Option(metavar="PATH", help="Where the tasks are, if they have moved.")
     ] = None,
+    plugin: PluginFiles = None,
     flags: Flags = NO_FLAGS,
     judge: JudgeModel = None,
     task_data: TaskData = None,
@@ -142,5 +145,7 @@ def regrade(
     from worktrial.cli.running import drive
     from worktrial.runner.regrade import RegradeOptions, regrade
 
-    options = RegradeOptions(run, tasks or (), task_data, everything, concurrency, judge, flags)
+    options = RegradeOptions(
+        run, tasks or (), task_data, everything, concurrency, judge, plugin or (), flags
+    )
     raise Exit(drive(lambda progress: regrade(options, progress), as_json=as_json))

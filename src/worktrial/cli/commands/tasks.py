@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, TaskData
+from worktrial.cli.commands.options import AsJson, PluginFiles, TaskData
 from worktrial.core.flag import NO_FLAGS, Flags
 
 app = Typer()
@@ -46,6 +46,7 @@ def new(
 @app.command("list")
 def list_tasks(
     paths: Paths,
+    plugin: PluginFiles = None,
     flags: Flags = NO_FLAGS,
     task_data: TaskData = None,
     as_json: AsJson = False,
@@ -58,7 +59,7 @@ def list_tasks(
     from worktrial.tasks.listing import list_tasks
 
     tasks = asyncio.run(
-        list_tasks(paths, task_data, lambda w: say(w, "yellow", stderr=True), flags)
+        list_tasks(paths, task_data, lambda w: say(w, "yellow", stderr=True), plugin or (), flags)
     )
     if as_json:
         print_json([task.model_dump() for task in tasks])
@@ -76,6 +77,7 @@ def check(
         str | None, Option(metavar="NAME", help="local, docker, qemu or process.")
     ] = None,
     task_data: TaskData = None,
+    plugin: PluginFiles = None,
     flags: Flags = NO_FLAGS,
     as_json: AsJson = False,
 ) -> None:
@@ -86,7 +88,7 @@ def check(
     from worktrial.cli.tasks import print_checked, print_verdict
     from worktrial.cli.terminal import print_json
 
-    options = CheckOptions(paths, seeds, sandbox, task_data, flags)
+    options = CheckOptions(paths, seeds, sandbox, task_data, plugin or (), flags)
     tasks = asyncio.run(check_tasks(options, (lambda _: None) if as_json else print_checked))
     if as_json:
         print_json([task.model_dump() for task in tasks])

@@ -1,0 +1,103 @@
+"""What plugins are written against: harnesses, checks, task formats, providers, readers, analyses.
+
+The names here are a promise, and docs/extending explains them. The modules below this one hold
+the further helpers that worktrial's own plugins use. Anyone may use those, but they can change.
+"""
+
+from typing import TYPE_CHECKING
+
+from worktrial.core.lazy import imported_on_use
+
+if TYPE_CHECKING:
+    from worktrial.core.agent import AgentSettings, Harness, Job, ModelAccess, Traits
+    from worktrial.core.check import CheckClass, CheckSettings, FileCheckSettings
+    from worktrial.core.conditions import Conditions
+    from worktrial.core.driver import Driver, Step, TrialContext
+    from worktrial.core.errors import Fault, InputError, SettingError
+    from worktrial.core.sandbox import (
+        Command,
+        Exit,
+        FileError,
+        Machine,
+        MachineSpec,
+        Platform,
+        Provider,
+        RunContext,
+        Sandbox,
+    )
+    from worktrial.core.settings import Limits, Settings
+    from worktrial.core.task import (
+        Environment,
+        Grading,
+        Hidden,
+        Solution,
+        Submission,
+        Task,
+        Verdict,
+        WeightedCheck,
+    )
+    from worktrial.core.tree import Tree, digest_of
+    from worktrial.grading.outputs import BadOutput, output_file, read_output
+    from worktrial.results.logs.log import Log, LoggedTrial, NoEvidence, Reader
+    from worktrial.results.origin import Detail, Origin
+    from worktrial.results.reading import Reading
+    from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
+    from worktrial.tasks.driver import InputDriver
+    from worktrial.tasks.format import FormatSettings, LoadOptions, TaskFormat
+else:
+    __getattr__ = imported_on_use(__name__, __file__)
+
+__all__ = [
+    "PYTHON_ARGUMENTS",
+    "AgentSettings",
+    "BadOutput",
+    "CheckClass",
+    "CheckSettings",
+    "Command",
+    "Conditions",
+    "Detail",
+    "Driver",
+    "Environment",
+    "Exit",
+    "Fault",
+    "FileCheckSettings",
+    "FileError",
+    "FormatSettings",
+    "Grading",
+    "Harness",
+    "Hidden",
+    "InputDriver",
+    "InputError",
+    "Job",
+    "Limits",
+    "LoadOptions",
+    "Log",
+    "LoggedTrial",
+    "Machine",
+    "MachineSpec",
+    "ModelAccess",
+    "NoEvidence",
+    "Origin",
+    "Platform",
+    "Provider",
+    "Reader",
+    "Reading",
+    "RunContext",
+    "Sandbox",
+    "SettingError",
+    "Settings",
+    "Solution",
+    "Step",
+    "Submission",
+    "Task",
+    "TaskFormat",
+    "Traits",
+    "Tree",
+    "TrialContext",
+    "Verdict",
+    "WeightedCheck",
+    "digest_of",
+    "host_process",
+    "output_file",
+    "read_output",
+]
