@@ -13,7 +13,8 @@ from types import ModuleType
 from worktrial.core.errors import InputError
 from worktrial.core.text import shorten, shown
 
-_METHODS = {"check": "judge", "harness": "launch"}  # By which a class of each kind is known.
+# What a class of each kind must have. It is known by the first.
+_MEMBERS = {"check": ("judge", "settings_model"), "harness": ("launch", "traits", "install")}
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,17 @@ class PluginFile:
             if isinstance(value, type) and value.__module__ == module.__name__ and name[0] != "_"
         ]
         classes: dict[str, type] = {}
-        for kind, method in _METHODS.items():
+        for kind, (method, *others) in _MEMBERS.items():
             found = [each for each in own if hasattr(each, method)]
             if len(found) > 1:
                 names = " and ".join(each.__name__ for each in found)
                 raise InputError(f"{shown(path)}: {names} are each a {kind}. Give each a file.")
-            classes |= {kind: found[0]} if found else {}
+            for its in found:
+                if lacked := [name for name in others if not hasattr(its, name)]:
+                    raise InputError(
+                        f"{shown(path)}: the {kind} {its.__name__} lacks `{lacked[0]}`. Add it."
+                    )
+                classes[kind] = its
         if not classes:
             raise InputError(
                 f"{shown(path)}: holds no plugin. Define a class with the method `judge`, "

@@ -4,7 +4,9 @@ import contextlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from worktrial.core import registry
 from worktrial.core.places import BUNDLED, is_run_folder
+from worktrial.core.plan import QUESTIONS
 from worktrial.files.yamlfile import Document
 from worktrial.runner.experiment import Experiment, ExperimentSettings, RunOptions
 from worktrial.runner.llama.install import LARGE, SMALL, install_model, install_server
@@ -14,6 +16,7 @@ from worktrial.runner.plan import plan_experiment
 from worktrial.runner.progress import Progress
 from worktrial.runner.run import Outcome, run_experiment, run_plan
 from worktrial.store.run import RunFolder
+from worktrial.tasks.discover import BUILTIN
 
 _REAL = "demo-real"
 _ASKING = {"temperature": 0, "max_output_tokens": 48}
@@ -27,7 +30,9 @@ async def run_demo(out: Path | None, progress: Progress) -> Outcome:
             f"The local sandbox cannot run here: {why}\n"
             "The demo runs only worktrial's own scripts, so it goes on without isolation."
         )
-    options = RunOptions(BUNDLED / "demo/experiment.yaml", sandbox=sandbox, out=out)
+    # Its questions are left out if the plugin that reads them is.
+    tasks = [] if QUESTIONS in registry.installed("task format") else [f"{BUILTIN}demo"]
+    options = RunOptions(BUNDLED / "demo/experiment.yaml", tasks, sandbox=sandbox, out=out)
     return await run_experiment(options, progress)
 
 

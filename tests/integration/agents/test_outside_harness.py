@@ -2,28 +2,23 @@
 
 import json
 import re
-import tomllib
 
 import pytest
 import yaml
 from support import ROOT, SOLVE, write
+from support.manual import examples
 
 from worktrial.contrib.agent_clis import claude_code, codex, gemini_cli, mini_swe_agent, opencode
 
 PAGE = (ROOT / "docs/reference/harnesses.md").read_text()
 
 
-def examples(language):
-    return re.findall(f"```{language}\n(.*?)```", PAGE, re.DOTALL)
-
-
 @pytest.fixture
 def one_shot(project, server):
     """Lays out the example as pip would."""
-    (code,), (packaging,) = examples("python"), examples("toml")
-    assert re.findall(r"^(?:from|import) (worktrial\S*)", code, re.MULTILINE) == ["worktrial"]
-    ((group, entries),) = tomllib.loads(packaging)["project"]["entry-points"].items()
-    ((name, target),) = entries.items()
+    code = examples("docs/extending/harnesses.md", "python")[0]
+    code = code.replace("from worktrial.plugins import", "from worktrial import")  # As released.
+    group, name, target = "worktrial.harnesses", "one-shot", "one_shot:OneShot"
     files = {
         "one_shot.py": code,
         "one_shot-1.dist-info/METADATA": "Name: one-shot\nVersion: 1\n",
@@ -54,7 +49,13 @@ def test_its_settings_are_checked_at_planning(project, one_shot, settings, probl
 
 def test_the_example_agents_can_be_planned(files):
     files.task()
-    files.experiment(*(a for text in examples("yaml") for a in yaml.safe_load(text)["agents"]))
+    files.experiment(
+        *(
+            a
+            for text in examples("docs/reference/harnesses.md", "yaml")
+            for a in yaml.safe_load(text)["agents"]
+        )
+    )
     assert len(files.json("run", "experiment.yaml", "--dry-run")["trials"]) == 4
 
 
