@@ -12,12 +12,12 @@ from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
 from worktrial.agents.platforms import npm_platform, npm_suffix, this_host
+from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault, InputError, SettingError
 from worktrial.core.places import cache_folder
 from worktrial.core.sandbox import Command, MachineSpec, Platform
-from worktrial.core.text import last_lines
+from worktrial.core.text import Notify, last_lines
 from worktrial.sandbox import runtime
-from worktrial.sandbox.cache import Notify, filled_once
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.process import ProcessProvider
 
@@ -68,7 +68,7 @@ async def _from_npm(
         for link in filter(Path.is_symlink, list(folder.glob("node_modules/.bin/*"))):
             _replace_by_script(link)
 
-    return await filled_once(Path("npm", package.replace("/", "+"), key), fill)
+    return await installed_once(Path("npm", package.replace("/", "+"), key), fill)
 
 
 def _replace_by_script(link: Path) -> None:
@@ -112,7 +112,7 @@ async def _copy_of_host_node() -> Path | None:
         (folder / "bin").mkdir()
         await asyncio.to_thread(shutil.copy, path, folder / "bin/node")
 
-    return await filled_once(Path("runtimes", f"nodejs-{version}-host"), fill)
+    return await installed_once(Path("runtimes", f"nodejs-{version}-host"), fill)
 
 
 async def portable_python(platform: Platform, notify: Notify) -> Path:
@@ -145,7 +145,7 @@ async def from_pip(
         await asyncio.to_thread(_trust_all_bytecode, folder)
 
     key = f"{version}-{platform.system}-{platform.processor}-{whose}"
-    return await filled_once(Path("pip", package, key), fill)
+    return await installed_once(Path("pip", package, key), fill)
 
 
 def _trust_all_bytecode(folder: Path) -> None:

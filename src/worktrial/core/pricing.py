@@ -18,6 +18,7 @@ _USUAL_TIERS = {"flex": 0.5, "batch": 0.5, "priority": 2.0, "fast": 2.0}
 _USUAL_FEES = {"web_searches": 0.01, "storage_searches": 0.0025, "code_executions": 0.03}
 _US_ONLY = 1.1  # Anthropic's surcharge for keeping inference in the United States.
 _PLAIN = Billing()
+_CALL_NO_MODEL = ("oracle", "noop")
 
 
 class Cost(NamedTuple):
@@ -154,3 +155,12 @@ def _tokens_at(price: Price, usage: Usage) -> float:
         (usage.output, price.output),
     )
     return sum(tokens * rate for tokens, rate in rates) / 1e6
+
+
+def may_bypass_gateway(
+    harness: str | None, model: str | None, *, isolated: bool, network: str | None
+) -> bool:
+    """A harness that we point at a model uses the gateway. Other code uses what it can reach."""
+    if harness in _CALL_NO_MODEL or (model is not None and harness != "command"):
+        return False
+    return not isolated or network not in (None, "none")

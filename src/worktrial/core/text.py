@@ -2,7 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
+
+Notify = Callable[[str], None]  # Tells the user something, such as that slow work has begun.
 
 # Control characters, those that reorder a line, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from worktrial.core.metering import may_bypass_gateway
+from worktrial.core.pricing import may_bypass_gateway
 from worktrial.core.units import plural
 
 _SPENT = ("cost_usd", "tokens", "output_tokens")

@@ -1,9 +1,13 @@
 """Grades a sealed submission, and adds the grade to its trial."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from worktrial.core.errors import Fault, InputError
+from worktrial.core.errors import Fault, InputError, JudgeRefused
 from worktrial.core.places import own_version
 from worktrial.core.records import (
     CheckResult,
@@ -14,17 +18,21 @@ from worktrial.core.records import (
     overall_score,
 )
 from worktrial.core.revisions import is_outdated
-from worktrial.core.task import Grading, Submission, Verdict
+from worktrial.core.settings import Limits
+from worktrial.core.task import Grading, JudgeAccess, Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
+from worktrial.core.units import MB
+from worktrial.gateway.meter import Meter
+from worktrial.gateway.traffic import TrafficLog
 from worktrial.grading.grade import result_of
-from worktrial.runner.canary import holds_canary
 from worktrial.runner.control import GraderLosses
-from worktrial.runner.judge import JudgeSession
-from worktrial.runner.lent_judge import lend_judge
+from worktrial.runner.judge import JudgeSession, raise_if_unserved
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder, TryFolder
+
+_MAX_SEARCHED = 64 * MB  # Of each file.
 
 
 async def grade_trial(
@@ -133,3 +141,37 @@ async def _run_checks(
             outcome = result_of(check, outcome)
         results.append(outcome)
     return results, next(iter(faults), None)
+
+
+def holds_canary(paths: Iterable[Path], canary: str) -> bool:
+    """An agent is never shown a canary. One that writes it has seen the task's own files."""
+    wanted = canary.encode()
+    for path in filter(Path.is_file, paths):
+        with path.open("rb") as file:
+            if wanted in file.read(min(path.stat().st_size, _MAX_SEARCHED)):
+                return True
+    return False
+
+
+@contextlib.asynccontextmanager
+async def lend_judge(
+    services: Services, folder: GradeFolder, other_models: Sequence[str]
+) -> AsyncIterator[JudgeAccess]:
+    """For a grader that makes its own calls, and may swallow their errors.
+
+    The judge answers a request for any model but `other_models`.
+    """
+    assert services.judge is not None and services.gateway is not None
+    upstream = services.judge.upstream
+    upstream = replace(upstream, maps_other_models=True, side_models=tuple(other_models))
+    budget, traffic = services.progress.budget, TrafficLog(folder.traffic)
+    meter = Meter(upstream, Limits(), budget, folder.add_call, traffic)
+    async with services.gateway.admit(meter):
+        yield JudgeAccess(services.gateway.port, meter.key, upstream.model)
+    raise_if_unserved(meter)
+    if meter.left_waiting:
+        raise Fault("model_api", "the judge left a request unanswered")
+    # One that was turned down may have been put again in another form.
+    if meter.error and not meter.answered:
+        message = f"the judge turned the request down: {meter.error}"
+        raise JudgeRefused("grader", message, lasting=True)

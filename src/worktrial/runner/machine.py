@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,14 +13,12 @@ from worktrial.core.leases import NO_RUN, run_label
 from worktrial.core.places import cache_folder, remove_abandoned_scratch, remove_tree
 from worktrial.core.plan import PlanRecord
 from worktrial.core.sandbox import HasPreflight, LeavesMachines, RunContext
-from worktrial.core.text import shown
+from worktrial.core.text import Notify, shown
 from worktrial.core.tree import digest_of
 from worktrial.gateway.upstream import key_variables
 from worktrial.runner.placement import DEFAULT_SANDBOX, Backend, Backends
 from worktrial.sandbox.client import why_unusable
 from worktrial.store.run import RunFolder
-
-Notify = Callable[[str], None]
 
 _CACHES = ("npm", "pip", "runtimes", "images", "data", "shipped", "generated")
 

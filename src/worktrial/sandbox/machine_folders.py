@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from worktrial.core import leases
+from worktrial.core.cache import make_open_folder
 from worktrial.core.places import cache_folder, remove_tree
 from worktrial.core.sandbox import Kept
 from worktrial.sandbox.roots.host import admit_sandbox_user
-from worktrial.sandbox.roots.image_cache import make_open_folder
 
 _LABELS = "labels.json"
 

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import cache_folder, remove_tree
+from worktrial.core.text import Notify
 from worktrial.sandbox import conda_forge, elf
-from worktrial.sandbox.cache import Notify, filled_once
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ async def _cached(
 
     name = f"{runtime.package}-{runtime.version}-{subdir}-{kind}-{_EDITION}"
     try:
-        return await filled_once(Path("runtimes", name), tell_and_fill)
+        return await installed_once(Path("runtimes", name), tell_and_fill)
     except InputError as error:
         raise Fault("sandbox", str(error), lasting=True) from None
 

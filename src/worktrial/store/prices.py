@@ -7,9 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from worktrial.core.agent import Price
-from worktrial.core.metering import may_bypass_gateway
 from worktrial.core.plan import PlanRecord, SystemRecord
-from worktrial.core.pricing import Pricing
+from worktrial.core.pricing import Pricing, may_bypass_gateway
 from worktrial.core.records import Call, Spend, TryRecord
 
 

@@ -4,19 +4,19 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from worktrial.core.cache import put_in_place
 from worktrial.core.errors import InputError
 from worktrial.core.extras import how_to_install
 from worktrial.core.places import private_cache, remove_tree, scratch_folder
-from worktrial.core.text import shorten, shown
+from worktrial.core.text import Notify, shorten, shown
 from worktrial.core.tree import MAX_ENTRIES, Entry, Tree, digest_of
 from worktrial.core.units import format_size
 
-Notify = Callable[[str], None]
 Listing = Mapping[str, Mapping[str, Any]]  # By path below the URL. For a single file, by "".
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "hf": "hf"}
@@ -161,8 +161,7 @@ def _download_if_new(url: str, notify: Notify) -> tuple[Path, str]:
             _copy(store, info, content / name)
         digest = digest_of_data(content)
         if _cached(digest) is None:
-            with contextlib.suppress(OSError):  # Another run may have fetched the same.
-                content.parent.rename(private_cache("data") / digest)
+            put_in_place(content.parent, private_cache("data") / digest)
     memo.write_text(digest)
     return private_cache("data") / digest / "content", digest
 

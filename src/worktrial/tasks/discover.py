@@ -11,10 +11,10 @@ from pathlib import Path
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.places import BUNDLED, is_run_folder
 from worktrial.core.task import Task
-from worktrial.core.text import shown
+from worktrial.core.text import Notify, shown
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
-from worktrial.tasks.data import Notify, checked_root, checked_url, is_url
+from worktrial.tasks.data import checked_root, checked_url, is_url
 from worktrial.tasks.format import (
     FindsTasks,
     FormatSettings,

@@ -1,11 +1,12 @@
 """Runs a task's generator in a sandbox, and keeps what it made."""
 
-import contextlib
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from worktrial.core.cache import filled_once
 from worktrial.core.errors import Fault, InputError, SettingError
-from worktrial.core.places import cache_folder, scratch_folder
+from worktrial.core.places import private_cache
 from worktrial.core.sandbox import (
     Command,
     FileError,
@@ -39,14 +40,11 @@ class Generator:
         assert options.provider is not None
         trees = {"input": given, "reference": reference, "generator": self.files}
         sources = [tree.digest for tree in (*trees.values(), self.shared) if tree]
-        store = options.workbench or _cache()
+        store = options.workbench or private_cache("generated")
         kept = store / digest_of([self.command, sources, draw.variant, draw.seed])[:32]
-        if not kept.is_dir():
-            with scratch_folder(options.workbench or cache_folder()) as scratch:
-                (made := scratch / "made").mkdir()
-                await self._run(options.provider, trees, draw, made)
-                with contextlib.suppress(OSError):  # Another run may have made the same.
-                    made.rename(kept)
+        await filled_once(
+            kept, partial(self._run, options.provider, trees, draw), options.workbench
+        )
         made_input, made_reference = (
             replace(Tree.scan(kept / name), root=trees[name].root) for name in _MADE
         )
@@ -89,16 +87,3 @@ class Generator:
             for path, why in left_out.items():
                 return f"made {name}/{path}, which {why}"
         return None
-
-
-def _cache() -> Path:
-    folder = cache_folder() / "generated"
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)  # It holds answers.
-    except OSError as error:
-        raise InputError(
-            f"{folder}: generated tasks cannot be kept there: {error.strerror}. "
-            "Set WORKTRIAL_CACHE to a folder that you can write."
-        ) from None
-    return folder

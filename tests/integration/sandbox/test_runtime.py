@@ -12,9 +12,9 @@ from support.runtimes import LINUX, OURS
 
 from worktrial import AgentSettings, InputError
 from worktrial.core import registry
+from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault
 from worktrial.sandbox import runtime
-from worktrial.sandbox.cache import filled_once
 
 pytestmark = pytest.mark.anyio
 ARM = replace(LINUX, processor="aarch64")
@@ -48,7 +48,7 @@ async def test_trials_that_start_together_share_one_download(tmp_path, monkeypat
         filled.append(folder)
         await asyncio.sleep(0)
 
-    folders = await asyncio.gather(*(filled_once("a/b", fill) for _ in range(5)))
+    folders = await asyncio.gather(*(installed_once("a/b", fill) for _ in range(5)))
     assert (folders, len(filled)) == ([tmp_path / "a/b"] * 5, 1)
 
 

@@ -6,9 +6,9 @@ from support import processes, require
 from support.rigs import Rig
 from support.root_archive import root_archive
 
+from worktrial.core.cache import make_open_folder
 from worktrial.core.places import cache_folder, remove_tree
 from worktrial.runner.machine import why_no_sandbox
-from worktrial.sandbox.roots.image_cache import make_open_folder
 
 HEAVY = True
 

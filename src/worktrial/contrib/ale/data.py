@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from worktrial.core.errors import Fault
+from worktrial.core.plan import PlanRecord, TaskRecord
+from worktrial.core.reference import Expected
 from worktrial.core.sandbox import Command, MachineSpec
 from worktrial.core.settings import Limits
 from worktrial.core.text import last_lines
@@ -14,7 +16,7 @@ from worktrial.core.tree import Entry, Tree, digest_of
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.process import ProcessProvider
 from worktrial.tasks.data import Absent, fetch, is_url
-from worktrial.tasks.format import LoadOptions
+from worktrial.tasks.format import REMOTE_REFERENCE, LoadOptions, NoReference
 
 ARCHIVE = "reference.7z"
 PASSWORD_VARIABLE = "ALE_REFERENCE_ARCHIVE_PASSWORD"
@@ -100,3 +102,22 @@ async def open_archive(archive: Path, destination: Path) -> Tree:
     is_wrapped = [path.name for path in destination.glob("*")] == ["reference"]
     is_wrapped &= (destination / "reference").is_dir()
     return Tree.scan(destination / "reference" if is_wrapped else destination)
+
+
+def stored_reference(plan: PlanRecord, record: TaskRecord) -> dict[str, Expected]:
+    """Loading such a task would run its code, so the plan's digests of its files vouch for them."""
+    known = plan.recipe.task_files.get(record.id, {}) if plan.recipe else {}
+    prefix = f"{record.labels.get('variant')}/reference/"
+    digests = {name: digest for name, digest in known.items() if name.startswith(prefix)}
+    if not (digests and plan.task_data):
+        raise NoReference("The run records none. It may be encrypted, or on the task's machine.")
+    if is_url(plan.task_data):
+        raise NoReference(REMOTE_REFERENCE)
+    files = {}
+    for name, digest in digests.items():
+        places = (Path(plan.task_data, within, record.id, name) for within in ("", "tasks"))
+        path = next(filter(Path.is_file, places), None)
+        if path is None or Entry(name, path, is_folder=False).sha256 != digest:
+            raise NoReference("The task's data has been moved or changed since this run.")
+        files[f"output/{name.removeprefix(prefix)}"] = Expected(path)
+    return files

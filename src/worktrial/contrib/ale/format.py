@@ -11,11 +11,10 @@ from pydantic import ValidationError
 from worktrial.contrib.ale import source
 from worktrial.contrib.ale.card import Card, read_card
 from worktrial.contrib.ale.confinement import room_for
-from worktrial.contrib.ale.data import Data
+from worktrial.contrib.ale.data import Data, stored_reference
 from worktrial.contrib.ale.experiments.experiment import translate
 from worktrial.contrib.ale.hooks import Conversation, HookFailed, Hooks
 from worktrial.contrib.ale.lists import is_task_list, labels_from_lists, read_task_list
-from worktrial.contrib.ale.references import stored_reference
 from worktrial.contrib.ale.running import asked_of_a_running_program, why_refused
 from worktrial.contrib.ale.settings import AleSettings
 from worktrial.contrib.ale.trial import Trial

@@ -6,11 +6,10 @@ import sys
 from contextlib import AsyncExitStack
 
 from worktrial.contrib.builtin_agent.agent import Agent
-from worktrial.contrib.builtin_agent.bridges import tools_of
 from worktrial.contrib.builtin_agent.log import log
 from worktrial.contrib.builtin_agent.model import ModelFailure, OutOfBudget, connect
 from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, Orders
-from worktrial.contrib.builtin_agent.toolbox import UnknownTool, main_tools
+from worktrial.contrib.builtin_agent.toolbox import UnknownTool, main_tools, tools_of
 
 
 async def main(orders: Orders) -> str | int:

@@ -14,11 +14,11 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, find_spec
 from pathlib import Path
 
+from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault
 from worktrial.core.places import remove_tree
 from worktrial.core.sandbox import Platform
 from worktrial.sandbox import conda_forge
-from worktrial.sandbox.cache import filled_once
 
 # All are pure Python. The last two are for Python 3.10.
 _MODULES = {
@@ -59,7 +59,7 @@ async def pytest_archive(python_version: str, platform: Platform) -> bytes:
         )
         await asyncio.to_thread(_pack_unpacked, folder)
 
-    folder = await filled_once(Path("runtimes", f"pytest-{python_version}-{subdir}"), fill)
+    folder = await installed_once(Path("runtimes", f"pytest-{python_version}-{subdir}"), fill)
     return (folder / "pytest.zip").read_bytes()
 
 

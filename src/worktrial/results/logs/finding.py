@@ -1,7 +1,8 @@
 """Finds the logs in a file or a tree of folders, and has each read by the reader that knows it."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +14,8 @@ from worktrial.core.places import is_run_folder
 from worktrial.core.text import shown
 from worktrial.results.logs.jsonfile import understood
 from worktrial.results.logs.log import Log, Reader, ReadsTogether
-from worktrial.results.logs.metrics import shared_metrics
 from worktrial.results.logs.rows import completed
+from worktrial.results.logs.scores import fitting_metrics
 from worktrial.results.reading import Reading
 
 _MAX_DEPTH = 12
@@ -117,3 +118,28 @@ def _children(folder: Path) -> list[Path]:
         return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
         raise InputError(f"{shown(folder)}: cannot be read: {error.strerror}.") from None
+
+
+def shared_metrics(logs: Sequence[Log], reading: Reading) -> Iterator[tuple[list[Log], str]]:
+    """The logs of each benchmark that took different metrics, and one that they all have.
+
+    Systems are ranked against each other, so they must be scored alike.
+    """
+    alike: dict[tuple[str, str | None], list[Log]] = defaultdict(list)
+    for log in logs:
+        if log.metrics:
+            alike[log.origin.tool, log.origin.benchmark].append(log)
+    for (_, benchmark), own in alike.items():
+        taken = {log.origin.conditions.metric: shown(log.origin.path) for log in own}
+        if len(taken) == 1:
+            continue
+        offers = [fitting_metrics(log.metrics, reading) for log in own]
+        if shared := set(offers[0]).intersection(*offers):
+            # Not by the order of the files, which is chance.
+            yield own, min(shared, key=lambda name: (max(o.index(name) for o in offers), name))
+        elif "," not in (reading.metric or ""):  # Whoever lists several has said that they compare.
+            told = first_few([f"'{metric}' in {path}" for metric, path in taken.items()])
+            raise InputError(
+                f"the logs of '{benchmark}' have no metric in common: {told}. Give only those that "
+                f"share one. If they mean the same, give --metric {','.join(map(str, taken))}."
+            )

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from worktrial.agents.platforms import this_host
+from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.extras import how_to_install
 from worktrial.core.places import cache_folder
-from worktrial.core.text import last_lines
+from worktrial.core.text import Notify, last_lines
 from worktrial.runner.llama.process import tethered
 from worktrial.sandbox import runtime
-from worktrial.sandbox.cache import Notify, filled_once
 
 
 @dataclass(frozen=True)
@@ -79,4 +79,4 @@ async def install_model(model: Model, notify: Notify) -> Path:
         log.unlink()
 
     name = f"{model.name}-{model.revision[:7]}-{_EDITION}"
-    return await filled_once(Path("runtimes", name), fill) / file
+    return await installed_once(Path("runtimes", name), fill) / file

@@ -6,26 +6,31 @@ import fcntl
 import hashlib
 import os
 import stat
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
+from worktrial.core.cache import Fill, filled_once, make_open_folder
 from worktrial.core.errors import Fault
-from worktrial.core.places import cache_folder, scratch_folder
+from worktrial.core.places import cache_folder
 from worktrial.core.tree import digest_of
 from worktrial.sandbox.roots.host import ProgramFailed, admit_sandbox_user
 
 _LAYOUT = 2  # Raise it when the same recipe gives another folder.
 
 
-async def built_once(kind: str, recipe: object, build: Callable[[Path], Awaitable[None]]) -> Path:
-    """`build` fills the folder that it is given, and may leave litter beside it."""
+async def built_once(kind: str, recipe: object, build: Fill) -> Path:
     target = cache_folder() / "images" / f"{kind}-{digest_of([_LAYOUT, os.geteuid(), recipe])[:24]}"
+
+    async def fill(folder: Path) -> None:
+        admit_sandbox_user(folder.parent)
+        admit_sandbox_user(folder)
+        await build(folder)
+
     try:
         if not target.is_dir():
             make_open_folder(target.parent)
             async with _locked(target.with_suffix(".lock")):
-                if not target.is_dir():
-                    await _build_and_rename(build, target)
+                await filled_once(target, fill)
     except ProgramFailed as failure:
         raise Fault("sandbox", f"cannot build {target}: {failure}", lasting=True) from None
     except OSError as error:
@@ -36,15 +41,6 @@ async def built_once(kind: str, recipe: object, build: Callable[[Path], Awaitabl
             lasting=True,
         ) from None
     return target
-
-
-async def _build_and_rename(build: Callable[[Path], Awaitable[None]], target: Path) -> None:
-    with scratch_folder(cache_folder()) as scratch:
-        (folder := scratch / "built").mkdir()
-        admit_sandbox_user(scratch)
-        admit_sandbox_user(folder)
-        await build(folder)
-        folder.rename(target)
 
 
 @contextlib.asynccontextmanager
@@ -58,14 +54,6 @@ async def _locked(path: Path) -> AsyncIterator[None]:
             except BlockingIOError:
                 await asyncio.sleep(0.2)
         yield
-
-
-def make_open_folder(folder: Path) -> None:
-    """Whatever the umask, the user that root's sandboxes run as must be able to pass."""
-    if not folder.is_dir():
-        make_open_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        folder.chmod(0o755)
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from worktrial.core.cache import make_open_folder
 from worktrial.sandbox import seccomp
 from worktrial.sandbox.host_view import closed_to_strangers
 from worktrial.sandbox.roots import host, image_cache
@@ -113,7 +114,7 @@ def _lend(settings: Mapping[str, str], copies: Path) -> tuple[dict[str, str], li
             path = path.parent  # The pages of a mirror's index link to files that lie beside it.
         source = path.resolve()
         if host.identity() and (closed_to_strangers(source) or not source.stat().st_mode & 0o004):
-            image_cache.make_open_folder(copies)
+            make_open_folder(copies)
             source = copies / str(len(mounts))
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, source)
             host.give_to_sandbox_user(source, *(below for below, _ in image_cache.walk(source)))

@@ -17,6 +17,7 @@ from support.images import archive, said
 from support.root_archive import root_archive
 from system.docker.rig import docker
 
+from worktrial.core.cache import make_open_folder
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
 from worktrial.core.places import cache_folder
@@ -244,7 +245,7 @@ async def test_names_and_dockerfiles_come_through_docker(rig, empty_cache, tmp_p
 )
 def test_a_failed_trials_sandbox_is_kept_until_clean(project, request, on):
     image = {"image": str(request.getfixturevalue("debian"))} if on == "an image" else {}
-    image_cache.make_open_folder(images := cache_folder() / "images")
+    make_open_folder(images := cache_folder() / "images")
     project.env["WORKTRIAL_CACHE"] = str(empty_cache := request.getfixturevalue("empty_cache"))
     (empty_cache / "images").symlink_to(images)
     project.task()
