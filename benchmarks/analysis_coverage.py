@@ -17,17 +17,17 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr
 
-from worktrial.reports.analyses.curves import curves_of
-from worktrial.reports.analyses.horizon import horizons_of
-from worktrial.reports.analyses.index import index_of
-from worktrial.reports.analyses.ratings import ratings_of
+from worktrial.contrib.analyses.curves.estimates import curves_of
+from worktrial.contrib.analyses.horizon import horizons_of
+from worktrial.contrib.analyses.index import index_of
+from worktrial.contrib.analyses.ratings import ratings_of
+from worktrial.contrib.analyses.stats import curves, savings
+from worktrial.contrib.analyses.stats.ratings import POINTS
+from worktrial.contrib.bayes.fit import ROUGH, fit, score_interval
+from worktrial.contrib.bayes.model import count_scores, terms_for
 from worktrial.results.columns import TRIALS
-from worktrial.results.sources import load_sources
-from worktrial.stats import curves, savings
+from worktrial.results.sources import Loaded, load_sources
 from worktrial.stats.arrays import Floats, central_interval
-from worktrial.stats.bayes.fit import ROUGH, fit, score_interval
-from worktrial.stats.bayes.model import count_scores, terms_for
-from worktrial.stats.ratings import POINTS
 
 DATA = os.environ.get("WORKTRIAL_DATA")
 
@@ -102,7 +102,7 @@ def horizon(random: Random, tasks: int, repeats: int) -> Hits:
         group=groups[task],
         release_date=[date(2024, 1, 1) + timedelta(200 * int(i)) for i in system],
     )
-    found = horizons_of(frame)
+    found = horizons_of(Loaded(frame, []))
     for s in found.systems:
         yield "50%", holds(s.p50_minutes_interval, 2 ** (3 + int(s.system)))
         yield "80%", holds(s.p80_minutes_interval, 2 ** (3 + int(s.system) - logit(0.8) / 0.8))
@@ -113,7 +113,7 @@ def horizon(random: Random, tasks: int, repeats: int) -> Hits:
 def index(random: Random) -> Hits:
     """The fit to Epoch AI's table is the truth, with its residuals' signs drawn afresh."""
     frame = real("epoch_eci")
-    truth = index_of(frame)
+    truth = index_of(Loaded(frame, []))
     values = {s.system: s.index for s in truth.systems}
     lines = {b.benchmark: b for b in truth.benchmarks}
     pairs = frame.select("system", "benchmark").rows()
@@ -121,7 +121,7 @@ def index(random: Random) -> Hits:
     # Residuals are smaller than errors, by what the parameters took up.
     inflation = (1 - (len(values) + 2 * len(lines)) / len(pairs)) ** -0.5
     errors = (frame["score"].to_numpy() - fitted) * inflation * random.choice([-1, 1], len(pairs))
-    for s in index_of(frame.with_columns(score=np.clip(fitted + errors, 0, 1))).systems:
+    for s in index_of(Loaded(frame.with_columns(score=np.clip(fitted + errors, 0, 1)), [])).systems:
         if s.system not in truth.anchors:
             yield "index", holds(s.index_interval, values[s.system])
 
@@ -133,7 +133,7 @@ def small_index(random: Random, systems: int) -> Hits:
     lead = capability[system] - random.normal(0, 1, 5)[benchmark]
     rates = expit(random.uniform(0.6, 1.6, 5)[benchmark] * lead + random.normal(0, 0.2, len(lead)))
     frame = frame_of(system=system, benchmark=benchmark, score=random.binomial(100, rates) / 100)
-    for s in index_of(frame, anchors={"0": -1, "1": 1}).systems:
+    for s in index_of(Loaded(frame, []), anchors={"0": -1, "1": 1}).systems:
         if int(s.system) > 1:
             yield "index", holds(s.index_interval, capability[int(s.system)])
 
@@ -149,9 +149,8 @@ def ratings(random: Random, votes: int) -> Hits:
         1, np.transpose([chance - tie / 2, tie, 1 - chance - tie / 2])
     ).T
     names = {"system_a": a.astype(str), "system_b": b.astype(str)}
-    for s in ratings_of(
-        pl.DataFrame(names | {"wins_a": wins_a, "wins_b": wins_b, "ties": ties})
-    ).systems:
+    table = pl.DataFrame(names | {"wins_a": wins_a, "wins_b": wins_b, "ties": ties})
+    for s in ratings_of(Loaded(table, [])).systems:
         yield (
             "rating",
             holds(s.rating_interval, 1000 + POINTS * (strength[int(s.system)] - strength.mean())),
@@ -186,7 +185,7 @@ def curve(random: Random, tasks: int) -> Hits:
     tokens = 10 ** (4 + random.normal(0, 0.4, tasks)[task] + random.normal(0, 0.3, len(task)))
     passed = random.random(len(task)) < random.beta(0.3, 0.3, tasks)[task]
     frame = frame_of(system=0 * task, task=task, score=passed, tokens=tokens)
-    found = curves_of(frame, cap=1e5, customary=1e4)
+    found = curves_of(Loaded(frame, []), cap=1e5, customary=1e4)
     (system,) = found.systems
     truths = 0.5 * ndtr((np.log10(found.budgets) - 4) / 0.5)
     for interval, truth in zip(system.best.intervals, truths, strict=True):

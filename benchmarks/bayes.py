@@ -18,15 +18,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from worktrial.reports.analyses.bayes import bayes_of
-from worktrial.stats.arrays import Floats
-from worktrial.stats.bayes.model import (
+from worktrial.contrib.bayes.estimates import bayes_of
+from worktrial.contrib.bayes.model import (
     MEAN_GAP,
     MEAN_SPREAD,
     SPREAD_OF_MEAN,
     Likelihood,
     count_scores,
 )
+from worktrial.stats.arrays import Floats
 
 MAX_GAP, MIN_ESS, MIN_SPEED_UP = 0.003, 1000, 6
 
@@ -65,11 +65,13 @@ class Result:
 
 def ours(case: Case) -> Result:
     from worktrial.results.columns import TRIALS
+    from worktrial.results.sources import Loaded
 
     named = case.trials().with_columns(pl.exclude("score").cast(pl.String).str.zfill(3))
     frame = pl.concat([pl.DataFrame(schema=TRIALS), named], how="diagonal")
     started = time.process_time()
-    found = bayes_of(frame, additive=not case.full, factors=["model", "harness"] * case.full)
+    factors = ["model", "harness"] * case.full
+    found = bayes_of(Loaded(frame, []), additive=not case.full, factors=factors)
     seconds = time.process_time() - started
     systems = sorted(found.systems, key=lambda s: s.system)
     scores = np.array([(s.score, *s.score_interval_these_tasks) for s in systems])

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from worktrial.reports.analysis import load_analysis
 from worktrial.results.columns import TRIALS
-from worktrial.results.sources import load_sources
+from worktrial.results.sources import Loaded, load_sources
 
 DATA = Path(os.environ.get("WORKTRIAL_DATA", "absent"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="WORKTRIAL_DATA names no folder")
@@ -30,6 +31,11 @@ def trials(**columns):
     frame = frame.cast({name: TRIALS[name] for name in frame.columns if name in TRIALS})
     frame = frame.with_columns(passed=pl.col("score") > 0.999)
     return pl.concat([pl.DataFrame(schema=TRIALS), frame], how="diagonal")
+
+
+def on_table(name):
+    """An analysis, as a function of a table that has been read."""
+    return lambda frame, **options: load_analysis(name).run(Loaded(frame, []), options)
 
 
 def grid(*shape):

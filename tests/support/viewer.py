@@ -170,9 +170,9 @@ def hostile_run(path):
 
 
 class Viewer:
-    def __init__(self, *paths, token=None, evaluator=None, references=find_reference):
+    def __init__(self, *paths, token=None, flags=None, references=find_reference):
         self.source = Source(paths)
-        app = create_app(Site(self.source, references, Analyst(evaluator)), token)
+        app = create_app(Site(self.source, references, Analyst(flags)), token)
         self.client = TestClient(app, base_url=HERE)
 
     def html(self, url, status=200, **query):

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.cli.results import outcome
-from worktrial.cli.terminal import say, score_text
+from worktrial.cli.terminal import say
 from worktrial.core.records import CheckResult, TryRecord
 from worktrial.core.text import shorten, shown
 from worktrial.core.trajectory import Step, Trajectory
 from worktrial.core.units import format_duration, format_size, format_usd, plural
 from worktrial.reports.account import Account, LoggedAccount
+from worktrial.reports.figures import format_score
 
 _MAX_LINES = 8
 _MAX_LETTERS = 300
@@ -30,13 +31,13 @@ def print_account(account: Account, *, full: bool) -> None:
         for made in account.submissions:
             spent = _spent(made.tokens, made.cost_usd)
             when = format_duration(made.seconds)
-            say(f"  {made.number:>2}  {score_text(made.score)!s:>4}  after {when}, {spent}")
+            say(f"  {made.number:>2}  {format_score(made.score):>4}  after {when}, {spent}")
     if len(account.all_tries) > 1 or len(account.all_grades) > 1:
         say("\nHistory", "bold")
         for attempt in account.all_tries:
             say(f"  try {attempt.number}: {_describe_try(attempt)}")
         for grade in account.all_grades:
-            result = f"{grade.fault.kind} fault" if grade.fault else score_text(grade.score)
+            result = f"{grade.fault.kind} fault" if grade.fault else format_score(grade.score)
             say(f"  grade {grade.number}: {result}, at {grade.ended:%Y-%m-%d %H:%M} UTC")
     _print_trajectory(account.trajectory, full)
 
@@ -79,7 +80,7 @@ def _spent(tokens: int | None, cost_usd: float | None) -> str:
 def _score(row: Mapping[str, Any]) -> str:
     if row["score"] is None:
         return f"missing: {outcome(row)}"
-    return f"{score_text(row['score'])}, {'passed' if row['passed'] else 'not passed'}"
+    return f"{format_score(row['score'])}, {'passed' if row['passed'] else 'not passed'}"
 
 
 def _print_facts(facts: Mapping[str, str | None]) -> None:
@@ -153,7 +154,7 @@ def _print_checks(checks: Sequence[CheckResult], *, weighed: bool = True) -> Non
         terms = [f"weight {check.weight:g}"] * (weighed and len(checks) > 1) + ["gate"] * check.gate
         terms += ["serious"] * check.serious + ["not deterministic"] * (not check.deterministic)
         title = check.name + (f" ({', '.join(terms)})" if terms else "")
-        say(f"  {score_text(check.score)!s:>4}  {title}", "" if check.score == 1 else "yellow")
+        say(f"  {format_score(check.score):>4}  {title}", "" if check.score == 1 else "yellow")
         say(textwrap.indent(check.reason, " " * 8))
 
 

@@ -1,25 +1,20 @@
 """The command line's entry point."""
 
 import io
+import os
 import re
 import sys
+from copy import copy
 from functools import cache
+from inspect import getdoc
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from worktrial.cli.commands import (
-    ability,
-    effort,
-    machine,
-    results,
-    running,
-    sharing,
-    tasks,
-    viewing,
-)
-from worktrial.cli.flags import add_plugin_flags
+from worktrial.cli.commands import machine, results, running, sharing, tasks, viewing
+from worktrial.cli.commands.analyze import analysis_commands
+from worktrial.cli.flags import with_plugin_flags
 from worktrial.cli.statuses import BAD_INPUT
 from worktrial.core import registry
 from worktrial.core.errors import InputError
@@ -28,8 +23,12 @@ _MAX_PROBLEMS = 30
 
 
 @cache
-def build_app() -> typer.Typer:
-    """With the commands and the flags that plugins bring."""
+def build_app(words: frozenset[str] | None = None) -> typer.Typer:
+    """With the commands and the flags that plugins bring.
+
+    Given the `words` of a command line, it builds only the commands that they name, since Typer
+    is slow to read a command's parameters. The others are there to be listed.
+    """
     app = typer.Typer(
         help="Find out which AI agent can do your work, how sure that is, and what it costs.",
         callback=_top,
@@ -38,18 +37,41 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    analyze_app = typer.Typer()
-    for group in (ability.app, effort.app, results.analyses):
-        analyze_app.add_typer(group)
+    analyses = analysis_commands(words) if words is None or "analyze" in words else typer.Typer()
     for group in (running.app, results.app, viewing.app, sharing.app):
         app.add_typer(group)
-    app.add_typer(analyze_app, name="analyze", help="Analyze results.", no_args_is_help=True)
+    app.add_typer(analyses, name="analyze", help="Analyze results.", no_args_is_help=True)
     app.add_typer(tasks.app, name="task", help="Write, list and check tasks.", no_args_is_help=True)
     for name, group in registry.load_all("command").items():
         app.add_typer(group, name=name)
     app.add_typer(machine.app)
-    add_plugin_flags(app)
-    return app
+    return _prepared(app, words)
+
+
+def _prepared(group: typer.Typer, words: frozenset[str] | None, path: str = "") -> typer.Typer:
+    """A copy, with plugins' flags on the commands that are named, and no parameters on the rest."""
+    group = copy(group)
+    group.registered_commands = list(map(copy, group.registered_commands))
+    group.registered_groups = list(map(copy, group.registered_groups))
+    for command in group.registered_commands:
+        assert command.callback is not None
+        name = command.name or command.callback.__name__.replace("_", "-")
+        if words is None or name in words:
+            command.callback = with_plugin_flags(command.callback, path + name)
+        else:
+            command.name, command.help = name, command.help or getdoc(command.callback)
+            command.callback = lambda: None
+    for inner in group.registered_groups:
+        assert inner.typer_instance is not None
+        named = f"{inner.name} " if isinstance(inner.name, str) else ""
+        inner.typer_instance = _prepared(inner.typer_instance, words, path + named)
+    return group
+
+
+def _words() -> frozenset[str]:
+    """A shell that asks for completions gives the command line in a variable."""
+    typed = (os.environ.get(name, "") for name in ("COMP_WORDS", "_TYPER_COMPLETE_ARGS"))
+    return frozenset([*sys.argv[1:], *" ".join(typed).split()])
 
 
 def _print_version(asked: bool) -> None:
@@ -72,7 +94,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(build_app()(prog_name="worktrial", standalone_mode=False))
+        sys.exit(build_app(_words())(prog_name="worktrial", standalone_mode=False))
     except InputError as error:
         _fail(error.problems)
     except OSError as error:

@@ -1,31 +1,22 @@
 """Gives commands the flags that plugins bring, in place of their parameter `flags`."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Option
 
 from worktrial.core import registry
-from worktrial.core.flag import Flag
 
 Command = Callable[..., None]
 
 
-def add_plugin_flags(group: Typer, path: Sequence[str] = ()) -> None:
-    for info in group.registered_groups:
-        assert info.typer_instance is not None
-        named = [info.name] if isinstance(info.name, str) else []
-        add_plugin_flags(info.typer_instance, [*path, *named])
-    for command in group.registered_commands:
-        if command.callback and "flags" in inspect.signature(command.callback).parameters:
-            name = " ".join([*path, command.name or command.callback.__name__])
-            flags = {k: v for k, v in registry.load_all("flag").items() if name in v.commands}
-            command.callback = _with_flags(command.callback, flags)
-
-
-def _with_flags(command: Command, flags: Mapping[str, Flag]) -> Command:
+def with_plugin_flags(command: Command, name: str) -> Command:
+    """`name` is the command's, such as `task check`."""
+    if "flags" not in inspect.signature(command).parameters:
+        return command
+    flags = {key: flag for key, flag in registry.load_all("flag").items() if name in flag.commands}
     names = {f"flag_{number}": name for number, name in enumerate(flags)}
     added = [
         inspect.Parameter(

@@ -10,11 +10,12 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from worktrial.cli.terminal import console, say, score_text, text
+from worktrial.cli.terminal import console, say, text
 from worktrial.core.plan import TrialRecord
 from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shorten
 from worktrial.core.units import format_duration, format_usd
+from worktrial.reports.figures import format_score
 from worktrial.runner.progress import Progress
 from worktrial.store.trial import TrialState
 
@@ -85,7 +86,9 @@ def _trial_line(trial: TrialRecord, state: TrialState) -> Text:
     if fault := state.fault:
         return text(f"{name}: {fault.kind} fault: {shorten(fault.message, 300)}", "yellow")
     stop = state.last_try.stop if state.last_try else None
-    return text(f"{name}: {score_text(state.score)}" + ("" if stop == "finished" else f" ({stop})"))
+    return text(
+        f"{name}: {format_score(state.score)}" + ("" if stop == "finished" else f" ({stop})")
+    )
 
 
 def _panel(progress: Progress) -> RenderableType:

@@ -15,7 +15,7 @@ from worktrial.core.text import shown, slug
 from worktrial.core.units import plural
 from worktrial.reports.card.card import card_file, read_card
 from worktrial.reports.differences import Difference, all_differences
-from worktrial.reports.layout import format_score
+from worktrial.reports.figures import format_score
 from worktrial.reports.reruns import Agreement, agreements
 from worktrial.runner.plan import Plan, plan_experiment
 from worktrial.runner.progress import Progress

@@ -8,6 +8,17 @@ from rich.console import Console
 from rich.text import Text
 
 from worktrial.core.text import printable
+from worktrial.reports.document import Document, Table
+
+_STYLES = {
+    "": "",
+    "strong": "bold",
+    "dim": "dim",
+    "good": "green",
+    "warning": "yellow",
+    "bad": "red",
+}
+_MARKS = {"words": "", "short": "=", "number": ">"}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -29,6 +40,35 @@ def say(content: str, style: str = "", *, stderr: bool = False, on: Console | No
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_document(document: Document) -> None:
+    """Without its chart. An empty line sets each table apart."""
+    body = document.body
+    for before, part in zip([None, *body], body, strict=False):
+        if before and Table in (type(before), type(part)):
+            say("")
+        if isinstance(part, Table):
+            _print_titled(part)
+        else:
+            say(part.text, _STYLES[part.style])
+    if document.warnings and body:
+        say("")
+    for warning in document.warnings:
+        say(warning, "yellow")
+    if (summary := document.conclusion).text:
+        say("\n" * bool(body or document.warnings) + summary.text, _STYLES[summary.style])
+
+
+def _print_titled(table: Table) -> None:
+    if table.title:
+        say(table.title, "bold")
+    print_table(
+        [_MARKS[column.kind] + column.name for column in table.columns],
+        ([text(cell.text, _STYLES[cell.style]) for cell in row] for row in table.rows),
+    )
+    if table.note:
+        say(table.note if table.title else f"\n{table.note}", "dim")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -60,10 +100,3 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 def _cell(content: object) -> Text:
     cell = content if isinstance(content, Text) else text(content)
     return Text(" ".join(cell.plain.split()), cell.style)
-
-
-def score_text(score: float | None) -> Text:
-    if score is None:
-        return text("-", "yellow")
-    # A score that fell short is never rounded up to look like full marks.
-    return text(f"{score if score == 1 else min(score, 0.99):.2f}")

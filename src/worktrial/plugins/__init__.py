@@ -38,10 +38,17 @@ if TYPE_CHECKING:
     )
     from worktrial.core.tree import Tree, digest_of
     from worktrial.grading.outputs import BadOutput, output_file, read_output
+    from worktrial.reports.analysis import Analysis, Option
+    from worktrial.reports.charts import draw_dots, label, name_rows
+    from worktrial.reports.document import Document, Table, Text
+    from worktrial.reports.figures import format_interval, format_score, format_share
+    from worktrial.reports.graded import Graded
     from worktrial.results.logs.log import Log, LoggedTrial, NoEvidence, Reader
     from worktrial.results.origin import Detail, Origin
     from worktrial.results.reading import Reading
+    from worktrial.results.sources import Loaded
     from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
+    from worktrial.stats.scores import interval_over_tasks
     from worktrial.tasks.driver import InputDriver
     from worktrial.tasks.format import FormatSettings, LoadOptions, TaskFormat
 else:
@@ -50,12 +57,14 @@ else:
 __all__ = [
     "PYTHON_ARGUMENTS",
     "AgentSettings",
+    "Analysis",
     "BadOutput",
     "CheckClass",
     "CheckSettings",
     "Command",
     "Conditions",
     "Detail",
+    "Document",
     "Driver",
     "Environment",
     "Exit",
@@ -63,6 +72,7 @@ __all__ = [
     "FileCheckSettings",
     "FileError",
     "FormatSettings",
+    "Graded",
     "Grading",
     "Harness",
     "Hidden",
@@ -71,12 +81,14 @@ __all__ = [
     "Job",
     "Limits",
     "LoadOptions",
+    "Loaded",
     "Log",
     "LoggedTrial",
     "Machine",
     "MachineSpec",
     "ModelAccess",
     "NoEvidence",
+    "Option",
     "Origin",
     "Platform",
     "Provider",
@@ -89,15 +101,24 @@ __all__ = [
     "Solution",
     "Step",
     "Submission",
+    "Table",
     "Task",
     "TaskFormat",
+    "Text",
     "Traits",
     "Tree",
     "TrialContext",
     "Verdict",
     "WeightedCheck",
     "digest_of",
+    "draw_dots",
+    "format_interval",
+    "format_score",
+    "format_share",
     "host_process",
+    "interval_over_tasks",
+    "label",
+    "name_rows",
     "output_file",
     "read_output",
 ]

@@ -3,32 +3,20 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from worktrial.core.errors import InputError, suggest
 from worktrial.core.text import printable
+from worktrial.reports.analysis import load_analysis
 from worktrial.reports.comparison import comparison_of
 from worktrial.reports.leaderboard import report_from
 from worktrial.results.reading import DateOrder, Duplicates, Empty, Mark, Reading
-from worktrial.results.sources import Loaded, load_sources, without_skipped
+from worktrial.results.sources import Loaded, load_sources
 
 Source = str | os.PathLike[str] | pl.DataFrame
 Sources = Source | Sequence[Source]
-
-# Each is a function of the table and of the command's own options.
-_ANALYSES = {
-    "bayes": "analyses.bayes:bayes_of",
-    "curves": "analyses.curves:curves_of",
-    "horizon": "analyses.horizon:horizons_of",
-    "index": "analyses.index:index_of",
-    "ratings": "analyses.ratings:ratings_of",
-    "stopping": "replay:replay_of",
-    "value": "analyses.value:value_of",
-}
 
 
 def load(
@@ -77,20 +65,9 @@ def compare(sources: Sources, a: str, b: str, *, cluster: str | None = None) -> 
 
 def analyze(analysis: str, sources: Sources, **options: Any) -> dict[str, Any]:
     """What `worktrial analyze ANALYSIS --json` prints, with that command's `options`."""
-    if analysis not in _ANALYSES:
-        raise InputError(f"there is no analysis '{analysis}'. {suggest(analysis, _ANALYSES)}")
-    name, _, function = _ANALYSES[analysis].partition(":")
-    module = import_module(f"worktrial.reports.{name}")
-    loaded = _loaded(sources, more_numbers=[module.ASSISTED] if analysis == "value" else [])
-    if analysis in ("ratings", "value"):
-        from worktrial.reports.analyses.reviewed import votes_of, with_review_times
-
-        frame = votes_of(loaded) if analysis == "ratings" else with_review_times(loaded)
-    elif analysis == "index":
-        frame = loaded.trials_and_totals()
-    else:
-        frame = without_skipped(loaded.some_trials())[0]
-    return dict(getattr(module, function)(frame, **options).model_dump(mode="json"))
+    found = load_analysis(analysis)
+    results = _loaded(sources, more_numbers=found.numbers)
+    return dict(found.run(results, options).model_dump(mode="json"))
 
 
 def _loaded(

@@ -1,22 +1,23 @@
 """What every chart shares: its look, its colours, and how it is saved."""
 
+import base64
 import io
+import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.text import printable, shorten, shown
+from worktrial.reports.document import Chart
 from worktrial.results.outputs import CHART_MAKER, check_output, write_output
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without their yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#767676"
+MAX_ROWS = 40
+_drawing = threading.Lock()  # Matplotlib's settings are global.
 _MARKERS = "osD^v"
 _DASHES = ("-", "--", ":", "-.")
 _LOOK: dict[Any, Any] = {
@@ -44,23 +45,33 @@ def check_chart_path(path: Path | None) -> None:
         check_output(path)
 
 
-@contextmanager
-def chart(path: Path, width: float = 8, height: float = 5) -> Iterator["Figure"]:
-    """A figure of this many inches, which is saved when the block ends."""
+def save_chart(chart: Chart | None, path: Path) -> None:
+    if chart is None:
+        raise InputError("--plot: there is no chart of this. Leave it out.")
     check_chart_path(path)
+    write_output(path, _drawn(chart, path.suffix.lower()[1:]))
+
+
+def chart_url(chart: Chart | None) -> str | None:
+    """As an image, in which nothing can run."""
+    if chart is None:
+        return None
+    return "data:image/svg+xml;base64," + base64.b64encode(_drawn(chart, "svg")).decode()
+
+
+def _drawn(chart: Chart, form: str) -> bytes:
     from matplotlib import rcsetup, style
     from matplotlib.figure import Figure
 
     look = _LOOK | {"axes.prop_cycle": rcsetup.cycler(color=COLOURS)}
-    with style.context(["default", look]), warnings.catch_warnings():
+    with _drawing, style.context(["default", look]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # A PNG shows a box there.
-        figure = Figure(figsize=(width, height), layout="constrained")
-        yield figure
-        is_svg = path.suffix.lower() == ".svg"
-        metadata = {"Date": None, "Creator": CHART_MAKER} if is_svg else {"Software": CHART_MAKER}
-        drawn = io.BytesIO()
-        figure.savefig(drawn, format=path.suffix.lower()[1:], dpi=150, metadata=metadata)
-        write_output(path, drawn.getvalue())
+        chart(figure := Figure(figsize=(8, 5), layout="constrained"))
+        made = (
+            {"Date": None, "Creator": CHART_MAKER} if form == "svg" else {"Software": CHART_MAKER}
+        )
+        figure.savefig(drawn := io.BytesIO(), format=form, dpi=150, metadata=made)
+    return drawn.getvalue()
 
 
 def label(name: object, most: int = 48) -> str:
@@ -100,3 +111,36 @@ def _short_number(value: float) -> str:
         if value >= size:
             return f"{value / size:g}{letter}"
     return f"{value:g}"
+
+
+def height_for(rows: int) -> float:
+    return 1.6 + 0.22 * min(rows, MAX_ROWS)
+
+
+def name_rows(axes: Any, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), list(map(label, names)))
+    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    axes.grid(axis="y", visible=False)
+    axes.tick_params(axis="y", length=0)
+
+
+def draw_dots(
+    axes: Any,
+    values: Sequence[float | None],
+    intervals: Sequence[Sequence[float] | None],
+    colour: str = COLOURS[0],
+    shift: float = 0,
+    name: str | None = None,
+) -> None:
+    """One row a value: a dot, and a line for its interval."""
+    for row, ends in enumerate(intervals):
+        if ends:
+            axes.plot(ends, [row + shift] * 2, color=colour, linewidth=1.4, alpha=0.7)
+    rows = [row + shift for row, value in enumerate(values) if value is not None]
+    known = [value for value in values if value is not None]
+    axes.plot(known, rows, "o", color=colour, markersize=4, label=name)
+
+
+def footnote(figure: Any, note: str, shown: int = 0, count: int = 0) -> None:
+    some = f" The first {shown} of {count:,} systems." if shown < count else ""
+    figure.supxlabel(note + some, size=8.5, color=GREY)

@@ -1,40 +1,20 @@
-"""Markdown and CSV in which a name from a source stays text, and is never a link or a formula."""
+"""CSV and JSON, in which a name from a source stays text, and is never a formula."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from worktrial.core.text import printable
-from worktrial.reports.layout import Section
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import Standing
 from worktrial.results.sources import Loaded
 
 _ALWAYS = ("trial", "task", "score", "passed", "stop", "fault", "tokens", "cost_usd", "seconds")
-# Markup, and what makes GitHub see a bare address. An underscore within a word is harmless.
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=/|\w+:)|(?<=www)\.|\$(?!\d)")
 _FORMULA = r"^(\s*[=+\-@])"
-
-
-def markdown_of(sections: Sequence[Section], warnings: Sequence[str], summary: str = "") -> str:
-    blocks = []
-    for section in sections:
-        names = [name.lstrip(">=") for name in section.columns]
-        rule = "".join("|--:" if name[0] == ">" else "|---" for name in section.columns) + "|"
-        header, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in (names, *section.rows))
-        title = section.title and f"### {escaped(section.title)}"
-        blocks += [title, "\n".join([header, rule, *rows]), escaped(section.note)]
-    if warnings:
-        blocks += ["### Warnings", "\n".join(f"- {escaped(warning)}" for warning in warnings)]
-    return "\n\n".join(filter(None, [*blocks, escaped(summary)])) + "\n"
-
-
-def escaped(text: str) -> str:
-    return _MARKUP.sub(lambda match: "\\" + match[0], printable(" ".join(text.split())))
 
 
 def csv_of(frame: pl.DataFrame) -> str:

@@ -1,31 +1,25 @@
-"""The charts of `report`, `compare` and `analyze stopping`."""
+"""The charts of `report` and `compare`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from worktrial.core.stopping import TARGET_IN_WORDS
 from worktrial.core.units import plural
-from worktrial.reports.charts import COLOURS, GREY, chart, label, left_out, log_axis
+from worktrial.reports.charts import (
+    COLOURS,
+    GREY,
+    MAX_ROWS,
+    height_for,
+    label,
+    left_out,
+    log_axis,
+    name_rows,
+)
 from worktrial.reports.comparison import Comparison
 from worktrial.reports.leaderboard import Leaderboard
-from worktrial.reports.replay import Replay
 from worktrial.reports.standings import Standing
 from worktrial.stats.scores import Interval
 
-_MAX_ROWS = 40
 _MAX_PANELS = 6
-
-
-def _height(rows: int) -> float:
-    return 1.4 + 0.22 * min(rows, _MAX_ROWS)
-
-
-def _name_rows(axes: Any, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), list(map(label, names)))
-    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    axes.grid(axis="y", visible=False)
-    axes.tick_params(axis="y", length=0)
 
 
 def _draw_interval(axes: Any, row: float, value: float, interval: Interval, colour: str) -> None:
@@ -37,35 +31,33 @@ def _some(shown: int, count: int, noun: str) -> str:
     return f" (the first {shown} of {plural(count, noun)})" if shown < count else ""
 
 
-def plot_leaderboard(board: Leaderboard, path: Path) -> None:
+def draw_leaderboard(board: Leaderboard, figure: Any) -> None:
     """The scores, and beside them either each group's scores or the cost."""
     scored = [s for s in board.systems if s.score is not None]
-    names = [s.system for s in scored[:_MAX_ROWS]]
+    names = [s.system for s in scored[:MAX_ROWS]]
     groups = board.groups[:_MAX_PANELS]
     priced = [s for s in scored if s.cost_per_trial_usd is not None]
     with_cost = not groups and any(s.cost_per_trial_usd for s in priced)
     width = 7 + 5 * with_cost + 1.6 * len(groups)
-    with chart(path, width, max(_height(len(names)), 4 * with_cost)) as figure:
-        first, *others = figure.subplots(1, 1 + with_cost + len(groups), squeeze=False)[0]
-        _draw_scores(first, scored, names, "All" if groups else "Score")
-        if with_cost:
-            _draw_frontier(others[0], priced)
-        for axes, group in zip(others, groups, strict=False):
-            _draw_scores(axes, group.systems, names, label(group.value or "(none)", 22))
-            axes.tick_params(labelleft=False)
-        some = _some(len(names), len(scored), "system") + _some(
-            len(groups), len(board.groups), "group"
-        )
-        unknown = [s.system for s in scored if with_cost and s.cost_per_trial_usd is None]
-        note = f"Lines are 95% intervals for tasks like these{some}."
-        figure.supxlabel(note + left_out(unknown, "as the cost is unknown"), size=9, color=GREY)
+    figure.set_size_inches(width, max(height_for(len(names)), 4 * with_cost))
+    first, *others = figure.subplots(1, 1 + with_cost + len(groups), squeeze=False)[0]
+    _draw_scores(first, scored, names, "All" if groups else "Score")
+    if with_cost:
+        _draw_frontier(others[0], priced)
+    for axes, group in zip(others, groups, strict=False):
+        _draw_scores(axes, group.systems, names, label(group.value or "(none)", 22))
+        axes.tick_params(labelleft=False)
+    some = _some(len(names), len(scored), "system") + _some(len(groups), len(board.groups), "group")
+    unknown = [s.system for s in scored if with_cost and s.cost_per_trial_usd is None]
+    note = f"Lines are 95% intervals for tasks like these{some}."
+    figure.supxlabel(note + left_out(unknown, "as the cost is unknown"), size=9, color=GREY)
 
 
 def _draw_scores(axes: Any, standings: Sequence[Standing], names: list[str], title: str) -> None:
     for s in standings:
         if s.system in names and s.score is not None and s.score_interval:
             _draw_interval(axes, names.index(s.system), s.score, s.score_interval, COLOURS[0])
-    _name_rows(axes, names)
+    name_rows(axes, names)
     axes.set(
         xlim=(0, 1),
         title=title,
@@ -84,7 +76,7 @@ def _draw_frontier(axes: Any, priced: Sequence[Standing]) -> None:
     best = sorted((s.cost_per_trial_usd, s.score, s.system) for s in priced if s.on_frontier)
     costs, scores, _ = zip(*best, strict=True)
     axes.step(costs, scores, where="post", color=COLOURS[1], linewidth=1)
-    for number, (cost, score, name) in enumerate(best[-_MAX_ROWS // 2 :], 1):
+    for number, (cost, score, name) in enumerate(best[-MAX_ROWS // 2 :], 1):
         axes.annotate(str(number), (cost, score), (-4, 4), textcoords="offset points", ha="right")
         axes.plot([], [], " ", label=f"{number}  {label(name)}")
     axes.legend(title="On the frontier", loc="best", handlelength=0, alignment="left", fontsize=8)
@@ -94,47 +86,26 @@ def _draw_frontier(axes: Any, priced: Sequence[Standing]) -> None:
         log_axis(axes.xaxis, "$")
 
 
-def plot_comparison(comparison: Comparison, path: Path) -> None:
+def draw_comparison(comparison: Comparison, figure: Any) -> None:
     a, b = label(comparison.system_a, 36), label(comparison.system_b, 36)
     gaps = comparison.differing_tasks
-    if len(gaps) > _MAX_ROWS:  # Both ends, so that neither side is hidden.
-        gaps = gaps[: _MAX_ROWS // 2] + gaps[-_MAX_ROWS // 2 :]
-    with chart(path, 9, _height(len(gaps)) + 1.2) as figure:
-        top, below = figure.subplots(2, sharex=True, height_ratios=[3, max(len(gaps), 2)])
-        targets = {"Tasks like these": comparison.interval}
-        if comparison.interval_these_tasks:
-            targets["Exactly these tasks"] = comparison.interval_these_tasks
-        for row, interval in enumerate(targets.values()):
-            _draw_interval(top, row, comparison.difference, interval, "black")
-        _name_rows(top, list(targets))
-        top.set_title(f"Mean difference on {plural(comparison.tasks, 'task')}, with 95% interval")
-        colours = [COLOURS[gap.difference < 0] for gap in gaps]
-        below.barh(range(len(gaps)), [gap.difference for gap in gaps], color=colours)
-        _name_rows(below, [gap.task or gap.benchmark or "" for gap in gaps])
-        count = len(comparison.differing_tasks)
-        ends = f" (the {len(gaps) // 2} at each end)" if len(gaps) < count else ""
-        below.set(xlim=(-1, 1), title=f"They differ on {plural(count, 'task')}{ends}")
-        below.set_xlabel(f"\u2190 {b} is better          {a} is better \u2192")
-        for axes in (top, below):
-            axes.axvline(0, color=GREY, linewidth=1)
-
-
-def plot_replay(replay: Replay, path: Path) -> None:
-    systems = replay.systems[:_MAX_ROWS]
-    with chart(path, 11, _height(len(systems)) + 0.4) as figure:
-        used, scores = figure.subplots(1, 2, sharey=True)
-        rows = range(len(systems))
-        used.barh(rows, [s.trials for s in systems], color="#cccccc", label="In the source")
-        used.barh(rows, [s.trials_used for s in systems], color=COLOURS[0], label="At the stop")
-        for row, s in enumerate(systems):
-            if s.score is not None:
-                _draw_interval(scores, row, s.score, s.interval or (s.score, s.score), COLOURS[0])
-            if s.full_score is not None:
-                scores.plot(s.full_score, row, "|", color="black", markersize=9, clip_on=False)
-        scores.plot([], [], "|", color="black", label="Score from every trial")
-        for axes in (used, scores):
-            _name_rows(axes, [s.system for s in systems])
-        used.set_title("Trials" + _some(len(systems), len(replay.systems), "system"))
-        title = f"Score at the stop\nwith its 95% interval for {TARGET_IN_WORDS[replay.target]}"
-        scores.set(xlim=(0, 1), title=title if replay.half_width else "Score at the stop")
-        figure.legend(loc="outside lower center", ncols=3)
+    if len(gaps) > MAX_ROWS:  # Both ends, so that neither side is hidden.
+        gaps = gaps[: MAX_ROWS // 2] + gaps[-MAX_ROWS // 2 :]
+    figure.set_size_inches(9, height_for(len(gaps)) + 1.2)
+    top, below = figure.subplots(2, sharex=True, height_ratios=[3, max(len(gaps), 2)])
+    targets = {"Tasks like these": comparison.interval}
+    if comparison.interval_these_tasks:
+        targets["Exactly these tasks"] = comparison.interval_these_tasks
+    for row, interval in enumerate(targets.values()):
+        _draw_interval(top, row, comparison.difference, interval, "black")
+    name_rows(top, list(targets))
+    top.set_title(f"Mean difference on {plural(comparison.tasks, 'task')}, with 95% interval")
+    colours = [COLOURS[gap.difference < 0] for gap in gaps]
+    below.barh(range(len(gaps)), [gap.difference for gap in gaps], color=colours)
+    name_rows(below, [gap.task or gap.benchmark or "" for gap in gaps])
+    count = len(comparison.differing_tasks)
+    ends = f" (the {len(gaps) // 2} at each end)" if len(gaps) < count else ""
+    below.set(xlim=(-1, 1), title=f"They differ on {plural(count, 'task')}{ends}")
+    below.set_xlabel(f"\u2190 {b} is better          {a} is better \u2192")
+    for axes in (top, below):
+        axes.axvline(0, color=GREY, linewidth=1)

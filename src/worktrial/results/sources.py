@@ -74,6 +74,11 @@ class Loaded:
     def is_votes(self) -> bool:
         return "system" not in self.frame.columns
 
+    @property
+    def has_trials(self) -> bool:
+        """A table of votes has none, and nor has a log that kept only its totals."""
+        return not (self.is_votes or self.frame.is_empty())
+
     def trials(self) -> pl.DataFrame:
         if self.is_votes:
             raise InputError("these are votes, and not trials. Use `worktrial analyze ratings`.")
@@ -87,6 +92,10 @@ class Loaded:
                 "totals, and `worktrial analyze index` takes them."
             )
         return self.frame
+
+    def scored(self) -> pl.DataFrame:
+        """The trials that have a score. Votes and totals have none."""
+        return pl.DataFrame(schema=TRIALS) if self.is_votes else self.frame.drop_nulls("score")
 
     def trials_and_totals(self) -> pl.DataFrame:
         """A log that lacks trials is one row, with its own figure, as in a table of benchmarks."""

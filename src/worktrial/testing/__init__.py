@@ -12,6 +12,7 @@ import pytest
 from worktrial.core.lazy import imported_on_use
 
 if TYPE_CHECKING:
+    from worktrial.testing.analyses import AnalysisSuite
     from worktrial.testing.checks import CheckSuite
     from worktrial.testing.harnesses import HarnessSuite
     from worktrial.testing.readers import ReaderSuite
@@ -22,4 +23,11 @@ else:
 
 pytest.register_assert_rewrite(*(f"{__name__}.{each.name}" for each in iter_modules(__path__)))
 
-__all__ = ["CheckSuite", "HarnessSuite", "ProviderSuite", "ReaderSuite", "TaskFormatSuite"]
+__all__ = [
+    "AnalysisSuite",
+    "CheckSuite",
+    "HarnessSuite",
+    "ProviderSuite",
+    "ReaderSuite",
+    "TaskFormatSuite",
+]

@@ -1,161 +1,75 @@
 """Runs the analyses that the sources have data for. Some take a minute, so none holds a page."""
 
-import base64
-import tempfile
+import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import polars as pl
 
-from worktrial.contrib.evaluators.assess import assess
-from worktrial.contrib.evaluators.frozen import Frozen
-from worktrial.contrib.evaluators.results import Results
-from worktrial.core.errors import InputError
-from worktrial.reports.analyses import ability_charts, effort_charts
-from worktrial.reports.analyses.bayes import bayes_of
-from worktrial.reports.analyses.curves import curves_of
-from worktrial.reports.analyses.horizon import horizons_of
-from worktrial.reports.analyses.index import index_of
-from worktrial.reports.analyses.ratings import ratings_of
-from worktrial.reports.analyses.reviewed import votes_of, with_review_times
-from worktrial.reports.analyses.value import value_of
-from worktrial.results.sources import Loaded, without_skipped
+from worktrial.core import registry
+from worktrial.core.flag import Flags
+from worktrial.reports.analysis import Analysis, Page, Parameter, load_analysis
+from worktrial.reports.charts import chart_url
+from worktrial.reports.document import Document
+from worktrial.results.columns import VOTES
+from worktrial.results.sources import Loaded
 from worktrial.store.reviews import votes_path
-from worktrial.viewer import findings
 from worktrial.viewer.catalog import Catalog
-from worktrial.viewer.findings import Finding
-from worktrial.viewer.links import Query
+from worktrial.viewer.links import NotFound, Query
 
 _MAX_JOBS = 40
-_drawing = threading.Lock()  # Matplotlib's settings are global.
 
 
-@dataclass(frozen=True)
-class Analysis:
-    title: str
-    question: str
-    needs: str
-    options: tuple[str, ...] = ()
+class Finding(NamedTuple):
+    document: Document
+    chart: str | None  # As a data URL.
 
 
-ANALYSES = {
-    "curves": Analysis(
-        "Budget curves",
-        "Would a larger budget help?",
-        "tokens or a cost for each trial",
-        ("against",),
-    ),
-    "bayes": Analysis(
-        "Bayesian effects",
-        "How likely is one to beat another, and what makes the difference?",
-        "two named tasks",
-    ),
-    "horizon": Analysis(
-        "Time horizons", "How long a task can each system do?", "tasks of different human_minutes"
-    ),
-    "index": Analysis(
-        "Capability index", "How do systems compare across benchmarks?", "two benchmarks"
-    ),
-    "ratings": Analysis("Ratings", "Whose work do people prefer?", "votes, as from blind review"),
-    "value": Analysis(
-        "Value",
-        "What time and money would it save?",
-        "human_minutes for a task",
-        ("review", "rate"),
-    ),
-    "evaluator": Analysis(
-        "Evaluator",
-        "Can a few tasks stand for whole benchmarks?",
-        "a frozen evaluator, given with --evaluator DIR",
-    ),
-}
+def finding_of(analysis: Analysis[Any], result: Any) -> Finding:
+    document = analysis.document(result)
+    return Finding(document, chart_url(document.chart))
 
 
-def _bytes_of_votes(catalog: Catalog) -> int:
-    paths = map(votes_path, catalog.ballots.runs)
-    return sum(path.stat().st_size for path in paths if path.exists())
+@cache
+def installed() -> dict[str, Analysis[Any]]:
+    """Those that every report has come first, since they are quick and the viewer opens on one."""
+    found = {name: _titled(name, load_analysis(name)) for name in registry.installed("analysis")}
+    return dict(sorted(found.items(), key=lambda pair: (pair[1].in_report is not True, pair[0])))
 
 
-def possible_in(catalog: Catalog, evaluator: Frozen | None = None) -> list[str]:
-    if catalog.loaded.is_votes:
-        return ["ratings"]
-    if not catalog.has_trials:
-        return ["index"]
-    has = catalog.memo.get("possible", lambda: _has_data(catalog))
-    has = has | {"ratings": _bytes_of_votes(catalog) > 0, "evaluator": evaluator is not None}
-    return [name for name in ANALYSES if has[name]]
+def _titled(name: str, analysis: Analysis[Any]) -> Analysis[Any]:
+    summary = (inspect.getdoc(analysis.function) or "").partition("\n")[0]
+    title = analysis.title or name.capitalize()
+    return replace(analysis, title=title, question=analysis.question or summary)
 
 
-def _has_data(catalog: Catalog) -> dict[str, bool]:
-    graded = catalog.frame.drop_nulls("score")
-    lengths = graded["human_minutes"].filter(graded["human_minutes"] > 0).n_unique()
-    return {
-        "curves": bool((graded["tokens"] > 0).any() or (graded["cost_usd"] > 0).any()),
-        "bayes": catalog.tally.tasks_are_named
-        and graded.select("benchmark", "task").n_unique() > 1,
-        "horizon": lengths > 1,
-        "index": catalog.loaded.trials_and_totals()["benchmark"].drop_nulls().n_unique() > 1,
-        "value": lengths > 0,
-    }
+class Field(NamedTuple):
+    """An option in a page's form. Several values are parted by commas."""
+
+    parameter: Parameter
+    text: str
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        kind = self.parameter.plain_type
+        return ("yes", "no") if kind is bool else get_args(kind) * (get_origin(kind) is Literal)
+
+    def value(self) -> Any:
+        if self.choices or not get_args(self.parameter.plain_type):
+            return self.text
+        return self.parameter.from_words([word.strip() for word in self.text.split(",")])
 
 
-def finding_of(name: str, loaded: Loaded, options: Query) -> Finding:
-    """Raises an `InputError` if the analysis refuses these sources."""
-    if name == "ratings":
-        return _drawn(
-            ratings_of(votes_of(loaded)), findings.of_ratings, ability_charts.plot_ratings
-        )
-    if name == "value":
-        found = value_of(
-            with_review_times(loaded), review=options.get("review") or None, rate=_rate(options)
-        )
-        return _drawn(found, findings.of_value, effort_charts.plot_value)
-    if name == "index":
-        index = index_of(loaded.trials_and_totals())
-        return _drawn(index, findings.of_index, ability_charts.plot_index)
-    frame = without_skipped(loaded.trials())[0]
-    if name == "curves":
-        against: Any = options.get("against") or None
-        curves = curves_of(frame, against=against)
-        return _drawn(curves, findings.of_curves, effort_charts.plot_curves)
-    if name == "horizon":
-        return _drawn(horizons_of(frame), findings.of_horizons, ability_charts.plot_horizons)
-    fit = bayes_of(frame, factors=_factors(frame))
-    return _drawn(fit, findings.of_bayes, ability_charts.plot_bayes)
-
-
-def _rate(options: Query) -> float | None:
-    try:
-        return float(options["rate"]) if options.get("rate") else None
-    except ValueError:
-        raise InputError(
-            f"The rate '{options['rate']}' is no number. Give one such as 80."
-        ) from None
-
-
-def _factors(frame: pl.DataFrame) -> list[str]:
-    """The parts that every system has one of, and that some share and some do not."""
-    systems = frame["system"].n_unique()
-    return [
-        name
-        for name in ("model", "harness", "feedback")
-        if frame[name].null_count() == 0
-        and frame.select("system", name).n_unique() == systems
-        and 1 < frame[name].n_unique() < systems
-    ]
-
-
-def _drawn(
-    found: Any, tell: Callable[[Any], Finding], plot: Callable[[Any, Path], None]
-) -> Finding:
-    with _drawing, tempfile.TemporaryDirectory() as folder:
-        plot(found, path := Path(folder, "chart.svg"))
-        url = "data:image/svg+xml;base64," + base64.b64encode(path.read_bytes()).decode()
-    return replace(tell(found), charts=[url])
+def _as_text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        value = [f"{key}={each}" for key, each in value.items()]
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 @dataclass
@@ -166,44 +80,75 @@ class Job:
 
 
 class Analyst:
-    def __init__(self, evaluator: Frozen | None = None) -> None:
-        self.evaluator = evaluator
-        self.sealed: Finding | None = None  # The last look at sealed data.
+    """`flags` are those that plugins gave `view`, from which they make pages of their own."""
+
+    def __init__(self, flags: Flags | None = None) -> None:
+        self.pages = {name: Page(analysis) for name, analysis in installed().items()}
+        self.pages |= {name: make(flags or {}) for name, make in registry.load_all("page").items()}
+        self.asked: dict[str, Finding] = {}  # What each page's button last gave.
         self._jobs: dict[object, Job] = {}
         self._lock = threading.Lock()
 
-    def job(self, name: str, catalog: Catalog, query: Query) -> Job:
+    def page(self, name: str) -> Page:
+        if name not in self.pages:
+            raise NotFound(f"There is no analysis '{name}'. Choose from: {', '.join(self.pages)}.")
+        return self.pages[name]
+
+    @cached_property
+    def of_votes(self) -> str | None:
+        """The page to which blind review leads: the first that votes alone are enough for."""
+        votes = Loaded(pl.DataFrame(schema=VOTES), [])
+        return next((n for n, page in self.pages.items() if not page.analysis.needs(votes)), None)
+
+    def needs(self, catalog: Catalog) -> dict[str, str | None]:
+        """What the sources lack for each page."""
+        return catalog.memo.get(
+            ("needs", _bytes_of_votes(catalog)),
+            lambda: {n: page.analysis.needs(catalog.loaded) for n, page in self.pages.items()},
+        )
+
+    def fields(self, name: str, catalog: Catalog, query: Query) -> list[Field]:
+        analysis = self.pages[name].analysis
+        usual = catalog.memo.get(("options", name), lambda: analysis.page_options(catalog.loaded))
+        return [
+            Field(each, query.get(key, _as_text(usual.get(key, ""))).strip())
+            for key, each in analysis.parameters.items()
+        ]
+
+    def job(self, name: str, catalog: Catalog, fields: list[Field]) -> Job:
         """One that is out of date is shown once first, or a live run's would never be."""
-        options = {option: query.get(option, "") for option in ANALYSES[name].options}
-        key = (name, *options.values())
-        basis = (catalog.version, name in ("ratings", "value") and _bytes_of_votes(catalog))
+        analysis = self.pages[name].analysis
+
+        def work() -> Finding:
+            options = {each.parameter.name: each.value() for each in fields if each.text}
+            return finding_of(analysis, analysis.run(catalog.loaded, options))
+
+        key = (name, *(each.text for each in fields))
+        basis = (catalog.version, _bytes_of_votes(catalog))
         with self._lock:
             job = self._jobs.pop(key, None)
             if job is None or (job.basis != basis and job.shown):
                 job = Job(basis)
-                work = (job, name, catalog.loaded, options)
-                threading.Thread(target=self._work, args=work, daemon=True).start()
+                threading.Thread(target=_fulfil, args=(job, work), daemon=True).start()
             self._jobs[key] = job
             if len(self._jobs) > _MAX_JOBS:
                 del self._jobs[next(iter(self._jobs))]
         return job
 
-    def _work(self, job: Job, name: str, loaded: Loaded, options: Query) -> None:
-        try:
-            if name == "evaluator":
-                job.result.set_result(self._assessed(loaded, development_only=True))
-            else:
-                job.result.set_result(finding_of(name, loaded, options))
-        except Exception as error:  # noqa: BLE001 - the page that waits for it raises it again.
-            job.result.set_exception(error)
+    def press(self, name: str, loaded: Loaded) -> None:
+        analysis, button = self.page(name)
+        if button is None:
+            raise NotFound(f"The page '{name}' has no button.")
+        self.asked[name] = finding_of(analysis, button.function(loaded))
 
-    def look_at_sealed_data(self, loaded: Loaded) -> None:
-        """The evaluator counts each look, so one is only taken when a person asks."""
-        self.sealed = self._assessed(loaded, development_only=False)
 
-    def _assessed(self, loaded: Loaded, *, development_only: bool) -> Finding:
-        if self.evaluator is None:
-            raise InputError("There is no evaluator. Start the viewer with --evaluator DIR.")
-        results = Results.of(without_skipped(loaded.trials())[0])
-        found = assess(self.evaluator, results, development_only=development_only)
-        return findings.of_assessment(found)
+def _fulfil(job: Job, work: Callable[[], Finding]) -> None:
+    try:
+        job.result.set_result(work())
+    except Exception as error:  # noqa: BLE001 - the page that waits for it raises it again.
+        job.result.set_exception(error)
+
+
+def _bytes_of_votes(catalog: Catalog) -> int:
+    paths = map(votes_path, catalog.ballots.runs)
+    return sum(path.stat().st_size for path in paths if path.exists())

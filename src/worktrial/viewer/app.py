@@ -1,6 +1,7 @@
 """The viewer's addresses. docs/reference/viewer.md lists those that people may rely on."""
 
 from concurrent.futures import wait
+from urllib.parse import quote
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -11,7 +12,6 @@ from starlette.types import ASGIApp
 
 from worktrial.core.errors import InputError
 from worktrial.viewer import review_pages, trial_pages
-from worktrial.viewer.analyses import ANALYSES, possible_in
 from worktrial.viewer.board import leaderboard_page
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.guard import Guard
@@ -29,7 +29,7 @@ _NO_PAGE = "There is no page at this address. Choose one from the bar above."
 def leaderboard(request: Request) -> Response:
     visit = Visit(request)
     if visit.catalog.loaded.is_votes:
-        return RedirectResponse("/analyses/ratings", 303)
+        return RedirectResponse("/analyses", 303)
     return visit.page("leaderboard.html", **leaderboard_page(visit.catalog, visit.query))
 
 
@@ -60,31 +60,36 @@ def progress(request: Request) -> Response:
 
 def analysis(request: Request) -> Response:
     visit = Visit(request)
-    analyst = visit.site.analyst
-    possible = possible_in(visit.catalog, analyst.evaluator)
-    name = request.path_params.get("name")
+    analyst, name = visit.site.analyst, request.path_params.get("name")
+    needs = analyst.needs(visit.catalog)
     if name is None:
-        return RedirectResponse(f"/analyses/{next(iter(possible), 'curves')}", 303)
-    if name not in ANALYSES:
-        raise NotFound(f"There is no analysis '{name}'. Choose from: {', '.join(ANALYSES)}.")
-    finding = analyst.sealed if name == "evaluator" and visit.query.get("sealed") else None
-    problem, is_sealed = None, finding is not None
-    if name in possible and finding is None:
-        job = analyst.job(name, visit.catalog, visit.query)
+        if not needs:
+            raise NotFound("No analysis is installed.")
+        return RedirectResponse(_address(min(needs, key=lambda each: bool(needs[each]))), 303)
+    analyst.page(name)
+    fields = [] if needs[name] else analyst.fields(name, visit.catalog, visit.query)
+    finding = analyst.asked.get(name) if visit.query.get("asked") else None
+    problem, is_asked = None, finding is not None
+    if not needs[name] and finding is None:
+        job = analyst.job(name, visit.catalog, fields)
         if wait([job.result], _PATIENCE).done:
             job.shown = True
             try:
                 finding = job.result.result()
             except InputError as error:
                 problem = str(error)
-    shown = {"name": name, "finding": finding, "problem": problem, "is_sealed": is_sealed}
-    return visit.page("analysis.html", analyses=ANALYSES, possible=possible, **shown)
+    shown = {"name": name, "finding": finding, "problem": problem, "is_asked": is_asked}
+    return visit.page("analysis.html", needs=needs, fields=fields, **shown)
 
 
 def look(request: Request) -> Response:
-    visit = Visit(request)
-    visit.site.analyst.look_at_sealed_data(visit.catalog.loaded)
-    return RedirectResponse("/analyses/evaluator?sealed=1", 303)
+    visit, name = Visit(request), request.path_params["name"]
+    visit.site.analyst.press(name, visit.catalog.loaded)
+    return RedirectResponse(f"{_address(name)}?asked=1", 303)
+
+
+def _address(analysis: str) -> str:
+    return f"/analyses/{quote(analysis, safe='')}"
 
 
 def status(request: Request) -> Response:
@@ -120,7 +125,7 @@ def create_app(site: Site, token: str | None = None) -> ASGIApp:
         Route("/progress", progress),
         Route("/analyses", analysis),
         Route("/analyses/{name}", analysis),
-        Route("/analyses/evaluator/look", look, methods=["POST"]),
+        Route("/analyses/{name}/look", look, methods=["POST"]),
         Route("/trial/{key}", trial_pages.trajectory),
         Route("/trial/{key}/step/{number:int}", trial_pages.step),
         Route("/trial/{key}/files", trial_pages.files),

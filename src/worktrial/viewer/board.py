@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from worktrial.reports.card.questions import four_answers
-from worktrial.reports.layout import Section, sections_of
+from worktrial.reports.layout import detail_tables
 from worktrial.reports.leaderboard import Leaderboard, report_of
 from worktrial.reports.standings import Standing
 from worktrial.viewer.catalog import Catalog
@@ -52,7 +52,7 @@ def leaderboard_page(
         "value": value if by else None,
         "groups": groups_of(catalog, by) if by and not value else [],
         "frontier": frontier_of(standings),
-        "details": _details(board, standings),
+        "details": detail_tables(standings, board.headlines),
         "answers": catalog.memo.get("answers", lambda: four_answers(catalog.loaded, catalog.board)),
     }
 
@@ -91,9 +91,3 @@ def groups_of(catalog: Catalog, by: str) -> list[Column]:
         ]
 
     return catalog.memo.get(("groups", by), work)
-
-
-def _details(board: Leaderboard, standings: list[Standing]) -> list[Section]:
-    """The command's own tables, but for that of the scores, which has no title."""
-    sections = sections_of(board.model_copy(update={"systems": standings, "groups": []}))
-    return [section for section in sections if section.title]

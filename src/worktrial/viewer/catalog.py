@@ -13,7 +13,7 @@ import polars as pl
 
 from worktrial.core.errors import suggest
 from worktrial.core.records import PASS_MARK, SHORT_ID
-from worktrial.reports.analyses.reviewed import Ballots
+from worktrial.reports.ballots import Ballots
 from worktrial.reports.leaderboard import Leaderboard, report_from
 from worktrial.reports.tally import Tally
 from worktrial.results.runs import RunTrial
@@ -105,8 +105,7 @@ class Catalog:
 
     @property
     def has_trials(self) -> bool:
-        """A table of votes has none, and nor has a log that kept only its totals."""
-        return not (self.loaded.is_votes or self.loaded.frame.is_empty())
+        return self.loaded.has_trials
 
     @property
     def frame(self) -> pl.DataFrame:

@@ -5,29 +5,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from worktrial.core.places import own_version
-from worktrial.core.text import printable, shorten
+from worktrial.core.text import shorten
 from worktrial.core.units import format_duration, format_size, format_usd, plural
-from worktrial.reports.analyses.words import ranks, tokens
-from worktrial.reports.layout import format_interval, format_score, format_share
+from worktrial.reports import html
+from worktrial.reports.figures import format_interval, format_score, format_share, ranks, tokens
+from worktrial.reports.layout import format_cost, format_cost_interval
 from worktrial.viewer.inert import markdown
 from worktrial.viewer.links import link
 from worktrial.viewer.timeline import as_text
 
 STATIC = Path(__file__).parent / "static"
-_COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _MAX_MARKS = 200
-
-
-def _shown(value: Any) -> Any:
-    """Control characters are spelled out, as some would reorder the text around them."""
-    if isinstance(value, str) and not value.isprintable():
-        text = printable(_COLOUR_CODES.sub("", value).replace("\r\n", "\n"))
-        return Markup(text) if isinstance(value, Markup) else text
-    return "" if value is None else value
 
 
 def _marked(text: str, wanted: str) -> Markup:
@@ -36,17 +28,6 @@ def _marked(text: str, wanted: str) -> Markup:
     parts = re.split(f"({re.escape(wanted)})", text, maxsplit=_MAX_MARKS, flags=re.IGNORECASE)
     mark = Markup('<mark class="found">{}</mark>')
     return Markup().join(mark.format(part) if n % 2 else part for n, part in enumerate(parts))
-
-
-def _coded(text: str) -> Markup:
-    """Messages are written for a terminal, with commands between backticks."""
-    parts, code = re.split(r"`([^`]+)`", text), Markup("<code>{}</code>")
-    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
-
-
-def _breakable(name: str) -> Markup:
-    """A long name may wrap after its own separators, and need not within a word."""
-    return Markup("<wbr>").join(re.split(r"(?<=[_/:])(?![_/:])", name) if name[14:] else [name])
 
 
 def _window(text: str, most: int, wanted: str = "") -> str:
@@ -73,32 +54,23 @@ def _sentence(text: str) -> str:
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-        finalize=_shown,
-    )
+    environment = html.environment(Path(__file__).parent / "templates")
     environment.globals |= {"link": link, "plural": plural, "version": own_version()}
     environment.filters |= {
         "score": format_score,
         "share": format_share,
         "interval": format_interval,
         "usd": format_usd,
+        "cost": format_cost,
+        "cost_interval": format_cost_interval,
         "duration": format_duration,
         "size": format_size,
         "tokens": tokens,
         "ranks": ranks,
-        "number": "{:,}".format,
         "percent": lambda share: f"{100 * share:.2f}%",
         "shorten": shorten,
         "window": _window,
         "marked": _marked,
-        "coded": _coded,
-        "breakable": _breakable,
         "markdown": markdown,
         "heat": _heat,
         "twice": lambda names: [(name, name) for name in names],  # An option's value and text.

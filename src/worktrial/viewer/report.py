@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Any
 
 from worktrial.core.errors import InputError
 from worktrial.core.records import now
@@ -18,14 +17,12 @@ from worktrial.reports.tally import MAX_SYSTEMS
 from worktrial.results.outputs import check_output
 from worktrial.results.publishing import Publication
 from worktrial.results.sources import Loaded
-from worktrial.stats.scores import FEW_TASKS
-from worktrial.viewer.analyses import ANALYSES, finding_of, possible_in
+from worktrial.viewer.analyses import Finding, finding_of, installed
 from worktrial.viewer.board import groups_of, leaderboard_page
 from worktrial.viewer.catalog import Catalog, TrialRow
 from worktrial.viewer.deliverables import Shown, entries_of, side_by_side
 from worktrial.viewer.facets import USUAL, facets_of
 from worktrial.viewer.files import first_bytes, picture_type
-from worktrial.viewer.findings import Finding
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.listing import compare_page, matching_trials
 from worktrial.viewer.redaction import Redactor
@@ -33,7 +30,6 @@ from worktrial.viewer.rendering import STATIC, render
 from worktrial.viewer.trial_details import TrialDetails
 
 MAX_TRIALS, MAX_STEPS, MAX_FILES, MAX_TASKS = 30, 30, 4, 100
-MAX_FITTED = 10_000  # Trials. With more, the Bayesian fit can take a minute.
 _PICTURE_BYTES = 6 * MB  # In all, so that the file can still be mailed.
 _GROUPINGS = (*USUAL, "benchmark")
 _STYLES = ("theme.css", "results.css", "trial.css")
@@ -101,7 +97,7 @@ def report_html(
         grid=catalog.has_trials and grid_page(catalog, {"sort": "disputed"}, tasks=MAX_TASKS),
         comparison=compare_page(catalog, {}),
         findings=_findings(catalog),
-        analyses=ANALYSES,
+        analyses=installed(),
         stories=[_story(catalog, trial, find_reference, redactor) for trial in told],
         anchors={trial.row for trial in told},
         with_references=find_reference is not None,
@@ -113,15 +109,15 @@ def report_html(
 
 def _findings(catalog: Catalog) -> dict[str, Finding | str]:
     """Or why there is none."""
-    found: dict[str, Any] = {}
-    for name in possible_in(catalog):
-        if name == "bayes" and catalog.tally.task_count < FEW_TASKS:
-            continue  # With so few it is too sure, and would contradict the verdict above it.
-        if name == "bayes" and catalog.frame.height > MAX_FITTED:
-            found[name] = "Left out, as the fit is slow. Use `worktrial analyze bayes`."
+    found: dict[str, Finding | str] = {}
+    loaded = catalog.loaded
+    for name, analysis in installed().items():
+        if analysis.in_report is False or analysis.needs(loaded):
             continue
         try:
-            found[name] = finding_of(name, catalog.loaded, {})
+            if analysis.in_report is True or analysis.in_report(loaded):
+                result = analysis.run(loaded, analysis.page_options(loaded))
+                found[name] = finding_of(analysis, result)
         except InputError as error:
             found[name] = str(error)
     return found

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from worktrial.core.reference import FindReference
-from worktrial.viewer.analyses import Analyst, possible_in
+from worktrial.viewer.analyses import Analyst
 from worktrial.viewer.board import groups_of, leaderboard_page
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.facets import USUAL, facets_of
@@ -32,7 +32,7 @@ class Site:
         if (catalog := self.source.catalog).has_trials:
             for page in (leaderboard_page, grid_page, trials_page, compare_page):
                 page(catalog, {})
-            for part in (progress_page, possible_in, rivals_in):
+            for part in (progress_page, self.analyst.needs, rivals_in):
                 part(catalog)
             for name in facets_of(catalog).keys() & USUAL:
                 groups_of(catalog, name)
@@ -55,6 +55,7 @@ class Visit:
     def page(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
         frame = {
             "catalog": self.catalog,
+            "analyst": self.site.analyst,
             "query": self.query,
             "here": self.here,
             "out_of_date": self.site.source.problem,

@@ -10,12 +10,12 @@ import polars as pl
 
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
-from worktrial.reports.analyses.value import ASSISTED
 from worktrial.results.reading import Reading
 from worktrial.results.runs import RunTrial, frame_of
 from worktrial.results.sources import Loaded, load_sources
 from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder
+from worktrial.viewer.analyses import installed
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.watching import RunWatcher, changed_at
 
@@ -57,7 +57,8 @@ class Source:
         return files, [watcher.outline() for watcher in self.watchers]
 
     def _load(self) -> Loaded:
-        return load_sources(self._paths, self._reading, [ASSISTED])
+        numbers = {column for analysis in installed().values() for column in analysis.numbers}
+        return load_sources(self._paths, self._reading, sorted(numbers))
 
     def _running(self) -> frozenset[Path]:
         return frozenset(watcher.run.path for watcher in self.watchers if watcher.running)

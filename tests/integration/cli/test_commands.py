@@ -9,8 +9,10 @@ import sys
 
 import pytest
 from support import FIXTURES, SOLVE, by, command, scores, write
+from typer.testing import CliRunner
 
 import worktrial
+from worktrial.cli.app import build_app
 from worktrial.store.run import FORMAT_VERSION
 
 
@@ -249,13 +251,19 @@ def test_a_newer_format_and_a_damaged_record_are_named(files):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, worktrial.cli.app; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    assert {"pydantic", "aiohttp", "scipy", "numpy", "yaml", "asyncio"}.isdisjoint(
-        loaded.stdout.split()
-    )
+    code = "import atexit, sys; from worktrial.cli.app import main\n"
+    code += "atexit.register(lambda: print(*sys.modules)); main()"
+    argv = [sys.executable, "-c", code, "--help"]
+    printed = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.split()
+    heavy = {"pydantic", "polars", "aiohttp", "scipy", "numpy", "yaml", "asyncio"}
+    assert "Usage:" in printed and heavy.isdisjoint(printed)
+
+
+@pytest.mark.parametrize("command", ["", "task", "evaluator", "analyze", "task check", "view"])
+def test_help_is_the_same_when_only_the_named_commands_are_built(command):
+    words = [*command.split(), "--help"]
+    whole, named = (CliRunner().invoke(build_app(w), words) for w in (None, frozenset(words)))
+    assert whole.exit_code == 0 and named.stdout == whole.stdout
 
 
 def test_the_python_api(project):

@@ -9,20 +9,21 @@ import polars as pl
 import pytest
 from support import SOLVE, by, command, write
 from support.logs import harbor_job, harbor_trial
-from support.results_tables import grid, named, trials
+from support.results_tables import grid, named, on_table, trials
 from support.sharing import exported
 
 import worktrial
 from worktrial.core.errors import InputError
-from worktrial.reports.analyses.bayes import bayes_of
-from worktrial.reports.analyses.graded import Graded
-from worktrial.reports.analyses.horizon import horizons_of
 from worktrial.reports.card.card import read_card
+from worktrial.reports.graded import Graded
 from worktrial.results.logs.shapes import total_cost
 from worktrial.results.sources import load_sources
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import make_plan
 from worktrial.runner.run import Preview
+
+horizons_of = on_table("horizon")
+bayes_of = on_table("bayes")
 
 EASY_FIRST = "id,question,answer\n" + "".join(
     f"q{n:03},Question {n}?,{'yes' if n < 50 else 'no'}\n" for n in range(100)

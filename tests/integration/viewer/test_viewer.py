@@ -16,7 +16,7 @@ from worktrial.core.plan import Recipe
 from worktrial.core.reference import Expected, Reference
 from worktrial.core.stopping import EarlyStop, StopWhen
 from worktrial.core.trajectory import Step
-from worktrial.reports.layout import format_interval
+from worktrial.reports.figures import format_interval
 from worktrial.runner.references import find_reference
 from worktrial.store.stops import record_early_stops
 from worktrial.store.trial import TrialFolder
@@ -326,13 +326,18 @@ def test_analyses_are_offered_where_there_is_data(tmp_path):
     viewer = Viewer(source := table(tmp_path, 3, 12))
     best = worktrial.analyze("value", source, review="1m", rate=80)["systems"][0]
     html = viewer.html("/analyses/value", review="1m", rate=80)
-    assert f"{best['system']} saves ${best['usd_saved']:,.2f}" in html
+    lead = "leads, though not beyond doubt, and saves"
+    assert f"{best['system']} {lead} ${best['usd_saved']:,.2f}" in html
     assert 'class="chart" src="data:image/svg+xml' in html
-    assert "Score at the cap" in viewer.text("/analyses")
+    assert "What a larger budget buys" in viewer.text("/analyses")
     assert "50% horizon" in viewer.text("/analyses/horizon")
     assert "One scale for 3 systems on 2 benchmarks" in viewer.text("/analyses/index")
     assert "It needs votes" in viewer.text("/analyses/ratings")
     assert "give a time, such as 5m" in viewer.text("/analyses/value", review="soon")
+    assert "reached \u00b10.05" in viewer.text("/analyses/stopping")
+    pair = ", ".join(each["system"] for each in worktrial.report(source)["systems"][:2])
+    assert "of trials" in viewer.text("/analyses/stopping", half_width="", compare=pair)
+    assert viewer.post("/analyses/value/look").status_code == 404
 
 
 def test_sealed_data_is_looked_at_only_when_asked(tmp_path):
@@ -343,8 +348,9 @@ def test_sealed_data_is_looked_at_only_when_asked(tmp_path):
         for cells in (row.split(",") for row in rows):
             print(*cells[:at], f"new-{cells[at]}", *cells[at + 1 :], sep=",", file=file)
     frozen = open_evaluator(folder / "evaluator")
-    viewer, looks = Viewer(results, evaluator=frozen), frozen.looks()
-    assert "This evaluator" in viewer.text("/analyses/evaluator") and frozen.looks() == looks
+    viewer, looks = Viewer(results, flags={"evaluator": [str(frozen.path)]}), frozen.looks()
+    page = viewer.text("/analyses/evaluator", asked=1, development_only="no")
+    assert "Agreement" in page and "Look at sealed data" in page and frozen.looks() == looks
     assert "sealed" in text_in(viewer.post("/analyses/evaluator/look").text)
     assert frozen.looks() == looks + 1
 

@@ -7,17 +7,27 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit
-from support.results_tables import grid, inside, named, needs_data, published, real, trials
+from support.results_tables import (
+    grid,
+    inside,
+    named,
+    needs_data,
+    on_table,
+    published,
+    real,
+    trials,
+)
 
+from worktrial.contrib.analyses.stats import horizon
 from worktrial.core.errors import InputError
-from worktrial.reports.analyses.bayes import bayes_of
-from worktrial.reports.analyses.curves import curves_of
-from worktrial.reports.analyses.horizon import horizons_of
-from worktrial.reports.analyses.index import index_of
-from worktrial.reports.analyses.ratings import ratings_of
-from worktrial.reports.analyses.value import value_of
 from worktrial.results.sources import load_sources
-from worktrial.stats import horizon
+
+curves_of = on_table("curves")
+horizons_of = on_table("horizon")
+index_of = on_table("index")
+ratings_of = on_table("ratings")
+value_of = on_table("value")
+bayes_of = on_table("bayes")
 
 
 @needs_data

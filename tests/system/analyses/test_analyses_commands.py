@@ -11,16 +11,13 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import SOLVE
-from support.results_tables import grid, trials
+from support.results_tables import grid, on_table, trials
 from typer.testing import CliRunner
 
-from worktrial.cli import ability, effort
 from worktrial.cli.app import build_app
+from worktrial.cli.terminal import print_document
 from worktrial.core.errors import InputError
-from worktrial.reports.analyses.curves import curves_of
-from worktrial.reports.analyses.horizon import horizons_of
-from worktrial.reports.analyses.index import index_of
-from worktrial.reports.analyses.value import value_of
+from worktrial.reports.analysis import load_analysis
 
 ODD_NAME = "_$x^$ <b>[red]\x1b[2J"
 
@@ -100,13 +97,23 @@ ROWS = st.fixed_dictionaries(
 @given(st.lists(ROWS, min_size=1, max_size=25))
 def test_any_table_gives_plain_json_or_a_message(rows):
     frame = trials(**{name: [row[name] for row in rows] for name in rows[0]})
-    for analyse, show in (
-        (curves_of, effort.print_curves),
-        (horizons_of, ability.print_horizons),
-        (index_of, ability.print_index),
-        (value_of, effort.print_value),
-    ):
+    for name in ("curves", "horizon", "index", "value"):
         with suppress(InputError):
-            found = analyse(frame)
+            found = on_table(name)(frame)
             assert json.dumps(found.model_dump(), allow_nan=False, default=str)
-            show(found)
+            print_document(load_analysis(name).document(found))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "problem"),
+    [
+        ("curves", {"against": "time"}, "--against time: should be 'tokens' or 'cost'."),
+        ("curves", {"caps": 5}, "there is no option 'caps'. Did you mean 'cap'?"),
+        ("stopping", {"half_width": 0.1, "seed": -1}, "--seed -1: give 0 or more."),
+        ("value", {"rate": "much"}, "--rate much: should be a valid number."),
+    ],
+)
+def test_options_from_python_are_checked(name, options, problem):
+    with pytest.raises(InputError) as refused:
+        on_table(name)(trials(score=[1]), **options)
+    assert str(refused.value) == problem

@@ -4,15 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit
-from support.results_tables import grid, named, needs_data, real, trials
+from support.results_tables import grid, named, needs_data, on_table, real, trials
 
+from worktrial.contrib.bayes import model
+from worktrial.contrib.bayes.checks import predictive_density
+from worktrial.contrib.bayes.convergence import convergence
+from worktrial.contrib.bayes.fit import ROUGH, Snapshot, fit, mean_expit
+from worktrial.contrib.bayes.sampler import Sampler
 from worktrial.core.errors import InputError
-from worktrial.reports.analyses.bayes import bayes_of
-from worktrial.stats.bayes import model
-from worktrial.stats.bayes.checks import predictive_density
-from worktrial.stats.bayes.convergence import convergence
-from worktrial.stats.bayes.fit import ROUGH, Snapshot, fit, mean_expit
-from worktrial.stats.bayes.sampler import Sampler
+
+bayes_of = on_table("bayes")
 
 
 def level_chances(logits, cuts):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from worktrial.cli.sources import Sources, reads_sources
+from worktrial.core.flag import Flags
 
 if TYPE_CHECKING:
     from worktrial.reports.leaderboard import Leaderboard
@@ -40,16 +41,14 @@ def view(
             help="What a visitor must know (a random one). Other users can see a flag's value.",
         ),
     ] = None,
-    evaluator: Annotated[
-        Path | None, Option(metavar="DIR", help="A frozen evaluator, to assess on these sources.")
-    ] = None,
+    *,
+    flags: Flags,
     browser: Annotated[
         bool, Option("--open/--no-open", help="Open a browser, if this is a terminal on a desktop.")
     ] = True,
 ) -> None:
     """Look through results in a browser."""
     from worktrial.cli.terminal import say
-    from worktrial.contrib.evaluators.frozen import open_evaluator
     from worktrial.runner.references import find_reference
     from worktrial.viewer.analyses import Analyst
     from worktrial.viewer.serve import (
@@ -65,7 +64,7 @@ def view(
 
     with listen(host, port, token) as listener, ExitStack() as stack:
         token = token or new_token()
-        analyst = Analyst(open_evaluator(evaluator) if evaluator else None)
+        analyst = Analyst(flags)
         site = Site(Source(sources.paths, sources.reading), find_reference, analyst)
         site.prepare()
         for notice in site.source.catalog.loaded.notices:

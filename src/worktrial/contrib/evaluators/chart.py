@@ -1,27 +1,25 @@
 """The chart of `evaluator backtest`: agreement against cost, with a panel for each split."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from worktrial.contrib.evaluators.backtest import Backtest, SplitResult
 from worktrial.contrib.evaluators.stats import METHODS
-from worktrial.reports.analyses.dots import footnote
-from worktrial.reports.charts import GREY, chart, log_axis, series_style
+from worktrial.reports.charts import GREY, footnote, log_axis, series_style
 
 
-def plot_backtest(found: Backtest, path: Path) -> None:
+def draw_backtest(found: Backtest, figure: Any) -> None:
     in_dollars = all(point.cost_usd for split in found.splits for point in split.points)
-    with chart(path, max(6.5, 1.5 + 3.6 * len(found.splits)), 4.4) as figure:
-        (panels,) = figure.subplots(1, len(found.splits), sharey=True, squeeze=False)
-        for axes, split in zip(panels, found.splits, strict=True):
-            _draw(axes, split, in_dollars)
-        panels[0].set_ylabel(f"Pairwise agreement on {found.targets} targets")
-        panels[0].yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
-        seeds = max(point.seeds for split in found.splits for point in split.points)
-        footnote(figure, f"Means of {seeds:,} seeds, with 95% intervals for systems like these.")
+    figure.set_size_inches(max(6.5, 1.5 + 3.6 * len(found.splits)), 4.4)
+    (panels,) = figure.subplots(1, len(found.splits), sharey=True, squeeze=False)
+    for axes, split in zip(panels, found.splits, strict=True):
+        _draw(axes, split, in_dollars)
+    panels[0].set_ylabel(f"Pairwise agreement on {found.targets} targets")
+    panels[0].yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
+    seeds = max(point.seeds for split in found.splits for point in split.points)
+    footnote(figure, f"Means of {seeds:,} seeds, with 95% intervals for systems like these.")
 
 
 def _draw(axes: Any, split: SplitResult, in_dollars: bool) -> None:

@@ -12,7 +12,7 @@ import polars as pl
 from worktrial.contrib.evaluators.format import TaskName
 from worktrial.core.errors import InputError, suggest
 from worktrial.core.tree import digest_of
-from worktrial.reports.analyses.graded import Graded, refuse_past
+from worktrial.reports.graded import Graded, refuse_past
 from worktrial.reports.tally import Tally, column_named
 from worktrial.results.sources import without_skipped
 from worktrial.stats.arrays import Floats, Ints

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import jinja2
 
 from worktrial.core.errors import first_few
-from worktrial.core.text import printable
 from worktrial.core.units import plural
 from worktrial.reports.card.card import Card
 from worktrial.reports.card.comparability import NOTABLE_GAP, Comparability
 from worktrial.reports.card.completeness import FIELDS
 from worktrial.reports.card.entries import Entry
-from worktrial.reports.formats import escaped, markdown_of
-from worktrial.reports.layout import Section, format_interval, format_score, scores_section
+from worktrial.reports.document import Document, Table, Text
+from worktrial.reports.figures import format_interval, format_score
+from worktrial.reports.html import environment
+from worktrial.reports.layout import scores_table
+from worktrial.reports.markdown import escaped, markdown_of
 
 _VERDICTS = {
     "close": "The gap is small",
@@ -22,14 +21,14 @@ _VERDICTS = {
     "differs": "They differ by more than chance",
     "differs_noise_unknown": "They differ; chance is unknown",
 }
-_STATUS = {"undisclosed": "Not disclosed", "not_applicable": "Does not apply"}
+_STATUS = {"undisclosed": Text("Not disclosed", "warning"), "not_applicable": "Does not apply"}
 
 
 @dataclass(frozen=True)
 class Chapter:
     title: str
     points: Sequence[str] = ()
-    tables: Sequence[Section] = ()
+    tables: Sequence[Table] = ()
     lead: str = ""
 
 
@@ -38,25 +37,21 @@ def as_markdown(card: Card) -> str:
     for chapter in (*_results(card), *_answers(card), *_signals(card)):
         blocks += [f"## {escaped(chapter.title)}", escaped(chapter.lead)]
         blocks.append("\n".join(f"- {escaped(point)}" for point in chapter.points))
-        blocks.append(markdown_of(chapter.tables, ()).strip())
+        blocks.append(markdown_of(Document(chapter.tables)).strip())
     return "\n\n".join(filter(None, (*blocks, escaped(_made(card))))) + "\n"
 
 
 def as_html(card: Card) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return pages.get_template("card.html").render(
-        card=card,
-        results=_results(card),
-        answers=_answers(card),
-        signals=_signals(card),
-        made=_made(card),
+    return (
+        environment()
+        .get_template("card.html")
+        .render(
+            card=card,
+            results=_results(card),
+            answers=_answers(card),
+            signals=_signals(card),
+            made=_made(card),
+        )
     )
 
 
@@ -66,7 +61,7 @@ def _made(card: Card) -> str:
 
 
 def _results(card: Card) -> list[Chapter]:
-    tables = [scores_section(card.report)] if card.report.systems and not card.unranked else []
+    tables = [scores_table(card.report)] if card.report.systems and not card.unranked else []
     if (
         not tables
         or len(card.results) > len(card.report.systems)
@@ -74,7 +69,7 @@ def _results(card: Card) -> list[Chapter]:
     ):
         columns = ["System", "Benchmark", ">Score", "=95%", ">Tasks", ">Its own figure", "Source"]
         rows = list(map(_as_reported, sorted(card.results, key=_by_benchmark)))
-        tables.append(Section("As each source reports them", columns, rows))
+        tables.append(Table(columns, rows, "As each source reports them"))
     return [Chapter("Results", tables=tables, lead=card.unranked or "")]
 
 
@@ -105,14 +100,14 @@ def _signals(card: Card) -> list[Chapter]:
 
 def _reproducibility(card: Card) -> Chapter:
     """Results that disclose the same share a table, so that a hundred systems fit on a page."""
-    alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    alike: dict[tuple[tuple[str, object], ...], list[str]] = {}
     for entry in card.results:
         told = tuple((d.item, d.value or _STATUS[d.status]) for d in entry.reproducibility)
         alike.setdefault(told, []).append(entry.label)
     whole = sum(all(d.status != "undisclosed" for d in e.reproducibility) for e in card.results)
     lead = f"Results that disclose every item that applies: {whole:,} of {len(card.results):,}."
     tables = [
-        Section(first_few(names, 4), ["=Item", "What is known"], list(map(list, told)))
+        Table(["=Item", "What is known"], told, first_few(names, 4))
         for told, names in alike.items()
     ]
     return Chapter("Reproducibility", tables=tables, lead=lead)
@@ -124,7 +119,7 @@ def _completeness(card: Card) -> Chapter:
     empty = f"Empty: {', '.join(filled.empty).replace('_', ' ')}." if filled.empty else ""
     return Chapter(
         "Completeness",
-        tables=[Section("", ["=Field", "What is known"], rows, empty)],
+        tables=[Table(["=Field", "What is known"], rows, note=empty)],
         lead=f"{filled.score:.0%} of the {FIELDS} fields that describe a benchmark are filled.",
     )
 
@@ -151,7 +146,7 @@ def _comparability(card: Card) -> Chapter:
         return Chapter("Comparability", lead=lead)
     columns = ["Model", "Highest and lowest", ">Gap", "=95%", "Verdict", "What differs"]
     note = f"A gap counts if it is above {NOTABLE_GAP} and more than the choice of tasks explains."
-    table = Section("", columns, list(map(_compared, card.comparability)), note)
+    table = Table(columns, map(_compared, card.comparability), note=note)
     flagged = sum(each.verdict.startswith("differs") for each in card.comparability)
     lead = f"Reports disagree in {flagged:,} of {plural(len(card.comparability), 'case')}."
     return Chapter("Comparability", tables=[table], lead=lead)

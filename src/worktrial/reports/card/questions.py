@@ -13,7 +13,7 @@ from worktrial.core.records import Record
 from worktrial.core.units import duration_in_words, format_usd, plural
 from worktrial.reports.card.disclosure import undisclosed
 from worktrial.reports.card.entries import why_unranked
-from worktrial.reports.layout import format_interval, format_score, format_share
+from worktrial.reports.figures import format_interval, format_score, format_share
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import BASELINES, Standing
 from worktrial.results.columns import TASK

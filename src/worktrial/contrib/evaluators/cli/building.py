@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, EvaluatorFolder, Plot, TaskData
+from worktrial.cli.commands.options import AsJson, DocumentFormat, Plot, TaskData, chosen_format
 from worktrial.cli.sources import Sources, reads_sources
 from worktrial.core.errors import InputError, suggest
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 making, judging = Typer(), Typer()  # `run` is listed between them.
 
+EvaluatorFolder = Annotated[Path, Argument(metavar="DIR", help="A frozen evaluator.")]
 DomainColumn = Annotated[
     str | None,
     Option(
@@ -145,18 +146,21 @@ def assess(
     development_only: Annotated[
         bool, Option("--development-only", help="Take no look at sealed data.")
     ] = False,
+    form: DocumentFormat = "table",
     as_json: AsJson = False,
 ) -> None:
     """Judge an evaluator, beside a stratified sample."""
+    from worktrial.cli.results import present
     from worktrial.contrib.evaluators.assess import assess
-    from worktrial.contrib.evaluators.cli.printing import present, print_assessment
+    from worktrial.contrib.evaluators.documents import assessment_document
     from worktrial.contrib.evaluators.frozen import open_evaluator
     from worktrial.contrib.evaluators.results import Results, matching
 
+    chosen = chosen_format(form, as_json)
     frozen, results = open_evaluator(folder), Results.of(sources.trials())
     sealed = matching(sealed_system, results.systems, "--sealed-system") if sealed_system else None
     found = assess(frozen, results, sealed_systems=sealed, development_only=development_only)
-    present(found, print_assessment, as_json)
+    present(found, assessment_document(found), chosen, title="Assessment")
 
 
 @judging.command()
@@ -183,18 +187,20 @@ def backtest(
     by: DomainColumn = None,
     sealed_system: SealedSystems = None,
     sealed_target: SealedTargets = None,
+    form: DocumentFormat = "table",
     plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:
     """See what each method and budget is worth, over many splits."""
-    from worktrial.cli.analysis import present
+    from worktrial.cli.results import present
     from worktrial.contrib.evaluators.backtest import SPLITS, Trials, backtest, usual_budgets
     from worktrial.contrib.evaluators.building import domain_column
-    from worktrial.contrib.evaluators.chart import plot_backtest
-    from worktrial.contrib.evaluators.cli.printing import counting_seeds, print_backtest
+    from worktrial.contrib.evaluators.cli.printing import counting_seeds
+    from worktrial.contrib.evaluators.documents import backtest_document
     from worktrial.contrib.evaluators.stats import METHODS
     from worktrial.reports.charts import check_chart_path
 
+    chosen = chosen_format(form, as_json)
     check_chart_path(plot)
     for flag, given, known in (("--method", method, METHODS), ("--split", split, SPLITS)):
         for name in (name for name in given or () if name not in known):
@@ -212,7 +218,7 @@ def backtest(
     )
     with counting_seeds() as on_seed:
         found = backtest(results, trials, on_seed)
-    present(found, print_backtest, plot_backtest, plot, as_json)
+    present(found, backtest_document(found), chosen, plot, "Backtest")
 
 
 def _budgets(tasks: list[int], dollars: list[float]) -> "list[Budget]":

@@ -4,11 +4,15 @@ import asyncio
 import shlex
 from pathlib import Path
 
-from worktrial.cli.analysis import heading
 from worktrial.cli.running import attend
 from worktrial.cli.statuses import MISSING
-from worktrial.cli.terminal import print_json, print_table, say, text
-from worktrial.contrib.evaluators.cli.printing import notify, points, print_assessment
+from worktrial.cli.terminal import print_document, print_json, print_table, say
+from worktrial.contrib.evaluators.cli.printing import notify
+from worktrial.contrib.evaluators.documents import (
+    agreement_cells,
+    assessment_document,
+    concordance_cells,
+)
 from worktrial.contrib.evaluators.research.episodes import prepare, run_study
 from worktrial.contrib.evaluators.research.standing import Comparison, Standing
 from worktrial.contrib.evaluators.research.study import Request
@@ -16,7 +20,8 @@ from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import format_duration, format_size, format_usd, plural
-from worktrial.reports.layout import format_share
+from worktrial.reports.document import Document, Table, Text
+from worktrial.reports.figures import format_share
 from worktrial.runner.run import Preview
 
 
@@ -63,18 +68,14 @@ def conduct(request: Request, as_json: bool) -> int:
 def _print_comparison(found: Comparison) -> None:
     for each in found.researchers:
         if each.assessment and each.evaluator:
-            heading(f"{each.researcher}: {shown(Path(each.evaluator))}")
-            print_assessment(each.assessment)
-            for warning in each.assessment.warnings:
-                say(warning, "yellow")
-    heading("Researchers")
-    print_table(
-        [
-            *("Researcher", ">Agreement", "=95%", ">Concordance", "=95%", ">Sample", ">Tasks"),
-            *(">Coverage", "=Audit", ">Inference", ">Pilots", ">A system", ">Time", "=Stop"),
-        ],
-        map(_row, found.researchers),
-    )
+            say(f"\n{each.researcher}: {shown(Path(each.evaluator))}", "bold")
+            print_document(assessment_document(each.assessment))
+    columns = [
+        *("Researcher", ">Agreement", "=95%", ">Concordance", "=95%", ">Sample", ">Tasks"),
+        *(">Coverage", "=Audit", ">Inference", ">Pilots", ">A system", ">Time", "=Stop"),
+    ]
+    say("")
+    print_document(Document([Table(columns, map(_row, found.researchers), "Researchers")]))
     headlines = (each.assessment.headline for each in found.researchers if each.assessment)
     grounds = {
         f"{plural(cell.system_count, 'system')} ({cell.systems}) and "
@@ -97,12 +98,12 @@ def _row(each: Standing) -> list[object]:
     figures: list[object] = ["-", "", "-", "", "-"]
     if (cell := each.assessment and each.assessment.headline) and (found := cell.evaluator):
         figures = [
-            *(f"{found.agreement:.1%}", points(found.agreement_interval)),
-            *(f"{100 * found.concordance:.1f}", points(found.concordance_interval)),
+            *agreement_cells(found),
+            *concordance_cells(found),
             f"{cell.baseline.agreement:.1%}" if cell.baseline else "-",
         ]
     return [
-        text(each.researcher, "bold"),
+        Text(each.researcher, "strong"),
         *figures,
         "-" if each.tasks is None else f"{each.tasks:,}",
         "-" if each.coverage is None else format_share(each.coverage),
@@ -117,8 +118,8 @@ def _row(each: Standing) -> list[object]:
 
 def _audit(each: Standing) -> object:
     if each.audit is None:
-        return text("-" if each.evaluator else "not frozen", "yellow")
+        return Text("-" if each.evaluator else "not frozen", "warning")
     if each.audit.defects:
-        return text("overridden", "red")
+        return Text("overridden", "bad")
     unchecked = {f.check for f in each.audit.findings if f.status == "not_checked"}
-    return text(f"{len(unchecked)} not checked", "yellow") if unchecked else "ok"
+    return Text(f"{len(unchecked)} not checked", "warning") if unchecked else "ok"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import AsJson, Concurrency, EvaluatorFolder, TaskData
+from worktrial.cli.commands.options import AsJson, Concurrency, TaskData
 from worktrial.cli.commands.running import (
     Agents,
     DryRun,
@@ -14,6 +14,7 @@ from worktrial.cli.commands.running import (
     checked_threshold,
 )
 from worktrial.cli.sources import Sources, reads_sources
+from worktrial.contrib.evaluators.cli.building import EvaluatorFolder
 from worktrial.core.errors import InputError
 
 app = Typer()

@@ -1,0 +1,34 @@
+"""Names on a chart of systems by release date."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from worktrial.reports.charts import GREY, label
+
+_NAMES = {
+    "size": 7.5,
+    "bbox": {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8},
+    "arrowprops": {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkB": 3},
+}
+
+
+def name_points(axes: Any, points: Sequence[tuple[date, float, str]]) -> None:
+    """From the top down, leaving out a name that would overlap the one above it."""
+    from matplotlib.dates import ConciseDateFormatter
+
+    dates = ConciseDateFormatter(axes.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(dates)
+    axes.autoscale_view()
+    left, right = axes.get_xlim()
+    place = axes.transScale + axes.transLimits
+    above = np.inf
+    for day, value, name in sorted(points, key=lambda point: -point[1]):
+        across = axes.convert_xunits(day)
+        if above - (height := place.transform((across, value))[1]) > 0.03:
+            side = 1 if across - left < 0.3 * (right - left) else -1  # Away from the edge.
+            where = {"textcoords": "offset points", "ha": "left" if side > 0 else "right"}
+            axes.annotate(label(name, 28), (day, value), (16 * side, -8 * side), **where, **_NAMES)
+            above = height

@@ -1,0 +1,202 @@
+"""`analyze ratings`: Bradley-Terry ratings from votes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from worktrial.contrib.analyses.stats.ratings import POINTS, Strengths, fit_strengths
+from worktrial.core.errors import InputError, first_few
+from worktrial.core.records import Record
+from worktrial.core.units import plural
+from worktrial.reports.analysis import Analysis
+from worktrial.reports.ballots import Ballots
+from worktrial.reports.charts import MAX_ROWS, draw_dots, footnote, height_for, name_rows
+from worktrial.reports.document import Document, Table
+from worktrial.reports.figures import chance, ranks, span
+from worktrial.reports.graded import refuse_past
+from worktrial.reports.tally import numbered
+from worktrial.results.columns import VOTES
+from worktrial.results.sources import Loaded
+from worktrial.stats.arrays import Floats, connected_parts
+from worktrial.stats.scores import Z_95, Interval
+
+MAX_SYSTEMS = 2000
+_MEAN = 1000
+
+
+class Rating(Record):
+    system: str
+    rating: float
+    rating_interval: Interval
+    rank_interval: tuple[int, int]
+    votes: float
+    wins: float
+    ties: float
+
+
+class Ratings(Record):
+    systems: list[Rating]
+    votes: float
+    mean_loss: float  # The log loss a vote. Guessing gives 0.693.
+    warnings: list[str]
+
+
+def ratings_of(results: Loaded) -> Ratings:
+    """Rate systems from votes. They are a table's, or a run's from blind review."""
+    pairs, warnings = _pairs(_votes(results))
+    both = pl.concat([pairs["system_a"], pairs["system_b"]])
+    names = both.unique(maintain_order=True).to_list()
+    refuse_past(len(names), MAX_SYSTEMS, "systems")
+    a, b = numbered(both).reshape(2, -1)
+    parts = connected_parts(a, b, len(names))
+    if apart := [names[i] for i in np.flatnonzero(parts != np.bincount(parts).argmax())]:
+        raise InputError(
+            f"no vote links {first_few(apart)} to the other systems, so they cannot be rated on "
+            "one scale. Add votes between the two sets, or rate each set by itself."
+        )
+    wins_a, wins_b, ties = (pairs[column].to_numpy() for column in ("wins_a", "wins_b", "ties"))
+    fit = fit_strengths(a, b, wins_a, wins_b, ties)
+
+    def total(as_a: Floats, as_b: Floats) -> Floats:
+        return np.bincount(a, as_a, len(names)) + np.bincount(b, as_b, len(names))
+
+    wins, losses, tied = total(wins_a, wins_b), total(wins_b, wins_a), total(ties, ties)
+    if lopsided := [names[i] for i in np.flatnonzero((tied == 0) & (wins * losses == 0))]:
+        warnings.append(
+            "Won every vote or lost every vote, so the rating is a guess at how far that goes: "
+            f"{first_few(lopsided, 6)}."
+        )
+    ratings, halves = _MEAN + POINTS * fit.strength, POINTS * Z_95 * np.diag(fit.covariance) ** 0.5
+    ranges = _rank_ranges(fit)
+    systems = [
+        Rating(
+            system=names[i],
+            rating=ratings[i],
+            rating_interval=(ratings[i] - halves[i], ratings[i] + halves[i]),
+            rank_interval=ranges[i],
+            votes=wins[i] + losses[i] + tied[i],
+            wins=wins[i],
+            ties=tied[i],
+        )
+        for i in np.argsort(-ratings, kind="stable")
+    ]
+    votes = (wins_a + wins_b + ties).sum()
+    return Ratings(systems=systems, votes=votes, mean_loss=fit.mean_loss, warnings=warnings)
+
+
+def _votes(results: Loaded) -> pl.DataFrame:
+    """A table of votes as it is, or else the votes that are stored with the runs."""
+    if not results.from_runs:
+        return results.frame
+    rows = []
+    for vote, left, right in Ballots(results):
+        a, b = results.from_runs[left].result, results.from_runs[right].result
+        outcome = [vote.choice == choice for choice in ("left", "right", "tie")]
+        rows.append((None, a.system, b.system, *map(float, outcome), a.scripted, b.scripted))
+    if not rows:
+        raise InputError(
+            "ratings need votes, and nobody has voted on these trials. Open Review in "
+            "`worktrial view`, or use `worktrial analyze bayes` on the scores."
+        )
+    schema = pl.Schema([*VOTES.items(), ("scripted_a", pl.Boolean()), ("scripted_b", pl.Boolean())])
+    return pl.DataFrame(rows, schema=schema, orient="row")
+
+
+def _pairs(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    if "system_a" not in frame.columns or "system" in frame.columns:
+        raise InputError(
+            "ratings need a table of votes, with system_a, system_b, and either score or wins_a, "
+            "wins_b and ties. For trials, use `worktrial analyze bayes`."
+        )
+    pairs = (
+        frame.group_by("system_a", "system_b")
+        .agg(pl.col("wins_a", "wins_b", "ties").sum())
+        .with_columns(votes=pl.sum_horizontal("wins_a", "wins_b", "ties"))
+        .sort("system_a", "system_b")
+    )
+    itself = pairs["system_a"] == pairs["system_b"]
+    alone = pairs["votes"].filter(itself).sum()
+    kept = pairs.filter(~itself, pl.col("votes") > 0)
+    if kept.is_empty():
+        raise InputError("there is no vote between two different systems.")
+    warnings = [f"Left out votes between a system and itself: {alone:,.0f}."] if alone else []
+    named, rated = ({*each["system_a"], *each["system_b"]} for each in (pairs, kept))
+    if unrated := sorted(named - rated):
+        warnings.append(f"No votes, so no rating: {first_few(unrated, 6)}.")
+    return kept, warnings + _of_scripts(frame)
+
+
+def _of_scripts(frame: pl.DataFrame) -> list[str]:
+    """Only the votes of a run say which systems were scripted."""
+    sides = [side for side in "ab" if frame.schema.get(f"scripted_{side}") == pl.Boolean]
+    names = sorted(
+        {n for side in sides for n in frame.filter(f"scripted_{side}")[f"system_{side}"]}
+    )
+    return [f"Scripted model, so no measure of ability: {first_few(names, 6)}."] if names else []
+
+
+def _rank_ranges(fit: Strengths) -> list[tuple[int, int]]:
+    """Each system is tested against every other, with Bonferroni's correction."""
+    variances = np.diag(fit.covariance)
+    spreads = np.sqrt(np.maximum(variances[:, None] + variances - 2 * fit.covariance, 0))
+    critical = ndtri(1 - 0.025 / (len(variances) - 1))
+    above = fit.strength[:, None] - fit.strength > critical * spreads
+    return list(zip(1 + above.sum(axis=0), len(variances) - above.sum(axis=1), strict=True))
+
+
+def _document(found: Ratings) -> Document:
+    rows = [
+        [
+            ranks(s.rank_interval),
+            s.system,
+            f"{s.rating:.0f}",
+            span(s.rating_interval, "{:.0f}".format),
+            f"{s.votes:,.0f}",
+            f"{s.wins / s.votes:.0%}",
+            f"{s.ties / s.votes:.0%}",
+        ]
+        for s in found.systems
+    ]
+    note = (
+        "The mean is 1000, and a lead of 400 is odds of ten to one. Intervals are for votes like "
+        f"these. The mean loss is {found.mean_loss:.4f} a vote; guessing gives 0.6931."
+    )
+    table = Table(
+        ["=Rank", "System", ">Rating", "=95%", ">Votes", ">Won", ">Tied"], rows, note=note
+    )
+    a, b = found.systems[:2]
+    wins = 1 / (1 + 10 ** ((b.rating - a.rating) / 400))
+    sure = "is rated highest" if a.rank_interval[1] == 1 else "leads, but not surely"
+    summary = (
+        f"On {plural(round(found.votes), 'vote')}, {a.system} {sure}. It would take "
+        f"{chance(wins)} of the votes against {b.system}."
+    )
+    return Document([table], summary, found.warnings, partial(_draw, found))
+
+
+def _draw(found: Ratings, figure: Any) -> None:
+    systems = found.systems[:MAX_ROWS]
+    figure.set_size_inches(8, height_for(len(systems)))
+    axes = figure.subplots()
+    draw_dots(axes, [s.rating for s in systems], [s.rating_interval for s in systems])
+    name_rows(axes, [s.system for s in systems])
+    axes.set_title(f"Rating, from {found.votes:,.0f} votes")
+    note = "Lines are 95% intervals. A lead of 400 is odds of ten to one."
+    footnote(figure, note, len(systems), len(found.systems))
+
+
+def _needs(results: Loaded) -> str | None:
+    return None if results.is_votes or any(Ballots(results)) else "votes, as from blind review"
+
+
+analysis = Analysis(
+    ratings_of,
+    _document,
+    title="Ratings",
+    question="Whose work do people prefer?",
+    needs=_needs,
+    in_report=True,
+)

@@ -1,0 +1,1 @@
+"""The statistics of these analyses, as pure functions of arrays."""

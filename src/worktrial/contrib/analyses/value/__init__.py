@@ -1,0 +1,1 @@
+"""`analyze value`: the time and money that a system saves, once its work is reviewed and redone."""

@@ -1,0 +1,249 @@
+"""What each system saves on a task, in minutes and in dollars."""
+
+from collections import defaultdict
+from math import isfinite
+from statistics import fmean
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from pydantic import TypeAdapter, ValidationError
+
+from worktrial.contrib.analyses.stats.savings import measured_gain, ratio_interval
+from worktrial.core.errors import InputError, first_few
+from worktrial.core.records import Record
+from worktrial.core.units import Duration, format_usd, plural
+from worktrial.reports.analysis import Option
+from worktrial.reports.ballots import Ballots
+from worktrial.reports.graded import Counted, Graded, refuse_past
+from worktrial.results.sources import Loaded, without_skipped
+from worktrial.stats.arrays import Floats
+from worktrial.stats.scores import Interval
+
+ASSISTED = "assisted_minutes"
+TIMED_REVIEW = "timed_review_minutes"  # Of the trials that were reviewed in the viewer.
+MAX_PAIRS = 250_000
+_QUICKEST_REVIEW = 5  # Seconds. In less, nobody has read anything.
+_REVIEW, _RATE = "20%", 50.0
+
+
+class Measured(Record):
+    """From how long people took with the agent, and without it."""
+
+    share_saved: float
+    share_saved_interval: Interval | None
+    tasks_with: int
+    tasks_without: int
+    paired: bool
+
+
+class Saving(Counted):
+    """Amounts are for one task, on average."""
+
+    pass_rate: float
+    human_minutes: float
+    review_minutes: float
+    redo_minutes: float
+    cost_usd: float | None  # None if no trial's is known, and then so is the money saved.
+    minutes_saved: float
+    minutes_saved_interval: Interval
+    share_saved: float
+    share_saved_interval: Interval
+    usd_saved_before_cost: float  # What the time saved is worth.
+    usd_saved: float | None
+    usd_saved_interval: Interval | None
+    break_even_review_minutes: float | None  # With a longer review, it loses money.
+    measured: Measured | None
+
+
+class Value(Record):
+    systems: list[Saving]
+    review_minutes: float | None  # One of these two is set.
+    review_share: float | None
+    timed_reviews: int  # If not 0, each system has its own time, and `review_minutes` is the mean.
+    hourly_rate_usd: float
+    warnings: list[str]
+
+
+def value_of(
+    results: Loaded,
+    *,
+    review: Annotated[
+        str | None, Option("To check one result: 5m, or a share (as timed, else 20%).", "TIME")
+    ] = None,
+    rate: Annotated[
+        float | None, Option("What an hour of a person's time costs (50).", "USD")
+    ] = None,
+) -> Value:
+    """Count the time and money saved. Review and redoing failures are taken off."""
+    frame = _with_review_times(results)
+    minutes, share = _parse_review(_REVIEW if review is None else review)
+    hourly = _RATE if rate is None else rate
+    if not (isfinite(hourly) and 0 < hourly < 1e9):
+        raise InputError(f"--rate {rate}: give what an hour of a person's time costs, in dollars.")
+    graded = Graded(frame)
+    measured = {trials["system"][0]: _measured(trials) for trials in graded.by_system()}
+    mend = "Give it in each task.yaml, or name a table's column with --column human_minutes=COLUMN."
+    graded.keep(pl.col("human_minutes") > 0, "human_minutes", mend)
+    pairs = graded.frame.select("system", "task_number").n_unique()
+    refuse_past(pairs, MAX_PAIRS, "pairs of system and task")
+    refuse_past(graded.frame["system"].n_unique(), 1000, "systems")
+    graded.warn_of_different_tasks()
+    reviewing = pl.col("human_minutes") * (share or 0) + (minutes or 0)
+    timed = _timed(graded.frame) if review is None else pl.Series()
+    if len(timed):
+        minutes, share = float(timed.to_numpy().mean()), None
+        reviewing = _review_times(minutes)
+    graded.frame = graded.frame.with_columns(review_minutes=reviewing)
+    systems = [
+        _saving(graded.counted(trials), trials, hourly / 60, measured[trials["system"][0]])
+        for trials in graded.by_system()
+    ]
+    warnings = graded.warnings
+    if unpriced := [s.system for s in systems if s.cost_usd is None]:
+        warnings.append(f"Cost unknown, so the money saved is too: {first_few(unpriced)}.")
+    if lacking := [f"{s.system} ({s.missing:,})" for s in systems if s.missing]:
+        lost = frame.filter(pl.col("score").is_null())["cost_usd"].sum()
+        spent = f", and so is the {format_usd(float(lost))} that they cost" if lost else ""
+        warnings.append(
+            f"The saving holds only for trials that end with a score. Those that did not are left "
+            f"out{spent}: {first_few(lacking)}."
+        )
+    if blank := graded.frame.filter(~pl.col("system").is_in(unpriced))["cost_usd"].null_count():
+        warnings.append(f"Trials without a cost count at their system's average: {blank:,}.")
+    if len(timed):
+        warnings.append(
+            f"Review times are from blind review of {plural(len(timed), 'deliverable')}, and the "
+            "intervals take them as exact. Choosing between two may be quicker than checking one: "
+            "to set another time, give --review."
+        )
+    elif review is None:
+        warnings.append(f"The review time of {_REVIEW} is only a default. Set it with --review.")
+    if rate is None:
+        warnings.append(f"The rate of ${_RATE:g} an hour is only a default. Set it with --rate.")
+    return Value(
+        systems=sorted(systems, key=_best_first),
+        review_minutes=minutes,
+        review_share=share,
+        timed_reviews=len(timed),
+        hourly_rate_usd=hourly,
+        warnings=warnings,
+    )
+
+
+def _with_review_times(results: Loaded) -> pl.DataFrame:
+    """The trials that count, with how long each took to review if anybody has."""
+    minutes: dict[int, list[float]] = defaultdict(list)
+    for vote, left, right in Ballots(results):
+        if vote.seconds < _QUICKEST_REVIEW:
+            continue
+        # The time is shared by the sides that left something to read.
+        read = [row for row, side in ((left, vote.left), (right, vote.right)) if side.files]
+        for row in (left, right):
+            minutes[row].append(vote.seconds / 60 / len(read) if row in read else 0)
+    frame = results.trials()
+    if minutes:
+        timed = pl.repeat(None, frame.height, dtype=pl.Float64, eager=True)
+        rows = sorted(minutes)
+        timed.scatter(rows, [fmean(minutes[row]) for row in rows])
+        frame = frame.with_columns(timed.alias(TIMED_REVIEW))
+    return without_skipped(frame)[0]
+
+
+def _timed(frame: pl.DataFrame) -> pl.Series:
+    is_timed = frame.schema.get(TIMED_REVIEW) == pl.Float64
+    return frame[TIMED_REVIEW].drop_nulls() if is_timed else pl.Series()
+
+
+def _review_times(overall: float) -> pl.Expr:
+    """A trial that nobody reviewed takes the mean of those most like it."""
+    mean = pl.col(TIMED_REVIEW).mean()
+    return pl.coalesce(mean.over("system", "task_number"), mean.over("system"), overall)
+
+
+def _best_first(saving: Saving) -> tuple[bool, float]:
+    """By the dollars saved for each minute of work, as systems may have had other tasks."""
+    if saving.usd_saved is None:
+        return True, -saving.share_saved
+    return False, -saving.usd_saved / saving.human_minutes
+
+
+def _parse_review(given: str) -> tuple[float | None, float | None]:
+    text = str(given).strip().lower()
+    try:
+        if text.endswith("%") and 0 <= (percent := float(text[:-1])) < 1e6:
+            return None, percent / 100
+        if text.rstrip("smh") == "0":
+            return 0.0, None
+        # A bare number could be minutes, seconds or a share.
+        if text[-1:].isalpha() and (seconds := TypeAdapter(Duration).validate_python(text)) < 1e9:
+            return seconds / 60, None
+    except (ValueError, ValidationError):
+        pass
+    raise InputError(f"--review {given}: give a time, such as 5m, or a share, such as 20%.")
+
+
+def _saving(
+    counted: Counted, trials: pl.DataFrame, per_minute: float, measured: Measured | None
+) -> Saving:
+    columns = ["passed", "human_minutes", "review_minutes", "cost_usd"]
+    tasks = trials.group_by("task_number", maintain_order=True).agg(pl.col(columns).mean())
+    passes, minutes, review, costs = (tasks[column].to_numpy() for column in columns)
+    known = costs[~np.isnan(costs)]
+    costs = np.nan_to_num(costs, nan=known.mean() if len(known) else 0)
+    saved, each = passes * minutes - review, np.ones(len(passes))
+
+    def money(minutes_saved: Floats) -> Floats:
+        dollars: Floats = minutes_saved * per_minute - costs
+        return dollars
+
+    bounds = -review, minutes - review  # If a task always failed, and if it always passed.
+    in_dollars = {
+        "cost_usd": costs.mean(),
+        "usd_saved": money(saved).mean(),
+        "usd_saved_interval": ratio_interval(
+            money(saved), each, money(bounds[0]), money(bounds[1])
+        ),
+        "break_even_review_minutes": money(passes * minutes).mean() / per_minute,
+    }
+    return Saving(
+        **dict(counted),
+        pass_rate=passes.mean(),
+        human_minutes=minutes.mean(),
+        review_minutes=review.mean(),
+        redo_minutes=((1 - passes) * minutes).mean(),
+        minutes_saved=saved.mean(),
+        minutes_saved_interval=ratio_interval(saved, each, *bounds),
+        share_saved=saved.sum() / minutes.sum(),
+        share_saved_interval=ratio_interval(saved, minutes, *bounds),
+        usd_saved_before_cost=saved.mean() * per_minute,
+        **(in_dollars if len(known) else dict.fromkeys(in_dollars)),
+        measured=measured,
+    )
+
+
+def _measured(trials: pl.DataFrame) -> Measured | None:
+    """Paired if most tasks that were timed with the agent were also timed without it. If not, the
+    two sets of tasks are taken for the arms of a randomised trial."""
+    if ASSISTED not in trials.columns:
+        return None
+    times = pl.col("human_minutes", ASSISTED).cast(pl.Float64, strict=False)
+    tasks = trials.group_by("task_number", maintain_order=True).agg(
+        pl.when(times > 0).then(times).mean()
+    )
+    both = tasks.drop_nulls()
+    paired = 2 * both.height >= tasks[ASSISTED].count()
+    without, assisted = (
+        (both if paired else tasks)[column].drop_nulls().to_numpy()
+        for column in ("human_minutes", ASSISTED)
+    )
+    if not (len(without) and len(assisted)):
+        return None
+    share, interval = measured_gain(without, assisted, paired=paired)
+    return Measured(
+        share_saved=share,
+        share_saved_interval=interval,
+        tasks_with=len(assisted),
+        tasks_without=len(without),
+        paired=paired,
+    )

@@ -1,0 +1,141 @@
+"""Predicted scores, assessments and backtests, as documents."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from worktrial.contrib.evaluators.assess import BASELINE_DRAWS, Assessment, Cell
+from worktrial.contrib.evaluators.backtest import Backtest, Point, SplitResult
+from worktrial.contrib.evaluators.chart import draw_backtest
+from worktrial.contrib.evaluators.format import ONE_DOMAIN
+from worktrial.contrib.evaluators.measures import Measures, in_points
+from worktrial.contrib.evaluators.replay import Scores
+from worktrial.contrib.evaluators.session import SystemScore
+from worktrial.core.units import format_usd, plural
+from worktrial.reports.document import Document, Style, Table, Text
+from worktrial.reports.figures import format_interval, format_score, format_share
+
+SHORT_DIGEST = 12
+_VERDICTS: dict[str | None, Style] = {"better": "good", "worse": "bad"}
+
+
+def scores_document(scores: Scores) -> Document:
+    systems = scores.systems
+    columns: dict[str, Callable[[SystemScore], object]] = {
+        "System": lambda s: s.system,
+        ">Score": lambda s: format_score(s.score),
+        "=95%": lambda s: format_interval(s.score_interval),
+        ">Tasks": lambda s: f"{len(s.tasks_used):,} of {s.tasks_planned:,}",
+        ">Coverage": lambda s: format_share(s.coverage),
+        ">Cost": lambda s: None if s.cost_usd is None else format_usd(s.cost_usd),
+        "=Beyond": lambda s: Text(s.beyond or "", "warning"),
+    }
+    tables = [Table.of(systems, columns)]
+    if systems and (domains := [d.domain for d in systems[0].domains]) != [ONE_DOMAIN]:
+        rows = (
+            [s.system]
+            + [f"{format_score(d.score)} {format_interval(d.score_interval)}" for d in s.domains]
+            for s in systems
+        )
+        tables.append(Table(["System", *(f"={name}" for name in domains)], rows, "By domain"))
+    note = (
+        "Each score is predicted for the whole of the targets, by evaluator "
+        f"{scores.evaluator[:SHORT_DIGEST]} ({scores.method})."
+    )
+    return Document([*tables, Text(note, "dim")], warnings=scores.warnings)
+
+
+def agreement_cells(found: Measures) -> list[str]:
+    return [f"{found.agreement:.1%}", in_points(found.agreement_interval)]
+
+
+def concordance_cells(found: Measures) -> list[str]:
+    return [f"{100 * found.concordance:.1f}", in_points(found.concordance_interval)]
+
+
+def _use(found: Measures) -> list[str]:
+    tasks = f"{found.tasks:,.1f}".removesuffix(".0")
+    return [tasks, "-" if found.cost_usd is None else format_usd(found.cost_usd)]
+
+
+def _measures(found: Measures) -> list[str]:
+    return [*agreement_cells(found), *concordance_cells(found), *_use(found)]
+
+
+def _gain(found: Cell | Point) -> list[object]:
+    if found.difference is None or found.difference_interval is None:
+        return ["", ""]
+    gain = Text(f"{100 * found.difference:+.1f}", _VERDICTS.get(found.verdict, ""))
+    return [gain, in_points(found.difference_interval, "+")]
+
+
+def assessment_document(found: Assessment) -> Document:
+    looks = Text(f"Looks at sealed data so far: {found.looks:,}.")
+    if found.looks > 1:
+        looks = Text(f"{looks.text} What is chosen by looking is no longer sealed.", "warning")
+    note = (
+        f"Intervals are for systems like these. The sample is a mean of {BASELINE_DRAWS} draws, "
+        "and tasks and cost are for one system."
+    )
+    is_better = found.headline and found.headline.verdict == "better"
+    summary = Text(found.conclusion, "strong" if is_better else "bad")
+    return Document(
+        [*map(_assessed, found.cells), looks, Text(note, "dim")], summary, found.warnings
+    )
+
+
+def _assessed(cell: Cell) -> Table | Text:
+    who = f"{cell.systems.capitalize()} systems"
+    if cell.evaluator is None or cell.ceiling is None:
+        return Text(f"{who}, {cell.targets} targets: too few.", "dim")
+    rows: list[list[object]] = [
+        ["Evaluator", *_measures(cell.evaluator)],
+        ["Stratified", *(_measures(cell.baseline) if cell.baseline else ["-", *[""] * 5])],
+        ["Ceiling", f"{cell.ceiling:.1%}", *[""] * 5],
+    ]
+    if cell.baseline:
+        rows.append(["Gain", *_gain(cell), *[""] * 4])
+    targets = plural(cell.target_count, f"{cell.targets} target")
+    title = f"{who}: {plural(cell.system_count, 'system')} on {targets}"
+    columns = ["=", ">Agreement", "=95%", ">Concordance", "=95%", ">Tasks", ">Cost"]
+    return Table(columns, rows, title)
+
+
+def backtest_document(found: Backtest) -> Document:
+    compared = [point for split in found.splits for point in split.points if point.verdict]
+    verdicts = [
+        _verdict(method, [point.verdict for point in compared if point.method == method])
+        for method in dict.fromkeys(point.method for point in compared)
+    ]
+    seeds = plural(max(p.seeds for split in found.splits for p in split.points), "seed")
+    note = (
+        f"Means of {seeds}, with intervals for systems like these. Gain is in agreement, over "
+        "Sample: a stratified one of the same cost, in dollars if they are known or else in tasks."
+    )
+    tables = [_split(split, found.targets) for split in found.splits]
+    parts: list[str | Text | Table] = [*tables, *verdicts, Text(note, "dim")]
+    return Document(parts, warnings=found.warnings, chart=partial(draw_backtest, found))
+
+
+def _split(split: SplitResult, targets: str) -> Table:
+    title = (
+        f"{split.split.capitalize()} {split.sealed_systems:,} of "
+        f"{split.development_systems + split.sealed_systems:,} systems held out, "
+        f"on {targets} targets. The ceiling is {split.ceiling:.1%}."
+    )
+    columns = ["Method", ">Budget", ">Tasks", ">Cost", ">Agreement", "=95%", ">Sample", ">Gain"]
+    return Table([*columns, "=95%"], map(_point_row, split.points), title)
+
+
+def _point_row(point: Point) -> list[object]:
+    """Its own sample is shown, as the row `stratified` of the same budget may cost less or more."""
+    budget = point.budget.tasks or format_usd(point.budget.usd)
+    sample = f"{point.baseline.agreement:.1%}" if point.baseline else ""
+    return [point.method, budget, *_use(point), *agreement_cells(point), sample, *_gain(point)]
+
+
+def _verdict(method: str, verdicts: Sequence[str | None]) -> str:
+    better, worse = verdicts.count("better"), verdicts.count("worse")
+    cases = plural(len(verdicts), "case")
+    sample = "the stratified sample by more than chance"
+    told = f"beats {sample} in {better} of" if better else f"does not beat {sample} in any of"
+    return f"{method} {told} {cases}{f', and is worse in {worse}' if worse else ''}."
