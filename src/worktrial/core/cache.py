@@ -19,10 +19,11 @@ async def filled_once(target: Path, fill: Fill, scratch_in: Path | None = None) 
     """Callers at once share one `fill`. By default it works in the cache, on the same disk."""
     async with _filling.setdefault((asyncio.get_running_loop(), target), asyncio.Lock()):
         if not target.is_dir():
-            make_open_folder(target.parent)
-            with scratch_folder(scratch_in or cache_folder()) as scratch:
+            make_open_folder(scratch_in := scratch_in or cache_folder())
+            with scratch_folder(scratch_in) as scratch:
                 (folder := scratch / "new").mkdir()
                 await fill(folder)
+                make_open_folder(target.parent)
                 put_in_place(folder, target)
     return target
 
