@@ -12,6 +12,7 @@ from worktrial.core.records import Usage
 from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import shown
 from worktrial.core.units import format_duration, format_usd, plural
+from worktrial.reports.document import Table
 from worktrial.runner.placement import Placement
 from worktrial.runner.run import Preview
 from worktrial.runner.systems import System
@@ -65,18 +66,16 @@ def print_plan(preview: Preview) -> None:
         f"{plural(len(preview.trials), 'trial')}\n",
         "bold",
     )
-    print_table(
-        ["Task", "=Format", ">Checks", "Limits for each trial"],
+    rows = [
         [
-            [
-                f"{t.id}@{t.draw.variant}" if t.draw.variant else t.id,
-                _kind(plan.placements[t.key], several=len(plan.backends.all) > 1),
-                str(len(t.checks)),
-                _limits(plan.limits_of(t)),
-            ]
-            for t in tasks[:_MAX_TASKS]
-        ],
-    )
+            f"{t.id}@{t.draw.variant}" if t.draw.variant else t.id,
+            _kind(plan.placements[t.key], several=len(plan.backends.all) > 1),
+            len(t.checks),
+            _limits(plan.limits_of(t)),
+        ]
+        for t in tasks[:_MAX_TASKS]
+    ]
+    print_table(Table(["Task", "=Format", ">Checks", "Limits for each trial"], rows))
     if len(tasks) > _MAX_TASKS:
         say(f"and {len(tasks) - _MAX_TASKS:,} more. `worktrial task list` shows them all.", "dim")
     if first := _first_question(preview):

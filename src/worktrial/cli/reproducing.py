@@ -15,6 +15,7 @@ from worktrial.core.text import shown, slug
 from worktrial.core.units import plural
 from worktrial.reports.card.card import card_file, read_card
 from worktrial.reports.differences import Difference, all_differences
+from worktrial.reports.document import Table
 from worktrial.reports.figures import format_score
 from worktrial.reports.reruns import Agreement, agreements
 from worktrial.runner.plan import Plan, plan_experiment
@@ -107,7 +108,7 @@ def _tell(
         (e.system, format_score(e.before), format_score(e.after), e.verdict, e.summary)
         for e in found
     ]
-    print_table(["=System", ">Then", ">Now", "=Verdict", "Why"], rows)
+    print_table(Table(["=System", ">Then", ">Now", "=Verdict", "Why"], rows))
     words = {
         True: "Every grade is the same"
         if verdicts == {"identical"}

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
-from worktrial.cli.terminal import print_document, print_json, say
+from worktrial.cli.terminal import print_document, print_json, print_table, say
 from worktrial.core.records import SHORT_ID
 from worktrial.core.units import format_duration, format_usd, plural
 from worktrial.reports.charts import save_chart
@@ -78,7 +78,7 @@ def print_trials(frame: pl.DataFrame) -> None:
         ]
         for row in frame.head(_MAX_TRIALS).iter_rows(named=True)
     ]
-    print_document(Document([Table(columns, rows)]))
+    print_table(Table(columns, rows))
     skipped = sum(without_skipped(frame)[1].values())
     missing = frame["score"].null_count() - skipped
     counts = f"{plural(frame.height, 'trial')}, {missing:,} missing"

@@ -10,6 +10,7 @@ from worktrial.core.text import shorten, shown
 from worktrial.core.units import plural
 from worktrial.reports.diff import Diff
 from worktrial.reports.differences import Difference
+from worktrial.reports.document import Table
 from worktrial.reports.export import Exported
 from worktrial.reports.verify.findings import Verification
 
@@ -63,7 +64,7 @@ def print_differences(differences: Sequence[Difference], a: str, b: str) -> None
         (each.subject, each.file or each.item, *(shorten(v or "-", 50) for v in (each.a, each.b)))
         for each in differences[:_MAX_LINES]
     ]
-    print_table(["Of", "What differs", f"= {a}", f"= {b}"], rows)
+    print_table(Table(["Of", "What differs", f"= {a}", f"= {b}"], rows))
     _say_the_rest(differences)
 
 

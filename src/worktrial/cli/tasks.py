@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from worktrial.cli.terminal import print_table, say, text
+from worktrial.cli.terminal import print_table, say
 from worktrial.core.errors import first_few
 from worktrial.core.text import shorten, shown
 from worktrial.core.units import plural
+from worktrial.reports.document import Table, Text
 from worktrial.tasks.listing import ListedTask
 
 if TYPE_CHECKING:
@@ -24,13 +25,13 @@ def print_tasks(tasks: Sequence[ListedTask]) -> None:
         [
             task.task,
             task.format,
-            text("yes") if task.ok else text("no", "red"),
+            "yes" if task.ok else Text("no", "bad"),
             ", ".join(task.variants),
             str(task.labels.get("title", "")),
         ]
         for task in tasks
     ]
-    print_table(["Task", "=Format", "=Loads", "=Variants", "Title"], rows)
+    print_table(Table(["Task", "=Format", "=Loads", "=Variants", "Title"], rows))
     broken = [task for task in tasks if not task.ok]
     say(f"\n{plural(len(tasks), 'task')}, of which {len(tasks) - len(broken):,} load.", "dim")
     for problem in (problem for task in broken for problem in task.problems):

@@ -2,7 +2,6 @@
 
 import json
 import textwrap
-from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -18,7 +17,6 @@ _STYLES = {
     "warning": "yellow",
     "bad": "red",
 }
-_MARKS = {"words": "", "short": "=", "number": ">"}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -49,7 +47,7 @@ def print_document(document: Document) -> None:
         if before and Table in (type(before), type(part)):
             say("")
         if isinstance(part, Table):
-            _print_titled(part)
+            print_table(part)
         else:
             say(part.text, _STYLES[part.style])
     if document.warnings and body:
@@ -60,43 +58,31 @@ def print_document(document: Document) -> None:
         say("\n" * bool(body or document.warnings) + summary.text, _STYLES[summary.style])
 
 
-def _print_titled(table: Table) -> None:
+def print_table(table: Table) -> None:
+    """On a terminal that is too narrow, the columns of words go on a line of their own."""
     if table.title:
         say(table.title, "bold")
-    print_table(
-        [_MARKS[column.kind] + column.name for column in table.columns],
-        ([text(cell.text, _STYLES[cell.style]) for cell in row] for row in table.rows),
-    )
-    if table.note:
-        say(table.note if table.title else f"\n{table.note}", "dim")
-
-
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A column whose name starts with > is set to the right, and one with = is short too.
-
-    On a terminal that is too narrow, the other columns go on a line of their own.
-    """
-    header = [text(name.lstrip(">="), "bold") for name in columns]
-    lines = [header, *([_cell(cell) for cell in row] for row in rows)]
+    lines = [[text(column.name, "bold") for column in table.columns]]
+    for row in table.rows:
+        lines.append([Text(" ".join(printable(c.text).split()), _STYLES[c.style]) for c in row])
     widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
     screen = console()
     too_wide = screen.is_terminal and sum(widths) + 2 * (len(widths) - 1) > screen.width
-    apart = [too_wide and not name.startswith((">", "=")) for name in columns]
     for line in lines:
-        for cell, name, width in zip(line, columns, widths, strict=True):
-            if not too_wide or name.startswith((">", "=")):
-                (cell.pad_left if name.startswith(">") else cell.pad_right)(width - cell.cell_len)
-        groups = [
-            [c for c, own in zip(line, apart, strict=True) if own == w] for w in (True, False)
-        ]
-        whole = Text("\n  ").join(Text("  ").join(group) for group in groups if group)
+        apart, aligned = [], []
+        for cell, column, width in zip(line, table.columns, widths, strict=True):
+            if too_wide and column.kind == "words":
+                apart.append(cell)
+            else:
+                (cell.pad_left if column.kind == "number" else cell.pad_right)(
+                    width - cell.cell_len
+                )
+                aligned.append(cell)
+        whole = Text("\n  ").join(Text("  ").join(group) for group in (apart, aligned) if group)
         whole.rstrip()
         if screen.is_terminal:
             screen.print(whole, soft_wrap=True)
         else:
             print(whole.plain)
-
-
-def _cell(content: object) -> Text:
-    cell = content if isinstance(content, Text) else text(content)
-    return Text(" ".join(cell.plain.split()), cell.style)
+    if table.note:
+        say(table.note if table.title else f"\n{table.note}", "dim")

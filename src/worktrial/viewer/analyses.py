@@ -1,5 +1,6 @@
 """Runs the analyses that the sources have data for. Some take a minute, so none holds a page."""
 
+import csv
 import inspect
 import threading
 from collections.abc import Callable, Mapping
@@ -48,7 +49,7 @@ def _titled(name: str, analysis: Analysis[Any]) -> Analysis[Any]:
 
 
 class Field(NamedTuple):
-    """An option in a page's form. Several values are parted by commas."""
+    """An option in a page's form. Several values are parted by commas, as in CSV."""
 
     parameter: Parameter
     text: str
@@ -61,7 +62,8 @@ class Field(NamedTuple):
     def value(self) -> Any:
         if self.choices or not get_args(self.parameter.plain_type):
             return self.text
-        return self.parameter.from_words([word.strip() for word in self.text.split(",")])
+        (words,) = csv.reader([" ".join(self.text.splitlines())], skipinitialspace=True)
+        return self.parameter.from_words([word.strip() for word in words])
 
 
 def _as_text(value: Any) -> str:

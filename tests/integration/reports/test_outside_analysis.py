@@ -58,7 +58,7 @@ def flaky(project):
     assert len(code.splitlines()) < 60
     write(project.root, {"test_flaky.py": test})
     entries = tomllib.loads(packaging)["project"]["entry-points"]["worktrial.analyses"]
-    return install(project, {"flaky.py": code}, entries)
+    return install(project, {"flaky_tasks.py": code}, entries)
 
 
 def python(project, *arguments):

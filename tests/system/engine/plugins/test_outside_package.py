@@ -16,6 +16,7 @@ MODULES = {
     "task-formats": "riddles",
     "sandboxes": "on_disk",
     "readers": "grades",
+    "analyses": "flaky_tasks",
 }
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from worktrial.cli.results import present
 from worktrial.cli.sources import Sources
 from worktrial.cli.statuses import BELOW_THRESHOLD
-from worktrial.cli.terminal import console, print_document, print_json, say
+from worktrial.cli.terminal import console, print_document, print_json, print_table, say
 from worktrial.contrib.evaluators.documents import SHORT_DIGEST, scores_document
 from worktrial.contrib.evaluators.format import Audit
 from worktrial.contrib.evaluators.frozen import Frozen
@@ -81,7 +81,7 @@ def present_blocked(audit: Audit, as_json: bool) -> None:
     if as_json:
         print_json({"path": None, "evaluator": None, **_as_json(audit)})
     else:
-        print_document(Document([_audit_table(audit)]))
+        print_table(_audit_table(audit))
         say("")
     say(
         f"Nothing was frozen: the audit found {plural(len(audit.defects), 'defect')}. "
@@ -95,7 +95,7 @@ def present_audit(audit: Audit, as_json: bool) -> None:
     if as_json:
         print_json(_as_json(audit))
         return
-    print_document(Document([_audit_table(audit)]))
+    print_table(_audit_table(audit))
     unchecked = len({f.check for f in audit.findings if f.status == "not_checked"})
     verdict = plural(len(audit.defects), "defect") if audit.defects else "No defect found"
     say(f"\n{verdict}{f', and {unchecked} of 5 checks not made' if unchecked else ''}.", "bold")

@@ -20,7 +20,7 @@ from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import format_duration, format_size, format_usd, plural
-from worktrial.reports.document import Document, Table, Text
+from worktrial.reports.document import Table, Text
 from worktrial.reports.figures import format_share
 from worktrial.runner.run import Preview
 
@@ -39,7 +39,7 @@ def rehearse(request: Request, as_json: bool) -> int:
             else:
                 print(f"{instruction}\n")
                 rows = ([path, format_size(size)] for path, size in files.items())
-                print_table(["A researcher's files", ">Size"], rows)
+                print_table(Table(["A researcher's files", ">Size"], rows))
                 say(f"\n{plural(len(names), 'researcher')}, for {format_usd(most)} in all.", "bold")
             lacking = [f"It cannot start yet: {why}" for why in prepared.obstacles]
             for warning in Preview.of(prepared.plan).notices() + lacking:
@@ -75,7 +75,7 @@ def _print_comparison(found: Comparison) -> None:
         *(">Coverage", "=Audit", ">Inference", ">Pilots", ">A system", ">Time", "=Stop"),
     ]
     say("")
-    print_document(Document([Table(columns, map(_row, found.researchers), "Researchers")]))
+    print_table(Table(columns, map(_row, found.researchers), "Researchers"))
     headlines = (each.assessment.headline for each in found.researchers if each.assessment)
     grounds = {
         f"{plural(cell.system_count, 'system')} ({cell.systems}) and "
