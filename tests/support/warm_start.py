@@ -1,42 +1,35 @@
-"""Runs the command line in a new process, forked from one that has done the slow imports."""
+"""Runs the command line in a new process, forked from one that has done the slow start-up."""
 
-import gc
+import functools
 import multiprocessing
+import multiprocessing.forkserver
 import os
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 # Only to end a hang. An emulated machine on a slow, busy host needs minutes.
 LONGEST_COMMAND = 900
-CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        "genai_prices",
-        "openpyxl",
-        "pydantic_ai.models.anthropic",
-        "pydantic_ai.models.openai",
-        "scipy.optimize",
-        "scipy.special",
-        "worktrial.contrib.builtin_agent.harness",
-        "worktrial.authoring.soundness",
-        "worktrial.bridges.desktop_tools",
-        "worktrial.bridges.host",
-        "worktrial.cli.app",
-        "worktrial.cli.running",
-        "worktrial.gateway.server",
-        "worktrial.contrib.ale.format",
-        "worktrial.contrib.harbor.format",
-        "worktrial.tasks.native",
-    ]
-)
+# A folder's conftest.py may add the slow imports that only its tests need.
+PRELOADED = []
+
+
+@functools.cache
+def _context():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([*PRELOADED, "support.warm_up"])
+    # Some versions of Python do not pass their path on to the server.
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+        multiprocessing.forkserver.ensure_running()
+    return context
 
 
 def run_warm(arguments, cwd, env):
     """Returns the exit status, standard output and standard error."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-        process = CONTEXT.Process(target=_main, args=(arguments, cwd, env, outputs))
+        process = _context().Process(target=_main, args=(arguments, cwd, env, outputs))
         process.start()
         try:
             process.join(LONGEST_COMMAND)
@@ -47,9 +40,9 @@ def run_warm(arguments, cwd, env):
 
 
 def _main(arguments, cwd, env, outputs):
-    from worktrial.cli.app import main
+    # If the server could not import this, it said nothing, and here it fails aloud.
+    from support.warm_up import main
 
-    gc.freeze()  # Or the first collection would copy every page of what was imported.
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)

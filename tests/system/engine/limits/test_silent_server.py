@@ -16,6 +16,7 @@ def test_a_silent_server_is_a_fault_and_a_long_answer_is_not(project, server, ta
             await response.write(b'data: {"choices": [{"delta": {"content": "a"}}]}\n\n' * talks)
             await asyncio.sleep(0.1)
 
+    project.task()
     server.always = never_finish
     agent = project.looping_agent(server)
     (row,) = project.run(agent, limits={"time": "4s"}, retries=0, status=not talks)
