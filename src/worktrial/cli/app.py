@@ -1,5 +1,6 @@
 """The command line's entry point."""
 
+import gc
 import io
 import os
 import re
@@ -94,7 +95,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(build_app(_words())(prog_name="worktrial", standalone_mode=False))
+        app = build_app(_words())
+        gc.freeze()  # All that was imported lives to the end, so no collection need look at it.
+        sys.exit(app(prog_name="worktrial", standalone_mode=False))
     except InputError as error:
         _fail(error.problems)
     except OSError as error:

@@ -116,8 +116,7 @@ def _plugin_files(run: RunFolder, plan: PlanRecord) -> list[Path]:
 
 
 def _formats_of(run: RunFolder, plan: PlanRecord, flags: Flags) -> dict[str, FormatSettings]:
-    # The first release kept one format's settings in the recipe.
-    stored = (plan.recipe.experiment if plan.recipe else {}) | plan.format_settings
+    stored = plan.format_settings
     document = Document(stored, flags=dict.fromkeys(stored, shown(run.path)))
     return format_settings(document, Path(plan.base), flags)
 
