@@ -5,6 +5,7 @@ After a change that is meant, and is in the changelog: UPDATE_GOLDEN=1 pytest -k
 
 import asyncio
 import dataclasses
+import hashlib
 import inspect
 import json
 import os
@@ -20,6 +21,8 @@ from typer.testing import CliRunner
 
 import worktrial
 from worktrial.cli.app import build_app
+from worktrial.reports.card.card import LAYOUT, read_card
+from worktrial.reports.card.pages import as_html, as_markdown
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import make_plan
 
@@ -142,6 +145,16 @@ def test_json(stored, name):
     # The last digits of a fit depend on the processor.
     found = json.loads(printed, parse_float=lambda text: float(f"{round(float(text), 6):.3g}"))
     is_golden(f"json/{name}.yaml", dumped(found))
+
+
+def test_a_cards_pages_change_only_with_its_layout_number():
+    """Or `verify` would call the pages of an earlier release's cards forged."""
+    card = read_card(FIXTURES / "export-1/card.json")
+    pages = GOLDEN / f"card-layout-{LAYOUT}.sha256"
+    digest = hashlib.sha256((as_markdown(card) + as_html(card)).encode()).hexdigest()
+    if os.environ.get("UPDATE_GOLDEN") and not pages.exists():
+        pages.write_text(digest)
+    assert digest == pages.read_text()
 
 
 def keys_in(value, path=""):

@@ -22,6 +22,7 @@ from worktrial.results.publishing import Publication
 from worktrial.store.lock import lock_of
 
 FORMAT_VERSION = 1
+LAYOUT = 2  # Raise it when the same card would give other pages, since `verify` compares them.
 STEM = "card"  # Of its three files, in a folder.
 _CREDITS = ("organization", "relationship")
 
@@ -40,6 +41,7 @@ class Card(Record):
     version: int = FORMAT_VERSION
     title: str
     date: str
+    layout: int = 1
     worktrial: str
     overview: str | None
     answers: list[Answer]
@@ -66,6 +68,7 @@ def card_of(publication: Publication, about: About) -> Card:
     return Card(
         title=filled.fields.get("name", "Results"),
         date=now().date().isoformat(),
+        layout=LAYOUT,
         worktrial=own_version(),
         overview=about.overview,
         answers=[Answer.model_validate(publication.clean(each.model_dump())) for each in answers],

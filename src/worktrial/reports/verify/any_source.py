@@ -10,7 +10,7 @@ from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder, own_version
 from worktrial.core.text import shown
-from worktrial.reports.card.card import Card, card_file, read_card
+from worktrial.reports.card.card import LAYOUT, Card, card_file, read_card
 from worktrial.reports.card.entries import Entry
 from worktrial.reports.card.pages import as_html, as_markdown
 from worktrial.reports.leaderboard import report_of
@@ -69,8 +69,8 @@ def verify_card(file: Path, findings: Findings) -> None:
     for suffix, page_of in ((".md", as_markdown), (".html", as_html)):
         if not (page := file.with_suffix(suffix)).is_file():
             continue
-        if card.worktrial != own_version():
-            findings.cannot_check(page, f"worktrial {card.worktrial} laid it out, in its own way.")
+        if (card.worktrial, card.layout) != (own_version(), LAYOUT):
+            findings.cannot_check(page, "another release of worktrial laid it out, in its own way.")
         else:
             same = page.read_text("utf-8", "replace") == page_of(card)
             findings.check("pages", same, page, f"it is not what {file.name} gives.")
