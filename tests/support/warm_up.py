@@ -10,6 +10,7 @@ import typer.main
 
 import worktrial
 from worktrial.cli.app import build_app, main
+from worktrial.core import registry
 from worktrial.files.text import decode
 from worktrial.sandbox.bootstrap import guest_source
 
@@ -27,13 +28,16 @@ PACKAGES = (
     "tasks",
 )
 LEFT_OUT = re.compile(r"\.(inside|llama)\b")
-LIBRARIES = ("genai_prices", "openpyxl", "scipy.optimize", "scipy.special")
+LIBRARIES = ("genai_prices", "openpyxl", "scipy.optimize", "scipy.special", "uvicorn")
 
 for library in LIBRARIES:
     importlib.import_module(library)
 for module in pkgutil.walk_packages(worktrial.__path__, "worktrial."):
     if module.name.split(".")[1] in PACKAGES and not LEFT_OUT.search(module.name):
         importlib.import_module(module.name)
+
+for kind in ("task format", "check", "reader"):
+    registry.load_all(kind)
 
 typer.main.get_command = functools.cache(typer.main.get_command)
 typer.main.get_command(build_app())
