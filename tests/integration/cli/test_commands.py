@@ -314,3 +314,13 @@ def test_the_limit_on_open_files_is_raised_for_many_trials_at_once_or_named(proj
     assert "ulimit -Hn" in project.cli("run", "experiment.yaml", status=2).stderr
     project.prefix = ["sh", "-c", 'ulimit -Sn 48; exec "$@"', "sh"]
     assert [row["score"] for row in project.run()] == [1] * 12
+
+
+def test_all_problems_come_at_once_and_nothing_is_started(files):
+    files.task("a", {"instruction.md": None}, id="same")
+    files.task("b", {"reference/answer.txt": None}, id="same")
+    files.experiment("nop", sandbox="dokker")
+    said = files.cli("run", "experiment.yaml", status=2).stderr
+    assert said.count("error: ") == 5
+    assert "both have the id 'same'" in said
+    assert not (files.root / "runs").exists()

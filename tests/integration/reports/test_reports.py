@@ -12,6 +12,7 @@ import pytest
 from support import FIXTURES, by, write
 
 import worktrial
+from worktrial import InputError
 
 DATA = os.environ.get("WORKTRIAL_DATA")
 needs_data = pytest.mark.skipif(not DATA, reason="WORKTRIAL_DATA is not set")
@@ -309,3 +310,18 @@ def test_the_published_swe_bench_scores():
 def test_the_published_tau_bench_figures():
     (ours,) = worktrial.report(Path(DATA, "tau_airline_gpt4o.csv.gz"))["systems"]
     assert [round(rate, 3) for rate in ours["pass_all_k"].values()] == [0.42, 0.273, 0.22, 0.2]
+
+
+def test_a_flag_names_the_one_system_of_a_table(files):
+    (files.root / "mine.csv").write_text("task,score\nx,1\ntask,score\ny,0\n")
+    (files.root / "theirs.csv").write_text("task,model,score\nx,b,1\ny,b,1\n")
+    assert "--system NAME" in files.cli("report", "mine.csv", status=2).stderr
+    systems = files.json("report", "mine.csv", "theirs.csv", "--system", "a")["systems"]
+    assert {each["system"]: each["score"] for each in systems} == {"a": 0.5, "b": 1}
+    twice = files.cli("report", "mine.csv", "--system=a", "--system=b", status=2)
+    assert "give one name" in twice.stderr
+    assert worktrial.load(pl.DataFrame({"score": [1]}), system="a")["system"].to_list() == ["a"]
+    with pytest.raises(InputError, match="name their own"):
+        worktrial.load(files.root / "theirs.csv", system="b")
+    renamed = worktrial.load(files.root / "theirs.csv", system="c", column={"system": ""})
+    assert renamed["system"].to_list() == ["c", "c"]

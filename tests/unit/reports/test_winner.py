@@ -4,25 +4,15 @@ import random
 
 import pytest
 from support import write
+from support.rivals import STRONG, WEAK, table
 
 from worktrial.reports import leaderboard
 from worktrial.reports.standings import Standing
 from worktrial.reports.winner import who_won
 from worktrial.results.sources import load_sources
 
-STRONG, WEAK = [1] * 27 + [0] * 3, [1] * 9 + [0] * 21
 NEARLY = [1] * 26 + [0] * 4
 BASELINES = {"oracle": [1] * 30, "noop": [0] * 30}
-
-
-def table(systems):
-    """A score of "" is missing, and one of None was never planned."""
-    return "system,harness,task,score\n" + "".join(
-        f"{name},{name},t{task},{score}\n"
-        for name, scores in systems.items()
-        for task, score in enumerate(scores)
-        if score is not None
-    )
 
 
 def board_of(folder, systems):
@@ -71,11 +61,3 @@ def test_it_names_a_winner_just_when_the_ranks_do(tmp_path, monkeypatch, paired)
 def test_a_run_that_stopped_early_leaves_the_verdict_to_its_rule():
     standings = [Standing(system="a", score=0.9, skipped=5), Standing(system="b", score=0.1)]
     assert who_won(standings, {"b"}).endswith("only its stopping rule can name a winner.")
-
-
-def test_report_ends_on_it(files):
-    write(files.root, {"results.csv": table({"a": STRONG, "b": WEAK})})
-    summary = files.json("report", "results.csv")["summary"]
-    assert "a wins" in summary and files.cli("report", "results.csv").stdout.endswith(
-        summary + "\n"
-    )

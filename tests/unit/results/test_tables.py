@@ -13,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FIXTURES
 
-import worktrial
 from worktrial import InputError
 from worktrial.reports.formats import csv_of, flat_trials, json_of_trials
 from worktrial.reports.leaderboard import report_of
@@ -345,18 +344,3 @@ def test_indented_json_of_any_other_tool(tmp_path):
         saved_as(tmp_path, json.dumps({"a": {"x": 1}, "b": [1]}, indent=2))
     with pytest.raises(InputError, match="line 3 is not JSON"):
         saved_as(tmp_path, '{\n  "trials": [\n    {"score" 1}\n  ]\n}')
-
-
-def test_a_flag_names_the_one_system_of_a_table(files):
-    (files.root / "mine.csv").write_text("task,score\nx,1\ntask,score\ny,0\n")
-    (files.root / "theirs.csv").write_text("task,model,score\nx,b,1\ny,b,1\n")
-    assert "--system NAME" in files.cli("report", "mine.csv", status=2).stderr
-    systems = files.json("report", "mine.csv", "theirs.csv", "--system", "a")["systems"]
-    assert {each["system"]: each["score"] for each in systems} == {"a": 0.5, "b": 1}
-    twice = files.cli("report", "mine.csv", "--system=a", "--system=b", status=2)
-    assert "give one name" in twice.stderr
-    assert worktrial.load(pl.DataFrame({"score": [1]}), system="a")["system"].to_list() == ["a"]
-    with pytest.raises(InputError, match="name their own"):
-        worktrial.load(files.root / "theirs.csv", system="b")
-    renamed = worktrial.load(files.root / "theirs.csv", system="c", column={"system": ""})
-    assert renamed["system"].to_list() == ["c", "c"]

@@ -161,16 +161,6 @@ def test_a_pipe_in_a_task_is_refused_and_not_waited_on(files):
     assert "neither a file nor a folder" in problems()[0]
 
 
-def test_all_problems_come_at_once_and_nothing_is_started(files):
-    files.task("a", {"instruction.md": None}, id="same")
-    files.task("b", {"reference/answer.txt": None}, id="same")
-    files.experiment("nop", sandbox="dokker")
-    said = files.cli("run", "experiment.yaml", status=2).stderr
-    assert said.count("error: ") == 5
-    assert "both have the id 'same'" in said
-    assert not (files.root / "runs").exists()
-
-
 def test_flags_replace_the_files_settings_and_errors_name_the_flag(files):
     files.task(limits={"time": "1h30m", "tokens": 5})
     files.experiment("oracle", repeats=2, limits={"tokens": 9})
