@@ -1,7 +1,6 @@
 """Copies of a right answer. Damaged ones must lose marks, and resaved ones must not."""
 
 import codecs
-import csv
 import io
 import json
 import random
@@ -11,7 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from worktrial.files.delimited import read_table
+from worktrial.files.delimited import csv_text, read_table
 from worktrial.files.errors import BadFile
 from worktrial.files.numbers import parse_number
 from worktrial.files.text import decode
@@ -205,9 +204,7 @@ def _table_of(name: str, text: str, readers: Set[str]) -> tuple[Rows, str] | Non
 
 
 def _saved(rows: Rows, delimiter: str) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+    return csv_text(rows, delimiter).encode()
 
 
 def _workbook_of(data: bytes) -> Any:

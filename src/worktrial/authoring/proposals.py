@@ -21,7 +21,7 @@ from worktrial.files.numbers import decimal_mark
 from worktrial.files.text import decode
 from worktrial.files.units import DATE, PERCENT
 from worktrial.files.values import Style, read_value
-from worktrial.files.xlsx import MAX_UNPACKED, Address, Cell, Sheet, read_workbook
+from worktrial.files.xlsx import Address, Cell, Sheet, read_workbook
 from worktrial.grading import conventions
 from worktrial.grading.outputs import MAX_REFERENCE, read_reference
 from worktrial.grading.phrases import lacking
@@ -81,7 +81,7 @@ def with_labels(proposal: Proposal, given: str) -> Proposal:
 
 
 def _for_workbook(path: Path, name: str) -> Iterator[Proposal]:
-    book = read_workbook(path, MAX_UNPACKED, trusted=True)
+    book = read_workbook(path, trusted=True)
     for title, cells in book.sheets.items():
         if not cells:
             continue

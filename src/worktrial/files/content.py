@@ -3,10 +3,9 @@
 import re
 import zipfile
 from dataclasses import dataclass, field
-from typing import Any
 
-from worktrial.files.archive import parse_xml
 from worktrial.files.errors import CannotRead
+from worktrial.files.office import Part, paragraphs_of
 
 MIN_POINTS = 3.0  # Smaller text cannot be read.
 FAINT = 16  # Of 255. Colours that differ by less cannot be told apart.
@@ -61,33 +60,19 @@ def look_alike(colour: str, other: str) -> bool:
     return all(abs(first - second) < FAINT for first, second in pairs)
 
 
-def tag_of(element: Any) -> str:
-    return str(element.tag).rpartition("}")[2]
-
-
-def paragraphs_of(root: Any) -> list[str]:
-    """The text of an Office part, with no regard for its looks."""
-    blocks = root.iter("{*}p", "{*}text", "{*}v")
-    pieces = ((block.text or "", *(t.text or "" for t in block.iter("{*}t"))) for block in blocks)
-    return [text for text in map("".join, pieces) if text.strip()]
-
-
 def add_asides(archive: zipfile.ZipFile, content: Content) -> None:
     """What any Office file may carry: comments, notes, alt text, links, properties."""
     for name in archive.namelist():
+        part = Part(archive, name)
         if name.endswith(".rels"):
-            links = parse_xml(archive, name)
+            links = part.xml()
             content.links += [one.get("Target", "") for one in links if one.get("TargetMode")]
         elif name in ("docProps/core.xml", "docProps/custom.xml"):
-            properties = parse_xml(archive, name).iter(
+            properties = part.xml().iter(
                 *("{*}title", "{*}subject", "{*}description", "{*}keywords", "{*}lpwstr"),
                 *("{*}creator", "{*}category"),
             )
             texts = (one.text or "" for one in properties)
             content.unseen += [text for text in texts if not _BOILERPLATE.search(text)]
         elif _REMARKS.search(name):
-            content.unseen += paragraphs_of(parse_xml(archive, name))
-
-
-def alt_texts(root: Any) -> list[str]:
-    return [str(text) for text in root.xpath("//@descr | //@title | //@alt")]
+            content.unseen += paragraphs_of(part.xml())

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -38,7 +38,7 @@ class Table:
     def rows(self, strict: bool = False) -> Iterator[Row]:
         """Read afresh at each call, so that a large table is never held as cells."""
         width = len(self.header)
-        for line, cells in _rows(self.text, self.delimiter, strict):
+        for line, cells in rows_of(self.text, self.delimiter, strict):
             if line > self.header_line:
                 yield line, cells + [""] * (width - len(cells))
 
@@ -60,7 +60,7 @@ def read_table(
             if best is None or rank > best[0]:
                 best = rank, Table(text, delimiter, cells, line, position > 0)
     if best is None:
-        next(_rows(text, ","), None)  # Raises, if it is malformed and not just empty.
+        next(rows_of(text, ","), None)  # Raises, if it is malformed and not just empty.
         raise BadFile("is empty")
     return best[1]
 
@@ -86,12 +86,17 @@ def without_markdown(text: str) -> str:
     if not (rule := _RULE.search(start)):
         return text
     lines, below_header = text.split("\n"), start.count("\n", 0, rule.end())
-    written = io.StringIO()
-    writer = csv.writer(written, lineterminator="\n")
-    for number, line in enumerate(lines):
-        is_row = "|" in line and number >= below_header - 1 and not _RULE.fullmatch(line)
-        writer.writerow(_markdown_cells(line) if is_row else [])
-    return written.getvalue()
+    return csv_text(
+        _markdown_cells(line)
+        if "|" in line and number >= below_header - 1 and not _RULE.fullmatch(line)
+        else []
+        for number, line in enumerate(lines)
+    )
+
+
+def csv_text(rows: Iterable[Sequence[str]], delimiter: str = ",") -> str:
+    csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def _markdown_cells(line: str) -> list[str]:
@@ -112,14 +117,14 @@ def _header_likeness(top: list[Row], position: int) -> tuple[int, int, int]:
 def _top_rows(text: str, delimiter: str) -> list[Row]:
     rows = []
     try:
-        for row in islice(_rows(text, delimiter), _HEADER_WITHIN):
+        for row in islice(rows_of(text, delimiter), _HEADER_WITHIN):
             rows.append(row)
     except BadFile:
         pass
     return rows
 
 
-def _rows(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
+def rows_of(text: str, delimiter: str, strict: bool = False) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     last_good = 0
     lines = (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from worktrial.core.units import MB
 from worktrial.files import libreoffice
-from worktrial.files.archive import parse_xml, reading_as, refuse_larger
-from worktrial.files.content import Content, add_asides, alt_texts, paragraphs_of
+from worktrial.files.content import Content, add_asides
 from worktrial.files.markup import read_html, read_markdown
+from worktrial.files.office import Part, alt_texts, paragraphs_of, reading_as, refuse_larger
 from worktrial.files.pdf import read_pdf
 from worktrial.files.slides import read_slides
 from worktrial.files.text import decode
 from worktrial.files.word import read_word
-from worktrial.files.xlsx import KIND, Address, read_workbook
+from worktrial.files.xlsx import Address, read_workbook
+from worktrial.files.xlsx_parts import KIND
 
 MAX_BYTES = 64 * MB
 MAX_UNPACKED = 32 * MB
@@ -71,11 +72,11 @@ def _workbook(path: Path, max_unpacked: int, units: bool) -> Content:
             # Without LibreOffice, the lack is ours. Any other formula cannot take a score away.
             for position, why in book.unknown_in(name).items() if not libreoffice.program() else ():
                 content.doubt = f"has, in {Address(name, position)}, {why}"
-    with reading_as(KIND), zipfile.ZipFile(path) as archive:
-        add_asides(archive, content)
+    with reading_as(KIND):
+        add_asides(archive := book.package.archive, content)
         for part in archive.namelist():
             if re.search(r"/drawings/[^/]*\.xml$", part):
-                drawing = parse_xml(archive, part)
+                drawing = Part(archive, part).xml()
                 content.unseen += [*paragraphs_of(drawing), *alt_texts(drawing)]
             elif re.search(r"/worksheets/[^/]*\.xml$", part):
                 margins = (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from worktrial.files.delimited import DELIMITERS, Row, Table, read_table
+from worktrial.files.delimited import DELIMITERS, Row, Table, read_table, rows_of
 from worktrial.files.values import read_value
 
 _NOTE = re.compile(r"(source|note|nb)s?\b.*:|\*", re.IGNORECASE)
@@ -45,8 +45,7 @@ def total_label(cells: Sequence[str]) -> str | None:
 def guess_table(text: str, delimiters: Sequence[str] = DELIMITERS) -> Table | None:
     """For a table whose columns nobody has named: its header is the first full row of names."""
     rough = read_table(text, delimiters=delimiters)
-    whole = Table(rough.text, rough.delimiter, [], 0, has_title=False)
-    top = list(islice(whole.rows(), _ROWS_SEEN))
+    top = list(islice(rows_of(rough.text, rough.delimiter), _ROWS_SEEN))
     widest = max(sum(map(bool, cells)) for _, cells in top)
     for position, (line, cells) in enumerate(top[:-1]):
         if len(names := [cell for cell in cells if cell]) == widest:

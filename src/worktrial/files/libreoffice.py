@@ -23,6 +23,7 @@ from xml.sax.saxutils import escape, quoteattr
 from worktrial.core.units import GB, MB
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.formula_syntax import Box, Position, column_name, quoted
+from worktrial.files.office import Part
 from worktrial.files.xlsx_parts import Error, Formula, Layout, Package, Value
 
 BASE_SECONDS = 60  # Of processor time. Both limits grow with the workbook.
@@ -77,13 +78,11 @@ def calculate(sheets: list[SheetToCalculate], iterate: bool) -> dict[tuple[str, 
             if _convert(folder, "control.xlsx", 0):
                 raise BadFile("has formulas that LibreOffice runs out of time or memory on")
             raise CannotRead("needs LibreOffice Calc, which does not start. Install it again")
-        parts = Package(result).parts.values()
-        with zipfile.ZipFile(result) as archive:
-            return {
-                (sheet.name, position): value
-                for sheet, part in zip(sheets, parts, strict=True)
-                for position, value in _results(archive, part, sheet.wanted)
-            }
+        return {
+            (sheet.name, position): value
+            for sheet, part in zip(sheets, Package(result.read_bytes()).parts.values(), strict=True)
+            for position, value in _results(part, sheet.wanted)
+        }
 
 
 def _write(path: Path, sheets: list[SheetToCalculate], iterate: bool) -> int:
@@ -216,16 +215,14 @@ def _bubblewrap() -> str | None:
     return None if subprocess.run(trial, capture_output=True, check=False).returncode else bwrap
 
 
-def _results(
-    archive: zipfile.ZipFile, part: str, wanted: set[Position]
-) -> Iterator[tuple[Position, Value]]:
+def _results(part: Part, wanted: set[Position]) -> Iterator[tuple[Position, Value]]:
     from lxml import etree  # type: ignore[import-untyped]
 
     if not wanted:
         return
     rows = {str(row) for row, _ in wanted}
     addresses = {str(Box.at(position)): position for position in wanted}
-    with archive.open(part) as stream:
+    with part.archive.open(part.name) as stream:
         for _, row in etree.iterparse(stream, tag="{*}row", resolve_entities=False):
             for cell in row if row.get("r") in rows else ():
                 if position := addresses.get(cell.get("r")):

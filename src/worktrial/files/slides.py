@@ -4,45 +4,34 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from worktrial.files.archive import parse_xml, related
-from worktrial.files.content import (
-    MIN_POINTS,
-    Content,
-    add_asides,
-    alt_texts,
-    look_alike,
-    paragraphs_of,
-    tag_of,
-)
+from worktrial.files.content import MIN_POINTS, Content, add_asides, look_alike
+from worktrial.files.office import TRUE, Part, alt_texts, main_part, paragraphs_of, tag_of
 
 _SHAPES = ("{*}sp", "{*}pic", "{*}graphicFrame", "{*}grpSp")
 _FILLS = ("{*}solidFill", "{*}gradFill", "{*}blipFill", "{*}pattFill", "{*}grpFill", "{*}noFill")
-_TRUE = ("1", "true")
 
 Frame = tuple[int, int, int, int]  # Left, top, right and bottom.
 
 
 def read_slides(archive: zipfile.ZipFile) -> Content:
-    [main, *_] = related(archive, "", "officeDocument").values()
-    root, parts = parse_xml(archive, main), related(archive, main, "slide")
-    if tag_of(root) != "presentation":
-        raise ValueError("it is another kind of Office file")
+    main, root = main_part(archive, "presentation")
+    parts = main.related("slide")
     size = root.find("{*}sldSz")
     page = None if size is None else (0, 0, int(size.get("cx")), int(size.get("cy")))
     links = [link for one in root.iterfind("{*}sldIdLst/*") for link in one.attrib.values()]
     listed, pages, content = [parts[link] for link in links if link in parts], 0, Content()
     for part in dict.fromkeys([*listed, *parts.values()]):
-        slide = parse_xml(archive, part)
+        slide = part.xml()
         content.unseen += alt_texts(slide)
         if part not in listed or slide.get("show") in ("0", "false"):
             content.unseen += paragraphs_of(slide)
             continue
         pages += 1
-        lines = list(_Slide(slide, page, _paper(archive, part), content).lines(slide))
-        for diagram in related(archive, part, "diagramData").values():
-            lines += paragraphs_of(parse_xml(archive, diagram))
-        for chart in related(archive, part, "chart").values():
-            labels = parse_xml(archive, chart).iter("{*}title", "{*}cat", "{*}tx")
+        lines = list(_Slide(slide, page, _background(part), content).lines(slide))
+        for diagram in part.related_xml("diagramData").values():
+            lines += paragraphs_of(diagram)
+        for chart in part.related_xml("chart").values():
+            labels = chart.iter("{*}title", "{*}cat", "{*}tx")
             lines += dict.fromkeys(text for one in labels for text in paragraphs_of(one))
         content.lines += [*lines, ""]
         if not any(map(_is_title, slide.iter("{*}ph"))):  # It was made of text boxes.
@@ -56,14 +45,14 @@ def _is_title(placeholder: Any) -> bool:
     return placeholder.get("type") in ("title", "ctrTitle")
 
 
-def _paper(archive: zipfile.ZipFile, part: str) -> set[str]:
+def _background(part: Part) -> set[str]:
     """The names of a slide's background colour. None, unless it is sure to be plain."""
     parts = [part]
     for kind in ("slideLayout", "slideMaster", "theme"):
-        parts += list(related(archive, parts[-1], kind).values())[:1]
+        parts += list(parts[-1].related(kind).values())[:1]
     if len(parts) < 4:
         return set()
-    slide, layout, master, theme = (parse_xml(archive, one) for one in parts)
+    slide, layout, master, theme = (one.xml() for one in parts)
     shapes = (shape for one in (layout, master) for shape in one.iter(*_SHAPES))
     if any(shape.find("*/*/{*}ph") is None or _fill(shape) for shape in shapes):
         return set()
@@ -111,8 +100,8 @@ def _may_meet(one: Frame | None, other: Frame | None) -> bool:
 
 
 class _Slide:
-    def __init__(self, root: Any, page: Frame | None, paper: set[str], content: Content) -> None:
-        self._page, self._paper, self._content = page, paper, content
+    def __init__(self, root: Any, page: Frame | None, colours: set[str], content: Content) -> None:
+        self._page, self._background, self._content = page, colours, content
         self._filled = [_frame(shape) for shape in root.iter(*_SHAPES) if _fill(shape)]
 
     def lines(self, parent: Any, behind: frozenset[str] = frozenset()) -> Iterator[str]:
@@ -129,13 +118,13 @@ class _Slide:
                 yield from self.lines(element, behind)
 
     def _shape(self, shape: Any) -> list[str]:
-        is_hidden = any(one.get("hidden") in _TRUE for one in shape.iterfind("*/{*}cNvPr"))
+        is_hidden = any(one.get("hidden") in TRUE for one in shape.iterfind("*/{*}cNvPr"))
         frame = _frame(shape)
         if is_hidden or not _may_meet(frame, self._page):
             self._content.unseen += paragraphs_of(shape)
             return []
         is_alone = not any(_may_meet(frame, other) for other in self._filled)
-        behind = {fill} if (fill := _fill(shape)) else self._paper if is_alone else set()
+        behind = {fill} if (fill := _fill(shape)) else self._background if is_alone else set()
         lines = list(self.lines(shape, frozenset(behind)))
         if any(map(_is_title, shape.iterfind("*/*/{*}ph"))):
             self._content.headings.append(" ".join(lines))

@@ -4,16 +4,8 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from worktrial.files.archive import parse_xml, related
-from worktrial.files.content import (
-    MIN_POINTS,
-    Content,
-    add_asides,
-    alt_texts,
-    look_alike,
-    paragraphs_of,
-    tag_of,
-)
+from worktrial.files.content import MIN_POINTS, Content, add_asides, look_alike
+from worktrial.files.office import TRUE, alt_texts, attribute, main_part, paragraphs_of, tag_of
 
 _OFF = ("0", "false", "off")
 _CHARACTERS = {"tab": " ", "ptab": " ", "br": " ", "cr": " ", "noBreakHyphen": "-"}
@@ -22,14 +14,8 @@ _HEADING_WORDS = 15
 
 
 def read_word(archive: zipfile.ZipFile) -> Content:
-    [main, *_] = related(archive, "", "officeDocument").values()
-    root = parse_xml(archive, main)
-    if tag_of(root) != "document":
-        raise ValueError("it is another kind of Office file")
-
-    def parts(kind: str) -> dict[str, Any]:
-        return {link: parse_xml(archive, p) for link, p in related(archive, main, kind).items()}
-
+    main, root = main_part(archive, "document")
+    parts = main.related_xml
     margins, notes = parts("header") | parts("footer"), parts("footnotes") | parts("endnotes")
     reader = _Reader(root, list(parts("styles").values()))
     content = reader.content
@@ -42,7 +28,7 @@ def read_word(archive: zipfile.ZipFile) -> Content:
         else:
             content.unseen += paragraphs_of(part)
     for note in (note for part in notes.values() for note in part):
-        if (tag_of(note), _attribute(note, "id")) in reader.notes:
+        if (tag_of(note), attribute(note, "id")) in reader.notes:
             reader.read(note)
         else:
             content.unseen += paragraphs_of(note)
@@ -58,17 +44,12 @@ def read_word(archive: zipfile.ZipFile) -> Content:
 def _shown_margins(root: Any, has_even: bool) -> Iterator[str | None]:
     has_first = any(map(_is_on, root.iter("{*}titlePg")))
     for link in root.iter("{*}headerReference", "{*}footerReference"):
-        if {"first": has_first, "even": has_even}.get(_attribute(link, "type") or "", True):
-            yield _attribute(link, "id")
-
-
-def _attribute(element: Any, name: str = "val") -> str | None:
-    found = () if element is None else element.attrib.items()
-    return next((value for key, value in found if key.endswith("}" + name)), None)
+        if {"first": has_first, "even": has_even}.get(attribute(link, "type") or "", True):
+            yield attribute(link, "id")
 
 
 def _is_on(element: Any) -> bool:
-    return element is not None and _attribute(element) not in _OFF
+    return element is not None and attribute(element) not in _OFF
 
 
 def _first(sources: list[Any], path: str) -> Any:
@@ -80,11 +61,11 @@ class _Reader:
         self.content = Content()
         self.notes: set[tuple[str, str | None]] = set()  # Those that the text refers to.
         listed = [style for part in styles for style in part.iterfind("{*}style")]
-        self._styles = {_attribute(style, "styleId"): style for style in listed}
-        usual = (style for style in listed if _attribute(style, "default") in ("1", "true"))
-        self._usual = {_attribute(style, "type"): _attribute(style, "styleId") for style in usual}
+        self._styles = {attribute(style, "styleId"): style for style in listed}
+        usual = (style for style in listed if attribute(style, "default") in TRUE)
+        self._usual = {attribute(style, "type"): attribute(style, "styleId") for style in usual}
         self._defaults = [one for part in styles for one in part.iter("{*}rPrDefault")]
-        self._paper = _attribute(root.find("{*}background"), "color") or "FFFFFF"
+        self._background = attribute(root.find("{*}background"), "color") or "FFFFFF"
         # Anything may lie behind the text then.
         self._has_backdrop = any(one.get("behindDoc") == "1" for one in root.iter("{*}anchor"))
 
@@ -107,11 +88,11 @@ class _Reader:
         styles: list[Any] = []
         while (style := self._styles.get(style_id)) is not None and style not in styles:
             styles.append(style)
-            style_id = _attribute(style.find("{*}basedOn"))
+            style_id = attribute(style.find("{*}basedOn"))
         return styles
 
     def _paragraph(self, paragraph: Any) -> str:
-        style_id = _attribute(paragraph.find("{*}pPr/{*}pStyle")) or self._usual.get("paragraph")
+        style_id = attribute(paragraph.find("{*}pPr/{*}pStyle")) or self._usual.get("paragraph")
         styles = self._lineage(style_id)
         seen, whole, unseen, is_bold = "", "", "", True
         for run in paragraph.iter("{*}r"):
@@ -121,7 +102,7 @@ class _Reader:
                 one.text or "" if tag in ("t", "delText") else _CHARACTERS.get(tag, "")
                 for one, tag in zip(run, map(tag_of, run), strict=True)
             )
-            own = [run, *self._lineage(_attribute(run.find("{*}rPr/{*}rStyle")))]
+            own = [run, *self._lineage(attribute(run.find("{*}rPr/{*}rStyle")))]
             sources = [*own, *styles, *self._defaults]
             whole += text
             self.content.links += [one.text or "" for one in run.iterfind("{*}instrText")]
@@ -129,13 +110,13 @@ class _Reader:
                 seen, unseen = seen + text, unseen + " " * bool(text)
                 is_bold &= not text.strip() or _is_on(_first(sources, "{*}rPr/{*}b"))
                 for one in run.iterchildren("{*}footnoteReference", "{*}endnoteReference"):
-                    self.notes.add((tag_of(one).removesuffix("Reference"), _attribute(one, "id")))
+                    self.notes.add((tag_of(one).removesuffix("Reference"), attribute(one, "id")))
             else:
                 unseen += text
         if seen != whole:
             self.content.unseen += [whole, unseen]
-        names = [style_id or "", *(_attribute(s.find("{*}name")) or "" for s in styles)]
-        level = _attribute(_first([paragraph, *styles], "{*}pPr/{*}outlineLvl")) or "9"
+        names = [style_id or "", *(attribute(s.find("{*}name")) or "" for s in styles)]
+        level = attribute(_first([paragraph, *styles], "{*}pPr/{*}outlineLvl")) or "9"
         if level != "9" or any(name.lower().startswith(("heading", "title")) for name in names):
             self.content.headings.append(seen)
         elif is_bold and 0 < len(seen.split()) <= _HEADING_WORDS:
@@ -148,24 +129,26 @@ class _Reader:
         if any(one is not None for one in (*run.iterancestors(*_REMOVED), *rows)):
             return False
         tables = (table.find("{*}tblPr/{*}tblStyle") for table in run.iterancestors("{*}tbl"))
-        of_tables = [style for one in tables for style in self._lineage(_attribute(one))]
+        of_tables = [style for one in tables for style in self._lineage(attribute(one))]
         if _is_on(_first([*sources, *of_tables], "{*}rPr/{*}vanish")):
             return False
         if any(_is_on(_first(sources, f"{{*}}rPr/{{*}}{line}")) for line in ("strike", "dstrike")):
             return False
-        half_points = _attribute(_first(sources, "{*}rPr/{*}sz")) or ""
+        half_points = attribute(_first(sources, "{*}rPr/{*}sz")) or ""
         if half_points.isdecimal() and int(half_points) < 2 * MIN_POINTS:
             return False
-        colour = _attribute(_first(sources, "{*}rPr/{*}color")) or "auto"
+        colour = attribute(_first(sources, "{*}rPr/{*}color")) or "auto"
         if colour == "auto" or _first(sources, "{*}rPr/{*}highlight") is not None:
             return True
         shadings = [_first(sources, "{*}rPr/{*}shd"), _first(paragraph, "{*}pPr/{*}shd")]
         shadings += [one.find("*/{*}shd") for one in run.iterancestors("{*}tc", "{*}tbl")]
         for shading in (one for one in shadings if one is not None):
-            if _attribute(shading) not in ("clear", "nil", None):  # A pattern.
+            if attribute(shading) not in ("clear", "nil", None):  # A pattern.
                 return True
-            if (fill := _attribute(shading, "fill") or "auto") != "auto":
+            if (fill := attribute(shading, "fill") or "auto") != "auto":
                 return not look_alike(colour, fill)
         is_boxed = next(run.iterancestors("{*}txbxContent", "{*}hdr", "{*}ftr"), None) is not None
         is_banded = _first(of_tables, ".//{*}shd") is not None
-        return self._has_backdrop or is_boxed or is_banded or not look_alike(colour, self._paper)
+        return (
+            self._has_backdrop or is_boxed or is_banded or not look_alike(colour, self._background)
+        )

@@ -4,9 +4,7 @@ A sheet is read when it is first asked for, and its values stay in the reader's 
 """
 
 import contextlib
-import csv
 import datetime
-import io
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from decimal import Decimal
@@ -18,21 +16,26 @@ from typing import Any, NamedTuple
 from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
 from worktrial.core.units import MB
-from worktrial.files.archive import reading_as, refuse_larger
-from worktrial.files.delimited import fold
+from worktrial.files.delimited import csv_text, fold
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.formula_plan import Place
 from worktrial.files.formula_syntax import Box, Position
 from worktrial.files.formulas import Inputs, Results, Rows, calculate, typed_value
 from worktrial.files.merges import unmerged
+from worktrial.files.office import reading_as, refuse_larger
 from worktrial.files.units import PERCENT
-from worktrial.files.xlsx_parts import Error, Formula, Layout, Package, Value, is_notable
+from worktrial.files.xlsx_parts import (
+    KIND,
+    MAX_UNPACKED,
+    Error,
+    Formula,
+    Layout,
+    Package,
+    Value,
+    is_notable,
+)
 
-KIND = "an xlsx workbook"
-MAX_UNPACKED = 1024 * MB  # Of a reference.
-_MIN_GRID = 20_000_000  # Rows times columns, empty cells included. More, for a large file.
 _MIN_SPILLED = 200_000
-_CELL_BYTES = 32
 
 Vary = Callable[[Value], Value | None]
 
@@ -65,75 +68,29 @@ def room_for(reference_bytes: int) -> int:
     return 32 * MB + 4 * reference_bytes
 
 
-def read_workbook(path: Path, max_bytes: int, *, trusted: bool = False) -> "Workbook":
+def read_workbook(path: Path, max_bytes: int = MAX_UNPACKED, trusted: bool = False) -> "Workbook":
     """`max_bytes` limits its unpacked size.
 
     In a `trusted` file, a formula that no engine could ever calculate has its saved value.
     """
     refuse_larger(path, KIND, max_bytes)
     with reading_as(KIND):
-        return Workbook(_File(path, max_bytes), trusted)
-
-
-class _File:
-    """What is saved, before any calculation."""
-
-    def __init__(self, path: Path, max_bytes: int) -> None:
-        self.package = Package(path)
-        self.max_cells = max_bytes // _CELL_BYTES
-        self._path, self._max_grid = path, max(_MIN_GRID, self.max_cells)
-        self._layouts: dict[str, Layout] = {}
-        self._grids: dict[str, Any] = {}
-
-    def layout(self, name: str) -> Layout:
-        if name not in self._layouts:
-            with reading_as(KIND):
-                self._layouts[name] = self.package.layout(name, self._max_grid)
-        return self._layouts[name]
-
-    def formats(self, name: str) -> dict[Position, str]:
-        with reading_as(KIND):
-            return self.package.layout(name, self._max_grid, every_format=True).formats
-
-    def grid(self, name: str) -> Any:
-        if name not in self._grids:
-            self.refuse_far_out(self.layout(name).height, self.layout(name).width)
-            with reading_as(KIND):
-                self._grids[name] = self._reader.get_sheet_by_name(name)
-        return self._grids[name]
-
-    def refuse_far_out(self, height: int, width: int) -> None:
-        if height * width > self._max_grid:
-            raise BadFile(f"has cells as far out as row {height:,} and column {width:,}")
-
-    @cached_property
-    def _reader(self) -> Any:
-        from python_calamine import CalamineWorkbook
-
-        return CalamineWorkbook.from_filelike(io.BytesIO(self._path.read_bytes()))
-
-    def rows(self, name: str) -> Iterator[list[Any]]:
-        """From A1 on. An empty cell is an empty text."""
-        if (grid := self.grid(name)).start is not None:
-            margin = [""] * grid.start[1]
-            with reading_as(KIND):
-                for row in grid.iter_rows():
-                    yield margin + row if margin else row
+        return Workbook(Package(path.read_bytes(), max_bytes), trusted)
 
 
 class Workbook:
     def __init__(
         self,
-        file: _File,
+        package: Package,
         trusted: bool,
         typed: Mapping[Place, str] | None = None,
         vary: Vary | None = None,
     ) -> None:
-        self._file, self._trusted, self._vary = file, trusted, vary
+        self.package, self._trusted, self._vary = package, trusted, vary
         self._typed = typed or {}
-        self.every_sheet = {name: Sheet(self, file, name) for name in file.package.parts}
-        self.units = set(file.package.units.values())  # That any of its formats shows.
-        self.sheets = {name: self.every_sheet[name] for name in file.package.shown}
+        self.every_sheet = {name: Sheet(self, name) for name in package.parts}
+        self.units = set(package.units.values())  # That any of its formats shows.
+        self.sheets = {name: self.every_sheet[name] for name in package.shown}
 
     def name_of(self, wanted: str) -> str:
         """A hidden sheet is found only in a trusted file."""
@@ -156,16 +113,16 @@ class Workbook:
         """As it is once these are typed into their cells. A sheet that it lacks is passed over."""
         names = {fold(name): name for name in self.every_sheet}
         own = {(names[fold(s)], p): text for (s, p), text in typed.items() if fold(s) in names}
-        return Workbook(self._file, self._trusted, own)
+        return Workbook(self.package, self._trusted, own)
 
     def with_inputs(self, vary: Vary) -> "Workbook":
         """As its formulas come out if each value that they read goes through `vary`."""
-        return Workbook(self._file, self._trusted, None, vary)
+        return Workbook(self.package, self._trusted, None, vary)
 
     def calculated_in(self, name: str) -> dict[int, dict[int, Value]]:
         """By row and column: what takes the place of the saved values."""
         rows: dict[int, dict[int, Value]] = defaultdict(dict)
-        layout = self._file.layout(name)
+        layout = self.package.layout(name)
         for (row, column), error in layout.errors.items():
             rows[row][column] = error
         if layout.formulas or self._typed:
@@ -178,13 +135,13 @@ class Workbook:
         return rows
 
     def unknown_in(self, name: str) -> dict[Position, str]:
-        unknown = self._results.unknown if self._file.layout(name).formulas else {}
+        unknown = self._results.unknown if self.package.layout(name).formulas else {}
         return {position: why for (sheet, position), why in unknown.items() if sheet == name}
 
     def formulas_in(self, name: str) -> dict[Position, str]:
         """An array formula is in each cell that it fills."""
         found: dict[Position, str] = {}
-        for position, formula in self._file.layout(name).formulas.items():
+        for position, formula in self.package.layout(name).formulas.items():
             box = self._results.boxes.get((name, position)) or Box.at(position)
             found |= dict.fromkeys(box.positions(), f"={formula.text}")
         return found
@@ -196,7 +153,7 @@ class Workbook:
 
     @cached_property
     def _results(self) -> Results:
-        layouts = {name: self._file.layout(name) for name in self.every_sheet}
+        layouts = {name: self.package.layout(name) for name in self.every_sheet}
         formulas = {
             (name, position): formula
             for name, layout in layouts.items()
@@ -210,17 +167,17 @@ class Workbook:
                 formulas,
                 self._constants,
                 layouts,
-                self._file.package.names(),
-                self._file.package.iterates,
+                self.package.names(),
+                self.package.iterates,
                 max((row for _, (row, _) in self._typed), default=0),
-                max(_MIN_SPILLED, self._file.max_cells),
+                max(_MIN_SPILLED, self.package.max_cells),
                 self._saved if uses_saved else None,
             )
             return calculate(inputs)
 
     def _saved_arrays(self, name: str) -> set[Position]:
         """The cells that array formulas filled when it was saved."""
-        layout = self._file.layout(name)
+        layout = self.package.layout(name)
         boxes = [formula.box for formula in layout.formulas.values() if formula.box]
         boxes = [
             Box(*b[:2], min(b.bottom, layout.height), min(b.right, layout.width)) for b in boxes
@@ -234,14 +191,14 @@ class Workbook:
         saved = {
             (sheet, (number, column)): _as_value(row[column - 1])
             for sheet in {sheet for sheet, _ in places}
-            for number, row in enumerate(self._file.rows(sheet), 1)
+            for number, row in enumerate(self.package.rows(sheet), 1)
             for column in wanted.get((sheet, number), ())
             if column <= len(row) and row[column - 1] != ""
         }
         return saved if any(saved.values()) else {}  # Some libraries save 0 for every formula.
 
     def _constants(self, name: str) -> Rows:
-        layout = self._file.layout(name)
+        layout = self.package.layout(name)
         others: dict[int, dict[int, Value | None]] = defaultdict(dict)
         for (row, column), error in layout.errors.items():
             others[row][column] = error
@@ -250,7 +207,7 @@ class Workbook:
         for sheet, (row, column) in self._typed:
             if sheet == name:
                 others[row][column] = self._entered.get((sheet, (row, column)))
-        for number, saved in _numbered(self._file.rows(name), others):
+        for number, saved in _numbered(self.package.rows(name), others):
             cells = {n: _as_value(value) for n, value in enumerate(saved, 1) if value != ""}
             for column, value in others.get(number, {}).items():
                 cells.pop(column, None)
@@ -264,12 +221,12 @@ class Workbook:
 class Sheet(Mapping[Position, Cell]):
     """Its cells that are not empty. Reading it as a mapping makes an object of each."""
 
-    def __init__(self, book: Workbook, file: _File, name: str) -> None:
-        self._book, self._file, self.name = book, file, name
+    def __init__(self, book: Workbook, name: str) -> None:
+        self._book, self._package, self.name = book, book.package, name
 
     def __bool__(self) -> bool:
-        layout = self._file.layout(self.name)
-        return bool(layout.formulas) or self._file.grid(self.name).start is not None
+        layout = self._package.layout(self.name)
+        return bool(layout.formulas) or self._package.grid(self.name).start is not None
 
     def __getitem__(self, position: Position) -> Cell:
         return self._cells[position]
@@ -291,12 +248,11 @@ class Sheet(Mapping[Position, Cell]):
     @cached_property
     def units(self) -> dict[Position, str]:
         """The per cent signs and currencies that cells' formats show."""
-        with reading_as(KIND):
-            return self._file.package.units_in(self.name)
+        return self._package.units_in(self.name)
 
     def cells(self) -> Iterator[tuple[Position, Cell]]:
         """Row by row, keeping none, and without their number formats."""
-        layout, book = self._file.layout(self.name), self._book
+        layout, book = self._package.layout(self.name), self._book
         formulas, unknown = book.formulas_in(self.name), book.unknown_in(self.name)
         is_shown, merges = self.name in book.sheets, sorted(layout.merges, reverse=True)
         open_merges: list[Box] = []
@@ -328,9 +284,7 @@ class Sheet(Mapping[Position, Cell]):
         self, wanted: Collection[str] = (), *, hidden: bool = False, units: bool = False
     ) -> str:
         """With a line for each row, so that messages can name it. What is in `doubt` is empty."""
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(self.table(wanted, hidden, units))
-        return text.getvalue()
+        return csv_text(self.table(wanted, hidden, units))
 
     def table(
         self, wanted: Collection[str] = (), hidden: bool = False, units: bool = False
@@ -339,7 +293,7 @@ class Sheet(Mapping[Position, Cell]):
 
         With `units`, a number has the one that its format shows, as in 12.5% or 3.5 €.
         """
-        layout = self._file.layout(self.name)
+        layout = self._package.layout(self.name)
         rows = self._texts(wanted, hidden, units)
         if hidden or not (layout.hidden_rows or layout.hidden_columns):
             return rows
@@ -356,7 +310,7 @@ class Sheet(Mapping[Position, Cell]):
 
     def doubt(self, wanted: Collection[str] = ()) -> Doubt | None:
         """Of the cells that are seen, and are under one of the `wanted` names if there are any."""
-        layout, names = self._file.layout(self.name), {fold(name) for name in wanted}
+        layout, names = self._package.layout(self.name), {fold(name) for name in wanted}
         unknown = self._book.unknown_in(self.name)
         named: set[int] = set()
         found = []
@@ -374,7 +328,7 @@ class Sheet(Mapping[Position, Cell]):
     def _texts(
         self, wanted: Collection[str], hidden: bool, units: bool = False
     ) -> Iterator[list[str]]:
-        layout, shown = self._file.layout(self.name), self.units if units else {}
+        layout, shown = self._package.layout(self.name), self.units if units else {}
         blank: dict[int, list[int]] = defaultdict(list)
         for (row, column), code in layout.formats.items():
             blank[row] += [column] * (code.startswith(";;") and not hidden)
@@ -395,14 +349,14 @@ class Sheet(Mapping[Position, Cell]):
 
     def _values(self) -> Iterator[list[Any]]:
         """Every row from the first, all of one length."""
-        layout, grid = self._file.layout(self.name), self._file.grid(self.name)
+        layout, grid = self._package.layout(self.name), self._package.grid(self.name)
         calculated = self._book.calculated_in(self.name)
         width = max([grid.end[1] + 1 if grid.end else 0, *map(max, calculated.values())])
-        self._file.refuse_far_out(max(calculated, default=0), width)
+        self._package.refuse_far_out(max(calculated, default=0), width)
         codes: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for (row, column), code in layout.formats.items():
             codes[row] += [(column - 1, len(code))] * (is_notable(code) and code[0] == "0")
-        for number, values in _numbered(self._file.rows(self.name), calculated):
+        for number, values in _numbered(self._package.rows(self.name), calculated):
             values += [""] * (width - len(values))  # noqa: PLW2901
             for column, value in calculated.get(number, {}).items():
                 values[column - 1] = _formatted(value, self._format_at(layout, (number, column)))
@@ -418,7 +372,7 @@ class Sheet(Mapping[Position, Cell]):
 
     @cached_property
     def _every_format(self) -> dict[Position, str]:
-        return self._file.formats(self.name)
+        return self._package.formats_in(self.name)
 
 
 def _numbered(rows: Iterator[list[Any]], more: Collection[int]) -> Iterator[tuple[int, list[Any]]]:

@@ -1,13 +1,14 @@
-"""What an xlsx file holds besides its cells' values: formulas, merges, names, what is hidden."""
+"""An xlsx file as it is saved: its values, formulas, merges and names, and what is hidden."""
 
+import io
 import re
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from worktrial.files.archive import children, parse_xml, related
+from worktrial.core.units import MB
 from worktrial.files.errors import BadFile
 from worktrial.files.formula_syntax import (
     LAST_ROW,
@@ -17,8 +18,13 @@ from worktrial.files.formula_syntax import (
     TableRange,
     column_number,
 )
+from worktrial.files.office import TRUE, Part, attribute, main_part, reading_as
 from worktrial.files.units import PERCENT, unit_in_format
 
+KIND = "an xlsx workbook"
+MAX_UNPACKED = 1024 * MB  # Of a reference.
+_MIN_GRID = 20_000_000  # Rows times columns, empty cells included. More, for a large file.
+_CELL_BYTES = 32
 _CHUNK = 2**22
 # A sheet with none of these is rows of plain values, and needs no closer look.
 _NOTABLE = re.compile(rb'<(?:f[\s>/]|c(?! r=")[\s>]|row(?! r=")[\s>]|mergeCell|!|[a-z]+:row\b)')
@@ -26,7 +32,6 @@ _HIDING = re.compile(rb"""h(?:idden=["'][1t]|t=["'][01][."'])""")
 _NARROW = re.compile(rb"""width=["']0""")
 _ROW_NUMBER = re.compile(rb'<row r="(\d+)')
 _FAR_COLUMN = re.compile(rb'<c r="([A-Z]{2,})')
-_TRUE = ("1", "true")
 _MIN_HEIGHT, _MIN_WIDTH = 2.0, 0.5  # In points and in letters. Nothing can be read in less.
 
 
@@ -58,6 +63,13 @@ class Layout:
     folded_rows: set[int] = field(default_factory=set)
     filtered_rows: set[int] = field(default_factory=set)
 
+    def filter_by(self, sheet_or_table: Any) -> None:
+        for one in sheet_or_table.iterfind("{*}autoFilter"):
+            if one.find("{*}filterColumn") is not None:
+                box = Box.of(one.get("ref"))
+                self.filtered_rows |= {r for r in self.hidden_rows if box.holds(r, box.left)}
+                self.hidden_rows -= self.filtered_rows
+
 
 def is_notable(number_format: str) -> bool:
     """One that shows nothing, or pads a code with zeros."""
@@ -65,21 +77,22 @@ def is_notable(number_format: str) -> bool:
 
 
 class Package:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with zipfile.ZipFile(path) as archive:
-            [self._main, *_] = related(archive, "", "officeDocument").values()
-            self._root = parse_xml(archive, self._main)
-            parts = related(archive, self._main, "worksheet")
+    def __init__(self, data: bytes, max_bytes: int = MAX_UNPACKED) -> None:
+        self.archive = zipfile.ZipFile(io.BytesIO(data))
+        self.max_cells = max_bytes // _CELL_BYTES
+        self._data, self._max_grid = data, max(_MIN_GRID, self.max_cells)
+        self._layouts: dict[str, Layout] = {}
+        self._grids: dict[str, Any] = {}
+        self._main, self._root = main_part(self.archive)
+        parts = self._main.related("worksheet")
         self._listed = list(self._root.iterfind("{*}sheets/{*}sheet"))
-        self.parts: dict[str, str] = {}
+        self.parts: dict[str, Part] = {}
         self.shown: list[str] = []
         for sheet in self._listed:
-            link = next((v for key, v in sheet.attrib.items() if key.endswith("}id")), None)
-            if link in parts:  # Or it is a chart.
+            if (link := attribute(sheet, "id")) in parts:  # Or it is a chart.
                 self.parts[sheet.get("name")] = parts[link]
                 self.shown += [sheet.get("name")] * (sheet.get("state", "visible") == "visible")
-        self.iterates = any(one.get("iterate") in _TRUE for one in children(self._root, "calcPr"))
+        self.iterates = any(one.get("iterate") in TRUE for one in self._root.iterfind("{*}calcPr"))
 
     @cached_property
     def _formats(self) -> dict[str, str]:
@@ -87,14 +100,12 @@ class Package:
         from openpyxl.styles.numbers import BUILTIN_FORMATS
 
         formats = {}
-        with zipfile.ZipFile(self._path) as archive:
-            for part in related(archive, self._main, "styles").values():
-                root = parse_xml(archive, part)
-                codes = {str(number): code for number, code in BUILTIN_FORMATS.items()}
-                for one in root.iterfind("{*}numFmts/{*}numFmt"):
-                    codes[one.get("numFmtId")] = one.get("formatCode", "")
-                for number, style in enumerate(root.iterfind("{*}cellXfs/{*}xf")):
-                    formats[str(number)] = codes.get(style.get("numFmtId"), "General")
+        for root in self._main.related_xml("styles").values():
+            codes = {str(number): code for number, code in BUILTIN_FORMATS.items()}
+            for one in root.iterfind("{*}numFmts/{*}numFmt"):
+                codes[one.get("numFmtId")] = one.get("formatCode", "")
+            for number, style in enumerate(root.iterfind("{*}cellXfs/{*}xf")):
+                formats[str(number)] = codes.get(style.get("numFmtId"), "General")
         return formats
 
     @cached_property
@@ -109,14 +120,17 @@ class Package:
             and (unit == PERCENT or code not in BUILTIN_FORMATS.values())
         }
 
+    @reading_as(KIND)
+    def formats_in(self, sheet: str) -> dict[Position, str]:
+        return self._scanned(sheet, set(self._formats)).formats
+
     def units_in(self, sheet: str) -> dict[Position, str]:
         if not self.units:
             return {}
-        scan = _Scan(self._formats, set(self.units))
-        with zipfile.ZipFile(self._path) as archive:
-            scan.read(archive, self.parts[sheet])
+        with reading_as(KIND):
+            formats = _Scan(self._formats, set(self.units)).read(self.parts[sheet]).formats
         of_code = {self._formats[style]: unit for style, unit in self.units.items()}
-        return {at: of_code[code] for at, code in scan.layout.formats.items() if code in of_code}
+        return {at: of_code[code] for at, code in formats.items() if code in of_code}
 
     def names(self) -> Names:
         defined, tables = {}, {}
@@ -124,40 +138,64 @@ class Package:
             number = name.get("localSheetId")
             scope = self._listed[int(number)].get("name").casefold() if number else None
             defined[scope, name.get("name").casefold()] = name.text or ""
-        with zipfile.ZipFile(self._path) as archive:
-            for sheet, part in self.parts.items():
-                for table in (
-                    parse_xml(archive, p) for p in related(archive, part, "table").values()
-                ):
-                    tables[table.get("displayName").casefold()] = TableRange(
-                        sheet,
-                        Box.of(table.get("ref")),
-                        [one.get("name").casefold() for one in table.iter("{*}tableColumn")],
-                        int(table.get("headerRowCount", 1)),
-                        int(table.get("totalsRowCount", 0)),
-                    )
+        for sheet, part in self.parts.items():
+            for table in part.related_xml("table").values():
+                tables[table.get("displayName").casefold()] = TableRange(
+                    sheet,
+                    Box.of(table.get("ref")),
+                    [one.get("name").casefold() for one in table.iter("{*}tableColumn")],
+                    int(table.get("headerRowCount", 1)),
+                    int(table.get("totalsRowCount", 0)),
+                )
         return Names({name.casefold(): name for name in self.parts}, defined, tables)
 
-    def layout(self, sheet: str, max_cells: int, every_format: bool = False) -> Layout:
-        """Its height and width may be overstated, but not to more than `max_cells`."""
-        styles = {n for n, code in self._formats.items() if every_format or is_notable(code)}
-        with zipfile.ZipFile(self._path) as archive:
-            if not styles:
-                plain = _skim(archive, self.parts[sheet])
-                if plain and plain.height * plain.width <= max_cells and plain.height <= LAST_ROW:
-                    return plain
-            scan = _Scan(self._formats, styles)
-            scan.read(archive, self.parts[sheet])
-            tables = related(archive, self.parts[sheet], "table").values()
-            for table in tables:
-                scan.filter_by(parse_xml(archive, table))
-        return scan.layout
+    def layout(self, sheet: str) -> Layout:
+        """Its height and width may be overstated, but not so far that it would be refused."""
+        if sheet not in self._layouts:
+            with reading_as(KIND):
+                styles = {style for style, code in self._formats.items() if is_notable(code)}
+                self._layouts[sheet] = self._scanned(sheet, styles)
+        return self._layouts[sheet]
+
+    def _scanned(self, sheet: str, styles: set[str]) -> Layout:
+        plain = None if styles else _skim(self.parts[sheet])
+        if plain and plain.height * plain.width <= self._max_grid and plain.height <= LAST_ROW:
+            return plain
+        layout = _Scan(self._formats, styles).read(self.parts[sheet])
+        for table in self.parts[sheet].related_xml("table").values():
+            layout.filter_by(table)
+        return layout
+
+    def grid(self, sheet: str) -> Any:
+        if sheet not in self._grids:
+            self.refuse_far_out(self.layout(sheet).height, self.layout(sheet).width)
+            with reading_as(KIND):
+                self._grids[sheet] = self._reader.get_sheet_by_name(sheet)
+        return self._grids[sheet]
+
+    def refuse_far_out(self, height: int, width: int) -> None:
+        if height * width > self._max_grid:
+            raise BadFile(f"has cells as far out as row {height:,} and column {width:,}")
+
+    @cached_property
+    def _reader(self) -> Any:
+        from python_calamine import CalamineWorkbook
+
+        return CalamineWorkbook.from_filelike(io.BytesIO(self._data))
+
+    def rows(self, sheet: str) -> Iterator[list[Any]]:
+        """From A1 on. An empty cell is an empty text."""
+        if (grid := self.grid(sheet)).start is not None:
+            margin = [""] * grid.start[1]
+            with reading_as(KIND):
+                for row in grid.iter_rows():
+                    yield margin + row if margin else row
 
 
-def _skim(archive: zipfile.ZipFile, part: str) -> Layout | None:
+def _skim(part: Part) -> Layout | None:
     """None if the sheet has more than plain values. Searching is many times faster than parsing."""
     height, columns, tail, is_sheet = 0, {b"Z"}, b"", False
-    with archive.open(part) as stream:
+    with part.archive.open(part.name) as stream:
         while chunk := stream.read(_CHUNK):
             text, cut, rest = (tail + chunk).rpartition(b">")
             text, tail = text + cut, rest
@@ -181,12 +219,12 @@ class _Scan:
         self._row = 0
         self._shared: dict[str, Any] = {}
 
-    def read(self, archive: zipfile.ZipFile, part: str) -> None:
+    def read(self, part: Part) -> Layout:
         from lxml import etree  # type: ignore[import-untyped]
 
         layout = self.layout
         errors = etree.XPath("*[@t='e']")
-        with archive.open(part) as stream:
+        with part.archive.open(part.name) as stream:
             events = etree.iterparse(stream, tag="{*}row", resolve_entities=False)
             for _, row in events:
                 self._take_row(row)
@@ -198,26 +236,19 @@ class _Scan:
             raise ValueError("it defines entities")
         layout.merges = [Box.of(one.get("ref")) for one in root.iterfind("{*}mergeCells/*")]
         for column in root.iterfind("{*}cols/*"):
-            is_hidden = column.get("hidden") in _TRUE or float(column.get("width", 9)) < _MIN_WIDTH
+            is_hidden = column.get("hidden") in TRUE or float(column.get("width", 9)) < _MIN_WIDTH
             if is_hidden and not int(column.get("outlineLevel", 0)):
                 last = min(int(column.get("max")), layout.width)
                 layout.hidden_columns.update(range(int(column.get("min")), last + 1))
-        self.filter_by(root)
-
-    def filter_by(self, sheet_or_table: Any) -> None:
-        layout = self.layout
-        for one in children(sheet_or_table, "autoFilter"):
-            if children(one, "filterColumn"):
-                box = Box.of(one.get("ref"))
-                layout.filtered_rows |= {r for r in layout.hidden_rows if box.holds(r, box.left)}
-                layout.hidden_rows -= layout.filtered_rows
+        layout.filter_by(root)
+        return layout
 
     def _take_row(self, row: Any) -> None:
         layout = self.layout
         self._row = int(row.get("r") or self._row + 1)
         if self._row > LAST_ROW:
             raise BadFile(f"has a row past {LAST_ROW:,}, the last that a sheet can have")
-        if row.get("hidden") in _TRUE or float(row.get("ht", 15)) < _MIN_HEIGHT:
+        if row.get("hidden") in TRUE or float(row.get("ht", 15)) < _MIN_HEIGHT:
             is_folded = int(row.get("outlineLevel", 0))
             (layout.folded_rows if is_folded else layout.hidden_rows).add(self._row)
         if (last := next((cell for cell in reversed(row) if len(cell)), None)) is not None:

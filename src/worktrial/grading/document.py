@@ -8,12 +8,13 @@ from worktrial.core.check import Convention, FileCheckSettings, Words
 from worktrial.core.errors import SettingError
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
-from worktrial.files.archive import is_archive, unpacked_size
 from worktrial.files.content import SOFT_HYPHEN, Content
 from worktrial.files.documents import MARKDOWN, MAX_BYTES, content_of
 from worktrial.files.errors import CannotRead
 from worktrial.files.markup import read_markdown
-from worktrial.files.xlsx import MAX_UNPACKED, room_for
+from worktrial.files.office import is_archive, unpacked_size
+from worktrial.files.xlsx import room_for
+from worktrial.files.xlsx_parts import MAX_UNPACKED
 from worktrial.grading import conventions
 from worktrial.grading.outputs import output_file, reading_reference, tally
 from worktrial.grading.phrases import forbidden, lacking, plain

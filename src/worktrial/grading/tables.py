@@ -11,15 +11,16 @@ import polars as pl
 from worktrial.core.errors import SettingError, first_few, suggest
 from worktrial.core.task import Submission
 from worktrial.core.text import shorten
-from worktrial.files.archive import is_archive, unpacked_size
 from worktrial.files.columns import AMBIGUOUS, columns_with, mark_of, orders_of
 from worktrial.files.delimited import Table, fold, read_table
 from worktrial.files.errors import BadFile
 from worktrial.files.frames import LINE, frame_of
 from worktrial.files.numbers import Mark, is_ambiguous
+from worktrial.files.office import is_archive, unpacked_size
 from worktrial.files.units import PERCENT, unit_in_name
 from worktrial.files.values import Style, read_value
-from worktrial.files.xlsx import KIND, MAX_UNPACKED, Doubt, Workbook, read_workbook, room_for
+from worktrial.files.xlsx import Doubt, Workbook, read_workbook, room_for
+from worktrial.files.xlsx_parts import KIND
 from worktrial.grading.labels import holds_codes
 from worktrial.grading.outputs import (
     form_of,
@@ -64,7 +65,7 @@ class ReferenceTable:
         self._sheet = sheet
         with reading_reference(path):
             if is_workbook := is_archive(path):
-                book = read_workbook(path, MAX_UNPACKED, trusted=True)
+                book = read_workbook(path, trusted=True)
                 table, doubt = _table_in(book, sheet, [*key, *columns])
                 if doubt:
                     raise BadFile(doubt.why)

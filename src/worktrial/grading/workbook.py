@@ -15,24 +15,15 @@ from worktrial.core.check import Convention, FileCheckSettings, Margin, Words
 from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
-from worktrial.files.archive import unpacked_size
 from worktrial.files.dates import STARTS_YEAR_LAST, Order, date_order
 from worktrial.files.delimited import fold
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.formula_syntax import LAST_COLUMN, LAST_ROW, Box, Position
+from worktrial.files.office import unpacked_size
 from worktrial.files.units import PERCENT, units_agree
 from worktrial.files.values import EXACT, Style, Tolerance, read_value
-from worktrial.files.xlsx import (
-    KIND,
-    MAX_UNPACKED,
-    Address,
-    Cell,
-    Sheet,
-    Workbook,
-    read_workbook,
-    room_for,
-)
-from worktrial.files.xlsx_parts import Value
+from worktrial.files.xlsx import Address, Cell, Sheet, Workbook, read_workbook, room_for
+from worktrial.files.xlsx_parts import KIND, Value
 from worktrial.grading import conventions
 from worktrial.grading.labels import are_years, is_label
 from worktrial.grading.outputs import output_file, reading_reference, tally
@@ -76,7 +67,7 @@ class WorkbookCheck:
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
         self._reference = settings.reference_in(hidden)
         with reading_reference(self._reference):
-            book = read_workbook(self._reference, MAX_UNPACKED, trusted=True)
+            book = read_workbook(self._reference, trusted=True)
             self._size = unpacked_size(self._reference, KIND)
             self._typed = {}
             for name, typed in settings.what_if.items():
@@ -130,7 +121,7 @@ class WorkbookCheck:
     def _compare(self, submission: Submission) -> Verdict:
         room = room_for(self._size)
         book = read_workbook(output_file(submission, self._settings.output, room), room)
-        reference = read_workbook(self._reference, MAX_UNPACKED, trusted=True)
+        reference = read_workbook(self._reference, trusted=True)
         findings, right, live = _Findings(cache(partial(_orders, book, reference))), set(), {}
         for pair in self._pairs(reference, book):
             address, wanted, found = pair

@@ -4,7 +4,6 @@
 """
 
 import base64
-import csv
 import io
 import json
 import os
@@ -20,6 +19,7 @@ from typing import Any
 from worktrial.core.text import shorten
 from worktrial.core.units import GB, MB
 from worktrial.files.content import FAINT
+from worktrial.files.delimited import csv_text
 from worktrial.files.documents import content_of
 from worktrial.files.pictures import Page, differing, read_pages
 from worktrial.files.xlsx import read_workbook
@@ -49,10 +49,7 @@ def _workbook(path: Path) -> dict[str, Any]:
     """A cell that cannot be calculated is left empty."""
     book, sheets = read_workbook(path, MAX_UNPACKED), {}
     for name, sheet in islice(book.sheets.items(), MAX_SHEETS):
-        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-            islice(sheet.table(), _MAX_ROWS)
-        )
-        sheets[name] = text.getvalue()[:MAX_TEXT]
+        sheets[name] = csv_text(islice(sheet.table(), _MAX_ROWS))[:MAX_TEXT]
     return {"sheets": sheets, "count": len(book.sheets)}
 
 

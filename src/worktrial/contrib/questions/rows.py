@@ -10,7 +10,7 @@ from typing import Any
 
 from worktrial.core.text import shorten
 from worktrial.core.units import MB, format_size
-from worktrial.files.delimited import Table, fold, read_table
+from worktrial.files.delimited import Table, fold, read_table, rows_of
 from worktrial.files.errors import BadFile
 from worktrial.files.numbers import Mark
 from worktrial.files.text import read_text
@@ -91,7 +91,7 @@ def _table(text: str, wanted: Sequence[str], delimiters: str) -> Table:
     table = read_table(text, wanted, delimiters)
     # MMLU's files have no header: a question, four choices and a letter.
     for delimiter in delimiters:
-        rows = Table(table.text, delimiter, [], 0, has_title=False).rows()
+        rows = rows_of(table.text, delimiter)
         try:
             top = list(islice(dropwhile(lambda row: not any(row[1][1:]), rows), 20))
         except BadFile:
