@@ -5,6 +5,7 @@ import io
 import json
 import random
 import re
+import warnings
 from collections.abc import Iterator, Set
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 from worktrial.files.delimited import csv_text, read_table
 from worktrial.files.errors import BadFile
 from worktrial.files.numbers import parse_number
-from worktrial.files.text import decode
+from worktrial.files.text import text_or_none
 
 _TABLES = (".csv", ".tsv")
 _PROSE = (".txt", ".md")
@@ -32,7 +33,7 @@ class Copy(NamedTuple):
 
 def damaged(name: str, data: bytes, readers: Set[str]) -> Iterator[Copy]:
     """`readers` are the types of the checks that name the file."""
-    suffix, text = Path(name).suffix.lower(), _text_of(data)
+    suffix, text = Path(name).suffix.lower(), text_or_none(data)
     if data.strip():
         yield Copy("emptied", b"")
     yield Copy("full of junk", b"\0\xff" + random.Random(0).randbytes(500))
@@ -138,7 +139,7 @@ def _damaged_workbook(data: bytes, readers: Set[str]) -> Iterator[Copy]:
 
 
 def resaved(name: str, data: bytes, readers: Set[str]) -> Iterator[Copy]:
-    suffix, text = Path(name).suffix.lower(), _text_of(data)
+    suffix, text = Path(name).suffix.lower(), text_or_none(data)
     if suffix == ".xlsx" and (book := _workbook_of(data)):
         yield Copy("saved by another program", _saved_workbook(book))
     if text is None or suffix not in (*_TABLES, *_PROSE, ".json"):
@@ -182,13 +183,6 @@ def _wrong(number: str) -> str:
     return f"{value * 2 + (7 if value >= 0 else -7):f}"
 
 
-def _text_of(data: bytes) -> str | None:
-    try:
-        return decode(data)
-    except BadFile:
-        return None
-
-
 def _table_of(name: str, text: str, readers: Set[str]) -> tuple[Rows, str] | None:
     """The header and the rows, if the file is read as a table."""
     if Path(name).suffix.lower() not in _TABLES or readers & {"text", "files", "array"}:
@@ -208,8 +202,6 @@ def _saved(rows: Rows, delimiter: str) -> bytes:
 
 
 def _workbook_of(data: bytes) -> Any:
-    import warnings
-
     from openpyxl import load_workbook
 
     try:

@@ -20,7 +20,7 @@ from worktrial.core.units import MB
 from worktrial.files.documents import DOCUMENTS, MAX_UNPACKED, WORKBOOKS, content_of
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.files.layout import body_of, guess_table, total_label
-from worktrial.files.text import decode
+from worktrial.files.text import text_or_none
 from worktrial.files.xlsx import read_workbook
 from worktrial.grading.phrases import holds, plain
 
@@ -44,10 +44,7 @@ class Material:
 
     @classmethod
     def of(cls, where: str, data: bytes) -> "Material":
-        try:
-            return cls(where, data, decode(data))
-        except BadFile:
-            return cls(where, data)
+        return cls(where, data, text_or_none(data) or "")
 
     @classmethod
     def read(cls, where: str, entry: Entry) -> "Material":

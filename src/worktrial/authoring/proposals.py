@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.core.errors import first_few
-from worktrial.files.dates import has_dates
+from worktrial.files.dates import parse_date
 from worktrial.files.delimited import Table, read_table
-from worktrial.files.documents import DOCUMENTS, content_of
+from worktrial.files.documents import DOCUMENTS, PICTURES, content_of
 from worktrial.files.errors import BadFile
 from worktrial.files.jsontext import parse
 from worktrial.files.layout import body_of, guess_table, total_label
 from worktrial.files.numbers import decimal_mark
-from worktrial.files.text import decode
+from worktrial.files.text import text_or_none
 from worktrial.files.units import DATE, PERCENT
 from worktrial.files.values import Style, read_value
 from worktrial.files.xlsx import Address, Cell, Sheet, read_workbook
@@ -26,7 +26,6 @@ from worktrial.grading import conventions
 from worktrial.grading.outputs import MAX_REFERENCE, read_reference
 from worktrial.grading.phrases import lacking
 
-_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 _MAX_PLACES = 6
 _MAX_FACTS = 8
 _MAX_CELLS_NAMED = 40
@@ -52,13 +51,13 @@ def proposals_for(path: Path, name: str) -> list[Proposal]:
     if suffix == ".xlsx":
         return list(_for_workbook(path, name))
     if suffix in (".csv", ".tsv"):
-        text = read_reference(path)
-        return [_for_table(guess_table(text) or read_table(text), base, "a table")]
+        cells = read_reference(path)
+        return [_for_table(guess_table(cells) or read_table(cells), base, "a table")]
     if suffix == ".json":
         return [_for_json(parse(read_reference(path)), base)]
     if suffix in (*DOCUMENTS, ".md"):
         return [_for_document(path, name)]
-    if suffix in _IMAGES:
+    if suffix in PICTURES:
         advice = "Compares pixels. For a picture that can be drawn in many ways, use a script."
         return [Proposal({"type": "image", **base, "tolerance": 8}, "a picture", advice)]
     if suffix == ".npy":
@@ -67,10 +66,9 @@ def proposals_for(path: Path, name: str) -> list[Proposal]:
         start = file.read(min(path.stat().st_size, MAX_REFERENCE))
     if start.startswith(b"SQLite format 3\0"):
         return [_for_database(path, base)]
-    try:
-        return [_for_text(decode(start).strip(), base)]
-    except BadFile:
-        raise BadFile("is of a kind that no check reads. Grade it with a script") from None
+    if (text := text_or_none(start)) is None:
+        raise BadFile("is of a kind that no check reads. Grade it with a script")
+    return [_for_text(text.strip(), base)]
 
 
 def with_labels(proposal: Proposal, given: str) -> Proposal:
@@ -136,7 +134,7 @@ def _for_table(
         parts = [f"`{name}` to {count}" for name, count in places.items()]
         demand += f". Give {', '.join(parts)} decimal places or more"
     for name, cells in columns.items():
-        if has_dates(cells):
+        if any(parse_date(cell, "day") for cell in cells):
             demand += f". Write `{name}` as YYYY-MM-DD"
         elif odd := next(
             (cell for cell in cells if re.fullmatch(r"[-\d.,/: ]*\d ?%|[\d/]{6,}/\d+", cell)), None

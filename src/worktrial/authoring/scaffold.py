@@ -19,8 +19,8 @@ from worktrial.core.places import scratch_folder
 from worktrial.core.task import Check, Grading, Hidden, Submission
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree
+from worktrial.files.errors import as_input_error
 from worktrial.grading.document import DocumentSettings
-from worktrial.grading.outputs import reading_reference
 from worktrial.grading.phrases import lacking
 from worktrial.tasks.task_file import FORMAT_VERSION
 
@@ -65,7 +65,7 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
         inputs = list(given_files(Tree.scan(draft / "input")))
         given, told = "\n".join(one.text for one in inputs), Material.of("", work.encode())
         for path in deliverables:
-            with reading_reference(path):
+            with as_input_error(path):
                 found = proposals_for(path, path.name)
             if not found:
                 raise InputError(f"{shown(path)}: has no table and no figures to check.")

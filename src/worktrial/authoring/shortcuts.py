@@ -12,7 +12,6 @@ from worktrial.authoring.listing import Search, passing_listing
 from worktrial.core.check import NEVER_RAN, FileCheckSettings, HasShortcuts, Shortcut
 from worktrial.core.task import TaskContents, WeightedCheck
 from worktrial.core.tree import Tree
-from worktrial.grading.image import ImageSettings
 
 
 async def find_shortcuts(
@@ -23,7 +22,7 @@ async def find_shortcuts(
         flaw, settings = None, check.settings
         if isinstance(check.check, HasShortcuts):
             flaw = await _try_own(bench, check, check.check.shortcuts(right), right)
-        elif isinstance(settings, ImageSettings):
+        elif isinstance(settings, FileCheckSettings) and settings.type == "image":
             flaw = await _try_blanks(bench, check, settings, contents.reference)
         elif isinstance(settings, Search) and settings.contains:
             flaw = await _try_listings(bench, check, settings.output, contents)
@@ -53,7 +52,7 @@ async def _try_own(
 
 
 async def _try_blanks(
-    bench: Bench, check: WeightedCheck, settings: ImageSettings, reference: Tree
+    bench: Bench, check: WeightedCheck, settings: FileCheckSettings, reference: Tree
 ) -> Flaw | None:
     entry = reference.find(settings.reference or settings.output)
     for blank in (

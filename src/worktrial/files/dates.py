@@ -121,10 +121,6 @@ def iso_date(text: str, order: Order | None = None) -> str:
     return text
 
 
-def has_dates(cells: Iterable[str]) -> bool:
-    return any(parse_date(cell, "day") for cell in cells)
-
-
 def as_serial(moment: datetime) -> Decimal:
     """A spreadsheet shows a date whose format was lost as a count of days."""
     return Decimal((moment - _DAY_ZERO) // timedelta(microseconds=1)) / 86_400_000_000

@@ -20,6 +20,7 @@ MAX_BYTES = 64 * MB
 MAX_UNPACKED = 32 * MB
 DOCUMENTS = (".docx", ".docm", ".pdf", ".pptx", ".pptm")
 WORKBOOKS = (".xlsx", ".xlsm")
+PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")  # No text.
 MARKDOWN = (".md", ".markdown")
 _HTML = (".html", ".htm", ".xhtml")
 _MAX_RENDERED = 1 * MB  # Of plain text, which may be Markdown under another name.

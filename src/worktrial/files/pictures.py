@@ -8,6 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image, ImageOps
+
 from worktrial.files.errors import BadFile
 
 MAX_PIXELS = 80_000_000  # Of a page.
@@ -31,8 +34,6 @@ class Page:
     @cached_property
     def levels(self) -> tuple[float, float]:
         """Its least and greatest value, without one far from all others that stands for no data."""
-        import numpy as np
-
         is_byte = self.colour.dtype == np.uint8
         values = np.flatnonzero(_counts(self.colour)) if is_byte else np.unique(self.colour)
         if len(values := values[np.isfinite(values)].astype(float)) < 3:
@@ -43,8 +44,6 @@ class Page:
 
     def blank(self) -> "Page":
         """One pixel, of its commonest colour."""
-        import numpy as np
-
         packed = np.dstack([self.colour.view(np.uint8), self.alpha])
         width = next(size for size in (2, 4, 8) if size >= packed.shape[2])
         keys = np.pad(packed, [(0, 0), (0, 0), (0, width - packed.shape[2])]).view(f"u{width}")
@@ -60,9 +59,6 @@ class Page:
 
     def for_display(self) -> Any:
         """On white. Labels and measurements are stretched from black to white, to show."""
-        import numpy as np
-        from PIL import Image
-
         (low, high), colour = self.levels, self.colour
         is_dark_mask = colour.shape[2] == 1 and low < high < _LABELS
         if self.white != 255 or is_dark_mask:
@@ -74,8 +70,6 @@ class Page:
 
 
 def _counts(values: Any) -> Any:
-    from PIL import Image
-
     return Image.fromarray(values.reshape(len(values), -1)).histogram()
 
 
@@ -84,8 +78,6 @@ def differing(found: Page, wanted: Page, tolerance: int) -> Any:
 
     Where `wanted` holds labels or measurements, it is in 255ths of their range.
     """
-    import numpy as np
-
     low, high = wanted.levels
     is_shades = wanted.white == 255 and not 0 < high - low < max(_LABELS, 2 * tolerance + 1)
     margin = tolerance if is_shades else tolerance * (high - low) / 255
@@ -104,8 +96,6 @@ def differing(found: Page, wanted: Page, tolerance: int) -> Any:
 
 
 def _rescaled(page: Page, other: Page) -> Any:
-    import numpy as np
-
     if (page.white, other.white) == (65535, 255):
         return page.colour >> 8
     shades = page.colour.astype(np.float32) * np.float32(other.white / page.white)
@@ -113,14 +103,10 @@ def _rescaled(page: Page, other: Page) -> Any:
 
 
 def _gap(one: Any, other: Any) -> Any:
-    import numpy as np
-
     return np.maximum(one, other) - np.minimum(one, other)
 
 
 def _beyond(found: Any, page: Page, margin: float) -> Any:
-    import numpy as np
-
     wanted = page.colour
     if found.dtype.kind == wanted.dtype.kind == "u":
         return _gap(found, wanted) > margin
@@ -155,8 +141,6 @@ def read_pages(path: Path, sizes: list[tuple[int, int]] | None = None) -> Iterat
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    from PIL import Image
-
     try:
         with Image.open(path, formats=_FORMATS) as image:
             yield image
@@ -177,9 +161,6 @@ def _frames(image: Any) -> Iterator[int]:
 
 
 def _page(image: Any, path: Path, frame: int) -> Page:
-    import numpy as np
-    from PIL import ImageOps
-
     packing = _packing(image)
     upright = ImageOps.exif_transpose(image)
     opaque = np.full(upright.size[::-1], 255, np.uint8)
@@ -205,9 +186,6 @@ def _packing(image: Any) -> str:
 
 def _deep_page(high: Any, path: Path, frame: int, packing: str) -> Page:
     """Pillow keeps only the high byte of 16-bit colour. Told the other order, it keeps the low."""
-    import numpy as np
-    from PIL import ImageOps
-
     is_little = packing[-1] == "L" or (packing[-1] == "N" and sys.byteorder == "little")
     other = "RGBA" if packing.startswith("LA") else packing[:-1] + "LB"[is_little]
     with _opened(path) as image:

@@ -37,6 +37,13 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def text_or_none(data: bytes) -> str | None:
+    try:
+        return decode(data)
+    except BadFile:
+        return None
+
+
 def read_text(path: Path, max_bytes: int) -> str:
     """Read a user's file, or raise an `InputError` that says why not."""
     if not path.is_file():

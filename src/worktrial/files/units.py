@@ -17,14 +17,15 @@ _SPELLINGS = {
     "S$": "SGD", "RMB": "CNY", "元": "CNY", "円": "JPY", "Rs": "INR", "Rs.": "INR", "kr.": "kr",
 }  # fmt: skip
 _CURRENCY_WORDS = {"dollar": "$", "euro": "€", "yen": "JPY", "yuan": "CNY", "rupee": "INR"}
-_MEASURES = """
+COMMON_MEASURES = """
     mm millimeter millimetre, cm centimeter centimetre, m meter metre, km kilometer kilometre,
     inch inche, ft foot feet, yd yard, mi mile, mg milligram, g gram, kg kilogram, lb pound,
     oz ounce, ml milliliter millilitre, l liter litre, gal gallon, s sec second, min minute,
-    h hr hour, day, week, month, yr year, deg degree, rad radian, cent, mph, kph km/h, hz, khz,
-    mhz, kj, kw, kwh, mwh, ev, pa, kpa, atm, mol, nm, kb, mb, gb, tb, ms millisecond, tonne,
-    °c, °f, bp bps, m² m2, m³ m3, km² km2, m/s, % percent pct
+    h hr hour, day, week, month, yr year, deg degree, rad radian, cent, mph, kph, hz, khz,
+    mhz, kj, kw, kwh, ev, pa, kpa, atm, mol, nm, kb, mb, gb
 """
+_MEASURES = f"""{COMMON_MEASURES}, kph km/h, mwh, tb, ms millisecond, tonne, °c, °f, bp bps, m² m2,
+    m³ m3, km² km2, m/s, % percent pct"""
 _MEASURE_OF = {name: names.split()[0] for names in _MEASURES.split(",") for name in names.split()}
 _MONEY = {"price", "cost", "revenue", "sales", "salary", "fee", "profit", "rent", "spend"}
 

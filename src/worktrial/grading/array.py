@@ -7,20 +7,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from worktrial.core.check import FileCheckSettings, Margin
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.core.units import MB, format_size
-from worktrial.files.errors import BadFile
+from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.numbers import Mark, decimal_mark, parse_number
 from worktrial.files.text import decode
 from worktrial.files.values import is_noise
-from worktrial.grading.outputs import (
-    output_file,
-    reading_reference,
-    room_beside,
-    tally,
-)
+from worktrial.grading.outputs import output_file, room_beside, tally
 from worktrial.grading.worker import capped_verdict
 
 MAX_BYTES = 1024 * MB  # Of a reference.
@@ -40,18 +37,15 @@ class ArrayCheck:
     def __init__(self, settings: ArraySettings, hidden: Hidden) -> None:
         self._settings = settings
         self._reference = settings.reference_in(hidden)
-        with reading_reference(self._reference):
+        with as_input_error(self._reference):
             if self._reference.stat().st_size > MAX_BYTES:
                 raise BadFile(f"is larger than the limit of {format_size(MAX_BYTES)}")
             self._size = 8 * _array(self._reference).size
 
     async def judge(self, grading: Grading) -> Verdict:
-        name = self._settings.output
-        return await capped_verdict(name, self._compare, grading.submission, self._size)
+        return await capped_verdict(self._settings.output, self._compare, grading, self._size)
 
     def _compare(self, submission: Submission) -> Verdict:
-        import numpy as np
-
         settings, wanted = self._settings, _array(self._reference)
         found = _array(output_file(submission, settings.output, room_beside(self._size)), wanted)
         if found.squeeze().shape != wanted.squeeze().shape:
@@ -65,8 +59,6 @@ class ArrayCheck:
         return tally(int(right.sum()), wanted.size, "number", mistake)
 
     def _is_near(self, found: Any, wanted: Any) -> Any:
-        import numpy as np
-
         kinds = found.dtype.kind + wanted.dtype.kind
         is_single = bool({found.dtype.char, wanted.dtype.char} & {"f", "F"})
         wide = complex if "c" in kinds else float
@@ -82,8 +74,6 @@ class ArrayCheck:
 
 def _array(path: Path, like: Any = None) -> Any:
     """Text that could be read in several ways is read in one that gives it the shape of `like`."""
-    import numpy as np
-
     with path.open("rb") as file:
         is_npy = file.read(6) == b"\x93NUMPY"
     try:
@@ -99,8 +89,6 @@ def _array(path: Path, like: Any = None) -> Any:
 
 
 def _from_text(path: Path, like: Any) -> Any:
-    import numpy as np
-
     try:
         text = decode(path.read_bytes())
     except BadFile:

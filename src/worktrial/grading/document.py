@@ -10,13 +10,13 @@ from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.files.content import SOFT_HYPHEN, Content
 from worktrial.files.documents import MARKDOWN, MAX_BYTES, content_of
-from worktrial.files.errors import CannotRead
+from worktrial.files.errors import CannotRead, as_input_error
 from worktrial.files.markup import read_markdown
 from worktrial.files.office import is_archive, unpacked_size
 from worktrial.files.xlsx import room_for
 from worktrial.files.xlsx_parts import MAX_UNPACKED
 from worktrial.grading import conventions
-from worktrial.grading.outputs import output_file, reading_reference, tally
+from worktrial.grading.outputs import output_file, tally
 from worktrial.grading.phrases import forbidden, lacking, plain
 from worktrial.grading.worker import capped_verdict
 
@@ -50,7 +50,7 @@ class DocumentCheck:
         own_keys = DocumentSettings.model_fields.keys() - FileCheckSettings.model_fields.keys()
         if settings.reference or not settings.model_fields_set & own_keys:
             path = settings.reference_in(hidden)
-            with reading_reference(path):
+            with as_input_error(path):
                 is_packed = is_archive(path)
                 self._size = unpacked_size(path, "a document") if is_packed else path.stat().st_size
                 content = content_of(
@@ -68,8 +68,7 @@ class DocumentCheck:
         return conventions.named("heading", settings.headings) + [length] * any(lengths)
 
     async def judge(self, grading: Grading) -> Verdict:
-        name = self._settings.output
-        return await capped_verdict(name, self._compare, grading.submission, self._size)
+        return await capped_verdict(self._settings.output, self._compare, grading, self._size)
 
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings

@@ -7,8 +7,7 @@ from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten, shown
 from worktrial.core.tree import Entry, Tree, is_litter
-from worktrial.files.errors import BadFile
-from worktrial.files.text import decode
+from worktrial.files.text import text_or_none
 from worktrial.grading.outputs import MAX_REFERENCE, room_beside, tally
 from worktrial.grading.text import first_difference, lines_of
 from worktrial.grading.worker import capped_verdict
@@ -37,7 +36,7 @@ class FilesCheck:
 
     async def judge(self, grading: Grading) -> Verdict:
         name, size = self._settings.output or "", sum(e.size for e in self._expected.values())
-        return await capped_verdict(name, self._compare, grading.submission, size)
+        return await capped_verdict(name, self._compare, grading, size)
 
     def _compare(self, submission: Submission) -> Verdict:
         found = _files(submission.files, self._settings.output)
@@ -56,13 +55,9 @@ class FilesCheck:
             return None
         small = wanted.size <= MAX_REFERENCE and found.size <= room_beside(wanted.size)
         if small and not self._settings.strict:
-            try:
-                given, right = (
-                    lines_of(decode(entry.source.read_bytes())) for entry in (found, wanted)
-                )
-                return first_difference(given, right)
-            except BadFile:
-                pass
+            given, right = (text_or_none(entry.source.read_bytes()) for entry in (found, wanted))
+            if given is not None and right is not None:
+                return first_difference(lines_of(given), lines_of(right))
         return "its bytes differ"
 
 

@@ -6,8 +6,9 @@ from worktrial.core.check import FileCheckSettings
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.units import MB
+from worktrial.files.errors import as_input_error
 from worktrial.files.pictures import differing, read_pages
-from worktrial.grading.outputs import output_file, reading_reference
+from worktrial.grading.outputs import output_file
 from worktrial.grading.worker import capped_verdict
 
 _MAX_PIXEL_BYTES = 20  # As a PPM file spells one out.
@@ -24,13 +25,12 @@ class ImageCheck:
     def __init__(self, settings: ImageSettings, hidden: Hidden) -> None:
         self._settings = settings
         self._reference = settings.reference_in(hidden)
-        with reading_reference(self._reference):
+        with as_input_error(self._reference):
             self._sizes = [page.size for page in read_pages(self._reference)]
         self._pixels = sum(width * height for width, height in self._sizes)
 
     async def judge(self, grading: Grading) -> Verdict:
-        name = self._settings.output
-        return await capped_verdict(name, self._compare, grading.submission, self._pixels)
+        return await capped_verdict(self._settings.output, self._compare, grading, self._pixels)
 
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings

@@ -1,5 +1,6 @@
 """The `json` check: the share of the reference's values that are right, and a schema."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -9,17 +10,16 @@ from typing import Any
 
 from pydantic import Field
 
-from worktrial.core.check import Convention, FileCheckSettings, InsidePath, Margin, Words
+from worktrial.core.check import Convention, FileCheckSettings, InsidePath, Margin, Words, file_in
 from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.files.delimited import fold
-from worktrial.files.jsontext import parse, without_fence
+from worktrial.files.errors import BadFile, as_input_error
+from worktrial.files.jsontext import leaves, parse, respelled, style_of, without_fence
 from worktrial.files.values import EXACT, PLAIN, Tolerance, Value, read_value, with_unit
 from worktrial.grading import conventions
 from worktrial.grading.json_lists import Pairing, canonical
-from worktrial.grading.json_schema import breach_of, read_schema
-from worktrial.grading.json_style import respelled, style_of
 from worktrial.grading.labels import is_label, unit_of_bare, words_of
 from worktrial.grading.order import longest_rising
 from worktrial.grading.outputs import (
@@ -27,7 +27,6 @@ from worktrial.grading.outputs import (
     form_of,
     read_output,
     read_reference,
-    reading_reference,
     room_beside,
     tally,
 )
@@ -67,13 +66,13 @@ class JsonCheck:
     def __init__(self, settings: JsonSettings, hidden: Hidden) -> None:
         self._settings = settings
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
-        self._schema = read_schema(settings.schema_file, hidden) if settings.schema_file else None
+        self._schema = _read_schema(settings.schema_file, hidden) if settings.schema_file else None
         self._expected: dict[str, Any] = {}  # By the field's path.
         saved, self._style = b"", PLAIN
         compares = settings.reference or settings.fields or hidden.reference.find(settings.output)
         if compares or self._schema is None:
             path = settings.reference_in(hidden)
-            with reading_reference(path):
+            with as_input_error(path):
                 whole, saved = parse(without_fence(read_reference(path))), path.read_bytes()
                 self._style = PLAIN if settings.strict else style_of(whole)
                 whole = respelled(whole, self._style)
@@ -81,12 +80,7 @@ class JsonCheck:
         if absent := [name for name, value in self._expected.items() if value is _ABSENT]:
             raise SettingError("fields", f"the reference has no '{absent[0]}'. Write a.b or a.0.b.")
         self._size = len(saved)
-        numbers = [
-            (where, leaf)
-            for name, value in self._expected.items()
-            for where, leaf in _leaves(value, name)
-            if isinstance(leaf, Decimal)
-        ]
+        numbers = [(where, leaf) for where, leaf in self._leaves() if isinstance(leaf, Decimal)]
         # A tolerance is meant for years and ids only where there is nothing else.
         self._has_amounts = any(not _is_label(where, number) for where, number in numbers)
         self._largest: dict[str, float] = {}  # By a field's name. It shows how 0.5 is meant.
@@ -95,12 +89,14 @@ class JsonCheck:
             self._largest[own] = max(size, abs(float(number)))
         self._form = form_of(saved) if settings.strict else None
 
+    def _leaves(self) -> Iterator[tuple[str, Any]]:
+        return (leaf for name, value in self._expected.items() for leaf in _with_paths(value, name))
+
     def conventions(self) -> list[Convention]:
-        leaves = [leaf for name, value in self._expected.items() for leaf in _leaves(value, name)]
         # Deeper keys are often data, such as ids, which the agent is to find.
-        names = (name.partition(".")[0] for name, _ in leaves)
+        names = (name.partition(".")[0] for name, _ in self._leaves())
         found = conventions.named("field", (name for name in names if name and not name.isdigit()))
-        numbers = (value for _, value in leaves if isinstance(value, Decimal))
+        numbers = (value for _, value in self._leaves() if isinstance(value, Decimal))
         if not self._tolerance.relative:
             where = f"the numbers in output/{self._settings.output}"
             found += conventions.rounding(where, numbers, self._tolerance.absolute)
@@ -108,13 +104,13 @@ class JsonCheck:
 
     async def judge(self, grading: Grading) -> Verdict:
         compare = partial(self._compare, grading.task.instruction if grading.task else "")
-        return await capped_verdict(self._settings.output, compare, grading.submission, self._size)
+        return await capped_verdict(self._settings.output, compare, grading, self._size)
 
     def _compare(self, instruction: str, submission: Submission) -> Verdict:
         name = self._settings.output
         text = read_output(submission, name, room_beside(self._size), self._form)
         whole = parse(text := text if self._settings.strict else without_fence(text))
-        if self._schema is not None and (breach := breach_of(self._schema, text)):
+        if self._schema is not None and (breach := _breach_of(self._schema, text)):
             raise BadOutput(f"output/{name} breaks the schema {breach}")
         if not self._expected:
             return Verdict(1.0, "fits the schema")
@@ -126,7 +122,7 @@ class JsonCheck:
         count = _Count()
         for path, wanted in self._expected.items():
             self._match(self._at(whole, path), wanted, path, count)
-        total = sum(1 for value in self._expected.values() for _ in _leaves(value, ""))
+        total = sum(1 for value in self._expected.values() for _ in leaves(value))
         return tally(count.right, total, "value", count.mistakes, count.extra)
 
     def _at(self, value: Any, path: str) -> Any:
@@ -160,7 +156,7 @@ class JsonCheck:
                 given = found[partner] if partner >= 0 else _ABSENT
                 self._match(given, wanted[index], f"{path}.{index}".lstrip("."), count)
             if (surplus := len(found) - len(wanted)) > 0:
-                count.extra += surplus * sum(1 for _ in _leaves(wanted[0], ""))
+                count.extra += surplus * sum(1 for _ in leaves(wanted[0]))
                 count.mistakes.append(f"{where} has {len(found):,} items, expected {len(wanted):,}")
         elif self._equal(found, wanted, path):
             count.right += 1
@@ -283,10 +279,10 @@ def _kind(value: Any) -> type:
     return Decimal if isinstance(value, str) and _value(value).number is not None else type(value)
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def _with_paths(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict | list) and value:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, f"{path}.{key}".lstrip("."))
+            yield from _with_paths(item, f"{path}.{key}".lstrip("."))
     else:
         yield path, value
 
@@ -297,3 +293,36 @@ def _show(value: Any) -> str:
     if value is _ABSENT:
         return "missing"
     return shorten(canonical(value), 60).replace("\xa0", r"\u00a0")  # Or it would look right.
+
+
+def _whole(text: str) -> Decimal | int:
+    """To JSON Schema, 3.0 is an integer."""
+    return int(number) if (number := Decimal(text)) == number.to_integral_value() else number
+
+
+def _read_schema(name: str, hidden: Hidden) -> Any:
+    from jsonschema import SchemaError, validators
+
+    path = file_in(hidden.grader, name.removeprefix("grader/"), "schema")
+    with as_input_error(path):
+        parse(text := read_reference(path))
+        schema = json.loads(text, parse_float=Decimal)
+        try:
+            validators.validator_for(schema).check_schema(schema)
+        except (SchemaError, TypeError) as error:
+            raise BadFile(f"is no JSON Schema: {getattr(error, 'message', error)}") from None
+    return schema
+
+
+def _breach_of(schema: Any, text: str) -> str | None:
+    from jsonschema import exceptions, validators
+    from referencing import Registry
+
+    # With an empty registry, no $ref is fetched.
+    validator = validators.validator_for(schema)(schema, registry=Registry())
+    try:
+        # Decimals, of which 19.99 is a multiple of 0.01.
+        error = exceptions.best_match(validator.iter_errors(json.loads(text, parse_float=_whole)))
+    except ArithmeticError:
+        return "with a number that is out of range"
+    return error and f"at {shorten(error.json_path, 80)}: {shorten(error.message, 200)}"

@@ -13,13 +13,13 @@ from worktrial.core.check import FileCheckSettings, Words
 from worktrial.core.errors import Fault, JudgeRefused, SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
-from worktrial.files.documents import MAX_BYTES, content_of
+from worktrial.files.documents import MAX_BYTES, PICTURES, content_of
+from worktrial.files.errors import as_input_error
 from worktrial.grading.judge_reply import EXAMPLE, Finding, findings_in, schema_for
-from worktrial.grading.outputs import BadOutput, output_file, reading_reference
+from worktrial.grading.outputs import BadOutput, output_file
 from worktrial.grading.worker import capped
 
 MAX_CHARACTERS = 200_000
-_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 ORDERS = f"""\
 You grade a piece of work against a rubric. The message is a JSON object. "task" is what the \
 worker was asked to do, "rubric" has the numbered criteria, and "reference", if it is there, is a \
@@ -60,10 +60,10 @@ class JudgeCheck:
     def __init__(self, settings: JudgeCheckSettings, hidden: Hidden) -> None:
         self._settings = settings
         self._reference, self._reference_bytes = settings.equals, 0
-        if settings.output.lower().endswith(_PICTURES):
+        if settings.output.lower().endswith(PICTURES):
             raise SettingError("output", "a judge sees no pictures. Use `image`, or a script.")
         if settings.reference or hidden.reference.find(settings.output):
-            with reading_reference(path := settings.reference_in(hidden)):
+            with as_input_error(path := settings.reference_in(hidden)):
                 self._reference = content_of(
                     path, settings.reference or settings.output
                 ).for_a_model()

@@ -82,7 +82,7 @@ class MetricCheck:
 
     async def judge(self, grading: Grading) -> Verdict:
         name, size = self._settings.output, self._reference.size
-        return await capped_verdict(name, self._compare, grading.submission, size)
+        return await capped_verdict(name, self._compare, grading, size)
 
     def _compare(self, submission: Submission) -> Verdict:
         settings, left = self._settings, dict(enumerate(self._truths))

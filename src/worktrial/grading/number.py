@@ -6,12 +6,12 @@ from decimal import Decimal
 from pydantic import Field
 
 from worktrial.core.check import Convention, FileCheckSettings, Margin
-from worktrial.core.errors import InputError, SettingError
+from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
-from worktrial.core.text import shorten, shown
+from worktrial.core.text import shorten
 from worktrial.core.units import KB
 from worktrial.files.dates import MONTH
-from worktrial.files.errors import BadFile
+from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.numbers import is_ambiguous
 from worktrial.files.prose import Mention, mentions
 from worktrial.files.units import DATE, PERCENT
@@ -71,14 +71,14 @@ class NumberCheck:
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
         if isinstance(settings.equals, Decimal):
             self._expected = Value(str(settings.equals), settings.equals)
-            return
-        path = settings.reference_in(hidden) if settings.equals is None else None
-        try:
-            self._expected = _certain(read_reference(path) if path else settings.equals or "")
-        except BadFile as bad:
-            if path:
-                raise InputError(f"{shown(path)}: {bad}.") from None
-            raise SettingError("equals", f"{bad}.") from None
+        elif settings.equals is None:
+            with as_input_error(path := settings.reference_in(hidden)):
+                self._expected = _certain(read_reference(path))
+        else:
+            try:
+                self._expected = _certain(settings.equals)
+            except BadFile as bad:
+                raise SettingError("equals", f"{bad}.") from None
 
     def conventions(self) -> list[Convention]:
         number = self._expected.number or Decimal(0)

@@ -1,20 +1,17 @@
 """Finds and reads one file of a submission, or says why it earns nothing."""
 
-import contextlib
-from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
-from worktrial.core.errors import InputError, first_few
+from worktrial.core.errors import first_few
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Submission, Verdict
-from worktrial.core.text import shown
 from worktrial.core.units import MB, format_size
-from worktrial.files.errors import BadFile, CannotRead
+from worktrial.files.errors import BadFile
 from worktrial.files.text import decode, encoding_of, read_text
 
 MAX_REFERENCE = 256 * MB  # Of text.
-_MISTAKES_NAMED = 3
+MISTAKES_NAMED = 3
 _ENCODING_NAMES = {"UTF-8-SIG": "UTF-8 with a byte order mark", "CP1252": "Windows-1252"}
 
 
@@ -65,17 +62,6 @@ def read_reference(path: Path) -> str:
     return read_text(path, MAX_REFERENCE)
 
 
-@contextlib.contextmanager
-def reading_reference(path: Path) -> Iterator[None]:
-    """What would earn an output a 0 is, in a reference, the author's to mend."""
-    try:
-        yield
-    except (BadFile, CannotRead) as error:
-        raise InputError(f"{shown(path)}: {error}.") from None
-    except RecursionError:
-        raise InputError(f"{shown(path)}: is nested too deeply.") from None
-
-
 def why_absent(submission: Submission, name: str) -> str:
     for path, why in submission.left_out.items():
         if path in (".", name) or name.startswith(path + "/"):
@@ -93,6 +79,6 @@ def tally(right: int, wanted: int, noun: str, mistakes: list[str] | str, extra: 
         return Verdict(1.0, f"all {counted} right" if right else f"no {noun}s, rightly")
     summary = f"{right:,} of {counted} right" + (f", and {extra:,} too many" if extra else "")
     if not isinstance(mistakes, str):
-        mistakes = first_few(mistakes, _MISTAKES_NAMED, "; ")
+        mistakes = first_few(mistakes, MISTAKES_NAMED, "; ")
     # One mistake among thousands must not round up to a pass.
     return Verdict(min(right / (wanted + extra), PASS_MARK), f"{summary}: {mistakes}")

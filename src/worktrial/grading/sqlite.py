@@ -16,11 +16,11 @@ from worktrial.core.errors import SettingError
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten
 from worktrial.core.units import MB
-from worktrial.files.errors import BadFile
+from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.values import Style, Tolerance
 from worktrial.grading import conventions
 from worktrial.grading.labels import holds_codes
-from worktrial.grading.outputs import output_file, reading_reference, room_beside, tally
+from worktrial.grading.outputs import output_file, room_beside, tally
 from worktrial.grading.rows import Comparison, Expected, Rows, tolerances_for
 from worktrial.grading.worker import capped_verdict
 
@@ -44,7 +44,7 @@ class SqliteCheck:
         path = settings.reference_in(hidden)
         self._size = path.stat().st_size
         self._asked: dict[str, tuple[str, Expected]] = {}  # By what a reason calls it.
-        with reading_reference(path), _opened(path) as database:
+        with as_input_error(path), _opened(path) as database:
             self._tables = settings.tables or (
                 [] if settings.queries else [name for (name,) in database.execute(_OWN_TABLES)]
             )
@@ -60,8 +60,7 @@ class SqliteCheck:
         return conventions.named("table", self._tables) + conventions.named("column", columns)
 
     async def judge(self, grading: Grading) -> Verdict:
-        name = self._settings.output
-        return await capped_verdict(name, self._compare, grading.submission, self._size)
+        return await capped_verdict(self._settings.output, self._compare, grading, self._size)
 
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings

@@ -11,10 +11,9 @@ import polars as pl
 from worktrial.core.errors import SettingError, first_few, suggest
 from worktrial.core.task import Submission
 from worktrial.core.text import shorten
-from worktrial.files.columns import AMBIGUOUS, columns_with, mark_of, orders_of
+from worktrial.files.columns import AMBIGUOUS, LINE, columns_with, frame_of, mark_of, orders_of
 from worktrial.files.delimited import Table, fold, read_table
-from worktrial.files.errors import BadFile
-from worktrial.files.frames import LINE, frame_of
+from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.numbers import Mark, is_ambiguous
 from worktrial.files.office import is_archive, unpacked_size
 from worktrial.files.units import PERCENT, unit_in_name
@@ -22,14 +21,7 @@ from worktrial.files.values import Style, read_value
 from worktrial.files.xlsx import Doubt, Workbook, read_workbook, room_for
 from worktrial.files.xlsx_parts import KIND
 from worktrial.grading.labels import holds_codes
-from worktrial.grading.outputs import (
-    form_of,
-    output_file,
-    read_output,
-    read_reference,
-    reading_reference,
-    room_beside,
-)
+from worktrial.grading.outputs import form_of, output_file, read_output, read_reference, room_beside
 from worktrial.grading.rows import Expected, Rows
 
 _SOURCE_SHEET = re.compile(r"\b(raw|source|input|original|data|before)\b")
@@ -63,7 +55,7 @@ class ReferenceTable:
         if path.suffix.lower() in (".xls", ".ods"):
             raise SettingError("reference", "should be CSV, TSV or xlsx. Save it as one of them.")
         self._sheet = sheet
-        with reading_reference(path):
+        with as_input_error(path):
             if is_workbook := is_archive(path):
                 book = read_workbook(path, trusted=True)
                 table, doubt = _table_in(book, sheet, [*key, *columns])

@@ -66,7 +66,7 @@ class TextCheck:
         entry = grading.submission.files.find(self._settings.output)
         if entry and (self._searches or entry.size > _COMPARED_IN_PLACE):
             name, size = self._settings.output, len(self._expected)
-            return await capped_verdict(name, self._compare, grading.submission, size)
+            return await capped_verdict(name, self._compare, grading, size)
         try:
             return self._compare(grading.submission)
         except BadOutput as bad:

@@ -17,7 +17,7 @@ from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.files.dates import STARTS_YEAR_LAST, Order, date_order
 from worktrial.files.delimited import fold
-from worktrial.files.errors import BadFile, CannotRead
+from worktrial.files.errors import BadFile, CannotRead, as_input_error
 from worktrial.files.formula_syntax import LAST_COLUMN, LAST_ROW, Box, Position
 from worktrial.files.office import unpacked_size
 from worktrial.files.units import PERCENT, units_agree
@@ -26,7 +26,7 @@ from worktrial.files.xlsx import Address, Cell, Sheet, Workbook, read_workbook, 
 from worktrial.files.xlsx_parts import KIND, Value
 from worktrial.grading import conventions
 from worktrial.grading.labels import are_years, is_label
-from worktrial.grading.outputs import output_file, reading_reference, tally
+from worktrial.grading.outputs import output_file, tally
 from worktrial.grading.worker import capped_verdict
 
 _RANGE = re.compile(r"\$?[A-Z]{1,3}\$?[1-9]\d{0,6}(?::\$?[A-Z]{1,3}\$?[1-9]\d{0,6})?")
@@ -66,7 +66,7 @@ class WorkbookCheck:
         self._settings = settings
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
         self._reference = settings.reference_in(hidden)
-        with reading_reference(self._reference):
+        with as_input_error(self._reference):
             book = read_workbook(self._reference, trusted=True)
             self._size = unpacked_size(self._reference, KIND)
             self._typed = {}
@@ -115,8 +115,7 @@ class WorkbookCheck:
         return [*sheets, conventions.LAYOUT] + ([conventions.FORMULAS] if live else [])
 
     async def judge(self, grading: Grading) -> Verdict:
-        name = self._settings.output
-        return await capped_verdict(name, self._compare, grading.submission, self._size)
+        return await capped_verdict(self._settings.output, self._compare, grading, self._size)
 
     def _compare(self, submission: Submission) -> Verdict:
         room = room_for(self._size)

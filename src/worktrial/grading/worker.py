@@ -22,7 +22,7 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 from worktrial.core.errors import Fault
-from worktrial.core.task import Submission, Verdict
+from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.units import GB, MB, format_size
 from worktrial.files.errors import BadFile, CannotRead
 from worktrial.grading.outputs import BadOutput
@@ -78,13 +78,10 @@ async def capped_call(
 
 
 async def capped_verdict(
-    name: str,
-    compare: Callable[[Submission], Verdict],
-    submission: Submission,
-    reference_bytes: int = 0,
+    name: str, compare: Callable[[Submission], Verdict], grading: Grading, reference_bytes: int = 0
 ) -> Verdict:
     try:
-        fields: Any = await capped(name, compare, submission, reference_bytes)
+        fields: Any = await capped(name, compare, grading.submission, reference_bytes)
     except BadOutput as bad:
         return Verdict(0.0, str(bad))
     return Verdict(**fields)

@@ -10,6 +10,7 @@ from worktrial.core.text import shorten
 from worktrial.core.tree import digest_of
 from worktrial.core.units import plural
 from worktrial.files.errors import BadFile
+from worktrial.files.jsontext import keys_with_rows
 from worktrial.results.logs.jsonfile import read_json, understood
 from worktrial.results.logs.shapes import Amount, Count, Shape
 
@@ -34,12 +35,7 @@ def rows_in(document: dict[str, Any], path: Path) -> tuple[list[Any], list[str]]
             return _promptfoo(results, path)
         if {"task_id", "trial_name"} <= first.keys():
             return _terminal_bench(results, path)
-    lists = [
-        key
-        for key, value in document.items()
-        if isinstance(value, list) and value and isinstance(value[0], dict)
-    ]
-    if len(lists) != 1:
+    if len(lists := keys_with_rows(document)) != 1:
         raise BadFile(
             f"is one JSON object, with {first_few(list(map(repr, document)), 8) or 'no keys'}, and "
             "no table. Give a list of objects or one object on each line, with one for each trial"

@@ -20,6 +20,7 @@ from worktrial.core.text import shown
 from worktrial.core.units import GB, format_size, plural
 from worktrial.files.delimited import read_table, without_markdown
 from worktrial.files.errors import BadFile
+from worktrial.files.jsontext import keys_with_rows
 from worktrial.files.text import WIDE_ENCODINGS, decode, encoding_of
 from worktrial.results.columns import HEADER_WORDS, plain_name
 from worktrial.results.documents import rows_in
@@ -185,8 +186,7 @@ def _items(data: bytes) -> list[Any] | None:
 
 def _is_one_row(record: dict[str, Any]) -> bool:
     """As opposed to a document, which holds its rows somewhere inside."""
-    values = (value for key, value in record.items() if key != "submissions")
-    has_rows = any(isinstance(v, list) and v and isinstance(v[0], dict) for v in values)
+    has_rows = any(key != "submissions" for key in keys_with_rows(record))
     has_role = any(plain_name(key) in HEADER_WORDS for key in record)
     is_flat = not any(isinstance(value, dict | list) for value in record.values())
     return is_flat or (has_role and not has_rows)

@@ -7,7 +7,7 @@ import polars as pl
 
 from worktrial.core.conditions import Conditions
 from worktrial.results.origin import Origin
-from worktrial.results.run_conditions import grouped_by_origin
+from worktrial.results.runs import grouped_by_origin
 from worktrial.results.sources import Loaded
 
 TABLE = "a table"

@@ -13,8 +13,7 @@ from worktrial.core.lock import DESCRIBING_LABELS
 from worktrial.core.plan import files_key
 from worktrial.core.trajectory import Trajectory
 from worktrial.core.units import MB
-from worktrial.files.errors import BadFile
-from worktrial.files.text import decode
+from worktrial.files.text import text_or_none
 from worktrial.results.columns import TRIALS
 from worktrial.results.masking import Masker
 from worktrial.results.origin import Detail
@@ -103,8 +102,5 @@ def _references_of(trial: RunTrial) -> list[str]:
 def _text_of(places: tuple[Path, ...], digest: str) -> str | None:
     for path in (p for p in places if p.is_file() and p.stat().st_size <= _MAX_REFERENCE):
         if hashlib.sha256(data := path.read_bytes()).hexdigest() == digest:
-            try:
-                return decode(data)
-            except BadFile:
-                break
+            return text_or_none(data)
     return None

@@ -12,6 +12,7 @@ import polars as pl
 from worktrial.core.errors import InputError, Problems, first_few, suggest
 from worktrial.core.places import RUN_MARKER, is_run_folder
 from worktrial.core.plan import PlanRecord
+from worktrial.core.pricing import may_bypass_gateway
 from worktrial.core.records import PASS_MARK
 from worktrial.core.text import shown
 from worktrial.core.units import plural
@@ -24,9 +25,7 @@ from worktrial.results.logs.rows import frame_of_rows
 from worktrial.results.logs.scores import doubts_of_scale
 from worktrial.results.origin import Detail, Evidence, Origin
 from worktrial.results.reading import Reading
-from worktrial.results.run_conditions import origins_of
-from worktrial.results.runs import RunTrial, frame_of
-from worktrial.results.spending import with_unknown_spending
+from worktrial.results.runs import RunTrial, frame_of, grouped_by_origin
 from worktrial.results.tables import TableFile
 from worktrial.store.results import load_trials
 from worktrial.store.run import RunFolder
@@ -36,6 +35,8 @@ _SET_APART = ("repeat", "variant", "seed", "feedback")  # Trials of one system o
 
 _MAX_NOTICES = 10
 _SUMMARY = r"^((grand|sub)?totals?|average|mean|overall):?$"
+_SPENT = ("cost_usd", "tokens", "output_tokens")
+_SETUP = ("harness", "model", "isolated", "network")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Loaded:
 
     @cached_property
     def origins(self) -> list[Origin]:
-        return [*origins_of(self.from_runs), *self.from_logs]
+        return [*(origin for origin, _ in grouped_by_origin(self.from_runs)), *self.from_logs]
 
     def detail(self, row: int) -> Detail:
         return self.evidence[row].detail() if row < len(self.evidence) else Detail()
@@ -137,10 +138,10 @@ def load_sources(
     frames = [frame_of([trial.result for trial in together.from_runs])] if found.trials else []
     if logged:
         rows = _joined([frame_of_rows([trial.row for trial in logged])], TRIALS)
-        frames.append(with_unknown_spending(rows, notices))
+        frames.append(_with_unknown_spending(rows, notices))
     if files:
         recorded = {system for part in frames for system in part["system"]}
-        frames.append(with_unknown_spending(_table_trials(files, reading, notices), notices))
+        frames.append(_with_unknown_spending(_table_trials(files, reading, notices), notices))
         if recorded and (both := recorded & set(frames[-1]["system"].unique())):
             kind = "log" if logged else "run"
             notices.append(f"In both a {kind} and a table, and pooled: {first_few(sorted(both))}.")
@@ -314,3 +315,33 @@ def _benchmark_named(benchmarks: Sequence[str | None], reading: Reading) -> str 
         mend = suggest(reading.benchmark, names) if names else "These sources name none."
         raise InputError(f"--benchmark {reading.benchmark}: no such benchmark. {mend}")
     return reading.benchmark if reading.benchmark in alike else alike[0]
+
+
+def _with_unknown_spending(frame: pl.DataFrame, notices: list[str]) -> pl.DataFrame:
+    """Tools write 0 for what they did not record, so a 0 stands only if worktrial metered it."""
+    zeros = {name: frame[name] == 0 for name in _SPENT if name in frame.columns}
+    if not any(is_zero.any() for is_zero in zeros.values()):
+        return frame
+    metered = _metered(frame)
+    unknown = {name: (is_zero & ~metered).fill_null(False) for name, is_zero in zeros.items()}
+    for name, words in (("cost_usd", "a cost of 0"), ("tokens", "0 tokens")):
+        if name in unknown and (count := int(unknown[name].sum())):
+            notices.append(f"Took {words} as unknown, in {plural(count, 'trial')}.")
+    return frame.with_columns(frame[name].set(rows, None) for name, rows in unknown.items())
+
+
+def _metered(frame: pl.DataFrame) -> pl.Series:
+    """Only rows that were exported from a run say whether they were isolated."""
+    if not frame["isolated"].count():
+        return pl.repeat(False, frame.height, eager=True)
+    setups = frame.with_columns(network=frame.get_column("network", default=None)).select(_SETUP)
+    distinct = setups.drop_nulls("isolated").unique()
+    closed = [
+        not may_bypass_gateway(harness, model, isolated=isolated, network=network)
+        for harness, model, isolated, network in distinct.iter_rows()
+    ]
+    known = distinct.with_columns(closed=pl.Series(closed))
+    joined = setups.join(known, _SETUP, how="left", nulls_equal=True, maintain_order="left")
+    return (frame["isolated"].is_not_null() & (joined["closed"] | (frame["tokens"] > 0))).fill_null(
+        False
+    )

@@ -16,6 +16,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from worktrial.core.text import shorten
 from worktrial.core.units import GB, MB
 from worktrial.files.content import FAINT
@@ -83,8 +85,6 @@ def _picture(path: Path) -> dict[str, Any]:
 
 def _changes(path: Path, other: Path) -> dict[str, Any]:
     """The first picture faded, with the pixels that differ in colour."""
-    from PIL import Image
-
     page, reference = _first_page(path), _first_page(other)
     if page.size != reference.size:
         return {"problem": "their sizes differ"}

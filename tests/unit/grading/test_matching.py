@@ -14,9 +14,9 @@ from support.checks import judge, workbook
 
 from worktrial.core.errors import Fault
 from worktrial.core.records import PASS_MARK
+from worktrial.files.columns import frame_of
 from worktrial.files.delimited import read_table
 from worktrial.files.errors import BadFile
-from worktrial.files.frames import frame_of
 from worktrial.files.layout import body_of
 from worktrial.grading import pairing
 

@@ -24,9 +24,9 @@ from worktrial.files.columns import values_of
 from worktrial.files.errors import BadFile
 from worktrial.files.text import decode
 from worktrial.files.values import EXACT, Style, Tolerance, read_value
-from worktrial.grading.cells import Columns
 from worktrial.grading.number import NumberCheck, NumberSettings, number_in
 from worktrial.grading.phrases import lacking
+from worktrial.grading.rows import Columns
 
 
 def grouped(size, spacer=",", mark="."):

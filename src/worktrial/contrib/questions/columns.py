@@ -14,6 +14,7 @@ from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
 from worktrial.files.delimited import fold
 from worktrial.files.errors import BadFile
+from worktrial.files.jsontext import leaves
 
 # Of these, the first that a row has is taken.
 _QUESTION = ("question", "input", "prompt", "problem")
@@ -192,7 +193,7 @@ def unexplained(names: Sequence[str], sheet: Sheet, layout: Layout) -> str:
     ways = [f"To show {it} to the model:  {show}"]
     if layout.template:
         ways = [f"To show {it}, put {{{{{sheet.names[names[0]]}}}}} in the template."]
-    if any(_is_media(row.get(name)) for _, row in sheet.rows for name in names):
+    if any(map(_is_media, leaves([row.get(name) for _, row in sheet.rows for name in names]))):
         ways = ["Only text can be shown to the model, and no image or other file."]
     elif names[1:] and not layout.each_choice and len({name[:-1] for name in names}) == 1:
         ways.append(f"If they are the choices:  {flag('choices', names)}")
@@ -204,6 +205,4 @@ def unexplained(names: Sequence[str], sheet: Sheet, layout: Layout) -> str:
 
 
 def _is_media(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_is_media, value.values() if isinstance(value, dict) else value))
     return isinstance(value, bytes) or (isinstance(value, str) and bool(_MEDIA.search(value)))

@@ -10,19 +10,12 @@ from typing import Any
 from worktrial.contrib.questions import columns as roles
 from worktrial.contrib.questions import keys
 from worktrial.contrib.questions.latex import last_box
-from worktrial.contrib.questions.rows import (
-    MAX_QUESTIONS,
-    Number,
-    Row,
-    Sheet,
-    parse_json,
-    read_sheet,
-)
+from worktrial.contrib.questions.rows import WRONG_COUNT, Number, Row, Sheet, parse_json, read_sheet
 from worktrial.contrib.questions.settings import Columns
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.text import composed, shown
 from worktrial.files.delimited import fold
-from worktrial.files.errors import BadFile
+from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.numbers import Mark, decimal_mark, parse_number
 
 GRADES = ("choice", "exact", "numeric", "pattern", "judge")
@@ -66,16 +59,12 @@ def read_questions(
     """`url` is where the file was fetched from."""
     reading, where = reading or Reading(), url or shown(path)
     wanted = (*roles.USUAL_NAMES, *roles.named_by(reading.columns))
-    try:
+    with as_input_error(where):
         sheet = read_sheet(path, PurePosixPath(where).suffix.lower(), wanted)
         reading.names |= sheet.names
         if not sheet.rows:
-            raise BadFile(f"should hold from 1 to {MAX_QUESTIONS:,} questions")
+            raise BadFile(WRONG_COUNT)
         return _Reader(sheet, reading, where).questions()
-    except BadFile as error:
-        raise InputError(f"{where}: {error}.") from None
-    except RecursionError:
-        raise InputError(f"{where}: is nested too deeply.") from None
 
 
 class _Reader:

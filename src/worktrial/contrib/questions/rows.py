@@ -12,12 +12,14 @@ from worktrial.core.text import shorten
 from worktrial.core.units import MB, format_size
 from worktrial.files.delimited import Table, fold, read_table, rows_of
 from worktrial.files.errors import BadFile
+from worktrial.files.jsontext import keys_with_rows, map_leaves
 from worktrial.files.numbers import Mark
 from worktrial.files.text import read_text
 from worktrial.files.xlsx import read_workbook
 
 MAX_BYTES = 256 * MB
 MAX_QUESTIONS = 200_000
+WRONG_COUNT = f"should hold from 1 to {MAX_QUESTIONS:,} questions"
 QUESTION_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
 _EXAMPLE = '{"question": "…", "answer": "…"}'
 _MMLU_HEADER = ["question", "choice1", "choice2", "choice3", "choice4", "answer"]
@@ -47,7 +49,7 @@ class Sheet:
 
     def add(self, number: int, cells: dict[str, Any]) -> None:
         if len(self.rows) >= MAX_QUESTIONS:
-            raise BadFile(f"should hold from 1 to {MAX_QUESTIONS:,} questions")
+            raise BadFile(WRONG_COUNT)
         more = cells.pop("metadata") if isinstance(cells.get("metadata"), dict) else {}
         self.metadata.update(map(fold, more))
         row = {}
@@ -139,8 +141,6 @@ def _json(text: str) -> Sheet:
         if error.msg == "Extra data":  # JSON Lines are often named .json.
             return _json_lines(text)
         raise BadFile(f"line {error.lineno} is not JSON ({error.msg})") from None
-    except RecursionError:
-        raise BadFile("is nested too deeply") from None
     return _counted(_objects_in(document))
 
 
@@ -148,7 +148,7 @@ def _objects_in(document: Any) -> Iterator[dict[str, Any]]:
     """A list of questions, an object that holds such a list (BBH), or one question (MATH)."""
     around: dict[str, Any] = {}
     if isinstance(document, dict):
-        lists = [k for k, v in document.items() if isinstance(v, list) and v and type(v[0]) is dict]
+        lists = keys_with_rows(document)
         if len(lists) != 1 or {"question", "problem"} & {*map(fold, document)}:
             document = [document]
         else:
@@ -169,7 +169,7 @@ def _parquet(path: Path) -> Sheet:
         classes = _class_names(pl.read_parquet_metadata(data).get("huggingface", "{}"))
         # Through text, so that a 32-bit 0.1 stays 0.1.
         floats = pl.selectors.float().fill_nan(None).cast(pl.String).cast(pl.Float64)
-        rows = [_as_in_json(row) for row in frame.with_columns(floats).iter_rows(named=True)]
+        rows = map_leaves(_as_in_json, frame.with_columns(floats).to_dicts())
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         why = shorten(str(error).partition("\n")[0], 100)
         raise BadFile(f"cannot be read as Parquet ({why}). Download it again") from None
@@ -191,10 +191,6 @@ def _class_names(metadata: str) -> dict[str, dict[str, str]]:
 
 
 def _as_in_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _as_in_json(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_as_in_json(item) for item in value]
     if value is None or isinstance(value, str | bool | bytes):
         return value
     return Number(value) if isinstance(value, int | float) else str(value)

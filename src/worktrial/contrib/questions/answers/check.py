@@ -59,7 +59,7 @@ class AnswerCheck:
     async def judge(self, grading: Grading) -> Verdict:
         settings = self._settings
         if settings.by == "pattern":  # A pattern can take forever.
-            return await capped_verdict(settings.output, self._match, grading.submission)
+            return await capped_verdict(settings.output, self._match, grading)
         try:
             reply = self._reply(grading.submission)
         except BadOutput as bad:

@@ -8,14 +8,9 @@ from itertools import pairwise
 
 from worktrial.contrib.questions.answers.notation import rational, tidy
 from worktrial.contrib.questions.answers.replies import Statement, sentences
+from worktrial.files.units import COMMON_MEASURES
 
-_UNIT_NAMES = """
-    mm millimeter millimetre, cm centimeter centimetre, m meter metre, km kilometer kilometre,
-    inch inche, ft foot feet, yd yard, mi mile, mg milligram, g gram, kg kilogram, lb pound,
-    oz ounce, ml milliliter millilitre, l liter litre, gal gallon, s sec second, min minute,
-    h hr hour, day, week, month, yr year, deg degree, rad radian, dollar usd, cent, euro eur,
-    mph, kph, hz, khz, mhz, kj, kw, kwh, ev, pa, kpa, atm, mol, nm, kb, mb, gb, unit, sq square
-"""
+_UNIT_NAMES = f"{COMMON_MEASURES}, dollar usd, euro eur, unit, sq square"
 _UNITS = {name: names.split()[0] for names in _UNIT_NAMES.split(",") for name in names.split()}
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _SCALES |= {"trillion": 10**12, "bn": 10**9, "lakh": 10**5, "crore": 10**7}
