@@ -6,6 +6,7 @@ import itertools
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from worktrial.core.check import CheckSettings
 from worktrial.core.driver import Step, TrialContext, run_solution
@@ -20,6 +21,32 @@ from worktrial.runner.drive import drive
 from worktrial.runner.placement import Placement
 from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles
+
+Kind = Literal[
+    "load",
+    "solution",
+    "nothing",
+    "copy",
+    "shortcut",
+    "unrun",
+    "wrong",
+    "damage",
+    "crash",
+    "reformatting",
+    "unrepeatable",
+    "leak",
+    "unstated",
+    "seeds",
+]
+
+
+class Flaw(NamedTuple):
+    """Something that `task check` finds wrong with a task."""
+
+    kind: Kind
+    subject: str  # With the kind, what makes it the same flaw under another seed.
+    problem: str
+    mend: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,9 @@ from fnmatch import fnmatch
 from math import ceil
 from pathlib import Path
 
-from worktrial.authoring.bench import Bench, Graded, names, outputs_of
+from worktrial.authoring.bench import Bench, Flaw, Graded, Kind, names, outputs_of
 from worktrial.authoring.briefing import inspect_briefing
 from worktrial.authoring.copies import Copy, damaged, resaved
-from worktrial.authoring.flaws import Flaw, Kind
 from worktrial.authoring.shortcuts import find_shortcuts
 from worktrial.core.errors import Fault, first_few
 from worktrial.core.task import ANSWER_FILE, Solution
@@ -48,24 +47,22 @@ class Inspection:
                 return
             await self._try_wrong_answers()
             with self._grading("an answer that takes no work"):
-                files = right.files if right else None
-                async for flaw in find_shortcuts(self._bench, self._contents, files):
-                    self._flag(flaw.kind, flaw.subject, flaw.problem, flaw.mend)
+                async for flaw in find_shortcuts(self._bench, right.files if right else None):
+                    self._flag(*flaw)
         if right is not None:
             await self._try_again(right)
             for entry in self._deliverables(right.files):
                 with self._grading(f"output/{entry.path} deleted"):
                     await self._try_copies(right, entry)
         with self._grading("its input"):
-            flaws, notes = await inspect_briefing(
-                self._bench, self._contents, right.files if right else None
-            )
-            self.flaws += [flaw for flaw in flaws if flaw.kind not in self._contents.waived]
+            flaws, notes = await inspect_briefing(self._bench, right.files if right else None)
+            for flaw in flaws:
+                self._flag(*flaw)
             self.notes += notes
 
     def _flag(self, kind: Kind, subject: str, problem: str, mend: str) -> None:
         if kind not in self._contents.waived:
-            self.flaws.append(Flaw(kind=kind, subject=subject, problem=problem, mend=mend))
+            self.flaws.append(Flaw(kind, subject, problem, mend))
 
     @contextlib.contextmanager
     def _grading(self, what: str) -> Iterator[None]:
@@ -97,12 +94,8 @@ class Inspection:
         if (graded := await self._bench.grade(files)).passed:
             return graded
         why = f"solve.sh ended with {failure}" if failure else graded.first_shortfall()
-        self._flag(
-            "solution",
-            "",
-            f"The solution scores {min(graded.score, 0.99):.2f}: {why}.",
-            self._contents.solution_mend,
-        )
+        problem = f"The solution scores {min(graded.score, 0.99):.2f}: {why}."
+        self._flag("solution", "", problem, self._contents.solution_mend)
         return None
 
     async def _try_no_work(self) -> None:

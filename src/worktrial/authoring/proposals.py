@@ -15,6 +15,7 @@ from worktrial.files.dates import parse_date
 from worktrial.files.delimited import Table, read_table
 from worktrial.files.documents import DOCUMENTS, PICTURES, content_of
 from worktrial.files.errors import BadFile
+from worktrial.files.formula_syntax import Position
 from worktrial.files.jsontext import parse
 from worktrial.files.layout import body_of, guess_table, total_label
 from worktrial.files.numbers import decimal_mark
@@ -80,24 +81,25 @@ def with_labels(proposal: Proposal, given: str) -> Proposal:
 
 def _for_workbook(path: Path, name: str) -> Iterator[Proposal]:
     book = read_workbook(path, trusted=True)
-    for title, cells in book.sheets.items():
-        if not cells:
+    for title, sheet in book.sheets.items():
+        if not sheet:
             continue
         if table := guess_table(book.as_csv(title), delimiters=","):
             shown: dict[int, int] = {}
-            for (row, column), cell in cells.items():
+            for (row, column), cell in sheet.cells():
                 if cell.is_number and row > table.header_line:
-                    shown[column - 1] = max(shown.get(column - 1, 0), _places_in(cell))
+                    places = _places_in(sheet, (row, column), cell)
+                    shown[column - 1] = max(shown.get(column - 1, 0), places)
             base = {"output": name, "sheet": title}
             yield _for_table(table, base, f"a sheet named `{title}`", shown)
-        elif proposal := _for_form(name, title, cells):
+        elif proposal := _for_form(name, title, sheet):
             yield proposal
 
 
-def _places_in(cell: Cell) -> int:
+def _places_in(sheet: Sheet, position: Position, cell: Cell) -> int:
     """The decimal places that a workbook displays, but enough not to show a small number as 0."""
     number = Decimal(cell.text)
-    shown = _places_shown(cell.number_format)
+    shown = _places_shown(sheet.formats.get(position, "General"))
     needed = min(-number.adjusted(), _MAX_PLACES) + 1 if 0 < abs(number) < 1 else 0
     return _places_of([number]) if shown is None else max(shown, needed)
 
@@ -172,8 +174,9 @@ def _key_of(columns: dict[str, list[str]]) -> list[str]:
     return []
 
 
-def _for_form(name: str, title: str, cells: Sheet) -> Proposal | None:
+def _for_form(name: str, title: str, sheet: Sheet) -> Proposal | None:
     """A sheet of labelled figures, and no table."""
+    cells = dict(sheet.cells())
     figures = {place: cell for place, cell in cells.items() if cell.is_number}
     if not figures:
         return None
@@ -186,7 +189,7 @@ def _for_form(name: str, title: str, cells: Sheet) -> Proposal | None:
     check: dict[str, Any] = {"type": "workbook", "output": name, "cells": addresses}
     demand = f"a sheet named `{title}`, with {first_few(described, _MAX_CELLS_NAMED)}"
     if _places_of([Decimal(cell.text) for cell in figures.values()]):
-        count = max(map(_places_in, figures.values()))
+        count = max(_places_in(sheet, *figure) for figure in figures.items())
         check["tolerance"] = _tolerance(count)
         demand += f". Give numbers to {count} decimal places or more"
     has_formulas = any(cell.formula for cell in figures.values())

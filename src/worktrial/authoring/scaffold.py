@@ -9,10 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from worktrial.authoring.briefing import UNWRITTEN
-from worktrial.authoring.leaks import Material, given_files
-from worktrial.authoring.listing import passing_listing, rivals_of
+from worktrial.authoring.briefing import UNWRITTEN, Material, given_files
 from worktrial.authoring.proposals import Proposal, proposals_for, with_labels
+from worktrial.authoring.shortcuts import passing_listing, rivals_of
 from worktrial.core import registry
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.places import scratch_folder

@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from worktrial.authoring.bench import Bench
-from worktrial.authoring.flaws import Flaw
+from worktrial.authoring.bench import Bench, Flaw
 from worktrial.authoring.inspection import Inspection
 from worktrial.core import registry
 from worktrial.core.errors import InputError
@@ -76,7 +75,7 @@ async def check_tasks(
             with scratch_folder() as scratch:
                 checker = _Checker(task, backends, replace(wanted, workbench=scratch), scratch)
                 if task.folder in repeated:
-                    checker.add(Flaw(kind="load", problem=repeated[task.folder], mend=""))
+                    checker.add(Flaw("load", "", repeated[task.folder]))
                 checked[position] = await checker.check()
             on_checked(checked[position])
 
@@ -93,43 +92,39 @@ class _Checker:
         self._options = options
         self._scratch = scratch
         self._flaws: dict[tuple[str, str], tuple[Flaw, list[Task]]] = {}
-        self._notes: dict[str, None] = {}
 
     def add(self, flaw: Flaw, *draws: Task) -> None:
         _, seen_in = self._flaws.setdefault((flaw.kind, flaw.subject), (flaw, []))
         seen_in += [draw for draw in draws if not any(draw is known for known in seen_in)]
 
     async def check(self) -> CheckedTask:
-        found, draws = self._found, []
+        found, draws, notes = self._found, [], []
         try:
             draws = list(await found.format.load(found.folder, self._options))
             await self._check_generator(draws)
         except InputError as error:
             for problem in error.problems:
-                self.add(Flaw(kind="load", subject=problem, problem=problem, mend=""))
+                self.add(Flaw("load", problem, problem))
         for number, task in enumerate(draws):
             placement = self._backends.place(task)
             # No solution is given a desktop, so a sandbox need not have one.
             if lacking := set(placement.lacks) - {"desktop"}:
-                self._notes[f"It was only loaded: it needs {ABILITY_IN_WORDS[min(lacking)]}."] = (
-                    None
-                )
-                continue
-            if task.unmet:
-                self._notes[f"It was only loaded: it {task.unmet[0]}"] = None
-                continue
-            (place := self._scratch / f"draw-{number}").mkdir()
-            await (inspection := Inspection(Bench(placement, place))).run()
-            for flaw in inspection.flaws:
-                self.add(flaw, task)
-            self._notes |= dict.fromkeys(inspection.notes)
+                notes.append(f"It was only loaded: it needs {ABILITY_IN_WORDS[min(lacking)]}.")
+            elif task.unmet:
+                notes.append(f"It was only loaded: it {task.unmet[0]}")
+            else:
+                (place := self._scratch / f"draw-{number}").mkdir()
+                await (inspection := Inspection(Bench(placement, place))).run()
+                for flaw in inspection.flaws:
+                    self.add(flaw, task)
+                notes += inspection.notes
         return CheckedTask(
             task=found.id,
             format=found.format_name,
             ok=not self._flaws,
             problems=[_in_words(*pair, len(draws)) for pair in self._flaws.values()],
             kinds=[flaw.kind for flaw, _ in self._flaws.values()],
-            notes=list(self._notes),
+            notes=list(dict.fromkeys(notes)),
             path=found.place,
             draws=len(draws),
         )
@@ -147,7 +142,7 @@ class _Checker:
             if (one.seen_digest, one.grading_digest) != (other.seen_digest, other.grading_digest):
                 problem = "The generator makes different files from one seed."
                 mend = "Take all chance from $WORKTRIAL_SEED. Mind the clock, and sets' order."
-                self.add(Flaw(kind="unrepeatable", problem=problem, mend=mend), one)
+                self.add(Flaw("unrepeatable", "", problem, mend), one)
         for first in firsts:
             fresh = [task for task in seeded if task.draw.variant == first.draw.variant]
             # The answer to a task may lie in its input alone, for a script that checks rules.
@@ -159,7 +154,7 @@ class _Checker:
             if len(fresh) > 2 and not varies and not waived:
                 problem = f"{len(fresh)} seeds give one answer, which an agent could remember."
                 mend = "Make the answer depend on $WORKTRIAL_SEED, or add `waive: seeds`."
-                self.add(Flaw(kind="seeds", problem=problem, mend=mend), *fresh)
+                self.add(Flaw("seeds", "", problem, mend), *fresh)
 
 
 def _in_words(flaw: Flaw, seen_in: list[Task], draws: int) -> str:

@@ -52,7 +52,6 @@ class Cell(NamedTuple):
     text: str = ""  # Dates are as in 2026-03-31, and numbers have a decimal point.
     is_number: bool = False
     formula: str | None = None
-    number_format: str = "General"
     is_hidden: bool = False
     is_error: bool = False
     unknown: str | None = None  # What it has that could not be calculated, as "a formula that...".
@@ -104,10 +103,9 @@ class Workbook:
 
     def as_csv(self, name: str, columns: Collection[str] = ()) -> str:
         """Raises `CannotRead` if a formula cannot be calculated: in one of `columns`, if given."""
-        sheet = self.every_sheet[name if name in self.sheets else self.name_of(name)]
-        if doubt := sheet.doubt(columns):
+        if doubt := self.sheets[name].doubt(columns):
             raise CannotRead(doubt.why)
-        return sheet.as_csv(columns)
+        return self.sheets[name].as_csv(columns)
 
     def with_typed(self, typed: Mapping[Address, str]) -> "Workbook":
         """As it is once these are typed into their cells. A sheet that it lacks is passed over."""
@@ -218,9 +216,7 @@ class Workbook:
             yield number, cells
 
 
-class Sheet(Mapping[Position, Cell]):
-    """Its cells that are not empty. Reading it as a mapping makes an object of each."""
-
+class Sheet:
     def __init__(self, book: Workbook, name: str) -> None:
         self._book, self._package, self.name = book, book.package, name
 
@@ -228,22 +224,10 @@ class Sheet(Mapping[Position, Cell]):
         layout = self._package.layout(self.name)
         return bool(layout.formulas) or self._package.grid(self.name).start is not None
 
-    def __getitem__(self, position: Position) -> Cell:
-        return self._cells[position]
-
-    def __iter__(self) -> Iterator[Position]:
-        return iter(self._cells)
-
-    def __len__(self) -> int:
-        return len(self._cells)
-
     @cached_property
-    def _cells(self) -> dict[Position, Cell]:
-        formats = self._every_format
-        return {
-            position: cell._replace(number_format=formats.get(position, "General"))
-            for position, cell in self.cells()
-        }
+    def formats(self) -> dict[Position, str]:
+        """The number formats of its cells, but for General."""
+        return self._package.formats_in(self.name)
 
     @cached_property
     def units(self) -> dict[Position, str]:
@@ -251,7 +235,7 @@ class Sheet(Mapping[Position, Cell]):
         return self._package.units_in(self.name)
 
     def cells(self) -> Iterator[tuple[Position, Cell]]:
-        """Row by row, keeping none, and without their number formats."""
+        """Those that are not empty, row by row, keeping none."""
         layout, book = self._package.layout(self.name), self._book
         formulas, unknown = book.formulas_in(self.name), book.unknown_in(self.name)
         is_shown, merges = self.name in book.sheets, sorted(layout.merges, reverse=True)
@@ -273,7 +257,6 @@ class Sheet(Mapping[Position, Cell]):
                         "" if position in unknown else _text(value),
                         type(value) in (float, int) and position not in unknown,
                         formulas.get(position),
-                        "General",
                         is_hidden or is_covered or shows_nothing or column in layout.hidden_columns,
                         isinstance(value, Error) and position not in unknown,
                         unknown.get(position),
@@ -368,11 +351,7 @@ class Sheet(Mapping[Position, Cell]):
     def _format_at(self, layout: Layout, position: Position) -> str:
         if position in layout.formulas or position in layout.errors:
             return layout.formats.get(position, "General")
-        return self._every_format.get(position, "General")
-
-    @cached_property
-    def _every_format(self) -> dict[Position, str]:
-        return self._package.formats_in(self.name)
+        return self.formats.get(position, "General")
 
 
 def _numbered(rows: Iterator[list[Any]], more: Collection[int]) -> Iterator[tuple[int, list[Any]]]:

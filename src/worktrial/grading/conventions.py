@@ -33,9 +33,12 @@ def labels(cells: list[str]) -> list[str]:
 def rounding(where: str, numbers: Iterable[Decimal], absolute: Decimal) -> list[Convention]:
     """If the reference is rounded more coarsely than the tolerance allows for."""
     places = max((-int(number.normalize().as_tuple().exponent) for number in numbers), default=0)
-    if places <= 0 or absolute >= Decimal(10) ** -places / 2:
+    if places <= 0 or absolute >= (enough := Decimal(10) ** -places / 2):
         return []
-    what = f"{where} to {min(places, 15)} decimal places (or give the check a tolerance)"
+    mend = "give the check a tolerance"
+    if absolute:
+        mend = f"widen the check's tolerance to {enough:f}"
+    what = f"{where} to {min(places, 15)} decimal places (or {mend})"
     return [Convention(what=what, stated_by=_PRECISION)]
 
 

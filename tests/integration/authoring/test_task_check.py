@@ -74,6 +74,10 @@ PLANTED = {
     "leak-canary": ({"canary": "canary-123456", "files": {"input/a": "canary-123456"}}, "canary"),
     "unstated-column": (table({"instruction.md": "Round output/open.csv by id."}), "column 'net'"),
     "unstated-rounding": (table({"instruction.md": "output/open.csv: id, net"}), "2 decimal"),
+    "unstated-narrow": (
+        table({"instruction.md": "output/open.csv: id, net"}, tolerance=0.001),
+        "(or widen the check's tolerance to 0.005)",
+    ),
     "unstated-order": (table(ordered=True), "an order of rows"),
     "unstated-name": ({"files": {"instruction.md": "Add them."}}, "the name output/answer.txt"),
 }

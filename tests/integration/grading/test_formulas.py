@@ -138,7 +138,7 @@ def sales(**cells):
 
 def assert_results(folder, expected):
     formulas = {f"F{row}": f"={formula}" for row, formula in enumerate(expected, FIRST_ROW)}
-    sheet = opened(folder, sales(**formulas)).sheets["Data"]
+    sheet = dict(opened(folder, sales(**formulas)).sheets["Data"].cells())
     found = {}
     for row, (formula, value) in enumerate(expected.items(), FIRST_ROW):
         cell = sheet[row, 6]
@@ -180,7 +180,7 @@ def test_arrays_spill_and_can_be_read_by_other_formulas(tmp_path, with_libreoffi
         ["", "", "", ""],
     ]
     changed = book.with_typed({Address("data", (4, 1)): "south", Address("Data", (2, 2)): "50%"})
-    assert [changed.sheets["Data"][row, 7].text for row in (1, 2, 3, 4)] == [
+    assert [dict(changed.sheets["Data"].cells())[row, 7].text for row in (1, 2, 3, 4)] == [
         "0.5",
         "40",
         "30",
@@ -223,7 +223,7 @@ def test_what_cannot_be_calculated_is_unknown_and_so_is_what_reads_it(
         ["b", "=B2*2", "=IFERROR(SUM(C1:C2),0)"],
     ]
     book = opened(tmp_path, workbook(Sheet=rows, Other=[["=Sheet!B3"]], Third=[["=Sheet!C3"]]))
-    assert [place for place, cell in book.sheets["Sheet"].items() if cell.unknown] == [
+    assert [place for place, cell in book.sheets["Sheet"].cells() if cell.unknown] == [
         (2, 3),
         (3, 3),
     ]
