@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from worktrial.authoring.bench import Bench, Flaw, outputs_of
+from worktrial.authoring.tester import Flaw, TaskTester, outputs_of
 from worktrial.core.check import Convention, HasConventions
 from worktrial.core.errors import first_few
 from worktrial.core.sandbox import Command
@@ -40,7 +40,7 @@ _SEPARATORS = str.maketrans(',;\t|"', "     ")
 
 
 @dataclass(frozen=True)
-class Material:
+class Searchable:
     """Something that the agent is given, or an answer."""
 
     where: str
@@ -50,11 +50,11 @@ class Material:
     ordered: bool = False  # For an answer: putting its rows in order is part of the work.
 
     @classmethod
-    def of(cls, where: str, data: bytes) -> "Material":
+    def of(cls, where: str, data: bytes) -> "Searchable":
         return cls(where, data, text_or_none(data) or "")
 
     @classmethod
-    def read(cls, where: str, entry: Entry) -> "Material":
+    def read(cls, where: str, entry: Entry) -> "Searchable":
         with entry.source.open("rb") as file:
             data = file.read(min(entry.size, MAX_SEARCHED))
         with contextlib.suppress(BadFile, CannotRead):  # An agent can read what is hidden too.
@@ -91,7 +91,7 @@ class Material:
             found.append(sorted(_bare("\1".join(row)) for row in rows))
         return [rows for rows in found if len(rows) > 1]
 
-    def holds(self, short: "Material") -> bool:
+    def holds(self, short: "Searchable") -> bool:
         return holds(self.prose, short.prose) or holds(self.whole, short.whole)
 
 
@@ -107,13 +107,13 @@ def _bare(text: str) -> str:
     return re.sub(r"(\.\d*[1-9])0+\b|\.0+\b", r"\1", plain(text, ignore_case=True))
 
 
-def given_files(tree: Tree) -> Iterator[Material]:
+def given_files(tree: Tree) -> Iterator[Searchable]:
     for entry in tree.files():
         if ".git" not in entry.path.split("/"):
-            yield Material.read(f"input/{entry.path}", entry)
+            yield Searchable.read(f"input/{entry.path}", entry)
             with contextlib.suppress(OSError, EOFError, RuntimeError, zlib.error, *_BAD_ARCHIVE):
                 for name, data in _members(entry.source):
-                    yield Material.of(f"{name} in input/{entry.path}", data)
+                    yield Searchable.of(f"{name} in input/{entry.path}", data)
 
 
 _BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError)
@@ -140,13 +140,13 @@ def _repositories(tree: Tree) -> list[str]:
     return [f"input/{path.removesuffix('/HEAD')}" for path in heads]
 
 
-async def _history_of(bench: Bench, repository: str) -> list[Material] | None:
+async def _history_of(tester: TaskTester, repository: str) -> list[Searchable] | None:
     """Every object, whether or not a branch leads to it. None if git cannot list them.
 
     Git runs in a sandbox, since a repository's configuration can name programs.
     """
     listing = f"git --git-dir={shlex.quote(repository)} cat-file --batch-all-objects --batch"
-    async with bench.staged() as (sandbox, cwd):
+    async with tester.staged() as (sandbox, cwd):
         command = Command(sandbox.platform.in_shell(listing), cwd=cwd, max_output=_MAX_HISTORY)
         ended = await sandbox.run(command)
     if ended.code != 0:
@@ -159,33 +159,33 @@ async def _history_of(bench: Bench, repository: str) -> list[Material] | None:
             where = f"the history of {repository} ({match[2].decode()} {match[1][:8].decode()})"
             content = output[match.end() : position - 1]
             message = content if match[2] == b"blob" else content.partition(b"\n\n")[2]
-            objects.append(Material.of(where, message))
+            objects.append(Searchable.of(where, message))
     return objects
 
 
 def _leak_of(
-    answer: Material, told: Material, files: Sequence[Material], history: Sequence[Material]
+    answer: Searchable, told: Searchable, files: Sequence[Searchable], history: Sequence[Searchable]
 ) -> str | None:
     """Where the answer can be read, if anywhere."""
     if not answer.data.strip():
         return None
     if not answer.lines or len(answer.whole) > _SHORT or answer.tables:
         return next((one.where for one in (told, *files, *history) if _copies(one, answer)), None)
-    short, telling = answer.prose, _how_telling(answer.prose)
-    if telling >= 3 and told.holds(answer):
+    short, specificity = answer.prose, _specificity(answer.prose)
+    if specificity >= 3 and told.holds(answer):
         return told.where
     holding = [one for one in files if one.holds(answer)]
     # A name or an id that is to be looked up belongs in the data. A worked-out figure does not.
-    is_figure = telling >= 5 and re.fullmatch(r"[-\d. ]+", short) is not None
+    is_figure = specificity >= 5 and re.fullmatch(r"[-\d. ]+", short) is not None
     for one in holding:
         if is_figure or one.prose == short or re.search(_announced(short), one.prose):
             return one.where
-    if telling >= 4 and not holding:
+    if specificity >= 4 and not holding:
         return next((one.where for one in history if one.holds(answer)), None)
     return None
 
 
-def _how_telling(short: str) -> int:
+def _specificity(short: str) -> int:
     """Roughly, how many digits' worth. One word, such as "yes", tells nothing."""
     digits = len(re.sub(r"\D", "", short).strip("0"))
     is_number = re.fullmatch(r"[-\d. ]+", short) is not None
@@ -196,7 +196,7 @@ def _announced(short: str) -> str:
     return rf"(answer|solution|expected|result)\w*\W{{1,4}}(is )?{re.escape(short)}(?!\w)"
 
 
-def _copies(given: Material, answer: Material) -> bool:
+def _copies(given: Searchable, answer: Searchable) -> bool:
     if given.data == answer.data:
         return True
     if not (answer.tables and given.tables):
@@ -208,15 +208,15 @@ def _copies(given: Material, answer: Material) -> bool:
     return all(rows in given.tables for rows in answer.tables)
 
 
-def _quoted(answer: Material) -> str:
+def _quoted(answer: Searchable) -> str:
     return f" ({shorten(answer.text.strip(), _SHORT)!r})" if len(answer.lines) == 1 else ""
 
 
-async def inspect_briefing(bench: Bench, right: Tree | None) -> tuple[list[Flaw], list[str]]:
+async def inspect_briefing(tester: TaskTester, right: Tree | None) -> tuple[list[Flaw], list[str]]:
     """The flaws, and notes on what could not be searched. `right` is a passing submission."""
-    task, history, notes = bench.task, [], []
+    task, history, notes = tester.task, [], []
     for repository in _repositories(task.contents.input):
-        if (objects := await _history_of(bench, repository)) is None:
+        if (objects := await _history_of(tester, repository)) is None:
             notes.append(f"The history of {repository} was not searched. Is git installed?")
         history += objects or []
 
@@ -227,23 +227,26 @@ async def inspect_briefing(bench: Bench, right: Tree | None) -> tuple[list[Flaw]
     return await asyncio.to_thread(search), notes
 
 
-def _answers(task: Task, right: Tree | None) -> list[Material]:
+def _answers(task: Task, right: Tree | None) -> list[Searchable]:
     folder, entries = "output" if right else "reference", (right or task.contents.reference).files()
     checks = [check for check in task.checks if getattr(check.settings, "type", "") != "files"]
     if len(checks) < len(task.checks):  # Files that are to be filed are rightly in the input.
         named = {name for check in checks for name in outputs_of(check)}
         entries = [entry for entry in entries if entry.path in named]
-    found = [Material.read(f"{folder}/{entry.path}", entry) for entry in entries[:_MAX_ANSWERS]]
+    found = [Searchable.read(f"{folder}/{entry.path}", entry) for entry in entries[:_MAX_ANSWERS]]
     if any(getattr(check.settings, "ordered", False) for check in checks):
         found = [replace(answer, ordered=True) for answer in found]
     stated = ((c.name, getattr(c.settings, "equals", None)) for c in checks if not right)
-    return found + [Material.of(f"of '{n}'", str(value).encode()) for n, value in stated if value]
+    return found + [Searchable.of(f"of '{n}'", str(value).encode()) for n, value in stated if value]
 
 
 def _leaks(
-    task: Task, answers: Sequence[Material], given: Sequence[Material], history: Sequence[Material]
+    task: Task,
+    answers: Sequence[Searchable],
+    given: Sequence[Searchable],
+    history: Sequence[Searchable],
 ) -> Iterator[Flaw]:
-    told = Material.of("the instruction", task.instruction.encode())
+    told = Searchable.of("the instruction", task.instruction.encode())
     for answer in answers:
         if where := _leak_of(answer, told, given, history):
             mend = "Take it out of there."
@@ -257,7 +260,7 @@ def _leaks(
         yield Flaw("leak", "canary", f"The canary is in {where}.", mend)
 
 
-def _unstated(task: Task, given: Sequence[Material]) -> Iterator[Flaw]:
+def _unstated(task: Task, given: Sequence[Searchable]) -> Iterator[Flaw]:
     if UNWRITTEN in task.instruction:
         problem = "instruction.md still has its TODO."
         yield Flaw("load", "TODO", problem, "Say there what the work is.")

@@ -9,10 +9,10 @@ from fnmatch import fnmatch
 from math import ceil
 from pathlib import Path
 
-from worktrial.authoring.bench import Bench, Flaw, Graded, Kind, names, outputs_of
 from worktrial.authoring.briefing import inspect_briefing
 from worktrial.authoring.copies import Copy, damaged, resaved
 from worktrial.authoring.shortcuts import find_shortcuts
+from worktrial.authoring.tester import Flaw, Graded, Kind, TaskTester, names, outputs_of
 from worktrial.core.errors import Fault, first_few
 from worktrial.core.task import ANSWER_FILE, Solution
 from worktrial.core.tree import Entry, Tree
@@ -24,18 +24,18 @@ _MAX_COPIED = 16 * MB
 
 
 class Inspection:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, tester: TaskTester) -> None:
         self.flaws: list[Flaw] = []
         self.notes: list[str] = []  # What could not be tried.
-        self._bench = bench
-        self._task = bench.task
-        self._contents = bench.task.contents
+        self._tester = tester
+        self._task = tester.task
+        self._contents = tester.task.contents
 
     async def run(self) -> None:
         if self._task.needs_judge:
             self.notes.append("Judge checks were not tried, since a judge costs money.")
         right = None
-        if any(check.weight for check in self._bench.checks):
+        if any(check.weight for check in self._tester.checks):
             if self._task.question is not None:
                 await self._try_question()
                 return
@@ -47,7 +47,7 @@ class Inspection:
                 return
             await self._try_wrong_answers()
             with self._grading("an answer that takes no work"):
-                async for flaw in find_shortcuts(self._bench, right.files if right else None):
+                async for flaw in find_shortcuts(self._tester, right.files if right else None):
                     self._flag(*flaw)
         if right is not None:
             await self._try_again(right)
@@ -55,7 +55,7 @@ class Inspection:
                 with self._grading(f"output/{entry.path} deleted"):
                     await self._try_copies(right, entry)
         with self._grading("its input"):
-            flaws, notes = await inspect_briefing(self._bench, right.files if right else None)
+            flaws, notes = await inspect_briefing(self._tester, right.files if right else None)
             for flaw in flaws:
                 self._flag(*flaw)
             self.notes += notes
@@ -84,14 +84,14 @@ class Inspection:
             with contextlib.suppress(Fault):
                 if (
                     self._task.format == "native"
-                    and (graded := await self._bench.grade(stand_in)).passed
+                    and (graded := await self._tester.grade(stand_in)).passed
                 ):
                     self.notes.append("It has no solution/solve.sh, so its reference stood in.")
                     return graded
             self.notes.append("It has no solution, so no right answer could be graded or damaged.")
             return None
-        files, failure = await self._bench.left_by()
-        if (graded := await self._bench.grade(files)).passed:
+        files, failure = await self._tester.left_by()
+        if (graded := await self._tester.grade(files)).passed:
             return graded
         why = f"solve.sh ended with {failure}" if failure else graded.first_shortfall()
         problem = f"The solution scores {min(graded.score, 0.99):.2f}: {why}."
@@ -99,30 +99,30 @@ class Inspection:
         return None
 
     async def _try_no_work(self) -> None:
-        bench = self._bench
+        tester = self._tester
         with self._grading("an empty output/"):
-            nothing = await bench.grade((await bench.left_by("true"))[0])
+            nothing = await tester.grade((await tester.left_by("true"))[0])
             self._expect_zero("nothing", "Doing nothing", nothing)
             if nothing.score:
                 return  # Whatever else is handed in would earn the same.
         inputs = self._contents.input.files()
         if inputs:
             with self._grading("a copy of the input"):
-                copied = (await bench.left_by("cp -R input/. output/"))[0]
-                self._expect_zero("copy", "Copying input/ to output/", await bench.grade(copied))
-        for name in dict.fromkeys(name for check in bench.checks for name in outputs_of(check)):
+                copied = (await tester.left_by("cp -R input/. output/"))[0]
+                self._expect_zero("copy", "Copying input/ to output/", await tester.grade(copied))
+        for name in dict.fromkeys(name for check in tester.checks for name in outputs_of(check)):
             alike = (e for e in inputs if Path(e.path).suffix.lower() == Path(name).suffix.lower())
             for entry in [entry for entry in alike if entry.size <= _MAX_COPIED][:20]:
                 with self._grading(f"input/{entry.path} as output/{name}"):
-                    files = bench.with_file(Tree(Path()), name, entry.source.read_bytes())
+                    files = tester.with_file(Tree(Path()), name, entry.source.read_bytes())
                     what = f"Copying input/{entry.path} to output/{name}"
-                    self._expect_zero("copy", what, await bench.grade(files))
+                    self._expect_zero("copy", what, await tester.grade(files))
 
     def _expect_zero(self, kind: Kind, what: str, graded: Graded) -> None:
         if crash := graded.crash():
             self._flag_crash(f"what is left by {what[0].lower()}{what[1:]}", crash)
         if graded.score > 0:
-            pairs = zip(self._bench.checks, graded.results, strict=True)
+            pairs = zip(self._tester.checks, graded.results, strict=True)
             check, result = next((c, r) for c, r in pairs if r.score and r.weight)
             share = ceil(100 * (check.floor + (1 - check.floor) * (result.score or 0)) - 1e-9) / 100
             mend = f"Give that check `floor: {share:g}`, or check only what takes work."
@@ -146,9 +146,9 @@ class Inspection:
                     await self._try_wrong_answer(entry.path, wrong)
 
     async def _try_wrong_answer(self, name: str, wrong: Solution) -> None:
-        files, failure = await self._bench.left_by(wrong)
+        files, failure = await self._tester.left_by(wrong)
         what = f"The wrong answer of solution/{name}"
-        if (await self._bench.grade(files)).passed:
+        if (await self._tester.grade(files)).passed:
             mend = "Tighten the checks, or make sure that the input has the case which it misses."
             self._flag("wrong", name, f"{what} passes.", mend)
         elif failure:
@@ -157,7 +157,7 @@ class Inspection:
 
     async def _try_again(self, right: Graded) -> None:
         with self._grading("the right answer, graded again"):
-            self._expect_same(right, await self._bench.grade(right.files))
+            self._expect_same(right, await self._tester.grade(right.files))
 
     def _expect_same(self, first: Graded, second: Graded) -> None:
         for one, other in zip(first.results, second.results, strict=True):
@@ -169,13 +169,13 @@ class Inspection:
     def _deliverables(self, files: Tree) -> list[Entry]:
         """One file for each check that names any, and then the others."""
         entries = [entry for entry in files.files() if entry.size <= _MAX_COPIED]
-        named = [next((e for e in entries if names(c, e.path)), None) for c in self._bench.checks]
+        named = [next((e for e in entries if names(c, e.path)), None) for c in self._tester.checks]
         others = [e for e in entries if not any(names(c, e.path) for c in self._task.checks)]
         return [*dict.fromkeys(filter(None, named)), *others[:_MAX_FILES]]
 
     async def _try_copies(self, right: Graded, entry: Entry) -> None:
         path, data = entry.path, entry.source.read_bytes()
-        without = await self._bench.grade_changed(right, path, None)
+        without = await self._tester.grade_changed(right, path, None)
         if crash := without.crash():
             self._flag_crash(f"output/{path} deleted", crash)
         if without.marks == right.marks:
@@ -207,12 +207,12 @@ class Inspection:
 
     async def _grade_copy(self, right: Graded, path: str, copy: Copy) -> Graded | None:
         with self._grading(what := f"output/{path} {copy.how}"):
-            graded = await self._bench.grade_changed(right, path, copy.content)
+            graded = await self._tester.grade_changed(right, path, copy.content)
             if crash := graded.crash():
                 self._flag_crash(what, crash)
             elif 0 < graded.score < 1:  # Chance shows in partial marks, more than in full ones.
                 self._expect_same(
-                    graded, await self._bench.grade_changed(right, path, copy.content)
+                    graded, await self._tester.grade_changed(right, path, copy.content)
                 )
             return graded
         return None
@@ -220,7 +220,7 @@ class Inspection:
     def _readers_of(self, path: str) -> set[str]:
         """The types of the checks that name the file, and what narrows them."""
         readers = set()
-        for check in self._bench.checks:
+        for check in self._tester.checks:
             if check.settings is not None and names(check, path):
                 given = check.settings.model_dump(exclude_defaults=True)
                 readers |= {given["type"], *(given.keys() & {"strict"})}
@@ -231,8 +231,8 @@ class Inspection:
 
     async def _try_question(self) -> None:
         async def grade(reply: str) -> Graded:
-            files = self._bench.with_file(Tree(Path()), ANSWER_FILE, reply.encode())
-            return await self._bench.grade(files)
+            files = self._tester.with_file(Tree(Path()), ANSWER_FILE, reply.encode())
+            return await self._tester.grade(files)
 
         if (await grade("ANSWER: no idea at all 987654321")).score:
             self._flag("nothing", "", "Any reply passes.", "Narrow the pattern or the tolerance.")

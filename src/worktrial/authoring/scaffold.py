@@ -9,9 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from worktrial.authoring.briefing import UNWRITTEN, Material, given_files
+from worktrial.authoring.briefing import UNWRITTEN, Searchable, given_files
 from worktrial.authoring.proposals import Proposal, proposals_for, with_labels
-from worktrial.authoring.shortcuts import passing_listing, rivals_of
+from worktrial.authoring.shortcuts import distractors_of, passing_listing
 from worktrial.core import registry
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.places import scratch_folder
@@ -62,7 +62,7 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
             work, deliverables = _EXAMPLE_WORK, [draft / "reference/totals.csv"]
         proposals = []
         inputs = list(given_files(Tree.scan(draft / "input")))
-        given, told = "\n".join(one.text for one in inputs), Material.of("", work.encode())
+        given, told = "\n".join(one.text for one in inputs), Searchable.of("", work.encode())
         for path in deliverables:
             with as_input_error(path):
                 found = proposals_for(path, path.name)
@@ -117,16 +117,19 @@ def _copy(source: Path, folder: Path, leave_out: Sequence[Path] = ()) -> None:
             shutil.copy(entry.source, folder / entry.path)
 
 
-async def _with_excludes(proposal: Proposal, given: Sequence[Material], good: Path) -> Proposal:
+async def _with_excludes(proposal: Proposal, given: Sequence[Searchable], good: Path) -> Proposal:
     """Where every fact is in the input, a document that lists or pastes it all must not pass."""
     if proposal.check["type"] != "document":
         return proposal
     search = DocumentSettings(**proposal.check)
     if not await passing_listing([search], given, Tree(Path())):
         return proposal
-    text = Material.read("", Entry(good.name, good, False, good.stat().st_size)).text
+    text = Searchable.read("", Entry(good.name, good, False, good.stat().st_size)).text
     lines = [line.strip() for one in given[1:] for line in one.text.splitlines()[:20]]
-    for candidates in (rivals_of(search.contains, given), [s for s in lines if 15 < len(s) < 200]):
+    for candidates in (
+        distractors_of(search.contains, given),
+        [s for s in lines if 15 < len(s) < 200],
+    ):
         if unsaid := [one for one in candidates if lacking(text, [one], True)][:_MAX_EXCLUDES]:
             return Proposal(
                 proposal.check | {"excludes": unsaid},

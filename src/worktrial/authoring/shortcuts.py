@@ -6,9 +6,9 @@ import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 
-from worktrial.authoring.bench import Bench, Flaw, names
-from worktrial.authoring.briefing import Material, given_files, rows_in
+from worktrial.authoring.briefing import Searchable, given_files, rows_in
 from worktrial.authoring.copies import blank_pictures
+from worktrial.authoring.tester import Flaw, TaskTester, names
 from worktrial.core.check import NEVER_RAN, FileCheckSettings, HasShortcuts, Shortcut
 from worktrial.core.places import scratch_folder
 from worktrial.core.task import Grading, Hidden, Submission, Task, WeightedCheck
@@ -37,26 +37,28 @@ _CLOSED_SETS = (
 )
 
 
-async def find_shortcuts(bench: Bench, right: Tree | None) -> AsyncIterator[Flaw]:
+async def find_shortcuts(tester: TaskTester, right: Tree | None) -> AsyncIterator[Flaw]:
     """`right` is a passing submission. A check with no weight only guards, and may be easy."""
-    for check in filter(lambda check: check.weight, bench.checks):
+    for check in filter(lambda check: check.weight, tester.checks):
         flaw, settings = None, check.settings
         if isinstance(check.check, HasShortcuts):
-            flaw = await _try_each(bench, check, check.check.shortcuts(right), right)
+            flaw = await _try_each(tester, check, check.check.shortcuts(right), right)
         elif isinstance(settings, FileCheckSettings) and settings.type == "image":
-            blanks = await asyncio.to_thread(_blanks, settings, bench.task.contents.reference)
-            flaw = await _try_each(bench, check, blanks, None)
+            blanks = await asyncio.to_thread(_blanks, settings, tester.task.contents.reference)
+            flaw = await _try_each(tester, check, blanks, None)
         elif isinstance(settings, Search) and settings.contains:
-            flaw = await _try_each(bench, check, await _listings(bench.task, settings.output), None)
+            flaw = await _try_each(
+                tester, check, await _listings(tester.task, settings.output), None
+            )
         if flaw:
             yield flaw
 
 
 async def _try_each(
-    bench: Bench, check: WeightedCheck, shortcuts: Iterable[Shortcut], right: Tree | None
+    tester: TaskTester, check: WeightedCheck, shortcuts: Iterable[Shortcut], right: Tree | None
 ) -> Flaw | None:
     for what, advice, file in shortcuts:
-        result = file and await bench.run(check, bench.with_file(right or Tree(Path()), *file))
+        result = file and await tester.run(check, tester.with_file(right or Tree(Path()), *file))
         if result is None or result.score == 1:
             return Flaw("shortcut", check.name, f"{what} passes '{check.name}'.", advice)
         # Where there is a right answer, it has passed, so every test runs.
@@ -81,7 +83,7 @@ async def _listings(task: Task, output: str) -> list[Shortcut]:
     if len(searches) < len(readers) or not all(map(_only_searches, searches)):
         return []  # Another check, such as a judge, reads the file too.
     given = await asyncio.to_thread(lambda: list(given_files(task.contents.input)))
-    told = Material.of("the instruction", task.instruction.encode())
+    told = Searchable.of("the instruction", task.instruction.encode())
     how = await passing_listing(searches, [told, *given], task.contents.reference)
     mend = "Put wrong candidates in `excludes`, or look for something that must be worked out."
     return [Shortcut(how, mend, None)] if how else []
@@ -93,7 +95,7 @@ def _only_searches(search: Search) -> bool:
     return bool(own_keys - {"ignore_case", "strict", "equals"})
 
 
-def rivals_of(phrases: Sequence[str], given: Sequence[Material]) -> list[str]:
+def distractors_of(phrases: Sequence[str], given: Sequence[Searchable]) -> list[str]:
     """What could stand in their places: ids and amounts of one shape, and cells of one column."""
     text, found = _pasted(given), []
     tables = (rows_in(sheet) for one in given for sheet in one.sheets or [one.text])
@@ -111,7 +113,7 @@ def rivals_of(phrases: Sequence[str], given: Sequence[Material]) -> list[str]:
     return [one for one in unique if lacking(right, [one], True)]
 
 
-def _pasted(given: Sequence[Material]) -> str:
+def _pasted(given: Sequence[Searchable]) -> str:
     """A table's cells are set apart, or 3,111.25 would read as one number."""
     texts = []
     for one in given:
@@ -122,7 +124,7 @@ def _pasted(given: Sequence[Material]) -> str:
 
 
 async def passing_listing(
-    searches: Sequence[Search], given: Sequence[Material], reference: Tree
+    searches: Sequence[Search], given: Sequence[Searchable], reference: Tree
 ) -> str | None:
     """What passes all these checks of one file with no choice made, in words.
 
@@ -137,9 +139,9 @@ async def passing_listing(
         ("Pasting in the instruction and the input", pasted),
     ]
     known = " ; ".join([pasted, *(" ".join(words) for words in _CLOSED_SETS)])
-    if not lacking(known, phrases, True) and (rivals := rivals_of(phrases, given)):
-        listed = "\n".join([*phrases, *rivals])
-        attempts.insert(0, (f"Listing every candidate, such as {rivals[0]!r} too,", listed))
+    if not lacking(known, phrases, True) and (distractors := distractors_of(phrases, given)):
+        listed = "\n".join([*phrases, *distractors])
+        attempts.insert(0, (f"Listing every candidate, such as {distractors[0]!r} too,", listed))
     for how, text in attempts:
         if all([await _passes(search, text, reference) for search in searches]):
             return how

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from worktrial.authoring.bench import Bench, Flaw
 from worktrial.authoring.inspection import Inspection
+from worktrial.authoring.tester import Flaw, TaskTester
 from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.flag import Flags
@@ -114,7 +114,7 @@ class _Checker:
                 notes.append(f"It was only loaded: it {task.unmet[0]}")
             else:
                 (place := self._scratch / f"draw-{number}").mkdir()
-                await (inspection := Inspection(Bench(placement, place))).run()
+                await (inspection := Inspection(TaskTester(placement, place))).run()
                 for flaw in inspection.flaws:
                     self.add(flaw, task)
                 notes += inspection.notes

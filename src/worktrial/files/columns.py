@@ -107,8 +107,8 @@ def mark_of(frame: pl.DataFrame) -> Mark | None:
     if not frame.width:
         return None
     cell = pl.all()
-    telling = cell.filter(cell.str.contains(r"\d[.,]\d") & ~cell.str.contains(AMBIGUOUS))
-    sample = frame.select(telling.bottom_k_by(telling.hash(), _SAMPLE).implode()).row(0)
+    certain = cell.filter(cell.str.contains(r"\d[.,]\d") & ~cell.str.contains(AMBIGUOUS))
+    sample = frame.select(certain.bottom_k_by(certain.hash(), _SAMPLE).implode()).row(0)
     return decimal_mark(text for cells in sample for text in cells)
 
 

@@ -28,7 +28,7 @@ class Content:
     links: list[str] = field(default_factory=list)
     pages: int | None = None  # Or slides.
     markup: str | None = None  # Markdown or HTML as it was written, without its comments.
-    doubt: str | None = None  # Why some of its text is not known, to follow the file's name.
+    why_incomplete: str | None = None  # If some text is not known. To follow the file's name.
 
     @property
     def text(self) -> str:
@@ -47,8 +47,8 @@ class Content:
 
     def for_a_model(self) -> str:
         """With its markup, which shows a model the layout."""
-        if self.doubt:
-            raise CannotRead(self.doubt)
+        if self.why_incomplete:
+            raise CannotRead(self.why_incomplete)
         return self.text if self.markup is None else self.markup
 
 
@@ -60,7 +60,7 @@ def look_alike(colour: str, other: str) -> bool:
     return all(abs(first - second) < FAINT for first, second in pairs)
 
 
-def add_asides(archive: zipfile.ZipFile, content: Content) -> None:
+def add_unseen(archive: zipfile.ZipFile, content: Content) -> None:
     """What any Office file may carry: comments, notes, alt text, links, properties."""
     for name in archive.namelist():
         part = Part(archive, name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from worktrial.core.units import MB
 from worktrial.files import libreoffice
-from worktrial.files.content import Content, add_asides
+from worktrial.files.content import Content, add_unseen
 from worktrial.files.markup import read_html, read_markdown
 from worktrial.files.office import Part, alt_texts, paragraphs_of, reading_as, refuse_larger
 from worktrial.files.pdf import read_pdf
@@ -24,7 +24,7 @@ PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")  
 MARKDOWN = (".md", ".markdown")
 _HTML = (".html", ".htm", ".xhtml")
 _MAX_RENDERED = 1 * MB  # Of plain text, which may be Markdown under another name.
-_MARGINS = re.compile(rb"<(?:\w+:)?(?:odd|even|first)(?:Header|Footer)>([^<]*)")
+_HEADER_OR_FOOTER = re.compile(rb"<(?:\w+:)?(?:odd|even|first)(?:Header|Footer)>([^<]*)")
 
 
 def content_of(
@@ -72,16 +72,14 @@ def _workbook(path: Path, max_unpacked: int, units: bool) -> Content:
             ]
             # Without LibreOffice, the lack is ours. Any other formula cannot take a score away.
             for position, why in book.unknown_in(name).items() if not libreoffice.program() else ():
-                content.doubt = f"has, in {Address(name, position)}, {why}"
+                content.why_incomplete = f"has, in {Address(name, position)}, {why}"
     with reading_as(KIND):
-        add_asides(archive := book.package.archive, content)
+        add_unseen(archive := book.package.archive, content)
         for part in archive.namelist():
             if re.search(r"/drawings/[^/]*\.xml$", part):
                 drawing = Part(archive, part).xml()
                 content.unseen += [*paragraphs_of(drawing), *alt_texts(drawing)]
             elif re.search(r"/worksheets/[^/]*\.xml$", part):
-                margins = (
-                    one.decode(errors="replace") for one in _MARGINS.findall(archive.read(part))
-                )
-                content.unseen += [re.sub(r"&amp;\w", " ", margin) for margin in margins]
+                for header in _HEADER_OR_FOOTER.findall(archive.read(part)):
+                    content.unseen.append(re.sub(r"&amp;\w", " ", header.decode(errors="replace")))
     return content

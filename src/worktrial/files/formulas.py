@@ -65,7 +65,7 @@ class _Calculation:
         self._steps = plan.steps
         self._arrays = {place: step for place, step in plan.steps.items() if step.size}
         # An engine is asked how far a formula spills, in two cells of their own.
-        self._gauges = {
+        self._size_cells = {
             place: (plan.scratch_cell(), plan.scratch_cell())
             for place, step in self._arrays.items()
             if step.spills
@@ -83,7 +83,7 @@ class _Calculation:
     def run(self) -> Results:
         steps, has_office = self._steps, libreoffice.program() is not None
         # IronCalc only guesses at what it is not trusted with to learn how far that spills.
-        untrusted = self._of(Engine.LIBREOFFICE, Engine.NEITHER) - self._gauges.keys()
+        untrusted = self._of(Engine.LIBREOFFICE, Engine.NEITHER) - self._size_cells.keys()
         for _ in range(_MAX_TURNS):  # Formulas that read a spill must know how far it goes.
             before = self._sizes()
             self._use_ironcalc(pinned=self._fixed | untrusted)
@@ -196,17 +196,17 @@ class _Calculation:
             if not isinstance(source, str):
                 source = written(shortened(source, height), str, sizes)
             _enter(model, numbers[place[0]], place[1], step, source)
-            for name, (sheet, position) in self._gauges_of(place):
+            for name, (sheet, position) in self._size_cells_of(place):
                 anchor = f"{quoted(place[0])}!{Box.at(place[1])}#"
                 model.update_cell_with_formula(numbers[sheet], *position, f"={name}({anchor})")
         model.evaluate()
-        for place in self._gauges.keys() - pinned:
-            self._resize(place, *(_read(model, numbers[s], p) for s, p in self._gauges[place]))
+        for place in self._size_cells.keys() - pinned:
+            self._resize(place, *(_read(model, numbers[s], p) for s, p in self._size_cells[place]))
         self._refuse_huge_arrays()
         self._values |= {(s, p): _read(model, numbers[s], p) for s, p in self._cells(own)}
 
-    def _gauges_of(self, place: Place) -> Iterable[tuple[str, Place]]:
-        return zip(("ROWS", "COLUMNS"), self._gauges.get(place, ()), strict=False)
+    def _size_cells_of(self, place: Place) -> Iterable[tuple[str, Place]]:
+        return zip(("ROWS", "COLUMNS"), self._size_cells.get(place, ()), strict=False)
 
     def _use_libreoffice(self, office: set[Place], pinned: set[Place]) -> None:
         self._refuse_huge_arrays()
@@ -218,9 +218,9 @@ class _Calculation:
                 expression = shortened(self._plan.expression(place), height)
                 text = written(expression, file_spelling, sizes)
                 content[place] = Formula(text, self._box(place) if step.size else None)
-                for name, gauge in self._gauges_of(place) if place in office else ():
-                    content[gauge] = Formula(f"{name}({text})", Box.at(gauge[1]))
-                    wanted.append(gauge)
+                for name, cell in self._size_cells_of(place) if place in office else ():
+                    content[cell] = Formula(f"{name}({text})", Box.at(cell[1]))
+                    wanted.append(cell)
         added: dict[str, dict[int, dict[int, Value | Formula]]] = defaultdict(dict)
         for (sheet, (row, column)), value in content.items():
             added[sheet].setdefault(row, {})[column] = value
@@ -237,8 +237,8 @@ class _Calculation:
             for sheet in self._sheets
         ]
         found = libreoffice.calculate(sheets, self._inputs.iterates)
-        for place in self._gauges.keys() & office:
-            self._resize(place, *map(found.get, self._gauges[place]))
+        for place in self._size_cells.keys() & office:
+            self._resize(place, *map(found.get, self._size_cells[place]))
         self._refuse_huge_arrays()
         self._values |= {cell: found.get(cell, "") for cell in self._cells(office)}
 

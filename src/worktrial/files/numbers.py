@@ -106,13 +106,13 @@ def read_amount(text: str, mark: Mark = ".") -> tuple[Decimal, str] | None:
 def decimal_mark(cells: Iterable[str]) -> Mark | None:
     """The mark that most cells which can be read only one way use. None if there is none."""
     lead = 0
-    telling = False
+    is_known = False
     for cell in cells:
         if "." in cell or "," in cell:
             with_point, with_comma = (parse_amount(cell, m) is not None for m in (".", ","))
             lead += with_point - with_comma
-            telling |= with_point != with_comma
-    return None if not telling else "." if lead >= 0 else ","
+            is_known |= with_point != with_comma
+    return None if not is_known else "." if lead >= 0 else ","
 
 
 def is_ambiguous(cell: str) -> bool:

@@ -83,11 +83,11 @@ def differing(found: Page, wanted: Page, tolerance: int) -> Any:
     margin = tolerance if is_shades else tolerance * (high - low) / 255
     opacities = int(wanted.alpha.max()) - int(wanted.alpha.min())
     is_marked = low == high and opacities > 0  # Only its alpha says anything.
-    veiled = _gap(found.alpha, wanted.alpha) > tolerance * (opacities / 255 if is_marked else 1)
+    by_alpha = _gap(found.alpha, wanted.alpha) > tolerance * (opacities / 255 if is_marked else 1)
     readings = [found.colour]
     if found.white != wanted.white:  # The same numbers, or the same shades.
         readings.append(_rescaled(found, wanted))
-    outcomes = [_beyond(reading, wanted, margin).any(axis=2) | veiled for reading in readings]
+    outcomes = [_beyond(reading, wanted, margin).any(axis=2) | by_alpha for reading in readings]
     for coloured, mask in ((found, wanted), (wanted, found)):
         is_grey = mask.indices is None and mask.colour.shape[2] == 1
         if coloured.indices is not None and is_grey and mask.levels[0] < mask.levels[1] < _LABELS:

@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from worktrial.files.content import MIN_POINTS, Content, add_asides, look_alike
+from worktrial.files.content import MIN_POINTS, Content, add_unseen, look_alike
 from worktrial.files.office import TRUE, Part, alt_texts, main_part, paragraphs_of, tag_of
 
 _SHAPES = ("{*}sp", "{*}pic", "{*}graphicFrame", "{*}grpSp")
@@ -37,7 +37,7 @@ def read_slides(archive: zipfile.ZipFile) -> Content:
         if not any(map(_is_title, slide.iter("{*}ph"))):  # It was made of text boxes.
             content.prominent += [line for line in lines if line.strip()][:2]
     content.pages = pages
-    add_asides(archive, content)
+    add_unseen(archive, content)
     return content
 
 

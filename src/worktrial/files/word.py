@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from worktrial.files.content import MIN_POINTS, Content, add_asides, look_alike
+from worktrial.files.content import MIN_POINTS, Content, add_unseen, look_alike
 from worktrial.files.office import TRUE, alt_texts, attribute, main_part, paragraphs_of, tag_of
 
 _OFF = ("0", "false", "off")
@@ -16,13 +16,13 @@ _HEADING_WORDS = 15
 def read_word(archive: zipfile.ZipFile) -> Content:
     main, root = main_part(archive, "document")
     parts = main.related_xml
-    margins, notes = parts("header") | parts("footer"), parts("footnotes") | parts("endnotes")
+    headers, notes = parts("header") | parts("footer"), parts("footnotes") | parts("endnotes")
     reader = _Reader(root, list(parts("styles").values()))
     content = reader.content
     reader.read(root)
     has_even = any(_is_on(s.find("{*}evenAndOddHeaders")) for s in parts("settings").values())
-    shown = set(_shown_margins(root, has_even))
-    for link, part in margins.items():
+    shown = set(_shown_headers(root, has_even))
+    for link, part in headers.items():
         if link in shown:
             reader.read(part)
         else:
@@ -36,12 +36,13 @@ def read_word(archive: zipfile.ZipFile) -> Content:
         content.lines += paragraphs_of(diagram)
     for chart in parts("chart").values():
         content.lines += [text for one in chart.iter("{*}title") for text in paragraphs_of(one)]
-    content.unseen += [text for one in (root, *margins.values()) for text in alt_texts(one)]
-    add_asides(archive, content)
+    content.unseen += [text for one in (root, *headers.values()) for text in alt_texts(one)]
+    add_unseen(archive, content)
     return content
 
 
-def _shown_margins(root: Any, has_even: bool) -> Iterator[str | None]:
+def _shown_headers(root: Any, has_even: bool) -> Iterator[str | None]:
+    """And footers, by the ids of their links."""
     has_first = any(map(_is_on, root.iter("{*}titlePg")))
     for link in root.iter("{*}headerReference", "{*}footerReference"):
         if {"first": has_first, "even": has_even}.get(attribute(link, "type") or "", True):

@@ -57,12 +57,12 @@ class Cell(NamedTuple):
     unknown: str | None = None  # What it has that could not be calculated, as "a formula that...".
 
 
-class Doubt(NamedTuple):
+class Uncalculated(NamedTuple):
     rows: int  # That have a cell which could not be calculated.
     why: str  # To follow the file's name.
 
 
-def room_for(reference_bytes: int) -> int:
+def unpacked_limit(reference_bytes: int) -> int:
     """How large an output may be, unpacked: the answer however it is saved, and its data beside."""
     return 32 * MB + 4 * reference_bytes
 
@@ -103,8 +103,8 @@ class Workbook:
 
     def as_csv(self, name: str, columns: Collection[str] = ()) -> str:
         """Raises `CannotRead` if a formula cannot be calculated: in one of `columns`, if given."""
-        if doubt := self.sheets[name].doubt(columns):
-            raise CannotRead(doubt.why)
+        if uncalculated := self.sheets[name].uncalculated(columns):
+            raise CannotRead(uncalculated.why)
         return self.sheets[name].as_csv(columns)
 
     def with_typed(self, typed: Mapping[Address, str]) -> "Workbook":
@@ -266,7 +266,7 @@ class Sheet:
     def as_csv(
         self, wanted: Collection[str] = (), *, hidden: bool = False, units: bool = False
     ) -> str:
-        """With a line for each row, so that messages can name it. What is in `doubt` is empty."""
+        """With a line for each row, so that messages can name it. What is `uncalculated` is empty."""
         return csv_text(self.table(wanted, hidden, units))
 
     def table(
@@ -291,7 +291,7 @@ class Sheet:
         """With what is hidden, or covered by a merge."""
         return (list(map(_text, row)) for row in self._values())
 
-    def doubt(self, wanted: Collection[str] = ()) -> Doubt | None:
+    def uncalculated(self, wanted: Collection[str] = ()) -> Uncalculated | None:
         """Of the cells that are seen, and are under one of the `wanted` names if there are any."""
         layout, names = self._package.layout(self.name), {fold(name) for name in wanted}
         unknown = self._book.unknown_in(self.name)
@@ -306,7 +306,7 @@ class Sheet:
         if not found:
             return None
         why = f"has, in {Address(self.name, found[0])}, {unknown[found[0]]}"
-        return Doubt(len({row for row, _ in found}), why)
+        return Uncalculated(len({row for row, _ in found}), why)
 
     def _texts(
         self, wanted: Collection[str], hidden: bool, units: bool = False

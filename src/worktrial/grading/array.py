@@ -17,7 +17,7 @@ from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.numbers import Mark, decimal_mark, parse_number
 from worktrial.files.text import decode
 from worktrial.files.values import is_noise
-from worktrial.grading.outputs import output_file, room_beside, tally
+from worktrial.grading.outputs import output_file, output_limit, tally
 from worktrial.grading.worker import capped_verdict
 
 MAX_BYTES = 1024 * MB  # Of a reference.
@@ -47,7 +47,7 @@ class ArrayCheck:
 
     def _compare(self, submission: Submission) -> Verdict:
         settings, wanted = self._settings, _array(self._reference)
-        found = _array(output_file(submission, settings.output, room_beside(self._size)), wanted)
+        found = _array(output_file(submission, settings.output, output_limit(self._size)), wanted)
         if found.squeeze().shape != wanted.squeeze().shape:
             raise BadFile(f"has the shape {found.shape}, expected {wanted.shape}")
         found = found.reshape(wanted.shape)

@@ -13,7 +13,7 @@ from worktrial.files.documents import MARKDOWN, MAX_BYTES, content_of
 from worktrial.files.errors import CannotRead, as_input_error
 from worktrial.files.markup import read_markdown
 from worktrial.files.office import is_archive, unpacked_size
-from worktrial.files.xlsx import room_for
+from worktrial.files.xlsx import unpacked_limit
 from worktrial.files.xlsx_parts import MAX_UNPACKED
 from worktrial.grading import conventions
 from worktrial.grading.outputs import output_file, tally
@@ -73,7 +73,7 @@ class DocumentCheck:
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings
         path = output_file(submission, settings.output, MAX_BYTES + 4 * self._size)
-        content = content_of(path, settings.output, room_for(self._size))
+        content = content_of(path, settings.output, unpacked_limit(self._size))
         if not content.text.strip():
             return Verdict(0.0, f"output/{settings.output} has no text that can be seen")
         absent = self._absent(content)
@@ -81,8 +81,8 @@ class DocumentCheck:
         absent += [f"no heading is {h!r}" for h in settings.headings if _heading(h) not in has]
         breaches = forbidden(_either_way(content.everything), settings.excludes, ignore_case=True)
         breaches += self._wrong_length(content)
-        if content.doubt and not breaches and (absent or settings.excludes):
-            raise CannotRead(content.doubt)
+        if content.why_incomplete and not breaches and (absent or settings.excludes):
+            raise CannotRead(content.why_incomplete)
         if not (wanted := len(self._phrases) + len(settings.headings)):
             return Verdict(float(not breaches), "; ".join(breaches) or "keeps to the rules")
         verdict = tally(wanted - len(absent), wanted, "point", absent)

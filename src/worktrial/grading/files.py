@@ -8,7 +8,7 @@ from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten, shown
 from worktrial.core.tree import Entry, Tree, is_litter
 from worktrial.files.text import text_or_none
-from worktrial.grading.outputs import MAX_REFERENCE, room_beside, tally
+from worktrial.grading.outputs import MAX_REFERENCE, output_limit, tally
 from worktrial.grading.text import first_difference, lines_of
 from worktrial.grading.worker import capped_verdict
 
@@ -53,7 +53,7 @@ class FilesCheck:
     def _difference(self, found: Entry, wanted: Entry) -> str | None:
         if filecmp.cmp(found.source, wanted.source, shallow=False):
             return None
-        small = wanted.size <= MAX_REFERENCE and found.size <= room_beside(wanted.size)
+        small = wanted.size <= MAX_REFERENCE and found.size <= output_limit(wanted.size)
         if small and not self._settings.strict:
             given, right = (text_or_none(entry.source.read_bytes()) for entry in (found, wanted))
             if given is not None and right is not None:

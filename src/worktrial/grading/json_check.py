@@ -25,9 +25,9 @@ from worktrial.grading.order import longest_rising
 from worktrial.grading.outputs import (
     BadOutput,
     form_of,
+    output_limit,
     read_output,
     read_reference,
-    room_beside,
     tally,
 )
 from worktrial.grading.worker import capped_verdict
@@ -108,7 +108,7 @@ class JsonCheck:
 
     def _compare(self, instruction: str, submission: Submission) -> Verdict:
         name = self._settings.output
-        text = read_output(submission, name, room_beside(self._size), self._form)
+        text = read_output(submission, name, output_limit(self._size), self._form)
         whole = parse(text := text if self._settings.strict else without_fence(text))
         if self._schema is not None and (breach := _breach_of(self._schema, text)):
             raise BadOutput(f"output/{name} breaks the schema {breach}")

@@ -73,7 +73,7 @@ class Pairing:
         self._partners = [(unused[canonical(item)] or [-1]).pop() for item in self._wanted]
 
     def _pair_by_leaves(self) -> None:
-        """First those that are right throughout. Then by one value, the most telling first."""
+        """First those that are right throughout. Then by one value, the most selective first."""
         given, open_ = self._left()
         found = {place: dict(_leaves(self._found[place], "")) for place in given}
         wanted = {place: dict(_leaves(self._wanted[place], "")) for place in open_}
@@ -82,10 +82,10 @@ class Pairing:
             for path, leaf in leaves.items():
                 seen[path].add(leaf)
 
-        def telling(path: str) -> tuple[int, bool]:
+        def selectivity(path: str) -> tuple[int, bool]:
             return len(seen[path]), isinstance(next(iter(seen[path])), str)
 
-        paths = sorted(seen, key=telling, reverse=True)[:_MAX_NUMBERS]
+        paths = sorted(seen, key=selectivity, reverse=True)[:_MAX_NUMBERS]
         self._pair_on(set(seen), found, wanted)
         for path in paths:
             if self._pairs_left() <= _MAX_GAINS:

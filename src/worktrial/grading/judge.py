@@ -20,7 +20,7 @@ from worktrial.grading.outputs import BadOutput, output_file
 from worktrial.grading.worker import capped
 
 MAX_CHARACTERS = 200_000
-ORDERS = f"""\
+SYSTEM_PROMPT = f"""\
 You grade a piece of work against a rubric. The message is a JSON object. "task" is what the \
 worker was asked to do, "rubric" has the numbered criteria, and "reference", if it is there, is a \
 right answer. "submission" is the text of the work.
@@ -110,13 +110,13 @@ class JudgeCheck:
             **({"reference": self._reference} if self._reference else {}),
             "submission": text,
         }
-        asked, orders = json.dumps(message, ensure_ascii=False, indent=1), ORDERS
+        asked, system = json.dumps(message, ensure_ascii=False, indent=1), SYSTEM_PROMPT
         for _ in range(tries):
-            reply = await grading.ask_judge(orders, asked, schema_for(len(rubric)))
+            reply = await grading.ask_judge(system, asked, schema_for(len(rubric)))
             if findings := await asyncio.to_thread(findings_in, reply, len(rubric), text):
                 return findings
             # At temperature 0, the same request would get the same reply.
-            orders = ORDERS + _REMINDER.format(len(rubric))
+            system = SYSTEM_PROMPT + _REMINDER.format(len(rubric))
         return None
 
     def _verdict(self, findings: list[Finding]) -> Verdict:

@@ -18,7 +18,7 @@ _BARE_LIST = re.compile(r"(?=\[\s*\{)")
 _MET = re.compile(r"""(?<!\\)["']met["']\s*:""", re.I)
 _WORDS = dict.fromkeys(["true", "yes", "met", "1"], True)
 _WORDS |= dict.fromkeys(["false", "no", "not met", "unmet", "0"], False)
-EXAMPLE = '{"criteria": [{"reason": "one sentence", "met": true}]}'  # It is in the judge's orders.
+EXAMPLE = '{"criteria": [{"reason": "one sentence", "met": true}]}'  # It is in the judge's prompt.
 
 
 class Finding(BaseModel):

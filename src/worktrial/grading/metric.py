@@ -88,8 +88,8 @@ class MetricCheck:
         settings, left = self._settings, dict(enumerate(self._truths))
         pairs, extra, labels = [], 0, set(map(_label, self._truths))
         rows = self._reference.submitted(submission, settings.output)
-        if rows.doubt:
-            raise CannotRead(rows.doubt.why)
+        if rows.uncalculated:
+            raise CannotRead(rows.uncalculated.why)
         places = places_by_key(self._reference.expected, rows).tolist()
         for line, place, guess in zip(rows.lines, places, self._values(rows), strict=True):
             if settings.metric in (*_OF_NUMBERS, "auc") and not abs(_number(guess)) < _LARGEST:

@@ -19,7 +19,7 @@ class BadOutput(Exception):
     """The message is the reason for a score of 0."""
 
 
-def room_beside(reference_bytes: int) -> int:
+def output_limit(reference_bytes: int) -> int:
     """How large an output may be: enough for the right answer, however it is laid out."""
     return 4 * MB + 16 * reference_bytes
 

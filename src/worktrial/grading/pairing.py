@@ -42,7 +42,7 @@ def pair(
         if total <= 2 * len(starts):
             break
     columns = sorted(range(len(found)), key=lambda index: candidates.get(index, np.inf))
-    found, low, high = found[columns], low[columns], high[columns]  # The most telling first.
+    found, low, high = found[columns], low[columns], high[columns]  # The most selective first.
     flowed, most = None, count
     if len(found) > 1 and longest > 1:
         flowed, most = _by_flow(found, low, high, groups)

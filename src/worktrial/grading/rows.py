@@ -14,7 +14,7 @@ from worktrial.core.text import shorten
 from worktrial.files.columns import values_of
 from worktrial.files.units import DATE, PERCENT, is_currency, unit_in_name, units_agree
 from worktrial.files.values import EXACT, Style, Tolerance, is_noise, read_value
-from worktrial.files.xlsx import Doubt
+from worktrial.files.xlsx import Uncalculated
 from worktrial.grading.labels import is_label, unit_of_bare
 from worktrial.grading.order import longest_rising
 from worktrial.grading.outputs import MISTAKES_NAMED
@@ -30,14 +30,14 @@ class Rows:
     lines: pl.Series
     styles: list[Style]
     is_strict: bool = False  # Then only plain numbers are numbers.
-    doubt: Doubt | None = None  # Of formulas that could not be calculated. Their cells are empty.
+    uncalculated: Uncalculated | None = None  # Such formulas' cells are empty.
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A frame that is pickled whole takes five times its size in memory."""
-        rest = self.lines, self.styles, self.is_strict, self.doubt
+        rest = self.lines, self.styles, self.is_strict, self.uncalculated
         return self._of_columns, (self.cells.get_columns(), *rest)
 
     @classmethod
@@ -195,20 +195,20 @@ class Comparison:
         counted = np.sort(best_first[np.unique(places[best_first], return_index=True)[1]])
         right = counted[wrong_in[counted] < 0]
         in_order = right[longest_rising(places[right].tolist())] if ordered else right
-        strangers = np.setdiff1d(np.arange(len(found)), counted, assume_unique=True)
+        extra = np.setdiff1d(np.arange(len(found)), counted, assume_unique=True)
         missing = np.setdiff1d(np.arange(len(expected.rows)), places[counted], assume_unique=True)
         wrong, misplaced = counted[wrong_in[counted] >= 0], np.setdiff1d(right, in_order, True)
 
         def mistakes() -> Iterator[str]:
             yield from (self._difference(row, places[row], wrong_in[row]) for row in wrong)
-            yield from (self._stranger(row, is_repeated=places[row] >= 0) for row in strangers)
+            yield from (self._extra_row(row, is_repeated=places[row] >= 0) for row in extra)
             yield from (f"row {self._label(found, row)} is out of order" for row in misplaced)
             yield from (f"row {self._label(expected.rows, row)} is missing" for row in missing)
 
         named = list(islice(mistakes(), MISTAKES_NAMED))
-        more = sum(map(len, (wrong, strangers, misplaced, missing))) - len(named)
+        more = sum(map(len, (wrong, extra, misplaced, missing))) - len(named)
         # Without a key, a wrong row stands in for a missing one, and is not charged twice.
-        surplus = len(strangers) if expected.keys else max(len(found) - len(expected.rows), 0)
+        surplus = len(extra) if expected.keys else max(len(found) - len(expected.rows), 0)
         count = len(in_order)
         if ordered and not expected.keys:
             count = max(count, self._right_in_place())
@@ -268,7 +268,7 @@ class Comparison:
         name = self._expected.columns[index]
         return f"row {self._label(self._found, row)}, column {name}: {difference}"
 
-    def _stranger(self, row: int, is_repeated: bool) -> str:
+    def _extra_row(self, row: int, is_repeated: bool) -> str:
         label = self._label(self._found, row)
         if not self._expected.keys:
             return f"line {self._found.lines[int(row)]}, {label}, matches no row"

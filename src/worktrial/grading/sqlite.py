@@ -20,7 +20,7 @@ from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.values import Style, Tolerance
 from worktrial.grading import conventions
 from worktrial.grading.labels import holds_codes
-from worktrial.grading.outputs import output_file, room_beside, tally
+from worktrial.grading.outputs import output_file, output_limit, tally
 from worktrial.grading.rows import Comparison, Expected, Rows, tolerances_for
 from worktrial.grading.worker import capped_verdict
 
@@ -67,7 +67,9 @@ class SqliteCheck:
         tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
         right = wanted = extra = 0
         mistakes = []
-        with _opened(output_file(submission, settings.output, room_beside(self._size))) as database:
+        with _opened(
+            output_file(submission, settings.output, output_limit(self._size))
+        ) as database:
             for name, (query, expected) in self._asked.items():
                 wanted += len(expected.rows)
                 try:

@@ -82,8 +82,9 @@ class TableCheck:
         found = _without_right_total(expected, found, tolerances)
         right, surplus, mistakes = Comparison(expected, found, tolerances).outcome(settings.ordered)
         # It goes unscored only if it may be right. An odd formula does not hide a wrong answer.
-        if found.doubt and right + found.doubt.rows >= len(found) == len(expected.rows) > right:
-            raise CannotRead(found.doubt.why)
+        unknown = found.uncalculated
+        if unknown and right + unknown.rows >= len(found) == len(expected.rows) > right:
+            raise CannotRead(unknown.why)
         return tally(right, len(expected.rows), "row", mistakes, surplus)
 
 

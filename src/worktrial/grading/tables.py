@@ -18,10 +18,16 @@ from worktrial.files.numbers import Mark, is_ambiguous
 from worktrial.files.office import is_archive, unpacked_size
 from worktrial.files.units import PERCENT, unit_in_name
 from worktrial.files.values import Style, read_value
-from worktrial.files.xlsx import Doubt, Workbook, read_workbook, room_for
+from worktrial.files.xlsx import Uncalculated, Workbook, read_workbook, unpacked_limit
 from worktrial.files.xlsx_parts import KIND
 from worktrial.grading.labels import holds_codes
-from worktrial.grading.outputs import form_of, output_file, read_output, read_reference, room_beside
+from worktrial.grading.outputs import (
+    form_of,
+    output_file,
+    output_limit,
+    read_output,
+    read_reference,
+)
 from worktrial.grading.rows import Expected, Rows
 
 _SOURCE_SHEET = re.compile(r"\b(raw|source|input|original|data|before)\b")
@@ -31,6 +37,8 @@ _RESULT_SHEET = re.compile(
 _APPENDIX = r"(?i)^(notes?|assumptions?|method(ology)?|legend|sources?):?$"
 _ROWS_SEEN = 100
 _XLSX_PER_CSV = 20  # The bytes that a short cell takes in each.
+
+_Opened = tuple[Table, Uncalculated | None]
 
 
 @dataclass(frozen=True)
@@ -58,9 +66,9 @@ class ReferenceTable:
         with as_input_error(path):
             if is_workbook := is_archive(path):
                 book = read_workbook(path, trusted=True)
-                table, doubt = _table_in(book, sheet, [*key, *columns])
-                if doubt:
-                    raise BadFile(doubt.why)
+                table, uncalculated = _table_in(book, sheet, [*key, *columns])
+                if uncalculated:
+                    raise BadFile(uncalculated.why)
             else:
                 table = read_table(read_reference(path), [*key, *columns])
             has_shares = is_workbook and PERCENT in book.units
@@ -75,9 +83,9 @@ class ReferenceTable:
         wanted = self.expected.rows
         is_workbook = name.lower().endswith((".xlsx", ".xlsm"))
         if is_workbook:
-            table, doubt = self._in_workbook(submission, name)
+            table, uncalculated = self._in_workbook(submission, name)
         else:
-            table, doubt = self._in_text(submission, name), None
+            table, uncalculated = self._in_text(submission, name), None
         form, found = self._form, (table.delimiter, table.header, table.header_line)
         if wanted.is_strict and found != (form.delimiter, form.header, form.header_line):
             header = shorten(form.delimiter.join(form.header), 200)
@@ -85,8 +93,9 @@ class ReferenceTable:
         positions = _positions(table, self.expected.columns)
         frame = frame_of(table)
         if wanted.is_strict:
-            return Rows(_chosen(frame, positions), frame[LINE], wanted.styles, True, doubt)
-        frame = frame if doubt else _without_asides(table, frame, positions, wanted.cells)
+            return Rows(_chosen(frame, positions), frame[LINE], wanted.styles, True, uncalculated)
+        if not uncalculated:
+            frame = _without_notes(table, frame, positions, wanted.cells)
         cells = _chosen(frame, positions)
         # The reference says which columns hold numbers, and never how the output's are read.
         numeric = [i for i in range(cells.width) if _has_numbers(wanted.cells[:, i])]
@@ -97,10 +106,10 @@ class ReferenceTable:
         # Dates that show no order of their own follow the task's.
         orders = zip(orders_of(cells), wanted.styles, strict=True)
         styles = [task._replace(mark=mark, order=own or task.order) for own, task in orders]
-        return Rows(cells, frame[LINE], styles, doubt=doubt)
+        return Rows(cells, frame[LINE], styles, uncalculated=uncalculated)
 
-    def _in_workbook(self, submission: Submission, name: str) -> tuple[Table, Doubt | None]:
-        room = room_for(max(self._unpacked, _XLSX_PER_CSV * self.size))
+    def _in_workbook(self, submission: Submission, name: str) -> _Opened:
+        room = unpacked_limit(max(self._unpacked, _XLSX_PER_CSV * self.size))
         book = read_workbook(output_file(submission, name, room), room)
         wanted = self.expected.rows
         return _table_in(
@@ -108,11 +117,11 @@ class ReferenceTable:
         )
 
     def _in_text(self, submission: Submission, name: str) -> Table:
-        text = read_output(submission, name, room_beside(self.size), self._form.encoding)
+        text = read_output(submission, name, output_limit(self.size), self._form.encoding)
         return read_table(text, self.expected.columns)
 
 
-def _without_asides(
+def _without_notes(
     table: Table, frame: pl.DataFrame, positions: list[int], wanted: pl.DataFrame
 ) -> pl.DataFrame:
     """Without what stands to the right of the table, or below it under a heading such as Notes."""
@@ -157,7 +166,7 @@ def _table_in(
     wanted: Sequence[str],
     rows: int | None = None,
     units: bool = False,
-) -> tuple[Table, Doubt | None]:
+) -> _Opened:
     """With no sheet named, the one whose shape is likest. Its values have no say in that."""
     names = [book.name_of(sheet)] if sheet else book.sheets
     texts = {name: book.every_sheet[name].as_csv(wanted, units=units) for name in names}
@@ -180,7 +189,7 @@ def _table_in(
         return has, off <= max(3, rows / 4), not is_source, is_result, -len(header), -off
 
     chosen = max(tables, key=likeness)
-    return tables[chosen], book.every_sheet[chosen].doubt(wanted)
+    return tables[chosen], book.every_sheet[chosen].uncalculated(wanted)
 
 
 def _positions(table: Table, columns: list[str]) -> list[int]:

@@ -16,9 +16,9 @@ from worktrial.grading import conventions
 from worktrial.grading.outputs import (
     BadOutput,
     form_of,
+    output_limit,
     read_output,
     read_reference,
-    room_beside,
     tally,
 )
 from worktrial.grading.phrases import forbidden, lacking
@@ -74,7 +74,7 @@ class TextCheck:
 
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings
-        most = room_beside(len(self._expected))
+        most = output_limit(len(self._expected))
         text = read_output(submission, settings.output, most, self._form)
         if self._searches:
             return self._search(text)

@@ -22,7 +22,7 @@ from worktrial.files.formula_syntax import LAST_COLUMN, LAST_ROW, Box, Position
 from worktrial.files.office import unpacked_size
 from worktrial.files.units import PERCENT, units_agree
 from worktrial.files.values import EXACT, Style, Tolerance, read_value
-from worktrial.files.xlsx import Address, Cell, Sheet, Workbook, read_workbook, room_for
+from worktrial.files.xlsx import Address, Cell, Sheet, Workbook, read_workbook, unpacked_limit
 from worktrial.files.xlsx_parts import KIND, Value
 from worktrial.grading import conventions
 from worktrial.grading.labels import are_years, is_label
@@ -118,7 +118,7 @@ class WorkbookCheck:
         return await capped_verdict(self._settings.output, self._compare, grading, self._size)
 
     def _compare(self, submission: Submission) -> Verdict:
-        room = room_for(self._size)
+        room = unpacked_limit(self._size)
         book = read_workbook(output_file(submission, self._settings.output, room), room)
         reference = read_workbook(self._reference, trusted=True)
         findings, right, live = _Findings(cache(partial(_orders, book, reference))), set(), {}

@@ -16,7 +16,7 @@ _KEY = re.compile(
     r"|xox[abprs]-[\w-]{20,})"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\:,]*(?:-----END [A-Z ]{0,20}KEY-----)?"
 )
-# What follows a telling name, if it has a digit: `max_token = settings.limit` is code.
+# What follows a secret's name, if it has a digit: `max_token = settings.limit` is code.
 _AFTER_A_NAME = re.compile(
     rf"((?:{_SECRET_NAME}|_KEY)\\?[\"']? ?[=:] ?\\?[\"']?(?:Bearer |Basic )?|\bBearer )"
     rf"(?=[\w+/=.~-]{{0,60}}\d)[\w+/=.~-]{{{_SHORTEST},}}",

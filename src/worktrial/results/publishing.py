@@ -1,4 +1,4 @@
-"""What of each trial may leave the house: no reference, reason or key, unless asked for."""
+"""What of each trial may be published: no reference, reason or key, unless asked for."""
 
 import hashlib
 import re
@@ -22,7 +22,7 @@ from worktrial.results.sources import Loaded
 
 _MAX_REFERENCE = 1 * MB
 _SAFE = {*DESCRIBING_LABELS, "fault_message", "protocol", "image", "network"}
-_TELLING = re.compile(
+_ANSWER_NAME = re.compile(
     "answer|solution|explanation|rationale|reason|reference|target|gold|truth|label|hint|expected"
     "|correct|flag",
     re.IGNORECASE,
@@ -83,7 +83,7 @@ def _may_hold_answers(column: pl.Series) -> bool:
     if column.name in TRIALS or column.name in _SAFE or column.dtype != pl.String:
         return False
     is_prose = column.str.contains(r"(\S+\s+){4}").any()
-    return bool(is_prose or (column.count() and _TELLING.search(column.name)))
+    return bool(is_prose or (column.count() and _ANSWER_NAME.search(column.name)))
 
 
 def _references_of(trial: RunTrial) -> list[str]:

@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 
 import pytest
 
-from worktrial.authoring.bench import Graded
+from worktrial.authoring.tester import Graded
 from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.tree import Tree
-from worktrial.testing.project import Files, bench_for, write
+from worktrial.testing.project import Files, tester_for, write
 
 _Grade = Callable[..., Graded]
 
@@ -36,9 +36,9 @@ class CheckSuite:
             stated = json.dumps({"checks": [{"type": self.name, **self.settings, **more}]})
             own = {"task.yaml": stated, "instruction.md": "Do the work."}
             task = write(root / "task", {**own, **self.task_files})
-            bench = await bench_for(task, self.sandbox, root / "scratch")
+            tester = await tester_for(task, self.sandbox, root / "scratch")
             before = (files := Tree.scan(write(root / "output", output))).digest
-            graded = await bench.grade(files)
+            graded = await tester.grade(files)
             assert Tree.scan(files.root).digest == before, "it changed the submission"
             return graded
 

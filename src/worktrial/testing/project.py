@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from worktrial.authoring.bench import Bench
+from worktrial.authoring.tester import TaskTester
 from worktrial.core.sandbox import RunContext
 from worktrial.core.task import Task
 from worktrial.runner.placement import Backends
@@ -30,5 +30,7 @@ async def load_task(folder: Path, sandbox: str | None) -> Task:
     return (await load_all(find_tasks([folder]), options))[0]
 
 
-async def bench_for(folder: Path, sandbox: str | None, scratch: Path) -> Bench:
-    return Bench(backends_for(sandbox).place(await load_task(folder, sandbox)), write(scratch, {}))
+async def tester_for(folder: Path, sandbox: str | None, scratch: Path) -> TaskTester:
+    return TaskTester(
+        backends_for(sandbox).place(await load_task(folder, sandbox)), write(scratch, {})
+    )

@@ -44,7 +44,7 @@ class Room:
     exposure: str | None  # Why it is the bare host, if it is.
 
 
-async def room_for(code: Path) -> Room:
+async def unpacked_limit(code: Path) -> Room:
     python, parts = await asyncio.to_thread(_interpreter, os.environ.get(PYTHON_VARIABLE))
     if python not in _why_not_confined:
         _why_not_confined[python] = await _try(_Confined(python, [*parts, WORKER]), python)

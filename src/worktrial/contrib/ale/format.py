@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from worktrial.contrib.ale import source
 from worktrial.contrib.ale.card import Card, read_card
-from worktrial.contrib.ale.confinement import room_for
+from worktrial.contrib.ale.confinement import unpacked_limit
 from worktrial.contrib.ale.data import Data, stored_reference
 from worktrial.contrib.ale.experiments.experiment import translate
 from worktrial.contrib.ale.hooks import Conversation, HookFailed, Hooks
@@ -73,7 +73,9 @@ class AleFormat:
                 f"{shown(folder / 'task_card.json')}: `requiredCredentials` is not supported, "
                 "since no key may reach a sandbox. Choose other tasks."
             )
-        room = await room_for(root / "tasks" if folder.is_relative_to(root / "tasks") else folder)
+        room = await unpacked_limit(
+            root / "tasks" if folder.is_relative_to(root / "tasks") else folder
+        )
         hooks = Hooks(folder, root, room, self._settings.true_exit_codes)
         maker = _Maker(
             self.task_id(folder), hooks, card, await _load(hooks), options, self._settings

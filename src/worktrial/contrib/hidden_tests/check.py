@@ -17,7 +17,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
-from worktrial.contrib.hidden_tests.pytest_kit import pytest_archive, relay_archive
+from worktrial.contrib.hidden_tests.archives import pytest_archive, relay_archive
 from worktrial.contrib.hidden_tests.stubs import stubs
 from worktrial.core.agent import ShellText
 from worktrial.core.check import NEVER_RAN, CheckSettings, InsidePath, Margin, Shortcut, file_in
@@ -31,7 +31,7 @@ from worktrial.files.errors import BadFile
 from worktrial.files.numbers import parse_number
 from worktrial.files.text import decode
 from worktrial.files.values import Tolerance, has_float_digits
-from worktrial.grading.outputs import read_reference, room_beside, tally, why_absent
+from worktrial.grading.outputs import output_limit, read_reference, tally, why_absent
 from worktrial.grading.text import first_difference, lines_of
 
 _UNCOUNTED = (
@@ -122,7 +122,7 @@ class TestsCheck:
                 continue
             expected = read_reference(right)
             argv = sandbox.platform.in_shell(self._settings.run or "")
-            most = room_beside(len(expected))
+            most = output_limit(len(expected))
             command = Command(argv, stdin=given.read_bytes(), timeout=timeout, max_output=most)
             try:
                 ended = await sandbox.run(command)
@@ -155,8 +155,8 @@ class TestsCheck:
             if not isinstance(await self._on_right_answer(grading), _Outcome):
                 raise
             return Verdict(0.0, f"it could not be imported: {lack.why}")
-        rivals = outcome.rivals if isinstance(outcome, _Outcome) else set()
-        if rivals and (meant := rivals & await self._meant(rivals, grading)):
+        shadowed = outcome.shadowed if isinstance(outcome, _Outcome) else set()
+        if shadowed and (meant := shadowed & await self._meant(shadowed, grading)):
             outcome = await run(meant)
         if isinstance(outcome, Verdict):
             return outcome
@@ -179,7 +179,7 @@ class TestsCheck:
     async def _meant(self, names: set[str], grading: Grading) -> set[str]:
         """Which built-ins the task wants written anew, so that `import *` may replace them."""
         if isinstance(right := await self._on_right_answer(grading), _Outcome):
-            return right.rivals
+            return right.shadowed
         told = grading.task.instruction
         return {name for name in names if re.search(rf"`{name}\b|\b{name}\(", told)}
 
@@ -220,7 +220,7 @@ class TestsCheck:
             arguments = pytest, shared, results, test_file, str(module), names
             testing = replace(await _relay(ours, "test", *arguments), env=env)
             serving = await _relay(theirs, "serve", shared, str(home), str(output))
-            ended = await _converse((ours, testing), (theirs, serving), timeout)
+            ended = await _connect((ours, testing), (theirs, serving), timeout)
             with grading.log.open("ab") as log:
                 log.write(ended.stderr[-1 * MB :])
             try:
@@ -270,7 +270,7 @@ async def _relay(sandbox: Sandbox, *arguments: str) -> Command:
     return _python(sandbox, path, *arguments)
 
 
-async def _converse(
+async def _connect(
     tests: tuple[Sandbox, Command], module: tuple[Sandbox, Command], timeout: float
 ) -> Exit:
     """Join each program's output to the other's input, until the tests end."""
@@ -350,7 +350,7 @@ class _Outcome(NamedTuple):
     passed: Counter[str]
     mistakes: list[str]
     counted_by_module: bool
-    rivals: set[str]  # What `import *` would replace.
+    shadowed: set[str]  # What `import *` would replace.
 
 
 class _LacksModule(Fault):
@@ -380,5 +380,5 @@ def _outcome_of(lines: list[dict[str, Any]], cut_short: str | None) -> _Outcome 
         Counter(name.partition("[")[0] for name, why in results if why is None),
         [f"{shorten(name, 100)}: {why}" for name, why in results if why is not None],
         said["counted_by_module"],
-        {name for line in lines for name in line.get("rivals", ())},
+        {name for line in lines for name in line.get("shadowed", ())},
     )

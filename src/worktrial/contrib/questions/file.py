@@ -274,12 +274,12 @@ class _Reader:
         for name in sheet.names:
             cells = [(question, row[name]) for question, row in read if name in row]
             if name not in layout.labels:
-                telling = (
+                are_keys = (
                     _gives_away(row[name], question, answers)
                     for (question, row), answers in zip(read, given, strict=True)
                     if name in row
                 )
-                if roles.is_workings(name, sheet, layout) or all(telling):
+                if roles.is_workings(name, sheet, layout) or all(are_keys):
                     continue
                 if roles.may_be_needed(name, [value for _, value in cells], sheet, layout):
                     if all(_is_shown(*cell) for cell in cells):

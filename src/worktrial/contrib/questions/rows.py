@@ -76,8 +76,10 @@ def read_sheet(path: Path, suffix: str, wanted: Sequence[str]) -> Sheet:
     if suffix == ".xlsx":
         book = read_workbook(path, MAX_BYTES, trusted=True)
         sheets = [sheet for sheet in book.sheets.values() if sheet]
-        if doubt := next(filter(None, (sheet.doubt(wanted) for sheet in sheets)), None):
-            raise BadFile(doubt.why)
+        if uncalculated := next(
+            filter(None, (sheet.uncalculated(wanted) for sheet in sheets)), None
+        ):
+            raise BadFile(uncalculated.why)
         texts = [sheet.as_csv(wanted, hidden=True) for sheet in sheets]  # Answers may be hidden.
         tables = [_table(text, wanted, ",") for text in texts or [""]]
         return _cells(max(tables, key=lambda one: len({*map(fold, one.header)} & {*wanted})), ".")

@@ -104,12 +104,12 @@ class Importer:
             and not (name.startswith("__") or _PYTESTS_OWN.match(name))
         ]
         taken = [name for name in names if name in importers or name in vars(builtins)]
-        rivals = [
+        shadowed = [
             name
             for name in taken
             if name not in importers or Peer.ask("home", remote, name) == module.__name__
         ]
-        if rivals:
-            self._write(rivals=rivals)
-        meant = rivals if self._meant is None else self._meant
+        if shadowed:
+            self._write(shadowed=shadowed)
+        meant = shadowed if self._meant is None else self._meant
         return [name for name in names if name not in taken or name in meant]

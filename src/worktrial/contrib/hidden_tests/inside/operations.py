@@ -134,10 +134,10 @@ def _equal(one: Any, other: Any) -> bool:
     with contextlib.suppress(Exception):
         if (state := _state(one)) and state == _state(other):
             return True
-        stranger = object.__new__(type(one))
+        unlike = object.__new__(type(one))
         for name in state:
-            object.__setattr__(stranger, name, object())
-        return not (state and one == stranger)
+            object.__setattr__(unlike, name, object())
+        return not (state and one == unlike)
     return True
 
 

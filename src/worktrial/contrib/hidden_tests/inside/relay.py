@@ -97,7 +97,7 @@ class Link:
     def _send(self, what: str, content: Any, arguments: tuple[Any, ...] = ()) -> None:
         with self.patches.lifted() as patches:
             line = json.dumps(
-                [what, self.codec.encode((content, self._side.news(patches, arguments)))]
+                [what, self.codec.encode((content, self._side.updates(patches, arguments)))]
             )
         try:
             self._outgoing.write(line.encode() + b"\n")
@@ -126,9 +126,9 @@ class Link:
         raise Gone("the submitted code ended, or gave no answer")
 
     def _read(self, what: str, message: Any) -> tuple[str, Any]:
-        content, news = self.codec.decode(message)
-        if news:
-            self._side.take(*news)
+        content, updates = self.codec.decode(message)
+        if updates:
+            self._side.take(*updates)
         if what == "lost":
             raise TypeError("the other side could not read that")
         if what == "raised" and not isinstance(content, BaseException):

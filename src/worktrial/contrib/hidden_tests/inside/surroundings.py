@@ -39,7 +39,7 @@ class TestsSide:
         self._is_seeded = True
         self._seed(*args, **kwargs)
 
-    def news(self, patches: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    def updates(self, patches: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         known, now = self._variables, dict(os.environ)
         now.pop("PYTEST_CURRENT_TEST", None)
         self._variables = now
@@ -109,7 +109,7 @@ class SubmissionSide:
         if len(self._warned) < _MAX_NOTICES:
             self._warned.append((str(message), category))
 
-    def news(self, *_: object) -> tuple[Any, ...]:
+    def updates(self, *_: object) -> tuple[Any, ...]:
         warned, self._warned = tuple(self._warned), []
         logged, self._logged = tuple(_told(*one) for one in self._logged), []
         files = tuple(folder.changes() for folder in self._folders)

@@ -86,7 +86,7 @@ def names(check: WeightedCheck, path: str) -> bool:
     return any(path == name or path.startswith(name + "/") for name in outputs_of(check))
 
 
-class Bench:
+class TaskTester:
     """Any method may raise a `Fault`."""
 
     def __init__(self, placement: Placement, scratch: Path) -> None:
