@@ -266,7 +266,7 @@ class Sheet:
     def as_csv(
         self, wanted: Collection[str] = (), *, hidden: bool = False, units: bool = False
     ) -> str:
-        """With a line for each row, so that messages can name it. What is `uncalculated` is empty."""
+        """With a line for each row, so that messages can name it. Uncalculated cells are empty."""
         return csv_text(self.table(wanted, hidden, units))
 
     def table(

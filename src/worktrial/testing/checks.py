@@ -14,7 +14,7 @@ from worktrial.authoring.tester import Graded
 from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.tree import Tree
-from worktrial.testing.project import Files, tester_for, write
+from worktrial.testing.project import Files, make_tester, write
 
 _Grade = Callable[..., Graded]
 
@@ -36,7 +36,7 @@ class CheckSuite:
             stated = json.dumps({"checks": [{"type": self.name, **self.settings, **more}]})
             own = {"task.yaml": stated, "instruction.md": "Do the work."}
             task = write(root / "task", {**own, **self.task_files})
-            tester = await tester_for(task, self.sandbox, root / "scratch")
+            tester = await make_tester(task, self.sandbox, root / "scratch")
             before = (files := Tree.scan(write(root / "output", output))).digest
             graded = await tester.grade(files)
             assert Tree.scan(files.root).digest == before, "it changed the submission"

@@ -30,7 +30,6 @@ async def load_task(folder: Path, sandbox: str | None) -> Task:
     return (await load_all(find_tasks([folder]), options))[0]
 
 
-async def tester_for(folder: Path, sandbox: str | None, scratch: Path) -> TaskTester:
-    return TaskTester(
-        backends_for(sandbox).place(await load_task(folder, sandbox)), write(scratch, {})
-    )
+async def make_tester(folder: Path, sandbox: str | None, scratch: Path) -> TaskTester:
+    placement = backends_for(sandbox).place(await load_task(folder, sandbox))
+    return TaskTester(placement, write(scratch, {}))

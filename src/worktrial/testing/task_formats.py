@@ -10,7 +10,7 @@ import pytest
 
 from worktrial.core import registry
 from worktrial.core.errors import InputError
-from worktrial.testing.project import load_task, tester_for, write
+from worktrial.testing.project import load_task, make_tester, write
 
 
 class TaskFormatSuite:
@@ -43,7 +43,7 @@ class TaskFormatSuite:
 
     def test_doing_nothing_fails_and_the_solution_passes(self, copy: Path, tmp_path: Path) -> None:
         async def attempt() -> None:
-            tester = await tester_for(copy, self.sandbox, tmp_path / "scratch")
+            tester = await make_tester(copy, self.sandbox, tmp_path / "scratch")
             assert (await tester.grade((await tester.left_by("exit 0"))[0])).score == 0
             if tester.task.solution:
                 graded = await tester.grade((await tester.left_by())[0])
