@@ -13,9 +13,9 @@ demo: setup
 demo-real: setup-llama
 	@$(BIN)/worktrial demo --real
 
-# Unit and integration tests.
+# Unit and integration tests. A file stays with one worker, so what its tests share is made once.
 test: setup-dev
-	$(BIN)/pytest -n 3 --dist worksteal --ignore tests/system -m "not real and not install"
+	$(BIN)/pytest -n 3 --dist loadfile --ignore tests/system -m "not real and not install"
 
 test-unit: setup-dev
 	$(BIN)/pytest -n 2 tests/unit

@@ -34,6 +34,8 @@ ENGINE = engine(
     "faults",
     "install",
     "limits",
+    "manual",
+    "plugins",
     "real_model",
     "sandboxes",
     "tasks",
@@ -50,6 +52,7 @@ USED_BY = {
     "ray": engine("install"),
 }
 
+_WHOLE_ENGINE = engine("manual", "plugins")  # The tutorial, and a plugin of each kind.
 _RUNS_AGENTS = HARNESSES | FORMATS | {"cua", "evaluators", "ray"}
 _GRADES = CHECKS | FORMATS | {"evaluators"} | engine("faults", "limits", "tasks")
 _REPORTS = READERS | ANALYSES | engine("browser", "faults", "install")
@@ -72,7 +75,7 @@ PACKAGES = {
 
 # From a file, or a folder with its closing slash, to suites. The longest match decides.
 TABLE: dict[str, set[str]] = {
-    **{f"src/worktrial/{name}/": suites for name, suites in PACKAGES.items()},
+    **{f"src/worktrial/{name}/": suites | _WHOLE_ENGINE for name, suites in PACKAGES.items()},
     **{f"src/worktrial/contrib/{name}/": {name, *USED_BY.get(name, ())} for name in PLUGINS},
     **{f"tests/system/{name}/": {name, *USED_BY.get(name, ())} for name in PLUGINS | ENGINE},
     "src/worktrial/bundled/suite/": engine("install", "tasks"),

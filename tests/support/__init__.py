@@ -96,6 +96,11 @@ class Project:
         self.env["DOCKER_HOST"] = NO_DOCKER
         self.prefix = []  # A command that starts the runner somewhere else.
         self.defaults = {}  # For every experiment.
+        self._site = None
+
+    def install(self, site):
+        """Commands find the plugins in this folder, as if pip had put them there."""
+        self._site = self.env["PYTHONPATH"] = str(site)
 
     def task(self, name="sum", files=None, checks=(TEXT_CHECK,), **settings):
         standard = {
@@ -135,7 +140,7 @@ class Project:
         )
 
     def cli(self, *arguments, status=0, launcher=None):
-        if launcher or self.prefix or "PYTHONPATH" in self.env:
+        if launcher or self.prefix or self.env.get("PYTHONPATH") != self._site:
             process = self.start(*arguments, launcher=launcher or ("-m", "worktrial"))
             try:
                 stdout, stderr = process.communicate(timeout=LONGEST_COMMAND)

@@ -41,12 +41,14 @@ def run_warm(arguments, cwd, env):
 
 def _main(arguments, cwd, env, outputs):
     # If the server could not import this, it said nothing, and here it fails aloud.
-    from support.warm_up import main
+    from support.warm_up import add_to_path, main
 
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
     tempfile.tempdir = None
+    if site := env.get("PYTHONPATH"):
+        add_to_path(site)
     for number, path in enumerate(outputs, start=1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
     sys.argv = ["worktrial", *map(str, arguments)]

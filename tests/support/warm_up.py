@@ -3,8 +3,10 @@
 import functools
 import gc
 import importlib
+import inspect
 import pkgutil
 import re
+import sys
 
 import typer.main
 
@@ -14,7 +16,7 @@ from worktrial.core import registry
 from worktrial.files.text import decode
 from worktrial.sandbox.bootstrap import guest_source
 
-__all__ = ["main"]
+__all__ = ["add_to_path", "main"]
 
 PACKAGES = (
     "agents",
@@ -26,9 +28,28 @@ PACKAGES = (
     "reports",
     "runner",
     "tasks",
+    "viewer",
 )
 LEFT_OUT = re.compile(r"\.(inside|llama)\b")
-LIBRARIES = ("genai_prices", "openpyxl", "scipy.optimize", "scipy.special", "uvicorn")
+LIBRARIES = (
+    "genai_prices",
+    "matplotlib.figure",
+    "openpyxl",
+    "scipy.optimize",
+    "scipy.special",
+    "uvicorn",
+)
+
+
+def add_to_path(folder):
+    """And forget what was worked out from the plugins that were installed before."""
+    sys.path.insert(0, folder)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("worktrial."):
+            for thing in vars(module).values():
+                if inspect.isroutine(thing) and hasattr(thing, "cache_clear"):
+                    thing.cache_clear()
+
 
 for library in LIBRARIES:
     importlib.import_module(library)

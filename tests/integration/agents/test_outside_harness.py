@@ -24,7 +24,7 @@ def one_shot(project, server):
         "one_shot-1.dist-info/METADATA": "Name: one-shot\nVersion: 1\n",
         "one_shot-1.dist-info/entry_points.txt": f"[{group}]\n{name} = {target}\n",
     }
-    project.env["PYTHONPATH"] = str(write(project.root / "site", files))
+    project.install(write(project.root / "site", files))
     project.task()
     return {"harness": name, **server.settings()}
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from PIL import Image
-from support import ANSWER, FIXTURES, SOLVE, require, write
+from support import ANSWER, FIXTURES, SOLVE, Project, by, require, write
 from support.checks import saved, workbook
 from support.flaws import GRADER, SEEDED, TABLE, TWO, ZERO, script, searched, table, with_tests
 
@@ -83,11 +83,18 @@ PLANTED = {
 }
 
 
+@pytest.fixture(scope="module")
+def checked(tmp_path_factory, bubblewrap):
+    """All at once, so that the workers which read outputs start once."""
+    project = Project(tmp_path_factory.mktemp("planted"))
+    for name, (task, _) in PLANTED.items():
+        project.task(name, **task)
+    return by("task", project.json("task", "check", "tasks", status=1))
+
+
 @pytest.mark.parametrize("name", PLANTED)
-def test_a_planted_flaw_is_named_with_its_mend(project, name):
-    task, words = PLANTED[name]
-    project.task(**task)
-    [row] = project.json("task", "check", "tasks", status=1)
+def test_a_planted_flaw_is_named_with_its_mend(checked, name):
+    row, (_, words) = checked[name], PLANTED[name]
     assert (row["ok"], row["kinds"]) == (False, [name.partition("-")[0]]), row["problems"]
     assert words in row["problems"][0]
 

@@ -289,7 +289,7 @@ class CountFiles:
         project.root / "site",
         {"extra.py": plugin, "extra-1.dist-info/entry_points.txt": entry_points} | metadata,
     )
-    project.env["PYTHONPATH"] = str(project.root / "site")
+    project.install(project.root / "site")
     project.task(checks=[{"type": "count"}])
     assert scores(project.run("oracle")) == {"oracle": 0.25}
     project.task(checks=[{"type": "broken"}])

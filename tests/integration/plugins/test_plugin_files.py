@@ -108,6 +108,6 @@ def test_two_packages_with_one_name_are_an_error(files):
     files.task()
     points = "[worktrial.checks]\ntext = other:Text\n"
     package = {"METADATA": "Name: other\nVersion: 1\n", "entry_points.txt": points}
-    files.env["PYTHONPATH"] = str(write(files.root / "site/other-1.dist-info", package).parent)
+    files.install(write(files.root / "site/other-1.dist-info", package).parent)
     (listed,) = files.json("task", "list", "tasks")
     assert "the packages other and worktrial each bring the check 'text'" in listed["problems"][0]

@@ -47,7 +47,7 @@ def install(project, files, entries):
         "mine-1.dist-info/METADATA": "Name: mine\nVersion: 1\n",
         "mine-1.dist-info/entry_points.txt": f"[worktrial.analyses]\n{lines}",
     }
-    project.env["PYTHONPATH"] = str(write(project.root / "site", files))
+    project.install(write(project.root / "site", files))
     write(project.root, {"results.csv": RESULTS})
     return project
 

@@ -8,7 +8,7 @@ import pytest
 from support import scores, write
 from support.manual import examples
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.suite("docs")]
 
 MODULES = {
     "checks": "word_count",

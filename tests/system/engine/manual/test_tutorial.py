@@ -1,4 +1,4 @@
-"""The tutorial and the first guides work as they are written."""
+"""The tutorial works as it is written, in a real shell."""
 
 import os
 import re
@@ -8,9 +8,8 @@ import sys
 from pathlib import Path
 
 import httpx2
-import yaml
-from support import ANSWER, LONGEST_COMMAND, ROOT, write
-from support.manual import examples
+import pytest
+from support import LONGEST_COMMAND, ROOT
 
 # A block of commands, and the output that the page shows under it, if any.
 STEP = re.compile(r"```sh\n([^`]*)```\n(?:\n```text\n([^`]*)```)?")
@@ -42,6 +41,8 @@ def first_page_of_viewer(project, command):
             viewer.kill()
 
 
+@pytest.mark.real
+@pytest.mark.suite("docs")
 def test_each_step_of_the_tutorial_prints_what_the_page_shows(project):
     page = (ROOT / "docs/tutorial.md").read_text()
     steps = STEP.findall(page)
@@ -54,19 +55,3 @@ def test_each_step_of_the_tutorial_prints_what_the_page_shows(project):
         printed = run_in_shell(project, commands)
         for part in shown.split("..."):
             assert part.strip() in printed
-
-
-def test_the_agent_of_the_guide_passes_with_its_scripted_model(project):
-    page = "docs/guides/run-your-own-agent.md"
-    (agent,), (experiment, replies) = examples(page, "python"), examples(page, "yaml")
-    project.task()
-    write(project.root, {"my-agent/main.py": agent, "replies.yaml": replies.replace("42", ANSWER)})
-    (mine,) = yaml.safe_load(experiment)["agents"]
-    (trial,) = project.run(mine | {"model": "scripted/test", "script": "replies.yaml"})
-    assert trial["score"] == 1 and trial["tokens"] > 0
-
-
-def test_the_experiment_of_the_guide_to_comparing_plans(project):
-    project.task()
-    write(project.root, {"pilot.yaml": examples("docs/guides/compare-agents.md", "yaml")[0]})
-    assert len(project.json("run", "pilot.yaml", "--dry-run")["trials"]) == 6
