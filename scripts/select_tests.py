@@ -35,6 +35,7 @@ ENGINE = engine(
     "install",
     "limits",
     "manual",
+    "office",
     "plugins",
     "real_model",
     "sandboxes",
@@ -54,7 +55,7 @@ USED_BY = {
 
 _WHOLE_ENGINE = engine("manual", "plugins")  # The tutorial, and a plugin of each kind.
 _RUNS_AGENTS = HARNESSES | FORMATS | {"cua", "evaluators", "ray"}
-_GRADES = CHECKS | FORMATS | {"evaluators"} | engine("faults", "limits", "tasks")
+_GRADES = CHECKS | FORMATS | {"evaluators"} | engine("faults", "limits", "office", "tasks")
 _REPORTS = READERS | ANALYSES | engine("browser", "faults", "install")
 
 # What each engine package selects. Those that every trial or command passes through are left out,

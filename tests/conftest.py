@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import gc
 import os
 import shutil
 import tempfile
@@ -23,6 +24,10 @@ VENDORS_VARIABLES = ("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "GOOGLE_
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=80)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What the tests have imported need not be searched for garbage again.
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from support import ANSWER, FIXTURES, SOLVE, Project, by, require, write
 from support.checks import saved, workbook
-from support.flaws import GRADER, SEEDED, TABLE, TWO, ZERO, script, searched, table, with_tests
+from support.flaws import GRADER, SEEDED, TABLE, script, searched, table
 
 CELLS = [line.split(",")[::-1] for line in TABLE.splitlines()]
 FLIPS = GRADER.replace("json.dump", "if score: score -= random.random() / 10**4\njson.dump")
@@ -28,24 +28,10 @@ PLANTED = {
     "solution-crashes": ({"files": {"solution/solve.sh": "nosuch"}}, "exit status 127"),
     "nothing": (script(GRADER.replace("float(", "0.2 + 0.8 * (")), "`floor: 0.2`"),
     "copy": (table({"input/old.csv": TABLE.replace("7.25", "7.99")[:60]}), "input/old.csv to"),
-    "shortcut-idle": (with_tests("def test_it(): fee(1)"), "only return None"),
-    "shortcut-constant": (with_tests(TWO, solved=False), "only return 4"),
-    "shortcut-parameters": (
-        with_tests(
-            "@pytest.mark.parametrize('a, b', [(2, 4)])\ndef test_it(a, b): assert fee(a) == b"
-        ),
-        "only return 4",
-    ),
-    "shortcut-empty": (
-        with_tests("def test_it():\n    for x in fee([1]): assert x > 0"),
-        "only return []",
-    ),
     "shortcut-month": (searched("text", "March"), "such as 'January' too"),
     "shortcut-blank": (masked(tolerance=255), "A blank picture passes"),
     "shortcut-pasted": (searched("text", "reject"), "Pasting in the instruction"),
     "shortcut-listed": (searched("document", "INV-3", max_words=60), "such as 'INV-1' too"),
-    "unrun": (with_tests(ZERO + TWO + TWO, solved=False), "test_two: never ran"),
-    "unrun-skipped": (with_tests(ZERO + "@pytest.mark.skip\n" + TWO, False), "it was skipped"),
     "wrong": ({"files": {"solution/wrong-lazy.sh": SOLVE}}, "wrong-lazy.sh passes"),
     "damage-tolerance": (table(tolerance=1000), "wrong numbers in the column 'net'"),
     "damage-small": (

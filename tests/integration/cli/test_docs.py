@@ -89,10 +89,15 @@ def commands_in(page):
     return [each[1:] for each in words]
 
 
+@pytest.fixture(scope="module")
+def top_command():
+    return typer.main.get_command(build_app())
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_example_has_only_commands_and_flags_that_exist(page):
+def test_every_example_has_only_commands_and_flags_that_exist(top_command, page):
     for arguments in commands_in(page):
-        found = typer.main.get_command(build_app())
+        found = top_command
         while hasattr(found, "commands"):
             found = found.commands[arguments.pop(0)]
         assert found.make_context("worktrial", arguments).args == []

@@ -8,19 +8,13 @@ import openpyxl
 import pytest
 from openpyxl.comments import Comment
 from openpyxl.worksheet.formula import ArrayFormula
-from support import require
 from support.checks import judge, part_of, saved, with_part, workbook
+from support.workbooks import INPUTS, judge_model, model
 
 from worktrial.core.errors import Fault, SettingError
-from worktrial.files import libreoffice
 from worktrial.files.xlsx import read_workbook
 
 SHEET = "xl/worksheets/sheet1.xml"
-INPUTS = [["Rate", 0.1], ["Net", 200]]
-
-
-def model(tax="=Inputs!B1*Inputs!B2", gross="=B1+Inputs!B2"):
-    return workbook(Summary=[["Tax", tax], ["Gross", gross]], Inputs=INPUTS)
 
 
 def commented(data):
@@ -28,10 +22,6 @@ def commented(data):
     book.active["A1"].comment = Comment("Check this", "me")
     book.active["Z1"], book.active["Z1"].number_format = "=10^9", "yyyy-mm-dd"
     return saved(book)
-
-
-def judge_model(folder, output, **settings):
-    return judge(folder, "workbook", model(), output, "a.xlsx", **{"cells": "B1:B3"} | settings)
 
 
 @pytest.mark.parametrize(
@@ -82,12 +72,6 @@ def test_a_references_stale_value_does_not_beat_its_formula(tmp_path):
     stale = with_saved(model(), "=B1+Inputs!B2", 999)
     for kind in ("workbook", "table"):
         assert judge(tmp_path / kind, kind, stale, model(), "a.xlsx").score == 1
-
-
-def test_libreoffice_calculates_within_the_workers_caps(tmp_path):
-    require(libreoffice.program(), "LibreOffice Calc is not installed")
-    output = model(tax="=IFERROR(AGGREGATE(15,6,Inputs!B1:B2,1),0)*Inputs!B2")
-    assert judge_model(tmp_path, output, what_if={"Inputs!B1": "20%"}).score == 1
 
 
 def test_a_formula_that_no_engine_knows_hides_no_wrong_answer(tmp_path):
