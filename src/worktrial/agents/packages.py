@@ -15,8 +15,9 @@ from worktrial.agents.platforms import npm_platform, npm_suffix, this_host
 from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault, InputError, SettingError
 from worktrial.core.places import cache_folder
+from worktrial.core.programs import why_failed
 from worktrial.core.sandbox import Command, MachineSpec, Platform
-from worktrial.core.text import Notify, last_lines
+from worktrial.core.text import Notify
 from worktrial.sandbox import runtime
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.process import ProcessProvider
@@ -174,6 +175,6 @@ async def _run(argv: Sequence[str], failure: str) -> str:
         # The user's environment names their registry.
         ended = await host.run(Command(argv, os.environ, timeout=_TIME_LIMIT))
     if ended.code != 0:
-        words = re.sub(r"//[^/@\s]+@", "//", last_lines(ended.stderr, 5))  # No registry password.
-        raise InputError(f"{failure}: {'it took too long' if ended.breach else words}")
+        why = "it took too long" if ended.breach else why_failed(ended.stderr)
+        raise InputError(f"{failure}: {why}")
     return ended.stdout.decode().strip()

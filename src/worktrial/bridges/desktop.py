@@ -16,6 +16,7 @@ from PIL import Image
 from worktrial.bridges import libreoffice
 from worktrial.bridges.inside import program
 from worktrial.bridges.place import Place
+from worktrial.core.background import cancel_and_wait
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.text import last_lines
@@ -131,8 +132,7 @@ async def _service(
             raise Fault("sandbox", f"{argv[0]} was not ready within {_PATIENCE:g} seconds")
         yield ready.result()
     finally:
-        running.cancel()
-        await asyncio.gather(running, return_exceptions=True)
+        await cancel_and_wait(running)
 
 
 def _png(pixels: bytes, size: tuple[int, int]) -> bytes:

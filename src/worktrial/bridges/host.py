@@ -5,7 +5,7 @@ import contextlib
 import logging
 import secrets
 import socket
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 from mcp.server.mcpserver import MCPServer
@@ -14,6 +14,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import PlainTextResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from worktrial.core.background import TaskSet, cancel_and_wait
 from worktrial.core.units import MB
 
 MAX_REQUEST = 8 * MB
@@ -34,7 +35,7 @@ class _Route:
             transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
         )
         self.manager: StreamableHTTPSessionManager = server.session_manager
-        self.calls: set[asyncio.Task[None]] = set()
+        self.calls = TaskSet()
         self.ready = asyncio.Event()
 
     async def run(self) -> None:
@@ -56,9 +57,7 @@ class _Route:
 
         # JSON is all that is spoken here, so a hand-written request need not say so.
         scope["headers"] = list((dict(scope["headers"]) | _JSON_HEADERS).items())
-        call = asyncio.create_task(self.manager.handle_request(scope, receive, send_and_note))
-        self.calls.add(call)
-        call.add_done_callback(self.calls.discard)
+        call = self.calls.start(self.manager.handle_request(scope, receive, send_and_note))
         await asyncio.wait([call])
         if not call.cancelled():
             call.result()
@@ -84,7 +83,7 @@ class BridgeHost:
             yield path
         finally:
             self._routes.pop(path, None)
-            await _cancel([*route.calls, running])
+            await cancel_and_wait(*route.calls, running)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = self._routes.get(scope["path"])
@@ -116,13 +115,7 @@ async def open_bridge_host() -> AsyncIterator[BridgeHost]:
                 accepting.close()
             for connection in list(server.server_state.connections):
                 connection.transport.abort()
-            await _cancel(list(server.server_state.tasks))
-
-
-async def _cancel(tasks: Collection[asyncio.Task[None]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_and_wait(*server.server_state.tasks)
 
 
 @contextlib.contextmanager

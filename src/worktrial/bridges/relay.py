@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from worktrial.bridges.inside import program
 from worktrial.bridges.server import BridgeServer, failed
 from worktrial.core.agent import Bridge
+from worktrial.core.background import cancel_and_wait
 from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
 from worktrial.core.sandbox import Command, FileError, Sandbox
@@ -142,8 +143,7 @@ async def relay_to(
             yield _Relay(name, line, tools)
             return
         finally:
-            line.running.cancel()
-            await asyncio.gather(line.running, return_exceptions=True)
+            await cancel_and_wait(line.running)
 
 
 async def _greet(line: _Line) -> list[Tool]:

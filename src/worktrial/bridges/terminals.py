@@ -12,6 +12,7 @@ from pydantic import Field
 
 from worktrial.bridges.inside import program
 from worktrial.bridges.place import Place, exit_code
+from worktrial.core.background import cancel_and_wait
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, FileError, Sandbox
 from worktrial.core.text import last_lines
@@ -104,9 +105,7 @@ class Terminals:
         self._running: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await cancel_and_wait(*self._running)
 
     async def pty_start(
         self,

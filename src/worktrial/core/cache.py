@@ -1,16 +1,18 @@
 """Folders in worktrial's cache that are filled once, and are either whole or absent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextlib
+import fcntl
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
+from typing import IO
 from weakref import WeakValueDictionary
 
 from worktrial.core.errors import InputError
 from worktrial.core.places import cache_folder, scratch_folder
 
-Fill = Callable[
-    [Path], Awaitable[object]
-]  # It may leave litter beside the folder that it is given.
+# It may leave litter beside the folder that it is given.
+Fill = Callable[[Path], Awaitable[object]]
 
 _filling: WeakValueDictionary[tuple[object, Path], asyncio.Lock] = WeakValueDictionary()
 
@@ -64,3 +66,26 @@ def _open_to_all(folder: Path) -> None:
     for path in (folder, *folder.rglob("*")):
         if not path.is_symlink():
             path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+
+
+def try_lock(path: Path) -> IO[bytes] | None:
+    """None if it is held. Closing the file lets go."""
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file
+
+
+@contextlib.asynccontextmanager
+async def locked(path: Path) -> AsyncIterator[None]:
+    """Against other trials and other runs alike. The lock ends with its holder, however that ends.
+
+    It polls, so that waiting can be cancelled.
+    """
+    while (lock := try_lock(path)) is None:
+        await asyncio.sleep(0.1)
+    with lock:
+        yield

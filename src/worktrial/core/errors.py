@@ -35,6 +35,10 @@ class Fault(Exception):
         self.kind: FaultKind = kind
         self.lasting = lasting
 
+    def copy(self, message: str | None = None) -> "Fault":
+        """One exception cannot be raised in many tasks: each would add to its traceback."""
+        return Fault(self.kind, str(self) if message is None else message, lasting=self.lasting)
+
 
 class JudgeRefused(Fault):
     """The judge's server turned a request down, as it does one that is too long."""

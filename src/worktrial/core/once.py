@@ -27,7 +27,7 @@ class Once:
                     self._known[key] = fault
             known: Result | Fault = self._known[key]
         if isinstance(known, Fault):
-            raise Fault(known.kind, str(known), lasting=True)
+            raise known.copy()
         return known
 
     def doubt(self) -> None:

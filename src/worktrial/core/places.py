@@ -23,6 +23,12 @@ def own_version() -> str:
     return importlib.metadata.version("worktrial")
 
 
+@cache
+def source_of(script: str) -> str:
+    """Of a program that is sent to another Python as text. `script` is a path within worktrial."""
+    return (PACKAGE / script).read_text("utf-8")
+
+
 def is_run_folder(path: Path) -> bool:
     return os.path.isfile(path / RUN_MARKER)
 

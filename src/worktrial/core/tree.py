@@ -23,6 +23,11 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def is_litter(path: Path) -> bool:
     return path.name in _LITTER
 
@@ -39,8 +44,7 @@ class Entry:
     @cached_property
     def sha256(self) -> str:
         try:
-            with self.source.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return sha256_of(self.source)
         except OSError as error:
             raise InputError(f"{shown(self.source)}: cannot be read: {error.strerror}.") from None
 

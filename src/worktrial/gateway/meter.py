@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from worktrial.core.background import TaskSet
 from worktrial.core.clock import Clock
 from worktrial.core.errors import Fault
 from worktrial.core.records import Call, now
@@ -57,7 +58,7 @@ class Meter:
     def __post_init__(self) -> None:
         self.key = "worktrial-" + secrets.token_hex(16)
         self.turns = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
-        self.in_flight: set[asyncio.Task[Any]] = set()
+        self.in_flight = TaskSet()
         self.pending: dict[int, Pending] = {}
         self.outages = Outages()
         self.own_ids: set[str] = set()  # Of what the vendor has stored for this try.

@@ -12,6 +12,7 @@ from contextlib import AbstractAsyncContextManager
 import aiohttp
 from aiohttp import web
 
+from worktrial.core.background import cancel_and_wait
 from worktrial.gateway.admission import Admitted, Refused, admit
 from worktrial.gateway.backoff import Backoff
 from worktrial.gateway.blame import Failure
@@ -52,9 +53,7 @@ class Gateway:
             if meter.in_flight:
                 await asyncio.wait(meter.in_flight, timeout=_LAST_CALL_GRACE)
         finally:
-            for task in meter.in_flight:
-                task.cancel()
-            await asyncio.gather(*meter.in_flight, return_exceptions=True)
+            await cancel_and_wait(*meter.in_flight)
         if meter.breakdown:
             raise meter.breakdown
 
@@ -73,10 +72,7 @@ class Gateway:
             return refusal(429, "Too many of this trial's calls are waiting.", retry=True)
         if meter.started - meter.answered >= MAX_UNANSWERED:
             return refusal(400, "Too many of this trial's calls have failed.")
-        task = asyncio.create_task(self._take_turn(request, meter))
-        meter.in_flight.add(task)
-        task.add_done_callback(meter.in_flight.discard)
-        return await task
+        return await meter.in_flight.start(self._take_turn(request, meter))
 
     async def _take_turn(self, request: web.Request, meter: Meter) -> web.StreamResponse:
         async with meter.turns:

@@ -3,18 +3,17 @@
 import asyncio
 import contextlib
 import marshal
-import os
 import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from worktrial import guest
 from worktrial.core.errors import Fault
+from worktrial.core.places import source_of
+from worktrial.core.programs import ends_within, kill_group, start_program
 from worktrial.core.text import last_lines
 from worktrial.guest import wire
 
@@ -51,9 +50,8 @@ def guest_source(with_bytecode: bool = False) -> bytes:
 
     Compiling is a fifth of a `local` sandbox's cost, so a Python of our own version is spared it.
     """
-    folder = Path(guest.__file__).parent
     order = {system: _FIRST + own + _LAST for system, own in _OWN.items()}
-    sources = {n: (folder / f"{n}.py").read_text("utf-8") for own in order.values() for n in own}
+    sources = {n: source_of(f"guest/{n}.py") for own in order.values() for n in own}
     compiled = {
         name: marshal.dumps(compile(sources[name], f"worktrial.guest.{name}", "exec", 0, True))
         for name in (order["posix"] if with_bytecode else ())
@@ -87,22 +85,9 @@ async def host_process(argv: Sequence[str], **options: Any) -> AsyncIterator[Hos
     # Unlike a pipe, a socket cannot be opened again through /proc.
     ours, theirs = socket.socketpair()
     with ours:
-        try:
-            with theirs:
-                # In a session of its own, so that Ctrl-C reaches the runner alone.
-                starting = asyncio.create_subprocess_exec(
-                    *argv,
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=asyncio.subprocess.PIPE,
-                    env={},
-                    cwd="/",
-                    start_new_session=True,
-                    **options,
-                )
-                process = await _started(asyncio.ensure_future(starting))
-        except OSError as error:
-            raise Fault("sandbox", f"cannot start {argv[0]}: {error.strerror}") from None
+        with theirs:
+            streams = {"stdin": theirs, "stdout": theirs, "stderr": asyncio.subprocess.PIPE}
+            process = await _started(argv, env={}, cwd="/", **streams, **options)
         try:
             reader, writer = await asyncio.open_connection(sock=ours, limit=wire.CHUNK)
             try:
@@ -110,31 +95,18 @@ async def host_process(argv: Sequence[str], **options: Any) -> AsyncIterator[Hos
             finally:
                 writer.transport.abort()
         finally:
-            await _wait_or_kill(process)
+            # The guest ends all that it started, and itself, when its channel closes.
+            # A bubblewrap that is killed as it starts leaves a child that waits for it forever.
+            if not await ends_within(process, 3) or process.returncode == -signal.SIGKILL:
+                await kill_group(process)
 
 
-async def _started(
-    starting: asyncio.Future[asyncio.subprocess.Process],
-) -> asyncio.subprocess.Process:
+async def _started(argv: Sequence[str], **options: Any) -> asyncio.subprocess.Process:
     """If it were cancelled, asyncio would kill the process and not its children."""
+    starting = asyncio.ensure_future(start_program(argv, **options))
     try:
         return await asyncio.shield(starting)
     except asyncio.CancelledError:
-        with contextlib.suppress(OSError):
-            await _kill_group(await starting)
+        with contextlib.suppress(Fault):
+            await kill_group(await starting)
         raise
-
-
-async def _kill_group(process: asyncio.subprocess.Process) -> None:
-    """A bubblewrap that is killed as it starts leaves a child that waits for it forever."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    await process.wait()
-
-
-async def _wait_or_kill(process: asyncio.subprocess.Process) -> None:
-    """The guest ends all that it started, and itself, when its channel closes."""
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(process.wait(), 3)
-    if process.returncode in (None, -signal.SIGKILL):
-        await _kill_group(process)

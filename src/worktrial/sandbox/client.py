@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from dataclasses import replace
-from typing import Any, get_args
+from typing import get_args
 
+from worktrial.core.background import TaskSet, cancel_and_wait
 from worktrial.core.environment import Network
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import (
@@ -94,11 +95,11 @@ class _Client:
         self._channel = Channel(machine, self._accept)
         self.files = GuestFiles(self._channel)
         self._forwarded: list[int] = []
-        self._background: set[asyncio.Task[None]] = set()
+        self._background = TaskSet()
 
     async def start(self, spec: MachineSpec) -> None:
         self.machine.writer.write(guest_source(self.machine.has_host_programs))
-        self._spawn(self._channel.listen())
+        self._background.start(self._channel.listen())
         limits = {
             "memory": spec.limits.memory,
             "processes": spec.limits.processes,
@@ -113,9 +114,7 @@ class _Client:
             await self.files.upload(tree, self.machine.mounts[name])
 
     async def close(self) -> None:
-        for task in self._background:
-            task.cancel()
-        await asyncio.gather(*self._background, return_exceptions=True)
+        await cancel_and_wait(*self._background)
 
     def add_variables(self, env: Mapping[str, str]) -> None:
         self.machine = replace(self.machine, env={**self.machine.env, **env})
@@ -149,7 +148,7 @@ class _Client:
             "max_output": command.max_output,
         }
         with self._channel.open(request, patience=None) as stream:
-            feeding = self._spawn(_feed(stream, command.stdin))
+            feeding = self._background.start(_feed(stream, command.stdin))
             reading = asyncio.ensure_future(_read_output(stream, sinks, command.max_output))
             try:
                 timed_out = not await _ends_within(reading, command.timeout)
@@ -176,13 +175,7 @@ class _Client:
     def _accept(self, request: Note, stream: Stream) -> None:
         if request.get("host_port") not in self._forwarded:
             broken("a connection to a port that was not forwarded")
-        self._spawn(_carry(stream, int(request["host_port"])))
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(self._background.discard)
-        return task
+        self._background.start(_carry(stream, int(request["host_port"])))
 
 
 async def _ends_within(task: asyncio.Future[Note], seconds: float | None) -> bool:

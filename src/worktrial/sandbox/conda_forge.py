@@ -1,15 +1,13 @@
 """Unpacks conda-forge's packages for any platform. Nothing in them is run."""
 
 import asyncio
-import contextlib
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from worktrial.core.errors import Fault
-from worktrial.core.text import last_lines
+from worktrial.core.programs import ProgramFailed, output_of
 
 SUBDIRS = {
     ("linux", "x86_64"): "linux-64",
@@ -32,28 +30,13 @@ _TIME_LIMIT = 1800
 async def unpack(specs: Sequence[str], subdir: str, folder: Path, glibc: str = "2.28") -> None:
     """Each package, and each that it depends on, goes to a folder of its name in `folder`."""
     # In a process of its own, because rattler's threads can crash an interpreter as it exits.
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", __name__, str(folder), subdir, glibc, *specs),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.PIPE,
-        start_new_session=True,  # So that Ctrl-C reaches the runner alone.
-    )
+    argv = [sys.executable, "-P", "-m", __name__, str(folder), subdir, glibc, *specs]
     try:
-        _, words = await asyncio.wait_for(process.communicate(), _TIME_LIMIT)
-    except TimeoutError:
-        words = b"it took too long"
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-    if process.returncode != 0:
-        why = re.sub(r"//[^/@\s]+@", "//", last_lines(words, 5))  # No proxy's password.
-        raise Fault(
-            "sandbox",
-            f"cannot download {specs[0]} for {subdir} from conda-forge: {why}",
-            lasting=True,
-        )
+        await asyncio.wait_for(output_of(argv), _TIME_LIMIT)
+    except (ProgramFailed, TimeoutError) as failure:
+        why = str(failure) or "it took too long"
+        message = f"cannot download {specs[0]} for {subdir} from conda-forge: {why}"
+        raise Fault("sandbox", message, lasting=True) from None
 
 
 async def _download(folder: str, subdir: str, glibc: str, *specs: str) -> None:

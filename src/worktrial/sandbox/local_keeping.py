@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from worktrial.core.programs import ProgramFailed, output_of
 from worktrial.sandbox import seccomp
 from worktrial.sandbox.local_layout import Layout
 from worktrial.sandbox.roots import host
@@ -47,10 +48,8 @@ class Keeper:
         as_owner = [self._layout.argv[0], *host.AS_LONE_ROOT, "--dev-bind", "/", "/"]
         for name, handle in self._held.items():
             copy = ["cp", "-a", f"/proc/self/fd/{handle}/.", str(self.files / name)]
-            with contextlib.suppress(host.ProgramFailed):
-                await host.output_of(
-                    [*as_owner, *copy], pass_fds=[handle], cwd="/", **host.identity()
-                )
+            with contextlib.suppress(ProgramFailed):
+                await output_of([*as_owner, *copy], pass_fds=[handle], cwd="/", **host.identity())
 
     def write_script(self, layout: Layout, lone_root: bool) -> None:
         argv, redirection = ["env", "-i", *layout.argv], ""

@@ -14,6 +14,7 @@ import socket
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
+from worktrial.core.background import TaskSet, cancel_and_wait
 from worktrial.core.environment import Network
 
 _PATIENCE = 30.0
@@ -38,7 +39,7 @@ class Proxy:
         self._network = network
         # It listens on the host's loopback, where other users and other trials could find it.
         self._password = secrets.token_hex(16)
-        self._open: set[asyncio.Task[None]] = set()
+        self.connections = TaskSet()
         self.port = 0
 
     def variables(self, port_inside: int, neighbours: str = "") -> dict[str, str]:
@@ -51,13 +52,7 @@ class Proxy:
         return lower | upper | {"NODE_USE_ENV_PROXY": "1"}
 
     def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._open.add(task := asyncio.create_task(self._serve(reader, writer)))
-        task.add_done_callback(self._open.discard)
-
-    async def close(self) -> None:
-        for task in self._open:
-            task.cancel()
-        await asyncio.gather(*self._open, return_exceptions=True)
+        self.connections.start(self._serve(reader, writer))
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         ends = (OSError, EOFError, asyncio.LimitOverrunError)
@@ -124,7 +119,7 @@ async def open_proxy(network: Network) -> AsyncIterator[Proxy]:
         yield proxy
     finally:
         server.close()
-        await proxy.close()
+        await cancel_and_wait(*proxy.connections)
 
 
 def may_reach(text: str, listed: bool) -> bool:

@@ -1,10 +1,8 @@
 """Programs that a sandbox's own Python runs. They need only the standard library of 3.8."""
 
-from functools import cache
-from importlib.resources import files
+from worktrial.core.places import source_of
 
 
-@cache
-def program(name: str, python: str = "python3") -> tuple[str, ...]:
+def program(name: str, python: str) -> tuple[str, ...]:
     """The command line that runs one. It holds the source, so there is no file to lose."""
-    return (python, "-I", "-S", "-c", files(__name__).joinpath(f"{name}.py").read_text("utf-8"))
+    return (python, "-I", "-S", "-c", source_of(f"bridges/inside/{name}.py"))

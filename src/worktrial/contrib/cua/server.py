@@ -9,6 +9,7 @@ from typing import Any
 
 import aiohttp
 
+from worktrial.core.background import cancel_and_wait
 from worktrial.core.errors import Fault
 from worktrial.core.text import printable, shorten
 from worktrial.core.units import MB
@@ -100,8 +101,7 @@ async def connect(place: str) -> AsyncIterator[Connection]:
         try:
             yield connection
         finally:
-            listening.cancel()
-            await asyncio.gather(listening, return_exceptions=True)
+            await cancel_and_wait(listening)
 
 
 async def _no_redirects(

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from worktrial.contrib.cua.inside import relay
 from worktrial.contrib.cua.server import Connection, Refused, connect
+from worktrial.core.background import cancel_and_wait
 from worktrial.core.errors import Fault
 from worktrial.core.text import last_lines, printable
 from worktrial.core.units import MB
@@ -88,7 +89,7 @@ async def open_spool(
         try:
             yield Spool(reader, writer, ended)
         finally:
-            await _cancel(*carriers)
+            await cancel_and_wait(*carriers)
             try:
                 with contextlib.suppress(Fault, TimeoutError):  # The lease ends it all the same.
                     async with asyncio.timeout(_TIME_TO_END):
@@ -96,13 +97,7 @@ async def open_spool(
                         await program
                         await _remove(down, folder)
             finally:
-                await _cancel(program)
-
-
-async def _cancel(*tasks: asyncio.Task[None]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+                await cancel_and_wait(program)
 
 
 async def _run(server: Connection, command: str) -> str:

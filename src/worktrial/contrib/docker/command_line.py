@@ -7,7 +7,11 @@ import subprocess
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, NamedTuple
 
+from worktrial.core.cache import locked
 from worktrial.core.errors import Fault
+from worktrial.core.places import users_cache
+from worktrial.core.programs import start_program
+from worktrial.core.tree import digest_of
 
 _MAX_OUTPUT = 1024 * 1024  # Of each stream, the end is kept.
 
@@ -26,11 +30,7 @@ def client() -> str:
 
 @contextlib.asynccontextmanager
 async def running(argv: Sequence[str], **options: Any) -> AsyncIterator[asyncio.subprocess.Process]:
-    try:
-        # In a session of its own, so that Ctrl-C reaches the runner alone.
-        process = await asyncio.create_subprocess_exec(*argv, start_new_session=True, **options)
-    except OSError as error:
-        raise Fault("sandbox", f"cannot start {argv[0]}: {error.strerror}") from None
+    process = await start_program(argv, **options)
     try:
         yield process
     finally:
@@ -52,3 +52,8 @@ async def _end_of(stream: asyncio.StreamReader | None) -> bytes:
     while stream and (data := await stream.read(_MAX_OUTPUT)):
         kept = (kept + data)[-_MAX_OUTPUT:]
     return kept
+
+
+def alone(name: str) -> contextlib.AbstractAsyncContextManager[None]:
+    """Keeps this user's runs from making the same image or volume at the same moment."""
+    return locked(users_cache("docker-locks", 0o700) / digest_of(name)[:32])

@@ -4,13 +4,12 @@ import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from worktrial.contrib.docker.engine import Engine, Output, Refused
 from worktrial.contrib.docker.parts import Parts
 from worktrial.core.errors import Fault
+from worktrial.core.places import source_of
 from worktrial.core.sandbox import MachineSpec
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.units import MB
@@ -79,7 +78,7 @@ def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict
         "owns_workspace": setup.start is None,
     }
     *flags, loader = PYTHON_ARGUMENTS
-    source = source_of("first") + loader
+    source = source_of("contrib/docker/inside/first.py") + loader
     argv = [setup.python, "-Xutf8", *flags, source, json.dumps(wanted), *mounts]
     config, limits = closed_config(setup.image, argv), spec.limits
     shared_memory = min(limits.memory, limits.disk)
@@ -108,11 +107,6 @@ def guest_settings(spec: MachineSpec) -> dict[str, Any]:
     """The disk that the guest sees is the daemon's whole one, so `disk.watch` does that part."""
     limits = spec.limits
     return {"limits": {"memory": limits.memory, "processes": limits.processes, "disk": 2**62}}
-
-
-@cache
-def source_of(script: str) -> str:
-    return (Path(__file__).parent / f"inside/{script}.py").read_text("utf-8")
 
 
 async def own_python(engine: Engine, run: str, image: str) -> str | None:

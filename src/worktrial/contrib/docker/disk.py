@@ -6,9 +6,9 @@ import json
 import time
 from datetime import datetime
 
-from worktrial.contrib.docker.container import source_of
 from worktrial.contrib.docker.engine import Engine
 from worktrial.core.errors import Fault
+from worktrial.core.places import source_of
 from worktrial.guest import wire
 from worktrial.sandbox.channel import PATIENCE
 
@@ -37,7 +37,8 @@ async def is_past(engine: Engine, name: str, python: str, most: int) -> bool:
         return False
     # The daemon counts the holes of a sparse file, which take no room. So look from inside too.
     created = datetime.fromisoformat(container["Created"]).timestamp()
-    argv = [python, "-I", "-S", "-c", source_of("usage"), str(created), str(most)]
+    program = source_of("contrib/docker/inside/usage.py")
+    argv = [python, "-I", "-S", "-c", program, str(created), str(most)]
     look = (await engine.call("POST", f"/containers/{name}/exec", {"Cmd": argv}))["Id"]
     await engine.call("POST", f"/exec/{look}/start", {"Detach": True})
     async with asyncio.timeout(PATIENCE):

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.contrib.docker import command_line
+from worktrial.contrib.docker.command_line import alone
 from worktrial.contrib.docker.dockerfile import bases_in, with_bases
 from worktrial.contrib.docker.engine import Engine
-from worktrial.contrib.docker.locks import alone
 from worktrial.core.environment import Image, full_name
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder

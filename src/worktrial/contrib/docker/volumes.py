@@ -1,7 +1,6 @@
 """Carries files to the daemon, which may share no disk with this host."""
 
 import asyncio
-import hashlib
 import os
 import tarfile
 import tempfile
@@ -9,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from worktrial.contrib.docker.command_line import alone
 from worktrial.contrib.docker.engine import Engine
-from worktrial.contrib.docker.locks import alone
 from worktrial.contrib.docker.parts import Parts
-from worktrial.core.tree import Entry, digest_of
+from worktrial.core.tree import Entry, digest_of, sha256_of
 
 CONTENT = "files"  # The folder of a cached volume that holds the host's.
 _WHOLE = "whole"  # Written last, so that a fill that was cut short is done again.
@@ -91,11 +90,7 @@ def _members_of(path: Path, name: str) -> Iterator[Member]:
 
 
 def _digest(members: list[Member]) -> str:
-    def content(source: Path) -> str:
-        with source.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    return digest_of([[i.name, i.mode, i.linkname, file and content(file)] for i, file in members])
+    return digest_of([[i.name, i.mode, i.linkname, p and sha256_of(p)] for i, p in members])
 
 
 def _pack(members: list[Member], file: IO[bytes]) -> None:

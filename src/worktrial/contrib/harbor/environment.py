@@ -63,8 +63,7 @@ class Container:
         except FileError as error:
             raise Fault("task", f"environment/ cannot be copied in: {error}") from None
         except Fault as fault:
-            said = self.variables.hidden_in(str(fault).encode()).decode()
-            raise Fault(fault.kind, said, lasting=fault.lasting) from None
+            raise fault.copy(self.variables.hidden_in(str(fault).encode()).decode()) from None
         return sandbox.machine.workspace
 
     async def _bring_up(self, sandbox: Sandbox) -> None:

@@ -8,6 +8,7 @@ from worktrial.contrib.harbor.rewards import NoReward, Rewards
 from worktrial.contrib.harbor.verifier import LOGS, OUTPUT, Verifier
 from worktrial.core.containers import Execution, Health, Source
 from worktrial.core.driver import Step
+from worktrial.core.programs import end_of
 from worktrial.core.records import Record
 from worktrial.core.sandbox import FileError, OpenSandbox, SubmissionRefused
 from worktrial.core.text import last_lines
@@ -81,5 +82,4 @@ def last_words(out: Path) -> str:
     if not (log := out / LOGS / OUTPUT).is_file():
         return ""
     with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 4000))
-        return last_lines(file.read())
+        return last_lines(end_of(file))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from worktrial.core.errors import Fault
+from worktrial.core.programs import ProgramFailed, output_of
 from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
 from worktrial.sandbox.roots import host, image_cache
@@ -62,7 +63,7 @@ async def _format(
     (raw := folder.with_name("disk.raw")).touch()
     os.truncate(raw, room + inodes * _INODE)
     host.give_to_sandbox_user(raw)
-    await host.output_of(
+    await output_of(
         [
             *(*wrapper, host.program("mke2fs", "e2fsprogs"), "-q", "-F", "-t", "ext4", "-m", "0"),
             *("-b", str(_BLOCK), "-I", str(_INODE), "-N", str(inodes), "-E", "lazy_itable_init=1"),
@@ -78,7 +79,7 @@ async def describe(disk: Path) -> tuple[str, int]:
     """The format of a user's own disk, and its size as a machine sees it."""
     try:
         facts = json.loads(await _qemu_img("info", "--backing-chain", "--output=json", disk))[0]
-    except host.ProgramFailed as failure:
+    except ProgramFailed as failure:
         raise Fault("sandbox", f"cannot use {shown(disk)}: {failure}", lasting=True) from None
     return facts["format"], facts["virtual-size"]
 
@@ -87,9 +88,9 @@ async def make_overlay(path: Path, base: Path, kind: str = "qcow2", size: int = 
     larger = [f"{math.ceil(size / _MIB)}M"] if size else []
     try:
         await _qemu_img("create", "-q", "-f", "qcow2", "-F", kind, "-b", base, path, *larger)
-    except host.ProgramFailed as failure:
+    except ProgramFailed as failure:
         raise Fault("sandbox", f"cannot make the machine's disk: {failure}") from None
 
 
 async def _qemu_img(*arguments: str | Path) -> str:
-    return await host.output_of([host.program("qemu-img", "qemu-utils"), *arguments])
+    return await output_of([host.program("qemu-img", "qemu-utils"), *arguments])

@@ -12,6 +12,7 @@ from pathlib import Path
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
 from worktrial.core.places import cache_folder
+from worktrial.core.programs import ProgramFailed, output_of
 from worktrial.core.sandbox import RunContext
 from worktrial.sandbox.roots import host, image_cache, packages
 from worktrial.sandbox.roots.root import root_of
@@ -58,8 +59,8 @@ async def _fetched(folder: Path, context: RunContext) -> Path:
     context.notify(f"Fetching Debian's cloud kernel into {cache_folder()}, once.")
     folder.mkdir()
     try:
-        await host.output_of(["sh", "-ec", _FETCH], cwd=folder)
-    except host.ProgramFailed:
+        await output_of(["sh", "-ec", _FETCH], cwd=folder)
+    except ProgramFailed:
         return await _fetched_in_debian(folder.with_name("debian"), context)
     return folder
 
@@ -67,10 +68,10 @@ async def _fetched(folder: Path, context: RunContext) -> Path:
 async def _fetched_in_debian(copy: Path, context: RunContext) -> Path:
     try:
         root = await root_of(DEBIAN, context)
-        await host.output_of(["cp", "-a", root.path, copy])
+        await output_of(["cp", "-a", root.path, copy])
         script = f"apt-get -qq update; mkdir /fetched; cd /fetched\n{_FETCH}"
         await packages.run_in(copy, root.env, ["sh", "-ec", script])
-    except (Fault, host.ProgramFailed) as failure:
+    except (Fault, ProgramFailed) as failure:
         raise Fault(
             "sandbox",
             f"cannot fetch a kernel, with this host's apt or in {DEBIAN}. Give the sandbox a "
@@ -105,7 +106,7 @@ def _assemble(source: Path, folder: Path) -> None:
     try:
         kernel = kernel_in(source)
     except ValueError as lack:
-        raise host.ProgramFailed(f"the kernel for {platform.machine()} {lack}") from None
+        raise ProgramFailed(f"the kernel for {platform.machine()} {lack}") from None
     shutil.copyfile(kernel, folder / "kernel")
     version = kernel.name.removeprefix("vmlinuz-")
     files = {
@@ -135,7 +136,7 @@ def _add_module(name: str, files: dict[str, Path], modules: dict[str, bytes]) ->
     if path.suffix in (".xz", ".gz"):
         data = lzma.decompress(data) if path.suffix == ".xz" else gzip.decompress(data)
     elif path.suffix != ".ko":
-        raise host.ProgramFailed(f"cannot read {path}. Decompress the kernel's modules")
+        raise ProgramFailed(f"cannot read {path}. Decompress the kernel's modules")
     needs = re.search(rb"\0depends=([\w,-]*)\0", data)
     for needed in needs[1].decode().replace("-", "_").split(",") if needs else ():
         _add_module(needed, files, modules)

@@ -9,6 +9,7 @@ from pathlib import Path
 from worktrial.contrib.qemu import disks, enter, kernel, recipes, vm
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault, SettingError
+from worktrial.core.programs import ProgramFailed, output_of
 from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
 from worktrial.core.settings import PathText, Settings
 from worktrial.core.text import shown
@@ -132,8 +133,8 @@ class QemuProvider:
             "true",
         ]
         try:
-            await host.output_of(trial, cwd="/", **host.identity())
-        except host.ProgramFailed as failure:
+            await output_of(trial, cwd="/", **host.identity())
+        except ProgramFailed as failure:
             raise Fault("sandbox", str(failure), lasting=True) from None
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:

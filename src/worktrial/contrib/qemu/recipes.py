@@ -5,12 +5,12 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from worktrial.contrib.qemu import disks, kernel, vm
 from worktrial.core.environment import Image
+from worktrial.core.places import source_of
 from worktrial.core.sandbox import MachineSpec, RunContext
 from worktrial.guest import wire
 from worktrial.sandbox import seccomp
@@ -64,13 +64,9 @@ class Recipe:
 
     def greeting(self, program: str) -> str:
         """A line for the shell, and one for its Python, which runs `program` as process 1."""
-        source = f"{_first()}\nmain({dict(self.plan)!r})\n{program}"
+        first = source_of("contrib/qemu/inside/first.py")
+        source = f"{first}\nmain({dict(self.plan)!r})\n{program}"
         return f"{self.start} {shlex.join(PYTHON_ARGUMENTS)}; reboot -f\nexec({source!a})\n"
-
-
-@cache
-def _first() -> str:
-    return (Path(__file__).parent / "inside/first.py").read_text("utf-8")
 
 
 async def for_image(

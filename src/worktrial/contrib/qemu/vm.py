@@ -8,10 +8,14 @@ import shutil
 import signal
 import socket
 import sys
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from worktrial.core.errors import Fault
+from worktrial.core.programs import start_program
 from worktrial.core.text import last_lines
 from worktrial.guest import wire
 
@@ -131,30 +135,14 @@ async def running(argv: Sequence[str]) -> AsyncIterator[VirtualMachine]:
 async def _watched(argv: Sequence[str], channel: int) -> AsyncIterator[asyncio.subprocess.Process]:
     """The two share a process group of their own, so Ctrl-C reaches the runner alone."""
     started = []
+    start = partial(start_program, called=argv[0], env={}, start_new_session=False)
     try:
-        try:
-            watchdog = await asyncio.create_subprocess_exec(
-                *("/bin/sh", "-c", _WATCHDOG),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.DEVNULL,
-                stderr=asyncio.subprocess.DEVNULL,
-                env={},
-                process_group=0,
-            )
-            started.append(watchdog)
-            qemu = await asyncio.create_subprocess_exec(
-                *argv,
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.STDOUT,
-                env={},
-                cwd="/",
-                pass_fds=[channel],
-                process_group=watchdog.pid,
-            )
-            started.append(qemu)
-        except OSError as error:
-            raise Fault("sandbox", f"cannot start {argv[0]}: {error.strerror}") from None
+        streams: dict[str, Any] = {"stdin": PIPE, "stdout": DEVNULL, "stderr": DEVNULL}
+        watchdog = await start(["/bin/sh", "-c", _WATCHDOG], process_group=0, **streams)
+        started.append(watchdog)
+        streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT}
+        qemu = await start(argv, cwd="/", pass_fds=[channel], process_group=watchdog.pid, **streams)
+        started.append(qemu)
         yield qemu
     finally:
         for process in started:

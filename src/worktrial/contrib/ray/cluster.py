@@ -15,10 +15,12 @@ from typing import IO
 
 from worktrial.contrib.ray.address import reachable_address
 from worktrial.contrib.ray.line import Line
-from worktrial.contrib.ray.peer import Peer, again
+from worktrial.contrib.ray.peer import Peer
 from worktrial.contrib.ray.room import NodeFacts, Room
+from worktrial.core.background import TaskSet
 from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
+from worktrial.core.programs import end_of
 from worktrial.core.text import last_lines
 from worktrial.core.units import MB
 
@@ -44,7 +46,7 @@ async def join(address: str | None, notify: Callable[[str], None]) -> "Cluster":
     cluster = _OPEN[key]
     await cluster.settled.wait()
     if cluster.refusal:
-        raise again(cluster.refusal)
+        raise cluster.refusal.copy()
     return cluster
 
 
@@ -57,7 +59,7 @@ class Cluster:
         self._numbers = itertools.count()
         self._lines: dict[int, Line] = {}
         self._by_node: dict[str, Line] = {}
-        self._keepers: set[asyncio.Task[None]] = set()
+        self._serving = TaskSet()
         self.settled = asyncio.Event()
         self.refusal: Fault | None = None
         self.life = asyncio.create_task(self._live(address))
@@ -99,8 +101,7 @@ class Cluster:
 
     async def _listen(self, reader: asyncio.StreamReader, said: IO[bytes]) -> None:
         await self._link.listen(reader)
-        said.seek(max(0, said.seek(0, os.SEEK_END) - 4000))
-        self._lose(last_lines(said.read()) or "its process was killed")
+        self._lose(last_lines(end_of(said)) or "its process was killed")
 
     def _lose(self, why: str) -> None:
         fault = Fault("sandbox", f"the connection to Ray was lost: {why}")
@@ -115,8 +116,7 @@ class Cluster:
             number = next(self._numbers)
             line = Line(node.name, functools.partial(self._link.tell, "send", number), self._notify)
             self._lines[number] = self._by_node[node.id] = line
-            self._keepers.add(keeper := asyncio.create_task(self._keep(number, node, line)))
-            keeper.add_done_callback(self._keepers.discard)
+            self._serving.start(self._serve(number, node, line))
         try:
             async with line.in_use():
                 yield line
@@ -124,7 +124,7 @@ class Cluster:
             if line.peer.lost:  # The node may be dead, though Ray does not know yet.
                 self.room.retire(node.id)
 
-    async def _keep(self, number: int, node: NodeFacts, line: Line) -> None:
+    async def _serve(self, number: int, node: NodeFacts, line: Line) -> None:
         try:
             async with self._link.enter("line", number, node.id, own_version()):
                 await line.serve(IDLE_SECONDS, _TIME_TO_ANSWER)

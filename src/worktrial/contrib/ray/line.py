@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterat
 from dataclasses import replace
 
 from worktrial.contrib.ray import uploads
-from worktrial.contrib.ray.peer import Peer, again
+from worktrial.contrib.ray.peer import Peer
 from worktrial.contrib.ray.relay import RunnerEnd
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Kept, Machine, MachineSpec
@@ -65,7 +65,7 @@ class Line:
         try:
             await self._settled.wait()
             if self.peer.lost:
-                raise again(self.peer.lost)
+                raise self.peer.lost.copy()
             yield
         finally:
             self._users -= 1
@@ -78,7 +78,7 @@ class Line:
         except Fault as fault:
             if self.peer.lost:
                 raise
-            raise Fault(fault.kind, f"on {self.name}: {fault}", lasting=fault.lasting) from None
+            raise fault.copy(f"on {self.name}: {fault}") from None
 
     async def once(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
         async with self._locks.setdefault(key, asyncio.Lock()):

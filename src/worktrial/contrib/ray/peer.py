@@ -18,7 +18,7 @@ from worktrial.core.tree import digest_of
 from worktrial.core.units import MB
 
 _LENGTH = struct.Struct(">I")
-_SPOKEN = ("sandbox/cluster/*.py", "core/sandbox.py", "core/environment.py", "core/settings.py")
+_SPOKEN = ("contrib/ray/*.py", "core/sandbox.py", "core/environment.py", "core/settings.py")
 
 
 @functools.cache
@@ -53,7 +53,7 @@ class Peer:
     async def enter(self, name: str, *arguments: Any) -> AsyncIterator[Any]:
         """Stay in one of the other side's contexts. If we are cancelled, it leaves by itself."""
         if self.lost:
-            raise again(self.lost)
+            raise self.lost.copy()
         number = next(self._numbers)
         answers = self._answers[number] = asyncio.Queue()
         self._send("enter", number, name, arguments)
@@ -103,7 +103,7 @@ class Peer:
         self.lost = fault
         for answers in self._answers.values():
             for _ in range(2):  # For entering, and for leaving.
-                answers.put_nowait((None, again(fault)))
+                answers.put_nowait((None, fault.copy()))
         for number in self._serving:
             self._on_leave(number)
 
@@ -155,11 +155,6 @@ class Peer:
             self._send("answer", number, [None], (fault.kind, str(fault), fault.lasting))
         else:
             self._send("answer", number, task.result(), None)
-
-
-def again(fault: Fault) -> Fault:
-    """One exception cannot be raised in many tasks: each would add to its traceback."""
-    return Fault(fault.kind, str(fault), lasting=fault.lasting)
 
 
 def _as_fault(error: BaseException) -> Fault:

@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
-from worktrial.contrib.ray.peer import again
 from worktrial.core.errors import Fault
 
 LARGEST_BLOCK = 32
@@ -94,4 +93,4 @@ class Pool:
             self._blocks.pop(block, None)
             for _ in range(block.size):
                 if turn := self._next():
-                    turn.set_exception(again(fault))
+                    turn.set_exception(fault.copy())

@@ -12,6 +12,7 @@ from functools import partial
 
 from worktrial.contrib.ray.peer import Peer
 from worktrial.contrib.ray.pool import Pool
+from worktrial.core.background import cancel_and_wait
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
 from worktrial.core.units import MB, duration_in_words, format_size, plural
@@ -105,8 +106,7 @@ class Room:
                         self._said_full = True
             return reserving.result()
         finally:
-            reserving.cancel()
-            await asyncio.gather(reserving, return_exceptions=True)
+            await cancel_and_wait(reserving)
 
     async def _place(self, needs: Needs, stack: contextlib.AsyncExitStack) -> NodeFacts:
         if needs not in self._pools:

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from worktrial.contrib.ray.peer import Peer
+from worktrial.core.background import cancel_and_wait
+from worktrial.core.cache import make_open_folder, put_in_place
 from worktrial.core.errors import Fault
 from worktrial.core.places import cache_folder, scratch_folder
 from worktrial.core.text import shown
-from worktrial.core.tree import Tree, digest_of
+from worktrial.core.tree import Tree, digest_of, sha256_of
 from worktrial.core.units import MB
 
 _BATCH = 2 * MB
@@ -96,10 +98,8 @@ def _describe(name: str, path: Path) -> Item | None:
         return Item(name, "folder")
     if not stat.S_ISREG(status.st_mode):
         return None
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
     kind: Literal["file", "program"] = "program" if status.st_mode & stat.S_IXUSR else "file"
-    return Item(name, kind, digest, status.st_mtime_ns)
+    return Item(name, kind, sha256_of(path), status.st_mtime_ns)
 
 
 @contextlib.contextmanager
@@ -127,9 +127,7 @@ async def send(upload: Upload, node: Peer, announce: Callable[[], None]) -> None
                     await sending.pop(0)
             await asyncio.gather(*sending)
         finally:
-            for task in sending:
-                task.cancel()
-            await asyncio.gather(*sending, return_exceptions=True)
+            await cancel_and_wait(*sending)
         await node.call("commit", digest)
 
 
@@ -189,7 +187,7 @@ class NodeCache:
                 folder.chmod(mode)
         with scratch_folder(cache_folder()) as scratch:
             self._arriving[digest] = scratch / digest
-            _make_folder(scratch / digest)
+            make_open_folder(scratch / digest)
             try:
                 yield True
             finally:
@@ -200,9 +198,9 @@ class NodeCache:
         for item, offset, data in batch:
             path = self._arriving[digest] / item.path
             if item.kind == "folder":
-                _make_folder(path)
+                make_open_folder(path)
                 continue
-            _make_folder(path.parent)
+            make_open_folder(path.parent)
             if item.kind == "link":
                 path.symlink_to(item.content)
                 continue
@@ -213,15 +211,4 @@ class NodeCache:
             os.utime(path, ns=(item.modified_ns, item.modified_ns))
 
     def commit(self, digest: str) -> None:
-        try:
-            self._arriving[digest].rename(self._folder / digest)
-        except OSError:
-            if not (self._folder / digest).is_dir():  # Otherwise another run got there first.
-                raise
-
-
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir()
-        folder.chmod(0o755)
+        put_in_place(self._arriving[digest], self._folder / digest)

@@ -15,6 +15,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from worktrial.core.errors import Fault
+from worktrial.core.programs import start_program
 from worktrial.core.text import last_lines, printable
 from worktrial.guest import wire
 from worktrial.sandbox.fleet import Loan, Unreachable
@@ -141,20 +142,9 @@ class Target:
         argv, env = await self._command_line()
         ours, theirs = socket.socketpair()
         with ours:
-            try:
-                with theirs:
-                    # In a session of its own, so that Ctrl-C reaches the runner alone.
-                    process = await asyncio.create_subprocess_exec(
-                        *argv,
-                        remote_command,
-                        stdin=theirs.fileno(),
-                        stdout=theirs.fileno(),
-                        stderr=subprocess.PIPE,
-                        env=env,
-                        start_new_session=True,
-                    )
-            except OSError as error:
-                raise Fault("sandbox", f"cannot start ssh: {error.strerror}") from None
+            with theirs:
+                streams = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
+                process = await start_program([*argv, remote_command], "ssh", env=env, **streams)
             reader, writer = await asyncio.open_connection(sock=ours, limit=2**20)
             session = Session(reader, writer, process)
             patience = _TIDYING

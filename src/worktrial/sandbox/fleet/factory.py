@@ -6,17 +6,17 @@ import math
 import re
 import secrets
 import time
-from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from worktrial.core import leases
+from worktrial.core.background import uninterrupted
+from worktrial.core.cache import try_lock
 from worktrial.core.errors import Fault, first_few
 from worktrial.core.sandbox import MachineSpec, RunContext
 from worktrial.core.text import printable
 from worktrial.sandbox.fleet.loan import Address, Loan
-from worktrial.sandbox.fleet.scripts import Script, state_folder, try_lock
+from worktrial.sandbox.fleet.scripts import Script, state_folder
 
 RETRY_DELAYS = (2.0, 10.0)  # A cloud may refuse to destroy a machine that is still starting.
 
@@ -65,7 +65,7 @@ class Factory:
 
     async def destroy(self, name: str) -> None:
         """Raises a fault if the machine may still be there."""
-        await _despite_ctrl_c(self._destroy(name))
+        await uninterrupted(self._destroy(name))
 
     async def _destroy(self, name: str) -> None:
         for delay in (*RETRY_DELAYS, None):
@@ -148,13 +148,3 @@ def _run_file_of(name: str) -> Path:
 def known_hosts_of(name: str) -> Path:
     """Where a provider may put a created machine's host keys. The file goes with the machine."""
     return state_folder() / f"{name}.known_hosts"
-
-
-async def _despite_ctrl_c(work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.ensure_future(work)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        with contextlib.suppress(Fault):
-            await task
-        raise

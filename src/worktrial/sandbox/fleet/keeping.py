@@ -1,11 +1,11 @@
 """The host's side of the keeper, which makes a trial's folder on a machine and tidies up after."""
 
 from collections.abc import Mapping
-from functools import cache
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
+
+from worktrial.core.places import source_of
 
 _Path = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 
@@ -24,9 +24,5 @@ class Answer(BaseModel):
 
 def keeper_line(request: Mapping[str, Any]) -> str:
     """The whole program, as one line for `exec(input())`."""
-    return f"exec({_source()!a}); main({dict(request)!a})\n"
-
-
-@cache
-def _source() -> str:
-    return (Path(__file__).parent / "inside/keeper.py").read_text("utf-8")
+    source = source_of("sandbox/fleet/inside/keeper.py")
+    return f"exec({source!a}); main({dict(request)!a})\n"

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from typing import IO
 
+from worktrial.core.cache import try_lock
 from worktrial.core.tree import digest_of
 from worktrial.sandbox.fleet.loan import Address
-from worktrial.sandbox.fleet.scripts import state_folder, try_lock
+from worktrial.sandbox.fleet.scripts import state_folder
 
 REST = 300.0  # Seconds for which a machine that failed is passed over.
 

@@ -1,10 +1,7 @@
 """Runs the user's own commands on the host, and the locks that outlast a killed runner."""
 
 import asyncio
-import contextlib
-import fcntl
 import os
-import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -14,6 +11,7 @@ from typing import IO
 
 from worktrial.core.errors import Fault
 from worktrial.core.places import users_cache
+from worktrial.core.programs import end_of, ends_within, kill_group
 from worktrial.core.text import last_lines, printable
 from worktrial.core.units import MB
 
@@ -49,30 +47,29 @@ class Script:
             except OSError as error:
                 raise Fault("sandbox", f"cannot run `{self.key}`: {error}") from None
             in_time = await self._wait(process)
+            printed = end_of(stdout, 16 * MB)
             if process.returncode or not in_time:
                 how = f"failed with exit status {process.returncode}"
                 if not in_time:
                     how = f"did not end within `boot_time`, {self.seconds:g} seconds"
-                said = printable(last_lines(_end_of(stderr) or _end_of(stdout)))
+                said = printable(last_lines(end_of(stderr) or printed))
                 raise Fault(
                     "sandbox",
                     f"`{self.key}` {how}: {said or 'it printed nothing'}",
                     lasting=process.returncode == 127,  # There is no such program.
                 )
-            lines = _end_of(stdout).decode(errors="replace").splitlines()
+        lines = printed.decode(errors="replace").splitlines()
         return [line.strip() for line in lines if line.strip()]
 
     async def _wait(self, process: asyncio.subprocess.Process) -> bool:
         try:
-            return await _ends_within(process, self.seconds)
+            return await ends_within(process, self.seconds)
         except asyncio.CancelledError:
-            await _ends_within(process, GRACE)
+            await ends_within(process, GRACE)
             raise
         finally:
             if process.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.wait()
+                await kill_group(process)
 
     def check_syntax(self) -> None:
         argv = ["/bin/sh", "-n", "-c", self.text]
@@ -81,28 +78,6 @@ class Script:
             raise Fault("sandbox", f"`{self.key}` is no sh script: {last_lines(parsed.stderr)}")
 
 
-async def _ends_within(process: asyncio.subprocess.Process, seconds: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await process.wait()
-    return process.returncode is not None
-
-
-def _end_of(file: IO[bytes]) -> bytes:
-    return os.pread(file.fileno(), 16 * MB, max(0, os.fstat(file.fileno()).st_size - 16 * MB))
-
-
 def state_folder() -> Path:
     """What this user's runs on this host know of remote machines."""
     return users_cache("machines", 0o700)
-
-
-def try_lock(path: Path) -> IO[bytes] | None:
-    """None if it is held. Closing the file lets go."""
-    file = path.open("ab")
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        return None
-    return file

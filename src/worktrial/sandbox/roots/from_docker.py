@@ -8,8 +8,8 @@ from pathlib import Path
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
 from worktrial.core.leases import labels_for
+from worktrial.core.programs import ProgramFailed, output_of
 from worktrial.sandbox.roots.archive import BadImage
-from worktrial.sandbox.roots.host import ProgramFailed, output_of
 
 
 async def export(image: Image, archive: Path, run: str) -> dict[str, str]:

@@ -1,18 +1,15 @@
-"""Runs the host's programs for a build, and decides whose the results are."""
+"""The host's side of a build: its programs, and the user who owns the results."""
 
 import asyncio
-import contextlib
 import os
 import pwd
-import re
 import shutil
-import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from worktrial.core.background import uninterrupted
 from worktrial.core.errors import Fault
-from worktrial.core.text import last_lines
 from worktrial.sandbox.host_view import closed_to_strangers
 
 Result = TypeVar("Result")
@@ -23,10 +20,6 @@ AS_LONE_ROOT = (
     *("--unshare-user", "--uid", "0", "--gid", "0", "--die-with-parent", "--cap-drop", "ALL"),
     *("--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"),
 )
-
-
-class ProgramFailed(Exception):
-    """The message is the end of what it printed."""
 
 
 def identity() -> dict[str, Any]:
@@ -79,36 +72,6 @@ def program(name: str, package: str) -> str:
     raise Fault("sandbox", mend, lasting=True)
 
 
-async def output_of(argv: Sequence[str | Path], **options: Any) -> str:
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *argv,
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,
-            **options,
-        )
-    except OSError as error:
-        raise ProgramFailed(f"cannot start {argv[0]}: {error.strerror}") from None
-    try:
-        stdout, stderr = await process.communicate()
-    finally:
-        if process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-    if process.returncode:
-        # The address of an index or a proxy may hold a password.
-        words = re.sub(rb"://[^/\s]*@", b"://", stderr or stdout)
-        raise ProgramFailed(last_lines(words, 5) or f"exit status {process.returncode}")
-    return stdout.decode(errors="replace")
-
-
 async def in_thread(work: Callable[..., Result], *arguments: object) -> Result:
     """If cancelled, it waits: the folder in which the thread works is about to be removed."""
-    task = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
-    try:
-        return await asyncio.shield(task)
-    finally:
-        await asyncio.gather(task, return_exceptions=True)
+    return await uninterrupted(asyncio.to_thread(work, *arguments))

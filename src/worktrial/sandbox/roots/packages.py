@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from worktrial.core.cache import make_open_folder
+from worktrial.core.programs import ProgramFailed, output_of
 from worktrial.sandbox import seccomp
 from worktrial.sandbox.host_view import closed_to_strangers
 from worktrial.sandbox.roots import host, image_cache
@@ -43,7 +44,7 @@ async def install(
         if pip:
             settings, mounts = await host.in_thread(_lend, _pip_settings(), scratch / "lent")
             await run_in(root, env, ["sh", "-ec", _PIP, "sh", *pip], mounts, settings)
-    except host.ProgramFailed as failure:
+    except ProgramFailed as failure:
         if str(failure).startswith("bwrap:"):  # The host's trouble, not the image's.
             raise
         raise BadImage(str(failure)) from None
@@ -52,7 +53,7 @@ async def install(
 async def _has_pip(root: Path, env: Mapping[str, str]) -> bool:
     try:
         await run_in(root, env, ["python3", "-c", "import pip"])
-    except host.ProgramFailed:
+    except ProgramFailed:
         return False
     return True
 
@@ -75,7 +76,7 @@ async def run_in(
     proxies = {name: value for name, value in os.environ.items() if name.lower() in _PROXIES}
     with seccomp.filter_pipes(lone_root=True) as filters:
         options += [part for number in filters for part in ("--seccomp", str(number))]
-        return await host.output_of(
+        return await output_of(
             [host.program("bwrap", "bubblewrap"), *options, *argv],
             env={**proxies, **(secret_env or {})},
             pass_fds=filters,

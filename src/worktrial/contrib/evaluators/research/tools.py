@@ -15,6 +15,7 @@ from worktrial.contrib.evaluators.research.messages import (
     audit_in_words,
     pilot_in_words,
 )
+from worktrial.core.background import cancel_and_wait
 from worktrial.core.errors import InputError, suggest
 from worktrial.core.sandbox import Sandbox
 from worktrial.core.text import shorten
@@ -42,9 +43,7 @@ class Tools:
         try:
             yield BridgeServer("research", tools)
         finally:
-            for task in self._working:
-                task.cancel()
-            await asyncio.gather(*self._working, return_exceptions=True)
+            await cancel_and_wait(*self._working)
 
     async def status(self) -> str:
         """Say what is left of your budgets and your time, and whether the draft loads."""

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from worktrial.contrib.harbor.logs.atif import AtifFiles
+from worktrial.core.programs import end_of
 from worktrial.core.records import CheckResult, Usage
 from worktrial.core.text import shorten
 from worktrial.core.trajectory import Trajectory
@@ -44,7 +45,6 @@ _FAULTS = {
     "sandbox": r"Environment|Sandbox|Healthcheck|MemoryLimit",
     "harness": r"AgentSetup",
 }
-_TESTS_TAIL = 4000
 
 
 class AgentConfig(Shape):
@@ -253,8 +253,7 @@ class TrialFolder:
         printed = ""
         if (log := inside(self.path, f"{place}/verifier/test-stdout.txt")) and log.is_file():
             with log.open("rb") as file:
-                file.seek(max(log.stat().st_size - _TESTS_TAIL, 0))
-                printed = file.read(_TESTS_TAIL).decode(errors="replace")
+                printed = end_of(file).decode(errors="replace")
         rewards = part.verifier_result.rewards
         told = [(name, value, f"The reward is {value:g}.") for name, value in rewards.items()]
         return [

@@ -161,9 +161,7 @@ def _confinement(request: dict[str, Any], paths: dict[str, str]) -> tuple[list[s
     argv += ["--ro-bind", sys.prefix, sys.prefix]
     for path in paths.values():
         argv += ["--bind", path, path]
-    trial = subprocess.run(
-        [*argv, "/bin/sh", "-c", ":"], input=b"", capture_output=True, check=False
-    )
+    trial = _run([*argv, "/bin/sh", "-c", ":"])
     if trial.returncode:
         raise Refusal(
             f"bubblewrap cannot run there: {trial.stderr.decode(errors='replace').strip()}. "
@@ -259,19 +257,15 @@ def _remove(folder: str) -> None:
     if sys.platform == "win32":
         for _ in range(20):  # A file stays open for a moment after its process is killed.
             if os.path.lexists(folder):
-                subprocess.run(
-                    f'rmdir /s /q "{folder}"',
-                    shell=True,
-                    input=b"",
-                    capture_output=True,
-                    check=False,
-                )
+                _run(f'rmdir /s /q "{folder}"', shell=True)
                 time.sleep(0.1)
     elif os.path.lexists(folder):
         script = '[ -h "$1" ] || chmod -R u+rwx "$1"; rm -rf "$1"'
-        subprocess.run(
-            ["sh", "-c", script, "sh", folder], input=b"", capture_output=True, check=False
-        )
+        _run(["sh", "-c", script, "sh", folder])
+
+
+def _run(command: list[str] | str, shell: bool = False) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(command, shell=shell, input=b"", capture_output=True, check=False)
 
 
 def _read(folder: str, name: str) -> str:
