@@ -1,10 +1,11 @@
 """The two agents that test a task: one that must pass it, and one that must not."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
+from worktrial.core.text import Notify
 
 
 class Oracle:
@@ -16,9 +17,7 @@ class Oracle:
     def __init__(self, agent: AgentSettings) -> None:
         pass
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
@@ -35,9 +34,7 @@ class Noop:
     def __init__(self, agent: AgentSettings) -> None:
         pass
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:

@@ -1,13 +1,14 @@
 """The user's own agent: any shell command."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import SettingError
 from worktrial.core.sandbox import Command, Platform, Sandbox
+from worktrial.core.text import Notify
 
 
 class UserCommand:
@@ -29,9 +30,7 @@ class UserCommand:
         self._command = agent.command
         self._settings = agent.settings
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:

@@ -1,10 +1,11 @@
 """The `model` harness: one message to the model and one reply, with no tools and no sandbox."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from worktrial.core.agent import AgentSettings, AskSettings, Traits
 from worktrial.core.sandbox import Platform
+from worktrial.core.text import Notify
 
 
 class DirectSettings(AskSettings):
@@ -25,7 +26,5 @@ class DirectModel:
     def __init__(self, agent: AgentSettings) -> None:
         self.settings = DirectSettings.model_validate(agent.settings)
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         return {}

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
-from worktrial.agents.platforms import npm_platform, npm_suffix, this_host
+from worktrial.agents.platforms import npm_platform, npm_suffix
 from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault, InputError, SettingError
 from worktrial.core.places import cache_folder
@@ -21,6 +21,7 @@ from worktrial.core.text import Notify
 from worktrial.sandbox import runtime
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.process import ProcessProvider
+from worktrial.sandbox.runtime import this_host
 
 EXACT_VERSION = r"\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?"
 _TIME_LIMIT = 1800
@@ -85,7 +86,7 @@ async def _npm(notify: Notify) -> list[str]:
         version = await _run([own, "--version"], f"{own} does not run")
         if version_numbers(version) >= _OLDEST_NPM:
             return [own]
-    folder = await _brought(runtime.ordinary(runtime.NODE, *this_host(), notify))
+    folder = await downloaded(runtime.ordinary(runtime.NODE, *this_host(), notify))
     return [f"{folder}/bin/node", f"{folder}/lib/node_modules/npm/bin/npm-cli.js"]
 
 
@@ -94,8 +95,8 @@ async def node(platform: Platform, notify: Notify) -> Path:
     if platform.has_host_programs and (copy := await _copy_of_host_node()):
         return copy
     if platform.system == "linux":
-        return await _brought(runtime.portable_node(platform.processor, notify))
-    return await _brought(
+        return await downloaded(runtime.portable_node(platform.processor, notify))
+    return await downloaded(
         runtime.ordinary(runtime.NODE, platform.system, platform.processor, notify)
     )
 
@@ -116,10 +117,6 @@ async def _copy_of_host_node() -> Path | None:
     return await installed_once(Path("runtimes", f"nodejs-{version}-host"), fill)
 
 
-async def portable_python(platform: Platform, notify: Notify) -> Path:
-    return await _brought(runtime.portable_python(platform.processor, notify))
-
-
 async def from_pip(
     requirements: Sequence[str], platform: Platform, notify: Notify, *, portable: bool
 ) -> Path:
@@ -134,7 +131,7 @@ async def from_pip(
         python, flags = platform.python, []
         if portable:
             # pip chooses dependencies, and compiles, for the version of Python that runs it.
-            ours = await _brought(runtime.ordinary(runtime.PYTHON, *this_host(), notify))
+            ours = await downloaded(runtime.ordinary(runtime.PYTHON, *this_host(), notify))
             python = f"{ours}/bin/python3"
             flags = [f"--platform={tag}_{platform.processor}" for tag in _WHEEL_TAGS]
         notify(f"Installing {package} {version} in {cache_folder()}. This happens once.")
@@ -162,7 +159,7 @@ def _pip() -> list[str]:
     raise InputError("this agent needs pip3. Install it: sudo apt-get install python3-pip")
 
 
-async def _brought(download: Awaitable[Path]) -> Path:
+async def downloaded(download: Awaitable[Path]) -> Path:
     """Here it is the agent that lacks something. The sandbox is sound."""
     try:
         return await download

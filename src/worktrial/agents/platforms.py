@@ -1,8 +1,5 @@
 """Which sandboxes an agent can run in, and how its packages name them."""
 
-import platform as host
-import sys
-
 from worktrial.core.errors import InputError
 from worktrial.core.sandbox import Platform
 
@@ -20,10 +17,6 @@ def require(platform: Platform, harness: str, *, bash: bool = False, windows: bo
         )
     if bash and platform.shell[0] == "sh":
         raise InputError(f"{harness} needs bash, and the sandbox has none. Add it to the image.")
-
-
-def this_host() -> tuple[str, str]:
-    return sys.platform, {"arm64": "aarch64"}.get(host.machine(), host.machine())
 
 
 def npm_platform(platform: Platform) -> tuple[str, str]:

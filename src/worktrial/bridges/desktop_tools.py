@@ -11,7 +11,7 @@ from pydantic import Field
 
 from worktrial.bridges.desktop import Desktop, Step
 from worktrial.bridges.keys import symbol_for
-from worktrial.bridges.server import BridgeServer, structured
+from worktrial.bridges.server import BridgeServer, methods_of, structured
 
 SCALE = 1000
 MAX_TYPED = 10_000
@@ -44,25 +44,7 @@ _UNTYPABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def desktop_bridge(desktop: Desktop) -> BridgeServer:
-    actions = _Actions(desktop)
-    tools = (
-        actions.key,
-        actions.key_down,
-        actions.key_up,
-        actions.hold_key,
-        actions.type,
-        actions.mouse_move,
-        actions.click,
-        actions.drag,
-        actions.mouse_down,
-        actions.mouse_up,
-        actions.scroll,
-        actions.wait,
-        actions.screenshot,
-        actions.cursor_position,
-        actions.get_screen_size,
-    )
-    return BridgeServer("desktop", tools)
+    return BridgeServer("desktop", methods_of(_Actions(desktop)))
 
 
 class _Actions:

@@ -58,6 +58,11 @@ class BridgeServer(MCPServer):
             return failed(message)
 
 
+def methods_of(holder: object) -> list[Callable[..., Awaitable[object]]]:
+    """Its public ones, in the order in which they are written. Each is a tool."""
+    return [getattr(holder, name) for name in vars(type(holder)) if not name.startswith("_")]
+
+
 def failed(text: str) -> CallToolResult:
     return CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)
 

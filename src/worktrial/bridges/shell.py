@@ -3,7 +3,7 @@
 import base64
 import codecs
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Annotated
 
 from mcp.server.mcpserver.exceptions import ToolError
@@ -11,8 +11,9 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from worktrial.bridges.place import Place, exit_code
-from worktrial.bridges.server import BridgeServer, structured
+from worktrial.bridges.server import BridgeServer, methods_of, structured
 from worktrial.bridges.terminals import Terminals
+from worktrial.core.background import TaskSet, cancel_and_wait
 from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.units import KB, MB
 
@@ -51,29 +52,13 @@ async def shell_bridge(
 ) -> AsyncIterator[BridgeServer]:
     """Leaving the context hangs up the terminals."""
     place = Place(sandbox, cwd, env)
-    shell, terminals = _Shell(place), Terminals(place)
-    tools: list[Callable[..., Awaitable[object]]] = [
-        shell.run_command,
-        shell.read_text,
-        shell.write_text,
-        shell.read_bytes,
-        shell.write_bytes,
-    ]
-    only_on_unix = (
-        shell.read_clipboard,
-        shell.write_clipboard,
-        terminals.pty_start,
-        terminals.pty_input,
-        terminals.pty_read,
-        terminals.pty_resize,
-        terminals.pty_kill,
-    )
+    tools, terminals = methods_of(_Shell(place)), TaskSet()
     if sandbox.platform.system != "windows":
-        tools += only_on_unix
+        tools += methods_of(_Clipboard(place)) + methods_of(Terminals(place, terminals))
     try:
         yield BridgeServer("shell", tools, shell=sandbox.platform.shell[0])
     finally:
-        await terminals.close()
+        await cancel_and_wait(*terminals)
 
 
 class _Shell:
@@ -134,28 +119,30 @@ class _Shell:
             raise ToolError(f"content_b64 is not base64: {error}") from None
         return await self._write(path, data, append)
 
-    async def read_clipboard(self) -> str:
-        """Get the text on the desktop's clipboard."""
-        self._require_desktop()
-        argv = self._place.sandbox.platform.in_shell(_PASTE)
-        return _text(await self._place.output_of(argv, most=MAX_TEXT + 1))
-
-    async def write_clipboard(self, text: str) -> str:
-        """Put text on the desktop's clipboard."""
-        self._require_desktop()
-        argv = self._place.sandbox.platform.in_shell(_COPY)
-        await self._place.output_of(argv, text.encode(errors="replace"))
-        return f"Copied {len(text):,} characters."
-
     async def _write(self, path: str, data: bytes, append: bool) -> str:
         target = self._place.resolve(path)
         python = [self._place.sandbox.platform.python, "-I", "-S", "-c", _WRITE]
         await self._place.output_of([*python, target, "ab" if append else "wb"], data)
         return f"Wrote {len(data):,} bytes to {target}."
 
-    def _require_desktop(self) -> None:
+
+class _Clipboard:
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    async def read_clipboard(self) -> str:
+        """Get the text on the desktop's clipboard."""
+        return _text(await self._place.output_of(self._argv(_PASTE), most=MAX_TEXT + 1))
+
+    async def write_clipboard(self, text: str) -> str:
+        """Put text on the desktop's clipboard."""
+        await self._place.output_of(self._argv(_COPY), text.encode(errors="replace"))
+        return f"Copied {len(text):,} characters."
+
+    def _argv(self, script: str) -> list[str]:
         if not self._place.env.get("DISPLAY"):
             raise ToolError("This task has no desktop, so there is no clipboard.")
+        return self._place.sandbox.platform.in_shell(script)
 
 
 def _text(data: bytes) -> str:

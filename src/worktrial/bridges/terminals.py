@@ -4,7 +4,7 @@ import asyncio
 import codecs
 import contextlib
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from mcp.server.mcpserver.exceptions import ToolError
@@ -12,7 +12,7 @@ from pydantic import Field
 
 from worktrial.bridges.inside import program
 from worktrial.bridges.place import Place, exit_code
-from worktrial.core.background import cancel_and_wait
+from worktrial.core.background import TaskSet
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, FileError, Sandbox
 from worktrial.core.text import last_lines
@@ -29,7 +29,7 @@ Extent = Annotated[int, Field(ge=1, le=1000)]
 
 
 class _Terminal:
-    def __init__(self, sandbox: Sandbox, settings: Mapping[str, object], cwd: str) -> None:
+    def __init__(self, sandbox: Sandbox, settings: object, cwd: str, running: TaskSet) -> None:
         self._orders: asyncio.Queue[bytes] = asyncio.Queue(_MAX_ORDERS)
         self._unread = bytearray()
         self._dropped = 0
@@ -40,7 +40,7 @@ class _Terminal:
         self._status = "running"
         argv = [*program("terminal", sandbox.platform.python), json.dumps(settings)]
         command = Command(argv, stdin=self._stdin(), cwd=cwd, max_output=None)
-        self.task = asyncio.create_task(self._run(sandbox, command))
+        self.task = running.start(self._run(sandbox, command))
 
     async def pid(self) -> int:
         with contextlib.suppress(TimeoutError):
@@ -99,13 +99,10 @@ class _Terminal:
 
 
 class Terminals:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, running: TaskSet) -> None:
         self._place = place
         self._by_pid: dict[int, _Terminal] = {}
-        self._running: set[asyncio.Task[None]] = set()
-
-    async def close(self) -> None:
-        await cancel_and_wait(*self._running)
+        self._running = running
 
     async def pty_start(
         self,
@@ -123,9 +120,8 @@ class Terminals:
         platform = self._place.sandbox.platform
         argv = platform.in_shell(platform.shell[0] if command == "bash" else command)
         settings = {"argv": argv, "env": assignments, "size": (cols, rows)}
-        terminal = _Terminal(self._place.sandbox, settings, self._place.resolve(cwd or "."))
-        self._running.add(terminal.task)
-        terminal.task.add_done_callback(self._running.discard)
+        folder = self._place.resolve(cwd or ".")
+        terminal = _Terminal(self._place.sandbox, settings, folder, self._running)
         try:
             pid = await terminal.pid()
         except BaseException:

@@ -58,6 +58,10 @@ class MachineSpec:
     network: Network = field(default_factory=Network)
     keep: bool = False  # Its processes end as ever, but its files stay: see `Kept`.
 
+    @property
+    def disk_bytes(self) -> int:
+        return self.limits.disk + self.staged_bytes
+
 
 @dataclass(frozen=True)
 class Kept:

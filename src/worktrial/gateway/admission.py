@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from worktrial.core.records import Billing, Usage
+from worktrial.gateway.chat import metered
 from worktrial.gateway.features import Permits, objection_to
 from worktrial.gateway.outages import Gist
 from worktrial.gateway.upstream import Upstream
@@ -71,7 +72,7 @@ def admit(
     if model is None or asked.keys() & _OTHER_MODELS:
         allowed = " and ".join(f"'{m}'" for m in (upstream.model, *upstream.side_models))
         raise Refused(f"This trial may use only the model {allowed}.")
-    sent = wire.metered(asked)
+    sent = metered(asked) if wire.name == "chat" else asked
     if route.model is None:
         sent = sent | {"model": model}
     elif "model" in sent:

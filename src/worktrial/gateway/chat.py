@@ -69,12 +69,6 @@ class Chat:
             output_audio_tokens=as_count(spoken.get("audio_tokens")),
         )
 
-    def metered(self, request: Json) -> Json:
-        if not request.get("stream") or _asks_for_usage(request):
-            return request
-        options = as_object(request.get("stream_options")) | {"include_usage": True}
-        return request | {"stream_options": options}
-
     def streamed_reply(self, request: Json) -> "_Stream":
         return _Stream(_asks_for_usage(request))
 
@@ -109,6 +103,14 @@ class Chat:
                 for call, function in calls
             ],
         )
+
+
+def metered(request: Json) -> Json:
+    """In this API alone, a stream states its usage only if the request asks for that."""
+    if not request.get("stream") or _asks_for_usage(request):
+        return request
+    options = as_object(request.get("stream_options")) | {"include_usage": True}
+    return request | {"stream_options": options}
 
 
 def _asks_for_usage(request: Json) -> bool:

@@ -65,9 +65,6 @@ class Gemini:
         candidates = max(1, as_count(field(config, "candidateCount")))
         return as_count(field(config, "maxOutputTokens")) * candidates
 
-    def metered(self, request: Json) -> Json:
-        return request
-
     def streamed_reply(self, request: Json) -> "_Stream":
         return _Stream()
 

@@ -54,9 +54,6 @@ class Messages:
         tier = "batch" if usage.get("service_tier") == "batch" else usage.get("speed")
         return billing_of(usage, tier, web_searches=as_count(searches))
 
-    def metered(self, request: Json) -> Json:
-        return request
-
     def streamed_reply(self, request: Json) -> "_Stream":
         return _Stream()
 

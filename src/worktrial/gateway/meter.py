@@ -102,7 +102,7 @@ class Meter:
         self.record(call)
         return call
 
-    def settle(self, call: Call, reply: Json, failure: Failure | None) -> Call:
+    def settle(self, call: Call, reply: Json, failure: Failure | None) -> None:
         pending = self.pending.pop(call.number)
         seconds = round((now() - call.started).total_seconds(), 3)
         call = self.upstream.pricing.priced(call.model_copy(update={"seconds": seconds}))
@@ -124,7 +124,6 @@ class Meter:
             self.note(failure)
         self.record(call)
         self.traffic.add_reply(call.number, reply)
-        return call
 
     def _after_answer(self, answered: Pending) -> None:
         request = answered.request

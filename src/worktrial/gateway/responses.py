@@ -46,9 +46,6 @@ class Responses:
     def output_cap(self, request: Json) -> int:
         return as_count(request.get("max_output_tokens"))
 
-    def metered(self, request: Json) -> Json:
-        return request
-
     def streamed_reply(self, request: Json) -> "_Stream":
         return _Stream()
 

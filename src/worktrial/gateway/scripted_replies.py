@@ -75,6 +75,16 @@ def _message_events(answer: Answer) -> Iterator[str]:
     yield _event("message_stop")
 
 
+def _openai_usage(usage: ScriptedUsage, prompt: str, completion: str) -> Json:
+    return {
+        prompt: usage.input,
+        completion: usage.output,
+        "total_tokens": usage.input + usage.output,
+        f"{prompt}_details": {"cached_tokens": usage.cache_read},
+        f"{completion}_details": {"reasoning_tokens": usage.reasoning},
+    }
+
+
 def _completion(answer: Answer) -> Json:
     message: Json = {"role": "assistant", "content": answer.text or None}
     if tool := answer.tool:
@@ -89,13 +99,7 @@ def _completion(answer: Answer) -> Json:
         "created": 0,
         "model": answer.request.get("model"),
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-        "usage": {
-            "prompt_tokens": answer.usage.input,
-            "completion_tokens": answer.usage.output,
-            "total_tokens": answer.usage.input + answer.usage.output,
-            "prompt_tokens_details": {"cached_tokens": answer.usage.cache_read},
-            "completion_tokens_details": {"reasoning_tokens": answer.usage.reasoning},
-        },
+        "usage": _openai_usage(answer.usage, "prompt_tokens", "completion_tokens"),
     }
 
 
@@ -142,13 +146,7 @@ def _response(answer: Answer) -> Json:
         "status": answer.ending("completed", "completed", "incomplete"),
         "incomplete_details": {"reason": "max_output_tokens"} if answer.cut_off else None,
         "output": output,
-        "usage": {
-            "input_tokens": answer.usage.input,
-            "input_tokens_details": {"cached_tokens": answer.usage.cache_read},
-            "output_tokens": answer.usage.output,
-            "output_tokens_details": {"reasoning_tokens": answer.usage.reasoning},
-            "total_tokens": answer.usage.input + answer.usage.output,
-        },
+        "usage": _openai_usage(answer.usage, "input_tokens", "output_tokens"),
     }
 
 

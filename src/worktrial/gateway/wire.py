@@ -53,9 +53,6 @@ class Wire(Protocol):
     def output_cap(self, request: Json) -> int:
         """The most tokens that the reply may have. 0 if the request does not say."""
 
-    def metered(self, request: Json) -> Json:
-        """The request, changed if that is needed for its reply to state its usage."""
-
     def streamed_reply(self, request: Json) -> StreamedReply: ...
 
     def usage(self, reply: Json) -> Usage | None: ...

@@ -14,6 +14,7 @@ from typing import Any
 from worktrial.core.errors import Fault
 from worktrial.core.places import source_of
 from worktrial.core.programs import ends_within, kill_group, start_program
+from worktrial.core.sandbox import MachineSpec
 from worktrial.core.text import last_lines
 from worktrial.guest import wire
 
@@ -28,6 +29,7 @@ _LAST = ("files", "tunnel", "main")
 # Between double quotes, it means the same to sh, cmd.exe and PowerShell.
 _LOADER = "import sys;exec(sys.stdin.buffer.readline())"
 PYTHON_ARGUMENTS = ("-I", "-S", "-c", _LOADER)
+GUEST_THREADS = 2 * wire.MAX_CONNECTIONS + 32  # The most that it needs for itself.
 
 _START = """\
 import marshal, os, sys
@@ -42,6 +44,11 @@ for name in order[os.name]:
         exec(compile(sources[name], module.__name__, "exec"), vars(module))
 module.main()
 """
+
+
+def guest_limits(spec: MachineSpec, disk: int) -> dict[str, int]:
+    """For the guest to enforce. `disk` is for all that it sees there, the agent's or not."""
+    return {"memory": spec.limits.memory, "processes": spec.limits.processes, "disk": disk}
 
 
 @cache

@@ -26,7 +26,7 @@ from worktrial.core.sandbox import (
 from worktrial.core.tree import Tree
 from worktrial.core.units import KB
 from worktrial.guest import wire
-from worktrial.sandbox.bootstrap import guest_source
+from worktrial.sandbox.bootstrap import guest_limits, guest_source
 from worktrial.sandbox.channel import PATIENCE, Channel, Note, Stream, broken
 from worktrial.sandbox.facts import check_hardware, platform_from
 from worktrial.sandbox.files import GuestFiles
@@ -100,11 +100,7 @@ class _Client:
     async def start(self, spec: MachineSpec) -> None:
         self.machine.writer.write(guest_source(self.machine.has_host_programs))
         self._background.start(self._channel.listen())
-        limits = {
-            "memory": spec.limits.memory,
-            "processes": spec.limits.processes,
-            "disk": spec.limits.disk + spec.staged_bytes,
-        }
+        limits = guest_limits(spec, spec.disk_bytes)
         request = {"op": "start", "limits": limits, **self.machine.guest_settings}
         facts = await self._channel.ask(request)
         self.platform = platform_from(facts, self.machine.has_host_programs)

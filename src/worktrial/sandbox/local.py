@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,16 +11,13 @@ from typing import Any
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
 from worktrial.core.settings import Settings
-from worktrial.guest import wire
 from worktrial.sandbox import host_view, local_layout, machine_folders, seccomp
-from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
+from worktrial.sandbox.bootstrap import GUEST_THREADS, PYTHON_ARGUMENTS, guest_limits, host_process
 from worktrial.sandbox.local_diagnosis import PYTHONS, diagnose
 from worktrial.sandbox.local_keeping import Keeper
 from worktrial.sandbox.local_layout import Layout
 from worktrial.sandbox.roots.host import as_sandbox_user
 from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE, root_of
-
-_GUEST_THREADS = 2 * wire.MAX_CONNECTIONS + 32
 
 
 class LocalProvider:
@@ -47,7 +44,7 @@ class LocalProvider:
             if root
             else partial(local_layout.on_host_programs, bwrap, view=self._host_view, python=python)
         )
-        booting = self._keeping(lay_out, spec) if spec.keep else _started(lay_out(spec), spec)
+        booting = self._keeping(lay_out, spec) if spec.keep else boot_layout(lay_out(spec), spec)
         async with booting as machine:
             yield replace(machine, image_digest=root.digest) if root else machine
 
@@ -65,7 +62,7 @@ class LocalProvider:
             later = lay_out(replace(spec, mounts={}), kept=keeper.files)
             keeper.write_script(later, lone_root=spec.image is not None)
             try:
-                async with _started(layout, spec, keeper.report_to) as machine:
+                async with boot_layout(layout, spec, keeper.report_to) as machine:
                     try:
                         yield replace(machine, kept=folder.kept(["sh", str(keeper.script)]))
                     finally:
@@ -82,9 +79,10 @@ class LocalProvider:
 
 
 @contextlib.asynccontextmanager
-async def _started(
-    layout: Layout, spec: MachineSpec, report_to: int | None = None
+async def boot_layout(
+    layout: Layout, spec: MachineSpec, report_to: int | None = None, as_user: Sequence[str] = ()
 ) -> AsyncIterator[Machine]:
+    """`as_user` is a command that becomes the sandbox's user, in place of the usual way."""
     bwrap, *walls = layout.argv
     reports = [] if report_to is None else [report_to]
     async with contextlib.AsyncExitStack() as stack:
@@ -94,7 +92,7 @@ async def _started(
                 *(*walls, *(part for number in filters for part in ("--seccomp", str(number)))),
                 *(layout.python, *PYTHON_ARGUMENTS),
             ]
-            prefix, options = as_sandbox_user()
+            prefix, options = (as_user, {}) if as_user else as_sandbox_user()
             guest = await stack.enter_async_context(
                 host_process([*prefix, *argv], pass_fds=filters + reports, **options)
             )
@@ -111,12 +109,10 @@ async def _started(
 
 
 def _guest_settings(layout: Layout, spec: MachineSpec) -> dict[str, Any]:
-    limits = spec.limits
     settings: dict[str, Any] = {"files": layout.files}
     # Before this, RLIMIT_NPROC counts all of a user's processes, in or out of a sandbox.
     if local_layout.kernel_version() >= (5, 14):
-        settings["max_threads"] = limits.processes + _GUEST_THREADS
+        settings["max_threads"] = spec.limits.processes + GUEST_THREADS
     if layout.copied_bytes:
-        disk = limits.disk + spec.staged_bytes + layout.copied_bytes
-        settings["limits"] = {"memory": limits.memory, "processes": limits.processes, "disk": disk}
+        settings["limits"] = guest_limits(spec, spec.disk_bytes + layout.copied_bytes)
     return settings

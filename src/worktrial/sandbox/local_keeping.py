@@ -5,7 +5,6 @@ import json
 import os
 import platform
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 
 from worktrial.core.programs import ProgramFailed, output_of
@@ -35,11 +34,18 @@ class Keeper:
         """While the sandbox lives. An open folder keeps its file system from vanishing."""
         with contextlib.suppress(OSError, ValueError):  # It never started, or has died.
             pid = json.loads(os.read(self._report, 4096))["child-pid"]
-            with _opened(f"/proc/{pid}/root") as top:
-                for folder, name in self._layout.own_folders.items():
-                    with contextlib.suppress(OSError):
-                        self._held[name] = _open_below(top, Path(folder).parts[1:])
-                        self._stack.callback(os.close, self._held[name])
+            top = os.open(f"/proc/{pid}/root", os.O_PATH | os.O_DIRECTORY)
+            self._stack.callback(os.close, top)
+            for folder, name in self._layout.own_folders.items():
+                with contextlib.suppress(OSError):
+                    self._held[name] = self._open_below(top, folder)
+
+    def _open_below(self, handle: int, folder: str) -> int:
+        """Through no link: one that the agent put there would lead into the host, from here."""
+        for part in Path(folder).parts[1:]:
+            handle = os.open(part, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=handle)
+            self._stack.callback(os.close, handle)
+        return handle
 
     async def save(self) -> None:
         """Once its processes have ended. What cannot be copied is no reason to fail a trial."""
@@ -54,30 +60,9 @@ class Keeper:
     def write_script(self, layout: Layout, lone_root: bool) -> None:
         argv, redirection = ["env", "-i", *layout.argv], ""
         if user := host.identity():
-            drop = [f"--reuid={user['user']}", f"--regid={user['group']}", "--clear-groups"]
-            argv = ["setpriv", *drop, *argv]
+            argv = ["setpriv", *host.setpriv_options(user), *argv]
         if program := seccomp.filter_for(platform.machine(), lone_root):
             (file := self.script.with_name("filter")).write_bytes(program)
             argv, redirection = [*argv, "--seccomp", "3"], f" 3< {shlex.quote(str(file))}"
         argv += [part for variable in layout.env.items() for part in ("--setenv", *variable)]
         self.script.write_text(f"cd /\nexec {shlex.join([*argv, *_SHELL])}{redirection}\n")
-
-
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[int]:
-    handle = os.open(path, os.O_PATH | os.O_DIRECTORY)
-    try:
-        yield handle
-    finally:
-        os.close(handle)
-
-
-def _open_below(top: int, parts: tuple[str, ...]) -> int:
-    """Through no link: one that the agent put there would lead into the host, from here."""
-    handle = os.open(parts[0], os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=top)
-    if len(parts) == 1:
-        return handle
-    try:
-        return _open_below(handle, parts[1:])
-    finally:
-        os.close(handle)

@@ -61,7 +61,7 @@ def on_host_programs(
     bwrap: str, spec: MachineSpec, view: HostView, python: str, kept: Path | None = None
 ) -> Layout:
     """With `kept`, it has the files that an earlier sandbox left there."""
-    size = _size(bwrap, spec.limits.disk + spec.staged_bytes)
+    size = _size(bwrap, spec.disk_bytes)
     argv = [
         *(bwrap, "--unshare-user", "--cap-drop", "ALL", "--uid", "1000", "--gid", "1000"),
         *("--setenv", "LANG", _ENV["LANG"]),
@@ -80,7 +80,7 @@ def on_image(bwrap: str, spec: MachineSpec, root: Root, kept: Path | None = None
 
     Its own --overlay options are in few distributions, and cannot bound the layer's size.
     """
-    room, overlaid = spec.limits.disk + spec.staged_bytes, has_overlay()
+    room, overlaid = spec.disk_bytes, has_overlay()
     copied = 0 if overlaid else root.size
     folder = root.path.parent.resolve()
     argv = [

@@ -1,7 +1,9 @@
 """A Python and a Node for machines that have none."""
 
 import asyncio
+import platform
 import shutil
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +50,10 @@ done
 [ -e "$loader" ] && exec "$top/libexec/{name}" "$@"
 exec "$top/glibc/ld.so" --library-path "$top/glibc" --argv0 "$0" "$top/libexec/{name}" "$@"
 """
+
+
+def this_host() -> tuple[str, str]:
+    return sys.platform, {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
 
 
 async def portable_python(processor: str, notify: Notify) -> Path:

@@ -14,8 +14,11 @@ from worktrial.core import leases
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Kept, Machine, MachineSpec, RunContext
-from worktrial.sandbox.fleet import Address, Fleet, FleetSettings, Unreachable, factory, pool
+from worktrial.sandbox.fleet import factory, pool
 from worktrial.sandbox.fleet import scripts as fleet_scripts
+from worktrial.sandbox.fleet.fleet import Fleet
+from worktrial.sandbox.fleet.loan import Address, Unreachable
+from worktrial.sandbox.fleet.settings import FleetSettings
 
 pytestmark = pytest.mark.anyio
 
@@ -27,7 +30,8 @@ COMMANDS = {
 BORROW = """
 import asyncio, contextlib, json, sys
 from worktrial.core.sandbox import Machine, MachineSpec, RunContext
-from worktrial.sandbox.fleet import Fleet, FleetSettings
+from worktrial.sandbox.fleet.fleet import Fleet
+from worktrial.sandbox.fleet.settings import FleetSettings
 @contextlib.asynccontextmanager
 async def connect(loan):
     yield Machine(None, None, None, "", {}, {})

@@ -17,7 +17,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from worktrial.contrib.ssh.provider import SshSettings
 from worktrial.core.sandbox import Machine, MachineSpec, RunContext
-from worktrial.sandbox.fleet import Fleet
+from worktrial.sandbox.fleet.fleet import Fleet
 
 HOST_KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0 " + bytes(32)).decode()
 PUBLIC, PRIVATE = "192.0.2.7", "10.0.0.7"  # Never connected to.

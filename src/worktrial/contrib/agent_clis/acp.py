@@ -2,7 +2,7 @@
 
 import importlib.util
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
@@ -14,6 +14,7 @@ from worktrial.core.errors import SettingError
 from worktrial.core.extras import how_to_install
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
+from worktrial.core.text import Notify
 
 _NPM_PACKAGE = re.compile(rf"((?:@[\w.-]+/)?[a-z0-9][\w.-]*)@({packages.EXACT_VERSION})")
 
@@ -59,9 +60,7 @@ class Acp:
         if agent.version not in (None, self.version):
             raise SettingError("version", "differs from the one in `settings.npm`. Delete it.")
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         platforms.require(platform, "acp", bash=True, windows=False)
         if self._package is None:
             return {}

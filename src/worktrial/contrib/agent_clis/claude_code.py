@@ -1,7 +1,7 @@
 """Anthropic's Claude Code CLI. It is proprietary, so it is installed on use and never shipped."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +12,7 @@ from worktrial.contrib.agent_clis.config import PATIENCE_MS
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
+from worktrial.core.text import Notify
 
 PINNED_VERSION = "2.1.358"
 
@@ -56,18 +57,15 @@ class ClaudeCode:
     )
 
     def __init__(self, agent: AgentSettings) -> None:
-        self._version = packages.exact_version(agent.version, PINNED_VERSION)
-        self.version: str | None = self._version
+        self.version = packages.exact_version(agent.version, PINNED_VERSION)
         self._settings = ClaudeCodeSettings.model_validate(agent.settings)
         self._in_a_cloud = (agent.model or "").startswith(("bedrock/", "vertex/"))
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         platforms.require(platform, "claude-code", bash=True)
         # The package that holds the binary itself, which needs no Node to run.
         package = f"@anthropic-ai/claude-code-{platforms.npm_suffix(platform, with_libc=True)}"
-        return {"claude-code": await packages.native_from_npm(package, self._version, notify)}
+        return {"claude-code": await packages.native_from_npm(package, self.version, notify)}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         assert job.model is not None

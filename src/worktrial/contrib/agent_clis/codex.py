@@ -1,7 +1,7 @@
 """OpenAI's Codex CLI."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import Field
@@ -11,6 +11,7 @@ from worktrial.contrib.agent_clis.config import PATIENCE_MS, PATIENCE_SECONDS, E
 from worktrial.core.agent import AgentSettings, Job, Traits, is_openais_own
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
+from worktrial.core.text import Notify
 
 PINNED_VERSION = "0.177.3"
 
@@ -53,9 +54,7 @@ class Codex:
         own_name = "Azure" if model.startswith("azure/") else "OpenAI"
         self._provider = own_name if is_openais_own(model) else "worktrial"
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         platforms.require(platform, "codex")
         # Each platform's binary, which needs no Node, is published as a version of its own.
         native = f"{self.version}-{platforms.npm_suffix(platform)}"

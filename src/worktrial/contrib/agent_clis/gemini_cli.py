@@ -1,7 +1,7 @@
 """Google's Gemini CLI. The gateway sends its side calls, which name other models, to ours."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +12,7 @@ from worktrial.contrib.agent_clis.config import PATIENCE_MS, write_at_home
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
+from worktrial.core.text import Notify
 from worktrial.core.units import MB
 
 PINNED_VERSION = "0.72.0"
@@ -49,16 +50,13 @@ class GeminiCli:
     )
 
     def __init__(self, agent: AgentSettings) -> None:
-        self._version = packages.exact_version(agent.version, PINNED_VERSION)
-        self.version: str | None = self._version
+        self.version = packages.exact_version(agent.version, PINNED_VERSION)
         self._settings = GeminiCliSettings.model_validate(agent.settings)
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         platforms.require(platform, "gemini-cli", bash=True)
         node = await packages.node(platform, notify)
-        modules = await packages.from_npm(_PACKAGE, self._version, platform, notify)
+        modules = await packages.from_npm(_PACKAGE, self.version, platform, notify)
         return {"gemini-cli": modules, "node": node}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:

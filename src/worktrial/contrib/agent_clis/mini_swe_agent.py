@@ -1,6 +1,6 @@
 """mini-swe-agent: one bash tool, no MCP, and any API that LiteLLM speaks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -12,6 +12,8 @@ from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import InputError
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
+from worktrial.core.text import Notify
+from worktrial.sandbox.runtime import portable_python
 
 PINNED_VERSION = "2.4.6"
 _PINS = ("litellm==1.114.2",)  # It writes every request, so it is half of what is measured.
@@ -54,25 +56,21 @@ class MiniSweAgent:
     )
 
     def __init__(self, agent: AgentSettings) -> None:
-        self._version = packages.exact_version(agent.version, PINNED_VERSION)
-        self.version: str | None = self._version
+        self.version = packages.exact_version(agent.version, PINNED_VERSION)
         self._settings = MiniSweAgentSettings.model_validate(agent.settings)
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         platforms.require(platform, "mini-swe-agent", windows=False)
-        pins = _PINS if self._version == PINNED_VERSION else ()
-        wanted = [f"mini-swe-agent=={self._version}", *pins]
+        pins = _PINS if self.version == PINNED_VERSION else ()
+        wanted = [f"mini-swe-agent=={self.version}", *pins]
         new_enough = packages.version_numbers(platform.python_version) >= _OLDEST_PYTHON
         if platform.has_host_programs and new_enough:
             return {"mini": await packages.from_pip(wanted, platform, notify, portable=False)}
         if platform.system != "linux":
             raise InputError("mini-swe-agent runs on Linux alone, unless it runs on the host.")
-        return {
-            "mini-python": await packages.portable_python(platform, notify),
-            "mini": await packages.from_pip(wanted, platform, notify, portable=True),
-        }
+        python = await packages.downloaded(portable_python(platform.processor, notify))
+        modules = await packages.from_pip(wanted, platform, notify, portable=True)
+        return {"mini-python": python, "mini": modules}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         assert job.model is not None

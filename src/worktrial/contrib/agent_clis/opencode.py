@@ -1,7 +1,7 @@
 """The OpenCode CLI, on any of the four APIs."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import Field
@@ -11,6 +11,7 @@ from worktrial.contrib.agent_clis.config import PATIENCE_MS, Effort, write_at_ho
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import Settings
+from worktrial.core.text import Notify
 
 PINNED_VERSION = "1.19.5"
 # Its glob and grep tools run ripgrep, which it would otherwise try to download.
@@ -41,16 +42,13 @@ class OpenCode:
     )
 
     def __init__(self, agent: AgentSettings) -> None:
-        self._version = packages.exact_version(agent.version, PINNED_VERSION)
-        self.version: str | None = self._version
+        self.version = packages.exact_version(agent.version, PINNED_VERSION)
         self._settings = OpenCodeSettings.model_validate(agent.settings)
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         platforms.require(platform, "opencode")
         build = platforms.npm_suffix(platform, with_libc=True).replace("win32", "windows")
-        opencode = await packages.native_from_npm(f"opencode-{build}", self._version, notify)
+        opencode = await packages.native_from_npm(f"opencode-{build}", self.version, notify)
         searcher = f"@vscode/ripgrep-{platforms.npm_suffix(platform)}"
         ripgrep = await packages.native_from_npm(searcher, _RIPGREP_VERSION, notify)
         return {"opencode": opencode / "bin", "ripgrep": ripgrep / "bin"}

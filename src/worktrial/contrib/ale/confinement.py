@@ -10,21 +10,21 @@ import stat
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import Ability, Command, Machine, MachineSpec, Provider
 from worktrial.core.settings import Settings
 from worktrial.core.text import last_lines, shown
-from worktrial.sandbox import seccomp
-from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, host_process
 from worktrial.sandbox.client import open_sandbox
 from worktrial.sandbox.host_view import HostView, closed_to_strangers
+from worktrial.sandbox.local import boot_layout
 from worktrial.sandbox.local_layout import on_host_programs
 from worktrial.sandbox.process import ProcessProvider
-from worktrial.sandbox.roots.host import identity
+from worktrial.sandbox.roots.host import identity, setpriv_options
 
 PYTHON_VARIABLE = "WORKTRIAL_ALE_PYTHON"
 WORKER = Path(__file__).resolve().parent / "worker"
@@ -120,34 +120,17 @@ class _Confined:
         lead: list[str] = []
         sources, user = [path.resolve() for path in self._visible], identity()
         if user and any(map(closed_to_strangers, sources)):
-            lead, sources = _opened(bwrap, sources, user["user"], user["group"])
-            user = {}
+            lead, sources = _opened(bwrap, sources, user)
         view = _View(list(zip(sources, self._visible, strict=True)))
         layout = on_host_programs(bwrap, spec, view, self._python)
-        async with contextlib.AsyncExitStack() as stack:
-            with seccomp.filter_pipes() as filters:
-                argv = [*lead, *layout.argv]
-                argv += [word for number in filters for word in ("--seccomp", str(number))]
-                argv += [self._python, *PYTHON_ARGUMENTS]
-                guest = await stack.enter_async_context(
-                    host_process(argv, pass_fds=filters, **user)
-                )
-            yield Machine(
-                guest.reader,
-                guest.writer,
-                guest.last_words,
-                workspace="/workspace",
-                env=layout.env,
-                mounts={},
-                guest_settings={"files": layout.files},
-                has_host_programs=True,
-            )
+        async with boot_layout(layout, spec, as_user=lead) as machine:
+            yield replace(machine, guest_settings={"files": layout.files})
 
     def diagnose(self, failure: str) -> str:
         return failure
 
 
-def _opened(bwrap: str, paths: list[Path], user: int, group: int) -> tuple[list[str], list[Path]]:
+def _opened(bwrap: str, paths: list[Path], user: dict[str, Any]) -> tuple[list[str], list[Path]]:
     """Root's sandboxes run as nobody, who cannot enter root's home.
 
     This gives the paths other names, in a mount namespace of their own, and then becomes nobody.
@@ -156,4 +139,4 @@ def _opened(bwrap: str, paths: list[Path], user: int, group: int) -> tuple[list[
     argv = [bwrap, "--dev-bind", "/", "/", "--tmpfs", "/tmp"]
     for path, name in zip(paths, names, strict=True):
         argv += ["--ro-bind", str(path), str(name)]
-    return [*argv, "setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups"], names
+    return [*argv, "setpriv", *setpriv_options(user)], names

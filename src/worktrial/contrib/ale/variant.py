@@ -15,9 +15,7 @@ class Variant(BaseModel):
     requires_task_data: bool
     paths: list[str]  # All the absolute ones in its metadata.
     task_dir: str = ""
-    input_dir: str = ""
     reference_dir: str = ""
-    remote_output_dir: str = ""
     domain_name: str = ""
     task_name: str = ""
     variant_name: str = Field("base", coerce_numbers_to_str=True)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from worktrial.core.extras import how_to_install
 from worktrial.core.pricing import Pricing
 from worktrial.core.records import Usage
 from worktrial.core.sandbox import Command, Platform, Sandbox
+from worktrial.core.text import Notify
 
 # Part of a system's identity. Raise it with any change to what the model is told or offered.
 VERSION = "1"
@@ -38,9 +39,7 @@ class Builtin:
         listed = self._settings.context_window or _listed_window(agent.model or "")
         self._window = listed or DEFAULT_WINDOW
 
-    async def install(
-        self, notify: Callable[[str], None], platform: Platform
-    ) -> Mapping[str, Path]:
+    async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
         return {}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:

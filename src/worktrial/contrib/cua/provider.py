@@ -9,15 +9,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from worktrial.core import leases
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext, Sandbox
-from worktrial.core.tree import digest_of
-from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 from worktrial.sandbox.channel import PATIENCE, broken
-from worktrial.sandbox.fleet import Fleet, FleetSettings, Loan
+from worktrial.sandbox.fleet.fleet import Fleet
 from worktrial.sandbox.fleet.inside import keeper
-from worktrial.sandbox.fleet.keeping import Answer, keeper_line
+from worktrial.sandbox.fleet.keeping import Answer, keeper_line, trial_request
+from worktrial.sandbox.fleet.loan import Loan
+from worktrial.sandbox.fleet.settings import FleetSettings
 
 PORT = 5000  # In ALE's Ubuntu and Windows images.
 # That of ALE's image, if it is there, and otherwise the one on the server's PATH.
@@ -72,39 +71,28 @@ class CuaProvider:
 
         place, system = _place(loan), self._settings.os
         python = await _choose_python(loan, system)
-        async with open_spool(place, python, self._request(loan)) as spool:
+        request = {
+            "arguments": ["-I", "-S", "-c", "exec(input())"],
+            "keeper": keeper_line(trial_request(loan, place, system)),
+            "mark": keeper.MARK,
+        }
+        async with open_spool(place, python, request) as spool:
             if (greeting := await _hear(spool.reader)) is None:
                 raise Fault(
                     "sandbox",
                     f"nothing could be started there ({await spool.ended}). The machine must run "
                     f"{system}, as `os` says, and have Python 3.8 or later as {python}.",
                 )
-            separator = "\\" if system == "windows" else "/"
             yield Machine(
                 spool.reader,
                 spool.writer,
                 spool.last_words,
                 workspace=greeting.workspace,
                 env=self._environment(greeting),
-                mounts={name: f"{greeting.mounts}{separator}{name}" for name in spec.mounts},
+                mounts=greeting.mounts_of(spec, system),
                 copies_mounts=True,
                 own_desktop=partial(_attach_to_desktop, place),
             )
-
-    def _request(self, loan: Loan) -> dict[str, object]:
-        place = loan.name if loan.disposable else _place(loan).lower()
-        request = {
-            "os": self._settings.os,
-            "guest": list(PYTHON_ARGUMENTS),
-            "slot": digest_of([leases.host_label(), place])[:10],
-            "labels": None,
-            "bubblewrap": False,
-        }
-        return {
-            "arguments": ["-I", "-S", "-c", "exec(input())"],
-            "keeper": keeper_line(request),
-            "mark": keeper.MARK,
-        }
 
     def _environment(self, greeting: _Greeting) -> dict[str, str]:
         session, own = greeting.session, greeting.env

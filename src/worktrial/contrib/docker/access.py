@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import posixpath
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from worktrial.contrib.docker.engine import Refused
 from worktrial.contrib.docker.parts import Parts
 from worktrial.core.containers import Executed, Execution, Source
 from worktrial.core.errors import Fault, suggest
-from worktrial.core.sandbox import FileError
+from worktrial.core.sandbox import FileError, Sink
 from worktrial.core.tree import Tree
 from worktrial.core.units import KB
 
@@ -46,7 +46,7 @@ class DockerContainers:
                     ready.set()
 
             # It stays attached, or what the entry point left running could not print.
-            running = asyncio.create_task(self._execute(Execution(argv, env=env), hear))
+            running = asyncio.create_task(self.execute(Execution(argv, env=env), hear))
             running.add_done_callback(lambda _: ready.set())
             self._entry_point = running
             with contextlib.suppress(TimeoutError):
@@ -56,10 +56,7 @@ class DockerContainers:
         if (health := entry_point.health_of(self._start)) and (why := await health.failure(self)):
             raise Fault("task", f"the image's health check {why}")
 
-    async def execute(self, execution: Execution) -> Executed:
-        return await self._execute(execution, lambda _: None)
-
-    async def _execute(self, execution: Execution, hear: Callable[[bytes], None]) -> Executed:
+    async def execute(self, execution: Execution, hear: Sink = lambda _: None) -> Executed:
         # A side service's container has its own defaults. The agent's has those of the guest.
         start = {} if execution.service else self._start
         config = {

@@ -25,7 +25,7 @@ async def fetched(
 
         def keep(data: bytes) -> None:
             if file.tell() + len(data) > max_bytes + _HEADERS:
-                raise SubmissionRefused(f"it is larger than the limit of {format_size(max_bytes)}")
+                raise _too_large(max_bytes)
             file.write(data)
 
         with files_failing():
@@ -74,11 +74,13 @@ def unpack(
             receiver.add_entry(note | {"path": path})
             while content and (data := content.read(wire.CHUNK)):
                 if (size := size + len(data)) > max_bytes:
-                    raise SubmissionRefused(
-                        f"it is larger than the limit of {format_size(max_bytes)}"
-                    )
+                    raise _too_large(max_bytes)
                 receiver.add_data(data)
     return receiver.left_out
+
+
+def _too_large(max_bytes: int) -> SubmissionRefused:
+    return SubmissionRefused(f"it is larger than the limit of {format_size(max_bytes)}")
 
 
 def _content_of(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes] | None:

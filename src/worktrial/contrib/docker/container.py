@@ -13,12 +13,10 @@ from worktrial.core.places import source_of
 from worktrial.core.sandbox import MachineSpec
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.units import MB
-from worktrial.guest import wire
-from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
+from worktrial.sandbox.bootstrap import GUEST_THREADS, PYTHON_ARGUMENTS
 from worktrial.sandbox.channel import PATIENCE
+from worktrial.sandbox.roots.root import WORKSPACE
 
-WORKSPACE = "/workspace"
-_GUEST_THREADS = 2 * wire.MAX_CONNECTIONS + 32
 _SPARE_MEMORY = 512 * MB
 # Debian's python3-minimal has a python3, and not all of these.
 _FIND_PYTHON = """\
@@ -90,7 +88,7 @@ def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict
         "Memory": memory,
         "MemorySwap": memory,
         "ShmSize": shared_memory,
-        "PidsLimit": limits.processes + _GUEST_THREADS,
+        "PidsLimit": limits.processes + GUEST_THREADS,
         "OomScoreAdj": 1000,
         "NanoCpus": int((spec.hardware.cpus or 0) * 1e9),
     }
@@ -101,12 +99,6 @@ def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict
         request = {"Count": spec.hardware.gpus, "Capabilities": [["gpu"]]}
         config["HostConfig"]["DeviceRequests"] = [request]
     return config
-
-
-def guest_settings(spec: MachineSpec) -> dict[str, Any]:
-    """The disk that the guest sees is the daemon's whole one, so `disk.watch` does that part."""
-    limits = spec.limits
-    return {"limits": {"memory": limits.memory, "processes": limits.processes, "disk": 2**62}}
 
 
 async def own_python(engine: Engine, run: str, image: str) -> str | None:

@@ -7,7 +7,7 @@ import os
 import socket
 import struct
 import subprocess
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import IO, Any
 from urllib.parse import quote, urlencode
 
@@ -36,20 +36,15 @@ class Refused(Fault):
         self.status = status
 
 
-class Output(asyncio.StreamReader):
-    """Reads a container's stdout, from a connection on which its stderr comes too."""
+class _Frames:
+    """Takes the frames off a container's output, which may come in pieces of any size."""
 
     def __init__(self) -> None:
-        super().__init__(wire.CHUNK)
-        self.framed = False  # Not while the reply to the request itself is on its way.
-        self.stderr = b""
         self._header = b""
         self._stream, self._left = _STDOUT, 0
 
-    def feed_data(self, data: Any) -> None:
-        if not self.framed:
-            super().feed_data(data)
-            return
+    def split(self, data: bytes) -> Iterator[tuple[int, bytes]]:
+        """Each part, with the number of its stream."""
         while data:
             if not self._left:
                 missing = _FRAME.size - len(self._header)
@@ -59,7 +54,21 @@ class Output(asyncio.StreamReader):
                 continue
             part, data = data[: self._left], data[self._left :]
             self._left -= len(part)
-            if self._stream == _STDOUT:
+            yield self._stream, part
+
+
+class Output(asyncio.StreamReader):
+    """Reads a container's stdout, from a connection on which its stderr comes too."""
+
+    def __init__(self) -> None:
+        super().__init__(wire.CHUNK)
+        self.framed = False  # Not while the reply to the request itself is on its way.
+        self.stderr = b""
+        self._frames = _Frames()
+
+    def feed_data(self, data: Any) -> None:
+        for stream, part in self._frames.split(data) if self.framed else [(_STDOUT, data)]:
+            if stream == _STDOUT:
                 super().feed_data(part)
             else:
                 self.stderr = (self.stderr + part)[-8000:]
@@ -67,12 +76,8 @@ class Output(asyncio.StreamReader):
 
 def unframed(log: bytes) -> bytes:
     """Both streams of a container's log. One with a terminal has no frames."""
-    text, position = b"", 0
-    while log[position : position + 1] in (b"\1", b"\2") and len(log) - position >= _FRAME.size:
-        start = position + _FRAME.size
-        position = start + _FRAME.unpack_from(log, position)[1]
-        text += log[start:position]
-    return text + log[position:]
+    is_framed = log.startswith((b"\1", b"\2"))
+    return b"".join(part for _, part in _Frames().split(log)) if is_framed else log
 
 
 class Engine:
@@ -228,23 +233,13 @@ def _head(method: str, target: str, size: int, more: Mapping[str, str]) -> h11.R
 
 
 async def _printed(data: bytes, reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
-    """Takes the frames off. `data` is what was read with the reply's head."""
-    left = 0
-    while True:
-        if left and data:
-            part, data = data[:left], data[left:]
-            left -= len(part)
-            yield part
-        elif not left and len(data) >= _FRAME.size:
-            left, data = _FRAME.unpack_from(data)[1], data[_FRAME.size :]
-        else:
-            try:
-                more = await reader.read(wire.CHUNK)
-            except OSError:  # The daemon has gone, as the next request finds.
-                return
-            if not more:
-                return
-            data += more
+    """`data` is what was read with the reply's head."""
+    frames = _Frames()
+    with contextlib.suppress(OSError):  # The daemon has gone, as the next request finds.
+        while data := data or await reader.read(wire.CHUNK):
+            for _, part in frames.split(data):
+                yield part
+            data = b""
 
 
 async def _reply(http: h11.Connection, reader: asyncio.StreamReader, sink: Sink | None) -> Any:

@@ -17,7 +17,7 @@ from worktrial.contrib.docker.engine import Engine
 from worktrial.core.environment import Image, full_name
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder
-from worktrial.core.text import last_lines, shown
+from worktrial.core.text import Notify, last_lines, shown
 from worktrial.core.tree import Tree, digest_of
 
 _MAX_HOURS = 2
@@ -53,7 +53,7 @@ class Build:
 
 
 class Images:
-    def __init__(self, engine: Engine, notify: Callable[[str], None], recipe: Image) -> None:
+    def __init__(self, engine: Engine, notify: Notify, recipe: Image) -> None:
         self._engine = engine
         self._notify = notify
         self._stand_ins = dict(recipe.bases)

@@ -23,16 +23,14 @@ from worktrial.core.errors import Fault
 from worktrial.core.once import Once
 from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, RunContext
 from worktrial.core.settings import Settings
+from worktrial.sandbox.bootstrap import guest_limits
+from worktrial.sandbox.roots.host import SYSTEM_PATH
+from worktrial.sandbox.roots.root import MOUNTS
 from worktrial.sandbox.runtime import portable_python
 
-_MOUNTS = "/opt/worktrial"
 _OUR_PYTHON = "/opt/worktrial-python"
 _PROCESSORS = {"amd64": "x86_64", "arm64": "aarch64"}
-_ENV = {
-    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    "TMPDIR": "/tmp",
-    "LANG": "C.UTF-8",
-}
+_ENV = {"PATH": SYSTEM_PATH, "TMPDIR": "/tmp", "LANG": "C.UTF-8"}
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ class DockerProvider:
         await self._check(spec.hardware)
         recipe = await self._recipe(spec.image or self.default_image)
         setup = await self._setup(recipe, spec.mounts)
-        mounts = {name: f"{_MOUNTS}/{name}/{volumes.CONTENT}" for name in spec.mounts}
+        mounts = {name: f"{MOUNTS}/{name}/{volumes.CONTENT}" for name in spec.mounts}
         config = container.guest_config(setup, spec, list(mounts.values()))
         config["HostConfig"]["Mounts"] = [
             volumes.mount(volume, target, read_only=True, seeded=False)
@@ -131,8 +129,7 @@ class DockerProvider:
         if services:
             await services.start_others()
             env["no_proxy"] = ",".join(services.host_names())
-        most = spec.limits.disk + spec.staged_bytes
-        watching = disk.watch(self._engine, parts.name, setup.python, most, writer)
+        watching = disk.watch(self._engine, parts.name, setup.python, spec.disk_bytes, writer)
         stack.callback(asyncio.create_task(watching).cancel)
 
         async def last_words() -> str:
@@ -145,7 +142,8 @@ class DockerProvider:
             stack.callback(containers.close)
         return Machine(
             *(output, writer, last_words, setup.workspace, env, mounts),
-            guest_settings=container.guest_settings(spec),
+            # The guest sees the daemon's whole disk, so `disk.watch` does that part.
+            guest_settings={"limits": guest_limits(spec, disk=2**62)},
             image_digest=setup.image,
             kept=Kept(_way_in(parts, setup, env), parts.remove) if spec.keep else None,
             containers=containers,
@@ -196,7 +194,7 @@ class DockerProvider:
         wanted = recipe.image.start
         stated = environment_of(service) | dict(wanted.env if wanted else {})
         env = _ENV | dict(built.env) | stated
-        folders = {f"{_MOUNTS}/{name}": folder for name, folder in mounts.items()}
+        folders = {f"{MOUNTS}/{name}": folder for name, folder in mounts.items()}
         python = await self._once(
             built.id, lambda: container.own_python(self._engine, self._context.run, built.id)
         )

@@ -111,7 +111,6 @@ class _Model(_Loose):
 
 
 class Samples(_Loose):
-    file_path: str | None = None
     hash_algorithm: str | None = None
     checksum: str | None = None
     total_rows: int | None = None
@@ -165,7 +164,6 @@ class Sample(_Loose):
     evaluation_name: str = ""
     evaluation_result_id: str | None = None
     sample_id: str
-    sample_hash: str | None = None
     interaction_type: str | None = None
     evaluation: _Evaluation
     token_usage: _Tokens | None = None

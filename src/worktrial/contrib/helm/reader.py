@@ -144,10 +144,9 @@ class HelmReader:
         tasks = round(totals.get(("num_instances", split), 0)) or len({task for task, _ in own})
         conditions = spec.conditions(metric, split, tasks)
         wanted = tasks * (conditions.repeats or 1)
-        total = totals.get((metric, split))
-        scale = self._reading if is_score else Reading()
-        headline = None if total is None else headline_of(metric, total, None, wanted, scale)
-        headline = headline and headline.model_copy(update={"is_score": is_score})
+        headline = None
+        if (total := totals.get((metric, split))) is not None:
+            headline = headline_of(metric, total, None, wanted, self._reading, is_score=is_score)
         cut_short = lacking(len(trials), wanted)
         if not is_score:
             cut_short = f"has only totals, as '{metric}' runs the other way from the scale"

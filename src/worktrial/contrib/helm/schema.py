@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from worktrial.results.logs.jsonfile import read_json, understood
+from worktrial.results.logs.jsonfile import read_as
 from worktrial.results.logs.shapes import Shape
 
 _LOWER_IS_BETTER = frozenset({"bits_per_byte", "toxic_frac", "wer", "wer_score"})
@@ -46,8 +46,7 @@ def schema_of(suite: Path) -> Schema:
     """`helm-summarize` writes the schema that it was given beside a suite's runs."""
     if not (path := suite / "schema.json").is_file():
         return Schema()
-    with understood(path, ""):
-        stated = _SchemaFile.model_validate(read_json(path))
+    stated = read_as(_SchemaFile, path)
     return Schema(
         {g.name: [(g.environment.main_name, g.environment.main_split)] for g in stated.run_groups},
         _LOWER_IS_BETTER | {metric.name for metric in stated.metrics if metric.lower_is_better},

@@ -87,12 +87,12 @@ class LmEvalReader:
         if not trials and any(_samples_of(path, task) for task in tasks):
             cut_short = f"has only totals, as '{metric}' gives no sample a score from worst to best"
         error = results.standard_error(benchmark, metric)
-        scale = self._reading if is_score else Reading()
         note = None
         if len(tasks) > 1:
             note = "lm-eval may weigh the group's tasks alike, where each sample counts alike here"
-        headline = headline_of(metric, figures[metric], error, wanted, scale, note)
-        headline = headline and headline.model_copy(update={"is_score": is_score})
+        headline = headline_of(
+            metric, figures[metric], error, wanted, self._reading, note, is_score
+        )
         conditions = results.conditions(benchmark, tasks, metric)
         origin = Origin(TOOL, path, results.system, benchmark, conditions, headline, cut_short)
         setup_key = results.setup_key(tasks or [benchmark])

@@ -14,7 +14,7 @@ from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
 from worktrial.core.settings import PathText, Settings
 from worktrial.core.text import shown
 from worktrial.sandbox import local_diagnosis, machine_folders
-from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
+from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, guest_limits
 from worktrial.sandbox.roots import host
 from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE
 
@@ -75,11 +75,6 @@ class QemuProvider:
             async with vm.running(argv) as machine:
                 greeting = recipe.greeting(PYTHON_ARGUMENTS[-1])
                 used = await machine.greet(greeting, _DISK_MEND if self._disk else "")
-                limits = {
-                    "memory": spec.limits.memory,
-                    "processes": spec.limits.processes,
-                    "disk": spec.limits.disk + spec.staged_bytes + used,
-                }
                 kept = folder.kept(enter.prepare(folder.path, argv, recipe)) if spec.keep else None
                 try:
                     yield Machine(
@@ -89,7 +84,7 @@ class QemuProvider:
                         workspace=WORKSPACE,
                         env=recipe.env,
                         mounts={name: f"{MOUNTS}/{name}" for name in spec.mounts},
-                        guest_settings={"limits": limits},
+                        guest_settings={"limits": guest_limits(spec, spec.disk_bytes + used)},
                         copies_mounts=self._disk is not None,
                         image_digest=recipe.digest,
                         kept=kept,
@@ -124,16 +119,9 @@ class QemuProvider:
         if sys.platform != "linux":
             raise Fault("sandbox", "only Linux can make a disk of an image. Give it a `disk`.")
         host.program("mke2fs", "e2fsprogs")
-        trial = [
-            host.program("bwrap", "bubblewrap"),
-            *host.AS_LONE_ROOT,
-            "--bind",
-            "/",
-            "/",
-            "true",
-        ]
+        bwrap = [host.program("bwrap", "bubblewrap"), *host.AS_LONE_ROOT]
         try:
-            await output_of(trial, cwd="/", **host.identity())
+            await output_of([*bwrap, "--bind", "/", "/", "true"], cwd="/", **host.identity())
         except ProgramFailed as failure:
             raise Fault("sandbox", str(failure), lasting=True) from None
 

@@ -12,11 +12,10 @@ from worktrial.contrib.qemu import disks, kernel, vm
 from worktrial.core.environment import Image
 from worktrial.core.places import source_of
 from worktrial.core.sandbox import MachineSpec, RunContext
-from worktrial.guest import wire
 from worktrial.sandbox import seccomp
-from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
+from worktrial.sandbox.bootstrap import GUEST_THREADS, PYTHON_ARGUMENTS
 from worktrial.sandbox.roots import host, image_cache
-from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE, root_of
+from worktrial.sandbox.roots.root import MOUNTS, ROOTS_VARIABLES, WORKSPACE, root_of
 
 SHARED_MEMORY = 256 * 2**20
 # All that a disk must run, as root. The first `echo` waits until the host is there.
@@ -37,13 +36,6 @@ _SEED = {
             ]
         }
     ),
-}
-_DISK_ENV = {
-    "PATH": host.SYSTEM_PATH,
-    "HOME": "/root",
-    "USER": "root",
-    "TMPDIR": "/tmp",
-    "LANG": "C.UTF-8",
 }
 # With no_timer_check, a busy host cannot make the kernel think that its timer is broken.
 # The last line saves time: it is the machine that holds an agent in, and not its kernel.
@@ -75,7 +67,7 @@ async def for_image(
     """The overlay is the upper layer alone, so the guest measures only what the trial wrote."""
     root = await root_of(image, context)
     boot = await kernel.boot_files(own_kernel, context)
-    await disks.make_overlay(overlay, await disks.blank(spec.limits.disk + spec.staged_bytes))
+    await disks.make_overlay(overlay, await disks.blank(spec.disk_bytes))
     options = ["-kernel", str(boot / "kernel"), "-initrd", str(boot / "initrd")]
     options += ["-append", _KERNEL_OPTIONS]
     options += vm.drive("image", vm.qcow2(await disks.of_root(root)))
@@ -99,7 +91,7 @@ async def for_image(
         # RLIMIT_NPROC does not bind root.
         "mount -t cgroup2 limits /limits; echo +pids >/limits/cgroup.subtree_control",
         "mkdir /limits/trial; echo 1 >/limits/trial/cgroup.procs",
-        f"echo {spec.limits.processes + 2 * wire.MAX_CONNECTIONS + 32} >/limits/trial/pids.max",
+        f"echo {spec.limits.processes + GUEST_THREADS} >/limits/trial/pids.max",
         "ip link set lo up; echo sandbox >/proc/sys/kernel/hostname",
         # Python may need /dev/urandom to start. It is covered before the guest does.
         "mount --move /dev /new/dev",
@@ -117,7 +109,7 @@ async def for_image(
 async def for_disk(disk: Path, spec: MachineSpec, overlay: Path) -> Recipe:
     kind, size = await disks.describe(disk)
     # cloud-init grows the root file system to fill it.
-    await disks.make_overlay(overlay, disk, kind, size + spec.limits.disk + spec.staged_bytes)
+    await disks.make_overlay(overlay, disk, kind, size + spec.disk_bytes)
     options = vm.drive("system", vm.qcow2(overlay, writable=True))
     options[-1] += ",bootindex=0"
     seed = vm.escaped(await image_cache.built_once("seed", _SEED, _write_seed))
@@ -129,7 +121,8 @@ async def for_disk(disk: Path, spec: MachineSpec, overlay: Path) -> Recipe:
         ]
     plan = {"folders": [WORKSPACE, "/dev/shm"], "confined": False}
     digest = await asyncio.to_thread(lambda: Image(archive=disk).digest)
-    return Recipe(options, "python3", plan, _DISK_ENV, f"sha256:{digest}")
+    env = {"PATH": host.SYSTEM_PATH, **ROOTS_VARIABLES, "LANG": "C.UTF-8"}
+    return Recipe(options, "python3", plan, env, f"sha256:{digest}")
 
 
 async def _write_seed(folder: Path) -> None:

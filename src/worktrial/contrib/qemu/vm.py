@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import platform
 import shutil
 import signal
 import socket
@@ -18,9 +17,10 @@ from worktrial.core.errors import Fault
 from worktrial.core.programs import start_program
 from worktrial.core.text import last_lines
 from worktrial.guest import wire
+from worktrial.sandbox.runtime import this_host
 
 PORT = "worktrial"  # The name of the channel's virtio-serial port.
-PROCESSOR = {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
+PROCESSOR = this_host()[1]
 CONSOLE = "ttyS0" if PROCESSOR == "x86_64" else "ttyAMA0"
 _BOOT_PATIENCE = 600.0
 _SHUTDOWN_PATIENCE = 60.0

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import IO
 
 from worktrial.contrib.ray.address import reachable_address
@@ -21,7 +21,7 @@ from worktrial.core.background import TaskSet
 from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
 from worktrial.core.programs import end_of
-from worktrial.core.text import last_lines
+from worktrial.core.text import Notify, last_lines
 from worktrial.core.units import MB
 
 IDLE_SECONDS = 60.0  # Then a node is let go, so that an autoscaler can remove it.
@@ -37,7 +37,7 @@ _FIXED = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _OPEN: dict[tuple[asyncio.AbstractEventLoop, str | None], "Cluster"] = {}
 
 
-async def join(address: str | None, notify: Callable[[str], None]) -> "Cluster":
+async def join(address: str | None, notify: Notify) -> "Cluster":
     """Sandboxes share one link for as long as the event loop runs. A lost one is made anew."""
     key = (asyncio.get_running_loop(), address)
     if key not in _OPEN:
@@ -54,7 +54,7 @@ class Cluster:
     room: Room
     _link: Peer
 
-    def __init__(self, address: str | None, notify: Callable[[str], None]) -> None:
+    def __init__(self, address: str | None, notify: Notify) -> None:
         self._notify = notify
         self._numbers = itertools.count()
         self._lines: dict[int, Line] = {}

@@ -11,16 +11,14 @@ from worktrial.contrib.ray.peer import Peer
 from worktrial.contrib.ray.relay import RunnerEnd
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Kept, Machine, MachineSpec
-from worktrial.core.text import shown
+from worktrial.core.text import Notify, shown
 from worktrial.core.units import MB, format_size
 
 _WORTH_A_NOTICE = 100 * MB
 
 
 class Line:
-    def __init__(
-        self, name: str, write: Callable[[bytes], object], notify: Callable[[str], None]
-    ) -> None:
+    def __init__(self, name: str, write: Callable[[bytes], object], notify: Notify) -> None:
         self.name, self._notify = name, notify
         self.peer = Peer(write, self)
         self._numbers = itertools.count()

@@ -5,7 +5,7 @@ import contextlib
 import math
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from worktrial.contrib.ray.pool import Pool
 from worktrial.core.background import cancel_and_wait
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
+from worktrial.core.text import Notify
 from worktrial.core.units import MB, duration_in_words, format_size, plural
 
 # For a task that states none. An agent mostly waits for its model.
@@ -57,7 +58,7 @@ class NodeFacts:
 
 
 class Room:
-    def __init__(self, link: Peer, notify: Callable[[str], None]) -> None:
+    def __init__(self, link: Peer, notify: Notify) -> None:
         self._link, self._notify = link, notify
         self._shunned: set[str] = set()
         self._nodes: dict[str, NodeFacts] = {}

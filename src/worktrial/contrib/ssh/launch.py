@@ -5,7 +5,7 @@ import contextlib
 import re
 import tarfile
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,13 +13,13 @@ from pydantic import ValidationError
 
 from worktrial.contrib.ssh.openssh import SSH_FAILED, Session, Target
 from worktrial.core.errors import Fault
-from worktrial.core.text import printable, shorten
+from worktrial.core.text import Notify, printable, shorten
 from worktrial.guest import wire
 from worktrial.sandbox.channel import PATIENCE, broken
-from worktrial.sandbox.fleet import Unreachable
+from worktrial.sandbox.fleet.inside.keeper import MARK
 from worktrial.sandbox.fleet.keeping import Answer, keeper_line
+from worktrial.sandbox.fleet.loan import Unreachable
 
-_MARK = b"worktrial-says "
 _OUR_PYTHON = '"$HOME"/.cache/worktrial/python'
 
 # sh, csh, fish, cmd and PowerShell all read this alike. The program comes as one line of input,
@@ -44,7 +44,7 @@ class _NoPython(Exception):
 
 @contextlib.asynccontextmanager
 async def keeper(
-    target: Target, request: Mapping[str, Any], notify: Callable[[str], None]
+    target: Target, request: Mapping[str, Any], notify: Notify
 ) -> AsyncIterator[tuple[Session, Answer]]:
     on_linux = request["os"] == "linux"
     async with contextlib.AsyncExitStack() as stack:
@@ -89,7 +89,7 @@ async def _start(
 
 async def _hear(reader: asyncio.StreamReader) -> Answer | None:
     try:
-        await reader.readuntil(_MARK)
+        await reader.readuntil(MARK.encode())
         return Answer.model_validate_json(await reader.readuntil(b"\n"))
     except (asyncio.IncompleteReadError, OSError):
         return None
@@ -99,7 +99,7 @@ async def _hear(reader: asyncio.StreamReader) -> Answer | None:
         broken("a malformed greeting")
 
 
-async def _copy_python(target: Target, said: str, notify: Callable[[str], None]) -> None:
+async def _copy_python(target: Target, said: str, notify: Notify) -> None:
     from worktrial.sandbox.runtime import portable_python
 
     if not (wanted := re.search(r"worktrial needs a Python for Linux (\w{1,20})$", said)):

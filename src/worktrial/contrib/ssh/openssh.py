@@ -18,8 +18,8 @@ from worktrial.core.errors import Fault
 from worktrial.core.programs import start_program
 from worktrial.core.text import last_lines, printable
 from worktrial.guest import wire
-from worktrial.sandbox.fleet import Loan, Unreachable
 from worktrial.sandbox.fleet.factory import known_hosts_of
+from worktrial.sandbox.fleet.loan import Loan, Unreachable
 
 SSH_FAILED = 255  # Its own exit status, as against the remote command's.
 _TIDYING = 120.0  # Seconds that the machine gets to remove a trial's files.

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from worktrial.contrib.ssh import launch, openssh
 from worktrial.core import leases
@@ -14,10 +13,11 @@ from worktrial.core.errors import Fault, SettingError
 from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, RunContext
 from worktrial.core.settings import PathText
 from worktrial.core.text import shown
-from worktrial.core.tree import digest_of
-from worktrial.sandbox import bootstrap, seccomp
-from worktrial.sandbox.fleet import Address, Fleet, FleetSettings, Loan
-from worktrial.sandbox.fleet.keeping import Answer
+from worktrial.sandbox import seccomp
+from worktrial.sandbox.fleet.fleet import Fleet
+from worktrial.sandbox.fleet.keeping import Answer, trial_request
+from worktrial.sandbox.fleet.loan import Address, Loan
+from worktrial.sandbox.fleet.settings import FleetSettings
 
 
 class SshSettings(FleetSettings):
@@ -71,11 +71,7 @@ class SshProvider:
     @contextlib.asynccontextmanager
     async def _connect(self, spec: MachineSpec, loan: Loan) -> AsyncIterator[Machine]:
         target, settings = openssh.Target(loan, self._config), self._settings
-        place = loan.name if loan.disposable else loan.address.host_and_port.lower()
-        request: dict[str, Any] = {
-            "os": settings.os,
-            "guest": list(bootstrap.PYTHON_ARGUMENTS),
-            "slot": digest_of([leases.host_label(), place])[:10],
+        request = trial_request(loan, loan.address.host_and_port, settings.os) | {
             "labels": leases.labels_for(self._context.run, keep=True) if loan.keep else None,
             "bubblewrap": settings.bubblewrap,
             "seccomp": {p: (seccomp.filter_for(p) or b"").hex() for p in ("x86_64", "aarch64")},
@@ -86,14 +82,13 @@ class SshProvider:
             if loan.keep:
                 enter = target.for_a_person(self._shell_in(answer.workspace))
                 kept = Kept(enter, partial(self._discard, loan, answer.folder))
-            separator = "\\" if settings.os == "windows" else "/"
             yield Machine(
                 session.reader,
                 session.writer,
                 session.last_words,
                 workspace=answer.workspace,
                 env=answer.env,
-                mounts={name: f"{answer.mounts}{separator}{name}" for name in spec.mounts},
+                mounts=answer.mounts_of(spec, settings.os),
                 copies_mounts=True,
                 kept=kept,
             )

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from worktrial.core.errors import InputError
 from worktrial.core.text import shorten, shown
@@ -20,6 +20,7 @@ AGAIN = "Copy it again, as its tool wrote it."
 _MAX_VALUES = 10_000_000
 _LAST_TOKEN = re.compile(r"[\w.+\\-]{0,12}\s*")
 _HEAD = 8192
+_Model = TypeVar("_Model", bound=BaseModel)
 _MARK_BYTES = codecs.BOM_UTF8 + codecs.BOM_UTF16
 
 
@@ -55,6 +56,11 @@ def read_json(path: Path) -> Any:
         if path.stat().st_size > MAX_BYTES:
             raise too_large(path, "the file")
         return parsed(text.read(), path)
+
+
+def read_as(shape: type[_Model], path: Path) -> _Model:
+    with understood(path, ""):
+        return shape.model_validate(read_json(path))
 
 
 def json_lines(path: Path) -> Iterator[tuple[int, int, Any]]:

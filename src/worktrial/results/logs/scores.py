@@ -45,8 +45,10 @@ def headline_of(
     trials: int | None,
     reading: Reading,
     note: str | None = None,
+    is_score: bool = True,
 ) -> Headline | None:
     """On the same scale as the scores. NaN, as when nothing was scored, is none."""
+    reading = reading if is_score else Reading()
     if not math.isfinite(score := rescaled(value, reading)):
         return None
     worst, best = reading.scale or (0, 1)
@@ -57,6 +59,7 @@ def headline_of(
         standard_error=error if math.isfinite(error) else None,
         trials=trials or None,
         note=note,
+        is_score=is_score,
     )
 
 

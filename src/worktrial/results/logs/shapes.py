@@ -49,12 +49,6 @@ def inside(folder: Path, relative: str) -> Path | None:
     return real if real.is_relative_to(folder.resolve()) else None
 
 
-def image_in(root: Path, folder: Path, relative: str) -> str | None:
-    """The path from `root` of an image that a file in `folder` names."""
-    found = inside(root, os.path.join(os.path.relpath(folder, root), relative))
-    return str(found.relative_to(root.resolve())) if found and found.is_file() else None
-
-
 def disclosed(settings: Mapping[str, Any], without: Iterable[str] = ()) -> dict[str, Any]:
     """Those that are set, with no key or password. `without` have no bearing on a result."""
     kept, unwanted = {}, set(without)

@@ -6,7 +6,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from worktrial.agents.platforms import this_host
 from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.extras import how_to_install
@@ -14,6 +13,7 @@ from worktrial.core.places import cache_folder
 from worktrial.core.text import Notify, last_lines
 from worktrial.runner.llama.process import tethered
 from worktrial.sandbox import runtime
+from worktrial.sandbox.runtime import this_host
 
 
 @dataclass(frozen=True)

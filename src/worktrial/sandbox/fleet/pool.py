@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import IO
 
 from worktrial.core.cache import try_lock
+from worktrial.core.text import Notify
 from worktrial.core.tree import digest_of
 from worktrial.sandbox.fleet.loan import Address
 from worktrial.sandbox.fleet.scripts import state_folder
@@ -14,7 +15,7 @@ REST = 300.0  # Seconds for which a machine that failed is passed over.
 
 
 class Pool:
-    def __init__(self, hosts: Sequence[Address], notify: Callable[[str], None]) -> None:
+    def __init__(self, hosts: Sequence[Address], notify: Notify) -> None:
         self.hosts = hosts
         self._notify = notify
         self._queue = asyncio.Lock()

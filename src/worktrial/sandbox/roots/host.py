@@ -38,7 +38,11 @@ def as_sandbox_user() -> tuple[list[str], dict[str, Any]]:
     user, setpriv = identity(), shutil.which("setpriv", path=SYSTEM_PATH)
     if not user or not setpriv or os.path.islink(setpriv):  # A link is BusyBox's, which cannot.
         return [], user
-    return [setpriv, f"--reuid={user['user']}", f"--regid={user['group']}", "--clear-groups"], {}
+    return [setpriv, *setpriv_options(user)], {}
+
+
+def setpriv_options(user: dict[str, Any]) -> list[str]:
+    return [f"--reuid={user['user']}", f"--regid={user['group']}", "--clear-groups"]
 
 
 def give_to_sandbox_user(*paths: Path) -> None:

@@ -20,7 +20,7 @@ WORKSPACE = "/workspace"
 MOUNTS = "/opt/worktrial"
 _OWN_PYTHON = "worktrial-python"  # The name of its mount.
 _DEFAULTS = {"PATH": host.SYSTEM_PATH, "LANG": "C.UTF-8", "PIP_BREAK_SYSTEM_PACKAGES": "1"}
-_FIXED = {"HOME": "/root", "USER": "root", "TMPDIR": "/tmp"}
+ROOTS_VARIABLES = {"HOME": "/root", "USER": "root", "TMPDIR": "/tmp"}
 _FOLDERS = ("proc", "sys", "dev", "etc", "tmp", "root", "run/host", WORKSPACE[1:], MOUNTS[1:])
 _FILES = {"etc/hosts": "127.0.0.1 localhost sandbox\n", "etc/resolv.conf": ""}
 
@@ -69,7 +69,7 @@ async def _build(image: Image, folder: Path, context: RunContext) -> None:
     root, archive, given = folder / "root", image.archive or folder.parent / "export.tar", {}
     if image.archive is None:
         given = await from_docker.export(image, archive, context.run)
-    env = {**_DEFAULTS, **given, **_FIXED}
+    env = {**_DEFAULTS, **given, **ROOTS_VARIABLES}
     await host.in_thread(unpack, archive, root)
     if not within(root, "/bin/sh").is_file():
         raise BadImage("it has no /bin/sh. An archive should be as `docker export` writes one")

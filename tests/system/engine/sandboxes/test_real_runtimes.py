@@ -11,8 +11,8 @@ from support import require
 from support.runtimes import LINUX, OURS
 
 from worktrial.agents import packages
-from worktrial.agents.platforms import this_host
 from worktrial.sandbox import runtime
+from worktrial.sandbox.runtime import this_host
 
 pytestmark = pytest.mark.anyio
 

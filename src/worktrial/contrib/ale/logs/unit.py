@@ -14,8 +14,8 @@ from worktrial.core.text import shorten
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.results.logs.jsonfile import json_lines, read_json, understood
 from worktrial.results.logs.scores import shown_score
-from worktrial.results.logs.shapes import Amount, Count, Shape, image_in, inside
-from worktrial.results.logs.steps import add_observation, attach_subagent
+from worktrial.results.logs.shapes import Amount, Count, Shape, inside
+from worktrial.results.logs.steps import Part, add_observation, attach_subagent, text_and_images
 from worktrial.results.origin import Detail
 from worktrial.results.reading import Reading
 
@@ -54,7 +54,6 @@ class Agent(Shape):
     harness: str = Field("", alias="class")
     version: str | None = None
     model: str = ""
-    executor: str | None = None
     config_repr: dict[str, Any] | None = None  # Unknown for a try that never ended.
 
 
@@ -139,19 +138,9 @@ def _killed(start: dict[str, Any]) -> Run:
     return Run.model_validate(known | {"agent": agent, "task": task})
 
 
-class _Image(Shape):
-    path: str = ""
-
-
-class _Part(Shape):
-    type: str = "text"
-    text: str = ""
-    image: _Image = _Image()
-
-
 class _Result(Shape):
     tool_call_id: str = ""
-    content: list[_Part] = Field(default_factory=list)
+    content: list[Part] = Field(default_factory=list)
     is_error: bool = False
 
 
@@ -169,7 +158,7 @@ class _Call(Shape):
 class _Step(Shape):
     source: Literal["system", "user", "agent", "environment"]
     timestamp: datetime | None = None
-    message: str | list[_Part] = ""
+    message: str | list[Part] = ""
     reasoning: str = ""
     tool_calls: list[_Call] = Field(default_factory=list)
     observation: _Observation = _Observation()
@@ -209,7 +198,7 @@ class Unit:
     def _steps(self, document: _Document, harness: str) -> list[Step]:
         steps: list[Step] = []
         for given in document.steps:
-            message, images = self._content(given.message)
+            message, images = text_and_images(given.message, self.folder, self.folder)
             if given.source != "environment" or message or images or given.observation.error:
                 step = Step(
                     source="user" if given.source == "environment" else given.source,
@@ -224,7 +213,7 @@ class Unit:
                 )
                 steps.append(step)
             for result in given.observation.results:
-                content, images = self._content(result.content)
+                content, images = text_and_images(result.content, self.folder, self.folder)
                 seen = Observation(
                     call_id=result.tool_call_id,
                     content=content,
@@ -236,16 +225,3 @@ class Unit:
             steps.append(Step(source="agent"))
             attach_subagent(steps[-1], None, self._steps(inner, harness))
         return steps
-
-    def _content(self, content: str | list[_Part]) -> tuple[str, list[str]]:
-        if isinstance(content, str):
-            return content, []
-        lines, images = [], []
-        for part in content:
-            if part.type == "image" and (
-                image := image_in(self.folder, self.folder, part.image.path)
-            ):
-                images.append(image)
-            else:
-                lines.append(part.text if part.type == "text" else f"[{part.type}]")
-        return "\n".join(lines), images

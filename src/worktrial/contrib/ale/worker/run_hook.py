@@ -20,7 +20,7 @@ from typing import Any
 
 _STANDARD_METADATA = (
     *("domain_name", "task_name", "variant_name", "requires_task_data"),
-    *("task_dir", "input_dir", "reference_dir", "remote_output_dir"),
+    *("task_dir", "reference_dir"),
 )
 
 

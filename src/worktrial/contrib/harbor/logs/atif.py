@@ -10,20 +10,14 @@ from pydantic import Field
 from worktrial.core.records import Usage
 from worktrial.core.trajectory import Observation, Step, ToolCall
 from worktrial.results.logs.jsonfile import read_json, understood
-from worktrial.results.logs.shapes import Amount, Count, Shape, image_in, inside
-from worktrial.results.logs.steps import attach_subagent
+from worktrial.results.logs.shapes import Amount, Count, Shape, inside
+from worktrial.results.logs.steps import Image, Part, attach_subagent, text_and_images
 
 _MAX_FILES = 200
 
 
-class _Source(Shape):
-    path: str = ""
-
-
-class _Part(Shape):
-    type: str = "text"
-    text: str = ""
-    source: _Source = _Source()
+class _Part(Part):
+    image: Image = Field(Image(), alias="source")
 
 
 class _Reference(Shape):
@@ -111,7 +105,7 @@ class AtifFiles:
         embedded = {each.trajectory_id: each for each in document.subagent_trajectories}
         steps = []
         for given in (each for each in document.steps if not each.is_copied_context):
-            message, images = self._content(given.message, folder)
+            message, images = text_and_images(given.message, self._root, folder)
             step = Step(
                 source=given.source,
                 message=message,
@@ -150,7 +144,7 @@ class AtifFiles:
             else:
                 inner = self.steps(folder, reference.trajectory_path)
             attach_subagent(step, call, inner)
-        content, images = self._content(result.content, folder)
+        content, images = text_and_images(result.content, self._root, folder)
         if call is None:
             return (
                 [Step(source="user", message=content, images=images)] if content or images else []
@@ -159,14 +153,3 @@ class AtifFiles:
         seen = Observation(call_id=call, content=content, images=images, is_error=failed)
         step.observations.append(seen)
         return []
-
-    def _content(self, content: str | list[_Part], folder: Path) -> tuple[str, list[str]]:
-        if isinstance(content, str):
-            return content, []
-        lines, images = [], []
-        for part in content:
-            if part.type == "image" and (image := image_in(self._root, folder, part.source.path)):
-                images.append(image)
-            else:
-                lines.append(part.text if part.type == "text" else f"[{part.type}]")
-        return "\n".join(lines), images

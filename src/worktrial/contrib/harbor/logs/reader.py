@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import Field
 
-from worktrial.contrib.harbor.logs.trial import TrialConfig, TrialFolder, result_in
+from worktrial.contrib.harbor.logs.trial import TrialConfig, TrialFolder, TrialResult
 from worktrial.core.conditions import Conditions
 from worktrial.core.errors import first_few
 from worktrial.core.tree import digest_of
-from worktrial.results.logs.jsonfile import head_of, read_json, understood
+from worktrial.results.logs.jsonfile import head_of, read_as, understood
 from worktrial.results.logs.log import Log, LoggedTrial, NoEvidence, unread
 from worktrial.results.logs.scores import chosen_metric, headline_of, on_scale
 from worktrial.results.logs.shapes import Count, Shape, disclosed, lacking, limits_column
@@ -22,7 +22,6 @@ from worktrial.results.reading import Reading
 
 _MEAN = "mean of the rewards"
 _FILES = ("result.json", "config.json", "lock.json", "job.log")  # Each stands for its folder.
-_S = TypeVar("_S", bound=Shape)
 
 
 class _Figures(Shape):
@@ -87,7 +86,8 @@ class HarborReader:
             yield from self._logs(own[0] if len(own) == 1 else parent, trials, _Job(), _Lock())
 
     def _job(self, folder: Path) -> Iterator[Log]:
-        job, lock = _shape_in(folder / "result.json", _Job), _shape_in(folder / "lock.json", _Lock)
+        job = read_as(_Job, path) if (path := folder / "result.json").exists() else _Job()
+        lock = read_as(_Lock, path) if (path := folder / "lock.json").exists() else _Lock()
         trials = [_trial_in(each) for each in sorted(folder.iterdir()) if _is_trial(each)]
         if not trials and job.stats.evals:
             yield from self._totals(folder, job, lock)
@@ -198,16 +198,11 @@ def _is_trial(folder: Path) -> bool:
     return '"n_total_trials"' not in result and (finished or '"trial_name"' in config)
 
 
-def _shape_in(path: Path, shape: type[_S]) -> _S:
-    with understood(path, ""):
-        return shape.model_validate(read_json(path) if path.exists() else {})
-
-
 def _trial_in(folder: Path) -> _Trial:
     if not (folder / "result.json").exists():
-        config = _shape_in(folder / "config.json", TrialConfig)
+        config = read_as(TrialConfig, folder / "config.json")
         return _Trial(f"harbor/{config.job_id}/{folder.resolve().name}", config, folder)
-    result = result_in(folder)
+    result = read_as(TrialResult, folder / "result.json")
     config, info = result.config, result.agent_info
     model = info.model_info.name if info.model_info else None
     config.task.source = result.source or config.task.source

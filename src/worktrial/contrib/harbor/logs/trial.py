@@ -14,7 +14,7 @@ from worktrial.core.records import CheckResult, Usage
 from worktrial.core.text import shorten
 from worktrial.core.trajectory import Trajectory
 from worktrial.core.tree import digest_of
-from worktrial.results.logs.jsonfile import read_json, understood
+from worktrial.results.logs.jsonfile import read_as
 from worktrial.results.logs.scores import shown_score
 from worktrial.results.logs.shapes import (
     Amount,
@@ -220,18 +220,15 @@ class TrialResult(_Part):
         return "harness" if self.agent_setup.started_at else "sandbox"
 
 
-def result_in(folder: Path) -> TrialResult:
-    with understood(folder / "result.json", ""):
-        return TrialResult.model_validate(read_json(folder / "result.json"))
-
-
 @dataclass(frozen=True)
 class TrialFolder:
     path: Path
     reading: Reading
 
     def detail(self) -> Detail:
-        result = result_in(self.path) if (self.path / "result.json").exists() else None
+        result = (
+            read_as(TrialResult, file) if (file := self.path / "result.json").exists() else None
+        )
         atif, steps, checks, artifacts = AtifFiles(self.path), [], [], None
         for part in result.parts if result else [_Part()]:
             place = f"steps/{part.step_name}" if part.step_name else "."

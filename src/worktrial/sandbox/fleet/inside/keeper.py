@@ -60,10 +60,10 @@ def _serve(request: dict[str, Any]) -> None:
             os.mkdir(path)
         argv = [sys.executable, *request["guest"]]
         files: list[int] = []
-        if request["bubblewrap"]:
+        if request.get("bubblewrap"):
             confining, files = _confinement(request, paths)
             argv = confining + argv
-        if request["labels"]:
+        if request.get("labels"):
             _write(folder, "kept", json.dumps(request["labels"]))
             keep = True
         env = _environment(paths)
