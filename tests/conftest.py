@@ -14,7 +14,7 @@ from support.model_server import REAL_KEY, ModelServer
 from support.sharing import exported_awkward_run
 
 from worktrial.core.places import remove_tree
-from worktrial.gateway import backoff
+from worktrial.gateway import service
 from worktrial.gateway.server import open_gateway
 from worktrial.runner.machine import why_no_sandbox
 
@@ -105,7 +105,7 @@ def server():
 @pytest.fixture
 async def enter(server, tmp_path_factory, monkeypatch):
     """Opens a try's door to a gateway whose own delays are short."""
-    monkeypatch.setattr(backoff, "FIRST_DELAY", 0.001)
+    monkeypatch.setattr(service, "FIRST_DELAY", 0.001)
     async with open_gateway() as gateway:
         yield lambda **given: open_door(gateway, server, tmp_path_factory.mktemp("try"), **given)
 

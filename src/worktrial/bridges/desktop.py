@@ -13,7 +13,6 @@ from typing import Any
 from mcp.server.mcpserver.exceptions import ToolError
 from PIL import Image
 
-from worktrial.bridges import libreoffice
 from worktrial.bridges.inside import program
 from worktrial.bridges.place import Place
 from worktrial.core.background import cancel_and_wait
@@ -36,6 +35,30 @@ python3 -I -S -c 'import ctypes; ctypes.CDLL("libXtst.so.6")' || echo libxtst6
 """
 
 Step = tuple[object, ...]  # A method of `inside.x11.Display`, and its arguments.
+_LIBREOFFICE_PROFILE = ".config/libreoffice/4/user/registrymodifications.xcu"  # Under HOME.
+
+_OFF_IN_LIBREOFFICE = {
+    "Office.Common/Misc": ("FirstRun", "ShowTipOfTheDay"),
+    "Office.Common/Save/Document": ("WarnAlienFormat",),
+    "Office.Recovery/RecoveryInfo": ("Enabled",),
+    "Office.UI.Infobar/Enabled": ("Donate", "GetInvolved", "WhatsNew"),
+    "Office.Calc/Input": ("AutoInput",),
+    "Office.Writer/AutoFunction/Completion": ("Enable",),
+    "Office.Writer/AutoFunction/Format/ByInput": ("Enable",),
+    "Office.Common/AutoCorrect": (
+        "AddNonBreakingSpace",
+        "CapitalAtStartSentence",
+        "ChangeDash",
+        "ChangeOrdinalNumber",
+        "ChangeUnderlineWeight",
+        "CorrectAccidentalCapsLock",
+        "ReplaceDoubleQuote",
+        "ReplaceSingleQuote",
+        "SetInetAttribute",
+        "TwoCapitalsAtStart",
+        "UseReplacementTable",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -100,7 +123,7 @@ async def _require_packages(sandbox: Sandbox) -> None:
 async def _write_settings(sandbox: Sandbox) -> None:
     settings = {
         ".config/openbox/rc.xml": files("worktrial.bridges").joinpath("openbox.xml").read_bytes(),
-        libreoffice.PROFILE_PATH: libreoffice.profile(),
+        _LIBREOFFICE_PROFILE: _libreoffice_profile(),
     }
     for name, content in settings.items():
         path = posixpath.join(sandbox.machine.env["HOME"], name)
@@ -139,3 +162,21 @@ def _png(pixels: bytes, size: tuple[int, int]) -> bytes:
     encoded = io.BytesIO()
     Image.frombytes("RGB", size, pixels, "raw", "BGRX").save(encoded, "PNG", compress_level=3)
     return encoded.getvalue()
+
+
+def _libreoffice_profile() -> bytes:
+    """With no dialogs in the way, and no corrections to what is typed."""
+    settings = [
+        (path, name, "false") for path, names in _OFF_IN_LIBREOFFICE.items() for name in names
+    ]
+    # Later than any release, so that none greets the user as new.
+    settings.append(("Setup/Product", "ooSetupLastVersion", "999.0"))
+    items = "".join(
+        f'<item oor:path="/org.openoffice.{path}">'
+        f'<prop oor:name="{name}" oor:op="fuse"><value>{value}</value></prop></item>\n'
+        for path, name, value in settings
+    )
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?>\n'
+        f'<oor:items xmlns:oor="http://openoffice.org/2001/registry">\n{items}</oor:items>\n'
+    ).encode()

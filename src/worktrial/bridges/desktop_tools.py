@@ -10,8 +10,10 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from worktrial.bridges.desktop import Desktop, Step
-from worktrial.bridges.keys import symbol_for
+from worktrial.bridges.inside.x11 import CONTROL_KEYS, symbol_of
 from worktrial.bridges.server import BridgeServer, methods_of, structured
+from worktrial.core.errors import suggest
+from worktrial.core.text import shorten
 
 SCALE = 1000
 MAX_TYPED = 10_000
@@ -41,6 +43,39 @@ _BUTTONS = {"left": 1, "middle": 2, "right": 3}
 _WHEEL = {"up": 4, "down": 5, "left": 6, "right": 7}
 _DRAG_STEPS = 10
 _UNTYPABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_SYMBOLS = {
+    "ctrl": 0xFFE3,
+    "shift": 0xFFE1,
+    "alt": 0xFFE9,
+    "cmd": 0xFFEB,
+    "enter": 0xFF0D,
+    "esc": 0xFF1B,
+    "tab": 0xFF09,
+    "space": 0x20,
+    "backspace": 0xFF08,
+    "delete": 0xFFFF,
+    "insert": 0xFF63,
+    "up": 0xFF52,
+    "down": 0xFF54,
+    "left": 0xFF51,
+    "right": 0xFF53,
+    "home": 0xFF50,
+    "end": 0xFF57,
+    "page_up": 0xFF55,
+    "page_down": 0xFF56,
+    "caps_lock": 0xFFE5,
+    "print_screen": 0xFF61,
+    **{f"f{number}": 0xFFBD + number for number in range(1, 13)},
+}
+_ALIASES = {
+    "control": "ctrl",
+    "option": "alt",
+    **dict.fromkeys(["meta", "command", "win", "super"], "cmd"),
+    "return": "enter",
+    "escape": "esc",
+    **{f"arrow{name}": name for name in ("up", "down", "left", "right")},
+    **{name.replace("_", ""): name for name in _SYMBOLS if "_" in name},
+}
 
 
 def desktop_bridge(desktop: Desktop) -> BridgeServer:
@@ -194,3 +229,21 @@ def _up(keys: list[str]) -> list[Step]:
 
 def _click(button: int) -> list[Step]:
     return [("button", button, True), ("button", button, False), ("sleep", 0.01)]
+
+
+def name_of(symbol: int) -> str:
+    """The first name above, or the character."""
+    named = (name for name, its in _SYMBOLS.items() if its == symbol)
+    return next(named, None) or chr(symbol & 0xFFFFFF)
+
+
+def symbol_for(key: str) -> int:
+    """X's symbol for a key's name, as agents give it."""
+    name = _ALIASES.get(key.lower(), key.lower())
+    if symbol := _SYMBOLS.get(name) or CONTROL_KEYS.get(name):
+        return symbol
+    if len(name) == 1 and name.isprintable():
+        return symbol_of(name)
+    hint = 'List the keys of a chord one by one: ["ctrl", "s"].' if "+" in name else ""
+    shown = shorten(key, 40)
+    raise ToolError(f"There is no key {shown!r}. {hint or suggest(shown, _SYMBOLS)}")

@@ -8,7 +8,7 @@ from typing import Any
 from worktrial.core.records import Billing, Usage
 from worktrial.gateway.chat import metered
 from worktrial.gateway.features import Permits, objection_to
-from worktrial.gateway.outages import Gist
+from worktrial.gateway.meter import Gist
 from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.vendors import is_mantle
 from worktrial.gateway.wire import Json, Route, Wire, as_text, billing_of

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from worktrial.core.errors import SettingError
-from worktrial.gateway.credentials import NoCredentials, in_thread
+from worktrial.gateway.access import NoCredentials, in_thread
 from worktrial.gateway.wire import as_text, parse_object
 
 EVENT_STREAM = "application/vnd.amazon.eventstream"

@@ -15,13 +15,12 @@ from worktrial.core.agent import PARENT_HEADER
 from worktrial.core.records import Billing, Call, Usage, now
 from worktrial.core.text import shorten
 from worktrial.core.units import format_duration
+from worktrial.gateway.access import NoCredentials
 from worktrial.gateway.admission import Admitted
-from worktrial.gateway.backoff import MAX_WAIT, retry_after
 from worktrial.gateway.blame import Failure, error_in, failure_of
-from worktrial.gateway.credentials import NoCredentials
 from worktrial.gateway.meter import BYTES_PER_TOKEN, Meter
-from worktrial.gateway.replies import data_of, events_of, headers_of, is_stream, read_whole
-from worktrial.gateway.service import Service
+from worktrial.gateway.outbound import data_of, events_of, headers_of, is_stream, read_whole
+from worktrial.gateway.service import MAX_WAIT, Service, retry_after
 from worktrial.gateway.wire import (
     NO_ANSWER,
     Json,

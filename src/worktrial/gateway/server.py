@@ -13,16 +13,14 @@ import aiohttp
 from aiohttp import web
 
 from worktrial.core.background import cancel_and_wait
+from worktrial.gateway.access import NoCredentials
 from worktrial.gateway.admission import Admitted, Refused, admit
-from worktrial.gateway.backoff import Backoff
 from worktrial.gateway.blame import Failure
-from worktrial.gateway.credentials import NoCredentials
 from worktrial.gateway.exchange import Exchange, refusal
 from worktrial.gateway.loopback import serve
 from worktrial.gateway.meter import MAX_UNANSWERED, MAX_WAITING, Meter
-from worktrial.gateway.outbound import send
-from worktrial.gateway.replies import read_whole
-from worktrial.gateway.service import Service
+from worktrial.gateway.outbound import read_whole, send
+from worktrial.gateway.service import Backoff, Service
 from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.wire import Json
 

@@ -11,8 +11,7 @@ from worktrial.core.agent import Api, ModelSettings, Price
 from worktrial.core.errors import SettingError, suggest
 from worktrial.core.pricing import Pricing
 from worktrial.core.records import Usage
-from worktrial.gateway.access import SHORTEST_KEY, Access, headers_of, proxy_for
-from worktrial.gateway.credentials import from_command
+from worktrial.gateway.access import SHORTEST_KEY, Access, from_command, headers_of, proxy_for
 from worktrial.gateway.vendors import SCRIPTED, VENDORS, Vendor, apis_of, cloud_sign_in, cloud_url
 
 BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"  # As Anthropic's libraries read it, for a proxy.

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from worktrial.core.agent import Api
 from worktrial.core.errors import SettingError
 from worktrial.core.extras import how_to_install
-from worktrial.gateway import bedrock, credentials
-from worktrial.gateway.access import Access
+from worktrial.gateway import bedrock
+from worktrial.gateway.access import Access, from_azure, from_google
 
 SCRIPTED = "scripted"
 
@@ -99,7 +99,7 @@ def cloud_sign_in(name: str, base_url: str) -> Access:
     if name == "bedrock":
         service = "bedrock-mantle" if is_mantle(base_url) else "bedrock"
         return Access(signer=bedrock.Signer(_aws_region(base_url), service))
-    token = credentials.from_azure() if name == "azure" else credentials.from_google()
+    token = from_azure() if name == "azure" else from_google()
     return Access("authorization", token)
 
 

@@ -9,7 +9,7 @@ import time
 
 from worktrial.guest import wire
 from worktrial.guest.channel import start_thread
-from worktrial.guest.child import Child
+from worktrial.guest.posix import Child
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

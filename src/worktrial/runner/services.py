@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.sandbox import HasPreflight, Kept, MachineSpec, Sandbox
-from worktrial.gateway.credentials import NoCredentials
+from worktrial.gateway.access import NoCredentials
 from worktrial.gateway.script import Script
 from worktrial.gateway.upstream import Upstream
 from worktrial.runner.installer import Installer

@@ -21,7 +21,7 @@ from worktrial.guest import wire
 # Each comes after those that it imports. A guest compiles only those of its own system.
 _FIRST = ("wire", "notes", "channel", "pipes")
 _OWN = {
-    "posix": ("child", "posix", "processes", "commands"),
+    "posix": ("posix", "processes", "commands"),
     "nt": ("windows_paths", "windows_jobs", "windows_processes", "windows_commands"),
 }
 _LAST = ("files", "tunnel", "main")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import get_args
 
 from worktrial.core.background import TaskSet, cancel_and_wait
-from worktrial.core.environment import Network
+from worktrial.core.environment import Hardware, Network
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import (
     Breach,
@@ -24,13 +24,15 @@ from worktrial.core.sandbox import (
     Sink,
 )
 from worktrial.core.tree import Tree
-from worktrial.core.units import KB
+from worktrial.core.units import format_size
 from worktrial.guest import wire
 from worktrial.sandbox.bootstrap import guest_limits, guest_source
 from worktrial.sandbox.channel import PATIENCE, Channel, Note, Stream, broken
-from worktrial.sandbox.facts import check_hardware, platform_from
 from worktrial.sandbox.files import GuestFiles
 from worktrial.sandbox.proxy import open_proxy
+
+_OTHER_NAMES = {"win32": "windows", "amd64": "x86_64", "arm64": "aarch64"}
+_KEPT_BY_THE_KERNEL = 0.15  # Of a machine's memory, at most. It is never reported.
 
 
 @contextlib.asynccontextmanager
@@ -59,16 +61,6 @@ async def way_out(sandbox: Sandbox, network: Network) -> AsyncIterator[dict[str,
     async with open_proxy(network) as proxy:
         port = await sandbox.forward(proxy.port)
         yield proxy.variables(port, sandbox.machine.env.get("no_proxy", ""))
-
-
-async def spare_own_hosts(sandbox: Sandbox) -> None:
-    """What its /etc/hosts names by now is not to be asked of the proxy."""
-    with contextlib.suppress(FileError):
-        hosts = (await sandbox.files.read("/etc/hosts", 32 * KB)).decode(errors="replace")
-        named = re.findall(r"[\w.:-]+", re.sub(r"#.*", "", hosts), re.ASCII)
-        names = [*sandbox.machine.env.get("no_proxy", "").split(","), "0.0.0.0", *named]
-        direct = ",".join(dict.fromkeys(filter(None, names)))
-        sandbox.add_variables({"no_proxy": direct, "NO_PROXY": direct})
 
 
 async def why_unusable(provider: Provider, spec: MachineSpec | None = None) -> str | None:
@@ -217,3 +209,40 @@ async def _carry(stream: Stream, port: int) -> None:
         finally:
             upward.cancel()
             writer.close()
+
+
+def platform_from(facts: Note, has_host_programs: bool) -> Platform:
+    """`facts` are what a guest says of its machine when it starts, and are untrusted."""
+
+    def word(key: str) -> str:
+        # These become parts of paths on the host.
+        if not re.fullmatch(r"(\w[\w. ]{0,30})?", text := str(facts.get(key, "")).lower()):
+            broken(f"a malformed {key}")
+        return _OTHER_NAMES.get(text, text)
+
+    system = word("system")
+    shell = ("bash" if facts.get("bash") else "sh", "-c")
+    return Platform(
+        system=system,
+        processor=word("processor"),
+        libc=word("libc"),
+        python=str(facts.get("python", ""))[:1000],
+        python_version=word("python_version"),
+        shell=("cmd.exe", "/d", "/s", "/c") if system == "windows" else shell,
+        has_host_programs=has_host_programs,
+    )
+
+
+def check_hardware(wanted: Hardware, facts: Note) -> None:
+    cpus, memory = facts.get("cpus"), facts.get("memory")
+    if wanted.cpus and isinstance(cpus, int) and cpus < wanted.cpus:
+        lack = f"{wanted.cpus:g} processors, and the machine has {cpus}"
+    elif (
+        wanted.memory
+        and isinstance(memory, int)
+        and 0 < memory < wanted.memory * (1 - _KEPT_BY_THE_KERNEL)
+    ):
+        lack = f"{format_size(wanted.memory)} of memory, and the machine has {format_size(memory)}"
+    else:
+        return
+    raise Fault("sandbox", f"the task needs {lack}. Use a larger one.", lasting=True)

@@ -2,9 +2,11 @@
 
 import asyncio
 import platform
+import re
 import shutil
+import struct
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,9 @@ from worktrial.core.cache import installed_once
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import cache_folder, remove_tree
 from worktrial.core.text import Notify
-from worktrial.sandbox import conda_forge, elf
+from worktrial.sandbox import conda_forge
+
+_ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 
 
 @dataclass(frozen=True)
@@ -126,19 +130,19 @@ async def _cached(
 def _arrange(runtime: Runtime, loader: str, packages: Path, sysroot: Path, folder: Path) -> None:
     """The program, the libraries that it loads, a glibc to fall back on, and a launcher."""
     package, name = packages / runtime.package, runtime.program
-    elf.copy_stripped(package / "bin" / name, folder / "libexec" / name)
+    _copy_stripped(package / "bin" / name, folder / "libexec" / name)
     if runtime is PYTHON:
         library = f"lib/python{runtime.version}"
         unused = shutil.ignore_patterns(*_UNUSED_IN_PYTHON)
         shutil.copytree(package / library, folder / library, False, unused, _copy_module)
     offered = {path.name: path for path in packages.glob("*/lib/lib*.so.*") if path.is_file()}
     programs = [folder / "libexec" / name, *folder.glob("lib/**/*.so")]
-    elf.copy_libraries(programs, offered, folder / "lib")
+    _copy_libraries(programs, offered, folder / "lib")
 
     (glibc,) = sysroot.glob("sysroot_*/*/sysroot/lib64")
-    elf.copy_stripped(glibc / Path(loader).name, folder / "glibc/ld.so")
+    _copy_stripped(glibc / Path(loader).name, folder / "glibc/ld.so")
     for path in (*(glibc / each for each in _GLIBC), *(offered[each] for each in _BESIDE_GLIBC)):
-        elf.copy_stripped(path, folder / "glibc" / path.name)
+        _copy_stripped(path, folder / "glibc" / path.name)
 
     (folder / "bin").mkdir()
     (folder / "bin" / name).write_text(_LAUNCHER.format(name=name, loader=loader))
@@ -149,7 +153,7 @@ def _arrange(runtime: Runtime, loader: str, packages: Path, sysroot: Path, folde
 
 def _copy_module(source: str, target: str) -> None:
     if source.endswith(".so"):
-        elf.copy_stripped(Path(source), Path(target))
+        _copy_stripped(Path(source), Path(target))
     else:
         shutil.copyfile(source, target)
     if source.endswith(".pyc"):
@@ -161,3 +165,32 @@ def trust_bytecode(path: Path) -> None:
     with path.open("r+b") as file:
         file.seek(4)
         file.write(b"\1\0\0\0")  # The flags of PEP 552.
+
+
+def _copy_stripped(source: Path, target: Path) -> None:
+    """For any processor. Leaves out what is never loaded: symbols are most of a Python."""
+    data = bytearray(source.read_bytes())
+    if data.startswith(_ELF_64_LITTLE_ENDIAN):
+        (table,) = struct.unpack_from("<Q", data, 0x20)
+        entry_size, entries = struct.unpack_from("<HH", data, 0x36)
+        end = table + entries * entry_size
+        for entry in range(table, end, entry_size):
+            offset, size = struct.unpack_from("<8xQ16xQ", data, entry)
+            end = max(end, offset + size)
+        del data[end:]
+        struct.pack_into("<Q", data, 0x28, 0)  # There is no table of sections any more.
+        struct.pack_into("<HH", data, 0x3C, 0, 0)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(data)
+    target.chmod(0o755)
+
+
+def _copy_libraries(programs: Iterable[Path], offered: Mapping[str, Path], target: Path) -> None:
+    """Copies those of `offered` that the programs name, and those that these name in turn."""
+    waiting = list(programs)
+    while waiting:
+        for found in set(re.findall(rb"lib[\w+-]+\.so[.\d]*(?=\0)", waiting.pop().read_bytes())):
+            name = found.decode()
+            if name in offered and not (target / name).exists():
+                _copy_stripped(offered[name], target / name)
+                waiting.append(target / name)

@@ -17,9 +17,9 @@ from support.model_server import REAL_KEY, error
 
 from worktrial.core.agent import PARENT_HEADER, AgentSettings
 from worktrial.core.records import Usage
-from worktrial.gateway.backoff import retry_after
 from worktrial.gateway.budget import Budget
 from worktrial.gateway.meter import MAX_WAITING
+from worktrial.gateway.service import retry_after
 from worktrial.gateway.upstream import resolve_upstream
 
 pytestmark = pytest.mark.anyio

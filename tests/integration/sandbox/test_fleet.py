@@ -14,7 +14,7 @@ from worktrial.core import leases
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Kept, Machine, MachineSpec, RunContext
-from worktrial.sandbox.fleet import factory, pool
+from worktrial.sandbox.fleet import factory
 from worktrial.sandbox.fleet import scripts as fleet_scripts
 from worktrial.sandbox.fleet.fleet import Fleet
 from worktrial.sandbox.fleet.loan import Address, Unreachable
@@ -200,7 +200,7 @@ async def test_a_dead_machine_is_set_aside_and_later_taken_back(lab, monkeypatch
     lab.failures["a"] = [Unreachable("no route")]
     assert {m.name for m in await asyncio.gather(*(lab.borrow(fleet) for _ in range(4)))} == {"b"}
     assert lab.notices == ["Set a aside, to be tried again later: no route"]
-    monkeypatch.setattr(pool, "REST", 0)
+    monkeypatch.setattr("worktrial.sandbox.fleet.fleet.SET_ASIDE_SECONDS", 0)
     assert (await lab.borrow(fleet)).name == "a"
     assert lab.notices[1:] == ["a works again."]
 

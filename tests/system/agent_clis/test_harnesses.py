@@ -10,8 +10,7 @@ from support.model_server import REAL_KEY
 from system.agent_clis.helpers import MODELS, agent_steps, follow, run
 
 from worktrial import InputError
-from worktrial.agents import packages
-from worktrial.contrib.agent_clis import gemini_cli
+from worktrial.contrib.agent_clis import gemini_cli, packages
 from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel
 

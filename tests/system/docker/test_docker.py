@@ -12,7 +12,7 @@ from support import SOLVE, by, command, rigs, write
 from system.docker.helpers import BASE, boot, containers, name_the_base, printed
 from system.docker.rig import docker
 
-from worktrial.contrib.docker import disk
+from worktrial.contrib.docker.container import is_past
 from worktrial.contrib.docker.engine import Engine, Output
 from worktrial.contrib.docker.provider import DockerProvider
 from worktrial.core import leases
@@ -51,9 +51,9 @@ async def test_only_what_takes_room_counts_against_the_disk_limit(rig):
     async with boot() as sandbox:
         looking = (Engine(), *rig.leftovers(), sandbox.platform.python, 5 * MB)
         await printed(sandbox, "truncate -s 1T sparse; head -c 3M /dev/urandom > a; ln a b")
-        assert not await disk.is_past(*looking)
+        assert not await is_past(*looking)
         await printed(sandbox, "cp a /var/c")
-        assert await disk.is_past(*looking)
+        assert await is_past(*looking)
 
 
 @on_docker

@@ -16,7 +16,7 @@ from support.root_archive import root_archive
 from system.docker.helpers import BASE, boot, image_of, name_the_base, printed
 from system.docker.rig import docker
 
-from worktrial.contrib.docker.dockerfile import bases_in
+from worktrial.contrib.docker.images import bases_in
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
 

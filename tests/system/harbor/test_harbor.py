@@ -6,7 +6,7 @@ import pytest
 from support import FIXTURES, by, command, write
 from system.harbor.helpers import OLD, SAMPLES, SEPARATE, harbor_task, script, steps
 
-from worktrial.contrib.docker.dockerfile import bases_in, with_bases
+from worktrial.contrib.docker.images import bases_in, with_bases
 from worktrial.contrib.harbor.format import HarborFormat
 from worktrial.contrib.harbor.rewards import NoReward, combined, read_rewards, score_of
 from worktrial.contrib.harbor.settings import HarborSettings

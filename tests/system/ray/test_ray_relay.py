@@ -15,9 +15,8 @@ from worktrial.contrib.ray import relay, uploads
 from worktrial.contrib.ray.line import Line
 from worktrial.contrib.ray.node import Node
 from worktrial.contrib.ray.peer import dialect
-from worktrial.contrib.ray.pool import Pool
 from worktrial.contrib.ray.provider import on_ray
-from worktrial.contrib.ray.room import Needs
+from worktrial.contrib.ray.room import Needs, Pool
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, MachineSpec, RunContext

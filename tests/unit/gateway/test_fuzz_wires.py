@@ -11,7 +11,6 @@ from worktrial.core.records import Call, now
 from worktrial.core.settings import Limits
 from worktrial.core.trajectory import Trajectory
 from worktrial.gateway.admission import Refused, admit
-from worktrial.gateway.backoff import retry_after
 from worktrial.gateway.blame import failure_of
 from worktrial.gateway.budget import Budget
 from worktrial.gateway.features import Permits, objection_to
@@ -19,6 +18,7 @@ from worktrial.gateway.meter import Meter
 from worktrial.gateway.requested import requested_in
 from worktrial.gateway.script import ScriptedTool, ScriptedUsage
 from worktrial.gateway.scripted_replies import WRITERS, Answer
+from worktrial.gateway.service import retry_after
 from worktrial.gateway.steps import steps_from_traffic
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.gateway.upstream import Upstream

@@ -8,7 +8,7 @@ from typing import get_args
 
 from pydantic import field_validator
 
-from worktrial.agents import packages, platforms
+from worktrial.contrib.agent_clis import packages
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import SettingError
 from worktrial.core.extras import how_to_install
@@ -61,7 +61,7 @@ class Acp:
             raise SettingError("version", "differs from the one in `settings.npm`. Delete it.")
 
     async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
-        platforms.require(platform, "acp", bash=True, windows=False)
+        packages.require_platform(platform, "acp", bash=True, windows=False)
         if self._package is None:
             return {}
         modules = await packages.from_npm(self._package[1], self._package[2], platform, notify)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from worktrial.agents import packages, platforms
+from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import PATIENCE_MS
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -62,9 +62,9 @@ class ClaudeCode:
         self._in_a_cloud = (agent.model or "").startswith(("bedrock/", "vertex/"))
 
     async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
-        platforms.require(platform, "claude-code", bash=True)
+        packages.require_platform(platform, "claude-code", bash=True)
         # The package that holds the binary itself, which needs no Node to run.
-        package = f"@anthropic-ai/claude-code-{platforms.npm_suffix(platform, with_libc=True)}"
+        package = f"@anthropic-ai/claude-code-{packages.npm_suffix(platform, with_libc=True)}"
         return {"claude-code": await packages.native_from_npm(package, self.version, notify)}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
@@ -74,7 +74,7 @@ class ClaudeCode:
             for name, url in job.bridges.items()
         }
         argv = [
-            platforms.executable(
+            packages.executable(
                 sandbox.platform, f"{sandbox.machine.mounts['claude-code']}/claude"
             ),
             *("--print", "--verbose", "--output-format=stream-json"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from worktrial.agents import packages, platforms
+from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import PATIENCE_MS, PATIENCE_SECONDS, Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Job, Traits, is_openais_own
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -55,9 +55,9 @@ class Codex:
         self._provider = own_name if is_openais_own(model) else "worktrial"
 
     async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
-        platforms.require(platform, "codex")
+        packages.require_platform(platform, "codex")
         # Each platform's binary, which needs no Node, is published as a version of its own.
-        native = f"{self.version}-{platforms.npm_suffix(platform)}"
+        native = f"{self.version}-{packages.npm_suffix(platform)}"
         package = await packages.native_from_npm("@openai/codex", native, notify)
         (folder,) = package.glob("vendor/*")
         return {"codex": folder}
@@ -82,7 +82,7 @@ class Codex:
         lines = (f"{key} = {json.dumps(v, ensure_ascii=False)}\n" for key, v in config.items())
         path = await write_at_home(sandbox, ".codex/config.toml", "".join(lines))
         argv = [
-            platforms.executable(sandbox.platform, f"{sandbox.machine.mounts['codex']}/bin/codex"),
+            packages.executable(sandbox.platform, f"{sandbox.machine.mounts['codex']}/bin/codex"),
             *("exec", "--json", "--skip-git-repo-check"),
             "--dangerously-bypass-approvals-and-sandbox",
         ]

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from worktrial.agents import packages, platforms
+from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import PATIENCE_MS, write_at_home
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -54,7 +54,7 @@ class GeminiCli:
         self._settings = GeminiCliSettings.model_validate(agent.settings)
 
     async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
-        platforms.require(platform, "gemini-cli", bash=True)
+        packages.require_platform(platform, "gemini-cli", bash=True)
         node = await packages.node(platform, notify)
         modules = await packages.from_npm(_PACKAGE, self.version, platform, notify)
         return {"gemini-cli": modules, "node": node}
@@ -83,7 +83,7 @@ class GeminiCli:
         package = f"{mounts['gemini-cli']}/node_modules/{_PACKAGE}"
         manifest = json.loads(await sandbox.files.read(f"{package}/package.json", 1 * MB))
         argv = [
-            platforms.executable(sandbox.platform, f"{mounts['node']}/bin/node"),
+            packages.executable(sandbox.platform, f"{mounts['node']}/bin/node"),
             f"{package}/{manifest['bin']['gemini']}",
             *(f"--model={job.model.name}", "--yolo", "--output-format=stream-json"),
         ]

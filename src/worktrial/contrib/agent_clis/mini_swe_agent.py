@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 from pydantic import Field
 
-from worktrial.agents import packages, platforms
+from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.errors import InputError
@@ -60,7 +60,7 @@ class MiniSweAgent:
         self._settings = MiniSweAgentSettings.model_validate(agent.settings)
 
     async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
-        platforms.require(platform, "mini-swe-agent", windows=False)
+        packages.require_platform(platform, "mini-swe-agent", windows=False)
         pins = _PINS if self.version == PINNED_VERSION else ()
         wanted = [f"mini-swe-agent=={self.version}", *pins]
         new_enough = packages.version_numbers(platform.python_version) >= _OLDEST_PYTHON

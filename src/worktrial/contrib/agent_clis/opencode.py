@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from worktrial.agents import packages, platforms
+from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import PATIENCE_MS, Effort, write_at_home
 from worktrial.core.agent import AgentSettings, Api, Job, Traits
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -46,10 +46,10 @@ class OpenCode:
         self._settings = OpenCodeSettings.model_validate(agent.settings)
 
     async def install(self, notify: Notify, platform: Platform) -> Mapping[str, Path]:
-        platforms.require(platform, "opencode")
-        build = platforms.npm_suffix(platform, with_libc=True).replace("win32", "windows")
+        packages.require_platform(platform, "opencode")
+        build = packages.npm_suffix(platform, with_libc=True).replace("win32", "windows")
         opencode = await packages.native_from_npm(f"opencode-{build}", self.version, notify)
-        searcher = f"@vscode/ripgrep-{platforms.npm_suffix(platform)}"
+        searcher = f"@vscode/ripgrep-{packages.npm_suffix(platform)}"
         ripgrep = await packages.native_from_npm(searcher, _RIPGREP_VERSION, notify)
         return {"opencode": opencode / "bin", "ripgrep": ripgrep / "bin"}
 
@@ -80,7 +80,7 @@ class OpenCode:
             "snapshot": False,
         }
         ours = await write_at_home(sandbox, ".config/opencode/opencode.json", json.dumps(config))
-        program = platforms.executable(sandbox.platform, f"{machine.mounts['opencode']}/opencode")
+        program = packages.executable(sandbox.platform, f"{machine.mounts['opencode']}/opencode")
         # Without a title, it spends a model call on one.
         argv = [program, "run", "--format=json", "--title=trial"]
         argv += [f"--variant={settings.effort}"] if settings.effort else []

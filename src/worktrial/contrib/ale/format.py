@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import ValidationError
 
@@ -15,10 +16,9 @@ from worktrial.contrib.ale.data import Data, stored_reference
 from worktrial.contrib.ale.experiments.experiment import translate
 from worktrial.contrib.ale.hooks import Conversation, HookFailed, Hooks
 from worktrial.contrib.ale.lists import is_task_list, labels_from_lists, read_task_list
-from worktrial.contrib.ale.running import asked_of_a_running_program, why_refused
-from worktrial.contrib.ale.settings import AleSettings
 from worktrial.contrib.ale.trial import Trial
 from worktrial.contrib.ale.variant import Loaded, Variant
+from worktrial.contrib.ale.wants import asked_of_a_running_program, why_refused
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault, InputError, first_few
 from worktrial.core.plan import PlanRecord, TaskRecord
@@ -29,7 +29,26 @@ from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, is_litter
 from worktrial.core.units import plural
 from worktrial.files.yamlfile import Document
-from worktrial.tasks.format import FoundTask, LoadOptions, Overrides, Search, Source, Translation
+from worktrial.tasks.format import (
+    FormatSettings,
+    FoundTask,
+    LoadOptions,
+    Overrides,
+    Search,
+    Source,
+    Translation,
+)
+
+
+class AleSettings(FormatSettings):
+    """An experiment's `ale` key: how ALE's tasks are run."""
+
+    key: ClassVar[str] = "ale"
+
+    prompt_suffix: str = ""
+    true_exit_codes: bool = False
+    desktop: bool = False
+    own_judge_models: bool = False
 
 
 class AleFormat:

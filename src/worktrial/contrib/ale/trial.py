@@ -19,10 +19,9 @@ from worktrial.contrib.ale.inputs import (
     with_input_restored,
     without_originals,
 )
-from worktrial.contrib.ale.running import why_refused
 from worktrial.contrib.ale.session import file_tool
 from worktrial.contrib.ale.variant import Variant
-from worktrial.contrib.ale.wants import Wants
+from worktrial.contrib.ale.wants import Wants, why_refused
 from worktrial.core.driver import LeftOut, TrialContext
 from worktrial.core.errors import Fault, as_fault, first_few
 from worktrial.core.places import remove_tree, scratch_folder

@@ -6,7 +6,6 @@ ALE's graders return a plain 0 then, which would pass for the agent's.
 import re
 from collections.abc import Sequence
 
-from worktrial.contrib.ale.running import asked_of_a_running_program
 from worktrial.core.units import MB
 
 _NO_PROGRAM = re.compile(r"^/dev/fd/9: line \d+: ([\w.+-]+): command not found$", re.MULTILINE)
@@ -20,6 +19,15 @@ _INSTALLERS = {
     "curl": (r"\bcurl\b[^\n]*https://", r"curl: \(6\) Could not resolve host"),
 }
 _MAX_SCRIPTS = 8 * MB
+_ASKS = re.compile(
+    r"(?:localhost|127\.0\.0\.1)(?::\d+|/\d+|/)|//localhost"
+    r"|(?<![a-z])(?:psql|redis-cli|mongosh|sqlcmd|mysql -|pgrep|pidof|tasklist|is-active)(?![a-z])"
+)
+_STARTS = re.compile(
+    r"\b(?:nohup|setsid|Popen|start|Start-(?:Process|Service|Job)|serve_forever)\b"
+    r"|docker run|\bup -d|\.sh\b"
+    r"""|[^&>]&(?! *['"$])(?:\s|\)|$)"""  # Before a quoted path, it is PowerShell's call.
+)
 
 
 class Wants:
@@ -71,3 +79,19 @@ class Wants:
 
 def _plain(text: str) -> str:
     return re.sub(r"[\\/]+", "/", text).casefold()
+
+
+def asked_of_a_running_program(text: str) -> str | None:
+    """What the grader's text addresses, unless it may have started that program itself.
+
+    It gets a fresh machine, where no such program holds any work, and would give every agent 0.
+    """
+    asks = _ASKS.search(text)
+    return asks[0].rstrip(" -/").lstrip("/") if asks and not _STARTS.search(text) else None
+
+
+def why_refused(asked: str) -> str:
+    return (
+        f"evaluate() asks a running program for the agent's work (by {asked}). Only the task's "
+        "folder reaches the grader's machine, so this task cannot be graded. Choose other tasks."
+    )

@@ -6,8 +6,7 @@ import sys
 from contextlib import AsyncExitStack
 
 from worktrial.contrib.builtin_agent.agent import Agent
-from worktrial.contrib.builtin_agent.log import log
-from worktrial.contrib.builtin_agent.model import ModelFailure, OutOfBudget, connect
+from worktrial.contrib.builtin_agent.model import ModelFailure, OutOfBudget, connect, log
 from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, Orders
 from worktrial.contrib.builtin_agent.toolbox import UnknownTool, main_tools, tools_of
 

@@ -7,12 +7,9 @@ from dataclasses import dataclass, replace
 from pydantic_ai.messages import ModelResponse, TextPart
 
 from worktrial.contrib.builtin_agent import prompts
-from worktrial.contrib.builtin_agent.compaction import compact
-from worktrial.contrib.builtin_agent.history import History, Turn
-from worktrial.contrib.builtin_agent.log import log
-from worktrial.contrib.builtin_agent.model import Model, ModelFailure, Overflow
-from worktrial.contrib.builtin_agent.notes import Notes
-from worktrial.contrib.builtin_agent.tools import Result, Tool, answer
+from worktrial.contrib.builtin_agent.history import History, Turn, compact
+from worktrial.contrib.builtin_agent.model import Model, ModelFailure, Overflow, log
+from worktrial.contrib.builtin_agent.tools import Notes, Result, Tool, answer
 from worktrial.contrib.builtin_agent.window import clip
 
 _MAX_STALLS = 4  # Answers in a row that are empty or cut off, and get no tool run.

@@ -16,10 +16,10 @@ from pydantic_ai.profiles import ModelProfile, merge_profile
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from worktrial.contrib.builtin_agent.log import log
 from worktrial.contrib.builtin_agent.settings import Orders
 from worktrial.contrib.builtin_agent.window import Window
 from worktrial.core.agent import PARENT_HEADER, ModelAccess
+from worktrial.core.text import printable, shorten
 
 _PAUSES = (0.5, 3.0)  # Before each further try. Few, because the gateway has retried already.
 _SILENCE = 3600.0  # A model may think for long, and the trial's time limit still holds.
@@ -164,3 +164,8 @@ def _client(access: ModelAccess, profile: ModelProfile) -> Client:
     # Without this, a stream that broke would pass for a whole answer.
     whole = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
     return OpenAIChatModel(access.name, provider=openai, profile=merge_profile(profile, whole))
+
+
+def log(depth: int, text: str) -> None:
+    """One short line for each thing that happens. The trajectory has the whole of it."""
+    print("    " * depth + shorten(printable(" ".join(text.split())), 200), flush=True)

@@ -15,9 +15,8 @@ from pydantic_ai.messages import BinaryContent, ToolCallPart
 from worktrial.contrib.builtin_agent import prompts
 from worktrial.contrib.builtin_agent.agent import Agent, Toolbox
 from worktrial.contrib.builtin_agent.model import Model, ModelFailure
-from worktrial.contrib.builtin_agent.notes import Notes
 from worktrial.contrib.builtin_agent.settings import Orders
-from worktrial.contrib.builtin_agent.tools import Result, Tool
+from worktrial.contrib.builtin_agent.tools import Notes, Result, Tool
 from worktrial.core.agent import Bridge
 from worktrial.core.errors import suggest
 

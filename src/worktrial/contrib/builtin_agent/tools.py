@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_ai.messages import BinaryContent, ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
+from worktrial.contrib.builtin_agent import prompts
+from worktrial.contrib.builtin_agent.window import Window, size_of
 from worktrial.core.errors import suggest
 
 
@@ -49,3 +51,32 @@ async def answer(call: ToolCallPart, tools: Mapping[str, Tool]) -> Result:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         return Result(f"Wrong arguments. {'; '.join(problems)}", failed=True)
+
+
+class Note(BaseModel):
+    text: str
+    replace: bool = Field(False, description="Replace all earlier notes with this text.")
+
+
+class Notes:
+    """Those that a model keeps for itself. They live in memory, and outlast compaction."""
+
+    def __init__(self, window: Window) -> None:
+        self.text = ""
+        self._window = window
+
+    def tool(self) -> Tool:
+        return Tool("note", prompts.NOTES_TOOL, Note.model_json_schema(), self._save)
+
+    async def _save(self, call: ToolCallPart) -> Result:
+        note = Note.model_validate(call.args_as_dict())
+        text = (note.text if note.replace else f"{self.text}\n{note.text}").strip()
+        size, most = size_of(text), self._window.notes_bytes
+        if size > most:
+            return Result(
+                f"Not saved: the notes would take {size:,} bytes of {most:,}. Write them anew, "
+                f"shorter, with `replace`. They are now:\n{self.text}",
+                failed=True,
+            )
+        self.text = text
+        return Result(f"Saved. The notes take {size:,} bytes of {most:,}.")

@@ -10,7 +10,7 @@ from typing import Any
 from mcp.server.mcpserver.exceptions import ToolError
 
 from worktrial.bridges.desktop import Desktop, Step
-from worktrial.bridges.keys import name_of
+from worktrial.bridges.desktop_tools import name_of
 from worktrial.contrib.cua.server import Connection, connect
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Sandbox

@@ -14,8 +14,7 @@ from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext, Sa
 from worktrial.sandbox.channel import PATIENCE, broken
 from worktrial.sandbox.fleet.fleet import Fleet
 from worktrial.sandbox.fleet.inside import keeper
-from worktrial.sandbox.fleet.keeping import Answer, keeper_line, trial_request
-from worktrial.sandbox.fleet.loan import Loan
+from worktrial.sandbox.fleet.loan import Answer, Loan, keeper_line, trial_request
 from worktrial.sandbox.fleet.settings import FleetSettings
 
 PORT = 5000  # In ALE's Ubuntu and Windows images.

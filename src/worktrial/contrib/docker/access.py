@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from worktrial.contrib.docker import archives, entry_point, volumes
+from worktrial.contrib.docker import archives, volumes
 from worktrial.contrib.docker.container import closed_config
 from worktrial.contrib.docker.engine import Refused
 from worktrial.contrib.docker.parts import Parts
-from worktrial.core.containers import Executed, Execution, Source
+from worktrial.core.containers import Executed, Execution, Health, Source
 from worktrial.core.errors import Fault, suggest
 from worktrial.core.sandbox import FileError, Sink
 from worktrial.core.tree import Tree
@@ -24,6 +24,9 @@ _INHERITED = (
     *("Memory", "MemorySwap", "ShmSize", "PidsLimit", "OomScoreAdj", "NanoCpus", "SecurityOpt"),
     *("DeviceRequests", "Tmpfs", "Ulimits"),
 )
+_READY = "worktrial: the entry point is through"
+_IDLE = (["sh", "-c", "sleep infinity"], ["sleep", "infinity"], ["tail", "-f", "/dev/null"])
+_HEALTH_DEFAULTS = {"Interval": 30e9, "Timeout": 30e9, "StartPeriod": 0, "Retries": 3}
 
 
 class DockerContainers:
@@ -38,11 +41,11 @@ class DockerContainers:
             self._entry_point.exception()  # Or asyncio would report it.
 
     async def start(self, env: Mapping[str, str]) -> None:
-        if argv := entry_point.command_of(self._start):
+        if argv := _command_of(self._start):
             ready = asyncio.Event()
 
             def hear(output: bytes) -> None:
-                if entry_point.READY.encode() in output:
+                if _READY.encode() in output:
                     ready.set()
 
             # It stays attached, or what the entry point left running could not print.
@@ -53,7 +56,7 @@ class DockerContainers:
                 await asyncio.wait_for(ready.wait(), _HEAD_START)
             if running.done() and (failure := running.result().failure):
                 raise Fault("task", f"the image's entry point {failure}")
-        if (health := entry_point.health_of(self._start)) and (why := await health.failure(self)):
+        if (health := _health_of(self._start)) and (why := await health.failure(self)):
             raise Fault("task", f"the image's health check {why}")
 
     async def execute(self, execution: Execution, hear: Sink = lambda _: None) -> Executed:
@@ -153,3 +156,38 @@ def _config(image: str, original: Mapping[str, Any]) -> dict[str, Any]:
         if mount["Type"] == "volume"
     ]
     return config
+
+
+def laid_over(
+    image: Mapping[str, Any],
+    service: Mapping[str, Any],
+    workdir: str | None,
+    env: Mapping[str, str],
+) -> dict[str, Any]:
+    """What Docker would start in a container, where the guest has taken its place as process 1.
+
+    All in the daemon's words, but for `Env`: only what the image's own is to be given.
+    """
+    health = {key: value for key, value in service.get("Healthcheck", {}).items() if value}
+    start = {**image, **service, "Healthcheck": (image.get("Healthcheck") or {}) | health}
+    return start | {"Env": dict(env)} | ({"WorkingDir": workdir} if workdir else {})
+
+
+def _command_of(start: Mapping[str, Any]) -> list[str]:
+    """Empty if it would only idle. Otherwise it says `_READY` on coming to do so."""
+    entry_point, command = start.get("Entrypoint") or [], start.get("Cmd") or []
+    if command not in _IDLE:
+        return [*entry_point, *command]
+    return [*entry_point, "sh", "-c", f"echo {_READY}; exec sleep infinity"] if entry_point else []
+
+
+def _health_of(start: Mapping[str, Any]) -> Health | None:
+    check = _HEALTH_DEFAULTS | {key: value for key, value in start["Healthcheck"].items() if value}
+    kind, *words = start["Healthcheck"].get("Test") or ["NONE"]
+    if kind == "NONE":
+        return None
+    argv = ["sh", "-c", *words] if kind == "CMD-SHELL" else words
+    interval, retries = check["Interval"] / 1e9, int(check["Retries"])
+    # Docker allows it this long. Asking more often only finds it ready sooner.
+    patience = check["StartPeriod"] / 1e9 + interval * retries
+    return Health(Execution(argv, timeout=check["Timeout"] / 1e9), 0, 1, patience, min(interval, 1))

@@ -1,9 +1,12 @@
-"""The container in which the guest runs: its settings and its start."""
+"""The container in which the guest runs: its settings, its start and its disk limit."""
 
 import asyncio
+import contextlib
 import json
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from worktrial.contrib.docker.engine import Engine, Output, Refused
@@ -13,6 +16,7 @@ from worktrial.core.places import source_of
 from worktrial.core.sandbox import MachineSpec
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.units import MB
+from worktrial.guest import wire
 from worktrial.sandbox.bootstrap import GUEST_THREADS, PYTHON_ARGUMENTS
 from worktrial.sandbox.channel import PATIENCE
 from worktrial.sandbox.roots.root import WORKSPACE
@@ -24,6 +28,8 @@ import ctypes, grp, json, pwd, resource, selectors, socket, subprocess, sys, thr
 assert sys.version_info >= (3, 8)
 print(sys.executable)
 """
+_OWN_STREAM = 0  # Neither the client nor the guest opens this one.
+_PAST_THE_LIMIT = 3
 
 
 @dataclass(frozen=True)
@@ -148,3 +154,37 @@ async def _first_line(output: Output) -> bytes:
 def last_words(output: Output) -> str:
     why = last_lines(output.stderr) or "its container was killed, or the Docker daemon stopped"
     return f"the sandbox ended unexpectedly: {why}"
+
+
+async def watch_disk(
+    engine: Engine, name: str, python: str, most: int, writer: asyncio.StreamWriter
+) -> None:
+    """Holds a container to its disk limit. Docker has a quota only on some file systems.
+
+    The client writes each frame whole, so a request of ours cannot land inside one.
+    """
+    request = json.dumps({"op": "kill_all", "breach": "disk_limit"}).encode()
+    took = 0.0
+    while True:
+        await asyncio.sleep(max(2, 10 * took))  # Each look walks every file that was written.
+        began = time.monotonic()
+        with contextlib.suppress(Fault, TimeoutError):
+            if await is_past(engine, name, python, most) and not writer.is_closing():
+                writer.write(wire.HEADER.pack(_OWN_STREAM, wire.OPEN, len(request)) + request)
+        took = time.monotonic() - began
+
+
+async def is_past(engine: Engine, name: str, python: str, most: int) -> bool:
+    container = await engine.call("GET", f"/containers/{name}/json", size=1)
+    if (container.get("SizeRw") or 0) <= most:
+        return False
+    # The daemon counts the holes of a sparse file, which take no room. So look from inside too.
+    created = datetime.fromisoformat(container["Created"]).timestamp()
+    program = source_of("contrib/docker/inside/usage.py")
+    argv = [python, "-I", "-S", "-c", program, str(created), str(most)]
+    look = (await engine.call("POST", f"/containers/{name}/exec", {"Cmd": argv}))["Id"]
+    await engine.call("POST", f"/exec/{look}/start", {"Detach": True})
+    async with asyncio.timeout(PATIENCE):
+        while (code := (await engine.call("GET", f"/exec/{look}/json"))["ExitCode"]) is None:
+            await asyncio.sleep(0.1)
+    return bool(code == _PAST_THE_LIMIT)

@@ -9,12 +9,11 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from worktrial.contrib.docker import command_line, container, disk, volumes
-from worktrial.contrib.docker.access import DockerContainers
+from worktrial.contrib.docker import command_line, container, volumes
+from worktrial.contrib.docker.access import DockerContainers, laid_over
 from worktrial.contrib.docker.compose_file import ComposeFile, read_compose
 from worktrial.contrib.docker.container import Setup
 from worktrial.contrib.docker.engine import UNREACHABLE, Engine
-from worktrial.contrib.docker.entry_point import laid_over
 from worktrial.contrib.docker.images import Built, Images
 from worktrial.contrib.docker.parts import Parts, remove_orphans
 from worktrial.contrib.docker.services import Services, environment_of, start_of
@@ -129,7 +128,9 @@ class DockerProvider:
         if services:
             await services.start_others()
             env["no_proxy"] = ",".join(services.host_names())
-        watching = disk.watch(self._engine, parts.name, setup.python, spec.disk_bytes, writer)
+        watching = container.watch_disk(
+            self._engine, parts.name, setup.python, spec.disk_bytes, writer
+        )
         stack.callback(asyncio.create_task(watching).cancel)
 
         async def last_words() -> str:
@@ -142,7 +143,7 @@ class DockerProvider:
             stack.callback(containers.close)
         return Machine(
             *(output, writer, last_words, setup.workspace, env, mounts),
-            # The guest sees the daemon's whole disk, so `disk.watch` does that part.
+            # The guest sees the daemon's whole disk, so `watch_disk` does that part.
             guest_settings={"limits": guest_limits(spec, disk=2**62)},
             image_digest=setup.image,
             kept=Kept(_way_in(parts, setup, env), parts.remove) if spec.keep else None,

@@ -12,11 +12,12 @@ from worktrial.contrib.harbor.steps import (
     OUTCOME,
     OUTCOME_VERSION,
     Outcome,
+    Route,
     StepOutcome,
+    Walk,
     last_words,
 )
 from worktrial.contrib.harbor.verifier import LOGS, OUTPUT
-from worktrial.contrib.harbor.walk import Route, Walk
 from worktrial.core.driver import LeftOut, TrialContext, run_solution
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder

@@ -5,17 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from worktrial.contrib.harbor.config import TaskTable
+from worktrial.contrib.harbor.config import TaskTable, read_toml
 from worktrial.contrib.harbor.driver import HarborDriver
+from worktrial.contrib.harbor.environment import COMPOSE
 from worktrial.contrib.harbor.folder import TaskFolder
-from worktrial.contrib.harbor.images import COMPOSE
 from worktrial.contrib.harbor.reader import Reader
 from worktrial.contrib.harbor.settings import HarborSettings
-from worktrial.contrib.harbor.steps import HarborStep
-from worktrial.contrib.harbor.toml_file import read_toml
+from worktrial.contrib.harbor.steps import HarborStep, Route
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.contrib.harbor.verifier import Verifier
-from worktrial.contrib.harbor.walk import Route
 from worktrial.core.errors import InputError
 from worktrial.core.task import Environment, Task, TaskContents, WeightedCheck
 from worktrial.core.text import shown

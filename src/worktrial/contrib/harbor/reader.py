@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from worktrial.contrib.harbor.config import EnvironmentTable, StepTable, TaskTable
-from worktrial.contrib.harbor.environment import Container
+from worktrial.contrib.harbor.environment import Container, EnvironmentMaker, has_recipe
 from worktrial.contrib.harbor.folder import HarborSolution, TaskFolder
-from worktrial.contrib.harbor.images import EnvironmentMaker, has_recipe
 from worktrial.contrib.harbor.settings import HarborSettings
 from worktrial.contrib.harbor.steps import HarborStep
 from worktrial.contrib.harbor.variables import HostVariables

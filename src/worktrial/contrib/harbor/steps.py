@@ -1,21 +1,30 @@
-"""A step of a task, and the record of what became of it. A task without steps has one."""
+"""A task's steps, how they are run, and what became of each. A task without steps has one."""
 
+import asyncio
+import contextlib
+import posixpath
 from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from worktrial.contrib.harbor.environment import containers_of, with_proxy
 from worktrial.contrib.harbor.rewards import NoReward, Rewards
-from worktrial.contrib.harbor.verifier import LOGS, OUTPUT, Verifier
-from worktrial.core.containers import Execution, Health, Source
-from worktrial.core.driver import Step
+from worktrial.contrib.harbor.verifier import LOGS, OUTPUT, Verifier, emptying
+from worktrial.core.containers import Executed, Execution, Health, Source
+from worktrial.core.driver import Step, TrialContext
+from worktrial.core.environment import Network
+from worktrial.core.errors import Fault
+from worktrial.core.places import scratch_folder
 from worktrial.core.programs import end_of
 from worktrial.core.records import Record
 from worktrial.core.sandbox import FileError, OpenSandbox, SubmissionRefused
-from worktrial.core.text import last_lines
+from worktrial.core.text import last_lines, printable, shorten
 from worktrial.core.tree import Tree
+from worktrial.sandbox.client import way_out
 
 OUTCOME, ARTIFACTS = "outcome.json", "artifacts"
 OUTCOME_VERSION = 1
+_SETUP_SECONDS = 3600
 
 
 class StepOutcome(Record):
@@ -83,3 +92,121 @@ def last_words(out: Path) -> str:
         return ""
     with log.open("rb") as file:
         return last_lines(end_of(file))
+
+
+@dataclass(frozen=True)
+class Route:
+    steps: Sequence[HarborStep]
+    exposed: bool  # Shared tests run beside the agent's processes, as Harbor runs them.
+    user: str | None  # The agent's.
+    network: Network  # For the task's own commands.
+
+
+@dataclass
+class Walk:
+    """Goes through a task's steps once, on one machine: set up, work, collect, test."""
+
+    route: Route
+    context: TrialContext
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    async def through(self) -> list[StepOutcome]:
+        """A separate verifier of the last step is left to grading, which can then be repeated."""
+        with scratch_folder() as scratch:
+            if not self.route.exposed:  # A snapshot loses /tests, and an image may have its own.
+                containers = containers_of(self.context.sandbox)
+                await containers.copy_out(Source("/tests"), scratch, self.context.limits.disk)
+            return await self._take_steps(await asyncio.to_thread(Tree.scan, scratch / "tests"))
+
+    async def _take_steps(self, images_tests: Tree) -> list[StepOutcome]:
+        outcomes: list[StepOutcome] = []
+        for step in self.route.steps:
+            if failure := await self._set_up(step):
+                outcome = step.troubled(failure)
+                if not outcomes:  # No agent has had a hand in it.
+                    raise Fault("task", f"step {step.name}: {outcome.trouble}")
+            else:
+                await self.context.act(step.work)
+                await self._collect(step)
+                outcome = await self._test(step, images_tests)
+            outcomes.append(outcome)
+            if outcome.rewards is None or step.falls_short(outcome.rewards):
+                break
+        return outcomes
+
+    async def _set_up(self, step: HarborStep) -> str | None:
+        """Says what failed."""
+        sandbox = self.context.sandbox
+        containers, has_script = containers_of(sandbox), step.files.find("setup.sh")
+        try:
+            await containers.copy_in(step.files, sandbox.machine.workspace)
+        except FileError as error:
+            return f"workdir/ could not be copied in: {error}"
+        if not (has_script or step.health):
+            return None
+        async with way_out(sandbox, self.route.network) as proxy:
+            script = Execution(["bash", "setup.sh"], self.route.user, proxy, _SETUP_SECONDS)
+            if has_script and (failure := (await self._execute(step, script)).failure):
+                return f"setup.sh {failure}"
+            if step.health and (why := await with_proxy(step.health, proxy).failure(containers)):
+                return f"its health check {why}"
+        return None
+
+    async def _execute(self, step: HarborStep, execution: Execution) -> Executed:
+        ended = await containers_of(self.context.sandbox).execute(execution)
+        said = f"$ {execution.argv[-1]}\n".encode() + ended.output
+        said += f"[status {ended.code}]\n".encode() if ended.code != 0 else b""
+        with self.context.log.open("ab") as log:
+            log.write(step.verifier.variables.hidden_in(said))
+        return ended
+
+    async def _collect(self, step: HarborStep) -> None:
+        """The agent's container first, so that it can be ended before the others are read."""
+        sandbox = self.context.sandbox
+        for is_side in (False, True):
+            hooks = [hook for hook in step.collect if bool(hook.service) == is_side]
+            async with way_out(sandbox, self.route.network if hooks else Network()) as proxy:
+                for hook in hooks:  # As in Harbor, one that fails stops nothing.
+                    await self._execute(step, hook if is_side else replace(hook, env=proxy))
+            async with sandbox.frozen():
+                for source in step.artifacts:
+                    if bool(source.service) == is_side:
+                        await self._take(step, source)
+            if not is_side and self._is_deferred(step):
+                await sandbox.kill_all()
+        with contextlib.suppress(OSError):  # Every task has this one, and few use it.
+            for unused in ("logs/artifacts", "logs", ""):
+                (self.context.submission / step.folder / ARTIFACTS / unused).rmdir()
+
+    async def _take(self, step: HarborStep, source: Source) -> None:
+        submission, parent = self.context.submission, posixpath.dirname(source.path)
+        folder = step.folder + ARTIFACTS + parent.rstrip("/")
+        if (submission / folder / posixpath.basename(source.path)).exists():
+            return  # It came with an earlier one.
+        used = (await asyncio.to_thread(Tree.scan, submission, lambda _: False)).size
+        room = max(self.context.limits.output - used, 0)
+        containers = containers_of(self.context.sandbox)
+        try:
+            left_out = await containers.copy_out(source, submission / folder, room)
+        except FileError as error:
+            why = printable(shorten(f"could not be read ({error})", 200))
+            left_out = {posixpath.basename(source.path): why}
+        self.left_out |= {f"{folder}/{path}": why for path, why in left_out.items()}
+
+    def _is_deferred(self, step: HarborStep) -> bool:
+        return step is self.route.steps[-1] and step.verifier.environment is not None
+
+    async def _test(self, step: HarborStep, images_tests: Tree) -> StepOutcome:
+        context, verifier = self.context, step.verifier
+        out = context.submission / step.folder
+        if self._is_deferred(step):
+            return StepOutcome(name=step.name)
+        if verifier.environment:
+            so_far = await asyncio.to_thread(Tree.scan, context.submission, lambda _: False)
+            return await step.test_apart(context.open_sandbox, so_far, out)
+        verifier = replace(verifier, tests=images_tests.overlaid(verifier.tests))
+        way = verifier.beside_the_agent if self.route.exposed else verifier.in_a_snapshot
+        outcome = await step.outcome_of(way(context.sandbox, context.limits, out), out)
+        if self.route.exposed and step is not self.route.steps[-1]:
+            await containers_of(context.sandbox).execute(emptying("/tests", "/logs/verifier"))
+        return outcome

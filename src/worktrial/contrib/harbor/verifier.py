@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from worktrial.contrib.harbor.environment import Container, as_root, containers_of
+from worktrial.contrib.harbor.environment import Container, as_root, containers_of, spare_own_hosts
 from worktrial.contrib.harbor.rewards import NoReward, Rewards, read_rewards
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.core.containers import Containers, Execution, Source
@@ -13,7 +13,7 @@ from worktrial.core.environment import Network
 from worktrial.core.sandbox import OpenSandbox, Sandbox
 from worktrial.core.settings import Limits
 from worktrial.core.tree import Tree
-from worktrial.sandbox.client import spare_own_hosts, way_out
+from worktrial.sandbox.client import way_out
 
 LOGS, OUTPUT = "verifier", "test-stdout.txt"
 RUN_TESTS = ("bash", "-c", f"(/tests/test.sh) > /logs/{LOGS}/{OUTPUT} 2>&1")

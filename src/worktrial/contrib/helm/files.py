@@ -1,15 +1,17 @@
-"""The files of one HELM run: its specification, its statistics, and its requests."""
+"""The files of one HELM run: its specification, statistics and requests, and its suite's schema."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field
 
 from worktrial.core.conditions import Conditions
-from worktrial.results.logs.jsonfile import understood
+from worktrial.results.logs.jsonfile import read_as, understood
 from worktrial.results.logs.jsonstream import streamed
 from worktrial.results.logs.shapes import Count, Shape, as_text, disclosed, setup_key_of
 
@@ -20,6 +22,7 @@ _BOOKKEEPING = re.compile(
     r"|bits_per_byte|perplexity|ece_|platt_|bias_|acc_top|selective_"
 )
 _S = TypeVar("_S", bound=Shape)
+_LOWER_IS_BETTER = frozenset({"bits_per_byte", "toxic_frac", "wer", "wer_score"})
 
 
 class RunSpec(Shape):
@@ -168,3 +171,53 @@ def requests_in(path: Path) -> dict[tuple[str, int], Asked]:
                     error = None if result.success else result.error
                     asked[which] = Asked(offset, result.request_datetime, error)
     return asked
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Which metric HELM's leaderboards show for a run. The run itself does not say."""
+
+    main: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # Metrics and splits.
+    lower_is_better: frozenset[str] = _LOWER_IS_BETTER
+
+    def main_metrics(self, groups: Sequence[str]) -> list[tuple[str, str]]:
+        """The likeliest first. A run lists its groups from the widest to the narrowest."""
+        sources = (self.main, _published())
+        return [pair for main in sources for name in groups[::-1] for pair in main.get(name, ())]
+
+
+class _Environment(Shape):
+    main_name: str = ""
+    main_split: str = "test"
+
+
+class _Entry(Shape):
+    name: str
+    environment: _Environment = _Environment()
+    lower_is_better: bool = False
+
+
+class _SchemaFile(Shape):
+    run_groups: list[_Entry] = Field(default_factory=list)
+    metrics: list[_Entry] = Field(default_factory=list)
+
+
+def schema_of(suite: Path) -> Schema:
+    """`helm-summarize` writes the schema that it was given beside a suite's runs."""
+    if not (path := suite / "schema.json").is_file():
+        return Schema()
+    stated = read_as(_SchemaFile, path)
+    return Schema(
+        {g.name: [(g.environment.main_name, g.environment.main_split)] for g in stated.run_groups},
+        _LOWER_IS_BETTER | {metric.name for metric in stated.metrics if metric.lower_is_better},
+    )
+
+
+@cache
+def _published() -> dict[str, list[tuple[str, str]]]:
+    main: dict[str, list[tuple[str, str]]] = {}
+    table = files(__package__).joinpath("main_metrics.txt").read_text()
+    for metric, split, groups in re.findall(r"(?m)^(\S+) (\w+): (.*(?:\n .*)*)", table):
+        for group in groups.split():
+            main.setdefault(group, []).append((metric, split))
+    return main

@@ -12,12 +12,13 @@ from worktrial.contrib.helm.files import (
     InstanceStats,
     RequestState,
     RunSpec,
+    Schema,
     Stat,
     listed_in,
     may_be_score,
     requests_in,
+    schema_of,
 )
-from worktrial.contrib.helm.schema import Schema, schema_of
 from worktrial.core.errors import InputError
 from worktrial.core.records import CheckResult, Usage
 from worktrial.core.text import shorten, shown

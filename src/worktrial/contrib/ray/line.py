@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 
 from worktrial.contrib.ray import uploads
 from worktrial.contrib.ray.peer import Peer
 from worktrial.contrib.ray.relay import RunnerEnd
 from worktrial.core.errors import Fault
+from worktrial.core.once import Once
 from worktrial.core.sandbox import Kept, Machine, MachineSpec
 from worktrial.core.text import Notify, shown
 from worktrial.core.units import MB, format_size
@@ -23,8 +24,7 @@ class Line:
         self.peer = Peer(write, self)
         self._numbers = itertools.count()
         self._ends: dict[int, RunnerEnd] = {}
-        self._locks: dict[Hashable, asyncio.Lock] = {}
-        self._done: set[Hashable] = set()
+        self.once = Once()
         self._users = 0  # Kept machines count too: only this line can discard them.
         self._settled = asyncio.Event()
         self._changed = asyncio.Event()
@@ -77,12 +77,6 @@ class Line:
             if self.peer.lost:
                 raise
             raise fault.copy(f"on {self.name}: {fault}") from None
-
-    async def once(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            if key not in self._done:
-                await work()
-                self._done.add(key)
 
     async def ship(self, upload: uploads.Upload) -> None:
         def announce() -> None:

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast, get_type_hints
 
@@ -15,6 +16,7 @@ from worktrial.contrib.ray.room import NodeFacts
 from worktrial.contrib.ray.uploads import Upload, pack, swap
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault, first_few
+from worktrial.core.once import Once
 from worktrial.core.sandbox import (
     Ability,
     LeavesMachines,
@@ -55,8 +57,7 @@ class OnRay:
         self._provider, self._name, self._settings = provider, name, settings
         self._context, self._address = context, address
         self._backend = next(_VENUES)
-        self._uploads: dict[Path | Tree, Upload] = {}
-        self._packing: dict[Path | Tree, asyncio.Lock] = {}
+        self._once = Once()
         self.settings_model = provider.settings_model
 
     @property
@@ -172,9 +173,6 @@ class OnRay:
         """With a ticket in place of each of the host's paths, and the uploads that those name."""
         sources: list[Path | Tree] = []
         swap(value, (Path, Tree), sources.append)
-        for source in sources:
-            async with self._packing.setdefault(source, asyncio.Lock()):
-                if source not in self._uploads:
-                    self._uploads[source] = await asyncio.to_thread(pack, source)
-        ticketed = swap(value, (Path, Tree), lambda source: self._uploads[source].ticket)
-        return ticketed, [self._uploads[source] for source in sources]
+        uploads = {s: await self._once(s, partial(asyncio.to_thread, pack, s)) for s in sources}
+        ticketed = swap(value, (Path, Tree), lambda source: uploads[source].ticket)
+        return ticketed, list(uploads.values())

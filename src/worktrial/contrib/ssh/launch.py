@@ -17,8 +17,7 @@ from worktrial.core.text import Notify, printable, shorten
 from worktrial.guest import wire
 from worktrial.sandbox.channel import PATIENCE, broken
 from worktrial.sandbox.fleet.inside.keeper import MARK
-from worktrial.sandbox.fleet.keeping import Answer, keeper_line
-from worktrial.sandbox.fleet.loan import Unreachable
+from worktrial.sandbox.fleet.loan import Answer, Unreachable, keeper_line
 
 _OUR_PYTHON = '"$HOME"/.cache/worktrial/python'
 

@@ -15,8 +15,7 @@ from worktrial.core.settings import PathText
 from worktrial.core.text import shown
 from worktrial.sandbox import seccomp
 from worktrial.sandbox.fleet.fleet import Fleet
-from worktrial.sandbox.fleet.keeping import Answer, trial_request
-from worktrial.sandbox.fleet.loan import Address, Loan
+from worktrial.sandbox.fleet.loan import Address, Answer, Loan, trial_request
 from worktrial.sandbox.fleet.settings import FleetSettings
 
 

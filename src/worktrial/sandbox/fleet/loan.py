@@ -1,13 +1,20 @@
-"""What passes between a fleet and the provider that connects to its machines."""
+"""What passes between a fleet, the provider that connects to a machine, and the keeper there."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from typing import Annotated, Any
 
+from pydantic import BaseModel, Field
+
+from worktrial.core import leases
 from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Machine
+from worktrial.core.places import source_of
+from worktrial.core.sandbox import Machine, MachineSpec
 from worktrial.core.text import shorten
+from worktrial.core.tree import digest_of
+from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS
 
 # No part starts with a dash or holds what a shell obeys: a ProxyCommand gets them as text.
 _ADDRESS = re.compile(
@@ -16,6 +23,7 @@ _ADDRESS = re.compile(
     r"(?::(?P<port>\d{1,5}))?",
     re.ASCII,
 )
+_Path = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 
 
 @dataclass(frozen=True)
@@ -63,3 +71,35 @@ class Unreachable(Fault):
 
 
 Connect = Callable[[Loan], AbstractAsyncContextManager[Machine]]
+
+
+class Answer(BaseModel):
+    """The keeper's. Untrusted: an earlier trial's agent may have changed the login scripts."""
+
+    error: str | None = None
+    folder: _Path = ""
+    workspace: _Path = ""
+    mounts: _Path = ""
+    env: dict[str, str] = {}
+    removed: list[_Path] = []
+    kept: dict[_Path, dict[str, str]] = {}  # Each folder with its labels.
+
+    def mounts_of(self, spec: MachineSpec, system: str) -> dict[str, str]:
+        separator = "\\" if system == "windows" else "/"
+        return {name: f"{self.mounts}{separator}{name}" for name in spec.mounts}
+
+
+def trial_request(loan: Loan, address: str, system: str) -> dict[str, Any]:
+    """For a guest that is not confined, in a folder that is not kept."""
+    machine = loan.name if loan.disposable else address.lower()
+    return {
+        "os": system,
+        "guest": list(PYTHON_ARGUMENTS),
+        "slot": digest_of([leases.host_label(), machine])[:10],
+    }
+
+
+def keeper_line(request: Mapping[str, Any]) -> str:
+    """The whole program, as one line for `exec(input())`."""
+    source = source_of("sandbox/fleet/inside/keeper.py")
+    return f"exec({source!a}); main({dict(request)!a})\n"

@@ -1,19 +1,23 @@
 """An image's root file system, built on first use."""
 
 import asyncio
+import contextlib
 import json
 import platform
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault
+from worktrial.core.leases import labels_for
 from worktrial.core.places import cache_folder
+from worktrial.core.programs import ProgramFailed, output_of
 from worktrial.core.sandbox import RunContext
 from worktrial.core.tree import digest_of
-from worktrial.sandbox.roots import from_docker, host, image_cache, packages
+from worktrial.sandbox.roots import host, image_cache, packages
 from worktrial.sandbox.roots.archive import BadImage, make_folders, remove, unpack, within
 
 WORKSPACE = "/workspace"
@@ -68,7 +72,7 @@ async def root_of(image: Image, context: RunContext) -> Root:
 async def _build(image: Image, folder: Path, context: RunContext) -> None:
     root, archive, given = folder / "root", image.archive or folder.parent / "export.tar", {}
     if image.archive is None:
-        given = await from_docker.export(image, archive, context.run)
+        given = await _export_from_docker(image, archive, context.run)
     env = {**_DEFAULTS, **given, **ROOTS_VARIABLES}
     await host.in_thread(unpack, archive, root)
     if not within(root, "/bin/sh").is_file():
@@ -123,3 +127,56 @@ def _python_in(root: Path, search_path: str) -> str | None:
             if any(within(root, f"{library}/ctypes").is_dir() for library in libraries):
                 return str(inside)
     return None
+
+
+async def _export_from_docker(image: Image, archive: Path, run: str) -> dict[str, str]:
+    """Writes a named image, or a Dockerfile's, as an archive. Returns its variables."""
+    await check_docker(image)
+    # Labelled, so that `clean` finds it if this process is killed. It is never started.
+    labels = [f"--label={key}={value}" for key, value in labels_for(run).items()]
+    try:
+        name = await _pulled_or_built(image, archive.with_name("image-id"))
+        variables = await _docker("image", "inspect", "--format={{json .Config.Env}}", name)
+        container = await _docker("create", *labels, "--network=none", "--entrypoint=none", name)
+        try:
+            await _docker("export", f"--output={archive}", container)
+        finally:
+            with contextlib.suppress(ProgramFailed):
+                await _docker("rm", "--volumes", container)
+    except ProgramFailed as failure:
+        raise BadImage(str(failure)) from None
+    return dict(line.partition("=")[::2] for line in json.loads(variables) or ())
+
+
+async def check_docker(image: Image) -> None:
+    try:
+        if shutil.which("docker") is None:
+            raise ProgramFailed("docker is not installed")
+        await _docker("version", "--format={{.Server.Version}}")
+    except ProgramFailed as failure:
+        raise Fault(
+            "sandbox",
+            f"Docker is needed once, to fetch or build {image}: {str(failure).rstrip('.')}. "
+            "Install and start it, or give `image` a root file system in a .tar file, "
+            "such as `docker export` writes on another machine.",
+            lasting=True,
+        ) from None
+
+
+async def _pulled_or_built(image: Image, id_file: Path) -> str:
+    if image.name:
+        try:
+            await _docker("image", "inspect", image.name)
+        except ProgramFailed:
+            await _docker("pull", "--quiet", image.name)
+        return image.name
+    if not (image.context and image.dockerfile):
+        raise BadImage("a Compose file needs the docker sandbox")
+    context = image.context.root.resolve()
+    options = ["--force-rm", f"--iidfile={id_file}", f"--file={context / image.dockerfile}"]
+    await _docker("build", *options, str(context))
+    return id_file.read_text().strip()
+
+
+async def _docker(*arguments: str) -> str:
+    return (await output_of(["docker", *arguments])).strip()

@@ -10,7 +10,7 @@ import pytest
 from support import require
 from support.runtimes import LINUX, OURS
 
-from worktrial.agents import packages
+from worktrial.contrib.agent_clis import packages
 from worktrial.sandbox import runtime
 from worktrial.sandbox.runtime import this_host
 
