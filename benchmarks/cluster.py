@@ -182,11 +182,12 @@ async def measure_relay(name: str, provider: Provider) -> None:
 
 async def measure_room(places: int) -> None:
     """With no sandbox in them. Ray's CPU is that of its own servers on this host."""
-    room, needs = (await join(None, print)).room, Hardware.model_validate(NEXT_TO_NOTHING)
+    scheduler = (await join(None, print)).scheduler
+    needs = Hardware.model_validate(NEXT_TO_NOTHING)
     servers = [*processes("/gcs_server"), *processes("/raylet")]
     before, began = sum(Use.of(pid).cpu for pid in servers), time.perf_counter()
     async with contextlib.AsyncExitStack() as stack:
-        taking = (stack.enter_async_context(room.take(needs, False)) for _ in range(places))
+        taking = (stack.enter_async_context(scheduler.take(needs, False)) for _ in range(places))
         await asyncio.gather(*taking)
         cpu, clock = sum(Use.of(pid).cpu for pid in servers) - before, time.perf_counter() - began
         print(f"\nRoom for {places:,} trials at once: {clock:.0f} s, and {cpu:.1f} s of Ray's CPU")

@@ -2,14 +2,14 @@
 
 import shlex
 
-from worktrial.sandbox.host_view import closed_to_strangers
+from worktrial.sandbox.host_view import closed_to_others
 
 USER = 4217
 
 
 def opening(folders, stash):
     """A script that lets any user reach these folders, in its own mount namespace alone."""
-    behind = {folder: closed for folder in folders if (closed := closed_to_strangers(folder))}
+    behind = {folder: closed for folder in folders if (closed := closed_to_others(folder))}
     places = [(str(folder), f"{stash}/{number}") for number, folder in enumerate(behind)]
     steps = [["mount", "--mkdir", "--rbind", folder, aside] for folder, aside in places]
     steps += [["mount", "-t", "tmpfs", "tmpfs", str(closed)] for closed in set(behind.values())]

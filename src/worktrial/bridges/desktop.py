@@ -13,8 +13,8 @@ from typing import Any
 from mcp.server.mcpserver.exceptions import ToolError
 from PIL import Image
 
+from worktrial.bridges.context import ToolContext
 from worktrial.bridges.inside import program
-from worktrial.bridges.place import Place
 from worktrial.core.background import cancel_and_wait
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, Sandbox
@@ -68,16 +68,16 @@ class Desktop:
     env: Mapping[str, str]  # What a program needs in order to appear on this desktop.
 
     @property
-    def place(self) -> Place:
-        return Place(self.sandbox, self.sandbox.machine.workspace, self.env)
+    def context(self) -> ToolContext:
+        return ToolContext(self.sandbox, self.sandbox.machine.workspace, self.env)
 
     async def perform(
         self, steps: Sequence[Step], seconds: float = 0, most: int = 64 * KB
     ) -> bytes:
         """Returns what the steps print. `seconds` is how long they may take on purpose."""
         stdin = json.dumps(steps).encode()
-        argv = program("x11", self.place.sandbox.platform.python)
-        return await self.place.output_of(argv, stdin, most, seconds + _PATIENCE)
+        argv = program("x11", self.sandbox.platform.python)
+        return await self.context.output_of(argv, stdin, most, seconds + _PATIENCE)
 
     async def screenshot(self) -> bytes:
         """A PNG. Only bare pixels leave the sandbox, so the host parses no image of the agent's."""
@@ -89,8 +89,8 @@ class Desktop:
 
     async def save(self, path: str, png: bytes) -> str:
         """Returns the whole path."""
-        target = self.place.resolve(path)
-        await self.place.output_of(["bash", "-c", 'cat >"$1"', "save", target], png)
+        target = self.context.resolve(path)
+        await self.context.output_of(["bash", "-c", 'cat >"$1"', "save", target], png)
         return target
 
 

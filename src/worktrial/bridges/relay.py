@@ -34,7 +34,7 @@ class _Failed(Exception):
     pass
 
 
-class _Line:
+class _Connection:
     """JSON-RPC, a message a line. The SDK's client would hold whatever the sandbox sends."""
 
     def __init__(self, sandbox: Sandbox, server: ToolServer) -> None:
@@ -96,9 +96,9 @@ class _Line:
 
 
 class _Relay(BridgeServer):
-    def __init__(self, name: str, line: _Line, tools: list[Tool]) -> None:
+    def __init__(self, name: str, connection: _Connection, tools: list[Tool]) -> None:
         super().__init__(name, ())
-        self._line, self._tools = line, tools
+        self._connection, self._tools = connection, tools
 
     async def list_tools(self) -> list[Tool]:
         return self._tools
@@ -107,7 +107,7 @@ class _Relay(BridgeServer):
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None
     ) -> CallToolResult:
         try:
-            answer = await self._line.ask("tools/call", name=name, arguments=arguments)
+            answer = await self._connection.ask("tools/call", name=name, arguments=arguments)
             return CallToolResult.model_validate(answer)
         except (_Failed, Fault, ValidationError) as failure:
             return failed(f"The server {self.name} failed: {shorten(str(failure), 2000)}")
@@ -130,30 +130,32 @@ async def relay_to(
 ) -> AsyncIterator[BridgeServer]:
     """One that does not answer is a `task` fault."""
     for tries_left in reversed(range(_TRIES if patient and server.url else 1)):
-        line = _Line(sandbox, server)
+        connection = _Connection(sandbox, server)
         try:
             try:
-                tools = await asyncio.wait_for(_greet(line), _PATIENCE)
+                tools = await asyncio.wait_for(_greet(connection), _PATIENCE)
             except (_Failed, TimeoutError, ValidationError) as failure:
                 if tries_left and isinstance(failure, _Failed):
                     await asyncio.sleep(1)
                     continue
                 why = shorten(str(failure), 500) or "it did not answer"
                 raise Fault("task", f"the MCP server {server.name} cannot be used: {why}") from None
-            yield _Relay(name, line, tools)
+            yield _Relay(name, connection, tools)
             return
         finally:
-            await cancel_and_wait(line.running)
+            await cancel_and_wait(connection.running)
 
 
-async def _greet(line: _Line) -> list[Tool]:
+async def _greet(connection: _Connection) -> list[Tool]:
     client = {"name": "worktrial", "version": own_version()}
-    await line.ask("initialize", protocolVersion=_PROTOCOL, capabilities={}, clientInfo=client)
-    line.send(method="notifications/initialized")
+    await connection.ask(
+        "initialize", protocolVersion=_PROTOCOL, capabilities={}, clientInfo=client
+    )
+    connection.send(method="notifications/initialized")
     tools: list[Tool] = []
     onward: dict[str, str] = {}
     for _ in range(_MAX_PAGES):
-        page = ListToolsResult.model_validate(await line.ask("tools/list", **onward))
+        page = ListToolsResult.model_validate(await connection.ask("tools/list", **onward))
         tools += page.tools
         if not page.next_cursor:
             break

@@ -15,7 +15,7 @@ from worktrial.core.sandbox import FileError
 
 class BridgeServer(MCPServer):
     # Is told each call's tool, arguments and result.
-    witness: Callable[[str, dict[str, Any], dict[str, Any]], None] | None = None
+    on_call: Callable[[str, dict[str, Any], dict[str, Any]], None] | None = None
 
     def __init__(
         self, name: str, tools: Iterable[Callable[..., Awaitable[object]]], **words: str
@@ -42,8 +42,8 @@ class BridgeServer(MCPServer):
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
         result = await self._call(name, arguments, context)
-        if self.witness is not None:
-            self.witness(f"{self.name}.{name}", arguments, result.model_dump(exclude_none=True))
+        if self.on_call is not None:
+            self.on_call(f"{self.name}.{name}", arguments, result.model_dump(exclude_none=True))
         return result
 
     async def _call(

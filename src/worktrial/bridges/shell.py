@@ -10,7 +10,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from worktrial.bridges.place import Place, exit_code
+from worktrial.bridges.context import ToolContext, exit_code
 from worktrial.bridges.server import BridgeServer, methods_of, structured
 from worktrial.bridges.terminals import Terminals
 from worktrial.core.background import TaskSet, cancel_and_wait
@@ -51,10 +51,10 @@ async def shell_bridge(
     sandbox: Sandbox, cwd: str, env: Mapping[str, str]
 ) -> AsyncIterator[BridgeServer]:
     """Leaving the context hangs up the terminals."""
-    place = Place(sandbox, cwd, env)
-    tools, terminals = methods_of(_Shell(place)), TaskSet()
+    context = ToolContext(sandbox, cwd, env)
+    tools, terminals = methods_of(_Shell(context)), TaskSet()
     if sandbox.platform.system != "windows":
-        tools += methods_of(_Clipboard(place)) + methods_of(Terminals(place, terminals))
+        tools += methods_of(_Clipboard(context)) + methods_of(Terminals(context, terminals))
     try:
         yield BridgeServer("shell", tools, shell=sandbox.platform.shell[0])
     finally:
@@ -62,8 +62,8 @@ async def shell_bridge(
 
 
 class _Shell:
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
 
     async def run_command(
         self, command: str, timeout: Annotated[float, Field(ge=0.1, le=3600)] = 120
@@ -72,12 +72,12 @@ class _Shell:
 
         It is killed after `timeout` seconds. What it starts with & lives on once it returns.
         """
-        place = self._place
-        ended = await place.sandbox.run(
+        context = self._context
+        ended = await context.sandbox.run(
             Command(
-                place.sandbox.platform.in_shell(command),
-                place.env,
-                cwd=place.cwd,
+                context.sandbox.platform.in_shell(command),
+                context.env,
+                cwd=context.cwd,
                 timeout=timeout,
                 max_output=MAX_OUTPUT,
             )
@@ -94,7 +94,9 @@ class _Shell:
 
     async def read_text(self, path: str) -> str:
         """Read a UTF-8 text file."""
-        return _text(await self._place.sandbox.files.read(self._place.resolve(path), MAX_TEXT + 1))
+        return _text(
+            await self._context.sandbox.files.read(self._context.resolve(path), MAX_TEXT + 1)
+        )
 
     async def write_text(self, path: str, content: str) -> str:
         """Write a UTF-8 text file, replacing any that is there. Missing folders are made."""
@@ -105,7 +107,7 @@ class _Shell:
     ) -> list[str]:
         """Read a file as base64: `length` bytes from `offset`, or all the rest."""
         wanted = MAX_BYTES + 1 if length is None else min(length, MAX_BYTES + 1)
-        data = await self._place.sandbox.files.read(self._place.resolve(path), wanted, offset)
+        data = await self._context.sandbox.files.read(self._context.resolve(path), wanted, offset)
         blocks = [base64.b64encode(data[:MAX_BYTES]).decode()]
         if len(data) > MAX_BYTES:
             blocks.append(f"[cut: read on from offset {offset + MAX_BYTES}]")
@@ -120,29 +122,29 @@ class _Shell:
         return await self._write(path, data, append)
 
     async def _write(self, path: str, data: bytes, append: bool) -> str:
-        target = self._place.resolve(path)
-        python = [self._place.sandbox.platform.python, "-I", "-S", "-c", _WRITE]
-        await self._place.output_of([*python, target, "ab" if append else "wb"], data)
+        target = self._context.resolve(path)
+        python = [self._context.sandbox.platform.python, "-I", "-S", "-c", _WRITE]
+        await self._context.output_of([*python, target, "ab" if append else "wb"], data)
         return f"Wrote {len(data):,} bytes to {target}."
 
 
 class _Clipboard:
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
 
     async def read_clipboard(self) -> str:
         """Get the text on the desktop's clipboard."""
-        return _text(await self._place.output_of(self._argv(_PASTE), most=MAX_TEXT + 1))
+        return _text(await self._context.output_of(self._argv(_PASTE), most=MAX_TEXT + 1))
 
     async def write_clipboard(self, text: str) -> str:
         """Put text on the desktop's clipboard."""
-        await self._place.output_of(self._argv(_COPY), text.encode(errors="replace"))
+        await self._context.output_of(self._argv(_COPY), text.encode(errors="replace"))
         return f"Copied {len(text):,} characters."
 
     def _argv(self, script: str) -> list[str]:
-        if not self._place.env.get("DISPLAY"):
+        if not self._context.env.get("DISPLAY"):
             raise ToolError("This task has no desktop, so there is no clipboard.")
-        return self._place.sandbox.platform.in_shell(script)
+        return self._context.sandbox.platform.in_shell(script)
 
 
 def _text(data: bytes) -> str:

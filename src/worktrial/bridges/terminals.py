@@ -10,8 +10,8 @@ from typing import Annotated
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
+from worktrial.bridges.context import ToolContext, exit_code
 from worktrial.bridges.inside import program
-from worktrial.bridges.place import Place, exit_code
 from worktrial.core.background import TaskSet
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, FileError, Sandbox
@@ -99,8 +99,8 @@ class _Terminal:
 
 
 class Terminals:
-    def __init__(self, place: Place, running: TaskSet) -> None:
-        self._place = place
+    def __init__(self, context: ToolContext, running: TaskSet) -> None:
+        self._context = context
         self._by_pid: dict[int, _Terminal] = {}
         self._running = running
 
@@ -115,13 +115,13 @@ class Terminals:
         """Start an interactive program on a terminal. Returns the pid for the other pty tools."""
         if len(self._running) >= MAX_TERMINALS:
             raise ToolError(f"{MAX_TERMINALS} terminals are open. End one with pty_kill.")
-        variables = {"TERM": "xterm-256color", **self._place.env, **(env or {})}
+        variables = {"TERM": "xterm-256color", **self._context.env, **(env or {})}
         assignments = [f"{name}={value}" for name, value in variables.items()]
-        platform = self._place.sandbox.platform
+        platform = self._context.sandbox.platform
         argv = platform.in_shell(platform.shell[0] if command == "bash" else command)
         settings = {"argv": argv, "env": assignments, "size": (cols, rows)}
-        folder = self._place.resolve(cwd or ".")
-        terminal = _Terminal(self._place.sandbox, settings, folder, self._running)
+        folder = self._context.resolve(cwd or ".")
+        terminal = _Terminal(self._context.sandbox, settings, folder, self._running)
         try:
             pid = await terminal.pid()
         except BaseException:

@@ -8,7 +8,7 @@ from typing import Any
 from worktrial.core.records import Billing, Usage
 from worktrial.gateway.chat import metered
 from worktrial.gateway.features import Permits, objection_to
-from worktrial.gateway.meter import Gist
+from worktrial.gateway.meter import Fingerprint
 from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.vendors import is_mantle
 from worktrial.gateway.wire import Json, Route, Wire, as_text, billing_of
@@ -42,8 +42,8 @@ class Admitted:
         return self.wire.name, self.model
 
     @cached_property
-    def gist(self) -> Gist:
-        return Gist.of(self.wire.inputs(self.asked))
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint.of(self.wire.inputs(self.asked))
 
     def max_usage(self, cap_holds: bool) -> Usage:
         """No token is shorter than a byte."""

@@ -9,8 +9,8 @@ from worktrial.gateway.wire import (
     NO_ANSWER,
     Ending,
     Json,
+    ModelInput,
     Route,
-    Told,
     as_count,
     as_object,
     as_text,
@@ -75,7 +75,7 @@ class Chat:
     def usage(self, reply: Json) -> Usage | None:
         return openai_usage(as_object(reply.get("usage")), "prompt_tokens", "completion_tokens")
 
-    def inputs(self, request: Json) -> Iterator[Told]:
+    def inputs(self, request: Json) -> Iterator[ModelInput]:
         for message in objects(request.get("messages")):
             role, text = message.get("role"), content_text(message.get("content"))
             if role == "tool":

@@ -12,8 +12,8 @@ from worktrial.gateway.wire import (
     NO_ANSWER,
     Ending,
     Json,
+    ModelInput,
     Route,
-    Told,
     as_count,
     as_object,
     as_text,
@@ -110,7 +110,7 @@ class Gemini:
             output_image_tokens=tokens("candidates", "IMAGE"),
         )
 
-    def inputs(self, request: Json) -> Iterator[Told]:
+    def inputs(self, request: Json) -> Iterator[ModelInput]:
         system = as_object(field(request, "systemInstruction"))
         yield Step(source="system", message=content_text(system.get("parts")))
         for content in one_or_many(request.get("contents")):

@@ -9,8 +9,8 @@ from worktrial.gateway.wire import (
     NO_ANSWER,
     Ending,
     Json,
+    ModelInput,
     Route,
-    Told,
     as_count,
     as_object,
     as_text,
@@ -79,7 +79,7 @@ class Messages:
             ),
         )
 
-    def inputs(self, request: Json) -> Iterator[Told]:
+    def inputs(self, request: Json) -> Iterator[ModelInput]:
         yield Step(source="system", message=content_text(request.get("system")))
         for message in objects(request.get("messages")):
             if message.get("role") == "assistant":

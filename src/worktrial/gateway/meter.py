@@ -21,7 +21,7 @@ from worktrial.gateway.blame import Failure
 from worktrial.gateway.budget import Budget
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.gateway.upstream import Upstream
-from worktrial.gateway.wire import Blame, Json, Told, as_object, as_text, objects
+from worktrial.gateway.wire import Blame, Json, ModelInput, as_object, as_text, objects
 
 MAX_CALLS_AT_ONCE = 16  # More wait their turn. It bounds what one agent can make the runner hold.
 MAX_WAITING = 128
@@ -35,7 +35,7 @@ Cutoff = Literal["token_limit", "cost_limit", "budget"]
 
 
 @dataclass(frozen=True)
-class Gist:
+class Fingerprint:
     """What a request asks, without what clients change when they try it again.
 
     They stop streaming, move cache marks, add a nudge, or keep the reasoning that had arrived.
@@ -45,7 +45,7 @@ class Gist:
     news: frozenset[int]  # Hashes of what it has been told since the last of them.
 
     @classmethod
-    def of(cls, told: Iterable[Told]) -> "Gist":
+    def of(cls, told: Iterable[ModelInput]) -> "Fingerprint":
         groups = [list(group) for _, group in groupby(told, lambda part: part is None)]
         said = [[part for part in group if part] for group in groups if group[0] is not None]
         news = (
@@ -55,7 +55,7 @@ class Gist:
         )
         return cls(len(said), frozenset(map(hash, news)))
 
-    def repeats(self, earlier: "Gist") -> bool:
+    def repeats(self, earlier: "Fingerprint") -> bool:
         return self.turns == earlier.turns and self.news >= earlier.news
 
 
@@ -70,7 +70,7 @@ class Outages:
     """The calls of one try that the service failed, and that were not made good since."""
 
     def __init__(self) -> None:
-        self._open: dict[Gist, _Outage] = {}
+        self._open: dict[Fingerprint, _Outage] = {}
 
     def __bool__(self) -> bool:
         return bool(self._open)
@@ -79,15 +79,15 @@ class Outages:
     def last(self) -> Failure | None:
         return next((outage.failure for outage in reversed(self._open.values())), None)
 
-    def add(self, gist: Gist, endpoint: object, failure: Failure) -> None:
-        self._open[gist] = _Outage(failure, endpoint, time.monotonic())
+    def add(self, fingerprint: Fingerprint, endpoint: object, failure: Failure) -> None:
+        self._open[fingerprint] = _Outage(failure, endpoint, time.monotonic())
 
-    def make_good(self, gist: Gist, endpoint: object, began: float) -> None:
+    def make_good(self, fingerprint: Fingerprint, endpoint: object, began: float) -> None:
         """The service has dealt with a request that was sent at `began`."""
         for earlier, outage in list(self._open.items()):
             # An agent may try an API or a side model that the server lacks, and then another.
             found_a_way = outage.failure.blame == "setup" and endpoint != outage.endpoint
-            if found_a_way or (began >= outage.time and gist.repeats(earlier)):
+            if found_a_way or (began >= outage.time and fingerprint.repeats(earlier)):
                 del self._open[earlier]
 
 
@@ -187,10 +187,10 @@ class Meter:
         request = answered.request
         self._answered_at, self._lost_since = self.clock.used, None
         if self.outages:
-            self.outages.make_good(request.gist, request.endpoint, answered.began)
+            self.outages.make_good(request.fingerprint, request.endpoint, answered.began)
         for other in self.pending.values():
             if other.began < answered.began and other.is_abandoned():
-                other.made_good |= request.gist.repeats(other.request.gist)
+                other.made_good |= request.fingerprint.repeats(other.request.fingerprint)
 
     def _after_failure(self, failed: Pending, failure: Failure) -> None:
         if not failed.made_good:
@@ -203,7 +203,7 @@ class Meter:
             self._lost_since = None
 
     def note_outage(self, request: Admitted, failure: Failure) -> None:
-        self.outages.add(request.gist, request.endpoint, failure)
+        self.outages.add(request.fingerprint, request.endpoint, failure)
         self.note(failure)
 
     def note(self, failure: Failure | None) -> None:

@@ -9,8 +9,8 @@ from worktrial.gateway.wire import (
     NO_ANSWER,
     Ending,
     Json,
+    ModelInput,
     Route,
-    Told,
     as_count,
     as_object,
     as_text,
@@ -75,7 +75,7 @@ class Responses:
             image_generations=len(calls("image_generation")),
         )
 
-    def inputs(self, request: Json) -> Iterator[Told]:
+    def inputs(self, request: Json) -> Iterator[ModelInput]:
         yield Step(source="system", message=as_text(request.get("instructions")))
         yield Step(source="user", message=as_text(request.get("input")))
         for item in objects(request.get("input")):

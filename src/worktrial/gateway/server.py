@@ -1,4 +1,4 @@
-"""The gateway's door: checks each request, and swaps the try's key for the real one."""
+"""The gateway's server: checks each request, and swaps the try's key for the real one."""
 
 import asyncio
 import contextlib

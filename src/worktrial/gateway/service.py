@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 
 from worktrial.core.records import Usage
 from worktrial.gateway.admission import Admitted
-from worktrial.gateway.wire import Json, Told, as_text, objects, text_of
+from worktrial.gateway.wire import Json, ModelInput, as_text, objects, text_of
 
 _SLACK = 16  # Tokens. A server may count those that frame an answer.
 # Tokenizers split text at least this finely. The margin is for those that do not quite.
@@ -71,7 +71,7 @@ class PromptWatch:
         self._counts: dict[int, int] = {}  # By a hash of the try's key and the prompt's texts.
 
     def was_cut(
-        self, key: str, request: Json, told: Iterable[Told], reply: Json, count: int
+        self, key: str, request: Json, told: Iterable[ModelInput], reply: Json, count: int
     ) -> bool:
         """`count` is the server's, of the prompt's tokens."""
         is_ollama = reply.get("system_fingerprint") == "fp_ollama"

@@ -8,7 +8,7 @@ from worktrial.core.records import Call
 from worktrial.core.text import shorten
 from worktrial.core.trajectory import Observation, Step, ToolCall
 from worktrial.gateway.traffic import read_traffic
-from worktrial.gateway.wire import STORED_IMAGE, Told
+from worktrial.gateway.wire import STORED_IMAGE, ModelInput
 from worktrial.gateway.wires import WIRES
 
 _MAX_STEPS = 20_000
@@ -55,7 +55,7 @@ class _Conversation:
             step.subagents[call.id] = self._subagents[parent].steps
         return self._subagents[parent]
 
-    def add_request(self, told: list[Told], call: Call) -> None:
+    def add_request(self, told: list[ModelInput], call: Call) -> None:
         """What stands before the model's last turn is history, which compaction may have moved."""
         last_turn = max((place for place, part in enumerate(told) if part is None), default=-1)
         for place, part in enumerate(told):

@@ -11,7 +11,7 @@ from worktrial.core.trajectory import Observation, Step
 
 Json = dict[str, Any]
 # Something that the model is told. None stands where the model itself spoke.
-Told = Step | Observation | None
+ModelInput = Step | Observation | None
 Blame = Literal[
     "request",  # The agent's, such as too long a prompt.
     "service",  # The server's, for now.
@@ -62,7 +62,7 @@ class Wire(Protocol):
     def reason(self, reply: Json) -> str:
         """Why the answer ended, in the API's own word. Empty if the server does not say."""
 
-    def inputs(self, request: Json) -> Iterator[Told]: ...
+    def inputs(self, request: Json) -> Iterator[ModelInput]: ...
 
     def step(self, reply: Json) -> Step: ...
 

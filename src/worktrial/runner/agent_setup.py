@@ -128,10 +128,10 @@ class AgentSetup:
         inner_env: dict[str, str] = {}  # For whatever the agent runs in the sandbox.
 
         # With a model, its traffic shows every tool call. Without one, only the bridges can.
-        witness = None if kit.model else ToolLog(self.folder).add
+        on_call = None if kit.model else ToolLog(self.folder).add
 
         async def offer(name: str, server: "BridgeServer") -> str:
-            server.witness = witness
+            server.on_call = on_call
             path = await stack.enter_async_context(host.serve(server))
             kit.env[f"WORKTRIAL_MCP_{name.upper()}"] = kit.bridges[name] = own + path
             return path

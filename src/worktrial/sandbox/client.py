@@ -44,7 +44,9 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
             stack.push_async_callback(client.close)
             await client.start(spec)
             if spec.network and "closed_network" in provider.abilities:
-                client.add_variables(await stack.enter_async_context(way_out(client, spec.network)))
+                client.add_variables(
+                    await stack.enter_async_context(proxied_network(client, spec.network))
+                )
             unclaimed = None
             yield client
     finally:
@@ -53,7 +55,7 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
 
 
 @contextlib.asynccontextmanager
-async def way_out(sandbox: Sandbox, network: Network) -> AsyncIterator[dict[str, str]]:
+async def proxied_network(sandbox: Sandbox, network: Network) -> AsyncIterator[dict[str, str]]:
     """Yields the variables by which a command reaches that network, within this context."""
     if not network:
         yield {}

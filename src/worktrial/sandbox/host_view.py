@@ -41,9 +41,9 @@ _OTHER_INSTALLS = (
 
 
 class HostView:
-    def __init__(self, private: Iterable[Path], as_stranger: bool) -> None:
-        """`as_stranger` says that the sandbox's user is not the one who owns these files."""
-        self._as_stranger = as_stranger
+    def __init__(self, private: Iterable[Path], as_other_user: bool) -> None:
+        """`as_other_user` says that the sandbox's user is not the one who owns these files."""
+        self._as_other_user = as_other_user
         self._shared = [Path(name) for pattern in _SHARED for name in sorted(glob(pattern))]
         self._inside = tuple(f"{path}/" for path in self._shared if not path.is_symlink())
         ours = [PACKAGE, cache_folder(), Path.home()]
@@ -74,13 +74,13 @@ class HostView:
         covered: set[Path] = set()
         for path in sorted(filter(os.path.exists, {*self._exposed, *near})):
             # Nothing can be mounted behind a closed folder, so that folder is covered instead.
-            outermost = (closed_to_strangers(path) if self._as_stranger else None) or path
+            outermost = (closed_to_others(path) if self._as_other_user else None) or path
             if covered.isdisjoint(outermost.parents):
                 covered.add(outermost)
         return sorted(covered)
 
 
-def closed_to_strangers(path: Path) -> Path | None:
+def closed_to_others(path: Path) -> Path | None:
     """The outermost folder on the way to `path` that other users may not enter."""
     return next((p for p in reversed(path.parents) if not p.stat().st_mode & stat.S_IXOTH), None)
 

@@ -38,7 +38,7 @@ class LocalProvider:
 
     def __init__(self, settings: Settings | None = None, context: RunContext | None = None) -> None:
         self._context = context or RunContext()
-        self._host_view = host_view.HostView(self._context.private, as_stranger=os.geteuid() == 0)
+        self._host_view = host_view.HostView(self._context.private, as_other_user=os.geteuid() == 0)
 
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
@@ -91,13 +91,13 @@ async def boot_layout(
     layout: Layout, spec: MachineSpec, report_to: int | None = None, as_user: Sequence[str] = ()
 ) -> AsyncIterator[Machine]:
     """`as_user` is a command that becomes the sandbox's user, in place of the usual way."""
-    bwrap, *walls = layout.argv
+    bwrap, *arguments = layout.argv
     reports = [] if report_to is None else [report_to]
     async with contextlib.AsyncExitStack() as stack:
         with seccomp.filter_pipes(lone_root=spec.image is not None) as filters:
             argv = [
                 *(bwrap, *(part for number in reports for part in ("--info-fd", str(number)))),
-                *(*walls, *(part for number in filters for part in ("--seccomp", str(number)))),
+                *(*arguments, *(part for number in filters for part in ("--seccomp", str(number)))),
                 *(layout.python, *PYTHON_ARGUMENTS),
             ]
             prefix, options = (as_user, {}) if as_user else as_sandbox_user()

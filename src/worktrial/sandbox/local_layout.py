@@ -66,7 +66,7 @@ def on_host_programs(
         *(bwrap, "--unshare-user", "--cap-drop", "ALL", "--uid", "1000", "--gid", "1000"),
         *("--setenv", "LANG", _ENV["LANG"]),
         *(*size, "--tmpfs", "/", *view.mount_arguments(), "--dir", "/etc"),
-        *_walls(bwrap, size, spec.mounts),
+        *_isolation(bwrap, size, spec.mounts),
     ]
     own = {folder: folder[1:].replace("/", "-") for folder in _OWN_FOLDERS}
     for folder, name in own.items():
@@ -93,13 +93,13 @@ def on_image(bwrap: str, spec: MachineSpec, root: Root, kept: Path | None = None
         *(bwrap, *host.AS_LONE_ROOT, "--bind", str(folder / "layer/root"), "/"),
         *("--unsetenv", "PATH", "--chdir", "/"),
         *(part for variable in root.guest_env.items() for part in ("--setenv", *variable)),
-        *_walls(bwrap, _size(bwrap, room), {**spec.mounts, **root.mounts}),
+        *_isolation(bwrap, _size(bwrap, room), {**spec.mounts, **root.mounts}),
     ]
     counted = 0 if overlaid else root.size + root.entries * _ENTRY_COST
     return Layout(argv, root.python, root.env, {f"{folder}/layer/files": "files"}, {}, counted)
 
 
-def _walls(bwrap: str, size: Sequence[str], mounts: Mapping[str, Path]) -> list[str]:
+def _isolation(bwrap: str, size: Sequence[str], mounts: Mapping[str, Path]) -> list[str]:
     arguments = [
         *("--unshare-all", "--hostname", "sandbox"),
         *(["--disable-userns"] if "--disable-userns" in _options_of(bwrap) else []),

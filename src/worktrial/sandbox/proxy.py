@@ -64,9 +64,9 @@ class Proxy:
                 writer.write(_reply(refusal.status, f"worktrial: {refusal}\n"))
                 return
             with contextlib.closing(far_writer):
-                upward = asyncio.create_task(_pour(reader, far_writer))
+                upward = asyncio.create_task(_copy(reader, far_writer))
                 try:
-                    await _pour(far_reader, writer)
+                    await _copy(far_reader, writer)
                 finally:
                     upward.cancel()
 
@@ -159,7 +159,7 @@ def _reply(status: str, text: str) -> bytes:
     return f"HTTP/1.1 {status}\r\n{headers}\r\n\r\n{text}".encode()
 
 
-async def _pour(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with contextlib.suppress(OSError):
         while data := await reader.read(_CHUNK):
             writer.write(data)

@@ -17,7 +17,7 @@ from worktrial.core.sandbox import Kept, Machine, MachineSpec, RunContext
 from worktrial.sandbox.fleet import factory
 from worktrial.sandbox.fleet import scripts as fleet_scripts
 from worktrial.sandbox.fleet.fleet import Fleet
-from worktrial.sandbox.fleet.loan import Address, Unreachable
+from worktrial.sandbox.fleet.remote import Address, Unreachable
 from worktrial.sandbox.fleet.settings import FleetSettings
 
 pytestmark = pytest.mark.anyio

@@ -5,8 +5,8 @@ from support import by, command, scores, write
 from system.ale.helpers import DOUBLE, append, copy_tasks, set_hook
 
 from worktrial.contrib.ale.inputs import editable_paths
+from worktrial.contrib.ale.needs import asked_of_a_running_program
 from worktrial.contrib.ale.variant import Variant
-from worktrial.contrib.ale.wants import asked_of_a_running_program
 
 PLACE = "data/office/double_it/base"
 

@@ -57,8 +57,8 @@ print(json.load(answer)["result"]["content"][0]["text"], "DISPLAY" in os.environ
 """
 WITH_LEASE = """
 from worktrial.cli.app import main
-from worktrial.contrib.cua import spool
-spool.LEASE = {}
+from worktrial.contrib.cua import file_channel
+file_channel.LEASE = {}
 main()
 """
 

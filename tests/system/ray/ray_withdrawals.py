@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import ray
 
-from worktrial.contrib.ray.actors import Booker
+from worktrial.contrib.ray.actors import Reserver
 
 
 async def withdraw_many(seed):
-    booker, chance = Booker(), random.Random(seed)
+    reserver, chance = Reserver(), random.Random(seed)
     for number in range(400):
-        reserving = asyncio.create_task(booker.reserve(number, {"CPU": 0.01}, []))
+        reserving = asyncio.create_task(reserver.reserve(number, {"CPU": 0.01}, []))
         await asyncio.sleep(chance.uniform(0, 0.002))
-        await booker.release(number)
+        await reserver.release(number)
         await reserving
 
 

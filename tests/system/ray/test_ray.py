@@ -82,8 +82,8 @@ def read_until(process, words):
 
 def hasty(time_to_grow):
     """A launcher for a runner that looks at the cluster often."""
-    waits = f"room.LOOK_EVERY, room.TIME_TO_GROW = 0.3, {time_to_grow}"
-    imports = "from worktrial.contrib.ray import room; from worktrial.cli.app import main"
+    waits = f"scheduler.LOOK_EVERY, scheduler.TIME_TO_GROW = 0.3, {time_to_grow}"
+    imports = "from worktrial.contrib.ray import scheduler; from worktrial.cli.app import main"
     return "-c", f"{imports}; {waits}; main()"
 
 

@@ -12,11 +12,11 @@ import pytest
 from support import is_running, unique_sleep, write
 
 from worktrial.contrib.ray import relay, uploads
-from worktrial.contrib.ray.line import Line
+from worktrial.contrib.ray.client import NodeClient
 from worktrial.contrib.ray.node import Node
-from worktrial.contrib.ray.peer import dialect
+from worktrial.contrib.ray.peer import protocol_digest
 from worktrial.contrib.ray.provider import on_ray
-from worktrial.contrib.ray.room import Needs, Pool
+from worktrial.contrib.ray.scheduler import Needs, Pool
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import Command, MachineSpec, RunContext
@@ -31,12 +31,14 @@ pytestmark = pytest.mark.anyio
 async def wired(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKTRIAL_CACHE", str(tmp_path / "cache"))
     near, far = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
-    line, node = Line("yonder", near[1].write, print), Node(far[1])
-    tasks = [asyncio.create_task(p.listen(e[0])) for p, e in ((line.peer, near), (node.peer, far))]
-    await line.peer.call("adopt", 0, "process", {}, {})
-    provider = SimpleNamespace(boot=lambda spec: line.boot(0, spec), abilities=frozenset())
-    yield SimpleNamespace(line=line, node=node, provider=provider, cache=tmp_path / "cache")
-    await node.peer.wind_up(60)
+    client, node = NodeClient("yonder", near[1].write, print), Node(far[1])
+    tasks = [
+        asyncio.create_task(p.listen(e[0])) for p, e in ((client.peer, near), (node.peer, far))
+    ]
+    await client.peer.call("make_provider", 0, "process", {}, {})
+    provider = SimpleNamespace(boot=lambda spec: client.boot(0, spec), abilities=frozenset())
+    yield SimpleNamespace(client=client, node=node, provider=provider, cache=tmp_path / "cache")
+    await node.peer.close(60)
     for task in tasks:
         task.cancel()
     for _, writer in (near, far):
@@ -82,35 +84,35 @@ async def test_a_machine_ends_with_its_user(wired, how):
     if how == "cancelled":
         using.cancel()
     else:
-        await wired.node.peer.wind_up(60)
+        await wired.node.peer.close(60)
     await until(lambda: not is_running(sleep))
-    wired.line.cut(Fault("sandbox", "the node yonder was lost"))
+    wired.client.cut(Fault("sandbox", "the node yonder was lost"))
     with pytest.raises(asyncio.CancelledError if how == "cancelled" else Fault):
         await using
 
 
 async def test_a_lost_node_is_a_fault_that_is_retried(wired):
     async with open_sandbox(wired.provider, MachineSpec()) as sandbox:
-        wired.line.cut(Fault("sandbox", "the node yonder was lost"))
+        wired.client.cut(Fault("sandbox", "the node yonder was lost"))
         with pytest.raises(Fault, match="yonder was lost") as caught:
             await sandbox.run(Command(["true"]))
     assert (caught.value.kind, caught.value.lasting) == ("sandbox", False)
 
 
 async def test_an_idle_node_is_let_go_and_a_busy_one_is_not(wired):
-    serving = asyncio.create_task(wired.line.serve(0.01, 60))
-    async with wired.line.in_use():
+    serving = asyncio.create_task(wired.client.serve(0.01, 60))
+    async with wired.client.in_use():
         await asyncio.sleep(0.1)
-        assert not wired.line.peer.lost
+        assert not wired.client.peer.lost
     await asyncio.wait_for(serving, 60)
-    assert wired.line.peer.lost
+    assert wired.client.peer.lost
 
 
 async def test_a_node_that_hangs_is_given_up(wired, monkeypatch):
     monkeypatch.setattr(wired.node.peer, "feed", lambda _: None)
-    serving = asyncio.create_task(wired.line.serve(0.01, 0.01))
+    serving = asyncio.create_task(wired.client.serve(0.01, 0.01))
     with pytest.raises(Fault, match="yonder stopped answering"):
-        async with wired.line.in_use(), wired.provider.boot(MachineSpec()):
+        async with wired.client.in_use(), wired.provider.boot(MachineSpec()):
             pass
     await serving
 
@@ -123,21 +125,21 @@ async def test_a_folder_arrives_as_a_mount_would_show_it(wired, tmp_path):
     (source / "hollow").mkdir()
     (source / "lib/link").symlink_to("../run")
     (source / "nowhere").symlink_to("/no/such/file")
-    await wired.line.ship(upload := uploads.pack(source))
-    there = uploads.NodeCache().fetch(upload.ticket)
-    assert uploads.pack(there).ticket == upload.ticket
+    await wired.client.ship(upload := uploads.pack(source))
+    there = uploads.NodeCache().fetch(upload.id)
+    assert uploads.pack(there).id == upload.id
     assert (there / "lib/東京 big").read_bytes() == big
     assert os.readlink(there / "lib/link") == "../run"
     assert (there / "run").stat().st_mode & 0o777 == 0o755
     assert (there / "run").stat().st_mtime_ns == (source / "run").stat().st_mtime_ns
-    await uploads.send(upload, wired.line.peer, lambda: pytest.fail("it was sent twice"))
+    await uploads.send(upload, wired.client.peer, lambda: pytest.fail("it was sent twice"))
 
 
 async def test_a_tree_brings_only_what_it_lists(wired, tmp_path):
     source = write(tmp_path / "a", {"x/Dockerfile": "FROM y", "secret": "4217"})
     tree = Tree.scan(source, lambda path: path.name == "secret")
-    await wired.line.ship(upload := uploads.pack(tree))
-    assert uploads.NodeCache().fetch(upload.ticket).digest == tree.digest
+    await wired.client.ship(upload := uploads.pack(tree))
+    assert uploads.NodeCache().fetch(upload.id).digest == tree.digest
 
 
 @pytest.mark.parametrize(("content", "why"), [("after!", "changed during"), (None, "cannot read")])
@@ -146,20 +148,20 @@ async def test_what_changed_since_its_digest_is_not_kept(wired, tmp_path, conten
     upload = uploads.pack(file)
     file.write_text(content) if content else file.unlink()
     with pytest.raises(Fault, match=why):
-        await wired.line.ship(upload)
+        await wired.client.ship(upload)
     assert [path.name for path in wired.cache.rglob("*")] == ["shipped"]
 
 
 async def test_trouble_with_a_nodes_disk_is_a_fault_and_does_not_stop_the_run(wired, tmp_path):
     wired.cache.write_text("in the way")
     with pytest.raises(Fault, match="NotADirectoryError"):
-        await wired.line.ship(uploads.pack(write(tmp_path / "a", {"b": "c"})))
+        await wired.client.ship(uploads.pack(write(tmp_path / "a", {"b": "c"})))
 
 
 async def test_another_commit_of_the_same_version_is_refused(wired):
-    await wired.line.peer.call("greet", dialect())
+    await wired.client.peer.call("greet", protocol_digest())
     with pytest.raises(Fault, match="another commit"):
-        await wired.line.peer.call("greet", "something else")
+        await wired.client.peer.call("greet", "something else")
 
 
 def test_a_task_that_states_no_needs_gets_the_usual():

@@ -121,7 +121,7 @@ def test_a_request(tmp_path, api):
         meter = Meter(UPSTREAM, Limits(), Budget(), print, TrafficLog(traffic))
         admitted = admit("POST", path, body, UPSTREAM, True, set())
         objection_to(api, admitted.sent, Permits("m", False, set(), set()))
-        assert admitted.gist.repeats(admitted.gist)
+        assert admitted.fingerprint.repeats(admitted.fingerprint)
         assert UPSTREAM.cost(admitted.max_usage(True)) >= 0
         admitted.wire.streamed_reply(admitted.asked)
         meter.traffic.add_request(1, admitted.asked)

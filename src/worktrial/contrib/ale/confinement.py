@@ -20,7 +20,7 @@ from worktrial.core.sandbox import Ability, Command, Machine, MachineSpec, Provi
 from worktrial.core.settings import Settings
 from worktrial.core.text import last_lines, shown
 from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.host_view import HostView, closed_to_strangers
+from worktrial.sandbox.host_view import HostView, closed_to_others
 from worktrial.sandbox.local import boot_layout
 from worktrial.sandbox.local_layout import on_host_programs
 from worktrial.sandbox.process import ProcessProvider
@@ -38,24 +38,24 @@ _why_not_confined: dict[str, str | None] = {}  # By interpreter.
 
 
 @dataclass(frozen=True)
-class Room:
+class HookHost:
     python: str
     provider: Provider
     exposure: str | None  # Why it is the bare host, if it is.
 
 
-async def unpacked_limit(code: Path) -> Room:
+async def host_for(code: Path) -> HookHost:
     python, parts = await asyncio.to_thread(_interpreter, os.environ.get(PYTHON_VARIABLE))
     if python not in _why_not_confined:
         _why_not_confined[python] = await _try(_Confined(python, [*parts, WORKER]), python)
     if why := _why_not_confined[python]:
-        return Room(python, ProcessProvider(), why)
+        return HookHost(python, ProcessProvider(), why)
     if identity() and not code.stat().st_mode & stat.S_IXOTH:
         raise InputError(
             f"{shown(code)}: root's sandboxes run as the user 'nobody', who may not read it. "
             f"Allow that: chmod -R o+rX {shlex.quote(str(code))}"
         )
-    return Room(python, _Confined(python, [*parts, WORKER, code]), None)
+    return HookHost(python, _Confined(python, [*parts, WORKER, code]), None)
 
 
 @cache
@@ -94,7 +94,7 @@ async def _try(provider: Provider, python: str) -> str | None:
 
 class _View(HostView):
     def __init__(self, binds: Sequence[tuple[Path, Path]]) -> None:
-        super().__init__((), as_stranger=os.geteuid() == 0)
+        super().__init__((), as_other_user=os.geteuid() == 0)
         self._binds = binds
 
     def mount_arguments(self) -> list[str]:
@@ -119,7 +119,7 @@ class _Confined:
             raise Fault("sandbox", "bubblewrap is not installed", lasting=True)
         lead: list[str] = []
         sources, user = [path.resolve() for path in self._visible], identity()
-        if user and any(map(closed_to_strangers, sources)):
+        if user and any(map(closed_to_others, sources)):
             lead, sources = _opened(bwrap, sources, user)
         view = _View(list(zip(sources, self._visible, strict=True)))
         layout = on_host_programs(bwrap, spec, view, self._python)

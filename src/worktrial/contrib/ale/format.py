@@ -11,14 +11,14 @@ from pydantic import ValidationError
 
 from worktrial.contrib.ale import source
 from worktrial.contrib.ale.card import Card, read_card
-from worktrial.contrib.ale.confinement import unpacked_limit
+from worktrial.contrib.ale.confinement import host_for
 from worktrial.contrib.ale.data import Data, stored_reference
 from worktrial.contrib.ale.experiments.experiment import translate
 from worktrial.contrib.ale.hooks import Conversation, HookFailed, Hooks
 from worktrial.contrib.ale.lists import is_task_list, labels_from_lists, read_task_list
+from worktrial.contrib.ale.needs import asked_of_a_running_program, why_refused
 from worktrial.contrib.ale.trial import Trial
 from worktrial.contrib.ale.variant import Loaded, Variant
-from worktrial.contrib.ale.wants import asked_of_a_running_program, why_refused
 from worktrial.core.environment import Hardware
 from worktrial.core.errors import Fault, InputError, first_few
 from worktrial.core.plan import PlanRecord, TaskRecord
@@ -92,16 +92,14 @@ class AleFormat:
                 f"{shown(folder / 'task_card.json')}: `requiredCredentials` is not supported, "
                 "since no key may reach a sandbox. Choose other tasks."
             )
-        room = await unpacked_limit(
-            root / "tasks" if folder.is_relative_to(root / "tasks") else folder
-        )
-        hooks = Hooks(folder, root, room, self._settings.true_exit_codes)
-        maker = _Maker(
+        host = await host_for(root / "tasks" if folder.is_relative_to(root / "tasks") else folder)
+        hooks = Hooks(folder, root, host, self._settings.true_exit_codes)
+        builder = _TaskBuilder(
             self.task_id(folder), hooks, card, await _load(hooks), options, self._settings
         )
-        if asked := await asyncio.to_thread(maker.asks_a_running_program):
-            raise InputError(f"{maker.id}: {why_refused(asked)}")
-        return [await asyncio.to_thread(maker.make, position) for position in maker.positions()]
+        if asked := await asyncio.to_thread(builder.asks_a_running_program):
+            raise InputError(f"{builder.id}: {why_refused(asked)}")
+        return [await asyncio.to_thread(builder.make, position) for position in builder.positions()]
 
 
 async def _load(hooks: Hooks) -> Loaded:
@@ -130,7 +128,7 @@ def _is_deep(variant: Variant) -> bool:
 
 
 @dataclass(frozen=True)
-class _Maker:
+class _TaskBuilder:
     id: str
     hooks: Hooks
     card: Card
@@ -203,12 +201,12 @@ class _Maker:
 
     def _method(self) -> str:
         parts = ["the sealed task folder, restored in a fresh sandbox"]
-        parts += ["evaluate() not isolated from the host"] if self.hooks.room.exposure else []
+        parts += ["evaluate() not isolated from the host"] if self.hooks.host.exposure else []
         return "; ".join(parts + (["true exit codes"] if self.hooks.true_exit_codes else []))
 
     def _cautions(self, variant: Variant) -> tuple[str, ...]:
         cautions = []
-        if why := self.hooks.room.exposure:
+        if why := self.hooks.host.exposure:
             cautions.append(f"The code of ALE tasks runs on this host as you, not isolated: {why}")
         if outside := variant.places_outside:
             cautions.append(

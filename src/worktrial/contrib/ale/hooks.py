@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from worktrial.contrib.ale.confinement import PYTHON_VARIABLE, WORKER, Room
+from worktrial.contrib.ale.confinement import PYTHON_VARIABLE, WORKER, HookHost
+from worktrial.contrib.ale.needs import UnmetNeeds
 from worktrial.contrib.ale.session import perform
-from worktrial.contrib.ale.wants import Wants
 from worktrial.contrib.ale.worker.packages import PACKAGES
 from worktrial.core.extras import how_to_install
 from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
@@ -70,23 +70,23 @@ class _Message(BaseModel):
 class Hooks:
     folder: Path
     root: Path  # The folder that holds `tasks/`.
-    room: Room
+    host: HookHost
     true_exit_codes: bool
     position: int = 0  # Of the variant.
 
     async def call(
         self, hook: Hook, talk: "Conversation", judge: JudgeAccess | None = None
     ) -> dict[str, Any]:
-        orders = {
+        request = {
             "hook": hook,
             "folder": str(self.folder),
             "root": str(self.root),
             "position": self.position,
             "true_exit_codes": self.true_exit_codes,
         }
-        argv = [self.room.python, "-I", "-B", str(WORKER / "run_hook.py"), json.dumps(orders)]
+        argv = [self.host.python, "-I", "-B", str(WORKER / "run_hook.py"), json.dumps(request)]
         # Under a guest, so that it has none of the runner's keys and dies with the runner.
-        async with open_sandbox(self.room.provider, MachineSpec(_LIMITS)) as host:
+        async with open_sandbox(self.host.provider, MachineSpec(_LIMITS)) as host:
             env = await self._variables(host, judge)
             command = Command(argv, env, talk.answers(), None, TIME_LIMITS[hook], max_output=None)
             ended = await host.run(command, talk.hear, talk.keep_log)
@@ -98,7 +98,7 @@ class Hooks:
 
     async def _variables(self, host: Sandbox, judge: JudgeAccess | None) -> dict[str, str]:
         env = {
-            "PATH": f"{Path(self.room.python).parent}:{host.machine.env['PATH']}",
+            "PATH": f"{Path(self.host.python).parent}:{host.machine.env['PATH']}",
             "AGENTHLE_EVAL_CREDENTIALS_DIR": os.devnull,  # Or ALE would read the real keys.
         }
         if judge:
@@ -156,10 +156,10 @@ class Conversation:
         self,
         sandbox: Sandbox | None = None,
         log_file: Path | None = None,
-        wants: Wants | None = None,
+        needs: UnmetNeeds | None = None,
     ) -> None:
         self._sandbox, self._log_file = sandbox, log_file
-        self._wants = wants or Wants()
+        self._needs = needs or UnmetNeeds()
         self._heard = bytearray()
         self._questions: asyncio.Queue[_Message] = asyncio.Queue()
         self._breakdown: Exception | None = None
@@ -205,10 +205,10 @@ class Conversation:
     async def _perform(self, sandbox: Sandbox, question: _Message) -> object:
         assert question.operation is not None
         subject, *rest = question.arguments
-        self._wants.note_request(question.operation, subject)
+        self._needs.note_request(question.operation, subject)
         if question.operation == "write":
-            self._wants.note_text(base64.b64decode(str(rest[0])).decode(errors="replace"))
+            self._needs.note_text(base64.b64decode(str(rest[0])).decode(errors="replace"))
         value = await perform(sandbox, question.operation, subject, *rest)
         if question.operation == "run" and isinstance(value, list):
-            self._wants.note_failure(subject, f"{value[0]}\n{value[1]}")
+            self._needs.note_failure(subject, f"{value[0]}\n{value[1]}")
         return value

@@ -19,9 +19,9 @@ from worktrial.contrib.ale.inputs import (
     with_input_restored,
     without_originals,
 )
+from worktrial.contrib.ale.needs import UnmetNeeds, why_refused
 from worktrial.contrib.ale.session import file_tool
 from worktrial.contrib.ale.variant import Variant
-from worktrial.contrib.ale.wants import Wants, why_refused
 from worktrial.core.driver import LeftOut, TrialContext
 from worktrial.core.errors import Fault, as_fault, first_few
 from worktrial.core.places import remove_tree, scratch_folder
@@ -114,8 +114,8 @@ class Trial:
         Some graders take their truth from there, and others give 0 for any change to it.
         """
         sealed = grading.submission.files
-        verdict, wants = await self._evaluate_or_blame(grading, without_originals(sealed), judge)
-        if not (verdict.score and wants.may_have_read_input):
+        verdict, needs = await self._evaluate_or_blame(grading, without_originals(sealed), judge)
+        if not (verdict.score and needs.may_have_read_input):
             return verdict
         restored, changed = await asyncio.to_thread(with_input_restored, sealed, self.variant)
         if not changed:
@@ -131,7 +131,7 @@ class Trial:
 
     async def _evaluate_or_blame(
         self, grading: Grading, files: Tree, judge: JudgeAccess | None
-    ) -> tuple[Verdict, Wants]:
+    ) -> tuple[Verdict, UnmetNeeds]:
         """Otherwise an agent could leave its failures missing by handing in junk."""
         try:
             return await self._evaluate(grading, files, judge)
@@ -143,7 +143,7 @@ class Trial:
         except HookFailed as failure:
             if not failure.may_be_the_agents:
                 raise
-            return Verdict(0.0, f"on this output alone, {failure}", broke_grader=True), Wants()
+            return Verdict(0.0, f"on this output alone, {failure}", broke_grader=True), UnmetNeeds()
 
     async def _is_sound(
         self, grading: Grading, judge: JudgeAccess | None, failure: HookFailed
@@ -160,7 +160,7 @@ class Trial:
 
     async def _evaluate(
         self, grading: Grading, sealed: Tree | None, judge: JudgeAccess | None
-    ) -> tuple[Verdict, Wants]:
+    ) -> tuple[Verdict, UnmetNeeds]:
         async with contextlib.AsyncExitStack() as stack:
             scratch, reference = stack.enter_context(scratch_folder()), self.data.reference
             if self.data.archive:
@@ -182,43 +182,45 @@ class Trial:
 
     async def _call_evaluate(
         self, sandbox: Sandbox, log: Path, judge: JudgeAccess | None, lacks_reference: bool
-    ) -> tuple[Verdict, Wants]:
+    ) -> tuple[Verdict, UnmetNeeds]:
         outside = self.variant.places_outside
-        wants = Wants(self.variant.reference if lacks_reference else "", outside)
-        wants.reference = lacks_reference and self.card.lists_reference
+        needs = UnmetNeeds(self.variant.reference if lacks_reference else "", outside)
+        needs.reference = lacks_reference and self.card.lists_reference
         try:
-            result = await self.hooks.call("evaluate", Conversation(sandbox, log, wants), judge)
+            result = await self.hooks.call("evaluate", Conversation(sandbox, log, needs), judge)
         except HookFailed:
-            await self._check_nothing_lacked(sandbox, wants, 0)
+            await self._check_nothing_lacked(sandbox, needs, 0)
             raise
         score = result.get("score")
         # Junk can cause these, as it can a crash. `run_check` refuses a score above 1.
         if not isinstance(score, int | float) or not score > -1e-9:
-            await self._check_nothing_lacked(sandbox, wants, 0)
+            await self._check_nothing_lacked(sandbox, needs, 0)
             message = f"evaluate() gave the score {shorten(repr(score), 40)}, not one from 0 to 1"
             raise HookFailed(message, lasting=True, may_be_the_agents=True)
-        await self._check_nothing_lacked(sandbox, wants, score)
+        await self._check_nothing_lacked(sandbox, needs, score)
         reason = str(result.get("logged") or f"evaluate() gave {score}")
         if outside:
             reason += f" (What the agent left in {first_few(outside)} was not sealed.)"
-        return Verdict(score, reason), wants
+        return Verdict(score, reason), needs
 
-    async def _check_nothing_lacked(self, sandbox: Sandbox, wants: Wants, score: float) -> None:
+    async def _check_nothing_lacked(
+        self, sandbox: Sandbox, needs: UnmetNeeds, score: float
+    ) -> None:
         """A grader that lacks something gives a low score, which would pass for the agent's."""
-        if wants.reference:
+        if needs.reference:
             raise self.data.missing("reference")
-        if score == 0 and wants.software:
-            message = f"evaluate() needs {wants.software} in the sandbox. Use an image that has it."
+        if score == 0 and needs.software:
+            message = f"evaluate() needs {needs.software} in the sandbox. Use an image that has it."
             raise Fault("grader", message, lasting=True)
-        if score == 0 and wants.network:
+        if score == 0 and needs.network:
             message = (
-                f"evaluate() runs {wants.network}, which could not reach the network. Give the "
+                f"evaluate() runs {needs.network}, which could not reach the network. Give the "
                 "experiment `network: public`, or use an image that has what it fetches."
             )
             raise Fault("grader", message, lasting=True)
-        if score < 1 and (asked := wants.running_program):
+        if score < 1 and (asked := needs.running_program):
             raise Fault("task", why_refused(asked), lasting=True)
-        place = wants.place_outside
+        place = needs.place_outside
         if score < 1 and place and not await file_tool(sandbox, "exists", place):
             message = (
                 f"evaluate() looks for the agent's work in {place}. Only the task's folder is "

@@ -1,4 +1,4 @@
-"""The agent's process. It reads its orders on standard input."""
+"""The agent's process. It reads its task on standard input."""
 
 import asyncio
 import os
@@ -7,24 +7,24 @@ from contextlib import AsyncExitStack
 
 from worktrial.contrib.builtin_agent.agent import Agent
 from worktrial.contrib.builtin_agent.model import ModelFailure, OutOfBudget, connect, log
-from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, Orders
+from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, AgentInput
 from worktrial.contrib.builtin_agent.toolbox import UnknownTool, main_tools, tools_of
 
 
-async def main(orders: Orders) -> str | int:
+async def main(given: AgentInput) -> str | int:
     """Returns the exit status, or why it failed."""
-    model = connect(orders)
-    access = orders.model
+    model = connect(given)
+    access = given.model
     log(0, f"{access.name} by {access.apis[0]}, with a window of {model.window.size:,} tokens")
     async with AsyncExitStack() as stack:
         bridged = [
             tool
-            for bridge, url in orders.bridges.items()
+            for bridge, url in given.bridges.items()
             for tool in await stack.enter_async_context(tools_of(bridge, url))
         ]
         try:
-            agent = Agent(model, main_tools(bridged, model, orders), orders.prompt, orders.cwd)
-            await agent.run(orders.settings.max_steps)
+            agent = Agent(model, main_tools(bridged, model, given), given.prompt, given.cwd)
+            await agent.run(given.settings.max_steps)
             return OUT_OF_STEPS if agent.out_of_steps else 0
         except OutOfBudget:
             log(0, "stopped: no more model calls are allowed")
@@ -35,4 +35,4 @@ async def main(orders: Orders) -> str | int:
 
 if __name__ == "__main__":
     os.environ.clear()  # An agent's `env` is for the sandbox. A proxy there must not divert us.
-    sys.exit(asyncio.run(main(Orders.model_validate_json(sys.stdin.buffer.read()))))
+    sys.exit(asyncio.run(main(AgentInput.model_validate_json(sys.stdin.buffer.read()))))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, BuiltinSettings, Orders
+from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, AgentInput, BuiltinSettings
 from worktrial.core.agent import AgentSettings, Job, Traits
 from worktrial.core.errors import SettingError
 from worktrial.core.extras import how_to_install
@@ -44,7 +44,7 @@ class Builtin:
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:
         assert job.model is not None
-        orders = Orders(
+        given = AgentInput(
             prompt=job.prompt,
             cwd=job.cwd,
             model=job.model,
@@ -55,7 +55,7 @@ class Builtin:
         # With another HOME, Python would not find what was installed with `pip install --user`.
         env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         argv = [sys.executable, "-m", "worktrial.contrib.builtin_agent"]
-        return Command(argv, env, stdin=orders.model_dump_json().encode())
+        return Command(argv, env, stdin=given.model_dump_json().encode())
 
 
 def _listed_window(model: str) -> int | None:

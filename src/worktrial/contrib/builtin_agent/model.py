@@ -16,7 +16,7 @@ from pydantic_ai.profiles import ModelProfile, merge_profile
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from worktrial.contrib.builtin_agent.settings import Orders
+from worktrial.contrib.builtin_agent.settings import AgentInput
 from worktrial.contrib.builtin_agent.window import Window
 from worktrial.core.agent import PARENT_HEADER, ModelAccess
 from worktrial.core.text import printable, shorten
@@ -107,28 +107,28 @@ def _lasting(error: exceptions.AgentRunError) -> Exception | None:
     return None
 
 
-def connect(orders: Orders) -> Model:
-    chosen = orders.settings
+def connect(given: AgentInput) -> Model:
+    chosen = given.settings
     settings = ModelSettings(timeout=_SILENCE, max_retries=0)
     profile = ModelProfile()
     if chosen.max_output_tokens is not None:
         settings["max_tokens"] = chosen.max_output_tokens
     if chosen.temperature is not None:
         settings["temperature"] = chosen.temperature
-        if orders.model.apis[0] == "messages":  # Later versions of the API take no temperature.
+        if given.model.apis[0] == "messages":  # Later versions of the API take no temperature.
             settings["extra_headers"] = {"anthropic-version": "2023-06-01"}
     if chosen.effort is not None:
         settings["thinking"] = chosen.effort
         profile["supports_thinking"] = True  # Else it is dropped, unsaid, for an unknown model.
     # Only Anthropic's models have to be asked to cache, at OpenRouter too.
-    if orders.model.apis[0] == "messages":
+    if given.model.apis[0] == "messages":
         settings["cache"] = True
-        if "anthropic." in orders.model.name:  # Bedrock must be told where, for older models.
+        if "anthropic." in given.model.name:  # Bedrock must be told where, for older models.
             profile["supports_auto_cache"] = False
-    elif orders.model.name.startswith("anthropic/"):
+    elif given.model.name.startswith("anthropic/"):
         settings["extra_body"] = {"cache_control": {"type": "ephemeral"}}
-    window = Window(orders.context_window, chosen.max_output_tokens or 0)
-    return Model(_client(orders.model, profile), settings, window)
+    window = Window(given.context_window, chosen.max_output_tokens or 0)
+    return Model(_client(given.model, profile), settings, window)
 
 
 def _client(access: ModelAccess, profile: ModelProfile) -> Client:

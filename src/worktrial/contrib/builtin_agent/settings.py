@@ -20,7 +20,7 @@ class BuiltinSettings(Settings):
     tools: list[str] | None = Field(None, min_length=1)  # Names of tools, or of whole bridges.
 
 
-class Orders(Settings):
+class AgentInput(Settings):
     prompt: str
     cwd: str
     model: ModelAccess

@@ -74,7 +74,7 @@ class CuaDesktop(Desktop):
         raise ToolError("The screen could not be read.")
 
     async def save(self, path: str, png: bytes) -> str:
-        target = self.place.resolve(path)
+        target = self.context.resolve(path)
         await self.sandbox.files.write(target, png)
         return target
 

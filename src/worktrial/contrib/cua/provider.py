@@ -13,8 +13,8 @@ from worktrial.core.errors import Fault, SettingError
 from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext, Sandbox
 from worktrial.sandbox.channel import PATIENCE, broken
 from worktrial.sandbox.fleet.fleet import Fleet
-from worktrial.sandbox.fleet.inside import keeper
-from worktrial.sandbox.fleet.loan import Answer, Loan, keeper_line, trial_request
+from worktrial.sandbox.fleet.inside import launcher
+from worktrial.sandbox.fleet.remote import Answer, RemoteMachine, launcher_line, trial_request
 from worktrial.sandbox.fleet.settings import FleetSettings
 
 PORT = 5000  # In ALE's Ubuntu and Windows images.
@@ -55,37 +55,37 @@ class CuaProvider:
         return failure  # Each one comes with its mend.
 
     async def preflight(self) -> None:
-        async def knock(loan: Loan) -> None:
-            await _choose_python(loan, self._settings.os)
+        async def probe(remote: RemoteMachine) -> None:
+            await _choose_python(remote, self._settings.os)
 
-        await self._fleet.preflight(knock)
+        await self._fleet.preflight(probe)
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
         return await self._fleet.remove_orphans(kept_too)
 
     @contextlib.asynccontextmanager
-    async def _connect(self, spec: MachineSpec, loan: Loan) -> AsyncIterator[Machine]:
+    async def _connect(self, spec: MachineSpec, remote: RemoteMachine) -> AsyncIterator[Machine]:
         # aiohttp is slow to import, and `doctor` loads every provider.
-        from worktrial.contrib.cua.spool import open_spool
+        from worktrial.contrib.cua.file_channel import open_file_channel
 
-        place, system = _place(loan), self._settings.os
-        python = await _choose_python(loan, system)
+        place, system = _place(remote), self._settings.os
+        python = await _choose_python(remote, system)
         request = {
             "arguments": ["-I", "-S", "-c", "exec(input())"],
-            "keeper": keeper_line(trial_request(loan, place, system)),
-            "mark": keeper.MARK,
+            "launcher": launcher_line(trial_request(remote, place, system)),
+            "mark": launcher.MARK,
         }
-        async with open_spool(place, python, request) as spool:
-            if (greeting := await _hear(spool.reader)) is None:
+        async with open_file_channel(place, python, request) as channel:
+            if (greeting := await _hear(channel.reader)) is None:
                 raise Fault(
                     "sandbox",
-                    f"nothing could be started there ({await spool.ended}). The machine must run "
+                    f"nothing could be started there ({await channel.ended}). The machine must run "
                     f"{system}, as `os` says, and have Python 3.8 or later as {python}.",
                 )
             yield Machine(
-                spool.reader,
-                spool.writer,
-                spool.last_words,
+                channel.reader,
+                channel.writer,
+                channel.last_words,
                 workspace=greeting.workspace,
                 env=self._environment(greeting),
                 mounts=greeting.mounts_of(spec, system),
@@ -103,15 +103,15 @@ class CuaProvider:
         return key | session | own
 
 
-def _place(loan: Loan) -> str:
-    return replace(loan.address, port=loan.address.port or PORT).host_and_port
+def _place(remote: RemoteMachine) -> str:
+    return replace(remote.address, port=remote.address.port or PORT).host_and_port
 
 
-async def _choose_python(loan: Loan, system: str) -> str:
+async def _choose_python(remote: RemoteMachine, system: str) -> str:
     from worktrial.contrib.cua.server import connect
 
     ales, usual = _PYTHONS[system]
-    async with connect(_place(loan)) as server:
+    async with connect(_place(remote)) as server:
         return ales if (await server.ask("file_exists", {"path": ales})).get("exists") else usual
 
 

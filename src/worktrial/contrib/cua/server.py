@@ -14,7 +14,7 @@ from worktrial.core.errors import Fault
 from worktrial.core.text import printable, shorten
 from worktrial.core.units import MB
 from worktrial.sandbox.channel import PATIENCE
-from worktrial.sandbox.fleet.loan import Unreachable
+from worktrial.sandbox.fleet.remote import Unreachable
 
 Answer = dict[str, Any]
 

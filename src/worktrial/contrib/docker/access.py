@@ -10,7 +10,7 @@ from typing import Any
 from worktrial.contrib.docker import archives, volumes
 from worktrial.contrib.docker.container import closed_config
 from worktrial.contrib.docker.engine import Refused
-from worktrial.contrib.docker.parts import Parts
+from worktrial.contrib.docker.resources import Resources
 from worktrial.core.containers import Executed, Execution, Health, Source
 from worktrial.core.errors import Fault, suggest
 from worktrial.core.sandbox import FileError, Sink
@@ -30,9 +30,11 @@ _HEALTH_DEFAULTS = {"Interval": 30e9, "Timeout": 30e9, "StartPeriod": 0, "Retrie
 
 
 class DockerContainers:
-    def __init__(self, parts: Parts, start: Mapping[str, Any], others: Mapping[str, str]) -> None:
+    def __init__(
+        self, resources: Resources, start: Mapping[str, Any], others: Mapping[str, str]
+    ) -> None:
         """`others` are the containers of the side services."""
-        self._parts, self._engine = parts, parts.engine
+        self._resources, self._engine = resources, resources.engine
         self._start, self._others = start, others
         self._entry_point: asyncio.Task[Executed] | None = None
 
@@ -95,7 +97,7 @@ class DockerContainers:
         ]
         if members:
             with archives.files_failing():
-                await volumes.put(self._engine, self._parts.name, "/", members)
+                await volumes.put(self._engine, self._resources.name, "/", members)
 
     async def copy_out(self, source: Source, destination: Path, max_bytes: int) -> dict[str, str]:
         path = f"/containers/{self._container(source.service)}/archive"
@@ -111,14 +113,14 @@ class DockerContainers:
     @contextlib.asynccontextmanager
     async def snapshot(self, max_bytes: int) -> AsyncIterator["DockerContainers"]:
         try:
-            async with copy_container(self._parts, max_bytes) as parts:
-                yield DockerContainers(parts, self._start, {})
+            async with copy_container(self._resources, max_bytes) as resources:
+                yield DockerContainers(resources, self._start, {})
         except Refused as refusal:  # It runs on the agent's files, so the agent can make it fail.
             raise FileError(str(refusal)) from None
 
     def _container(self, service: str | None) -> str:
         if service is None:
-            return self._parts.name
+            return self._resources.name
         if service not in self._others:
             message = f"there is no service '{service}'. {suggest(service, self._others)}"
             raise Fault("task", message, lasting=True)
@@ -126,20 +128,22 @@ class DockerContainers:
 
 
 @contextlib.asynccontextmanager
-async def copy_container(original: Parts, max_bytes: int) -> AsyncIterator[Parts]:
+async def copy_container(original: Resources, max_bytes: int) -> AsyncIterator[Resources]:
     """Yields it running. `max_bytes` is for each of its volumes."""
     engine, there = original.engine, f"/containers/{original.name}"
-    async with Parts(engine, original.run) as parts:
+    async with Resources(engine, original.run) as resources:
         facts = await engine.call("GET", f"{there}/json")
-        await parts.container(parts.name, _config(await parts.image_of(original.name), facts))
+        await resources.container(
+            resources.name, _config(await resources.image_of(original.name), facts)
+        )
         writable = (m["Destination"] for m in facts["Mounts"] if m["Type"] == "volume" and m["RW"])
         for place in sorted(writable):
             async with archives.fetched(engine, f"{there}/archive", max_bytes, path=place) as file:
                 into = posixpath.dirname(place)
-                await engine.call("PUT", f"/containers/{parts.name}/archive", file, path=into)
-        async with engine.attached(parts.name):
-            await engine.call("POST", f"/containers/{parts.name}/start")
-            yield parts
+                await engine.call("PUT", f"/containers/{resources.name}/archive", file, path=into)
+        async with engine.attached(resources.name):
+            await engine.call("POST", f"/containers/{resources.name}/start")
+            yield resources
 
 
 def _config(image: str, original: Mapping[str, Any]) -> dict[str, Any]:

@@ -54,6 +54,6 @@ async def _end_of(stream: asyncio.StreamReader | None) -> bytes:
     return kept
 
 
-def alone(name: str) -> contextlib.AbstractAsyncContextManager[None]:
+def build_lock(name: str) -> contextlib.AbstractAsyncContextManager[None]:
     """Keeps this user's runs from making the same image or volume at the same moment."""
     return locked(users_cache("docker-locks", 0o700) / digest_of(name)[:32])

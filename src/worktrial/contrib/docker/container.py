@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from worktrial.contrib.docker.engine import Engine, Output, Refused
-from worktrial.contrib.docker.parts import Parts
+from worktrial.contrib.docker.resources import Resources
 from worktrial.core.errors import Fault
 from worktrial.core.places import source_of
 from worktrial.core.sandbox import MachineSpec
@@ -109,12 +109,12 @@ def guest_config(setup: Setup, spec: MachineSpec, mounts: Sequence[str]) -> dict
 
 async def own_python(engine: Engine, run: str, image: str) -> str | None:
     """The path of the image's python3, if it has one that can run the guest."""
-    async with Parts(engine, run) as parts:
+    async with Resources(engine, run) as resources:
         argv = ["python3", "-I", "-S", "-c", _FIND_PYTHON]
-        await parts.container(parts.name, closed_config(image, argv))
-        async with engine.attached(parts.name) as (output, _):
+        await resources.container(resources.name, closed_config(image, argv))
+        async with engine.attached(resources.name) as (output, _):
             try:
-                await engine.call("POST", f"/containers/{parts.name}/start")
+                await engine.call("POST", f"/containers/{resources.name}/start")
             except Refused as refusal:
                 if refusal.status != 400:  # As it is for a program that is not there.
                     raise

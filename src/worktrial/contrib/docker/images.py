@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from worktrial.contrib.docker import command_line
-from worktrial.contrib.docker.command_line import alone
+from worktrial.contrib.docker.command_line import build_lock
 from worktrial.contrib.docker.engine import Engine
 from worktrial.core.environment import Image, full_name
 from worktrial.core.errors import Fault
@@ -77,7 +77,7 @@ class Images:
 
     async def built(self, build: Build) -> Built:
         if not (dockerfile := build.files.find(build.dockerfile)):
-            raise _unsound(f"there is no file {shown(build.files.root / build.dockerfile)}.")
+            raise _task_fault(f"there is no file {shown(build.files.root / build.dockerfile)}.")
         text = dockerfile.source.read_text("utf-8-sig", errors="replace")
         bases, replaced = [], {}
         for base in bases_in(text, build.arguments):
@@ -132,7 +132,7 @@ class Images:
     async def _made(self, name: str, make: Callable[[], Awaitable[None]]) -> Built:
         if built := await self._find(name):
             return built
-        async with alone(name):
+        async with build_lock(name):
             if not await self._find(name):
                 await make()
         if built := await self._find(name):
@@ -145,7 +145,7 @@ class Images:
 
     async def _find(self, name: str) -> Built | None:
         if not re.fullmatch(r"\w[\w.:/@-]*", name):
-            raise _unsound(f"{name!r} is no image's name.")
+            raise _task_fault(f"{name!r} is no image's name.")
         if not (found := await self._engine.call_if_there("GET", f"/images/{name}/json")):
             return None
         config = found.get("Config") or {}
@@ -162,11 +162,11 @@ class Images:
                 argv = [command_line.client(), *arguments]
                 ended = await command_line.run(argv, stderr=subprocess.STDOUT)
         except TimeoutError:
-            raise _unsound(f"gave up {verb}ing {what} after {_MAX_HOURS} hours.") from None
+            raise _task_fault(f"gave up {verb}ing {what} after {_MAX_HOURS} hours.") from None
         if ended.code:
             await self._engine.version(afresh=True)  # If the daemon has gone, the task is sound.
             log = re.sub(rb"\x1b\[[0-9;]*m", b"", ended.stdout)
-            raise _unsound(f"cannot {verb} {what}: {last_lines(log, 15)}")
+            raise _task_fault(f"cannot {verb} {what}: {last_lines(log, 15)}")
 
 
 def copy_of(files: Tree, scratch: Path) -> Path:
@@ -179,7 +179,7 @@ def copy_of(files: Tree, scratch: Path) -> Path:
         elif entry.source.is_file() and entry.source.stat().st_mtime_ns == entry.modified_ns:
             shutil.copyfile(entry.source, target)
         else:
-            raise _unsound(f"{shown(entry.source)} changed during the run.")
+            raise _task_fault(f"{shown(entry.source)} changed during the run.")
         target.chmod(0o755 if entry.is_folder or entry.executable else 0o644)
     return root
 
@@ -192,7 +192,7 @@ def _option(name: str, value: str | None) -> list[str]:
     return [f"--{name}={value}"] if value else []
 
 
-def _unsound(message: str) -> Fault:
+def _task_fault(message: str) -> Fault:
     return Fault("task", message, lasting=True)
 
 

@@ -15,7 +15,7 @@ from worktrial.contrib.docker.compose_file import ComposeFile, read_compose
 from worktrial.contrib.docker.container import Setup
 from worktrial.contrib.docker.engine import UNREACHABLE, Engine
 from worktrial.contrib.docker.images import Built, Images
-from worktrial.contrib.docker.parts import Parts, remove_orphans
+from worktrial.contrib.docker.resources import Resources, remove_orphans
 from worktrial.contrib.docker.services import Services, environment_of, start_of
 from worktrial.core.environment import Hardware, Image
 from worktrial.core.errors import Fault
@@ -88,24 +88,24 @@ class DockerProvider:
 
     @contextlib.asynccontextmanager
     async def boot(self, spec: MachineSpec) -> AsyncIterator[Machine]:
-        parts, kept = Parts(self._engine, self._context.run, spec.keep), False
+        resources, kept = Resources(self._engine, self._context.run, spec.keep), False
         async with contextlib.AsyncExitStack() as watcher:
             try:
                 async with contextlib.AsyncExitStack() as stack:
                     try:
-                        machine = await self._start(spec, parts, stack, watcher)
+                        machine = await self._start(spec, resources, stack, watcher)
                     except Fault:
                         self._once.doubt()
                         raise
                     kept = spec.keep
                     yield machine
             finally:
-                await (parts.stop() if kept else parts.remove())
+                await (resources.stop() if kept else resources.remove())
 
     async def _start(
         self,
         spec: MachineSpec,
-        parts: Parts,
+        resources: Resources,
         stack: contextlib.AsyncExitStack,
         watcher: contextlib.AsyncExitStack,
     ) -> Machine:
@@ -118,18 +118,18 @@ class DockerProvider:
             volumes.mount(volume, target, read_only=True, seeded=False)
             for target, volume in setup.volumes.items()
         ]
-        if services := await self._services(recipe, parts, spec.side_services):
-            await watcher.enter_async_context(parts.watched())
+        if services := await self._services(recipe, resources, spec.side_services):
+            await watcher.enter_async_context(resources.watched())
             await services.create(recipe.image.service, config)
         else:
-            await parts.container(parts.name, config)
-        output, writer = await stack.enter_async_context(self._engine.attached(parts.name))
-        env = await container.start(self._engine, parts.name, spec, output) | dict(setup.env)
+            await resources.container(resources.name, config)
+        output, writer = await stack.enter_async_context(self._engine.attached(resources.name))
+        env = await container.start(self._engine, resources.name, spec, output) | dict(setup.env)
         if services:
             await services.start_others()
             env["no_proxy"] = ",".join(services.host_names())
         watching = container.watch_disk(
-            self._engine, parts.name, setup.python, spec.disk_bytes, writer
+            self._engine, resources.name, setup.python, spec.disk_bytes, writer
         )
         stack.callback(asyncio.create_task(watching).cancel)
 
@@ -139,14 +139,16 @@ class DockerProvider:
         containers = None
         if setup.start is not None:
             others = services.containers() if services else {}
-            containers = DockerContainers(parts, setup.start, others)
+            containers = DockerContainers(resources, setup.start, others)
             stack.callback(containers.close)
         return Machine(
             *(output, writer, last_words, setup.workspace, env, mounts),
             # The guest sees the daemon's whole disk, so `watch_disk` does that part.
             guest_settings={"limits": guest_limits(spec, disk=2**62)},
             image_digest=setup.image,
-            kept=Kept(_way_in(parts, setup, env), parts.remove) if spec.keep else None,
+            kept=Kept(_enter_command(resources, setup, env), resources.remove)
+            if spec.keep
+            else None,
             containers=containers,
         )
 
@@ -180,13 +182,15 @@ class DockerProvider:
 
         return await self._once((image.digest, service), make)
 
-    async def _services(self, recipe: _Recipe, parts: Parts, all_of_them: bool) -> Services | None:
+    async def _services(
+        self, recipe: _Recipe, resources: Resources, all_of_them: bool
+    ) -> Services | None:
         if recipe.compose is None:
             return None
         main = recipe.image.service
         names = recipe.compose.services if all_of_them else [main]
         images = {name: (await self._built(recipe, name)).id for name in names}
-        return Services(parts, recipe.compose, main, images)
+        return Services(resources, recipe.compose, main, images)
 
     async def _setup(self, recipe: _Recipe, mounts: Mapping[str, Path]) -> Setup:
         main = recipe.image.service
@@ -220,10 +224,13 @@ class DockerProvider:
         )
 
 
-def _way_in(parts: Parts, setup: Setup, env: Mapping[str, str]) -> str:
+def _enter_command(resources: Resources, setup: Setup, env: Mapping[str, str]) -> str:
     chosen = [f"{n}={os.environ[n]}" for n in ("DOCKER_HOST", "DOCKER_CONTEXT") if n in os.environ]
     docker = ["env", *chosen, "docker"] if chosen else ["docker"]
     options = ["-it", "-u", setup.user or "0", "-w", setup.workspace]
     options += [f"-e{name}={env[name]}" for name in ("HOME", "PATH")]
-    start, enter = ["start", *parts.containers], ["exec", *options, parts.name, env["SHELL"]]
+    start, enter = (
+        ["start", *resources.containers],
+        ["exec", *options, resources.name, env["SHELL"]],
+    )
     return f"{shlex.join(docker + start)} && {shlex.join(docker + enter)}"

@@ -9,7 +9,7 @@ from typing import Any
 from worktrial.contrib.docker import volumes
 from worktrial.contrib.docker.compose_file import ComposeFile, Service
 from worktrial.contrib.docker.engine import Refused, unframed
-from worktrial.contrib.docker.parts import Parts
+from worktrial.contrib.docker.resources import Resources
 from worktrial.core.errors import Fault, FaultKind
 from worktrial.core.text import last_lines
 from worktrial.core.tree import digest_of
@@ -30,10 +30,12 @@ _HEALTH_TIMES = ("interval", "timeout", "start_period", "start_interval")
 
 
 class Services:
-    def __init__(self, parts: Parts, file: ComposeFile, main: str, images: Mapping[str, str]):
+    def __init__(
+        self, resources: Resources, file: ComposeFile, main: str, images: Mapping[str, str]
+    ):
         """Only those in `images` are made. With `main` alone, there is no network."""
-        self._parts, self._file, self._main, self._images = parts, file, main, images
-        self._engine = parts.engine
+        self._resources, self._file, self._main, self._images = resources, file, main, images
+        self._engine = resources.engine
         self._shared: set[str] = set()
 
     def containers(self) -> dict[str, str]:
@@ -58,7 +60,7 @@ class Services:
             # Or an older daemon would pass other names on to the host's resolver.
             host["Dns"], host["DnsSearch"] = ["127.0.0.1"], ["."]
             host["ExtraHosts"] = [h.replace("=", ":", 1) for h in service.get("extra_hosts", ())]
-        await self._parts.container(container, config)
+        await self._resources.container(container, config)
         for network, endpoint in endpoints.items():
             joining = {"Container": container, "EndpointConfig": endpoint}
             await self._engine.call("POST", f"/networks/{network}/connect", joining)
@@ -115,14 +117,14 @@ class Services:
             await asyncio.sleep(0.1)
 
     def _container(self, name: str) -> str:
-        return self._parts.name + ("" if name == self._main else f"-{name}")
+        return self._resources.name + ("" if name == self._main else f"-{name}")
 
     async def _shared_name(self, kind: str, name: str) -> tuple[str, bool]:
         """Of a network or a volume of this machine's own. Says whether it is new."""
-        own = f"{self._parts.name}-{kind}-{digest_of(name)[:8]}"
+        own = f"{self._resources.name}-{kind}-{digest_of(name)[:8]}"
         if is_new := own not in self._shared:
             self._shared.add(own)
-            await (self._parts.network if kind == "network" else self._parts.volume)(own)
+            await (self._resources.network if kind == "network" else self._resources.volume)(own)
         return own, is_new
 
     async def _endpoints(self, name: str) -> dict[str, Config]:
@@ -158,7 +160,7 @@ class Services:
             own, is_new = await self._shared_name(kind, source) if source else (None, False)
             if own and is_new and kind == "bind":
                 entries = (files if source == "." else files.under(source)).entries
-                await volumes.fill(self._parts, own, self._images[name], entries)
+                await volumes.fill(self._resources, own, self._images[name], entries)
             seeded = kind == "volume" and not volume.get("volume", {}).get("nocopy")
             mounts.append(volumes.mount(own, target, volume.get("read_only", False), seeded))
         return mounts

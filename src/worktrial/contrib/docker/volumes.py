@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from worktrial.contrib.docker.command_line import alone
+from worktrial.contrib.docker.command_line import build_lock
 from worktrial.contrib.docker.engine import Engine
-from worktrial.contrib.docker.parts import Parts
+from worktrial.contrib.docker.resources import Resources
 from worktrial.core.tree import Entry, digest_of, sha256_of
 
 CONTENT = "files"  # The folder of a cached volume that holds the host's.
 _WHOLE = "whole"  # Written last, so that a fill that was cut short is done again.
-_DOOR = "/worktrial-volume"
+_MOUNT_POINT = "/worktrial-volume"
 
 Member = tuple[tarfile.TarInfo, Path | None]
 
@@ -24,20 +24,25 @@ async def cached_volume(engine: Engine, run: str, folder: Path, image: str) -> s
     """Of a folder's content, links included. Any image will do: its container never starts."""
     members = await asyncio.to_thread(lambda: list(_members_of(folder.resolve(), CONTENT)))
     name = f"worktrial-files-{(await asyncio.to_thread(_digest, members))[:32]}"
-    async with alone(name), Parts(engine, run) as parts:
+    async with build_lock(name), Resources(engine, run) as resources:
         labels = {"worktrial-cache": "true"}
         await engine.call("POST", "/volumes/create", {"Name": name, "Labels": labels})
-        door = await _door_to(parts, name, image)
-        files = f"/containers/{door}/archive"
-        if await engine.call_if_there("HEAD", files, path=f"{_DOOR}/{_WHOLE}") is None:
-            await put(engine, door, _DOOR, [*members, (tarfile.TarInfo(_WHOLE), None)])
+        container = await _container_with(resources, name, image)
+        files = f"/containers/{container}/archive"
+        if await engine.call_if_there("HEAD", files, path=f"{_MOUNT_POINT}/{_WHOLE}") is None:
+            await put(engine, container, _MOUNT_POINT, [*members, (tarfile.TarInfo(_WHOLE), None)])
     return name
 
 
-async def fill(parts: Parts, volume: str, image: str, entries: Iterable[Entry]) -> None:
-    async with Parts(parts.engine, parts.run) as own:
-        door = await _door_to(own, volume, image)
-        await put(parts.engine, door, _DOOR, [member_for(entry, entry.path) for entry in entries])
+async def fill(resources: Resources, volume: str, image: str, entries: Iterable[Entry]) -> None:
+    async with Resources(resources.engine, resources.run) as own:
+        container = await _container_with(own, volume, image)
+        await put(
+            resources.engine,
+            container,
+            _MOUNT_POINT,
+            [member_for(entry, entry.path) for entry in entries],
+        )
 
 
 async def put(engine: Engine, container: str, folder: str, members: list[Member]) -> None:
@@ -68,11 +73,13 @@ def member_for(entry: Entry, name: str) -> Member:
     return info, entry.source
 
 
-async def _door_to(parts: Parts, volume: str, image: str) -> str:
+async def _container_with(resources: Resources, volume: str, image: str) -> str:
     """The daemon takes files only by way of a container."""
-    host = {"NetworkMode": "none", "Mounts": [mount(volume, _DOOR, False, False)]}
-    await parts.container(parts.name, {"Image": image, "Entrypoint": ["-"], "HostConfig": host})
-    return parts.name
+    host = {"NetworkMode": "none", "Mounts": [mount(volume, _MOUNT_POINT, False, False)]}
+    await resources.container(
+        resources.name, {"Image": image, "Entrypoint": ["-"], "HostConfig": host}
+    )
+    return resources.name
 
 
 def _members_of(path: Path, name: str) -> Iterator[Member]:

@@ -12,9 +12,9 @@ from worktrial.contrib.harbor.steps import (
     OUTCOME,
     OUTCOME_VERSION,
     Outcome,
-    Route,
     StepOutcome,
-    Walk,
+    StepPlan,
+    StepRunner,
     last_words,
 )
 from worktrial.contrib.harbor.verifier import LOGS, OUTPUT
@@ -34,7 +34,7 @@ class HarborDriver:
     """It is the task's one check too."""
 
     environment: Container
-    route: Route
+    plan: StepPlan
     strategy: str  # How the steps' rewards are combined.
     reward: str | None  # The one that is the score.
     scale: Sequence[float] | None = None  # The worst reward and the best, if not 0 and 1.
@@ -53,25 +53,25 @@ class HarborDriver:
     async def drive(self, context: TrialContext) -> LeftOut:
         if self.live_state and self._has_solution:
             await self._check_snapshot_suffices(context)
-        walk = Walk(self.route, context)
+        runner = StepRunner(self.plan, context)
         try:
-            outcomes = await walk.through()
+            outcomes = await runner.run()
         except SubmissionRefused:
             await self._controlled(context)
             raise
         # Now, and not in grading: what kept the tests from working may have passed by then.
         await self._clear_the_task(outcomes, context)
         (context.submission / OUTCOME).write_text(Outcome(steps=outcomes).model_dump_json(indent=2))
-        return walk.left_out
+        return runner.left_out
 
     async def judge(self, grading: Grading) -> Verdict:
         files = grading.submission.files
-        outcome = Outcome(steps=[StepOutcome() for _ in self.route.steps])  # A control's.
+        outcome = Outcome(steps=[StepOutcome() for _ in self.plan.steps])  # A control's.
         if files.entries:
             outcome = Outcome.model_validate_json((files.root / OUTCOME).read_bytes())
         if outcome.version > OUTCOME_VERSION:
             raise Fault("grader", "a newer worktrial made this trial. Upgrade.", lasting=True)
-        outcomes, step = outcome.steps, self.route.steps[len(outcome.steps) - 1]
+        outcomes, step = outcome.steps, self.plan.steps[len(outcome.steps) - 1]
         if not outcomes[-1].is_untested:
             return self._verdict(outcomes, files.root / step.folder)
         if grading.task.unmet:
@@ -93,7 +93,7 @@ class HarborDriver:
             + (each.trouble or rewards.in_words(each.rewards or {}))
             for each in outcomes
         ]
-        if untaken := len(self.route.steps) - len(outcomes):
+        if untaken := len(self.plan.steps) - len(outcomes):
             told.append(f"{plural(untaken, 'later step')} not taken")
         if score < 1 and not last.trouble and (said := last_words(logs)):
             told.append(f"the tests printed: {said}")
@@ -108,8 +108,8 @@ class HarborDriver:
         if (score := self._score(await self._controlled(caller))) == 1:
             return
         async with self._controlling:
-            self._exposed_control = self._exposed_control or await self._rehearse(
-                replace(self.route, exposed=True), caller
+            self._exposed_control = self._exposed_control or await self._run_control(
+                replace(self.plan, exposed=True), caller
             )
         if (exposed := self._score(self._exposed_control)) > score:
             message = (
@@ -130,7 +130,7 @@ class HarborDriver:
 
     @property
     def _has_solution(self) -> bool:
-        return self.route.steps[0].work.solution is not None
+        return self.plan.steps[0].work.solution is not None
 
     @property
     def _controls_name(self) -> str:
@@ -140,7 +140,7 @@ class HarborDriver:
         """A limit on what is collected is no agent's failure if the control meets it too."""
         async with self._controlling:
             try:
-                self._control = self._control or await self._rehearse(self.route, caller)
+                self._control = self._control or await self._run_control(self.plan, caller)
             except SubmissionRefused as refusal:
                 message = (
                     f"even what {self._controls_name} leaves is refused: {refusal}. "
@@ -149,7 +149,7 @@ class HarborDriver:
                 raise Fault("task", message, lasting=True) from None
             return self._control
 
-    async def _rehearse(self, route: Route, caller: _Caller) -> list[StepOutcome]:
+    async def _run_control(self, plan: StepPlan, caller: _Caller) -> list[StepOutcome]:
         limits = self.environment.limits.model_copy(update={"output": caller.limits.output})
         open_sandbox = caller.open_sandbox
         with scratch_folder() as scratch:
@@ -159,8 +159,8 @@ class HarborDriver:
                 context = TrialContext(
                     caller.task, sandbox, cwd, limits, run_solution, open_sandbox, files, log
                 )
-                outcomes = await Walk(route, context).through()
+                outcomes = await StepRunner(plan, context).run()
             if outcomes[-1].is_untested:
                 left = await asyncio.to_thread(Tree.scan, files, lambda _: False)
-                outcomes[-1] = await self.route.steps[-1].test_apart(open_sandbox, left, scratch)
+                outcomes[-1] = await self.plan.steps[-1].test_apart(open_sandbox, left, scratch)
         return outcomes

@@ -9,9 +9,9 @@ from worktrial.contrib.harbor.config import TaskTable, read_toml
 from worktrial.contrib.harbor.driver import HarborDriver
 from worktrial.contrib.harbor.environment import COMPOSE
 from worktrial.contrib.harbor.folder import TaskFolder
-from worktrial.contrib.harbor.reader import Reader
+from worktrial.contrib.harbor.reader import TaskReader
 from worktrial.contrib.harbor.settings import HarborSettings
-from worktrial.contrib.harbor.steps import HarborStep, Route
+from worktrial.contrib.harbor.steps import HarborStep, StepPlan
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.contrib.harbor.verifier import Verifier
 from worktrial.core.errors import InputError
@@ -66,13 +66,15 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
     )
     if (earlier := folder / "trajectory.json").exists():
         raise InputError(f"{shown(earlier)}: an earlier conversation is not supported.")
-    reader = Reader(document, table, files, settings, variables)
+    reader = TaskReader(document, table, files, settings, variables)
     environment, steps = reader.environment, list(reader.steps())
-    route = Route(steps, settings.verifier == "exposed", reader.agent[0], table.environment.network)
+    plan = StepPlan(
+        steps, settings.verifier == "exposed", reader.agent[0], table.environment.network
+    )
     tool_servers, strategy = list(reader.tool_servers()), table.multi_step_reward_strategy
     ways = sorted({"separate" if s.verifier.environment else settings.verifier for s in steps})
     sign = next(_signs_of_live_state(reader, steps), None) if "snapshot" in ways else None
-    driver = HarborDriver(environment, route, strategy, settings.reward, settings.scale, sign)
+    driver = HarborDriver(environment, plan, strategy, settings.reward, settings.scale, sign)
     seen = digest_of([_stated(table, steps), environment.files.digest, ways, list(_files(steps))])
     verifier = table.verifier.model_dump(mode="json", exclude_defaults=True)
     return Task(
@@ -146,7 +148,7 @@ def _labels(table: TaskTable) -> dict[str, str | float]:
 
 
 def _cautions(
-    reader: Reader, steps: Sequence[HarborStep], ways: Sequence[str], sign: str | None
+    reader: TaskReader, steps: Sequence[HarborStep], ways: Sequence[str], sign: str | None
 ) -> Iterator[str]:
     table, problem = reader.table, reader.document.problem
     for place, message in table.unknown_keys():
@@ -166,7 +168,7 @@ def _cautions(
         )
 
 
-def _signs_of_live_state(reader: Reader, steps: Sequence[HarborStep]) -> Iterator[str]:
+def _signs_of_live_state(reader: TaskReader, steps: Sequence[HarborStep]) -> Iterator[str]:
     """That shared tests may need more of the agent's container than its disk and its network."""
     shared = (step.verifier for step in steps if not step.verifier.environment)
     tests = {e.source for verifier in shared for e in verifier.tests.files() if e.size < MB}

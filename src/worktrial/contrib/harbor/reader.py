@@ -25,7 +25,7 @@ _WHOLE = StepTable(name="the task")  # Stands in where there are no steps. It ov
 
 
 @dataclass(frozen=True)
-class Reader:
+class TaskReader:
     document: Document
     table: TaskTable
     folder: TaskFolder

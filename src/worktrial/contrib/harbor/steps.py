@@ -20,7 +20,7 @@ from worktrial.core.records import Record
 from worktrial.core.sandbox import FileError, OpenSandbox, SubmissionRefused
 from worktrial.core.text import last_lines, printable, shorten
 from worktrial.core.tree import Tree
-from worktrial.sandbox.client import way_out
+from worktrial.sandbox.client import proxied_network
 
 OUTCOME, ARTIFACTS = "outcome.json", "artifacts"
 OUTCOME_VERSION = 1
@@ -95,7 +95,7 @@ def last_words(out: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Route:
+class StepPlan:
     steps: Sequence[HarborStep]
     exposed: bool  # Shared tests run beside the agent's processes, as Harbor runs them.
     user: str | None  # The agent's.
@@ -103,24 +103,24 @@ class Route:
 
 
 @dataclass
-class Walk:
+class StepRunner:
     """Goes through a task's steps once, on one machine: set up, work, collect, test."""
 
-    route: Route
+    plan: StepPlan
     context: TrialContext
     left_out: dict[str, str] = field(default_factory=dict)
 
-    async def through(self) -> list[StepOutcome]:
+    async def run(self) -> list[StepOutcome]:
         """A separate verifier of the last step is left to grading, which can then be repeated."""
         with scratch_folder() as scratch:
-            if not self.route.exposed:  # A snapshot loses /tests, and an image may have its own.
+            if not self.plan.exposed:  # A snapshot loses /tests, and an image may have its own.
                 containers = containers_of(self.context.sandbox)
                 await containers.copy_out(Source("/tests"), scratch, self.context.limits.disk)
             return await self._take_steps(await asyncio.to_thread(Tree.scan, scratch / "tests"))
 
     async def _take_steps(self, images_tests: Tree) -> list[StepOutcome]:
         outcomes: list[StepOutcome] = []
-        for step in self.route.steps:
+        for step in self.plan.steps:
             if failure := await self._set_up(step):
                 outcome = step.troubled(failure)
                 if not outcomes:  # No agent has had a hand in it.
@@ -144,8 +144,8 @@ class Walk:
             return f"workdir/ could not be copied in: {error}"
         if not (has_script or step.health):
             return None
-        async with way_out(sandbox, self.route.network) as proxy:
-            script = Execution(["bash", "setup.sh"], self.route.user, proxy, _SETUP_SECONDS)
+        async with proxied_network(sandbox, self.plan.network) as proxy:
+            script = Execution(["bash", "setup.sh"], self.plan.user, proxy, _SETUP_SECONDS)
             if has_script and (failure := (await self._execute(step, script)).failure):
                 return f"setup.sh {failure}"
             if step.health and (why := await with_proxy(step.health, proxy).failure(containers)):
@@ -165,7 +165,7 @@ class Walk:
         sandbox = self.context.sandbox
         for is_side in (False, True):
             hooks = [hook for hook in step.collect if bool(hook.service) == is_side]
-            async with way_out(sandbox, self.route.network if hooks else Network()) as proxy:
+            async with proxied_network(sandbox, self.plan.network if hooks else Network()) as proxy:
                 for hook in hooks:  # As in Harbor, one that fails stops nothing.
                     await self._execute(step, hook if is_side else replace(hook, env=proxy))
             async with sandbox.frozen():
@@ -194,7 +194,7 @@ class Walk:
         self.left_out |= {f"{folder}/{path}": why for path, why in left_out.items()}
 
     def _is_deferred(self, step: HarborStep) -> bool:
-        return step is self.route.steps[-1] and step.verifier.environment is not None
+        return step is self.plan.steps[-1] and step.verifier.environment is not None
 
     async def _test(self, step: HarborStep, images_tests: Tree) -> StepOutcome:
         context, verifier = self.context, step.verifier
@@ -205,8 +205,8 @@ class Walk:
             so_far = await asyncio.to_thread(Tree.scan, context.submission, lambda _: False)
             return await step.test_apart(context.open_sandbox, so_far, out)
         verifier = replace(verifier, tests=images_tests.overlaid(verifier.tests))
-        way = verifier.beside_the_agent if self.route.exposed else verifier.in_a_snapshot
+        way = verifier.beside_the_agent if self.plan.exposed else verifier.in_a_snapshot
         outcome = await step.outcome_of(way(context.sandbox, context.limits, out), out)
-        if self.route.exposed and step is not self.route.steps[-1]:
+        if self.plan.exposed and step is not self.plan.steps[-1]:
             await containers_of(context.sandbox).execute(emptying("/tests", "/logs/verifier"))
         return outcome

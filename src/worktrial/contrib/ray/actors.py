@@ -22,7 +22,7 @@ _MAX_SILENCE = 120.0
 _TIME_TO_SETTLE = 5.0
 
 
-class Booker:
+class Reserver:
     """Reserves room. Over ray://, each of these calls would otherwise need a worker of its own."""
 
     def __init__(self) -> None:
@@ -33,14 +33,14 @@ class Booker:
         living = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         return [(n["NodeID"], n["NodeManagerHostname"], n["Resources"]) for n in living]
 
-    async def reserve(self, number: int, needs: dict[str, float], shunned: list[str]) -> str:
+    async def reserve(self, number: int, needs: dict[str, float], excluded: list[str]) -> str:
         """Returns the node's id. While it waits, an autoscaler sees the demand."""
         if number in self._called_off:
             self._called_off.remove(number)
             return ""
         options: dict[str, Any] = {}
-        if shunned:
-            options["bundle_label_selector"] = [{"ray.io/node-id": f"!in({','.join(shunned)})"}]
+        if excluded:
+            options["bundle_label_selector"] = [{"ray.io/node-id": f"!in({','.join(excluded)})"}]
         group = self._groups[number] = ray.util.placement_group([needs], **options)
         with contextlib.suppress(ray.exceptions.TaskPlacementGroupRemoved):
             await group.ready()
@@ -61,7 +61,7 @@ class Booker:
             self._called_off.add(number)
 
 
-class Courier:
+class Forwarder:
     """Starts worktrial's program on its node, and carries bytes to and from it."""
 
     async def start(self, version: str) -> str | None:

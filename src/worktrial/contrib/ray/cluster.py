@@ -1,4 +1,4 @@
-"""The runner's hold on a cluster: the link's process, and a line to each node that is in use."""
+"""The runner's hold on a cluster: the link's process, and a client for each node that is in use."""
 
 import asyncio
 import contextlib
@@ -14,9 +14,9 @@ from collections.abc import AsyncIterator
 from typing import IO
 
 from worktrial.contrib.ray.address import reachable_address
-from worktrial.contrib.ray.line import Line
+from worktrial.contrib.ray.client import NodeClient
 from worktrial.contrib.ray.peer import Peer
-from worktrial.contrib.ray.room import NodeFacts, Room
+from worktrial.contrib.ray.scheduler import NodeFacts, Scheduler
 from worktrial.core.background import TaskSet
 from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
@@ -51,14 +51,14 @@ async def join(address: str | None, notify: Notify) -> "Cluster":
 
 
 class Cluster:
-    room: Room
+    scheduler: Scheduler
     _link: Peer
 
     def __init__(self, address: str | None, notify: Notify) -> None:
         self._notify = notify
         self._numbers = itertools.count()
-        self._lines: dict[int, Line] = {}
-        self._by_node: dict[str, Line] = {}
+        self._clients: dict[int, NodeClient] = {}
+        self._by_node: dict[str, NodeClient] = {}
         self._serving = TaskSet()
         self.settled = asyncio.Event()
         self.refusal: Fault | None = None
@@ -83,12 +83,12 @@ class Cluster:
         with tempfile.TemporaryFile() as said:
             reader, writer = await asyncio.open_connection(sock=_start_link(said), limit=MB)
             self._link = Peer(writer.write, self)
-            self.room = Room(self._link, self._notify)
+            self.scheduler = Scheduler(self._link, self._notify)
             listening = asyncio.create_task(self._listen(reader, said))
             try:
                 async with asyncio.timeout(_TIME_TO_JOIN):
                     await self._link.call("connect", address)
-                    await self.room.nodes()
+                    await self.scheduler.nodes()
                 self.settled.set()
                 await listening
             except TimeoutError:
@@ -106,44 +106,46 @@ class Cluster:
     def _lose(self, why: str) -> None:
         fault = Fault("sandbox", f"the connection to Ray was lost: {why}")
         self._link.lose(fault)
-        for line in self._lines.values():
-            line.cut(fault)
+        for client in self._clients.values():
+            client.cut(fault)
 
     @contextlib.asynccontextmanager
-    async def line_to(self, node: NodeFacts) -> AsyncIterator[Line]:
-        line = self._by_node.get(node.id)
-        if line is None or line.peer.lost:
+    async def client_of(self, node: NodeFacts) -> AsyncIterator[NodeClient]:
+        client = self._by_node.get(node.id)
+        if client is None or client.peer.lost:
             number = next(self._numbers)
-            line = Line(node.name, functools.partial(self._link.tell, "send", number), self._notify)
-            self._lines[number] = self._by_node[node.id] = line
-            self._serving.start(self._serve(number, node, line))
+            client = NodeClient(
+                node.name, functools.partial(self._link.tell, "send", number), self._notify
+            )
+            self._clients[number] = self._by_node[node.id] = client
+            self._serving.start(self._serve(number, node, client))
         try:
-            async with line.in_use():
-                yield line
+            async with client.in_use():
+                yield client
         finally:
-            if line.peer.lost:  # The node may be dead, though Ray does not know yet.
-                self.room.retire(node.id)
+            if client.peer.lost:  # The node may be dead, though Ray does not know yet.
+                self.scheduler.retire(node.id)
 
-    async def _serve(self, number: int, node: NodeFacts, line: Line) -> None:
+    async def _serve(self, number: int, node: NodeFacts, client: NodeClient) -> None:
         try:
-            async with self._link.enter("line", number, node.id, own_version()):
-                await line.serve(IDLE_SECONDS, _TIME_TO_ANSWER)
+            async with self._link.enter("forward_to", number, node.id, own_version()):
+                await client.serve(IDLE_SECONDS, _TIME_TO_ANSWER)
         except Fault as fault:
-            line.cut(Fault("sandbox", f"on {node.name}: {fault}", lasting=fault.lasting))
+            client.cut(Fault("sandbox", f"on {node.name}: {fault}", lasting=fault.lasting))
         finally:
-            del self._lines[number]
+            del self._clients[number]
 
     # The link calls these two.
     def received(self, number: int, data: bytes) -> None:
-        if line := self._lines.get(number):
+        if client := self._clients.get(number):
             try:
-                line.peer.feed(data)
+                client.peer.feed(data)
             except Exception as error:  # noqa: BLE001 - one node must not take the others down
                 self.cut(number, f"its worktrial differs from this one ({error!r})")
 
     def cut(self, number: int, why: str) -> None:
-        if line := self._lines.get(number):
-            line.cut(Fault("sandbox", f"the node {line.name} was lost: {why}"))
+        if client := self._clients.get(number):
+            client.cut(Fault("sandbox", f"the node {client.name} was lost: {why}"))
 
 
 def link_environment() -> dict[str, str]:

@@ -27,7 +27,7 @@ _MAX_RESERVATIONS = 50_000  # Waiting at once.
 class Link:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.peer = Peer(writer.write, self)
-        self._booker: Any = None
+        self._reserver: Any = None
         self._numbers = itertools.count()
         self._outboxes: dict[int, asyncio.Queue[bytes]] = {}
 
@@ -41,30 +41,30 @@ class Link:
             lasting = "Initialization failure from server" not in str(error)
             raise Fault("sandbox", why_refused(address, error), lasting=lasting) from None
         # On the head, without which the cluster is lost in any case.
-        self._booker = await _start(
-            actors.Booker,
+        self._reserver = await _start(
+            actors.Reserver,
             resources={"node:__internal_head__": 0.001},
             max_concurrency=_MAX_RESERVATIONS,
         )
 
     async def nodes(self) -> Any:
-        with self._booking():
-            return await self._booker.nodes.remote()
+        with self._reserving():
+            return await self._reserver.nodes.remote()
 
     @contextlib.asynccontextmanager
-    async def reserve(self, needs: dict[str, float], shunned: list[str]) -> AsyncIterator[str]:
+    async def reserve(self, needs: dict[str, float], excluded: list[str]) -> AsyncIterator[str]:
         number = next(self._numbers)
         try:
-            with self._booking():
-                node = await self._booker.reserve.remote(number, needs, shunned)
+            with self._reserving():
+                node = await self._reserver.reserve.remote(number, needs, excluded)
             yield node
         finally:
             # Awaited, or this process might end first, and Ray would remove the group at once.
             with contextlib.suppress(ray.exceptions.RayError, ConnectionError):
-                await self._booker.release.remote(number)
+                await self._reserver.release.remote(number)
 
     @contextlib.contextmanager
-    def _booking(self) -> Iterator[None]:
+    def _reserving(self) -> Iterator[None]:
         try:
             yield
         except (ray.exceptions.RayActorError, ConnectionError) as error:
@@ -73,19 +73,19 @@ class Link:
             os._exit(1)
 
     @contextlib.asynccontextmanager
-    async def line(self, number: int, node: str, version: str) -> AsyncIterator[None]:
+    async def forward_to(self, number: int, node: str, version: str) -> AsyncIterator[None]:
         """While in it, `send` reaches the node's program, and the runner hears its answers."""
         on_node = NodeAffinitySchedulingStrategy(node, soft=False)
-        courier = await _start(actors.Courier, scheduling_strategy=on_node)
+        forwarder = await _start(actors.Forwarder, scheduling_strategy=on_node)
         try:
             try:
-                refusal = await courier.start.remote(version)
+                refusal = await forwarder.start.remote(version)
             except ray.exceptions.RayError as error:
                 raise Fault("sandbox", _in_words(error)) from None
             if refusal:
                 raise Fault("sandbox", refusal, lasting=True)
             self._outboxes[number] = asyncio.Queue()
-            carrying = asyncio.create_task(self._carry(number, courier))
+            carrying = asyncio.create_task(self._carry(number, forwarder))
             try:
                 yield
             finally:
@@ -93,33 +93,33 @@ class Link:
                 del self._outboxes[number]
                 # Ray would kill the program, and with it the chance to end machines in order.
                 with contextlib.suppress(ray.exceptions.RayError, ConnectionError):
-                    await courier.finish.remote()
+                    await forwarder.finish.remote()
         finally:
-            await asyncio.to_thread(ray.kill, courier)
+            await asyncio.to_thread(ray.kill, forwarder)
 
     def send(self, number: int, data: bytes) -> None:
         if outbox := self._outboxes.get(number):
             outbox.put_nowait(data)
 
-    async def _carry(self, number: int, courier: Any) -> None:
+    async def _carry(self, number: int, forwarder: Any) -> None:
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(_write_all(self._outboxes[number], courier))
-                while (data := await courier.read.remote()) is not None:
+                group.create_task(_write_all(self._outboxes[number], forwarder))
+                while (data := await forwarder.read.remote()) is not None:
                     self.peer.tell("received", number, data)
-                said = last_lines(await courier.finish.remote())
+                said = last_lines(await forwarder.finish.remote())
                 raise Fault("sandbox", f"worktrial ended there: {said}")
         except ExceptionGroup as errors:
             self.peer.tell("cut", number, _in_words(errors.exceptions[0]))
 
 
-async def _write_all(outbox: asyncio.Queue[bytes], courier: Any) -> None:
+async def _write_all(outbox: asyncio.Queue[bytes], forwarder: Any) -> None:
     """One call at a time keeps the order. What gathers meanwhile goes in the next."""
     while True:
         data = bytearray(await outbox.get())
         while not outbox.empty() and len(data) < actors.MAX_AT_ONCE:
             data += outbox.get_nowait()
-        await courier.write.remote(bytes(data))
+        await forwarder.write.remote(bytes(data))
 
 
 async def _start(kind: type, **options: Any) -> Any:
@@ -139,7 +139,7 @@ async def _serve() -> None:
     reader, writer = await asyncio.open_connection(sock=socket.socket(fileno=0), limit=MB)
     link = Link(writer)
     await link.peer.listen(reader)
-    await link.peer.wind_up(_TIME_TO_END)
+    await link.peer.close(_TIME_TO_END)
     # A thread may be stuck in Ray. Over ray://, leaving unannounced holds reservations for a time.
     with contextlib.suppress(Exception):
         await asyncio.wait_for(asyncio.to_thread(ray.shutdown), 5)

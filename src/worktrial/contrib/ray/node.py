@@ -8,9 +8,9 @@ import socket
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from worktrial.contrib.ray.peer import Peer, dialect
+from worktrial.contrib.ray.peer import Peer, protocol_digest
 from worktrial.contrib.ray.relay import NodeEnd
-from worktrial.contrib.ray.uploads import Batch, NodeCache, Ticket, swap
+from worktrial.contrib.ray.uploads import Batch, NodeCache, UploadId, swap
 from worktrial.core import registry
 from worktrial.core.errors import Fault, SettingError
 from worktrial.core.places import remove_abandoned_scratch
@@ -19,7 +19,7 @@ from worktrial.core.units import MB
 from worktrial.sandbox.client import why_unusable
 
 TIME_TO_END = 60.0  # Seconds that machines have to shut down once the runner has gone.
-_STAY_HERE = ("reader", "writer", "last_words", "kept")
+_NOT_SENT = ("reader", "writer", "last_words", "kept")
 
 
 class Node:
@@ -32,16 +32,16 @@ class Node:
         self._kept: dict[int, Kept] = {}
 
     async def greet(self, theirs: str) -> None:
-        if theirs != dialect():
+        if theirs != protocol_digest():
             message = "its worktrial is of another commit than this one. Install the same on both."
             raise Fault("sandbox", message, lasting=True)
 
-    async def adopt(
+    async def make_provider(
         self, backend: int, name: str, settings: Mapping[str, Any], context: Mapping[str, Any]
     ) -> None:
         """Make the provider that an experiment names. `backend` stands for it from now on."""
         here = RunContext(**context, notify=lambda text: self.peer.tell("notice", text))
-        settings = swap(settings, (Ticket,), lambda ticket: str(self._cache.fetch(ticket)))
+        settings = swap(settings, (UploadId,), lambda upload_id: str(self._cache.fetch(upload_id)))
         try:
             kind = registry.load("sandbox", name)
             self._providers[backend] = kind(kind.settings_model.model_validate(settings), here)
@@ -49,7 +49,7 @@ class Node:
             message = f"{error.key}: {error}" if error.key else str(error)
             raise Fault("sandbox", message, lasting=True) from None
 
-    async def pulse(self) -> None:
+    async def ping(self) -> None:
         """Its answer shows that this program still runs."""
 
     async def examine(self, backend: int) -> None:
@@ -67,14 +67,14 @@ class Node:
     ) -> AsyncIterator[tuple[dict[str, Any], str | None]]:
         """Yields the machine's plain fields, and how to enter it if it is kept."""
         async with self._providers[backend].boot(
-            swap(spec, (Ticket,), self._cache.fetch)
+            swap(spec, (UploadId,), self._cache.fetch)
         ) as machine:
             if machine.kept:
                 self._kept[number] = machine.kept
             self._ends[number] = NodeEnd(self.peer, number, machine)
             pumping = asyncio.create_task(self._ends[number].pump())
             names = [field.name for field in dataclasses.fields(machine)]
-            fields = {name: getattr(machine, name) for name in names if name not in _STAY_HERE}
+            fields = {name: getattr(machine, name) for name in names if name not in _NOT_SENT}
             try:
                 yield fields, machine.kept.enter if machine.kept else None
             finally:
@@ -110,13 +110,13 @@ class Node:
 
 
 async def _serve() -> None:
-    line = socket.socket(fileno=os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # No program that we start may read the line.
+    connection = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # No program that we start may read from it.
     remove_abandoned_scratch()
-    reader, writer = await asyncio.open_connection(sock=line, limit=MB)
+    reader, writer = await asyncio.open_connection(sock=connection, limit=MB)
     node = Node(writer)
     await node.peer.listen(reader)
-    await node.peer.wind_up(TIME_TO_END)
+    await node.peer.close(TIME_TO_END)
 
 
 if __name__ == "__main__":

@@ -18,13 +18,13 @@ from worktrial.core.tree import digest_of
 from worktrial.core.units import MB
 
 _LENGTH = struct.Struct(">I")
-_SPOKEN = ("contrib/ray/*.py", "core/sandbox.py", "core/environment.py", "core/settings.py")
+_PROTOCOL_FILES = ("contrib/ray/*.py", "core/sandbox.py", "core/environment.py", "core/settings.py")
 
 
 @functools.cache
-def dialect() -> str:
+def protocol_digest() -> str:
     """Of the code that defines the messages. Two commits can have one version, and differ in it."""
-    paths = [path for pattern in _SPOKEN for path in sorted(PACKAGE.glob(pattern))]
+    paths = [path for pattern in _PROTOCOL_FILES for path in sorted(PACKAGE.glob(pattern))]
     return digest_of([path.read_text("utf-8") for path in paths])
 
 
@@ -107,7 +107,7 @@ class Peer:
         for number in self._serving:
             self._on_leave(number)
 
-    async def wind_up(self, seconds: float) -> None:
+    async def close(self, seconds: float) -> None:
         self.lose(Fault("sandbox", "the runner has gone"))
         if self._serving:
             await asyncio.wait(self._serving.values(), timeout=seconds)

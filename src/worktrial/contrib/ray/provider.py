@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast, get_type_hints
 
+from worktrial.contrib.ray.client import NodeClient
 from worktrial.contrib.ray.cluster import Cluster, join
-from worktrial.contrib.ray.line import Line
-from worktrial.contrib.ray.peer import dialect
-from worktrial.contrib.ray.room import NodeFacts
+from worktrial.contrib.ray.peer import protocol_digest
+from worktrial.contrib.ray.scheduler import NodeFacts
 from worktrial.contrib.ray.uploads import Upload, pack, swap
 from worktrial.core.environment import Image
 from worktrial.core.errors import Fault, first_few
@@ -28,7 +28,7 @@ from worktrial.core.sandbox import (
 from worktrial.core.settings import PathText
 from worktrial.core.tree import Tree
 
-_VENUES = itertools.count()
+_BACKEND_NUMBERS = itertools.count()
 
 
 def on_ray(
@@ -56,7 +56,7 @@ class OnRay:
         """`provider` boots nothing here. Each node makes its own, from `name` and `settings`."""
         self._provider, self._name, self._settings = provider, name, settings
         self._context, self._address = context, address
-        self._backend = next(_VENUES)
+        self._backend = next(_BACKEND_NUMBERS)
         self._once = Once()
         self.settings_model = provider.settings_model
 
@@ -75,13 +75,13 @@ class OnRay:
         # An agent may hold its room while it waits for a grade, so only agents may wait for room.
         is_for_an_agent = spec.side_services
         async with (
-            cluster.room.take(spec.hardware, may_squeeze_in=not is_for_an_agent) as node,
-            self._line_to_sound(cluster, node) as line,
+            cluster.scheduler.take(spec.hardware, may_overcommit=not is_for_an_agent) as node,
+            self._client_of_sound(cluster, node) as client,
         ):
-            with line.named_in_faults():
+            with client.named_in_faults():
                 for upload in uploads:
-                    await line.ship(upload)
-            async with line.boot(self._backend, spec) as machine:
+                    await client.ship(upload)
+            async with client.boot(self._backend, spec) as machine:
                 yield machine
 
     def diagnose(self, failure: str) -> str:
@@ -95,70 +95,72 @@ class OnRay:
             return []
         removed: list[str] = []
 
-        async def remove(line: Line) -> None:
-            names = await line.peer.call("remove_orphans", self._backend, kept_too)
-            removed.extend(f"{name} on {line.name}" for name in names)
+        async def remove(client: NodeClient) -> None:
+            names = await client.peer.call("remove_orphans", self._backend, kept_too)
+            removed.extend(f"{name} on {client.name}" for name in names)
 
         await self._on_every_node(remove)
         return sorted(removed)
 
-    async def _on_every_node(self, work: Callable[[Line], Awaitable[None]]) -> None:
+    async def _on_every_node(self, work: Callable[[NodeClient], Awaitable[None]]) -> None:
         cluster = await join(self._address, self._context.notify)
         refusals: list[str] = []
 
         async def ask(node: NodeFacts) -> None:
             try:
-                async with self._line_to(cluster, node) as line:
-                    with line.named_in_faults():
-                        await work(line)
+                async with self._client_of(cluster, node) as client:
+                    with client.named_in_faults():
+                        await work(client)
             except Fault as fault:
                 if fault.lasting:
                     refusals.append(str(fault))
                 else:  # Ray lists a dead node for a while, and the others can do without it.
                     self._context.notify(f"Passing over a node: {fault}")
 
-        await asyncio.gather(*map(ask, await cluster.room.nodes()))
+        await asyncio.gather(*map(ask, await cluster.scheduler.nodes()))
         if refusals:
             raise Fault("sandbox", first_few(sorted(refusals), separator="\n"), lasting=True)
 
     @contextlib.asynccontextmanager
-    async def _line_to_sound(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[Line]:
+    async def _client_of_sound(
+        self, cluster: Cluster, node: NodeFacts
+    ) -> AsyncIterator[NodeClient]:
         """A node may join at any time. If it is unfit, the trial's next try goes elsewhere."""
         async with contextlib.AsyncExitStack() as stack:
             try:
-                line = await stack.enter_async_context(self._line_to(cluster, node))
-                with line.named_in_faults():
-                    await self._examine(line)
+                client = await stack.enter_async_context(self._client_of(cluster, node))
+                with client.named_in_faults():
+                    await self._examine(client)
             except Fault as fault:
                 if fault.lasting:
-                    cluster.room.shun(node.id)
+                    cluster.scheduler.exclude(node.id)
                 raise Fault("sandbox", str(fault)) from None
-            yield line
+            yield client
 
-    async def _examine(self, line: Line) -> None:
-        await line.once(
-            ("examine", self._backend), lambda: line.peer.call("examine", self._backend)
+    async def _examine(self, client: NodeClient) -> None:
+        await client.once(
+            ("examine", self._backend), lambda: client.peer.call("examine", self._backend)
         )
 
     @contextlib.asynccontextmanager
-    async def _line_to(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[Line]:
-        async with cluster.line_to(node) as line:
-            with line.named_in_faults():
-                await line.once(self._backend, lambda: self._introduce(line))
-            yield line
+    async def _client_of(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[NodeClient]:
+        async with cluster.client_of(node) as client:
+            with client.named_in_faults():
+                await client.once(self._backend, lambda: self._introduce(client))
+            yield client
 
-    async def _introduce(self, line: Line) -> None:
-        await line.peer.call("greet", dialect())
+    async def _introduce(self, client: NodeClient) -> None:
+        await client.peer.call("greet", protocol_digest())
         settings, uploads = await self._pack({**self._settings, **self._files_in_settings()})
         for upload in uploads:
-            await line.ship(upload)
+            await client.ship(upload)
         # Private paths matter where a node shares files with the runner.
         context = {
             "private": list(self._context.private),
             "run": self._context.run,
             "base": self._context.base,
         }
-        await line.peer.call("adopt", self._backend, self._name, settings, context)
+        await client.peer.call("make_provider", self._backend, self._name, settings, context)
 
     def _files_in_settings(self) -> dict[str, Path]:
         """Such as the `disk` of `qemu`."""
@@ -170,9 +172,9 @@ class OnRay:
         }
 
     async def _pack(self, value: Any) -> tuple[Any, list[Upload]]:
-        """With a ticket in place of each of the host's paths, and the uploads that those name."""
+        """With an id in place of each of the host's paths, and the uploads that those name."""
         sources: list[Path | Tree] = []
         swap(value, (Path, Tree), sources.append)
         uploads = {s: await self._once(s, partial(asyncio.to_thread, pack, s)) for s in sources}
-        ticketed = swap(value, (Path, Tree), lambda source: uploads[source].ticket)
-        return ticketed, list(uploads.values())
+        with_ids = swap(value, (Path, Tree), lambda source: uploads[source].id)
+        return with_ids, list(uploads.values())

@@ -1,7 +1,7 @@
 """The two ends that carry one machine's channel between a node and the runner.
 
-Many machines share a node's line. Each may have only WINDOW bytes on their way to the runner, so
-one that floods fills nobody's memory. The other way, the client's own windows set the bound.
+Many machines share a node's connection. Each may have only WINDOW bytes on their way to the runner,
+so one that floods fills nobody's memory. The other way, the sandbox client's windows set the bound.
 """
 
 import asyncio

@@ -36,7 +36,7 @@ Batch = list[tuple[Item, int, bytes]]  # Each piece with its offset.
 
 
 @dataclass(frozen=True)
-class Ticket:
+class UploadId:
     """Stands in a spec for a path or a tree, on its way to a node."""
 
     digest: str
@@ -46,7 +46,7 @@ class Ticket:
 
 @dataclass(frozen=True)
 class Upload:
-    ticket: Ticket
+    id: UploadId
     origin: Path
     size: int
     items: list[tuple[Item, Path]]
@@ -80,7 +80,7 @@ def pack(source: Path | Tree) -> Upload:
         items = [(item, path) for name, path in paths if (item := _describe(name, path))]
         size = sum(path.lstat().st_size for item, path in items if item.kind != "folder")
     digest = digest_of([item[:3] for item, _ in items])
-    return Upload(Ticket(digest, file, isinstance(source, Tree)), origin, size, items)
+    return Upload(UploadId(digest, file, isinstance(source, Tree)), origin, size, items)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -113,7 +113,7 @@ def _reading(origin: Path) -> Iterator[None]:
 
 async def send(upload: Upload, node: Peer, announce: Callable[[], None]) -> None:
     """Unless the node has it already."""
-    digest = upload.ticket.digest
+    digest = upload.id.digest
     async with node.enter("receive", digest) as wanted:
         if not wanted:
             return
@@ -166,13 +166,13 @@ class NodeCache:
         self._arriving: dict[str, Path] = {}
         self._trees: dict[str, Tree] = {}
 
-    def fetch(self, ticket: Ticket) -> Path | Tree:
-        folder = self._folder / ticket.digest
-        if not ticket.is_tree:
-            return folder / ticket.file
-        if ticket.digest not in self._trees:
-            self._trees[ticket.digest] = Tree.scan(folder, lambda _: False)
-        return self._trees[ticket.digest]
+    def fetch(self, upload_id: UploadId) -> Path | Tree:
+        folder = self._folder / upload_id.digest
+        if not upload_id.is_tree:
+            return folder / upload_id.file
+        if upload_id.digest not in self._trees:
+            self._trees[upload_id.digest] = Tree.scan(folder, lambda _: False)
+        return self._trees[upload_id.digest]
 
     @contextlib.contextmanager
     def receive(self, digest: str) -> Iterator[bool]:

@@ -1,4 +1,4 @@
-"""Starts the keeper on a remote machine, whatever its login shell, and hears its first words."""
+"""Starts the launcher on a remote machine, whatever its login shell, and hears its first words."""
 
 import asyncio
 import contextlib
@@ -16,8 +16,8 @@ from worktrial.core.errors import Fault
 from worktrial.core.text import Notify, printable, shorten
 from worktrial.guest import wire
 from worktrial.sandbox.channel import PATIENCE, broken
-from worktrial.sandbox.fleet.inside.keeper import MARK
-from worktrial.sandbox.fleet.loan import Answer, Unreachable, keeper_line
+from worktrial.sandbox.fleet.inside.launcher import MARK
+from worktrial.sandbox.fleet.remote import Answer, Unreachable, launcher_line
 
 _OUR_PYTHON = '"$HOME"/.cache/worktrial/python'
 
@@ -38,11 +38,11 @@ _UNPACK = (
 
 
 class _NoPython(Exception):
-    """The machine answered, but the keeper did not."""
+    """The machine answered, but the launcher did not."""
 
 
 @contextlib.asynccontextmanager
-async def keeper(
+async def launcher(
     target: Target, request: Mapping[str, Any], notify: Notify
 ) -> AsyncIterator[tuple[Session, Answer]]:
     on_linux = request["os"] == "linux"
@@ -71,7 +71,7 @@ async def _start(
     target: Target, command: str, request: Mapping[str, Any]
 ) -> AsyncIterator[tuple[Session, Answer]]:
     async with target.run(command) as session:
-        session.writer.write(keeper_line(request).encode())
+        session.writer.write(launcher_line(request).encode())
         try:
             async with asyncio.timeout(PATIENCE):
                 answer = await _hear(session.reader)

@@ -19,7 +19,7 @@ from worktrial.core.programs import start_program
 from worktrial.core.text import last_lines, printable
 from worktrial.guest import wire
 from worktrial.sandbox.fleet.factory import known_hosts_of
-from worktrial.sandbox.fleet.loan import Loan, Unreachable
+from worktrial.sandbox.fleet.remote import RemoteMachine, Unreachable
 
 SSH_FAILED = 255  # Its own exit status, as against the remote command's.
 _TIDYING = 120.0  # Seconds that the machine gets to remove a trial's files.
@@ -98,33 +98,33 @@ class Session:
 class Target:
     """How to reach one machine."""
 
-    loan: Loan
+    remote: RemoteMachine
     config: Path | None
 
     def for_a_person(self, remote_command: str) -> str:
-        options = [*self._options(_CLOSED), "-t", "--", self.loan.address.host]
+        options = [*self._options(_CLOSED), "-t", "--", self.remote.address.host]
         return shlex.join(["ssh", *options, remote_command])
 
     def _options(self, settings: Sequence[str]) -> list[str]:
-        address = self.loan.address
+        address = self.remote.address
         options = ["-F", str(self.config)] if self.config else []
         options += ["-p", str(address.port)] if address.port else []
         options += ["-l", address.user] if address.user else []
-        if self.loan.host_keys:  # By name, because clouds give one address to many machines.
-            path = re.sub(r'(["\\])', r"\\\1", str(known_hosts_of(self.loan.name)))
+        if self.remote.host_keys:  # By name, because clouds give one address to many machines.
+            path = re.sub(r'(["\\])', r"\\\1", str(known_hosts_of(self.remote.name)))
             settings = (
                 *settings,
                 f'UserKnownHostsFile="{path.replace("%", "%%")}"',
                 *("GlobalKnownHostsFile=/dev/null", "CheckHostIP=no"),
-                f"HostKeyAlias={self.loan.name}",
+                f"HostKeyAlias={self.remote.name}",
             )
         return options + [f"-o{setting}" for setting in settings]
 
     async def _command_line(self) -> tuple[list[str], Mapping[str, str]]:
-        if self.loan.host_keys:
-            lines = (f"{self.loan.name} {key}\n" for key in self.loan.host_keys)
-            known_hosts_of(self.loan.name).write_text("".join(lines))
-        argv, host = [client(), *self._options(_CLOSED + _UNATTENDED)], self.loan.address.host
+        if self.remote.host_keys:
+            lines = (f"{self.remote.name} {key}\n" for key in self.remote.host_keys)
+            known_hosts_of(self.remote.name).write_text("".join(lines))
+        argv, host = [client(), *self._options(_CLOSED + _UNATTENDED)], self.remote.address.host
         resolved = await asyncio.to_thread(_resolve, [*argv, "-G", "--", host])
         argv += [f"-o{key}={_WHERE_KNOWN[key]}" for key, _ in resolved if key in _WHERE_KNOWN]
         # No option undoes SendEnv, but the client cannot send what it does not have.
@@ -158,14 +158,14 @@ class Target:
 
     def why_not_connected(self, session: Session) -> Fault:
         """The client has one exit status for every failure, so its words are all there is."""
-        words, address = session.stderr.decode(errors="replace"), self.loan.address
+        words, address = session.stderr.decode(errors="replace"), self.remote.address
         log_in = shlex.join(["ssh", *self._options(()), address.host])
         if "Host key verification failed" not in words:
             mend = f" Check that `{log_in}` asks for no password." if "denied" in words else ""
             return Unreachable(f"ssh cannot connect: {session.said.rstrip('.')}.{mend}")
-        if self.loan.host_keys:
+        if self.remote.host_keys:
             problem = "its host key is none of those that `create` printed. Check what it prints."
-        elif self.loan.disposable:
+        elif self.remote.disposable:
             problem = (
                 "its host key is not known. Have `create` print the new machine's public host "
                 "key on a line of its own, such as: ssh-ed25519 AAAAC3Nz..."

@@ -15,7 +15,7 @@ from worktrial.core.settings import PathText
 from worktrial.core.text import shown
 from worktrial.sandbox import seccomp
 from worktrial.sandbox.fleet.fleet import Fleet
-from worktrial.sandbox.fleet.loan import Address, Answer, Loan, trial_request
+from worktrial.sandbox.fleet.remote import Address, Answer, RemoteMachine, trial_request
 from worktrial.sandbox.fleet.settings import FleetSettings
 
 
@@ -58,7 +58,7 @@ class SshProvider:
         openssh.client()
         if self._config and not self._config.is_file():
             raise Fault("sandbox", f"`ssh_config`: there is no file {shown(self._config)}.")
-        await self._fleet.preflight(self._knock)
+        await self._fleet.preflight(self._probe)
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
         removed = await self._fleet.remove_orphans(kept_too)
@@ -68,19 +68,19 @@ class SshProvider:
         return removed
 
     @contextlib.asynccontextmanager
-    async def _connect(self, spec: MachineSpec, loan: Loan) -> AsyncIterator[Machine]:
-        target, settings = openssh.Target(loan, self._config), self._settings
-        request = trial_request(loan, loan.address.host_and_port, settings.os) | {
-            "labels": leases.labels_for(self._context.run, keep=True) if loan.keep else None,
+    async def _connect(self, spec: MachineSpec, remote: RemoteMachine) -> AsyncIterator[Machine]:
+        target, settings = openssh.Target(remote, self._config), self._settings
+        request = trial_request(remote, remote.address.host_and_port, settings.os) | {
+            "labels": leases.labels_for(self._context.run, keep=True) if remote.keep else None,
             "bubblewrap": settings.bubblewrap,
             "seccomp": {p: (seccomp.filter_for(p) or b"").hex() for p in ("x86_64", "aarch64")},
             "gpus": spec.hardware.gpus,
         }
-        async with launch.keeper(target, request, self._context.notify) as (session, answer):
+        async with launch.launcher(target, request, self._context.notify) as (session, answer):
             kept = None
-            if loan.keep:
+            if remote.keep:
                 enter = target.for_a_person(self._shell_in(answer.workspace))
-                kept = Kept(enter, partial(self._discard, loan, answer.folder))
+                kept = Kept(enter, partial(self._discard, remote, answer.folder))
             yield Machine(
                 session.reader,
                 session.writer,
@@ -97,29 +97,29 @@ class SshProvider:
             return f'cmd /k pushd "{folder}"'
         return f'cd {shlex.quote(folder)} && exec "$SHELL"'
 
-    async def _knock(self, loan: Loan) -> None:
-        target = openssh.Target(loan, self._config)
+    async def _probe(self, remote: RemoteMachine) -> None:
+        target = openssh.Target(remote, self._config)
         async with target.run("exit 0") as session:
             if await session.status(60) in (openssh.SSH_FAILED, None):
                 raise target.why_not_connected(session)
 
-    async def _tidy(self, loan: Loan, kept_too: Sequence[str]) -> Answer:
+    async def _tidy(self, remote: RemoteMachine, kept_too: Sequence[str]) -> Answer:
         request = {"os": self._settings.os, "remove": list(kept_too)}
-        target = openssh.Target(loan, self._config)
-        async with launch.keeper(target, request, self._context.notify) as (_, answer):
+        target = openssh.Target(remote, self._config)
+        async with launch.launcher(target, request, self._context.notify) as (_, answer):
             return answer
 
-    async def _discard(self, loan: Loan, folder: str) -> None:
-        await self._tidy(loan, [folder])
+    async def _discard(self, remote: RemoteMachine, folder: str) -> None:
+        await self._tidy(remote, [folder])
 
     async def _clean(self, address: Address) -> list[str]:
-        loan, removed = Loan(address, str(address), keep=False), []
+        remote, removed = RemoteMachine(address, str(address), keep=False), []
         try:
-            found = await self._tidy(loan, [])
+            found = await self._tidy(remote, [])
             removed += found.removed
             kept, run = found.kept.items(), self._context.run
             if ours := [f for f, labels in kept if leases.is_orphan(labels, True, run)]:
-                removed += (await self._tidy(loan, ours)).removed
+                removed += (await self._tidy(remote, ours)).removed
         except Fault as fault:
             self._context.notify(f"Could not look for what was left on {address}: {fault}")
         return [f"{folder} on {address}" for folder in removed]

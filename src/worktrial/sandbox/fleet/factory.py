@@ -15,7 +15,7 @@ from worktrial.core.cache import try_lock
 from worktrial.core.errors import Fault, first_few
 from worktrial.core.sandbox import MachineSpec, RunContext
 from worktrial.core.text import printable
-from worktrial.sandbox.fleet.loan import Address, Loan
+from worktrial.sandbox.fleet.remote import Address, RemoteMachine
 from worktrial.sandbox.fleet.scripts import Script, state_folder
 
 RETRY_DELAYS = (2.0, 10.0)  # A cloud may refuse to destroy a machine that is still starting.
@@ -37,7 +37,7 @@ class Factory:
         name = f"worktrial-{labels[leases.HOST]}-{labels[leases.LEASE]}-{secrets.token_hex(4)}"
         return f"{name}-kept" if keep else name
 
-    async def create(self, name: str, spec: MachineSpec) -> Loan:
+    async def create(self, name: str, spec: MachineSpec) -> RemoteMachine:
         labels, needs = leases.labels_for(self.context.run, spec.keep), spec.hardware
         variables = {
             "WORKTRIAL_MACHINE": name,
@@ -61,7 +61,7 @@ class Factory:
         except ValueError as error:
             message = f"`create` should print the machine's address last: {error}"
             raise Fault("sandbox", message, lasting=True) from None
-        return Loan(address, name, spec.keep, disposable=True, host_keys=tuple(keys))
+        return RemoteMachine(address, name, spec.keep, disposable=True, host_keys=tuple(keys))
 
     async def destroy(self, name: str) -> None:
         """Raises a fault if the machine may still be there."""
@@ -93,7 +93,7 @@ class Factory:
         return list(dict.fromkeys(filter(_NAME.fullmatch, words)))
 
     async def remove_orphans(self, kept_too: bool) -> list[str]:
-        await self._outwait_creations()
+        await self._wait_for_creations()
         left = [name for name in await self.names() if is_orphan(name, kept_too)]
         orphans = [name for name in left if is_orphan(name, kept_too, self.context.run)]
         if spared := [name for name in left if name not in orphans]:
@@ -115,7 +115,7 @@ class Factory:
             raise Fault("sandbox", first_few(list(failures.values()), separator="\n"))
         return orphans
 
-    async def _outwait_creations(self) -> None:
+    async def _wait_for_creations(self) -> None:
         """A killed runner's `create` runs on, and `list` may not show its machine yet."""
         deadline = time.monotonic() + self.creator.seconds
         for marker in state_folder().glob("*.creating"):

@@ -15,7 +15,7 @@ from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, RunConte
 from worktrial.core.text import Notify
 from worktrial.core.tree import digest_of
 from worktrial.sandbox.fleet.factory import Factory
-from worktrial.sandbox.fleet.loan import Address, Connect, Loan, Unreachable
+from worktrial.sandbox.fleet.remote import Address, Connect, RemoteMachine, Unreachable
 from worktrial.sandbox.fleet.scripts import Script, state_folder
 from worktrial.sandbox.fleet.settings import FleetSettings
 
@@ -71,30 +71,32 @@ class Fleet:
         async with lending as machine:
             yield replace(machine, reset=self.resets)
 
-    async def preflight(self, knock: Callable[[Loan], Awaitable[None]] | None = None) -> None:
+    async def preflight(
+        self, probe: Callable[[RemoteMachine], Awaitable[None]] | None = None
+    ) -> None:
         """Creates nothing. Of the commands only `list` is run, which shows that a login works.
 
-        `knock` raises a fault if a machine of the pool does not answer. One that does is enough.
+        `probe` raises a fault if a machine of the pool does not answer. One that does is enough.
         """
         for script in self._scripts.values():
             script.check_syntax()
         if self._factory:
             await self._factory.names()
-        elif knock and not self.resets:  # It may be `reset` that switches them on.
-            await self._knock_at_all(knock)
+        elif probe and not self.resets:  # It may be `reset` that switches them on.
+            await self._probe_all(probe)
 
-    async def _knock_at_all(self, knock: Callable[[Loan], Awaitable[None]]) -> None:
+    async def _probe_all(self, probe: Callable[[RemoteMachine], Awaitable[None]]) -> None:
         failures: dict[Address, Fault] = {}
         at_once = asyncio.Semaphore(32)
 
-        async def knock_at(address: Address) -> None:
+        async def probe_one(address: Address) -> None:
             try:
                 async with at_once:
-                    await knock(Loan(address, str(address), keep=False))
+                    await probe(RemoteMachine(address, str(address), keep=False))
             except Fault as fault:
                 failures[address] = fault
 
-        await asyncio.gather(*map(knock_at, self._pool.hosts))
+        await asyncio.gather(*map(probe_one, self._pool.hosts))
         if len(failures) == len(self._pool.hosts):
             raise _none_works(failures)
         for address, fault in failures.items():
@@ -110,8 +112,8 @@ class Fleet:
         name, kept = factory.new_name(spec.keep), None
         try:
             async with contextlib.AsyncExitStack() as stack:
-                loan = await factory.create(name, spec)
-                machine = await self._once_up(stack, connect, loan)
+                remote = await factory.create(name, spec)
+                machine = await self._once_up(stack, connect, remote)
                 if spec.keep and machine.kept:
                     kept = Kept(machine.kept.enter, partial(factory.destroy, name))
                 yield replace(machine, name=name, kept=kept)
@@ -135,35 +137,38 @@ class Fleet:
             async with contextlib.AsyncExitStack() as stack:
                 stack.enter_context(lock)
                 # The next trial's reset would wipe what was kept.
-                loan = Loan(address, str(address), keep=spec.keep and not reset)
+                remote = RemoteMachine(address, str(address), keep=spec.keep and not reset)
                 try:
                     if reset:  # Before a trial and not after, which a killed runner would skip.
-                        variables = {"WORKTRIAL_MACHINE": loan.name, "WORKTRIAL_HOST": address.host}
+                        variables = {
+                            "WORKTRIAL_MACHINE": remote.name,
+                            "WORKTRIAL_HOST": address.host,
+                        }
                         await reset.run(variables, lock)
-                        machine = await self._once_up(stack, connect, loan)
+                        machine = await self._once_up(stack, connect, remote)
                     else:
-                        machine = await stack.enter_async_context(connect(loan))
+                        machine = await stack.enter_async_context(connect(remote))
                 except Fault as fault:
                     failures[address] = fault
                     self._pool.set_aside(address, str(fault))
                     continue
                 self._pool.note_working(address)
-                yield replace(machine, name=loan.name, kept=machine.kept if loan.keep else None)
+                yield replace(machine, name=remote.name, kept=machine.kept if remote.keep else None)
                 return
         raise _none_works(failures)
 
     async def _once_up(
-        self, stack: contextlib.AsyncExitStack, connect: Connect, loan: Loan
+        self, stack: contextlib.AsyncExitStack, connect: Connect, remote: RemoteMachine
     ) -> Machine:
         deadline, delay = time.monotonic() + self._settings.boot_time, 0.1
         while True:
             try:
-                return await stack.enter_async_context(connect(loan))
+                return await stack.enter_async_context(connect(remote))
             except Unreachable as fault:
                 if time.monotonic() >= deadline:
                     raise Fault(
                         "sandbox",
-                        f"{loan.address} did not come up within `boot_time`, "
+                        f"{remote.address} did not come up within `boot_time`, "
                         f"{self._settings.boot_time:g} seconds: {fault}",
                     ) from None
             await asyncio.sleep(delay)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from worktrial.core.errors import SettingError
 from worktrial.core.settings import Settings, as_list
 from worktrial.core.units import Duration
-from worktrial.sandbox.fleet.loan import Address
+from worktrial.sandbox.fleet.remote import Address
 
 
 def _cloud_name(text: str) -> str:

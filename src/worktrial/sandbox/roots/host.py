@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from worktrial.core.background import uninterrupted
 from worktrial.core.errors import Fault
-from worktrial.sandbox.host_view import closed_to_strangers
+from worktrial.sandbox.host_view import closed_to_others
 
 Result = TypeVar("Result")
 
@@ -59,7 +59,7 @@ def admit_sandbox_user(folder: Path) -> None:
 
 
 def check_reachable(path: Path) -> None:
-    if os.geteuid() == 0 and (closed := closed_to_strangers(path)):
+    if os.geteuid() == 0 and (closed := closed_to_others(path)):
         raise Fault(
             "sandbox",
             f"root's sandboxes run as the user 'nobody', who may not enter {closed}. "

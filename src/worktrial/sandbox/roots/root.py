@@ -77,16 +77,16 @@ async def _build(image: Image, folder: Path, context: RunContext) -> None:
     await host.in_thread(unpack, archive, root)
     if not within(root, "/bin/sh").is_file():
         raise BadImage("it has no /bin/sh. An archive should be as `docker export` writes one")
-    _furnish(root)
+    _make_mount_points(root)
     if image.apt or image.pip:
         await packages.install(root, env, image.apt, image.pip, folder.parent)
-        _furnish(root)
+        _make_mount_points(root)
     (folder / "layer").mkdir()
     facts = await host.in_thread(_facts_of, root, env)
     (folder / "facts.json").write_text(json.dumps(facts))
 
 
-def _furnish(root: Path) -> None:
+def _make_mount_points(root: Path) -> None:
     """Whatever is mounted on must be no link, which bubblewrap might follow out of the root."""
     for name in _FOLDERS:
         for part in (*reversed(Path(name).parents[:-1]), Path(name)):

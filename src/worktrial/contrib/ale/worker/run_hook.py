@@ -1,4 +1,4 @@
-"""Usage: run_hook.py ORDERS_AS_JSON
+"""Usage: run_hook.py REQUEST_AS_JSON
 
 It writes one line of JSON for each thing that it asks of the sandbox, and reads one in answer.
 Its last line holds the hook's result, or its error.
@@ -111,25 +111,25 @@ def _score(result: Any) -> Any:
     return float(result) if hasattr(result, "__float__") else result
 
 
-def _run(orders: dict[str, Any], session: Any) -> dict[str, Any]:
-    module = _import_task(Path(orders["folder"]))
-    if orders["hook"] == "load":
-        return _describe(module, Path(orders["root"]))
-    task = module.load()[orders["position"]]
+def _run(request: dict[str, Any], session: Any) -> dict[str, Any]:
+    module = _import_task(Path(request["folder"]))
+    if request["hook"] == "load":
+        return _describe(module, Path(request["root"]))
+    task = module.load()[request["position"]]
     log = _LastMessage()
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[log], force=True)
-    result = getattr(module, orders["hook"])(task, session)
+    result = getattr(module, request["hook"])(task, session)
     if inspect.iscoroutine(result):
         result = asyncio.run(result)
-    return {"score": _score(result), "logged": log.text} if orders["hook"] == "evaluate" else {}
+    return {"score": _score(result), "logged": log.text} if request["hook"] == "evaluate" else {}
 
 
 def main() -> None:
-    runner, orders = _Runner(), json.loads(sys.argv[1])
-    folder, root = Path(orders["folder"]), Path(orders["root"])
+    runner, request = _Runner(), json.loads(sys.argv[1])
+    folder, root = Path(request["folder"]), Path(request["root"])
     sys.path.insert(0, str(Path(__file__).parent))
     session = importlib.import_module("cua_bench").DesktopSession(
-        runner.ask, orders["true_exit_codes"]
+        runner.ask, request["true_exit_codes"]
     )
     packages = importlib.import_module("packages").PACKAGES
     missed = _MissedImports(packages, (folder, root / "tasks"))
@@ -137,7 +137,7 @@ def main() -> None:
     sys.meta_path.append(missed)
     sys.path[:0] = map(str, (folder, folder / "scripts", root))
     try:
-        ending: dict[str, Any] = {"result": _run(orders, session)}
+        ending: dict[str, Any] = {"result": _run(request, session)}
     except BaseException as error:  # noqa: BLE001 - sys.exit() in a task is a failure too
         traceback.print_exc()
         frames = traceback.extract_tb(error.__traceback__)

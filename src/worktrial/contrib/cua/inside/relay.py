@@ -42,31 +42,31 @@ def main(folder: str) -> None:
 def _relay(folder: str, request: dict[str, Any]) -> None:
     argv = [sys.executable, *request["arguments"]]
     # In a session of its own, it lives to tidy up if the server's whole group is killed.
-    keeper = subprocess.Popen(
+    launcher = subprocess.Popen(
         argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     )
-    assert keeper.stdin and keeper.stdout
-    keeper.stdin.write(request["keeper"].encode())
-    keeper.stdin.flush()
-    greeting = _greeting(keeper.stdout, request["mark"].encode())
+    assert launcher.stdin and launcher.stdout
+    launcher.stdin.write(request["launcher"].encode())
+    launcher.stdin.flush()
+    greeting = _greeting(launcher.stdout, request["mark"].encode())
     over = threading.Event()
-    up = threading.Thread(target=_send_up, args=(folder, greeting, keeper.stdout), daemon=True)
-    down = threading.Thread(target=_pass_down, args=(folder, keeper.stdin, over), daemon=True)
+    up = threading.Thread(target=_send_up, args=(folder, greeting, launcher.stdout), daemon=True)
+    down = threading.Thread(target=_pass_down, args=(folder, launcher.stdin, over), daemon=True)
     up.start()
     down.start()
-    _wait_for_the_end(folder, keeper, request["lease"])
+    _wait_for_the_end(folder, launcher, request["lease"])
     over.set()
     try:
-        keeper.wait(10)
+        launcher.wait(10)
     except subprocess.TimeoutExpired:
-        keeper.terminate()  # The agent may have stopped the guest, which its keeper then kills.
-        keeper.wait()
+        launcher.terminate()  # The agent may have stopped the guest, which its launcher then kills.
+        launcher.wait()
     for thread in (up, down):
         thread.join(2)  # Windows removes no file that is open.
 
 
 def _greeting(said: IO[bytes], mark: bytes) -> bytes:
-    """The keeper's, with the server's own variables: they lead to its desktop."""
+    """The launcher's, with the server's own variables: they lead to its desktop."""
     for line in said:
         if line.startswith(mark):
             greeting = json.loads(line[len(mark) :])
@@ -77,10 +77,10 @@ def _greeting(said: IO[bytes], mark: bytes) -> bytes:
     sys.exit(1)
 
 
-def _wait_for_the_end(folder: str, keeper: subprocess.Popen[bytes], lease: float) -> None:
+def _wait_for_the_end(folder: str, launcher: subprocess.Popen[bytes], lease: float) -> None:
     # Counted in looks and not by the clock, so a machine that was paused blames no host.
     last, silent, step = b"", 0.0, 0.05
-    while last != OVER and silent < lease and keeper.poll() is None:
+    while last != OVER and silent < lease and launcher.poll() is None:
         time.sleep(step)
         silent += step
         with contextlib.suppress(OSError), open(os.path.join(folder, "alive"), "rb") as file:

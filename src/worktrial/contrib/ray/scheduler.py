@@ -58,10 +58,10 @@ class NodeFacts:
         return int(min(self.resources.get(n, 0) / amount for n, amount in needs.resources.items()))
 
 
-class Room:
+class Scheduler:
     def __init__(self, link: Peer, notify: Notify) -> None:
         self._link, self._notify = link, notify
-        self._shunned: set[str] = set()
+        self._excluded: set[str] = set()
         self._nodes: dict[str, NodeFacts] = {}
         self._looked = -math.inf
         self._looking = asyncio.Lock()
@@ -81,11 +81,11 @@ class Room:
         return [node for node in self._nodes.values() if node.resources.get("CPU")]
 
     @contextlib.asynccontextmanager
-    async def take(self, hardware: Hardware, may_squeeze_in: bool) -> AsyncIterator[NodeFacts]:
-        """Waits for room, unless it may squeeze in: then it soon goes without a reservation."""
+    async def take(self, hardware: Hardware, may_overcommit: bool) -> AsyncIterator[NodeFacts]:
+        """Waits for room, unless it may overcommit: then it soon goes without a reservation."""
         needs = Needs.of(hardware)
         async with contextlib.AsyncExitStack() as stack:
-            node = await self._find(needs, may_squeeze_in, stack)
+            node = await self._find(needs, may_overcommit, stack)
             self._machines[node.id] += 1
             try:
                 yield node
@@ -93,7 +93,7 @@ class Room:
                 self._machines[node.id] -= 1
 
     async def _find(
-        self, needs: Needs, may_squeeze_in: bool, stack: contextlib.AsyncExitStack
+        self, needs: Needs, may_overcommit: bool, stack: contextlib.AsyncExitStack
     ) -> NodeFacts:
         reserving = asyncio.create_task(self._place(needs, stack))
         try:
@@ -101,7 +101,7 @@ class Room:
                 await self._large_enough(needs)
             while not (await asyncio.wait([reserving], timeout=LOOK_EVERY))[0]:
                 if able := await self._large_enough(needs):
-                    if may_squeeze_in:
+                    if may_overcommit:
                         return min(able, key=lambda n: self._machines[n.id] / n.resources["CPU"])
                     if not self._said_full:
                         self._notify("The cluster is full, so some trials wait for room.")
@@ -123,11 +123,11 @@ class Room:
 
     def _reserve(self, needs: Needs, count: int) -> AbstractAsyncContextManager[str]:
         resources = {name: amount * count for name, amount in needs.resources.items()}
-        return self._link.enter("reserve", resources, sorted(self._shunned))
+        return self._link.enter("reserve", resources, sorted(self._excluded))
 
-    def shun(self, node: str) -> None:
+    def exclude(self, node: str) -> None:
         """A node that fails every trial always has the most room, and so would get them all."""
-        self._shunned.add(node)
+        self._excluded.add(node)
         self.retire(node)
 
     def retire(self, node: str) -> None:
@@ -138,7 +138,7 @@ class Room:
         return min((node.holds(needs) for node in self._able(needs)), default=0)
 
     def _able(self, needs: Needs) -> list[NodeFacts]:
-        return [n for n in self._nodes.values() if n.holds(needs) and n.id not in self._shunned]
+        return [n for n in self._nodes.values() if n.holds(needs) and n.id not in self._excluded]
 
     async def _large_enough(self, needs: Needs) -> list[NodeFacts]:
         """With none for too long, a fault. Later trials with the same needs get it at once."""

@@ -31,7 +31,7 @@ _RUN_RELAY = "import os,runpy;f=os.path.expanduser('{}');runpy.run_path(f+'/rela
 
 
 @dataclass(frozen=True)
-class Spool:
+class FileChannel:
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
     ended: asyncio.Future[str]  # Why the stream did.
@@ -43,9 +43,9 @@ class Spool:
 
 
 @contextlib.asynccontextmanager
-async def open_spool(
+async def open_file_channel(
     place: str, python: str, request: Mapping[str, object]
-) -> AsyncIterator[Spool]:
+) -> AsyncIterator[FileChannel]:
     """`request` is for the relay. Leaving waits until the machine has tidied up."""
     folder = f"~/.worktrial-cua/{secrets.token_hex(8)}"
     async with contextlib.AsyncExitStack() as stack:
@@ -87,7 +87,7 @@ async def open_spool(
             )
         ]
         try:
-            yield Spool(reader, writer, ended)
+            yield FileChannel(reader, writer, ended)
         finally:
             await cancel_and_wait(*carriers)
             try:

@@ -1,4 +1,4 @@
-"""The runner's end of the line to one node."""
+"""The runner's end of the connection to one node."""
 
 import asyncio
 import contextlib
@@ -18,14 +18,14 @@ from worktrial.core.units import MB, format_size
 _WORTH_A_NOTICE = 100 * MB
 
 
-class Line:
+class NodeClient:
     def __init__(self, name: str, write: Callable[[bytes], object], notify: Notify) -> None:
         self.name, self._notify = name, notify
         self.peer = Peer(write, self)
         self._numbers = itertools.count()
         self._ends: dict[int, RunnerEnd] = {}
         self.once = Once()
-        self._users = 0  # Kept machines count too: only this line can discard them.
+        self._users = 0  # Kept machines count too: only this client can discard them.
         self._settled = asyncio.Event()
         self._changed = asyncio.Event()
 
@@ -39,14 +39,14 @@ class Line:
                     await self._changed.wait()
             except TimeoutError:
                 if self._users:
-                    await self._check_pulse(patience)
+                    await self._ping(patience)
                 else:
                     self.cut(Fault("sandbox", f"the node {self.name} was let go"))
 
-    async def _check_pulse(self, patience: float) -> None:
+    async def _ping(self, patience: float) -> None:
         """Ray notices a node that dies, but not a program on it that hangs."""
         try:
-            await asyncio.wait_for(self.peer.call("pulse"), patience)
+            await asyncio.wait_for(self.peer.call("ping"), patience)
         except (TimeoutError, Fault):
             self.cut(Fault("sandbox", f"the node {self.name} stopped answering"))
 
@@ -84,7 +84,7 @@ class Line:
                 what = f"{shown(upload.origin)} ({format_size(upload.size)})"
                 self._notify(f"Sending {what} to {self.name}. This happens once.")
 
-        await self.once(upload.ticket.digest, lambda: uploads.send(upload, self.peer, announce))
+        await self.once(upload.id.digest, lambda: uploads.send(upload, self.peer, announce))
 
     @contextlib.asynccontextmanager
     async def boot(self, backend: int, spec: MachineSpec) -> AsyncIterator[Machine]:

@@ -13,7 +13,7 @@ from worktrial.core.units import KB
 
 
 @dataclass(frozen=True)
-class Place:
+class ToolContext:
     sandbox: Sandbox
     cwd: str
     env: Mapping[str, str]

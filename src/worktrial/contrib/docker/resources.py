@@ -31,7 +31,7 @@ for attempt in 1 2; do
 done"""
 
 
-class Parts:
+class Resources:
     def __init__(self, engine: Engine, run: str, keep: bool = False) -> None:
         self.engine, self.run = engine, run
         self.name = f"worktrial-{secrets.token_hex(6)}"
@@ -40,7 +40,7 @@ class Parts:
         self._made: dict[Kind, list[str]] = {kind: [] for kind in _KINDS}
         self._requests: list[asyncio.Task[Any]] = []
 
-    async def __aenter__(self) -> "Parts":
+    async def __aenter__(self) -> "Resources":
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -68,16 +68,18 @@ class Parts:
         """Of its files as they are now, without its volumes."""
         body, query = {"Labels": self._labels}, {"container": container, "repo": self.name}
         committing = self.engine.call_at_length("POST", "/commit", lambda _: None, body, **query)
-        await self._see_through("images", self.name, committing)
+        await self._request_to_the_end("images", self.name, committing)
         return self.name
 
     async def _make(self, kind: Kind, called: str, config: Mapping[str, Any], **query: str) -> None:
         body = {**config, "Labels": self._labels}
-        await self._see_through(
+        await self._request_to_the_end(
             kind, called, self.engine.call("POST", f"/{kind}/create", body, **query)
         )
 
-    async def _see_through(self, kind: Kind, called: str, call: Coroutine[Any, Any, Any]) -> None:
+    async def _request_to_the_end(
+        self, kind: Kind, called: str, call: Coroutine[Any, Any, Any]
+    ) -> None:
         # The daemon carries out a request that was given up, so `remove` must wait for it.
         self._requests.append(request := asyncio.create_task(call))
         if called not in self._made[kind]:
@@ -123,10 +125,10 @@ async def remove_orphans(engine: Engine, kept_too: bool, run: str) -> list[str]:
             found = await engine.call("GET", f"/{kind}/json", all=1, filters=ours)
         else:
             found = await engine.call("GET", f"/{kind}", filters=ours)
-        for part in (found["Volumes"] if kind == "volumes" else found) or ():
-            if leases.is_orphan(part["Labels"], kept_too, run):
-                names = part.get("Names") or part.get("RepoTags") or [part.get("Name")]
-                name = (names[0] or part["Id"]).lstrip("/")
+        for resource in (found["Volumes"] if kind == "volumes" else found) or ():
+            if leases.is_orphan(resource["Labels"], kept_too, run):
+                names = resource.get("Names") or resource.get("RepoTags") or [resource.get("Name")]
+                name = (names[0] or resource["Id"]).lstrip("/")
                 await _remove(engine, kind, name)
                 removed.append(f"Docker {kind.removesuffix('s')} {name}")
     return removed

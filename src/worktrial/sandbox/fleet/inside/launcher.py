@@ -68,7 +68,7 @@ def _serve(request: dict[str, Any]) -> None:
             keep = True
         env = _environment(paths)
         _say(folder=folder, workspace=paths["workspace"], mounts=paths["mounts"], env=env)
-        _outlive(argv, env, files, folder)
+        _supervise(argv, env, files, folder)
     finally:
         if not keep:  # While it is locked, because the next trial waits for the lock.
             for name in _OWN_FOLDERS:
@@ -92,7 +92,7 @@ def _environment(paths: dict[str, str]) -> dict[str, str]:
     return {"PATH": os.defpath, "LANG": "C.UTF-8", **login, **own}
 
 
-def _outlive(argv: list[str], env: dict[str, str], files: list[int], folder: str) -> None:
+def _supervise(argv: list[str], env: dict[str, str], files: list[int], folder: str) -> None:
     if sys.platform == "linux":
         libc = ctypes.CDLL(None)
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -189,10 +189,10 @@ def _evict(slot: str) -> None:
 
 
 def _sweep(kept_too: list[str]) -> list[str]:
-    """A keeper that was killed, or a machine that was restarted, leaves its folder."""
+    """A launcher that was killed, or a machine that was restarted, leaves its folder."""
     removed = []
     for folder in _folders():
-        # Until it has a workspace, its keeper may be just about to lock it.
+        # Until it has a workspace, its launcher may be just about to lock it.
         begun = os.path.exists(os.path.join(folder, "workspace"))
         kept = os.path.exists(os.path.join(folder, "kept")) and folder not in kept_too
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""What passes between a fleet, the provider that connects to a machine, and the keeper there."""
+"""What passes between a fleet, the provider that connects to a machine, and the launcher there."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -53,7 +53,7 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Loan:
+class RemoteMachine:
     """One machine, for one trial."""
 
     address: Address
@@ -70,11 +70,11 @@ class Unreachable(Fault):
         super().__init__("sandbox", message)
 
 
-Connect = Callable[[Loan], AbstractAsyncContextManager[Machine]]
+Connect = Callable[[RemoteMachine], AbstractAsyncContextManager[Machine]]
 
 
 class Answer(BaseModel):
-    """The keeper's. Untrusted: an earlier trial's agent may have changed the login scripts."""
+    """The launcher's. Untrusted: an earlier trial's agent may have changed the login scripts."""
 
     error: str | None = None
     folder: _Path = ""
@@ -89,9 +89,9 @@ class Answer(BaseModel):
         return {name: f"{self.mounts}{separator}{name}" for name in spec.mounts}
 
 
-def trial_request(loan: Loan, address: str, system: str) -> dict[str, Any]:
+def trial_request(remote: RemoteMachine, address: str, system: str) -> dict[str, Any]:
     """For a guest that is not confined, in a folder that is not kept."""
-    machine = loan.name if loan.disposable else address.lower()
+    machine = remote.name if remote.disposable else address.lower()
     return {
         "os": system,
         "guest": list(PYTHON_ARGUMENTS),
@@ -99,7 +99,7 @@ def trial_request(loan: Loan, address: str, system: str) -> dict[str, Any]:
     }
 
 
-def keeper_line(request: Mapping[str, Any]) -> str:
+def launcher_line(request: Mapping[str, Any]) -> str:
     """The whole program, as one line for `exec(input())`."""
-    source = source_of("sandbox/fleet/inside/keeper.py")
+    source = source_of("sandbox/fleet/inside/launcher.py")
     return f"exec({source!a}); main({dict(request)!a})\n"

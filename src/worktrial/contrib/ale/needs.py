@@ -30,7 +30,7 @@ _STARTS = re.compile(
 )
 
 
-class Wants:
+class UnmetNeeds:
     def __init__(self, absent_reference: str = "", outside: Sequence[str] = ()) -> None:
         """`outside` are places of the agent's work that were not sealed."""
         self._absent_reference = _plain(absent_reference)
