@@ -147,10 +147,8 @@ async def relay_to(
 
 
 async def _greet(connection: _Connection) -> list[Tool]:
-    client = {"name": "worktrial", "version": own_version()}
-    await connection.ask(
-        "initialize", protocolVersion=_PROTOCOL, capabilities={}, clientInfo=client
-    )
+    us = {"name": "worktrial", "version": own_version()}
+    await connection.ask("initialize", protocolVersion=_PROTOCOL, capabilities={}, clientInfo=us)
     connection.send(method="notifications/initialized")
     tools: list[Tool] = []
     onward: dict[str, str] = {}

@@ -94,9 +94,7 @@ class _Shell:
 
     async def read_text(self, path: str) -> str:
         """Read a UTF-8 text file."""
-        return _text(
-            await self._context.sandbox.files.read(self._context.resolve(path), MAX_TEXT + 1)
-        )
+        return _text(await self._read(path, MAX_TEXT + 1))
 
     async def write_text(self, path: str, content: str) -> str:
         """Write a UTF-8 text file, replacing any that is there. Missing folders are made."""
@@ -107,7 +105,7 @@ class _Shell:
     ) -> list[str]:
         """Read a file as base64: `length` bytes from `offset`, or all the rest."""
         wanted = MAX_BYTES + 1 if length is None else min(length, MAX_BYTES + 1)
-        data = await self._context.sandbox.files.read(self._context.resolve(path), wanted, offset)
+        data = await self._read(path, wanted, offset)
         blocks = [base64.b64encode(data[:MAX_BYTES]).decode()]
         if len(data) > MAX_BYTES:
             blocks.append(f"[cut: read on from offset {offset + MAX_BYTES}]")
@@ -120,6 +118,10 @@ class _Shell:
         except ValueError as error:
             raise ToolError(f"content_b64 is not base64: {error}") from None
         return await self._write(path, data, append)
+
+    async def _read(self, path: str, max_bytes: int, offset: int = 0) -> bytes:
+        context = self._context
+        return await context.sandbox.files.read(context.resolve(path), max_bytes, offset)
 
     async def _write(self, path: str, data: bytes, append: bool) -> str:
         target = self._context.resolve(path)

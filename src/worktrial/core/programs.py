@@ -8,7 +8,7 @@ import signal
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from worktrial.core.errors import Fault
 from worktrial.core.text import last_lines
@@ -58,8 +58,3 @@ async def output_of(argv: Sequence[str | Path], **options: Any) -> str:
 def why_failed(output: bytes) -> str:
     """Its last lines. The address of an index or a proxy may hold a password, which is left out."""
     return last_lines(re.sub(rb"//[^/\s]*@", b"//", output), 5)
-
-
-def end_of(file: IO[bytes], size: int = 4000) -> bytes:
-    """Without moving its position, which a program that still writes to it may share."""
-    return os.pread(file.fileno(), size, max(0, os.fstat(file.fileno()).st_size - size))

@@ -1,9 +1,11 @@
 """Showing text that nobody vouches for."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 Notify = Callable[[str], None]  # Tells the user something, such as that slow work has begun.
 
@@ -43,3 +45,8 @@ def last_lines(data: bytes, count: int = 3) -> str:
     lines = [line.strip() for line in data[-4000:].decode(errors="replace").splitlines()]
     telling = [shorten(line, 300) for line in lines if line.strip("^~")]
     return " | ".join(telling[-count:])
+
+
+def end_of(file: IO[bytes], size: int = 4000) -> bytes:
+    """Without moving its position, which a program that still writes to it may share."""
+    return os.pread(file.fileno(), size, max(0, os.fstat(file.fileno()).st_size - size))

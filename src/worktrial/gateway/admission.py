@@ -1,17 +1,19 @@
 """Checks what an agent asks for, before anything is sent or spent."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 from worktrial.core.records import Billing, Usage
+from worktrial.core.trajectory import Observation
 from worktrial.gateway.chat import metered
 from worktrial.gateway.features import Permits, objection_to
-from worktrial.gateway.meter import Fingerprint
 from worktrial.gateway.upstream import Upstream
 from worktrial.gateway.vendors import is_mantle
-from worktrial.gateway.wire import Json, Route, Wire, as_text, billing_of
+from worktrial.gateway.wire import Json, ModelInput, Route, Wire, as_text, billing_of
 from worktrial.gateway.wires import WIRES
 
 # Each comma or bracket becomes an object many times its size once the request is parsed.
@@ -25,6 +27,31 @@ class Refused(Exception):
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
         self.status = status
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """What a request asks, without what clients change when they try it again.
+
+    They stop streaming, move cache marks, add a nudge, or keep the reasoning that had arrived.
+    """
+
+    turns: int  # The model's, so far.
+    news: frozenset[int]  # Hashes of what it has been told since the last of them.
+
+    @classmethod
+    def of(cls, told: Iterable[ModelInput]) -> "Fingerprint":
+        groups = [list(group) for _, group in groupby(told, lambda part: part is None)]
+        said = [[part for part in group if part] for group in groups if group[0] is not None]
+        news = (
+            (part.call_id, part.content) if isinstance(part, Observation) else part.message
+            for part in (said[-1] if said else ())
+            if isinstance(part, Observation) or (part.source != "system" and part.message)
+        )
+        return cls(len(said), frozenset(map(hash, news)))
+
+    def repeats(self, earlier: "Fingerprint") -> bool:
+        return self.turns == earlier.turns and self.news >= earlier.news
 
 
 @dataclass(frozen=True)

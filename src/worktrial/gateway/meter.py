@@ -4,9 +4,8 @@ import asyncio
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any, Literal
 
 from worktrial.core.background import TaskSet
@@ -14,14 +13,13 @@ from worktrial.core.clock import Clock
 from worktrial.core.errors import Fault
 from worktrial.core.records import Call, now
 from worktrial.core.settings import Limits
-from worktrial.core.trajectory import Observation
 from worktrial.core.units import format_duration
-from worktrial.gateway.admission import Admitted
+from worktrial.gateway.admission import Admitted, Fingerprint
 from worktrial.gateway.blame import Failure
 from worktrial.gateway.budget import Budget
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.gateway.upstream import Upstream
-from worktrial.gateway.wire import Blame, Json, ModelInput, as_object, as_text, objects
+from worktrial.gateway.wire import Blame, Json, as_object, as_text, objects
 
 MAX_CALLS_AT_ONCE = 16  # More wait their turn. It bounds what one agent can make the runner hold.
 MAX_WAITING = 128
@@ -32,31 +30,6 @@ _SHORT_SILENCE, _LONG_SILENCE = 1.0, 300.0
 _MAX_MODELS = 8
 
 Cutoff = Literal["token_limit", "cost_limit", "budget"]
-
-
-@dataclass(frozen=True)
-class Fingerprint:
-    """What a request asks, without what clients change when they try it again.
-
-    They stop streaming, move cache marks, add a nudge, or keep the reasoning that had arrived.
-    """
-
-    turns: int  # The model's, so far.
-    news: frozenset[int]  # Hashes of what it has been told since the last of them.
-
-    @classmethod
-    def of(cls, told: Iterable[ModelInput]) -> "Fingerprint":
-        groups = [list(group) for _, group in groupby(told, lambda part: part is None)]
-        said = [[part for part in group if part] for group in groups if group[0] is not None]
-        news = (
-            (part.call_id, part.content) if isinstance(part, Observation) else part.message
-            for part in (said[-1] if said else ())
-            if isinstance(part, Observation) or (part.source != "system" and part.message)
-        )
-        return cls(len(said), frozenset(map(hash, news)))
-
-    def repeats(self, earlier: "Fingerprint") -> bool:
-        return self.turns == earlier.turns and self.news >= earlier.news
 
 
 @dataclass(frozen=True)

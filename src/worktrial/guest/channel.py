@@ -7,11 +7,43 @@ import queue
 import sys
 import threading
 
-from worktrial.guest import notes, wire
+from worktrial.guest import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Iterator
+
+
+class _Defaults:
+    """For the C half of the `json` module, which is used alone: the rest is slow to import."""
+
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_float = parse_constant = float
+    parse_int = int
+
+
+try:
+    _json: Any = __import__("_json")
+    _scan = _json.make_scanner(_Defaults)
+    _encode = _json.make_encoder(
+        None, None, _json.encode_basestring_ascii, None, ":", ",", False, False, True
+    )
+except (ImportError, AttributeError, TypeError):  # That half is private, and may change.
+    import json
+
+    _scan = json.JSONDecoder().raw_decode
+
+    def _encode(value: object, _: int) -> list[str]:
+        return [json.dumps(value)]
+
+
+def _from_json(payload: bytes) -> Any:
+    return _scan(payload.decode(), 0)[0]
+
+
+def _to_json(value: object) -> bytes:
+    return "".join(_encode(value, 0)).encode()
 
 
 class Closed(Exception):
@@ -59,7 +91,7 @@ class Stream:
         elif kind == wire.DATA:
             self._inbox.put(payload)
         elif kind == wire.NOTE:
-            self._inbox.put(notes.decode(payload))
+            self._inbox.put(_from_json(payload))
         elif kind == wire.END:
             self._inbox.put(None)
         else:
@@ -84,7 +116,7 @@ class Channel:
         self.streams: dict[int, Stream] = {}
 
     def write(self, number: int, kind: int, body: bytes | dict[str, Any] = b"") -> None:
-        payload = body if isinstance(body, bytes) else notes.encode(body)
+        payload = body if isinstance(body, bytes) else _to_json(body)
         with self._lock:
             self._output.write(wire.HEADER.pack(number, kind, len(payload)) + payload)
             self._output.flush()
@@ -106,7 +138,7 @@ class Channel:
             payload = self._input.read(length)
             if kind == wire.OPEN:
                 self.streams[number] = Stream(self, number)
-                yield notes.decode(payload), self.streams[number]
+                yield _from_json(payload), self.streams[number]
                 continue
             stream = self.streams.get(number)
             if stream is not None:

@@ -19,7 +19,7 @@ from worktrial.core.text import last_lines
 from worktrial.guest import wire
 
 # Each comes after those that it imports. A guest compiles only those of its own system.
-_FIRST = ("wire", "notes", "channel", "pipes")
+_FIRST = ("wire", "channel", "pipes")
 _OWN = {
     "posix": ("posix", "processes", "commands"),
     "nt": ("windows_paths", "windows_jobs", "windows_processes", "windows_commands"),

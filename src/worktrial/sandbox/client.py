@@ -45,7 +45,7 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
             await client.start(spec)
             if spec.network and "closed_network" in provider.abilities:
                 client.add_variables(
-                    await stack.enter_async_context(proxied_network(client, spec.network))
+                    await stack.enter_async_context(via_proxy(client, spec.network))
                 )
             unclaimed = None
             yield client
@@ -55,7 +55,7 @@ async def open_sandbox(provider: Provider, spec: MachineSpec) -> AsyncIterator[S
 
 
 @contextlib.asynccontextmanager
-async def proxied_network(sandbox: Sandbox, network: Network) -> AsyncIterator[dict[str, str]]:
+async def via_proxy(sandbox: Sandbox, network: Network) -> AsyncIterator[dict[str, str]]:
     """Yields the variables by which a command reaches that network, within this context."""
     if not network:
         yield {}

@@ -133,9 +133,8 @@ async def copy_container(original: Resources, max_bytes: int) -> AsyncIterator[R
     engine, there = original.engine, f"/containers/{original.name}"
     async with Resources(engine, original.run) as resources:
         facts = await engine.call("GET", f"{there}/json")
-        await resources.container(
-            resources.name, _config(await resources.image_of(original.name), facts)
-        )
+        image = await resources.image_of(original.name)
+        await resources.container(resources.name, _config(image, facts))
         writable = (m["Destination"] for m in facts["Mounts"] if m["Type"] == "volume" and m["RW"])
         for place in sorted(writable):
             async with archives.fetched(engine, f"{there}/archive", max_bytes, path=place) as file:

@@ -141,14 +141,13 @@ class DockerProvider:
             others = services.containers() if services else {}
             containers = DockerContainers(resources, setup.start, others)
             stack.callback(containers.close)
+        kept = Kept(_enter_command(resources, setup, env), resources.remove) if spec.keep else None
         return Machine(
             *(output, writer, last_words, setup.workspace, env, mounts),
             # The guest sees the daemon's whole disk, so `watch_disk` does that part.
             guest_settings={"limits": guest_limits(spec, disk=2**62)},
             image_digest=setup.image,
-            kept=Kept(_enter_command(resources, setup, env), resources.remove)
-            if spec.keep
-            else None,
+            kept=kept,
             containers=containers,
         )
 
@@ -229,8 +228,6 @@ def _enter_command(resources: Resources, setup: Setup, env: Mapping[str, str]) -
     docker = ["env", *chosen, "docker"] if chosen else ["docker"]
     options = ["-it", "-u", setup.user or "0", "-w", setup.workspace]
     options += [f"-e{name}={env[name]}" for name in ("HOME", "PATH")]
-    start, enter = (
-        ["start", *resources.containers],
-        ["exec", *options, resources.name, env["SHELL"]],
-    )
+    start = ["start", *resources.containers]
+    enter = ["exec", *options, resources.name, env["SHELL"]]
     return f"{shlex.join(docker + start)} && {shlex.join(docker + enter)}"

@@ -68,18 +68,14 @@ class Resources:
         """Of its files as they are now, without its volumes."""
         body, query = {"Labels": self._labels}, {"container": container, "repo": self.name}
         committing = self.engine.call_at_length("POST", "/commit", lambda _: None, body, **query)
-        await self._request_to_the_end("images", self.name, committing)
+        await self._send("images", self.name, committing)
         return self.name
 
     async def _make(self, kind: Kind, called: str, config: Mapping[str, Any], **query: str) -> None:
         body = {**config, "Labels": self._labels}
-        await self._request_to_the_end(
-            kind, called, self.engine.call("POST", f"/{kind}/create", body, **query)
-        )
+        await self._send(kind, called, self.engine.call("POST", f"/{kind}/create", body, **query))
 
-    async def _request_to_the_end(
-        self, kind: Kind, called: str, call: Coroutine[Any, Any, Any]
-    ) -> None:
+    async def _send(self, kind: Kind, called: str, call: Coroutine[Any, Any, Any]) -> None:
         # The daemon carries out a request that was given up, so `remove` must wait for it.
         self._requests.append(request := asyncio.create_task(call))
         if called not in self._made[kind]:

@@ -1,10 +1,11 @@
 """Carries files to the daemon, which may share no disk with this host."""
 
 import asyncio
+import contextlib
 import os
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,25 +25,21 @@ async def cached_volume(engine: Engine, run: str, folder: Path, image: str) -> s
     """Of a folder's content, links included. Any image will do: its container never starts."""
     members = await asyncio.to_thread(lambda: list(_members_of(folder.resolve(), CONTENT)))
     name = f"worktrial-files-{(await asyncio.to_thread(_digest, members))[:32]}"
-    async with build_lock(name), Resources(engine, run) as resources:
+    async with build_lock(name):
         labels = {"worktrial-cache": "true"}
         await engine.call("POST", "/volumes/create", {"Name": name, "Labels": labels})
-        container = await _container_with(resources, name, image)
-        files = f"/containers/{container}/archive"
-        if await engine.call_if_there("HEAD", files, path=f"{_MOUNT_POINT}/{_WHOLE}") is None:
-            await put(engine, container, _MOUNT_POINT, [*members, (tarfile.TarInfo(_WHOLE), None)])
+        async with _mounted(engine, run, name, image) as container:
+            files = f"/containers/{container}/archive"
+            if await engine.call_if_there("HEAD", files, path=f"{_MOUNT_POINT}/{_WHOLE}") is None:
+                members.append((tarfile.TarInfo(_WHOLE), None))
+                await put(engine, container, _MOUNT_POINT, members)
     return name
 
 
 async def fill(resources: Resources, volume: str, image: str, entries: Iterable[Entry]) -> None:
-    async with Resources(resources.engine, resources.run) as own:
-        container = await _container_with(own, volume, image)
-        await put(
-            resources.engine,
-            container,
-            _MOUNT_POINT,
-            [member_for(entry, entry.path) for entry in entries],
-        )
+    members = [member_for(entry, entry.path) for entry in entries]
+    async with _mounted(resources.engine, resources.run, volume, image) as container:
+        await put(resources.engine, container, _MOUNT_POINT, members)
 
 
 async def put(engine: Engine, container: str, folder: str, members: list[Member]) -> None:
@@ -73,13 +70,13 @@ def member_for(entry: Entry, name: str) -> Member:
     return info, entry.source
 
 
-async def _container_with(resources: Resources, volume: str, image: str) -> str:
-    """The daemon takes files only by way of a container."""
+@contextlib.asynccontextmanager
+async def _mounted(engine: Engine, run: str, volume: str, image: str) -> AsyncIterator[str]:
+    """Yields a container's name. The daemon takes files only by way of one."""
     host = {"NetworkMode": "none", "Mounts": [mount(volume, _MOUNT_POINT, False, False)]}
-    await resources.container(
-        resources.name, {"Image": image, "Entrypoint": ["-"], "HostConfig": host}
-    )
-    return resources.name
+    async with Resources(engine, run) as own:
+        await own.container(own.name, {"Image": image, "Entrypoint": ["-"], "HostConfig": host})
+        yield own.name
 
 
 def _members_of(path: Path, name: str) -> Iterator[Member]:

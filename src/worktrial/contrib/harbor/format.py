@@ -68,9 +68,8 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
         raise InputError(f"{shown(earlier)}: an earlier conversation is not supported.")
     reader = TaskReader(document, table, files, settings, variables)
     environment, steps = reader.environment, list(reader.steps())
-    plan = StepPlan(
-        steps, settings.verifier == "exposed", reader.agent[0], table.environment.network
-    )
+    exposed = settings.verifier == "exposed"
+    plan = StepPlan(steps, exposed, reader.agent[0], table.environment.network)
     tool_servers, strategy = list(reader.tool_servers()), table.multi_step_reward_strategy
     ways = sorted({"separate" if s.verifier.environment else settings.verifier for s in steps})
     sign = next(_signs_of_live_state(reader, steps), None) if "snapshot" in ways else None

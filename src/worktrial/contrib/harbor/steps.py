@@ -15,12 +15,11 @@ from worktrial.core.driver import Step, TrialContext
 from worktrial.core.environment import Network
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder
-from worktrial.core.programs import end_of
 from worktrial.core.records import Record
 from worktrial.core.sandbox import FileError, OpenSandbox, SubmissionRefused
-from worktrial.core.text import last_lines, printable, shorten
+from worktrial.core.text import end_of, last_lines, printable, shorten
 from worktrial.core.tree import Tree
-from worktrial.sandbox.client import proxied_network
+from worktrial.sandbox.client import via_proxy
 
 OUTCOME, ARTIFACTS = "outcome.json", "artifacts"
 OUTCOME_VERSION = 1
@@ -144,7 +143,7 @@ class StepRunner:
             return f"workdir/ could not be copied in: {error}"
         if not (has_script or step.health):
             return None
-        async with proxied_network(sandbox, self.plan.network) as proxy:
+        async with via_proxy(sandbox, self.plan.network) as proxy:
             script = Execution(["bash", "setup.sh"], self.plan.user, proxy, _SETUP_SECONDS)
             if has_script and (failure := (await self._execute(step, script)).failure):
                 return f"setup.sh {failure}"
@@ -165,7 +164,7 @@ class StepRunner:
         sandbox = self.context.sandbox
         for is_side in (False, True):
             hooks = [hook for hook in step.collect if bool(hook.service) == is_side]
-            async with proxied_network(sandbox, self.plan.network if hooks else Network()) as proxy:
+            async with via_proxy(sandbox, self.plan.network if hooks else Network()) as proxy:
                 for hook in hooks:  # As in Harbor, one that fails stops nothing.
                     await self._execute(step, hook if is_side else replace(hook, env=proxy))
             async with sandbox.frozen():

@@ -13,7 +13,7 @@ from worktrial.core.environment import Network
 from worktrial.core.sandbox import OpenSandbox, Sandbox
 from worktrial.core.settings import Limits
 from worktrial.core.tree import Tree
-from worktrial.sandbox.client import proxied_network
+from worktrial.sandbox.client import via_proxy
 
 LOGS, OUTPUT = "verifier", "test-stdout.txt"
 RUN_TESTS = ("bash", "-c", f"(/tests/test.sh) > /logs/{LOGS}/{OUTPUT} 2>&1")
@@ -90,7 +90,7 @@ class Verifier:
     ) -> Rewards:
         """`containers` are on the sandbox's network."""
         await spare_own_hosts(sandbox)
-        async with proxied_network(sandbox, self.network) as proxy:
+        async with via_proxy(sandbox, self.network) as proxy:
             ended = await containers.execute(replace(self.run, env={**proxy, **self.run.env}))
         await containers.copy_out(Source(f"/logs/{LOGS}"), out, limits.output)
         await asyncio.to_thread(self._hide_variables, out / LOGS)

@@ -20,8 +20,7 @@ from worktrial.contrib.ray.scheduler import NodeFacts, Scheduler
 from worktrial.core.background import TaskSet
 from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
-from worktrial.core.programs import end_of
-from worktrial.core.text import Notify, last_lines
+from worktrial.core.text import Notify, end_of, last_lines
 from worktrial.core.units import MB
 
 IDLE_SECONDS = 60.0  # Then a node is let go, so that an autoscaler can remove it.
@@ -114,9 +113,8 @@ class Cluster:
         client = self._by_node.get(node.id)
         if client is None or client.peer.lost:
             number = next(self._numbers)
-            client = NodeClient(
-                node.name, functools.partial(self._link.tell, "send", number), self._notify
-            )
+            write = functools.partial(self._link.tell, "send", number)
+            client = NodeClient(node.name, write, self._notify)
             self._clients[number] = self._by_node[node.id] = client
             self._serving.start(self._serve(number, node, client))
         try:

@@ -76,7 +76,7 @@ class OnRay:
         is_for_an_agent = spec.side_services
         async with (
             cluster.scheduler.take(spec.hardware, may_overcommit=not is_for_an_agent) as node,
-            self._client_of_sound(cluster, node) as client,
+            self._sound_client(cluster, node) as client,
         ):
             with client.named_in_faults():
                 for upload in uploads:
@@ -122,9 +122,7 @@ class OnRay:
             raise Fault("sandbox", first_few(sorted(refusals), separator="\n"), lasting=True)
 
     @contextlib.asynccontextmanager
-    async def _client_of_sound(
-        self, cluster: Cluster, node: NodeFacts
-    ) -> AsyncIterator[NodeClient]:
+    async def _sound_client(self, cluster: Cluster, node: NodeFacts) -> AsyncIterator[NodeClient]:
         """A node may join at any time. If it is unfit, the trial's next try goes elsewhere."""
         async with contextlib.AsyncExitStack() as stack:
             try:

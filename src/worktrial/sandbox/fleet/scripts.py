@@ -11,8 +11,8 @@ from typing import IO
 
 from worktrial.core.errors import Fault
 from worktrial.core.places import users_cache
-from worktrial.core.programs import end_of, ends_within, kill_group
-from worktrial.core.text import last_lines, printable
+from worktrial.core.programs import ends_within, kill_group
+from worktrial.core.text import end_of, last_lines, printable
 from worktrial.core.units import MB
 
 GRACE = 10.0  # After Ctrl-C. A request that is cut off may make a machine that is not yet listed.

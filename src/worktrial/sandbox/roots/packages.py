@@ -30,7 +30,7 @@ _PIP_SETTINGS = (
     *("cert", "client-cert", "proxy", "timeout", "default-timeout"),
 )
 _PIP_FILES = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
-_HOST_PATHS = "/run/host"  # In memory, so that nothing of the host's stays in the root.
+_HOST = "/run/host"  # In memory, so that nothing of the host's stays in the root.
 
 
 async def install(
@@ -42,9 +42,7 @@ async def install(
         if apt:
             await run_in(root, env, ["sh", "-ec", _APT, "sh", *apt])
         if pip:
-            settings, mounts = await host.in_thread(
-                _mount_host_paths, _pip_settings(), scratch / "lent"
-            )
+            settings, mounts = await host.in_thread(_mount_paths, _pip_settings(), scratch / "lent")
             await run_in(root, env, ["sh", "-ec", _PIP, "sh", *pip], mounts, settings)
     except ProgramFailed as failure:
         if str(failure).startswith("bwrap:"):  # The host's trouble, not the image's.
@@ -70,7 +68,7 @@ async def run_in(
     """What may hold a password goes by the environment, which other users cannot read."""
     options = [*host.AS_LONE_ROOT, "--unshare-all", "--share-net", "--new-session"]
     options += ["--bind", str(root), "/", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
-    options += ["--tmpfs", "/tmp", "--tmpfs", _HOST_PATHS, *mounts]
+    options += ["--tmpfs", "/tmp", "--tmpfs", _HOST, *mounts]
     for file in ("/etc/resolv.conf", "/etc/hosts"):
         options += ["--ro-bind-try", file, file]
     for name, value in {**env, "DEBIAN_FRONTEND": "noninteractive"}.items():
@@ -104,9 +102,7 @@ def _pip_settings() -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _mount_host_paths(
-    settings: Mapping[str, str], copies: Path
-) -> tuple[dict[str, str], list[str]]:
+def _mount_paths(settings: Mapping[str, str], copies: Path) -> tuple[dict[str, str], list[str]]:
     """Mounts the certificates and folders that settings name, and points the settings there."""
     mounts: list[str] = []
 
@@ -114,11 +110,7 @@ def _mount_host_paths(
         path = Path(unquote(word[7:]) if word.startswith("file://") else os.path.expanduser(word))
         if not (path.is_absolute() and path.exists()):
             return word
-        lent = (
-            f"file://{_HOST_PATHS}{word[7:]}"
-            if word.startswith("file://")
-            else f"{_HOST_PATHS}{path}"
-        )
+        lent = f"file://{_HOST}{word[7:]}" if word.startswith("file://") else f"{_HOST}{path}"
         if path.name == "simple" and not Path.home().is_relative_to(path.parent):
             path = path.parent  # The pages of a mirror's index link to files that lie beside it.
         source = path.resolve()
@@ -127,7 +119,7 @@ def _mount_host_paths(
             source = copies / str(len(mounts))
             (shutil.copytree if path.is_dir() else shutil.copyfile)(path, source)
             host.give_to_sandbox_user(source, *(below for below, _ in image_cache.walk(source)))
-        mounts.extend(["--ro-bind", str(source), f"{_HOST_PATHS}{path}"])
+        mounts.extend(["--ro-bind", str(source), f"{_HOST}{path}"])
         return lent
 
     return {name: " ".join(map(inside, text.split())) for name, text in settings.items()}, mounts

@@ -9,9 +9,8 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from worktrial.contrib.harbor.logs.atif import AtifFiles
-from worktrial.core.programs import end_of
 from worktrial.core.records import CheckResult, Usage
-from worktrial.core.text import shorten
+from worktrial.core.text import end_of, shorten
 from worktrial.core.trajectory import Trajectory
 from worktrial.core.tree import digest_of
 from worktrial.results.logs.jsonfile import read_as
