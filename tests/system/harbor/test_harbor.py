@@ -59,7 +59,7 @@ async def test_the_agent_and_the_tests_have_networks_of_their_own(files):
     toml = 'agent = {network_mode = "allowlist", allowed_hosts = ["*.example.org"]}'
     task = await load(harbor_task(files, files={"task.toml": toml}))
     assert str(task.environment.network) == "*.example.org"
-    assert task.driver.route.steps[0].verifier.network.public
+    assert task.driver.plan.steps[0].verifier.network.public
 
 
 @pytest.mark.parametrize(
