@@ -44,7 +44,7 @@ class ScriptSettings(CheckSettings):
 
 
 @dataclass
-class _NoGrade(Exception):
+class _NoGrade:
     """The script gave no grade, which the submission may or may not have caused."""
 
     what: str
