@@ -8,6 +8,7 @@ from typing import Any
 
 from worktrial.cli.terminal import print_table, say
 from worktrial.core.errors import first_few
+from worktrial.core.plan import with_variant
 from worktrial.core.records import Usage
 from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import shown
@@ -68,7 +69,7 @@ def print_plan(preview: Preview) -> None:
     )
     rows = [
         [
-            f"{t.id}@{t.draw.variant}" if t.draw.variant else t.id,
+            with_variant(t.id, t.draw.variant),
             _kind(plan.placements[t.key], several=len(plan.backends.all) > 1),
             len(t.checks),
             _limits(plan.limits_of(t)),
@@ -97,8 +98,8 @@ def print_who_and_where(preview: Preview, to_run: Mapping[str, int]) -> None:
         for name, value in _facts(system).items():
             if value:
                 say(f"  {name:<10}{value}")
-    on_ray = " on Ray" if settings.executor == "ray" else ""
-    say(f"\nSandbox     {preview.record.sandbox}{on_ray}, {settings.concurrency} at a time")
+    on_cluster = "" if settings.executor == "local" else f" on {settings.executor.title()}"
+    say(f"\nSandbox     {preview.record.sandbox}{on_cluster}, {settings.concurrency} at a time")
     for image in list(dict.fromkeys(t.image for t in preview.record.tasks if t.image))[:_MAX_TASKS]:
         say(f"Image       {image}")
     if judge := preview.needs.judge:

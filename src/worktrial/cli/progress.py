@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from worktrial.cli.terminal import console, say, text
-from worktrial.core.plan import TrialRecord
+from worktrial.core.plan import TrialRecord, with_variant
 from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shorten
 from worktrial.core.units import format_duration, format_usd
@@ -81,7 +81,7 @@ def _counts(progress: Progress) -> str:
 
 
 def _trial_line(trial: TrialRecord, state: TrialState) -> Text:
-    task = f"{trial.task}@{trial.variant}" if trial.variant else trial.task
+    task = with_variant(trial.task, trial.variant)
     name = f"{trial.id[:SHORT_ID]} {task} {trial.system} #{trial.repeat}"
     if fault := state.fault:
         return text(f"{name}: {fault.kind} fault: {shorten(fault.message, 300)}", "yellow")

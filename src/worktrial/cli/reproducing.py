@@ -90,7 +90,7 @@ def _tell(
         print_json(
             {
                 "run": None if found is None else str(plan.run.path),
-                "differences": [each.model_dump() for each in differences],
+                "differences": differences,
                 "systems": [each.model_dump() for each in found or ()],
                 "agrees": agrees,
             }

@@ -40,7 +40,7 @@ def present(
     if plot:  # First, so that a pipe which closes early, as `head` does, cannot cost the chart.
         save_chart(document.chart, plot)
     if form == "json":
-        print_json(result.model_dump(mode="json"))
+        print_json(result)
         for warning in document.warnings if warn else ():
             say(warning, "yellow", stderr=True)
     elif form == "markdown":

@@ -69,8 +69,9 @@ def _conclude(outcome: Outcome, as_json: bool, fail_under: float | None) -> int:
     _say_what_next(outcome.run, trials)
     board = report_of(trials)
     if as_json:
-        stops = [stop.model_dump(mode="json") for stop in outcome.stops]
-        print_json({"run": str(outcome.run), **board.model_dump(mode="json"), "early_stops": stops})
+        print_json(
+            {"run": str(outcome.run), **board.model_dump(mode="json"), "early_stops": outcome.stops}
+        )
     else:
         print_leaderboard(board)
         for stop in outcome.stops:

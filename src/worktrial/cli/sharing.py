@@ -11,7 +11,7 @@ from worktrial.core.units import plural
 from worktrial.reports.diff import Diff
 from worktrial.reports.differences import Difference
 from worktrial.reports.document import Table
-from worktrial.reports.export import Exported
+from worktrial.reports.export import OWN_FORMATS, Exported
 from worktrial.reports.verify.findings import Verification
 
 _MAX_LINES = 100  # The JSON has them all.
@@ -24,8 +24,8 @@ def print_exported(exported: Exported, out: Path, to: str, *, quietly: bool) -> 
         return
     few = len(exported.files) <= 3
     where = f"{plural(len(exported.files), 'file')} in {shown(out)}"
-    say(f"Wrote {first_few(exported.files) if few and to != 'eee' else where}.")
-    if to == "eee":
+    say(f"Wrote {first_few(exported.files) if few and to in OWN_FORMATS else where}.")
+    if to not in OWN_FORMATS:
         say(f"To check them: worktrial verify {shlex.quote(shown(out))}", "dim", stderr=True)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from worktrial.cli.terminal import print_table, say
 from worktrial.core.errors import first_few
+from worktrial.core.plan import QUESTIONS
 from worktrial.core.text import shorten, shown
 from worktrial.core.units import plural
 from worktrial.reports.document import Table, Text
@@ -55,7 +56,7 @@ def print_new_task(path: Path, materials: "Materials", proposals: Sequence["Prop
 
 
 def print_checked(task: "CheckedTask") -> None:
-    if task.ok and task.format == "questions":
+    if task.ok and task.format == QUESTIONS:
         return  # There may be thousands.
     draws = f" ({plural(task.draws, 'draw')})" if task.draws > 1 else ""
     verdict = "sound" if task.ok else plural(len(task.problems), "problem")
@@ -81,9 +82,7 @@ def print_verdict(tasks: Sequence["CheckedTask"]) -> None:
     flawed = sum(not task.ok for task in tasks)
     found = f"{flawed:,} with problems" if flawed else "no problem found"
     say(f"\n{plural(len(tasks), 'task')} checked: {found}.", "bold")
-    for note in dict.fromkeys(
-        n for t in tasks if t.ok and t.format == "questions" for n in t.notes
-    ):
+    for note in dict.fromkeys(n for t in tasks if t.ok and t.format == QUESTIONS for n in t.notes):
         say(note, "dim")
 
 

@@ -2,6 +2,8 @@
 
 import json
 import textwrap
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.text import Text
@@ -9,6 +11,7 @@ from rich.text import Text
 from worktrial.core.text import printable
 from worktrial.reports.document import Document, Table
 
+Result = TypeVar("Result")
 _STYLES = {
     "": "",
     "strong": "bold",
@@ -37,7 +40,16 @@ def say(content: str, style: str = "", *, stderr: bool = False, on: Console | No
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    """Records may lie anywhere in it."""
+    print(json.dumps(value, indent=2, allow_nan=False, default=_as_json))
+
+
+def _as_json(record: Any) -> Any:
+    return record.model_dump(mode="json")
+
+
+def print_result(result: Result, as_json: bool, in_words: Callable[[Result], object]) -> None:
+    (print_json if as_json else in_words)(result)
 
 
 def print_document(document: Document) -> None:

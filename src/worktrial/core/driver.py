@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from worktrial.core.sandbox import Exit, OpenSandbox, Sandbox
+from worktrial.core.sandbox import MAX_FILES, Exit, OpenSandbox, Sandbox
 from worktrial.core.settings import Limits
-from worktrial.guest.wire import MAX_FILES
 
 if TYPE_CHECKING:
     from worktrial.core.task import Solution, Task

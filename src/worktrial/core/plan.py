@@ -97,6 +97,10 @@ class TrialRecord(Record):
         return self.task, self.variant, self.seed
 
 
+def with_variant(task_id: str, variant: str | None) -> str:
+    return f"{task_id}@{variant}" if variant else task_id
+
+
 def files_key(task_id: str, task_format: str) -> str:
     """Under which a task's files are listed. The questions of one file share theirs."""
     return task_id.partition("/")[0] + "/" if task_format == QUESTIONS else task_id

@@ -42,6 +42,8 @@ ABILITY_IN_WORDS: dict[Ability, str] = {
     "graders": "a new machine for each grader and generator",
 }
 
+MAX_FILES = 50_000  # That one download brings out of a sandbox, unless more are allowed.
+
 Breach = Literal["time_limit", "memory_limit", "process_limit", "disk_limit"]
 Sink = Callable[[bytes], object]
 

@@ -27,6 +27,5 @@ STDOUT = b"1"
 STDERR = b"2"
 TAIL = 64 * 1024  # How much is kept of the end of output that is too long.
 
-MAX_FILES = 50_000
 MAX_PATH = 900  # Bytes. Leaves room for the run folder's own path, on any host.
 MAX_DEPTH = 64

@@ -28,8 +28,7 @@ from worktrial.results.reading import Reading
 from worktrial.results.runs import RunTrial, frame_of, grouped_by_origin
 from worktrial.results.tables import TableFile
 from worktrial.store.results import load_trials
-from worktrial.store.run import RunFolder
-from worktrial.store.stops import early_stops
+from worktrial.store.run import RunFolder, early_stops
 
 _SET_APART = ("repeat", "variant", "seed", "feedback")  # Trials of one system on one task.
 

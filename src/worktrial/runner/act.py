@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from worktrial.agents.direct import DirectModel
+from worktrial.agents.simple import DirectModel
 from worktrial.core.agent import Job
 from worktrial.core.clock import Clock
 from worktrial.core.driver import Step, TrialContext

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Set
 
 from worktrial.core import registry
 from worktrial.core.errors import first_few
-from worktrial.core.plan import PlanRecord, TaskRecord
+from worktrial.core.plan import PlanRecord, TaskRecord, with_variant
 from worktrial.core.records import Record
 from worktrial.core.units import plural
 
@@ -50,7 +50,7 @@ def _changes(before: PlanRecord, after: PlanRecord) -> Iterator[str]:
             yield from _differences(system.name, system, systems[system.name], None)
     tasks = {(task.id, task.variant, task.repeat): task for task in after.tasks}
     for task in before.tasks:
-        name = f"{task.id}@{task.variant}" if task.variant else task.id
+        name = with_variant(task.id, task.variant)
         if now := tasks.get((task.id, task.variant, task.repeat)):
             yield from _differences(name, task, now, _TASK_FIELDS)
         elif task.repeat in (None, 1):

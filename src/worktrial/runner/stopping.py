@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from worktrial.core.errors import InputError, suggest
 from worktrial.runner.plan import Plan, Trial
 from worktrial.runner.progress import Progress
-from worktrial.store.stops import early_stops, record_early_stops, skipped_by
+from worktrial.store.run import early_stops, record_early_stops, skipped_by
 from worktrial.store.trial import TrialState
 
 if TYPE_CHECKING:

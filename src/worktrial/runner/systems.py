@@ -7,7 +7,7 @@ from collections.abc import Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from worktrial.agents.direct import DirectModel
+from worktrial.agents.simple import DirectModel
 from worktrial.core import registry
 from worktrial.core.agent import API_IN_WORDS, AgentSettings, Harness, Traits
 from worktrial.core.errors import Problems, SettingError

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from worktrial.core.errors import Fault
-from worktrial.core.sandbox import SubmissionRefused
+from worktrial.core.sandbox import MAX_FILES, SubmissionRefused
 from worktrial.core.text import printable, shown
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import format_size
@@ -62,7 +62,7 @@ class GuestFiles:
         destination: Path,
         max_bytes: int,
         exclude: Sequence[str] = (),
-        max_files: int = wire.MAX_FILES,
+        max_files: int = MAX_FILES,
     ) -> dict[str, str]:
         destination.mkdir(exist_ok=True)
         request = {"op": "download", "path": source, "max_bytes": max_bytes, "exclude": exclude}
@@ -104,7 +104,7 @@ async def _send_entry(entry: Entry, stream: Stream) -> bool:
     return wanted
 
 
-def explain_refusal(result: Note, max_bytes: int, max_files: int = wire.MAX_FILES) -> str:
+def explain_refusal(result: Note, max_bytes: int, max_files: int = MAX_FILES) -> str:
     size = result.get("size")
     if isinstance(size, int) and 0 < size < 2**100:
         return f"it is {format_size(size)}, and the limit is {format_size(max_bytes)}"
@@ -116,7 +116,7 @@ def explain_refusal(result: Note, max_bytes: int, max_files: int = wire.MAX_FILE
 class Receiver(ExitStack):
     """Writes only new plain files and folders, so no path can lead outside the destination."""
 
-    def __init__(self, destination: Path, max_bytes: int, max_files: int = wire.MAX_FILES) -> None:
+    def __init__(self, destination: Path, max_bytes: int, max_files: int = MAX_FILES) -> None:
         super().__init__()
         self._destination = destination
         self._room = max_bytes

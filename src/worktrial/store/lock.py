@@ -11,8 +11,7 @@ from worktrial.core.lock import Lock, LockedTrial
 from worktrial.core.places import BUNDLED
 from worktrial.core.plan import PlanRecord, Recipe, TrialRecord
 from worktrial.core.text import shown
-from worktrial.store.run import RunFolder
-from worktrial.store.stops import early_stops, skipped_by
+from worktrial.store.run import RunFolder, early_stops, skipped_by
 
 
 def lock_of(run: RunFolder) -> Lock:

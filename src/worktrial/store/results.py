@@ -10,8 +10,7 @@ from worktrial.core.errors import FaultKind
 from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import PASS_MARK, Feedback, MachineRecord, Record, Spend, Stop
 from worktrial.core.revisions import is_outdated
-from worktrial.store.run import RunFolder
-from worktrial.store.stops import early_stops, skipped_by
+from worktrial.store.run import RunFolder, early_stops, skipped_by
 from worktrial.store.trial import TrialFolder, TrialState
 
 Status = Literal["graded", "fault", "pending", "skipped"]
@@ -75,7 +74,7 @@ class TrialResult(Record):
     image_digest: str | None
     network: str
     labels: dict[str, str | float]
-    rewards: dict[str, float] | None = None  # Those that a Harbor task's tests gave.
+    rewards: dict[str, float] | None = None  # By name, if its grader gives several.
 
 
 def results_of(

@@ -16,6 +16,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.places import RUN_MARKER, is_run_folder
 from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import Record, now
+from worktrial.core.stopping import EarlyStop
 from worktrial.core.text import shown, slug
 from worktrial.core.tree import is_litter
 from worktrial.store.files import encode_large, numbered, read_record, write_record, write_whole
@@ -164,3 +165,32 @@ class RunFolder:
     def _trial_paths(self) -> dict[str, str]:
         places = glob.iglob("trials/*/*.*.*/", root_dir=self.path)
         return {place[:-1].rpartition(".")[2]: place for place in places}
+
+
+class _Stops(Record):
+    stops: list[EarlyStop]
+
+
+def _latest(run: RunFolder) -> int:
+    return max(numbered(run.path / "stops", "stops", ".json"), default=0)
+
+
+def early_stops(run: RunFolder) -> list[EarlyStop]:
+    record = read_record(run.path / "stops" / f"stops-{_latest(run)}.json", _Stops)
+    return record.stops if record else []
+
+
+def record_early_stops(run: RunFolder, stops: list[EarlyStop]) -> None:
+    """Each change adds a file, and the last one lists those that stand."""
+    if _timeless(stops) != _timeless(early_stops(run)):
+        (run.path / "stops").mkdir(exist_ok=True)
+        write_record(run.path / "stops" / f"stops-{_latest(run) + 1}.json", _Stops(stops=stops))
+
+
+def _timeless(stops: list[EarlyStop]) -> list[object]:
+    """A time loses its microseconds when it is stored."""
+    return [stop.model_dump(exclude={"time"}) for stop in stops]
+
+
+def skipped_by(stops: list[EarlyStop]) -> set[str]:
+    return {trial for stop in stops if not stop.rule.shadow for trial in stop.skipped}

@@ -7,8 +7,7 @@ import polars as pl
 
 from worktrial.core.stopping import EarlyStop, StopWhen
 from worktrial.reports.standings import Standing
-from worktrial.store.run import RunFolder
-from worktrial.store.stops import early_stops
+from worktrial.store.run import RunFolder, early_stops
 from worktrial.viewer.catalog import OUTCOMES, Catalog
 
 _MAX_LISTED = 30

@@ -14,7 +14,7 @@ from worktrial.runner.llama.server import serve
 
 HOLD = """
 import asyncio, pathlib, sys
-from worktrial.runner.llama.process import tethered
+from worktrial.runner.llama.install import tethered
 async def main():
     async with tethered(sys.argv[1:], pathlib.Path("log")) as process:
         await process.wait()

@@ -6,19 +6,16 @@ import tarfile
 from dataclasses import replace
 
 import pytest
-from support import write
+from support import by, command, write
 
+import worktrial
+from worktrial.contrib.docker import archives
 from worktrial.contrib.docker.archives import unpack
-from worktrial.core.sandbox import Command, MachineSpec, SubmissionRefused
+from worktrial.core import driver
+from worktrial.core.sandbox import SubmissionRefused
 from worktrial.core.settings import Limits
-from worktrial.core.task import Workplace
 from worktrial.core.tree import Entry, Tree
 from worktrial.core.units import GB, MB
-from worktrial.guest import wire
-from worktrial.runner import seal
-from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.process import ProcessProvider
-from worktrial.store.trial import SealedFiles
 from worktrial.tasks.discover import find_tasks, load_tasks
 from worktrial.tasks.format import LoadOptions
 
@@ -40,26 +37,17 @@ def test_default_sizes_hold_twice_the_reference_and_a_users_own_stand(project, s
 
 
 def test_the_number_of_files_grows_with_the_reference(project, monkeypatch):
-    monkeypatch.setattr(seal, "MAX_FILES", 10)
-    small = loaded(project.task("small"))
-    large = loaded(project.task("large", {f"reference/{n}": "" for n in range(30)}))
-
-    async def refusals():
-        async with open_sandbox(ProcessProvider(), MachineSpec()) as sandbox:
-            await sandbox.run(Command(["sh", "-c", "seq 31 | xargs touch"]))
-            place = Workplace(sandbox.machine.workspace, sandbox.machine.workspace)
-            return [
-                (
-                    await seal.seal(t, Limits(), sandbox, place, SealedFiles(project.root / t.id))
-                ).refused
-                for t in (small, large)
-            ]
-
-    assert asyncio.run(refusals()) == ["it holds more than 10 files and folders", None]
+    monkeypatch.setattr(driver, "MAX_FILES", 10)
+    project.task("small")
+    project.task("large", {f"reference/{n}": "" for n in range(30)})
+    project.experiment(command("cd output; seq 31 | xargs touch"))
+    rows = by("task", worktrial.run("experiment.yaml"))
+    assert "refused: it holds more than 10 files and folders" in project.reasons(rows["small"])
+    assert "refused" not in project.reasons(rows["large"])
 
 
 def test_what_a_harbor_task_excludes_is_not_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(wire, "MAX_FILES", 10)
+    monkeypatch.setattr(archives, "MAX_FILES", 10)
     write(tmp_path / "app", {f"node_modules/{n}": "" for n in range(20)} | {"main.js": ""})
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
         archive.add(tmp_path / "app", "app")

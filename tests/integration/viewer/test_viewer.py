@@ -18,7 +18,7 @@ from worktrial.core.stopping import EarlyStop, StopWhen
 from worktrial.core.trajectory import Step
 from worktrial.reports.figures import format_interval
 from worktrial.runner.references import find_reference
-from worktrial.store.stops import record_early_stops
+from worktrial.store.run import record_early_stops
 from worktrial.store.trial import TrialFolder
 from worktrial.viewer import app, search, watching
 from worktrial.viewer.differences import align_tables, align_text

@@ -128,7 +128,7 @@ def show(
     one_run = is_run_folder(run) and not others
     account = account_of(run, trial) if one_run else logged_account_of(sources.load(), trial)
     if as_json:
-        print_json(account.model_dump(mode="json"))
+        print_json(account)
     elif isinstance(account, Account):
         print_account(account, full=full)
     else:

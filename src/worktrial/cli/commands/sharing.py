@@ -46,7 +46,7 @@ def export(
     exported = export(publication, to, out, told)
     print_exported(exported, out, to, quietly=as_json)
     if as_json:
-        print_json(exported.model_dump())
+        print_json(exported)
 
 
 @app.command()
@@ -87,14 +87,11 @@ def verify(
 ) -> None:
     """Check a result's digests, and its headline against its rows."""
     from worktrial.cli.sharing import print_verification
-    from worktrial.cli.terminal import print_json
+    from worktrial.cli.terminal import print_result
     from worktrial.reports.verify.any_source import verify
 
     verification = verify(paths)
-    if as_json:
-        print_json(verification.model_dump())
-    else:
-        print_verification(verification)
+    print_result(verification, as_json, print_verification)
     raise Exit(not verification.ok)
 
 
@@ -116,6 +113,6 @@ def diff(
         raise InputError("give two sources, or one with --systems A B.")
     found = diff_of(paths[0], paths[-1], systems, lambda p: replace(sources, paths=[p]).load())
     if as_json:
-        print_json(found.model_dump())
+        print_json(found)
     else:
         print_diff(found, paths[0], paths[-1])

@@ -55,16 +55,13 @@ def list_tasks(
     import asyncio
 
     from worktrial.cli.tasks import print_tasks
-    from worktrial.cli.terminal import print_json, say
+    from worktrial.cli.terminal import print_result, say
     from worktrial.tasks.listing import list_tasks
 
     tasks = asyncio.run(
         list_tasks(paths, task_data, lambda w: say(w, "yellow", stderr=True), plugin or (), flags)
     )
-    if as_json:
-        print_json([task.model_dump() for task in tasks])
-    else:
-        print_tasks(tasks)
+    print_result(tasks, as_json, print_tasks)
 
 
 @app.command()
@@ -86,14 +83,11 @@ def check(
 
     from worktrial.authoring.soundness import CheckOptions, check_tasks
     from worktrial.cli.tasks import print_checked, print_verdict
-    from worktrial.cli.terminal import print_json
+    from worktrial.cli.terminal import print_result
 
     options = CheckOptions(paths, seeds, sandbox, task_data, plugin or (), flags)
     tasks = asyncio.run(check_tasks(options, (lambda _: None) if as_json else print_checked))
-    if as_json:
-        print_json([task.model_dump() for task in tasks])
-    else:
-        print_verdict(tasks)
+    print_result(tasks, as_json, print_verdict)
     raise Exit(0 if all(task.ok for task in tasks) else 1)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from worktrial.contrib.docker.engine import Engine, Refused
-from worktrial.core.sandbox import FileError, SubmissionRefused
+from worktrial.core.sandbox import MAX_FILES, FileError, SubmissionRefused
 from worktrial.core.units import MB, format_size
 from worktrial.guest import wire
 from worktrial.sandbox.files import Receiver, explain_refusal
@@ -64,7 +64,7 @@ def unpack(
             # Cut, since matching takes the square of a path's depth.
             if _is_excluded(path.split("/")[1 : wire.MAX_DEPTH], exclude):
                 continue
-            if (count := count + 1) > wire.MAX_FILES:
+            if (count := count + 1) > MAX_FILES:
                 raise SubmissionRefused(explain_refusal({"refused": "count"}, max_bytes))
             if len(path) > wire.MAX_PATH or path.count("/") >= wire.MAX_DEPTH:
                 raise SubmissionRefused(explain_refusal({"refused": "depth"}, max_bytes))

@@ -1,8 +1,12 @@
 """Brings llama-server and the models into the cache, once."""
 
+import asyncio
+import contextlib
 import importlib.util
+import os
 import re
 import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +15,11 @@ from worktrial.core.errors import Fault, InputError
 from worktrial.core.extras import how_to_install
 from worktrial.core.places import cache_folder
 from worktrial.core.text import Notify, last_lines
-from worktrial.runner.llama.process import tethered
 from worktrial.sandbox import runtime
 from worktrial.sandbox.runtime import this_host
+
+# Nothing is ever written to the pipe, so `read` returns when worktrial's end of it closes.
+_TETHER = 'exec 3<&0; { read -r _ <&3; kill -s KILL 0; } & exec "$@" </dev/null 3<&-'
 
 
 @dataclass(frozen=True)
@@ -80,3 +86,25 @@ async def install_model(model: Model, notify: Notify) -> Path:
 
     name = f"{model.name}-{model.revision[:7]}-{_EDITION}"
     return await installed_once(Path("runtimes", name), fill) / file
+
+
+@contextlib.asynccontextmanager
+async def tethered(
+    argv: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """A program that ends when worktrial does, even by `kill -9`."""
+    reading, writing = os.pipe()
+    with open(reading) as its_end, open(writing, "w") as our_end, log.open("wb") as output:
+        process = await asyncio.create_subprocess_exec(
+            *("/bin/sh", "-c", _TETHER, "sh", *argv),
+            stdin=its_end,
+            stdout=output,
+            stderr=output,
+            env=env,
+            start_new_session=True,  # Its own group is all that `kill 0` reaches.
+        )
+        try:
+            yield process
+        finally:
+            our_end.close()
+            await process.wait()

@@ -13,7 +13,7 @@ import aiohttp
 from worktrial.core.errors import InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.text import last_lines
-from worktrial.runner.llama.process import tethered
+from worktrial.runner.llama.install import tethered
 
 _HOST = "127.0.0.1"
 _MAX_START_SECONDS = 120
