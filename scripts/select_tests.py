@@ -18,7 +18,7 @@ PROVIDERS = {"cua", "docker", "qemu", "ray", "ssh"}
 HARNESSES = {"agent_clis", "builtin_agent"}
 FORMATS = {"ale", "harbor", "questions"}
 CHECKS = {"hidden_tests", "questions"}
-READERS = {"ale", "eee", "harbor", "helm", "inspect", "lm_eval"}
+READERS = {"ale", "eee", "harbor", "helm", "inspect", "lm_eval", "promptfoo", "terminal_bench"}
 ANALYSES = {"analyses", "bayes", "evaluators"}
 PLUGINS = PROVIDERS | HARNESSES | FORMATS | CHECKS | READERS | ANALYSES
 

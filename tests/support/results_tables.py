@@ -9,6 +9,7 @@ import pytest
 
 from worktrial.reports.analysis import load_analysis
 from worktrial.results.columns import TRIALS
+from worktrial.results.reading import Reading
 from worktrial.results.sources import Loaded, load_sources
 
 DATA = Path(os.environ.get("WORKTRIAL_DATA", "absent"))
@@ -48,3 +49,8 @@ def named(found):
 
 def inside(value, interval):
     return interval[0] <= value <= interval[1]
+
+
+def saved_as(tmp_path, text, name="results.json", **reading):
+    (tmp_path / name).write_text(text)
+    return load_sources([tmp_path / name], Reading(**reading))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from worktrial.core import registry
 from worktrial.core.errors import InputError, Problems, first_few, suggest
 from worktrial.core.places import RUN_MARKER, is_run_folder
 from worktrial.core.plan import PlanRecord
@@ -197,8 +198,8 @@ def _opened(
                 raise InputError(f"{shown(path)}: is a card. Give the results that it was made of.")
             else:
                 raise InputError(
-                    f"{shown(path)}: not a run folder, and holds no logs of Inspect, Harbor, ALE, "
-                    "EEE, lm-eval or HELM. If it holds tables, name those."
+                    f"{shown(path)}: not a run folder, and holds no logs of a known kind "
+                    f"({', '.join(registry.installed('reader'))}). If it holds tables, name those."
                 )
     with problems.gathering():
         logs = finder.logs()

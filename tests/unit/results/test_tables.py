@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FIXTURES
+from support.results_tables import saved_as
 
 from worktrial import InputError
 from worktrial.reports.formats import csv_of, flat_trials, json_of_trials
@@ -266,73 +267,6 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(read, form):
             assert all(0 <= (s.score or 0) <= 1 for s in report_of(frame).systems)
 
     damage()
-
-
-def saved_as(tmp_path, text, name="results.json", **reading):
-    (tmp_path / name).write_text(text)
-    return load_sources([tmp_path / name], Reading(**reading))
-
-
-@pytest.mark.parametrize("indent", [None, 0, 2])
-def test_promptfoos_results(tmp_path, indent):
-    def result(prompt, city, success, **more):
-        return {
-            "provider": {"id": "echo", "label": ""},
-            "promptId": str(prompt) * 64,
-            "promptIdx": prompt,
-            "testCase": {"vars": {"city": city}},
-            "success": success,
-            "score": 1 if success else 0.5,
-            "response": {"output": city, "tokenUsage": {"total": 12}},
-        } | more
-
-    results = [
-        result(0, "Oslo", True),
-        result(0, "Lima", False, failureReason=1, error="Expected more"),
-        result(1, "Oslo", False, failureReason=2, response={"error": "503"}),
-    ]
-
-    def read(**reading):
-        document = {"evalId": "e", "results": {"version": 3, "results": results}, "config": {}}
-        return saved_as(tmp_path, json.dumps(document, indent=indent), **reading).frame
-
-    assert read().select("system", "score", "fault", "tokens").rows() == [
-        ("echo#000000", 1, None, 12),
-        ("echo#000000", 0, None, 12),
-        ("echo#111111", None, "model_api", None),
-    ]
-    assert read()["task"].n_unique() == 2
-    assert read(columns={"score": "assertion_score"})["score"].to_list() == [1, 0.5, None]
-    results.append(result(0, "Oslo", True, promptIdx=2))
-    with pytest.raises(InputError, match="a label of its own"):
-        read()
-    results[-1]["success"] = "perhaps"
-    with pytest.raises(InputError, match="result 4: 'success' is 'perhaps'"):
-        read()
-
-
-def test_terminal_bench_1s_results(tmp_path):
-    endings = [
-        (True, "agent_timeout", 1),
-        (False, "unset", 0),
-        (None, "agent_timeout", 0),
-        (None, "parse_error", None),
-        (None, "unknown_agent_error", None),
-        (False, "agent_installation_failed", None),
-    ]
-    results = [
-        {"trial_name": "t", "task_id": f"t{n}", "is_resolved": resolved, "failure_mode": mode}
-        for n, (resolved, mode, _) in enumerate(endings)
-    ]
-    text = json.dumps({"id": "r", "results": results, "accuracy": 1 / 6}, indent=4)
-    with pytest.raises(InputError, match="--system NAME"):
-        saved_as(tmp_path, text)
-    run = {"agent_name": "terminus", "model_name": "lab/toy", "dataset_name": "core"}
-    (tmp_path / "run_metadata.json").write_text(json.dumps(run))
-    loaded = saved_as(tmp_path, text)
-    assert loaded.frame["score"].to_list() == [score for *_, score in endings]
-    assert loaded.frame.select("system", "benchmark").row(0) == ("terminus:lab/toy", "core")
-    assert "counts 3 errors as 0" in " ".join(loaded.notices)
 
 
 def test_indented_json_of_any_other_tool(tmp_path):

@@ -15,7 +15,6 @@ from worktrial.results.origin import Origin
 from worktrial.results.runs import RunTrial
 
 _MARK = 6  # How much of a key parts two systems of one name, as it does for runs.
-_TASK_FORMATS = {"Harbor": "harbor", "ALE": "ale"}  # Tools whose tasks a run can have too.
 _PROGRESS = {"graded": 2, "fault": 1}
 
 
@@ -101,9 +100,9 @@ def _with_benchmarks(
 ) -> list[RunTrial]:
     """A run names no benchmark, so its tasks would not be paired with a log's of the same."""
     named: dict[tuple[str, str], set[str | None]] = defaultdict(set)
-    for log in (log for log in logs if from_runs and log.origin.tool in _TASK_FORMATS):
+    for log in logs if from_runs else ():  # A tool's task format goes by its name.
         for row in (each.row for each in log.trials):
-            named[_TASK_FORMATS[log.origin.tool], row["task"]].add(row["benchmark"])
+            named[log.origin.tool.lower(), row["task"]].add(row["benchmark"])
     trials, joined = [], set()
     for trial in from_runs:
         task = trial.stored.plan.tasks_by_key[trial.stored.record.task_key]

@@ -1,0 +1,1 @@
+"""Reads the results of Terminal-Bench 1."""
