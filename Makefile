@@ -24,7 +24,7 @@ test-unit: setup-dev
 # long waits. For some suites alone: make test-real ONLY="docker engine/desktop"
 ONLY := all
 test-real: setup-real
-	$(BIN)/pytest -n 2 --dist loadgroup -m "not install" --suites "$(ONLY)"
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not install" --suites="$(ONLY)"
 
 # Fresh installations, with every extra and the newest dependencies.
 test-install: setup-real

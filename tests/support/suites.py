@@ -1,4 +1,4 @@
-"""`pytest --suites "docker engine/desktop"` runs those suites' tests, and no others.
+"""`pytest --suites="docker engine/desktop"` runs those suites' tests, and no others.
 
 Every test that `make test` leaves out is in the suite `all`. scripts/select_tests.py has the names.
 """
