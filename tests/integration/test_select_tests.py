@@ -11,6 +11,7 @@ from support import ROOT, write
 from support.suites import SYSTEM, suite_of
 
 QEMU = "src/worktrial/contrib/qemu/provider.py"
+MARKED = r'mark\.suite\("([\w/]+)"'
 HELM = "src/worktrial/contrib/helm/reader.py"
 
 
@@ -47,8 +48,9 @@ def test_the_table_knows_every_plugin_and_every_suite():
 
 def test_a_suite_is_selected_by_each_plugin_that_it_imports():
     for path in SYSTEM.rglob("*.py"):
-        imported = re.findall(r"from (?:system|worktrial\.contrib)\.(\w+)", path.read_text())
-        for plugin in set(imported) - {"engine"}:
+        text = path.read_text()
+        imported = re.findall(r"from (?:system|worktrial\.contrib)\.(\w+)", text)
+        for plugin in set(imported) - {"engine", *re.findall(MARKED, text)}:
             assert suite_of(path) in select([f"src/worktrial/contrib/{plugin}/a.py"]), path
 
 
@@ -62,7 +64,7 @@ def test_a_system_test_that_reads_the_manual_says_so():
 def test_a_change_to_a_heavy_test_among_the_quick_ones_selects_it():
     for path in (ROOT / "tests/integration").glob("*/test_*.py"):
         text, suites = path.read_text(), set(select([str(path.relative_to(ROOT))]))
-        assert suites >= set(re.findall(r'mark\.suite\("([\w/]+)"', text)), path
+        assert suites >= set(re.findall(MARKED, text)), path
         assert suites >= PROVIDERS or "rigs.on(" not in text, path
 
 

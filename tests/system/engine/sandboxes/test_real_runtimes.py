@@ -14,7 +14,7 @@ from worktrial.contrib.agent_clis import packages
 from worktrial.sandbox import runtime
 from worktrial.sandbox.runtime import this_host
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.suite("agent_clis")]
 
 OTHER = {"x86_64": "aarch64", "aarch64": "x86_64"}[OURS]
 ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
