@@ -18,9 +18,10 @@ import polars as pl
 from scipy.special import expit
 
 from worktrial.contrib.evaluators.building import Pool, Recipe, fit_evaluator, pools_of
-from worktrial.contrib.evaluators.replay import rehearse
+from worktrial.contrib.evaluators.replay import replay_all
 from worktrial.contrib.evaluators.results import Results, mean_of_known
-from worktrial.contrib.evaluators.stats import METHODS, Budget, Method, agreement, concordance
+from worktrial.contrib.evaluators.stats.design import METHODS, Budget, Method
+from worktrial.contrib.evaluators.stats.metrics import agreement, concordance
 from worktrial.results.sources import load_sources
 from worktrial.stats.arrays import Floats
 
@@ -68,11 +69,11 @@ def score_on(results: Results) -> Floats:
 def measure(split: Split, method: Method, budget: Budget) -> dict[str, float]:
     """Figures are in points, and means over the held-out systems and the targets."""
     evaluator = fit_evaluator(split.pools, Recipe(budget, method, split.seed), None)
-    papers = [paper for (paper,) in rehearse(evaluator, split.held_out)]
-    scores, lows, highs = np.array([(p.estimate() or [np.nan] * 3)[:3] for p in papers]).T
+    parts = [part for (part,) in replay_all(evaluator, split.held_out)]
+    scores, lows, highs = np.array([(p.estimate() or [np.nan] * 3)[:3] for p in parts]).T
     truth = score_on(split.held_out)
     recorded = split.held_out.aligned([task.name for task in evaluator.tasks])
-    asked = np.array([[task in p.answered for task in range(len(recorded.tasks))] for p in papers])
+    asked = np.array([[task in p.answered for task in range(len(recorded.tasks))] for p in parts])
     plain = mean_of_known(np.where(asked, recorded.scores, np.nan), 1)
     prices = np.nan if recorded.prices is None else recorded.prices
 

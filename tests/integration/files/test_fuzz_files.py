@@ -21,7 +21,7 @@ from support.sharing import exported
 from worktrial.cli.app import build_app
 from worktrial.contrib.docker.compose_file import _files_read_from_outside
 from worktrial.contrib.docker.images import bases_in, with_bases
-from worktrial.contrib.evaluators.research.study_file import StudySettings
+from worktrial.contrib.evaluators.research.study import StudySettings
 from worktrial.core.errors import InputError
 from worktrial.core.tree import Tree, digest_of
 from worktrial.files.dates import date_order

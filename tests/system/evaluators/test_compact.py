@@ -5,17 +5,10 @@ import pytest
 from pydantic import ValidationError
 from scipy.special import expit
 
-from worktrial.contrib.evaluators.stats import (
-    METHODS,
-    Budget,
-    Design,
-    agreement,
-    estimate,
-    fit,
-    next_tasks,
-    replay,
-    weight_shares,
-)
+from worktrial.contrib.evaluators.stats.asking import next_tasks, replay
+from worktrial.contrib.evaluators.stats.design import METHODS, Budget, Design, fit
+from worktrial.contrib.evaluators.stats.estimating import estimate, weight_shares
+from worktrial.contrib.evaluators.stats.metrics import agreement
 
 every_method = pytest.mark.parametrize("method", METHODS)
 

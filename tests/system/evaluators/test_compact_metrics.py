@@ -5,7 +5,8 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 
-from worktrial.contrib.evaluators.stats import agreement, ceiling, concordance, metrics
+from worktrial.contrib.evaluators.stats import metrics
+from worktrial.contrib.evaluators.stats.metrics import agreement, ceiling, concordance
 
 NAN = np.nan
 

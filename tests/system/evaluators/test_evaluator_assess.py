@@ -18,10 +18,9 @@ from system.evaluators.helpers import (
 )
 
 from worktrial.contrib.evaluators import assess as assessing
-from worktrial.contrib.evaluators.measures import Measured
-from worktrial.contrib.evaluators.predictions import Predictions
+from worktrial.contrib.evaluators.measures import Measured, Predictions
 from worktrial.contrib.evaluators.replay import replay
-from worktrial.contrib.evaluators.stats import agreement, concordance
+from worktrial.contrib.evaluators.stats.metrics import agreement, concordance
 from worktrial.stats.arrays import resampled_counts
 
 pytestmark = pytest.mark.usefixtures("files")

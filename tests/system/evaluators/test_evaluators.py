@@ -14,9 +14,9 @@ from system.evaluators.helpers import build, evaluator, evaluator_json, simulate
 from worktrial.contrib.evaluators import building
 from worktrial.contrib.evaluators.format import FORMAT_VERSION
 from worktrial.contrib.evaluators.frozen import open_evaluator
-from worktrial.contrib.evaluators.replay import rehearse, replay
+from worktrial.contrib.evaluators.replay import replay, replay_all
 from worktrial.contrib.evaluators.results import Results
-from worktrial.contrib.evaluators.stats import METHODS, Budget
+from worktrial.contrib.evaluators.stats.design import METHODS, Budget
 from worktrial.results.sources import load_sources
 
 pytestmark = pytest.mark.usefixtures("files")
@@ -48,8 +48,8 @@ def test_a_replay_keeps_its_budget_and_predicts_the_whole(method):
         assert row["cost_usd"] == pytest.approx(sum(costs[each] for each in asked))
         assert row["score_interval"][0] <= row["score"] <= row["score_interval"][1]
     assert np.mean([abs(row["score"] - whole[row["system"]]) for row in found]) < 0.09
-    papers = {json.dumps(row["tasks_used"]) for row in found}
-    assert (len(papers) > 1) == (method == "adaptive")
+    asked = {json.dumps(row["tasks_used"]) for row in found}
+    assert (len(asked) > 1) == (method == "adaptive")
 
 
 @pytest.mark.parametrize(
@@ -83,8 +83,8 @@ def test_scrambling_what_a_replay_did_not_ask_for_changes_nothing(flags):
 def test_the_quick_replay_of_assess_and_audit_is_the_same_replay(method):
     results = Results.of(load_sources([with_gaps(FEW)]).frame)
     built = building.build(results, building.Recipe(Budget(usd=14), method), "area")
-    for papers, slow in zip(rehearse(built, results), replay(built, results), strict=True):
-        tasks = [paper.domain.tasks[task].task for paper in papers for task in paper.answered]
+    for parts, slow in zip(replay_all(built, results), replay(built, results), strict=True):
+        tasks = [part.domain.tasks[task].task for part in parts for task in part.answered]
         assert tasks == [used.task for used in slow.tasks_used]
 
 

@@ -25,7 +25,7 @@ def prepared(project, then=None):
     async def look():
         request = Request(RunOptions(project.root / "study.yaml"), (), Reading())
         async with prepare(request, notices.append) as found:
-            return await then(found.holdings) if then else found.plan.trials()[0].record.id
+            return await then(found.inputs) if then else found.plan.trials()[0].record.id
 
     notices = []
     return asyncio.run(look()), " ".join(notices)
@@ -127,14 +127,14 @@ def test_a_draft_cannot_reach_beyond_its_own_files(project, server):
         (draft("domains: {sums: ['../*']}"), "matches no task"),
     ]
 
-    async def read_each(holdings):
+    async def read_each(inputs):
         for number, (change, told) in enumerate(cases):
             folder = write(project.root / f"draft-{number}", sound | change)
             if told is None:
-                assert (await read_draft(folder, holdings)).evaluator.untrusted
+                assert (await read_draft(folder, inputs)).evaluator.untrusted
                 continue
             with pytest.raises(InputError, match=told):
-                await read_draft(folder, holdings)
+                await read_draft(folder, inputs)
 
     write_study(project, server, "noop", candidates=AGENTS)
     prepared(project, read_each)
@@ -155,5 +155,5 @@ def test_the_manuals_study_and_draft(project):
     found = project.json("evaluator", "research", "study.yaml", "--dry-run")
     assert found["budget_usd"] == 640 and "input/targets/algebra/about.md" in found["files"]
     assert any("OPENAI_API_KEY" in why for why in found["obstacles"])
-    proposal, _ = prepared(project, lambda holdings: read_draft(project.root / "output", holdings))
+    proposal, _ = prepared(project, lambda inputs: read_draft(project.root / "output", inputs))
     assert [task.weight for task in proposal.evaluator.tasks] == [1, 2]

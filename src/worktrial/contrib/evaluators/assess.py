@@ -11,17 +11,20 @@ from worktrial.contrib.evaluators.measures import (
     FEWEST_MATCHED,
     Measured,
     Measures,
+    Predictions,
     Reference,
+    Sampler,
+    Target,
     Verdict,
     ceiling_of,
     in_points,
     matched,
     systems_in,
+    targets_in,
+    without_bare_answers,
 )
-from worktrial.contrib.evaluators.predictions import Predictions, Sampler
 from worktrial.contrib.evaluators.results import Results
 from worktrial.contrib.evaluators.session import SystemScore
-from worktrial.contrib.evaluators.targets import Target, targets_in, without_bare_answers
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import plural
@@ -65,11 +68,10 @@ def assess(
     references: Results,
     *,
     sessions: Sequence[SystemScore] | None = None,
-    pool: Results | None = None,
     sealed_systems: Collection[str] | None = None,
     development_only: bool = False,
 ) -> Assessment:
-    """Without `sessions`, the references are replayed. The baseline draws on `pool`, or on them."""
+    """Without `sessions`, the references are replayed."""
     evaluator, warnings = frozen.evaluator, [*references.warnings, *frozen.cautions()]
     if sessions is not None:
         references = references.only([session.system for session in sessions])
@@ -92,9 +94,8 @@ def assess(
     for side, systems in _groups(references.systems, sealed):
         rows = np.flatnonzero([system in systems for system in references.systems])
         theirs = found.only(rows)
-        baseline = Sampler(evaluator, (pool or references).for_systems(systems)).at_cost_of(
-            theirs, range(BASELINE_DRAWS)
-        )
+        sampler = Sampler(evaluator, references.of_rows(rows))
+        baseline = sampler.at_cost_of(theirs, range(BASELINE_DRAWS))
         for kind in ("development", "sealed"):
             if chosen := [t for t in targets if t.sealed == (kind == "sealed")]:
                 scores = [(t.domain, t.scores(references)[rows]) for t in chosen]

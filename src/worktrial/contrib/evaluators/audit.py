@@ -17,9 +17,9 @@ from worktrial.contrib.evaluators.format import (
     Finding,
     task_in_words,
 )
-from worktrial.contrib.evaluators.replay import Rehearsed, rehearse
+from worktrial.contrib.evaluators.replay import ReplayedDomain, replay_all
 from worktrial.contrib.evaluators.results import Results, mean_of_known
-from worktrial.contrib.evaluators.stats import weight_shares
+from worktrial.contrib.evaluators.stats.estimating import weight_shares
 from worktrial.core.errors import first_few
 from worktrial.core.units import format_usd, plural
 from worktrial.stats.arrays import Floats
@@ -29,7 +29,7 @@ MIN_WORTH = {"weight": 0.4, "variance": 0.25}  # In equal tasks, for each that i
 ENOUGH_WORTH = 15  # So many equal tasks are not "a few", however many more are asked.
 MAX_VARIANCE = 0.8  # Of a domain's, that a few tasks may carry.
 NEAR, VERY_NEAR = 0.1, 0.05  # To the floor or the ceiling.
-_PAPERS_WEIGHED = 7  # Weighing an adaptive paper is slow, so only some systems' are.
+_SYSTEMS_WEIGHED = 7  # Weighing an adaptive session is slow, so only some systems' are.
 
 Problems = Mapping[str, Sequence[str]]
 
@@ -49,7 +49,7 @@ def audit(
     panel: Panel | None = None,
 ) -> Audit:
     """`graders` has the problems of each task that fails `task check`. None is not checked."""
-    if results is None or not (pilot := _Pilot(evaluator, results)).papers:
+    if results is None or not (pilot := _Pilot(evaluator, results)).sessions:
         checks: tuple[Defect, ...] = ("cut_off", "budget", "dominance", "bunching")
         findings = [_not_checked(check, "There are no results to try it on.") for check in checks]
     else:
@@ -63,11 +63,11 @@ class _Pilot:
     """The evaluator as it goes for each system that has a result on any of its tasks."""
 
     def __init__(self, evaluator: Evaluator, results: Results) -> None:
-        papers = rehearse(evaluator, results)
-        rows = [row for row, its in enumerate(papers) if any(paper.order for paper in its)]
-        results = results.part(rows, range(len(results.tasks)))
+        sessions = replay_all(evaluator, results)
+        rows = [row for row, its in enumerate(sessions) if any(session.order for session in its)]
+        results = results.of_rows(rows)
         self.evaluator = evaluator
-        self.papers = [papers[row] for row in rows]
+        self.sessions = [sessions[row] for row in rows]
         self.results = [results.aligned([t.name for t in d.tasks]) for d in evaluator.domains]
 
     def planned(self, what: str) -> list[Floats]:
@@ -76,13 +76,13 @@ class _Pilot:
             np.concatenate(
                 [getattr(its, what)[row, p.order] for its, p in zip(self.results, ps, strict=True)]
             )
-            for row, ps in enumerate(self.papers)
+            for row, ps in enumerate(self.sessions)
         ]
 
-    def scored(self, place: int) -> list[tuple[float, Rehearsed]]:
-        """The papers of one domain that have a score, worst first."""
-        found = ((papers[place].estimate(), papers[place]) for papers in self.papers)
-        return sorted(((e.score, paper) for e, paper in found if e), key=lambda pair: pair[0])
+    def scored(self, place: int) -> list[tuple[float, ReplayedDomain]]:
+        """The sessions of one domain that have a score, worst first."""
+        found = ((sessions[place].estimate(), sessions[place]) for sessions in self.sessions)
+        return sorted(((e.score, session) for e, session in found if e), key=lambda pair: pair[0])
 
 
 def _finding(check: Defect, is_defect: bool, facts: str, mend: str) -> Finding:
@@ -140,9 +140,9 @@ def _budget(pilot: _Pilot, panel: Panel | None) -> Iterator[Finding]:
 def _lasts_each(pilot: _Pilot, cap: float) -> Finding:
     """A fitted design still gives a score if it ends early. Fixed weights need every task."""
     done = np.array(
-        [sum(len(p.answered) for p in ps) / sum(len(p.order) for p in ps) for ps in pilot.papers]
+        [sum(len(p.answered) for p in ps) / sum(len(p.order) for p in ps) for ps in pilot.sessions]
     )
-    unscored = sum(any(p.order and not p.answered for p in ps) for ps in pilot.papers)
+    unscored = sum(any(p.order and not p.answered for p in ps) for ps in pilot.sessions)
     if pilot.evaluator.method == "weighted":
         short, what, allowed = int((done < 1).sum()), "the last task", 0
     else:
@@ -155,10 +155,10 @@ def _lasts_each(pilot: _Pilot, cap: float) -> Finding:
 
 def _dominance(pilot: _Pilot, place: int) -> Finding:
     domain, results = pilot.evaluator.domains[place], pilot.results[place]
-    if not (papers := [paper for _, paper in pilot.scored(place)]):
+    if not (sessions := [session for _, session in pilot.scored(place)]):
         return _not_checked("dominance", f"{_where(domain)}No system has a result.")
-    chosen = np.unique(np.linspace(0, len(papers) - 1, _PAPERS_WEIGHED).round().astype(int))
-    weights = [_weights(papers[index]) for index in chosen]
+    chosen = np.unique(np.linspace(0, len(sessions) - 1, _SYSTEMS_WEIGHED).round().astype(int))
+    weights = [_weights(sessions[index]) for index in chosen]
     variances = mean_of_known((results.scores - mean_of_known(results.scores, 0)) ** 2, 0)
     varied = (~np.isnan(results.scores)).sum(axis=0) > 1  # One result shows no variance.
     kinds = {
@@ -186,10 +186,10 @@ def _dominance(pilot: _Pilot, place: int) -> Finding:
     return _finding("dominance", False, facts, "")
 
 
-def _weights(paper: Rehearsed) -> dict[int, float]:
-    if design := paper.domain.design:
-        return weight_shares(design, paper.answered)
-    return {task: paper.domain.tasks[task].weight for task in paper.domain.askable()}
+def _weights(session: ReplayedDomain) -> dict[int, float]:
+    if design := session.domain.design:
+        return weight_shares(design, session.answered)
+    return {task: session.domain.tasks[task].weight for task in session.domain.askable()}
 
 
 def _worth(parts: Mapping[int, float]) -> float:

@@ -14,14 +14,15 @@ from worktrial.contrib.evaluators.measures import (
     FEWEST_MATCHED,
     Measured,
     Measures,
+    Predictions,
+    Sampler,
     Verdict,
     ceiling_of,
     matched,
+    targets_in,
 )
-from worktrial.contrib.evaluators.predictions import Predictions, Sampler
 from worktrial.contrib.evaluators.results import Results, mean_of_known
-from worktrial.contrib.evaluators.stats import METHODS, Budget, Method
-from worktrial.contrib.evaluators.targets import targets_in
+from worktrial.contrib.evaluators.stats.design import METHODS, Budget, Method
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.units import plural
@@ -34,7 +35,7 @@ _RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
-class Trials:
+class BacktestOptions:
     """What to try. Without `splits`, all that the results allow."""
 
     budgets: Sequence[Budget]
@@ -80,38 +81,38 @@ def usual_budgets(results: Results, by: str | None) -> list[Budget]:
 
 
 def backtest(
-    results: Results, trials: Trials, on_seed: Callable[[int, int], None] = lambda *_: None
+    results: Results,
+    options: BacktestOptions,
+    on_seed: Callable[[int, int], None] = lambda *_: None,
 ) -> Backtest:
     """`on_seed` is told how many are done, and of how many."""
-    results = results.part(
-        np.flatnonzero(~np.isnan(results.scores).all(axis=1)), range(len(results.tasks))
-    )
+    results = results.of_rows(np.flatnonzero(~np.isnan(results.scores).all(axis=1)))
     if len(results.systems) < (fewest := FEWEST_SYSTEMS + FEWEST_MATCHED):
         raise InputError(
             f"a backtest needs {fewest} systems, {FEWEST_SYSTEMS} to build from and "
             f"{FEWEST_MATCHED} to hold out, and these sources have {len(results.systems)}."
         )
-    if trials.held_targets >= len(results.benchmarks):
+    if options.held_targets >= len(results.benchmarks):
         raise InputError(
-            f"--hold-out-targets {trials.held_targets}: these sources have "
+            f"--hold-out-targets {options.held_targets}: these sources have "
             f"{plural(len(results.benchmarks), 'benchmark')}, and one must be left to build from."
         )
     warnings = list(results.warnings)
     found: list[SplitResult] = []
-    standings = _standings(results, trials.splits, warnings)
-    for done, (split, standing) in enumerate(standings.items()):
-        runs = _Runs(results, trials, split)
-        for seed in range(trials.seeds):
-            runs.add(seed, standing)
-            on_seed(done * trials.seeds + seed + 1, len(standings) * trials.seeds)
+    rankings = _rankings(results, options.splits, warnings)
+    for done, (split, ranking) in enumerate(rankings.items()):
+        runs = _Runs(results, options, split)
+        for seed in range(options.seeds):
+            runs.add(seed, ranking)
+            on_seed(done * options.seeds + seed + 1, len(rankings) * options.seeds)
         found += runs.result(warnings)
     if not found:
         raise InputError(*warnings[len(results.warnings) :])
-    targets = "sealed" if trials.held_targets else "development"
+    targets = "sealed" if options.held_targets else "development"
     return Backtest(targets=targets, splits=found, warnings=warnings)
 
 
-def _standings(
+def _rankings(
     results: Results, splits: Sequence[Split], warnings: list[str]
 ) -> dict[Split, Floats]:
     """For each split, the number by which the highest systems are held out."""
@@ -149,36 +150,36 @@ def _held(split: Split, systems: int) -> int:
 class _Runs:
     """One kind of split. All its seeds and methods share their resamples, so they are paired."""
 
-    def __init__(self, results: Results, trials: Trials, split: Split) -> None:
-        self._results, self._trials, self._split = results, trials, split
+    def __init__(self, results: Results, options: BacktestOptions, split: Split) -> None:
+        self._results, self._options, self._split = results, options, split
         self._held = _held(split, len(results.systems))
         self._counts = resampled_counts(len(results.systems), _RESAMPLES)
         self._runs: dict[tuple[Method, Budget], list[list[Measured]]] = defaultdict(list)
         self._ceilings: dict[bytes, float] = {}
         self._seen: list[bytes] = []
 
-    def _divide(self, seed: int, standing: Floats) -> tuple[Results, Ints]:
+    def _divide(self, seed: int, ranking: Floats) -> tuple[Results, Ints]:
         """The development data, and the rows of the sealed systems. Chance breaks ties."""
         random, results = np.random.default_rng(seed), self._results
-        ranked = np.lexsort((random.random(len(standing)), standing))
-        order = random.permutation(len(results.benchmarks))[self._trials.held_targets :]
+        ranked = np.lexsort((random.random(len(ranking)), ranking))
+        order = random.permutation(len(results.benchmarks))[self._options.held_targets :]
         systems = [results.systems[row] for row in ranked[: -self._held]]
         benchmarks = [results.benchmarks[place] for place in order]
         return results.only(systems, benchmarks), np.sort(ranked[-self._held :])
 
-    def add(self, seed: int, standing: Floats) -> None:
-        trials, (development, rows) = self._trials, self._divide(seed, standing)
-        sealed = self._results.part(rows, range(len(self._results.tasks)))
-        pools = pools_of(development, trials.by)
+    def add(self, seed: int, ranking: Floats) -> None:
+        options, (development, rows) = self._options, self._divide(seed, ranking)
+        sealed = self._results.of_rows(rows)
+        pools = pools_of(development, options.by)
         sampler, references = None, []
-        for method, budget in product(trials.methods, trials.budgets):
-            evaluator = fit_evaluator(pools, Recipe(budget, method, seed), trials.by)
+        for method, budget in product(options.methods, options.budgets):
+            evaluator = fit_evaluator(pools, Recipe(budget, method, seed), options.by)
             if sampler is None:  # Every evaluator of one seed has the same tasks and targets.
                 sampler = Sampler(evaluator, sealed)
                 references = [
                     (target.domain, target.scores(self._results)[rows])
                     for target in targets_in(self._results, evaluator)
-                    if target.sealed == bool(trials.held_targets)
+                    if target.sealed == bool(options.held_targets)
                 ]
             sides = [Predictions.replayed(evaluator, sealed)]
             if method != "stratified" and (baseline := sampler.at_cost_of(sides[0], [seed])):

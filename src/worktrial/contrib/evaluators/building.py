@@ -15,7 +15,8 @@ from worktrial.contrib.evaluators.format import (
     task_in_words,
 )
 from worktrial.contrib.evaluators.results import Results
-from worktrial.contrib.evaluators.stats import Budget, Method, fit, next_tasks
+from worktrial.contrib.evaluators.stats.asking import next_tasks
+from worktrial.contrib.evaluators.stats.design import Budget, Method, fit
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.units import format_usd, plural
 from worktrial.reports.tally import column_named

@@ -1,16 +1,20 @@
-"""Predicted scores, assessments and backtests, as documents."""
+"""Predicted scores, assessments and backtests, as documents and a chart."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from worktrial.contrib.evaluators.assess import BASELINE_DRAWS, Assessment, Cell
 from worktrial.contrib.evaluators.backtest import Backtest, Point, SplitResult
-from worktrial.contrib.evaluators.chart import draw_backtest
 from worktrial.contrib.evaluators.format import ONE_DOMAIN
 from worktrial.contrib.evaluators.measures import Measures, in_points
 from worktrial.contrib.evaluators.replay import Scores
 from worktrial.contrib.evaluators.session import SystemScore
+from worktrial.contrib.evaluators.stats.design import METHODS
 from worktrial.core.units import format_usd, plural
+from worktrial.reports.charts import GREY, footnote, log_axis, series_style
 from worktrial.reports.document import Document, Style, Table, Text
 from worktrial.reports.figures import format_interval, format_score, format_share
 
@@ -139,3 +143,40 @@ def _verdict(method: str, verdicts: Sequence[str | None]) -> str:
     sample = "the stratified sample by more than chance"
     told = f"beats {sample} in {better} of" if better else f"does not beat {sample} in any of"
     return f"{method} {told} {cases}{f', and is worse in {worse}' if worse else ''}."
+
+
+def draw_backtest(found: Backtest, figure: Any) -> None:
+    in_dollars = all(point.cost_usd for split in found.splits for point in split.points)
+    figure.set_size_inches(max(6.5, 1.5 + 3.6 * len(found.splits)), 4.4)
+    (panels,) = figure.subplots(1, len(found.splits), sharey=True, squeeze=False)
+    for axes, split in zip(panels, found.splits, strict=True):
+        _draw(axes, split, in_dollars)
+    panels[0].set_ylabel(f"Pairwise agreement on {found.targets} targets")
+    panels[0].yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
+    seeds = max(point.seeds for split in found.splits for point in split.points)
+    footnote(figure, f"Means of {seeds:,} seeds, with 95% intervals for systems like these.")
+
+
+def _draw(axes: Any, split: SplitResult, in_dollars: bool) -> None:
+    for index, method in enumerate(METHODS):
+        points = [
+            (
+                point.cost_usd if in_dollars else point.tasks,
+                point.agreement,
+                *point.agreement_interval,
+            )
+            for point in split.points
+            if point.method == method
+        ]
+        if points:
+            costs, agreements, low, high = np.transpose(sorted(points))
+            style = series_style(index)
+            axes.plot(costs, agreements, label=method, markersize=4, **style)
+            beside = costs * (1 + 0.012 * (index - 1))  # Or lines at one cost hide each other.
+            axes.vlines(beside, low, high, color=style["color"], linewidth=1, alpha=0.45)
+    axes.axhline(split.ceiling, color=GREY, linestyle="--", linewidth=1, label="ceiling")
+    total = split.sealed_systems + split.development_systems
+    axes.set_title(f"{split.split.capitalize()} {split.sealed_systems} of {total} held out")
+    axes.set(xscale="log", xlabel="Cost a system" if in_dollars else "Tasks a system")
+    log_axis(axes.xaxis, "$" * in_dollars)

@@ -8,7 +8,8 @@ from typing import Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
-from worktrial.contrib.evaluators.stats import Design, Method
+from worktrial.contrib.evaluators.stats.design import Design, Method
+from worktrial.core.errors import InputError
 from worktrial.core.records import Record, TaskKey
 from worktrial.core.settings import Limits, Settings
 from worktrial.core.tree import digest_of
@@ -22,6 +23,21 @@ Defect = Literal["cut_off", "budget", "dominance", "bunching", "graders"]
 
 def task_in_words(name: TaskName) -> str:
     return "/".join(filter(None, name))
+
+
+def ids_for(name: TaskName) -> list[str]:
+    """The ids that a task of a results table may have, the likeliest first."""
+    benchmark, task = name
+    return [] if task is None else [task] if benchmark is None else [f"{benchmark}/{task}", task]
+
+
+def claim_id(names: dict[str, TaskName], task_id: str, name: TaskName) -> None:
+    """Records whose id this is. Two benchmarks' tasks cannot share one."""
+    if names.setdefault(task_id, name) != name:
+        raise InputError(
+            f"the task '{task_id}' could be {names[task_id][0]}'s or {name[0]}'s. "
+            f"Give each an id with its benchmark, such as `id: {name[0]}/{task_id}`."
+        )
 
 
 class Digested(Protocol):
@@ -113,6 +129,9 @@ class Evaluator(Settings):
     @property
     def tasks(self) -> list[PoolTask]:
         return [task for domain in self.domains for task in domain.tasks]
+
+    def askable(self) -> list[PoolTask]:
+        return [domain.tasks[place] for domain in self.domains for place in domain.askable()]
 
     @property
     def method(self) -> Method | Literal["weighted"]:

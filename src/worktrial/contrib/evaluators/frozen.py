@@ -31,7 +31,7 @@ class _Seal(_Version):
     files: dict[str, str]
 
 
-class Look(Record):
+class SealedAccess(Record):
     """One assessment that used sealed systems or sealed targets."""
 
     time: datetime
@@ -83,7 +83,7 @@ class Frozen:
         return len(ledger.read_bytes().splitlines()) if ledger.exists() else 0
 
     def count_look(self, sealed_systems: int, sealed_targets: int) -> None:
-        look = Look(
+        look = SealedAccess(
             time=now(),
             evaluator=self.digest,
             sealed_systems=sealed_systems,

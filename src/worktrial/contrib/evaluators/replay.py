@@ -5,11 +5,11 @@ from math import isnan
 
 import numpy as np
 
-from worktrial.contrib.evaluators import stats as compact
 from worktrial.contrib.evaluators.format import ONE_DOMAIN, Domain, Evaluator, task_in_words
 from worktrial.contrib.evaluators.frozen import Frozen
 from worktrial.contrib.evaluators.results import Results
-from worktrial.contrib.evaluators.session import Paper, Session, SystemScore
+from worktrial.contrib.evaluators.session import DomainSession, Session, SystemScore
+from worktrial.contrib.evaluators.stats import asking
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import format_usd, plural
@@ -48,18 +48,18 @@ def _answer(sessions: Sequence[Session], recorded: Results) -> None:
     columns = {name: column for column, name in enumerate(recorded.tasks)}
     for row, session in enumerate(sessions):
         while asked := session.ask():
-            cell = row, columns[asked[0].name]
+            cell = row, columns[asked.name]
             score, cost = float(recorded.scores[cell]), float(recorded.costs[cell])
             if isnan(score):
-                session.tell(asked[0], None)
+                session.tell(asked, None)
             elif (left := session.left_usd) is not None and cost > left + 1e-9:
-                session.stop(asked[0], left)  # As the budget would have ended a live trial.
+                session.stop(asked, left)  # As the budget would have ended a live trial.
             else:
-                session.tell(asked[0], score, None if isnan(cost) else cost)
+                session.tell(asked, score, None if isnan(cost) else cost)
 
 
-class Rehearsed(Paper):
-    """A paper whose tasks were worked out beforehand."""
+class ReplayedDomain(DomainSession):
+    """One domain of a session, whose tasks were worked out beforehand."""
 
     def __init__(
         self, domain: Domain, order: list[int], answered: dict[int, float] | None = None
@@ -73,25 +73,25 @@ class Rehearsed(Paper):
         return self.order[done] if done < len(self.order) else None
 
 
-def rehearse(evaluator: Evaluator, results: Results) -> list[list[Rehearsed]]:
-    """Each system's papers as `replay` leaves them. It is faster, as it reads all at once."""
+def replay_all(evaluator: Evaluator, results: Results) -> list[list[ReplayedDomain]]:
+    """Each system's domains as `replay` leaves them. It is faster, as it reads all at once."""
     recorded = on_tasks_of(evaluator, results)
-    papers = [list(its) for its in zip(*_papers(evaluator, recorded), strict=True)]
+    parts = [list(its) for its in zip(*_replayed_domains(evaluator, recorded), strict=True)]
     if evaluator.budget_usd:  # Then the money may end before the tasks do.
-        papers = [[Rehearsed(paper.domain, paper.order) for paper in its] for its in papers]
-        _answer([Session(evaluator, its) for its in papers], recorded)
-    return papers
+        parts = [[ReplayedDomain(part.domain, part.order) for part in its] for its in parts]
+        _answer([Session(evaluator, its) for its in parts], recorded)
+    return parts
 
 
-def _papers(evaluator: Evaluator, recorded: Results) -> Iterator[list[Rehearsed]]:
+def _replayed_domains(evaluator: Evaluator, recorded: Results) -> Iterator[list[ReplayedDomain]]:
     ends = np.cumsum([len(domain.tasks) for domain in evaluator.domains])[:-1]
     for domain, scores in zip(evaluator.domains, np.hsplit(recorded.scores, ends), strict=True):
         if domain.design:
-            answers = compact.replay(domain.design, scores)
+            answers = asking.replay(domain.design, scores)
         else:
             askable = domain.askable()
             answers = [{t: float(row[t]) for t in askable if not isnan(row[t])} for row in scores]
-        yield [Rehearsed(domain, list(answered), answered) for answered in answers]
+        yield [ReplayedDomain(domain, list(answered), answered) for answered in answers]
 
 
 def scores_of(

@@ -78,14 +78,8 @@ class Results:
             cut_off=self.cut_off[cells],
         )
 
-    def for_systems(self, systems: Sequence[str]) -> "Results":
-        """Of exactly these systems, in this order. One that is not here has no result."""
-        places = {name: row for row, name in enumerate(self.systems)}
-        rows, gap = [places.get(name, -1) for name in systems], np.full(len(self.tasks), np.nan)
-        scores, costs, cut_off = (
-            np.vstack([array, gap])[rows] for array in (self.scores, self.costs, self.cut_off)
-        )
-        return replace(self, systems=list(systems), scores=scores, costs=costs, cut_off=cut_off)
+    def of_rows(self, rows: Sequence[int] | Ints) -> "Results":
+        return self.part(rows, range(len(self.tasks)))
 
     def on(self, columns: Sequence[int] | Ints) -> "Results":
         return self.part(range(len(self.systems)), columns)
@@ -181,14 +175,14 @@ def matching(patterns: Sequence[str], names: Sequence[str | None], flag: str) ->
 
 
 def development_part(
-    frame: pl.DataFrame, systems: Sequence[str], targets: Sequence[str]
+    frame: pl.DataFrame, systems: Sequence[str] | None, targets: Sequence[str] | None
 ) -> Results:
     """Without the sealed systems and benchmarks, which go before anything is made of the trials."""
     for column, patterns, flag in (
         ("system", systems, "--sealed-system"),
         ("benchmark", targets, "--sealed-target"),
     ):
-        sealed = matching(patterns, frame[column].unique().to_list(), flag)
+        sealed = matching(patterns or (), frame[column].unique().to_list(), flag)
         frame = frame.filter(~pl.col(column).is_in(list(sealed)).fill_null(False))
         if sealed and frame.is_empty():
             raise InputError(f"{flag}: seals every {column}. Leave some to build from.")

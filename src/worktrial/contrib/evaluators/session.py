@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from math import hypot
-from typing import Literal
 
 import numpy as np
 
 from worktrial.contrib.evaluators.format import Domain, Evaluator, PoolTask
-from worktrial.contrib.evaluators.stats import Estimate, estimate, next_tasks, weighted_mean
+from worktrial.contrib.evaluators.stats.asking import next_tasks
+from worktrial.contrib.evaluators.stats.estimating import Beyond, Estimate, estimate, weighted_mean
 from worktrial.core.records import Record
 from worktrial.stats.scores import Interval
-
-Beyond = Literal["above", "below"]
 
 
 class UsedTask(Record):
@@ -44,7 +42,7 @@ class SystemScore(Record):
     domains: list[DomainScore]
 
 
-class Paper:
+class DomainSession:
     """One domain of a session. Tasks are known by their places in it."""
 
     def __init__(self, domain: Domain) -> None:
@@ -97,14 +95,14 @@ class Session:
     What is asked depends only on what was told, so a session is resumed by telling it again.
     """
 
-    def __init__(self, evaluator: Evaluator, papers: Sequence[Paper] = ()) -> None:
-        self.papers = papers or [Paper(domain) for domain in evaluator.domains]
+    def __init__(self, evaluator: Evaluator, parts: Sequence[DomainSession] = ()) -> None:
+        self.parts = parts or [DomainSession(domain) for domain in evaluator.domains]
         self.out_of_budget = False
         self._budget_usd = evaluator.budget_usd
         self._places = {
-            task.name: (paper, place)
-            for paper in self.papers
-            for place, task in enumerate(paper.domain.tasks)
+            task.name: (part, place)
+            for part in self.parts
+            for place, task in enumerate(part.domain.tasks)
         }
         self._stopped = False
         self._spent = 0.0  # As far as it was told.
@@ -112,30 +110,34 @@ class Session:
         self._their_price = 0.0  # What those cost the development systems, on average.
         self._cost_is_known = True
 
-    def ask(self, count: int = 1) -> list[PoolTask]:
-        """Up to `count` more tasks, from the domains in turn. They are in flight until told."""
-        asked: list[PoolTask] = []
-        while len(asked) < count and (found := self._next()):
-            paper, place = found
-            paper.pending.add(place)
-            asked.append(paper.domain.tasks[place])
-        return asked
+    def ask(self) -> PoolTask | None:
+        """The next task, from the domains in turn. It is in flight until it is told."""
+        if self._stopped:
+            return None
+        self.out_of_budget = False
+        for part in sorted(self.parts, key=lambda p: len(p.answered) + len(p.pending)):
+            if (place := part.next_task()) is not None:
+                if self._can_afford(part, place):
+                    part.pending.add(place)
+                    return part.domain.tasks[place]
+                self.out_of_budget = True
+        return None
 
     def tell(self, task: PoolTask, score: float | None, cost_usd: float | None = None) -> None:
         """Once a task, with its mean score and the cost of one trial. None is a missing result."""
-        paper, place = self._places[task.name]
-        paper.pending.discard(place)
+        part, place = self._places[task.name]
+        part.pending.discard(place)
         if score is None:
-            paper.missing.append(place)
+            part.missing.append(place)
         else:
-            paper.answered[place] = score
+            part.answered[place] = score
         if cost_usd is not None:
-            paper.spent += cost_usd
+            part.spent += cost_usd
             self._spent += cost_usd
             self._costed += 1
-            self._their_price += paper.price(place) or 0
+            self._their_price += part.price(place) or 0
         elif score is not None:
-            paper.spent += self._expected_cost(paper.price(place))
+            part.spent += self._expected_cost(part.price(place))
             self._cost_is_known = False
 
     def stop(self, task: PoolTask, cost_usd: float | None) -> None:
@@ -147,23 +149,12 @@ class Session:
     def left_usd(self) -> float | None:
         if self._budget_usd is None:
             return None
-        return max(self._budget_usd - sum(paper.spent for paper in self.papers), 0)
+        return max(self._budget_usd - sum(part.spent for part in self.parts), 0)
 
-    def _next(self) -> tuple[Paper, int] | None:
-        if self._stopped:
-            return None
-        self.out_of_budget = False
-        for paper in sorted(self.papers, key=lambda p: len(p.answered) + len(p.pending)):
-            if (place := paper.next_task()) is not None:
-                if self._can_afford(paper, place):
-                    return paper, place
-                self.out_of_budget = True
-        return None
-
-    def _can_afford(self, paper: Paper, place: int) -> bool:
+    def _can_afford(self, part: DomainSession, place: int) -> bool:
         if (left := self.left_usd) is None:
             return True
-        started = [(paper, place), *((p, task) for p in self.papers for task in p.pending)]
+        started = [(part, place), *((p, task) for p in self.parts for task in p.pending)]
         expected = sum(self._expected_cost(p.price(task)) for p, task in started)
         return expected <= left + 1e-9
 
@@ -173,31 +164,27 @@ class Session:
             return price * self._spent / self._their_price
         return self._spent / self._costed if self._costed else price or 0
 
-    @property
-    def cost_usd(self) -> float | None:
-        return self._spent if self._cost_is_known and self._costed else None
-
     def result(self, system: str) -> SystemScore:
-        domains = [paper.result() for paper in self.papers]
+        domains = [part.result() for part in self.parts]
         score, interval = _mean_of(domains)
         planned = sum(domain.tasks_planned for domain in domains)
         return SystemScore(
             system=system,
             score=score,
             score_interval=interval,
-            tasks_used=[_used(p, task) for p in self.papers for task in p.answered],
-            tasks_missing=[_used(p, task) for p in self.papers for task in p.missing],
+            tasks_used=[_used(p, task) for p in self.parts for task in p.answered],
+            tasks_missing=[_used(p, task) for p in self.parts for task in p.missing],
             tasks_planned=planned,
             coverage=sum(domain.tasks for domain in domains) / max(planned, 1),
-            cost_usd=self.cost_usd,
+            cost_usd=self._spent if self._cost_is_known and self._costed else None,
             out_of_budget=self.out_of_budget,
             beyond=next((domain.beyond for domain in domains if domain.beyond), None),
             domains=domains,
         )
 
 
-def _used(paper: Paper, place: int) -> UsedTask:
-    task = paper.domain.tasks[place]
+def _used(part: DomainSession, place: int) -> UsedTask:
+    task = part.domain.tasks[place]
     return UsedTask(benchmark=task.benchmark, task=task.task)
 
 

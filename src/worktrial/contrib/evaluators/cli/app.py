@@ -1,12 +1,398 @@
 """The `evaluator` group of commands, and the flag that it gives `view`."""
 
-from typer import Typer
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from worktrial.contrib.evaluators.cli import building, research, running
+from typer import Argument, Exit, Option, Typer
+
+from worktrial.cli.commands.options import (
+    AsJson,
+    Concurrency,
+    DocumentFormat,
+    Plot,
+    TaskData,
+    chosen_format,
+)
+from worktrial.cli.commands.running import (
+    Agents,
+    DryRun,
+    JudgeModel,
+    SandboxName,
+    checked_threshold,
+)
+from worktrial.cli.sources import Sources, reads_sources
+from worktrial.core.errors import InputError, suggest
 from worktrial.core.flag import Flag
 
-view_flag = Flag(["view"], "DIR", "A frozen evaluator, to assess on these sources.")
+if TYPE_CHECKING:
+    from worktrial.contrib.evaluators.audit import Panel
+    from worktrial.contrib.evaluators.results import Results
+    from worktrial.contrib.evaluators.stats.design import Budget
 
 app = Typer(help="Rank a new system with few tasks.", no_args_is_help=True)
-for commands in (building.making, running.app, building.judging, research.app):
-    app.add_typer(commands)
+view_flag = Flag(["view"], "DIR", "A frozen evaluator, to assess on these sources.")
+
+EvaluatorFolder = Annotated[Path, Argument(metavar="DIR", help="A frozen evaluator.")]
+DomainColumn = Annotated[
+    str | None,
+    Option(
+        "--domain-column",
+        metavar="COLUMN",
+        help="What gives each task's domain (domain, if it is there), or none.",
+    ),
+]
+SealedSystems = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Leave this system out. * matches any text.")
+]
+SealedTargets = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Leave this benchmark out. * matches any text.")
+]
+Tasks = Annotated[
+    list[str] | None, Option(metavar="PATH", help="The tasks themselves, as for `run --tasks`.")
+]
+Sandbox = Annotated[str | None, Option(metavar="NAME", help="Where graders are checked (local).")]
+PanelSize = Annotated[
+    int | None,
+    Option("--panel", metavar="N", min=1, help="Systems that --panel-usd is for (the sources')."),
+]
+PanelUsd = Annotated[
+    float | None, Option(metavar="X", help="What measuring the whole panel may cost.")
+]
+
+
+@app.command()
+@reads_sources
+def build(
+    sources: Sources,
+    out: Annotated[Path, Option(metavar="DIR", help="The evaluator's folder, which is made.")],
+    budget: Annotated[
+        int | None, Option(metavar="TASKS", min=1, help="Tasks that one system is asked.")
+    ] = None,
+    system_usd: Annotated[
+        float | None, Option(metavar="X", help="Dollars that one system may spend.")
+    ] = None,
+    method: Annotated[
+        Literal["adaptive", "subset", "stratified"], Option(help="How tasks are chosen.")
+    ] = "adaptive",
+    by: DomainColumn = None,
+    sealed_system: SealedSystems = None,
+    sealed_target: SealedTargets = None,
+    tasks: Tasks = None,
+    limit: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A limit of each live trial: time=10m.")
+    ] = None,
+    panel: PanelSize = None,
+    panel_usd: PanelUsd = None,
+    override: Annotated[
+        str | None, Option(metavar="REASON", help="Freeze it in spite of its audit, and say why.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, help="From which samples are drawn.")] = 0,
+    sandbox: Sandbox = None,
+    task_data: TaskData = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build an evaluator from past results, audit it, and freeze it."""
+    import asyncio
+
+    from worktrial.contrib.evaluators.building import Recipe
+    from worktrial.contrib.evaluators.cli.printing import notify, present_blocked, present_built
+    from worktrial.contrib.evaluators.frozen import Blocked, check_destination
+    from worktrial.contrib.evaluators.preparing import AuditOptions, BuildOptions, build_and_freeze
+    from worktrial.contrib.evaluators.results import development_part
+
+    budgets = _budgets([budget] if budget else [], [] if system_usd is None else [system_usd])
+    if not budgets:
+        raise InputError("Give --budget TASKS or --system-usd X, for one system.")
+    if override is not None and not override.strip():
+        raise InputError("--override: give the reason, which is frozen with the evaluator.")
+    check_destination(out)
+    results = development_part(sources.trials(), sealed_system, sealed_target)
+    runs = sources.paths if all(path.is_dir() for path in sources.paths) else ()
+    options = BuildOptions(Recipe(budgets[0], method, seed), out, by, limit or (), runs, override)
+    checking = AuditOptions(
+        tasks or (), sandbox, task_data, _panel(panel, panel_usd, results), notify
+    )
+    try:
+        frozen = asyncio.run(build_and_freeze(results, options, checking))
+    except Blocked as blocked:
+        present_blocked(blocked.audit, as_json)
+        raise Exit(1) from None
+    present_built(frozen, results.warnings, as_json)
+
+
+@app.command()
+@reads_sources
+def run(
+    folder: EvaluatorFolder,
+    sources: Annotated[
+        Sources, Option("--replay", metavar="SOURCE", help="Recorded results, in place of agents.")
+    ],
+    experiment: Annotated[
+        Path | None, Argument(metavar="[EXPERIMENT]", help="A YAML file with the agents.")
+    ] = None,
+    agent: Agents = None,
+    only_agent: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Measure only this system.")
+    ] = None,
+    tasks: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="Where the tasks are, if the evaluator does not know."),
+    ] = None,
+    system_usd: Annotated[
+        float | None, Option(metavar="X", help="What each agent may spend (the evaluator's own).")
+    ] = None,
+    sandbox: SandboxName = None,
+    concurrency: Concurrency = None,
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="The run folder (runs/DIR-DIGEST).")
+    ] = None,
+    dry_run: DryRun = False,
+    judge: JudgeModel = None,
+    task_data: TaskData = None,
+    fail_under: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            callback=checked_threshold,
+            help="Exit 3 if a predicted score is below X, or there is none.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Predict systems' scores from the few tasks that it asks. The same command resumes."""
+    import asyncio
+
+    from worktrial.contrib.evaluators.cli.printing import gate, present_replay
+    from worktrial.contrib.evaluators.frozen import open_evaluator
+
+    if bool(sources.paths) == bool(experiment or agent):
+        raise InputError(
+            "give either agents to run, by --agent or an experiment file, or --replay SOURCE."
+        )
+    if sources.paths:
+        live = {
+            "--tasks": tasks,
+            "--system-usd": system_usd,
+            "--sandbox": sandbox,
+            "-j": concurrency,
+            "--out": out,
+            "--dry-run": dry_run or None,
+            "--judge": judge,
+            "--task-data": task_data,
+        }
+        if given := [flag for flag, value in live.items() if value is not None]:
+            raise InputError(f"{given[0]}: is for live agents. Leave it out of a replay.")
+        systems = present_replay(open_evaluator(folder), sources, only_agent or (), as_json)
+        raise Exit(gate(systems, fail_under))
+    from worktrial.contrib.evaluators.cli.printing_live import measure, preview_panel, with_budget
+    from worktrial.runner.experiment import RunOptions
+
+    options = RunOptions(
+        experiment=experiment,
+        tasks=tasks or (),
+        agents=agent or (),
+        sandbox=sandbox,
+        concurrency=concurrency,
+        out=out,
+        only_agents=only_agent or (),
+        task_data=task_data,
+        judge=judge,
+    )
+    frozen = with_budget(open_evaluator(folder), system_usd)
+    if dry_run:
+        asyncio.run(preview_panel(frozen, options, as_json))
+        return
+    systems, status = measure(frozen, options, as_json)
+    raise Exit(gate(systems, fail_under) or status)
+
+
+@app.command()
+@reads_sources
+def audit(
+    folder: EvaluatorFolder,
+    sources: Annotated[
+        Sources, Argument(metavar="SOURCE", help="Results to try it on, such as a pilot run.")
+    ],
+    tasks: Tasks = None,
+    panel: PanelSize = None,
+    panel_usd: PanelUsd = None,
+    sandbox: Sandbox = None,
+    task_data: TaskData = None,
+    as_json: AsJson = False,
+) -> None:
+    """Look for the defects that spoil an evaluator."""
+    import asyncio
+
+    from worktrial.contrib.evaluators.cli.printing import notify, present_audit
+    from worktrial.contrib.evaluators.frozen import open_evaluator
+    from worktrial.contrib.evaluators.preparing import AuditOptions, audit_frozen
+    from worktrial.contrib.evaluators.results import Results
+
+    frozen = open_evaluator(folder)
+    results = Results.of(sources.trials()) if sources.paths else None
+    checking = AuditOptions(
+        tasks or (), sandbox, task_data, _panel(panel, panel_usd, results), notify
+    )
+    if results is None:
+        notify("No results were given, so all but the graders is as it was found at the freeze.")
+    found = asyncio.run(audit_frozen(frozen, results, checking))
+    present_audit(found, as_json)
+    raise Exit(1 if found.defects else 0)
+
+
+@app.command()
+@reads_sources
+def assess(
+    folder: EvaluatorFolder,
+    sources: Sources,
+    sealed_system: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A sealed system (each that it was not built from)."),
+    ] = None,
+    development_only: Annotated[
+        bool, Option("--development-only", help="Take no look at sealed data.")
+    ] = False,
+    form: DocumentFormat = "table",
+    as_json: AsJson = False,
+) -> None:
+    """Judge an evaluator, beside a stratified sample."""
+    from worktrial.cli.results import present
+    from worktrial.contrib.evaluators.assess import assess
+    from worktrial.contrib.evaluators.documents import assessment_document
+    from worktrial.contrib.evaluators.frozen import open_evaluator
+    from worktrial.contrib.evaluators.results import Results, matching
+
+    chosen = chosen_format(form, as_json)
+    frozen, results = open_evaluator(folder), Results.of(sources.trials())
+    sealed = matching(sealed_system, results.systems, "--sealed-system") if sealed_system else None
+    found = assess(frozen, results, sealed_systems=sealed, development_only=development_only)
+    present(found, assessment_document(found), chosen, title="Assessment")
+
+
+@app.command()
+@reads_sources
+def backtest(
+    sources: Sources,
+    budget: Annotated[
+        list[int] | None, Option(metavar="TASKS", min=1, help="A budget to try (25, 50 and 100).")
+    ] = None,
+    system_usd: Annotated[
+        list[float] | None, Option(metavar="X", help="A budget to try, in dollars.")
+    ] = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME", help="adaptive or subset (both).")
+    ] = None,
+    split: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Who is held out: random, newest or strongest (each in turn)."),
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, max=1000, help="Splits of each kind.")] = 10,
+    hold_out_targets: Annotated[
+        int, Option(metavar="N", min=0, help="Benchmarks that each seed seals, and is judged on.")
+    ] = 0,
+    by: DomainColumn = None,
+    sealed_system: SealedSystems = None,
+    sealed_target: SealedTargets = None,
+    form: DocumentFormat = "table",
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """See what each method and budget is worth, over many splits."""
+    from worktrial.cli.results import present
+    from worktrial.contrib.evaluators.backtest import (
+        SPLITS,
+        BacktestOptions,
+        backtest,
+        usual_budgets,
+    )
+    from worktrial.contrib.evaluators.building import domain_column
+    from worktrial.contrib.evaluators.cli.printing import counting_seeds
+    from worktrial.contrib.evaluators.documents import backtest_document
+    from worktrial.contrib.evaluators.results import development_part
+    from worktrial.contrib.evaluators.stats.design import METHODS
+    from worktrial.reports.charts import check_chart_path
+
+    chosen = chosen_format(form, as_json)
+    check_chart_path(plot)
+    for flag, given, known in (("--method", method, METHODS), ("--split", split, SPLITS)):
+        for name in (name for name in given or () if name not in known):
+            raise InputError(f"{flag} {name}: unknown. {suggest(name, known)}")
+    budgets = _budgets(budget or [], system_usd or [])
+    results = development_part(sources.trials(), sealed_system, sealed_target)
+    by = domain_column(results, by)
+    options = BacktestOptions(
+        budgets=budgets or usual_budgets(results, by),
+        methods=[each for each in METHODS if each in (*(method or METHODS), "stratified")],
+        splits=[each for each in SPLITS if each in (split or ())],
+        seeds=seeds,
+        by=by,
+        held_targets=hold_out_targets,
+    )
+    with counting_seeds() as on_seed:
+        found = backtest(results, options, on_seed)
+    present(found, backtest_document(found), chosen, plot, "Backtest")
+
+
+@app.command()
+@reads_sources
+def research(
+    study: Annotated[
+        Path, Argument(metavar="STUDY", help="A YAML file: researchers, candidates and targets.")
+    ],
+    sources: Annotated[
+        Sources, Option("--results", metavar="SOURCE", help="In place of the file's `references`.")
+    ],
+    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder (runs/NAME).")] = None,
+    sandbox: Annotated[
+        str | None, Option(metavar="NAME", help="local, docker, qemu, or one that the file names.")
+    ] = None,
+    concurrency: Concurrency = None,
+    task_data: TaskData = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check it, and print what a researcher would be given.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Have agents build evaluators, and assess what they freeze. The same command resumes."""
+    import asyncio
+
+    from worktrial.contrib.evaluators.cli.printing_live import present_study, preview_study
+    from worktrial.contrib.evaluators.research.study import Request
+    from worktrial.runner.experiment import RunOptions
+
+    options = RunOptions(
+        study, out=out, sandbox=sandbox, concurrency=concurrency, task_data=task_data
+    )
+    request = Request(options, sources.paths, sources.reading)
+    if dry_run:
+        asyncio.run(preview_study(request, as_json))
+        return
+    raise Exit(present_study(request, as_json))
+
+
+def _budgets(tasks: list[int], dollars: list[float]) -> "list[Budget]":
+    from worktrial.contrib.evaluators.stats.design import Budget
+
+    if tasks and dollars:
+        raise InputError("Give --budget or --system-usd, and not both.")
+    in_dollars = [Budget(usd=_dollars("--system-usd", each)) for each in sorted(set(dollars))]
+    return in_dollars or [Budget(tasks=each) for each in sorted(set(tasks))]
+
+
+def _dollars(flag: str, amount: float) -> float:
+    if not 0 < amount < inf:
+        raise InputError(f"{flag} {amount:g}: should be a number of dollars above 0.")
+    return amount
+
+
+def _panel(size: int | None, usd: float | None, results: "Results | None") -> "Panel | None":
+    from worktrial.contrib.evaluators.audit import Panel
+
+    if usd is None:
+        if size:
+            raise InputError("--panel: also give --panel-usd X, which that panel may cost.")
+        return None
+    if results is None:
+        raise InputError("--panel-usd: also give a SOURCE, whose costs it is checked against.")
+    return Panel(size or len(results.systems), _dollars("--panel-usd", usd))

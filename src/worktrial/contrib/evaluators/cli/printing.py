@@ -14,7 +14,7 @@ from worktrial.contrib.evaluators.frozen import Frozen
 from worktrial.contrib.evaluators.replay import Scores, replay, scores_of
 from worktrial.contrib.evaluators.results import Results, matching
 from worktrial.contrib.evaluators.session import SystemScore
-from worktrial.contrib.evaluators.stats import Budget
+from worktrial.contrib.evaluators.stats.design import Budget
 from worktrial.core.text import shown
 from worktrial.core.units import format_usd, plural
 from worktrial.reports.document import Document, Table, Text

@@ -1,24 +1,42 @@
-"""What `evaluator run` says of live agents."""
+"""Prints what the commands that run agents would do, and what came of it."""
 
-import asyncio
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from worktrial.cli.plan import print_who_and_where, warn
 from worktrial.cli.running import attend
 from worktrial.cli.statuses import MISSING
-from worktrial.cli.terminal import print_json, say
+from worktrial.cli.terminal import print_document, print_json, print_table, say
 from worktrial.contrib.evaluators.cli.printing import notify, present_scores
+from worktrial.contrib.evaluators.documents import (
+    agreement_cells,
+    assessment_document,
+    concordance_cells,
+)
 from worktrial.contrib.evaluators.frozen import Frozen
 from worktrial.contrib.evaluators.replay import scores_of
-from worktrial.contrib.evaluators.research.live import preview_live, run_live
-from worktrial.contrib.evaluators.research.panel import Outlook
+from worktrial.contrib.evaluators.research.episodes import (
+    ResearcherResult,
+    StudyResult,
+    prepare,
+    run_study,
+)
+from worktrial.contrib.evaluators.research.live import panel_for
+from worktrial.contrib.evaluators.research.panel import LiveOutcome, Panel, PanelPreview
+from worktrial.contrib.evaluators.research.study import Request
 from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.core.errors import InputError
+from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown
-from worktrial.core.units import format_usd, plural
+from worktrial.core.tree import Tree
+from worktrial.core.units import format_duration, format_size, format_usd, plural
+from worktrial.reports.document import Table, Text
+from worktrial.reports.figures import format_share
 from worktrial.runner.experiment import RunOptions
+from worktrial.runner.progress import Progress
+from worktrial.runner.run import Preview
 
 
 def with_budget(frozen: Frozen, budget_usd: float | None) -> Frozen:
@@ -34,7 +52,12 @@ def measure(
     frozen: Frozen, options: RunOptions, as_json: bool
 ) -> tuple[Sequence[SystemScore], int]:
     """Returns the scores and the exit status."""
-    outcome = attend(lambda progress: run_live(frozen, options, progress))
+
+    async def run(progress: Progress) -> LiveOutcome:
+        panel = await panel_for(frozen, options, progress.on_notice)
+        return await panel.run(progress)
+
+    outcome = attend(run)
     if outcome.results:
         notify(f"\nEvery trial: worktrial trials {shlex.quote(shown(outcome.run))}\n")
     warnings = [f"Stopped early: {why}" for why in outcome.halted]
@@ -46,31 +69,128 @@ def measure(
     return outcome.systems, MISSING if outcome.missing else 0
 
 
-def present_outlook(frozen: Frozen, options: RunOptions, as_json: bool) -> None:
-    outlook = asyncio.run(preview_live(frozen, options, notify))
-    preview, out = outlook.preview, outlook.preview.plan.run.path
+async def preview_panel(frozen: Frozen, options: RunOptions, as_json: bool) -> None:
+    panel = await panel_for(frozen, options, notify)
+    planned = await panel.preview()
+    preview, out = planned.preview, planned.preview.plan.run.path
     if as_json:
         systems = [
-            {"system": name, "tasks_answered": outlook.answered[name], "tasks_left": left}
-            for name, left in outlook.left.items()
+            {"system": name, "tasks_answered": planned.answered[name], "tasks_left": left}
+            for name, left in planned.left.items()
         ]
         told = {"evaluator": frozen.digest, "out": str(out), "systems": systems}
-        print_json(told | {"obstacles": outlook.obstacles})
+        print_json(told | {"obstacles": planned.obstacles})
     else:
         pool = plural(len(preview.plan.tasks), "task")
         say(f"{shown(frozen.path)} ({frozen.evaluator.method}) can choose from {pool}.", "bold")
-        print_who_and_where(preview, outlook.left)
-        say(f"Run folder  {shown(out)}: {sum(outlook.answered.values()):,} graded")
-        say(f"Spending    {_spending(outlook)}")
-    warn(preview.notices(), outlook.obstacles)
+        print_who_and_where(preview, planned.left)
+        say(f"Run folder  {shown(out)}: {sum(planned.answered.values()):,} graded")
+        say(f"Spending    {_spending(panel, planned)}")
+    warn(preview.notices(), planned.obstacles)
 
 
-def _spending(outlook: Outlook) -> str:
-    systems = [system for system in outlook.preview.plan.systems if outlook.left[system.name]]
-    judge = outlook.preview.needs.judge if systems else None
+def _spending(panel: Panel, planned: PanelPreview) -> str:
+    systems = [system for system in planned.preview.plan.systems if planned.left[system.name]]
+    judge = planned.preview.needs.judge if systems else None
     paid_judge = judge is not None and not judge.script
     if not paid_judge and not any(system.upstream and not system.script for system in systems):
         return "nothing: no trial that is left to run calls a paid model"
-    limits = {"for each system": outlook.each_usd, "for the run folder": outlook.whole_usd}
+    limits = {"for each system": panel.evaluator.budget_usd, "for the run folder": panel.budget_usd}
     stops = [f"{format_usd(usd)} {whom}" for whom, usd in limits.items() if usd]
     return f"stops at {' and '.join(stops)}" if stops else "no budget. --system-usd X sets one"
+
+
+async def preview_study(request: Request, as_json: bool) -> None:
+    async with prepare(request, notify) as prepared:
+        budgets = prepared.inputs.study.settings.budgets
+        names = [system.name for system in prepared.plan.systems]
+        most = len(names) * (budgets.research_usd + budgets.pilots_usd + budgets.assessment_usd)
+        instruction = prepared.plan.tasks[0].instruction
+        files = {f"input/{e.path}": e.size for e in Tree.scan(prepared.brief / "input").files()}
+        if as_json:
+            found = {"researchers": names, "budget_usd": most, "instruction": instruction}
+            print_json(found | {"files": list(files), "obstacles": prepared.obstacles})
+        else:
+            print(f"{instruction}\n")
+            rows = ([path, format_size(size)] for path, size in files.items())
+            print_table(Table(["A researcher's files", ">Size"], rows))
+            say(f"\n{plural(len(names), 'researcher')}, for {format_usd(most)} in all.", "bold")
+        lacking = [f"It cannot start yet: {why}" for why in prepared.obstacles]
+        for warning in Preview.of(prepared.plan).notices() + lacking:
+            say(warning, "yellow", stderr=True)
+
+
+def present_study(request: Request, as_json: bool) -> int:
+    found = attend(lambda progress: run_study(request, progress))
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        _print_study(found)
+    for each in found.researchers:
+        for problem in each.problems:
+            say(f"{each.researcher}: {problem}", "yellow", stderr=True)
+    if unfinished := any(each.problems for each in found.researchers):
+        say("Repeating the command retries what is missing.", "yellow", stderr=True)
+    run, trial = shlex.quote(shown(Path(found.run))), found.researchers[0].trial[:SHORT_ID]
+    notify(f"What a researcher did: worktrial show {run} {trial}")
+    return MISSING if unfinished else 0
+
+
+def _print_study(found: StudyResult) -> None:
+    for each in found.researchers:
+        if each.assessment and each.evaluator:
+            say(f"\n{each.researcher}: {shown(Path(each.evaluator))}", "bold")
+            print_document(assessment_document(each.assessment))
+    columns = [
+        *("Researcher", ">Agreement", "=95%", ">Concordance", "=95%", ">Sample", ">Tasks"),
+        *(">Coverage", "=Audit", ">Inference", ">Pilots", ">A system", ">Time", "=Stop"),
+    ]
+    say("")
+    print_table(Table(columns, map(_row, found.researchers), "Researchers"))
+    headlines = (each.assessment.headline for each in found.researchers if each.assessment)
+    grounds = {
+        f"{plural(cell.system_count, 'system')} ({cell.systems}) and "
+        f"{plural(cell.target_count, f'{cell.targets} target')}": None
+        for cell in headlines
+        if cell
+    }
+    say(
+        (f"\nFigures are on {', or on '.join(grounds)}. " if grounds else "\n")
+        + "Sample is the agreement of a stratified sample at equal cost. Inference and Pilots are "
+        "the cost of building, and A system that of running.",
+        "dim",
+    )
+    say(f"Looks at sealed data, by all evaluators in this run: {found.looks:,}.")
+    if any(each.scripted for each in found.researchers):
+        say("Scripted models took part. These figures say nothing of any real one.", "yellow")
+
+
+def _row(each: ResearcherResult) -> list[object]:
+    figures: list[object] = ["-", "", "-", "", "-"]
+    if (cell := each.assessment and each.assessment.headline) and (found := cell.evaluator):
+        figures = [
+            *agreement_cells(found),
+            *concordance_cells(found),
+            f"{cell.baseline.agreement:.1%}" if cell.baseline else "-",
+        ]
+    return [
+        Text(each.researcher, "strong"),
+        *figures,
+        "-" if each.tasks is None else f"{each.tasks:,}",
+        "-" if each.coverage is None else format_share(each.coverage),
+        _audit(each),
+        format_usd(each.research_usd),
+        format_usd(each.pilots_usd),
+        "-" if each.usd_per_system is None else format_usd(each.usd_per_system),
+        format_duration(each.seconds),
+        each.stop or "-",
+    ]
+
+
+def _audit(each: ResearcherResult) -> object:
+    if each.audit is None:
+        return Text("-" if each.evaluator else "not frozen", "warning")
+    if each.audit.defects:
+        return Text("overridden", "bad")
+    unchecked = {f.check for f in each.audit.findings if f.status == "not_checked"}
+    return Text(f"{len(unchecked)} not checked", "warning") if unchecked else "ok"

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from worktrial.contrib.evaluators.research.drafts import CHECKS, DRAFT_FILE
-from worktrial.contrib.evaluators.research.holdings import DOMAIN, Holdings
+from worktrial.contrib.evaluators.research.inputs import DOMAIN, StudyInputs
 from worktrial.core.errors import SettingError, first_few
 from worktrial.core.text import shown, slug
 from worktrial.core.tree import Entry, Tree
@@ -89,12 +89,12 @@ it cannot read. The solution must pass, and doing nothing must not.
 
 
 def write_brief(
-    holdings: Holdings, folder: Path, keys: Collection[str], notify: Callable[[str], None]
+    inputs: StudyInputs, folder: Path, keys: Collection[str], notify: Callable[[str], None]
 ) -> None:
-    study, given = holdings.study, folder / "input"
+    study, given = inputs.study, folder / "input"
     (given / "targets").mkdir(parents=True)
     (folder / "task.yaml").write_text(_TASK_FILE)
-    (folder / "instruction.md").write_text(_instruction(holdings))
+    (folder / "instruction.md").write_text(_instruction(inputs))
     targets = []
     for index, target in enumerate(study.settings.targets):
         if target.sealed:
@@ -106,29 +106,29 @@ def write_brief(
             copy_agent_files(tree, given / "targets" / slug(target.name))
             targets[-1]["materials"] = f"input/targets/{slug(target.name)}"
     (given / "targets.json").write_text(json.dumps(targets, indent=1) + "\n")
-    _open_references(holdings).write_csv(given / "references.csv")
-    (given / "tasks.jsonl").write_text("".join(f"{line}\n" for line in _catalogue(holdings)))
-    warn_of_mentions(holdings, Tree.scan(given), Path("input"), notify)
+    _open_references(inputs).write_csv(given / "references.csv")
+    (given / "tasks.jsonl").write_text("".join(f"{line}\n" for line in _catalogue(inputs)))
+    warn_of_mentions(inputs, Tree.scan(given), Path("input"), notify)
 
 
 def warn_of_mentions(
-    holdings: Holdings, given: Tree, known_as: Path, notify: Callable[[str], None]
+    inputs: StudyInputs, given: Tree, known_as: Path, notify: Callable[[str], None]
 ) -> None:
-    if mentions := list(_mentions_of_the_sealed(holdings, given, known_as)):
+    if mentions := list(_mentions_of_the_sealed(inputs, given, known_as)):
         notify(f"A researcher can read the name of something sealed: {first_few(mentions)}.")
 
 
-def _instruction(holdings: Holdings) -> str:
+def _instruction(inputs: StudyInputs) -> str:
     """A change here begins a new episode, which adding a sealed candidate must not."""
-    settings = holdings.study.settings
+    settings = inputs.study.settings
     judged = ["judge"] if settings.judge else []
     folders = "\nWrite no task folders: some systems have no tools.\n"
-    if not holdings.questions_only:
+    if not inputs.questions_only:
         folders = _FOLDERS.format(checks=", ".join(c for c in CHECKS if c != "judge" or judged))
     return _INSTRUCTION.format(
         domains=", ".join(settings.domains),
         domain=settings.domains[0],
-        permitted=plural(len(holdings.permitted), "existing task"),
+        permitted=plural(len(inputs.permitted), "existing task"),
         draft_file=DRAFT_FILE,
         min_tasks=plural(settings.min_tasks, "task"),
         grades=", ".join(["exact", "numeric", "choice", "pattern", *judged]),
@@ -154,13 +154,13 @@ def _materials(path: Path, hidden: set[Path], keys: Collection[str]) -> Tree:
     return tree
 
 
-def _open_references(holdings: Holdings) -> pl.DataFrame:
+def _open_references(inputs: StudyInputs) -> pl.DataFrame:
     """Only columns whose meaning is known: any other could tell of what is sealed."""
-    study = holdings.study
-    aliases = {holdings.names[index]: alias for alias, index in study.open_candidates.items()}
+    study = inputs.study
+    aliases = {inputs.names[index]: alias for alias, index in study.open_candidates.items()}
     targets = [target.name for target in study.settings.open_targets]
     return (
-        holdings.references.filter(
+        inputs.references.filter(
             pl.col("system").is_in(list(aliases)), pl.col("benchmark").is_in(targets)
         )
         .select(pl.col("system").replace(aliases), DOMAIN, "benchmark", "task", "score", "cost_usd")
@@ -168,16 +168,16 @@ def _open_references(holdings: Holdings) -> pl.DataFrame:
     )
 
 
-def _catalogue(holdings: Holdings) -> Iterator[str]:
-    for task in holdings.permitted.values():
-        inputs = [entry.path for entry in task.contents.input.files()] if task.contents else []
+def _catalogue(inputs: StudyInputs) -> Iterator[str]:
+    for task in inputs.permitted.values():
+        files = [entry.path for entry in task.contents.input.files()] if task.contents else []
         told = {"id": task.id, "instruction": task.question or task.instruction}
-        yield json.dumps(told | {"labels": dict(task.labels), "input": inputs[:100]})
+        yield json.dumps(told | {"labels": dict(task.labels), "input": files[:100]})
 
 
-def _mentions_of_the_sealed(holdings: Holdings, given: Tree, known_as: Path) -> Iterator[str]:
+def _mentions_of_the_sealed(inputs: StudyInputs, given: Tree, known_as: Path) -> Iterator[str]:
     """A paper about a target may well list other systems' scores. Only the user can tell."""
-    names = [*holdings.sealed_names, *(t.name for t in holdings.study.settings.targets if t.sealed)]
+    names = [*inputs.sealed_names, *(t.name for t in inputs.study.settings.targets if t.sealed)]
     for entry in given.files():
         text = _beginning(entry)
         for name in names:

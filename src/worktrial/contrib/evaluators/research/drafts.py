@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from worktrial.contrib.evaluators.format import Domain, Evaluator, PoolTask, digests_of
 from worktrial.contrib.evaluators.frozen import Draft
-from worktrial.contrib.evaluators.research.holdings import DOMAIN, Holdings
+from worktrial.contrib.evaluators.research.inputs import DOMAIN, StudyInputs
 from worktrial.core.errors import InputError, Problems, first_few, suggest
 from worktrial.core.settings import Limits, Settings
 from worktrial.core.task import Task
@@ -78,18 +78,18 @@ class Proposal:
         return Draft(self.evaluator.model_copy(update={"task_paths": (*files, *outside)}), files)
 
 
-async def read_draft(folder: Path, holdings: Holdings) -> Proposal:
+async def read_draft(folder: Path, inputs: StudyInputs) -> Proposal:
     """`folder` holds only plain files and folders, as all that comes out of a sandbox does."""
-    study = holdings.study
+    study = inputs.study
     document = read_yaml(folder / DRAFT_FILE)
     given = document.validate(_DraftFile, document.data)
-    found = {task.id: task for task in _find_written(folder / WRITTEN, holdings)}
-    weights = _weights(given, document, [*holdings.permitted, *found], study.settings.domains)
+    found = {task.id: task for task in _find_written(folder / WRITTEN, inputs)}
+    weights = _weights(given, document, [*inputs.permitted, *found], study.settings.domains)
     used = {task for its in weights.values() for task in its}
     own = [task for task in found.values() if task.id in used]
     loaded = {task.id: task for task in await load_all(own, LoadOptions())}
     _refuse_costly_checks(loaded, has_judge=study.settings.judge is not None)
-    tasks = {task: loaded.get(task) or holdings.permitted[task] for task in sorted(used)}
+    tasks = {task: loaded.get(task) or inputs.permitted[task] for task in sorted(used)}
     domains = [
         Domain(
             name=name,
@@ -113,20 +113,20 @@ async def read_draft(folder: Path, holdings: Holdings) -> Proposal:
     return Proposal(evaluator, tasks, written, study.task_sources if used - found.keys() else [])
 
 
-def _find_written(folder: Path, holdings: Holdings) -> list[FoundTask]:
+def _find_written(folder: Path, inputs: StudyInputs) -> list[FoundTask]:
     """Each is vetted before any task format sees it: some formats run code even to list a task."""
     paths = [p for p in sorted(folder.iterdir()) if not is_litter(p)] if folder.is_dir() else []
     problems = Problems()
     for path in paths:
         with problems.gathering():
-            if path.is_dir() and holdings.questions_only:
+            if path.is_dir() and inputs.questions_only:
                 problems.add(f"{shown(path)}: some systems have no tools. Write only questions.")
             elif path.is_dir():
                 problems.add(*_objections(path))
             elif path.suffix not in _QUESTION_SUFFIXES:
                 problems.add(f"{shown(path)}: is no task folder, .jsonl or .csv. Move it out.")
     problems.raise_if_any()
-    found, taken = find_tasks(paths), set(holdings.permitted)
+    found, taken = find_tasks(paths), set(inputs.permitted)
     for task in found:
         if task.id in taken:
             raise InputError(f"{shown(task.folder)}: the id '{task.id}' is taken. Rename it.")

@@ -4,11 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from worktrial.contrib.evaluators.format import Evaluator, PoolTask, TaskName
+from worktrial.contrib.evaluators.format import Evaluator, PoolTask, TaskName, claim_id, ids_for
 from worktrial.contrib.evaluators.frozen import Frozen
-from worktrial.contrib.evaluators.materials import ids_for
 from worktrial.contrib.evaluators.research.graders import UNTRUSTED, first_draws, require_isolation
-from worktrial.contrib.evaluators.research.panel import LiveOutcome, Outlook, Panel
+from worktrial.contrib.evaluators.research.panel import Panel
 from worktrial.core.agent import AgentSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.places import is_run_folder
@@ -22,23 +21,12 @@ from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.judge import judged_by
 from worktrial.runner.placement import Backends
 from worktrial.runner.plan import Plan, plan_experiment
-from worktrial.runner.progress import Progress
 from worktrial.store.run import RunFolder
 from worktrial.tasks.discover import find_tasks, load_all, resolve_source
 from worktrial.tasks.format import FoundTask, LoadOptions
 
 
-async def run_live(frozen: Frozen, options: RunOptions, progress: Progress) -> LiveOutcome:
-    return await (await _panel_for(frozen, options, progress.on_notice)).sit(progress)
-
-
-async def preview_live(
-    frozen: Frozen, options: RunOptions, notify: Callable[[str], None]
-) -> Outlook:
-    return await (await _panel_for(frozen, options, notify)).outlook()
-
-
-async def _panel_for(frozen: Frozen, options: RunOptions, notify: Callable[[str], None]) -> Panel:
+async def panel_for(frozen: Frozen, options: RunOptions, notify: Callable[[str], None]) -> Panel:
     sources = options.tasks or frozen.task_sources()
     stated = read_yaml(options.experiment).data if options.experiment and not sources else {}
     if not sources and isinstance(stated, dict) and "tasks" not in stated:
@@ -73,7 +61,7 @@ async def plan_panel(
         require_isolation(Backends(experiment.document, settings, RunContext([])), UNTRUSTED)
     sources = [resolve_source(source, experiment.base_of("tasks")) for source in settings.tasks]
     found = find_tasks(sources, experiment.formats)
-    askable = [domain.tasks[place] for domain in evaluator.domains for place in domain.askable()]
+    askable = evaluator.askable()
     ids = _ids_of(askable, {task.id for task in found}, settings.tasks, notify)
     if settings.repeats > 1 or settings.stop_when:
         notify("An evaluator asks each task once, so `repeats` and `stop_when` are not used.")
@@ -114,11 +102,8 @@ def _ids_of(
         found = (name for name in ids_for(task.name) if name in at_hand)
         if (task_id := next(found, None)) is None:
             absent.append(task)
-        elif names.setdefault(task_id, task.name) != task.name:
-            raise InputError(
-                f"the task '{task_id}' could be {names[task_id][0]}'s or {task.benchmark}'s. "
-                f"Give each an id with its benchmark, such as `id: {task.benchmark}/{task_id}`."
-            )
+        else:
+            claim_id(names, task_id, task.name)
     if absent:
         told = (
             f"{first_few(list(sources))} lacks {len(absent):,} of the evaluator's "

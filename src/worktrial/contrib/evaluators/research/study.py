@@ -1,4 +1,7 @@
-"""A study as the user states it: who researches, who is measured, and what stays sealed."""
+"""A study as the user states it: who researches, who is measured, and what stays sealed.
+
+A change to its keys is a change of format: see docs/guides/let-an-agent-build-an-evaluator.md.
+"""
 
 import os
 import re
@@ -6,17 +9,29 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from worktrial.contrib.evaluators.research.study_file import FORMAT_VERSION, StudySettings
+from pydantic import BeforeValidator, Field, field_validator
+
+from worktrial.contrib.evaluators.format import ONE_DOMAIN
 from worktrial.core.agent import AgentSettings
 from worktrial.core.errors import InputError, Problems
-from worktrial.core.settings import Limits, as_list
+from worktrial.core.settings import Limits, PathText, Settings, as_list
 from worktrial.core.text import slug
+from worktrial.core.units import Duration
 from worktrial.files.yamlfile import Document, Place, read_yaml
 from worktrial.results.reading import Reading
-from worktrial.runner.experiment import Experiment, RunOptions, experiment_model
+from worktrial.runner.experiment import (
+    DEFAULT_CONCURRENCY,
+    Agent,
+    Experiment,
+    JudgeSetting,
+    RunOptions,
+    expand_shorthand,
+    experiment_model,
+)
 from worktrial.runner.placement import (
+    MachineSettings,
     chosen_by_flag,
     machine_keys,
     with_executor_keys,
@@ -24,10 +39,73 @@ from worktrial.runner.placement import (
 from worktrial.tasks.discover import resolve_source
 
 Role = Literal["researchers", "candidates"]
+FORMAT_VERSION = 1
+_Paths = Annotated[list[PathText], BeforeValidator(as_list)]
+
+
+class CandidateSettings(AgentSettings):
+    sealed: bool = False
+
+
+class Target(Settings):
+    name: str = Field(min_length=1)  # As the references' column `benchmark` has it.
+    domain: str = Field(ONE_DOMAIN, min_length=1)
+    description: str = ""
+    materials: PathText | None = None
+    sealed: bool = False
+
+
+class Budgets(Settings):
+    """Each researcher has all of these to itself."""
+
+    research_usd: float = Field(gt=0)
+    pilots_usd: float = Field(gt=0)
+    assessment_usd: float = Field(gt=0)
+    candidate_usd: float | None = Field(None, gt=0)  # By default, an equal part of the last.
+
+
+class StudySettings(MachineSettings):
+    version: int = Field(FORMAT_VERSION, ge=1)
+    name: str | None = Field(None, min_length=1)
+    researchers: Annotated[list[Agent], BeforeValidator(as_list)] = Field(min_length=1)
+    candidates: list[Annotated[CandidateSettings, BeforeValidator(expand_shorthand)]] = Field(
+        min_length=1
+    )
+    targets: list[Target] = Field(min_length=1)
+    references: _Paths = Field(min_length=1)
+    tasks: _Paths = Field(default_factory=list)  # Those that a researcher may select.
+    budgets: Budgets
+    deadline: Duration = 3 * 3600.0
+    min_tasks: int = Field(1, ge=1)
+    limits: Limits = Limits()  # The most that a candidate's trial may be given.
+    judge: JudgeSetting | None = None
+    concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=10_000)
+
+    @field_validator("network", mode="before")
+    @classmethod
+    def _no_network(cls, given: object) -> object:
+        if given != "none":
+            raise ValueError(
+                "a researcher could look up what is sealed. Delete it: a task under `tasks` "
+                "keeps the network that it asks for."
+            )
+        return given
+
+    @property
+    def candidate_usd(self) -> float:
+        return self.budgets.candidate_usd or self.budgets.assessment_usd / len(self.candidates)
+
+    @property
+    def domains(self) -> list[str]:
+        return sorted({target.domain for target in self.targets})
+
+    @property
+    def open_targets(self) -> list[Target]:
+        return [target for target in self.targets if not target.sealed]
 
 
 @dataclass(frozen=True)
-class _Cast(Document):
+class _AsExperiment(Document):
     """A study's file, read as that of an experiment with some of its agents."""
 
     places: Sequence[Place] = ()
@@ -203,6 +281,8 @@ class Study:
             tasks=list(tasks), agents=list(agents.values()), **keys
         )
         file = self.document
-        document = _Cast(file.data, file.path, file.lines, file.flags, [(role, i) for i in agents])
+        document = _AsExperiment(
+            file.data, file.path, file.lines, file.flags, [(role, i) for i in agents]
+        )
         options = RunOptions(self.path, out=out, task_data=self.options.task_data)
         return Experiment(self.name, settings, options, document)

@@ -23,32 +23,32 @@ def next_tasks(
     count: int = 1,
 ) -> list[int]:
     """Up to `count` more. `pending` are in flight and use budget; `skipped` have no result."""
-    panel, used = _Panel(design, 1), np.array([*answered, *pending], int)
+    batch, used = _Batch(design, 1), np.array([*answered, *pending], int)
     first = np.zeros(len(used), int)
-    panel.open[0, list(skipped)] = False
-    panel.charge(first, used)
-    panel.learn(first[: len(answered)], used[: len(answered)], np.array([*answered.values()]))
-    return [int(tasks[0]) for _, tasks in panel.ask(count)]
+    batch.open[0, list(skipped)] = False
+    batch.charge(first, used)
+    batch.learn(first[: len(answered)], used[: len(answered)], np.array([*answered.values()]))
+    return [int(tasks[0]) for _, tasks in batch.ask(count)]
 
 
 def replay(design: Design, results: ArrayLike, at_once: int = 1) -> list[dict[int, float]]:
     """Each system's answers in the order asked, with `at_once` tasks chosen in each round."""
     table = np.asarray(results, float)
-    panel = _Panel(design, len(table))
+    batch = _Batch(design, len(table))
     sessions: list[dict[int, float]] = [{} for _ in table]
-    while asked := panel.ask(at_once):
+    while asked := batch.ask(at_once):
         for systems, tasks in asked:
             scores = table[systems, tasks]
             if (gaps := np.isnan(scores)).any():
-                panel.charge(systems[gaps], tasks[gaps], times=-1)
+                batch.charge(systems[gaps], tasks[gaps], times=-1)
             told = systems[~gaps], tasks[~gaps], scores[~gaps]
-            panel.learn(*told)
+            batch.learn(*told)
             for system, task, score in zip(*(each.tolist() for each in told), strict=True):
                 sessions[system][task] = score
     return sessions
 
 
-class _Panel:
+class _Batch:
     """Several systems part of the way through a design. Arrays have a row for each."""
 
     def __init__(self, design: Design, systems: int) -> None:

@@ -8,9 +8,10 @@ with nearly the common slope, so a task that no past system solved is hard and n
 from functools import cached_property
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import Field, PositiveFloat
 from scipy.special import expit
 
+from worktrial.core.settings import Settings
 from worktrial.stats.arrays import Floats, Ints
 
 ABILITIES = np.linspace(-8, 8, 161)  # In logits. The past systems' mean is 0.
@@ -20,10 +21,6 @@ BEND_QUANTILES = (1 / 6, 1 / 2, 5 / 6)
 BEND_WIDTH = 0.5
 SLIP = 0.01  # Any system may fail any task, so one such failure proves little.
 USUAL_STRATUM_SPREAD = 0.3
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Tables:
@@ -44,7 +41,7 @@ class Tables:
         return passed + (1 - scores[:, None]) * self.log_fail[tasks]  # type: ignore[no-any-return]
 
 
-class Curves(Frozen):
+class Curves(Settings):
     systems: int = Field(gt=0)  # How many they were learned from.
     bends: tuple[float, float, float]
     terms: tuple[tuple[float, float, float, float, float], ...]

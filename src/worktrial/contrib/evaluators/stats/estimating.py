@@ -1,11 +1,12 @@
 """What a system's answers say of its target score."""
 
 from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from worktrial.contrib.evaluators.stats.curves import Curves, belief
-from worktrial.contrib.evaluators.stats.design import Design, Estimate
+from worktrial.contrib.evaluators.stats.design import Design
 from worktrial.contrib.evaluators.stats.metrics import TIE
 from worktrial.stats.arrays import Floats, Ints
 from worktrial.stats.scores import Z_95, bounds_over_tasks
@@ -14,6 +15,16 @@ from worktrial.stats.scores import Z_95, bounds_over_tasks
 MODEL_ERROR = 0.18  # In logits: a system is more than one ability.
 CURVE_ERROR = 0.6  # In logits, for curves learned from one system.
 EXTRAPOLATION_ERROR = 0.2  # As a share of the distance from the past systems' scores.
+
+
+Beyond = Literal["above", "below"]
+
+
+class Estimate(NamedTuple):
+    score: float
+    low: float
+    high: float
+    beyond: Beyond | None  # The systems that the evaluator was built from.
 
 
 def estimate(design: Design, answered: Mapping[int, float]) -> Estimate:

@@ -14,7 +14,7 @@ def agreement(predicted: ArrayLike, target: ArrayLike) -> float:
 
     NaN if there is no such pair.
     """
-    ours, theirs = map(_orders, _matched(predicted, target))
+    ours, theirs = map(pair_orders, _matched(predicted, target))
     pairs = np.count_nonzero(theirs)
     return float(0.5 + (ours * theirs).sum() / (2 * pairs)) if pairs else np.nan
 
@@ -33,7 +33,7 @@ def ceiling(targets: ArrayLike) -> float:
     Finding it is NP-hard. Where the targets disagree about too many systems, this is a bound that
     no ordering passes.
     """
-    orders = [_orders(target) for target in np.atleast_2d(np.asarray(targets, float))]
+    orders = [pair_orders(target) for target in np.atleast_2d(np.asarray(targets, float))]
     votes = [order / np.count_nonzero(order) for order in orders if order.any()]
     return 0.5 + _best_ordering(np.mean(votes, axis=0)) if votes else np.nan
 
@@ -102,7 +102,7 @@ def _matched(predicted: ArrayLike, target: ArrayLike) -> tuple[Floats, Floats]:
     return x[both], y[both]
 
 
-def _orders(scores: Floats) -> Floats:
+def pair_orders(scores: Floats) -> Floats:
     """1 where the row's system is above the column's, -1 where below, and otherwise 0."""
     differences = scores[:, None] - scores
     return np.where(np.abs(differences) > TIE, np.sign(differences), 0)

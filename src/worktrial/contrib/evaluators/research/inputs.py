@@ -22,7 +22,7 @@ _PROBE = "probe-of-the-candidates"
 
 
 @dataclass(frozen=True)
-class Holdings:
+class StudyInputs:
     """It holds what is sealed. A researcher is given only what `brief` takes from it."""
 
     study: Study
@@ -39,7 +39,7 @@ class Holdings:
         return [name for name, candidate in pairs if candidate.sealed]
 
 
-async def gather(study: Study, scratch: Path, notify: Callable[[str], None]) -> Holdings:
+async def gather(study: Study, scratch: Path, notify: Callable[[str], None]) -> StudyInputs:
     plan = await _plan_candidates(study, scratch, notify)
     names = [system.name for system in plan.systems]
     references = _references(study, names, notify)
@@ -47,7 +47,7 @@ async def gather(study: Study, scratch: Path, notify: Callable[[str], None]) -> 
     if sealed := list(_of_sealed_targets(study, references, list(permitted.values()))):
         message = f"{first_few(sealed)}: belongs to a sealed target. Leave it out of these."
         raise InputError(study.document.problem(("tasks",), message))
-    return Holdings(
+    return StudyInputs(
         study,
         names,
         references,

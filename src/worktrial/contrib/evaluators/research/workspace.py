@@ -12,7 +12,7 @@ from worktrial.contrib.evaluators.frozen import SEAL, Frozen, freeze
 from worktrial.contrib.evaluators.research.budgets import priced
 from worktrial.contrib.evaluators.research.drafts import DRAFT_FILE, WRITTEN, Proposal, read_draft
 from worktrial.contrib.evaluators.research.graders import failing_graders
-from worktrial.contrib.evaluators.research.holdings import Holdings
+from worktrial.contrib.evaluators.research.inputs import StudyInputs
 from worktrial.contrib.evaluators.research.live import plan_panel
 from worktrial.contrib.evaluators.research.panel import LiveOutcome, Panel
 from worktrial.contrib.evaluators.results import Results
@@ -71,14 +71,14 @@ def spent_in(run: Path) -> float:
     return priced(RunFolder(run).stored_trials().values()) if is_run_folder(run) else 0.0
 
 
-class Lab:
+class Workspace:
     """Every method may raise an `InputError`, which is the researcher's to mend."""
 
     def __init__(
-        self, holdings: Holdings, folder: EpisodeFolder, notify: Callable[[str], None]
+        self, inputs: StudyInputs, folder: EpisodeFolder, notify: Callable[[str], None]
     ) -> None:
-        self.holdings, self.folder, self._notify = holdings, folder, notify
-        self._study = holdings.study
+        self.inputs, self.folder, self._notify = inputs, folder, notify
+        self._study = inputs.study
         self._checked: dict[tuple[object, ...], list[str]] = {}
 
     async def fetch_draft(self, sandbox: Sandbox, output: str) -> Proposal:
@@ -90,7 +90,7 @@ class Lab:
             if lost := [p for p in left_out if p.split("/")[0] in (DRAFT_FILE, WRITTEN)]:
                 raise InputError(*(f"output/{path} {left_out[path]}." for path in lost))
             draft = await asyncio.to_thread(self.folder.add_draft, scratch / "draft")
-        return await read_draft(draft, self.holdings)
+        return await read_draft(draft, self.inputs)
 
     @property
     def pilots_left_usd(self) -> float:
@@ -104,7 +104,7 @@ class Lab:
         evaluator = _narrowed(draft.evaluator, chosen).model_copy(update={"budget_usd": None})
         panel = await self._panel(draft, evaluator)
         systems = [system for system in panel.plan.systems if system.name in aliases]
-        outcome = await replace(panel, plan=replace(panel.plan, systems=systems)).sit(Progress())
+        outcome = await replace(panel, plan=replace(panel.plan, systems=systems)).run(Progress())
         trials, left = plural(len(outcome.results), "trial"), format_usd(self.pilots_left_usd)
         self._notify(f"piloted {trials}, and has {left} left for pilots.")
         for why in outcome.halted:
