@@ -18,11 +18,11 @@ import polars as pl
 from scipy.special import expit, logit, ndtr
 
 from worktrial.contrib.analyses.curves.estimates import curves_of
+from worktrial.contrib.analyses.curves.reach import regression
 from worktrial.contrib.analyses.horizon import horizons_of
 from worktrial.contrib.analyses.index import index_of
-from worktrial.contrib.analyses.ratings import ratings_of
-from worktrial.contrib.analyses.stats import curves, savings
-from worktrial.contrib.analyses.stats.ratings import POINTS
+from worktrial.contrib.analyses.ratings import POINTS, ratings_of
+from worktrial.contrib.analyses.value.estimates import measured_gain, ratio_interval
 from worktrial.contrib.bayes.fit import ROUGH, fit, score_interval
 from worktrial.contrib.bayes.model import count_scores, terms_for
 from worktrial.results.columns import TRIALS
@@ -165,9 +165,9 @@ def value(random: Random, tasks: int) -> Hits:
     saved = (rows["score"].to_numpy() - 0.2) * minutes
     some = random.integers(len(minutes), size=tasks)
     bounds = -0.2 * minutes[some], 0.8 * minutes[some]
-    each = savings.ratio_interval(saved[some], np.ones(tasks), *bounds)
+    each = ratio_interval(saved[some], np.ones(tasks), *bounds)
     yield "minutes saved", holds(each, saved.mean())
-    share = savings.ratio_interval(saved[some], minutes[some], *bounds)
+    share = ratio_interval(saved[some], minutes[some], *bounds)
     yield "share saved", holds(share, saved.sum() / minutes.sum())
 
 
@@ -175,8 +175,8 @@ def measured(random: Random, tasks: int) -> Hits:
     """Lognormal times, which the agent cuts by 30%."""
     without, others = random.lognormal(3, 1, (2, tasks))
     assisted = 0.7 * without * random.lognormal(-0.125, 0.5, tasks)
-    yield "paired", holds(savings.measured_gain(without, assisted, paired=True)[1], 0.3)
-    yield "unpaired", holds(savings.measured_gain(without, 0.7 * others, paired=False)[1], 0.3)
+    yield "paired", holds(measured_gain(without, assisted, paired=True)[1], 0.3)
+    yield "unpaired", holds(measured_gain(without, 0.7 * others, paired=False)[1], 0.3)
 
 
 def curve(random: Random, tasks: int) -> Hits:
@@ -200,7 +200,7 @@ def regression(random: Random, systems: int) -> Hits:
     years, ease = random.uniform(0, 2, systems), random.random(60)
     chance = 0.2 + 0.1 * years[system] + 0.4 * ease[task] + random.normal(0, 0.05, systems)[system]
     reached = 1.0 * (random.random(len(task)) < chance)
-    terms = curves.regression(system, task, years[system], ease[task], reached) or []
+    terms = regression(system, task, years[system], ease[task], reached) or []
     for name, truth, (_, ends) in zip(("year", "ease", "both"), (0.1, 0.4, 0), terms, strict=True):
         yield name, holds(ends, truth)
 

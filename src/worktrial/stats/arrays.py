@@ -24,11 +24,12 @@ def central_interval(draws: Floats) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def connected_parts(first: Ints, second: Ints, size: int) -> Ints:
-    """For each of `size` things, the number of the part that these links put it in."""
+def unlinked(first: Ints, second: Ints, count: int) -> Ints:
+    """Those of the first `count` things that these links leave outside their largest part."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
+    size = max(first.max(), second.max()) + 1
     links = coo_array((np.ones(len(first)), (first, second)), shape=(size, size))
-    parts: Ints = connected_components(links, directed=False)[1]
-    return parts
+    parts = connected_components(links, directed=False)[1][:count]
+    return np.flatnonzero(parts != np.bincount(parts).argmax())

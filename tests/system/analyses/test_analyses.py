@@ -18,7 +18,7 @@ from support.results_tables import (
     trials,
 )
 
-from worktrial.contrib.analyses.stats import horizon
+from worktrial.contrib.analyses import horizon
 from worktrial.core.errors import InputError
 from worktrial.results.sources import load_sources
 

@@ -7,9 +7,8 @@ from scipy.special import expit
 from support.results_tables import grid, named, needs_data, on_table, real, trials
 
 from worktrial.contrib.bayes import model
-from worktrial.contrib.bayes.checks import predictive_density
-from worktrial.contrib.bayes.convergence import convergence
-from worktrial.contrib.bayes.fit import ROUGH, Snapshot, fit, mean_expit
+from worktrial.contrib.bayes.diagnostics import Snapshot, convergence, predictive_density
+from worktrial.contrib.bayes.fit import ROUGH, fit, mean_expit
 from worktrial.contrib.bayes.sampler import Sampler
 from worktrial.core.errors import InputError
 

@@ -1,13 +1,13 @@
-"""`analyze ratings`: Bradley-Terry ratings from votes."""
+"""`analyze ratings`: Bradley-Terry ratings from votes, with a tie as half a win."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
+from scipy.special import expit, log_expit, ndtri
 
-from worktrial.contrib.analyses.stats.ratings import POINTS, Strengths, fit_strengths
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import plural
@@ -20,11 +20,53 @@ from worktrial.reports.graded import refuse_past
 from worktrial.reports.tally import numbered
 from worktrial.results.columns import VOTES
 from worktrial.results.sources import Loaded
-from worktrial.stats.arrays import Floats, connected_parts
+from worktrial.stats.arrays import Floats, Ints, unlinked
 from worktrial.stats.scores import Z_95, Interval
 
 MAX_SYSTEMS = 2000
 _MEAN = 1000
+POINTS = 400 / np.log(10)  # Elo's scale: a lead of 400 is odds of ten to one.
+_PRIOR_SPREAD = 4.0  # In log odds. It keeps a system that never lost, or never won, finite.
+
+
+@dataclass(frozen=True)
+class Strengths:
+    """In log odds, with a mean of 0."""
+
+    strength: Floats
+    covariance: Floats
+    mean_loss: float
+
+
+def fit_strengths(a: Ints, b: Ints, wins_a: Floats, wins_b: Floats, ties: Floats) -> Strengths:
+    size = int(max(a.max(), b.max())) + 1
+    won, votes = wins_a + ties / 2, wins_a + wins_b + ties
+    strength = np.zeros(size)
+    for _ in range(200):
+        chance = expit(strength[a] - strength[b])
+        surprise, weight = won - votes * chance, votes * chance * (1 - chance)
+        slope = np.bincount(a, surprise, size) - np.bincount(b, surprise, size)
+        # A mean other than 0 is penalised too, or very many votes would leave this singular.
+        curvature = _laplacian(a, b, weight, size) + np.eye(size) / _PRIOR_SPREAD**2
+        curvature += weight.sum() / size**2
+        step = np.linalg.solve(curvature, slope - strength / _PRIOR_SPREAD**2)
+        strength += step / max(abs(step).max(), 1)  # A long step could overshoot.
+        if abs(step).max() < 1e-9:
+            break
+    # A tie is nearer to what was expected than a win or a loss, so ties make votes less noisy.
+    # Two more votes that are no ties keep a handful of ties from claiming certainty.
+    noise = max(1 - ties.sum() / (4 * weight.sum() + 2), 0.05)
+    centring = np.eye(size) - 1 / size
+    lead = strength[a] - strength[b]
+    loss = -(won @ log_expit(lead) + (votes - won) @ log_expit(-lead)) / votes.sum()
+    return Strengths(strength, noise * centring @ np.linalg.solve(curvature, centring), float(loss))
+
+
+def _laplacian(a: Ints, b: Ints, weight: Floats, size: int) -> Floats:
+    links = np.bincount(a * size + b, weight, size * size).reshape(size, size)
+    links = links + links.T
+    laplacian: Floats = np.diag(links.sum(axis=1)) - links
+    return laplacian
 
 
 class Rating(Record):
@@ -51,8 +93,7 @@ def ratings_of(results: Loaded) -> Ratings:
     names = both.unique(maintain_order=True).to_list()
     refuse_past(len(names), MAX_SYSTEMS, "systems")
     a, b = numbered(both).reshape(2, -1)
-    parts = connected_parts(a, b, len(names))
-    if apart := [names[i] for i in np.flatnonzero(parts != np.bincount(parts).argmax())]:
+    if apart := [names[i] for i in unlinked(a, b, len(names))]:
         raise InputError(
             f"no vote links {first_few(apart)} to the other systems, so they cannot be rated on "
             "one scale. Add votes between the two sets, or rate each set by itself."

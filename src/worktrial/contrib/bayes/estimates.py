@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from worktrial.contrib.bayes import model
-from worktrial.contrib.bayes.checks import predictive_check, predictive_density
+from worktrial.contrib.bayes.diagnostics import predictive_check, predictive_density
 from worktrial.contrib.bayes.fit import ROUGH, STRICT, Posterior, fit, score_interval
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
@@ -15,7 +15,7 @@ from worktrial.reports.analysis import Option
 from worktrial.reports.graded import Counted, Graded, refuse_past, value_in
 from worktrial.reports.tally import column_named, numbered, numbered_apart
 from worktrial.results.sources import Loaded
-from worktrial.stats.arrays import Floats, Ints, central_interval, connected_parts
+from worktrial.stats.arrays import Floats, Ints, central_interval, unlinked
 from worktrial.stats.scores import FEW_TASKS, Z_95, Interval
 
 MAX_SYSTEMS, MAX_PAIRS, MAX_GROUPS, MAX_FACTOR_LEVELS = 500, 250_000, 200, 300
@@ -169,8 +169,7 @@ def _count(graded: Graded) -> model.Scores:
     refuse_past(systems, MAX_SYSTEMS, "systems")
     refuse_past(systems * tasks, MAX_PAIRS, "pairs of system and task")
     system_of, task_of = numbered(frame["system"]), frame["task_number"].to_numpy()
-    parts = connected_parts(system_of, systems + task_of, systems + tasks)[:systems]
-    if (apart := np.flatnonzero(parts != np.bincount(parts).argmax())).size:
+    if (apart := unlinked(system_of, systems + task_of, systems)).size:
         names = frame["system"].unique(maintain_order=True).gather(apart).to_list()
         raise InputError(
             f"no shared task links {first_few(names)} to the other systems, so a better system "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
-from worktrial.contrib.bayes.convergence import Convergence, convergence
+from worktrial.contrib.bayes.diagnostics import Convergence, Snapshot, convergence
 from worktrial.contrib.bayes.model import (
     GROUP,
     MEAN,
@@ -38,16 +38,6 @@ class Standard:
 
 STRICT = Standard(r_hat=1.01, scores=1000, others=400)
 ROUGH = Standard(r_hat=1.05, scores=100, others=100)  # Enough for a mean, not for an interval.
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """One whole draw, for the checks."""
-
-    predictor: Floats
-    shared: Floats  # The predictor without the pair's own effect.
-    pair_spread: float
-    gaps: Floats
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import polars as pl
 
 from worktrial.contrib.analyses.curves.estimates import Curve, Curves, Effort, curves_of
 from worktrial.contrib.analyses.curves.reach import Figure
-from worktrial.contrib.analyses.words import dollars
+from worktrial.contrib.analyses.display import dollars
 from worktrial.core.errors import first_few
 from worktrial.core.units import plural
 from worktrial.reports.analysis import Analysis

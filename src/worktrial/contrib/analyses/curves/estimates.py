@@ -15,9 +15,14 @@ from worktrial.contrib.analyses.curves.reach import (
     regressions_of,
     share,
 )
-from worktrial.contrib.analyses.curves.submissions import Submissions, submissions_of
-from worktrial.contrib.analyses.stats import curves
-from worktrial.contrib.analyses.stats.curves import Steps
+from worktrial.contrib.analyses.curves.steps import (
+    PLATEAU,
+    Steps,
+    Submissions,
+    any_of_k,
+    onset_and_plateau,
+    submissions_of,
+)
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.reports.analysis import Option
@@ -163,13 +168,13 @@ def _effort(
     growth = share(at_cap - best.means(cap / 2), scale=1 / log10(2))
     # Without feedback an agent goes on after a right answer, so what it spent says little.
     has_card = feedback != "none" and counted.tasks >= _FEWEST_CARD_TASKS
-    onset, plateau = curves.onset_and_plateau(best, cap) or (None, None)
+    onset, plateau = onset_and_plateau(best, cap) or (None, None)
     slope = None
     if onset and plateau and plateau >= 2 * onset:  # A shorter rise is a step, and has no slope.
         slope = share(best.means(plateau) - best.means(onset), scale=1 / log10(plateau / onset))
     first_passes = passes.best()
     widths = [k for k in _WIDTHS if k <= first_passes.trials.min()]
-    shared = {k: curves.any_of_k(first_passes, k, cap / k) for k in widths}
+    shared = {k: any_of_k(first_passes, k, cap / k) for k in widths}
     return Effort(
         **dict(counted),
         feedback=feedback,
@@ -180,7 +185,7 @@ def _effort(
         score_at_cap=share(at_cap),
         uplift=share(at_cap - best.means(customary)),
         growth_at_cap=growth,
-        plateau=growth.value < curves.PLATEAU,
+        plateau=growth.value < PLATEAU,
         onset=onset,
         post_onset_slope=slope,
         reach=reach.reach,

@@ -5,14 +5,15 @@ from datetime import date
 
 import numpy as np
 import polars as pl
+from scipy.special import stdtrit
 
-from worktrial.contrib.analyses.stats import curves
-from worktrial.contrib.analyses.stats.curves import Steps
+from worktrial.contrib.analyses.curves.steps import Steps
 from worktrial.core.records import Record
 from worktrial.reports.tally import numbered
-from worktrial.stats.arrays import Floats
+from worktrial.stats.arrays import Floats, Ints, central_interval, resampled_counts
 from worktrial.stats.scores import Interval, interval_over_tasks
 
+_RESAMPLES = 400
 _DAYS_A_YEAR = 365.25
 _OUTCOMES = ("reach", "reliability", "log10_efficiency")
 
@@ -60,9 +61,9 @@ def reach_of(trials: pl.DataFrame, passes: Steps, cap: float, counted_in: str) -
     solving = solving.filter(pl.col("amount") > 0)
     efficiency = None
     if solving.height:
-        solving = solving.filter(curves.without_outliers(solving["amount"].to_numpy()))
+        solving = solving.filter(without_outliers(solving["amount"].to_numpy()))
         numbers, amounts = (solving[column].to_numpy() for column in ("task_number", "amount"))
-        interval = curves.median_interval(numbers, amounts)
+        interval = median_interval(numbers, amounts)
         efficiency = Figure(value=np.median(amounts), interval=interval)
     solved = pl.col("solved")
     medians = solving.group_by("task_number").agg(
@@ -98,9 +99,9 @@ def regressions_of(reaches: list[Reach]) -> list[Regression]:
         for outcome in _OUTCOMES:
             rows = part.drop_nulls([outcome, "years"])
             columns = (rows[name].to_numpy() for name in ("task_number", "years", "ease", outcome))
-            if rows.height and (terms := curves.regression(numbered(rows["system"]), *columns)):
+            if rows.height and (terms := regression(numbered(rows["system"]), *columns)):
                 year, ease, both = (Figure(value=value, interval=ends) for value, ends in terms)
-                regression = Regression(
+                row = Regression(
                     outcome=outcome,
                     feedback=rows["feedback"][0],
                     systems=rows["system"].n_unique(),
@@ -108,5 +109,50 @@ def regressions_of(reaches: list[Reach]) -> list[Regression]:
                     per_ease=ease,
                     per_year_and_ease=both,
                 )
-                found.append(regression)
+                found.append(row)
     return found
+
+
+def without_outliers(amounts: Floats) -> np.typing.NDArray[np.bool_]:
+    """Marks those within three standard deviations, on a log scale."""
+    logs = np.log(amounts)
+    kept: np.typing.NDArray[np.bool_] = abs(logs - logs.mean()) <= 3 * logs.std() + 1e-9
+    return kept
+
+
+def median_interval(tasks: Ints, amounts: Floats) -> Interval | None:
+    """By resampling tasks, which is of no use with fewer than six."""
+    order = np.argsort(amounts)
+    distinct, tasks = np.unique(tasks[order], return_inverse=True)
+    if len(distinct) < 6:
+        return None
+    running = (counts[tasks].cumsum() for counts in resampled_counts(len(distinct), _RESAMPLES))
+    return central_interval(amounts[order][[np.searchsorted(c, c[-1] / 2) for c in running]])
+
+
+def regression(
+    systems: Ints, tasks: Ints, years: Floats, ease: Floats, outcomes: Floats
+) -> list[tuple[float, Interval]] | None:
+    """The coefficients of years, ease and their product, each centred. None if one never varies.
+
+    The intervals are clustered both by system and by task.
+    """
+    years, ease = years - years.mean(), ease - ease.mean()
+    design = np.array([np.ones_like(years), years, ease, years * ease])
+    if (count := len(np.unique(systems))) < 4 or np.linalg.matrix_rank(design) < 4:
+        return None
+    square = design @ design.T
+    fitted = np.linalg.solve(square, design @ outcomes)
+    influence = np.linalg.solve(square, design * (outcomes - fitted @ design))
+    by_row = (influence**2).sum(axis=1)
+    by_task = np.array([(np.bincount(tasks, each) ** 2).sum() for each in influence])
+    # There are few systems, so each is left out in turn, which the formula for many understates.
+    others = (systems != system for system in np.unique(systems))
+    refits = [np.linalg.lstsq(design.T[kept], outcomes[kept])[0] for kept in others]
+    by_system = np.var(refits, axis=0) * (count - 1)
+    variances = np.max([by_system + by_task - by_row, by_system, by_task], axis=0)
+    halves = stdtrit(count - 1, 0.975) * np.sqrt(variances)
+    return [
+        (float(value), (float(value - half), float(value + half)))
+        for value, half in zip(fitted[1:], halves[1:], strict=True)
+    ]

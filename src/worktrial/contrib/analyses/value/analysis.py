@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from worktrial.contrib.analyses.display import dollars, length
 from worktrial.contrib.analyses.value.estimates import ASSISTED, Saving, Value, value_of
-from worktrial.contrib.analyses.words import dollars, length
 from worktrial.reports.analysis import Analysis
 from worktrial.reports.charts import (
     COLOURS,

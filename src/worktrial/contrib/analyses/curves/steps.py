@@ -1,13 +1,67 @@
-"""What each trial handed in, and when: the steps that `analyze curves` is made of."""
+"""Score against budget. Each trial is a step: 0 until it has spent so much, then its score."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from worktrial.contrib.analyses.stats.curves import Steps
 from worktrial.core.records import PASS_MARK
-from worktrial.stats.arrays import Floats
+from worktrial.stats.arrays import Floats, Ints
+
+PLATEAU = 0.01  # A gain for each tenfold budget.
+ONSET = 0.05
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One for each trial. Tasks are numbered from 0, and every task weighs the same."""
+
+    tasks: Ints
+    spends: Floats
+    scores: Floats
+
+    @cached_property
+    def trials(self) -> Ints:
+        return np.bincount(self.tasks)
+
+    def totals(self, budget: float) -> Floats:
+        return np.bincount(self.tasks, self.scores * (self.spends <= budget))
+
+    def means(self, budget: float) -> Floats:
+        return self.totals(budget) / self.trials
+
+    def curve(self, budgets: Floats) -> Floats:
+        order = np.argsort(self.spends)
+        rises = (self.scores / self.trials[self.tasks] / len(self.trials))[order]
+        reached = np.searchsorted(self.spends[order], budgets, side="right")
+        return np.append(0, rises.cumsum())[reached]
+
+    def cheapest(self) -> "Steps":
+        """One step a task, at its cheapest trial that scored."""
+        spends = np.full(len(self.trials), np.inf)
+        np.minimum.at(spends, self.tasks, np.where(self.scores > 0, self.spends, np.inf))
+        return Steps(np.arange(len(spends)), spends, np.isfinite(spends).astype(float))
+
+
+def onset_and_plateau(steps: Steps, cap: float) -> tuple[float, float] | None:
+    """The first budget that scores above 5%, and the first from which no doubling gains more than
+    a plateau's worth. None if the score never gets there."""
+    budgets = np.unique(steps.spends[(steps.spends <= cap) & (steps.scores > 0)])
+    scores = steps.curve(budgets)
+    if not (begun := scores > ONSET + 1e-12).any():
+        return None
+    growing = (scores - steps.curve(budgets / 2)) / np.log10(2) >= PLATEAU
+    onset = float(budgets[begun][0])
+    return onset, float(budgets[growing].max(initial=onset))
+
+
+def any_of_k(passes: Steps, k: int, budget: float) -> Floats:
+    """For each task, without bias, the chance that one of k trials passes within this budget."""
+    failures, none = passes.trials - passes.totals(budget), np.ones(len(passes.trials))
+    for drawn in range(k):
+        none *= np.maximum(failures - drawn, 0) / (passes.trials - drawn)
+    return 1 - none
 
 
 @dataclass(frozen=True)

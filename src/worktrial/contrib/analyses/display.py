@@ -1,4 +1,4 @@
-"""Names on a chart of systems by release date."""
+"""What these analyses show alike: lengths of work, sums of money, and names on a dated chart."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from worktrial.core.units import format_usd
 from worktrial.reports.charts import GREY, label
 
 _NAMES = {
@@ -13,6 +14,23 @@ _NAMES = {
     "bbox": {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8},
     "arrowprops": {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkB": 3},
 }
+
+
+def length(minutes: float) -> str:
+    """Of work, so never in days, which could be of 8 hours or of 24."""
+    size = abs(minutes)
+    amount, unit = (
+        (minutes * 60, "s")
+        if 0 < size < 1
+        else (minutes, "min")
+        if size < 120
+        else (minutes / 60, "h")
+    )
+    return f"{amount:,.{int(abs(amount) < 9.95)}f}".removesuffix(".0") + f" {unit}"
+
+
+def dollars(amount: float) -> str:
+    return "-" * (amount < 0) + format_usd(abs(amount))
 
 
 def name_points(axes: Any, points: Sequence[tuple[date, float, str]]) -> None:

@@ -1,1 +1,0 @@
-"""The statistics of these analyses, as pure functions of arrays."""
