@@ -16,7 +16,7 @@ import polars as pl
 import worktrial
 from worktrial.stats.differences import interval_of_difference
 from worktrial.stats.scores import Interval, Numbers, interval_for_these_tasks, interval_over_tasks
-from worktrial.stats.stopping import contest, precision
+from worktrial.stats.stopping import compare_sequentially, precision
 
 RUNS = 10_000
 TASKS, REPEATS, GAP = 100, 10, 0.09
@@ -103,12 +103,12 @@ def stopping(name: str, draw: Draw) -> list[str]:
         start = time.process_time()
         stop = precision(tasks, scores, 0.03, "exactly-these")
         middle = time.process_time()
-        false.append(contest(scores - others).verdict != "undecided")
+        false.append(compare_sequentially(scores - others).verdict != "undecided")
         seconds.append((middle - start, time.process_time() - middle))
         assert stop is not None
         saved.append(1 - stop.trials / len(tasks))
         covered.append(holds(stop.interval, rates.mean()))
-        decided = contest(better - scores)
+        decided = compare_sequentially(better - scores)
         found.append(decided.verdict == "a")
         pairs.append(1 - decided.pairs / len(tasks))
     milliseconds = 1000 * np.mean(seconds, axis=0).max()
@@ -154,7 +154,7 @@ def real_pairs(systems: Numbers) -> None:
         order = np.concatenate([random.permutation(len(a)) for _ in range(REPEATS)])
         for pairs, verdicts in ((apart, found), (alike, level)):
             a, b = systems[random.choice(pairs)]
-            verdicts.append(contest(trials(a[order]) - trials(b[order])).verdict)
+            verdicts.append(compare_sequentially(trials(a[order]) - trials(b[order])).verdict)
     print("\nPairs of Terminal-Bench systems")
     print("compare covers the difference:", percent("compare", covered, 93, 97))
     print("compare parts identical systems:", percent("compare, identical", false, 0, 5))

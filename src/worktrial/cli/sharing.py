@@ -12,7 +12,7 @@ from worktrial.reports.diff import Diff
 from worktrial.reports.differences import Difference
 from worktrial.reports.document import Table
 from worktrial.reports.export import OWN_FORMATS, Exported
-from worktrial.reports.verify.findings import Verification
+from worktrial.reports.verify import Verification
 
 _MAX_LINES = 100  # The JSON has them all.
 

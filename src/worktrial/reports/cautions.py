@@ -1,7 +1,7 @@
 """What a reader must know before they trust a set of scores."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 from worktrial.core.errors import first_few
 from worktrial.core.text import shorten
 from worktrial.core.units import plural
+from worktrial.reports.graded import NOT_ISOLATED, NOT_RESET, SCRIPTED
 from worktrial.reports.standings import BASELINES, Standing
 from worktrial.reports.tally import Tally, numbered
 from worktrial.stats.differences import deciding_tasks, interval_of_difference
@@ -139,44 +140,23 @@ def _of_protocols(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
 
 
 def _of_labels(standings: Sequence[Standing]) -> Iterator[str]:
-    for names, words in (
-        ([s.system for s in standings if s.scripted], "Scripted model, so no measure of ability"),
-        (
-            [s.system for s in standings if s.isolated is False],
-            "Not isolated, so could have cheated",
-        ),
-        (
-            [s.system for s in standings if s.reset is False],
-            "On machines that were not reset, so could have found earlier work",
-        ),
-        ([s.system for s in standings if s.estimated], "Some usage is estimated"),
-        (
-            [s.system for s in standings if s.deterministic is False],
-            "Not deterministic, as a model judged part of the score",
-        ),
-        (
-            [
-                f"{s.system} ({s.trials_with_cost:,} of {s.trials_run:,})"
-                for s in standings
-                if 0 < s.trials_with_cost < s.trials_run
-            ],
-            "Costs rest on only the trials that have one",
-        ),
-        (
-            [
-                f"{s.system} ({s.trials_with_tokens:,} of {s.trials_run:,})"
-                for s in standings
-                if 0 < s.trials_with_tokens < s.trials_run
-            ],
-            "Tokens rest on only the trials that have a count",
-        ),
-        (
-            [f"{s.system} ({s.skipped:,})" for s in standings if s.skipped],
-            "Stopped early, and these skipped trials are not missing",
-        ),
-    ):
-        if names:
-            yield f"{words}: {first_few(names, 10)}."
+    def partly(known: Callable[[Standing], int]) -> list[str]:
+        some = (s for s in standings if 0 < known(s) < s.trials_run)
+        return [f"{s.system} ({known(s):,} of {s.trials_run:,})" for s in some]
+
+    judged = [s.system for s in standings if s.deterministic is False]
+    skipped = [f"{s.system} ({s.skipped:,})" for s in standings if s.skipped]
+    labels = {
+        SCRIPTED: [s.system for s in standings if s.scripted],
+        NOT_ISOLATED: [s.system for s in standings if s.isolated is False],
+        NOT_RESET: [s.system for s in standings if s.reset is False],
+        "Some usage is estimated": [s.system for s in standings if s.estimated],
+        "Not deterministic, as a model judged part of the score": judged,
+        "Costs rest on only the trials that have one": partly(lambda s: s.trials_with_cost),
+        "Tokens rest on only the trials that have a count": partly(lambda s: s.trials_with_tokens),
+        "Stopped early, and these skipped trials are not missing": skipped,
+    }
+    return (f"{words}: {first_few(names, 10)}." for words, names in labels.items() if names)
 
 
 def _of_tasks(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:

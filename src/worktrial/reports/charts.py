@@ -1,4 +1,4 @@
-"""What every chart shares: its look, its colours, and how it is saved."""
+"""What every chart shares: its style, its colours, and how it is saved."""
 
 import base64
 import io
@@ -20,7 +20,7 @@ MAX_ROWS = 40
 _drawing = threading.Lock()  # Matplotlib's settings are global.
 _MARKERS = "osD^v"
 _DASHES = ("-", "--", ":", "-.")
-_LOOK: dict[Any, Any] = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # Names stay text, which can be searched and copied.
     "svg.hashsalt": "worktrial",  # The same results give the same file.
     "text.parse_math": False,  # A $ in a name is a dollar sign.
@@ -63,8 +63,8 @@ def _drawn(chart: Chart, form: str) -> bytes:
     from matplotlib import rcsetup, style
     from matplotlib.figure import Figure
 
-    look = _LOOK | {"axes.prop_cycle": rcsetup.cycler(color=COLOURS)}
-    with _drawing, style.context(["default", look]), warnings.catch_warnings():
+    own = _STYLE | {"axes.prop_cycle": rcsetup.cycler(color=COLOURS)}
+    with _drawing, style.context(["default", own]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # A PNG shows a box there.
         chart(figure := Figure(figsize=(8, 5), layout="constrained"))
         made = (

@@ -12,7 +12,7 @@ from worktrial.core.lock import Lock
 from worktrial.core.records import Record
 from worktrial.core.text import shown
 from worktrial.reports.card.card import card_file, read_card
-from worktrial.reports.card.disclosure import undisclosed
+from worktrial.reports.card.entries import undisclosed
 from worktrial.reports.differences import (
     Difference,
     differences_of_locks,

@@ -10,7 +10,7 @@ from worktrial.core.lock import Lock
 from worktrial.core.plan import SystemRecord, TaskRecord, files_key
 from worktrial.core.records import Record
 from worktrial.core.text import shorten
-from worktrial.reports.card.disclosure import in_words
+from worktrial.reports.card.entries import in_words
 
 _SHORT = 12  # Of a digest.
 _MAX_NAMED = 5  # Tasks with the same difference, before they are told of together.

@@ -15,7 +15,7 @@ from worktrial.core.units import plural
 from worktrial.reports.card.card import STEM, as_json, card_of
 from worktrial.reports.card.pages import as_html, as_markdown
 from worktrial.reports.formats import csv_of, flat_trials, harmless
-from worktrial.reports.verify.findings import Findings
+from worktrial.reports.verify import Findings
 from worktrial.results.about import About
 from worktrial.results.atif_export import write_atif
 from worktrial.results.json_out import dumped

@@ -9,6 +9,10 @@ from worktrial.core.records import Record
 from worktrial.core.units import plural
 from worktrial.results.sources import without_skipped
 
+SCRIPTED = "Scripted model, so no measure of ability"
+NOT_ISOLATED = "Not isolated, so could have cheated"
+NOT_RESET = "On machines that were not reset, so could have found earlier work"
+
 
 class Counted(Record):
     """`tasks` and `trials` are those that the figures rest on. `missing` trials had no score."""
@@ -93,9 +97,9 @@ def _warnings(frame: pl.DataFrame, missing: dict[str, int]) -> list[str]:
         trials = plural(sum(missing.values()), "trial")
         warnings.append(f"Left out {trials} without a score ({systems}).")
     for marked, words in (
-        (frame["scripted"], "Scripted model, so no measure of ability"),
-        (~frame["isolated"], "Not isolated, so could have cheated"),
-        (~frame["reset"], "On machines that were not reset, so could have found earlier work"),
+        (frame["scripted"], SCRIPTED),
+        (~frame["isolated"], NOT_ISOLATED),
+        (~frame["reset"], NOT_RESET),
     ):
         if names := sorted(frame["system"].filter(marked).unique()):
             warnings.append(f"{words}: {first_few(names, 6)}.")

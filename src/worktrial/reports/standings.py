@@ -19,6 +19,10 @@ from worktrial.stats.scores import (
 )
 
 MAX_K = 100
+_SUMMED = (
+    *("broke_grader", "broke_sandbox", "saw_canary", "cut_off"),
+    *("request_refused", "no_answer", "outdated_grade"),
+)
 # Harnesses that are no contestants, and what each is for.
 BASELINES = {
     "oracle": "runs each task's own solution, to show that the task can be done",
@@ -174,22 +178,13 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
     started, judge_cost = pl.col("tries").ne_missing(0), pl.col("judge_cost_usd")
     wanted = {
         "serious_failures": (pl.col("serious_failures") > 0).sum(),
-        "broke_grader": pl.col("broke_grader").sum(),
-        "broke_sandbox": pl.col("broke_sandbox").sum(),
-        "saw_canary": pl.col("saw_canary").sum(),
-        "cut_off": pl.col("cut_off").sum(),
         "safety_blocks": (pl.col("safety_blocks").filter(pl.col("score").is_not_null()) > 0).sum(),
-        "request_refused": pl.col("request_refused").sum(),
-        "no_answer": pl.col("no_answer").sum(),
-        "outdated_grade": pl.col("outdated_grade").sum(),
         "judge_cost_usd": pl.when(judge_cost.null_count() == 0).then(judge_cost.sum().round(10)),
-        "estimated": pl.col("estimated").any(),
-        "deterministic": pl.col("deterministic").all(),
-        "scripted": pl.col("scripted").any(),
-        "isolated": pl.col("isolated").all(),
-        "reset": pl.col("reset").all(),
         "release_date": pl.col("release_date").min().cast(pl.String),
     }
+    wanted |= {name: pl.col(name).sum() for name in _SUMMED}
+    wanted |= {name: pl.col(name).any() for name in ("estimated", "scripted")}
+    wanted |= {name: pl.col(name).all() for name in ("deterministic", "isolated", "reset")}
     labels = ("harness", "harness_version", "model", "feedback", "limits", "protocol", "date")
     wanted |= {name: pl.col(name).drop_nulls().unique().sort() for name in labels}
     present = {c.name for c in frame if c.count() and not c.dtype.is_nested()}

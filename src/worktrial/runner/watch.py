@@ -79,7 +79,7 @@ class Watch:
 
     def _contest(self) -> dict[str, Any] | None:
         a, b = self._scores[:, : min(self._read, stopping.in_whole_rounds(self._tasks))]
-        found = stopping.contest(a - b)
+        found = stopping.compare_sequentially(a - b)
         if found.verdict == "undecided":
             return None
         winner, loser = self.systems if found.verdict == "a" else reversed(self.systems)

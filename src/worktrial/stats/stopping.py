@@ -34,7 +34,7 @@ class Precision:
 
 
 @dataclass(frozen=True)
-class Contest:
+class SequentialTest:
     """Where A against B stands after so many pairs of trials."""
 
     verdict: Literal["a", "b", "undecided"]
@@ -103,13 +103,13 @@ def _running_sums(tasks: Numbers, scores: Numbers) -> Numbers:
 def in_whole_rounds(tasks: Numbers) -> int:
     """How many of these trials, which come round by round, are in rounds that have every task.
 
-    Only those may decide a contest. In the rest, tasks with more trials would count for more.
+    Only those may decide a comparison. In the rest, tasks with more trials would count for more.
     """
     counts = np.unique(tasks, return_counts=True)[1]
     return int(counts.min() * len(counts))
 
 
-def contest(differences: Numbers) -> Contest:
+def compare_sequentially(differences: Numbers) -> SequentialTest:
     """At the first pair that decides it, or else at the last. A difference is A's score less B's.
 
     A gambler starts with 1, splits it between A and B and a range of stakes, and bets on each pair.
@@ -118,7 +118,7 @@ def contest(differences: Numbers) -> Contest:
     """
     graded = ~np.isnan(differences)
     if not graded.any():
-        return Contest("undecided", len(differences), 0.0, 1.0)
+        return SequentialTest("undecided", len(differences), 0.0, 1.0)
     gaps = np.nan_to_num(differences)
     wealth = np.zeros((2, len(gaps)))
     for stake in _STAKES:
@@ -126,7 +126,7 @@ def contest(differences: Numbers) -> Contest:
         wealth += np.exp(np.minimum(logs, 100)) / (2 * len(_STAKES))
     decided = wealth.sum(axis=0) >= EVIDENCE_NEEDED
     at = int(decided.argmax()) if decided.any() else len(gaps) - 1
-    return Contest(
+    return SequentialTest(
         verdict="undecided" if not decided[at] else "a" if wealth[0, at] > wealth[1, at] else "b",
         pairs=at + 1,
         difference=float(gaps[: at + 1].sum() / graded[: at + 1].sum()),
@@ -167,4 +167,4 @@ def forecast(tasks: Numbers, scores: Numbers, target: Target) -> float:
 
 def can_be_decided(pairs: int) -> bool:
     """Whether so many pairs would be enough if A won every one outright."""
-    return contest(np.ones(min(pairs, 100))).verdict == "a"
+    return compare_sequentially(np.ones(min(pairs, 100))).verdict == "a"

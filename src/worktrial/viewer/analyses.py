@@ -152,5 +152,5 @@ def _fulfil(job: Job, work: Callable[[], Finding]) -> None:
 
 
 def _bytes_of_votes(catalog: Catalog) -> int:
-    paths = map(votes_path, catalog.ballots.runs)
+    paths = map(votes_path, catalog.votes.runs)
     return sum(path.stat().st_size for path in paths if path.exists())

@@ -13,9 +13,9 @@ import polars as pl
 
 from worktrial.core.errors import suggest
 from worktrial.core.records import PASS_MARK, SHORT_ID
-from worktrial.reports.ballots import Ballots
 from worktrial.reports.leaderboard import Leaderboard, report_from
 from worktrial.reports.tally import Tally
+from worktrial.reports.votes import RunVotes
 from worktrial.results.runs import RunTrial
 from worktrial.results.sources import Loaded
 from worktrial.stats.arrays import Ints
@@ -210,8 +210,8 @@ class Catalog:
         return evidence.stored if isinstance(evidence, RunTrial) else None
 
     @cached_property
-    def ballots(self) -> Ballots:
-        return Ballots(self.loaded)
+    def votes(self) -> RunVotes:
+        return RunVotes(self.loaded)
 
     def label(self, row: int, column: str) -> Any:
         return self.frame[column][row] if column in self.frame.schema else None

@@ -86,7 +86,7 @@ class Review:
 
     def issue(self, catalog: Catalog) -> str | None:
         """A ticket for a pair that has no vote, of the two systems that have met least."""
-        voted = [(left, right) for _, left, right in catalog.ballots]
+        voted = [(left, right) for _, left, right in catalog.votes]
         seen = set(map(frozenset, voted))
         systems = catalog.tally.system_of_row
         met = Counter(frozenset(systems[list(pair)]) for pair in voted)

@@ -13,7 +13,7 @@ from worktrial.contrib.eee.layout import folder_name
 from worktrial.core.errors import InputError
 from worktrial.reports.card.card import read_card
 from worktrial.reports.leaderboard import report_from
-from worktrial.reports.verify.any_source import verify
+from worktrial.reports.verify import verify
 from worktrial.results.masking import MASK, Masker
 from worktrial.results.sources import load_sources
 from worktrial.viewer.report import report_html

@@ -15,7 +15,7 @@ from worktrial.core.errors import InputError
 from worktrial.reports.card.card import read_card
 from worktrial.reports.card.comparability import widening
 from worktrial.reports.diff import diff_of
-from worktrial.reports.verify.any_source import verify
+from worktrial.reports.verify import verify
 from worktrial.results.reading import Reading
 from worktrial.results.sources import load_sources
 

@@ -7,8 +7,8 @@ from support import write
 from support.rivals import STRONG, WEAK, table
 
 from worktrial.reports import leaderboard
+from worktrial.reports.leaderboard import who_won
 from worktrial.reports.standings import Standing
-from worktrial.reports.winner import who_won
 from worktrial.results.sources import load_sources
 
 NEARLY = [1] * 26 + [0] * 4

@@ -22,7 +22,7 @@ from worktrial.stats.scores import (
     interval_over_tasks,
     on_frontier,
 )
-from worktrial.stats.stopping import contest, forecast, half_width_range, precision
+from worktrial.stats.stopping import compare_sequentially, forecast, half_width_range, precision
 
 
 @pytest.fixture
@@ -197,6 +197,6 @@ def test_a_contest_may_be_watched_after_every_pair(random, gap, least, most):
     for rates in random.beta(0.3, 0.3, (400, 100)):
         better, tasks = rates + (1 - rates) * gap / (1 - rates.mean()), rounds(random, 100, 10)
         a, b = (random.random(1000) < each[tasks] for each in (better, rates))
-        verdicts.append(contest(a * 1.0 - b).verdict)
+        verdicts.append(compare_sequentially(a * 1.0 - b).verdict)
     assert least <= np.mean([verdict != "undecided" for verdict in verdicts]) <= most
     assert not gap or "b" not in verdicts

@@ -88,7 +88,7 @@ def verify(
     """Check a result's digests, and its headline against its rows."""
     from worktrial.cli.sharing import print_verification
     from worktrial.cli.terminal import print_result
-    from worktrial.reports.verify.any_source import verify
+    from worktrial.reports.verify import verify
 
     verification = verify(paths)
     print_result(verification, as_json, print_verification)

@@ -12,12 +12,12 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import plural
 from worktrial.reports.analysis import Analysis
-from worktrial.reports.ballots import Ballots
 from worktrial.reports.charts import MAX_ROWS, draw_dots, footnote, height_for, name_rows
 from worktrial.reports.document import Document, Table
 from worktrial.reports.figures import chance, ranks, span
-from worktrial.reports.graded import refuse_past
+from worktrial.reports.graded import SCRIPTED, refuse_past
 from worktrial.reports.tally import numbered
+from worktrial.reports.votes import RunVotes
 from worktrial.results.columns import VOTES
 from worktrial.results.sources import Loaded
 from worktrial.stats.arrays import Floats, Ints, unlinked
@@ -133,7 +133,7 @@ def _votes(results: Loaded) -> pl.DataFrame:
     if not results.from_runs:
         return results.frame
     rows = []
-    for vote, left, right in Ballots(results):
+    for vote, left, right in RunVotes(results):
         a, b = results.from_runs[left].result, results.from_runs[right].result
         outcome = [vote.choice == choice for choice in ("left", "right", "tie")]
         rows.append((None, a.system, b.system, *map(float, outcome), a.scripted, b.scripted))
@@ -176,7 +176,7 @@ def _of_scripts(frame: pl.DataFrame) -> list[str]:
     names = sorted(
         {n for side in sides for n in frame.filter(f"scripted_{side}")[f"system_{side}"]}
     )
-    return [f"Scripted model, so no measure of ability: {first_few(names, 6)}."] if names else []
+    return [f"{SCRIPTED}: {first_few(names, 6)}."] if names else []
 
 
 def _rank_ranges(fit: Strengths) -> list[tuple[int, int]]:
@@ -230,7 +230,7 @@ def _draw(found: Ratings, figure: Any) -> None:
 
 
 def _needs(results: Loaded) -> str | None:
-    return None if results.is_votes or any(Ballots(results)) else "votes, as from blind review"
+    return None if results.is_votes or any(RunVotes(results)) else "votes, as from blind review"
 
 
 analysis = Analysis(

@@ -19,7 +19,7 @@ from worktrial.reports.figures import format_interval, format_score
 from worktrial.reports.tally import Tally
 from worktrial.results.sources import Loaded, without_skipped
 from worktrial.stats.scores import Interval, Numbers
-from worktrial.stats.stopping import contest, in_whole_rounds, precision
+from worktrial.stats.stopping import compare_sequentially, in_whole_rounds, precision
 
 
 class Saving(Record):
@@ -63,7 +63,7 @@ def replay_of(
     random = np.random.default_rng(seed)
     verdict = None
     if compare:
-        systems, verdict, summary = _replay_contest(*tally_of_pair(frame, *compare), random)
+        systems, verdict, summary = _replay_comparison(*tally_of_pair(frame, *compare), random)
     else:
         assert half_width is not None
         systems, summary = _replay_precision(Tally(frame), half_width, interval_for, random)
@@ -128,7 +128,7 @@ def _replay_precision(
     return savings, summary
 
 
-def _replay_contest(
+def _replay_comparison(
     tally: Tally, pair: list[int], random: np.random.Generator
 ) -> tuple[list[Saving], Literal["a", "b", "undecided"], str]:
     shared_cells(tally, pair)  # It refuses two that have nothing in common.
@@ -139,7 +139,7 @@ def _replay_contest(
     rows = rows_a[in_a][order], rows_b[in_b][order]
     scores = tally.frame["score"].to_numpy()
     usable = in_whole_rounds(tally.task_of_row[rows[0]])
-    found = contest((scores[rows[0]] - scores[rows[1]])[:usable])
+    found = compare_sequentially((scores[rows[0]] - scores[rows[1]])[:usable])
     used = len(rows[0]) if found.verdict == "undecided" else found.pairs
     savings = [
         _saving(tally, number, own, used, stopped=found.verdict != "undecided")

@@ -11,7 +11,7 @@ from worktrial.contrib.eee.writing import PASS_RATE, SCORE, Figure, RecordWriter
 from worktrial.core.errors import first_few
 from worktrial.core.units import plural
 from worktrial.reports.card.entries import is_total, standing_of
-from worktrial.reports.verify.findings import Findings
+from worktrial.reports.verify import Findings
 from worktrial.results.about import About
 from worktrial.results.parts import Part, parts_of
 from worktrial.results.publishing import Publication

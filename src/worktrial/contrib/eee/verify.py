@@ -14,7 +14,7 @@ from worktrial.contrib.eee.schema import Aggregate, Result, Sample, read_aggrega
 from worktrial.contrib.eee.writing import PASS_RATE, SCORE
 from worktrial.core.errors import first_few
 from worktrial.core.records import PASS_MARK
-from worktrial.reports.verify.findings import Findings
+from worktrial.reports.verify import Findings
 from worktrial.results.logs.jsonfile import understood
 from worktrial.stats.scores import interval_over_tasks
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from worktrial.core.errors import first_few
 from worktrial.core.units import plural
-from worktrial.reports.card.card import Card
+from worktrial.reports.card.card import FIELDS, Card
 from worktrial.reports.card.comparability import NOTABLE_GAP, Comparability
-from worktrial.reports.card.completeness import FIELDS
 from worktrial.reports.card.entries import Entry
 from worktrial.reports.document import Document, Table, Text
 from worktrial.reports.figures import format_interval, format_score

@@ -11,8 +11,7 @@ from worktrial.core.places import BUNDLED
 from worktrial.core.plan import PlanRecord
 from worktrial.core.records import Record
 from worktrial.core.units import duration_in_words, format_usd, plural
-from worktrial.reports.card.disclosure import undisclosed
-from worktrial.reports.card.entries import why_unranked
+from worktrial.reports.card.entries import undisclosed, why_unranked
 from worktrial.reports.figures import format_interval, format_score, format_share
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.standings import BASELINES, Standing

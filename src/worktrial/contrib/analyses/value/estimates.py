@@ -14,8 +14,8 @@ from worktrial.core.errors import InputError, first_few
 from worktrial.core.records import Record
 from worktrial.core.units import Duration, format_usd, plural
 from worktrial.reports.analysis import Option
-from worktrial.reports.ballots import Ballots
 from worktrial.reports.graded import Counted, Graded, refuse_past
+from worktrial.reports.votes import RunVotes
 from worktrial.results.sources import Loaded, without_skipped
 from worktrial.stats.arrays import Floats, central_interval
 from worktrial.stats.scores import FEW_TASKS, Interval
@@ -136,7 +136,7 @@ def value_of(
 def _with_review_times(results: Loaded) -> pl.DataFrame:
     """The trials that count, with how long each took to review if anybody has."""
     minutes: dict[int, list[float]] = defaultdict(list)
-    for vote, left, right in Ballots(results):
+    for vote, left, right in RunVotes(results):
         if vote.seconds < _QUICKEST_REVIEW:
             continue
         # The time is shared by the sides that left something to read.

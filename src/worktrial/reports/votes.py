@@ -6,7 +6,7 @@ from worktrial.results.sources import Loaded
 from worktrial.store.reviews import Vote, votes_in
 
 
-class Ballots:
+class RunVotes:
     """The runs' votes, with the rows of each one's two trials. They are read afresh each time."""
 
     def __init__(self, loaded: Loaded) -> None:
