@@ -17,8 +17,8 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr
 
+from worktrial.contrib.analyses.curves import reach
 from worktrial.contrib.analyses.curves.estimates import curves_of
-from worktrial.contrib.analyses.curves.reach import regression
 from worktrial.contrib.analyses.horizon import horizons_of
 from worktrial.contrib.analyses.index import index_of
 from worktrial.contrib.analyses.ratings import POINTS, ratings_of
@@ -200,7 +200,7 @@ def regression(random: Random, systems: int) -> Hits:
     years, ease = random.uniform(0, 2, systems), random.random(60)
     chance = 0.2 + 0.1 * years[system] + 0.4 * ease[task] + random.normal(0, 0.05, systems)[system]
     reached = 1.0 * (random.random(len(task)) < chance)
-    terms = regression(system, task, years[system], ease[task], reached) or []
+    terms = reach.regression(system, task, years[system], ease[task], reached) or []
     for name, truth, (_, ends) in zip(("year", "ease", "both"), (0.1, 0.4, 0), terms, strict=True):
         yield name, holds(ends, truth)
 

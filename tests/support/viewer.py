@@ -26,7 +26,7 @@ from worktrial.reports.leaderboard import report_from
 from worktrial.results.sources import load_sources
 from worktrial.runner.references import find_reference
 from worktrial.store.run import RunFolder
-from worktrial.viewer.analyses import Analyst
+from worktrial.viewer.analyses import Analyses
 from worktrial.viewer.app import create_app
 from worktrial.viewer.report import report_html
 from worktrial.viewer.site import Site
@@ -172,7 +172,7 @@ def hostile_run(path):
 class Viewer:
     def __init__(self, *paths, token=None, flags=None, references=find_reference):
         self.source = Source(paths)
-        app = create_app(Site(self.source, references, Analyst(flags)), token)
+        app = create_app(Site(self.source, references, Analyses(flags)), token)
         self.client = TestClient(app, base_url=HERE)
 
     def html(self, url, status=200, **query):

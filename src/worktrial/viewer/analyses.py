@@ -81,7 +81,7 @@ class Job:
     shown: bool = False
 
 
-class Analyst:
+class Analyses:
     """`flags` are those that plugins gave `view`, from which they make pages of their own."""
 
     def __init__(self, flags: Flags | None = None) -> None:

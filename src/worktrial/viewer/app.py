@@ -1,9 +1,12 @@
 """The viewer's addresses. docs/reference/viewer.md lists those that people may rely on."""
 
+from collections.abc import Callable
 from concurrent.futures import wait
-from urllib.parse import quote
+from typing import Any, cast, get_args
+from urllib.parse import parse_qsl, quote, unquote
 
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, RedirectResponse, Response
@@ -11,67 +14,56 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from worktrial.core.errors import InputError
-from worktrial.viewer import review_pages, trial_pages
+from worktrial.store.reviews import Choice, votes_in
+from worktrial.viewer import trial_pages
 from worktrial.viewer.board import leaderboard_page
+from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.guard import Guard
-from worktrial.viewer.links import NotFound
-from worktrial.viewer.listing import compare_page, trials_page
+from worktrial.viewer.links import NotFound, Query
+from worktrial.viewer.listing import compare_page, search_page, trials_page
 from worktrial.viewer.progress import progress_page
 from worktrial.viewer.rendering import STATIC
-from worktrial.viewer.search import search_page
-from worktrial.viewer.site import Site, Visit
+from worktrial.viewer.review import SIDES, rivals_in
+from worktrial.viewer.site import PageRequest, Site
+from worktrial.viewer.trial_pages import as_page, download
 
+_Endpoint = Callable[[Request], Response]
 _PATIENCE = 1.5  # Seconds for which a page waits for an analysis, before it says that it is coming.
 _NO_PAGE = "There is no page at this address. Choose one from the bar above."
+_MAX_FORM = 4096
+_REVIEWER = "worktrial-reviewer"
 
 
 def leaderboard(request: Request) -> Response:
-    visit = Visit(request)
-    if visit.catalog.loaded.is_votes:
+    view = PageRequest(request)
+    if view.catalog.loaded.is_votes:
         return RedirectResponse("/analyses", 303)
-    return visit.page("leaderboard.html", **leaderboard_page(visit.catalog, visit.query))
+    return view.page("leaderboard.html", **leaderboard_page(view.catalog, view.query))
 
 
-def grid(request: Request) -> Response:
-    visit = Visit(request)
-    return visit.page("grid.html", grid=grid_page(visit.catalog, visit.query))
+def _page(template: str, context: Callable[[Catalog, Query], dict[str, Any]]) -> _Endpoint:
+    def endpoint(request: Request) -> Response:
+        view = PageRequest(request)
+        return view.page(template, **context(view.catalog, view.query))
 
-
-def trials(request: Request) -> Response:
-    visit = Visit(request)
-    return visit.page("trials.html", **trials_page(visit.catalog, visit.query))
-
-
-def compare(request: Request) -> Response:
-    visit = Visit(request)
-    return visit.page("compare.html", comparison=compare_page(visit.catalog, visit.query))
-
-
-def search(request: Request) -> Response:
-    visit = Visit(request)
-    return visit.page("search.html", **search_page(visit.catalog, visit.query))
-
-
-def progress(request: Request) -> Response:
-    visit = Visit(request)
-    return visit.page("progress.html", **progress_page(visit.catalog))
+    return endpoint
 
 
 def analysis(request: Request) -> Response:
-    visit = Visit(request)
-    analyst, name = visit.site.analyst, request.path_params.get("name")
-    needs = analyst.needs(visit.catalog)
+    view = PageRequest(request)
+    analyses, name = view.site.analyses, request.path_params.get("name")
+    needs = analyses.needs(view.catalog)
     if name is None:
         if not needs:
             raise NotFound("No analysis is installed.")
         return RedirectResponse(_address(min(needs, key=lambda each: bool(needs[each]))), 303)
-    analyst.page(name)
-    fields = [] if needs[name] else analyst.fields(name, visit.catalog, visit.query)
-    finding = analyst.asked.get(name) if visit.query.get("asked") else None
+    analyses.page(name)
+    fields = [] if needs[name] else analyses.fields(name, view.catalog, view.query)
+    finding = analyses.asked.get(name) if view.query.get("asked") else None
     problem, is_asked = None, finding is not None
     if not needs[name] and finding is None:
-        job = analyst.job(name, visit.catalog, fields)
+        job = analyses.job(name, view.catalog, fields)
         if wait([job.result], _PATIENCE).done:
             job.shown = True
             try:
@@ -79,12 +71,12 @@ def analysis(request: Request) -> Response:
             except InputError as error:
                 problem = str(error)
     shown = {"name": name, "finding": finding, "problem": problem, "is_asked": is_asked}
-    return visit.page("analysis.html", needs=needs, fields=fields, **shown)
+    return view.page("analysis.html", needs=needs, fields=fields, **shown)
 
 
-def look(request: Request) -> Response:
-    visit, name = Visit(request), request.path_params["name"]
-    visit.site.analyst.press(name, visit.catalog.loaded)
+def press_button(request: Request) -> Response:
+    view, name = PageRequest(request), request.path_params["name"]
+    view.site.analyses.press(name, view.catalog.loaded)
     return RedirectResponse(f"{_address(name)}?asked=1", 303)
 
 
@@ -93,7 +85,7 @@ def _address(analysis: str) -> str:
 
 
 def status(request: Request) -> Response:
-    return JSONResponse({"version": str(Visit(request).catalog.version)})
+    return JSONResponse({"version": str(PageRequest(request).catalog.version)})
 
 
 def static(request: Request) -> Response:
@@ -101,6 +93,59 @@ def static(request: Request) -> Response:
         if path.name == request.path_params["name"]:
             return FileResponse(path, headers={"cache-control": "private, max-age=60"})
     raise NotFound(_NO_PAGE)
+
+
+def next_pair(request: Request) -> Response:
+    view = PageRequest(request)
+    has_rivals = view.catalog.has_trials and bool(rivals_in(view.catalog))
+    if has_rivals and (name := view.site.review.issue(view.catalog)):
+        return RedirectResponse(f"/review/{name}", 303)
+    return view.page("review_over.html", has_rivals=has_rivals)
+
+
+def blind_pair(request: Request) -> Response:
+    view = PageRequest(request)
+    pair = view.site.review.pair(name := request.path_params["pair"])
+    first = pair.sides[0]
+    assert first.stored is not None
+    return view.page(
+        "review.html",
+        name=name,
+        run_name=pair.hide(view.catalog.name),
+        task=first.catalog.label(first.trial.row, "title") or first.trial.task,
+        instruction=pair.instruction,
+        sides={side: pair.files(side) for side in SIDES},
+        voted=pair.voted,
+        votes=len(votes_in(first.stored.run)),
+        reviewer=unquote(request.cookies.get(_REVIEWER, "")),
+    )
+
+
+def blind_file(request: Request) -> Response:
+    view, given = PageRequest(request), request.path_params
+    pair = view.site.review.pair(given["pair"])
+    path, name = pair.file(given["side"], given["number"])
+    return as_page(path, pair.hide) if view.query.get("as") == "page" else download(path, name)
+
+
+async def vote(request: Request) -> Response:
+    body = b""
+    async for part in request.stream():
+        if len(body := body + part) > _MAX_FORM:
+            raise InputError("That is too long for a vote. Go back, and give a shorter name.")
+    form = dict(parse_qsl(body.decode(errors="replace")))
+    if form.get("choice") not in get_args(Choice):
+        raise InputError("A vote is for left or right, or is a tie. Go back and choose one.")
+    try:
+        seconds = float(form.get("seconds", ""))
+    except ValueError:
+        seconds = None  # The browser runs no scripts.
+    review, reviewer = PageRequest(request).site.review, form.get("reviewer", "")[:80]
+    choice = cast(Choice, form["choice"])
+    await run_in_threadpool(review.vote, request.path_params["pair"], choice, seconds, reviewer)
+    answer = RedirectResponse("/review", 303)
+    answer.set_cookie(_REVIEWER, quote(reviewer), httponly=True, samesite="strict", path="/review")
+    return answer
 
 
 def _refusal(request: Request, error: Exception) -> Response:
@@ -112,30 +157,32 @@ def _refusal(request: Request, error: Exception) -> Response:
         code, problems = 500, [f"A file cannot be read: {error.strerror}. See that it is there."]
     else:
         code, problems = 500, ["The viewer failed. Its terminal has the details, for a bug report."]
-    return Visit(request).page("error.html", code, problems=problems, code=code)
+    return PageRequest(request).page("error.html", code, problems=problems, code=code)
 
 
 def create_app(site: Site, token: str | None = None) -> ASGIApp:
     routes = [
         Route("/", leaderboard),
-        Route("/grid", grid),
-        Route("/trials", trials),
-        Route("/compare", compare),
-        Route("/search", search),
-        Route("/progress", progress),
+        Route("/grid", _page("grid.html", lambda *given: {"grid": grid_page(*given)})),
+        Route("/trials", _page("trials.html", trials_page)),
+        Route(
+            "/compare", _page("compare.html", lambda *given: {"comparison": compare_page(*given)})
+        ),
+        Route("/search", _page("search.html", search_page)),
+        Route("/progress", _page("progress.html", lambda catalog, _: progress_page(catalog))),
         Route("/analyses", analysis),
         Route("/analyses/{name}", analysis),
-        Route("/analyses/{name}/look", look, methods=["POST"]),
+        Route("/analyses/{name}/look", press_button, methods=["POST"]),
         Route("/trial/{key}", trial_pages.trajectory),
         Route("/trial/{key}/step/{number:int}", trial_pages.step),
         Route("/trial/{key}/files", trial_pages.files),
         Route("/trial/{key}/history", trial_pages.history),
         Route("/trial/{key}/file/{name:path}", trial_pages.file),
         Route("/trial/{key}/image/{name:path}", trial_pages.image),
-        Route("/review", review_pages.deal),
-        Route("/review/{ticket}", review_pages.pair),
-        Route("/review/{ticket}", review_pages.vote, methods=["POST"]),
-        Route("/review/{ticket}/{side}/{number:int}", review_pages.file),
+        Route("/review", next_pair),
+        Route("/review/{pair}", blind_pair),
+        Route("/review/{pair}", vote, methods=["POST"]),
+        Route("/review/{pair}/{side}/{number:int}", blind_file),
         Route("/status", status),
         Route("/static/{name}", static),
     ]

@@ -16,11 +16,12 @@ from worktrial.core.records import PASS_MARK, SHORT_ID
 from worktrial.reports.leaderboard import Leaderboard, report_from
 from worktrial.reports.tally import Tally
 from worktrial.reports.votes import RunVotes
+from worktrial.results.columns import TRIALS
 from worktrial.results.runs import RunTrial
 from worktrial.results.sources import Loaded
 from worktrial.stats.arrays import Ints
 from worktrial.store.results import StoredTrial
-from worktrial.viewer.links import NotFound, link
+from worktrial.viewer.links import NotFound, Query, link
 
 T = TypeVar("T")
 
@@ -28,6 +29,12 @@ T = TypeVar("T")
 OUTCOMES = ("partial", "failed", "missing", "running", "passed", "waiting", "skipped")
 _SHOWN = ("system", "benchmark", "task", "variant", "repeat", "score", "stop", "fault")
 _SPENT = ("tokens", "cost_usd", "seconds", "scripted")
+MAX_VALUES = 60
+NO_VALUE = "(none)"
+USUAL_FACETS = ("tier", "industry", "variant", "protocol")
+_IF_THEY_DIFFER = ("benchmark", "group", "occupation", "harness", "model")
+# A run's own columns, which are no labels.
+_NEVER = {"title", "fault_message", "system_digest", "image_digest", *TRIALS}
 
 
 class Memo:
@@ -213,6 +220,29 @@ class Catalog:
     def votes(self) -> RunVotes:
         return RunVotes(self.loaded)
 
+    @cached_property
+    def facets(self) -> dict[str, pl.Series]:
+        """Each trial's value of each label by which trials can be grouped, such as a tier."""
+        return _facets(self.frame) if self.has_trials else {}
+
+    def facet(self, name: str) -> pl.Series:
+        if name not in self.facets:
+            mend = "Give tasks labels, such as a tier."
+            mend = suggest(name, self.facets) if self.facets else mend
+            raise NotFound(f"These trials cannot be grouped by '{name}'. {mend}")
+        return self.facets[name]
+
+    def chosen_trials(self, query: Query) -> pl.Series | None:
+        """Which trials have the `value` of the label `by`. None if the query names none."""
+        if not (query.get("by") and query.get("value")):
+            return None
+        values = self.facet(query["by"])
+        chosen = values == query["value"]
+        if not chosen.any():
+            mend = suggest(query["value"], values.unique())
+            raise NotFound(f"No trial has the {query['by']} '{query['value']}'. {mend}")
+        return chosen
+
     def label(self, row: int, column: str) -> Any:
         return self.frame[column][row] if column in self.frame.schema else None
 
@@ -220,3 +250,18 @@ class Catalog:
         """Does now what the first visitor would wait for."""
         if self.has_trials:
             _ = self.systems, self._by_task, self._rows_by_key, self.counts, self.loaded.from_runs
+
+
+def _facets(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    feedback = pl.format("feedback={}", "feedback")
+    parts = [pl.col("protocol").cast(pl.String)] if "protocol" in frame.schema else []
+    protocol = pl.concat_str(*parts, feedback, "limits", separator=", ", ignore_nulls=True)
+    frame = frame.with_columns(protocol=protocol.replace("", None))
+    own = [name for name, kind in frame.schema.items() if kind == pl.String and name not in _NEVER]
+    facets = {}
+    for name in dict.fromkeys((*USUAL_FACETS, *_IF_THEY_DIFFER, *own)):
+        if name in frame.schema and frame[name].count() and not frame[name].dtype.is_nested():
+            values = frame[name].cast(pl.String).fill_null(NO_VALUE)
+            if (1 if name in USUAL_FACETS else 2) <= values.n_unique() <= MAX_VALUES:
+                facets[name] = values
+    return facets

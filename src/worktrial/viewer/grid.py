@@ -11,7 +11,6 @@ import polars as pl
 from worktrial.core.records import PASS_MARK
 from worktrial.stats.arrays import Floats, Ints
 from worktrial.viewer.catalog import Catalog, TrialRow
-from worktrial.viewer.facets import chosen_trials, facets_of
 from worktrial.viewer.links import Page, Query, link, number_in
 
 TASKS_A_PAGE, SYSTEMS_A_PAGE = 50, 36
@@ -92,7 +91,7 @@ def grid_page(
         "columns": columns,
         "roomy": len(shown) <= ROOMY,
         "task_count": catalog.tally.task_count,
-        "benchmarks": "benchmark" in facets_of(catalog),
+        "benchmarks": "benchmark" in catalog.facets,
         "sorts": SORTS,
         "shows": SHOWS,
     }
@@ -103,7 +102,7 @@ def _select(catalog: Catalog, query: Query, names: Sequence[str]) -> _Selection:
     rows = np.isin(range(len(tally.systems)), list(map(catalog.system_number, names)))[
         tally.system_of_row
     ]
-    if (chosen := chosen_trials(catalog, query)) is not None:
+    if (chosen := catalog.chosen_trials(query)) is not None:
         rows &= chosen.to_numpy()
     scores = tally.scores if rows.all() else tally.amounts("score", pl.Series(rows))
     known = scores.counts > 0

@@ -1,5 +1,9 @@
-"""Lists of trials, and two systems side by side."""
+"""Lists of trials, a search of their trajectories, and two systems side by side."""
 
+import re
+import time
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -10,14 +14,16 @@ from worktrial.reports.comparison import Comparison, TaskGap, comparison_of
 from worktrial.reports.standings import BASELINES
 from worktrial.stats.arrays import Ints
 from worktrial.viewer.catalog import OUTCOMES, Catalog, TrialRow
-from worktrial.viewer.facets import chosen_trials, facets_of
 from worktrial.viewer.grid import tasks_matching
 from worktrial.viewer.links import Page, Query, number_in
-from worktrial.viewer.trial_details import details_of
+from worktrial.viewer.timeline import NumberedStep
+from worktrial.viewer.trial_details import TrialDetails, details_of
 
 ROWS_A_PAGE, GAPS_A_PAGE = 50, 20
 _FILTERS = ("system", "task", "benchmark", "q", "by", "value")
 _SORTABLE = ("task", "system", "score", "tokens", "cost_usd", "seconds")
+HITS_A_PAGE, SECONDS_A_PAGE = 25, 2.0
+_EXCERPTS, _AROUND = 3, 90
 
 
 def trials_page(catalog: Catalog, query: Query) -> dict[str, Any]:
@@ -31,7 +37,7 @@ def trials_page(catalog: Catalog, query: Query) -> dict[str, Any]:
         "reasons": {trial.row: shortfall_of(catalog, trial) for trial in trials},
         "page": page,
         "counts": counts,
-        "benchmarks": "benchmark" in facets_of(catalog),
+        "benchmarks": "benchmark" in catalog.facets,
         "standing": next((s for s in catalog.board.systems if s.system == system), None),
         "title": first and catalog.label(first.row, "title"),
         "instruction": first and details_of(catalog, first).detail.instruction,
@@ -48,7 +54,7 @@ def matching_trials(catalog: Catalog, query: Query) -> pl.DataFrame:
     ]
     if text := query.get("q", "").strip():
         wanted.append(tasks_matching(catalog, text)[frame["task_number"].to_numpy()])
-    if (chosen := chosen_trials(catalog, query)) is not None:
+    if (chosen := catalog.chosen_trials(query)) is not None:
         wanted.append(chosen[frame["row"]])
     return frame.filter(*wanted) if wanted else frame
 
@@ -118,3 +124,50 @@ def _compared(catalog: Catalog, a: str, b: str) -> tuple[Comparison, dict[str, l
     found = comparison_of(catalog.frame, a, b, catalog.board.cluster)
     for_a, for_b = found.differing_tasks[: found.a_better], found.differing_tasks[found.a_better :]
     return found, {"a": for_a, "b": sorted(for_b, key=lambda gap: gap.difference)}
+
+
+@dataclass(frozen=True)
+class Hit:
+    trial: TrialRow
+    steps: int
+    excerpts: list[tuple[NumberedStep, str]]
+
+
+def search_page(catalog: Catalog, query: Query) -> dict[str, Any]:
+    """There is no index: each page reads on from where the last one stopped."""
+    text = query.get("q", "").strip()
+    key = ("searched", query.get("system"), query.get("outcome"))
+    rows = catalog.memo.get(key, lambda: _searchable(catalog, query))
+    start = end = min(number_in(query, "from", 0), len(rows))
+    hits: list[Hit] = []
+    unread, deadline = 0, time.monotonic() + SECONDS_A_PAGE
+    while text and end < len(rows) and len(hits) < HITS_A_PAGE and time.monotonic() < deadline:
+        details = TrialDetails(catalog, *catalog.trials([rows[end]]))
+        end, unread = end + 1, unread + bool(details.damage)
+        if found := list(details.timeline.matching(text)):
+            excerpts = [(one, _excerpt(one.text, text)) for one in islice(found, _EXCERPTS)]
+            hits.append(Hit(details.trial, len(found), excerpts))
+    return {
+        "text": text,
+        "hits": hits,
+        "start": start,
+        "end": end,
+        "total": len(rows),
+        "unread": unread,
+        "outcomes": [outcome for outcome in OUTCOMES if catalog.counts[outcome]],
+    }
+
+
+def _searchable(catalog: Catalog, query: Query) -> Ints:
+    trials = matching_trials(catalog, {"system": query.get("system", "")})
+    if query.get("outcome") in OUTCOMES:
+        trials = trials.filter(outcome=query["outcome"])
+    rows = trials["row"].sort().to_numpy()  # An order that a live run does not change.
+    return rows[rows < len(catalog.loaded.evidence)]
+
+
+def _excerpt(text: str, wanted: str) -> str:
+    match = re.search(re.escape(wanted), text, re.IGNORECASE)
+    start, end = match.span() if match else (0, 0)
+    start, end = max(start - _AROUND, 0), end + _AROUND
+    return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))

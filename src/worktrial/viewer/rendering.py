@@ -14,8 +14,8 @@ from worktrial.core.units import format_duration, format_size, format_usd, plura
 from worktrial.reports import html
 from worktrial.reports.figures import format_interval, format_score, format_share, ranks, tokens
 from worktrial.reports.layout import format_cost, format_cost_interval
-from worktrial.viewer.inert import markdown
 from worktrial.viewer.links import link
+from worktrial.viewer.sanitize import markdown
 from worktrial.viewer.timeline import as_text
 
 STATIC = Path(__file__).parent / "static"

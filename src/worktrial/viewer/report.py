@@ -1,6 +1,8 @@
 """`report --html`: one file that fetches nothing and runs nothing, to be sent round."""
 
 import base64
+import html
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.records import now
 from worktrial.core.reference import FindReference, Reference
 from worktrial.core.text import shown
+from worktrial.core.tree import Entry
 from worktrial.core.units import MB
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.tally import MAX_SYSTEMS
@@ -19,31 +22,65 @@ from worktrial.results.publishing import Publication
 from worktrial.results.sources import Loaded
 from worktrial.viewer.analyses import Finding, finding_of, installed
 from worktrial.viewer.board import groups_of, leaderboard_page
-from worktrial.viewer.catalog import Catalog, TrialRow
+from worktrial.viewer.catalog import USUAL_FACETS, Catalog, TrialRow
 from worktrial.viewer.deliverables import Shown, entries_of, side_by_side
-from worktrial.viewer.facets import USUAL, facets_of
-from worktrial.viewer.files import first_bytes, picture_type
+from worktrial.viewer.files import file_within, first_bytes, picture_type
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.listing import compare_page, matching_trials
-from worktrial.viewer.redaction import Redactor
 from worktrial.viewer.rendering import STATIC, render
 from worktrial.viewer.trial_details import TrialDetails
 
 MAX_TRIALS, MAX_STEPS, MAX_FILES, MAX_TASKS = 30, 30, 4, 100
 _PICTURE_BYTES = 6 * MB  # In all, so that the file can still be mailed.
-_GROUPINGS = (*USUAL, "benchmark")
+_GROUPINGS = (*USUAL_FACETS, "benchmark")
 _STYLES = ("theme.css", "results.css", "trial.css")
+_TEXT = re.compile(r"<style>.*?</style>|(?<=>)([^<]+)", re.DOTALL)
+
+
+class Redactor:
+    """Keeps keys, this machine's folders and copies of references out of the report."""
+
+    def __init__(self, publication: Publication, paths: Sequence[Path]) -> None:
+        self.publication = publication
+        plans = publication.loaded.plans
+        projects = [Path.cwd(), *(Path(plan.base) for plan in plans)]
+        projects += [path.parent for path in paths]
+        folders = {Path.home(): "~/"} | dict.fromkeys(projects, "")
+        # A short one, such as /tmp, tells nothing, and the sandbox has its own.
+        self._folders = {
+            f"{folder}/": folders[folder]
+            for folder in sorted(folders, key=lambda folder: -len(folder.parts))
+            if folder.is_absolute() and len(folder.parts) > 2
+        }
+        listed = (files for p in plans if p.recipe for files in p.recipe.task_files.values())
+        self._references = {
+            digest for files in listed for name, digest in files.items() if "reference/" in name
+        }
+
+    def is_a_reference(self, folder: Path | None, name: str) -> bool:
+        return Entry(name, file_within(folder, name), False).sha256 in self._references
+
+    def page(self, page: str) -> str:
+        """The last pass, over all its text, wherever that came from."""
+        return _TEXT.sub(lambda found: self._text(found[1]) if found[1] else found[0], page)
+
+    def _text(self, escaped: str) -> str:
+        text = before = html.unescape(escaped)
+        for folder, short in self._folders.items():
+            text = text.replace(folder, short)
+        text = self.publication.clean(text)
+        return escaped if text == before else html.escape(text)
 
 
 @dataclass(frozen=True)
-class Story:
+class TrialSection:
     details: TrialDetails
     files: list[Shown]
     more_files: int
     reference: Reference
 
 
-class _Album:
+class _PictureBudget:
     """Puts pictures into the file, while there is room."""
 
     def __init__(self) -> None:
@@ -82,8 +119,12 @@ def report_html(
     """Without `find_reference` it leaves out references, and what would give them away."""
     catalog = Catalog(loaded, paths, board=board)
     redactor = Redactor(Publication(loaded, keys=keep_keys), paths)
-    told = _told(catalog, with_passes=find_reference is not None) if catalog.has_trials else []
-    facets = facets_of(catalog)
+    told = (
+        _trials_to_show(catalog, with_passes=find_reference is not None)
+        if catalog.has_trials
+        else []
+    )
+    facets = catalog.facets
     groupings = [name for name in _GROUPINGS if name in facets and facets[name].n_unique() > 1]
     page = render(
         "report.html",
@@ -98,11 +139,11 @@ def report_html(
         comparison=compare_page(catalog, {}),
         findings=_findings(catalog),
         analyses=installed(),
-        stories=[_story(catalog, trial, find_reference, redactor) for trial in told],
+        stories=[_section(catalog, trial, find_reference, redactor) for trial in told],
         anchors={trial.row for trial in told},
         with_references=find_reference is not None,
         max_steps=MAX_STEPS,
-        album=_Album(),
+        picture_budget=_PictureBudget(),
     )
     return redactor.page(page)
 
@@ -123,7 +164,7 @@ def _findings(catalog: Catalog) -> dict[str, Finding | str]:
     return found
 
 
-def _told(catalog: Catalog, with_passes: bool) -> list[TrialRow]:
+def _trials_to_show(catalog: Catalog, with_passes: bool) -> list[TrialRow]:
     """Failures first, first repeats first, and each system in turn. A pass shows the answer."""
     wanted = ["partial", "failed", "missing", *["passed"] * with_passes]
     trials = matching_trials(catalog, {})
@@ -146,9 +187,9 @@ def _sees_solution(catalog: Catalog, trial: TrialRow) -> bool:
     return any(s.sees_solution and s.name == stored.record.system for s in stored.plan.systems)
 
 
-def _story(
+def _section(
     catalog: Catalog, trial: TrialRow, find_reference: FindReference | None, redactor: Redactor
-) -> Story:
+) -> TrialSection:
     details = TrialDetails(catalog, trial)
     # Before anything is shortened, which could cut a key so that it is no longer known for one.
     details.detail = redactor.publication.without_keys(details.detail)
@@ -156,4 +197,4 @@ def _story(
     names = [entry.name for entry in entries_of(folder, reference)[0]]
     fit = (name for name in names if find_reference or not redactor.is_a_reference(folder, name))
     files = [side_by_side(folder, n, reference.files.get(n)) for n in islice(fit, MAX_FILES)]
-    return Story(details, files, len(names) - len(files), reference)
+    return TrialSection(details, files, len(names) - len(files), reference)

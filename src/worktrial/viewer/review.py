@@ -1,4 +1,4 @@
-"""Blind review. Who made which deliverable stays in this process: a page has only a ticket."""
+"""Blind review. Who made which deliverable stays in this process: a page has only a random id."""
 
 import random
 import re
@@ -23,10 +23,10 @@ from worktrial.viewer.trial_details import TrialDetails
 SIDES = ("left", "right")
 MAX_FILES = 12
 HIDDEN = "[hidden]"
-_MAX_TICKETS, _MAX_RIVALS, _BATCH = 200, 200, 500
+_MAX_ISSUED, _MAX_RIVALS, _BATCH = 200, 200, 500
 _SHORTEST_NAME = 3  # Hiding a shorter one would spoil the text.
 
-Pair = tuple[int, int]  # Rows.
+_Rows = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class BlindFile:
 
 
 @dataclass
-class Ticket:
+class BlindPair:
     sides: tuple[TrialDetails, TrialDetails]
     names: re.Pattern[str]
     issued: float = field(default_factory=time.monotonic)
@@ -80,12 +80,12 @@ class Ticket:
 
 class Review:
     def __init__(self) -> None:
-        self._tickets: dict[str, Ticket] = {}
+        self._issued: dict[str, BlindPair] = {}
         self._lock = threading.Lock()
         self._random = random.SystemRandom()
 
     def issue(self, catalog: Catalog) -> str | None:
-        """A ticket for a pair that has no vote, of the two systems that have met least."""
+        """The id of a pair that has no vote, of the two systems that have met least."""
         voted = [(left, right) for _, left, right in catalog.votes]
         seen = set(map(frozenset, voted))
         systems = catalog.tally.system_of_row
@@ -99,13 +99,13 @@ class Review:
                 folders = (left.detail.deliverables, right.detail.deliverables)
                 if not (left.damage or right.damage) and any(list_files(f).sizes for f in folders):
                     names = catalog.memo.get("names", lambda: _names_in(catalog))
-                    return self._keep(Ticket((left, right), names))
+                    return self._keep(BlindPair((left, right), names))
         return None
 
-    def _pairs(self, catalog: Catalog) -> Iterator[list[Pair]]:
+    def _pairs(self, catalog: Catalog) -> Iterator[list[_Rows]]:
         """In batches, from a task at random onwards, as a large run has millions."""
         groups, systems = rivals_in(catalog), catalog.tally.system_of_row
-        start, pairs = self._random.randrange(len(groups)), list[Pair]()
+        start, pairs = self._random.randrange(len(groups)), list[_Rows]()
         for rows in groups[start:] + groups[:start]:
             some = self._random.sample(rows, min(len(rows), _MAX_RIVALS))
             pairs += [(a, b) for a, b in combinations(some, 2) if systems[a] != systems[b]]
@@ -114,24 +114,24 @@ class Review:
                 pairs = []
         yield pairs
 
-    def _keep(self, ticket: Ticket) -> str:
+    def _keep(self, pair: BlindPair) -> str:
         name = secrets.token_hex(12)
         with self._lock:
-            self._tickets[name] = ticket
-            if len(self._tickets) > _MAX_TICKETS:
-                del self._tickets[next(iter(self._tickets))]
+            self._issued[name] = pair
+            if len(self._issued) > _MAX_ISSUED:
+                del self._issued[next(iter(self._issued))]
         return name
 
-    def ticket(self, name: str) -> Ticket:
-        if (ticket := self._tickets.get(name)) is None:
+    def pair(self, name: str) -> BlindPair:
+        if (pair := self._issued.get(name)) is None:
             raise NotFound("This pair was dealt by a viewer that has closed. Open Review again.")
-        return ticket
+        return pair
 
     def vote(self, name: str, choice: Choice, seconds: float | None, reviewer: str) -> None:
         """`seconds` is the browser's count, which leaves out time spent in other tabs."""
-        ticket = self.ticket(name)
-        elapsed = time.monotonic() - ticket.issued
-        left, right = ticket.sides
+        pair = self.pair(name)
+        elapsed = time.monotonic() - pair.issued
+        left, right = pair.sides
         assert left.stored is not None
         vote = Vote(
             time=now(),
@@ -143,9 +143,9 @@ class Review:
             reviewer=" ".join(reviewer.split())[:80] or None,
         )
         with self._lock:
-            if not ticket.voted:  # A second click, or the Back button, casts no second vote.
+            if not pair.voted:  # A second click, or the Back button, casts no second vote.
                 add_vote(left.stored.run, vote)
-                ticket.voted = True
+                pair.voted = True
 
 
 def rivals_in(catalog: Catalog) -> list[list[int]]:

@@ -7,10 +7,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from worktrial.core.reference import FindReference
-from worktrial.viewer.analyses import Analyst
+from worktrial.viewer.analyses import Analyses
 from worktrial.viewer.board import groups_of, leaderboard_page
-from worktrial.viewer.catalog import Catalog
-from worktrial.viewer.facets import USUAL, facets_of
+from worktrial.viewer.catalog import USUAL_FACETS, Catalog
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.links import Query, link
 from worktrial.viewer.listing import compare_page, trials_page
@@ -24,7 +23,7 @@ from worktrial.viewer.source import Source
 class Site:
     source: Source
     find_reference: FindReference | None = None
-    analyst: Analyst = field(default_factory=Analyst)
+    analyses: Analyses = field(default_factory=Analyses)
     review: Review = field(default_factory=Review)
 
     def prepare(self) -> None:
@@ -32,13 +31,13 @@ class Site:
         if (catalog := self.source.catalog).has_trials:
             for page in (leaderboard_page, grid_page, trials_page, compare_page):
                 page(catalog, {})
-            for part in (progress_page, self.analyst.needs, rivals_in):
+            for part in (progress_page, self.analyses.needs, rivals_in):
                 part(catalog)
-            for name in facets_of(catalog).keys() & USUAL:
+            for name in catalog.facets.keys() & USUAL_FACETS:
                 groups_of(catalog, name)
 
 
-class Visit:
+class PageRequest:
     """One request, which sees the sources as they were when it came."""
 
     def __init__(self, request: Request) -> None:
@@ -55,7 +54,7 @@ class Visit:
     def page(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
         frame = {
             "catalog": self.catalog,
-            "analyst": self.site.analyst,
+            "analyses": self.site.analyses,
             "query": self.query,
             "here": self.here,
             "out_of_date": self.site.source.problem,

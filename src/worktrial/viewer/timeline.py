@@ -30,7 +30,7 @@ class Pointer:
 
 
 @dataclass(frozen=True)
-class Moment:
+class NumberedStep:
     number: int
     step: Step
     depth: int  # Of sub-agents.
@@ -90,7 +90,7 @@ def images_of(step: Step) -> list[str]:
 class Timeline:
     def __init__(self, trajectory: Trajectory | None, folder: Path | None) -> None:
         self.folder = folder
-        self.moments: list[Moment] = []
+        self.moments: list[NumberedStep] = []
         self._add(trajectory.steps if trajectory else [], 0, None)
 
     def _add(self, steps: list[Step], depth: int, parent: int | None) -> None:
@@ -98,7 +98,7 @@ class Timeline:
         for step in steps:
             screen = step.images[-1] if step.images else screen
             number = len(self.moments) + 1
-            self.moments.append(Moment(number, step, depth, parent, screen))
+            self.moments.append(NumberedStep(number, step, depth, parent, screen))
             for inner in step.subagents.values():
                 self._add(inner, depth + 1, number)
             screen = next(reversed(images_of(step)), screen)
@@ -123,14 +123,14 @@ class Timeline:
         ]
 
     @cached_property
-    def failures(self) -> list[Moment]:
+    def failures(self) -> list[NumberedStep]:
         return [moment for moment in self.moments if moment.failed]
 
-    def seconds_at(self, moment: Moment) -> float | None:
+    def seconds_at(self, moment: NumberedStep) -> float | None:
         start, then = self.moments[0].step.time, moment.step.time
         return max(then.timestamp() - start.timestamp(), 0) if start and then else None
 
-    def matching(self, text: str) -> Iterator[Moment]:
+    def matching(self, text: str) -> Iterator[NumberedStep]:
         wanted = text.lower()
         return (moment for moment in self.moments if wanted in moment.text.lower())
 
@@ -139,7 +139,7 @@ class Timeline:
         path = plain_path(self.folder, name) if self.folder and name in self.images else None
         return path if path and path.is_file() and picture_type(first_bytes(path, 16)) else None
 
-    def pointer(self, moment: Moment, call: ToolCall) -> Pointer | None:
+    def pointer(self, moment: NumberedStep, call: ToolCall) -> Pointer | None:
         given = call.arguments
         given = given["action"] if isinstance(given.get("action"), dict) else given
         place = _pair(given.get("coordinate")) or _pair([given.get("x"), given.get("y")])

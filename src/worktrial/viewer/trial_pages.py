@@ -13,17 +13,17 @@ from worktrial.files.errors import BadFile
 from worktrial.viewer.deliverables import entries_of, side_by_side
 from worktrial.viewer.files import file_within, first_bytes, picture_type
 from worktrial.viewer.guard import UNTRUSTED
-from worktrial.viewer.inert import inert_page
 from worktrial.viewer.links import NotFound, Page, number_in
 from worktrial.viewer.previews import text_of
-from worktrial.viewer.site import Visit
+from worktrial.viewer.sanitize import sanitized_page
+from worktrial.viewer.site import PageRequest
 from worktrial.viewer.trial_details import TrialDetails, details_of
 
 STEPS_A_PAGE = 40
 _MAX_SIBLINGS = 40
 
 
-class _TrialVisit(Visit):
+class _TrialPageRequest(PageRequest):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.trial = self.catalog.trial(request.path_params["key"])
@@ -49,49 +49,49 @@ class _TrialVisit(Visit):
 
 
 def trajectory(request: Request) -> Response:
-    visit = _TrialVisit(request)
-    timeline = visit.details.timeline_of(visit.try_number)
-    text, only_errors = visit.query.get("q", "").strip(), visit.query.get("only") == "errors"
+    view = _TrialPageRequest(request)
+    timeline = view.details.timeline_of(view.try_number)
+    text, only_errors = view.query.get("q", "").strip(), view.query.get("only") == "errors"
     moments = list(timeline.matching(text)) if text else timeline.moments
     moments = [moment for moment in moments if moment.failed] if only_errors else moments
-    asked = number_in(visit.query, "page", 0)
-    if not asked and (step := number_in(visit.query, "step", 0)):
+    asked = number_in(view.query, "page", 0)
+    if not asked and (step := number_in(view.query, "step", 0)):
         asked = sum(moment.number < step for moment in moments) // STEPS_A_PAGE + 1
     page = Page(len(moments), STEPS_A_PAGE, asked)
-    return visit.tab("steps", timeline=timeline, moments=moments[page.part], page=page, text=text)
+    return view.tab("steps", timeline=timeline, moments=moments[page.part], page=page, text=text)
 
 
 def step(request: Request) -> Response:
-    visit, number = _TrialVisit(request), request.path_params["number"]
-    timeline = visit.details.timeline_of(visit.try_number)
+    view, number = _TrialPageRequest(request), request.path_params["number"]
+    timeline = view.details.timeline_of(view.try_number)
     if not 1 <= number <= len(timeline.moments):
         raise NotFound(f"This trial has {len(timeline.moments):,} steps, and no step {number}.")
-    return visit.tab("step", timeline=timeline, moment=timeline.moments[number - 1])
+    return view.tab("step", timeline=timeline, moment=timeline.moments[number - 1])
 
 
 def files(request: Request) -> Response:
-    visit = _TrialVisit(request)
-    folder, reference = visit.deliverables(), visit.details.reference(visit.site.find_reference)
+    view = _TrialPageRequest(request)
+    folder, reference = view.deliverables(), view.details.reference(view.site.find_reference)
     entries, is_whole = entries_of(folder, reference)
-    name = visit.query.get("file") or next((entry.name for entry in entries), None)
+    name = view.query.get("file") or next((entry.name for entry in entries), None)
     shown = side_by_side(folder, name, reference.files.get(name)) if name else None
-    return visit.tab(
+    return view.tab(
         "files",
         entries=entries,
         is_whole=is_whole,
         shown=shown,
         reference=reference,
-        file_path=f"{visit.trial.url}/file/{quote(name or '', errors='replace')}",
+        file_path=f"{view.trial.url}/file/{quote(name or '', errors='replace')}",
     )
 
 
 def history(request: Request) -> Response:
-    return _TrialVisit(request).tab("history")
+    return _TrialPageRequest(request).tab("history")
 
 
 def image(request: Request) -> Response:
-    visit = _TrialVisit(request)
-    path = visit.details.timeline_of(visit.try_number).picture(request.path_params["name"])
+    view = _TrialPageRequest(request)
+    path = view.details.timeline_of(view.try_number).picture(request.path_params["name"])
     if path is None:
         raise NotFound("This trial's trajectory has no such picture.")
     headers = UNTRUSTED | {"cache-control": "private, max-age=60"}
@@ -99,19 +99,19 @@ def image(request: Request) -> Response:
 
 
 def file(request: Request) -> Response:
-    visit, name = _TrialVisit(request), request.path_params["name"]
-    if visit.query.get("of") == "reference":
-        expected = visit.details.reference(visit.site.find_reference).files.get(name)
+    view, name = _TrialPageRequest(request), request.path_params["name"]
+    if view.query.get("of") == "reference":
+        expected = view.details.reference(view.site.find_reference).files.get(name)
         if expected is None:
             raise NotFound("No reference goes with this file.")
         return as_page(expected.path)
-    path = file_within(visit.deliverables(), name)
-    return as_page(path) if visit.query.get("as") == "page" else download(path, name)
+    path = file_within(view.deliverables(), name)
+    return as_page(path) if view.query.get("as") == "page" else download(path, name)
 
 
 def as_page(path: Path, hide: Callable[[str], str] = str) -> Response:
     try:
-        return HTMLResponse(inert_page(hide(text_of(path))), headers=UNTRUSTED)
+        return HTMLResponse(sanitized_page(hide(text_of(path))), headers=UNTRUSTED)
     except BadFile:
         raise NotFound("This file is not text, so it cannot be shown as a page.") from None
 

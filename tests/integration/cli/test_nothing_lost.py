@@ -16,7 +16,7 @@ from support.viewer import Viewer
 from worktrial.core.errors import InputError
 from worktrial.results.outputs import check_output
 from worktrial.viewer import guard
-from worktrial.viewer.peers import user_at
+from worktrial.viewer.guard import user_at
 from worktrial.viewer.serve import launcher_for
 
 RUN = FIXTURES / "format-1/run"

@@ -20,8 +20,8 @@ from worktrial.reports.figures import format_interval
 from worktrial.runner.references import find_reference
 from worktrial.store.run import record_early_stops
 from worktrial.store.trial import TrialFolder
-from worktrial.viewer import app, search, watching
-from worktrial.viewer.differences import align_tables, align_text
+from worktrial.viewer import app, listing, source
+from worktrial.viewer.deliverables import align_tables, align_text
 
 
 @pytest.fixture(autouse=True)
@@ -171,7 +171,7 @@ def test_a_long_trajectory_is_paged_and_searched(run):
 
 def test_search_goes_on_where_it_stopped(run, monkeypatch):
     run.finish("beta", "three", 1, steps=[tool_step(command="grep needle")])
-    monkeypatch.setattr(search, "TRIALS_A_PAGE", 1)
+    monkeypatch.setattr(listing, "HITS_A_PAGE", 1)
     viewer = Viewer(run.path)
     first = viewer.html("/search", q="needle")
     assert "alpha on one" in first and '<mark class="found">Needle</mark>' in first
@@ -263,14 +263,14 @@ def test_workbooks_pictures_and_pdfs_are_previewed(run, tmp_path):
 
 
 def test_a_live_run_is_followed_without_reading_it_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(watching, "_SETTLING_NS", 50_000_000)
+    monkeypatch.setattr(source, "_SETTLING_NS", 50_000_000)
     run = WrittenRun(tmp_path / "run", tasks=[f"t{n}" for n in range(20)])
     read, state = [], TrialFolder.state
     with run.folder.writing():
         for n in range(19):
             run.finish("alpha", f"t{n}", 1)
         for folder in (run.path / "trials").rglob("*"):
-            watching.os.utime(folder, (0, 0))
+            source.os.utime(folder, (0, 0))
         viewer = Viewer(run.path)
         before = viewer.client.get("/status").json()
         monkeypatch.setattr(TrialFolder, "state", lambda s, d: read.append(s) or state(s, d))

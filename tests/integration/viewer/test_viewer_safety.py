@@ -23,8 +23,8 @@ from support.viewer import (
 
 from worktrial.core.errors import InputError
 from worktrial.runner.references import find_reference
-from worktrial.viewer.inert import inert_page
 from worktrial.viewer.report import check_report_path
+from worktrial.viewer.sanitize import sanitized_page
 from worktrial.viewer.serve import listen
 
 TOKEN = "sixteen-letters-or-more"
@@ -96,7 +96,7 @@ def test_a_deliverable_is_never_served_as_it_is(tmp_path):
     ],
 )
 def test_rebuilt_pages_hold_nothing_active(html):
-    assert_harmless(page := inert_page(html))
+    assert_harmless(page := sanitized_page(html))
     assert "<script" not in page and "<img src" not in page
 
 

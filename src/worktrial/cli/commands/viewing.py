@@ -50,7 +50,7 @@ def view(
     """Look through results in a browser."""
     from worktrial.cli.terminal import say
     from worktrial.runner.references import find_reference
-    from worktrial.viewer.analyses import Analyst
+    from worktrial.viewer.analyses import Analyses
     from worktrial.viewer.serve import (
         address_of,
         launcher_for,
@@ -64,8 +64,8 @@ def view(
 
     with listen(host, port, token) as listener, ExitStack() as stack:
         token = token or new_token()
-        analyst = Analyst(flags)
-        site = Site(Source(sources.paths, sources.reading), find_reference, analyst)
+        analyses = Analyses(flags)
+        site = Site(Source(sources.paths, sources.reading), find_reference, analyses)
         site.prepare()
         for notice in site.source.catalog.loaded.notices:
             say(notice, "dim", stderr=True)

@@ -75,7 +75,7 @@ class _Rebuilder(HTMLParser):
             self.parts.append(escape(data))
 
 
-def inert_page(html: str) -> str:
+def sanitized_page(html: str) -> str:
     """Built anew from known tags. A sandbox alone would still let it look up hosts, and link."""
     rebuilder = _Rebuilder()
     # The parser refuses `<![`, and closing it takes quadratic time on tags that never end.
