@@ -46,6 +46,7 @@ SUITES = PLUGINS | ENGINE | {"docs", ALL}
 # The suites that use another plugin, or its tests' helpers. A test on a provider's rig needs no
 # entry: it is in that provider's suite wherever it lies.
 USED_BY = {
+    "agent_clis": engine("sandboxes"),
     "ale": engine("install"),
     "builtin_agent": {"agent_clis", "evaluators", "harbor", *engine("install")},
     "docker": {"harbor", *engine("sandboxes")},

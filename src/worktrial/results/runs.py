@@ -147,6 +147,8 @@ def _one_of(values: Iterable[str | None]) -> str | None:
 
 
 def _harness_version(system: SystemRecord, own: str | None) -> str | None:
+    if system.harness_digest:
+        return f"{system.version or ''} sha256:{system.harness_digest[:12]}".strip()
     if system.version:
         return system.version
     if system.command:

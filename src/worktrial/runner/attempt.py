@@ -158,14 +158,13 @@ class Attempt:
         if fault is None:
             self._begin("seal")
         sealed = await self._closing_submission()
-        if not sealed and (fault or is_cancelled) and step.collect:
-            # Work that a fault or the budget cut short is kept too, though it is never graded.
+        if not (sealed or fault or is_cancelled):
+            return
+        if step.collect:
             await context.sandbox.kill_all()
-            await seal(step.collect, self._folder.submission)
-        if fault:
-            raise fault
-        if sealed or is_cancelled:
-            raise _Ended(None if is_cancelled else sealed)
+            if not sealed:  # Work that was cut short is kept too, though it is never graded.
+                await seal(step.collect, self._folder.submission)
+        raise fault or _Ended(None if is_cancelled else sealed)
 
     async def _note_machine(self, machine: Machine) -> None:
         self._machine = MachineRecord(

@@ -54,7 +54,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
     with run.writing():
         plan = run.current_plan()
         judge = _judge(plan, options.judge)
-        plugin_files = absolute_paths(options.plugins) or _plugin_files(run, plan)
+        plugin_files = _plugin_files(run, plan, options.plugins)
         registry.use_files(plugin_files)
         formats = _formats_of(run, plan, options.flags)
         found = _find_again(run, plan, options, formats, progress)
@@ -65,7 +65,11 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         plan = plan.model_copy(update=changes)
         if recipe := plan.recipe:
             files = recipe.task_files | task_files(unchanged)
-            recipe = recipe.model_copy(update={"task_files": files})
+            stated = recipe.experiment
+            if options.plugins:
+                base = _bases(run, plan)[0]
+                stated = stated | {"plugins": [os.path.relpath(f, base) for f in plugin_files]}
+            recipe = recipe.model_copy(update={"task_files": files, "experiment": stated})
             plan = plan.model_copy(update={"recipe": recipe})
         records = {record.key: record for record in plan.tasks}
         states = [
@@ -104,19 +108,26 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         return Outcome(run.path, results_of(run, plan))
 
 
-def _plugin_files(run: RunFolder, plan: PlanRecord) -> list[Path]:
-    if plan.recipe is None:
-        return []
-    names = list(map(str, as_list(plan.recipe.experiment.get("plugins", []))))
-    # In a copy of a whole project, the copy's own files are meant.
-    for base in (run.path / plan.recipe.relative_base, Path(plan.base)):
-        if all(map(os.path.exists, files := absolute_paths(names, base))):
-            return files
-    raise InputError(f"cannot find the plugin {first_few(names)}. Say where it is, with --plugin.")
+def _plugin_files(run: RunFolder, plan: PlanRecord, given: Sequence[str]) -> list[Path]:
+    """One that is `given` takes the place of the run's own of that name."""
+    files = {file.name: file for file in absolute_paths(given)}
+    stated = as_list(plan.recipe.experiment.get("plugins", [])) if plan.recipe else []
+    for name in (Path(str(each)) for each in stated if Path(str(each)).name not in files):
+        places = (Path(os.path.abspath(base / name)) for base in _bases(run, plan))
+        if (found := next(filter(os.path.exists, places), None)) is None:
+            raise InputError(f"cannot find the plugin {name}. Say where it is, with --plugin.")
+        files[name.name] = found
+    return list(files.values())
+
+
+def _bases(run: RunFolder, plan: PlanRecord) -> list[Path]:
+    """Where its experiment's paths start. In a copy of a whole project, the copy is meant."""
+    beside = [run.path / plan.recipe.relative_base] if plan.recipe else []
+    return [*beside, Path(plan.base)]
 
 
 def _formats_of(run: RunFolder, plan: PlanRecord, flags: Flags) -> dict[str, FormatSettings]:
-    stored = plan.format_settings
+    stored = (plan.recipe.experiment if plan.recipe else {}) | plan.format_settings
     document = Document(stored, flags=dict.fromkeys(stored, shown(run.path)))
     return format_settings(document, Path(plan.base), flags)
 

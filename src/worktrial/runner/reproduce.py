@@ -146,7 +146,7 @@ def _beyond_a_sandbox(
         if name in secret:
             yield f"{name} is given variables from your environment"
         if agent.settings.get("npm"):
-            yield f"{name} installer {agent.settings['npm']}"
+            yield f"{name} installs {agent.settings['npm']}"
     for model in (*settings.agents, *filter(None, [settings.judge])):
         if is_outside(model.script):
             yield f"it reads {model.script}"

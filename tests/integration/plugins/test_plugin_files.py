@@ -33,6 +33,9 @@ def test_an_edited_check_grades_again_and_runs_no_agent(counting):
     (counting.root / "word_count.py").unlink()
     assert scores(counting.json("regrade", moved / "runs/experiment")["systems"])["wordy"] == 1
     assert "with --plugin" in counting.cli("regrade", counting.out, status=2).stderr
+    write(counting.root, {"elsewhere/word_count.py": CHECK})
+    for flags in (["--plugin", "elsewhere/word_count.py"], []):  # The second time, it remembers.
+        assert scores(counting.json("regrade", counting.out, *flags)["systems"])["wordy"] == 0
 
 
 def test_the_flag_serves_commands_with_no_experiment(counting):
@@ -69,11 +72,14 @@ def test_an_edited_harness_makes_new_trials(project, server):
     (first,) = project.run({"harness": "one_shot", **server.settings()}, plugins=["one_shot.py"])
     write(project.root, {"one_shot.py": HARNESS.replace("\n", "\r\n")})
     assert project.run() == [first]
+    earlier = shutil.copytree(project.out, project.root / "earlier")
     write(project.root, {"one_shot.py": HARNESS + "# Edited.\n"})
     assert "changed harness's code" in project.cli("run", "experiment.yaml").stderr
     (second,) = project.trials()
     assert (first["score"], second["score"]) == (1, 1)
     assert first["trial"] != second["trial"]
+    differences = project.json("diff", earlier, project.out)["differences"]
+    assert any("sha256:" in str(each["a"]) for each in differences), differences
 
 
 def test_one_runs_plugins_are_not_the_next_ones(counting):
