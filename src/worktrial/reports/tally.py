@@ -169,5 +169,4 @@ class Amounts:
 
     def known(self, cells: slice) -> Numbers:
         """The means of those of these cells that have one."""
-        means: Numbers = self.means[cells][self.counts[cells] > 0]
-        return means
+        return self.means[cells][self.counts[cells] > 0]

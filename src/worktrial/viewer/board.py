@@ -13,6 +13,8 @@ from worktrial.viewer.catalog import NO_VALUE, Catalog
 from worktrial.viewer.links import Page, Query, number_in
 
 SYSTEMS_A_PAGE = 200
+
+# Of the chart of score against cost.
 _MARGIN = 4
 _FREE = 3  # Where a cost of 0 is drawn, which a log scale has no place for.
 _LABEL_HEIGHT, _LETTER_WIDTH = 5.5, 0.8

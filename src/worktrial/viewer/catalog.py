@@ -29,12 +29,12 @@ T = TypeVar("T")
 OUTCOMES = ("partial", "failed", "missing", "running", "passed", "waiting", "skipped")
 _SHOWN = ("system", "benchmark", "task", "variant", "repeat", "score", "stop", "fault")
 _SPENT = ("tokens", "cost_usd", "seconds", "scripted")
-MAX_VALUES = 60
+MAX_FACET_VALUES = 60
 NO_VALUE = "(none)"
 USUAL_FACETS = ("tier", "industry", "variant", "protocol")
 _IF_THEY_DIFFER = ("benchmark", "group", "occupation", "harness", "model")
 # A run's own columns, which are no labels.
-_NEVER = {"title", "fault_message", "system_digest", "image_digest", *TRIALS}
+_NO_FACETS = {"title", "fault_message", "system_digest", "image_digest", *TRIALS}
 
 
 class Memo:
@@ -257,11 +257,13 @@ def _facets(frame: pl.DataFrame) -> dict[str, pl.Series]:
     parts = [pl.col("protocol").cast(pl.String)] if "protocol" in frame.schema else []
     protocol = pl.concat_str(*parts, feedback, "limits", separator=", ", ignore_nulls=True)
     frame = frame.with_columns(protocol=protocol.replace("", None))
-    own = [name for name, kind in frame.schema.items() if kind == pl.String and name not in _NEVER]
+    own = [
+        name for name, kind in frame.schema.items() if kind == pl.String and name not in _NO_FACETS
+    ]
     facets = {}
     for name in dict.fromkeys((*USUAL_FACETS, *_IF_THEY_DIFFER, *own)):
         if name in frame.schema and frame[name].count() and not frame[name].dtype.is_nested():
             values = frame[name].cast(pl.String).fill_null(NO_VALUE)
-            if (1 if name in USUAL_FACETS else 2) <= values.n_unique() <= MAX_VALUES:
+            if (1 if name in USUAL_FACETS else 2) <= values.n_unique() <= MAX_FACET_VALUES:
                 facets[name] = values
     return facets

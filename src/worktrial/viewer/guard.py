@@ -29,7 +29,7 @@ UNTRUSTED = {
     "content-security-policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'; "
     "img-src data:; form-action 'none'; base-uri 'none'; frame-ancestors 'self'"
 }
-_ESTABLISHED = "01"
+_ESTABLISHED = "01"  # A connection's state, in the kernel's tables.
 
 
 def is_loopback(host: str) -> bool:

@@ -34,13 +34,13 @@ from worktrial.stats.arrays import Floats, Ints, central_interval
 
 MAX_SYSTEMS, MAX_PAIRS = 500, 250_000
 _RESAMPLES, _BATCH = 1000, 100
+_PENALTY = 1e-5  # On the slope, so that it stays finite when length parts passes from failures.
+_FARTHEST = 30.0  # In log2 minutes: a tenth of a microsecond, and two thousand years.
 _MINUTES = (1 / 60, 1 / 6, 1, 4, 15, 60, 240, 960, 6000, 60_000, 600_000)
 
 
 # An end that the trials cannot place is null.
 OpenInterval = tuple[float | None, float | None]
-_PENALTY = 1e-5  # On the slope, so that it stays finite when length parts passes from failures.
-_FARTHEST = 30.0  # In log2 minutes: a tenth of a microsecond, and two thousand years.
 
 
 class Horizon(Counted):
@@ -199,8 +199,7 @@ def _warnings(rows: list[Horizon], tasks: dict[str, _Tasks]) -> list[str]:
 
 def task_weights(groups: Ints) -> Floats:
     """A group of many similar tasks counts for more than a small one, but not in proportion."""
-    weights: Floats = np.bincount(groups)[groups] ** -0.5
-    return weights
+    return np.bincount(groups)[groups] ** -0.5
 
 
 def fit_lines(lengths: Floats, passes: Floats, weights: Floats) -> Floats:

@@ -82,10 +82,10 @@ class Snapshot:
 
 
 def predictive_check(
-    scores: Scores, snapshots: Sequence[Snapshot], seed: int = 0
+    scores: Scores, snapshots: Sequence[Snapshot]
 ) -> dict[str, tuple[float, Floats]]:
     """Each feature of the trials, and of as many imitations of them as there are snapshots."""
-    random, likelihood = np.random.default_rng(seed), Likelihood(scores)
+    random, likelihood = np.random.default_rng(0), Likelihood(scores)
     imitations = []
     for snapshot in snapshots:
         counts = _imitate(scores.trials, snapshot.predictor, likelihood.cuts(snapshot.gaps), random)

@@ -199,5 +199,4 @@ class Likelihood:
 
 
 def chance_above(logit: Floats) -> Floats:
-    chance: Floats = 0.5 + 0.5 * np.tanh(0.5 * logit)
-    return chance
+    return 0.5 + 0.5 * np.tanh(0.5 * logit)

@@ -30,7 +30,7 @@ FORMAT_VERSION = 1
 LAYOUT = 2  # Raise it when the same card would give other pages, since `verify` compares them.
 STEM = "card"  # Of its three files, in a folder.
 _CREDITS = ("organization", "relationship")
-_WHOLE = (
+_WHOLE_FIELDS = (
     *("name", "overview", "data_type", "domains", "languages", "similar_benchmarks", "resources"),
     *("goal", "audience", "tasks", "limitations", "out_of_scope_uses"),
     *("methods", "metrics", "calculation", "interpretation", "baseline_results", "validation"),
@@ -39,7 +39,7 @@ _WHOLE = (
     *("source_type", "organization", "relationship", "lifecycle_status", "preregistration_url"),
 )
 _QUARTERS = ("source", "size", "format", "annotation")  # Together, the field `data`.
-FIELDS = len(_WHOLE) + 1
+FIELDS = len(_WHOLE_FIELDS) + 1
 
 
 class Completeness(Record):
@@ -52,9 +52,9 @@ class Completeness(Record):
 
 def completeness(frame: pl.DataFrame, entries: Sequence[Entry], about: About) -> Completeness:
     told = _from_results(frame, entries) | about.model_dump(exclude_none=True)
-    filled = {name: told[name] for name in (*_WHOLE, *_QUARTERS) if told.get(name)}
+    filled = {name: told[name] for name in (*_WHOLE_FIELDS, *_QUARTERS) if told.get(name)}
     points = sum(0.25 if name in _QUARTERS else 1 for name in filled)
-    empty = [name for name in (*_WHOLE, *_QUARTERS) if name not in filled]
+    empty = [name for name in (*_WHOLE_FIELDS, *_QUARTERS) if name not in filled]
     return Completeness(score=points / FIELDS, fields=filled, empty=empty)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from worktrial.cli.plan import print_who_and_where, warn
 from worktrial.cli.running import attend
 from worktrial.cli.statuses import MISSING
-from worktrial.cli.terminal import print_document, print_json, print_table, say
+from worktrial.cli.terminal import print_document, print_json, print_result, print_table, say
 from worktrial.contrib.evaluators.cli.printing import notify, present_scores
 from worktrial.contrib.evaluators.documents import (
     agreement_cells,
@@ -115,17 +115,12 @@ async def preview_study(request: Request, as_json: bool) -> None:
             rows = ([path, format_size(size)] for path, size in files.items())
             print_table(Table(["A researcher's files", ">Size"], rows))
             say(f"\n{plural(len(names), 'researcher')}, for {format_usd(most)} in all.", "bold")
-        lacking = [f"It cannot start yet: {why}" for why in prepared.obstacles]
-        for warning in Preview.of(prepared.plan).notices() + lacking:
-            say(warning, "yellow", stderr=True)
+        warn(Preview.of(prepared.plan).notices(), prepared.obstacles)
 
 
 def present_study(request: Request, as_json: bool) -> int:
     found = attend(lambda progress: run_study(request, progress))
-    if as_json:
-        print_json(found.model_dump(mode="json"))
-    else:
-        _print_study(found)
+    print_result(found, as_json, _print_study)
     for each in found.researchers:
         for problem in each.problems:
             say(f"{each.researcher}: {problem}", "yellow", stderr=True)

@@ -12,11 +12,11 @@ from worktrial.contrib.evaluators.format import Audit
 from worktrial.contrib.evaluators.frozen import LOOKS, open_evaluator
 from worktrial.contrib.evaluators.measures import FEWEST_MATCHED
 from worktrial.contrib.evaluators.research.brief import warn_of_mentions, write_brief
-from worktrial.contrib.evaluators.research.budgets import priced, seconds_used, spend_of
 from worktrial.contrib.evaluators.research.inputs import StudyInputs, gather
 from worktrial.contrib.evaluators.research.live import plan_panel, run_name
+from worktrial.contrib.evaluators.research.panel import priced, seconds_used, spend_of, spent_in
 from worktrial.contrib.evaluators.research.study import Request, Study
-from worktrial.contrib.evaluators.research.workspace import EpisodeFolder, Workspace, spent_in
+from worktrial.contrib.evaluators.research.workspace import EpisodeFolder, Workspace
 from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.core.driver import Driver, LeftOut, TrialContext
 from worktrial.core.errors import InputError

@@ -1,16 +1,16 @@
-"""Puts an evaluator to a panel of live systems, through the ordinary runner."""
+"""Puts an evaluator to live systems through the runner, on budgets that outlast one command."""
 
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from worktrial.contrib.evaluators.format import Evaluator, PoolTask, TaskName
-from worktrial.contrib.evaluators.research.budgets import Share, priced, spend_of
 from worktrial.contrib.evaluators.session import Session, SystemScore
 from worktrial.core.places import is_run_folder
+from worktrial.core.records import Spend
 from worktrial.core.units import format_usd
 from worktrial.gateway.budget import Budget
 from worktrial.runner.open_files import make_room_for
@@ -22,10 +22,64 @@ from worktrial.runner.services import Services, obstacles, open_services
 from worktrial.runner.systems import System
 from worktrial.store.results import TrialResult, results_of
 from worktrial.store.run import RunFolder
+from worktrial.store.trial import TrialFolder, TryFolder
 
 # A task that is chosen while others run cannot profit from their results. So however high -j is,
 # an adaptive evaluator has only this share of its tasks in flight, or this many if that is more.
 _SHARE_IN_FLIGHT, _MIN_IN_FLIGHT = 0.25, 4
+
+
+@dataclass
+class Share(Budget):
+    """One system's share of a budget. A call is admitted only while both have room."""
+
+    whole: Budget = field(default_factory=Budget)
+
+    @property
+    def is_spent(self) -> bool:
+        return super().is_spent or self.whole.is_spent
+
+    @property
+    def is_held(self) -> bool:
+        return super().is_held or self.whole.is_held
+
+    def add(self, cost_usd: float) -> None:
+        super().add(cost_usd)
+        self.whole.add(cost_usd)
+
+    @contextlib.contextmanager
+    def holding(self, ceiling_usd: float) -> Iterator[None]:
+        with super().holding(ceiling_usd), self.whole.holding(ceiling_usd):
+            yield
+
+
+def spend_of(trials: Iterable[TrialFolder]) -> Spend:
+    """Over all their tries and grades: a judge is paid for too."""
+    return Spend.total(s for trial in trials for s in (trial.state(None).spend, trial.judging()))
+
+
+def priced(trials: Iterable[TrialFolder]) -> float:
+    """What is known of their cost."""
+    return sum(spend_of([trial]).cost_usd or 0.0 for trial in trials)
+
+
+def spent_in(run: Path) -> float:
+    return priced(RunFolder(run).stored_trials().values()) if is_run_folder(run) else 0.0
+
+
+def seconds_used(trial: TrialFolder) -> float:
+    """The agent's time, over all tries."""
+    return sum(map(_seconds_of, trial.tries()))
+
+
+def _seconds_of(folder: TryFolder) -> float:
+    if (record := folder.record()) and record.seconds is not None:
+        return record.seconds
+    if not folder.prompt.exists():
+        return 0.0
+    # The runner was killed. The agent lived at least until it last wrote or called its model.
+    signs = (path for path in (folder.prompt, folder.stdout, folder.traffic) if path.exists())
+    return max(path.stat().st_mtime for path in signs) - folder.prompt.stat().st_mtime
 
 
 class Candidate:

@@ -9,15 +9,14 @@ from pathlib import Path
 from worktrial.contrib.evaluators import audit as auditing
 from worktrial.contrib.evaluators.format import Audit, Evaluator
 from worktrial.contrib.evaluators.frozen import SEAL, Frozen, freeze
-from worktrial.contrib.evaluators.research.budgets import priced
 from worktrial.contrib.evaluators.research.drafts import DRAFT_FILE, WRITTEN, Proposal, read_draft
 from worktrial.contrib.evaluators.research.graders import failing_graders
 from worktrial.contrib.evaluators.research.inputs import StudyInputs
 from worktrial.contrib.evaluators.research.live import plan_panel
-from worktrial.contrib.evaluators.research.panel import LiveOutcome, Panel
+from worktrial.contrib.evaluators.research.panel import LiveOutcome, Panel, spent_in
 from worktrial.contrib.evaluators.results import Results
 from worktrial.core.errors import InputError, suggest
-from worktrial.core.places import is_run_folder, scratch_folder
+from worktrial.core.places import scratch_folder
 from worktrial.core.sandbox import FileError, Sandbox, SubmissionRefused
 from worktrial.core.task import Task
 from worktrial.core.text import shown
@@ -28,7 +27,6 @@ from worktrial.runner.plan import Plan
 from worktrial.runner.progress import Progress
 from worktrial.store.files import numbered
 from worktrial.store.results import TrialResult, results_of
-from worktrial.store.run import RunFolder
 
 MAX_DRAFT = 50 * MB
 
@@ -65,10 +63,6 @@ class EpisodeFolder:
             return latest
         number = max(numbered(self.path, "draft"), default=0) + 1
         return files.rename(self.path / f"draft-{number}")
-
-
-def spent_in(run: Path) -> float:
-    return priced(RunFolder(run).stored_trials().values()) if is_run_folder(run) else 0.0
 
 
 class Workspace:
