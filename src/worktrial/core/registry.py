@@ -95,7 +95,8 @@ def load(kind: Kind, name: str, key: str = "") -> Any:
         mend = suggest(name, installed(kind))
         if kind in ("check", "harness") and (name.endswith(".py") or os.path.exists(f"{name}.py")):
             stem = Path(name).stem
-            mend = f"Call it '{stem}', and name {stem}.py with --plugin, or in `plugins:`."
+            mend = f"To use your own file, name {stem}.py with --plugin or in `plugins:`."
+            mend += f" Then call it '{stem}'." * (stem != name)
         raise SettingError(key, f"there is no {kind} named '{name}'. {mend}")
     point, *others = points[name]
     if others:

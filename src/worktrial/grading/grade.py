@@ -4,6 +4,7 @@ import traceback
 from dataclasses import replace
 
 from worktrial.core.errors import Fault, InputError
+from worktrial.core.plugin_file import place_in_plugin
 from worktrial.core.records import CheckResult
 from worktrial.core.revisions import revision_of, type_of
 from worktrial.core.task import Grading, Verdict, WeightedCheck
@@ -28,7 +29,11 @@ async def run_check(weighted: WeightedCheck, grading: Grading) -> CheckResult | 
     except Exception as error:  # noqa: BLE001 - a check is a plugin, and may raise anything
         with grading.log.open("a") as log:
             traceback.print_exc(file=log)
-        return Fault("grader", f"raised {error!r}")
+        where = f", at {place}" if (place := place_in_plugin(error)) else ""
+        return Fault("grader", f"raised {error!r}{where}")
+    if not isinstance(verdict, Verdict) or not isinstance(verdict.reason, str):
+        given = shorten(repr(verdict), 60)
+        return Fault("grader", f"returned {given}, not Verdict(score, reason)", lasting=True)
     score = verdict.score
     # NaN fails every comparison, so it is caught here too.
     if not isinstance(score, int | float) or not -_ROUNDING <= score <= 1 + _ROUNDING:

@@ -10,6 +10,7 @@ from pathlib import Path
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.once import Once
 from worktrial.core.places import scratch_folder
+from worktrial.core.plugin_file import blaming_plugins
 from worktrial.core.sandbox import MachineSpec, Platform, Provider
 from worktrial.runner.agent_files import copy_agent_files
 from worktrial.runner.placement import Placement
@@ -57,9 +58,10 @@ class Installer:
                 (backend, image and image.digest),
                 lambda: _probe(backend.provider, MachineSpec(image=image)),
             )
-        installed = await self._once(
-            (system.name, platform), lambda: system.harness.install(self._notify, platform)
-        )
+        with blaming_plugins():
+            installed = await self._once(
+                (system.name, platform), lambda: system.harness.install(self._notify, platform)
+            )
         return {**installed, **await self._once((system.name,), lambda: self._own_files(system))}
 
     async def _own_files(self, system: System) -> dict[str, Path]:

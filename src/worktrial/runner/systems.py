@@ -12,6 +12,7 @@ from worktrial.core import registry
 from worktrial.core.agent import API_IN_WORDS, AgentSettings, Harness, Traits
 from worktrial.core.errors import Problems, SettingError
 from worktrial.core.plan import SystemRecord
+from worktrial.core.plugin_file import blaming_plugins
 from worktrial.core.task import Task
 from worktrial.core.tree import Tree, digest_of
 from worktrial.files.yamlfile import Place
@@ -94,7 +95,8 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     _refuse_unused_keys(agent, traits)
     if traits.settings is not None:
         experiment.document.validate(traits.settings, agent.settings, (*place, "settings"))
-    harness: Harness | DirectModel = harness_class(agent)
+    with blaming_plugins():
+        harness: Harness | DirectModel = harness_class(agent)
     if isinstance(harness, DirectModel) and _protocol(agent, experiment):
         raise SettingError("feedback", "the model harness answers once, and takes no feedback.")
     upstream = _upstream(agent, traits)
@@ -110,7 +112,7 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
         **agent.model_dump(include=_IN_IDENTITY),
         **_protocol(agent, experiment),
         "runs_in": "host" if _runs_on_host(agent, traits) else None,
-        "version": harness.version,
+        "version": getattr(harness, "version", None),
         "base_url": upstream.base_url if upstream else None,
         "harness_digest": registry.file_digest("harness", agent.harness),
         "files_digest": files.digest if files else None,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from worktrial.core import registry
 from worktrial.core.check import CheckClass, CheckSettings
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
+from worktrial.core.plugin_file import blaming_plugins
 from worktrial.core.task import Check, Hidden, WeightedCheck
 from worktrial.files.yamlfile import Document, Place
 
@@ -24,7 +25,7 @@ class DeclaredCheck:
         return [stated, self.file_digest] if self.file_digest else stated
 
     def build(self, hidden: Hidden) -> Check:
-        with self.document.blaming(self.place):
+        with self.document.blaming(self.place), blaming_plugins():
             return self.check_class(self.settings, hidden)
 
     def weighted(self, check: Check) -> WeightedCheck:

@@ -1,5 +1,6 @@
 """A check or a harness that is one Python file. The examples are the manual's."""
 
+import re
 import shutil
 
 import pytest
@@ -79,7 +80,9 @@ def test_an_edited_harness_makes_new_trials(project, server):
     assert (first["score"], second["score"]) == (1, 1)
     assert first["trial"] != second["trial"]
     differences = project.json("diff", earlier, project.out)["differences"]
-    assert any("sha256:" in str(each["a"]) for each in differences), differences
+    assert any(each["item"] == "harness_digest" for each in differences)
+    project.cli("export", project.out, "--to", "card", "--out", "card.json")
+    assert '"1 sha256:' in (project.root / "card.json").read_text()
 
 
 def test_one_runs_plugins_are_not_the_next_ones(counting):
@@ -98,9 +101,14 @@ def test_one_runs_plugins_are_not_the_next_ones(counting):
         ("a.py", "import sys; sys.exit(0)", "a.py:1: failed to load: SystemExit"),
         ("a.py", "x = 1\0", "a.py:1: failed to load"),
         ("a.py", "x = 1", "a.py: holds no plugin"),
-        ("a.py", "class A:\n def judge(self): ...", "a.py: the check A lacks `settings_model`"),
-        ("a.py", "class A:\n def launch(self): ...", "a.py: the harness A lacks `traits`"),
+        (
+            "a.py",
+            "class A:\n async def judge(self): ...",
+            "a.py: the check A lacks `settings_model`",
+        ),
+        ("a.py", "class A:\n async def launch(self): ...", "a.py: the harness A lacks `traits`"),
         ("a.py", CHECK + "class Other(WordCount): ...", "WordCount and Other are each a check"),
+        ("a.py", CHECK.replace("async def", "def"), "write `async def judge` in WordCount"),
         ("text.py", CHECK, "there is already a check named 'text'"),
     ],
 )
@@ -108,6 +116,30 @@ def test_a_bad_file_gets_a_message(files, name, code, told):
     files.task()
     write(files.root, {name: code} if code else {})
     assert told in files.cli("task", "list", "tasks", "--plugin", name, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "told"),
+    [
+        ("self.settings = settings", "self.settings = setings", 2, "word_count.py:15: NameError"),
+        ("float(fits)", "float(fts)", 1, 'not defined"), at word_count.py:22'),
+        ("Verdict(float(fits), reason)", "1.0", 1, "returned 1.0, not Verdict(score, reason)"),
+        ("Verdict(float(fits), reason)", "Verdict(1.0, 5)", 1, "not Verdict(score, reason)"),
+    ],
+)
+def test_a_mistake_in_a_check_is_named_and_is_no_score(counting, old, new, status, told):
+    write(counting.root, {"word_count.py": CHECK.replace(old, new)})
+    counting.experiment("oracle", plugins="word_count.py")
+    assert told in counting.cli("run", "experiment.yaml", status=status).stderr
+
+
+@pytest.mark.parametrize("old", ["self.temperature = One", "return {}"])
+def test_a_mistake_in_a_harness_is_named_before_any_trial(project, server, old):
+    project.task()
+    write(project.root, {"one_shot.py": HARNESS.replace(old, f"1 / 0; {old}")})
+    project.experiment({"harness": "one_shot", **server.settings()}, plugins="one_shot.py")
+    said = project.cli("run", "experiment.yaml", status=2).stderr
+    assert re.search(r"one_shot\.py:\d+: ZeroDivisionError", said)
 
 
 def test_two_packages_with_one_name_are_an_error(files):

@@ -9,12 +9,18 @@ from typing import get_args
 from pydantic import field_validator
 
 from worktrial.contrib.agent_clis import packages
-from worktrial.core.agent import AgentSettings, Api, Job, Traits
-from worktrial.core.errors import SettingError
-from worktrial.core.extras import how_to_install
-from worktrial.core.sandbox import Command, Platform, Sandbox
-from worktrial.core.settings import Settings
-from worktrial.core.text import Notify
+from worktrial.plugins import (
+    AgentSettings,
+    Command,
+    Job,
+    Platform,
+    Sandbox,
+    SettingError,
+    Settings,
+    Traits,
+)
+from worktrial.plugins.agents import Api
+from worktrial.plugins.text import Notify, how_to_install
 
 _NPM_PACKAGE = re.compile(rf"((?:@[\w.-]+/)?[a-z0-9][\w.-]*)@({packages.EXACT_VERSION})")
 

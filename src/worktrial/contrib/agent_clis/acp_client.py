@@ -11,11 +11,8 @@ from acp import schema
 from acp.core import ClientSideConnection
 from pydantic import BaseModel, ValidationError
 
-from worktrial.core.agent import Job
-from worktrial.core.errors import Fault
-from worktrial.core.sandbox import FileError
-from worktrial.core.text import printable, shorten
-from worktrial.core.units import MB, format_size
+from worktrial.plugins import Fault, FileError, Job
+from worktrial.plugins.text import MB, format_size, printable, shorten
 
 MAX_OUTPUT = 512 * MB  # An agent repeats every tool's result there, screenshots included.
 _MAX_LINE = 8 * MB

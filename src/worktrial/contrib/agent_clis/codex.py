@@ -8,10 +8,9 @@ from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import PATIENCE_MS, PATIENCE_SECONDS, Effort, write_at_home
-from worktrial.core.agent import AgentSettings, Job, Traits, is_openais_own
-from worktrial.core.sandbox import Command, Platform, Sandbox
-from worktrial.core.settings import Settings
-from worktrial.core.text import Notify
+from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, Settings, Traits
+from worktrial.plugins.agents import is_openais_own
+from worktrial.plugins.text import Notify
 
 PINNED_VERSION = "0.177.3"
 

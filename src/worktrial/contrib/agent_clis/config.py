@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from worktrial.core.sandbox import Sandbox
+from worktrial.plugins import Sandbox
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 

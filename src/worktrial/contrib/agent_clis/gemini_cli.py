@@ -9,11 +9,8 @@ from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import PATIENCE_MS, write_at_home
-from worktrial.core.agent import AgentSettings, Job, Traits
-from worktrial.core.sandbox import Command, Platform, Sandbox
-from worktrial.core.settings import Settings
-from worktrial.core.text import Notify
-from worktrial.core.units import MB
+from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, Settings, Traits
+from worktrial.plugins.text import MB, Notify
 
 PINNED_VERSION = "0.72.0"
 _PACKAGE = "@google/gemini-cli"

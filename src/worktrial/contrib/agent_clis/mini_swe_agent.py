@@ -8,12 +8,19 @@ from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import Effort, write_at_home
-from worktrial.core.agent import AgentSettings, Api, Job, Traits
-from worktrial.core.errors import InputError
-from worktrial.core.sandbox import Command, Platform, Sandbox
-from worktrial.core.settings import Settings
-from worktrial.core.text import Notify
-from worktrial.sandbox.runtime import portable_python
+from worktrial.plugins import (
+    AgentSettings,
+    Command,
+    InputError,
+    Job,
+    Platform,
+    Sandbox,
+    Settings,
+    Traits,
+)
+from worktrial.plugins.agents import Api
+from worktrial.plugins.sandboxes import portable_python
+from worktrial.plugins.text import Notify
 
 PINNED_VERSION = "2.4.6"
 _PINS = ("litellm==1.114.2",)  # It writes every request, so it is half of what is measured.

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
 from worktrial.contrib.agent_clis.config import PATIENCE_MS, Effort, write_at_home
-from worktrial.core.agent import AgentSettings, Api, Job, Traits
-from worktrial.core.sandbox import Command, Platform, Sandbox
-from worktrial.core.settings import Settings
-from worktrial.core.text import Notify
+from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, Settings, Traits
+from worktrial.plugins.agents import Api
+from worktrial.plugins.text import Notify
 
 PINNED_VERSION = "1.19.5"
 # Its glob and grep tools run ripgrep, which it would otherwise try to download.

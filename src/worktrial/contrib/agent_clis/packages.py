@@ -11,16 +11,10 @@ import sys
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
-from worktrial.core.cache import installed_once
-from worktrial.core.errors import Fault, InputError, SettingError
-from worktrial.core.places import cache_folder
-from worktrial.core.programs import why_failed
-from worktrial.core.sandbox import Command, MachineSpec, Platform
-from worktrial.core.text import Notify
-from worktrial.sandbox import runtime
-from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.process import ProcessProvider
-from worktrial.sandbox.runtime import this_host
+from worktrial.plugins import Command, Fault, InputError, MachineSpec, Platform, SettingError
+from worktrial.plugins.host import cache_folder, installed_once, why_failed
+from worktrial.plugins.sandboxes import ProcessProvider, open_sandbox, runtime, this_host
+from worktrial.plugins.text import Notify
 
 EXACT_VERSION = r"\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?"
 _TIME_LIMIT = 1800

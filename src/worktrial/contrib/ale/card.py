@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.errors import InputError
-from worktrial.core.settings import Limits
-from worktrial.core.text import shown
-from worktrial.core.units import GB, MB
-from worktrial.files.text import read_text
+from worktrial.plugins import InputError, Limits
+from worktrial.plugins.files import read_text
+from worktrial.plugins.text import GB, MB, shown
 
 _USUAL_MEMORY = 15 * GB
 # Gigabytes for each processor, by the family and the kind of a Google Cloud machine.

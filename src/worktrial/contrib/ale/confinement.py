@@ -15,16 +15,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.errors import Fault, InputError
-from worktrial.core.sandbox import Ability, Command, Machine, MachineSpec, Provider
-from worktrial.core.settings import Settings
-from worktrial.core.text import last_lines, shown
-from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.host_view import HostView, closed_to_others
-from worktrial.sandbox.local import boot_layout
-from worktrial.sandbox.local_layout import on_host_programs
-from worktrial.sandbox.process import ProcessProvider
-from worktrial.sandbox.roots.host import identity, setpriv_options
+from worktrial.plugins import Command, Fault, InputError, Machine, MachineSpec, Provider, Settings
+from worktrial.plugins.sandboxes import (
+    Ability,
+    HostView,
+    ProcessProvider,
+    boot_layout,
+    closed_to_others,
+    identity,
+    on_host_programs,
+    open_sandbox,
+    setpriv_options,
+)
+from worktrial.plugins.text import last_lines, shown
 
 PYTHON_VARIABLE = "WORKTRIAL_ALE_PYTHON"
 WORKER = Path(__file__).resolve().parent / "worker"

@@ -6,17 +6,12 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from worktrial.core.errors import Fault
-from worktrial.core.plan import PlanRecord, TaskRecord
-from worktrial.core.reference import Expected
-from worktrial.core.sandbox import Command, MachineSpec
-from worktrial.core.settings import Limits
-from worktrial.core.text import last_lines
-from worktrial.core.tree import Entry, Tree, digest_of
-from worktrial.sandbox.client import open_sandbox
-from worktrial.sandbox.process import ProcessProvider
-from worktrial.tasks.data import Absent, fetch, is_url
-from worktrial.tasks.format import REMOTE_REFERENCE, LoadOptions, NoReference
+from worktrial.plugins import Command, Fault, Limits, LoadOptions, MachineSpec, Tree, digest_of
+from worktrial.plugins.host import Entry
+from worktrial.plugins.records import Expected, PlanRecord, TaskRecord
+from worktrial.plugins.sandboxes import ProcessProvider, open_sandbox
+from worktrial.plugins.tasks import REMOTE_REFERENCE, Absent, NoReference, fetch, is_url
+from worktrial.plugins.text import last_lines
 
 ARCHIVE = "reference.7z"
 PASSWORD_VARIABLE = "ALE_REFERENCE_ARCHIVE_PASSWORD"

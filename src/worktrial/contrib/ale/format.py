@@ -19,25 +19,31 @@ from worktrial.contrib.ale.lists import is_task_list, labels_from_lists, read_ta
 from worktrial.contrib.ale.needs import asked_of_a_running_program, why_refused
 from worktrial.contrib.ale.trial import Trial
 from worktrial.contrib.ale.variant import Loaded, Variant
-from worktrial.core.environment import Hardware
-from worktrial.core.errors import Fault, InputError, first_few
-from worktrial.core.plan import PlanRecord, TaskRecord
-from worktrial.core.reference import Expected
-from worktrial.core.sandbox import Ability
-from worktrial.core.task import Draw, Environment, Task, TaskContents, WeightedCheck
-from worktrial.core.text import shown
-from worktrial.core.tree import Entry, Tree, digest_of, is_litter
-from worktrial.core.units import plural
-from worktrial.files.yamlfile import Document
-from worktrial.tasks.format import (
+from worktrial.plugins import (
+    Environment,
+    Fault,
     FormatSettings,
-    FoundTask,
+    InputError,
     LoadOptions,
+    Task,
+    Tree,
+    WeightedCheck,
+    digest_of,
+)
+from worktrial.plugins.files import Document
+from worktrial.plugins.host import Entry, is_litter
+from worktrial.plugins.records import Expected, PlanRecord, TaskRecord
+from worktrial.plugins.sandboxes import Ability, Hardware
+from worktrial.plugins.tasks import (
+    Draw,
+    FoundTask,
     Overrides,
     Search,
     Source,
+    TaskContents,
     Translation,
 )
+from worktrial.plugins.text import first_few, plural, shown
 
 
 class AleSettings(FormatSettings):

@@ -16,13 +16,18 @@ from worktrial.contrib.ale.confinement import PYTHON_VARIABLE, WORKER, HookHost
 from worktrial.contrib.ale.needs import UnmetNeeds
 from worktrial.contrib.ale.session import perform
 from worktrial.contrib.ale.worker.packages import PACKAGES
-from worktrial.core.extras import how_to_install
-from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
-from worktrial.core.settings import Limits
-from worktrial.core.task import JudgeAccess
-from worktrial.core.text import last_lines, shorten, shown
-from worktrial.core.units import GB, MB, duration_in_words
-from worktrial.sandbox.client import open_sandbox
+from worktrial.plugins import Command, Exit, FileError, Limits, MachineSpec, Sandbox
+from worktrial.plugins.sandboxes import open_sandbox
+from worktrial.plugins.tasks import JudgeAccess
+from worktrial.plugins.text import (
+    GB,
+    MB,
+    duration_in_words,
+    how_to_install,
+    last_lines,
+    shorten,
+    shown,
+)
 
 Hook = Literal["load", "start", "evaluate"]
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from worktrial.contrib.ale.variant import Variant
-from worktrial.core.tree import Tree
+from worktrial.plugins import Tree
 
 # In a submission whose input the agent changed: a folder of ours, with input/ for the originals,
 # and a JSON list of the files that were added.

@@ -8,12 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
-from worktrial.core.errors import InputError, Problems, SettingError, suggest
-from worktrial.core.settings import PathText, Settings
-from worktrial.core.text import shown
-from worktrial.core.units import MB
-from worktrial.files.text import read_text
-from worktrial.files.yamlfile import Document, Place, read_yaml
+from worktrial.plugins import InputError, SettingError, Settings
+from worktrial.plugins.files import Document, PathText, Place, read_text, read_yaml
+from worktrial.plugins.text import MB, Problems, shown, suggest
 
 TIERS = ("near-term", "full-spectrum", "last-exam")
 

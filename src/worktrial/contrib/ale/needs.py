@@ -6,7 +6,7 @@ ALE's graders return a plain 0 then, which would pass for the agent's.
 import re
 from collections.abc import Sequence
 
-from worktrial.core.units import MB
+from worktrial.plugins.text import MB
 
 _NO_PROGRAM = re.compile(r"^/dev/fd/9: line \d+: ([\w.+-]+): command not found$", re.MULTILINE)
 _NO_MODULE = re.compile(r"^ModuleNotFoundError: No module named '(\w+)'$", re.MULTILINE)

@@ -5,10 +5,8 @@ import json
 import secrets
 from typing import Any
 
-from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Command, FileError, Sandbox
-from worktrial.core.text import last_lines
-from worktrial.core.units import GB, MB
+from worktrial.plugins import Command, Fault, FileError, Sandbox
+from worktrial.plugins.text import GB, MB, last_lines
 
 _COMMAND_TIME_LIMIT = 3300  # ALE's.
 _MAX_READ = 1 * GB

@@ -22,14 +22,19 @@ from worktrial.contrib.ale.inputs import (
 from worktrial.contrib.ale.needs import UnmetNeeds, why_refused
 from worktrial.contrib.ale.session import file_tool
 from worktrial.contrib.ale.variant import Variant
-from worktrial.core.driver import LeftOut, TrialContext
-from worktrial.core.errors import Fault, as_fault, first_few
-from worktrial.core.places import remove_tree, scratch_folder
-from worktrial.core.sandbox import FileError, MachineSpec, Sandbox
-from worktrial.core.task import Grading, JudgeAccess, Verdict
-from worktrial.core.text import shorten
-from worktrial.core.tree import MAX_ENTRIES, Tree
-from worktrial.core.units import MB
+from worktrial.plugins import (
+    Fault,
+    FileError,
+    Grading,
+    MachineSpec,
+    Sandbox,
+    Tree,
+    TrialContext,
+    Verdict,
+)
+from worktrial.plugins.host import MAX_ENTRIES, remove_tree, scratch_folder
+from worktrial.plugins.tasks import JudgeAccess, LeftOut
+from worktrial.plugins.text import MB, as_fault, first_few, shorten
 
 _PIECE = 16 * MB
 _HIDDEN = ("reference", ARCHIVE)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from worktrial.core.units import format_usd
-from worktrial.reports.charts import GREY, label
+from worktrial.plugins import label
+from worktrial.plugins.results import GREY
+from worktrial.plugins.text import format_usd
 
 _NAMES = {
     "size": 7.5,

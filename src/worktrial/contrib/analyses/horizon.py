@@ -12,25 +12,34 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit, logit, stdtrit
 
 from worktrial.contrib.analyses.display import length, name_points
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import Record
-from worktrial.core.units import plural
-from worktrial.reports.analysis import Analysis, Option
-from worktrial.reports.charts import (
+from worktrial.plugins import (
+    Analysis,
+    Document,
+    Graded,
+    InputError,
+    Loaded,
+    Option,
+    Table,
+    Text,
+    draw_dots,
+    name_rows,
+)
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import (
     COLOURS,
     GREY,
     MAX_ROWS,
-    draw_dots,
+    Counted,
+    Floats,
+    Ints,
+    central_interval,
     footnote,
     height_for,
-    name_rows,
+    numbered_apart,
+    refuse_past,
+    span,
 )
-from worktrial.reports.document import Document, Table, Text
-from worktrial.reports.figures import span
-from worktrial.reports.graded import Counted, Graded, refuse_past
-from worktrial.reports.tally import numbered_apart
-from worktrial.results.sources import Loaded
-from worktrial.stats.arrays import Floats, Ints, central_interval
+from worktrial.plugins.text import first_few, plural
 
 MAX_SYSTEMS, MAX_PAIRS = 500, 250_000
 _RESAMPLES, _BATCH = 1000, 100

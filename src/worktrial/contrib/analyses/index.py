@@ -16,26 +16,33 @@ from scipy.sparse import csr_array
 from scipy.special import expit, stdtrit
 
 from worktrial.contrib.analyses.display import name_points
-from worktrial.core.errors import InputError, first_few, suggest
-from worktrial.core.records import Record
-from worktrial.core.units import plural
-from worktrial.reports.analysis import Analysis, Option
-from worktrial.reports.charts import (
-    COLOURS,
-    GREY,
+from worktrial.plugins import (
+    Analysis,
+    Document,
+    Graded,
+    InputError,
+    Loaded,
+    Option,
+    Table,
     draw_dots,
-    footnote,
-    height_for,
     label,
     name_rows,
 )
-from worktrial.reports.document import Document, Table
-from worktrial.reports.figures import span
-from worktrial.reports.graded import Graded, refuse_past
-from worktrial.reports.tally import numbered
-from worktrial.results.sources import Loaded
-from worktrial.stats.arrays import Floats, Ints, unlinked
-from worktrial.stats.scores import Interval
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import (
+    COLOURS,
+    GREY,
+    Floats,
+    Interval,
+    Ints,
+    footnote,
+    height_for,
+    numbered,
+    refuse_past,
+    span,
+    unlinked,
+)
+from worktrial.plugins.text import first_few, plural, suggest
 
 MAX_SYSTEMS, MAX_BENCHMARKS, MAX_SCORES = 1000, 200, 30_000
 # Epoch AI's own choices, which are the defaults for a table that has them.

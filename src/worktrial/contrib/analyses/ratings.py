@@ -8,20 +8,27 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, log_expit, ndtri
 
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import Record
-from worktrial.core.units import plural
-from worktrial.reports.analysis import Analysis
-from worktrial.reports.charts import MAX_ROWS, draw_dots, footnote, height_for, name_rows
-from worktrial.reports.document import Document, Table
-from worktrial.reports.figures import chance, ranks, span
-from worktrial.reports.graded import SCRIPTED, refuse_past
-from worktrial.reports.tally import numbered
-from worktrial.reports.votes import RunVotes
-from worktrial.results.columns import VOTES
-from worktrial.results.sources import Loaded
-from worktrial.stats.arrays import Floats, Ints, unlinked
-from worktrial.stats.scores import Z_95, Interval
+from worktrial.plugins import Analysis, Document, InputError, Loaded, Table, draw_dots, name_rows
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import (
+    MAX_ROWS,
+    SCRIPTED,
+    VOTES,
+    Z_95,
+    Floats,
+    Interval,
+    Ints,
+    RunVotes,
+    chance,
+    footnote,
+    height_for,
+    numbered,
+    ranks,
+    refuse_past,
+    span,
+    unlinked,
+)
+from worktrial.plugins.text import first_few, plural
 
 MAX_SYSTEMS = 2000
 _MEAN = 1000

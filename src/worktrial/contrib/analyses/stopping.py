@@ -7,19 +7,34 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import polars as pl
 
-from worktrial.core.errors import InputError
-from worktrial.core.records import Record
-from worktrial.core.stopping import TARGET_IN_WORDS, Target
-from worktrial.core.units import format_usd, plural
-from worktrial.reports.analysis import Analysis, Option
-from worktrial.reports.charts import COLOURS, MAX_ROWS, draw_dots, height_for, name_rows
-from worktrial.reports.comparison import shared_cells, tally_of_pair
-from worktrial.reports.document import Document, Table
-from worktrial.reports.figures import format_interval, format_score
-from worktrial.reports.tally import Tally
-from worktrial.results.sources import Loaded, without_skipped
-from worktrial.stats.scores import Interval, Numbers
-from worktrial.stats.stopping import compare_sequentially, in_whole_rounds, precision
+from worktrial.plugins import (
+    Analysis,
+    Document,
+    InputError,
+    Loaded,
+    Option,
+    Table,
+    draw_dots,
+    format_interval,
+    format_score,
+    name_rows,
+)
+from worktrial.plugins.records import TARGET_IN_WORDS, Record, Target
+from worktrial.plugins.results import (
+    COLOURS,
+    MAX_ROWS,
+    Interval,
+    Numbers,
+    Tally,
+    compare_sequentially,
+    height_for,
+    in_whole_rounds,
+    precision,
+    shared_cells,
+    tally_of_pair,
+    without_skipped,
+)
+from worktrial.plugins.text import format_usd, plural
 
 
 class Saving(Record):

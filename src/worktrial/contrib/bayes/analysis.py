@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 
 from worktrial.contrib.bayes.estimates import Ability, Bayes, FactorLevel, bayes_of
-from worktrial.core.errors import InputError
-from worktrial.reports.analysis import Analysis
-from worktrial.reports.charts import COLOURS, footnote, name_rows
-from worktrial.reports.document import Document, Table, Text
-from worktrial.reports.figures import chance, format_interval, format_score, ranks, span
-from worktrial.results.sources import Loaded
-from worktrial.stats.scores import FEW_TASKS
+from worktrial.plugins import (
+    Analysis,
+    Document,
+    InputError,
+    Loaded,
+    Table,
+    Text,
+    format_interval,
+    format_score,
+    name_rows,
+)
+from worktrial.plugins.results import COLOURS, FEW_TASKS, chance, footnote, ranks, span
 
 _MAX_COMPARED = 20
 _SLOW_TRIALS = 10_000  # With more, the fit can take a minute.

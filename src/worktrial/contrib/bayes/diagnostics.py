@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from worktrial.contrib.bayes.model import Likelihood, Scores, chance_above
-from worktrial.stats.arrays import Floats
+from worktrial.plugins.results import Floats
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,24 @@ import polars as pl
 from worktrial.contrib.bayes import model
 from worktrial.contrib.bayes.diagnostics import predictive_check, predictive_density
 from worktrial.contrib.bayes.fit import ROUGH, STRICT, Posterior, fit, score_interval
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import Record
-from worktrial.reports.analysis import Option
-from worktrial.reports.graded import Counted, Graded, refuse_past, value_in
-from worktrial.reports.tally import column_named, numbered, numbered_apart
-from worktrial.results.sources import Loaded
-from worktrial.stats.arrays import Floats, Ints, central_interval, unlinked
-from worktrial.stats.scores import FEW_TASKS, Z_95, Interval
+from worktrial.plugins import Graded, InputError, Loaded, Option
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import (
+    FEW_TASKS,
+    Z_95,
+    Counted,
+    Floats,
+    Interval,
+    Ints,
+    central_interval,
+    column_named,
+    numbered,
+    numbered_apart,
+    refuse_past,
+    unlinked,
+    value_in,
+)
+from worktrial.plugins.text import first_few
 
 MAX_SYSTEMS, MAX_PAIRS, MAX_GROUPS, MAX_FACTOR_LEVELS = 500, 250_000, 200, 300
 _TERMS = (model.MEAN, model.SYSTEM, model.TASK, model.GROUP)

@@ -18,7 +18,7 @@ from worktrial.contrib.bayes.model import (
     chance_above,
 )
 from worktrial.contrib.bayes.sampler import Sampler
-from worktrial.stats.arrays import Floats, central_interval
+from worktrial.plugins.results import Floats, central_interval
 
 _WARM_UP, _FIRST_SWEEPS, _MAX_SWEEPS = 200, 250, 10_000
 _TASKS_TO_MOVE_HALFWAY = 100

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from worktrial.stats.arrays import Floats, Ints
+from worktrial.plugins.results import Floats, Ints
 
 # The priors: normal for the mean, and exponential for spreads and for gaps between cut points.
 # Real benchmarks' tasks have a spread near 3, and a narrower prior is too sure of a few tasks.

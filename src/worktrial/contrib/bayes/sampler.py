@@ -21,7 +21,7 @@ from worktrial.contrib.bayes.model import (
     Layout,
     Likelihood,
 )
-from worktrial.stats.arrays import Floats
+from worktrial.plugins.results import Floats
 
 _LOGISTIC_SCALE = 0.58  # Gives about a standard normal's shape, with safer tails.
 _MAX_STEP = 4  # In standard deviations. Far from the mode, Newton overshoots.

@@ -7,13 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, AgentInput, BuiltinSettings
-from worktrial.core.agent import AgentSettings, Job, Traits
-from worktrial.core.errors import SettingError
-from worktrial.core.extras import how_to_install
-from worktrial.core.pricing import Pricing
-from worktrial.core.records import Usage
-from worktrial.core.sandbox import Command, Platform, Sandbox
-from worktrial.core.text import Notify
+from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, SettingError, Traits
+from worktrial.plugins.records import Pricing, Usage
+from worktrial.plugins.text import Notify, how_to_install
 
 # Part of a system's identity. Raise it with any change to what the model is told or offered.
 VERSION = "1"

@@ -18,8 +18,9 @@ from pydantic_ai.tools import ToolDefinition
 
 from worktrial.contrib.builtin_agent.settings import AgentInput
 from worktrial.contrib.builtin_agent.window import Window
-from worktrial.core.agent import PARENT_HEADER, ModelAccess
-from worktrial.core.text import printable, shorten
+from worktrial.plugins import ModelAccess
+from worktrial.plugins.agents import PARENT_HEADER
+from worktrial.plugins.text import printable, shorten
 
 _PAUSES = (0.5, 3.0)  # Before each further try. Few, because the gateway has retried already.
 _SILENCE = 3600.0  # A model may think for long, and the trial's time limit still holds.

@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from worktrial.core.agent import ModelAccess
-from worktrial.core.settings import Settings
+from worktrial.plugins import ModelAccess, Settings
 
 OUT_OF_STEPS = 53  # The exit status at `max_steps`.
 

@@ -17,8 +17,8 @@ from worktrial.contrib.builtin_agent.agent import Agent, Toolbox
 from worktrial.contrib.builtin_agent.model import Model, ModelFailure
 from worktrial.contrib.builtin_agent.settings import AgentInput
 from worktrial.contrib.builtin_agent.tools import Notes, Result, Tool
-from worktrial.core.agent import Bridge
-from worktrial.core.errors import suggest
+from worktrial.plugins.agents import Bridge
+from worktrial.plugins.text import suggest
 
 # Names that `tools:` may hold although this trial has no such tool.
 _NOT_IN_EVERY_TRIAL = {

@@ -10,7 +10,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from worktrial.contrib.builtin_agent import prompts
 from worktrial.contrib.builtin_agent.window import Window, size_of
-from worktrial.core.errors import suggest
+from worktrial.plugins.text import suggest
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,10 @@ from typing import Any
 
 from mcp.server.mcpserver.exceptions import ToolError
 
-from worktrial.bridges.desktop import Desktop, Step
-from worktrial.bridges.desktop_tools import name_of
 from worktrial.contrib.cua.server import Connection, connect
-from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Sandbox
-from worktrial.core.units import KB
+from worktrial.plugins import Fault, Sandbox
+from worktrial.plugins.agents import Desktop, Step, name_of
+from worktrial.plugins.text import KB
 
 _BUTTONS = {1: "left", 2: "middle", 3: "right"}
 _WHEEL = {4: (0, 1), 5: (0, -1), 6: (-1, 0), 7: (1, 0)}

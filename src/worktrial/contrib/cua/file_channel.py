@@ -17,10 +17,9 @@ from pathlib import Path
 
 from worktrial.contrib.cua.inside import relay
 from worktrial.contrib.cua.server import Connection, Refused, connect
-from worktrial.core.background import cancel_and_wait
-from worktrial.core.errors import Fault
-from worktrial.core.text import last_lines, printable
-from worktrial.core.units import MB
+from worktrial.plugins import Fault
+from worktrial.plugins.host import cancel_and_wait
+from worktrial.plugins.text import MB, last_lines, printable
 
 LEASE = 30.0  # Seconds without a word from the host, after which the machine ends the trial.
 _PIECE = 1 * MB

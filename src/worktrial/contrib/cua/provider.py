@@ -9,13 +9,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from worktrial.core.errors import Fault, SettingError
-from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext, Sandbox
-from worktrial.sandbox.channel import PATIENCE, broken
-from worktrial.sandbox.fleet.fleet import Fleet
-from worktrial.sandbox.fleet.inside import launcher
-from worktrial.sandbox.fleet.remote import Answer, RemoteMachine, launcher_line, trial_request
-from worktrial.sandbox.fleet.settings import FleetSettings
+from worktrial.plugins import Fault, Machine, MachineSpec, RunContext, Sandbox, SettingError
+from worktrial.plugins.sandboxes import (
+    PATIENCE,
+    Ability,
+    Answer,
+    Fleet,
+    FleetSettings,
+    RemoteMachine,
+    broken,
+    launcher,
+    launcher_line,
+    trial_request,
+)
 
 PORT = 5000  # In ALE's Ubuntu and Windows images.
 # That of ALE's image, if it is there, and otherwise the one on the server's PATH.

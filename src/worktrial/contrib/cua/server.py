@@ -9,12 +9,10 @@ from typing import Any
 
 import aiohttp
 
-from worktrial.core.background import cancel_and_wait
-from worktrial.core.errors import Fault
-from worktrial.core.text import printable, shorten
-from worktrial.core.units import MB
-from worktrial.sandbox.channel import PATIENCE
-from worktrial.sandbox.fleet.remote import Unreachable
+from worktrial.plugins import Fault
+from worktrial.plugins.host import cancel_and_wait
+from worktrial.plugins.sandboxes import PATIENCE, Unreachable
+from worktrial.plugins.text import MB, printable, shorten
 
 Answer = dict[str, Any]
 

@@ -11,11 +11,9 @@ from worktrial.contrib.docker import archives, volumes
 from worktrial.contrib.docker.container import closed_config
 from worktrial.contrib.docker.engine import Refused
 from worktrial.contrib.docker.resources import Resources
-from worktrial.core.containers import Executed, Execution, Health, Source
-from worktrial.core.errors import Fault, suggest
-from worktrial.core.sandbox import FileError, Sink
-from worktrial.core.tree import Tree
-from worktrial.core.units import KB
+from worktrial.plugins import Fault, FileError, Tree
+from worktrial.plugins.sandboxes import Executed, Execution, Health, Sink, Source
+from worktrial.plugins.text import KB, suggest
 
 _MAX_OUTPUT = 64 * KB
 _HEAD_START = 5.0  # Seconds, for an entry point that never comes to its command.

@@ -9,10 +9,15 @@ from pathlib import Path
 from typing import IO
 
 from worktrial.contrib.docker.engine import Engine, Refused
-from worktrial.core.sandbox import MAX_FILES, FileError, SubmissionRefused
-from worktrial.core.units import MB, format_size
-from worktrial.guest import wire
-from worktrial.sandbox.files import Receiver, explain_refusal
+from worktrial.plugins import FileError
+from worktrial.plugins.sandboxes import (
+    MAX_FILES,
+    Receiver,
+    SubmissionRefused,
+    explain_refusal,
+    wire,
+)
+from worktrial.plugins.text import MB, format_size
 
 _HEADERS = 256 * MB  # The most that a tar file may be larger than what it holds.
 

@@ -7,11 +7,8 @@ import subprocess
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, NamedTuple
 
-from worktrial.core.cache import locked
-from worktrial.core.errors import Fault
-from worktrial.core.places import users_cache
-from worktrial.core.programs import start_program
-from worktrial.core.tree import digest_of
+from worktrial.plugins import Fault, digest_of
+from worktrial.plugins.host import locked, start_program, users_cache
 
 _MAX_OUTPUT = 1024 * 1024  # Of each stream, the end is kept.
 

@@ -19,11 +19,10 @@ import yaml
 
 from worktrial.contrib.docker import command_line
 from worktrial.contrib.docker.images import Build, copy_of
-from worktrial.core.environment import Image
-from worktrial.core.errors import Fault, suggest
-from worktrial.core.places import scratch_folder
-from worktrial.core.text import last_lines, shown
-from worktrial.core.tree import Tree
+from worktrial.plugins import Fault, Tree
+from worktrial.plugins.host import scratch_folder
+from worktrial.plugins.sandboxes import Image
+from worktrial.plugins.text import last_lines, shown, suggest
 
 Service = Mapping[str, Any]
 

@@ -11,15 +11,10 @@ from typing import Any
 
 from worktrial.contrib.docker.engine import Engine, Output, Refused
 from worktrial.contrib.docker.resources import Resources
-from worktrial.core.errors import Fault
-from worktrial.core.places import source_of
-from worktrial.core.sandbox import MachineSpec
-from worktrial.core.text import last_lines, shorten
-from worktrial.core.units import MB
-from worktrial.guest import wire
-from worktrial.sandbox.bootstrap import GUEST_THREADS, PYTHON_ARGUMENTS
-from worktrial.sandbox.channel import PATIENCE
-from worktrial.sandbox.roots.root import WORKSPACE
+from worktrial.plugins import PYTHON_ARGUMENTS, Fault, MachineSpec
+from worktrial.plugins.host import source_of
+from worktrial.plugins.sandboxes import GUEST_THREADS, PATIENCE, WORKSPACE, wire
+from worktrial.plugins.text import MB, last_lines, shorten
 
 _SPARE_MEMORY = 512 * MB
 # Debian's python3-minimal has a python3, and not all of these.

@@ -14,10 +14,9 @@ from urllib.parse import quote, urlencode
 import h11
 
 from worktrial.contrib.docker import command_line
-from worktrial.core.errors import Fault
-from worktrial.core.sandbox import Sink
-from worktrial.core.text import last_lines, shorten
-from worktrial.guest import wire
+from worktrial.plugins import Fault
+from worktrial.plugins.sandboxes import Sink, wire
+from worktrial.plugins.text import last_lines, shorten
 
 UNREACHABLE = "cannot reach the Docker daemon"
 _PATIENCE = 300.0  # Seconds of silence. A busy daemon is slow.

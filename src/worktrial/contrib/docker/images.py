@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 from worktrial.contrib.docker import command_line
 from worktrial.contrib.docker.command_line import build_lock
 from worktrial.contrib.docker.engine import Engine
-from worktrial.core.environment import Image, full_name
-from worktrial.core.errors import Fault
-from worktrial.core.places import scratch_folder
-from worktrial.core.text import Notify, last_lines, shown
-from worktrial.core.tree import Tree, digest_of
+from worktrial.plugins import Fault, Tree, digest_of
+from worktrial.plugins.host import scratch_folder
+from worktrial.plugins.sandboxes import Image, full_name
+from worktrial.plugins.text import Notify, last_lines, shown
 
 _MAX_HOURS = 2
 _APT = (

@@ -17,15 +17,18 @@ from worktrial.contrib.docker.engine import UNREACHABLE, Engine
 from worktrial.contrib.docker.images import Built, Images
 from worktrial.contrib.docker.resources import Resources, remove_orphans
 from worktrial.contrib.docker.services import Services, environment_of, start_of
-from worktrial.core.environment import Hardware, Image
-from worktrial.core.errors import Fault
-from worktrial.core.once import Once
-from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, RunContext
-from worktrial.core.settings import Settings
-from worktrial.sandbox.bootstrap import guest_limits
-from worktrial.sandbox.roots.host import SYSTEM_PATH
-from worktrial.sandbox.roots.root import MOUNTS
-from worktrial.sandbox.runtime import portable_python
+from worktrial.plugins import Fault, Machine, MachineSpec, RunContext, Settings
+from worktrial.plugins.host import Once
+from worktrial.plugins.sandboxes import (
+    MOUNTS,
+    SYSTEM_PATH,
+    Ability,
+    Hardware,
+    Image,
+    Kept,
+    guest_limits,
+    portable_python,
+)
 
 _OUR_PYTHON = "/opt/worktrial-python"
 _PROCESSORS = {"amd64": "x86_64", "arm64": "aarch64"}

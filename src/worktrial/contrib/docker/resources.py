@@ -10,8 +10,8 @@ from typing import Any, Literal, get_args
 
 from worktrial.contrib.docker import command_line
 from worktrial.contrib.docker.engine import Engine, Refused
-from worktrial.core import leases
-from worktrial.core.errors import Fault
+from worktrial.plugins import Fault
+from worktrial.plugins.sandboxes import leases
 
 Kind = Literal["containers", "networks", "volumes", "images"]  # In the order of removal.
 _KINDS: tuple[Kind, ...] = get_args(Kind)

@@ -10,9 +10,8 @@ from worktrial.contrib.docker import volumes
 from worktrial.contrib.docker.compose_file import ComposeFile, Service
 from worktrial.contrib.docker.engine import Refused, unframed
 from worktrial.contrib.docker.resources import Resources
-from worktrial.core.errors import Fault, FaultKind
-from worktrial.core.text import last_lines
-from worktrial.core.tree import digest_of
+from worktrial.plugins import Fault, digest_of
+from worktrial.plugins.text import FaultKind, last_lines
 
 Config = dict[str, Any]
 

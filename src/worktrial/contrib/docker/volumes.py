@@ -12,7 +12,8 @@ from typing import IO, Any
 from worktrial.contrib.docker.command_line import build_lock
 from worktrial.contrib.docker.engine import Engine
 from worktrial.contrib.docker.resources import Resources
-from worktrial.core.tree import Entry, digest_of, sha256_of
+from worktrial.plugins import digest_of
+from worktrial.plugins.host import Entry, sha256_of
 
 CONTENT = "files"  # The folder of a cached volume that holds the host's.
 _WHOLE = "whole"  # Written last, so that a fill that was cut short is done again.

@@ -6,9 +6,8 @@ from typing import Any
 from worktrial.contrib.eee.layout import model_id_of
 from worktrial.contrib.eee.messages import as_texts
 from worktrial.contrib.eee.schema import Aggregate, Result
-from worktrial.core.conditions import Conditions
-from worktrial.results.about import About
-from worktrial.results.json_out import stated
+from worktrial.plugins import Conditions
+from worktrial.plugins.results import About, stated
 
 _DECODING = ("temperature", "top_p", "top_k")
 _LIMITS = {"time": "time_limit", "messages": "message_limit", "tokens": "token_limit"}

@@ -8,13 +8,16 @@ from worktrial.contrib.eee.layout import aggregate_of
 from worktrial.contrib.eee.reading import is_record
 from worktrial.contrib.eee.verify import verify_record
 from worktrial.contrib.eee.writing import PASS_RATE, SCORE, Figure, RecordWriter
-from worktrial.core.errors import first_few
-from worktrial.core.units import plural
-from worktrial.reports.card.entries import is_total, standing_of
-from worktrial.reports.verify import Findings
-from worktrial.results.about import About
-from worktrial.results.parts import Part, parts_of
-from worktrial.results.publishing import Publication
+from worktrial.plugins.results import (
+    About,
+    Findings,
+    Part,
+    Publication,
+    is_total,
+    parts_of,
+    standing_of,
+)
+from worktrial.plugins.text import first_few, plural
 
 _DETAILS = {"tasks_graded", "missing", "missing_by_cause", "skipped", "score_bounds", "cost_usd"}
 _DETAILS |= {"tokens", "score_interval_these_tasks", "pass_at_k", "pass_all_k", "serious_failures"}

@@ -5,10 +5,9 @@ import uuid
 from pathlib import Path
 from typing import Any, Literal
 
-from worktrial.core.conditions import Conditions
-from worktrial.core.records import Record
-from worktrial.core.tree import digest_of
-from worktrial.results.origin import Headline
+from worktrial.plugins import Conditions, digest_of
+from worktrial.plugins.logs import Headline
+from worktrial.plugins.records import Record
 
 SCHEMA_VERSION = "0.3.0"
 SAMPLES = "_samples.jsonl"

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
-from worktrial.results.json_out import dumped, stated
+from worktrial.plugins.records import Observation, Step, ToolCall, Trajectory
+from worktrial.plugins.results import dumped, stated
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 _SUBAGENT = "subagent:"  # Before the role of a message that is no part of the main conversation.

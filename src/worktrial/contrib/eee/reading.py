@@ -26,16 +26,19 @@ from worktrial.contrib.eee.schema import (
     read_aggregate,
     results_for,
 )
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import CheckResult
-from worktrial.core.text import shorten, shown
-from worktrial.core.tree import digest_of
-from worktrial.core.units import plural
-from worktrial.results.logs.jsonfile import head_of, json_line_at, json_lines, understood
-from worktrial.results.logs.log import Log, LoggedTrial
-from worktrial.results.logs.scores import chosen_metric, on_scale, rescaled
-from worktrial.results.origin import Detail, Headline, Origin
-from worktrial.results.reading import Reading
+from worktrial.plugins import Detail, InputError, Log, LoggedTrial, Origin, Reading, digest_of
+from worktrial.plugins.logs import (
+    Headline,
+    chosen_metric,
+    head_of,
+    json_line_at,
+    json_lines,
+    on_scale,
+    rescaled,
+    understood,
+)
+from worktrial.plugins.records import CheckResult
+from worktrial.plugins.text import first_few, plural, shorten, shown
 
 TOOL = "EEE"
 _METADATA = ("epoch", "stop_reason", "traj_stopping_reason")

@@ -11,10 +11,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from worktrial.contrib.eee.layout import OWN_KEY, OwnRecord, OwnTrial
 from worktrial.contrib.eee.messages import Message
-from worktrial.core.errors import InputError
-from worktrial.core.records import Usage
-from worktrial.core.text import shown
-from worktrial.results.logs.jsonfile import read_json, understood
+from worktrial.plugins import InputError
+from worktrial.plugins.logs import read_json, understood
+from worktrial.plugins.records import Usage
+from worktrial.plugins.text import shown
 
 _VERSIONS = ("0.2.", "0.3.")
 _METRIC_ON = re.compile(r"(.+?) on (.+?)(?: for scorer (.+))?")

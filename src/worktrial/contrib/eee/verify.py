@@ -12,11 +12,11 @@ from worktrial.contrib.eee.layout import samples_beside
 from worktrial.contrib.eee.reading import is_missing, samples_in
 from worktrial.contrib.eee.schema import Aggregate, Result, Sample, read_aggregate, results_for
 from worktrial.contrib.eee.writing import PASS_RATE, SCORE
-from worktrial.core.errors import first_few
-from worktrial.core.records import PASS_MARK
-from worktrial.reports.verify import Findings
-from worktrial.results.logs.jsonfile import understood
-from worktrial.stats.scores import interval_over_tasks
+from worktrial.plugins import interval_over_tasks
+from worktrial.plugins.logs import understood
+from worktrial.plugins.records import PASS_MARK
+from worktrial.plugins.results import Findings
+from worktrial.plugins.text import first_few
 
 
 @dataclass

@@ -20,16 +20,17 @@ from worktrial.contrib.eee.layout import (
     record_name,
 )
 from worktrial.contrib.eee.messages import as_texts, messages_of
-from worktrial.core.conditions import Conditions
-from worktrial.core.records import Usage
-from worktrial.core.tree import digest_of
-from worktrial.results.about import About, Relationship
-from worktrial.results.json_out import dumped, stated
-from worktrial.results.origin import Detail
-from worktrial.results.outputs import foreign_file
-from worktrial.results.parts import Part
-from worktrial.results.publishing import Publication
-from worktrial.store.files import write_whole
+from worktrial.plugins import Conditions, Detail, digest_of
+from worktrial.plugins.records import Usage, write_whole
+from worktrial.plugins.results import (
+    About,
+    Part,
+    Publication,
+    Relationship,
+    dumped,
+    foreign_file,
+    stated,
+)
 
 SCORE, PASS_RATE = "worktrial.score", "worktrial.pass_rate"
 _METHOD = "Bayesian bootstrap over task means, so clustered by task: for tasks like these"

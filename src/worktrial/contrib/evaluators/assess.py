@@ -25,11 +25,10 @@ from worktrial.contrib.evaluators.measures import (
 )
 from worktrial.contrib.evaluators.results import Results
 from worktrial.contrib.evaluators.session import SystemScore
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import Record
-from worktrial.core.units import plural
-from worktrial.stats.arrays import resampled_counts
-from worktrial.stats.scores import Interval
+from worktrial.plugins import InputError
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import Interval, resampled_counts
+from worktrial.plugins.text import first_few, plural
 
 BASELINE_DRAWS = 30
 

@@ -20,9 +20,8 @@ from worktrial.contrib.evaluators.format import (
 from worktrial.contrib.evaluators.replay import ReplayedDomain, replay_all
 from worktrial.contrib.evaluators.results import Results, mean_of_known
 from worktrial.contrib.evaluators.stats.estimating import weight_shares
-from worktrial.core.errors import first_few
-from worktrial.core.units import format_usd, plural
-from worktrial.stats.arrays import Floats
+from worktrial.plugins.results import Floats
+from worktrial.plugins.text import first_few, format_usd, plural
 
 MAX_CUT_OFF = 0.05  # Of one system's trials.
 MIN_WORTH = {"weight": 0.4, "variance": 0.25}  # In equal tasks, for each that is asked.

@@ -23,11 +23,10 @@ from worktrial.contrib.evaluators.measures import (
 )
 from worktrial.contrib.evaluators.results import Results, mean_of_known
 from worktrial.contrib.evaluators.stats.design import METHODS, Budget, Method
-from worktrial.core.errors import InputError
-from worktrial.core.records import Record
-from worktrial.core.units import plural
-from worktrial.stats.arrays import Floats, Ints, resampled_counts
-from worktrial.stats.scores import Interval
+from worktrial.plugins import InputError
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import Floats, Interval, Ints, resampled_counts
+from worktrial.plugins.text import plural
 
 Split = Literal["random", "newest", "strongest"]
 SPLITS: tuple[Split, ...] = get_args(Split)

@@ -17,9 +17,9 @@ from worktrial.contrib.evaluators.format import (
 from worktrial.contrib.evaluators.results import Results
 from worktrial.contrib.evaluators.stats.asking import next_tasks
 from worktrial.contrib.evaluators.stats.design import Budget, Method, fit
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.units import format_usd, plural
-from worktrial.reports.tally import column_named
+from worktrial.plugins import InputError
+from worktrial.plugins.results import column_named
+from worktrial.plugins.text import first_few, format_usd, plural
 
 FEWEST_SYSTEMS = 4
 

@@ -13,10 +13,9 @@ from worktrial.contrib.evaluators.measures import Measures, in_points
 from worktrial.contrib.evaluators.replay import Scores
 from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.contrib.evaluators.stats.design import METHODS
-from worktrial.core.units import format_usd, plural
-from worktrial.reports.charts import GREY, footnote, log_axis, series_style
-from worktrial.reports.document import Document, Style, Table, Text
-from worktrial.reports.figures import format_interval, format_score, format_share
+from worktrial.plugins import Document, Table, Text, format_interval, format_score, format_share
+from worktrial.plugins.results import GREY, Style, footnote, log_axis, series_style
+from worktrial.plugins.text import format_usd, plural
 
 SHORT_DIGEST = 12
 _VERDICTS: dict[str | None, Style] = {"better": "good", "worse": "bad"}

@@ -9,10 +9,8 @@ from typing import Literal, Protocol, Self
 from pydantic import Field, model_validator
 
 from worktrial.contrib.evaluators.stats.design import Design, Method
-from worktrial.core.errors import InputError
-from worktrial.core.records import Record, TaskKey
-from worktrial.core.settings import Limits, Settings
-from worktrial.core.tree import digest_of
+from worktrial.plugins import InputError, Limits, Settings, digest_of
+from worktrial.plugins.records import Record, TaskKey
 
 FORMAT_VERSION = 1
 ONE_DOMAIN = "all"

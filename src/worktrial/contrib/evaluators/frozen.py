@@ -12,12 +12,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from worktrial.contrib.evaluators.format import FORMAT_VERSION, Audit, Evaluator, is_named
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.places import remove_tree
-from worktrial.core.records import Record, now
-from worktrial.core.text import shown
-from worktrial.core.tree import Tree, digest_of, is_litter
-from worktrial.store.files import Model, append_record, write_record, write_whole
+from worktrial.plugins import InputError, Tree, digest_of
+from worktrial.plugins.host import is_litter, remove_tree
+from worktrial.plugins.records import Model, Record, append_record, now, write_record, write_whole
+from worktrial.plugins.text import first_few, shown
 
 SEAL, EVALUATOR, AUDIT, LOOKS = "digest.json", "evaluator.json", "audit.json", "looks.jsonl"
 

@@ -24,9 +24,8 @@ from worktrial.contrib.evaluators.stats.metrics import (
     concordance,
     pair_orders,
 )
-from worktrial.core.records import Record
-from worktrial.stats.arrays import Floats, Ints, central_interval
-from worktrial.stats.scores import Interval, bounds_over_tasks
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import Floats, Interval, Ints, bounds_over_tasks, central_interval
 
 FEWEST_MATCHED = 6  # Systems, as EvalResearchBench asks of a target.
 

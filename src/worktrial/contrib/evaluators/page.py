@@ -7,10 +7,9 @@ from worktrial.contrib.evaluators.assess import Assessment, assess
 from worktrial.contrib.evaluators.documents import assessment_document
 from worktrial.contrib.evaluators.frozen import open_evaluator
 from worktrial.contrib.evaluators.results import Results
-from worktrial.core.errors import InputError
-from worktrial.core.flag import Flags
-from worktrial.reports.analysis import Analysis, Button, Page
-from worktrial.results.sources import Loaded, without_skipped
+from worktrial.plugins import Analysis, InputError, Loaded
+from worktrial.plugins.cli import Flags
+from worktrial.plugins.results import Button, Page, without_skipped
 
 _SEALED = (
     "This page uses only the systems and targets that the evaluator was built from. "

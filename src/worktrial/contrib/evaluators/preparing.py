@@ -24,11 +24,10 @@ from worktrial.contrib.evaluators.format import (
 )
 from worktrial.contrib.evaluators.frozen import Draft, Frozen, freeze
 from worktrial.contrib.evaluators.results import Results
-from worktrial.core.errors import InputError, first_few, suggest
-from worktrial.core.places import BUNDLED
-from worktrial.core.settings import Limits
-from worktrial.core.units import plural
-from worktrial.store.run import RunFolder
+from worktrial.plugins import InputError, Limits
+from worktrial.plugins.host import BUNDLED
+from worktrial.plugins.records import RunFolder
+from worktrial.plugins.text import first_few, plural, suggest
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,7 @@ async def _failing(
     if not paths:
         return None
     from worktrial.contrib.evaluators.research.graders import failing_graders, load_pool
-    from worktrial.tasks.discover import find_tasks, resolve_source
+    from worktrial.plugins.tasks import find_tasks, resolve_source
 
     there = {task.id for task in find_tasks([resolve_source(p, Path.cwd()) for p in paths])}
     asked: dict[str, PoolTask] = {}

@@ -10,9 +10,9 @@ from worktrial.contrib.evaluators.frozen import Frozen
 from worktrial.contrib.evaluators.results import Results
 from worktrial.contrib.evaluators.session import DomainSession, Session, SystemScore
 from worktrial.contrib.evaluators.stats import asking
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import Record
-from worktrial.core.units import format_usd, plural
+from worktrial.plugins import InputError
+from worktrial.plugins.records import Record
+from worktrial.plugins.text import first_few, format_usd, plural
 
 
 class Scores(Record):

@@ -10,12 +10,16 @@ import numpy as np
 import polars as pl
 
 from worktrial.contrib.evaluators.format import TaskName
-from worktrial.core.errors import InputError, suggest
-from worktrial.core.tree import digest_of
-from worktrial.reports.graded import Graded, refuse_past
-from worktrial.reports.tally import Tally, column_named
-from worktrial.results.sources import without_skipped
-from worktrial.stats.arrays import Floats, Ints
+from worktrial.plugins import Graded, InputError, digest_of
+from worktrial.plugins.results import (
+    Floats,
+    Ints,
+    Tally,
+    column_named,
+    refuse_past,
+    without_skipped,
+)
+from worktrial.plugins.text import suggest
 
 MAX_SYSTEMS, MAX_CELLS = 1_000, 2_000_000
 

@@ -8,8 +8,8 @@ import numpy as np
 from worktrial.contrib.evaluators.format import Domain, Evaluator, PoolTask
 from worktrial.contrib.evaluators.stats.asking import next_tasks
 from worktrial.contrib.evaluators.stats.estimating import Beyond, Estimate, estimate, weighted_mean
-from worktrial.core.records import Record
-from worktrial.stats.scores import Interval
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import Interval
 
 
 class UsedTask(Record):

@@ -9,14 +9,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from worktrial.core.agent import ShellText, VariableName
-from worktrial.core.containers import Execution, Health, Source
-from worktrial.core.environment import Network, as_network
-from worktrial.core.errors import InputError, suggest
-from worktrial.core.task import Transport
-from worktrial.core.text import shown
-from worktrial.files.text import read_text
-from worktrial.files.yamlfile import MAX_BYTES, Document, Place, mend_of_pasting
+from worktrial.plugins import InputError
+from worktrial.plugins.agents import ShellText, VariableName
+from worktrial.plugins.files import MAX_BYTES, Document, Place, mend_of_pasting, read_text
+from worktrial.plugins.sandboxes import Execution, Health, Network, Source, as_network
+from worktrial.plugins.tasks import Transport
+from worktrial.plugins.text import shown, suggest
 
 MAIN = "main"  # The Compose service in which the agent works.
 _MEGABYTES = {"G": 1024, "M": 1, "K": 1 / 1024}

@@ -18,13 +18,11 @@ from worktrial.contrib.harbor.steps import (
     last_words,
 )
 from worktrial.contrib.harbor.verifier import LOGS, OUTPUT
-from worktrial.core.driver import LeftOut, TrialContext, run_solution
-from worktrial.core.errors import Fault
-from worktrial.core.places import scratch_folder
-from worktrial.core.sandbox import Sandbox, SubmissionRefused
-from worktrial.core.task import Grading, Verdict
-from worktrial.core.tree import Tree
-from worktrial.core.units import plural
+from worktrial.plugins import Fault, Grading, Sandbox, Tree, TrialContext, Verdict
+from worktrial.plugins.host import scratch_folder
+from worktrial.plugins.sandboxes import SubmissionRefused
+from worktrial.plugins.tasks import LeftOut, run_solution
+from worktrial.plugins.text import plural
 
 _Caller = TrialContext | Grading  # Either may need a control.
 

@@ -8,15 +8,29 @@ from pathlib import Path
 
 from worktrial.contrib.harbor.config import EnvironmentTable
 from worktrial.contrib.harbor.variables import HostVariables
-from worktrial.core.containers import ROOT, Containers, Execution, Health
-from worktrial.core.environment import Hardware, Image, Network, Start, full_name
-from worktrial.core.errors import Fault, SettingError
-from worktrial.core.sandbox import FileError, MachineSpec, Sandbox
-from worktrial.core.settings import Limits
-from worktrial.core.text import shown
-from worktrial.core.tree import Tree, digest_of
-from worktrial.core.units import KB, MB
-from worktrial.files.text import read_text
+from worktrial.plugins import (
+    Fault,
+    FileError,
+    Limits,
+    MachineSpec,
+    Sandbox,
+    SettingError,
+    Tree,
+    digest_of,
+)
+from worktrial.plugins.files import read_text
+from worktrial.plugins.sandboxes import (
+    ROOT,
+    Containers,
+    Execution,
+    Hardware,
+    Health,
+    Image,
+    Network,
+    Start,
+    full_name,
+)
+from worktrial.plugins.text import KB, MB, shown
 
 _LOGS = "mkdir -p /logs/agent /logs/verifier /logs/artifacts && chmod 777 /logs/*/"
 DOCKERFILE, COMPOSE = "Dockerfile", "docker-compose.yaml"

@@ -10,13 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from worktrial.contrib.harbor.environment import containers_of
-from worktrial.core.errors import Fault, InputError
-from worktrial.core.sandbox import Command, Sandbox
-from worktrial.core.task import Solution
-from worktrial.core.text import shown
-from worktrial.core.tree import Entry, Tree, is_litter, loose_files
-from worktrial.core.units import MB
-from worktrial.files.text import read_text
+from worktrial.plugins import Command, Fault, InputError, Sandbox, Solution, Tree
+from worktrial.plugins.files import read_text
+from worktrial.plugins.host import Entry, is_litter, loose_files
+from worktrial.plugins.text import MB, shown
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

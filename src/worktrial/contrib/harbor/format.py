@@ -14,12 +14,10 @@ from worktrial.contrib.harbor.settings import HarborSettings
 from worktrial.contrib.harbor.steps import HarborStep, StepPlan
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.contrib.harbor.verifier import Verifier
-from worktrial.core.errors import InputError
-from worktrial.core.task import Environment, Task, TaskContents, WeightedCheck
-from worktrial.core.text import shown
-from worktrial.core.tree import digest_of, loose_files
-from worktrial.core.units import MB
-from worktrial.tasks.format import LoadOptions
+from worktrial.plugins import Environment, InputError, LoadOptions, Task, WeightedCheck, digest_of
+from worktrial.plugins.host import loose_files
+from worktrial.plugins.tasks import TaskContents
+from worktrial.plugins.text import MB, shown
 
 _METHODS = {
     "separate": "tests in a container of their own, on the sealed artifacts",

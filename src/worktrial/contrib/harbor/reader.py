@@ -11,15 +11,11 @@ from worktrial.contrib.harbor.settings import HarborSettings
 from worktrial.contrib.harbor.steps import HarborStep
 from worktrial.contrib.harbor.variables import HostVariables
 from worktrial.contrib.harbor.verifier import RUN_TESTS, Verifier
-from worktrial.core.containers import Execution, Source
-from worktrial.core.driver import Step
-from worktrial.core.environment import Network
-from worktrial.core.errors import InputError, SettingError
-from worktrial.core.settings import Limits
-from worktrial.core.task import ToolServer
-from worktrial.core.text import shown
-from worktrial.core.tree import Tree, digest_of
-from worktrial.files.yamlfile import Document, Place
+from worktrial.plugins import InputError, Limits, SettingError, Step, Tree, digest_of
+from worktrial.plugins.files import Document, Place
+from worktrial.plugins.sandboxes import Execution, Network, Source
+from worktrial.plugins.tasks import ToolServer
+from worktrial.plugins.text import shown
 
 _WHOLE = StepTable(name="the task")  # Stands in where there are no steps. It overrides nothing.
 

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from worktrial.core.errors import Fault, suggest
-from worktrial.core.text import shorten
-from worktrial.core.units import KB
+from worktrial.plugins import Fault
+from worktrial.plugins.text import KB, shorten, suggest
 
 Rewards = dict[str, float]
 _MAX_BYTES = 1024 * KB

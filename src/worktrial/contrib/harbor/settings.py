@@ -6,11 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
-from worktrial.core.environment import Image
-from worktrial.core.errors import InputError, SettingError
-from worktrial.core.flag import Flags
-from worktrial.core.settings import PathText, as_list
-from worktrial.tasks.format import FormatSettings
+from worktrial.plugins import FormatSettings, InputError, SettingError
+from worktrial.plugins.cli import Flags
+from worktrial.plugins.files import PathText, as_list
+from worktrial.plugins.sandboxes import Image
 
 
 class HarborSettings(FormatSettings):

@@ -10,16 +10,20 @@ from pathlib import Path
 from worktrial.contrib.harbor.environment import containers_of, with_proxy
 from worktrial.contrib.harbor.rewards import NoReward, Rewards
 from worktrial.contrib.harbor.verifier import LOGS, OUTPUT, Verifier, emptying
-from worktrial.core.containers import Executed, Execution, Health, Source
-from worktrial.core.driver import Step, TrialContext
-from worktrial.core.environment import Network
-from worktrial.core.errors import Fault
-from worktrial.core.places import scratch_folder
-from worktrial.core.records import Record
-from worktrial.core.sandbox import FileError, OpenSandbox, SubmissionRefused
-from worktrial.core.text import end_of, last_lines, printable, shorten
-from worktrial.core.tree import Tree
-from worktrial.sandbox.client import via_proxy
+from worktrial.plugins import Fault, FileError, Step, Tree, TrialContext
+from worktrial.plugins.host import scratch_folder
+from worktrial.plugins.records import Record
+from worktrial.plugins.sandboxes import (
+    Executed,
+    Execution,
+    Health,
+    Network,
+    OpenSandbox,
+    Source,
+    SubmissionRefused,
+    via_proxy,
+)
+from worktrial.plugins.text import end_of, last_lines, printable, shorten
 
 OUTCOME, ARTIFACTS = "outcome.json", "artifacts"
 OUTCOME_VERSION = 1

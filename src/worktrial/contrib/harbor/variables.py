@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from worktrial.core.errors import SettingError
+from worktrial.plugins import SettingError
 
 _REQUEST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 _IN_HEADER = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)

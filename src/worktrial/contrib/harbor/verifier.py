@@ -8,12 +8,15 @@ from pathlib import Path
 from worktrial.contrib.harbor.environment import Container, as_root, containers_of, spare_own_hosts
 from worktrial.contrib.harbor.rewards import NoReward, Rewards, read_rewards
 from worktrial.contrib.harbor.variables import HostVariables
-from worktrial.core.containers import Containers, Execution, Source
-from worktrial.core.environment import Network
-from worktrial.core.sandbox import OpenSandbox, Sandbox
-from worktrial.core.settings import Limits
-from worktrial.core.tree import Tree
-from worktrial.sandbox.client import via_proxy
+from worktrial.plugins import Limits, Sandbox, Tree
+from worktrial.plugins.sandboxes import (
+    Containers,
+    Execution,
+    Network,
+    OpenSandbox,
+    Source,
+    via_proxy,
+)
 
 LOGS, OUTPUT = "verifier", "test-stdout.txt"
 RUN_TESTS = ("bash", "-c", f"(/tests/test.sh) > /logs/{LOGS}/{OUTPUT} 2>&1")

@@ -10,10 +10,17 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from worktrial.core.conditions import Conditions
-from worktrial.results.logs.jsonfile import read_as, understood
-from worktrial.results.logs.jsonstream import streamed
-from worktrial.results.logs.shapes import Count, Shape, as_text, disclosed, setup_key_of
+from worktrial.plugins import Conditions
+from worktrial.plugins.logs import (
+    Count,
+    Shape,
+    as_text,
+    disclosed,
+    read_as,
+    setup_key_of,
+    streamed,
+    understood,
+)
 
 _OF_THE_SIZE = ("max_eval_instances", "num_train_trials", "num_trials", "eval_splits")
 _SETTINGS = ("temperature", "max_tokens", "stop_sequences", "num_outputs", "max_train_instances")

@@ -19,19 +19,25 @@ from worktrial.contrib.helm.files import (
     requests_in,
     schema_of,
 )
-from worktrial.core.errors import InputError
-from worktrial.core.records import CheckResult, Usage
-from worktrial.core.text import shorten, shown
-from worktrial.core.tree import digest_of
-from worktrial.core.units import plural
-from worktrial.results.logs.jsonfile import head_of, read_json, understood
-from worktrial.results.logs.jsonstream import value_at
-from worktrial.results.logs.log import Log, LoggedTrial, unread
-from worktrial.results.logs.scores import chosen_metric, headline_of, on_scale, shown_score
-from worktrial.results.logs.shapes import as_text, day_of, lacking, spend_columns
-from worktrial.results.logs.steps import one_exchange
-from worktrial.results.origin import Detail, Origin
-from worktrial.results.reading import Reading
+from worktrial.plugins import Detail, InputError, Log, LoggedTrial, Origin, Reading, digest_of
+from worktrial.plugins.logs import (
+    as_text,
+    chosen_metric,
+    day_of,
+    head_of,
+    headline_of,
+    lacking,
+    on_scale,
+    one_exchange,
+    read_json,
+    shown_score,
+    spend_columns,
+    understood,
+    unread,
+    value_at,
+)
+from worktrial.plugins.records import CheckResult, Usage
+from worktrial.plugins.text import plural, shorten, shown
 
 _FILES = ("run_spec.json", "stats.json", "per_instance_stats.json", "scenario_state.json")
 # For a scenario that no schema names. The more special metric goes first.

@@ -14,11 +14,9 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, find_spec
 from pathlib import Path
 
-from worktrial.core.cache import installed_once
-from worktrial.core.errors import Fault
-from worktrial.core.places import remove_tree
-from worktrial.core.sandbox import Platform
-from worktrial.sandbox import conda_forge
+from worktrial.plugins import Fault, Platform
+from worktrial.plugins.host import installed_once, remove_tree
+from worktrial.plugins.sandboxes import conda_forge
 
 # All are pure Python. The last two are for Python 3.10.
 _MODULES = {

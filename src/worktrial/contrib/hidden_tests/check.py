@@ -19,20 +19,39 @@ from pydantic import Field
 
 from worktrial.contrib.hidden_tests.archives import pytest_archive, relay_archive
 from worktrial.contrib.hidden_tests.stubs import stubs
-from worktrial.core.agent import ShellText
-from worktrial.core.check import NEVER_RAN, CheckSettings, InsidePath, Margin, Shortcut, file_in
-from worktrial.core.errors import Fault, SettingError
-from worktrial.core.sandbox import Command, Exit, FileError, MachineSpec, Sandbox
-from worktrial.core.task import Grading, Hidden, Submission, Verdict, stage_input, stage_shared
-from worktrial.core.text import last_lines, shorten, shown
-from worktrial.core.tree import Tree
-from worktrial.core.units import MB, Duration, duration_in_words
-from worktrial.files.errors import BadFile
-from worktrial.files.numbers import parse_number
-from worktrial.files.text import decode
-from worktrial.files.values import Tolerance, has_float_digits
-from worktrial.grading.outputs import output_limit, read_reference, tally, why_absent
-from worktrial.grading.text import first_difference, lines_of
+from worktrial.plugins import (
+    CheckSettings,
+    Command,
+    Exit,
+    Fault,
+    FileError,
+    Grading,
+    Hidden,
+    MachineSpec,
+    Sandbox,
+    SettingError,
+    Submission,
+    Tree,
+    Verdict,
+)
+from worktrial.plugins.agents import ShellText
+from worktrial.plugins.files import BadFile, Tolerance, decode, has_float_digits, parse_number
+from worktrial.plugins.tasks import (
+    NEVER_RAN,
+    InsidePath,
+    Margin,
+    Shortcut,
+    file_in,
+    first_difference,
+    lines_of,
+    output_limit,
+    read_reference,
+    stage_input,
+    stage_shared,
+    tally,
+    why_absent,
+)
+from worktrial.plugins.text import MB, Duration, duration_in_words, last_lines, shorten, shown
 
 _UNCOUNTED = (
     "the tests take their cases from the submitted module, which could leave some out. List the "

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.errors import InputError
-from worktrial.core.text import shown
-from worktrial.core.units import GB, format_size
-from worktrial.results.logs import jsonfile
-from worktrial.results.logs.jsonfile import AGAIN, parsed, too_large
+from worktrial.plugins import InputError
+from worktrial.plugins.logs import AGAIN, jsonfile, parsed, too_large
+from worktrial.plugins.text import GB, format_size, shown
 
 if sys.version_info >= (3, 14):
     from compression import zstd

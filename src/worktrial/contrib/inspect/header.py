@@ -8,21 +8,18 @@ from typing import Any
 
 from pydantic import Field
 
-from worktrial.core.conditions import Conditions
-from worktrial.core.errors import first_few
-from worktrial.core.text import shorten
-from worktrial.core.tree import digest_of
-from worktrial.results.logs.scores import headline_of
-from worktrial.results.logs.shapes import (
+from worktrial.plugins import Conditions, Reading, digest_of
+from worktrial.plugins.logs import (
     Amount,
     Count,
+    Headline,
     Shape,
     as_text,
     disclosed,
+    headline_of,
     setup_key_of,
 )
-from worktrial.results.origin import Headline
-from worktrial.results.reading import Reading
+from worktrial.plugins.text import first_few, shorten
 
 _PLUMBING = (
     *("max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections"),

@@ -11,24 +11,25 @@ from worktrial.contrib.inspect.archive import Member, members_of
 from worktrial.contrib.inspect.header import Header
 from worktrial.contrib.inspect.sample import Sample, choice_of, cost_of
 from worktrial.contrib.inspect.transcript import detail_of
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import Usage
-from worktrial.core.text import shown
-from worktrial.core.units import plural
-from worktrial.results.logs.jsonfile import AGAIN, head_of, understood
-from worktrial.results.logs.jsonstream import streamed, value_at
-from worktrial.results.logs.log import Log, LoggedTrial, NoEvidence, unread
-from worktrial.results.logs.scores import chosen_metric, on_scale
-from worktrial.results.logs.shapes import (
+from worktrial.plugins import Detail, InputError, Log, LoggedTrial, NoEvidence, Origin, Reading
+from worktrial.plugins.logs import (
+    AGAIN,
+    chosen_metric,
     day_of,
+    head_of,
     labels_in,
     lacking,
     limits_column,
+    on_scale,
     spend_columns,
+    streamed,
     total_usage,
+    understood,
+    unread,
+    value_at,
 )
-from worktrial.results.origin import Detail, Origin
-from worktrial.results.reading import Reading
+from worktrial.plugins.records import Usage
+from worktrial.plugins.text import first_few, plural, shown
 
 _JSON_LOG = re.compile(r'\s*\{(\s*"\w+"\s*:\s*("\w*"|[\d.]+)\s*,)*\s*"eval"\s*:\s*\{')
 _JSON_START = re.compile(r'\s*\{\s*"version"\s*:\s*\d+\s*,\s*"status"\s*:\s*"\w+"\s*,\s*"eval"')

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
-from worktrial.core.records import Usage
-from worktrial.core.text import shorten
-from worktrial.results.logs.shapes import Amount, Count, Shape, as_text, total_usage
+from worktrial.plugins.logs import Amount, Count, Shape, as_text, total_usage
+from worktrial.plugins.records import Usage
+from worktrial.plugins.text import shorten
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}

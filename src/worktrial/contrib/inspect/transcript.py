@@ -4,13 +4,9 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from worktrial.contrib.inspect.sample import Sample, choice_of, usage_of
-from worktrial.core.records import CheckResult
-from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
-from worktrial.results.logs.scores import shown_score
-from worktrial.results.logs.shapes import as_text
-from worktrial.results.logs.steps import add_observation
-from worktrial.results.origin import Detail
-from worktrial.results.reading import Reading
+from worktrial.plugins import Detail, Reading
+from worktrial.plugins.logs import add_observation, as_text, shown_score
+from worktrial.plugins.records import CheckResult, Observation, Step, ToolCall, Trajectory
 
 Json = dict[str, Any]
 _ATTACHMENT = "attachment://"

@@ -9,22 +9,26 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from worktrial.contrib.lm_eval.results import Results
-from worktrial.core.errors import InputError
-from worktrial.core.records import CheckResult
-from worktrial.core.text import shown
-from worktrial.results.logs.jsonfile import (
+from worktrial.plugins import Detail, InputError, Log, LoggedTrial, Origin, Reading
+from worktrial.plugins.logs import (
+    Shape,
+    as_text,
+    chosen_metric,
     head_of,
+    headline_of,
     json_line_at,
     json_lines,
+    labels_in,
+    lacking,
+    on_scale,
+    one_exchange,
     read_json,
+    shown_score,
     understood,
+    unread,
 )
-from worktrial.results.logs.log import Log, LoggedTrial, unread
-from worktrial.results.logs.scores import chosen_metric, headline_of, on_scale, shown_score
-from worktrial.results.logs.shapes import Shape, as_text, labels_in, lacking
-from worktrial.results.logs.steps import one_exchange
-from worktrial.results.origin import Detail, Origin
-from worktrial.results.reading import Reading
+from worktrial.plugins.records import CheckResult
+from worktrial.plugins.text import shown
 
 TOOL = "lm-eval"
 _STAMP = r"\d{4}-\d\d-\d\dT[\d.-]+"

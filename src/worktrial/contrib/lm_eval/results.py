@@ -7,10 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
-from worktrial.core.conditions import Conditions
-from worktrial.core.errors import first_few
-from worktrial.core.tree import digest_of
-from worktrial.results.logs.shapes import Count, Shape, as_text, day_of, disclosed, setup_key_of
+from worktrial.plugins import Conditions, digest_of
+from worktrial.plugins.logs import Count, Shape, as_text, day_of, disclosed, setup_key_of
+from worktrial.plugins.text import first_few
 
 _NAMING = ("pretrained", "model", "path", "engine")
 _PLUMBING = (

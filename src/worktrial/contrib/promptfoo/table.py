@@ -5,12 +5,11 @@ from typing import Any
 
 from pydantic import Field
 
-from worktrial.core.text import shorten
-from worktrial.core.tree import digest_of
-from worktrial.files.errors import BadFile
-from worktrial.results.documents import Rows, ToolsTable
-from worktrial.results.logs.jsonfile import understood
-from worktrial.results.logs.shapes import Amount, Count, Shape
+from worktrial.plugins import digest_of
+from worktrial.plugins.files import BadFile
+from worktrial.plugins.logs import Amount, Count, Shape, understood
+from worktrial.plugins.results import Rows, ToolsTable
+from worktrial.plugins.text import shorten
 
 _PROMPTFOO_ERROR = 2  # Its `failureReason` where no reply could be had or graded.
 

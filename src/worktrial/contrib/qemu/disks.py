@@ -7,12 +7,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from worktrial.core.errors import Fault
-from worktrial.core.programs import ProgramFailed, output_of
-from worktrial.core.text import shown
-from worktrial.core.tree import digest_of
-from worktrial.sandbox.roots import host, image_cache
-from worktrial.sandbox.roots.root import Root
+from worktrial.plugins import Fault, digest_of
+from worktrial.plugins.host import ProgramFailed, output_of
+from worktrial.plugins.sandboxes import Root, host, image_cache
+from worktrial.plugins.text import shown
 
 _MIB = 2**20
 _BLOCK, _INODE = 4096, 256

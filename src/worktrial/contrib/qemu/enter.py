@@ -13,8 +13,8 @@ from pathlib import Path
 
 from worktrial.contrib.qemu import vm
 from worktrial.contrib.qemu.recipes import Recipe
-from worktrial.core.errors import Fault
-from worktrial.sandbox.roots.root import WORKSPACE
+from worktrial.plugins import Fault
+from worktrial.plugins.sandboxes import WORKSPACE
 
 _SHELL = """\
 import pty

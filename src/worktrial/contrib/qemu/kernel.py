@@ -9,13 +9,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from worktrial.core.environment import Image
-from worktrial.core.errors import Fault
-from worktrial.core.places import cache_folder
-from worktrial.core.programs import ProgramFailed, output_of
-from worktrial.core.sandbox import RunContext
-from worktrial.sandbox.roots import host, image_cache, packages
-from worktrial.sandbox.roots.root import root_of
+from worktrial.plugins import Fault, RunContext
+from worktrial.plugins.host import ProgramFailed, cache_folder, output_of
+from worktrial.plugins.sandboxes import Image, host, image_cache, packages, root_of
 
 # Where Debian's kernel is fetched, on a host whose own apt does not offer it.
 DEBIAN = Image("debian:12-slim")

@@ -7,16 +7,28 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from worktrial.contrib.qemu import disks, enter, kernel, recipes, vm
-from worktrial.core.environment import Image
-from worktrial.core.errors import Fault, SettingError
-from worktrial.core.programs import ProgramFailed, output_of
-from worktrial.core.sandbox import Ability, Machine, MachineSpec, RunContext
-from worktrial.core.settings import PathText, Settings
-from worktrial.core.text import shown
-from worktrial.sandbox import local_diagnosis, machine_folders
-from worktrial.sandbox.bootstrap import PYTHON_ARGUMENTS, guest_limits
-from worktrial.sandbox.roots import host
-from worktrial.sandbox.roots.root import MOUNTS, WORKSPACE
+from worktrial.plugins import (
+    PYTHON_ARGUMENTS,
+    Fault,
+    Machine,
+    MachineSpec,
+    RunContext,
+    SettingError,
+    Settings,
+)
+from worktrial.plugins.files import PathText
+from worktrial.plugins.host import ProgramFailed, output_of
+from worktrial.plugins.sandboxes import (
+    MOUNTS,
+    WORKSPACE,
+    Ability,
+    Image,
+    guest_limits,
+    host,
+    local_diagnosis,
+    machine_folders,
+)
+from worktrial.plugins.text import shown
 
 # So that the guest finds a breach of the memory limit before the kernel runs short.
 _SPARE_MEMORY = 512 * 2**20 + recipes.SHARED_MEMORY

@@ -9,13 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.contrib.qemu import disks, kernel, vm
-from worktrial.core.environment import Image
-from worktrial.core.places import source_of
-from worktrial.core.sandbox import MachineSpec, RunContext
-from worktrial.sandbox import seccomp
-from worktrial.sandbox.bootstrap import GUEST_THREADS, PYTHON_ARGUMENTS
-from worktrial.sandbox.roots import host, image_cache
-from worktrial.sandbox.roots.root import MOUNTS, ROOTS_VARIABLES, WORKSPACE, root_of
+from worktrial.plugins import PYTHON_ARGUMENTS, MachineSpec, RunContext
+from worktrial.plugins.host import source_of
+from worktrial.plugins.sandboxes import (
+    GUEST_THREADS,
+    MOUNTS,
+    ROOTS_VARIABLES,
+    WORKSPACE,
+    Image,
+    host,
+    image_cache,
+    root_of,
+    seccomp,
+)
 
 SHARED_MEMORY = 256 * 2**20
 # All that a disk must run, as root. The first `echo` waits until the host is there.

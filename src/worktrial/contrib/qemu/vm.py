@@ -13,11 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.errors import Fault
-from worktrial.core.programs import start_program
-from worktrial.core.text import last_lines
-from worktrial.guest import wire
-from worktrial.sandbox.runtime import this_host
+from worktrial.plugins import Fault
+from worktrial.plugins.host import start_program
+from worktrial.plugins.sandboxes import this_host, wire
+from worktrial.plugins.text import last_lines
 
 PORT = "worktrial"  # The name of the channel's virtio-serial port.
 PROCESSOR = this_host()[1]

@@ -10,11 +10,8 @@ from typing import Any
 
 from worktrial.contrib.questions.rows import Sheet
 from worktrial.contrib.questions.settings import ANSWER_ROLES, Columns
-from worktrial.core.errors import first_few
-from worktrial.core.text import shorten
-from worktrial.files.delimited import fold
-from worktrial.files.errors import BadFile
-from worktrial.files.jsontext import leaves
+from worktrial.plugins.files import BadFile, fold, leaves
+from worktrial.plugins.text import first_few, shorten
 
 # Of these, the first that a row has is taken.
 _QUESTION = ("question", "input", "prompt", "problem")

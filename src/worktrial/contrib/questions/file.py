@@ -12,11 +12,9 @@ from worktrial.contrib.questions import keys
 from worktrial.contrib.questions.latex import last_box
 from worktrial.contrib.questions.rows import WRONG_COUNT, Number, Row, Sheet, parse_json, read_sheet
 from worktrial.contrib.questions.settings import Columns
-from worktrial.core.errors import InputError, Problems, suggest
-from worktrial.core.text import composed, shown
-from worktrial.files.delimited import fold
-from worktrial.files.errors import BadFile, as_input_error
-from worktrial.files.numbers import Mark, decimal_mark, parse_number
+from worktrial.plugins import InputError
+from worktrial.plugins.files import BadFile, Mark, as_input_error, decimal_mark, fold, parse_number
+from worktrial.plugins.text import Problems, composed, shown, suggest
 
 GRADES = ("choice", "exact", "numeric", "pattern", "judge")
 MAX_PROBLEMS = 20

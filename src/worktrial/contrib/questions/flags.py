@@ -1,6 +1,6 @@
 """The flag that question files add to worktrial's commands."""
 
-from worktrial.core.flag import Flag
+from worktrial.plugins.cli import Flag
 
 COLUMN = Flag(
     ("run", "regrade", "task list", "task check"),

@@ -10,12 +10,11 @@ from worktrial.contrib.questions.file import MAX_PROBLEMS, Question, Reading, re
 from worktrial.contrib.questions.rows import MAX_QUESTIONS, QUESTION_SUFFIXES
 from worktrial.contrib.questions.settings import Columns
 from worktrial.contrib.questions.tasks import OneQuestion
-from worktrial.core.errors import InputError, suggest
-from worktrial.core.places import is_run_folder
-from worktrial.core.plan import QUESTIONS
-from worktrial.core.tree import Entry, digest_of
-from worktrial.tasks.data import fetch
-from worktrial.tasks.format import FoundTask, NoTasks, Search, Source
+from worktrial.plugins import InputError, digest_of
+from worktrial.plugins.host import Entry, is_run_folder
+from worktrial.plugins.records import QUESTIONS
+from worktrial.plugins.tasks import FoundTask, NoTasks, Search, Source, fetch
+from worktrial.plugins.text import suggest
 
 # Each question's file within its set, and its id after the set's name, which starts with a slash.
 _Read = list[tuple[str, str, Question | InputError]]

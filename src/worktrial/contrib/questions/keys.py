@@ -7,10 +7,8 @@ from string import ascii_uppercase
 from typing import Literal
 
 from worktrial.contrib.questions.latex import last_box
-from worktrial.core.text import shorten
-from worktrial.files.delimited import fold
-from worktrial.files.errors import BadFile
-from worktrial.files.numbers import Mark, decimal_mark, is_ambiguous, parse_number
+from worktrial.plugins.files import BadFile, Mark, decimal_mark, fold, is_ambiguous, parse_number
+from worktrial.plugins.text import shorten
 
 # How a file names the right choice. With None, each row may give its letter or its text.
 Naming = Literal["answer_text", "letter", "index0", "index1"] | None

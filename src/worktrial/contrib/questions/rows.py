@@ -8,14 +8,19 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
-from worktrial.core.text import shorten
-from worktrial.core.units import MB, format_size
-from worktrial.files.delimited import Table, fold, read_table, rows_of
-from worktrial.files.errors import BadFile
-from worktrial.files.jsontext import keys_with_rows, map_leaves
-from worktrial.files.numbers import Mark
-from worktrial.files.text import read_text
-from worktrial.files.xlsx import read_workbook
+from worktrial.plugins.files import (
+    BadFile,
+    Mark,
+    Table,
+    fold,
+    keys_with_rows,
+    map_leaves,
+    read_table,
+    read_text,
+    read_workbook,
+    rows_of,
+)
+from worktrial.plugins.text import MB, format_size, shorten
 
 MAX_BYTES = 256 * MB
 MAX_QUESTIONS = 200_000

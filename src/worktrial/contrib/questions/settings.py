@@ -5,10 +5,10 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from worktrial.core.errors import InputError, suggest
-from worktrial.core.flag import Flags
-from worktrial.core.settings import as_list
-from worktrial.tasks.format import FormatSettings
+from worktrial.plugins import FormatSettings, InputError
+from worktrial.plugins.cli import Flags
+from worktrial.plugins.files import as_list
+from worktrial.plugins.text import suggest
 
 ANSWER_ROLES = ("answer", "answer_text", "index0", "index1")
 

@@ -11,22 +11,21 @@ from pydantic import ValidationError
 
 from worktrial.contrib.questions.file import Question
 from worktrial.contrib.questions.keys import letters_of
-from worktrial.core import registry
-from worktrial.core.errors import InputError, SettingError
-from worktrial.core.plan import QUESTIONS
-from worktrial.core.settings import Limits
-from worktrial.core.task import (
-    ANSWER_FILE,
-    NO_FILES,
+from worktrial.plugins import (
     Hidden,
+    InputDriver,
+    InputError,
+    Limits,
+    LoadOptions,
+    SettingError,
     Solution,
     Task,
-    TaskContents,
     WeightedCheck,
+    digest_of,
 )
-from worktrial.core.tree import Entry, digest_of
-from worktrial.tasks.driver import InputDriver
-from worktrial.tasks.format import LoadOptions
+from worktrial.plugins.host import Entry, registry
+from worktrial.plugins.records import QUESTIONS
+from worktrial.plugins.tasks import ANSWER_FILE, NO_FILES, TaskContents
 
 _LIMITS, _DRIVER = Limits(), InputDriver()
 _DEFAULT_RUBRIC = "Its final answer means the same as the reference."

@@ -5,9 +5,8 @@ import importlib.util
 import os
 import re
 
-from worktrial.core.errors import Fault
-from worktrial.core.extras import how_to_install
-from worktrial.core.text import last_lines
+from worktrial.plugins import Fault
+from worktrial.plugins.text import how_to_install, last_lines
 
 _ADDRESS = re.compile(r"(?:ray://)?(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>\d{1,5})")
 _FORMS = "HOST:6379 on one of its nodes, or ray://HOST:10001 from anywhere else"

@@ -9,11 +9,10 @@ from dataclasses import replace
 from worktrial.contrib.ray import uploads
 from worktrial.contrib.ray.peer import Peer
 from worktrial.contrib.ray.relay import RunnerEnd
-from worktrial.core.errors import Fault
-from worktrial.core.once import Once
-from worktrial.core.sandbox import Kept, Machine, MachineSpec
-from worktrial.core.text import Notify, shown
-from worktrial.core.units import MB, format_size
+from worktrial.plugins import Fault, Machine, MachineSpec
+from worktrial.plugins.host import Once
+from worktrial.plugins.sandboxes import Kept
+from worktrial.plugins.text import MB, Notify, format_size, shown
 
 _WORTH_A_NOTICE = 100 * MB
 

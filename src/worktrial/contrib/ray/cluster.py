@@ -17,11 +17,9 @@ from worktrial.contrib.ray.address import reachable_address
 from worktrial.contrib.ray.client import NodeClient
 from worktrial.contrib.ray.peer import Peer
 from worktrial.contrib.ray.scheduler import NodeFacts, Scheduler
-from worktrial.core.background import TaskSet
-from worktrial.core.errors import Fault
-from worktrial.core.places import own_version
-from worktrial.core.text import Notify, end_of, last_lines
-from worktrial.core.units import MB
+from worktrial.plugins import Fault
+from worktrial.plugins.host import TaskSet, own_version
+from worktrial.plugins.text import MB, Notify, end_of, last_lines
 
 IDLE_SECONDS = 60.0  # Then a node is let go, so that an autoscaler can remove it.
 _TIME_TO_JOIN, _TRIES_TO_JOIN = 120.0, 5

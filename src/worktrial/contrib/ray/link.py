@@ -16,9 +16,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from worktrial.contrib.ray import actors
 from worktrial.contrib.ray.address import why_refused
 from worktrial.contrib.ray.peer import Peer
-from worktrial.core.errors import Fault
-from worktrial.core.text import last_lines, shorten
-from worktrial.core.units import MB
+from worktrial.plugins import Fault
+from worktrial.plugins.text import MB, last_lines, shorten
 
 _TIME_TO_END = 70.0  # A little more than a node gives its machines.
 _MAX_RESERVATIONS = 50_000  # Waiting at once.

@@ -11,12 +11,10 @@ from typing import Any
 from worktrial.contrib.ray.peer import Peer, protocol_digest
 from worktrial.contrib.ray.relay import NodeEnd
 from worktrial.contrib.ray.uploads import Batch, NodeCache, UploadId, swap
-from worktrial.core import registry
-from worktrial.core.errors import Fault, SettingError
-from worktrial.core.places import remove_abandoned_scratch
-from worktrial.core.sandbox import Kept, LeavesMachines, MachineSpec, Provider, RunContext
-from worktrial.core.units import MB
-from worktrial.sandbox.client import why_unusable
+from worktrial.plugins import Fault, MachineSpec, Provider, RunContext, SettingError
+from worktrial.plugins.host import registry, remove_abandoned_scratch
+from worktrial.plugins.sandboxes import Kept, LeavesMachines, why_unusable
+from worktrial.plugins.text import MB
 
 TIME_TO_END = 60.0  # Seconds that machines have to shut down once the runner has gone.
 _NOT_SENT = ("reader", "writer", "last_words", "kept")

@@ -12,10 +12,9 @@ import struct
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from worktrial.core.errors import Fault, InputError
-from worktrial.core.places import PACKAGE
-from worktrial.core.tree import digest_of
-from worktrial.core.units import MB
+from worktrial.plugins import Fault, InputError, digest_of
+from worktrial.plugins.host import PACKAGE
+from worktrial.plugins.text import MB
 
 _LENGTH = struct.Struct(">I")
 _PROTOCOL_FILES = ("contrib/ray/*.py", "core/sandbox.py", "core/environment.py", "core/settings.py")

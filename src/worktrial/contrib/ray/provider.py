@@ -14,19 +14,11 @@ from worktrial.contrib.ray.cluster import Cluster, join
 from worktrial.contrib.ray.peer import protocol_digest
 from worktrial.contrib.ray.scheduler import NodeFacts
 from worktrial.contrib.ray.uploads import Upload, pack, swap
-from worktrial.core.environment import Image
-from worktrial.core.errors import Fault, first_few
-from worktrial.core.once import Once
-from worktrial.core.sandbox import (
-    Ability,
-    LeavesMachines,
-    Machine,
-    MachineSpec,
-    Provider,
-    RunContext,
-)
-from worktrial.core.settings import PathText
-from worktrial.core.tree import Tree
+from worktrial.plugins import Fault, Machine, MachineSpec, Provider, RunContext, Tree
+from worktrial.plugins.files import PathText
+from worktrial.plugins.host import Once
+from worktrial.plugins.sandboxes import Ability, Image, LeavesMachines
+from worktrial.plugins.text import first_few
 
 _BACKEND_NUMBERS = itertools.count()
 

@@ -9,8 +9,8 @@ import contextlib
 from typing import Any
 
 from worktrial.contrib.ray.peer import Peer
-from worktrial.core.sandbox import Machine
-from worktrial.guest import wire
+from worktrial.plugins import Machine
+from worktrial.plugins.sandboxes import wire
 
 WINDOW = 2 * wire.WINDOW * wire.CHUNK
 

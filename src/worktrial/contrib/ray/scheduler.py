@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from worktrial.contrib.ray.peer import Peer
-from worktrial.core.background import cancel_and_wait
-from worktrial.core.environment import Hardware
-from worktrial.core.errors import Fault
-from worktrial.core.text import Notify
-from worktrial.core.units import MB, duration_in_words, format_size, plural
+from worktrial.plugins import Fault
+from worktrial.plugins.host import cancel_and_wait
+from worktrial.plugins.sandboxes import Hardware
+from worktrial.plugins.text import MB, Notify, duration_in_words, format_size, plural
 
 # For a task that states none. An agent mostly waits for its model.
 USUAL_CPUS, USUAL_MEMORY = 0.25, 512 * MB

@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from worktrial.contrib.ray.peer import Peer
-from worktrial.core.background import cancel_and_wait
-from worktrial.core.cache import make_open_folder, put_in_place
-from worktrial.core.errors import Fault
-from worktrial.core.places import cache_folder, scratch_folder
-from worktrial.core.text import shown
-from worktrial.core.tree import Tree, digest_of, sha256_of
-from worktrial.core.units import MB
+from worktrial.plugins import Fault, Tree, digest_of
+from worktrial.plugins.host import (
+    cache_folder,
+    cancel_and_wait,
+    make_open_folder,
+    put_in_place,
+    scratch_folder,
+    sha256_of,
+)
+from worktrial.plugins.text import MB, shown
 
 _BATCH = 2 * MB
 _BATCHES_AT_ONCE = 4

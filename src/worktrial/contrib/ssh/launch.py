@@ -12,12 +12,17 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from worktrial.contrib.ssh.openssh import SSH_FAILED, Session, Target
-from worktrial.core.errors import Fault
-from worktrial.core.text import Notify, printable, shorten
-from worktrial.guest import wire
-from worktrial.sandbox.channel import PATIENCE, broken
-from worktrial.sandbox.fleet.inside.launcher import MARK
-from worktrial.sandbox.fleet.remote import Answer, Unreachable, launcher_line
+from worktrial.plugins import Fault
+from worktrial.plugins.sandboxes import (
+    MARK,
+    PATIENCE,
+    Answer,
+    Unreachable,
+    broken,
+    launcher_line,
+    wire,
+)
+from worktrial.plugins.text import Notify, printable, shorten
 
 _OUR_PYTHON = '"$HOME"/.cache/worktrial/python'
 
@@ -99,7 +104,7 @@ async def _hear(reader: asyncio.StreamReader) -> Answer | None:
 
 
 async def _copy_python(target: Target, said: str, notify: Notify) -> None:
-    from worktrial.sandbox.runtime import portable_python
+    from worktrial.plugins.sandboxes import portable_python
 
     if not (wanted := re.search(r"worktrial needs a Python for Linux (\w{1,20})$", said)):
         raise Fault(

@@ -14,12 +14,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from worktrial.core.errors import Fault
-from worktrial.core.programs import start_program
-from worktrial.core.text import last_lines, printable
-from worktrial.guest import wire
-from worktrial.sandbox.fleet.factory import known_hosts_of
-from worktrial.sandbox.fleet.remote import RemoteMachine, Unreachable
+from worktrial.plugins import Fault
+from worktrial.plugins.host import start_program
+from worktrial.plugins.sandboxes import RemoteMachine, Unreachable, known_hosts_of, wire
+from worktrial.plugins.text import last_lines, printable
 
 SSH_FAILED = 255  # Its own exit status, as against the remote command's.
 _TIDYING = 120.0  # Seconds that the machine gets to remove a trial's files.

@@ -8,15 +8,21 @@ from functools import partial
 from pathlib import Path
 
 from worktrial.contrib.ssh import launch, openssh
-from worktrial.core import leases
-from worktrial.core.errors import Fault, SettingError
-from worktrial.core.sandbox import Ability, Kept, Machine, MachineSpec, RunContext
-from worktrial.core.settings import PathText
-from worktrial.core.text import shown
-from worktrial.sandbox import seccomp
-from worktrial.sandbox.fleet.fleet import Fleet
-from worktrial.sandbox.fleet.remote import Address, Answer, RemoteMachine, trial_request
-from worktrial.sandbox.fleet.settings import FleetSettings
+from worktrial.plugins import Fault, Machine, MachineSpec, RunContext, SettingError
+from worktrial.plugins.files import PathText
+from worktrial.plugins.sandboxes import (
+    Ability,
+    Address,
+    Answer,
+    Fleet,
+    FleetSettings,
+    Kept,
+    RemoteMachine,
+    leases,
+    seccomp,
+    trial_request,
+)
+from worktrial.plugins.text import shown
 
 
 class SshSettings(FleetSettings):

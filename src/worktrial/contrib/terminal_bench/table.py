@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from worktrial.results.documents import Rows, ToolsTable
-from worktrial.results.logs.jsonfile import read_json, understood
-from worktrial.results.logs.shapes import Count, Shape
+from worktrial.plugins.logs import Count, Shape, read_json, understood
+from worktrial.plugins.results import Rows, ToolsTable
 
 _TB_STOPS = {
     "agent_timeout": "time_limit",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from worktrial.contrib.ale.experiments.files import VARIABLE, Section
-from worktrial.core.errors import suggest
+from worktrial.plugins.text import suggest
 
 _KEYS = ("harness", "class", "model", "id", "executor", "config")
 

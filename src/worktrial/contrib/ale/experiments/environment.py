@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from worktrial.contrib.ale.experiments.files import Section
-from worktrial.core.errors import first_few, suggest
-from worktrial.runner.placement import DEFAULT_SANDBOX
-from worktrial.tasks.data import is_url
+from worktrial.plugins.runs import DEFAULT_SANDBOX
+from worktrial.plugins.tasks import is_url
+from worktrial.plugins.text import first_few, suggest
 
 USUAL_SNAPSHOT = "cpu-free-ubuntu"
 _CLOUDS = ("gcloud", "aws", "aliyun")

@@ -12,10 +12,10 @@ from worktrial.contrib.ale.experiments import environment
 from worktrial.contrib.ale.experiments.agents import Agent, id_of, read_agent
 from worktrial.contrib.ale.experiments.files import Section, load_secrets
 from worktrial.contrib.ale.lists import chosen_in, read_task_list
-from worktrial.core.errors import InputError, Problems, suggest
-from worktrial.core.text import slug
-from worktrial.files.yamlfile import Document
-from worktrial.tasks.format import Overrides, Translation
+from worktrial.plugins import InputError
+from worktrial.plugins.files import Document
+from worktrial.plugins.tasks import Overrides, Translation
+from worktrial.plugins.text import Problems, slug, suggest
 
 _KEYS = (
     *("name", "secret_file", "agent", "agents", "environment", "tasks", "output", "concurrency"),

@@ -9,10 +9,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from worktrial.core.errors import InputError
-from worktrial.core.units import MB
-from worktrial.files.text import read_text
-from worktrial.files.yamlfile import Document, Place, read_yaml
+from worktrial.plugins import InputError
+from worktrial.plugins.files import Document, Place, read_text, read_yaml
+from worktrial.plugins.text import MB
 
 VARIABLE = re.compile(r"\$\{env:([A-Z_][A-Z0-9_]*)\}")
 

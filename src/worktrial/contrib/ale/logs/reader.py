@@ -8,21 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.contrib.ale.logs.unit import Agent, Run, Unit, run_in
-from worktrial.core.conditions import Conditions
-from worktrial.core.tree import digest_of
-from worktrial.core.units import plural
-from worktrial.results.logs.jsonfile import head_of
-from worktrial.results.logs.log import Log, LoggedTrial
-from worktrial.results.logs.scores import on_scale
-from worktrial.results.logs.shapes import (
+from worktrial.plugins import Conditions, Log, LoggedTrial, Origin, Reading, digest_of
+from worktrial.plugins.logs import (
     day_of,
     disclosed,
+    head_of,
+    on_scale,
     spend_columns,
     total_cost,
     total_usage,
 )
-from worktrial.results.origin import Origin
-from worktrial.results.reading import Reading
+from worktrial.plugins.text import plural
 
 BENCHMARK = "agents-last-exam"
 

@@ -8,16 +8,23 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from worktrial.core.errors import InputError
-from worktrial.core.records import CheckResult, Usage
-from worktrial.core.text import shorten
-from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
-from worktrial.results.logs.jsonfile import json_lines, read_json, understood
-from worktrial.results.logs.scores import shown_score
-from worktrial.results.logs.shapes import Amount, Count, Shape, inside
-from worktrial.results.logs.steps import Part, add_observation, attach_subagent, text_and_images
-from worktrial.results.origin import Detail
-from worktrial.results.reading import Reading
+from worktrial.plugins import Detail, InputError, Reading
+from worktrial.plugins.logs import (
+    Amount,
+    Count,
+    Part,
+    Shape,
+    add_observation,
+    attach_subagent,
+    inside,
+    json_lines,
+    read_json,
+    shown_score,
+    text_and_images,
+    understood,
+)
+from worktrial.plugins.records import CheckResult, Observation, Step, ToolCall, Trajectory, Usage
+from worktrial.plugins.text import shorten
 
 # ALE reads these from the text of an agent's error. They say that its model was out of reach.
 _OF_THE_API = ("rate_limited", "auth_failed", "vm_quota_exhausted", "transport_error")

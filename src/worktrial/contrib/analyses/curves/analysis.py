@@ -10,13 +10,17 @@ import polars as pl
 from worktrial.contrib.analyses.curves.estimates import Curve, Curves, Effort, curves_of
 from worktrial.contrib.analyses.curves.reach import Figure
 from worktrial.contrib.analyses.display import dollars
-from worktrial.core.errors import first_few
-from worktrial.core.units import plural
-from worktrial.reports.analysis import Analysis
-from worktrial.reports.charts import COLOURS, GREY, footnote, label, left_out, log_axis
-from worktrial.reports.document import Document, Table
-from worktrial.reports.figures import format_interval, format_score, span, tokens
-from worktrial.results.sources import Loaded
+from worktrial.plugins import (
+    Analysis,
+    Document,
+    Loaded,
+    Table,
+    format_interval,
+    format_score,
+    label,
+)
+from worktrial.plugins.results import COLOURS, GREY, footnote, left_out, log_axis, span, tokens
+from worktrial.plugins.text import first_few, plural
 
 _Columns = dict[str, Callable[[Effort], object]]
 _PANELS = {

@@ -23,13 +23,9 @@ from worktrial.contrib.analyses.curves.steps import (
     onset_and_plateau,
     submissions_of,
 )
-from worktrial.core.errors import InputError
-from worktrial.core.records import Record
-from worktrial.reports.analysis import Option
-from worktrial.reports.graded import Counted, Graded, refuse_past
-from worktrial.results.sources import Loaded
-from worktrial.stats.arrays import Floats
-from worktrial.stats.scores import Interval, bounds_over_tasks
+from worktrial.plugins import Graded, InputError, Loaded, Option
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import Counted, Floats, Interval, bounds_over_tasks, refuse_past
 
 Against = Literal["tokens", "cost"]
 MAX_SYSTEMS = 500

@@ -8,10 +8,16 @@ import polars as pl
 from scipy.special import stdtrit
 
 from worktrial.contrib.analyses.curves.steps import Steps
-from worktrial.core.records import Record
-from worktrial.reports.tally import numbered
-from worktrial.stats.arrays import Floats, Ints, central_interval, resampled_counts
-from worktrial.stats.scores import Interval, interval_over_tasks
+from worktrial.plugins import interval_over_tasks
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import (
+    Floats,
+    Interval,
+    Ints,
+    central_interval,
+    numbered,
+    resampled_counts,
+)
 
 _RESAMPLES = 400
 _DAYS_A_YEAR = 365.25

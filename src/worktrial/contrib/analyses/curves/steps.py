@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from worktrial.core.records import PASS_MARK
-from worktrial.stats.arrays import Floats, Ints
+from worktrial.plugins.records import PASS_MARK
+from worktrial.plugins.results import Floats, Ints
 
 PLATEAU = 0.01  # A gain for each tenfold budget.
 ONSET = 0.05

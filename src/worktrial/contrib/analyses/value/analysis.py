@@ -6,20 +6,17 @@ from typing import Any
 
 from worktrial.contrib.analyses.display import dollars, length
 from worktrial.contrib.analyses.value.estimates import ASSISTED, Saving, Value, value_of
-from worktrial.reports.analysis import Analysis
-from worktrial.reports.charts import (
-    COLOURS,
-    GREY,
-    MAX_ROWS,
+from worktrial.plugins import (
+    Analysis,
+    Document,
+    Loaded,
+    Table,
+    Text,
     draw_dots,
-    footnote,
-    height_for,
+    format_share,
     name_rows,
 )
-from worktrial.reports.document import Document, Table, Text
-from worktrial.reports.figures import format_share, span
-from worktrial.reports.standings import BASELINES
-from worktrial.results.sources import Loaded
+from worktrial.plugins.results import BASELINES, COLOURS, GREY, MAX_ROWS, footnote, height_for, span
 
 _percent = "{:.0%}".format
 

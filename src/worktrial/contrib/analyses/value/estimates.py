@@ -10,15 +10,19 @@ import polars as pl
 from pydantic import TypeAdapter, ValidationError
 from scipy.special import stdtrit
 
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.records import Record
-from worktrial.core.units import Duration, format_usd, plural
-from worktrial.reports.analysis import Option
-from worktrial.reports.graded import Counted, Graded, refuse_past
-from worktrial.reports.votes import RunVotes
-from worktrial.results.sources import Loaded, without_skipped
-from worktrial.stats.arrays import Floats, central_interval
-from worktrial.stats.scores import FEW_TASKS, Interval
+from worktrial.plugins import Graded, InputError, Loaded, Option
+from worktrial.plugins.records import Record
+from worktrial.plugins.results import (
+    FEW_TASKS,
+    Counted,
+    Floats,
+    Interval,
+    RunVotes,
+    central_interval,
+    refuse_past,
+    without_skipped,
+)
+from worktrial.plugins.text import Duration, first_few, format_usd, plural
 
 ASSISTED = "assisted_minutes"
 TIMED_REVIEW = "timed_review_minutes"  # Of the trials that were reviewed in the viewer.

@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.cli.commands.options import (
+from worktrial.plugins import InputError
+from worktrial.plugins.cli import (
+    Agents,
     AsJson,
     Concurrency,
     DocumentFormat,
-    Plot,
-    TaskData,
-    chosen_format,
-)
-from worktrial.cli.commands.running import (
-    Agents,
     DryRun,
+    Flag,
     JudgeModel,
+    Plot,
     SandboxName,
+    Sources,
+    TaskData,
     checked_threshold,
+    chosen_format,
+    reads_sources,
 )
-from worktrial.cli.sources import Sources, reads_sources
-from worktrial.core.errors import InputError, suggest
-from worktrial.core.flag import Flag
+from worktrial.plugins.text import suggest
 
 if TYPE_CHECKING:
     from worktrial.contrib.evaluators.audit import Panel
@@ -186,7 +186,7 @@ def run(
         systems = present_replay(open_evaluator(folder), sources, only_agent or (), as_json)
         raise Exit(gate(systems, fail_under))
     from worktrial.contrib.evaluators.cli.printing_live import measure, preview_panel, with_budget
-    from worktrial.runner.experiment import RunOptions
+    from worktrial.plugins.runs import RunOptions
 
     options = RunOptions(
         experiment=experiment,
@@ -257,11 +257,11 @@ def assess(
     as_json: AsJson = False,
 ) -> None:
     """Judge an evaluator, beside a stratified sample."""
-    from worktrial.cli.results import present
     from worktrial.contrib.evaluators.assess import assess
     from worktrial.contrib.evaluators.documents import assessment_document
     from worktrial.contrib.evaluators.frozen import open_evaluator
     from worktrial.contrib.evaluators.results import Results, matching
+    from worktrial.plugins.cli import present
 
     chosen = chosen_format(form, as_json)
     frozen, results = open_evaluator(folder), Results.of(sources.trials())
@@ -299,7 +299,6 @@ def backtest(
     as_json: AsJson = False,
 ) -> None:
     """See what each method and budget is worth, over many splits."""
-    from worktrial.cli.results import present
     from worktrial.contrib.evaluators.backtest import (
         SPLITS,
         BacktestOptions,
@@ -311,7 +310,8 @@ def backtest(
     from worktrial.contrib.evaluators.documents import backtest_document
     from worktrial.contrib.evaluators.results import development_part
     from worktrial.contrib.evaluators.stats.design import METHODS
-    from worktrial.reports.charts import check_chart_path
+    from worktrial.plugins.cli import present
+    from worktrial.plugins.results import check_chart_path
 
     chosen = chosen_format(form, as_json)
     check_chart_path(plot)
@@ -359,7 +359,7 @@ def research(
 
     from worktrial.contrib.evaluators.cli.printing_live import present_study, preview_study
     from worktrial.contrib.evaluators.research.study import Request
-    from worktrial.runner.experiment import RunOptions
+    from worktrial.plugins.runs import RunOptions
 
     options = RunOptions(
         study, out=out, sandbox=sandbox, concurrency=concurrency, task_data=task_data

@@ -4,10 +4,6 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from worktrial.cli.results import present
-from worktrial.cli.sources import Sources
-from worktrial.cli.statuses import BELOW_THRESHOLD
-from worktrial.cli.terminal import console, print_document, print_json, print_table, say
 from worktrial.contrib.evaluators.documents import SHORT_DIGEST, scores_document
 from worktrial.contrib.evaluators.format import Audit
 from worktrial.contrib.evaluators.frozen import Frozen
@@ -15,10 +11,18 @@ from worktrial.contrib.evaluators.replay import Scores, replay, scores_of
 from worktrial.contrib.evaluators.results import Results, matching
 from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.contrib.evaluators.stats.design import Budget
-from worktrial.core.text import shown
-from worktrial.core.units import format_usd, plural
-from worktrial.reports.document import Document, Table, Text
-from worktrial.reports.graded import Graded
+from worktrial.plugins import Document, Graded, Table, Text
+from worktrial.plugins.cli import (
+    BELOW_THRESHOLD,
+    Sources,
+    console,
+    present,
+    print_document,
+    print_json,
+    print_table,
+    say,
+)
+from worktrial.plugins.text import format_usd, plural, shown
 
 _STATUS = {
     "ok": Text("ok", "good"),

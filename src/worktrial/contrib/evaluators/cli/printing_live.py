@@ -5,10 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from worktrial.cli.plan import print_who_and_where, warn
-from worktrial.cli.running import attend
-from worktrial.cli.statuses import MISSING
-from worktrial.cli.terminal import print_document, print_json, print_result, print_table, say
 from worktrial.contrib.evaluators.cli.printing import notify, present_scores
 from worktrial.contrib.evaluators.documents import (
     agreement_cells,
@@ -27,16 +23,21 @@ from worktrial.contrib.evaluators.research.live import panel_for
 from worktrial.contrib.evaluators.research.panel import LiveOutcome, Panel, PanelPreview
 from worktrial.contrib.evaluators.research.study import Request
 from worktrial.contrib.evaluators.session import SystemScore
-from worktrial.core.errors import InputError
-from worktrial.core.records import SHORT_ID
-from worktrial.core.text import shown
-from worktrial.core.tree import Tree
-from worktrial.core.units import format_duration, format_size, format_usd, plural
-from worktrial.reports.document import Table, Text
-from worktrial.reports.figures import format_share
-from worktrial.runner.experiment import RunOptions
-from worktrial.runner.progress import Progress
-from worktrial.runner.run import Preview
+from worktrial.plugins import InputError, Table, Text, Tree, format_share
+from worktrial.plugins.cli import (
+    MISSING,
+    attend,
+    print_document,
+    print_json,
+    print_result,
+    print_table,
+    print_who_and_where,
+    say,
+    warn,
+)
+from worktrial.plugins.records import SHORT_ID
+from worktrial.plugins.runs import Preview, Progress, RunOptions
+from worktrial.plugins.text import format_duration, format_size, format_usd, plural, shown
 
 
 def with_budget(frozen: Frozen, budget_usd: float | None) -> Frozen:

@@ -9,11 +9,10 @@ import polars as pl
 
 from worktrial.contrib.evaluators.research.drafts import CHECKS, DRAFT_FILE
 from worktrial.contrib.evaluators.research.inputs import DOMAIN, StudyInputs
-from worktrial.core.errors import SettingError, first_few
-from worktrial.core.text import shown, slug
-from worktrial.core.tree import Entry, Tree
-from worktrial.core.units import MB, format_usd, plural
-from worktrial.runner.agent_files import copy_agent_files, scan_agent_files
+from worktrial.plugins import SettingError, Tree
+from worktrial.plugins.host import Entry
+from worktrial.plugins.runs import copy_agent_files, scan_agent_files
+from worktrial.plugins.text import MB, first_few, format_usd, plural, shown, slug
 
 _MAX_SEARCHED = 16 * MB
 _TASK_FILE = f"""\

@@ -12,16 +12,11 @@ from pydantic import BeforeValidator, Field
 from worktrial.contrib.evaluators.format import Domain, Evaluator, PoolTask, digests_of
 from worktrial.contrib.evaluators.frozen import Draft
 from worktrial.contrib.evaluators.research.inputs import DOMAIN, StudyInputs
-from worktrial.core.errors import InputError, Problems, first_few, suggest
-from worktrial.core.settings import Limits, Settings
-from worktrial.core.task import Task
-from worktrial.core.text import shown
-from worktrial.core.tree import is_litter
-from worktrial.core.units import Duration, duration_in_words
-from worktrial.files.yamlfile import Document, read_yaml
-from worktrial.tasks.discover import find_tasks, load_all
-from worktrial.tasks.format import FoundTask, LoadOptions
-from worktrial.tasks.task_file import LABELS
+from worktrial.plugins import InputError, Limits, LoadOptions, Settings, Task
+from worktrial.plugins.files import Document, read_yaml
+from worktrial.plugins.host import is_litter
+from worktrial.plugins.tasks import LABELS, FoundTask, find_tasks, load_all
+from worktrial.plugins.text import Duration, Problems, duration_in_words, first_few, shown, suggest
 
 DRAFT_FILE, WRITTEN = "evaluator.yaml", "tasks"
 # Scripts and tests run in a sandbox, and the others only compare text. Left out are those in which

@@ -18,23 +18,27 @@ from worktrial.contrib.evaluators.research.panel import priced, seconds_used, sp
 from worktrial.contrib.evaluators.research.study import Request, Study
 from worktrial.contrib.evaluators.research.workspace import EpisodeFolder, Workspace
 from worktrial.contrib.evaluators.session import SystemScore
-from worktrial.core.driver import Driver, LeftOut, TrialContext
-from worktrial.core.errors import InputError
-from worktrial.core.places import scratch_folder
-from worktrial.core.records import Record, Stop
-from worktrial.core.sandbox import Sandbox
-from worktrial.core.text import shown
-from worktrial.core.tree import Tree
-from worktrial.core.units import plural
-from worktrial.gateway.budget import Budget
-from worktrial.runner.agent_files import scan_agent_files
-from worktrial.runner.plan import Plan, Trial, plan_experiment
-from worktrial.runner.progress import Progress
-from worktrial.runner.run import Preview, tidy_up
-from worktrial.runner.schedule import Scheduler
-from worktrial.runner.services import ExtraBridge, Services, obstacles, open_services
-from worktrial.runner.systems import real_keys
-from worktrial.store.run import RunFolder
+from worktrial.plugins import Driver, InputError, Sandbox, Tree, TrialContext
+from worktrial.plugins.host import scratch_folder
+from worktrial.plugins.records import Record, RunFolder, Stop
+from worktrial.plugins.runs import (
+    Budget,
+    ExtraBridge,
+    Plan,
+    Preview,
+    Progress,
+    Scheduler,
+    Services,
+    Trial,
+    obstacles,
+    open_services,
+    plan_experiment,
+    real_keys,
+    scan_agent_files,
+    tidy_up,
+)
+from worktrial.plugins.tasks import LeftOut
+from worktrial.plugins.text import plural, shown
 
 
 class ResearcherResult(Record):

@@ -3,19 +3,17 @@
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from worktrial.authoring.soundness import CheckOptions, check_tasks
-from worktrial.core.errors import InputError
-from worktrial.core.sandbox import RunContext
-from worktrial.core.task import Task
-from worktrial.runner.placement import Backends
-from worktrial.tasks.discover import (
+from worktrial.plugins import InputError, LoadOptions, RunContext, Task
+from worktrial.plugins.runs import Backends
+from worktrial.plugins.tasks import (
+    CheckOptions,
+    check_tasks,
     find_tasks,
     load_all,
     private_places,
     repeated_ids,
     resolve_source,
 )
-from worktrial.tasks.format import LoadOptions
 
 UNTRUSTED = "an agent wrote this evaluator's tasks and graders"
 _SEEDS = 3  # As `task check` tries by default.

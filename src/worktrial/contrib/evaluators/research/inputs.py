@@ -9,13 +9,10 @@ import polars as pl
 from worktrial.contrib.evaluators.research.graders import first_draws, require_isolation
 from worktrial.contrib.evaluators.research.study import Study
 from worktrial.contrib.evaluators.results import Results
-from worktrial.core.errors import InputError, Problems, first_few, suggest
-from worktrial.core.sandbox import RunContext
-from worktrial.core.task import Task
-from worktrial.results.sources import load_sources, without_skipped
-from worktrial.runner.placement import Backends
-from worktrial.runner.plan import Plan, plan_experiment
-from worktrial.runner.services import Needs, obstacles
+from worktrial.plugins import InputError, RunContext, Task
+from worktrial.plugins.results import load_sources, without_skipped
+from worktrial.plugins.runs import Backends, Needs, Plan, obstacles, plan_experiment
+from worktrial.plugins.text import Problems, first_few, suggest
 
 DOMAIN = "domain"  # The column that gives each target its domain.
 _PROBE = "probe-of-the-candidates"

@@ -8,22 +8,21 @@ from worktrial.contrib.evaluators.format import Evaluator, PoolTask, TaskName, c
 from worktrial.contrib.evaluators.frozen import Frozen
 from worktrial.contrib.evaluators.research.graders import UNTRUSTED, first_draws, require_isolation
 from worktrial.contrib.evaluators.research.panel import Panel
-from worktrial.core.agent import AgentSettings
-from worktrial.core.errors import InputError, first_few
-from worktrial.core.places import is_run_folder
-from worktrial.core.plan import EVALUATORS_RUN
-from worktrial.core.sandbox import RunContext
-from worktrial.core.task import Draw, Task
-from worktrial.core.text import shown, slug
-from worktrial.core.units import plural
-from worktrial.files.yamlfile import read_yaml
-from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
-from worktrial.runner.judge import judged_by
-from worktrial.runner.placement import Backends
-from worktrial.runner.plan import Plan, plan_experiment
-from worktrial.store.run import RunFolder
-from worktrial.tasks.discover import find_tasks, load_all, resolve_source
-from worktrial.tasks.format import FoundTask, LoadOptions
+from worktrial.plugins import AgentSettings, InputError, LoadOptions, RunContext, Task
+from worktrial.plugins.files import read_yaml
+from worktrial.plugins.host import is_run_folder
+from worktrial.plugins.records import EVALUATORS_RUN, RunFolder
+from worktrial.plugins.runs import (
+    Backends,
+    Experiment,
+    Plan,
+    RunOptions,
+    judged_by,
+    plan_experiment,
+    read_experiment,
+)
+from worktrial.plugins.tasks import Draw, FoundTask, find_tasks, load_all, resolve_source
+from worktrial.plugins.text import first_few, plural, shown, slug
 
 
 async def panel_for(frozen: Frozen, options: RunOptions, notify: Callable[[str], None]) -> Panel:

@@ -9,20 +9,30 @@ from pathlib import Path
 
 from worktrial.contrib.evaluators.format import Evaluator, PoolTask, TaskName
 from worktrial.contrib.evaluators.session import Session, SystemScore
-from worktrial.core.places import is_run_folder
-from worktrial.core.records import Spend
-from worktrial.core.units import format_usd
-from worktrial.gateway.budget import Budget
-from worktrial.runner.open_files import make_room_for
-from worktrial.runner.plan import Plan, Trial
-from worktrial.runner.progress import Progress
-from worktrial.runner.run import Preview, tidy_up
-from worktrial.runner.schedule import Scheduler
-from worktrial.runner.services import Services, obstacles, open_services
-from worktrial.runner.systems import System
-from worktrial.store.results import TrialResult, results_of
-from worktrial.store.run import RunFolder
-from worktrial.store.trial import TrialFolder, TryFolder
+from worktrial.plugins.host import is_run_folder
+from worktrial.plugins.records import (
+    RunFolder,
+    Spend,
+    TrialFolder,
+    TrialResult,
+    TryFolder,
+    results_of,
+)
+from worktrial.plugins.runs import (
+    Budget,
+    Plan,
+    Preview,
+    Progress,
+    Scheduler,
+    Services,
+    System,
+    Trial,
+    make_room_for,
+    obstacles,
+    open_services,
+    tidy_up,
+)
+from worktrial.plugins.text import format_usd
 
 # A task that is chosen while others run cannot profit from their results. So however high -j is,
 # an adaptive evaluator has only this share of its tasks in flight, or this many if that is more.

@@ -14,29 +14,23 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from worktrial.contrib.evaluators.format import ONE_DOMAIN
-from worktrial.core.agent import AgentSettings
-from worktrial.core.errors import InputError, Problems
-from worktrial.core.settings import Limits, PathText, Settings, as_list
-from worktrial.core.text import slug
-from worktrial.core.units import Duration
-from worktrial.files.yamlfile import Document, Place, read_yaml
-from worktrial.results.reading import Reading
-from worktrial.runner.experiment import (
+from worktrial.plugins import AgentSettings, InputError, Limits, Reading, Settings
+from worktrial.plugins.files import Document, PathText, Place, as_list, read_yaml
+from worktrial.plugins.runs import (
     DEFAULT_CONCURRENCY,
     Agent,
     Experiment,
     JudgeSetting,
+    MachineSettings,
     RunOptions,
+    chosen_by_flag,
     expand_shorthand,
     experiment_model,
-)
-from worktrial.runner.placement import (
-    MachineSettings,
-    chosen_by_flag,
     machine_keys,
     with_executor_keys,
 )
-from worktrial.tasks.discover import resolve_source
+from worktrial.plugins.tasks import resolve_source
+from worktrial.plugins.text import Duration, Problems, slug
 
 Role = Literal["researchers", "candidates"]
 FORMAT_VERSION = 1

@@ -9,22 +9,26 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 
 from mcp.server.mcpserver.exceptions import ToolError
 
-from worktrial.bridges.server import BridgeServer
 from worktrial.contrib.evaluators.format import Audit
 from worktrial.contrib.evaluators.frozen import Blocked
 from worktrial.contrib.evaluators.research.drafts import Proposal
 from worktrial.contrib.evaluators.research.panel import LiveOutcome
 from worktrial.contrib.evaluators.research.workspace import Workspace
 from worktrial.contrib.evaluators.session import DomainScore
-from worktrial.core.background import cancel_and_wait
-from worktrial.core.errors import InputError, first_few, suggest
-from worktrial.core.sandbox import Sandbox
-from worktrial.core.text import printable, shorten
-from worktrial.core.tree import Tree
-from worktrial.core.units import format_duration, format_usd, plural
-from worktrial.gateway.budget import Budget
-from worktrial.store.results import TrialResult
-from worktrial.store.trial import TrialFolder
+from worktrial.plugins import InputError, Sandbox, Tree
+from worktrial.plugins.agents import BridgeServer
+from worktrial.plugins.host import cancel_and_wait
+from worktrial.plugins.records import TrialFolder, TrialResult
+from worktrial.plugins.runs import Budget
+from worktrial.plugins.text import (
+    first_few,
+    format_duration,
+    format_usd,
+    plural,
+    printable,
+    shorten,
+    suggest,
+)
 
 _MAX_PROBLEMS, _MAX_OVERRIDE = 20, 2000
 _Work = Callable[[], Awaitable[Iterable[str]]]

@@ -15,18 +15,13 @@ from worktrial.contrib.evaluators.research.inputs import StudyInputs
 from worktrial.contrib.evaluators.research.live import plan_panel
 from worktrial.contrib.evaluators.research.panel import LiveOutcome, Panel, spent_in
 from worktrial.contrib.evaluators.results import Results
-from worktrial.core.errors import InputError, suggest
-from worktrial.core.places import scratch_folder
-from worktrial.core.sandbox import FileError, Sandbox, SubmissionRefused
-from worktrial.core.task import Task
-from worktrial.core.text import shown
-from worktrial.core.tree import Tree
-from worktrial.core.units import MB, format_usd, plural
-from worktrial.results.runs import frame_of
-from worktrial.runner.plan import Plan
-from worktrial.runner.progress import Progress
-from worktrial.store.files import numbered
-from worktrial.store.results import TrialResult, results_of
+from worktrial.plugins import FileError, InputError, Sandbox, Task, Tree
+from worktrial.plugins.host import scratch_folder
+from worktrial.plugins.records import TrialResult, numbered, results_of
+from worktrial.plugins.results import frame_of
+from worktrial.plugins.runs import Plan, Progress
+from worktrial.plugins.sandboxes import SubmissionRefused
+from worktrial.plugins.text import MB, format_usd, plural, shown, suggest
 
 MAX_DRAFT = 50 * MB
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from worktrial.contrib.evaluators.stats.curves import ABILITIES, ABILITY_SPREAD, belief, influence
 from worktrial.contrib.evaluators.stats.design import Design
-from worktrial.stats.arrays import Floats, Ints
+from worktrial.plugins.results import Floats, Ints
 
 USUAL_INFORMATION = 0.25  # Of a pass-or-fail task that a system passes half the time.
 # By information for a dollar, many cheap tasks of one kind are asked. Their errors do not average

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 from scipy.special import expit
 
-from worktrial.core.settings import Settings
-from worktrial.stats.arrays import Floats, Ints
+from worktrial.plugins import Settings
+from worktrial.plugins.results import Floats, Ints
 
 ABILITIES = np.linspace(-8, 8, 161)  # In logits. The past systems' mean is 0.
 ABILITY_SPREAD = 3.0  # Of the prior for a new system. Wide, because new ones are often the best.

@@ -13,8 +13,8 @@ from worktrial.contrib.evaluators.stats.curves import (
     fit_curves,
     influence,
 )
-from worktrial.core.settings import Settings
-from worktrial.stats.arrays import Floats, Ints
+from worktrial.plugins import Settings
+from worktrial.plugins.results import Floats, Ints
 
 Method = Literal["adaptive", "subset", "stratified"]
 METHODS: tuple[Method, ...] = get_args(Method)

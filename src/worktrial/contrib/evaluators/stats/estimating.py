@@ -8,8 +8,7 @@ import numpy as np
 from worktrial.contrib.evaluators.stats.curves import Curves, belief
 from worktrial.contrib.evaluators.stats.design import Design
 from worktrial.contrib.evaluators.stats.metrics import TIE
-from worktrial.stats.arrays import Floats, Ints
-from worktrial.stats.scores import Z_95, bounds_over_tasks
+from worktrial.plugins.results import Z_95, Floats, Ints, bounds_over_tasks
 
 # Errors that more answers do not remove. They were set by coverage on held-out systems.
 MODEL_ERROR = 0.18  # In logits: a system is more than one ability.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from worktrial.stats.arrays import Floats
+from worktrial.plugins.results import Floats
 
 TIE = 1e-9  # Equal means can differ in their last bits.
 MAX_TANGLED = 45  # Systems in one knot of cycles, up to which the ceiling is exact.

@@ -7,11 +7,19 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from worktrial.core.records import Usage
-from worktrial.core.trajectory import Observation, Step, ToolCall
-from worktrial.results.logs.jsonfile import read_json, understood
-from worktrial.results.logs.shapes import Amount, Count, Shape, inside
-from worktrial.results.logs.steps import Image, Part, attach_subagent, text_and_images
+from worktrial.plugins.logs import (
+    Amount,
+    Count,
+    Image,
+    Part,
+    Shape,
+    attach_subagent,
+    inside,
+    read_json,
+    text_and_images,
+    understood,
+)
+from worktrial.plugins.records import Observation, Step, ToolCall, Usage
 
 _MAX_FILES = 200
 

@@ -10,15 +10,23 @@ from typing import Any
 from pydantic import Field
 
 from worktrial.contrib.harbor.logs.trial import TrialConfig, TrialFolder, TrialResult
-from worktrial.core.conditions import Conditions
-from worktrial.core.errors import first_few
-from worktrial.core.tree import digest_of
-from worktrial.results.logs.jsonfile import head_of, read_as, understood
-from worktrial.results.logs.log import Log, LoggedTrial, NoEvidence, unread
-from worktrial.results.logs.scores import chosen_metric, headline_of, on_scale
-from worktrial.results.logs.shapes import Count, Shape, disclosed, lacking, limits_column
-from worktrial.results.origin import Headline, Origin
-from worktrial.results.reading import Reading
+from worktrial.plugins import Conditions, Log, LoggedTrial, NoEvidence, Origin, Reading, digest_of
+from worktrial.plugins.logs import (
+    Count,
+    Headline,
+    Shape,
+    chosen_metric,
+    disclosed,
+    head_of,
+    headline_of,
+    lacking,
+    limits_column,
+    on_scale,
+    read_as,
+    understood,
+    unread,
+)
+from worktrial.plugins.text import first_few
 
 _MEAN = "mean of the rewards"
 _FILES = ("result.json", "config.json", "lock.json", "job.log")  # Each stands for its folder.

@@ -9,25 +9,22 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from worktrial.contrib.harbor.logs.atif import AtifFiles
-from worktrial.core.records import CheckResult, Usage
-from worktrial.core.text import end_of, shorten
-from worktrial.core.trajectory import Trajectory
-from worktrial.core.tree import digest_of
-from worktrial.results.logs.jsonfile import read_as
-from worktrial.results.logs.scores import shown_score
-from worktrial.results.logs.shapes import (
+from worktrial.plugins import Detail, Reading, digest_of
+from worktrial.plugins.logs import (
     Amount,
     Count,
     Shape,
     day_of,
     disclosed,
     inside,
+    read_as,
+    shown_score,
     spend_columns,
     total_cost,
     total_usage,
 )
-from worktrial.results.origin import Detail
-from worktrial.results.reading import Reading
+from worktrial.plugins.records import CheckResult, Trajectory, Usage
+from worktrial.plugins.text import end_of, shorten
 
 # Harbor records an error by the name of its class. After these, the agent is graded and counts.
 _STOPS = {

@@ -13,17 +13,27 @@ from worktrial.contrib.questions.answers.notation import spelling, tidy
 from worktrial.contrib.questions.answers.quantities import Quantity, read_quantities
 from worktrial.contrib.questions.answers.replies import Statement, statements
 from worktrial.contrib.questions.answers.wording import GIVING_UP, is_an_answer, unwrapped, wordings
-from worktrial.core.agent import ShellText
-from worktrial.core.check import CheckSettings, InsidePath, Margin, Words
-from worktrial.core.errors import SettingError
-from worktrial.core.task import ANSWER_FILE, Grading, Hidden, Submission, Verdict
-from worktrial.core.text import shorten
-from worktrial.core.units import MB
-from worktrial.files.numbers import parse_number
-from worktrial.files.values import Tolerance
-from worktrial.grading.outputs import BadOutput, read_output
-from worktrial.grading.text import valid_pattern
-from worktrial.grading.worker import capped_verdict
+from worktrial.plugins import (
+    BadOutput,
+    CheckSettings,
+    Grading,
+    Hidden,
+    SettingError,
+    Submission,
+    Verdict,
+    read_output,
+)
+from worktrial.plugins.agents import ShellText
+from worktrial.plugins.files import Tolerance, parse_number
+from worktrial.plugins.tasks import (
+    ANSWER_FILE,
+    InsidePath,
+    Margin,
+    Words,
+    capped_verdict,
+    valid_pattern,
+)
+from worktrial.plugins.text import MB, shorten
 
 _LETTER_KEY = re.compile(r"\( ?([A-Z]) ?\)|([A-Z])")
 

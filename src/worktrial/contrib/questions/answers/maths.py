@@ -9,8 +9,8 @@ from functools import partial
 from worktrial.contrib.questions.answers.notation import rational, spelling, tidy
 from worktrial.contrib.questions.answers.quantities import Quantity, quantities_in
 from worktrial.contrib.questions.answers.symbolic import are_equal, load
-from worktrial.files.values import Tolerance
-from worktrial.grading.worker import capped_call
+from worktrial.plugins.files import Tolerance
+from worktrial.plugins.tasks import capped_call
 
 MAX_SECONDS = 10.0  # Of processor time, for one comparison.
 

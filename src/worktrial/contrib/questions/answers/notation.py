@@ -4,9 +4,8 @@ import re
 import unicodedata
 from fractions import Fraction
 
-from worktrial.files.dates import iso_date
-from worktrial.files.numbers import read_amount
-from worktrial.grading.phrases import plain
+from worktrial.plugins.files import iso_date, read_amount
+from worktrial.plugins.tasks import plain
 
 _SIGNS = {
     "\u2212": "-", "\u2013": "-", "\u2044": "/", "\u00f7": "/", "\u00d7": r"\times ",

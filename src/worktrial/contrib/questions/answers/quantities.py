@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from worktrial.contrib.questions.answers.notation import rational, tidy
 from worktrial.contrib.questions.answers.replies import Statement, sentences
-from worktrial.files.units import COMMON_MEASURES
+from worktrial.plugins.files import COMMON_MEASURES
 
 _UNIT_NAMES = f"{COMMON_MEASURES}, dollar usd, euro eur, unit, sq square"
 _UNITS = {name: names.split()[0] for names in _UNIT_NAMES.split(",") for name in names.split()}

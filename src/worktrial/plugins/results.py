@@ -1,0 +1,42 @@
+"""Helpers for analyses and exporters: the results table, statistics, documents and charts."""
+
+from typing import TYPE_CHECKING
+
+from worktrial.core.lazy import imported_on_use
+
+if TYPE_CHECKING:
+    from worktrial.reports.analysis import Button, Page
+    from worktrial.reports.card.entries import is_total, standing_of
+    from worktrial.reports.charts import (
+        COLOURS,
+        GREY,
+        MAX_ROWS,
+        check_chart_path,
+        footnote,
+        height_for,
+        left_out,
+        log_axis,
+        series_style,
+    )
+    from worktrial.reports.comparison import shared_cells, tally_of_pair
+    from worktrial.reports.document import Style
+    from worktrial.reports.figures import chance, ranks, span, tokens
+    from worktrial.reports.graded import SCRIPTED, Counted, refuse_past, value_in
+    from worktrial.reports.standings import BASELINES
+    from worktrial.reports.tally import Tally, column_named, numbered, numbered_apart
+    from worktrial.reports.verify import Findings
+    from worktrial.reports.votes import RunVotes
+    from worktrial.results.about import About, Relationship
+    from worktrial.results.columns import VOTES
+    from worktrial.results.documents import Rows, ToolsTable
+    from worktrial.results.json_out import dumped, stated
+    from worktrial.results.outputs import foreign_file
+    from worktrial.results.parts import Part, parts_of
+    from worktrial.results.publishing import Publication
+    from worktrial.results.runs import frame_of
+    from worktrial.results.sources import load_sources, without_skipped
+    from worktrial.stats.arrays import Floats, Ints, central_interval, resampled_counts, unlinked
+    from worktrial.stats.scores import FEW_TASKS, Z_95, Interval, Numbers, bounds_over_tasks
+    from worktrial.stats.stopping import compare_sequentially, in_whole_rounds, precision
+else:
+    __getattr__ = imported_on_use(__name__, __file__)

@@ -1,0 +1,46 @@
+"""Helpers for task formats and checks: finding tasks, their data, and grading."""
+
+from typing import TYPE_CHECKING
+
+from worktrial.core.lazy import imported_on_use
+
+if TYPE_CHECKING:
+    from worktrial.authoring.soundness import CheckOptions, check_tasks
+    from worktrial.core.check import NEVER_RAN, InsidePath, Margin, Shortcut, Words, file_in
+    from worktrial.core.driver import LeftOut, run_solution
+    from worktrial.core.task import (
+        ANSWER_FILE,
+        NO_FILES,
+        Draw,
+        JudgeAccess,
+        TaskContents,
+        ToolServer,
+        Transport,
+        stage_input,
+        stage_shared,
+    )
+    from worktrial.grading.outputs import output_limit, read_reference, tally, why_absent
+    from worktrial.grading.phrases import plain
+    from worktrial.grading.text import first_difference, lines_of, valid_pattern
+    from worktrial.grading.worker import capped_call, capped_verdict
+    from worktrial.tasks.data import Absent, fetch, is_url
+    from worktrial.tasks.discover import (
+        find_tasks,
+        load_all,
+        private_places,
+        repeated_ids,
+        resolve_source,
+    )
+    from worktrial.tasks.format import (
+        REMOTE_REFERENCE,
+        FoundTask,
+        NoReference,
+        NoTasks,
+        Overrides,
+        Search,
+        Source,
+        Translation,
+    )
+    from worktrial.tasks.task_file import LABELS
+else:
+    __getattr__ = imported_on_use(__name__, __file__)
