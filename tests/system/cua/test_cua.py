@@ -20,7 +20,6 @@ from system.cua.rig import SCREEN, linux_python
 
 from worktrial.bridges.desktop_tools import desktop_bridge
 from worktrial.bridges.host import open_bridge_host
-from worktrial.contrib.cua.desktop import attach_to_desktop
 from worktrial.contrib.cua.inside.relay import SEGMENT
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import MachineSpec
@@ -101,7 +100,7 @@ class TestTheDesktop(OnARig):
                 await asyncio.sleep(0.05)
         async with (
             open_bridge_host() as host,
-            attach_to_desktop(probe.sandbox) as desktop,
+            probe.sandbox.machine.own_desktop(probe.sandbox) as desktop,
             connected(host, desktop_bridge(desktop)) as tools,
         ):
             yield Window(probe, tools)
