@@ -8,8 +8,8 @@ import time
 import pytest
 from support import (
     GRADER,
+    ROOT,
     SOLVE,
-    SUPPORT,
     command,
     descendants,
     is_running,
@@ -18,7 +18,7 @@ from support import (
     wait_until,
 )
 
-KILLER = SUPPORT / "kill_at_phase.py"
+KILLER = ROOT / "tests/kill_at_phase.py"  # There, so that it finds `support`.
 
 
 def last_phase(try_folder):
