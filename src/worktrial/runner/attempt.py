@@ -40,6 +40,8 @@ class _Ended(Exception):
 class Attempt:
     def __init__(self, trial: Trial, system: System, folder: TryFolder, services: Services) -> None:
         self._trial = trial
+        # A plugin may give one trial another task than the one that was placed.
+        self._placement = replace(trial.placement, task=trial.task)
         self._system = system
         self._folder = folder
         self._services = services
@@ -110,7 +112,7 @@ class Attempt:
 
     async def _run_control(self) -> None:
         """The same try with `noop`, which leaves no record."""
-        placement, limits = self._trial.placement, self._trial.limits
+        placement, limits = self._placement, self._trial.limits
         left = min((self._act.seconds or 0) + self._act.waited, limits.time)
 
         async def wait(context: TrialContext, step: Step) -> None:
@@ -122,7 +124,7 @@ class Attempt:
                 await drive(placement, limits, sandbox, wait, files, scratch / "stage.log")
 
     async def _spec(self) -> MachineSpec:
-        placement, installer = self._trial.placement, self._services.installer
+        placement, installer = self._placement, self._services.installer
         spec = placement.spec(self._trial.limits)
         if self._system.record.runs_in == "sandbox":
             spec = replace(spec, mounts=await installer.mounts(self._system, placement))
@@ -135,7 +137,7 @@ class Attempt:
         await self._finish(submission=reply)
 
     async def _run_phases(self) -> None:
-        placement, limits, folder = self._trial.placement, self._trial.limits, self._folder
+        placement, limits, folder = self._placement, self._trial.limits, self._folder
         self._begin("provision")
         spec = replace(await self._spec(), keep=self._services.keep)
         async with open_sandbox(placement.backend.provider, spec) as sandbox:
