@@ -34,6 +34,7 @@ from worktrial.store.trial import TryFolder
 MODEL = "claude-sonnet-4-6"  # One with a listed price, so that looking it up is measured too.
 STREAMS, ROUNDS, SAMPLES = 200, 3, 300
 MAX_EXTRA_MS = 5
+HEADERS = {"anthropic-version": "2023-06-01"}  # The scripted server demands it, as Anthropic does.
 
 
 class ByTrial(Script):
@@ -109,7 +110,7 @@ async def first_byte_ms(
 ) -> float:
     began = time.perf_counter()
     url = f"http://127.0.0.1:{port}{request[0]}"
-    async with client.post(url, data=request[1], headers=headers) as reply:
+    async with client.post(url, data=request[1], headers=HEADERS | headers) as reply:
         reply.raise_for_status()
         await reply.content.readany()
         elapsed = time.perf_counter() - began
