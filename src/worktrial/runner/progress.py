@@ -24,7 +24,7 @@ class Progress:
     on_trial_end: Callable[[TrialRecord, TrialState], None] = lambda trial, state: None
     run: Path | None = None  # Set once there is something to resume.
     total: int = 0
-    done: int = 0  # Graded, in this session or an earlier one.
+    done: int = 0  # Graded, by this command or an earlier one.
     missing: int = 0
     running: dict[str, Activity] = field(default_factory=dict)
     budget: Budget = field(default_factory=Budget)
