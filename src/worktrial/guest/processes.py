@@ -22,11 +22,13 @@ _PAGE = os.sysconf("SC_PAGE_SIZE")
 _HAS_PROC = os.path.exists("/proc/self/stat")
 _NICENESS = 5  # Keeps the guest and the gateway responsive while an agent hogs the processors.
 _INODE_COST = 1024  # An empty file takes kernel memory that no file system's size counts.
+_MAX_STOP_SECONDS = 2  # A process that waits for a disk does not stop, and a fork bomb has no end.
 
 
 class Process:
-    def __init__(self, pid: int, parent: int, dead: bool, threads: int, resident: int) -> None:
-        self.pid, self.parent, self.dead = pid, parent, dead
+    def __init__(self, pid: int, parent: int, state: bytes, threads: int, resident: int) -> None:
+        self.pid, self.parent = pid, parent
+        self.dead, self.stopped = state in b"ZX", state in b"Tt"
         self.threads, self.resident = threads, resident
 
 
@@ -39,6 +41,7 @@ class Supervisor:
         self._ending = threading.Lock()
         self._endings = 0
         self._started: dict[int, Child] = {}
+        self._stopped: dict[int, None] = {}  # By `freeze`, in order.
         self.breaches: list[str] = []
         # The agent owns the root folder and may close it, so no later path goes through it.
         self._disks = [os.open(path, os.O_RDONLY) for path in ("/", "/dev/shm") if self._alone]
@@ -54,6 +57,7 @@ class Supervisor:
         return child
 
     def kill_all(self) -> None:
+        self._stopped = {}  # Their ids may soon be others'.
         while True:
             self.signal_all(signal.SIGKILL)
             # A leader that has exited shows as dead while its other threads run on.
@@ -64,7 +68,34 @@ class Supervisor:
             time.sleep(0.002)
 
     def freeze(self, frozen: bool) -> None:
-        self.signal_all(signal.SIGSTOP if frozen else signal.SIGCONT)
+        """Parents stop first and go on last.
+
+        A shell with job control that saw its command stop would go on without the command.
+        """
+        if frozen:
+            self._stop_parents_first()
+            self.signal_all(signal.SIGSTOP)
+        else:
+            stopped, self._stopped = list(self._stopped), {}
+            for pid in reversed(stopped):
+                kill(pid, signal.SIGCONT)
+            self.signal_all(signal.SIGCONT)
+
+    def _stop_parents_first(self) -> None:
+        deadline = time.monotonic() + _MAX_STOP_SECONDS
+        while time.monotonic() < deadline:
+            running = {
+                process.pid: process.parent
+                for process in self._survey()
+                if not (process.dead or process.stopped or _is_anothers(process.pid))
+            }
+            if not running:
+                return
+            for pid, parent in running.items():
+                if parent not in running:
+                    kill(pid, signal.SIGSTOP)
+                    self._stopped[pid] = None
+            time.sleep(0.001)
 
     def watch(self, limits: dict[str, int]) -> None:
         """Sampling needs no privilege, and unlike RLIMIT_AS it suits Node, Java and Go."""
@@ -155,8 +186,7 @@ def _read_processes() -> Iterator[Process]:
         try:
             with open(f"{pid}/stat", "rb", buffering=0) as file:
                 fields = file.read(2048).rpartition(b")")[2].split()
-            dead = fields[0] in b"ZX"
-            yield Process(pid, int(fields[1]), dead, int(fields[17]), int(fields[21]) * _PAGE)
+            yield Process(pid, int(fields[1]), fields[0], int(fields[17]), int(fields[21]) * _PAGE)
         except (OSError, IndexError):
             continue  # It has just ended.
 

@@ -1,7 +1,9 @@
 """What every provider must do, on every system. Each boots two machines for all of it."""
 
+import asyncio
 import os
 import secrets
+import shlex
 
 import pytest
 from support import processes, rigs, wait_until, write
@@ -77,6 +79,21 @@ class TestASandbox(OnARig, ProviderSuite):
         await posix.shell("mkdir out; truncate -s 100M out/sparse")
         with pytest.raises(SubmissionRefused, match="it is 100 MB"):
             await posix.seal(tmp_path / "out")
+
+    async def test_a_shell_with_job_control_does_not_see_its_command_frozen(self, posix):
+        # If it did, it would take the command for suspended, and go on without its output.
+        waits = "echo >> begun; read line < pipe; echo $line"
+        for _ in range(3):
+            waits = f"set -m; bash -c {shlex.quote(waits)}; echo $?"
+        await posix.shell("mkfifo pipe")
+        running = asyncio.create_task(posix.run("bash", "-c", waits))
+        while not await posix.read("begun"):
+            await asyncio.sleep(0.05)
+        for _ in range(50):
+            async with posix.sandbox.frozen():
+                pass
+        await posix.shell("echo received > pipe", timeout=20)
+        assert (await running).stdout.split() == [b"received", b"0", b"0", b"0"]
 
     async def test_reading_or_writing_a_pipe_does_not_wait(self, posix):
         await posix.shell("mkfifo pipe")
