@@ -59,6 +59,7 @@ def _changes(before: PlanRecord, after: PlanRecord) -> Iterator[str]:
 
 def _differences(name: str, old: Record, new: Record, fields: set[str] | None) -> Iterator[str]:
     was, now = (record.model_dump(include=fields, exclude={"digest"}) for record in (old, new))
+    if not (changed := [key for key in was if was[key] != now[key]]):
+        return
     words = _IN_WORDS | ({"seen_digest": seen_in_words(new)} if isinstance(new, TaskRecord) else {})
-    if changed := [words.get(key, key) for key in was if was[key] != now[key]]:
-        yield f"{name}: changed {' and '.join(changed)}"
+    yield f"{name}: changed {' and '.join(words.get(key, key) for key in changed)}"
