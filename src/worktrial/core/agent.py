@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from worktrial.core.records import Feedback, RunsIn
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -43,15 +43,20 @@ VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
+# Far past any real price. Within them, a run's cost fits its records.
+_Dollars = Annotated[float, Field(ge=0, le=10**9)]
+_Factor = Annotated[float, Field(ge=0, le=1000)]
+
+
 class Price(Settings):
     """Dollars per million tokens. Cached tokens cost as other input does, unless given."""
 
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-    cache_read: float | None = Field(None, ge=0)
-    cache_write: float | None = Field(None, ge=0)
-    tiers: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # Times the standard price.
-    fees: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # Dollars for each use.
+    input: _Dollars
+    output: _Dollars
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
+    tiers: dict[str, _Factor] = Field(default_factory=dict)  # Times the standard price.
+    fees: dict[str, _Dollars] = Field(default_factory=dict)  # Dollars for each use.
 
     def record(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)

@@ -88,7 +88,8 @@ def read_yaml(path: Path) -> Document:
 
 def _syntax_problem(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
     mark = error.problem_mark or error.context_mark
-    line = mark.line if mark else 0
+    # YAML counts more characters as line ends than an editor does.
+    line = text.count("\n", 0, mark.index) if mark else 0
     mend = "Check the indentation and the brackets, and quote text that holds ': ' or ' #'."
     if re.match(r" *\t", text.split("\n")[line]):
         mend = "Indent with spaces, not tabs."

@@ -54,7 +54,7 @@ def retry_after(headers: Mapping[str, str], body: bytes = b"") -> float | None:
         with contextlib.suppress(KeyError, ValueError):
             if 0 <= (seconds := float(headers[name]) * unit) < 1e9:
                 return seconds
-    with contextlib.suppress(KeyError, ValueError):
+    with contextlib.suppress(KeyError, ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
     delay = re.search(rb'"retryDelay":\s*"(\d{1,9}(?:\.\d+)?)s"', body)
     return float(delay[1]) if delay else None

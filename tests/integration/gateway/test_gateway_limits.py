@@ -123,7 +123,8 @@ def test_retry_after_in_each_form():
     assert retry_after({"retry-after": "7", "retry-after-ms": "250"}) == 0.25
     assert retry_after({"retry-after": formatdate(time.time() + 100, usegmt=True)}) > 50
     assert retry_after({}, b'{"details": [{"retryDelay": "12.5s"}]}') == 12.5
-    assert [retry_after({"retry-after": junk}) for junk in ("soon", "-1", "nan")] == [None] * 3
+    junk = ("soon", "-1", "nan", f"Wed, {'3' * 40} Oct 2026 07:28:00 +0100")
+    assert [retry_after({"retry-after": each}) for each in junk] == [None] * 4
 
 
 @pytest.mark.parametrize(("status", "requests"), [(400, 1), (401, 1), (500, 5), (429, 8)])

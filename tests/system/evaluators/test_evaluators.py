@@ -99,6 +99,11 @@ def test_a_budget_in_dollars_is_never_passed_even_by_a_dear_system():
     assert "The budget of $20.00 ended early" in " ".join(found["warnings"])
 
 
+def test_a_budget_of_any_size_buys_the_whole_pool():
+    build(FEW, "--budget", 10**400, "--method", "stratified")
+    assert {row["coverage"] for row in replayed(FEW)["systems"]} == {1}
+
+
 def test_a_result_without_a_cost_is_not_free():
     build(TABLE, "--system-usd", 20, "--method", "stratified")
     first = replayed(FEW)["systems"][0]["tasks_used"][0]["task"]

@@ -42,6 +42,10 @@ NOOP = "agents: [noop]\n"
         (TASKS, "'agents' is missing"),
         (TASKS + "agents:\n\t- noop", ":3: not valid YAML"),
         (TASKS + "agents: [noop", "not valid YAML"),
+        *(
+            (TASKS + f"name: a{end * 3}b: [", ":2: not valid YAML")
+            for end in "\u2028\u2029\x85"  # Line ends to YAML, and not to an editor.
+        ),
         ("", "the file is empty"),
         ("- a list", "should be keys with values"),
         ("a: &a [*a]", "holds itself"),
@@ -63,11 +67,15 @@ NOOP = "agents: [noop]\n"
         (TASKS + "agents: ['noop:openai/gpt-5']", "takes no model"),
         (TASKS + "agents: [command]", "the command harness needs one"),
         (TASKS + "agents: [{harness: noop, price: {inpt: 1}}]", "Did you mean 'input'?"),
+        *(
+            (TASKS + f"agents: [{{harness: noop, price: {{input: 1, {part}}}}}]", "less than or")
+            for part in ("output: 1e308", "tiers: {flex: 1e308}", "fees: {web_searches: 1e308}")
+        ),
         (TASKS + "agents: [{harness: noop, env: {A B: c}}]", "should be a variable's name"),
         (TASKS + "agents: [{harness: noop, files: nowhere}]", "there is no folder nowhere"),
         (TASKS + "agents: [{harness: noop, files: tasks/sum/solution}]", "is part of a task"),
     ],
-    ids=range(41),
+    ids=range(47),
 )
 def test_a_bad_experiment(files, text, expected):
     files.task()

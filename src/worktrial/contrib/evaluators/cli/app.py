@@ -372,12 +372,12 @@ def research(
 
 
 def _budgets(tasks: list[int], dollars: list[float]) -> "list[Budget]":
-    from worktrial.contrib.evaluators.stats.design import Budget
+    from worktrial.contrib.evaluators.stats.design import MAX_BUDGET, Budget
 
     if tasks and dollars:
         raise InputError("Give --budget or --system-usd, and not both.")
     in_dollars = [Budget(usd=_dollars("--system-usd", each)) for each in sorted(set(dollars))]
-    return in_dollars or [Budget(tasks=each) for each in sorted(set(tasks))]
+    return in_dollars or [Budget(tasks=min(each, MAX_BUDGET)) for each in sorted(set(tasks))]
 
 
 def _dollars(flag: str, amount: float) -> float:

@@ -18,6 +18,7 @@ from worktrial.plugins.results import Floats, Ints
 
 Method = Literal["adaptive", "subset", "stratified"]
 METHODS: tuple[Method, ...] = get_args(Method)
+MAX_BUDGET = 10**18  # In tasks. Any budget past a pool's size buys the whole pool.
 RANGE_STEPS = 50  # The known range is rounded, so that it gives away no reference score.
 MISFIT = 4  # A subset's errors of shape can all lean one way, so they count for more than luck.
 
@@ -25,7 +26,7 @@ MISFIT = 4  # A subset's errors of shape can all lean one way, so they count for
 class Budget(Settings):
     """For one system. Dollars are counted at each task's mean past cost."""
 
-    tasks: int | None = Field(None, gt=0)
+    tasks: int | None = Field(None, gt=0, le=MAX_BUDGET)
     usd: float | None = Field(None, gt=0)
 
     @model_validator(mode="after")
