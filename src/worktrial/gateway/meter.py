@@ -23,7 +23,9 @@ from worktrial.gateway.wire import Blame, Json, as_object, as_text, objects
 
 MAX_CALLS_AT_ONCE = 16  # More wait their turn. It bounds what one agent can make the runner hold.
 MAX_WAITING = 128
-MAX_UNANSWERED = 2000  # Calls that fail cost nothing, so no other limit would end them.
+MAX_UNANSWERED = 2000  # Most calls that fail cost nothing, so no other limit would end them.
+# In one outage. Some agents ask again without end when a reply ends in error, and each is billed.
+MAX_PAID_FAILURES = 50
 BYTES_PER_TOKEN = 4  # For estimates, where a server never gave its counts.
 # Seconds of silence after which an agent that gave up on a call cannot be blamed for it.
 _SHORT_SILENCE, _LONG_SILENCE = 1.0, 300.0
@@ -100,6 +102,7 @@ class Meter:
         self.closed = False
         self.must_stop = asyncio.Event()
         self.cutoff: Cutoff | None = None
+        self.gave_up_on: Failure | None = None  # The last of too many paid failures.
         self.breakdown: Exception | None = None  # Of the gateway itself, such as a full disk.
         # What became of the latest request.
         self.blame: Blame | None = None
@@ -108,6 +111,7 @@ class Meter:
         # What the service spoiled is paid for, but held to the limits apart from the agent's use.
         self._tokens: Counter[bool] = Counter()
         self._cost_usd = {False: 0.0, True: 0.0}
+        self._paid_failures = 0
         self._silences: dict[int, float] = {}  # Of the calls that the agent left unanswered.
         # Readings of the clock: at the last answer, and from which it has run only on failures.
         self._answered_at = self._had_used = 0.0
@@ -149,6 +153,10 @@ class Meter:
             self.answered_by.add(call.answered_by)
         if call.outcome == "failed" and failure:
             self._after_failure(pending, failure)
+            self._paid_failures += call.usage.tokens > 0
+            if self._paid_failures >= MAX_PAID_FAILURES:
+                self.gave_up_on = failure
+                self.must_stop.set()
         elif call.outcome != "unfinished":
             self._silences.pop(call.number, None)
             self._after_answer(pending)
@@ -161,6 +169,8 @@ class Meter:
         self._answered_at, self._lost_since = self.clock.used, None
         if self.outages:
             self.outages.make_good(request.fingerprint, request.endpoint, answered.began)
+        if not self.outages:
+            self._paid_failures = 0
         for other in self.pending.values():
             if other.began < answered.began and other.is_abandoned():
                 other.made_good |= request.fingerprint.repeats(other.request.fingerprint)
@@ -215,6 +225,9 @@ class Meter:
         if self.blame == "account":
             message = f"{address}: {self.error}. Check {key}, and its account."
             return Fault("model_api", message, lasting=True)
+        if self.gave_up_on:
+            stopped = f"The agent was stopped after {MAX_PAID_FAILURES} such calls"
+            return Fault("model_api", f"{address}: {self.gave_up_on.message}. {stopped}")
         if (failure := self.outages.last) and failure.blame == "setup":
             mend = f"the model's name, {key}, and that base_url ends as the API's does (/v1)"
             message = f"{address}: {failure.message}. Check {mend}."

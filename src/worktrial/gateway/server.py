@@ -68,7 +68,7 @@ class Gateway:
             return refusal(401, "This key belongs to no running trial.")
         if len(meter.in_flight) >= MAX_WAITING:
             return refusal(429, "Too many of this trial's calls are waiting.", retry=True)
-        if meter.started - meter.answered >= MAX_UNANSWERED:
+        if meter.gave_up_on or meter.started - meter.answered >= MAX_UNANSWERED:
             return refusal(400, "Too many of this trial's calls have failed.")
         return await meter.in_flight.start(self._take_turn(request, meter))
 

@@ -14,11 +14,12 @@ from aiohttp import web
 from PIL import Image
 from support.gateway_door import COST, HELLO, PATHS, STREAMED, USAGE, streaming
 from support.model_server import REAL_KEY, error
+from support.service_failures import FAILURES
 
 from worktrial.core.agent import PARENT_HEADER, AgentSettings
 from worktrial.core.records import Usage
 from worktrial.gateway.budget import Budget
-from worktrial.gateway.meter import MAX_WAITING
+from worktrial.gateway.meter import MAX_PAID_FAILURES, MAX_WAITING
 from worktrial.gateway.service import retry_after
 from worktrial.gateway.upstream import resolve_upstream
 
@@ -62,6 +63,32 @@ async def test_a_stream_that_breaks_midway_is_accounted_for(enter, server, api, 
     assert budget.spent_usd == call.cost_usd > 0
     assert door.meter.fault(ran_out_of_time=False).kind == "model_api"
     assert door.steps()[-1].message == "x" * 400
+
+
+@pytest.mark.parametrize("name", ["finish-error", "error-in-choice", "gemini-continuation"])
+async def test_an_agent_that_repeats_a_billed_failure_is_stopped(enter, server, name):
+    api, server.always = FAILURES[name]
+    async with enter() as door:
+        statuses = [(await door.post(*STREAMED[api]))[0] for _ in range(MAX_PAID_FAILURES + 2)]
+    assert statuses == [200] * MAX_PAID_FAILURES + [400] * 2
+    assert (len(door.calls), door.meter.must_stop.is_set()) == (MAX_PAID_FAILURES, True)
+    fault = door.meter.fault(ran_out_of_time=False)
+    assert (fault.kind, fault.lasting) == ("model_api", False)
+    assert "stopped after 50 such calls" in str(fault)
+
+
+@pytest.mark.parametrize(
+    ("name", "length"),
+    [("finish-error", MAX_PAID_FAILURES - 1), ("llama-cache-full", MAX_PAID_FAILURES + 1)],
+    ids=["billed", "free"],
+)
+async def test_outages_that_are_short_or_free_can_be_made_good(enter, server, name, length):
+    api, failure = FAILURES[name]
+    server.mishaps = [*[failure] * length, server.model.handle] * 2
+    async with enter() as door:
+        for _ in range(2 * (length + 1)):
+            await door.post(*STREAMED[api])
+    assert (door.meter.answered, door.meter.fault(ran_out_of_time=False)) == (2, None)
 
 
 async def test_an_error_in_a_stream_that_the_request_caused_is_no_fault(enter, server):
