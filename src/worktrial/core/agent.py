@@ -43,7 +43,7 @@ VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
-# Far past any real price. Within them, a run's cost fits its records.
+# Far past any real price, and low enough that the cost of any real usage fits a record.
 _Dollars = Annotated[float, Field(ge=0, le=10**9)]
 _Factor = Annotated[float, Field(ge=0, le=1000)]
 
