@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from worktrial.core.agent import AgentSettings, Harness, Job, Traits
     from worktrial.core.sandbox import Command, Platform, Sandbox
     from worktrial.core.settings import Settings
+    from worktrial.core.turn import Turn
     from worktrial.reports.api import analyze, compare, load, report
 else:
     __getattr__ = imported_on_use(__name__, __file__)  # So that `--help` stays quick.
@@ -30,6 +31,7 @@ __all__ = [
     "SettingError",
     "Settings",
     "Traits",
+    "Turn",
     "analyze",
     "compare",
     "load",

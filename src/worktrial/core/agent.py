@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer, StringConstraints
 
 from worktrial.core.records import Feedback, RunsIn
 from worktrial.core.sandbox import Command, Platform, Sandbox
@@ -88,6 +88,18 @@ class JudgeSettings(ModelSettings):
     settings: AskSettings = AskSettings()
 
 
+def function_name(function: object) -> str:
+    """As an experiment file names it."""
+    if isinstance(function, str):
+        return function
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}:{getattr(named, '__qualname__', '')}"
+
+
+# The keys that only some harnesses take. `headers` is among them where there is no model.
+OWN_KEYS = ("command", "version", "function", "url", "request", "reply", "usage", "traces")
+
+
 class AgentSettings(ModelSettings):
     harness: str
     name: str | None = Field(None, min_length=1, max_length=200)
@@ -95,6 +107,13 @@ class AgentSettings(ModelSettings):
     side_models: list[str] = Field(default_factory=list)
     allow_features: list[str] = Field(default_factory=list)
     command: ShellText | None = None
+    function: Annotated[str | Callable[..., Any], PlainSerializer(function_name)] | None = None
+    # A service's. Its harness checks what they hold.
+    url: str | None = None
+    request: JsonValue = None
+    reply: str | None = None
+    usage: dict[str, Any] | None = None
+    traces: JsonValue = None
     files: PathText | None = None
     runs_in: RunsIn | None = None
     bridges: list[Literal["shell"]] = Field(default_factory=list)
@@ -141,7 +160,7 @@ class Traits:
     """What planning must know about a harness."""
 
     settings: type[Settings] | None = Settings  # Checks `settings:`. None accepts anything.
-    keys: frozenset[str] = frozenset()  # Which of `command` and `version` it takes.
+    keys: frozenset[str] = frozenset()  # Which of `OWN_KEYS`, `headers` and `proxy` it takes.
     apis: tuple[Api, ...] = ()  # Empty if it uses no model.
     needs_model: bool = False  # Failing without one call is then the harness's fault.
     needs_solution: bool = False

@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from worktrial.core.conditions import Conditions
     from worktrial.core.driver import Driver, Step, TrialContext
     from worktrial.core.errors import Fault, InputError, SettingError
+    from worktrial.core.responder import (
+        AgentCrashed,
+        Reported,
+        Respond,
+        Responder,
+        ResponderContext,
+        TurnContext,
+    )
     from worktrial.core.sandbox import (
         Command,
         Exit,
@@ -37,6 +45,7 @@ if TYPE_CHECKING:
         WeightedCheck,
     )
     from worktrial.core.tree import Tree, digest_of
+    from worktrial.core.turn import Turn
     from worktrial.grading.outputs import BadOutput, output_file, read_output
     from worktrial.reports.analysis import Analysis, Option
     from worktrial.reports.charts import draw_dots, label, name_rows
@@ -56,6 +65,7 @@ else:
 
 __all__ = [
     "PYTHON_ARGUMENTS",
+    "AgentCrashed",
     "AgentSettings",
     "Analysis",
     "BadOutput",
@@ -94,6 +104,10 @@ __all__ = [
     "Provider",
     "Reader",
     "Reading",
+    "Reported",
+    "Respond",
+    "Responder",
+    "ResponderContext",
     "RunContext",
     "Sandbox",
     "SettingError",
@@ -108,6 +122,8 @@ __all__ = [
     "Traits",
     "Tree",
     "TrialContext",
+    "Turn",
+    "TurnContext",
     "Verdict",
     "WeightedCheck",
     "digest_of",
