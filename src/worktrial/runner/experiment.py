@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -55,14 +55,32 @@ class RunOptions:
     keep: bool = False
     plugins: Sequence[str] = ()
     flags: Flags = field(default_factory=dict)  # Those that plugins add.
+    keys: Mapping[str, Any] = field(default_factory=dict)  # Any of the file's, given in Python.
 
 
 def expand_shorthand(agent: object) -> object:
-    """HARNESS[:MODEL]. A model's own name may hold colons."""
+    """HARNESS[:MODEL], python:MODULE:FUNCTION, a service's URL, a2a:URL, or a function itself."""
+    if callable(agent):
+        agent = {"function": agent}
+    if isinstance(agent, Mapping) and (function := agent.get("function")):
+        named = {"name": _name_of_function(function)} if callable(function) else {}
+        return {"harness": "python", **named, **agent}
     if not isinstance(agent, str):
         return agent
-    harness, _, model = agent.partition(":")
-    return {"harness": harness, "model": model or None}
+    harness, _, rest = agent.partition(":")  # A model's own name may hold colons.
+    if harness.lower() in ("http", "https") and rest.startswith("//"):
+        return {"harness": "http", "url": agent}
+    if harness in ("http", "a2a") and rest:
+        return {"harness": harness, "url": rest}
+    if harness == "python" and rest:
+        return {"harness": harness, "function": rest}
+    return {"harness": harness, "model": rest or None}
+
+
+def _name_of_function(function: object) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
 
 
 Agent = Annotated[AgentSettings, BeforeValidator(expand_shorthand)]
@@ -153,6 +171,7 @@ def read_experiment(options: RunOptions) -> Experiment:
         "concurrency": ("-j", options.concurrency),
     }
     given = {key: (flag, value) for key, (flag, value) in given.items() if value is not None}
+    given = {key: (key, value) for key, value in options.keys.items()} | given
     for flag, values in options.flags.items():
         if (key := flag.replace("-", "_")) in machine_keys():
             given[key] = f"--{flag}", values[-1]
@@ -169,12 +188,15 @@ def read_experiment(options: RunOptions) -> Experiment:
             only_agents=foreign.only_agents,
         )
     data = file.data | {key: value for key, (_, value) in given.items()}
-    flags = {key: flag for key, (flag, _) in given.items()}
+    # With no file to tell it from, a key that Python gave is named down to the value at fault.
+    flags = {key: flag for key, (flag, _) in given.items() if file.path or flag != key}
     if options.sandbox:
-        data["sandbox"], is_the_files = chosen_by_flag(file.data.get("sandbox"), options.sandbox)
+        stated = options.keys.get("sandbox", file.data.get("sandbox"))
+        data["sandbox"], is_the_files = chosen_by_flag(stated, options.sandbox)
         if is_the_files:
             del flags["sandbox"]
     document = Document(data, file.path, file.lines, flags)
+    document.refuse_newer_than(FORMAT_VERSION)
     settings = document.validate(experiment_model(), data)
     name = settings.name or (file.path.stem if file.path else _name_of(settings.tasks[0]))
     return Experiment(name, settings, options, document, foreign.positions, foreign.warnings)
@@ -202,7 +224,7 @@ def _translated(file: Document, options: RunOptions, given: Collection[str]) -> 
 def _read_file(options: RunOptions) -> Document:
     path = options.experiment
     if path is None:
-        if not options.tasks or not options.agents:
+        if not (options.keys or (options.tasks and options.agents)):
             raise InputError(
                 "give an experiment file, or both --tasks and --agent. For example:\n"
                 "    worktrial run --tasks builtin:demo --agent oracle"
