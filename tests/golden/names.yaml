@@ -1,4 +1,4 @@
-AgentSettings: [model, base_url, api_key_env, api_key_command, api_key_header, headers, proxy, api, price, script, harness, name, version, side_models, allow_features, command, files, runs_in, bridges, feedback, submissions, settings, env]
+AgentSettings: [model, base_url, api_key_env, api_key_command, api_key_header, headers, proxy, api, price, script, harness, name, version, side_models, allow_features, command, function, url, request, reply, usage, traces, files, runs_in, bridges, feedback, submissions, settings, env]
 Command: [argv, env, stdin, cwd, timeout, max_output, on_stdout]
 Harness: [install, launch]
 InputError: []
@@ -8,6 +8,7 @@ Sandbox: [add_variables, files, forward, frozen, kill_all, machine, platform, ru
 SettingError: []
 Settings: []
 Traits: [settings, keys, apis, needs_model, needs_solution, runs_in, speaks_mcp, turn_limit_exit]
+Turn: [message, messages, session, input, output, tools, model]
 analyze: [analysis, sources, options]
 compare: [sources, a, b, cluster]
 load: [sources, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]

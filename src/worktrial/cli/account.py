@@ -17,6 +17,7 @@ from worktrial.reports.account import Account, LoggedAccount
 from worktrial.reports.figures import format_score
 
 _MAX_LINES = 8
+_MAX_ERROR_LINES = 40  # Room for a traceback.
 _MAX_LETTERS = 300
 _HARNESS_NOTES = re.compile(r"<system-reminder>[^\0]{0,20000}?</system-reminder>")
 
@@ -74,7 +75,9 @@ def print_logged_account(account: LoggedAccount, *, full: bool) -> None:
 
 
 def _spent(tokens: int | None, cost_usd: float | None) -> str:
-    return "not metered" if tokens is None else f"{tokens:,} tokens, {format_usd(cost_usd)}"
+    if tokens is None:
+        return format_usd(cost_usd) if cost_usd else "not metered"
+    return f"{tokens:,} tokens, {format_usd(cost_usd)}"
 
 
 def _score(row: Mapping[str, Any]) -> str:
@@ -114,7 +117,8 @@ def _print_summary(account: Account) -> None:
     last = account.all_tries[-1] if account.all_tries else None
     if last and last.stop:
         after = "" if last.seconds is None else f" after {format_duration(last.seconds)}"
-        status = f", exit status {last.exit_code}" if last.stop == "crashed" else ""
+        has_status = last.stop == "crashed" and last.exit_code is not None
+        status = f", exit status {last.exit_code}" if has_status else ""
         status = ", and broke its sandbox" if last.broke_sandbox else status
         waited = (
             f", not counting {format_duration(last.waited)} of waiting" if last.waited >= 1 else ""
@@ -160,7 +164,7 @@ def _print_checks(checks: Sequence[CheckResult], *, weighed: bool = True) -> Non
 
 def _describe_try(attempt: TryRecord) -> str:
     spend = attempt.spend
-    spent = _spent(spend.tokens if spend.is_metered else None, spend.cost_usd)
+    spent = _spent(spend.known_tokens, spend.cost_usd)
     if fault := attempt.fault:
         return f"{fault.kind} fault in the {fault.phase} phase ({spent}): {fault.message}"
     return f"{attempt.stop} ({spent})" + (f": {attempt.model_error}" if attempt.model_error else "")
@@ -170,9 +174,10 @@ def _print_step(number: int, step: Step, full: bool, indent: str) -> None:
     def block(lead: str, content: str, style: str = "", *, from_end: bool = False) -> None:
         lines = content.strip("\n").split("\n")
         if not full:
-            left_out = [f"[{plural(len(lines) - _MAX_LINES, 'more line')}]"]
-            if len(lines) > _MAX_LINES + 1:
-                kept = lines[-_MAX_LINES:] if from_end else lines[:_MAX_LINES]
+            most = _MAX_ERROR_LINES if content is step.error else _MAX_LINES
+            left_out = [f"[{plural(len(lines) - most, 'more line')}]"]
+            if len(lines) > most + 1:
+                kept = lines[-most:] if from_end else lines[:most]
                 lines = left_out + kept if from_end else kept + left_out
             lines = [shorten(line, 200) for line in lines]
         if content.strip():
@@ -201,4 +206,4 @@ def _print_step(number: int, step: Step, full: bool, indent: str) -> None:
                     style,
                     from_end=seen.is_error,
                 )
-    block("error: ", step.error or "", "red")
+    block("error: ", step.error or "", "red", from_end=True)

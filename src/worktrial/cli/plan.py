@@ -136,6 +136,8 @@ def _facts(system: System) -> dict[str, str | None]:
         "Model": _model(system),
         "Price": _price(system),
         "Command": record.command,
+        "Function": record.function,
+        "URL": record.service and record.service["url"],
         "Files": plural(len(system.files.entries), "file") if system.files else None,
         "Settings": json.dumps(record.settings, ensure_ascii=False) if record.settings else None,
         "Feedback": record.feedback and f"{record.feedback}, {record.submissions} submissions",

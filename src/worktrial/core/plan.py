@@ -49,11 +49,16 @@ class SystemRecord(Record):
     side_models: tuple[str, ...] = ()
     allow_features: tuple[str, ...] = ()
     command: str | None = None
+    function: str | None = None
+    service: dict[str, Any] | None = None  # Its url and the like, with no variable filled in.
     settings: dict[str, Any] = Field(default_factory=dict)
     env: tuple[str, ...] = ()  # Names only: the values may be secret.
     files_digest: str | None = None
     script_digest: str | None = None
     harness_digest: str | None = None  # Of its code, if that is a file of the user's.
+    source_digest: str | None = None  # Of a function's module, and its project's that it imports.
+    measurement: str | None = None  # Which one this is, where the rest cannot tell all changes.
+    is_called: bool = False  # As a function or a service is. It takes questions with no sandbox.
     sees_solution: bool = False
     runs_in: RunsIn = "sandbox"
     confined: bool = True  # False for code of the user's that runs on the host.
@@ -63,8 +68,19 @@ class SystemRecord(Record):
 
     def digest_with(self, env: Mapping[str, str]) -> str:
         """What is not set is left out, so that a key added later does not disown stored trials."""
-        others = {"name", "digest", "env", "sees_solution", "confined"}
+        others = {"name", "digest", "env", "sees_solution", "confined", "is_called", "measurement"}
         return digest_of([self.model_dump(exclude=others, exclude_defaults=True), env])
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it could change with no sign of that here."""
+        return not (self.confined or self.version or self.source_digest)
+
+    def measured_as(self, measurement: str | None) -> Self:
+        if measurement is None:
+            return self
+        digest = digest_of([self.digest, measurement])
+        return self.model_copy(update={"measurement": measurement, "digest": digest})
 
 
 class TrialRecord(Record):

@@ -19,6 +19,7 @@ _USUAL_FEES = {"web_searches": 0.01, "storage_searches": 0.0025, "code_execution
 _US_ONLY = 1.1  # Anthropic's surcharge for keeping inference in the United States.
 _PLAIN = Billing()
 _CALL_NO_MODEL = ("oracle", "noop")
+_USERS_OWN = ("command", "python")
 
 
 class Cost(NamedTuple):
@@ -161,6 +162,6 @@ def may_bypass_gateway(
     harness: str | None, model: str | None, *, isolated: bool, network: str | None
 ) -> bool:
     """A harness that we point at a model uses the gateway. Other code uses what it can reach."""
-    if harness in _CALL_NO_MODEL or (model is not None and harness != "command"):
+    if harness in _CALL_NO_MODEL or (model is not None and harness not in _USERS_OWN):
         return False
     return not isolated or network not in (None, "none")

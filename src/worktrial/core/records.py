@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from worktrial.core.errors import FaultKind
 
 PASS_MARK = 0.999
+SERVICE_API = "service"  # Of a call that a service reported, and that the gateway never saw.
 SHORT_ID = 8  # How much of a trial's id people are shown.
 
 Stop = Literal[
@@ -96,6 +97,9 @@ class Call(Record):
     answered_by: str | None = None  # The model that the reply names.
     asked_for: str | None = None  # The model that the harness named, if it was given another.
     parent: str | None = None  # For a sub-agent's call, the tool call that started it.
+    # A service may report only its cost, or only the sum of its tokens, which is then `input`.
+    lacks_tokens: bool = False
+    lacks_output_tokens: bool = False
 
     @model_validator(mode="after")
     def _has_possible_usage(self) -> Self:
@@ -113,6 +117,16 @@ class Spend(Record):
     scripted: bool = False
     cut_off: Count = 0
     blocked: Count = 0
+    lacks_tokens: bool = False
+    lacks_output_tokens: bool = False
+
+    @property
+    def known_tokens(self) -> int | None:
+        return self.tokens if self.is_metered and not self.lacks_tokens else None
+
+    @property
+    def known_output_tokens(self) -> int | None:
+        return self.output_tokens if self.is_metered and not self.lacks_output_tokens else None
 
     @property
     def is_metered(self) -> bool:
@@ -130,6 +144,8 @@ class Spend(Record):
             scripted=call.scripted,
             cut_off=call.cut_off,
             blocked=call.blocked,
+            lacks_tokens=call.lacks_tokens,
+            lacks_output_tokens=call.lacks_output_tokens,
         )
 
     @classmethod
@@ -146,6 +162,8 @@ class Spend(Record):
             scripted=any(part.scripted for part in parts),
             cut_off=sum(part.cut_off for part in parts),
             blocked=sum(part.blocked for part in parts),
+            lacks_tokens=any(part.lacks_tokens for part in parts),
+            lacks_output_tokens=any(part.lacks_output_tokens for part in parts),
         )
 
 

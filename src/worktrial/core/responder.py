@@ -31,9 +31,8 @@ class Reported:
 @dataclass(frozen=True)
 class TaskTool:
     description: str
-    call: Callable[
-        [dict[str, Any]], Awaitable[tuple[str, bool]]
-    ]  # Its text, and if that is an error.
+    call: Callable[[dict[str, Any]], Awaitable[str]]  # An error is its answer too.
+    schema: dict[str, Any]  # Of its arguments.
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class ResponderContext:
     model: ModelAccess | None  # Without a key: see `TurnContext.accept_key`.
     # Takes the run's keys, and the harness's `secrets`, out of a text.
     mask: Callable[[str], str]
+    notes: Path | None = None  # A file of the run's for what the system uses. See `store.uses`.
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import itertools
 import random
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager
 
 import aiohttp
@@ -54,6 +54,15 @@ class Gateway:
             await cancel_and_wait(*meter.in_flight)
         if meter.breakdown:
             raise meter.breakdown
+
+    @contextlib.contextmanager
+    def alias(self, key: str, meter: Meter) -> Iterator[None]:
+        """For a process that outlives the try, and whose client was made with a key of its own."""
+        self._meters[key] = meter
+        try:
+            yield
+        finally:
+            del self._meters[key]
 
     async def post(self, path: str, request: Json, key: str) -> tuple[int, bytes]:
         """Call the gateway from within the runner. Returns the status and the body."""

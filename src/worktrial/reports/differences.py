@@ -21,6 +21,7 @@ _DIGESTS = {
     "solution_digest": "solution",
     "environment_digest": "environment",
     "files_digest": "files",
+    "source_digest": "source",
     "script_digest": "script",
 }
 _OF_THE_EXPERIMENT = ("repeats", "seed", "retries", "budget_usd", "stop_when", "judge", "columns")
@@ -56,9 +57,9 @@ def differences_of_systems(
     )
     files = a.agent_files.get(one.name, {}), b.agent_files.get(other.name, {})
     found = list(_files(subject, _agents_folder(b, other), *files))
-    skip = {"name", "digest", *(["files_digest"] if found else [])}
+    skip = {"name", "digest", "measurement", *(["files_digest"] if found else [])}
     found += _differing(subject, one.model_dump(exclude=skip), other.model_dump(exclude=skip))
-    if not found and one.digest != other.digest and one.env:
+    if not found and one.digest != other.digest and one.env and not one.measurement:
         item = f"the value of {' or '.join(one.env)}"
         found.append(Difference(subject=subject, item=item, a="one value", b="another"))
     return found

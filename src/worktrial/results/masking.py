@@ -1,9 +1,11 @@
 """Takes keys out of what is about to be published."""
 
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+from urllib.parse import quote
 
 MASK = "[key removed]"
 _SHORTEST = 12  # A shorter value may be any common word.
@@ -25,13 +27,37 @@ _AFTER_A_NAME = re.compile(
 _IN_A_URL = re.compile(r"(://[^\s/:@]{1,100}:)[^\s/@]{1,200}(?=@)")
 
 
+def secrets_in(variables: Mapping[str, str], shortest: int = _SHORTEST) -> set[str]:
+    """The values of those whose names say that they are secret."""
+    values = (v.strip() for name, v in variables.items() if _IS_SECRET_NAME.search(name))
+    return {value for value in values if len(value) >= shortest and value[0] != "/"}
+
+
+class ExactMask:
+    """Takes these values, and nothing else, out of a text."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        forms = {form for s in secrets for form in (s, json.dumps(s)[1:-1], quote(s, safe=""))}
+        self._forms = sorted(forms, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for form in self._forms:
+            text = text.replace(form, MASK)
+        return text
+
+    def within(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.within(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.within, value))
+        return self(value) if isinstance(value, str) else value
+
+
 class Masker:
     """It knows keys by their look, by the names beside them, and from this process's variables."""
 
     def __init__(self, variables: Mapping[str, str] = os.environ) -> None:
-        values = (v.strip() for name, v in variables.items() if _IS_SECRET_NAME.search(name))
-        keys = {value for value in values if len(value) >= _SHORTEST and value[0] != "/"}
-        self._known = sorted(keys, key=len, reverse=True)
+        self._known = sorted(secrets_in(variables), key=len, reverse=True)
         self.count = 0
 
     def masked(self, value: Any, name: str = "") -> Any:

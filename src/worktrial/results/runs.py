@@ -46,7 +46,7 @@ class RunTrial:
         return Detail(
             instruction=last.prompt.read_text(errors="replace") if last.prompt.exists() else None,
             checks=state.grade.checks if state.grade else (),
-            usage=usage if state.spend.is_metered else None,
+            usage=None if state.spend.known_output_tokens is None else usage,
             trajectory=last.trajectory(),
             folder=last.path,
             deliverables=last.submission.path if state.sealed else None,
@@ -149,7 +149,9 @@ def _one_of(values: Iterable[str | None]) -> str | None:
 def _harness_version(system: SystemRecord, own: str | None) -> str | None:
     if system.harness_digest:
         return f"{system.version or ''} sha256:{system.harness_digest[:12]}".strip()
-    if system.version:
+    if system.source_digest:
+        return f"{system.version or ''} sha256:{system.source_digest[:12]}".strip()
+    if system.version or system.service:
         return system.version
     if system.command:
         return f"sha256:{digest_of([system.command, system.files_digest])[:12]}"

@@ -1,22 +1,27 @@
 """The agent's phase of a try: start it, stop it at its limits, and say why it stopped."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
 
 from worktrial.agents.simple import DirectModel
-from worktrial.core.agent import Job
+from worktrial.core.agent import Harness, Job
 from worktrial.core.clock import Clock
 from worktrial.core.driver import Step, TrialContext
 from worktrial.core.errors import Fault
 from worktrial.core.records import Stop
-from worktrial.core.sandbox import Command, Exit, FileError, Sandbox
+from worktrial.core.responder import TaskTool
+from worktrial.core.sandbox import Command, Exit, FileError, Sandbox, SubmissionRefused
 from worktrial.core.text import last_lines
 from worktrial.core.units import duration_in_words
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.runner.agent_setup import AgentSetup, merged
+from worktrial.runner.calling import Calling, write_reply
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.runner.submissions import SubmitHandler, explain_protocol
@@ -39,6 +44,7 @@ class Act:
     waited: float = 0.0
     submit_handler: SubmitHandler | None = None
     meter: Meter | None = None
+    refusal: SubmissionRefused | None = None  # Of what an agent that is called has left.
     _clock: Clock = field(default_factory=Clock)
     _out_of_time: bool = False
 
@@ -81,10 +87,61 @@ class Act:
         self.seconds = round((self.seconds or 0) + self._clock.used, 3)
         self.waited = round(self.waited + self._clock.waited, 3)
 
+    @cached_property
+    def calling(self) -> Calling:
+        meter = self._open_meter()
+        return Calling(self.trial, self.system, self.folder, self.services, meter, self._clock)
+
+    async def call(
+        self, message: str, workspace: Path, time: float, tools: Mapping[str, TaskTool]
+    ) -> str:
+        """Give a function or a service one turn, and return its reply."""
+        calling, gateway = self.calling, self.services.gateway
+        self._clock.restart()
+        self._out_of_time = False
+        async with gateway.admit(self.meter) if gateway and self.meter else nullcontext():
+            answering = asyncio.create_task(calling.take_turn(message, workspace, tools))
+            due = asyncio.create_task(self._until_due(time))
+            try:
+                await asyncio.wait([answering, due], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                self._count_time()
+                due.cancel()
+                if answering.cancel():
+                    await asyncio.wait([answering])
+        # As it was stopped, the harness may have found that the time was not the agent's.
+        stop: Stop = "time_limit" if self._out_of_time else "crashed"
+        stop, reply = (stop, "") if answering.cancelled() else answering.result()
+        cutoff = self.meter.cutoff if self.meter else None
+        if self.stop in (None, "finished") or cutoff:
+            self.stop = "cancelled" if cutoff == "budget" else cutoff or stop
+        return reply
+
+    async def _call_beside(self, context: TrialContext, step: Step) -> None:
+        time, sandbox = self.trial.limits.time * step.share, context.sandbox
+        setup = AgentSetup(
+            *(self.trial, self.system, self.folder, self.services, sandbox, context.cwd, time),
+            is_first_step=self.stop is None,
+        )
+        try:
+            async with setup.tool_servers() as servers, self.calling.beside(context) as workspace:
+                tools = await self.calling.tools_of(servers)
+                reply = await self.call(step.instruction, workspace, time, tools)
+                write_reply(reply, workspace / "output")
+        except SubmissionRefused as refusal:
+            self.refusal = refusal
+        except FileError as error:
+            if not self.has_started:
+                raise Fault("sandbox", str(error)) from None
+            self.refusal = SubmissionRefused(f"it does not fit the sandbox ({error})")
+
     async def run(self, context: TrialContext, step: Step) -> None:
         """Once for each step."""
         if self.meter and self.meter.cutoff:
             return  # It has nothing left to work with.
+        if self.system.record.is_called:
+            await self._call_beside(context, step)
+            return
         try:
             ended = await self._equip_and_run(context, step)
         except FileError as error:
@@ -120,8 +177,7 @@ class Act:
                 solution = step.solution if record.sees_solution else None
                 prompt = self._write_prompt(step, time)
                 job = Job(prompt, context.cwd, kit.model, solution, kit.bridges)
-                assert not isinstance(self.system.harness, DirectModel)
-                command = await self.system.harness.launch(job, kit.home)
+                command = await cast(Harness, self.system.harness).launch(job, kit.home)
                 env = merged(kit.home.platform, {**command.env, **self.system.env}, kit.env)
                 if handler:
                     handler.home = kit.home

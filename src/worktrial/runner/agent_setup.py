@@ -79,6 +79,21 @@ class AgentSetup:
                 await self._connect_bridges(kit, wanted, submit, stack)
             yield kit
 
+    @contextlib.asynccontextmanager
+    async def tool_servers(self) -> AsyncIterator[list["BridgeServer"]]:
+        """For an agent that is called, whose calls the runner passes on with no server between."""
+        wanted = self.system.bridges_for(self.trial.task)
+        async with contextlib.AsyncExitStack() as stack:
+            servers = []
+            if "task" in wanted and self.system.harness.traits.speaks_mcp:
+                servers += [server for _, server in await self._relay_task_servers(stack)]
+            if "shell" in wanted:
+                from worktrial.bridges.shell import shell_bridge
+
+                shell = shell_bridge(self.sandbox, self.cwd, self.system.env)
+                servers.append(await stack.enter_async_context(shell))
+            yield servers
+
     async def _address(self, place: Sandbox, port: int) -> str:
         """Of one of the runner's servers, as seen from `place`."""
         return f"http://127.0.0.1:{await place.forward(port) if place is self.sandbox else port}"

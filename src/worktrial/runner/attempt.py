@@ -1,7 +1,8 @@
-"""One try of a trial: provision, stage, act, seal. A model that is only asked needs no sandbox."""
+"""One try of a trial: provision, stage, act, seal. A question may need no sandbox."""
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 from worktrial.core.driver import Step, TrialContext
 from worktrial.core.errors import Fault, as_fault
@@ -20,6 +21,7 @@ from worktrial.core.task import ANSWER_FILE
 from worktrial.core.text import shorten
 from worktrial.gateway.requested import requested_in
 from worktrial.runner.act import Act
+from worktrial.runner.calling import is_empty
 from worktrial.runner.control import idle, is_repeated
 from worktrial.runner.drive import drive, seal, sealed_as
 from worktrial.runner.plan import Trial
@@ -66,6 +68,8 @@ class Attempt:
         try:
             if self._system.asks_directly:
                 await self._ask()
+            elif not self._system.needs_sandbox(self._trial.task):
+                await self._call()
             else:
                 with as_fault("sandbox"):
                     await self._run_phases()
@@ -136,6 +140,22 @@ class Attempt:
             reply = await self._act.ask()
         await self._finish(submission=reply)
 
+    async def _call(self) -> None:
+        act, task = self._act, self._trial.task
+        assert task.question is not None
+        self._begin("act")
+        with act.calling.workspace() as workspace, as_fault("harness"):
+            reply = await act.call(task.question, workspace, self._trial.limits.time, {})
+            if fault := act.fault():
+                raise fault
+            if act.stop == "cancelled":
+                await self._finish()
+            elif is_empty(workspace / "output"):
+                await self._finish(submission=reply)
+            else:
+                collect = partial(act.calling.collect, workspace, reply)
+                await self._finish(submission=await seal(collect, self._folder.submission))
+
     async def _run_phases(self) -> None:
         placement, limits, folder = self._placement, self._trial.limits, self._folder
         self._begin("provision")
@@ -150,6 +170,9 @@ class Attempt:
                 )
             except _Ended as ended:
                 sealed = ended.submission
+            if sealed and self._system.record.is_called:
+                left_out = sealed.left_out | self._act.calling.left_out
+                sealed = sealed.model_copy(update={"left_out": left_out})
             await self._finish(submission=sealed)
 
     async def _work(self, context: TrialContext, step: Step) -> None:
@@ -161,6 +184,8 @@ class Attempt:
             self._begin("seal")
         sealed = await self._closing_submission()
         if not (sealed or fault or is_cancelled):
+            if self._act.refusal:
+                raise self._act.refusal
             return
         if step.collect:
             await context.sandbox.kill_all()
@@ -196,7 +221,7 @@ class Attempt:
     async def _finish(
         self, submission: SealedSubmission | str | None = None, fault: FaultRecord | None = None
     ) -> None:
-        """A submission that is text is a model's reply."""
+        """A submission that is text is the reply to a question."""
         if not self._recorded:  # A sandbox may still fail while it shuts down.
             self._recorded = True
             await asyncio.to_thread(self._write_record, submission, fault)

@@ -12,9 +12,12 @@ _IN_WORDS = {
     "solution_digest": "solution",
     "files_digest": "files",
     "script_digest": "script",
+    "source_digest": "source",
+    "service": "url, headers, request or reply",
     "harness_digest": "harness's code",
     "environment_digest": "image, network, needs or provider",
 }
+_DERIVED = {"digest", "measurement"}
 _TASK_FIELDS = {"seen_digest", "solution_digest", "limits", "seed", "environment_digest"}
 
 
@@ -26,7 +29,11 @@ def seen_in_words(task: TaskRecord) -> str:
 def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str]) -> str | None:
     if before is None:
         return None
-    lost = ({trial.id for trial in before.trials} - {trial.id for trial in after.trials}) & stored
+    # Where a system is only measured again, that has been said.
+    same = [each.model_dump(exclude=_DERIVED) for each in after.systems if each.measurement]
+    again = {each.name for each in before.systems if each.model_dump(exclude=_DERIVED) in same}
+    had = {trial.id for trial in before.trials if trial.system not in again}
+    lost = (had - {trial.id for trial in after.trials}) & stored
     if not lost:
         return None
     why = (
@@ -58,7 +65,7 @@ def _changes(before: PlanRecord, after: PlanRecord) -> Iterator[str]:
 
 
 def _differences(name: str, old: Record, new: Record, fields: set[str] | None) -> Iterator[str]:
-    was, now = (record.model_dump(include=fields, exclude={"digest"}) for record in (old, new))
+    was, now = (record.model_dump(include=fields, exclude=_DERIVED) for record in (old, new))
     if not (changed := [key for key in was if was[key] != now[key]]):
         return
     words = _IN_WORDS | ({"seen_digest": seen_in_words(new)} if isinstance(new, TaskRecord) else {})

@@ -6,7 +6,9 @@ import os
 import secrets
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import cast
 
+from worktrial.core.agent import Harness
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.once import Once
 from worktrial.core.places import scratch_folder
@@ -58,9 +60,10 @@ class Installer:
                 (backend, image and image.digest),
                 lambda: _probe(backend.provider, MachineSpec(image=image)),
             )
+        harness = cast(Harness, system.harness)
         with blaming_plugins():
             installed = await self._once(
-                (system.name, platform), lambda: system.harness.install(self._notify, platform)
+                (system.name, platform), lambda: harness.install(self._notify, platform)
             )
         return {**installed, **await self._once((system.name,), lambda: self._own_files(system))}
 

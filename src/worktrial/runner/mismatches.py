@@ -68,6 +68,8 @@ def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
     unsolved = _ids(task for task in plan.tasks if task.solution is None)
     no_questions = _ids(task for task in plan.tasks if task.question is None)
     live = _ids(task for task in plan.tasks if task.environment.is_live)
+    on_machines = _ids(task for task in plan.tasks if task.environment.graded_on != "any")
+    on_desktops = _ids(task for task in plan.tasks if "desktop" in task.environment.needs)
     for system in plan.systems:
         if system.record.feedback and live:
             yield (
@@ -79,6 +81,16 @@ def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
                 f"{unsolved}: has no solution/solve.sh for {system.name} to run. "
                 "Add one, or choose other tasks with --only-task."
             )
+        if system.record.is_called and on_desktops:
+            yield (
+                f"{on_desktops}: needs a desktop, which {system.name} cannot see. "
+                "Choose other tasks with --only-task."
+            )
+        if system.record.is_called and on_machines and "shell" not in system.record.bridges:
+            mend = "Choose other tasks with --only-task."
+            if system.harness.traits.speaks_mcp:
+                mend = "Give it the tools for that, with `bridges: [shell]`."
+            yield f"{on_machines}: is done on a machine, which {system.name} cannot work. {mend}"
         if system.asks_directly and no_questions:
             yield (
                 f"{no_questions}: is no question, and {system.name} has no tools to work with. "

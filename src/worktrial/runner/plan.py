@@ -21,6 +21,7 @@ from worktrial.core.settings import Limits
 from worktrial.core.task import Task
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.judge import Judge, judged_by
+from worktrial.runner.measurements import measured
 from worktrial.runner.mismatches import mismatches
 from worktrial.runner.placement import Backends, Placement
 from worktrial.runner.recipe import recipe_of
@@ -211,6 +212,9 @@ async def plan_experiment(
     with problems.gathering():
         run = RunFolder(experiment.out)
     problems.raise_if_any()
+    names = {system.name for system in chosen_systems}
+    systems = measured(systems, names, run, experiment.base_of("agents"), notify)
+    chosen_systems = [system for system in systems if system.name in names]
     private |= {path for task in tasks for path in task.private_paths}
     backends = Backends(document, settings, replace(context, private=list(private)))
     ids = [task.id for task in found]

@@ -139,6 +139,10 @@ def _beyond_a_sandbox(
         name = default_name(agent)
         if agent.runs_in == "host" and agent.command:
             yield f"{name} runs `{agent.command}` on this machine"
+        if agent.function:
+            yield f"{name} runs {agent.function} on this machine"
+        if agent.url:
+            yield f"{name} sends the tasks, and any variables that it names, to {agent.url}"
         if is_outside(agent.files):
             yield f"{name} is given the folder {agent.files}"
         if agent.allow_features:
@@ -152,7 +156,7 @@ def _beyond_a_sandbox(
             yield f"it reads {model.script}"
         if model.api_key_command:
             yield f"it runs `{model.api_key_command}` on this machine"
-        if model.headers or model.proxy:
+        if model.model and (model.headers or model.proxy):
             yield f"it sends headers or uses a proxy for {model.model}, with your variables"
         if model.base_url or model.api_key_env:
             key = f"${model.api_key_env}" if model.api_key_env else "your key"

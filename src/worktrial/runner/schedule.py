@@ -115,13 +115,13 @@ class Scheduler:
             self.services.progress.on_notice(
                 f"Trying {trial.task.id} again for {system.name} ({fault.kind} fault: {fault})"
             )
-            if fault.kind == "model_api":
+            if fault.kind in ("model_api", "service"):
                 await asyncio.sleep(2 ** (tried - 1))
         return None
 
     def _must_halt(self, system: System) -> bool:
         budget = self.services.progress.budget
-        if budget.is_spent and system.upstream is not None:
+        if budget.is_spent and system.may_spend:
             self.halted = self.halted or (
                 f"the budget of {format_usd(budget.limit_usd)} is spent. "
                 "Raise budget_usd and run again to go on."

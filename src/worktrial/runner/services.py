@@ -1,15 +1,21 @@
 """What the trials of a run share: sandboxes, the gateway, and each system's installed files."""
 
 import contextlib
+import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, cast
 
+from worktrial.core.agent import ModelAccess
 from worktrial.core.errors import Fault, InputError
+from worktrial.core.places import scratch_folder
+from worktrial.core.responder import Respond, Responder, ResponderContext
 from worktrial.core.sandbox import HasPreflight, Kept, MachineSpec, Sandbox
-from worktrial.gateway.access import NoCredentials
+from worktrial.gateway.access import SHORTEST_KEY, NoCredentials
 from worktrial.gateway.script import Script
 from worktrial.gateway.upstream import Upstream
+from worktrial.results.masking import ExactMask, secrets_in
 from worktrial.runner.installer import Installer
 from worktrial.runner.judge import Judge
 from worktrial.runner.placement import Backend, Placement
@@ -43,6 +49,10 @@ class Services:
     bridge_host: "BridgeHost | None" = None
     extra_bridges: dict[str, ExtraBridge] = field(default_factory=dict)
     upstreams: dict[str, Upstream] = field(default_factory=dict)
+    responders: dict[str, Respond] = field(default_factory=dict)
+    workspaces: Path | None = None  # Where agents that are called have their folders.
+    mask: ExactMask = field(default_factory=ExactMask)  # For all that is kept of their words.
+    mask_reply: ExactMask = field(default_factory=ExactMask)  # For what is graded.
     keep: bool = False
     kept: dict[str, Kept] = field(default_factory=dict)  # Of each trial's latest try, until graded.
 
@@ -69,8 +79,8 @@ class Needs:
 
     @property
     def backends(self) -> list[Backend]:
-        """Questions are graded in no sandbox, and a model that is asked directly works in none."""
-        working = [t for t in self.to_run if t.system and not t.system.asks_directly]
+        """Questions are graded in no sandbox, and only an agent that is launched works in one."""
+        working = [t for t in self.to_run if t.system and t.system.needs_sandbox(t.task)]
         graded = [t for t in (*working, *self.to_grade) if t.task.question is None]
         used = [t.placement.backend for t in working] + [t.placement.grader for t in graded]
         return list(dict.fromkeys(used))
@@ -128,18 +138,20 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
     to_run = needs.to_run
     async with contextlib.AsyncExitStack() as stack:
         services = Services(Installer(progress.on_notice, stack), progress, retries)
-        if any(trial.system and trial.system.bridges_for(trial.task) for trial in to_run):
+        if any(t.system and t.system.is_launched and t.system.bridges_for(t.task) for t in to_run):
             from worktrial.bridges.host import open_bridge_host
 
             services.bridge_host = await stack.enter_async_context(open_bridge_host())
         # One trial for each system in each sandbox. Other images are built as their turn comes.
         for trial in {(t.record.system, t.placement.backend): t for t in reversed(to_run)}.values():
-            if trial.system and not trial.system.asks_directly:
+            if trial.system and trial.system.is_launched:
                 await services.installer.prepare(trial.system, trial.placement)
         for system in _systems_of(to_run):
             if system.upstream is not None:
                 upstream = await _connect(system.upstream, system.script, services, stack)
                 services.upstreams[system.name] = upstream
+        if called := [system for system in _systems_of(to_run) if system.record.is_called]:
+            await _open_responders(called, services, stack)
         upstreams = list(services.upstreams.values())
         if judge := needs.judge:
             upstreams.append(await _connect(judge.upstream, judge.script, services, stack))
@@ -151,6 +163,25 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
                 "unpriced. Give it a `price` in the experiment to see it."
             )
         yield services
+
+
+async def _open_responders(
+    systems: Sequence[System], services: Services, stack: contextlib.AsyncExitStack
+) -> None:
+    services.workspaces = stack.enter_context(scratch_folder())
+    given = {secret for system in systems for secret in system.secrets if len(secret) > 3}
+    services.mask = ExactMask(given | secrets_in(os.environ))
+    # A variable may hold a common word, such as a region's name, that is also a right answer.
+    keys = {s for s in given if len(s) >= 20} | given & secrets_in(os.environ, SHORTEST_KEY)
+    services.mask_reply = ExactMask(keys | secrets_in(os.environ))
+    for system in systems:
+        model = None
+        if (upstream := system.upstream) and services.gateway:
+            url = f"http://127.0.0.1:{services.gateway.port}"
+            model = ModelAccess(upstream.model, upstream.apis, url, "")
+        context = ResponderContext(services.progress.on_notice, model, services.mask, system.notes)
+        opening = cast(Responder, system.harness).open(context)
+        services.responders[system.name] = await stack.enter_async_context(opening)
 
 
 async def _sign_in(upstream: Upstream) -> None:

@@ -7,12 +7,21 @@ from collections.abc import Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from worktrial.agents.function.harness import PythonFunction
 from worktrial.agents.simple import DirectModel
 from worktrial.core import registry
-from worktrial.core.agent import API_IN_WORDS, AgentSettings, Harness, Traits
+from worktrial.core.agent import (
+    API_IN_WORDS,
+    OWN_KEYS,
+    AgentSettings,
+    Harness,
+    Traits,
+    function_name,
+)
 from worktrial.core.errors import Problems, SettingError
 from worktrial.core.plan import SystemRecord
 from worktrial.core.plugin_file import blaming_plugins
+from worktrial.core.responder import Responder
 from worktrial.core.task import Task
 from worktrial.core.tree import Tree, digest_of
 from worktrial.files.yamlfile import Place
@@ -31,9 +40,10 @@ from worktrial.runner.experiment import Experiment
 DEFAULT_SUBMISSIONS = 10
 _IN_IDENTITY = {
     *("harness", "model", "api", "side_models", "allow_features"),
-    *("command", "settings", "bridges"),
+    *("command", "function", "settings", "bridges"),
 }
-_RECORDED_OR_SHOWN = {"command", "settings", "env", "headers", "api_key_command"}
+_OF_A_SERVICE = {"url", "headers", "request", "reply"}
+_RECORDED_OR_SHOWN = {"command", "settings", "env", "api_key_command", *_OF_A_SERVICE}
 _MODEL_KEYS = (*ACCESS_KEYS, "api", "side_models", "allow_features", "price", "script")
 
 
@@ -41,11 +51,13 @@ _MODEL_KEYS = (*ACCESS_KEYS, "api", "side_models", "allow_features", "price", "s
 class System:
     record: SystemRecord
     place: Place  # In the experiment, for messages.
-    harness: Harness | DirectModel
+    harness: Harness | DirectModel | Responder
     env: dict[str, str]
     upstream: Upstream | None
     script: Script | None
     files: Tree | None
+    secrets: frozenset[str] = frozenset()  # Which an agent that is called could come to repeat.
+    notes: Path | None = None
 
     @property
     def name(self) -> str:
@@ -55,9 +67,21 @@ class System:
     def asks_directly(self) -> bool:
         return isinstance(self.harness, DirectModel)
 
+    @property
+    def is_launched(self) -> bool:
+        return not (self.asks_directly or self.record.is_called)
+
+    @property
+    def may_spend(self) -> bool:
+        """In a way that the run's budget counts."""
+        return self.upstream is not None or self.record.service is not None
+
+    def needs_sandbox(self, task: Task) -> bool:
+        return self.is_launched or task.question is None
+
     def bridges_for(self, task: Task) -> set[str]:
         wanted = {
-            "shell": self.record.runs_in == "host",
+            "shell": self.record.runs_in == "host" and self.is_launched,
             "desktop": "desktop" in task.environment.needs,
             "task": task.environment.tool_servers,  # The MCP servers that it brings.
             "submit": self.record.feedback,
@@ -96,7 +120,11 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     if traits.settings is not None:
         experiment.document.validate(traits.settings, agent.settings, (*place, "settings"))
     with blaming_plugins():
-        harness: Harness | DirectModel = harness_class(agent)
+        harness: Harness | DirectModel | Responder = harness_class(agent)
+    is_called = hasattr(harness, "open") and not hasattr(harness, "launch")
+    if is_called and _protocol(agent, experiment):
+        raise SettingError("feedback", f"the {agent.harness} harness takes no feedback.")
+    source = harness.locate(base) if isinstance(harness, PythonFunction) else None
     if isinstance(harness, DirectModel) and _protocol(agent, experiment):
         raise SettingError("feedback", "the model harness answers once, and takes no feedback.")
     upstream = _upstream(agent, traits)
@@ -115,6 +143,8 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
         "version": getattr(harness, "version", None),
         "base_url": upstream.base_url if upstream else None,
         "harness_digest": registry.file_digest("harness", agent.harness),
+        "source_digest": source.digest if source else None,
+        "service": agent.url and agent.model_dump(include=_OF_A_SERVICE, exclude_defaults=True),
         "files_digest": files.digest if files else None,
         "script_digest": digest_of(script.model_dump(exclude_defaults=True)) if script else None,
     }
@@ -124,17 +154,20 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
         digest="",
         env=tuple(agent.env),
         sees_solution=traits.needs_solution,
-        confined=not (agent.command and "runs_in" in facts),
+        is_called=is_called,
+        confined=not (is_called or (agent.command and "runs_in" in facts)),
         **facts,
     )
     record = record.model_copy(update={"digest": record.digest_with(agent.env)})
-    return System(record, place, harness, agent.env, upstream, script, files)
+    secrets = frozenset(keys).union(getattr(harness, "secrets", ()))
+    return System(record, place, harness, agent.env, upstream, script, files, secrets)
 
 
 def default_name(agent: AgentSettings) -> str:
     if agent.name:
         return agent.name
-    name = f"{agent.harness}:{agent.model}" if agent.model else agent.harness
+    own = function_name(agent.function) if agent.function else agent.harness
+    name = f"{own}:{agent.model}" if agent.model else own
     return f"{name}+feedback={agent.feedback}" if agent.feedback else name
 
 
@@ -153,13 +186,11 @@ def _runs_on_host(agent: AgentSettings, traits: Traits) -> bool:
 
 
 def _refuse_unused_keys(agent: AgentSettings, traits: Traits) -> None:
-    for key in (
-        {"command", "version", "model"} - traits.keys - ({"model"} if traits.apis else set())
-    ):
-        if getattr(agent, key) is not None:
+    for key in (*OWN_KEYS, *([] if traits.apis else ["model"])):
+        if key not in traits.keys and getattr(agent, key) is not None:
             raise SettingError(key, f"the {agent.harness} harness takes no {key}. Delete it.")
     for key in _MODEL_KEYS:
-        if agent.model is None and getattr(agent, key):
+        if agent.model is None and key not in traits.keys and getattr(agent, key):
             raise SettingError(key, "means nothing without a `model`. Add one, or delete this.")
     if agent.bridges and not traits.speaks_mcp:
         raise SettingError("bridges", f"{agent.harness} has no MCP, so cannot use one. Delete it.")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.core.plan import SystemRecord
-from worktrial.core.records import Call, now
+from worktrial.core.records import SERVICE_API, Call, now
 from worktrial.core.text import shorten
 from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
 from worktrial.core.units import KB
@@ -45,8 +45,21 @@ class ToolLog:
 
 
 def write_trajectory(folder: TryFolder, system: SystemRecord, calls: list[Call]) -> None:
-    steps = steps_from_traffic(folder.traffic, calls)
+    steps = steps_from_traffic(folder.traffic, [call for call in calls if call.api != SERVICE_API])
+    if system.is_called:
+        steps = _steps_of_called(folder, steps)
     folder.write_trajectory(Trajectory(steps=steps or _steps_without_model(folder, system)))
+
+
+def _steps_of_called(folder: TryFolder, steps: list[Step]) -> list[Step]:
+    """Its model's steps, or else those that it told of itself, and then how it ended."""
+    if not folder.prompt.exists():
+        return steps
+    steps = steps or [Step(source="user", message=folder.prompt.read_text(errors="replace"))]
+    *told, last = [*steps, *folder.tool_steps()]
+    is_only_words = last.source == "agent" and not (last.tool_calls or last.error or last.usage)
+    said = next((step.message for step in reversed(told) if step.source == "agent"), None)
+    return told if is_only_words and said == last.message else [*told, last]
 
 
 def _steps_without_model(folder: TryFolder, system: SystemRecord) -> list[Step]:

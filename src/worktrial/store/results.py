@@ -7,11 +7,13 @@ from typing import Literal
 
 from worktrial.core.conditions import HOST_NETWORK
 from worktrial.core.errors import FaultKind
-from worktrial.core.plan import PlanRecord, TrialRecord
+from worktrial.core.plan import QUESTIONS, PlanRecord, TrialRecord
 from worktrial.core.records import PASS_MARK, Feedback, MachineRecord, Record, Spend, Stop
 from worktrial.core.revisions import is_outdated
+from worktrial.core.tree import digest_of
 from worktrial.store.run import RunFolder, early_stops, skipped_by
 from worktrial.store.trial import TrialFolder, TrialState
+from worktrial.store.uses import Uses
 
 Status = Literal["graded", "fault", "pending", "skipped"]
 
@@ -90,7 +92,7 @@ def results_of(
         judging = folder.judging() if plan.judge else Spend()
         checks = state.grade.checks if state.grade and score is not None else ()
         machine = (last and last.machine) or MachineRecord()
-        counted = state.tries and state.spend.is_metered
+        is_direct = system.harness == "model" or (system.is_called and task.format == QUESTIONS)
         isolated = task.isolated and system.confined
         yield TrialResult(
             trial=trial.id,
@@ -106,7 +108,7 @@ def results_of(
             fault=fault.kind if fault else None,
             fault_message=fault.message if fault else None,
             tries=state.tries,
-            tokens=state.spend.tokens if counted else None,
+            tokens=state.spend.known_tokens if state.tries else None,
             cost_usd=state.spend.cost_usd if state.tries else None,
             estimated=state.spend.estimated or judging.estimated,
             seconds=last.seconds if last else None,
@@ -120,7 +122,7 @@ def results_of(
             serious_failures=sum(check.serious and check.score != 1 for check in checks),
             saw_canary=state.grade is not None and state.grade.saw_canary,
             deterministic=all(check.deterministic for check in checks),
-            output_tokens=state.spend.output_tokens if counted else None,
+            output_tokens=state.spend.known_output_tokens if state.tries else None,
             judge_cost_usd=judging.cost_usd,
             date=last.ended.date().isoformat() if last else None,
             limits=task.limits.identity(),
@@ -132,7 +134,7 @@ def results_of(
             answered_by=" + ".join(last.answered_by) if last and last.answered_by else None,
             system_digest=system.digest,
             scripted=state.spend.scripted or judging.scripted or system.script_digest is not None,
-            sandbox="none" if system.harness == "model" else task.sandbox,
+            sandbox="none" if is_direct else task.sandbox,
             isolated=isolated,
             reset=machine.reset,
             image=task.image,
@@ -156,8 +158,8 @@ def _submissions(folder: TrialFolder, grading_digest: str) -> list[SubmissionRes
         result = SubmissionResult(
             number=record.number,
             score=grade.score if grade else None,
-            tokens=record.spend.tokens if record.spend.is_metered else None,
-            output_tokens=record.spend.output_tokens if record.spend.is_metered else None,
+            tokens=record.spend.known_tokens,
+            output_tokens=record.spend.known_output_tokens,
             cost_usd=record.spend.cost_usd,
             seconds=record.seconds,
         )
@@ -184,10 +186,30 @@ def load_trials(sources: Sequence[Path]) -> list[StoredTrial]:
             known = trials.get((run_id, row.trial))
             if known is None or known.result.score is None:
                 trials[run_id, row.trial] = StoredTrial(run, plan, record, row)
+    if len(sources) > 1:
+        _tell_functions_apart(trials)
     digests: dict[str, set[str]] = {}
     for trial in trials.values():
         digests.setdefault(trial.result.system, set()).add(trial.result.system_digest)
     return [_set_apart(t) if len(digests[t.result.system]) > 1 else t for t in trials.values()]
+
+
+def _tell_functions_apart(trials: dict[tuple[str, str], StoredTrial]) -> None:
+    """One source is another system in a run where a file or a package that it used differed."""
+    uses = {
+        (path, digest): sorted(Uses.of(path, digest).all(), key=str)
+        for path, digest in {(t.run.path, t.result.system_digest) for t in trials.values()}
+    }
+    seen: dict[tuple[str, str], set[str | None]] = {}
+    for (_, digest), own in uses.items():
+        for name, fingerprint in own:
+            seen.setdefault((digest, name), set()).add(fingerprint)
+    differing = {digest for (digest, _), fingerprints in seen.items() if len(fingerprints) > 1}
+    digests = {key: digest_of([key[1], own]) for key, own in uses.items() if key[1] in differing}
+    for key, trial in trials.items():
+        if apart := digests.get((trial.run.path, trial.result.system_digest)):
+            result = trial.result.model_copy(update={"system_digest": apart})
+            trials[key] = replace(trial, result=result)
 
 
 def _set_apart(trial: StoredTrial) -> StoredTrial:

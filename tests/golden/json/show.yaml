@@ -11,7 +11,7 @@ all_grades:
   number: 1
   saw_canary: false
   score: 0.75
-  spend: {blocked: 0, calls: 0, cost_usd: 0.0, cut_off: 0, estimated: false, output_tokens: 0, scripted: false, tokens: 0}
+  spend: {blocked: 0, calls: 0, cost_usd: 0.0, cut_off: 0, estimated: false, lacks_output_tokens: false, lacks_tokens: false, output_tokens: 0, scripted: false, tokens: 0}
   submission_digest: b02208ca3031bcaa27a421186ba05e170f431393a1f5a8a41b1827fafafd66af
   worktrial: 0.1.0
 all_tries:
@@ -26,7 +26,7 @@ all_tries:
   price: null
   requested: null
   seconds: 0.139
-  spend: {blocked: 0, calls: 1, cost_usd: 0.000252, cut_off: 0, estimated: false, output_tokens: 13, scripted: true, tokens: 32}
+  spend: {blocked: 0, calls: 1, cost_usd: 0.000252, cut_off: 0, estimated: false, lacks_output_tokens: false, lacks_tokens: false, output_tokens: 13, scripted: true, tokens: 32}
   stop: finished
   submission:
     digest: b02208ca3031bcaa27a421186ba05e170f431393a1f5a8a41b1827fafafd66af
@@ -61,7 +61,7 @@ grade:
   number: 1
   saw_canary: false
   score: 0.75
-  spend: {blocked: 0, calls: 0, cost_usd: 0.0, cut_off: 0, estimated: false, output_tokens: 0, scripted: false, tokens: 0}
+  spend: {blocked: 0, calls: 0, cost_usd: 0.0, cut_off: 0, estimated: false, lacks_output_tokens: false, lacks_tokens: false, output_tokens: 0, scripted: false, tokens: 0}
   submission_digest: b02208ca3031bcaa27a421186ba05e170f431393a1f5a8a41b1827fafafd66af
   worktrial: 0.1.0
 harness: command

@@ -169,7 +169,7 @@ class Candidate:
         if self._unfinished:
             return self._unfinished.popleft()
         self._catching_up &= self.in_flight > 0
-        is_spent = self.budget.is_spent and self.system.upstream is not None
+        is_spent = self.budget.is_spent and self.system.may_spend
         if self._catching_up or self.halted or is_spent or self.in_flight >= self._max_in_flight:
             return None
         while asked := self._session.ask():

@@ -1,0 +1,1 @@
+"""The `python` harness: a function of the user's as the agent."""
