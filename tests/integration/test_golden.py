@@ -217,5 +217,6 @@ def test_the_digests_of_systems(project):
         | ({} if harness == "builtin" else {"version": "9.9.9"})
         for harness in (*models, "builtin", "codex", "mini-swe-agent", "opencode")
     ]
-    agents += ["oracle", command("true", feedback="oracle", env={"A": "b"}, runs_in="host")]
+    on_host = command("true", feedback="oracle", env={"A": "b"}, runs_in="host", version="1")
+    agents += ["oracle", on_host]
     is_golden("identities/systems.yaml", dumped(identities(project, *agents, sandbox="docker")))

@@ -137,7 +137,7 @@ def _facts(system: System) -> dict[str, str | None]:
         "Price": _price(system),
         "Command": record.command,
         "Function": record.function,
-        "URL": record.service and record.service["url"],
+        "URL": record.service["url"] if record.service else None,
         "Files": plural(len(system.files.entries), "file") if system.files else None,
         "Settings": json.dumps(record.settings, ensure_ascii=False) if record.settings else None,
         "Feedback": record.feedback and f"{record.feedback}, {record.submissions} submissions",
