@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from worktrial.cli.commands import machine, results, running, sharing, tasks, viewing
+from worktrial.cli.commands import gating, machine, results, running, sharing, tasks, viewing
 from worktrial.cli.commands.analyze import analysis_commands
 from worktrial.cli.flags import with_plugin_flags
 from worktrial.cli.statuses import BAD_INPUT
@@ -39,7 +39,7 @@ def build_app(words: frozenset[str] | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     analyses = analysis_commands(words) if words is None or "analyze" in words else typer.Typer()
-    for group in (running.app, results.app, viewing.app, sharing.app):
+    for group in (running.app, gating.app, results.app, viewing.app, sharing.app):
         app.add_typer(group)
     app.add_typer(analyses, name="analyze", help="Analyze results.", no_args_is_help=True)
     app.add_typer(tasks.app, name="task", help="Write, list and check tasks.", no_args_is_help=True)

@@ -11,16 +11,21 @@ from typing import Any, TypeVar
 import polars as pl
 from typer import Exit
 
+from worktrial.cli.gating import read_side
+from worktrial.cli.plan import plan_as_json, print_plan, warn
 from worktrial.cli.progress import showing_progress
 from worktrial.cli.results import print_leaderboard
-from worktrial.cli.statuses import BELOW_THRESHOLD, INTERRUPTED, MISSING
-from worktrial.cli.terminal import print_json, say
+from worktrial.cli.statuses import BELOW_THRESHOLD, INTERRUPTED, MISSING, OF_GATE
+from worktrial.cli.terminal import print_document, print_json, say
 from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown
+from worktrial.reports.gate import GateOptions, GateReport, gate_document
 from worktrial.reports.leaderboard import report_of
 from worktrial.results.runs import frame_of
+from worktrial.runner.experiment import RunOptions
+from worktrial.runner.gating import checked_gate, run_gated
 from worktrial.runner.progress import Progress
-from worktrial.runner.run import Outcome
+from worktrial.runner.run import Outcome, preview_experiment, run_experiment
 
 Done = TypeVar("Done")
 
@@ -33,6 +38,37 @@ def drive(
 ) -> int:
     """Returns the exit status."""
     return _conclude(attend(work), as_json, fail_under)
+
+
+def run_and_conclude(
+    options: RunOptions,
+    baseline: Sequence[Path],
+    gate: GateOptions,
+    fail_under: float | None,
+    *,
+    as_json: bool,
+) -> int:
+    if not baseline and gate == GateOptions():
+        return drive(lambda p: run_experiment(options, p), as_json=as_json, fail_under=fail_under)
+    earlier = read_side(baseline) if baseline else None  # Before the run can change it.
+    gated = attend(lambda progress: run_gated(options, progress, earlier, gate))
+    status = _conclude(gated.outcome, as_json, fail_under, gated.report)
+    return max(status, MISSING * gated.refused_to_save)
+
+
+def preview(
+    options: RunOptions, baseline: Sequence[Path], gate: GateOptions, *, as_json: bool
+) -> None:
+    found, obstacles = asyncio.run(preview_experiment(options))
+    warnings = [*found.plan.experiment.warnings, *found.plan.cautions, *found.notices()]
+    if baseline or gate != GateOptions():
+        earlier = read_side(baseline) if baseline else None
+        checked_gate(found.plan, earlier, gate, Progress(warnings.append))
+    if as_json:
+        print_json(plan_as_json(found) | {"obstacles": obstacles})
+    else:
+        print_plan(found)
+    warn(warnings, obstacles)
 
 
 def attend(
@@ -62,20 +98,24 @@ def attend(
         raise Exit(MISSING) from None
 
 
-def _conclude(outcome: Outcome, as_json: bool, fail_under: float | None) -> int:
+def _conclude(
+    outcome: Outcome, as_json: bool, fail_under: float | None, gate: GateReport | None = None
+) -> int:
     if outcome.halted:
         say(f"Stopped early: {outcome.halted}", "yellow", stderr=True)
     trials = frame_of(outcome.results)
     _say_what_next(outcome.run, trials)
     board = report_of(trials)
     if as_json:
-        print_json(
-            {"run": str(outcome.run), **board.model_dump(mode="json"), "early_stops": outcome.stops}
-        )
+        whole = {"run": str(outcome.run), **board.model_dump(mode="json")}
+        print_json(whole | {"early_stops": outcome.stops} | ({"gate": gate} if gate else {}))
     else:
         print_leaderboard(board)
         for stop in outcome.stops:
             say(stop.in_words())
+        if gate:
+            say("")
+            print_document(gate_document(gate))
     # The mean of scores that all equal the threshold may round to just below it.
     below = [s for s in board.systems if fail_under and s.score_bounds[0] < fail_under - 1e-12]
     for standing in below:
@@ -87,7 +127,8 @@ def _conclude(outcome: Outcome, as_json: bool, fail_under: float | None) -> int:
         )
     if below:
         return BELOW_THRESHOLD
-    return MISSING if any(standing.missing for standing in board.systems) else 0
+    status = MISSING if any(standing.missing for standing in board.systems) else 0
+    return max(status, OF_GATE[gate.outcome]) if gate else status
 
 
 def _say_what_next(folder: Path, trials: pl.DataFrame) -> None:

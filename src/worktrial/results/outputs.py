@@ -15,6 +15,7 @@ from worktrial.core.text import shown
 from worktrial.store.files import write_whole
 
 CHART_MAKER = "worktrial, with Matplotlib"
+GATE_MARK = "<!-- worktrial gate -->"
 _MAX_START = 4000
 _COLUMNS = r"(\w+,)*task,(\w+,)*system,(\w+,)*repeat,(\w+,)*score,(passed|status)\b"
 _MADE = r"Made on \S+ by worktrial [^\n]*"
@@ -26,6 +27,9 @@ _KINDS = {
     "card.md": ("# Evaluation Card: ", rf"\n{_MADE}\s*\Z"),
     "card.json": (r'\{\s*"format": "worktrial-card"', ""),
     "trajectory": (r'\{\s*"schema_version": "ATIF-', r'\n  "system": .*\n  "repeat": '),
+    "gate.md": (GATE_MARK, ""),
+    "gate.xml": (r'<\?xml[^>]*>\s*<testsuites name="worktrial gate"', ""),
+    "baseline": (r'.?\{\s*"format":\s*"worktrial-baseline"', ""),
     "chart": (rf"(<\?xml|.PNG).*?(<dc:title>|Software\x00){CHART_MAKER}", ""),
 }
 

@@ -1,7 +1,7 @@
 """Turns any sources, run folders, logs and tables alike, into one data frame."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -17,6 +17,7 @@ from worktrial.core.pricing import may_bypass_gateway
 from worktrial.core.records import PASS_MARK
 from worktrial.core.text import shown
 from worktrial.core.units import plural
+from worktrial.results.baseline import is_baseline, read_baseline
 from worktrial.results.columns import TASK, TRIALS, VOTES
 from worktrial.results.logs.finding import LogFinder
 from worktrial.results.logs.headlines import HeadlineCheck, caveats_of, checked, with_totals
@@ -54,6 +55,7 @@ class Loaded:
     from_logs: Sequence[Origin] = ()
     logged: Sequence[tuple[Log, str]] = ()  # For each row from a log, that log and its identity.
     headlines: Sequence[HeadlineCheck] = ()
+    paths: Sequence[Path] = ()  # From which it was read.
 
     @cached_property
     def from_runs(self) -> list[RunTrial]:
@@ -121,7 +123,7 @@ def load_sources(
             "--column system=."
         )
     if votes := [file for file in files if file.is_votes]:
-        if found.trials or found.logs or len(votes) < len(files):
+        if found.trials or found.logs or found.baselines or len(votes) < len(files):
             raise InputError(f"{votes[0].file}: holds votes, which cannot be mixed with trials.")
         frame = _joined([file.votes() for file in files], VOTES)
         name = _benchmark_named(frame["benchmark"].unique().to_list(), reading)
@@ -145,6 +147,7 @@ def load_sources(
         if recorded and (both := recorded & set(frames[-1]["system"].unique())):
             kind = "log" if logged else "run"
             notices.append(f"In both a {kind} and a table, and pooled: {first_few(sorted(both))}.")
+    frames += _kept_apart(found.baselines, frames)
     loaded = Loaded(
         _joined(frames, TRIALS),
         [notice for file in files for notice in file.notices] + notices + caveats_of(headlines),
@@ -152,11 +155,23 @@ def load_sources(
         [log.origin for log in together.logs],
         [(log, trial.identity) for log in together.logs for trial in log.trials],
         headlines,
+        [each for each in sources if isinstance(each, Path)],
     )
     if reading.benchmark is None:
         return loaded
     names = [*loaded.frame["benchmark"].unique(), *(log.origin.benchmark for log in found.logs)]
     return _of_one_benchmark(loaded, _benchmark_named(names, reading))
+
+
+def _kept_apart(
+    baselines: dict[Path, pl.DataFrame], others: Sequence[pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """A baseline is an earlier form of a system, so it is never pooled with one of its name."""
+    taken = {system for frame in others for system in frame["system"].unique()}
+    for path, frame in baselines.items():
+        names = {s: f"{s}#{shown(path)}" if s in taken else s for s in frame["system"].unique()}
+        taken |= names.keys()
+        yield frame.with_columns(pl.col("system").replace(names))
 
 
 def _notices_of(logs: Sequence[Log], reading: Reading) -> list[str]:
@@ -175,6 +190,7 @@ class _Opened:
     trials: list[RunTrial]
     logs: list[Log]
     tables: list[TableFile]
+    baselines: dict[Path, pl.DataFrame]
     notices: list[str]
 
 
@@ -184,13 +200,16 @@ def _opened(
     paths = {os.path.realpath(each): each for each in sources if isinstance(each, Path)}.values()
     problems, finder = Problems(), LogFinder(reading)
     runs, logs, tables, trials = [], [], [], []
+    baselines = {}
     for path in paths:
         with problems.gathering():
             if not path.exists():
                 raise InputError(f"{shown(path)}: not found. Give a run folder, a log or a table.")
-            if finder.takes(path):
+            if is_baseline(path):
+                baselines[path] = read_baseline(path)
+            elif finder.takes(path):
                 continue
-            if not path.is_dir():
+            elif not path.is_dir():
                 tables.append(TableFile(path, reading, more_numbers))
             elif is_run_folder(path) or any(path.glob(f"*/{RUN_MARKER}")):
                 runs.append(path)
@@ -207,10 +226,10 @@ def _opened(
         trials = [RunTrial(stored) for stored in load_trials(runs)]
     problems.raise_if_any()
     tables += [TableFile(f, reading, more_numbers) for f in sources if isinstance(f, pl.DataFrame)]
-    if not (trials or logs or tables):
+    if not (trials or logs or tables or baselines):
         raise InputError(f"{first_few(list(map(shown, paths)))}: holds no results yet.")
     stops = [f"{shown(p)}: {stop.in_words()}" for p in runs for stop in early_stops(RunFolder(p))]
-    return _Opened(trials, logs, tables, finder.notices + stops)
+    return _Opened(trials, logs, tables, baselines, finder.notices + stops)
 
 
 def without_skipped(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:

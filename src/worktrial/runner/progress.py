@@ -34,6 +34,7 @@ class Progress:
 
     def begin(self, total: int, done: int) -> None:
         self.total, self.done, self._began = total, done, time.monotonic()
+        self._ended_here = 0
 
     def end_trial(self, trial: TrialRecord, state: TrialState) -> None:
         self._ended_here += 1

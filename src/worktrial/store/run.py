@@ -116,8 +116,8 @@ class RunFolder:
         numbers = numbered(self.path / "plans", "plan", ".json")
         return read_record(self._plan_path(numbers[-1]), PlanRecord) if numbers else None
 
-    def all_plans(self) -> Iterator[PlanRecord]:
-        for number in numbered(self.path / "plans", "plan", ".json"):
+    def all_plans(self, *, latest_first: bool = False) -> Iterator[PlanRecord]:
+        for number in sorted(numbered(self.path / "plans", "plan", ".json"), reverse=latest_first):
             if plan := read_record(self._plan_path(number), PlanRecord):
                 yield plan
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from worktrial.cli.commands import gating
 from worktrial.cli.commands.options import AsJson, Concurrency, PluginFiles, Run, TaskData
 from worktrial.core.errors import InputError
 from worktrial.core.flag import NO_FLAGS, Flags
@@ -56,6 +57,21 @@ def run(
             help="Exit 3 if a score, with missing trials as 0, is below X.",
         ),
     ] = None,
+    baseline: gating.Baseline = None,
+    margin: gating.Margin = None,
+    require: gating.Require = None,
+    cost_margin: gating.CostMargin = None,
+    time_margin: gating.TimeMargin = None,
+    serious_margin: gating.SeriousMargin = None,
+    until_settled: Annotated[
+        bool, Option("--until-settled", help="Add repeats while the gate is undecided.")
+    ] = False,
+    max_repeats: Annotated[
+        int | None, Option(metavar="N", help="The cap of --until-settled (4 x repeats, or 8).")
+    ] = None,
+    markdown: gating.Markdown = None,
+    junit: gating.Junit = None,
+    save_baseline: gating.SaveBaseline = None,
     budget_usd: Annotated[
         float | None, Option(metavar="X", help="Dollars that the whole run may spend.")
     ] = None,
@@ -84,13 +100,9 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run agents on tasks and grade them. The same command resumes."""
-    import asyncio
-
-    from worktrial.cli.plan import plan_as_json, print_plan, warn
-    from worktrial.cli.running import drive
-    from worktrial.cli.terminal import print_json
+    from worktrial.cli.running import preview, run_and_conclude
+    from worktrial.reports.gate.options import DEFAULT_MARGIN, GateOptions
     from worktrial.runner.experiment import RunOptions
-    from worktrial.runner.run import preview_experiment, run_experiment
 
     options = RunOptions(
         experiment=experiment,
@@ -112,17 +124,22 @@ def run(
         executor=executor,
         keep=keep,
     )
-    if not dry_run:
-        raise Exit(
-            drive(lambda p: run_experiment(options, p), as_json=as_json, fail_under=fail_under)
-        )
-    preview, obstacles = asyncio.run(preview_experiment(options))
-    if as_json:
-        print_json(plan_as_json(preview) | {"obstacles": obstacles})
+    gate = GateOptions(
+        margin=DEFAULT_MARGIN if margin is None else margin,
+        require=require,
+        cost_margin=cost_margin,
+        time_margin=time_margin,
+        serious_margin=serious_margin,
+        markdown=markdown,
+        junit=junit,
+        save_baseline=save_baseline,
+        until_settled=until_settled,
+        max_repeats=max_repeats,
+    )
+    if dry_run:
+        preview(options, baseline or [], gate, as_json=as_json)
     else:
-        print_plan(preview)
-    warnings = [*preview.plan.experiment.warnings, *preview.plan.cautions, *preview.notices()]
-    warn(warnings, obstacles)
+        raise Exit(run_and_conclude(options, baseline or [], gate, fail_under, as_json=as_json))
 
 
 @app.command()

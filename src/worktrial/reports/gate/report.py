@@ -4,8 +4,8 @@ from typing import Literal
 
 from worktrial.core.records import Record
 from worktrial.reports.gate.options import Measure
+from worktrial.stats.gate import Verdict
 
-Verdict = Literal["not_worse", "worse", "undecided"]
 # `incomplete` is undecided with trials missing, which may hide a fall. It is no pass.
 Outcome = Literal["passed", "failed", "incomplete"]
 
@@ -39,7 +39,7 @@ class MeasureChange(Record):
     baseline: float | None
     current: float | None
     difference: float | None
-    interval: tuple[float | None, float | None]
+    interval: tuple[float, float | None]
     margin: float
     verdict: Verdict
     outcome: Outcome
