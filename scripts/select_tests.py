@@ -15,7 +15,7 @@ ALL = "all"
 ALWAYS = "engine/real_model"
 
 PROVIDERS = {"cua", "docker", "qemu", "ray", "ssh"}
-HARNESSES = {"agent_clis", "builtin_agent"}
+HARNESSES = {"agent_clis", "builtin_agent", "services"}
 FORMATS = {"ale", "harbor", "questions"}
 CHECKS = {"hidden_tests", "questions"}
 READERS = {"ale", "eee", "harbor", "helm", "inspect", "lm_eval", "promptfoo", "terminal_bench"}

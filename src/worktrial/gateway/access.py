@@ -155,7 +155,7 @@ def headers_of(model: ModelSettings) -> tuple[dict[str, str], set[str]]:
                 f"{name} looks secret, and the experiment is recorded with the results. "
                 'Put its value in a variable, and write "${NAME}".',
             )
-        headers[name.lower()] = filled = _filled("headers", value)
+        headers[name.lower()] = filled = with_variables("headers", value)
         if not (filled.isascii() and filled.isprintable()):
             raise SettingError("headers", f"{name} holds a character that no header may have.")
         values = (os.environ[variable].strip() for variable in _VARIABLE.findall(value))
@@ -173,7 +173,7 @@ def proxy_for(url: str, given: str | None) -> Proxy | None:
                 "is recorded with the results, so put its password in a variable, and write "
                 "${NAME} in its place.",
             )
-        address, origin = _filled("proxy", given), ""
+        address, origin = with_variables("proxy", given), ""
     elif (
         target.hostname in ("127.0.0.1", "localhost", "::1")
         or urllib.request.proxy_bypass(target.netloc)
@@ -190,7 +190,7 @@ def proxy_for(url: str, given: str | None) -> Proxy | None:
     return Proxy(f"{scheme}://{place}", unquote(user), unquote(password))
 
 
-def _filled(key: str, text: str) -> str:
+def with_variables(key: str, text: str) -> str:
     for name in _VARIABLE.findall(text):
         if not os.environ.get(name, "").strip():
             raise SettingError(key, f"${name} is not set. Set it: export {name}=...")

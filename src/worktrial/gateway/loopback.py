@@ -1,4 +1,4 @@
-"""Serves one handler on a free port of the host's loopback."""
+"""Serves one handler, by default on a free port of the host's loopback."""
 
 import contextlib
 import logging
@@ -18,7 +18,7 @@ _QUIET.addHandler(logging.NullHandler())
 
 
 @contextlib.asynccontextmanager
-async def serve(handler: Handler) -> AsyncIterator[int]:
+async def serve(handler: Handler, host: str = "127.0.0.1", port: int = 0) -> AsyncIterator[int]:
     """Yields the port."""
     application = web.Application(client_max_size=MAX_REQUEST)
     application.router.add_route("*", "/{path:.*}", handler)
@@ -27,7 +27,7 @@ async def serve(handler: Handler) -> AsyncIterator[int]:
     )
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+        await web.TCPSite(runner, host, port, backlog=1024).start()
         yield runner.addresses[0][1]
     finally:
         await runner.cleanup()

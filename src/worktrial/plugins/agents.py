@@ -1,4 +1,4 @@
-"""Helpers for harnesses: installing packages, and the bridges that offer tools."""
+"""Helpers for harnesses: the bridges that offer tools, and what it takes to reach a server."""
 
 from typing import TYPE_CHECKING
 
@@ -16,5 +16,9 @@ if TYPE_CHECKING:
         VariableName,
         is_openais_own,
     )
+    from worktrial.core.clock import Clock
+    from worktrial.gateway.access import SHORTEST_KEY, headers_of, proxy_for, with_variables
+    from worktrial.gateway.loopback import serve
+    from worktrial.gateway.service import MAX_WAIT, retry_after
 else:
     __getattr__ = imported_on_use(__name__, __file__)
