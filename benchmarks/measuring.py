@@ -1,6 +1,9 @@
 """Times one command of ours or of a peer's, from its start to its exit."""
 
+import fcntl
 import os
+import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -34,6 +37,16 @@ def measure(argv: Sequence[str | Path], folder: Path, env: Mapping[str, str]) ->
         if status:
             sys.exit(f"{list(map(str, argv))} failed:\n{out.read()[-2000:]}{err.read()[-2000:]}")
         return Measured(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, out.read())
+
+
+def go_offline() -> None:
+    """Start this script again in a network namespace that has only loopback."""
+    if not os.environ.get("WORKTRIAL_OFFLINE"):
+        argv = ["unshare", "--map-root-user", "--net", sys.executable, *sys.argv]
+        os.execvpe(argv[0], argv, os.environ | {"WORKTRIAL_OFFLINE": "1"})
+    set_flags, up = 0x8914, 0x1
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
 def write(folder: Path, files: Mapping[str, str]) -> None:

@@ -9,17 +9,13 @@ home and environment, and is timed from its start to its exit.
 
 import argparse
 import asyncio
-import fcntl
 import json
-import os
 import re
-import socket
-import struct
 import sys
 import tempfile
 from pathlib import Path
 
-from measuring import WORKTRIAL, measure
+from measuring import WORKTRIAL, go_offline, measure
 
 from worktrial.gateway.loopback import serve
 from worktrial.gateway.script import Script, Turn
@@ -82,21 +78,12 @@ async def compare(inspect: str, count: int, folder: Path) -> bool:
     return agree and time_ratio <= 1 / 3 and memory_ratio <= 1
 
 
-def raise_loopback() -> None:
-    set_flags, up = 0x8914, 0x1
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inspect", type=Path, help="the path of Inspect's command")
     parser.add_argument("--questions", type=int, default=10_000)
     arguments = parser.parse_args()
-    if not os.environ.get("WORKTRIAL_OFFLINE"):
-        argv = ["unshare", "--map-root-user", "--net", sys.executable, *sys.argv]
-        os.execvpe(argv[0], argv, os.environ | {"WORKTRIAL_OFFLINE": "1"})
-    raise_loopback()
+    go_offline()
     with tempfile.TemporaryDirectory() as folder:
         work = compare(str(arguments.inspect.absolute()), arguments.questions, Path(folder))
         sys.exit(0 if asyncio.run(work) else 1)
