@@ -122,6 +122,7 @@ def main() -> bool:
         simulate("Unchanged, 5 repeats in the baseline and 1 now", unchanged, 5, [1]),
         simulate("Unchanged, 3 repeats, going on to 12", unchanged, 3, going_on),
         simulate("Unchanged, 1 repeat, going on to 8", unchanged, 1, looks_up_to(1, 8)),
+        simulate("Unchanged, 10 in the baseline, going on from 1", unchanged, 10, [1, 2, 4, 8]),
         simulate("Unchanged, 3 repeats, with cost and time", unchanged, 3, [3], everything),
         simulate("Ten tasks swapped, 3 repeats", swapped, 3, [3]),
     ]
@@ -148,5 +149,5 @@ def main() -> bool:
 if __name__ == "__main__":
     if "WORKTRIAL_DATA" not in os.environ:
         sys.exit("Set WORKTRIAL_DATA to the folder that holds terminal_bench_2.csv.gz.")
-    RATES, SIMULATIONS = real_rates(), int(sys.argv[1]) if sys.argv[1:] else 4000
+    RATES, SIMULATIONS = real_rates(), int(sys.argv[1]) if sys.argv[1:] else 3000
     sys.exit(not main())

@@ -89,7 +89,7 @@ def checked_gate(
     if earlier := _before_this_run(plan, record, baseline):
         progress.on_notice(
             f"The latest results in {shown(plan.run.path)} are unfinished or this run's own, so "
-            "the baseline is the last whole run before them."
+            "the baseline is the last finished run before them."
         )
         baseline = earlier
     paired(_planned(record, {s.name for s in plan.systems}), trials_of(baseline, "baseline"), gate)
@@ -112,19 +112,24 @@ def _planned(record: PlanRecord, systems: Container[str]) -> pl.DataFrame:
 def _before_this_run(plan: Plan, record: PlanRecord, baseline: Loaded) -> Loaded | None:
     """If the baseline is the run's own folder, a resumed or repeated run must not meet itself."""
     own = [t.result for t in baseline.from_runs if t.stored.run.path == plan.run.path]
+    digests = {system.digest for system in record.systems}
     if len(own) < baseline.frame.height:
         return None
-    is_new = bool({trial.id for trial in record.trials} - {result.trial for result in own})
-    if is_new and all(result.score is not None for result in own):
+    if {result.system_digest for result in own} != digests and _was_measured(baseline):
         return None
-    digests = {system.digest for system in record.systems}
     for earlier in plan.run.all_plans(latest_first=True):
         if {system.digest for system in earlier.systems} != digests:
             (run := RunFolder(plan.run.path)).use_prices_of(earlier)
             loaded = _results(run, earlier, {system.name for system in earlier.systems})
-            if not loaded.frame["score"].null_count():
+            if _was_measured(loaded):
                 return loaded
     return None
+
+
+def _was_measured(results: Loaded) -> bool:
+    """It was not interrupted, and faults took less than half of it."""
+    frame = results.frame
+    return "pending" not in frame["status"] and 2 * frame["score"].count() > frame.height
 
 
 def _results(run: RunFolder, plan: PlanRecord, systems: Container[str]) -> Loaded:

@@ -4,6 +4,7 @@ Only the noise of the trials counts, since the tasks are not a sample. A change 
 below 0 is worse. Each end of an interval is wrong at most `risk` of the time.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -121,15 +122,13 @@ def _variance(current: Sample, baseline: Sample, centre: float) -> float:
     The second also counts real differences between tasks as noise, so it errs on the wide side.
     """
     spread = (current.means - baseline.means - centre) ** 2
-    within = np.zeros(len(spread))
+    within, saved = np.zeros((2, len(spread)))
     for side, other in ((current, baseline), (baseline, current)):
-        # Only a forecast uses the guess for a single trial.
+        # A single trial's variance is a guess, which only a forecast comes to use.
         guess = np.where(other.counts > 1, other.variances, spread / 2)
-        within += np.where(side.counts > 1, side.variances, guess) / side.sizes
-    saved = sum(
-        np.where(side.counts > 1, side.variances, spread / 2) * (1 / side.counts - 1 / side.sizes)
-        for side in (current, baseline)
-    )
+        variances = np.where(side.counts > 1, side.variances, guess)
+        within += variances / side.sizes
+        saved += variances * (1 / side.counts - 1 / side.sizes)
     trust = _trust_in_repeats(current, baseline)
     return float(trust @ within + max((1 - trust) @ (spread - saved), 0)) / len(spread) ** 2
 
@@ -212,13 +211,16 @@ def repeats_to_settle(
     It supposes that the difference and the noise stay as they seem. None is more than 50.
     """
 
-    def settles(more: int, of_baseline: int) -> bool:
-        sides = replace(current, more=more), replace(baseline, more=of_baseline)
-        return verdict_of(estimator(*sides, risk), margin) != "undecided"
+    def fewest(*, of_both: bool) -> int | None:
+        def settles(more: int) -> bool:
+            sides = replace(current, more=more), replace(baseline, more=more * of_both)
+            return verdict_of(estimator(*sides, risk), margin) != "undecided"
 
-    if alone := next((more for more in _MORE_REPEATS if settles(more, 0)), None):
-        return alone, None
-    return None, next((more for more in _MORE_REPEATS if settles(more, more)), None)
+        place = bisect_left(_MORE_REPEATS, True, key=settles)
+        return _MORE_REPEATS[place] if place < len(_MORE_REPEATS) else None
+
+    alone = fewest(of_both=False)
+    return alone, None if alone else fewest(of_both=True)
 
 
 def looks_up_to(first: int, cap: int) -> list[int]:

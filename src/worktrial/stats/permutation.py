@@ -25,9 +25,10 @@ def chance_of_fall(current: Sequence[Floats], baseline: Sequence[Floats]) -> flo
     pairs = [(now, both) for now, both in pairs if both.min() < both.max()]
     seen = sum(_gap(now.sum(), len(now), both) for now, both in pairs)
     if len(pairs) > _MAX_TASKS:
-        variance = sum(b.var(ddof=1) * (1 / len(n) + 1 / (len(b) - len(n))) for n, b in pairs)
-        step = max(np.ptp(b) * (1 / len(n) + 1 / (len(b) - len(n))) for n, b in pairs)
-        return float(ndtr((seen + min(step, sqrt(variance) / 7) / 2) / sqrt(variance)))
+        weights = np.array([1 / len(now) + 1 / (len(both) - len(now)) for now, both in pairs])
+        variance = weights @ [both.var(ddof=1) for _, both in pairs]
+        step = np.median(weights * [np.ptp(both) for _, both in pairs])  # For continuity.
+        return float(ndtr((seen + step / 2) / sqrt(variance)))
     sums, chances = np.zeros(1), np.ones(1)
     for now, both in pairs:
         gaps, odds = _gaps_by_chance(tuple(np.sort(both)), len(now))
@@ -45,10 +46,15 @@ def _gap(total: Floats, count: int, both: Floats) -> Floats:
 @lru_cache(1024)
 def _gaps_by_chance(trials: tuple[float, ...], count: int) -> _Distribution:
     both = np.array(trials)
+    values, times = np.unique(both, return_counts=True)
+    if len(values) == 2:  # Passes and failures, whose chances are hypergeometric.
+        highs = range(max(count - times[0], 0), min(times[1], count) + 1)
+        ways = [comb(times[1], high) * comb(times[0], count - high) for high in highs]
+        totals = count * values[0] + np.array(highs) * (values[1] - values[0])
+        return _gap(totals, count, both), np.array([way / comb(len(both), count) for way in ways])
     if comb(len(both), count) <= _MAX_SPLITS:
         totals = np.array(list(map(sum, combinations(trials, count))))
     else:
-        values, times = np.unique(both, return_counts=True)
         random = np.random.default_rng(0)  # The same trials always get the same verdict.
         totals = random.multivariate_hypergeometric(times, count, _MAX_SPLITS) @ values
     return _merged(_gap(totals, count, both), np.full(len(totals), 1 / len(totals)), _TASK_POINTS)

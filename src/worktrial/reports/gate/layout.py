@@ -105,14 +105,14 @@ def _tasks(system: SystemGate, named: bool, commands: bool) -> Iterator[Text | T
         shown,
         {
             "Task": lambda t: shorten(t.task, MAX_NAME),
-            ">Baseline": lambda t: f"{format_score(t.baseline_score)} in {t.baseline_trials:,}",
-            ">Now": lambda t: f"{format_score(t.score)} in {t.trials:,}",
-            "To see it now": lambda t: (commands and where(t.trial)) or "",
-            "And then": lambda t: (commands and where(t.baseline_trial)) or "",
+            ">Baseline": lambda t: format_score(t.baseline_score),
+            ">Now": lambda t: format_score(t.score),
+            ">Trials": lambda t: f"{t.baseline_trials:,} and {t.trials:,}",
+            "See it now": lambda t: (commands and where(t.trial)) or "",
+            "See it in the baseline": lambda t: (commands and where(t.baseline_trial)) or "",
         },
         title=f"{plural(count, 'task')} regressed{of}",
-        note="Each is a mean score in so many trials."
-        + f" These are the {MAX_TASKS} largest falls, and --json lists all." * (count > MAX_TASKS),
+        note=f"These are the {MAX_TASKS} largest falls. --json lists all." * (count > MAX_TASKS),
     )
     if unstable := system.unstable_tasks:
         yield Text(
