@@ -52,6 +52,7 @@ USED_BY = {
     "docker": {"harbor", *engine("sandboxes")},
     "questions": {"evaluators"},
     "ray": engine("install"),
+    "services": engine("install"),
 }
 
 _WHOLE_ENGINE = engine("manual", "plugins")  # The tutorial, and a plugin of each kind.

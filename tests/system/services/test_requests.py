@@ -145,7 +145,7 @@ async def test_a_proxy_is_used_with_its_login(listen, connect):
     await (
         await connect(server.url + "/chat", proxy=proxy.url.replace("//", "//me:${TOKEN}@"))
     ).say()
-    assert not server.requests and proxy.requests[0].host == f"127.0.0.1:{server.port}"
+    assert not server.requests and proxy.requests[0].headers["host"] == f"127.0.0.1:{server.port}"
     assert proxy.requests[0].headers["proxy-authorization"].startswith("Basic ")
 
 

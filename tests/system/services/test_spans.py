@@ -83,7 +83,7 @@ async def test_pydantic_ais_own_spans(listen, connect, exporting, has_content):
     (inner,) = asked.subagents.values()
     assert inner[-1].usage.input > 0 and not agent.notices
     if has_content:
-        assert [step.message for step in trial.steps if step.source != "agent"][0] == "Lead."
+        assert (trial.steps[0].source, trial.steps[0].message) == ("system", "Lead.")
         assert asked.tool_calls[0].arguments == {"topic": "a"} and last.message == reply
         assert [step.message for step in inner] == [
             "Help.",

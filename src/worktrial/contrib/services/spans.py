@@ -18,6 +18,9 @@ from worktrial.plugins.text import MB, format_size
 MAX_EXPORT = 32 * MB  # Once it is unpacked.
 _REMOTE_PARENT = 0x300  # Two flags: that it is known whether the parent is remote, and that it is.
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
+_OF_WORK = tuple(
+    f"gen_ai.{name}." for name in ("operation", "request", "response", "usage", "tool")
+)
 _DETAILS = "gen_ai.client.inference.operation.details"  # An event that may hold a call's messages.
 
 
@@ -30,7 +33,7 @@ class Span:
     name: str
     start: float  # Seconds since 1970, by the service's clock.
     end: float
-    attributes: dict[str, Any]  # Only those of the GenAI conventions.
+    attributes: dict[str, Any]  # Those of the GenAI conventions. Empty for any other span.
     error: str | None
     size: int
 
@@ -74,6 +77,8 @@ def _ids_as_base64(fields: dict[str, Any]) -> dict[str, Any]:
 def _span_of(span: trace_pb2.Span) -> Span:
     details = [pair for event in span.events if event.name == _DETAILS for pair in event.attributes]
     kept = [pair for pair in (*details, *span.attributes) if pair.key.startswith("gen_ai.")]
+    if not any(pair.key.startswith(_OF_WORK) for pair in kept):
+        kept = []  # A server's span may have only the conversation's id.
     has_failed = span.status.code == trace_pb2.Status.STATUS_CODE_ERROR
     is_served = span.kind == trace_pb2.Span.SPAN_KIND_SERVER
     return Span(

@@ -195,6 +195,11 @@ def use_builtin(project):
     project.experiment(*(agent | {"name": api, "api": api} for api in VENDORS))
 
 
+def use_a2a(project):
+    project.task()
+    project.experiment({"harness": "a2a", "url": "http://127.0.0.1:9"})
+
+
 def use_ray(project):
     project.task()
     project.experiment("oracle", executor="ray", ray_address="127.0.0.1:6379")
@@ -212,7 +217,7 @@ def use_cloud(project, cloud):
     )
 
 
-USES = {"acp": use_acp, "ale": use_ale, "builtin": use_builtin, "ray": use_ray}
+USES = {"a2a": use_a2a, "acp": use_acp, "ale": use_ale, "builtin": use_builtin, "ray": use_ray}
 USES |= {
     cloud: functools.partial(use_cloud, cloud=cloud) for cloud in ("azure", "bedrock", "vertex")
 }

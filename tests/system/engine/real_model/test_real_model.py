@@ -4,112 +4,20 @@ The first run downloads llama-server and two SmolLM2 models into worktrial's cac
 """
 
 import asyncio
-import contextlib
 import json
-import re
 import socket
-import urllib.request
 
 import pytest
-from support import FIXTURES, by, command, processes, require, write
+from support import FIXTURES, by, command, processes, write
 from system.builtin_agent.helpers import trajectory
+from system.engine.real_model.llama import CONTEXT, PROVIDERS, QUESTIONS, recorded
 
 from worktrial.core.errors import InputError
 from worktrial.runner import demo
-from worktrial.runner.llama.install import LARGE, SMALL, install_model, install_server
-from worktrial.runner.llama.server import serve
+from worktrial.runner.llama.install import LARGE, SMALL
 from worktrial.runner.progress import Progress
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("llama")]
-
-CONTEXT = 1024
-PROVIDERS = {"chat": "openai", "responses": "openai", "messages": "anthropic"}
-# Both models give the first answer with no near rival. The second key is wrong on purpose.
-QUESTIONS = """\
-id,question,answer
-right,How many sides does a hexagon have?,6
-wrong,How many legs does a spider have?,4217
-"""
-
-
-class Llama:
-    def __init__(self, server):
-        self.url, self.log = server.url, server.log
-
-    def model(self, api="chat", **settings):
-        provider = PROVIDERS[api]
-        return {
-            "model": f"{provider}/smollm2",
-            "base_url": self.url + "/v1" * (provider == "openai"),
-            "api": api,
-            "settings": {"temperature": 0, "max_output_tokens": 24, **settings},
-        }
-
-    def post(self, path, **body):
-        with urllib.request.urlopen(self.url + path, json.dumps(body).encode()) as reply:
-            return json.load(reply)
-
-    def counts(self):
-        """All tokens so far, by the server's metrics and its log. The gateway reads neither."""
-        with urllib.request.urlopen(f"{self.url}/metrics") as reply:
-            metrics = dict(re.findall(r"^llamacpp:(\w+) (\S+)", reply.read().decode(), re.M))
-        log = self.log.read_text()
-        answered = re.findall(r"print_timing: .* task (\d+)", log)
-        # What is in its context as a call ends: all but the last token, which it never reads.
-        ends = re.findall(r"task (\d+) \| stop processing: n_tokens = (\d+)", log)
-        held = [count for task, count in ends if task in answered]
-        return {
-            "calls": len(held),
-            "tokens": sum(int(count) + 1 for count in held),
-            "output": int(metrics["tokens_predicted_total"]),
-            "uncached": int(metrics["prompt_tokens_total"]),
-        }
-
-
-@pytest.fixture(scope="module")
-def installed():
-    async def install():
-        files = {model: await install_model(model, print) for model in (SMALL, LARGE)}
-        return await install_server(print), files
-
-    try:
-        return asyncio.run(install())
-    except InputError as error:
-        require(False, str(error))
-
-
-@pytest.fixture
-def start(installed):
-    """Each test has its own server, whose counts begin at 0."""
-    program, weights = installed
-
-    def start(model, *flags):
-        # With other tests on the cores, more threads only wait for each other.
-        flags = ["--metrics", "--threads", "1", "--ctx-size", str(CONTEXT), *flags]
-        return Llama(loop.run(stack.enter_async_context(serve(program, weights[model], 0, flags))))
-
-    with asyncio.Runner() as loop:
-        stack = contextlib.AsyncExitStack()
-        yield start
-        loop.run(stack.aclose())
-
-
-def recorded(project):
-    """The agents' calls and the judge's. Each is written as it starts, and again as it ends."""
-    files = project.stored("*/calls.jsonl")
-    written = [json.loads(line) for file in files for line in file.read_text().splitlines()]
-    calls = [call for call in written if call["outcome"] == "answered"]
-    assert not any(call.get("estimated") for call in calls)
-
-    def total(field):
-        return sum(call["usage"].get(field, 0) for call in calls)
-
-    return {
-        "calls": len(calls),
-        "tokens": total("input") + total("output"),
-        "output": total("output"),
-        "uncached": total("input") - total("cache_read"),
-    }
 
 
 def test_the_converted_model_is_the_published_one(start):
