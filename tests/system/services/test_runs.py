@@ -74,7 +74,7 @@ def test_the_time_limit_is_a_score(files, service):
     quiz(files, 1)
     service.handler = slow
     (row,) = files.run(service.agent, limits={"time": "0.2s"})
-    assert (row["score"], row["stop"]) == (0, "timeout")
+    assert (row["score"], row["stop"]) == (0, "time_limit")
 
 
 @pytest.mark.real
