@@ -24,7 +24,10 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install -y bubblewrap
-          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+          # Ubuntu lets a program make user namespaces only if AppArmor allows it.
+          sudo tee /etc/apparmor.d/worktrial-bwrap <<< 'abi <abi/4.0>,
+            profile worktrial-bwrap /usr/bin/bwrap flags=(unconfined) { userns, }'
+          sudo apparmor_parser --replace /etc/apparmor.d/worktrial-bwrap
       - name: Install worktrial and what the agent needs
         run: |
           pip install 'worktrial @ git+https://github.com/YOUR-ORGANISATION/worktrial'

@@ -104,7 +104,7 @@ def _gain_in_score(current: Sample, baseline: Sample, risk: float) -> Interval:
     # The spread between tasks is itself measured, which widens the interval as Student's t does.
     doubt = square * float((1 - _trust_in_repeats(current, baseline)).mean()) / len(current.counts)
     least = sqrt(noise / (1 - doubt)) if doubt < 1 else inf
-    down = max(least, _reach(noise, _unseen(current, baseline, risk), gain))
+    down = max(least, _reach(noise, _unseen(current, baseline, risk)))
     up = max(least, _reach(noise, _unseen(baseline, current, risk), -gain))
     return _confirmed((max(gain - down, -1.0), min(gain + up, 1.0)), current, baseline, risk)
 
@@ -145,11 +145,11 @@ def _unseen(falling: Sample, rising: Sample, risk: float) -> float:
     return float(max(min(fall, room_to_fall), min(rise, room_to_rise), min(fall, rise)))
 
 
-def _reach(noise: float, unseen: float, to_zero: float) -> float:
+def _reach(noise: float, unseen: float, to_zero: float = 0) -> float:
     """How far an end lies from the estimate: the largest h with h² = noise + unseen · h.
 
-    For rare failures that is within 2% of the exact bound. The allowance for the unseen fades
-    towards no change, which lies `to_zero` ahead, since the permutation test is exact there.
+    For rare failures that is within 2% of the exact bound. Above a fall, the allowance for the
+    unseen fades towards no change, `to_zero` ahead, where the permutation test guards in its place.
     """
     half = unseen / 2
     reach = half + sqrt(half**2 + noise)
@@ -200,7 +200,24 @@ def _saving(current: Sample, baseline: Sample, risk: float) -> Interval:
     ratio, far = now / was, _HUGE * (1 + now / was)
     least = brentq(misfit, 0, ratio, xtol=1e-14) if misfit(0) > 0 else 0.0
     most = brentq(misfit, ratio, far, xtol=1e-14, maxiter=500) if misfit(far) > 0 else inf
+    if (current.counts != baseline.counts).any() and not current.more:
+        least, most = (_widened(end, ratio, current, baseline, risk) for end in (least, most))
     return _confirmed((1 - most, 1 - least), baseline, current, risk)
+
+
+def _widened(end: float, ratio: float, current: Sample, baseline: Sample, risk: float) -> float:
+    """Amounts are skewed, which cancels out only between sides with as many repeats as each other.
+
+    So this moves an end outwards, up to 3 times as far, until the permutation test rules it out.
+    """
+    now, was = current.by_task(), baseline.by_task()
+    for _ in range(8 if 0 < end < inf else 0):
+        scaled = [trials * end for trials in was]
+        chance = chance_of_fall(now, scaled) if end > ratio else chance_of_fall(scaled, now)
+        if chance <= risk:
+            break
+        end = max(ratio + 1.15 * (end - ratio), 0)
+    return end
 
 
 def repeats_to_settle(

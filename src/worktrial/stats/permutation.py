@@ -12,7 +12,7 @@ from worktrial.stats.arrays import Floats
 
 _MAX_SPLITS = 10_000  # Of one task's trials. Where there are more, this many are drawn.
 _MAX_TASKS = 200  # That vary. The sum of more is taken to be normal.
-_TASK_POINTS, _SUM_POINTS = 128, 2048
+_TASK_POINTS, _SUM_POINTS = 64, 2048
 _Distribution = tuple[Floats, Floats]  # The values, and the chance of each.
 
 
