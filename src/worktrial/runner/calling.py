@@ -86,6 +86,7 @@ class Calling:
             *(self._accept_key, self._report, self._add_step),
         )
         mask = self.services.mask
+        self.clock.restart()  # Other trials may have kept the runner busy since it was asked.
         try:
             reply = await self.services.responders[self.system.name](turn, context)
         except AgentCrashed as crash:

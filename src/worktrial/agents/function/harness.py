@@ -3,12 +3,13 @@
 import asyncio
 import base64
 import contextlib
-import importlib.metadata
 import os
+import re
 import textwrap
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any, get_args
 
@@ -166,7 +167,7 @@ class _Pool:
         kind, name, digest = use
         if kind == "package":
             for package in self._packages.get(name, ()):
-                self._uses.add(PACKAGE + package, self.harness.base)
+                self._uses.add(PACKAGE + package.name, self.harness.base)
         elif name not in self._planned:
             self._uses.add(name, self.harness.base, written=kind == "written")
         elif digest and digest != self._planned[name]:
@@ -183,8 +184,13 @@ class _Pool:
         return Uses(self.context.notes)
 
     @cached_property
-    def _packages(self) -> dict[str, list[str]]:
-        return dict(importlib.metadata.packages_distributions())
+    def _packages(self) -> dict[str, list[Distribution]]:
+        """By the name that is imported. Python's own function for this takes seconds."""
+        found: dict[str, list[Distribution]] = {}
+        for package in distributions():
+            for name in set(re.findall(r"(?m)^\w+", package.read_text("RECORD") or "")):
+                found.setdefault(name, []).append(package)
+        return found
 
 
 def _variables(model: ModelAccess) -> dict[str, str]:
