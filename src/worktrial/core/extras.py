@@ -4,6 +4,7 @@ import importlib.metadata
 import json
 import shlex
 import sys
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 
@@ -15,18 +16,32 @@ def how_to_install(extra: str) -> str:
     return f"Install the extra `{extra}`{where}:\n  {command}"
 
 
-def _as_installed(extra: str) -> list[str] | None:
-    """From the place that the installer recorded. The bare name would be looked up on PyPI."""
+def requirement() -> str | None:
+    """By which another machine can install this version. None if it came from this machine."""
+    origin = _origin()
+    is_remote = origin and not origin["url"].startswith("file:") and "'" not in origin["url"]
+    return f"worktrial @ {_url_of(origin)}" if is_remote else None
+
+
+def _origin() -> dict[str, Any]:
+    """The place that the installer recorded. The bare name would be looked up on PyPI."""
     recorded = importlib.metadata.distribution("worktrial").read_text("direct_url.json")
-    if not recorded:
+    return dict(json.loads(recorded or "{}"))
+
+
+def _as_installed(extra: str) -> list[str] | None:
+    if not (origin := _origin()):
         return None
-    origin = json.loads(recorded)
-    url = origin["url"]
     if "dir_info" in origin:
         editable = ["-e"] if origin["dir_info"].get("editable") else []
-        return [*editable, f"{unquote(urlsplit(url).path)}[{extra}]"]
+        return [*editable, f"{unquote(urlsplit(origin['url']).path)}[{extra}]"]
+    return [f"worktrial[{extra}] @ {_url_of(origin)}"]
+
+
+def _url_of(origin: dict[str, Any]) -> str:
+    url: str = origin["url"]
     if vcs := origin.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"  # A branch may have moved on.
     if folder := origin.get("subdirectory"):
         url += f"#subdirectory={folder}"
-    return [f"worktrial[{extra}] @ {url}"]
+    return url

@@ -1,4 +1,4 @@
-"""The commands that try out this machine, and tidy it."""
+"""The commands that get someone started, try out this machine, and tidy it."""
 
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,41 @@ from typer import Argument, Exit, Option, Typer
 from worktrial.cli.commands.options import AsJson
 
 app = Typer()
+
+
+@app.command()
+def init(
+    folder: Annotated[
+        Path, Argument(metavar="[FOLDER]", help="Your project.", show_default=False)
+    ] = Path(),
+    function: Annotated[
+        str | None,
+        Option(
+            metavar="MODULE:NAME", help="Your function. If there is none, an example is written."
+        ),
+    ] = None,
+    url: Annotated[str | None, Option("--url", metavar="URL", help="Your service.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write an experiment, example tasks and a CI file for your own agent."""
+    import shlex
+
+    from worktrial.authoring.starter import start_project
+    from worktrial.cli.terminal import print_json, say
+
+    started = start_project(folder, function, url)
+    if as_json:
+        print_json(started)
+        return
+    for verb, paths in (("Wrote", started.written), ("Kept ", started.kept)):
+        for path in paths:
+            say(f"{verb} {path}")
+    baseline = shlex.quote(str(folder / "baseline.json"))
+    run = f"worktrial run {shlex.quote(started.experiment)}"
+    say(f"\nMeasure the agent, and keep the result:\n    {run} --save-baseline {baseline}")
+    say(f"After a change, fail if it got worse:\n    {run} --baseline {baseline}")
+    for note in started.notes:
+        say(note, "yellow")
 
 
 @app.command()
