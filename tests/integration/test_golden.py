@@ -43,6 +43,7 @@ VALUES = {
     "evaluator-run": "evaluator run past/evaluator --replay past/results.csv --only-agent agent-01",
     "export-atif": "export run --to atif --out atif",
     "export-csv": "export run --to csv --out trials.csv",
+    "gate": "gate run --baseline before.csv",
     "report": "report run --by tier",
     "report-card": "report export/eee",
     "run-dry": "run experiment.yaml --out run --dry-run",
@@ -134,7 +135,7 @@ def stored(project):
     for fixture, place in copies.items():
         shutil.copytree(FIXTURES / fixture, project.root / place)
     tables = {"results.csv": results_table(5), "many.csv": results_table(10), "quiz.csv": QUESTIONS}
-    write(project.root, tables)
+    write(project.root, tables | {"before.csv": "system,task,score\nscripted,sum,1\n"})
     return project
 
 

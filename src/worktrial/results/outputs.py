@@ -12,6 +12,7 @@ import polars as pl
 
 from worktrial.core.errors import InputError
 from worktrial.core.text import shown
+from worktrial.results.baseline import is_baseline
 from worktrial.store.files import write_whole
 
 CHART_MAKER = "worktrial, with Matplotlib"
@@ -29,7 +30,6 @@ _KINDS = {
     "trajectory": (r'\{\s*"schema_version": "ATIF-', r'\n  "system": .*\n  "repeat": '),
     "gate.md": (GATE_MARK, ""),
     "gate.xml": (r'<\?xml[^>]*>\s*<testsuites name="worktrial gate"', ""),
-    "baseline": (r'.?\{\s*"format":\s*"worktrial-baseline"', ""),
     "chart": (rf"(<\?xml|.PNG).*?(<dc:title>|Software\x00){CHART_MAKER}", ""),
 }
 
@@ -64,7 +64,12 @@ def _is_replaceable(path: Path) -> bool:
             file.seek(0)
             with contextlib.suppress(pl.exceptions.PolarsError):
                 start = ",".join(pl.read_parquet_schema(file))
-    return not start or any(
-        re.match(first, start, re.S) and (not later or re.search(later.encode(), path.read_bytes()))
-        for first, later in _KINDS.values()
+    return (
+        not start
+        or is_baseline(path)
+        or any(
+            re.match(first, start, re.S)
+            and (not later or re.search(later.encode(), path.read_bytes()))
+            for first, later in _KINDS.values()
+        )
     )

@@ -32,8 +32,9 @@ def chance_of_fall(current: Sequence[Floats], baseline: Sequence[Floats]) -> flo
     sums, chances = np.zeros(1), np.ones(1)
     for now, both in pairs:
         gaps, odds = _gaps_by_chance(tuple(np.sort(both)), len(now))
-        sums, chances = _merged(np.add.outer(sums, gaps), np.outer(chances, odds), _SUM_POINTS)
-    tied = sums <= max(seen, sums[0]) + 1e-9 * np.ptp(sums)
+        sums, chances = _merged(sums, chances, _SUM_POINTS)
+        sums, chances = np.add.outer(sums, gaps).ravel(), np.outer(chances, odds).ravel()
+    tied = sums <= max(seen, sums.min()) + 1e-9 * np.ptp(sums)
     return min(float(chances[tied].sum()), 1.0)
 
 
@@ -62,7 +63,8 @@ def _gaps_by_chance(trials: tuple[float, ...], count: int) -> _Distribution:
 
 def _merged(values: Floats, chances: Floats, points: int) -> _Distribution:
     """Very close values become their mean. Passes and failures nearly always stay exact."""
-    values, chances = values.ravel(), chances.ravel()
+    if len(values) <= points:
+        return values, chances
     bins = np.rint((values - values.min()) / (np.ptp(values) or 1) * points).astype(int)
     weights = np.bincount(bins, chances)
     used = weights > 0
