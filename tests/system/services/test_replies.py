@@ -51,6 +51,7 @@ async def forever(request):
         (answer({"answer": 4, "session": "s", "error": None, "seconds": 2}), None, "4"),
         (answer({"data": {"text": "Paris"}, "status": "ok", "usage": {"n": 3}}), None, "Paris"),
         (stream(*sse({"t": "Par"}, {"other": 1}, {"t": "is"})), "t", "Paris"),
+        (stream(*sse({"type": "tool", "error": "no such city"}, {"t": "Paris"})), "t", "Paris"),
         (stream(*sse({"t": "1"}, {"t": "1"})), "t", "11"),
         (stream(*sse(delta("Par"), delta("is"), "[DONE]"), then=forever), None, "Paris"),
         (stream(*sse(delta("Par"), delta("is", "stop"))), None, "Paris"),
@@ -80,7 +81,7 @@ async def test_the_reply_is_found(listen, connect, handler, path, reply):
 
 
 @pytest.mark.parametrize(
-    "body", [{"message": "success", "data": "Paris"}, {"text": "Hello?", "reply": "Paris"}]
+    "body", [{"message": "success", "data": "Paris"}, {"reply": "Paris", "text": "Hello?"}]
 )
 async def test_it_never_guesses_among_fields(listen, connect, body):
     with pytest.raises(Fault, match=f"any of {', '.join(body)}. Name one") as raised:

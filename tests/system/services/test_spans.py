@@ -222,7 +222,18 @@ async def test_usage_in_the_reply_is_not_added_to_that_in_spans(listen, connect,
     assert trial.reports == [reported]
 
 
-@pytest.mark.parametrize("messages", ["{", "[1, null]", '[{"parts": 5, "role": []}]', "[" * 10**5])
+def calling_with(arguments):
+    return '[{"parts": [{"type": "tool_call", "name": 5, "arguments": ' + arguments + "}]}]"
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        *("{", "[1, null]", '[{"parts": 5, "role": []}]', "[" * 10**5),
+        *map(calling_with, ('"\\ud800"', "[NaN]", "[" * 190 + "]" * 190, "[" * 400 + "]" * 400)),
+    ],
+    ids=lambda text: text[-20:],
+)
 async def test_messages_of_any_shape_do_no_harm(listen, connect, messages):
     odd = dict.fromkeys(("gen_ai.input.messages", "gen_ai.output.messages"), messages)
     trial = (
@@ -230,6 +241,7 @@ async def test_messages_of_any_shape_do_no_harm(listen, connect, messages):
     ).trial()
     await trial.say()
     assert [step.usage.tokens for step in trial.steps] == [10]
+    assert json.loads(trial.steps[0].model_dump_json())["source"] == "agent"
 
 
 async def test_a_crash_and_a_time_limit_keep_their_steps(listen, connect):

@@ -34,7 +34,7 @@ class A2a:
         self._settings = A2aSettings.model_validate(agent.settings)
         self._described = Description(agent)
         self.secrets = self._described.endpoint.secrets
-        if self._settings.endpoint and checked_url("settings", self._settings.endpoint).user:
+        if (named := self._settings.endpoint) and "@" in checked_url("settings", named).authority:
             raise SettingError("settings", "`endpoint` may hold no login. Give that in `headers`.")
 
     @contextlib.asynccontextmanager

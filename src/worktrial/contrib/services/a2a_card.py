@@ -8,7 +8,6 @@ from yarl import URL
 
 from worktrial.contrib.services.connection import Connection, Refused
 from worktrial.contrib.services.endpoint import Endpoint, origin_of
-from worktrial.plugins import Fault
 
 BINDINGS = [TransportProtocol.JSONRPC.value, TransportProtocol.HTTP_JSON.value]
 _OLD_PATH = "/.well-known/agent.json"  # Before version 0.3 of the protocol.
@@ -30,11 +29,11 @@ async def fetch_card(
                 raise
         except AgentCardResolutionError as error:
             why = connection.quote(str(error), 300).rstrip(".")
-            raise _set_up(
-                f"{endpoint.shown}: its agent card cannot be read: {why}. Check `url`."
+            raise endpoint.wrongly_set_up(
+                f"its agent card cannot be read: {why}. Check `url`."
             ) from None
-    raise _set_up(
-        f"{endpoint.shown} has no agent card at {AGENT_CARD_WELL_KNOWN_PATH}. Check `url`, "
+    raise endpoint.wrongly_set_up(
+        f"it has no agent card at {AGENT_CARD_WELL_KNOWN_PATH}. Check `url`, "
         "which may also be the address of the card itself."
     )
 
@@ -45,7 +44,7 @@ def confined(
     """With only the interfaces that the experiment's own addresses lead to."""
     spoken = [each for each in card.supported_interfaces if each.protocol_binding in BINDINGS]
     if not spoken:
-        raise _set_up(f"{endpoint.shown}: its card offers neither {' nor '.join(BINDINGS)}.")
+        raise endpoint.wrongly_set_up(f"its card offers neither {' nor '.join(BINDINGS)}.")
     kept = AgentCard()
     kept.CopyFrom(card)
     del kept.supported_interfaces[:]
@@ -54,8 +53,8 @@ def confined(
             kept.supported_interfaces.append(interface)
             kept.supported_interfaces[-1].url = str(url)
     if not kept.supported_interfaces:
-        raise _set_up(
-            f"{endpoint.shown}: its card sends messages to {connection.quote(spoken[0].url, 200)}, "
+        raise endpoint.wrongly_set_up(
+            f"its card sends messages to {connection.quote(spoken[0].url, 200)}, "
             "which is another address, and would get your headers and tasks. Name the address "
             "that you trust, as `settings: {endpoint: URL}`."
         )
@@ -71,7 +70,3 @@ def within(service: URL, address: str) -> URL | None:
         return url if origin_of(url) == origin_of(service) else None
     except ValueError:
         return None
-
-
-def _set_up(message: str) -> Fault:
-    return Fault("service", message, lasting=True)

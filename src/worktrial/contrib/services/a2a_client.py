@@ -6,7 +6,7 @@ import json
 import time
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from a2a import types
@@ -55,7 +55,8 @@ CARD_TIMEOUT = 10.0
 class _Progress:
     """What the agent has sent so far: a task, or a message alone."""
 
-    task: Task
+    earlier: Task  # As it was when it asked the question that this turn answers. Often empty.
+    task: Task = field(default_factory=Task)
     message: Message | None = None
 
     @property
@@ -67,7 +68,7 @@ class _Progress:
             case "message":
                 self.message = event.message
             case "task":
-                self.task.CopyFrom(event.task)
+                self.replace(event.task, is_first=not self.task.id)
             case "status_update":
                 self.task.id = event.status_update.task_id
                 self.task.status.CopyFrom(event.status_update.status)
@@ -75,6 +76,13 @@ class _Progress:
             case "artifact_update":
                 self.task.id = event.artifact_update.task_id
                 self._add_artifact(event.artifact_update.artifact, event.artifact_update.append)
+
+    def replace(self, task: Task, *, is_first: bool = False) -> None:
+        """A task that goes on may be shown as it was, still with the question that we answered."""
+        self.task.CopyFrom(task)
+        is_same = self.earlier.id and task.status == self.earlier.status
+        if is_same and (is_first or task.status.HasField("timestamp")):
+            self.task.status.state = TaskState.TASK_STATE_WORKING
 
     def _add_artifact(self, new: Artifact, append: bool) -> None:
         old = next((a for a in self.task.artifacts if a.artifact_id == new.artifact_id), None)
@@ -95,31 +103,31 @@ class Remote:
         self._waiting: dict[str, Task] = {}  # By session, the task that has asked a question.
 
     async def exchange(self, call: Call) -> str:
-        client, session = await self._client_for(call), call.values["session"]
-        progress, earlier = _Progress(Task()), self._waiting.get(session, Task())
+        client = await self._client_for(call)
+        progress = _Progress(earlier=self._waiting.get(call.values["session"], Task()))
         try:
-            await self._send(client, call, progress, earlier.id)
+            await self._send(client, call, progress)
             await self._poll(client, call, progress)
+            self._remember(call, progress)
+            return await self._reply_of(progress, call)
         except _SET_UP as error:
             why = f"it does not speak what its card offers: {self._quote(str(error), 200)}"
-            raise Fault("service", f"{self._endpoint.shown}: {why}", lasting=True) from None
+            raise self._endpoint.wrongly_set_up(why) from None
         except _BAD_ANSWER as error:
-            said = self._quote(str(error), 4000)
-            raise AgentCrashed(
-                f"It answered with an error: {type(error).__name__}: {said}"
-            ) from None
+            said = f"{type(error).__name__}: {self._quote(str(error), 4000)}"
+            raise AgentCrashed(f"It answered with an error: {said}") from None
         finally:
             if progress.task.id and progress.is_at_work:
                 await _cancel(client, call, progress.task.id)
-        answer, state = progress.message or progress.task, progress.task.status.state
+
+    def _remember(self, call: Call, progress: _Progress) -> None:
+        session, answer = call.values["session"], progress.message or progress.task
         self._waiting.pop(session, None)
-        if state == TaskState.TASK_STATE_INPUT_REQUIRED:
+        if progress.task.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
             self._waiting[session] = progress.task
         if answer.context_id not in ("", session):
             self._contexts[session] = answer.context_id
-        with contextlib.suppress(json_format.Error, ValueError):
-            call.documents = [json_format.MessageToDict(answer)]
-        return await self._reply_of(progress, call, earlier)
+        call.documents = [json_format.MessageToDict(answer)]
 
     async def _client_for(self, call: Call) -> Client:
         connection, clock = self._service.connection, call.context.clock
@@ -144,9 +152,9 @@ class Remote:
             return ClientFactory(config).create(self._card)
         except ValueError:
             why = "its card offers no version of the protocol that the A2A SDK speaks."
-            raise Fault("service", f"{self._endpoint.shown}: {why}", lasting=True) from None
+            raise self._endpoint.wrongly_set_up(why) from None
 
-    async def _send(self, client: Client, call: Call, progress: _Progress, task_id: str) -> None:
+    async def _send(self, client: Client, call: Call, progress: _Progress) -> None:
         session = call.values["session"]
         files = call.files if call.is_first else ()
         parts = [Part(raw=f.content, filename=f.name, media_type=f.media_type) for f in files]
@@ -154,7 +162,7 @@ class Remote:
             role=types.Role.ROLE_USER,
             message_id=str(uuid.uuid4()),
             context_id=self._contexts.get(session, session),
-            task_id=task_id,
+            task_id=progress.earlier.id,
             parts=[Part(text=call.turn.message), *parts],
         )
         # Polls are not traced: their spans would make a trace look whole before it is.
@@ -164,13 +172,6 @@ class Remote:
             async with contextlib.aclosing(events):  # type: ignore[type-var]
                 async for event in events:
                     progress.add(event)
-                    # A task that goes on is first shown as it was, still waiting for input.
-                    if (
-                        task_id
-                        and event.HasField("task")
-                        and _is_unchanged(event.task, self._waiting[session])
-                    ):
-                        progress.task.status.state = TaskState.TASK_STATE_WORKING
                     if not progress.is_at_work:
                         return
         except Unavailable:
@@ -186,9 +187,8 @@ class Remote:
             delay = min(max(_SHORTEST_POLL, (time.monotonic() - began) / 20), _LONGEST_POLL)
             await asyncio.sleep(delay)
             try:
-                progress.task = await self._service.outages.outlast(
-                    call.context.clock, lambda: client.get_task(request)
-                )
+                outages, clock = self._service.outages, call.context.clock
+                progress.replace(await outages.outlast(clock, lambda: client.get_task(request)))
             except (errors.TaskNotFoundError, Refused) as error:
                 if isinstance(error, Refused) and error.status != 404:
                     raise
@@ -197,10 +197,10 @@ class Remote:
         if call.trace:
             call.trace.untraced += delay
 
-    async def _reply_of(self, progress: _Progress, call: Call, earlier: Task) -> str:
+    async def _reply_of(self, progress: _Progress, call: Call) -> str:
         task, state = progress.task, progress.task.status.state
         files: dict[str, bytes] = {}
-        artifacts = [artifact for artifact in task.artifacts if artifact not in earlier.artifacts]
+        artifacts = [new for new in task.artifacts if new not in progress.earlier.artifacts]
         made = [await self._text_of(a.parts, a.name, files, call) for a in artifacts]
         last_word = progress.message or task.status.message
         said = await self._text_of(last_word.parts, "", files, call)
@@ -211,7 +211,7 @@ class Remote:
             )
         if state == TaskState.TASK_STATE_AUTH_REQUIRED:
             why = f"it asks for a sign-in: {self._quote(said, 200)} Check the key in `headers`."
-            raise Fault("service", f"{self._endpoint.shown}: {why}", lasting=True)
+            raise self._endpoint.wrongly_set_up(why)
         result = "\n\n".join(filter(None, made))
         if progress.message or state == TaskState.TASK_STATE_INPUT_REQUIRED:
             return said or result
@@ -260,10 +260,6 @@ class Remote:
             return await self._service.outages.outlast(clock, download)
         except Refused as refusal:
             raise AgentCrashed(f"The link to its file gives HTTP {refusal.status}.") from None
-
-
-def _is_unchanged(task: Task, earlier: Task) -> bool:
-    return bool(task.status == earlier.status)
 
 
 def _written(part: Part) -> str:

@@ -138,11 +138,7 @@ class Connection:
         )
 
     def _failure_of(self, error: Exception) -> Exception:
-        shown = self._endpoint.shown
-
-        def lasting(message: str) -> Fault:
-            return Fault("service", f"{shown}: {message}", lasting=True)
-
+        shown, lasting = self._endpoint.shown, self._endpoint.wrongly_set_up
         match error:
             case aiohttp.ClientConnectorCertificateError():
                 why = getattr(error.certificate_error, "verify_message", "")

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, quote
 from yarl import URL
 
 from worktrial.contrib.services.template import FOR_TRACES, SLOT, Template, Values
-from worktrial.plugins import AgentSettings, SettingError
+from worktrial.plugins import AgentSettings, Fault, SettingError
 from worktrial.plugins.agents import SHORTEST_KEY, headers_of, proxy_for
 
 _SECRET_NAME = re.compile(
@@ -85,6 +85,9 @@ class Endpoint:
     def headers_for(self, values: Values) -> dict[str, str]:
         headers: dict[str, str] = self._headers.fill(values)
         return headers | ({"authorization": f"Basic {self._login}"} if self._login else {})
+
+    def wrongly_set_up(self, why: str) -> Fault:
+        return Fault("service", f"{self.shown}: {why}", lasting=True)
 
     def _address(self, values: Values) -> str:
         """A variable before the query may be a whole address, so only the others are escaped."""

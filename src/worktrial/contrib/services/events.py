@@ -45,8 +45,10 @@ class Event:
 
     @property
     def is_error(self) -> bool:
-        by_name = self.kind.lower() in ("error", "run_error", "response.failed")
-        return by_name or bool(self.fields.get("error"))
+        """An event of another kind may have an `error` that the agent gets over, as a tool's."""
+        if self.kind == "message":
+            return bool(self.fields.get("error"))
+        return self.kind.lower() in ("error", "run_error", "response.failed")
 
 
 @dataclass
@@ -76,7 +78,8 @@ async def read_body(response: aiohttp.ClientResponse, expects_json: bool) -> Bod
             stream = _Stream(is_server_sent)
             stream.feed(text)
             return stream.end()
-    return Body([whole], is_text=is_text or (not media_type and not whole.fields))
+    is_text |= not media_type and not isinstance(whole.value, dict | str)
+    return Body([whole], is_text=is_text)
 
 
 def _decoded(data: bytes, charset: str | None) -> str:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
+from pydantic import TypeAdapter
+
 from worktrial.contrib.services.template import as_text
 from worktrial.contrib.services.usage import count_of, tokens_of
 from worktrial.plugins import Reported
@@ -24,6 +26,7 @@ _PROVIDERS = {
     "mistral_ai": "mistral",
     "x_ai": "x-ai",
 }
+_JSON: TypeAdapter[Any] = TypeAdapter(Any)
 _MAX_DEPTH = 24  # Deeper spans are kept, beside their parents.
 _LOOK_BACK = 200  # Steps. Results that answer no call must not take quadratic time.
 
@@ -241,8 +244,8 @@ def _parsed(value: Any) -> Any:
     try:
         if not isinstance(value, str):
             return value
-        # JSON can spell half of a surrogate pair, which no record can hold.
-        return json.loads(as_text(json.loads(value)).encode(errors="replace"))
+        # A record can hold neither half of a surrogate pair, nor more levels than pydantic reads.
+        return _JSON.validate_json(as_text(json.loads(value)).encode(errors="replace"))
     except (ValueError, RecursionError):
         return value
 

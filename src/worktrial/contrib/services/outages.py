@@ -15,6 +15,7 @@ FIRST_DELAY = 0.5
 MAX_DELAY = 4.0
 # Seconds without one answer, after which the service is taken to be down.
 OUTAGE_PATIENCE, RATE_LIMIT_PATIENCE = 15.0, 90.0
+_WORTH_TELLING = 2.0
 _FEWEST_TRIES = 3  # One slow 504 can outlast the patience, and proves little.
 # A host that drops connections takes seconds to probe, which every trial must not pay again.
 _REST_AFTER_SILENCE = 30.0
@@ -42,6 +43,7 @@ class Outages:
 
     def __init__(self, notify: Callable[[str], None]) -> None:
         self._notify = notify
+        self._has_told = False
         self._hold_until = 0.0
         self._rest: tuple[float, Fault] | None = None
         # Both are by `is_rate_limit`, and any answer empties them.
@@ -91,8 +93,9 @@ class Outages:
         # A request that fails again while others are answered must not hold those up.
         if limited or failure.retry_after or since <= first_failure or tries == 1:
             self._hold_until = max(self._hold_until, now + delay)
-        if since == now and delay > OUTAGE_PATIENCE:
-            self._notify(f"{failure} It asks for a wait of {delay:.0f} seconds.")
+        if delay >= _WORTH_TELLING and not self._has_told:
+            self._has_told = True
+            self._notify(f"{failure} Waiting for it.")
         return now + delay
 
     def _give_up(self, failure: Unavailable) -> Fault:

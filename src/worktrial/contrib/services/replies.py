@@ -15,7 +15,18 @@ from worktrial.plugins.text import first_few
 _CHAT = JsonPath.parse("choices.0.message.content")
 _CHAT_STREAM = JsonPath.parse("choices.0.delta.content")
 _FINISH = JsonPath.parse("choices.0.finish_reason")
-_USUAL = re.compile(r"reply|response|answer|output|text|content|message|result|delta|token")
+_USUAL = (
+    "reply",
+    "answer",
+    "response",
+    "output",
+    "result",
+    "text",
+    "content",
+    "delta",
+    "token",
+    "message",
+)
 # What stands beside a reply, and is never one.
 _BESIDE = re.compile(
     r"id|.*(_id|Id|_at|_ms|_reason|_duration|_count|tokens)|session|model|status|role|type|event"
@@ -65,7 +76,7 @@ class ReplyFinder:
             if not any(map(_BESIDE.fullmatch, path.parts))
             and not any(path.parts[: len(other.parts)] == other.parts for other in self.others)
         }
-        named = [path for path in found if path.parts and _USUAL.fullmatch(path.parts[-1])]
+        named = [path for name in _USUAL for path in found if path.parts[-1:] == (name,)]
         texts = [path for path, value in found.items() if isinstance(value, str)]
         if len(found) <= 1:
             return next(iter(found), None)
