@@ -37,6 +37,15 @@ class Reading:
         if self.scale and not 0 < abs(self.scale[1] - self.scale[0]) < math.inf:
             raise InputError("--scale: the worst and the best score must be different numbers.")
 
+    def as_flags(self) -> list[str]:
+        """For a command that reads the same sources in the same way."""
+        said = vars(self) | {
+            "columns": None,
+            "scale": self.scale and "{:g}..{:g}".format(*self.scale),
+        }
+        flags = [f"--column={role}={name}" for role, name in self.columns.items()]
+        return flags + [f"--{name}={value}" for name, value in said.items() if value is not None]
+
     def wants(self, benchmark: str | None) -> bool:
         return self.benchmark is None or self.benchmark.casefold() == (benchmark or "").casefold()
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -55,7 +55,8 @@ class Loaded:
     from_logs: Sequence[Origin] = ()
     logged: Sequence[tuple[Log, str]] = ()  # For each row from a log, that log and its identity.
     headlines: Sequence[HeadlineCheck] = ()
-    paths: Sequence[Path] = ()  # From which it was read.
+    paths: Sequence[Path] = ()  # From which it was read, and how.
+    reading: Reading = field(default_factory=Reading)
 
     @cached_property
     def from_runs(self) -> list[RunTrial]:
@@ -156,6 +157,7 @@ def load_sources(
         [(log, trial.identity) for log in together.logs for trial in log.trials],
         headlines,
         [each for each in sources if isinstance(each, Path)],
+        reading,
     )
     if reading.benchmark is None:
         return loaded

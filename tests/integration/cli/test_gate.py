@@ -1,6 +1,7 @@
 """`gate` and `run --baseline`, as a team would use them on a function of its own."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import ROOT, command, wait_until, write
+from support import FIXTURES, ROOT, command, wait_until, write
 from support.manual import examples
 from support.model_server import REAL_KEY
 
@@ -177,6 +178,14 @@ def test_a_system_that_is_down_is_no_pass_and_no_baseline(team, server):
     assert not (team.root / "new.json").exists()
 
 
+def test_another_tools_logs_can_be_either_side(files):
+    logs = FIXTURES / "logs/lm-eval"
+    files.cli("gate", logs, "--benchmark", "pick", "--save-baseline", "b.json")
+    for now, was in ((logs, "b.json"), ("b.json", logs)):
+        (system,) = files.json("gate", now, "--baseline", was, "--benchmark", "pick")["systems"]
+        assert (system["difference"], system["tasks"] > 1) == (0, True)
+
+
 def test_the_flags_for_tables_serve_both_sides_but_not_a_baseline_file(files):
     def percentages(score):
         return "case,mark\n" + "".join(f"c{n},{score + n}\n" for n in range(10))
@@ -187,6 +196,8 @@ def test_the_flags_for_tables_serve_both_sides_but_not_a_baseline_file(files):
     for baseline in ("was.csv", "b.json"):
         found = files.json("gate", "now.csv", "--baseline", baseline, *flags, status=3)
         assert found["systems"][0]["difference"] == -0.4
+        link = found["systems"][0]["regressions"][0]["baseline_trial"]
+        assert files.json(*shlex.split(link["command"])[1:])["score"] == link["score"]
     assert "give --baseline" in files.cli("gate", "b.json", status=2).stderr
 
 

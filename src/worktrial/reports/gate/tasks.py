@@ -29,6 +29,7 @@ class Links:
     def to(self, trial: dict[str, Any]) -> TrialLink:
         row, runs = trial["row"], self.loaded.from_runs
         name, paths, folder = (trial["trial"] or "")[:SHORT_ID], self.loaded.paths, None
+        flags = [] if row < len(runs) else self.loaded.reading.as_flags()
         if row < len(runs):
             run, record = runs[row].stored.run, runs[row].stored.record
             folder = shown(run.trial(record).path)
@@ -39,8 +40,8 @@ class Links:
             task = with_variant(trial["task"], trial["variant"])
             task = f"{trial['benchmark']}/{task}" if trial["benchmark"] else task
             name = f"{task}/{trial['system']}/{trial['repeat']}"
-        words = ["worktrial", "show", *["--"] * name.startswith("-"), *map(shown, paths), name]
-        command = shlex.join(words) if paths else None
+        words = [*flags, *["--"] * name.startswith("-"), *map(shown, paths), name]
+        command = f"worktrial show {shlex.join(words)}" if paths else None
         return TrialLink(trial=trial["trial"], score=trial["score"], command=command, folder=folder)
 
     @cached_property
