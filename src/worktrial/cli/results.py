@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +54,10 @@ def present(
         print_document(document)
 
 
-def print_leaderboard(board: Leaderboard) -> None:
+def print_leaderboard(board: Leaderboard, *, with_summary: bool = True) -> None:
     """The scores alone, as a run ends with them."""
-    print_document(leaderboard_document(board, in_full=False))
+    document = leaderboard_document(board, in_full=False)
+    print_document(document if with_summary else replace(document, summary=""))
 
 
 def print_trials(frame: pl.DataFrame) -> None:

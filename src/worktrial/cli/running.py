@@ -110,7 +110,8 @@ def _conclude(
         whole = {"run": str(outcome.run), **board.model_dump(mode="json")}
         print_json(whole | {"early_stops": outcome.stops} | ({"gate": gate} if gate else {}))
     else:
-        print_leaderboard(board)
+        # With one system, the leaderboard would only say that there is none to compare it with.
+        print_leaderboard(board, with_summary=not gate or len(board.systems) > 1)
         for stop in outcome.stops:
             say(stop.in_words())
         if gate:

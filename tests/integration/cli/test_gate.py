@@ -180,9 +180,9 @@ def test_a_system_that_is_down_is_no_pass_and_no_baseline(team, server):
 
 def test_another_tools_logs_can_be_either_side(files):
     logs = FIXTURES / "logs/lm-eval"
-    files.cli("gate", logs, "--benchmark", "pick", "--save-baseline", "b.json")
+    files.cli("gate", logs, "--benchmark", "picks", "--save-baseline", "b.json")
     for now, was in ((logs, "b.json"), ("b.json", logs)):
-        (system,) = files.json("gate", now, "--baseline", was, "--benchmark", "pick")["systems"]
+        (system,) = files.json("gate", now, "--baseline", was, "--benchmark", "picks")["systems"]
         assert (system["difference"], system["tasks"] > 1) == (0, True)
 
 
