@@ -16,7 +16,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from worktrial.core.errors import InputError
 from worktrial.core.plan import with_variant
 from worktrial.core.records import PASS_MARK, Record, Score
-from worktrial.core.text import shown
+from worktrial.core.text import end_of, shown
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
 from worktrial.results.columns import TRIALS
@@ -60,12 +60,12 @@ class _File(Record):
 
 
 def is_baseline(path: Path) -> bool:
-    """A formatter may have sorted its keys, which leaves `format` first."""
+    """A formatter may have sorted its keys, which leaves `format` at one end."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        start = file.read(400).replace(b"\0", b"")  # A Windows shell may have made it UTF-16.
-    return re.search(rb'"format"\s*:\s*"%b"' % FORMAT.encode(), start) is not None
+        ends = (file.read(400) + end_of(file, 400)).replace(b"\0", b"")  # It may be UTF-16.
+    return re.search(rb'"format"\s*:\s*"%b"' % FORMAT.encode(), ends) is not None
 
 
 def read_baseline(path: Path) -> pl.DataFrame:

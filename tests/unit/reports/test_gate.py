@@ -275,7 +275,7 @@ def test_a_damaged_baseline_is_refused(tmp_path, old, new, told):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_baseline_survives_a_formatter_and_windows(tmp_path, encoding):
-    text = json.dumps(json.loads(BASELINE.read_text()), sort_keys=True, indent="\t")
+    text = json.dumps(dict(reversed(json.loads(BASELINE.read_text()).items())), indent="\t")
     (tmp_path / "b.json").write_text(text, encoding, newline="\r\n")
     assert side(tmp_path / "b.json").frame.equals(side(BASELINE).frame)
     assert "Saved" in save_baseline(side(BASELINE), tmp_path / "b.json")
