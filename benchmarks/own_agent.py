@@ -111,7 +111,9 @@ def race(what: str, peer: str, runs: tuple[Run, Run], rounds: int) -> bool:
         seconds.append(median(ran.seconds for ran, _ in own))
         each = ", ".join(f"{ran.seconds:.1f}" for ran, _ in own)
         memory, scores = max(ran.megabytes for ran, _ in own), {round(s, 4) for _, s in own}
-        print(f"{what}, {name:<10} {seconds[-1]:6.1f} s ({each})  {memory:5.0f} MB  score {scores}")
+        work = median(ran.processor_seconds for ran, _ in own)
+        used = f"{work:.1f} s of processor, {memory:.0f} MB"
+        print(f"{what}, {name:<10} {seconds[-1]:6.1f} s ({each}), {used}, score {scores}")
     agree = all(abs(score - 0.9) < 1e-9 for pair in results for _, score in pair)
     return (
         judge(f"{what}: worktrial's time over {peer}'s", seconds[0] / seconds[1], most=1) and agree

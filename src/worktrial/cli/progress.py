@@ -37,7 +37,9 @@ def showing_progress() -> Iterator[Progress]:
 
     def on_trial_end(trial: TrialRecord, state: TrialState) -> None:
         line = _trial_line(trial, state)
-        if not live:
+        if not screen.is_terminal:  # With no styles to show, this is ten times as quick.
+            print(f"[{_counts(progress)}] {line.plain}", file=screen.file, flush=True)
+        elif not live:
             screen.print(text(f"[{_counts(progress)}] ") + line, soft_wrap=True)
         elif state.fault:
             screen.print(line, soft_wrap=True)

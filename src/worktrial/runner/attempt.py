@@ -251,7 +251,5 @@ class Attempt:
         write_trajectory(folder, self._system.record, calls)
 
     def _seal_reply(self, reply: str) -> SealedSubmission:
-        files = self._folder.submission
-        files.path.mkdir()
-        (files.path / ANSWER_FILE).write_bytes(reply.encode(errors="replace"))
-        return sealed_as(files)
+        tree = self._folder.submission.write_only(ANSWER_FILE, reply.encode(errors="replace"))
+        return SealedSubmission(digest=tree.digest, files=1, size=tree.size)

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from worktrial.bridges.server import BridgeServer
 
 _MAX_TEXT = 64 * KB  # Of a reply or an error, in the trajectory.
+_FOLDERS = ["input", "output"]
 _EMPTY_OUTPUT = "import shutil; shutil.rmtree('output')"
 
 
@@ -56,17 +57,19 @@ class Calling:
     def workspace(self) -> Iterator[Path]:
         """A folder on the host, with input/ and output/."""
         assert self.services.workspaces is not None
-        workspace = self.services.workspaces / self.session
-        folders = (workspace, workspace / "input", workspace / "output")
-        for folder in folders:
-            folder.mkdir()
+        workspace, spare = self.services.workspaces / self.session, self.services.spare_workspaces
+        if spare:  # It is far quicker than making one.
+            spare.pop().rename(workspace)
+        else:
+            for name in _FOLDERS:
+                (workspace / name).mkdir(parents=True)
         try:
             yield workspace
         finally:
-            try:
-                for folder in reversed(folders):  # Far quicker, and most are empty.
-                    folder.rmdir()
-            except OSError:
+            # A function may have left a process in it. A service never sees it.
+            if self.system.record.service and _is_untouched(workspace):
+                spare.append(workspace)
+            else:
                 remove_tree(workspace)
 
     async def take_turn(
@@ -169,6 +172,14 @@ class Calling:
                     tool.name, TaskTool(tool.description or "", call, tool.input_schema)
                 )
         return tools
+
+
+def _is_untouched(workspace: Path) -> bool:
+    try:
+        names = sorted(os.listdir(workspace))
+        return names == _FOLDERS and not any(os.listdir(f"{workspace}/{name}") for name in names)
+    except OSError:
+        return False
 
 
 def is_empty(folder: Path) -> bool:

@@ -22,7 +22,7 @@ from worktrial.core.settings import Limits
 from worktrial.core.task import Grading, JudgeAccess, Submission, Verdict
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
-from worktrial.core.units import MB
+from worktrial.core.units import KB, MB
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.grading.grade import result_of
@@ -73,7 +73,11 @@ async def _grade_once(
     losses = GraderLosses(grades, sealed.digest)
     results: list[CheckResult] = []
     fault: Fault | None = None
-    if (tree := await asyncio.to_thread(_verified, files, sealed)) is None:
+    is_tiny = sealed.files <= 1 and sealed.size < 64 * KB  # A thread would take longer.
+    tree = (
+        _verified(files, sealed) if is_tiny else await asyncio.to_thread(_verified, files, sealed)
+    )
+    if tree is None:
         message = f"{shown(files.path)} was changed after it was sealed. Restore it."
         fault = Fault("grader", message, lasting=True)
     elif sealed.refused:

@@ -51,6 +51,7 @@ class Services:
     upstreams: dict[str, Upstream] = field(default_factory=dict)
     responders: dict[str, Respond] = field(default_factory=dict)
     workspaces: Path | None = None  # Where agents that are called have their folders.
+    spare_workspaces: list[Path] = field(default_factory=list)  # Empty, and in nobody's use.
     mask: ExactMask = field(default_factory=ExactMask)  # For all that is kept of their words.
     mask_reply: ExactMask = field(default_factory=ExactMask)  # For what is graded.
     keep: bool = False

@@ -45,31 +45,36 @@ def _iso_time(moment: datetime) -> str:
     return moment.isoformat(timespec="milliseconds")
 
 
-def write_record(path: Path, record: BaseModel) -> None:
-    write_whole(path, _encode(record, indent=1))
+def write_record(path: Path, record: BaseModel, *, derived: bool = False) -> None:
+    write_whole(path, _encode(record, indent=1), derived=derived)
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """Afterwards the file is on the disk, whole. Until then it does not exist."""
-    unfinished = path.with_name(f".{path.name}.part")
+def write_whole(path: Path, data: bytes, *, derived: bool = False) -> None:
+    """Afterwards the file is on the disk, whole. Until then it does not exist.
+
+    One that is `derived` can be made again, so a power cut may still take it, though never a part.
+    """
+    folder, name = os.path.split(path)
+    unfinished = os.path.join(folder, f".{name}.part")
     try:
-        with unfinished.open("wb") as file:
+        with open(unfinished, "wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
         with contextlib.suppress(OSError):
-            unfinished.unlink()
+            os.unlink(unfinished)
         raise OSError(error.errno, error.strerror, shown(path)) from None
-    unfinished.rename(path)
-    sync(path.parent)
+    os.rename(unfinished, path)
+    if not derived:
+        sync(folder or ".")
 
 
 def append_record(path: Path, record: BaseModel) -> None:
     append_lines(path, _encode(record, indent=None))
 
 
-def sync(path: Path) -> None:
+def sync(path: Path | str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -21,7 +21,7 @@ from worktrial.core.records import (
 from worktrial.core.revisions import is_outdated
 from worktrial.core.task import Task
 from worktrial.core.trajectory import Step, Trajectory
-from worktrial.core.tree import Tree
+from worktrial.core.tree import Entry, Tree
 from worktrial.store.files import (
     append_record,
     listing,
@@ -55,6 +55,16 @@ class SealedFiles:
         for path in (self.path, *(entry.source for entry in tree.entries)):
             sync(path)
         return tree
+
+    def write_only(self, name: str, content: bytes) -> Tree:
+        """Make the folder with this one file, and put both on the disk."""
+        self.path.mkdir()
+        with open(file := self.path / name, "wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        sync(self.path)
+        return Tree(self.path, (Entry(name, file, False, len(content)),))
 
     def verified(self, digest: str) -> Tree | None:
         """None if the files are no longer those that were sealed."""
@@ -249,7 +259,7 @@ class TryFolder(_CallingFolder):
         return trajectory
 
     def write_trajectory(self, trajectory: Trajectory) -> None:
-        write_record(self._trajectory, trajectory)
+        write_record(self._trajectory, trajectory, derived=True)
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,9 @@ def test_output_past_the_limit_scores_nothing(project, tasks):
 
 def test_it_can_call_the_tools_that_it_is_given(project):
     project.task(checks=[{"type": "text", "output": "answer.txt", "equals": "4000"}])
-    define(project, "def answer(turn): return turn.tools['run_command']('head -1 input/numbers.txt')")
+    define(
+        project, "def answer(turn): return turn.tools['run_command']('head -1 input/numbers.txt')"
+    )
     (row,) = project.run(MINE | {"bridges": ["shell"]})
     assert "4000" in project.stored("*/submission/answer.txt")[0].read_text()
     (call,) = project.show(row)["trajectory"]["steps"][1]["tool_calls"]
