@@ -1,72 +1,103 @@
 """worktrial tells a team which AI agent can do their work, how sure that is, and what it costs.
 
+Each command is a function of the same name: `run`, `gate`, `report`, `task.check`,
+`evaluator.build` and so on. docs/reference/python.md lists them.
+
 The names exported here, by `worktrial.plugins` and by `worktrial.testing` are the whole Python API.
-Every other module is private.
+Every other module is private. PYTEST_DONT_REWRITE, or pytest warns whoever imports this before it.
 """
 
-import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.lazy import imported_on_use
 
-if TYPE_CHECKING:
-    from worktrial.core.agent import AgentSettings, Harness, Job, Traits
-    from worktrial.core.sandbox import Command, Platform, Sandbox
-    from worktrial.core.settings import Settings
-    from worktrial.core.turn import Turn
-    from worktrial.reports.api import analyze, compare, load, report
-else:
-    __getattr__ = imported_on_use(__name__, __file__)  # So that `--help` stays quick.
-
+# No package of worktrial may have one of these names, as importing it would take the name's place.
 __all__ = [
     "AgentSettings",
+    "Analyzed",
     "Command",
+    "Comparison",
+    "Gate",
     "Harness",
     "InputError",
     "Job",
     "Platform",
+    "Report",
+    "Run",
     "Sandbox",
     "SettingError",
     "Settings",
     "Traits",
+    "Transcript",
+    "Trial",
+    "Trials",
     "Turn",
     "analyze",
+    "arun",
+    "clean",
     "compare",
+    "demo",
+    "diff",
+    "doctor",
+    "export",
+    "gate",
     "load",
+    "regrade",
     "report",
+    "reproduce",
     "run",
+    "show",
+    "task",
+    "trials",
+    "verify",
+    "view",
 ]
 
-
-def run(
-    experiment: str | os.PathLike[str] | None = None,
-    *,
-    tasks: Sequence[str | os.PathLike[str]] = (),
-    agents: Sequence[str] = (),
-    repeats: int | None = None,
-    sandbox: str | None = None,
-    out: str | os.PathLike[str] | None = None,
-) -> list[dict[str, Any]]:
-    """Run or resume an experiment as `worktrial run` does, and return its rows of `trials --json`.
-
-    Raises `InputError`, with nothing started, for bad input. It runs its own event loop, so from
-    a notebook or other async code call it through `asyncio.to_thread`.
-    """
-    import asyncio
-    from pathlib import Path
-
-    from worktrial.runner.experiment import RunOptions
-    from worktrial.runner.progress import Progress
-    from worktrial.runner.run import run_experiment
-
-    options = RunOptions(
-        experiment=None if experiment is None else Path(experiment),
-        tasks=[os.fspath(path) for path in tasks],
-        agents=agents,
-        repeats=repeats,
-        sandbox=sandbox,
-        out=None if out is None else Path(out),
+if TYPE_CHECKING:
+    from worktrial.api import task
+    from worktrial.api.analyses import analyze
+    from worktrial.api.gating import Gate, gate
+    from worktrial.api.machine import clean, doctor
+    from worktrial.api.reading import (
+        Analyzed,
+        Comparison,
+        Report,
+        Transcript,
+        compare,
+        load,
+        report,
+        show,
+        trials,
     )
-    return [row.model_dump() for row in asyncio.run(run_experiment(options, Progress())).results]
+    from worktrial.api.rows import Trial, Trials
+    from worktrial.api.running import Run, arun, demo, regrade, run
+    from worktrial.api.sharing import diff, export, reproduce, verify
+    from worktrial.api.viewing import view
+
+    # Only for editors. A running program finds it through its entry point.
+    from worktrial.contrib.evaluators import api as evaluator
+    from worktrial.core.agent import AgentSettings, Harness, Job, Traits
+    from worktrial.core.sandbox import Command, Platform, Sandbox
+    from worktrial.core.settings import Settings
+    from worktrial.core.turn import Turn
+
+    __all__ += ["evaluator"]
+else:
+    _own = imported_on_use(__name__, __file__)  # So that `--help` stays quick.
+
+    def __getattr__(name: str) -> Any:
+        if name in __all__:
+            return _own(name)
+        if not name.startswith("_"):
+            from worktrial.core import registry
+
+            if name in registry.installed("module"):
+                return registry.load("module", name)
+        raise AttributeError(f"module 'worktrial' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        from worktrial.core import registry
+
+        dunders = (name for name in globals() if name.startswith("__"))
+        return [*__all__, *registry.installed("module"), *dunders]

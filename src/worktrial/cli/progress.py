@@ -38,9 +38,9 @@ def showing_progress() -> Iterator[Progress]:
     def on_trial_end(trial: TrialRecord, state: TrialState) -> None:
         line = _trial_line(trial, state)
         if not screen.is_terminal:  # With no styles to show, this is ten times as quick.
-            print(f"[{_counts(progress)}] {line.plain}", file=screen.file, flush=True)
+            print(f"[{counts_in_words(progress)}] {line.plain}", file=screen.file, flush=True)
         elif not live:
-            screen.print(text(f"[{_counts(progress)}] ") + line, soft_wrap=True)
+            screen.print(text(f"[{counts_in_words(progress)}] ") + line, soft_wrap=True)
         elif state.fault:
             screen.print(line, soft_wrap=True)
 
@@ -61,7 +61,7 @@ def _heartbeat(screen: Console, progress: Progress) -> Iterator[None]:
     def beat() -> None:
         while not over.wait(_HEARTBEAT):
             if progress.running:
-                screen.print(text(f"[{_counts(progress)}]"))
+                screen.print(text(f"[{counts_in_words(progress)}]"))
 
     threading.Thread(target=beat, daemon=True).start()
     try:
@@ -70,7 +70,7 @@ def _heartbeat(screen: Console, progress: Progress) -> Iterator[None]:
         over.set()
 
 
-def _counts(progress: Progress) -> str:
+def counts_in_words(progress: Progress) -> str:
     budget, left = progress.budget, progress.seconds_left()
     spent = format_usd(budget.spent_usd) + " + unpriced" * progress.has_unpriced
     parts = [
@@ -105,4 +105,4 @@ def _panel(progress: Progress) -> RenderableType:
         for doing in list(progress.running.values())[:_MAX_SHOWN]
     ]
     bar = ProgressBar(progress.total, progress.done + progress.missing, width=60)
-    return Group(bar, Text(), text(_counts(progress), "bold"), *rows)
+    return Group(bar, Text(), text(counts_in_words(progress), "bold"), *rows)

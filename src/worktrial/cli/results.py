@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel
 
-from worktrial.cli.terminal import print_document, print_json, print_table, say
+from worktrial.cli.terminal import print_document, print_json, say
 from worktrial.core.records import SHORT_ID
 from worktrial.core.units import format_duration, format_usd, plural
 from worktrial.reports.charts import save_chart
@@ -61,6 +61,10 @@ def print_leaderboard(board: Leaderboard, *, with_summary: bool = True) -> None:
 
 
 def print_trials(frame: pl.DataFrame) -> None:
+    print_document(trials_document(frame, _MAX_TRIALS, "give --json or --format csv"))
+
+
+def trials_document(frame: pl.DataFrame, most: int, for_all: str) -> Document:
     columns = ["=Trial", "Task", "System", ">#", ">Score", "=Outcome", ">Tokens", ">Cost", ">Time"]
     several = frame["benchmark"].n_unique() > 1
     rows = [
@@ -78,15 +82,14 @@ def print_trials(frame: pl.DataFrame) -> None:
             format_usd(row["cost_usd"]) if row["tries"] or row["cost_usd"] is not None else "",
             "" if row["seconds"] is None else format_duration(row["seconds"]),
         ]
-        for row in frame.head(_MAX_TRIALS).iter_rows(named=True)
+        for row in frame.head(most).iter_rows(named=True)
     ]
-    print_table(Table(columns, rows))
     skipped = sum(without_skipped(frame)[1].values())
     missing = frame["score"].null_count() - skipped
     counts = f"{plural(frame.height, 'trial')}, {missing:,} missing"
-    say(f"\n{counts}{f', {skipped:,} skipped' if skipped else ''}.", "dim")
-    if frame.height > _MAX_TRIALS:
-        say(f"These are the first {_MAX_TRIALS:,}. For all, give --json or --format csv.", "dim")
+    notes = [Text(f"{counts}{f', {skipped:,} skipped' if skipped else ''}.", "dim")]
+    if frame.height > most:
+        notes.append(Text(f"These are the first {most:,}. For all, {for_all}.", "dim"))
     for label, marked in (
         ("Scripted model", pl.col("scripted")),
         ("Not isolated", ~pl.col("isolated")),
@@ -94,7 +97,8 @@ def print_trials(frame: pl.DataFrame) -> None:
         ("Not deterministic", ~pl.col("deterministic")),
     ):
         if names := frame.filter(marked)["system"].unique().sort().to_list():
-            say(f"{label}: {', '.join(names)}.", "yellow")
+            notes.append(Text(f"{label}: {', '.join(names)}.", "warning"))
+    return Document([Table(columns, rows), *notes])
 
 
 def outcome(row: Mapping[str, Any]) -> str:

@@ -20,7 +20,7 @@ from worktrial.cli.terminal import print_document, print_json, say
 from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown
 from worktrial.reports.gate import GateOptions, GateReport, gate_document
-from worktrial.reports.leaderboard import report_of
+from worktrial.reports.leaderboard import below_threshold, report_of
 from worktrial.results.runs import frame_of
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.gating import checked_gate, run_gated
@@ -117,15 +117,8 @@ def _conclude(
         if gate:
             say("")
             print_document(gate_document(gate))
-    # The mean of scores that all equal the threshold may round to just below it.
-    below = [s for s in board.systems if fail_under and s.score_bounds[0] < fail_under - 1e-12]
-    for standing in below:
-        say(
-            f"{standing.system} scores {standing.score_bounds[0]:.4f} with missing trials as 0, "
-            f"which is below --fail-under {fail_under}.",
-            "red",
-            stderr=True,
-        )
+    for failure in (below := below_threshold(board, fail_under)):
+        say(failure, "red", stderr=True)
     if below:
         return BELOW_THRESHOLD
     status = MISSING if any(standing.missing for standing in board.systems) else 0

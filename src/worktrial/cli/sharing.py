@@ -43,8 +43,8 @@ def print_verification(verification: Verification) -> None:
     say(f"{outcome}. Checked {counts}." if counts else f"{outcome}, but nothing could be checked.")
 
 
-def print_diff(diff: Diff, a: Path, b: Path) -> None:
-    names = diff.pairs[0] if a == b else (shown(a), shown(b))
+def print_diff(diff: Diff, a: str, b: str) -> None:
+    names = diff.pairs[0] if a == b else (a, b)
     if diff.differences:
         print_differences(diff.differences, *names)
     else:

@@ -1,8 +1,10 @@
 """Writing to the terminal. Much of what is shown came from agents, so all of it stays text."""
 
+import io
 import json
 import textwrap
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -22,8 +24,24 @@ _STYLES = {
 }
 
 
+_captured: ContextVar[io.StringIO | None] = ContextVar("captured", default=None)
+
+
 def console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
+    if file := _captured.get():
+        return Console(file=file, force_terminal=False, force_jupyter=False, **plain)
+    return Console(stderr=stderr, force_jupyter=False, **plain)
+
+
+def printed(show: Callable[[], object]) -> str:
+    """What `show` would print through this module, as plain text. Other threads print as ever."""
+    token = _captured.set(file := io.StringIO())
+    try:
+        show()
+    finally:
+        _captured.reset(token)
+    return file.getvalue().strip("\n")
 
 
 def text(content: object, style: str = "") -> Text:
@@ -95,6 +113,6 @@ def print_table(table: Table) -> None:
         if screen.is_terminal:
             screen.print(whole, soft_wrap=True)
         else:
-            print(whole.plain)
+            print(whole.plain, file=screen.file)
     if table.note:
         say(table.note if table.title else f"\n{table.note}", "dim")

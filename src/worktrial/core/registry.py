@@ -26,6 +26,7 @@ Kind = Literal[
     "executor",
     "command",
     "flag",
+    "module",
 ]
 
 _GROUPS: dict[Kind, str] = {
@@ -41,6 +42,7 @@ _GROUPS: dict[Kind, str] = {
     "executor": "worktrial.executors",
     "command": "worktrial.commands",
     "flag": "worktrial.flags",
+    "module": "worktrial.modules",
 }
 _FILES: ContextVar[dict[tuple[str, str], "PluginFile"]] = ContextVar("plugin files")
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from pydantic import ConfigDict
 
 from worktrial.core.errors import InputError, first_few, suggest
+from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import SHORT_ID, CheckResult, GradeRecord, Record, TryRecord, Usage
 from worktrial.core.text import shown
 from worktrial.core.trajectory import Trajectory
 from worktrial.results.sources import Loaded
-from worktrial.store.results import TrialResult, results_of
+from worktrial.store.results import StoredTrial, TrialResult, results_of
 from worktrial.store.run import RunFolder
 
 
@@ -58,7 +59,17 @@ def account_of(path: Path, wanted: str) -> Account:
     run = RunFolder.open(path)
     plan = run.current_plan()
     named = [_Named(t.id, None, t.task, t.variant, t.system, t.repeat) for t in plan.trials]
-    trial = plan.trials[_find(named, wanted)]
+    return _account(run, plan, plan.trials[_find(named, wanted)])
+
+
+def account_among(trials: Sequence[StoredTrial], wanted: str) -> Account:
+    rows = (each.result for each in trials)
+    named = [_Named(row.trial, None, row.task, row.variant, row.system, row.repeat) for row in rows]
+    found = trials[_find(named, wanted)]
+    return _account(found.run, found.plan, found.record)
+
+
+def _account(run: RunFolder, plan: PlanRecord, trial: TrialRecord) -> Account:
     folder = run.trial(trial)
     task = plan.tasks_by_key[trial.task_key]
     tries = folder.tries()

@@ -4,7 +4,8 @@ import base64
 import io
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from worktrial.results.outputs import CHART_MAKER, check_output, write_output
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#767676"
 MAX_ROWS = 40
+FIGURE: dict[str, Any] = {"figsize": (8, 5), "layout": "constrained"}
 _drawing = threading.Lock()  # Matplotlib's settings are global.
 _MARKERS = "osD^v"
 _DASHES = ("-", "--", ":", "-.")
@@ -59,14 +61,21 @@ def chart_url(chart: Chart | None) -> str | None:
     return "data:image/svg+xml;base64," + base64.b64encode(_drawn(chart, "svg")).decode()
 
 
-def _drawn(chart: Chart, form: str) -> bytes:
+@contextmanager
+def own_style() -> Iterator[None]:
     from matplotlib import rcsetup, style
-    from matplotlib.figure import Figure
 
     own = _STYLE | {"axes.prop_cycle": rcsetup.cycler(color=COLOURS)}
     with _drawing, style.context(["default", own]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # A PNG shows a box there.
-        chart(figure := Figure(figsize=(8, 5), layout="constrained"))
+        yield
+
+
+def _drawn(chart: Chart, form: str) -> bytes:
+    from matplotlib.figure import Figure
+
+    with own_style():
+        chart(figure := Figure(**FIGURE))
         made = (
             {"Date": None, "Creator": CHART_MAKER} if form == "svg" else {"Software": CHART_MAKER}
         )

@@ -46,10 +46,13 @@ class _Side:
 
 
 def diff_of(
-    a: Path, b: Path, systems: tuple[str, str] | None, load: Callable[[Path], Loaded]
+    a: Path | Loaded,
+    b: Path | Loaded,
+    systems: tuple[str, str] | None,
+    load: Callable[[Path], Loaded],
 ) -> Diff:
-    one = _side(a, load)
-    other = one if b == a else _side(b, load)
+    one = _side(a, load, "A")
+    other = one if b is a or (isinstance(b, Path) and b == a) else _side(b, load, "B")
     pairs = _pairs(one, other, systems)
     found = differences_of_locks(one.lock, other.lock) if one.lock and other.lock else []
     untold: dict[str, None] = {}
@@ -80,20 +83,21 @@ def _has(lock: Lock, system: str) -> bool:
     return any(each.name == system for each in lock.systems)
 
 
-def _side(path: Path, load: Callable[[Path], Loaded]) -> _Side:
+def _side(source: Path | Loaded, load: Callable[[Path], Loaded], letter: str) -> _Side:
+    name = shown(source) if isinstance(source, Path) else letter
     protocols: dict[str, dict[str | None, Conditions]] = {}
-    if file := card_file(path):
+    if isinstance(source, Path) and (file := card_file(source)):
         card = read_card(file)
         for entry in card.results:
             protocols.setdefault(entry.system, {})[entry.benchmark] = entry.protocol
-        return _Side(shown(path), protocols, {}, card.locks[0] if len(card.locks) == 1 else None)
-    loaded = load(path)
+        return _Side(name, protocols, {}, card.locks[0] if len(card.locks) == 1 else None)
+    loaded = load(source) if isinstance(source, Path) else source
     for origin in (part.origin for part in parts_of(loaded)):
         protocols.setdefault(origin.system, {})[origin.benchmark] = origin.conditions
     named = loaded.trials().drop_nulls("task").group_by("system").agg(pl.col("task").unique())
     stored = loaded.from_runs[0].stored if loaded.from_runs else None
-    lock = lock_of(stored.run) if stored and stored.plan.recipe else None
-    return _Side(shown(path), protocols, {name: set(own) for name, own in named.rows()}, lock)
+    lock = lock_of(stored.run, stored.plan) if stored and stored.plan.recipe else None
+    return _Side(name, protocols, {system: set(own) for system, own in named.rows()}, lock)
 
 
 def _pairs(one: _Side, other: _Side, asked: tuple[str, str] | None) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """`export`: results in the formats that other tools and people read."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -45,9 +46,12 @@ class Exporter(Protocol):
     def verify(self, record: Path, findings: Findings) -> None: ...
 
 
-def check_format(to: str) -> None:
+def check_export(to: str, out: Path, sources: Sequence[Path]) -> None:
+    """Call it before the sources are read, so that a slip costs nothing."""
     if to not in (known := [*OWN_FORMATS, *registry.installed("exporter")]):
         raise InputError(f"--to {to}: there is no such format. {suggest(to, known)}")
+    if any(out.exists() and path.exists() and out.samefile(path) for path in sources):
+        raise InputError(f"--out {out}: is one of the sources. Give another path.")
 
 
 def export(publication: Publication, to: str, out: Path, about: About) -> Exported:

@@ -20,6 +20,12 @@ def html_of(document: Document, title: str) -> str:
     return page.render(title=title, document=document, chart=chart_url(document.chart))
 
 
+def fragment_of(document: Document, title: str) -> str:
+    """To be set into a page that is not ours, such as a notebook."""
+    fragment = environment().get_template("fragment.html")
+    return fragment.render(title=title, document=document, chart=chart_url(document.chart))
+
+
 def environment(*folders: Path) -> Environment:
     """With the templates of these `folders` too."""
     found = Environment(

@@ -76,6 +76,17 @@ def report_of(
     )
 
 
+def below_threshold(board: Leaderboard, fail_under: float | None) -> list[str]:
+    """A sentence for each system that fails `--fail-under`."""
+    # The mean of scores that all equal the threshold may round to just below it.
+    return [
+        f"{s.system} scores {s.score_bounds[0]:.4f} with missing trials as 0, "
+        f"which is below --fail-under {fail_under}."
+        for s in board.systems
+        if fail_under and s.score_bounds[0] < fail_under - 1e-12
+    ]
+
+
 def _in_order(parts: list[pl.DataFrame], by: str) -> list[pl.DataFrame]:
     """Numbers go by their size, though a table gives them as text."""
     text = pl.concat([part[by].head(1) for part in parts]).cast(pl.String)

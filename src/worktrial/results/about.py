@@ -1,5 +1,6 @@
 """What only the people behind an evaluation can say of it. It is the file of `export --about`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from worktrial.core.errors import InputError
 from worktrial.core.settings import Settings
-from worktrial.files.yamlfile import read_yaml
+from worktrial.files.yamlfile import Document, read_yaml
 
 FORMAT_VERSION = 1
 
@@ -59,10 +60,11 @@ class About(Settings):
     preregistration_url: Text = None
 
 
-def read_about(path: Path | None) -> About:
-    if path is None:
+def read_about(given: Path | Mapping[str, Any] | None) -> About:
+    """From a file, or from its keys as Python gives them."""
+    if given is None:
         return About()
-    document = read_yaml(path)
+    document = read_yaml(given) if isinstance(given, Path) else Document(dict(given))
     document.refuse_newer_than(FORMAT_VERSION)
     if not isinstance(document.data, dict):
         raise InputError(document.problem((), "should be keys with values, such as organization."))

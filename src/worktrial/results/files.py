@@ -80,7 +80,7 @@ def _plain_text(data: bytes) -> bytes:
     return without_markdown(decode(data)).encode()
 
 
-def _names(header: Sequence[str]) -> list[str]:
+def column_names(header: Sequence[str]) -> list[str]:
     if len(header) > MAX_COLUMNS:
         raise BadFile(f"has more than the limit of {MAX_COLUMNS:,} columns. Give one row a trial")
     names: list[str] = []
@@ -94,7 +94,7 @@ def _names(header: Sequence[str]) -> list[str]:
 
 
 def typed_cells(frame: pl.DataFrame, place: Callable[[int], str]) -> Cells:
-    columns = zip(_names(frame.columns), frame.get_columns(), strict=True)
+    columns = zip(column_names(frame.columns), frame.get_columns(), strict=True)
     return Cells(pl.DataFrame({n: c for n, c in columns if c.dtype != pl.Object}), place)
 
 
@@ -107,7 +107,7 @@ def _delimited(data: bytes, named: Sequence[str]) -> Cells:
     head = data[: data.rfind(b"\n", 0, _HEAD) + 1 if enough else 64 * _HEAD]
     wanted = [*HEADER_WORDS, *named]
     table = read_table(head.decode(errors="ignore"), wanted)
-    names, delimiter = _names(table.header), table.delimiter
+    names, delimiter = column_names(table.header), table.delimiter
 
     def exact_rows() -> Iterator[tuple[int, list[str]]]:
         unpadded = re.sub(rf'(?m)" ++(?={re.escape(delimiter)}|$)', '"', data.decode())
@@ -166,8 +166,8 @@ def _json(data: bytes, path: Path) -> Cells:
         if not isinstance(record, dict):
             raise BadFile(f"{place} is not a JSON object. Give one object a trial")
     keys = list(dict.fromkeys(key for _, record in records for key in record))
-    rows = [[_as_text(record.get(key)) for key in keys] for _, record in records]
-    return Cells(_frame_of(_names(keys), rows), lambda row: records[row][0], notices=notices)
+    rows = [[as_text(record.get(key)) for key in keys] for _, record in records]
+    return Cells(_frame_of(column_names(keys), rows), lambda row: records[row][0], notices=notices)
 
 
 def _items(data: bytes) -> list[Any] | None:
@@ -208,7 +208,7 @@ def _parsed(text: bytes, first_line: int) -> Any:
     raise BadFile(f"line {line:,} is not JSON ({why}). Mend it, or export the file again")
 
 
-def _as_text(value: object) -> str | None:
+def as_text(value: object) -> str | None:
     """A typed cell as it would be in a CSV file."""
     if value is None:
         return None
@@ -220,7 +220,7 @@ def _as_text(value: object) -> str | None:
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, list | dict):
-        return json.dumps(value)
+        return json.dumps(value, default=str)
     return str(value).encode(errors="replace").decode().strip()
 
 
@@ -247,12 +247,12 @@ def _workbook(data: bytes, named: Sequence[str]) -> Cells:
         raise BadFile("is empty")
     _, number, index = (abs(part) for part in max(headers))
     sheet = sheets[number]
-    header, *body = ([_as_text(cell) or "" for cell in row] for row in sheet.to_python()[index:])
+    header, *body = ([as_text(cell) or "" for cell in row] for row in sheet.to_python()[index:])
     first = (sheet.start or (0, 0))[0] + index + 2
     numbers = [first + offset for offset, row in enumerate(body) if any(row)]
     others = len({sheet_number for _, sheet_number, _ in headers}) - 1
     return Cells(
-        _frame_of(_names(header), [row for row in body if any(row)]),
+        _frame_of(column_names(header), [row for row in body if any(row)]),
         lambda row: f"sheet '{sheet.name}', row {numbers[row]:,}",
         notices=[f"read sheet '{sheet.name}', and not {plural(others, 'other')}."] * bool(others),
     )

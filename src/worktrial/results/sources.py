@@ -19,6 +19,8 @@ from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.results.baseline import is_baseline, read_baseline
 from worktrial.results.columns import TASK, TRIALS, VOTES
+from worktrial.results.files import Cells
+from worktrial.results.frames import cells_of_polars
 from worktrial.results.logs.finding import LogFinder
 from worktrial.results.logs.headlines import HeadlineCheck, caveats_of, checked, with_totals
 from worktrial.results.logs.log import Log
@@ -29,8 +31,11 @@ from worktrial.results.origin import Detail, Evidence, Origin
 from worktrial.results.reading import Reading
 from worktrial.results.runs import RunTrial, frame_of, grouped_by_origin
 from worktrial.results.tables import TableFile
-from worktrial.store.results import load_trials
+from worktrial.store.results import StoredTrial, load_trials
 from worktrial.store.run import RunFolder, early_stops
+
+# A stored trial stands for itself as it was read, whatever has been run in its folder since.
+Source = Path | pl.DataFrame | Cells | StoredTrial
 
 _SET_APART = ("repeat", "variant", "seed", "feedback")  # Trials of one system on one task.
 
@@ -107,7 +112,7 @@ class Loaded:
 
 
 def load_sources(
-    sources: Sequence[Path | pl.DataFrame],
+    sources: Sequence[Source],
     reading: Reading | None = None,
     more_numbers: Sequence[str] = (),
 ) -> Loaded:
@@ -196,9 +201,7 @@ class _Opened:
     notices: list[str]
 
 
-def _opened(
-    sources: Sequence[Path | pl.DataFrame], reading: Reading, more_numbers: Sequence[str]
-) -> _Opened:
+def _opened(sources: Sequence[Source], reading: Reading, more_numbers: Sequence[str]) -> _Opened:
     paths = {os.path.realpath(each): each for each in sources if isinstance(each, Path)}.values()
     problems, finder = Problems(), LogFinder(reading)
     runs, logs, tables, trials = [], [], [], []
@@ -225,9 +228,11 @@ def _opened(
     with problems.gathering():
         logs = finder.logs()
     with problems.gathering():
-        trials = [RunTrial(stored) for stored in load_trials(runs)]
+        held = [each for each in sources if isinstance(each, StoredTrial)]
+        trials = [RunTrial(stored) for stored in load_trials(runs, held)]
     problems.raise_if_any()
-    tables += [TableFile(f, reading, more_numbers) for f in sources if isinstance(f, pl.DataFrame)]
+    given = (cells_of_polars(each) if isinstance(each, pl.DataFrame) else each for each in sources)
+    tables += [TableFile(each, reading, more_numbers) for each in given if isinstance(each, Cells)]
     if not (trials or logs or tables or baselines):
         raise InputError(f"{first_few(list(map(shown, paths)))}: holds no results yet.")
     stops = [f"{shown(p)}: {stop.in_words()}" for p in runs for stop in early_stops(RunFolder(p))]

@@ -21,7 +21,7 @@ from worktrial.results.columns import (
     no_column_for,
     plain_name,
 )
-from worktrial.results.files import Cells, read_cells, typed_cells
+from worktrial.results.files import Cells, read_cells
 from worktrial.results.reading import Reading
 from worktrial.results.values import Values
 
@@ -33,14 +33,13 @@ _MAX_AMOUNT = 1e15  # Their sums stay exact, and far from overflow.
 
 class TableFile:
     def __init__(
-        self, source: Path | pl.DataFrame, reading: Reading, more_numbers: Sequence[str] = ()
+        self, source: Path | Cells, reading: Reading, more_numbers: Sequence[str] = ()
     ) -> None:
         self.reading, self.more_numbers = reading, more_numbers
         if isinstance(source, Path):
             self.file, cells = shown(source), read_cells(source, list(reading.columns.values()))
         else:
-            filled = pl.DataFrame([c for c in source if c.count() or c.name in ("system", "score")])
-            self.file, cells = "The data frame", typed_cells(filled, lambda row: f"index {row:,}")
+            self.file, cells = "The data frame", source
         self.header = cells.frame.columns
         self.roles = assign_roles(self.header, reading.columns, more_numbers, self.file)
         self.is_votes = "system" not in self.roles and bool(

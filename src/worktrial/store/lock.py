@@ -14,8 +14,9 @@ from worktrial.core.text import shown
 from worktrial.store.run import RunFolder, early_stops, skipped_by
 
 
-def lock_of(run: RunFolder) -> Lock:
-    plan = run.current_plan()
+def lock_of(run: RunFolder, plan: PlanRecord | None = None) -> Lock:
+    """Of its current plan, or of the one under which its trials were read."""
+    plan = plan or run.current_plan()
     if plan.recipe is None:
         raise InputError(
             f"{shown(run.path)}: its plan has no lock. Repeat the `worktrial run` command that "

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -177,16 +179,24 @@ class StoredTrial:
     result: TrialResult
 
 
-def load_trials(sources: Sequence[Path]) -> list[StoredTrial]:
-    """No trial counts twice, and different systems of one name are not pooled."""
+def stored_trials(run: RunFolder) -> Iterator[StoredTrial]:
+    plan = run.current_plan()
+    for record, row in zip(plan.trials, results_of(run, plan), strict=True):
+        yield StoredTrial(run, plan, record, row)
+
+
+def load_trials(sources: Sequence[Path], held: Sequence[StoredTrial] = ()) -> list[StoredTrial]:
+    """No trial counts twice, and different systems of one name are not pooled.
+
+    `held` are trials that were read earlier.
+    """
     trials: dict[tuple[str, str], StoredTrial] = {}
-    for run in map(RunFolder.open, sources):
-        run_id, plan = run.id, run.current_plan()
-        for record, row in zip(plan.trials, results_of(run, plan), strict=True):
-            known = trials.get((run_id, row.trial))
-            if known is None or known.result.score is None:
-                trials[run_id, row.trial] = StoredTrial(run, plan, record, row)
-    if len(sources) > 1:
+    id_of = cache(lambda run: run.id)
+    for trial in chain(*(stored_trials(RunFolder.open(path)) for path in sources), held):
+        known = trials.get(key := (id_of(trial.run), trial.result.trial))
+        if known is None or known.result.score is None:
+            trials[key] = trial
+    if len(sources) > 1 or held:
         _tell_functions_apart(trials)
     digests: dict[str, set[str]] = {}
     for trial in trials.values():

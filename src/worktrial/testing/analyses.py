@@ -16,11 +16,11 @@ from markdown_it import MarkdownIt
 from pydantic import BaseModel
 from typer.testing import CliRunner
 
+from worktrial.api.analyses import analyze
 from worktrial.cli.app import build_app
 from worktrial.cli.terminal import print_document
 from worktrial.core.errors import InputError
 from worktrial.reports.analysis import load_analysis
-from worktrial.reports.api import analyze
 from worktrial.reports.charts import chart_url
 from worktrial.reports.document import Document, Table
 from worktrial.reports.html import html_of

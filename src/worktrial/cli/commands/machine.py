@@ -1,12 +1,16 @@
 """The commands that get someone started, try out this machine, and tidy it."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 from worktrial.cli.commands.options import AsJson
+
+if TYPE_CHECKING:
+    from worktrial.runner.machine import Finding
 
 app = Typer()
 
@@ -71,17 +75,23 @@ def doctor(as_json: AsJson = False) -> None:
     import asyncio
     from dataclasses import asdict
 
-    from worktrial.cli.terminal import print_json, say
+    from worktrial.cli.terminal import print_json
     from worktrial.runner.machine import examine
 
     findings = asyncio.run(examine())
     if as_json:
         print_json([asdict(finding) for finding in findings])
     else:
-        for finding in findings:
-            style = {"ok": "", "note": "dim", "problem": "red"}[finding.status]
-            say(f"{finding.status:<9}{finding.subject}: {finding.detail}", style)
+        print_findings(findings)
     raise Exit(any(finding.status == "problem" for finding in findings))
+
+
+def print_findings(findings: "Sequence[Finding]") -> None:
+    from worktrial.cli.terminal import say
+
+    for finding in findings:
+        style = {"ok": "", "note": "dim", "problem": "red"}[finding.status]
+        say(f"{finding.status:<9}{finding.subject}: {finding.detail}", style)
 
 
 @app.command()

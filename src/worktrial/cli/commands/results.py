@@ -49,7 +49,7 @@ def report(
         loaded.some_trials()  # Neither has anything to show of totals.
     board = report_from(loaded, by, cluster)
     if html:
-        write_html(html, sources, loaded, board, references, keep_keys)
+        write_html(html, sources.paths, loaded, board, references, keep_keys)
     document = leaderboard_document(board)
     if chosen != "csv":
         present(board, document, chosen, plot, warn=False)

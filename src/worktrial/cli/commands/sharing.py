@@ -34,14 +34,12 @@ def export(
     """Write a card, EEE records, trajectories or a table."""
     from worktrial.cli.sharing import print_exported
     from worktrial.cli.terminal import print_json
-    from worktrial.reports.export import check_format, export
+    from worktrial.reports.export import check_export, export
     from worktrial.results.about import read_about
     from worktrial.results.publishing import Publication
 
-    check_format(to)
+    check_export(to, out, sources.paths)
     told = read_about(about)
-    if any(out.exists() and path.exists() and out.samefile(path) for path in sources.paths):
-        raise InputError(f"--out {out}: is one of the sources. Give another path.")
     publication = Publication(sources.load(), references=references, keys=keep_keys)
     exported = export(publication, to, out, told)
     print_exported(exported, out, to, quietly=as_json)
@@ -107,6 +105,7 @@ def diff(
     """List how the protocols of two runs, logs or cards differ."""
     from worktrial.cli.sharing import print_diff
     from worktrial.cli.terminal import print_json
+    from worktrial.core.text import shown
     from worktrial.reports.diff import diff_of
 
     if len(paths := sources.paths) > 2:
@@ -115,4 +114,4 @@ def diff(
     if as_json:
         print_json(found)
     else:
-        print_diff(found, paths[0], paths[-1])
+        print_diff(found, shown(paths[0]), shown(paths[-1]))

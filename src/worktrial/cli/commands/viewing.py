@@ -100,7 +100,7 @@ def check_html(path: Path | None, references: bool) -> None:
 
 def write_html(
     path: Path,
-    sources: Sources,
+    sources: list[Path],
     loaded: "Loaded",
     board: "Leaderboard",
     references: bool,
@@ -114,7 +114,7 @@ def write_html(
     from worktrial.viewer.report import report_html
 
     page = report_html(
-        loaded, sources.paths, board, find_reference if references else None, keep_keys=keep_keys
+        loaded, sources, board, find_reference if references else None, keep_keys=keep_keys
     )
     size = format_size(write_output(path, page.encode()).stat().st_size)
     holds = (

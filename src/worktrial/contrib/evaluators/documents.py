@@ -13,8 +13,25 @@ from worktrial.contrib.evaluators.measures import Measures, in_points
 from worktrial.contrib.evaluators.replay import Scores
 from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.contrib.evaluators.stats.design import METHODS
-from worktrial.plugins import Document, Table, Text, format_interval, format_score, format_share
-from worktrial.plugins.results import GREY, Style, footnote, log_axis, series_style
+from worktrial.plugins import (
+    Document,
+    Table,
+    Text,
+    draw_dots,
+    format_interval,
+    format_score,
+    format_share,
+    name_rows,
+)
+from worktrial.plugins.results import (
+    GREY,
+    MAX_ROWS,
+    Style,
+    footnote,
+    height_for,
+    log_axis,
+    series_style,
+)
 from worktrial.plugins.text import format_usd, plural
 
 SHORT_DIGEST = 12
@@ -44,7 +61,18 @@ def scores_document(scores: Scores) -> Document:
         "Each score is predicted for the whole of the targets, by evaluator "
         f"{scores.evaluator[:SHORT_DIGEST]} ({scores.method})."
     )
-    return Document([*tables, Text(note, "dim")], warnings=scores.warnings)
+    chart = partial(draw_scores, systems)
+    return Document([*tables, Text(note, "dim")], warnings=scores.warnings, chart=chart)
+
+
+def draw_scores(systems: Sequence[SystemScore], figure: Any) -> None:
+    drawn = systems[:MAX_ROWS]
+    figure.set_size_inches(7, height_for(len(drawn)))
+    axes = figure.subplots()
+    draw_dots(axes, [s.score for s in drawn], [s.score_interval for s in drawn])
+    name_rows(axes, [s.system for s in drawn])
+    axes.set(xlim=(0, 1), title="Predicted score")
+    footnote(figure, "Lines are 95% intervals.", len(drawn), len(systems))
 
 
 def agreement_cells(found: Measures) -> list[str]:

@@ -52,10 +52,8 @@ def _answer(sessions: Sequence[Session], recorded: Results) -> None:
             score, cost = float(recorded.scores[cell]), float(recorded.costs[cell])
             if isnan(score):
                 session.tell(asked, None)
-            elif (left := session.left_usd) is not None and cost > left + 1e-9:
-                session.stop(asked, left)  # As the budget would have ended a live trial.
             else:
-                session.tell(asked, score, None if isnan(cost) else cost)
+                session.tell_within_budget(asked, score, None if isnan(cost) else cost)
 
 
 class ReplayedDomain(DomainSession):

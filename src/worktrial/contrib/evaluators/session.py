@@ -140,6 +140,14 @@ class Session:
             part.spent += self._expected_cost(part.price(place))
             self._cost_is_known = False
 
+    def tell_within_budget(self, task: PoolTask, score: float | None, cost: float | None) -> None:
+        """For a result that no budget held back. It ends as the budget would end a live trial."""
+        left = self.left_usd
+        if score is not None and left is not None and (cost or 0) > left + 1e-9:
+            self.stop(task, left)
+        else:
+            self.tell(task, score, cost)
+
     def stop(self, task: PoolTask, cost_usd: float | None) -> None:
         """The budget ended this task's trial. It has no result, and nothing more is asked."""
         self.tell(task, None, cost_usd)

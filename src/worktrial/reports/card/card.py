@@ -24,7 +24,9 @@ from worktrial.results.json_out import dumped
 from worktrial.results.logs.jsonfile import head_of, read_json, understood
 from worktrial.results.parts import parts_of
 from worktrial.results.publishing import Publication
+from worktrial.results.sources import Loaded
 from worktrial.store.lock import lock_of
+from worktrial.store.results import StoredTrial
 
 FORMAT_VERSION = 1
 LAYOUT = 2  # Raise it when the same card would give other pages, since `verify` compares them.
@@ -106,13 +108,24 @@ class Card(Record):
     locks: list[Lock]  # One for each of worktrial's own runs.
 
 
+def _locks(loaded: Loaded) -> dict[Path, Lock]:
+    plans = {(t.stored.run.path, id(t.stored.plan)): t.stored for t in loaded.from_runs}
+    runs: dict[Path, StoredTrial] = {}
+    for (path, _), stored in plans.items():
+        if stored.plan.recipe and runs.setdefault(path, stored).plan != stored.plan:
+            raise InputError(
+                f"{shown(path)}: these trials are from two experiments that were run there, and a "
+                "card has one for each folder. Export them apart, or give each its own `out`."
+            )
+    return {path: lock_of(stored.run, stored.plan) for path, stored in runs.items()}
+
+
 def card_of(publication: Publication, about: About) -> Card:
     loaded, frame = publication.loaded, publication.frame
     parts = parts_of(loaded)
     board = report_of(frame) if frame.height else Leaderboard(systems=[], warnings=[])
     entries = [_credited(entry_of(publication, part), about) for part in parts]
-    runs = {t.stored.run.path: t.stored.run for t in loaded.from_runs if t.stored.plan.recipe}
-    locks = {path: _published(lock_of(run), publication) for path, run in runs.items()}
+    locks = {path: _published(lock, publication) for path, lock in _locks(loaded).items()}
     filled = completeness(frame, entries, about)
     compared = comparability(frame, parts, entries, locks)
     relationships = sorted({e.protocol.relationship or "" for e in entries} - {""})

@@ -11,17 +11,21 @@ from worktrial.core.plan import PlanRecord, TaskRecord, files_key
 from worktrial.core.tree import digest_of
 from worktrial.results.baseline import DIGESTS, is_baseline
 from worktrial.results.reading import Reading
-from worktrial.results.sources import Loaded, load_sources
+from worktrial.results.sources import Loaded, Source, load_sources
+from worktrial.store.results import StoredTrial
 
 _DIGITS = 12
 
 
-def load_side(sources: Sequence[Path | pl.DataFrame], reading: Reading | None = None) -> Loaded:
+def load_side(sources: Sequence[Source], reading: Reading | None = None) -> Loaded:
     """Each side is read by itself, so that systems of one name are never pooled.
 
     One `reading` serves both sides, so what it says of tables is not held against our own formats.
     """
-    own = (isinstance(s, Path) and (is_run_folder(s) or is_baseline(s)) for s in sources)
+    own = (
+        is_run_folder(s) or is_baseline(s) if isinstance(s, Path) else isinstance(s, StoredTrial)
+        for s in sources
+    )
     if reading and all(own):
         reading = Reading(benchmark=reading.benchmark)
     return load_sources(sources, reading)

@@ -1,12 +1,10 @@
 """The `evaluator` group of commands, and the flag that it gives `view`."""
 
-from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from worktrial.plugins import InputError
 from worktrial.plugins.cli import (
     Agents,
     AsJson,
@@ -23,12 +21,6 @@ from worktrial.plugins.cli import (
     chosen_format,
     reads_sources,
 )
-from worktrial.plugins.text import suggest
-
-if TYPE_CHECKING:
-    from worktrial.contrib.evaluators.audit import Panel
-    from worktrial.contrib.evaluators.results import Results
-    from worktrial.contrib.evaluators.stats.design import Budget
 
 app = Typer(help="Rank a new system with few tasks.", no_args_is_help=True)
 view_flag = Flag(["view"], "DIR", "A frozen evaluator, to assess on these sources.")
@@ -97,21 +89,17 @@ def build(
 
     from worktrial.contrib.evaluators.building import Recipe
     from worktrial.contrib.evaluators.cli.printing import notify, present_blocked, present_built
-    from worktrial.contrib.evaluators.frozen import Blocked, check_destination
+    from worktrial.contrib.evaluators.commands import budget_to_build, panel_of
+    from worktrial.contrib.evaluators.frozen import Blocked
     from worktrial.contrib.evaluators.preparing import AuditOptions, BuildOptions, build_and_freeze
     from worktrial.contrib.evaluators.results import development_part
 
-    budgets = _budgets([budget] if budget else [], [] if system_usd is None else [system_usd])
-    if not budgets:
-        raise InputError("Give --budget TASKS or --system-usd X, for one system.")
-    if override is not None and not override.strip():
-        raise InputError("--override: give the reason, which is frozen with the evaluator.")
-    check_destination(out)
+    amount = budget_to_build(out, budget, system_usd, override)
     results = development_part(sources.trials(), sealed_system, sealed_target)
     runs = sources.paths if all(path.is_dir() for path in sources.paths) else ()
-    options = BuildOptions(Recipe(budgets[0], method, seed), out, by, limit or (), runs, override)
+    options = BuildOptions(Recipe(amount, method, seed), out, by, limit or (), runs, override)
     checking = AuditOptions(
-        tasks or (), sandbox, task_data, _panel(panel, panel_usd, results), notify
+        tasks or (), sandbox, task_data, panel_of(panel, panel_usd, results), notify
     )
     try:
         frozen = asyncio.run(build_and_freeze(results, options, checking))
@@ -163,29 +151,26 @@ def run(
     """Predict systems' scores from the few tasks that it asks. The same command resumes."""
     import asyncio
 
-    from worktrial.contrib.evaluators.cli.printing import gate, present_replay
+    from worktrial.contrib.evaluators.cli.printing import gate, present_scores
+    from worktrial.contrib.evaluators.commands import check_live_or_replay, replayed, with_budget
     from worktrial.contrib.evaluators.frozen import open_evaluator
 
-    if bool(sources.paths) == bool(experiment or agent):
-        raise InputError(
-            "give either agents to run, by --agent or an experiment file, or --replay SOURCE."
-        )
+    live = {
+        "--tasks": tasks,
+        "--system-usd": system_usd,
+        "--sandbox": sandbox,
+        "-j": concurrency,
+        "--out": out,
+        "--dry-run": dry_run or None,
+        "--judge": judge,
+        "--task-data": task_data,
+    }
+    check_live_or_replay(bool(sources.paths), bool(experiment or agent), live)
     if sources.paths:
-        live = {
-            "--tasks": tasks,
-            "--system-usd": system_usd,
-            "--sandbox": sandbox,
-            "-j": concurrency,
-            "--out": out,
-            "--dry-run": dry_run or None,
-            "--judge": judge,
-            "--task-data": task_data,
-        }
-        if given := [flag for flag, value in live.items() if value is not None]:
-            raise InputError(f"{given[0]}: is for live agents. Leave it out of a replay.")
-        systems = present_replay(open_evaluator(folder), sources, only_agent or (), as_json)
-        raise Exit(gate(systems, fail_under))
-    from worktrial.contrib.evaluators.cli.printing_live import measure, preview_panel, with_budget
+        scores = replayed(open_evaluator(folder), sources.trials(), only_agent or ())
+        present_scores(scores, as_json)
+        raise Exit(gate(scores.systems, fail_under))
+    from worktrial.contrib.evaluators.cli.printing_live import present_live, preview_panel
     from worktrial.plugins.runs import RunOptions
 
     options = RunOptions(
@@ -203,7 +188,7 @@ def run(
     if dry_run:
         asyncio.run(preview_panel(frozen, options, as_json))
         return
-    systems, status = measure(frozen, options, as_json)
+    systems, status = present_live(frozen, options, as_json)
     raise Exit(gate(systems, fail_under) or status)
 
 
@@ -225,17 +210,15 @@ def audit(
     import asyncio
 
     from worktrial.contrib.evaluators.cli.printing import notify, present_audit
+    from worktrial.contrib.evaluators.commands import panel_of, results_to_audit
     from worktrial.contrib.evaluators.frozen import open_evaluator
     from worktrial.contrib.evaluators.preparing import AuditOptions, audit_frozen
-    from worktrial.contrib.evaluators.results import Results
 
     frozen = open_evaluator(folder)
-    results = Results.of(sources.trials()) if sources.paths else None
+    results = results_to_audit(sources.trials() if sources.paths else None, notify)
     checking = AuditOptions(
-        tasks or (), sandbox, task_data, _panel(panel, panel_usd, results), notify
+        tasks or (), sandbox, task_data, panel_of(panel, panel_usd, results), notify
     )
-    if results is None:
-        notify("No results were given, so all but the graders is as it was found at the freeze.")
     found = asyncio.run(audit_frozen(frozen, results, checking))
     present_audit(found, as_json)
     raise Exit(1 if found.defects else 0)
@@ -257,16 +240,15 @@ def assess(
     as_json: AsJson = False,
 ) -> None:
     """Judge an evaluator, beside a stratified sample."""
-    from worktrial.contrib.evaluators.assess import assess
+    from worktrial.contrib.evaluators.commands import assessed
     from worktrial.contrib.evaluators.documents import assessment_document
     from worktrial.contrib.evaluators.frozen import open_evaluator
-    from worktrial.contrib.evaluators.results import Results, matching
     from worktrial.plugins.cli import present
 
     chosen = chosen_format(form, as_json)
-    frozen, results = open_evaluator(folder), Results.of(sources.trials())
-    sealed = matching(sealed_system, results.systems, "--sealed-system") if sealed_system else None
-    found = assess(frozen, results, sealed_systems=sealed, development_only=development_only)
+    found = assessed(
+        open_evaluator(folder), sources.trials(), sealed_system or (), development_only
+    )
     present(found, assessment_document(found), chosen, title="Assessment")
 
 
@@ -299,38 +281,21 @@ def backtest(
     as_json: AsJson = False,
 ) -> None:
     """See what each method and budget is worth, over many splits."""
-    from worktrial.contrib.evaluators.backtest import (
-        SPLITS,
-        BacktestOptions,
-        backtest,
-        usual_budgets,
-    )
-    from worktrial.contrib.evaluators.building import domain_column
+    from worktrial.contrib.evaluators.backtest import backtest
     from worktrial.contrib.evaluators.cli.printing import counting_seeds
+    from worktrial.contrib.evaluators.commands import BacktestFlags, budgets_of
     from worktrial.contrib.evaluators.documents import backtest_document
     from worktrial.contrib.evaluators.results import development_part
-    from worktrial.contrib.evaluators.stats.design import METHODS
     from worktrial.plugins.cli import present
     from worktrial.plugins.results import check_chart_path
 
     chosen = chosen_format(form, as_json)
     check_chart_path(plot)
-    for flag, given, known in (("--method", method, METHODS), ("--split", split, SPLITS)):
-        for name in (name for name in given or () if name not in known):
-            raise InputError(f"{flag} {name}: unknown. {suggest(name, known)}")
-    budgets = _budgets(budget or [], system_usd or [])
+    budgets = budgets_of(budget or [], system_usd or [])
+    flags = BacktestFlags(budgets, method or (), split or (), seeds, hold_out_targets, by)
     results = development_part(sources.trials(), sealed_system, sealed_target)
-    by = domain_column(results, by)
-    options = BacktestOptions(
-        budgets=budgets or usual_budgets(results, by),
-        methods=[each for each in METHODS if each in (*(method or METHODS), "stratified")],
-        splits=[each for each in SPLITS if each in (split or ())],
-        seeds=seeds,
-        by=by,
-        held_targets=hold_out_targets,
-    )
     with counting_seeds() as on_seed:
-        found = backtest(results, options, on_seed)
+        found = backtest(results, flags.options_for(results), on_seed)
     present(found, backtest_document(found), chosen, plot, "Backtest")
 
 
@@ -369,30 +334,3 @@ def research(
         asyncio.run(preview_study(request, as_json))
         return
     raise Exit(present_study(request, as_json))
-
-
-def _budgets(tasks: list[int], dollars: list[float]) -> "list[Budget]":
-    from worktrial.contrib.evaluators.stats.design import MAX_BUDGET, Budget
-
-    if tasks and dollars:
-        raise InputError("Give --budget or --system-usd, and not both.")
-    in_dollars = [Budget(usd=_dollars("--system-usd", each)) for each in sorted(set(dollars))]
-    return in_dollars or [Budget(tasks=min(each, MAX_BUDGET)) for each in sorted(set(tasks))]
-
-
-def _dollars(flag: str, amount: float) -> float:
-    if not 0 < amount < inf:
-        raise InputError(f"{flag} {amount:g}: should be a number of dollars above 0.")
-    return amount
-
-
-def _panel(size: int | None, usd: float | None, results: "Results | None") -> "Panel | None":
-    from worktrial.contrib.evaluators.audit import Panel
-
-    if usd is None:
-        if size:
-            raise InputError("--panel: also give --panel-usd X, which that panel may cost.")
-        return None
-    if results is None:
-        raise InputError("--panel-usd: also give a SOURCE, whose costs it is checked against.")
-    return Panel(size or len(results.systems), _dollars("--panel-usd", usd))

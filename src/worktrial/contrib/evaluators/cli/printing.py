@@ -4,17 +4,16 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from worktrial.contrib.evaluators.commands import Audited, below_threshold, built_of
 from worktrial.contrib.evaluators.documents import SHORT_DIGEST, scores_document
 from worktrial.contrib.evaluators.format import Audit
 from worktrial.contrib.evaluators.frozen import Frozen
-from worktrial.contrib.evaluators.replay import Scores, replay, scores_of
-from worktrial.contrib.evaluators.results import Results, matching
+from worktrial.contrib.evaluators.replay import Scores
 from worktrial.contrib.evaluators.session import SystemScore
 from worktrial.contrib.evaluators.stats.design import Budget
-from worktrial.plugins import Document, Graded, Table, Text
+from worktrial.plugins import Document, Table, Text
 from worktrial.plugins.cli import (
     BELOW_THRESHOLD,
-    Sources,
     console,
     present,
     print_document,
@@ -38,16 +37,9 @@ def notify(notice: str) -> None:
 def present_built(frozen: Frozen, warnings: Sequence[str], as_json: bool) -> None:
     evaluator, where = frozen.evaluator, shlex.quote(shown(frozen.path))
     designs = [(domain, domain.design) for domain in evaluator.domains if domain.design]
-    warnings = [*warnings, *frozen.cautions()]
-    if any(design.budget.tasks == len(domain.tasks) for domain, design in designs):
-        warnings.append("The budget covers every task of a domain, so nothing is saved there.")
+    built = built_of(frozen, warnings)
     if as_json:
-        domains = [
-            {"domain": d.name, "pool": len(d.tasks), "budget": design.budget.model_dump()}
-            for d, design in designs
-        ]
-        made = {"path": str(frozen.path), "evaluator": frozen.digest, "method": evaluator.method}
-        print_json(made | {"domains": domains, **_as_json(frozen.audit), "warnings": warnings})
+        print_json(built)
     else:
         rows = (
             [
@@ -67,7 +59,7 @@ def present_built(frozen: Frozen, warnings: Sequence[str], as_json: bool) -> Non
             Text(f"Next: worktrial evaluator assess {where} SOURCE", "dim"),
         ]
         print_document(Document(parts))
-    for warning in warnings:
+    for warning in built.warnings:
         say(warning, "yellow", stderr=as_json)
 
 
@@ -83,7 +75,7 @@ def _targets(benchmarks: Sequence[str | None]) -> str:
 
 def present_blocked(audit: Audit, as_json: bool) -> None:
     if as_json:
-        print_json({"path": None, "evaluator": None, **_as_json(audit)})
+        print_json({"path": None, "evaluator": None, **Audited.of(audit).model_dump()})
     else:
         print_table(_audit_table(audit))
         say("")
@@ -97,7 +89,7 @@ def present_blocked(audit: Audit, as_json: bool) -> None:
 
 def present_audit(audit: Audit, as_json: bool) -> None:
     if as_json:
-        print_json(_as_json(audit))
+        print_json(Audited.of(audit))
         return
     print_table(_audit_table(audit))
     unchecked = len({f.check for f in audit.findings if f.status == "not_checked"})
@@ -107,43 +99,16 @@ def present_audit(audit: Audit, as_json: bool) -> None:
         say(f"It was frozen in spite of its audit, because: {audit.override}", "yellow")
 
 
-def _as_json(audit: Audit) -> dict[str, object]:
-    return {"ok": not audit.defects, **audit.model_dump(mode="json")}
-
-
 def _audit_table(audit: Audit, title: str = "") -> Table:
     rows = [[f.check, _STATUS[f.status], f.message] for f in audit.findings]
     return Table(["=Check", "=Result", "Finding"], rows, title)
 
 
-def present_replay(
-    frozen: Frozen, sources: Sources, only: Sequence[str], as_json: bool
-) -> Sequence[SystemScore]:
-    trials = sources.trials()
-    if only:
-        chosen = matching(only, trials["system"].unique().to_list(), "--only-agent")
-        trials = trials.filter(trials["system"].is_in(list(chosen)))
-    results = Results.of(trials)
-    # A session tells of the missing results that it met, and the others are none of its business.
-    told = Graded(trials.drop_nulls("score")).warnings
-    scores = scores_of(frozen, replay(frozen.evaluator, results), told)
-    present_scores(scores, as_json)
-    return scores.systems
-
-
 def gate(systems: Sequence[SystemScore], fail_under: float | None) -> int:
-    """Returns the exit status. Nobody passes by answering fewer tasks."""
-    status = 0
-    for each in systems if fail_under else ():
-        score, told = each.score or 0.0, "is predicted to score"
-        if each.coverage < 1 and each.score_interval:
-            score = each.score_interval[0]
-            told = f"had {len(each.tasks_used):,} of {each.tasks_planned:,} tasks, so may score"
-        if score < (fail_under or 0) - 1e-12:
-            told = "has no score" if each.score is None else f"{told} {score:.4f}"
-            say(f"{each.system} {told}, which fails --fail-under {fail_under}.", "red", stderr=True)
-            status = BELOW_THRESHOLD
-    return status
+    """Returns the exit status."""
+    for failure in (failures := below_threshold(systems, fail_under)):
+        say(failure, "red", stderr=True)
+    return BELOW_THRESHOLD if failures else 0
 
 
 def present_scores(scores: Scores, as_json: bool) -> None:

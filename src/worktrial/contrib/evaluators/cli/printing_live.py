@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from worktrial.contrib.evaluators.cli.printing import notify, present_scores
@@ -12,21 +11,23 @@ from worktrial.contrib.evaluators.documents import (
     concordance_cells,
 )
 from worktrial.contrib.evaluators.frozen import Frozen
-from worktrial.contrib.evaluators.replay import scores_of
 from worktrial.contrib.evaluators.research.episodes import (
+    Prepared,
     ResearcherResult,
     StudyResult,
     prepare,
     run_study,
 )
-from worktrial.contrib.evaluators.research.live import panel_for
-from worktrial.contrib.evaluators.research.panel import LiveOutcome, Panel, PanelPreview
+from worktrial.contrib.evaluators.research.live import measure, panel_for, scores_of_outcome
+from worktrial.contrib.evaluators.research.panel import Panel, PanelPreview
+from worktrial.contrib.evaluators.research.plans import PanelPlan, StudyPlan, sizes_of_files
 from worktrial.contrib.evaluators.research.study import Request
 from worktrial.contrib.evaluators.session import SystemScore
-from worktrial.plugins import InputError, Table, Text, Tree, format_share
+from worktrial.plugins import Table, Text, format_share
 from worktrial.plugins.cli import (
     MISSING,
     attend,
+    console,
     print_document,
     print_json,
     print_result,
@@ -36,51 +37,30 @@ from worktrial.plugins.cli import (
     warn,
 )
 from worktrial.plugins.records import SHORT_ID
-from worktrial.plugins.runs import Preview, Progress, RunOptions
+from worktrial.plugins.runs import Preview, RunOptions
 from worktrial.plugins.text import format_duration, format_size, format_usd, plural, shown
 
 
-def with_budget(frozen: Frozen, budget_usd: float | None) -> Frozen:
-    """`budget_usd` replaces the evaluator's own."""
-    if budget_usd is None:
-        return frozen
-    if not 0 < budget_usd < float("inf"):
-        raise InputError("--system-usd: should be an amount above 0, such as 20.")
-    return replace(frozen, evaluator=frozen.evaluator.model_copy(update={"budget_usd": budget_usd}))
-
-
-def measure(
+def present_live(
     frozen: Frozen, options: RunOptions, as_json: bool
 ) -> tuple[Sequence[SystemScore], int]:
     """Returns the scores and the exit status."""
-
-    async def run(progress: Progress) -> LiveOutcome:
-        panel = await panel_for(frozen, options, progress.on_notice)
-        return await panel.run(progress)
-
-    outcome = attend(run)
+    outcome = attend(lambda progress: measure(frozen, options, progress))
     if outcome.results:
         notify(f"\nEvery trial: worktrial trials {shlex.quote(shown(outcome.run))}\n")
-    warnings = [f"Stopped early: {why}" for why in outcome.halted]
-    if outcome.scripted:
-        warnings.append("A scripted model took part. Its score says nothing of any real one.")
-    if not all(result.isolated for result in outcome.results):
-        warnings.append("Some trials ran with no isolation, so could have read their references.")
-    present_scores(scores_of(frozen, outcome.systems, warnings), as_json)
+    present_scores(scores_of_outcome(frozen, outcome), as_json)
     return outcome.systems, MISSING if outcome.missing else 0
 
 
 async def preview_panel(frozen: Frozen, options: RunOptions, as_json: bool) -> None:
     panel = await panel_for(frozen, options, notify)
-    planned = await panel.preview()
+    present_panel(frozen, panel, await panel.preview(), as_json)
+
+
+def present_panel(frozen: Frozen, panel: Panel, planned: PanelPreview, as_json: bool) -> None:
     preview, out = planned.preview, planned.preview.plan.run.path
     if as_json:
-        systems = [
-            {"system": name, "tasks_answered": planned.answered[name], "tasks_left": left}
-            for name, left in planned.left.items()
-        ]
-        told = {"evaluator": frozen.digest, "out": str(out), "systems": systems}
-        print_json(told | {"obstacles": planned.obstacles})
+        print_json(PanelPlan.of(frozen, planned))
     else:
         pool = plural(len(preview.plan.tasks), "task")
         say(f"{shown(frozen.path)} ({frozen.evaluator.method}) can choose from {pool}.", "bold")
@@ -103,25 +83,25 @@ def _spending(panel: Panel, planned: PanelPreview) -> str:
 
 async def preview_study(request: Request, as_json: bool) -> None:
     async with prepare(request, notify) as prepared:
-        budgets = prepared.inputs.study.settings.budgets
-        names = [system.name for system in prepared.plan.systems]
-        most = len(names) * (budgets.research_usd + budgets.pilots_usd + budgets.assessment_usd)
-        instruction = prepared.plan.tasks[0].instruction
-        files = {f"input/{e.path}": e.size for e in Tree.scan(prepared.brief / "input").files()}
-        if as_json:
-            found = {"researchers": names, "budget_usd": most, "instruction": instruction}
-            print_json(found | {"files": list(files), "obstacles": prepared.obstacles})
-        else:
-            print(f"{instruction}\n")
-            rows = ([path, format_size(size)] for path, size in files.items())
-            print_table(Table(["A researcher's files", ">Size"], rows))
-            say(f"\n{plural(len(names), 'researcher')}, for {format_usd(most)} in all.", "bold")
-        warn(Preview.of(prepared.plan).notices(), prepared.obstacles)
+        present_prepared(prepared, as_json)
+
+
+def present_prepared(prepared: Prepared, as_json: bool) -> None:
+    plan = StudyPlan.of(prepared)
+    if as_json:
+        print_json(plan)
+    else:
+        print(f"{plan.instruction}\n", file=console().file)
+        rows = ([path, format_size(size)] for path, size in sizes_of_files(prepared).items())
+        print_table(Table(["A researcher's files", ">Size"], rows))
+        count = plural(len(plan.researchers), "researcher")
+        say(f"\n{count}, for {format_usd(plan.budget_usd)} in all.", "bold")
+    warn(Preview.of(prepared.plan).notices(), prepared.obstacles)
 
 
 def present_study(request: Request, as_json: bool) -> int:
     found = attend(lambda progress: run_study(request, progress))
-    print_result(found, as_json, _print_study)
+    print_result(found, as_json, print_study)
     for each in found.researchers:
         for problem in each.problems:
             say(f"{each.researcher}: {problem}", "yellow", stderr=True)
@@ -132,7 +112,7 @@ def present_study(request: Request, as_json: bool) -> int:
     return MISSING if unfinished else 0
 
 
-def _print_study(found: StudyResult) -> None:
+def print_study(found: StudyResult) -> None:
     for each in found.researchers:
         if each.assessment and each.evaluator:
             say(f"\n{each.researcher}: {shown(Path(each.evaluator))}", "bold")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from worktrial.contrib.evaluators.format import Evaluator, PoolTask, TaskName, claim_id, ids_for
 from worktrial.contrib.evaluators.frozen import Frozen
+from worktrial.contrib.evaluators.replay import Scores, scores_of
 from worktrial.contrib.evaluators.research.graders import UNTRUSTED, first_draws, require_isolation
-from worktrial.contrib.evaluators.research.panel import Panel
+from worktrial.contrib.evaluators.research.panel import LiveOutcome, Panel
 from worktrial.plugins import AgentSettings, InputError, LoadOptions, RunContext, Task
 from worktrial.plugins.files import read_yaml
 from worktrial.plugins.host import is_run_folder
@@ -16,6 +17,7 @@ from worktrial.plugins.runs import (
     Backends,
     Experiment,
     Plan,
+    Progress,
     RunOptions,
     judged_by,
     plan_experiment,
@@ -25,10 +27,24 @@ from worktrial.plugins.tasks import Draw, FoundTask, find_tasks, load_all, resol
 from worktrial.plugins.text import first_few, plural, shown, slug
 
 
+async def measure(frozen: Frozen, options: RunOptions, progress: Progress) -> LiveOutcome:
+    panel = await panel_for(frozen, options, progress.on_notice)
+    return await panel.run(progress)
+
+
+def scores_of_outcome(frozen: Frozen, outcome: LiveOutcome) -> Scores:
+    warnings = [f"Stopped early: {why}" for why in outcome.halted]
+    if outcome.scripted:
+        warnings.append("A scripted model took part. Its score says nothing of any real one.")
+    if not all(result.isolated for result in outcome.results):
+        warnings.append("Some trials ran with no isolation, so could have read their references.")
+    return scores_of(frozen, outcome.systems, warnings)
+
+
 async def panel_for(frozen: Frozen, options: RunOptions, notify: Callable[[str], None]) -> Panel:
     sources = options.tasks or frozen.task_sources()
     stated = read_yaml(options.experiment).data if options.experiment and not sources else {}
-    if not sources and isinstance(stated, dict) and "tasks" not in stated:
+    if not sources and isinstance(stated, dict) and "tasks" not in {*stated, *options.keys}:
         raise InputError(
             f"{shown(frozen.path)}: was built from results alone, so does not know where its "
             "tasks are. Say where, with --tasks PATH."

@@ -1,0 +1,73 @@
+"""`gate`."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, Literal, TypedDict, Unpack
+
+from worktrial.api.arguments import FilePath, optional_path, refuse_unknown, spelled_out
+from worktrial.api.result import Fields, Finding
+from worktrial.api.sources import ReadingOptions, Sources, reading_of, sources_of, told, warn
+from worktrial.reports.gate import (
+    GateOptions,
+    GateReport,
+    check_gate_files,
+    gate_document,
+    gate_of,
+    load_side,
+    write_gate_files,
+)
+from worktrial.results.reading import Reading
+from worktrial.results.sources import Loaded
+
+_FILES = ("markdown", "junit", "save_baseline")
+
+
+class GateKeys(TypedDict, total=False):
+    """The flags that `gate` and `run` share."""
+
+    margin: float | None
+    require: Literal["not-worse"] | None
+    cost_margin: float | None
+    time_margin: float | None
+    serious_margin: float | None
+    markdown: FilePath | None
+    junit: FilePath | None
+    save_baseline: FilePath | None
+
+
+class _Keys(GateKeys, ReadingOptions, total=False):
+    pass
+
+
+class Gate(Finding, Fields[GateReport]):
+    """What `gate --json` prints. It is true only if it passed, so it can be asserted."""
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+@spelled_out
+def gate(sources: Sources, *, baseline: Sources, **options: Unpack[_Keys]) -> Gate:
+    """Whether a system got worse than its baseline. It raises nothing if so: see `passed`."""
+    refuse_unknown(options, _Keys.__annotations__)
+    given: dict[str, Any] = dict(options)
+    asked = take_gate_options(given)
+    check_gate_files(asked)
+    reading = reading_of(given)
+    current = side_of(sources, reading)
+    report = gate_of(current, side_of(baseline, reading), asked)
+    if notice := write_gate_files(current, report, asked):
+        warn(notice)
+    return Gate._of(report, gate_document)
+
+
+def take_gate_options(keywords: dict[str, Any]) -> GateOptions:
+    """They are taken out of `keywords`."""
+    taken = {each.name: keywords.pop(each.name, None) for each in fields(GateOptions)}
+    taken |= {name: optional_path(taken[name], name) for name in _FILES}
+    given: Mapping[str, Any] = {name: value for name, value in taken.items() if value is not None}
+    return GateOptions(**given)
+
+
+def side_of(sources: Sources, reading: Reading | None = None) -> Loaded:
+    return told(load_side(sources_of(sources), reading))

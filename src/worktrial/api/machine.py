@@ -1,0 +1,32 @@
+"""`doctor` and `clean`."""
+
+from worktrial.api.result import Fields, Result, Rows
+from worktrial.api.sources import Sources, inform, on_disk, warn
+from worktrial.api.waiting import wait
+from worktrial.cli.commands.machine import print_findings
+from worktrial.core.records import Record
+from worktrial.runner import machine
+
+
+class Diagnosis(Result, Fields[machine.Finding]):
+    """A row of `doctor --json`."""
+
+
+class _Cleaned(Record):
+    removed: list[str]
+
+
+class Cleaned(Result, Fields[_Cleaned]):
+    """What `clean --json` prints."""
+
+
+def doctor() -> Rows[Diagnosis]:
+    """Check that this machine can run trials, and say how to mend it."""
+    return Rows(map(Diagnosis._of, wait(machine.examine)), print_findings)
+
+
+def clean(runs: Sources | None = None, *, kept: bool = False, cache: bool = False) -> Cleaned:
+    """Remove what killed runs left, and what these `runs` kept. Results are never touched."""
+    folders = [] if runs is None else on_disk(runs, "clean")
+    removed = wait(lambda: machine.clean(folders, inform, warn, cache=cache, kept=kept))
+    return Cleaned._of(_Cleaned(removed=removed))

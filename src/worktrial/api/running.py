@@ -1,0 +1,264 @@
+"""`run`, `arun`, `regrade` and `demo`."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self, Unpack, overload
+
+from worktrial.api.arguments import (
+    FilePath,
+    Paths,
+    check_count,
+    optional_path,
+    optional_text,
+    spelled_out,
+    texts_of,
+)
+from worktrial.api.gating import Gate, GateKeys, side_of, take_gate_options
+from worktrial.api.options import Experiment, ExperimentKeys, flags_of, run_options
+from worktrial.api.questions import Tasks, task_sources
+from worktrial.api.result import Fields, Result, say_instead
+from worktrial.api.rows import Trial, Trials
+from worktrial.api.sources import Sources, one_on_disk, warn
+from worktrial.api.waiting import Work, attend, attend_async
+from worktrial.cli import plan as printing
+from worktrial.cli.commands.running import checked_threshold
+from worktrial.cli.terminal import printed
+from worktrial.core.plan import TrialRecord
+from worktrial.core.records import Record
+from worktrial.core.stopping import EarlyStop
+from worktrial.core.text import printable, shorten, shown
+from worktrial.core.units import plural
+from worktrial.reports.document import Document, Text
+from worktrial.reports.gate import GateReport, gate_document
+from worktrial.reports.layout import leaderboard_document
+from worktrial.reports.leaderboard import below_threshold, report_of
+from worktrial.runner import regrade as regrading
+from worktrial.runner.experiment import RunOptions
+from worktrial.runner.gating import run_gated
+from worktrial.runner.progress import Progress
+from worktrial.runner.run import Outcome, preview_experiment, run_experiment
+from worktrial.store.results import StoredTrial
+from worktrial.store.run import RunFolder
+
+
+class RunKeys(ExperimentKeys, GateKeys, total=False):
+    fail_under: float | None
+    baseline: Sources | None
+    until_settled: bool
+    max_repeats: int | None
+    progress: bool | None  # Whether to show it. None does so in a terminal or a notebook.
+
+
+class Run(Trials):
+    """A run's rows of `trials --json`. As a source, it is these trials, whatever is run later."""
+
+    folder: Path
+    halted: str | None  # Why it could not go on, such as a spent budget.
+    early_stops: list[EarlyStop]
+    gate: Gate | None  # With a `baseline`.
+    failures: list[str]  # Why the command would not exit with status 0.
+
+    @property
+    def passed(self) -> bool:
+        """No trial is missing, and it met `fail_under` and the gate, if they were given."""
+        return not self.failures
+
+    def check(self) -> Self:
+        """Raises `AssertionError`, which says why, unless it passed."""
+        __tracebackhide__ = True
+        if self.failures:
+            raise AssertionError(self._why_it_failed())
+        return self
+
+    def _why_it_failed(self) -> str:
+        details = [repr(self.gate)] if self.gate is not None and not self.gate.passed else []
+        where = f"Every trial: worktrial trials {shown(self.folder)}"
+        return "\n\n".join([printable("\n".join(self.failures)), *details, where])
+
+    def _document(self) -> Document:
+        scores = leaderboard_document(report_of(self._whole_frame()), in_full=False)
+        parts = [*scores.parts, *(stop.in_words() for stop in self.early_stops)]
+        parts += [Text(failure, "bad") for failure in self.failures]
+        where = Text(f"{plural(len(self), 'trial')} in {shown(self.folder)}.", "dim")
+        if self.gate is None:
+            return Document([*parts, where], scores.summary, scores.warnings, scores.chart)
+        gate = self.gate._document()
+        warnings = list(dict.fromkeys([*gate.warnings, *scores.warnings]))
+        chart = gate.chart or scores.chart
+        return Document([*parts, *gate.parts, where], gate.summary, warnings, chart)
+
+
+class _PlannedTrial(TrialRecord):
+    id: str = ""
+    trial: str
+    next: Literal["run", "grade", "skip"] | None
+
+
+class _Plan(Record):
+    name: str
+    out: str
+    sandbox: str
+    isolated: bool
+    tasks: list[str]
+    systems: list[str]
+    first_question: dict[str, Any] | None
+    trials: list[_PlannedTrial]
+    obstacles: list[str]  # What would keep it from starting on this machine.
+
+
+class Plan(Result, Fields[_Plan]):
+    """What `run --dry-run --json` prints."""
+
+
+@overload
+def run(
+    experiment: Experiment | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    **keys: Unpack[RunKeys],
+) -> Run: ...
+@overload
+def run(
+    experiment: Experiment | None = None, *, dry_run: Literal[True], **keys: Unpack[RunKeys]
+) -> Plan: ...
+@overload
+def run(
+    experiment: Experiment | None = None, *, dry_run: bool, **keys: Unpack[RunKeys]
+) -> Run | Plan: ...
+@spelled_out
+def run(
+    experiment: Experiment | None = None, *, dry_run: bool = False, **keys: Unpack[RunKeys]
+) -> Run | Plan:
+    """Run agents on tasks and grade them. The same call resumes.
+
+    `experiment` is a file or a dict. Each keyword is a flag of `worktrial run` or a key of the
+    file, and overrides the experiment. An agent may be a function, and `tasks` a table of questions.
+
+    Raises `InputError`, with nothing started, for bad input. A low score or a missing trial raises
+    nothing: see `Run.passed` and `Run.check`. It works in a notebook and in any thread.
+    """
+    return attend(*_prepared(experiment, dry_run, keys))
+
+
+@overload
+async def arun(
+    experiment: Experiment | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    **keys: Unpack[RunKeys],
+) -> Run: ...
+@overload
+async def arun(
+    experiment: Experiment | None = None, *, dry_run: Literal[True], **keys: Unpack[RunKeys]
+) -> Plan: ...
+@spelled_out
+async def arun(
+    experiment: Experiment | None = None, *, dry_run: bool = False, **keys: Unpack[RunKeys]
+) -> Run | Plan:
+    """As `run`, while your event loop goes on. Cancelling it stops the run, which can resume."""
+    return await attend_async(*_prepared(experiment, dry_run, keys))
+
+
+def _prepared(
+    experiment: Experiment | None, dry_run: bool, keys: RunKeys
+) -> tuple[Work[Run | Plan], bool | None]:
+    """The work, and whether to show its progress."""
+    given: dict[str, Any] = dict(keys)
+    shows, against = given.pop("progress", None), given.pop("baseline", None)
+    fail_under = checked_threshold(given.pop("fail_under", None))
+    gate = take_gate_options(given)
+    options = run_options(experiment, given, RunKeys.__annotations__)
+    if against is None:
+        gate.refuse_without_baseline()
+    # Before the run, which may write to the baseline's own folder.
+    baseline = None if against is None else side_of(against)
+    if dry_run:
+        return lambda _: _planned(options), False
+
+    async def work(progress: Progress) -> Run:
+        if baseline is None and gate.save_baseline is None:
+            return _run_of(await run_experiment(options, progress), fail_under)
+        gated = await run_gated(options, progress, baseline, gate)
+        return _run_of(gated.outcome, fail_under, gated.report)
+
+    return work, shows
+
+
+async def _planned(options: RunOptions) -> Plan:
+    preview, obstacles = await preview_experiment(options)
+    content = printing.plan_as_json(preview) | {"obstacles": obstacles}
+    warnings = [*preview.plan.experiment.warnings, *preview.plan.cautions, *preview.notices()]
+    text = printed(lambda: (printing.print_plan(preview), printing.warn(warnings, obstacles)))
+    return Plan._of(_Plan.model_validate(content), partial(say_instead, text), content)
+
+
+def _run_of(
+    outcome: Outcome, fail_under: float | None = None, gate: GateReport | None = None
+) -> Run:
+    folder = RunFolder.open(outcome.run)
+    plan = folder.current_plan()
+    records = {record.id: record for record in plan.trials}
+    stored = (StoredTrial(folder, plan, records[row.trial], row) for row in outcome.results)
+    found = Run(map(Trial._of_stored, stored))
+    found.folder, found.halted, found.early_stops = folder.path, outcome.halted, [*outcome.stops]
+    found.gate = None if gate is None else Gate._of(gate, gate_document)
+    found.failures = [*_missing(found, outcome.halted)]
+    if fail_under:
+        found.failures += below_threshold(report_of(found.to_polars()), fail_under)
+    if gate is not None and not gate.passed:
+        failed = [
+            f"{each.system}: {each.summary}" for each in gate.systems if each.outcome != "passed"
+        ]
+        found.failures += failed or ["It did not pass the gate."]
+    for failure in found.failures:  # So that a script which asks for nothing more is not silent.
+        warn(failure)
+    return found
+
+
+def _missing(rows: Sequence[Trial], halted: str | None) -> Iterable[str]:
+    counted = [row for row in rows if row.status != "skipped"]
+    if missing := [row for row in counted if row.score is None]:
+        fault = next((row for row in missing if row.fault), None)
+        told = f"{len(missing):,} of {plural(len(counted), 'trial')} missing."
+        if fault:
+            why = shorten(fault.fault_message or "", 300)
+            told += f" The first is {fault.task}, by a {fault.fault} fault: {why}"
+        yield told
+        if halted:
+            yield f"Stopped early: {halted}"
+
+
+def regrade(
+    run: FilePath | Run,
+    *,
+    all: bool = False,
+    tasks: Tasks | None = None,
+    plugins: Paths | None = None,
+    judge: str | None = None,
+    task_data: FilePath | None = None,
+    concurrency: int | None = None,
+    progress: bool | None = None,
+    **flags: Any,
+) -> Run:
+    """Grade a run's submissions again. No agent runs. `flags` are plugins', such as `column`."""
+    check_count("concurrency", concurrency)
+    options = regrading.RegradeOptions(
+        one_on_disk(run, "regrade"),
+        task_sources(tasks),
+        optional_text(task_data, "task_data"),
+        all,
+        concurrency,
+        judge,
+        texts_of(plugins, "plugins"),
+        flags_of("regrade", flags),
+    )
+    return _run_of(attend(partial(regrading.regrade, options), progress))
+
+
+def demo(*, real: bool = False, out: FilePath | None = None, progress: bool | None = None) -> Run:
+    """Run 30 office tasks with scripted agents, or with `real`, two small local models."""
+    from worktrial.runner.demo import run_demo, run_real_demo
+
+    work = partial(run_real_demo if real else run_demo, optional_path(out, "out"))
+    return _run_of(attend(work, progress))
