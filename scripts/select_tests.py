@@ -37,6 +37,7 @@ ENGINE = engine(
     "manual",
     "office",
     "plugins",
+    "python",
     "real_model",
     "sandboxes",
     "tasks",
@@ -50,12 +51,14 @@ USED_BY = {
     "ale": engine("install"),
     "builtin_agent": {"agent_clis", "evaluators", "harbor", *engine("install")},
     "docker": {"harbor", *engine("sandboxes")},
-    "questions": {"evaluators"},
+    "evaluators": engine("python"),
+    "questions": {"evaluators", *engine("python")},
     "ray": engine("install"),
     "services": engine("install"),
 }
 
-_WHOLE_ENGINE = engine("manual", "plugins")  # The tutorial, and a plugin of each kind.
+# The tutorial, a plugin of each kind, and the notebook.
+_WHOLE_ENGINE = engine("manual", "plugins", "python")
 _RUNS_AGENTS = HARNESSES | FORMATS | {"cua", "evaluators", "ray"}
 _GRADES = CHECKS | FORMATS | {"evaluators"} | engine("faults", "limits", "office", "tasks")
 _REPORTS = READERS | ANALYSES | engine("browser", "faults", "install")
@@ -64,6 +67,7 @@ _REPORTS = READERS | ANALYSES | engine("browser", "faults", "install")
 # and so select everything: core, sandbox, guest, runner, store, cli and the public modules.
 PACKAGES = {
     "agents": _RUNS_AGENTS | engine("bridges", "desktop", "faults", "limits", "sandboxes"),
+    "api": _REPORTS | HARNESSES,  # Their tests and conformance suites call it.
     "authoring": CHECKS | FORMATS | {"evaluators"} | engine("tasks"),
     "bridges": _RUNS_AGENTS | engine("bridges", "desktop", "limits"),
     "files": _GRADES | _REPORTS | {"docker"},
@@ -85,6 +89,8 @@ TABLE: dict[str, set[str]] = {
     "tests/integration/cli/test_docs.py": {"docs"},
     "tests/integration/reports/test_reports.py": {"bayes"},
     "tests/integration/sandbox/test_sandbox_conformance.py": PROVIDERS | engine("sandboxes"),
+    "tests/integration/api/": engine("python"),
+    "examples/": {"docs", *engine("python")},
     "docs/": {"docs"},
     "README.md": {"docs"},
     "CHANGELOG.md": {"docs"},

@@ -5,13 +5,13 @@ from typing import Any, Literal, overload
 
 from worktrial.api.reading import Analyzed
 from worktrial.api.sources import Sources
-from worktrial.contrib.analyses.curves.analysis import Curves
+from worktrial.contrib.analyses.curves.estimates import Curves
 from worktrial.contrib.analyses.horizon import Horizons
 from worktrial.contrib.analyses.index import Index
 from worktrial.contrib.analyses.ratings import Ratings
 from worktrial.contrib.analyses.stopping import Replay
-from worktrial.contrib.analyses.value.analysis import Value
-from worktrial.contrib.bayes.analysis import Bayes
+from worktrial.contrib.analyses.value.estimates import Value
+from worktrial.contrib.bayes.estimates import Bayes
 
 class _Bayes(Analyzed, Bayes): ...
 class _Curves(Analyzed, Curves): ...

@@ -13,7 +13,6 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = FilePath | Iterable[FilePath]
 Names: TypeAlias = str | Iterable[str]
 
-T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -38,12 +37,13 @@ def refuse_unknown(given: Iterable[str], known: Iterable[str]) -> None:
         raise InputError(*(f"there is no option '{n}'. {suggest(n, known)}" for n in unknown))
 
 
-def several(given: T | Iterable[T] | None) -> list[Any]:
+def several(given: object) -> list[Any]:
     """For a flag that may be repeated: one value will do, as will any collection of them."""
     if given is None:
         return []
-    is_one = isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable)
-    return [given] if is_one else list(given)  # type: ignore[arg-type]
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        return [given]
+    return list(given)
 
 
 def text_of(path: object, name: str) -> str:

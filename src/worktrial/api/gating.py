@@ -2,11 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from worktrial.api.arguments import FilePath, optional_path, refuse_unknown, spelled_out
 from worktrial.api.result import Fields, Finding
-from worktrial.api.sources import ReadingOptions, Sources, reading_of, sources_of, told, warn
+from worktrial.api.sources import (
+    ReadingOptions,
+    Sources,
+    inform,
+    reading_of,
+    sources_of,
+    told,
+    warn,
+)
+from worktrial.core.errors import InputError
 from worktrial.reports.gate import (
     GateOptions,
     GateReport,
@@ -46,19 +55,32 @@ class Gate(Finding, Fields[GateReport]):
         return self.passed
 
 
+@overload
+def gate(sources: Sources, *, baseline: Sources, **options: Unpack[_Keys]) -> Gate: ...
+@overload
+def gate(sources: Sources, **options: Unpack[_Keys]) -> None: ...
 @spelled_out
-def gate(sources: Sources, *, baseline: Sources, **options: Unpack[_Keys]) -> Gate:
-    """Whether a system got worse than its baseline. It raises nothing if so: see `passed`."""
+def gate(
+    sources: Sources, *, baseline: Sources | None = None, **options: Unpack[_Keys]
+) -> Gate | None:
+    """Whether results are worse than a baseline. It raises nothing if so: see `passed`.
+
+    With `save_baseline` and no `baseline`, it only writes that file.
+    """
     refuse_unknown(options, _Keys.__annotations__)
     given: dict[str, Any] = dict(options)
     asked = take_gate_options(given)
     check_gate_files(asked)
+    if baseline is None:
+        if asked.save_baseline is None:
+            raise InputError("give baseline=SOURCE, or save_baseline=FILE to make one.")
+        asked.refuse_without_baseline()
     reading = reading_of(given)
     current = side_of(sources, reading)
-    report = gate_of(current, side_of(baseline, reading), asked)
+    report = None if baseline is None else gate_of(current, side_of(baseline, reading), asked)
     if notice := write_gate_files(current, report, asked):
-        warn(notice)
-    return Gate._of(report, gate_document)
+        (warn if report and not report.passed else inform)(notice)
+    return None if report is None else Gate._of(report, gate_document)
 
 
 def take_gate_options(keywords: dict[str, Any]) -> GateOptions:

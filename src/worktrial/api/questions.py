@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from worktrial.api.arguments import FilePath, several, text_of
-from worktrial.api.sources import Table
+from worktrial.api.arguments import several, text_of
+from worktrial.api.sources import Sources
 from worktrial.core.errors import InputError
 from worktrial.core.places import private_cache, scratch_folder
 from worktrial.results.frames import is_pandas, pandas_columns, plain, values_of
 
-Tasks: TypeAlias = FilePath | Table | Iterable[FilePath | Table]
+Tasks: TypeAlias = Sources  # Given in the same ways.
 # A question's id starts with its file's name, so this is the same whatever the table holds.
 _FILE = "questions.jsonl"
 

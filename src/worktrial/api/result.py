@@ -85,7 +85,7 @@ class Drawn:
         return figure
 
 
-class Result(Tabular, dict[str, Any], Fields[BaseModel]):  # type: ignore[misc]
+class Result(Tabular, dict[str, Any], Fields[BaseModel]):
     """A dict, as the command's `--json` has it. Each key is also an attribute, with its type."""
 
     _record: Any
@@ -109,6 +109,7 @@ class Result(Tabular, dict[str, Any], Fields[BaseModel]):  # type: ignore[misc]
 
     if TYPE_CHECKING:  # A record has these too, and the dict's are meant.
 
+        def __class_getitem__(cls, item: Any) -> Any: ...
         def __iter__(self) -> Any: ...
         def copy(self) -> dict[str, Any]: ...  # type: ignore[override]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack, overload
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 from worktrial.api.arguments import (
     FilePath,
@@ -30,16 +30,19 @@ from worktrial.core.stopping import EarlyStop
 from worktrial.core.text import printable, shorten, shown
 from worktrial.core.units import plural
 from worktrial.reports.document import Document, Text
-from worktrial.reports.gate import GateReport, gate_document
+from worktrial.reports.gate import GateOptions, GateReport, gate_document
 from worktrial.reports.layout import leaderboard_document
 from worktrial.reports.leaderboard import below_threshold, report_of
+from worktrial.results.sources import Loaded
 from worktrial.runner import regrade as regrading
 from worktrial.runner.experiment import RunOptions
-from worktrial.runner.gating import run_gated
+from worktrial.runner.gating import checked_gate, run_gated
 from worktrial.runner.progress import Progress
 from worktrial.runner.run import Outcome, preview_experiment, run_experiment
 from worktrial.store.results import StoredTrial
 from worktrial.store.run import RunFolder
+
+Found = TypeVar("Found")
 
 
 class RunKeys(ExperimentKeys, GateKeys, total=False):
@@ -133,12 +136,12 @@ def run(
     """Run agents on tasks and grade them. The same call resumes.
 
     `experiment` is a file or a dict. Each keyword is a flag of `worktrial run` or a key of the
-    file, and overrides the experiment. An agent may be a function, and `tasks` a table of questions.
+    file, and overrides the experiment. An agent may be a function, and `tasks` a data frame.
 
     Raises `InputError`, with nothing started, for bad input. A low score or a missing trial raises
     nothing: see `Run.passed` and `Run.check`. It works in a notebook and in any thread.
     """
-    return attend(*_prepared(experiment, dry_run, keys))
+    return _told(attend(*_prepared(experiment, dry_run, keys)))
 
 
 @overload
@@ -157,7 +160,7 @@ async def arun(
     experiment: Experiment | None = None, *, dry_run: bool = False, **keys: Unpack[RunKeys]
 ) -> Run | Plan:
     """As `run`, while your event loop goes on. Cancelling it stops the run, which can resume."""
-    return await attend_async(*_prepared(experiment, dry_run, keys))
+    return _told(await attend_async(*_prepared(experiment, dry_run, keys)))
 
 
 def _prepared(
@@ -169,27 +172,35 @@ def _prepared(
     fail_under = checked_threshold(given.pop("fail_under", None))
     gate = take_gate_options(given)
     options = run_options(experiment, given, RunKeys.__annotations__)
-    if against is None:
-        gate.refuse_without_baseline()
     # Before the run, which may write to the baseline's own folder.
     baseline = None if against is None else side_of(against)
     if dry_run:
-        return lambda _: _planned(options), False
+        return lambda _: _planned(options, baseline, gate), False
 
     async def work(progress: Progress) -> Run:
-        if baseline is None and gate.save_baseline is None:
+        if baseline is None and gate == GateOptions():
             return _run_of(await run_experiment(options, progress), fail_under)
         gated = await run_gated(options, progress, baseline, gate)
-        return _run_of(gated.outcome, fail_under, gated.report)
+        found = _run_of(gated.outcome, fail_under, gated.report)
+        if gate.save_baseline and (gated.refused_to_save or not (found.gate is None or found.gate)):
+            found.failures.append(f"{shown(gate.save_baseline)} was not saved.")
+        return found
 
     return work, shows
 
 
-async def _planned(options: RunOptions) -> Plan:
+async def _planned(options: RunOptions, baseline: Loaded | None, gate: GateOptions) -> Plan:
     preview, obstacles = await preview_experiment(options)
     content = printing.plan_as_json(preview) | {"obstacles": obstacles}
     warnings = [*preview.plan.experiment.warnings, *preview.plan.cautions, *preview.notices()]
-    text = printed(lambda: (printing.print_plan(preview), printing.warn(warnings, obstacles)))
+    if baseline is not None or gate != GateOptions():
+        checked_gate(preview.plan, baseline, gate, Progress(warnings.append))
+
+    def print_all() -> None:
+        printing.print_plan(preview)
+        printing.warn(warnings, obstacles)
+
+    text = printed(print_all)
     return Plan._of(_Plan.model_validate(content), partial(say_instead, text), content)
 
 
@@ -207,11 +218,14 @@ def _run_of(
     if fail_under:
         found.failures += below_threshold(report_of(found.to_polars()), fail_under)
     if gate is not None and not gate.passed:
-        failed = [
-            f"{each.system}: {each.summary}" for each in gate.systems if each.outcome != "passed"
-        ]
+        failed = [each.summary for each in gate.systems if each.outcome != "passed"]
         found.failures += failed or ["It did not pass the gate."]
-    for failure in found.failures:  # So that a script which asks for nothing more is not silent.
+    return found
+
+
+def _told(found: Found) -> Found:
+    """So that a script which asks for nothing more is not silent about a failure."""
+    for failure in found.failures if isinstance(found, Run) else ():
         warn(failure)
     return found
 
@@ -253,7 +267,7 @@ def regrade(
         texts_of(plugins, "plugins"),
         flags_of("regrade", flags),
     )
-    return _run_of(attend(partial(regrading.regrade, options), progress))
+    return _told(_run_of(attend(partial(regrading.regrade, options), progress)))
 
 
 def demo(*, real: bool = False, out: FilePath | None = None, progress: bool | None = None) -> Run:
@@ -261,4 +275,4 @@ def demo(*, real: bool = False, out: FilePath | None = None, progress: bool | No
     from worktrial.runner.demo import run_demo, run_real_demo
 
     work = partial(run_real_demo if real else run_demo, optional_path(out, "out"))
-    return _run_of(attend(work, progress))
+    return _told(_run_of(attend(work, progress)))

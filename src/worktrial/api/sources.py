@@ -30,8 +30,9 @@ class PandasFrame(Protocol):
         def iloc(self) -> Any: ...
 
 
-Table: TypeAlias = pl.DataFrame | pl.LazyFrame | PandasFrame | Sequence[Mapping[str, Any]]
-Sources: TypeAlias = FilePath | Table | Iterable[FilePath | Table]
+_One: TypeAlias = FilePath | pl.DataFrame | pl.LazyFrame | PandasFrame
+_Row: TypeAlias = Mapping[str, Any]
+Sources: TypeAlias = _One | Iterable[_One | _Row | Sequence[_Row]]
 
 
 class ReadingOptions(TypedDict, total=False):

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 import polars as pl
 
+from worktrial.core.errors import InputError
+from worktrial.files.errors import BadFile
 from worktrial.results.files import Cells, as_text, column_names, typed_cells
 
 if TYPE_CHECKING:
@@ -22,20 +24,22 @@ def is_pandas(value: object) -> "TypeGuard[pd.DataFrame | pd.Series[Any]]":
 
 
 def cells_of_polars(frame: pl.DataFrame) -> Cells:
-    return typed_cells(_filled(frame.get_columns()), lambda row: f"index {row:,}")
+    filled = _filled(frame.get_columns())
+    filled.columns = _names(filled.columns)
+    return typed_cells(filled, lambda row: f"index {row:,}")
 
 
 def cells_of_pandas(table: "pd.DataFrame | pd.Series[Any]") -> Cells:
     """Column by column, since Polars' own conversion needs pyarrow and refuses mixed objects."""
     columns, index = pandas_columns(table), table.index
-    names = column_names([name for name, _ in columns])
+    names = _names([name for name, _ in columns])
     frame = _filled([_series(name, own) for name, (_, own) in zip(names, columns, strict=True)])
     return Cells(frame, lambda row: f"index {index[row : row + 1].tolist()[0]!r}")
 
 
 def cells_of_rows(rows: Sequence[Mapping[str, Any]]) -> Cells:
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    names = column_names(list(map(str, keys)))
+    names = _names(list(map(str, keys)))
     columns = (([row.get(key) for row in rows]) for key in keys)
     frame = _filled([_of_objects(*pair) for pair in zip(names, columns, strict=True)])
     return Cells(frame, lambda row: f"index {row:,}")
@@ -76,6 +80,13 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and np.isnan(value) else value
 
 
+def _names(header: Sequence[str]) -> list[str]:
+    try:
+        return column_names(header)
+    except BadFile as error:
+        raise InputError(f"The data frame: {error}.") from None
+
+
 def _name(label: object) -> str:
     """`agg` labels a column with several parts, such as ("score", "mean")."""
     parts = label if isinstance(label, tuple) else (label,)
@@ -86,7 +97,7 @@ def _series(name: str, column: "pd.Series[Any]") -> pl.Series:
     if column.dtype in (np.float64, np.int64):
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     if str(column.dtype) in ("str", "string"):
-        return _of_text(name, column.to_numpy(object, na_value=None).tolist())
+        return _of_text(name, column.astype(object).where(column.notna(), None).tolist())
     return _of_objects(name, values_of(column))
 
 

@@ -62,6 +62,7 @@ class Loaded:
     headlines: Sequence[HeadlineCheck] = ()
     paths: Sequence[Path] = ()  # From which it was read, and how.
     reading: Reading = field(default_factory=Reading)
+    is_held: bool = False  # Trials were given themselves, and not as whatever their folder has.
 
     @cached_property
     def from_runs(self) -> list[RunTrial]:
@@ -163,6 +164,7 @@ def load_sources(
         headlines,
         [each for each in sources if isinstance(each, Path)],
         reading,
+        is_held=any(isinstance(each, StoredTrial) for each in sources),
     )
     if reading.benchmark is None:
         return loaded

@@ -113,7 +113,7 @@ def _before_this_run(plan: Plan, record: PlanRecord, baseline: Loaded) -> Loaded
     """If the baseline is the run's own folder, a resumed or repeated run must not meet itself."""
     own = [t.result for t in baseline.from_runs if t.stored.run.path == plan.run.path]
     digests = {system.digest for system in record.systems}
-    if len(own) < baseline.frame.height:
+    if baseline.is_held or len(own) < baseline.frame.height:
         return None
     if {result.system_digest for result in own} != digests and _was_measured(baseline):
         return None

@@ -8,10 +8,8 @@ import polars as pl
 
 from worktrial.contrib.evaluators import assess, backtest, commands, replay, session
 from worktrial.contrib.evaluators.documents import scores_document
+from worktrial.contrib.evaluators.research import episodes, plans
 from worktrial.plugins.api import Fields, Finding, Result, frame_of_records, warn
-
-if TYPE_CHECKING:  # They bring the runner, which a replay does without.
-    pass
 
 
 class Built(Result, Fields[commands.Built]):
@@ -80,13 +78,13 @@ class Backtest(Finding, Fields[backtest.Backtest]):
         )
 
 
-class Study(Result, Fields["episodes.StudyResult"]):
+class Study(Result, Fields[episodes.StudyResult]):
     """What `evaluator research --json` prints."""
 
 
-class PanelPlan(Result, Fields["plans.PanelPlan"]):
+class PanelPlan(Result, Fields[plans.PanelPlan]):
     """What `evaluator run --dry-run --json` prints."""
 
 
-class StudyPlan(Result, Fields["plans.StudyPlan"]):
+class StudyPlan(Result, Fields[plans.StudyPlan]):
     """What `evaluator research --dry-run --json` prints."""

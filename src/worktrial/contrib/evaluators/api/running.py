@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 from worktrial.contrib.evaluators import commands
 from worktrial.contrib.evaluators.api.making import opened
@@ -14,12 +14,22 @@ from worktrial.contrib.evaluators.api.results import (
     StudyPlan,
     scores_result,
 )
+from worktrial.contrib.evaluators.cli.printing_live import (
+    present_panel,
+    present_prepared,
+    print_study,
+)
 from worktrial.contrib.evaluators.frozen import Frozen
+from worktrial.contrib.evaluators.research import episodes, live, plans
+from worktrial.contrib.evaluators.research.study import Request
 from worktrial.plugins.api import (
+    Agents,
+    Experiment,
     FilePath,
     Names,
     ReadingOptions,
     Sources,
+    Tasks,
     attend,
     check_count,
     counted_trials,
@@ -31,6 +41,7 @@ from worktrial.plugins.api import (
     printed,
     reading_of,
     refuse_unknown,
+    run_options,
     say_instead,
     several,
     sources_of,
@@ -39,20 +50,16 @@ from worktrial.plugins.api import (
     warn,
 )
 from worktrial.plugins.cli import checked_threshold
-
-if TYPE_CHECKING:
-    from worktrial.contrib.evaluators.research.study import Request
-    from worktrial.plugins.api import Agents, Experiment, Tasks
-    from worktrial.plugins.runs import RunOptions
+from worktrial.plugins.runs import RunOptions
 
 _LIVE = ("tasks", "sandbox", "concurrency", "out", "judge", "task_data")
 
 
 class RunKeys(ReadingOptions, total=False):
     replay: Sources | None  # Recorded results, in place of agents.
-    agents: "Agents | None"
+    agents: Agents | None
     only_agents: Names | None
-    tasks: "Tasks | None"
+    tasks: Tasks | None
     system_usd: float | None
     sandbox: str | None
     concurrency: int | None
@@ -66,7 +73,7 @@ class RunKeys(ReadingOptions, total=False):
 @overload
 def run(
     folder: FilePath,
-    experiment: "Experiment | None" = None,
+    experiment: Experiment | None = None,
     *,
     dry_run: Literal[False] = False,
     **keys: Unpack[RunKeys],
@@ -74,7 +81,7 @@ def run(
 @overload
 def run(
     folder: FilePath,
-    experiment: "Experiment | None" = None,
+    experiment: Experiment | None = None,
     *,
     dry_run: Literal[True],
     **keys: Unpack[RunKeys],
@@ -82,7 +89,7 @@ def run(
 @spelled_out
 def run(
     folder: FilePath,
-    experiment: "Experiment | None" = None,
+    experiment: Experiment | None = None,
     *,
     dry_run: bool = False,
     **keys: Unpack[RunKeys],
@@ -94,16 +101,15 @@ def run(
     refuse_unknown(keys, RunKeys.__annotations__)
     given: dict[str, Any] = dict(keys)
     replay, fail_under = given.get("replay"), checked_threshold(given.get("fail_under"))
-    live = {key: given.get(key) for key in (*_LIVE, "system_usd")} | {"dry_run": dry_run or None}
+    flags = {key: given.get(key) for key in (*_LIVE, "system_usd")} | {"dry_run": dry_run or None}
     has_agents = experiment is not None or given.get("agents") is not None
-    commands.check_live_or_replay(replay is not None, has_agents, live)
+    commands.check_live_or_replay(replay is not None, has_agents, flags)
     frozen = commands.with_budget(opened(folder), given.get("system_usd"))
     if replay is not None:
         reading = {key: given[key] for key in ReadingOptions.__annotations__ if key in given}
         trials = counted_trials(sources_of(replay), reading)
         scores = commands.replayed(frozen, trials, several(given.get("only_agents")))
         return scores_result(scores, commands.below_threshold(scores.systems, fail_under))
-    from worktrial.plugins.api import run_options
 
     options = run_options(experiment, {k: given.get(k) for k in (*_LIVE, "agents", "only_agents")})
     if given.get("tasks") is not None:  # As the flag, which overrides where the evaluator looks.
@@ -113,9 +119,7 @@ def run(
     return _measured(frozen, options, fail_under, given.get("progress"))
 
 
-async def _planned(frozen: Frozen, options: "RunOptions") -> PanelPlan:
-    from worktrial.contrib.evaluators.cli.printing_live import present_panel
-    from worktrial.contrib.evaluators.research import live, plans
+async def _planned(frozen: Frozen, options: RunOptions) -> PanelPlan:
 
     panel = await live.panel_for(frozen, options, inform)
     planned = await panel.preview()
@@ -124,15 +128,14 @@ async def _planned(frozen: Frozen, options: "RunOptions") -> PanelPlan:
 
 
 def _measured(
-    frozen: Frozen, options: "RunOptions", fail_under: float | None, shows: bool | None
+    frozen: Frozen, options: RunOptions, fail_under: float | None, shows: bool | None
 ) -> Scores:
-    from worktrial.contrib.evaluators.research.live import measure, scores_of_outcome
 
-    outcome = attend(partial(measure, frozen, options), shows)
+    outcome = attend(partial(live.measure, frozen, options), shows)
     failures = commands.below_threshold(outcome.systems, fail_under)
     if outcome.missing:
         failures += outcome.halted or ["Some trials are missing. The same call retries them."]
-    return scores_result(scores_of_outcome(frozen, outcome), failures, outcome.run)
+    return scores_result(live.scores_of_outcome(frozen, outcome), failures, outcome.run)
 
 
 class ResearchKeys(ReadingOptions, total=False):
@@ -157,10 +160,6 @@ def research(
     study: FilePath, *, dry_run: bool = False, **keys: Unpack[ResearchKeys]
 ) -> Study | StudyPlan:
     """Have agents build evaluators, and assess what they freeze. The same call resumes."""
-    from worktrial.contrib.evaluators.cli.printing_live import print_study
-    from worktrial.contrib.evaluators.research.episodes import run_study
-    from worktrial.contrib.evaluators.research.study import Request
-    from worktrial.plugins.runs import RunOptions
 
     refuse_unknown(keys, ResearchKeys.__annotations__)
     check_count("concurrency", keys.get("concurrency"))
@@ -176,16 +175,14 @@ def research(
     request = Request(options, [] if results is None else on_disk(results, "research"), reading)
     if dry_run:
         return wait(lambda: _planned_study(request))
-    found = attend(partial(run_study, request), keys.get("progress"))
+    found = attend(partial(episodes.run_study, request), keys.get("progress"))
     for each in found.researchers:
         for problem in each.problems:
             warn(f"{each.researcher}: {problem}")
     return Study._of(found, print_study)
 
 
-async def _planned_study(request: "Request") -> StudyPlan:
-    from worktrial.contrib.evaluators.cli.printing_live import present_prepared
-    from worktrial.contrib.evaluators.research import episodes, plans
+async def _planned_study(request: Request) -> StudyPlan:
 
     async with episodes.prepare(request, inform) as prepared:
         text = printed(lambda: present_prepared(prepared, as_json=False))
