@@ -98,6 +98,8 @@ def test_help():
 
 
 def described(thing):
+    if inspect.ismodule(thing):
+        return {name: described(getattr(thing, name)) for name in thing.__all__}
     if dataclasses.is_dataclass(thing):
         return [field.name for field in dataclasses.fields(thing)]
     if hasattr(thing, "model_fields"):
@@ -108,7 +110,9 @@ def described(thing):
 
 
 def test_exported_names():
-    names = {name: described(getattr(worktrial, name)) for name in worktrial.__all__}
+    names = {
+        name: described(getattr(worktrial, name)) for name in (*worktrial.__all__, "evaluator")
+    }
     is_golden("names.yaml", dumped(names))
 
 

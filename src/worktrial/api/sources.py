@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
@@ -19,6 +20,8 @@ from worktrial.results.sources import Loaded, Source, load_sources, without_skip
 from worktrial.store.results import StoredTrial
 
 log = logging.getLogger("worktrial")
+# A frame whose columns were all taken under their own names. A notebook would show it in red.
+_ROUTINE = re.compile(r"The data frame: [\d,]+ rows?\. Took [a-z_, ]+\.( |$)")
 
 
 class PandasFrame(Protocol):
@@ -117,7 +120,7 @@ def read(sources: Sequence[Source], reading: Reading, more_numbers: Sequence[str
 
 def told(loaded: Loaded) -> Loaded:
     for notice in loaded.notices:
-        warn(notice)
+        (inform if _ROUTINE.match(notice) else warn)(notice)
     return loaded
 
 
