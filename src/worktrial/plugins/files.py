@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from worktrial.files.errors import BadFile, as_input_error
     from worktrial.files.jsontext import keys_with_rows, leaves, map_leaves
     from worktrial.files.numbers import Mark, decimal_mark, is_ambiguous, parse_number, read_amount
-    from worktrial.files.text import decode, read_text
+    from worktrial.files.text import decode, read_text, text_or_none
     from worktrial.files.units import COMMON_MEASURES
     from worktrial.files.values import Tolerance, has_float_digits
     from worktrial.files.xlsx import read_workbook

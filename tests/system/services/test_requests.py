@@ -170,7 +170,7 @@ async def test_files_go_both_ways(listen, connect):
 async def test_without_a_place_for_files_the_agent_is_still_shown_them(listen, connect):
     server = await listen(OK)
     agent = await connect(server.url, request={"one": "{{message}}", "all": "{{messages}}"})
-    trial = agent.trial({"notes.md": "```\n4217\n```\n"})
+    trial = agent.trial({"notes.md": "```\r\n4217\r\n```\r\n".encode("utf-16")})
     await trial.say("Add.")
     await trial.say("Again.")
     whole = "Add.\n\nThe file input/notes.md:\n````\n```\n4217\n```\n````"

@@ -123,7 +123,7 @@ async def test_a_url_for_each_trial_needs_no_traceparent_and_late_spans_cost_no_
     trial = (await connect((await listen(handle)).url, traces=LONG, request=request)).trial()
     await trial.say()
     assert trial.reports == [Reported(input_tokens=7, output_tokens=3, model="openai/gpt-5")]
-    assert trial.clock.waited > 0.3
+    assert trial.clock.waited > 0.3 and trial.steps[0].cost_usd > 0
 
 
 async def test_an_early_batch_is_not_taken_for_the_whole(listen, connect, exporting):
@@ -192,6 +192,7 @@ UNKNOWN = (None, None)
         ([(1, 0, chat(7, 3)), (2, 1, {}), (3, 2, chat(7, 3))], [(7, 3)], 1),
         ([(1, 0, chat(7, 3) | AGENT), (2, 1, UNCOUNTED), (3, 1, UNCOUNTED)], [(7, 3)], 2),
         ([(1, 0, chat(7, 3)), (2, 0, UNCOUNTED)], [(7, 3), UNKNOWN], 2),
+        ([(1, 0, chat(70, 30) | AGENT), (2, 1, chat(7, 3))], [(7, 3)], 1),
         ([(1, 0, OLD)], [(7, 3)], 1),
         ([(2, 1, chat(7, 3))], [(7, 3), UNKNOWN], 1),  # Its parent never comes.
         ([(1, 0, {})], [UNKNOWN], 0),

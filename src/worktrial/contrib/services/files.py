@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.plugins import AgentCrashed, Fault, Tree
+from worktrial.plugins.files import text_or_none
 from worktrial.plugins.text import MB, format_size, shorten
 
 MAX_SENT = 32 * MB
@@ -24,13 +25,7 @@ _UNSAFE = re.compile(r"[\x00-\x1f\\\ud800-\udfff]|^[A-Za-z]:")
 class File:
     name: str  # With forward slashes, from the task's `input` or `output`.
     content: bytes
-
-    @property
-    def text(self) -> str | None:
-        try:
-            return None if b"\0" in self.content else self.content.decode()
-        except UnicodeDecodeError:
-            return None
+    text: str | None = None  # Of a task's file that is text, in whatever encoding.
 
     @property
     def media_type(self) -> str:
@@ -60,20 +55,19 @@ def read_files(folder: Path) -> list[File]:
             "add `settings: {send_files: false}`.",
             lasting=True,
         )
-    return [File(entry.path, entry.source.read_bytes()) for entry in tree.files()]
+    contents = ((entry.path, entry.source.read_bytes()) for entry in tree.files())
+    return [File(name, content, text_or_none(content)) for name, content in contents]
 
 
 def as_appendix(files: Sequence[File]) -> str:
     """For the end of a message, where the request has no place for files."""
-    unfit = next(
-        (f"input/{file.name} is not UTF-8 text" for file in files if file.text is None), ""
-    )
+    unfit = next((f"input/{file.name} is not text" for file in files if file.text is None), "")
     if sum(len(file.content) for file in files) > MAX_IN_MESSAGE:
-        unfit = f"the task's files hold more than {format_size(MAX_IN_MESSAGE)}"
+        unfit = f"input/ holds more than {format_size(MAX_IN_MESSAGE)}"
     if unfit:
         raise Fault(
             "service",
-            f"{unfit}, so the message cannot carry them to the service. "
+            f"{unfit}, so the task's files cannot go in the message. "
             'Add files: "{{files}}" to `request`, and have the service read it.',
             lasting=True,
         )

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from worktrial.contrib.services.template import as_text
 from worktrial.contrib.services.usage import count_of, tokens_of
 from worktrial.plugins import Reported
-from worktrial.plugins.records import Observation, Step, ToolCall, Usage
+from worktrial.plugins.records import Observation, Pricing, Step, ToolCall, Usage
 
 if TYPE_CHECKING:
     from worktrial.contrib.services.spans import Span
@@ -104,7 +104,10 @@ def calls_in(nodes: Iterable[Node]) -> list[Reported]:
     for node in nodes:
         inner, own = calls_in(node.children), tokens_of(node.usage)
         counts = [tokens_of(call) for call in inner]
-        if own is not None and (not inner or own > sum(count or 0 for count in counts)):
+        # The calls' own counts are preferred: some agents' spans add up all their runs so far.
+        shows_calls = any(c.operation not in ("execute_tool", "embeddings") for c in node.children)
+        is_told_below = inner and None not in counts and shows_calls
+        if own is not None and not is_told_below and own >= sum(filter(None, counts)):
             calls.append(node.usage)
         elif inner:
             calls += inner
@@ -232,6 +235,9 @@ def _answer_of(node: Node) -> Step:
         step.usage = Usage(
             input=used.input_tokens, output=used.output_tokens, cache_read=used.cache_read_tokens
         )
+        if used.model:
+            listed = Pricing(used.model.partition("/")[0], node.model).cost(step.usage, node.model)
+            step.cost_usd = listed.usd if listed else None
     return step
 
 

@@ -89,6 +89,9 @@ class Trace:
 
 class Receiver:
     def __init__(self) -> None:
+        from worktrial.contrib.services.spans import read_export  # Protobuf is slow to import.
+
+        self._read = read_export
         self.port = 0
         self.strays = 0  # Spans in traces that no turn began.
         self.late = 0  # GenAI spans of turns that were over.
@@ -105,8 +108,6 @@ class Receiver:
             del self._open[trace.id]
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        from worktrial.contrib.services.spans import read_export
-
         if request.method != "POST":
             return web.Response(status=405, headers={"allow": "POST"})
         is_json = request.content_type == "application/json"
@@ -118,7 +119,7 @@ class Receiver:
             encoding = request.headers.get("content-encoding", "").lower()
             try:
                 spans = await asyncio.to_thread(
-                    read_export, body, is_json=is_json, encoding=encoding
+                    self._read, body, is_json=is_json, encoding=encoding
                 )
             except ValueError as error:
                 return web.Response(status=400, text=f"This is not an export of spans: {error}")
