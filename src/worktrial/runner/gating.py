@@ -204,8 +204,8 @@ def _why_not_go_on(
     if budget.limit_usd is not None and budget.spent_usd + needed > budget.limit_usd + 1e-9:
         return (
             f"going on to {following} repeats would cost about {format_usd(needed)} more, which "
-            f"the budget of {format_usd(budget.limit_usd)} does not leave. Raise budget_usd and run "
-            "again to go on."
+            f"the budget of {format_usd(budget.limit_usd)} does not leave. Raise budget_usd and "
+            "run again to go on."
         )
     progress.on_notice(f"Undecided after {plural(repeats, 'repeat')}, so going on to {following}.")
     return None
