@@ -89,7 +89,8 @@ class Act:
 
     @cached_property
     def calling(self) -> Calling:
-        meter = self._open_meter()
+        if meter := self._open_meter():
+            meter.may_use_web = True  # It has this machine's network anyway, as its results say.
         return Calling(self.trial, self.system, self.folder, self.services, meter, self._clock)
 
     async def call(

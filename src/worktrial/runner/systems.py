@@ -139,7 +139,7 @@ def _resolve(experiment: Experiment, index: int, private: Set[Path]) -> System:
     facts = {
         **agent.model_dump(include=_IN_IDENTITY),
         **_protocol(agent, experiment),
-        "runs_in": "host" if _runs_on_host(agent, traits) else None,
+        "runs_in": "host" if _runs_on_host(agent, traits) or is_called else None,
         "version": getattr(harness, "version", None),
         "base_url": upstream.base_url if upstream else None,
         "harness_digest": registry.file_digest("harness", agent.harness),

@@ -47,6 +47,22 @@ def test_its_settings_are_checked_at_planning(project, one_shot, settings, probl
     assert re.search(rf"experiment\.yaml:\d+.*{re.escape(problem)}", said)
 
 
+def test_the_example_of_an_agent_that_is_called(project):
+    files = {
+        "shouter.py": examples("docs/extending/harnesses.md", "python")[-1],
+        "shouter-1.dist-info/METADATA": "Name: shouter\nVersion: 1\n",
+        "shouter-1.dist-info/entry_points.txt": "[worktrial.harnesses]\nshouter = shouter:Shouter",
+    }
+    project.install(write(project.root / "site", files))
+    for name in ("plain", "naïve"):
+        project.task(name, checks=[{"type": "text", "output": "answer.txt", "contains": "WRITE"}])
+    rows = project.run("shouter")
+    assert [(row["stop"], row["score"], row["cost_usd"], row["tokens"]) for row in rows] == [
+        ("crashed", 0, None, None),
+        ("finished", 1, 0.01, None),
+    ]
+
+
 def test_the_example_agents_can_be_planned(files):
     files.task()
     files.experiment(
