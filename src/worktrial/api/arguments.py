@@ -3,11 +3,11 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, get_args
 
 from worktrial.core.errors import InputError, suggest
-from worktrial.core.text import shorten
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = FilePath | Iterable[FilePath]
@@ -50,7 +50,7 @@ def text_of(path: object, name: str) -> str:
     """A path stays text where it may be a URL, or `builtin:suite`."""
     if isinstance(path, str | os.PathLike) and "\0" not in (text := os.fsdecode(path)):
         return text
-    raise InputError(f"{name}: should be a path, but is {shorten(repr(path), 60)}.")
+    raise InputError(f"{name}: should be a path, but is of type {type(path).__name__}.")
 
 
 def texts_of(paths: Paths | None, name: str) -> list[str]:
@@ -77,6 +77,19 @@ def check_count(name: str, value: object, least: int = 1, most: int | None = Non
     if not hasattr(value, "__index__") or not least <= (n := value.__index__()) <= (most or n):
         span = f"from {least} to {most:,}" if most else f"of {least} or more"
         raise InputError(f"{name}: should be a whole number {span}, but is {value!r}.")
+
+
+def number_of(value: object, name: str) -> float | None:
+    if not (value is None or isinstance(value, Real)):
+        raise InputError(f"{name}: should be a number, such as 0.5, but is {value!r}.")
+    return None if value is None else float(value)
+
+
+def name_of(value: object, name: str) -> str | None:
+    """Of a column. A data frame's may be a number."""
+    if not (value is None or isinstance(value, str | Real)):
+        raise InputError(f"{name}: should be the name of one column, but is {value!r}.")
+    return None if value is None else str(value)
 
 
 def pairs_of(given: Mapping[str, Any] | Names | None) -> list[str]:

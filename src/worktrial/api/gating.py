@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from worktrial.api.arguments import FilePath, optional_path, refuse_unknown, spelled_out
+from worktrial.api.arguments import (
+    FilePath,
+    check_count,
+    number_of,
+    optional_path,
+    refuse_unknown,
+    spelled_out,
+)
 from worktrial.api.result import Fields, Finding
 from worktrial.api.sources import (
     ReadingOptions,
@@ -87,6 +94,8 @@ def take_gate_options(keywords: dict[str, Any]) -> GateOptions:
     """They are taken out of `keywords`."""
     taken = {each.name: keywords.pop(each.name, None) for each in fields(GateOptions)}
     taken |= {name: optional_path(taken[name], name) for name in _FILES}
+    taken |= {name: number_of(taken[name], name) for name in taken if name.endswith("margin")}
+    check_count("max_repeats", taken["max_repeats"])
     given: Mapping[str, Any] = {name: value for name, value in taken.items() if value is not None}
     return GateOptions(**given)
 

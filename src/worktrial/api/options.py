@@ -17,6 +17,7 @@ from worktrial.api.arguments import (
 from worktrial.api.questions import Tasks, task_sources
 from worktrial.core import registry
 from worktrial.core.agent import AgentSettings
+from worktrial.core.errors import InputError
 from worktrial.core.flag import Flags
 from worktrial.results.frames import plain
 from worktrial.runner.experiment import RunOptions, experiment_model
@@ -81,11 +82,13 @@ def run_options(
 ) -> RunOptions:
     """Keywords override the experiment. `others` are the caller's own, to suggest for a slip."""
     is_dict = isinstance(experiment, Mapping)
-    given = {key: value for key, value in keywords.items() if not _is_left_out(value)}
+    given = {key: value for key, value in keywords.items() if not _is_left_out(key, value)}
     flags = {key: given.pop(key) for key in plugin_flags("run").keys() & given.keys()}
     own = {key: given.pop(key, None) for key in _NOT_IN_THE_FILE}
     known = [*experiment_model().model_fields, *_NOT_IN_THE_FILE, *plugin_flags("run"), *others]
     refuse_unknown(keywords, known)
+    if experiment is None and not given:
+        raise InputError("give an experiment, or both tasks= and agents=.")
     # As a flag, it may choose among the sandboxes that the experiment names.
     sandbox = given.pop("sandbox") if isinstance(given.get("sandbox"), str) else None
     keys = {**experiment, **given} if isinstance(experiment, Mapping) else given
@@ -108,9 +111,11 @@ def run_options(
     )
 
 
-def _is_left_out(value: object) -> bool:
-    """An empty list is not: a filter that has left no task must not run the file's instead."""
-    return value is None or (isinstance(value, tuple) and not value)
+def _is_left_out(key: str, value: object) -> bool:
+    is_empty = isinstance(value, list | tuple) and not value
+    if is_empty and key in ("only_tasks", "only_agents"):  # Or all would run, and be paid for.
+        raise InputError(f"{key}: is empty, so nothing would run. To run all, leave it out.")
+    return value is None or (is_empty and key in ("tasks", "agents"))
 
 
 def _as_in_yaml(value: Any) -> Any:

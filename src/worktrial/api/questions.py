@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -16,6 +17,17 @@ from worktrial.results.frames import is_pandas, pandas_columns, plain, values_of
 Tasks: TypeAlias = Sources  # Given in the same ways.
 # A question's id starts with its file's name, so this is the same whatever the table holds.
 _FILE = "questions.jsonl"
+_SAVED = re.compile(rf"(?m)^[^\n]*?/[0-9a-f]{{16}}/{re.escape(_FILE)}(?::(\d+))?")
+
+
+def naming_the_table(error: InputError) -> InputError:
+    """Whoever gave a table knows nothing of the file that it became."""
+
+    def place(found: re.Match[str]) -> str:
+        return "The table of questions" + (f", row {found[1]}" if found[1] else "")
+
+    problems = tuple(_SAVED.sub(place, problem) for problem in error.problems)
+    return error if problems == error.problems else InputError(*problems)
 
 
 def task_sources(given: object, name: str = "tasks") -> list[str]:
@@ -30,6 +42,8 @@ def task_sources(given: object, name: str = "tasks") -> list[str]:
             raise InputError(f"{name}: the data frame has the column '{twice[0]}' twice. Keep one.")
         cells = zip(*(values_of(column) for _, column in columns), strict=True)
         return [_saved([dict(zip(names, row, strict=True)) for row in cells], name)]
+    if isinstance(given, Mapping):
+        raise InputError(f"{name}: is one dict. Give a list with one dict for each question.")
     sources, rows = [], []
     for each in several(given):
         if isinstance(each, Mapping):

@@ -6,7 +6,7 @@ from typing import Unpack
 
 import polars as pl
 
-from worktrial.api.arguments import FilePath, optional_path, spelled_out
+from worktrial.api.arguments import FilePath, name_of, optional_path, spelled_out
 from worktrial.api.result import Fields, Finding, Result
 from worktrial.api.rows import Trial, Trials, rows_of
 from worktrial.api.sources import ReadingOptions, Sources, paths_in, read, reading_of, sources_of
@@ -79,7 +79,7 @@ def report(
     check_html(page := optional_path(html, "html"), references)
     given = sources_of(sources)
     loaded = read(given, reading_of(reading))
-    board = report_from(loaded, by, cluster)
+    board = report_from(loaded, name_of(by, "by"), name_of(cluster, "cluster"))
     if page:
         loaded.some_trials()
         paths = paths_in(given) or [Path("results")]  # The page is named after the first.
@@ -98,7 +98,8 @@ def compare(
 ) -> Comparison:
     """Which of two systems is better, task by task."""
     frame = read(sources_of(sources), reading_of(reading)).some_trials()
-    return Comparison._of(comparison.comparison_of(frame, a, b, cluster), comparison_document)
+    found = comparison.comparison_of(frame, str(a), str(b), name_of(cluster, "cluster"))
+    return Comparison._of(found, comparison_document)
 
 
 @spelled_out

@@ -9,6 +9,7 @@ from worktrial.api.arguments import (
     FilePath,
     Paths,
     check_count,
+    number_of,
     optional_path,
     optional_text,
     spelled_out,
@@ -169,7 +170,7 @@ def _prepared(
     """The work, and whether to show its progress."""
     given: dict[str, Any] = dict(keys)
     shows, against = given.pop("progress", None), given.pop("baseline", None)
-    fail_under = checked_threshold(given.pop("fail_under", None))
+    fail_under = checked_threshold(number_of(given.pop("fail_under", None), "fail_under"))
     gate = take_gate_options(given)
     options = run_options(experiment, given, RunKeys.__annotations__)
     # Before the run, which may write to the baseline's own folder.

@@ -4,13 +4,12 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
 
 import polars as pl
 
-from worktrial.api.arguments import FilePath, path_of, refuse_unknown
+from worktrial.api.arguments import FilePath, path_of, refuse_unknown, several
 from worktrial.api.rows import Trial
 from worktrial.core.errors import InputError
 from worktrial.core.text import printable
@@ -58,8 +57,8 @@ def reading_of(options: Mapping[str, Any]) -> Reading:
     columns, scale = given.pop("column", None) or {}, given.pop("scale", None)
     if not isinstance(columns, Mapping):
         raise InputError("column: should be a dict from roles to columns, as {'system': 'llm'}.")
-    if isinstance(scale, str | Real):
-        scale = parse_scale(str(scale))
+    if scale is not None:
+        scale = parse_scale("..".join(map(str, several(scale))))
     return Reading({role: str(name) for role, name in columns.items()}, scale=scale, **given)
 
 

@@ -14,7 +14,9 @@ from concurrent import futures
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from worktrial.api.questions import naming_the_table
 from worktrial.api.sources import inform
+from worktrial.core.errors import InputError
 from worktrial.core.text import printable, shown
 
 if TYPE_CHECKING:
@@ -44,6 +46,8 @@ class _Background(Generic[Done]):
 
         try:
             self.done.set_result(asyncio.run(until_stopped()))
+        except InputError as error:
+            self.done.set_exception(naming_the_table(error))
         except BaseException as error:  # noqa: BLE001 - whoever waits raises it again.
             self.done.set_exception(error)
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
         FilePath,
         Names,
         check_count,
+        number_of,
         optional_path,
         optional_text,
         pairs_of,

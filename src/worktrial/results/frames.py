@@ -61,7 +61,8 @@ def pandas_columns(table: "pd.DataFrame | pd.Series[Any]") -> "list[tuple[str, p
 def values_of(column: "pd.Series[Any]") -> list[Any]:
     """As Python's own, with None for each of pandas' ways to be missing."""
     # Through text, so that a 32-bit 0.1 stays 0.1.
-    is_narrow = str(column.dtype).lower() in ("float16", "float32")
+    kind = column.cat.categories.dtype if column.dtype == "category" else column.dtype
+    is_narrow = str(kind).lower() in ("float16", "float32")
     values = (column.astype(str) if is_narrow else column).tolist()
     return [
         None if missing else float(value) if is_narrow else plain(value)
@@ -94,11 +95,14 @@ def _name(label: object) -> str:
 
 
 def _series(name: str, column: "pd.Series[Any]") -> pl.Series:
-    if column.dtype in (np.float64, np.int64):
-        return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    if str(column.dtype) in ("str", "string"):
-        return _of_text(name, column.astype(object).where(column.notna(), None).tolist())
-    return _of_objects(name, values_of(column))
+    if str(column.dtype) in ("float64", "Float64"):
+        return pl.Series(name, column.to_numpy(float, na_value=np.nan), nan_to_null=True)
+    if column.dtype in (object, np.float16):
+        return _of_objects(name, values_of(column))
+    # Values of one type repeat, so each is converted once.
+    codes, distinct = column.factorize()
+    values = _of_objects(name, [*values_of(distinct.to_series()), None])
+    return values.gather(np.where(codes < 0, len(distinct), codes))
 
 
 def _of_text(name: str, texts: list[str | None]) -> pl.Series:

@@ -63,8 +63,8 @@ def expand_shorthand(agent: object) -> object:
     if callable(agent):
         agent = {"function": agent}
     if isinstance(agent, Mapping) and (function := agent.get("function")):
-        named = {"name": _name_of_function(function)} if callable(function) else {}
-        return {"harness": "python", **named, **agent}
+        name = ":".join(map(str, filter(None, (_name_of_function(function), agent.get("model")))))
+        return {"harness": "python", **({"name": name} if callable(function) else {}), **agent}
     if not isinstance(agent, str):
         return agent
     harness, _, rest = agent.partition(":")  # A model's own name may hold colons.

@@ -113,6 +113,7 @@ def test_keywords_override_a_file_or_a_dict(files):
         for keys in ({}, {"repeats": np.int64(2), "tasks": "q.csv"})
     ]
     assert counts == [3, 2, 6, 2]
+    assert len(worktrial.run("sub/mine.yaml", tasks=[], agents=(), dry_run=True).trials) == 6
     agent = worktrial.AgentSettings(harness="noop")
     assert worktrial.run(experiment, agents=agent, dry_run=True).systems == ["noop"]
     assert worktrial.run(experiment).folder.name == "mine"
@@ -129,7 +130,11 @@ def test_keywords_override_a_file_or_a_dict(files):
         ({"repeats": 0}, "repeats: "),
         ({"tasks": pd.DataFrame()}, "no rows"),
         ({"tasks": [3]}, "tasks: should be a path"),
-        ({"tasks": [{"question": "Why?"}]}, "answer"),
+        ({"tasks": [{"question": "Why?"}]}, "^The table of questions.*answer"),
+        ({"tasks": [*SUMS, {"answer": 1}]}, "^The table of questions, row 13: has no question"),
+        ({"tasks": {"question": ["a", "b"]}}, "one dict for each question"),
+        ({"only_tasks": []}, "nothing would run"),
+        ({"fail_under": "80%"}, "should be a number"),
         ({"margin": 0.1}, "needs something to compare with"),
         ({"fail_under": 80}, "from 0 to 1"),
     ],

@@ -6,6 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
+from support.model_server import REAL_KEY
+from system.evaluators.studies import (
+    open_candidates,
+    scripted_researcher,
+    sums,
+    write_study,
+    writing,
+)
 
 import worktrial
 from worktrial import evaluator
@@ -105,19 +113,33 @@ def test_a_backtest_is_the_commands(files):
 
 
 def test_a_function_is_measured_live(files, empty_cache):
-    sums = [{"id": f"t{n}", "question": f"{n} + 1", "answer": n + 1} for n in range(30)]
+    questions = [{"id": f"t{n}", "question": f"{n} + 1", "answer": n + 1} for n in range(30)]
     past = PAST[PAST.benchmark == "b0"].assign(benchmark="questions")
     built = evaluator.build(past, budget=6, out="e", override="a test")
 
     def answer(turn):
         return str(int(turn.message.split()[0]) + 1 if len(turn.message.split()[0]) < 2 else 0)
 
-    plan = evaluator.run(built, agents=answer, tasks=sums, dry_run=True)
+    plan = evaluator.run(built, agents=answer, tasks=questions, dry_run=True)
     assert plan.systems[0].tasks_left == 6
-    found = evaluator.run(built, agents=answer, tasks=sums, fail_under=0.9)
+    found = evaluator.run(built, agents=answer, tasks=questions, fail_under=0.9)
     assert not found.passed and "fails --fail-under" in found.failures[0]
     assert len(worktrial.trials(found.folder)) == 6 and found.plot().axes
-    again = evaluator.run(built, {"agents": answer, "tasks": sums})
+    again = evaluator.run(built, {"agents": answer, "tasks": questions})
     assert again.passed and again.systems[0].score == found.systems[0].score
     with pytest.raises(worktrial.InputError, match="out: is for live agents"):
         evaluator.run(built, replay=past, out="x")
+
+
+def test_a_study_is_the_commands(project, server, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", REAL_KEY)
+    draft = {"tasks/new.jsonl": sums(range(1, 6)), "evaluator.yaml": "domains: {sums: ['new/*']}"}
+    freeze = "research pilot; research freeze override='A test.'"
+    researcher = scripted_researcher(project, "quick", writing(draft), freeze)
+    write_study(project, server, researcher, candidates=open_candidates(server))
+    plan = evaluator.research("study.yaml", dry_run=True)
+    assert plan == project.json("evaluator", "research", "study.yaml", "--dry-run")
+    assert plan.instruction.strip() in str(plan)
+    found = evaluator.research("study.yaml", results="references.csv")
+    assert found.researchers[0].tasks == 5 and "Researchers" in str(found)
+    assert found == project.json("evaluator", "research", "study.yaml")  # It resumes, and is done.

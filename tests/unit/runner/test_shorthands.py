@@ -40,5 +40,11 @@ def test_a_shorthand(short, whole):
 
 def test_any_callable_has_a_name():
     agents = [partial(answer, word="no"), Desk(), lambda turn: ""]
+    agents += [{"function": answer, "model": "openai/gpt-5"}]
     settings = read_experiment(RunOptions(keys={"tasks": "q.csv", "agents": agents})).settings
-    assert [agent.name for agent in settings.agents] == ["answer", "Desk", "lambda"]
+    assert [agent.name for agent in settings.agents] == [
+        "answer",
+        "Desk",
+        "lambda",
+        "answer:openai/gpt-5",
+    ]

@@ -34,6 +34,7 @@ from worktrial.plugins.api import (
     check_count,
     counted_trials,
     inform,
+    number_of,
     on_disk,
     optional_path,
     optional_text,
@@ -100,11 +101,12 @@ def run(
     """
     refuse_unknown(keys, RunKeys.__annotations__)
     given: dict[str, Any] = dict(keys)
-    replay, fail_under = given.get("replay"), checked_threshold(given.get("fail_under"))
+    replay, fail_under = given.get("replay"), number_of(given.get("fail_under"), "fail_under")
+    checked_threshold(fail_under)
     flags = {key: given.get(key) for key in (*_LIVE, "system_usd")} | {"dry_run": dry_run or None}
     has_agents = experiment is not None or given.get("agents") is not None
     commands.check_live_or_replay(replay is not None, has_agents, flags)
-    frozen = commands.with_budget(opened(folder), given.get("system_usd"))
+    frozen = commands.with_budget(opened(folder), number_of(given.get("system_usd"), "system_usd"))
     if replay is not None:
         reading = {key: given[key] for key in ReadingOptions.__annotations__ if key in given}
         trials = counted_trials(sources_of(replay), reading)
