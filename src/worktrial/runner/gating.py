@@ -92,7 +92,13 @@ def checked_gate(
             "the baseline is the last finished run before them."
         )
         baseline = earlier
-    paired(_planned(record, {s.name for s in plan.systems}), trials_of(baseline, "baseline"), gate)
+    planned = _planned(record, {system.name for system in plan.systems})
+    pairs = paired(planned, trials_of(baseline, "baseline"), gate).values()
+    if gate.until_settled and any(pair.baseline.height == len(pair.tasks) for pair in pairs):
+        progress.on_notice(
+            "The baseline has one trial of each task, so unless results are steady, going on will "
+            "settle little. A baseline that is saved with --repeats 5 does better."
+        )
     return baseline
 
 

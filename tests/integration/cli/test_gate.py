@@ -158,6 +158,7 @@ def test_going_on_ends_with_the_budget(team, server):
     write(team.root, {"eval.yaml": yaml.safe_dump({"tasks": ["qs.csv"], "agents": [agent]})})
     cost = team.json(*SAVE)["systems"][0]["cost_usd"]
     ended = team.cli(*GATED, "--until-settled", "--budget-usd", 3.5 * cost)
+    assert "The baseline has one trial of each task" in ended.stderr
     assert "going on to 4 repeats would cost" in ended.stderr
     assert len(server.requests) == 20
     team.cli(*GATED, "--until-settled", "--budget-usd", 4.5 * cost)

@@ -36,7 +36,7 @@ def change_in(
     gain = estimator(now, was, risk)
     verdict = verdict_of(gain, margin)
     is_open = verdict == "undecided"
-    more = None, None
+    more: tuple[int | None, int | None] = None, None
     if is_open and not (now.unknown or was.unknown):
         more = repeats_to_settle(estimator, now, was, risk, margin)
     hides_fall = is_open and bool(now.unknown)
