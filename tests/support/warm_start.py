@@ -1,5 +1,6 @@
 """Runs the command line in a new process, forked from one that has done the slow start-up."""
 
+import contextlib
 import functools
 import multiprocessing
 import multiprocessing.forkserver
@@ -20,7 +21,8 @@ def _context():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([*PRELOADED, "support.warm_up"])
     # Some versions of Python do not pass their path on to the server.
-    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+    # It starts in the root, since a project's own support.py would hide this package.
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)), contextlib.chdir("/"):
         multiprocessing.forkserver.ensure_running()
     return context
 
