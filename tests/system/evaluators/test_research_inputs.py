@@ -78,6 +78,8 @@ def test_references_that_a_flag_replaces_stay_hidden(project, server):
         ({"sandbox": "process"}, "no isolation"),
         ({"network": "public"}, "network: a researcher could look up"),
         ({"researchers": [command("true", runs_in="host")]}, r"researchers\[0\].runs_in"),
+        ({"researchers": [{"harness": "python", "function": "a:b"}]}, r"\[0\].function: runs out"),
+        ({"researchers": [{"harness": "http", "url": "http://127.0.0.1:9"}]}, r"\[0\].url: runs"),
         ({"candidates": [*AGENTS, command("true", runs_in="host")]}, r"candidates\[3\].runs_in"),
         ({"researchers": ["model:openai/gpt-5"]}, "no tools"),
         ({"researchers": ["builtin:openai/unheard-of"]}, r"yaml:\d+: researchers\[0\].*price"),

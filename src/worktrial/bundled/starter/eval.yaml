@@ -10,5 +10,5 @@ agents:
 AGENT_KEYS
 
 # An agent does not do the same each time. Repeats tell a real fall from bad luck.
-repeats: 3
+repeats: 5
 limits: {time: 2m}

@@ -187,6 +187,9 @@ class Study:
         told = {("researchers", i): agent for i, agent in enumerate(settings.researchers)}
         told |= {("candidates", i): settings.candidates[i] for i in self.open_candidates.values()}
         for place, agent in told.items():
+            if agent.function or agent.url:
+                message = "runs outside any sandbox, so could read what is sealed. Use a `command`."
+                problems.add(problem((*place, "function" if agent.function else "url"), message))
             if agent.command and agent.runs_in == "host":
                 message = "on the host it could read what is sealed. Delete this."
                 problems.add(problem((*place, "runs_in"), message))
