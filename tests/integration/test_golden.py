@@ -16,7 +16,7 @@ import shutil
 import pytest
 import typer
 import yaml
-from support import FIXTURES, command, write
+from support import FIXTURES, command, copy_released, write
 from typer.testing import CliRunner
 
 import worktrial
@@ -133,11 +133,7 @@ def results_table(systems):
 
 @pytest.fixture
 def stored(project):
-    """What the first release stored: a run with votes, its exports, and an evaluator."""
-    shutil.copytree(FIXTURES / "format-1", project.root, dirs_exist_ok=True)
-    copies = {"reviews-1": "run/reviews", "export-1": "export", "evaluator-1": "past"}
-    for fixture, place in copies.items():
-        shutil.copytree(FIXTURES / fixture, project.root / place)
+    copy_released(project.root)
     tables = {"results.csv": results_table(5), "many.csv": results_table(10), "quiz.csv": QUESTIONS}
     write(project.root, tables | {"before.csv": "system,task,score\nscripted,sum,1\n"})
     return project

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -52,6 +53,14 @@ def write(folder, files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder
+
+
+def copy_released(root):
+    """What the first release stored: a run with votes, its exports, and an evaluator."""
+    shutil.copytree(FIXTURES / "format-1", root, dirs_exist_ok=True)
+    copies = {"reviews-1": "run/reviews", "export-1": "export", "evaluator-1": "past"}
+    for fixture, place in copies.items():
+        shutil.copytree(FIXTURES / fixture, root / place)
 
 
 def command(script, name="agent", **more):

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import numpy as np
 import polars as pl
@@ -101,7 +101,7 @@ def _series(name: str, column: "pd.Series[Any]") -> pl.Series:
         return _of_objects(name, values_of(column))
     # Values of one type repeat, so each is converted once.
     codes, distinct = column.factorize()
-    values = _of_objects(name, [*values_of(distinct.to_series()), None])
+    values = _of_objects(name, [*values_of(cast("pd.Index[Any]", distinct).to_series()), None])
     return values.gather(np.where(codes < 0, len(distinct), codes))
 
 

@@ -4,7 +4,6 @@ import inspect
 import json
 import pickle
 import pkgutil
-import shutil
 import subprocess
 import sys
 from functools import reduce
@@ -12,7 +11,7 @@ from functools import reduce
 import pytest
 import typer
 import yaml
-from support import FIXTURES, ROOT, write
+from support import ROOT, copy_released, write
 
 import worktrial
 from worktrial.api.options import plugin_flags
@@ -96,10 +95,7 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdl
 
 @pytest.fixture
 def stored(project):
-    shutil.copytree(FIXTURES / "format-1", project.root, dirs_exist_ok=True)
-    copies = {"reviews-1": "run/reviews", "export-1": "export", "evaluator-1": "past"}
-    for fixture, place in copies.items():
-        shutil.copytree(FIXTURES / fixture, project.root / place)
+    copy_released(project.root)
     write(project.root, {"quiz.csv": "Body,answer\nWhat is 2 + 2?,4\n"})
     return project
 

@@ -142,4 +142,7 @@ def test_a_study_is_the_commands(project, server, monkeypatch):
     assert plan.instruction.strip() in str(plan)
     found = evaluator.research("study.yaml", results="references.csv")
     assert found.researchers[0].tasks == 5 and "Researchers" in str(found)
-    assert found == project.json("evaluator", "research", "study.yaml")  # It resumes, and is done.
+    again = project.json("evaluator", "research", "study.yaml")  # It resumes, and is done.
+    for system in (s for each in (found, again) for s in each["researchers"][0]["systems"]):
+        system["tasks_used"].sort(key=str)  # A live run lists them as they ended.
+    assert found == again
