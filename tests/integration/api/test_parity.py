@@ -139,6 +139,8 @@ CALLS = {
 }
 
 
+@pytest.mark.real
+@pytest.mark.suite("engine/python", "evaluators")
 @pytest.mark.parametrize("command", CALLS)
 def test_a_result_is_the_commands_json_and_shows_itself(stored, command, capsys):
     found, printed = CALLS[command](), stored.json(*command.split())

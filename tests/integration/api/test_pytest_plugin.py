@@ -69,4 +69,5 @@ def test_light(request):
     assert "worktrial_run" not in request.fixturenames
 """
     write(files.root, {"test_other.py": check})
-    assert "1 passed" in pytest_in(files, "-p", "no:hypothesispytest", "-p", "no:anyio", status=0)
+    files.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Other plugins import what they like.
+    assert "1 passed" in pytest_in(files, "-p", "worktrial", status=0)

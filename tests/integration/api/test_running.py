@@ -181,6 +181,8 @@ def calls(files):
     return (files.root / "calls").read_text().split() if (files.root / "calls").exists() else []
 
 
+@pytest.mark.real
+@pytest.mark.suite("engine/python")
 def test_a_cancelled_run_leaves_nothing_running_and_resumes(files):
     keys = {"tasks": SUMS[:4], "agents": stalling(str(files.root)), "concurrency": 1}
 
@@ -212,6 +214,8 @@ worktrial.run(tasks=[{"question": "1 + 1", "answer": 2}], agents=answer, progres
 """
 
 
+@pytest.mark.real
+@pytest.mark.suite("engine/python")
 def test_ctrl_c_in_a_script_scores_nothing_and_says_how_to_resume(files):
     write(files.root, {"script.py": SCRIPT})
     with subprocess.Popen(
@@ -228,6 +232,8 @@ def test_ctrl_c_in_a_script_scores_nothing_and_says_how_to_resume(files):
     assert [row.status for row in worktrial.trials("runs/questions")] == ["pending"]
 
 
+@pytest.mark.real
+@pytest.mark.suite("engine/python")
 def test_tasks_are_written_checked_locked_and_run_again(project, monkeypatch):
     monkeypatch.setenv("WORKTRIAL_PASSWORD", "a made-up password")
     assert worktrial.task.new("fresh").checks
