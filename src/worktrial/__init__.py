@@ -42,6 +42,7 @@ __all__ = [
     "doctor",
     "export",
     "gate",
+    "init",
     "load",
     "regrade",
     "report",
@@ -58,7 +59,7 @@ if TYPE_CHECKING:
     from worktrial.api import task
     from worktrial.api.analyses import analyze
     from worktrial.api.gating import Gate, gate
-    from worktrial.api.machine import clean, doctor
+    from worktrial.api.machine import clean, doctor, init
     from worktrial.api.reading import (
         Analyzed,
         Comparison,

@@ -41,6 +41,7 @@ evaluator:
   run: [folder, experiment, dry_run, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates, replay, agents, only_agents, tasks, system_usd, sandbox, concurrency, out, judge, task_data, fail_under, progress]
 export: [sources, to, out, about, references, keep_keys, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
 gate: [sources, baseline, margin, require, cost_margin, time_margin, serious_margin, markdown, junit, save_baseline, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
+init: [folder, function, url]
 load: [sources, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
 regrade: [run, all, tasks, plugins, judge, task_data, concurrency, progress, flags]
 report: [sources, by, cluster, html, references, keep_keys, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]

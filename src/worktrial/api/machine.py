@@ -1,11 +1,19 @@
-"""`doctor` and `clean`."""
+"""`init`, `doctor` and `clean`."""
 
+from pathlib import Path
+
+from worktrial.api.arguments import FilePath
 from worktrial.api.result import Fields, Result, Rows
 from worktrial.api.sources import Sources, inform, on_disk, warn
 from worktrial.api.waiting import wait
+from worktrial.authoring import starter
 from worktrial.cli.commands.machine import print_findings
 from worktrial.core.records import Record
 from worktrial.runner import machine
+
+
+class Started(Result, Fields[starter.Started]):
+    """What `init --json` prints."""
 
 
 class Diagnosis(Result, Fields[machine.Finding]):
@@ -18,6 +26,11 @@ class _Cleaned(Record):
 
 class Cleaned(Result, Fields[_Cleaned]):
     """What `clean --json` prints."""
+
+
+def init(folder: FilePath = ".", *, function: str | None = None, url: str | None = None) -> Started:
+    """Write an experiment, example tasks and a CI file for your own agent."""
+    return Started._of(starter.start_project(Path(folder), function, url))
 
 
 def doctor() -> Rows[Diagnosis]:

@@ -129,12 +129,10 @@ class Act:
                 tools = await self.calling.tools_of(servers)
                 reply = await self.call(step.instruction, workspace, time, tools)
                 write_reply(reply, workspace / "output")
-        except SubmissionRefused as refusal:
-            self.refusal = refusal
-        except FileError as error:
+        except (SubmissionRefused, FileError) as error:
             if not self.has_started:
-                raise Fault("sandbox", str(error)) from None
-            self.refusal = SubmissionRefused(f"it does not fit the sandbox ({error})")
+                raise Fault("task", f"its files cannot be handed to the agent: {error}") from None
+            self.refusal = SubmissionRefused(str(error))
 
     async def run(self, context: TrialContext, step: Step) -> None:
         """Once for each step."""

@@ -84,7 +84,9 @@ class Attempt:
 
     def _was_lost_under_the_agent(self, fault: Fault) -> bool:
         is_at_work = self._act.has_started and self._act.stop != "cancelled" and not self._recorded
-        return is_at_work and fault.kind == "sandbox" and not fault.lasting
+        system = self._system
+        can_reach_it = system.is_launched or bool(system.bridges_for(self._trial.task))
+        return is_at_work and can_reach_it and fault.kind == "sandbox" and not fault.lasting
 
     async def _finish_after_a_loss(self, fault: FaultRecord) -> None:
         """Otherwise an agent could leave its failures missing by breaking its sandbox."""

@@ -21,7 +21,6 @@ from worktrial.cli.app import build_app
 from worktrial.reports.analysis import load_analysis
 from worktrial.runner.experiment import experiment_model
 
-ONLY_FOR_A_SHELL = {("init",)}  # It writes a project's first files, and says which commands follow.
 AS_METHODS = {"--json", "--format", "--plot"}  # Each result is its JSON, and has methods for these.
 # An argument's name in the command's function, where the Python function has another.
 ARGUMENTS = {"paths": ("paths", "sources", "a")}
@@ -30,7 +29,7 @@ ARGUMENTS = {"paths": ("paths", "sources", "a")}
 def commands(group, path=()):
     for name, each in getattr(group, "commands", {}).items():
         yield from commands(each, (*path, name))
-    if not hasattr(group, "commands") and path not in ONLY_FOR_A_SHELL:
+    if not hasattr(group, "commands"):
         yield path, group
 
 

@@ -8,6 +8,7 @@ import yaml
 from support import write
 from support.manual import examples
 
+import worktrial
 from worktrial.authoring import starter
 from worktrial.core import extras
 from worktrial.core.errors import InputError
@@ -50,7 +51,7 @@ def test_the_guides_function_does_a_task_with_files(project):
 def test_a_url_stays_text_and_nothing_is_overwritten(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path, {"tasks/questions.csv": "mine"}))
     url = 'http://127.0.0.1:8000/a#b:"{c}"'
-    started = starter.start_project(tmp_path, url=url)
+    started = worktrial.init(url=url)
     assert started.kept == ["tasks/questions.csv"]
     assert (tmp_path / "tasks/questions.csv").read_text() == "mine"
     assert yaml.safe_load((tmp_path / "eval.yaml").read_text())["agents"][0]["url"] == url

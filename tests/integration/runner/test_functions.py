@@ -116,6 +116,20 @@ def test_output_past_the_limit_scores_nothing(project, tasks):
     assert row["score"] == 0 and "the limit is 1" in project.reasons(row)
 
 
+def test_it_finds_what_the_set_up_made_and_may_change_or_delete_that(project):
+    project.task(setup="echo made > input/more.txt; echo a > output/a; echo b > output/b")
+    code = """
+    def answer(turn):
+        (turn.output / "a").unlink()
+        (turn.output / "b").write_text((turn.input / "more.txt").read_text())
+    """
+    define(project, code)
+    project.run(MINE)
+    assert {path.name: path.read_text() for path in project.stored("*/submission/*")} == {
+        "b": "made\n"
+    }
+
+
 def test_it_can_call_the_tools_that_it_is_given(project):
     project.task(checks=[{"type": "text", "output": "answer.txt", "equals": "4000"}])
     define(
