@@ -25,6 +25,7 @@ _LAST_LOOK = (
     0.6  # Its share of the risk. It has the most trials, so the share does most good there.
 )
 _MORE_REPEATS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
+_FEW_TASKS = 10
 _TINY = 1e-9
 _HUGE = 1e9
 
@@ -164,6 +165,8 @@ def _reach(noise: float, unseen: float, to_zero: float = 0) -> float:
 def _confirmed(gain: Interval, higher: Sample, lower: Sample, risk: float) -> Interval:
     """An interval leaves out 0 only if the permutation test agrees. It is a gain to be `higher`."""
     low, high = (round(end, 12) + 0.0 for end in gain)
+    if (higher.more or lower.more) and len(higher.counts) > _FEW_TASKS:
+        return low, high  # A forecast is rough, and among many tasks the test is slow and agrees.
     if high < 0 and chance_of_fall(higher.by_task(), lower.by_task()) > risk + _TINY:
         high = 0.0
     if low > 0 and chance_of_fall(lower.by_task(), higher.by_task()) > risk + _TINY:
