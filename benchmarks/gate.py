@@ -33,8 +33,8 @@ def real_rates() -> Floats:
     """Systems by tasks."""
     trials = load_sources([Path(os.environ["WORKTRIAL_DATA"]) / "terminal_bench_2.csv.gz"]).frame
     table = trials.pivot("task", index="system", values="score", aggregate_function="mean")
-    rates = table.drop("system").drop_nulls().to_numpy()
-    return rates[rates.mean(axis=1) >= LEAST_SCORE]
+    rates: Floats = table.drop("system").drop_nulls().to_numpy()
+    return np.compress(rates.mean(axis=1) >= LEAST_SCORE, rates, axis=0)
 
 
 def unchanged(rates: Floats, random: Random) -> Floats:
@@ -84,7 +84,8 @@ def batch(
         for rates, repeats in ((before, baseline), (after, looks[-1]))
     )
     cost_was, cost_now = (size * random.lognormal(0, 0.7, side.shape) for side in (was, now))
-    ended, going = {}, np.arange(len(before))
+    ended: dict[str, tuple[str, int]] = {}
+    going = np.arange(len(before))
     for repeats in looks:
         current = loaded(now[going, :, :repeats], going, cost_now[going, :, :repeats])
         risk = FALSE_ALARMS * share_of_risk(looks, repeats)
