@@ -136,6 +136,8 @@ def _say_what_next(folder: Path, trials: pl.DataFrame) -> None:
         "Every trial": f"worktrial trials {run}",
         "Why a score": f"worktrial show {run} {firsts.item()[:SHORT_ID]}",
     }
+    if trials.filter(pl.col("fault") == "model_api", pl.col("model").is_null()).height:
+        faults = faults - {"model_api"} | {"grader"}  # It has no model, so that was the judge's.
     if "grader" in faults:
         lines["After mending a grader"] = f"worktrial regrade {run}"
     if faults - {"grader"}:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
+from pydantic import Field
+
 from worktrial.core import registry
 from worktrial.core.plan import QUESTIONS, ExperimentAsGiven, SystemRecord, TaskRecord
 from worktrial.core.records import Record
@@ -14,6 +16,7 @@ _SEEN = re.compile(
     r"(?!(reference|grader|solution|tests|generator)/)((variants|steps)/)?([^/]+/)?"
     r"((input|environment|software|setup|workdir)/.*|instruction\.md)"
 )
+_MAY_BE_SECRET = re.compile(r"^\$|^\.\./|(^|/)\.\w")  # Variables, other folders and hidden files.
 # Any other label is a column or a key of the user's own, which may explain the answer.
 DESCRIBING_LABELS = ("title", "tier", "industry", "occupation", "human_minutes", "benchmark")
 
@@ -43,6 +46,8 @@ class Lock(Record):
     task_files: dict[str, dict[str, str]]
     agent_files: dict[str, dict[str, str]]
     images: dict[str, list[str]]  # By task, the digests of what its image turned out to be.
+    # By function, the fingerprint of each file, package and variable that it was seen to use.
+    uses: dict[str, dict[str, str | None]] = Field(default_factory=dict)
     trials: list[LockedTrial]
     public: bool = False
 
@@ -56,6 +61,10 @@ class Lock(Record):
         if "sandbox" in experiment:
             experiment["sandbox"] = _public_sandbox(experiment["sandbox"])
         changed = {"tasks": list(map(_public_task, self.tasks)), "task_files": files}
+        changed["uses"] = {
+            system: {name: found for name, found in own.items() if not _MAY_BE_SECRET.search(name)}
+            for system, own in self.uses.items()
+        }
         return self.model_copy(update={**changed, "experiment": experiment, "public": True})
 
 

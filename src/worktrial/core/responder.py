@@ -1,5 +1,6 @@
 """The harness of an agent that is called and not launched, such as a function or a service."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
@@ -43,7 +44,9 @@ class ResponderContext:
     model: ModelAccess | None  # Without a key: see `TurnContext.accept_key`.
     # Takes the run's keys, and the harness's `secrets`, out of a text.
     mask: Callable[[str], str]
-    notes: Path | None = None  # A file of the run's for what the system uses. See `store.uses`.
+    # Takes variables that the agent has set for itself, so that the secret ones are masked too.
+    hide: Callable[[Mapping[str, str]], None] = lambda _: None
+    notes: Path = Path(os.devnull)  # The run's file for what the system uses. See `store.uses`.
 
 
 @dataclass(frozen=True)

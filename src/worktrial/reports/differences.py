@@ -59,6 +59,10 @@ def differences_of_systems(
     found = list(_files(subject, _agents_folder(b, other), *files))
     skip = {"name", "digest", "measurement", *(["files_digest"] if found else [])}
     found += _differing(subject, one.model_dump(exclude=skip), other.model_dump(exclude=skip))
+    used = a.uses.get(one.name, {}), b.uses.get(other.name, {})
+    for name in sorted(name for name in used[0].keys() & used[1] if used[0][name] != used[1][name]):
+        was, now = (own[name] and shorten(own[name] or "", _SHORT + 1) for own in used)
+        found.append(Difference(subject=subject, item=name, a=was, b=now))
     if not found and one.digest != other.digest and one.env and not one.measurement:
         item = f"the value of {' or '.join(one.env)}"
         found.append(Difference(subject=subject, item=item, a="one value", b="another"))

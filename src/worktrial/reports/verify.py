@@ -180,6 +180,8 @@ def _verify_plan(plan: PlanRecord, path: Path, findings: Findings) -> None:
         own = system.digest_with({})
         # One system under several names has a number, and a filter may have left the first out.
         known = [own, *(digest_of([own, n]) for n in range(2, len(plan.systems) + _MAX_TWINS))]
+        if system.measurement:
+            known = [digest_of([digest, system.measurement]) for digest in known]
         problem = f"the settings of {system.name} are not those that its digest was made from."
         findings.check("system digests", system.digest in known, path, problem)
     systems = {system.name: system for system in plan.systems}

@@ -37,8 +37,12 @@ class ExactMask:
     """Takes these values, and nothing else, out of a text."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._forms: list[str] = []
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
         forms = {form for s in secrets for form in (s, json.dumps(s)[1:-1], quote(s, safe=""))}
-        self._forms = sorted(forms, key=len, reverse=True)
+        self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for form in self._forms:

@@ -112,7 +112,10 @@ class Act:
                     await asyncio.wait([answering])
         # As it was stopped, the harness may have found that the time was not the agent's.
         stop: Stop = "time_limit" if self._out_of_time else "crashed"
-        stop, reply = (stop, "") if answering.cancelled() else answering.result()
+        try:
+            stop, reply = (stop, "") if answering.cancelled() else answering.result()
+        except Fault as fault:  # The meter knows more of a model's failure than the agent does.
+            raise (self.meter and self.meter.fault(ran_out_of_time=False)) or fault from None
         cutoff = self.meter.cutoff if self.meter else None
         if self.stop in (None, "finished") or cutoff:
             self.stop = "cancelled" if cutoff == "budget" else cutoff or stop

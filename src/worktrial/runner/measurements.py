@@ -20,24 +20,29 @@ from worktrial.store.uses import Uses, fingerprint
 
 
 def measured(
-    systems: Sequence[System],
-    chosen: Set[str],
-    run: RunFolder,
-    base: Path,
-    notify: Callable[[str], None],
+    systems: Sequence[System], chosen: Set[str], run: RunFolder, base: Path
 ) -> list[System]:
     """`chosen` names those that are to run, and `base` is the experiment's folder."""
     is_needed = any(system.record.is_opaque for system in systems) and is_run_folder(run.path)
     previous = run.plan() if is_needed else None
     found = []
     for system in systems:
-        record = system.record
+        record, cautions = system.record, list[str]()
         if record.is_opaque:
-            record = _of_opaque(record, record.name in chosen, run, previous, notify)
+            record = _of_opaque(record, record.name in chosen, run, previous, cautions.append)
         elif record.function:
-            record = _of_function(record, run, base, notify)
+            record = _of_function(record, run, base, cautions.append)
         uses = Uses.of(run.path, record.digest).path
-        found.append(replace(system, record=record, notes=uses))
+        found.append(replace(system, record=record, notes=uses, cautions=tuple(cautions)))
+    return found
+
+
+def of_earlier_measurements(run: RunFolder, current: PlanRecord) -> set[str]:
+    """The ids of such trials. Each measurement has the whole budget, or a second could not run."""
+    now, found = {system.digest for system in current.systems}, set()
+    for plan in run.all_plans():
+        ended = {each.name for each in plan.systems if each.is_opaque and each.digest not in now}
+        found |= {trial.id for trial in plan.trials if trial.system in ended}
     return found
 
 

@@ -126,7 +126,8 @@ class Plan:
 
     @property
     def cautions(self) -> list[str]:
-        return list(dict.fromkeys(caution for task in self.tasks for caution in task.cautions))
+        owners: list[Task | System] = [*self.tasks, *self.systems]
+        return list(dict.fromkeys(caution for each in owners for caution in each.cautions))
 
     def limits_of(self, task: Task) -> Limits:
         return task.limits.overridden_by(self.experiment.settings.limits)
@@ -213,7 +214,7 @@ async def plan_experiment(
         run = RunFolder(experiment.out)
     problems.raise_if_any()
     names = {system.name for system in chosen_systems}
-    systems = measured(systems, names, run, experiment.base_of("agents"), notify)
+    systems = measured(systems, names, run, experiment.base_of("agents"))
     chosen_systems = [system for system in systems if system.name in names]
     private |= {path for task in tasks for path in task.private_paths}
     backends = Backends(document, settings, replace(context, private=list(private)))

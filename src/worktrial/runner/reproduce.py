@@ -27,6 +27,7 @@ from worktrial.runner.plan import Plan
 from worktrial.runner.systems import default_name
 from worktrial.store.lock import planned_lock
 from worktrial.store.run import RunFolder
+from worktrial.store.uses import fingerprint
 from worktrial.tasks.data import is_url
 from worktrial.tasks.discover import BUILTIN, is_there, resolve_source
 from worktrial.tasks.installed import settings_models
@@ -95,7 +96,8 @@ def experiment_from(lock: Lock, rerun: Rerun, run: RunFolder | None) -> Experime
     )
 
 
-def lock_of_plan(plan: Plan) -> Lock:
+def lock_of_plan(plan: Plan, before: Lock) -> Lock:
+    """Its functions have used nothing yet, so it has what they used `before`, as that is now."""
     if not (trials := plan.trials()):
         raise InputError(
             "none of the run's tasks is among those found. Give --tasks the right ones, under "
@@ -103,7 +105,9 @@ def lock_of_plan(plan: Plan) -> Lock:
         )
     record = plan.record(trials)
     assert record.recipe is not None
-    return planned_lock(record, record.recipe, record.trials)
+    base = plan.experiment.base_of("agents")
+    uses = {name: {use: fingerprint(use, base) for use in own} for name, own in before.uses.items()}
+    return planned_lock(record, record.recipe, record.trials).model_copy(update={"uses": uses})
 
 
 def _from_here(source: str) -> str:

@@ -49,14 +49,14 @@ class Rerunning:
 
     async def preview(self, notify: Notify) -> Reproduction:
         plan = await plan_experiment(self.experiment, notify)
-        differences = all_differences(self.before, lock_of_plan(plan))
+        differences = all_differences(self.before, lock_of_plan(plan, self.before))
         return Reproduction(
             run=None, differences=differences, systems=[], agrees=None, trials=len(plan.trials())
         )
 
     async def run(self, progress: Progress) -> Reproduction:
         plan = await plan_experiment(self.experiment, progress.on_notice)
-        for each in all_differences(self.before, lock_of_plan(plan))[:10]:
+        for each in all_differences(self.before, lock_of_plan(plan, self.before))[:10]:
             progress.on_notice(f"Differs: {each.file or f'{each.subject}: {each.item}'}")
         outcome = await run_plan(plan, progress)
         after = lock_of(RunFolder.open(outcome.run))

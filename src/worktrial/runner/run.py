@@ -16,6 +16,7 @@ from worktrial.core.units import plural
 from worktrial.runner.changes import displacement
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.machine import backends_used, remove_orphans
+from worktrial.runner.measurements import of_earlier_measurements
 from worktrial.runner.open_files import make_room_for
 from worktrial.runner.order import in_order_of
 from worktrial.runner.plan import Plan, Trial, make_plan
@@ -138,8 +139,11 @@ class Preview:
                 if not system.harness.traits.speaks_mcp
             ]
         if self.plan.experiment.settings.budget_usd and (names := self.unmetered):
+            counted = "calls through the gateway"
+            if any(system.service for system in self.record.systems):
+                counted += ", and what a service reports"
             notices.append(
-                f"budget_usd counts only calls through the gateway, and {first_few(names)} may "
+                f"budget_usd counts only {counted}, and {first_few(names)} may "
                 "call a model directly."
             )
         return notices + ([self.displacement] if self.displacement else []) + self.stopping.notices
@@ -215,6 +219,9 @@ def _begin(preview: Preview, progress: Progress) -> None:
     if limit is not None or preview.record.judge:
         folders = run.stored_trials()
         folders |= {t.id: run.trial(t) for t in preview.record.trials if t.id in folders}
+        if limit is not None and any(system.is_opaque for system in preview.record.systems):
+            ended = of_earlier_measurements(run, preview.record)
+            folders = {trial: folder for trial, folder in folders.items() if trial not in ended}
         if limit is not None:  # The budget is the folder's: displaced trials cost money too.
             spends = [folder.state(None).spend for folder in folders.values()]
         if preview.record.judge:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -56,6 +56,10 @@ class Services:
     mask_reply: ExactMask = field(default_factory=ExactMask)  # For what is graded.
     keep: bool = False
     kept: dict[str, Kept] = field(default_factory=dict)  # Of each trial's latest try, until graded.
+
+    def hide(self, variables: Mapping[str, str]) -> None:
+        for mask in (self.mask, self.mask_reply):
+            mask.add(secrets_in(variables))
 
     async def discard(self, kept: Kept | None) -> None:
         try:
@@ -171,16 +175,20 @@ async def _open_responders(
 ) -> None:
     services.workspaces = stack.enter_context(scratch_folder())
     given = {secret for system in systems for secret in system.secrets if len(secret) > 3}
-    services.mask = ExactMask(given | secrets_in(os.environ))
+    services.mask.add(given)
     # A variable may hold a common word, such as a region's name, that is also a right answer.
     keys = {s for s in given if len(s) >= 20} | given & secrets_in(os.environ, SHORTEST_KEY)
-    services.mask_reply = ExactMask(keys | secrets_in(os.environ))
+    services.mask_reply.add(keys)
+    for variables in (os.environ, *(system.env for system in systems)):
+        services.hide(variables)
     for system in systems:
         model = None
         if (upstream := system.upstream) and services.gateway:
             url = f"http://127.0.0.1:{services.gateway.port}"
             model = ModelAccess(upstream.model, upstream.apis, url, "")
-        context = ResponderContext(services.progress.on_notice, model, services.mask, system.notes)
+        assert system.notes is not None
+        notify = services.progress.on_notice
+        context = ResponderContext(notify, model, services.mask, services.hide, system.notes)
         opening = cast(Responder, system.harness).open(context)
         services.responders[system.name] = await stack.enter_async_context(opening)
 

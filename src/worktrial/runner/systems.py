@@ -57,7 +57,8 @@ class System:
     script: Script | None
     files: Tree | None
     secrets: frozenset[str] = frozenset()  # Which an agent that is called could come to repeat.
-    notes: Path | None = None
+    notes: Path | None = None  # Where what it is seen to use is noted.
+    cautions: tuple[str, ...] = ()  # For the user, before any trial.
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ from worktrial.core.places import BUNDLED
 from worktrial.core.plan import PlanRecord, Recipe, TrialRecord
 from worktrial.core.text import shown
 from worktrial.store.run import RunFolder, early_stops, skipped_by
+from worktrial.store.uses import Uses
 
 
 def lock_of(run: RunFolder, plan: PlanRecord | None = None) -> Lock:
@@ -34,7 +35,9 @@ def lock_of(run: RunFolder, plan: PlanRecord | None = None) -> Lock:
         if state.tries or trial.id not in skipped:
             trials.append(_locked(trial, state.score))
     met = {"worktrial": sorted(versions), "images": {k: sorted(v) for k, v in images.items()}}
-    return planned_lock(plan, plan.recipe, ()).model_copy(update={**met, "trials": trials})
+    uses = {s.name: dict(Uses.of(run.path, s.digest).all()) for s in plan.systems if s.function}
+    lock = planned_lock(plan, plan.recipe, ())
+    return lock.model_copy(update={**met, "uses": uses, "trials": trials})
 
 
 def planned_lock(plan: PlanRecord, recipe: Recipe, trials: Iterable[TrialRecord]) -> Lock:

@@ -1,7 +1,9 @@
 """The `python` harness, through the real command line and real worker processes."""
 
 import json
+import re
 import signal
+import socket
 import textwrap
 
 import pytest
@@ -38,6 +40,14 @@ def ask(turn):
 """
 
 
+@pytest.fixture
+def refusing():
+    """The address of a port of ours on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
 def define(project, code, before=""):
     write(project.root, {"desk.py": PRELUDE + before + textwrap.dedent(code), "q.csv": SUMS})
 
@@ -56,10 +66,13 @@ def everything_in(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
-@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize(
+    "kind",
+    ["def answer(turn): return", "async def answer(turn): return", "async def answer(turn): yield"],
+)
 def test_a_function_answers_questions_with_no_sandbox(project, kind):
     project.env["PATH"] = "/nowhere"  # And so no bubblewrap.
-    rows = ask(project, f"{kind} answer(turn): return right(turn) if number(turn) else 'ANSWER: 9'")
+    rows = ask(project, f"{kind} right(turn) if number(turn) else 'ANSWER: 9'")
     assert [row["score"] for row in rows] == [0, 1, 1, 1]
     facts = {(r["sandbox"], r["isolated"], r["cost_usd"], r["tokens"]) for r in rows}
     assert facts == {("none", False, None, None)}
@@ -197,10 +210,10 @@ def test_a_function_that_cannot_be_loaded_starts_nothing(project, function, code
     assert not project.out.exists()
 
 
-def test_its_model_calls_are_metered_for_each_trial_and_no_key_is_kept(project, server):
+def test_its_model_calls_are_metered_for_each_trial_and_no_key_is_kept(project, server, refusing):
     server.follow([{"say": "ANSWER: 3"}])
     project.env |= {"TEST_KEY": REAL_KEY, "ANTHROPIC_API_KEY": "sk-another-real-key-1"}
-    project.env |= {"DB_PASSWORD": "a-password-of-its-own", "http_proxy": "http://127.0.0.1:9"}
+    project.env |= {"DB_PASSWORD": "a-password-of-its-own", "http_proxy": refusing}
     code = """
     def answer(turn):
         assert not {"TEST_KEY", "ANTHROPIC_API_KEY"} & set(os.environ)
@@ -236,6 +249,11 @@ CHANGES = {
     "a package's module": ("from kit import a", {"kit/b.py": "\n# edited"}),
     "a module that it finds by name": ("__import__('helper')", {"helper.py": "\n# edited"}),
     "a file that it reads": ("Path('prompt.txt').read_text()", {"prompt.txt": "Be brief."}),
+    "a file that a child reads": (
+        "os.wait() if os.fork() else (open('prompt.txt'), os._exit(0))",
+        {"prompt.txt": "Be brief."},
+    ),
+    "a script that it starts": ("subprocess.run(['cat', 'helper.py'])", {"helper.py": "# edited"}),
     "a library's version": ("import shop", {"lib/site-packages/shop-1.dist-info/METADATA": ".1"}),
 }
 
@@ -250,8 +268,7 @@ def test_a_function_is_measured_again_only_when_what_it_uses_changes(project, ch
         "lib/site-packages/shop-1.dist-info/RECORD": "shop.py,,",
     }
     write(project.root, files)
-    project.env["PYTHONPATH"] = str(project.root / "lib/site-packages") * ("shop" in line) or None
-    project.env = {name: value for name, value in project.env.items() if value}
+    project.install(project.root / "lib/site-packages")
     code = f"def answer(turn):\n    count(); open('calls.txt').read()\n    {line}\n    return 1"
     first = ask(project, code)
     write(project.root, {"notes.md": "Nothing reads this.", "unused.py": ""})
@@ -263,6 +280,74 @@ def test_a_function_is_measured_again_only_when_what_it_uses_changes(project, ch
     assert calls(project) == 8 and not by("trial", first).keys() & by("trial", second).keys()
     write(project.root, before)
     assert by("trial", project.run()).keys() == by("trial", first).keys() and calls(project) == 8
+
+
+def test_a_variable_and_a_folders_files_count_but_a_keys_value_does_not(project):
+    code = """
+    def answer(turn):
+        count(); os.environ.copy(); list(Path("notes").glob("*"))
+        return os.getenv("STYLE"), os.environ["SHOP_KEY"]
+    """
+    write(project.root, {"notes/a": ""})
+    assert {row["stop"] for row in ask(project, code)} == {"crashed"}
+    for variables, files, is_new in (
+        ({"SHOP_KEY": "one"}, {}, True),
+        ({"SHOP_KEY": "two", "UNREAD": "1"}, {}, False),
+        ({"STYLE": "terse"}, {}, True),
+        ({}, {"notes/b": ""}, True),
+    ):
+        before = calls(project)
+        project.env |= variables
+        write(project.root, files)
+        project.run()
+        assert calls(project) - before == 4 * is_new
+    assert not project.json("verify", project.out)["problems"]
+
+
+def test_a_prompt_beside_its_package_counts_wherever_the_experiment_is(project):
+    code = "def answer(turn): return open(__file__[:-6] + 'prompt.txt').read()"
+    files = {"acme/__init__.py": "", "acme/bot.py": code, "acme/prompt.txt": "ANSWER: 2"}
+    write(project.root.parent / f"{project.root.name}-src", files)
+    project.install(f"{project.root}-src")
+    agent = MINE | {"function": "acme.bot:answer"}
+    assert ask(project, "", agent)[0]["score"] == 1
+    write(project.root.parent / f"{project.root.name}-src", {"acme/prompt.txt": "ANSWER: 9"})
+    (differs,) = project.json("reproduce", project.out, "--dry-run")["differences"]
+    assert differs["item"].endswith("acme/prompt.txt")
+    assert ask(project, "", agent)[0]["score"] == 0
+
+
+def test_a_refused_connection_in_its_own_call_is_tried_again_and_never_a_zero(
+    project, server, refusing
+):
+    code = f"""
+    def answer(turn):
+        if not os.path.exists("up"):
+            urllib.request.urlopen("{server.url}" if number(turn) else "{refusing}", b"")
+        return right(turn)
+    """
+    rows = ask(project, code, retries=1, status=1)
+    assert [(row["fault"], row["tries"]) for row in rows[:2]] == [("service", 2), ("service", 1)]
+    assert "401" in rows[1]["fault_message"]
+    write(project.root, {"up": ""})
+    assert {row["score"] for row in project.run()} == {1}
+
+
+def test_secrets_that_it_loads_are_masked_and_it_cannot_leave_the_gateway(project, server):
+    write(project.root, {".env": "DB_PASSWORD='from-the-file-123'\n"})
+    code = """
+    def answer(turn):
+        os.environ["SHOP_TOKEN"] = "set-in-" + "code-12345"
+        raise ValueError(open(".env").read() + os.environ["SHOP_TOKEN"])
+    """
+    ask(project, code)
+    stored = everything_in(project.out)
+    assert b"DB_PASSWORD" in stored and not re.search(b"from-the-file|set-in-code", stored)
+    project.env["TEST_KEY"] = REAL_KEY
+    before = "os.environ['OPENAI_BASE_URL'] = 'elsewhere'\n"
+    define(project, code, before)
+    project.experiment(MINE | server.settings(), tasks=["q.csv"])
+    assert "would miss the gateway" in project.cli("run", "experiment.yaml", status=2).stderr
 
 
 def test_runs_of_one_source_with_different_prompts_are_not_pooled(project):
@@ -292,7 +377,8 @@ def test_nothing_outlives_a_killed_runner_and_the_run_resumes(project):
     def answer(turn):
         count()
         if os.path.getsize("calls.txt") == 3:
-            subprocess.run("{sleep}".split())
+            subprocess.Popen("{sleep}".split())
+            re.match("(a+)+$", "a" * 99 + "b")  # This holds Python's lock.
         return right(turn)
     """
     define(project, code)

@@ -31,6 +31,7 @@ def test_a_finished_run_never_answers_for_it_and_is_never_pooled_with_the_next(p
     project.cli("run", "experiment.yaml", "--out", "other")
     systems = project.json("report", project.out, "other")["systems"]
     assert sorted(system["trials"] for system in systems) == [3, 3, 6]
+    assert not project.json("verify", project.out)["problems"]
     assert "measurement" not in project.cli("diff", project.out, "other").stdout
 
 

@@ -33,8 +33,7 @@ def saying(updater, text):
 async def paris(context, updater):
     await updater.start_work(saying(updater, "Thinking."))
     await asyncio.sleep(0.05)
-    await updater.add_artifact([Part(text="Par")], "a")
-    await updater.add_artifact([Part(text="is")], "a", append=True, last_chunk=True)
+    await updater.add_artifact([Part(text="Paris")], "a")
     await updater.complete(saying(updater, "Done."))
 
 
@@ -56,6 +55,32 @@ async def test_a_task_is_followed_to_its_end(start, way):
     assert await trial.say("Capital?") == "Paris"
     (context,) = executor.contexts
     assert (context.get_user_input(), context.context_id) == ("Capital?", trial.session)
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+async def test_the_pieces_of_a_streaming_agent_are_joined(start, streaming):
+    async def work(context, updater):
+        await updater.add_artifact([Part(text="Par")], "a")
+        await updater.add_artifact([Part(text="is")], "a", append=True, last_chunk=True)
+        await updater.complete()
+
+    agent, _ = await start(work, settings={"streaming": streaming})
+    assert await agent.say() == "Paris"
+
+
+@WAYS
+async def test_parts_stay_apart_and_a_reply_in_a_status_is_kept(start, way):
+    async def in_parts(context, updater):
+        await updater.add_artifact([Part(text="30"), Part(text="2 sources")], "a")
+        await updater.complete()
+
+    async def in_a_status(context, updater):
+        await updater.start_work(saying(updater, "30"))
+        await updater.complete()
+
+    for work, reply in ((in_parts, "30\n2 sources"), (in_a_status, "30")):
+        agent, _ = await start(work, way)
+        assert await agent.say() == reply
 
 
 @WAYS

@@ -47,6 +47,12 @@ async def forever(request):
         (answer("Paris"), None, "Paris"),
         (answer('{"answer": 4}'), None, '{"answer": 4}'),
         (answer('"Paris"', content_type="application/json"), None, "Paris"),
+        (answer({"answer": "Paris", "sources": ["atlas"]}), None, "Paris"),
+        (
+            lines({"t": "Par", "done": False}, {"t": "is"}, {"t": "Paris", "done": True}),
+            "t",
+            "Paris",
+        ),
         (answer({"city": "Paris"}), None, "Paris"),
         (answer({"answer": 4, "session": "s", "error": None, "seconds": 2}), None, "4"),
         (answer({"data": {"text": "Paris"}, "status": "ok", "usage": {"n": 3}}), None, "Paris"),
@@ -78,6 +84,14 @@ async def forever(request):
 )
 async def test_the_reply_is_found(listen, connect, handler, path, reply):
     assert await (await connect((await listen(handler)).url, reply=path)).say() == reply
+
+
+@pytest.mark.parametrize(
+    "body", [{"answer": None, "sources": ["Paris"]}, {"status": "error", "message": "Paris"}]
+)
+async def test_what_stands_beside_no_reply_is_not_graded(listen, connect, body):
+    with pytest.raises(AgentCrashed):
+        await (await connect((await listen(answer(body))).url)).say()
 
 
 @pytest.mark.parametrize(

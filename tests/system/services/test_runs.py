@@ -8,7 +8,7 @@ from a2a.types import Part
 from aiohttp import web
 from support import ANSWER, write
 from system.services.a2a_server import Executor, a2a_app
-from system.services.helpers import Server, answer, refusing_port, serving
+from system.services.helpers import Server, answer, refusing_port, reset, serving, sse, stream
 
 TOKEN = "made-up-token-7741"
 
@@ -49,6 +49,18 @@ def test_a_service_that_is_broken_between_two_runs_fails_the_gate(files, service
     files.cli(*command)
     service.handler = broken
     files.cli(*command, status=3)
+
+
+def test_each_measurement_has_the_whole_budget(files, service):
+    files.experiment(service.agent | {"usage": {"cost_usd": "usage.usd"}}, budget_usd=3)
+    for _ in range(2):
+        assert {row["score"] for row in files.run()} == {1}
+
+
+def test_raising_in_mid_stream_is_a_score(files, service):
+    quiz(files, 2)
+    service.handler = stream(*sse({"text": "ANS"}), then=reset)
+    assert {(row["stop"], row["score"]) for row in files.run(service.agent)} == {("crashed", 0)}
 
 
 def test_a_secret_that_the_service_quotes_is_in_no_record(files, service):

@@ -4,29 +4,27 @@ import asyncio
 import base64
 import contextlib
 import os
-import re
 import textwrap
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from importlib.metadata import Distribution, distributions
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+from worktrial.agents.function.noting import Noting
 from worktrial.agents.function.process import Worker, WorkerEnded
 from worktrial.agents.function.source import Source, find_source
 from worktrial.agents.function.watching import Use
 from worktrial.core.agent import AgentSettings, Api, ModelAccess, Traits
 from worktrial.core.errors import Fault, InputError, SettingError
 from worktrial.core.responder import AgentCrashed, Respond, ResponderContext, TurnContext
-from worktrial.core.text import shown
 from worktrial.core.turn import Turn
 from worktrial.core.units import format_duration
 from worktrial.gateway.access import secret_variables
 from worktrial.gateway.upstream import BEARER_VARIABLE, key_variables
-from worktrial.store.uses import PACKAGE, Uses
 
 MAX_IMPORT_TIME = 600.0
+_MAX_OUTAGES = 24  # After so many in a row, trials are not tried again until one gets through.
 # Other names under which frameworks look for the same things, some of them first.
 _ALSO_CALLED = {
     "OPENAI_BASE_URL": ("OPENAI_API_BASE",),
@@ -57,7 +55,7 @@ class PythonFunction:
 
     @contextlib.asynccontextmanager
     async def open(self, context: ResponderContext) -> AsyncIterator[Respond]:
-        pool = _Pool(self, context)
+        pool = _Pool(self, context, Noting(self.source, self.base, context))
         try:
             try:
                 pool.idle.append(await pool.start())
@@ -72,16 +70,20 @@ class PythonFunction:
 class _Pool:
     harness: PythonFunction
     context: ResponderContext
+    noting: Noting
+    _outages: int = 0  # In a row.
     idle: list[Worker] = field(default_factory=list)
 
     async def respond(self, turn: Turn, context: TurnContext) -> str:
         with context.clock.stopped():
+            await self.noting.refuse_changes()
             worker = await self._take()
         outcome: dict[str, Any] = {}
         try:
             with context.clock.stopped():
                 while worker.uses_at_import:
-                    self._note(worker.uses_at_import.pop())
+                    self.noting.note(worker.uses_at_import.pop(0))
+                await self.noting.refuse_changes()
             with context.accept_key(worker.key):
                 outcome = await self._converse(worker, turn, context)
         except WorkerEnded as ended:
@@ -96,6 +98,12 @@ class _Pool:
             finally:
                 if not outcome:
                     await worker.end()
+        with context.clock.stopped():
+            await self.noting.refuse_changes()
+        self._outages = (self._outages + 1) * ("outage" in outcome)
+        if why := outcome.get("outage"):
+            is_lasting = outcome["is_lasting"] or self._outages > _MAX_OUTAGES
+            raise Fault("service", f"a service that it calls failed: {why}", lasting=is_lasting)
         if "error" in outcome:
             raise AgentCrashed(outcome["error"])
         return str(outcome["reply"])
@@ -112,13 +120,13 @@ class _Pool:
         first = {
             "name": source.name,
             "search": source.search,
-            "project": [str(self.harness.base), os.getcwd(), source.search[0]],
+            "project": [str(self.harness.base), os.getcwd(), *source.folders],
             "pickle": source.pickle and base64.b64encode(source.pickle).decode(),
         }
         worker = await Worker.start(self._environment)
         try:
             try:
-                asking = worker.ask(first, worker.uses_at_import.append)
+                asking = worker.ask(first, partial(self._hear, worker))
                 outcome = await asyncio.wait_for(asking, MAX_IMPORT_TIME)
             except WorkerEnded as ended:
                 outcome = {"error": f"{worker.stderr.take()[-2000:]}{ended}"}
@@ -133,6 +141,7 @@ class _Pool:
             worker.kill()
             await worker.end()
             raise
+        worker.is_loaded = True
         return worker
 
     def _environment(self, key: str) -> dict[str, str]:
@@ -142,7 +151,7 @@ class _Pool:
             # With no real key, it cannot spend past the meter by mistake.
             keys = {*key_variables(), BEARER_VARIABLE, *secret_variables(agent)}
             env = {name: value for name, value in env.items() if name not in keys}
-        return env | agent.env | (_variables(replace(model, key=key)) if model else {})
+        return env | agent.env | self._for_gateway(key)
 
     async def _converse(self, worker: Worker, turn: Turn, context: TurnContext) -> dict[str, Any]:
         tools = {
@@ -150,10 +159,11 @@ class _Pool:
             for name, tool in context.tools.items()
         }
         folders = {"input": str(turn.input), "output": str(turn.output)}
-        said = await worker.ask(vars(turn) | folders | {"tools": tools}, self._note)
+        hear = partial(self._hear, worker)
+        said = await worker.ask(vars(turn) | folders | {"tools": tools}, hear)
         while "tool" in said:
             text = await context.tools[said["tool"]].call(said["arguments"])
-            said = await worker.ask({"text": text}, self._note)
+            said = await worker.ask({"text": text}, hear)
         return said
 
     def _keep_printed(self, worker: Worker, context: TurnContext, error: str = "") -> None:
@@ -163,34 +173,15 @@ class _Pool:
                 with log.open("a", errors="replace") as file:
                     file.write(self.context.mask(text))
 
-    def _note(self, use: Use) -> None:
-        kind, name, digest = use
-        if kind == "package":
-            for package in self._packages.get(name, ()):
-                self._uses.add(PACKAGE + package.name, self.harness.base)
-        elif name not in self._planned:
-            self._uses.add(name, self.harness.base, written=kind == "written")
-        elif digest and digest != self._planned[name]:
-            message = f"{shown(Path(name))} changed during the run. Run again."
-            raise Fault("harness", message, lasting=True)
+    def _hear(self, worker: Worker, use: Use) -> None:
+        self.noting.guard(use, self._for_gateway(worker.key))
+        if worker.is_loaded:
+            self.noting.note(use)
+        else:
+            worker.uses_at_import.append(use)
 
-    @cached_property
-    def _planned(self) -> dict[str, str]:
-        return {str(path): digest for path, digest in self.harness.source.modules.values()}
-
-    @cached_property
-    def _uses(self) -> Uses:
-        assert self.context.notes is not None
-        return Uses(self.context.notes)
-
-    @cached_property
-    def _packages(self) -> dict[str, list[Distribution]]:
-        """By the name that is imported. Python's own function for this takes seconds."""
-        found: dict[str, list[Distribution]] = {}
-        for package in distributions():
-            for name in set(re.findall(r"(?m)^\w+", package.read_text("RECORD") or "")):
-                found.setdefault(name, []).append(package)
-        return found
+    def _for_gateway(self, key: str) -> dict[str, str]:
+        return _variables(replace(self.context.model, key=key)) if self.context.model else {}
 
 
 def _variables(model: ModelAccess) -> dict[str, str]:

@@ -60,8 +60,11 @@ class Worker:
     def __init__(self) -> None:
         # A client that is made at import keeps its key, so the key is the worker's for life.
         self.key = "worktrial-" + secrets.token_hex(16)
+        self.is_loaded = False
         self.uses_at_import: list[Use] = []  # They are noted once the run has its folder.
         self.stdout, self.stderr = _Output(), _Output()
+        # When our end closes, even by `kill -9`, the worker ends.
+        self._their_lifeline, self._lifeline = os.pipe()
 
     @classmethod
     async def start(cls, environment: Callable[[str], Mapping[str, str]]) -> Self:
@@ -70,7 +73,8 @@ class Worker:
         ours, theirs = socket.socketpair()
         worker._reader, worker._writer = await asyncio.open_connection(sock=ours, limit=MAX_MESSAGE)
         # With -P, no file of the user's stands in for one of Python's while the worker starts.
-        argv = [sys.executable, "-P", "-u", "-m", f"{__package__}.worker", str(theirs.fileno())]
+        passed = theirs.fileno(), worker._their_lifeline
+        argv = [sys.executable, "-P", "-u", "-m", f"{__package__}.worker", *map(str, passed)]
         try:
             worker._process = await start_program(
                 argv,
@@ -78,13 +82,14 @@ class Worker:
                 stdin=DEVNULL,
                 stdout=worker.stdout.theirs,
                 stderr=worker.stderr.theirs,
-                pass_fds=[theirs.fileno()],
+                pass_fds=passed,
             )
         except BaseException:
             worker._close()
             raise
         finally:
             theirs.close()
+            os.close(worker._their_lifeline)
             os.close(worker.stdout.theirs)
             os.close(worker.stderr.theirs)
         worker._burial = asyncio.create_task(worker._bury())
@@ -131,5 +136,6 @@ class Worker:
 
     def _close(self) -> None:
         self._writer.transport.abort()
+        os.close(self._lifeline)
         self.stdout.close()
         self.stderr.close()

@@ -29,6 +29,17 @@ class Source:
     pickle: bytes | None = None  # Of a function that cannot be imported, such as a notebook's.
 
     @property
+    def folders(self) -> list[str]:
+        """Those that hold its modules, and so perhaps its prompts. No library's is among them."""
+        return sorted(
+            {
+                str(path.parent)
+                for name, (path, _) in self.modules.items()
+                if "." in name or path.name == "__init__.py" or not is_library(str(path))
+            }
+        )
+
+    @property
     def digest(self) -> str:
         own = {name: digest for name, (_, digest) in self.modules.items()}
         return digest_of([own, self.pickle and hashlib.sha256(self.pickle).hexdigest()])
@@ -36,7 +47,9 @@ class Source:
 
 def find_source(function: str | Callable[..., Any], base: Path) -> Source:
     """`base` is the experiment's folder, which is searched first, and then the working one."""
-    search = tuple(dict.fromkeys(map(os.path.abspath, [str(base), ".", *sys.path])))
+    search = tuple(
+        dict.fromkeys(map(os.path.abspath, [str(base), ".", *sys.path, f"{base}/src", "src"]))
+    )
     name = function_name(function)
     if not isinstance(function, str) and not _is_importable(function):
         return Source(name, search, {}, _pickled(function))

@@ -1,4 +1,4 @@
-"""Notes, inside a worker, which of the project's files and which packages a function uses."""
+"""Notes, inside a worker, which of the project's files, and what else, a function uses."""
 
 import hashlib
 import os
@@ -9,10 +9,12 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import machinery
 from types import CodeType
-from typing import Any
+from typing import Any, Literal
 
-Use = tuple[str, str, str | None]  # A kind, a path or a package's name, and a module's digest.
+Kind = Literal["module", "read", "written", "package", "variable", "set"]
+Use = tuple[Kind, str, str | None]  # With a name, and a module's digest or the value that was set.
 _WRITES = os.O_WRONLY | os.O_RDWR
+_LOOK_UPS = ("get", "getenv", "__contains__")  # Python's own ways to one variable.
 
 
 @cache
@@ -35,10 +37,16 @@ class Watcher:
         """`project` are the folders whose files count. It tells at once, as it may be killed."""
         self._tell = tell
         self._project = tuple(os.path.join(folder, "") for folder in project)
+        self._installed = tuple(filter(is_library, self._project))  # The function's own package.
         self._seen: set[object] = set()
         self._modules = set(sys.modules)
 
     def start(self) -> None:
+        self._watch_modules()
+        self._watch_variables()
+        sys.addaudithook(self._hear)
+
+    def _watch_modules(self) -> None:
         tell = self._tell
 
         class Loader(machinery.SourceFileLoader):
@@ -61,27 +69,58 @@ class Watcher:
 
         sys.path_hooks.insert(0, find_own)
         sys.path_importer_cache.clear()
-        sys.addaudithook(self._hear)
+
+    def _watch_variables(self) -> None:
+        """Those that its own code asks for, and any key that a library misses."""
+        kind: Any = type(os.environ)
+        look_up = kind.__getitem__
+
+        def watched(variables: Any, name: Any) -> Any:
+            caller = sys._getframe(1)
+            while caller.f_code.co_name in _LOOK_UPS and caller.f_back and _is_pythons(caller):
+                caller = caller.f_back
+            if isinstance(name, str) and not _is_pythons(caller):
+                is_own = not is_library(caller.f_code.co_filename)
+                if is_own or name.upper().endswith("_API_KEY"):
+                    self._tell_once(name, ("variable", name, None))
+            return look_up(variables, name)
+
+        kind.__getitem__ = watched
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
-            self._note(arguments[0], bool(arguments[2] & _WRITES))
-        elif event == "os.rename":
-            self._note(arguments[1], True)
+            self._note(arguments[0], writes=bool(arguments[2] & _WRITES))
+        elif event in ("os.rename", "os.remove", "os.mkdir"):
+            self._note(arguments[event == "os.rename"], writes=True)
+        elif event in ("os.listdir", "os.scandir"):
+            # Python's search for modules lists folders too.
+            if "importlib" not in sys._getframe(1).f_code.co_filename:
+                self._note(arguments[0] or ".", writes=False)
+        elif event == "subprocess.Popen" and not isinstance(arguments[1], str | bytes):
+            for word in arguments[1]:
+                if os.fsdecode(word).endswith((".py", ".sh", ".js")) and os.path.isfile(word):
+                    self._note(word, writes=False)
+        elif event == "os.putenv":
+            self._tell(("set", *map(os.fsdecode, arguments)))  # type: ignore[arg-type]
 
-    def _note(self, given: Any, writes: bool) -> None:
+    def _note(self, given: Any, *, writes: bool) -> None:
         if isinstance(given, int):
             return
         try:
             path = os.path.abspath(os.fsdecode(given))
         except OSError:  # The working folder is gone.
             return
-        is_ours = "/worktrial-scratch-" in path or "/__pycache__/" in path
-        if path.startswith(self._project) and not is_ours and not is_library(path):
-            key = path, writes or _stamp(path)
-            if key not in self._seen:
-                self._seen.add(key)
-                self._tell(("written" if writes else "read", path, None))
+        if not path.startswith(self._project) or (path in sys.path and not writes):
+            return
+        is_passing = "/worktrial-scratch-" in path or "/__pycache__" in path
+        if not is_passing and (path.startswith(self._installed) or not is_library(path)):
+            use: Use = "written" if writes else "read", path, None
+            self._tell_once((path, writes or _stamp(path)), use)
+
+    def _tell_once(self, key: object, use: Use) -> None:
+        if key not in self._seen:
+            self._seen.add(key)
+            self._tell(use)
 
     def tell_packages(self) -> None:
         if len(sys.modules) != len(self._modules):
@@ -92,6 +131,10 @@ class Watcher:
                 file = getattr(sys.modules.get(top), "__file__", None)
                 if not isinstance(file, str) or is_library(file):
                     self._tell(("package", top, None))
+
+
+def _is_pythons(frame: Any) -> bool:
+    return frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc")
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

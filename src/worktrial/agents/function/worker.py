@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import fcntl
 import importlib
 import inspect
 import json
@@ -14,8 +15,9 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import cache, reduce
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
     import asyncio
 
 Message = dict[str, Any]
+_NOT_THE_AGENTS = (401, 403, 429, 502, 503, 504, 529)  # Statuses of HTTP.
+_STATUS_NAMES = ("status_code", "status", "code")
+_MAX_CAUSES = 20
 
 
 class Channel:
@@ -48,9 +53,9 @@ class Channel:
         return self._inbox.get()
 
     def tell(self, message: Message) -> None:
-        if os.getpid() == self._owner:  # And not a child that the function forked.
-            with self._telling:
-                self._socket.sendall(json.dumps(message).encode() + b"\n")
+        # A child that the function forked may have been born with the lock held.
+        with self._telling if os.getpid() == self._owner else contextlib.nullcontext():
+            self._socket.sendall(json.dumps(message).encode() + b"\n")
 
     def ask(self, message: Message) -> Message:
         """A function may call its tools from several threads."""
@@ -103,16 +108,24 @@ def _loop() -> "asyncio.AbstractEventLoop":
     return asyncio.new_event_loop()
 
 
+async def _gathered(pieces: AsyncIterator[str]) -> list[str]:
+    return [piece async for piece in pieces]
+
+
 def _reply(function: Callable[[Turn], Any], turn: Turn) -> str:
     reply = function(turn)
     if isinstance(reply, Awaitable):
         reply = _loop().run_until_complete(reply)
+    if isinstance(reply, AsyncIterator):
+        reply = iter(_loop().run_until_complete(_gathered(reply)))
+    if isinstance(reply, Iterator):
+        reply = "".join(reply)
     if reply is None or isinstance(reply, str):
         return reply or ""
     if isinstance(reply, numbers.Number):
         return str(reply)
     if isinstance(reply, dict | list):
-        return json.dumps(reply, ensure_ascii=False)
+        return json.dumps(reply, ensure_ascii=False, default=str)
     raise TypeError(f"the function returned a {type(reply).__name__}. Return its reply as text")
 
 
@@ -133,10 +146,36 @@ def _take(channel: Channel, function: Callable[[Turn], Any], order: Message) -> 
     try:
         return {"reply": _reply(function, Turn(**order))}
     except BaseException as error:  # noqa: BLE001 - whatever it raises is its result
-        return _failure(error)
+        return _failure(error) | _outage_in(error)
+
+
+def _outage_in(error: BaseException) -> Message:
+    """By what the usual clients raise: urllib, requests, httpx, aiohttp and the vendors' own."""
+    waiting: list[Any] = [error]
+    for cause in islice(waiting, _MAX_CAUSES):
+        holders = cause, getattr(cause, "response", None)
+        codes = [getattr(each, name, None) for each in holders for name in _STATUS_NAMES]
+        status = next((code for code in codes if isinstance(code, int)), None)
+        is_exit = isinstance(cause, SystemExit)
+        if isinstance(cause, ConnectionRefusedError) or (status in _NOT_THE_AGENTS and not is_exit):
+            said = traceback.format_exception_only(error)[0].strip()[:300]
+            return {"outage": said, "is_lasting": status in (401, 403)}
+        inner = cause.__cause__ or cause.__context__
+        waiting += [*getattr(cause, "exceptions", ()), *([inner] if inner else [])]
+    return {}
+
+
+def _end_with(lifeline: int) -> None:
+    """The kernel does it, since a thread cannot run while the function holds Python's lock."""
+    os.set_inheritable(lifeline, False)
+    if sys.platform == "linux":
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def main() -> None:
+    _end_with(int(sys.argv.pop()))
     channel = Channel(int(sys.argv.pop()))
     start = channel.next()
     sys.path[:] = start["search"]

@@ -5,7 +5,8 @@ import contextlib
 import json
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -71,6 +72,8 @@ class _Progress:
                 self.replace(event.task, is_first=not self.task.id)
             case "status_update":
                 self.task.id = event.status_update.task_id
+                if self.task.status.HasField("message"):  # As the server's own copy keeps it.
+                    self.task.history.append(self.task.status.message)
                 self.task.status.CopyFrom(event.status_update.status)
                 self.task.metadata.MergeFrom(event.status_update.metadata)
             case "artifact_update":
@@ -85,6 +88,7 @@ class _Progress:
             self.task.status.state = TaskState.TASK_STATE_WORKING
 
     def _add_artifact(self, new: Artifact, append: bool) -> None:
+        _end_lines(new.parts)
         old = next((a for a in self.task.artifacts if a.artifact_id == new.artifact_id), None)
         if old is None:
             self.task.artifacts.append(new)
@@ -200,9 +204,15 @@ class Remote:
     async def _reply_of(self, progress: _Progress, call: Call) -> str:
         task, state = progress.task, progress.task.status.state
         files: dict[str, bytes] = {}
-        artifacts = [new for new in task.artifacts if new not in progress.earlier.artifacts]
+        artifacts = [
+            deepcopy(new) for new in task.artifacts if new not in progress.earlier.artifacts
+        ]
+        if not (self._card and self._card.capabilities.streaming):
+            for artifact in artifacts:
+                _end_lines(artifact.parts)
         made = [await self._text_of(a.parts, a.name, files, call) for a in artifacts]
-        last_word = progress.message or task.status.message
+        last_word = deepcopy(progress.message or task.status.message)
+        _end_lines(last_word.parts)
         said = await self._text_of(last_word.parts, "", files, call)
         write_files(call.turn.output, [File(name, content) for name, content in files.items()])
         if state in _FAILED:
@@ -260,6 +270,13 @@ class Remote:
             return await self._service.outages.outlast(clock, download)
         except Refused as refusal:
             raise AgentCrashed(f"The link to its file gives HTTP {refusal.status}.") from None
+
+
+def _end_lines(parts: Sequence[Part]) -> None:
+    """Parts that were sent together are separate texts, and not the pieces of a streamed one."""
+    for part in parts[:-1]:
+        if part.text and not (part.filename or part.text[-1].isspace()):
+            part.text += "\n"
 
 
 def _written(part: Part) -> str:

@@ -69,16 +69,18 @@ class Connection:
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, clock: Clock
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Yields any response that is the agent's own, even a 500. Raises for the others."""
+        had_begun = False
         try:
             for _ in range(_MAX_REDIRECTS):
                 async with await self._send(method, url, headers, body, clock) as response:
                     if not 300 <= response.status < 400:
                         await self._raise_unless_agents(response)
+                        had_begun = True
                         yield response
                         return
                     url = self._redirected(method, url, response)
         except (aiohttp.ClientError, ConnectionError) as error:
-            raise self._failure_of(error) from None
+            raise self._failure_of(error, had_begun) from None
         raise Refused(308, f"{self._endpoint.shown} redirects without end. {_CHECK_URL}")
 
     async def _send(
@@ -137,7 +139,7 @@ class Connection:
             retry_after=retry_after(response.headers, body),
         )
 
-    def _failure_of(self, error: Exception) -> Exception:
+    def _failure_of(self, error: Exception, had_begun: bool) -> Exception:
         shown, lasting = self._endpoint.shown, self._endpoint.wrongly_set_up
         match error:
             case aiohttp.ClientConnectorCertificateError():
@@ -165,7 +167,8 @@ class Connection:
                 what = "refused the connection" if was_refused else "cannot be reached"
                 is_slow = error.errno == errno.EHOSTUNREACH
                 return Unavailable(f"{shown}: {who} {what}.", is_silent=is_slow)
-        return Unavailable(f"{shown} broke off before its reply was whole.", was_heard=True)
+        told = f"{shown} broke off before its reply was whole."
+        return Unavailable(told, was_heard=True, had_begun=had_begun)
 
 
 async def start_of(response: aiohttp.ClientResponse) -> bytes:

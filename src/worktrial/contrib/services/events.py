@@ -47,7 +47,8 @@ class Event:
     def is_error(self) -> bool:
         """An event of another kind may have an `error` that the agent gets over, as a tool's."""
         if self.kind == "message":
-            return bool(self.fields.get("error"))
+            status = str(self.fields.get("status")).lower()
+            return bool(self.fields.get("error")) or status in ("error", "failed")
         return self.kind.lower() in ("error", "run_error", "response.failed")
 
 

@@ -118,7 +118,8 @@ class _Poster:
                 raise await self._crash_of(response, call)
             body = await read_body(response, expects_json=self._harness.reply is not None)
         if is_cut_short(body, self._says_done):
-            raise Unavailable(f"{self._endpoint.shown} cut its stream short.", was_heard=True)
+            told = f"{self._endpoint.shown} cut its stream short."
+            raise Unavailable(told, was_heard=True, had_begun=True)
         self._says_done |= body.said_done
         call.documents = [event.value for event in body.events]
         files = self._files_in(body)

@@ -29,13 +29,14 @@ class Unavailable(Exception):
         message: str,
         *,
         was_heard: bool = False,  # The agent may have acted on the request.
+        had_begun: bool = False,  # Its reply had begun well, so the service is up.
         is_rate_limit: bool = False,
         is_silent: bool = False,  # Nothing answered the attempt to connect.
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
         self.was_heard, self.is_rate_limit, self.is_silent = was_heard, is_rate_limit, is_silent
-        self.retry_after = retry_after
+        self.had_begun, self.retry_after = had_begun, retry_after
 
 
 class Outages:
@@ -53,6 +54,7 @@ class Outages:
     async def outlast(self, clock: Clock, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """Repeats `attempt` while it raises `Unavailable`, and raises a `Fault` if that lasts."""
         not_before = first_failure = 0.0
+        broken_off = 0
         for tries in itertools.count(1):
             while (left := max(not_before, self._hold_until) - time.monotonic()) > 0:
                 with clock.stopped():
@@ -63,6 +65,12 @@ class Outages:
             try:
                 result = await attempt()
             except Unavailable as failure:
+                # An exception in mid-stream looks like this, and must not escape its 0.
+                if (broken_off := (broken_off + 1) * failure.had_begun) == _FEWEST_TRIES:
+                    self._answered()
+                    raise AgentCrashed(
+                        f"{failure} It did so {broken_off} times in a row."
+                    ) from None
                 clock.rewind(used)
                 first_failure = first_failure or time.monotonic()
                 not_before = self._next_try(failure, tries, first_failure)

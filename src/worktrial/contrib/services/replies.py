@@ -27,6 +27,7 @@ _USUAL = (
     "token",
     "message",
 )
+_PLAINEST = ("reply", "answer", "response", "output", "text", "content")
 # What stands beside a reply, and is never one.
 _BESIDE = re.compile(
     r"id|.*(_id|Id|_at|_ms|_reason|_duration|_count|tokens)|session|model|status|role|type|event"
@@ -55,7 +56,7 @@ class ReplyFinder:
         if body.is_stream and self.path is None and _is_plain(events):
             pieces = _plain_pieces(events)
         elif path := self.path or self._only_path(events, body):
-            found = ((event.kind, path.find(event.value)) for event in events)
+            found = ((event.kind, path.find(event.value)) for event in _without_echo(events, path))
             pieces = [
                 (kind, as_text(v)) for kind, v in found if v is not None and v is not NOT_JSON
             ]
@@ -70,6 +71,14 @@ class ReplyFinder:
     def _only_path(self, events: Sequence[Event], body: Body) -> JsonPath | None:
         if any(isinstance(event.fields.get("choices"), list) for event in events):
             return _CHAT_STREAM if body.is_stream else _CHAT
+        own = (event.fields for event in events)
+        if not body.is_stream and (
+            usual := [n for fields in own for n in _PLAINEST if n in fields]
+        ):
+            value = events[0].fields[usual[0]]
+            # Its sources may stand beside it, and must not be taken for it when it is null.
+            if len(usual) == 1 and not isinstance(value, dict | list):
+                return JsonPath((usual[0],))
         found = {
             path: value
             for path, value in islice(_leaves(events), _MAX_PATHS)
@@ -124,6 +133,15 @@ def _leaves(events: Sequence[Event]) -> Iterable[tuple[JsonPath, Any]]:
     for event in events:
         if event.value is not NOT_JSON:
             yield from leaves_of(event.value)
+
+
+def _without_echo(events: Sequence[Event], path: JsonPath) -> Sequence[Event]:
+    """A last event that says `done` may have all the pieces again."""
+    if len(events) > 1 and events[-1].fields.get("done") is True:
+        *pieces, last = (path.find(event.value) for event in events)
+        if last == "".join(piece for piece in pieces if isinstance(piece, str)):
+            return events[:-1]
+    return events
 
 
 def _is_plain(events: Sequence[Event]) -> bool:
