@@ -1,7 +1,7 @@
 """Puts 5,000 questions to an instant function beside Inspect, and to a service beside promptfoo.
 
     python3 -m venv build/inspect && build/inspect/bin/pip install inspect-ai
-    npm install --prefix build/promptfoo promptfoo
+    mkdir build/promptfoo && (cd build/promptfoo && npm init -y && npm install promptfoo)
     .venv/bin/python benchmarks/own_agent.py --inspect build/inspect/bin/inspect \\
         --promptfoo build/promptfoo/node_modules/.bin/promptfoo
 

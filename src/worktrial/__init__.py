@@ -50,6 +50,7 @@ __all__ = [
     "run",
     "show",
     "task",
+    "transcripts",
     "trials",
     "verify",
     "view",
@@ -69,6 +70,7 @@ if TYPE_CHECKING:
         load,
         report,
         show,
+        transcripts,
         trials,
     )
     from worktrial.api.rows import Trial, Trials

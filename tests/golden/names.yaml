@@ -54,6 +54,7 @@ task:
   lock: [paths]
   new: [path, input, deliverables, instruction]
   unlock: [paths]
+transcripts: [sources, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
 trials: [sources, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
 verify: [paths]
 view: [sources, port, host, token, open, options]

@@ -63,12 +63,12 @@ class Gate(Finding, Fields[GateReport]):
 
 
 @overload
-def gate(sources: Sources, *, baseline: Sources, **options: Unpack[_Keys]) -> Gate: ...
+def gate(sources: Sources, baseline: Sources, **options: Unpack[_Keys]) -> Gate: ...
 @overload
 def gate(sources: Sources, **options: Unpack[_Keys]) -> None: ...
 @spelled_out
 def gate(
-    sources: Sources, *, baseline: Sources | None = None, **options: Unpack[_Keys]
+    sources: Sources, baseline: Sources | None = None, **options: Unpack[_Keys]
 ) -> Gate | None:
     """Whether results are worse than a baseline. It raises nothing if so: see `passed`.
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from worktrial.api.running import Run
 
 _MAX_TOLD = 5
+_SAVED = pytest.StashKey[set[str]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,6 +33,7 @@ def worktrial_run(
     Give it `fail_under`, a `baseline` or both. A missing trial always fails.
     """
     saves = request.config.getoption("--worktrial-save-baseline")
+    saved = request.config.stash.setdefault(_SAVED, set())
 
     def run(experiment: Any = None, **keys: Any) -> "Run":
         __tracebackhide__ = True
@@ -42,7 +44,7 @@ def worktrial_run(
         # Never a folder of an earlier session, whose trials would answer for today's code.
         keys["out"] = keys.get("out") or tmp_path_factory.mktemp("worktrial")
         try:
-            found: Run = worktrial.run(experiment, **_with_baseline(keys, saves))
+            found: Run = worktrial.run(experiment, **_with_baseline(keys, saves, saved))
         except worktrial.InputError as error:
             why = str(error)
         else:
@@ -54,7 +56,7 @@ def worktrial_run(
     return run
 
 
-def _with_baseline(keys: dict[str, Any], saves: bool) -> dict[str, Any]:
+def _with_baseline(keys: dict[str, Any], saves: bool, saved: set[str]) -> dict[str, Any]:
     from worktrial import InputError
     from worktrial.api.gating import GateKeys
 
@@ -62,6 +64,12 @@ def _with_baseline(keys: dict[str, Any], saves: bool) -> dict[str, Any]:
     if not isinstance(baseline, str | os.PathLike) or os.path.isdir(baseline):
         return keys
     if saves:
+        if (path := os.path.realpath(baseline)) in saved:
+            raise InputError(
+                f"{os.fspath(baseline)}: another call has saved its results there, and would be "
+                "compared with these. Give each call a baseline of its own."
+            )
+        saved.add(path)
         gates = {*GateKeys.__annotations__, "baseline", "until_settled", "max_repeats"}
         return {k: v for k, v in keys.items() if k not in gates} | {"save_baseline": baseline}
     if not os.path.exists(baseline):

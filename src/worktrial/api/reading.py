@@ -1,5 +1,6 @@
 """`load`, `report`, `compare`, `trials` and `show`."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -16,7 +17,13 @@ from worktrial.cli.terminal import printed
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
 from worktrial.reports import comparison
-from worktrial.reports.account import Account, account_among, account_of, logged_account_of
+from worktrial.reports.account import (
+    Account,
+    account_among,
+    account_of,
+    logged_account_at,
+    logged_account_of,
+)
 from worktrial.reports.formats import flat_standings
 from worktrial.reports.layout import comparison_document, leaderboard_document
 from worktrial.reports.leaderboard import Leaderboard, report_from
@@ -134,3 +141,17 @@ def show(
         logged = logged_account_of(read(given, how), trial)
         return Transcript._of(logged, partial(print_logged_account, full=full))
     return Transcript._of(account, partial(print_account, full=full))
+
+
+@spelled_out
+def transcripts(sources: Sources, **reading: Unpack[ReadingOptions]) -> Iterator[Transcript]:
+    """What `show` gives, for every trial. Each is read when its turn comes."""
+    loaded = read(sources_of(sources), reading_of(reading))
+    for number in range(loaded.some_trials().height):
+        if number < len(loaded.from_runs):
+            stored = loaded.from_runs[number].stored
+            account = account_among([stored], stored.result.trial)
+            yield Transcript._of(account, partial(print_account, full=False))
+        else:
+            logged = logged_account_at(loaded, number)
+            yield Transcript._of(logged, partial(print_logged_account, full=False))

@@ -118,7 +118,7 @@ class Result(Tabular, dict[str, Any], Fields[BaseModel]):
         def __getattr__(self, name: str) -> Any:
             if not name.startswith("_") and name in self:
                 return getattr(vars(self).get("_record"), name, self[name])
-            hint = f". {suggest(name, self)}" if self and not name.startswith("_") else ""
+            hint = f". {suggest(name, self)}" if len(self) and not name.startswith("_") else ""
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
 
     def __dir__(self) -> list[str]:

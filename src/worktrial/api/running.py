@@ -62,11 +62,16 @@ class Run(Trials):
     early_stops: list[EarlyStop]
     gate: Gate | None  # With a `baseline`.
     failures: list[str]  # Why the command would not exit with status 0.
+    _is_judged = False
 
     @property
     def passed(self) -> bool:
         """No trial is missing, and it met `fail_under` and the gate, if they were given."""
         return not self.failures
+
+    def __bool__(self) -> bool:
+        """So that `assert worktrial.run(..., baseline=...)` means what it seems to."""
+        return self.passed if self._is_judged else len(self) > 0
 
     def check(self) -> Self:
         """Raises `AssertionError`, which says why, unless it passed."""
@@ -215,6 +220,7 @@ def _run_of(
     found = Run(map(Trial._of_stored, stored))
     found.folder, found.halted, found.early_stops = folder.path, outcome.halted, [*outcome.stops]
     found.gate = None if gate is None else Gate._of(gate, gate_document)
+    found._is_judged = gate is not None or fail_under is not None
     found.failures = [*_missing(found, outcome.halted)]
     if fail_under:
         found.failures += below_threshold(report_of(found.to_polars()), fail_under)

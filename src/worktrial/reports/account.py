@@ -43,8 +43,11 @@ class LoggedAccount(Record):
 def logged_account_of(loaded: Loaded, wanted: str) -> LoggedAccount:
     frame = loaded.some_trials()
     named = frame.select("trial", "benchmark", "task", "variant", "system", "repeat")
-    number = _find([_Named(*row) for row in named.iter_rows()], wanted)
-    row, detail = frame.row(number, named=True), loaded.detail(number)
+    return logged_account_at(loaded, _find([_Named(*row) for row in named.iter_rows()], wanted))
+
+
+def logged_account_at(loaded: Loaded, number: int) -> LoggedAccount:
+    row, detail = loaded.frame.row(number, named=True), loaded.detail(number)
     among_logs = number - len(loaded.from_runs)
     origin = loaded.logged[among_logs][0].origin if 0 <= among_logs < len(loaded.logged) else None
     fields = {

@@ -28,16 +28,37 @@ _KINDS = {
     "card.md": ("# Evaluation Card: ", rf"\n{_MADE}\s*\Z"),
     "card.json": (r'\{\s*"format": "worktrial-card"', ""),
     "trajectory": (r'\{\s*"schema_version": "ATIF-', r'\n  "system": .*\n  "repeat": '),
-    "gate.md": (GATE_MARK, ""),
-    "gate.xml": (r'<\?xml[^>]*>\s*<testsuites name="worktrial gate"', ""),
     "chart": (rf"(<\?xml|.PNG).*?(<dc:title>|Software\x00){CHART_MAKER}", ""),
 }
 
 
-def check_output(path: Path) -> None:
-    """Call it before slow work too, so that a slip in the name costs nothing."""
-    if path.exists() and not (path.is_file() and _is_replaceable(path)):
+_GATE_KINDS = {
+    "gate.md": GATE_MARK,
+    "gate.xml": r'<\?xml[^>]*>\s*<testsuites name="worktrial gate"',
+}
+
+
+def check_output(path: Path, kind: str | None = None) -> None:
+    """Call it before slow work too, so that a slip in the name costs nothing.
+
+    A `kind` of the gate's replaces only its own, since any other may be what the gate reads.
+    """
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if path.is_file() and (found := _gates_kind(path)) != kind and (found or _is_ours(path)):
+        raise InputError(
+            f"{shown(path)}: is {'a baseline' if found == 'baseline' else 'another kind of file'}, "
+            "so it is not replaced. Give another path, or delete it first."
+        )
+    if not (path.is_file() and (_gates_kind(path) or _is_ours(path))):
         raise foreign_file(path)
+
+
+def _gates_kind(path: Path) -> str | None:
+    with path.open("rb") as file:
+        start = file.read(_MAX_START).decode(errors="replace")
+    kinds = (kind for kind, first in _GATE_KINDS.items() if re.match(first, start))
+    return "baseline" if is_baseline(path) else next(kinds, None)
 
 
 def foreign_file(path: Path) -> InputError:
@@ -47,8 +68,8 @@ def foreign_file(path: Path) -> InputError:
     )
 
 
-def write_output(path: Path, content: bytes) -> Path:
-    check_output(path)
+def write_output(path: Path, content: bytes, kind: str | None = None) -> Path:
+    check_output(path, kind)
     mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path.resolve() if path.is_symlink() else path, content)
@@ -57,19 +78,14 @@ def write_output(path: Path, content: bytes) -> Path:
     return path
 
 
-def _is_replaceable(path: Path) -> bool:
+def _is_ours(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(_MAX_START).decode(errors="replace")
         if start.startswith("PAR1"):
             file.seek(0)
             with contextlib.suppress(pl.exceptions.PolarsError):
                 start = ",".join(pl.read_parquet_schema(file))
-    return (
-        not start
-        or is_baseline(path)
-        or any(
-            re.match(first, start, re.S)
-            and (not later or re.search(later.encode(), path.read_bytes()))
-            for first, later in _KINDS.values()
-        )
+    return any(
+        re.match(first, start, re.S) and (not later or re.search(later.encode(), path.read_bytes()))
+        for first, later in _KINDS.values()
     )

@@ -1,6 +1,6 @@
 """`run --baseline`: run an experiment, gate it, and if asked add repeats until that is settled."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -29,6 +29,7 @@ from worktrial.runner.plan import Plan, make_plan, plan_experiment
 from worktrial.runner.progress import Progress
 from worktrial.runner.run import Outcome, run_plan
 from worktrial.stats.gate import looks_up_to
+from worktrial.store.falls import fallen, record_falls
 from worktrial.store.looks import Looks, looks_at, record_looks
 from worktrial.store.results import StoredTrial, results_of
 from worktrial.store.run import RunFolder
@@ -61,6 +62,8 @@ async def run_gated(
         if halted := _why_not_go_on(current, looks, repeats, progress):
             outcome = replace(outcome, halted=halted)
             break
+    worse = {each.system for each in report.systems if each.verdict == "worse"} if report else ()
+    record_falls(plan.run, (each.record.digest for each in plan.systems if each.name in worse))
     chosen = {trial.record.id for trial in plan.trials()}
     rows = (trial.result for trial in current.from_runs if trial.result.trial in chosen)
     gated = Gated(replace(outcome, results=rows), report)
@@ -88,8 +91,8 @@ def checked_gate(
     record = plan.record(plan.trials(), plan.run.plan())
     if earlier := _before_this_run(plan, record, baseline):
         progress.on_notice(
-            f"The latest results in {shown(plan.run.path)} are unfinished or this run's own, so "
-            "the baseline is the last finished run before them."
+            f"The latest results in {shown(plan.run.path)} are unfinished, failed a gate or are "
+            "this run's own, so the baseline is the last good run before them."
         )
         baseline = earlier
     planned = _planned(record, {system.name for system in plan.systems})
@@ -116,20 +119,33 @@ def _planned(record: PlanRecord, systems: Container[str]) -> pl.DataFrame:
 
 
 def _before_this_run(plan: Plan, record: PlanRecord, baseline: Loaded) -> Loaded | None:
-    """If the baseline is the run's own folder, a resumed or repeated run must not meet itself."""
-    own = [t.result for t in baseline.from_runs if t.stored.run.path == plan.run.path]
-    digests = {system.digest for system in record.systems}
+    """If the baseline is the run's own folder, a job that is tried again must not meet itself."""
+    own = [trial for trial in baseline.from_runs if trial.stored.run.path == plan.run.path]
     if baseline.is_held or len(own) < baseline.frame.height:
         return None
-    if {result.system_digest for result in own} != digests and _was_measured(baseline):
+    unfit = {system.digest for system in record.systems} | fallen(plan.run)
+    names = list(dict.fromkeys(trial.result.system for trial in own))
+    trials: list[RunTrial] = []
+    for name in names:
+        latest = [trial for trial in own if trial.result.system == name]
+        trials += _last_fit(plan.run, name if len(names) > 1 else None, unfit) or latest
+    if [trial.result.trial for trial in trials] == [
+        trial.result.trial for name in names for trial in own if trial.result.system == name
+    ]:
         return None
-    for earlier in plan.run.all_plans(latest_first=True):
-        if {system.digest for system in earlier.systems} != digests:
-            (run := RunFolder(plan.run.path)).use_prices_of(earlier)
-            loaded = _results(run, earlier, {system.name for system in earlier.systems})
-            if _was_measured(loaded):
-                return loaded
-    return None
+    return Loaded(frame_of(trial.result for trial in trials), [], trials)
+
+
+def _last_fit(folder: RunFolder, name: str | None, unfit: Container[str]) -> Sequence[RunTrial]:
+    """The latest trials of the system `name`. A folder's only system may have had another name."""
+    for earlier in folder.all_plans(latest_first=True):
+        for system in earlier.systems:
+            is_it = system.name == name or (name is None and len(earlier.systems) == 1)
+            if is_it and system.digest not in unfit:
+                (run := RunFolder(folder.path)).use_prices_of(earlier)
+                if _was_measured(loaded := _results(run, earlier, {system.name})):
+                    return loaded.from_runs
+    return ()
 
 
 def _was_measured(results: Loaded) -> bool:

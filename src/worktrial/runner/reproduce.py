@@ -160,8 +160,9 @@ def _beyond_a_sandbox(
             yield f"it reads {model.script}"
         if model.api_key_command:
             yield f"it runs `{model.api_key_command}` on this machine"
-        if model.model and (model.headers or model.proxy):
-            yield f"it sends headers or uses a proxy for {model.model}, with your variables"
+        if model.headers or model.proxy:
+            whom = model.model or "a service"
+            yield f"it sends headers or uses a proxy for {whom}, with your variables"
         if model.base_url or model.api_key_env:
             key = f"${model.api_key_env}" if model.api_key_env else "your key"
             yield f"{key} is sent to {model.base_url or model.model}"

@@ -44,6 +44,11 @@ def test_an_evaluation_is_an_ordinary_test(project):
     assert "--worktrial-save-baseline" in pytest_in(project, "-k", "no_worse", status=1)
     assert not (project.root / "baseline.json").exists()
     pytest_in(project, "-k", "no_worse", "--worktrial-save-baseline", status=0)
+    write(project.root, {"test_twin.py": TESTS})
+    assert "of its own" in pytest_in(
+        project, "-k", "no_worse", "--worktrial-save-baseline", status=1
+    )
+    (project.root / "test_twin.py").unlink()
     quiet = pytest_in(project, "-s", "-k", "not missing", status=0)
     assert quiet.startswith("..\n2 passed")
 

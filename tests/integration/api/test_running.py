@@ -1,6 +1,7 @@
 """`worktrial.run`, with real workers: from keywords, a dict or a file, and from any thread."""
 
 import asyncio
+import copy
 import os
 import pickle
 import signal
@@ -48,6 +49,10 @@ def test_a_result_stays_what_it_was_when_its_folder_is_run_again():
     before = worktrial.run(tasks=SUMS, agents=adder())
     after = worktrial.run(tasks=SUMS, agents=adder(2), baseline=before)
     assert before.folder == after.folder and not after.passed
+    assert before and not after and not copy.deepcopy(after).gate
+    assert after.gate.systems[0].regressions[0].baseline_trial.command is None
+    assert [each.trial for each in worktrial.transcripts(before)] == [row.trial for row in before]
+    assert {each.score for each in worktrial.transcripts(after.to_pandas())} == {0}
     assert after.gate == worktrial.gate(after, baseline=before)
     assert after.gate.systems[0].difference == -1
     with pytest.raises(AssertionError, match=r"(?s)worse.*questions/q0"):

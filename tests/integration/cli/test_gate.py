@@ -106,6 +106,17 @@ def test_the_baseline_may_be_the_runs_own_folder(team):
         assert list((team.root / earlier["folder"]).glob("try-1/submission/answer.txt"))
 
 
+def test_what_failed_the_gate_does_not_become_the_baseline(team):
+    on_host = command("true", "unversioned", runs_in="host")  # It is new in every run.
+    write(
+        team.root, {"eval.yaml": yaml.safe_dump({"tasks": ["qs.csv"], "agents": [AGENT, on_host]})}
+    )
+    team.cli(*RUN)
+    for edit in ("pass", "pass", "0"):
+        write(team.root, {"helpdesk.py": helpdesk(wrong_below=10, more=edit)})
+        team.cli(*RUN, "--baseline", "runs/eval", status=3)
+
+
 def test_a_run_goes_on_until_it_is_settled_and_is_judged_alike_later(team):
     team.cli(*SAVE)
     flags = ("--margin", "0.15", "--require", "not-worse")

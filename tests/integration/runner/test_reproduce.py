@@ -106,6 +106,8 @@ AGENT = {"harness": "command", "command": "true", "name": "agent"}
     ("asked", "risk"),
     [
         ({"agents": [AGENT | {"runs_in": "host"}]}, "on this machine"),
+        ({"agents": [{"harness": "python", "function": "a:b"}]}, "runs a:b on this machine"),
+        ({"agents": [{"harness": "http", "url": "http://s.invalid/${HOME}"}]}, "sends the tasks"),
         ({"agents": [AGENT | {"files": "~/.ssh"}]}, "is given the folder"),
         ({"agents": [AGENT | {"files": "a/../.."}]}, "is given the folder"),
         ({"agents": [AGENT | {"model": "openai/x", "base_url": "http://127.0.0.1:1"}]}, "your key"),

@@ -10,6 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support import FIXTURES
 
+import worktrial
 from worktrial import InputError
 from worktrial.reports.charts import save_chart
 from worktrial.reports.gate import GateOptions, gate_document, gate_of, load_side, write_gate_files
@@ -66,6 +67,50 @@ def test_a_system_that_is_wholly_missing_neither_passes_nor_regresses():
     (system,) = report.systems
     assert (system.verdict, system.difference, system.regressed_tasks) == ("undecided", None, [])
     assert (report.outcome, report.passed, system.missing) == ("incomplete", False, 90)
+
+
+def test_rows_that_are_left_out_of_a_table_do_not_help():
+    hard = pl.col("task").is_in([f"t{n}" for n in range(15)])
+    report = gate(table(PASSING).filter(~hard | (pl.col("repeat") == 3)), PASSING)
+    assert (report.outcome, report.systems[0].missing) == ("incomplete", 30)
+    report = gate(table(PASSING).filter(~hard | (pl.col("repeat") == 1)), PASSING)
+    assert any("from 1 to 3 trials" in warning for warning in report.warnings)
+
+
+def test_an_agent_does_not_escape_by_having_no_baseline():
+    def both(name, tasks):
+        return pl.concat([table(PASSING), table(tasks, name)])
+
+    assert gate(both("new", FAILING), PASSING).passed
+    assert gate(both("new", FAILING), PASSING, require="not-worse").outcome == "failed"
+    assert gate(both("renamed", FAILING), both("old", PASSING)).outcome == "incomplete"
+    with pytest.raises(InputError, match="no system can be paired"):
+        gate(table(PASSING, "oracle"), both("oracle", PASSING))
+
+
+def test_a_baseline_is_not_saved_from_crashes_and_names_what_it_loses(tmp_path):
+    path = tmp_path / "baseline.json"
+    with pytest.raises(NotSaved, match="every trial of mine crashed"):
+        save_baseline(side(table(FAILING, stop="crashed")), path)
+    save_baseline(side(pl.concat([table(PASSING), table(PASSING, "other")])), path)
+    assert "no longer has other" in save_baseline(side(PASSING), path)
+
+
+@pytest.mark.parametrize("flag", ["markdown", "junit", "save_baseline"])
+def test_no_output_replaces_a_table_that_worktrial_wrote(tmp_path, flag):
+    worktrial.export(table(PASSING), to="csv", out=(path := tmp_path / "results.csv"))
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="not replaced"):
+        worktrial.gate(path, table(PASSING), **{flag: path})
+    assert path.read_bytes() == before
+    worktrial.gate(path, table(PASSING), **{flag: tmp_path / "made"})
+    with pytest.raises(InputError, match="not replaced"):
+        worktrial.export(path, to="csv", out=tmp_path / "made")
+
+
+def test_milliseconds_are_not_gated():
+    now, was = (table(PASSING, seconds=seconds) for seconds in (0.009, 0.003))
+    assert gate(now, was, time_margin=0.5).verdict == "not_worse"
 
 
 def test_failures_that_go_missing_or_are_not_run_do_not_help():

@@ -1,10 +1,13 @@
 """The files that the gate writes: Markdown for a pull request, JUnit XML, and a baseline."""
 
+import contextlib
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from worktrial.core.errors import InputError
+import polars as pl
+
+from worktrial.core.errors import InputError, first_few
 from worktrial.core.text import printable, shown
 from worktrial.core.units import plural
 from worktrial.reports.document import Document
@@ -14,7 +17,7 @@ from worktrial.reports.gate.options import GateOptions
 from worktrial.reports.gate.report import GateReport
 from worktrial.reports.gate.sides import trials_of
 from worktrial.reports.markdown import markdown_of
-from worktrial.results.baseline import baseline_text, is_baseline
+from worktrial.results.baseline import baseline_text, read_baseline
 from worktrial.results.outputs import GATE_MARK, check_output, write_output
 from worktrial.results.sources import Loaded
 
@@ -22,18 +25,19 @@ MAX_MARKDOWN = 60_000  # Characters. GitHub takes 65,536 in a comment.
 
 
 class NotSaved(InputError):
-    """Trials are missing from what was to be saved as a baseline."""
+    """What was to be saved as a baseline is not fit to be one."""
 
 
 def check_gate_files(options: GateOptions) -> None:
     """Call it before slow work, so that a slip in a name costs nothing."""
-    paths = [path for path in (options.markdown, options.junit, options.save_baseline) if path]
+    given = options.markdown, options.junit, options.save_baseline
+    paths = [path for path in given if path]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("--markdown, --junit and --save-baseline each need a file of their own.")
-    for path in paths:
-        check_output(path)
-        if is_baseline(path) and path != options.save_baseline:
-            raise InputError(f"{shown(path)}: is a baseline, so it is not replaced by a report.")
+    for path, kind in zip(given, ("gate.md", "gate.xml", "baseline"), strict=True):
+        if path is None:
+            continue
+        check_output(path, kind)
         if blocking := next((folder for folder in path.parents if folder.is_file()), None):
             raise InputError(f"{shown(path)}: {shown(blocking)} is a file, and not a folder.")
 
@@ -47,9 +51,9 @@ def write_gate_files(
     """
     check_gate_files(options)
     if report and options.markdown:
-        write_output(options.markdown, gate_markdown(report).encode())
+        write_output(options.markdown, gate_markdown(report).encode(), "gate.md")
     if report and options.junit:
-        write_output(options.junit, junit_of(report))
+        write_output(options.junit, junit_of(report), "gate.xml")
     if options.save_baseline is None:
         return None
     if report and not report.passed:
@@ -68,9 +72,24 @@ def save_baseline(loaded: Loaded, path: Path) -> str:
             "no score, which would weaken every later gate. Get those first: repeat the `worktrial "
             "run` command, or give a table's empty scores their meaning with --empty zero."
         )
-    write_output(path, baseline_text(trials).encode())
+    stops = trials.group_by("system").agg(crashed=pl.col("stop").eq_missing("crashed").all())
+    if broken := sorted(stops.filter("crashed")["system"]):
+        raise NotSaved(
+            f"{shown(path)} was not saved, as every trial of {first_few(broken)} crashed, so "
+            "nothing could be worse. `worktrial show` says why."
+        )
+    dropped = _systems_in(path) - set(trials["system"])
+    write_output(path, baseline_text(trials).encode(), "baseline")
     tasks = trials.select("benchmark", "task").n_unique()
-    return f"Saved {shown(path)}: {plural(trials.height, 'trial')} of {plural(tasks, 'task')}."
+    saved = f"Saved {shown(path)}: {plural(trials.height, 'trial')} of {plural(tasks, 'task')}."
+    lost = f" It no longer has {first_few(sorted(dropped))}, which will not be gated."
+    return saved + lost * bool(dropped)
+
+
+def _systems_in(path: Path) -> set[str]:
+    with contextlib.suppress(InputError):  # A damaged one is replaced all the same.
+        return set(read_baseline(path)["system"])
+    return set()
 
 
 def gate_markdown(report: GateReport) -> str:

@@ -22,6 +22,7 @@ COLUMNS: dict[Measure, str] = {
     "time": "seconds",
     "serious": "serious_failures",
 }
+MIN_SECONDS = 0.05  # Below this, a time says more of the machine's load than of the agent.
 AMOUNTS = ("cost", "time")  # They have no upper bound, and change by a share of the baseline's.
 
 
@@ -30,6 +31,8 @@ def change_in(
 ) -> MeasureChange:
     """With `strict`, undecided fails too."""
     figure = pl.col(COLUMNS[measure])
+    if measure == "time":
+        figure = figure.clip(MIN_SECONDS)
     # A trial free of serious failures is like one that passes.
     now, was = pair.samples(figure == 0 if measure == "serious" else figure)
     estimator = saving if measure in AMOUNTS else gain_in_score

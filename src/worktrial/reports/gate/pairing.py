@@ -22,13 +22,19 @@ def paired_names(current: pl.DataFrame, baseline: pl.DataFrame) -> dict[str, str
         return {now[0]: was[0]}
     if len(agents) == len(earlier) == 1 and agents[0] not in pairs:
         pairs[agents[0]] = earlier[0]
-    if not pairs or (agents and not pairs.keys() & agents):
+    if not pairs or ((agents or earlier) and not pairs.keys() & agents):
         raise InputError(
             f"no system can be paired. The source has {first_few(agents or now, 6)}, and the "
             f"baseline has {first_few(earlier or was, 6)}. Give each the name that it has in the "
             "baseline, or give sources with one system each."
+            + " Two runs of a service are two systems, so give one."
+            * any("#" in n for n in was)
         )
     return {name: pairs[name] for name in now if name in pairs}
+
+
+def agents_in(trials: pl.DataFrame) -> set[str]:
+    return set(_systems(trials)[1])
 
 
 def _systems(trials: pl.DataFrame) -> tuple[list[str], list[str]]:
@@ -50,9 +56,21 @@ class Pair:
 
     @cached_property
     def _lacking(self) -> np.ndarray:
-        """The task of each trial that the current side would have, had it run the absent tasks."""
-        lacking = np.setdiff1d(np.arange(len(self.tasks)), self.current["number"].to_numpy())
-        return lacking.repeat(round(self.current.height / (len(self.tasks) - len(lacking))))
+        """The task of each trial that the current side has no row for."""
+        absent = np.setdiff1d(np.arange(len(self.tasks)), self.current["number"].to_numpy())
+        each = round(self.current.height / (len(self.tasks) - len(absent)))
+        return np.concatenate([absent.repeat(each), self.gaps])
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """A task with repeat 3 and no repeat 1, which others have, has had a row left out."""
+        repeats = self.current.select("number", "repeat").drop_nulls().unique()
+        rows = self.current.group_by("number").len()["len"].max()
+        if repeats["repeat"].n_unique() != rows:  # They are ids or seeds, and no count.
+            return np.array([], int)
+        tasks = repeats.with_columns(pl.col("repeat").rank("dense")).group_by("number")
+        counts = tasks.agg(lacks=pl.max("repeat") - pl.len()).sort("number")
+        return counts["number"].to_numpy().repeat(counts["lacks"].to_numpy())
 
     def samples(self, figure: pl.Expr) -> tuple[Sample, Sample]:
         """A trial without a score did not run its course, so none of its figures is known."""

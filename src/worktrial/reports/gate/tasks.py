@@ -47,6 +47,10 @@ class Links:
     @cached_property
     def _latest(self) -> dict[Path, set[str]]:
         latest: dict[Path, set[str]] = {}
+        if self.loaded.is_held:  # Its folder may have been run in since.
+            runs = {trial.stored.run.path: trial.stored.run for trial in self.loaded.from_runs}
+            plans = ((path, run.plan()) for path, run in runs.items())
+            return {path: {t.id for t in plan.trials} if plan else set() for path, plan in plans}
         for trial in self.other.from_runs if self.other else ():
             latest.setdefault(trial.stored.run.path, set()).add(trial.stored.record.id)
         return latest

@@ -9,7 +9,7 @@ from worktrial.core.errors import InputError, Problems, first_few
 from worktrial.core.units import plural
 from worktrial.reports.gate.measures import COLUMNS, change_in
 from worktrial.reports.gate.options import GateOptions
-from worktrial.reports.gate.pairing import Pair, pair_of, paired_names
+from worktrial.reports.gate.pairing import Pair, agents_in, pair_of, paired_names
 from worktrial.reports.gate.report import GateReport, Outcome, SystemGate
 from worktrial.reports.gate.sides import trials_of
 from worktrial.reports.gate.tasks import Links, task_changes
@@ -44,7 +44,13 @@ def gate_of(
         warnings.append(f"Not gated, as the baseline lacks them: {first_few(unpaired, 10)}.")
     if unused:
         warnings.append(f"Only in the baseline, and so not gated: {first_few(unused, 10)}.")
-    outcome = _worst(_OUTCOMES, (system.outcome for system in systems))
+    outcomes = [system.outcome for system in systems]
+    if agents_in(now).intersection(unpaired):
+        if options.require:
+            outcomes.append("failed")
+        elif agents_in(was).intersection(unused):  # It may only have been renamed.
+            outcomes.append("incomplete")
+    outcome = _worst(_OUTCOMES, outcomes)
     return GateReport(
         systems=systems,
         verdict=_worst(_VERDICTS, (system.verdict for system in systems)),

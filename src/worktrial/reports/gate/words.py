@@ -119,6 +119,15 @@ def warnings_of(system: SystemGate, pair: Pair) -> Iterator[str]:
             f"Counted as missing, {plural(len(absent), 'task')} that only the baseline has: "
             f"{listed(absent)}. If that is meant, save a new baseline."
         )
+        if len(absent) == len(system.new_tasks):
+            yield "A question with no `id` is another task once it is edited. Give each an id."
+    if gaps := len(pair.gaps):
+        yield f"Counted as missing, {plural(gaps, 'repeat')} for which the source has no row."
+    elif (sizes := pair.current.group_by("number").len()["len"]).n_unique() > 1:
+        yield (
+            f"The source's tasks have from {min(sizes):,} to {max(sizes):,} trials. If failed ones "
+            "were left out, the verdict is too kind: give them a row."
+        )
     for side, trials in (("source", pair.current), ("baseline", pair.baseline)):
         if missing := trials["score"].null_count():
             faults = trials.filter(trials["score"].is_null())["fault"].drop_nulls()
