@@ -200,6 +200,7 @@ def test_a_slow_import_is_not_the_agents_time(project):
         ("desk:answer", "answer = 3", "Name a function"),
         ("desk:answer", "def answer(turn:", 'desk.py", line 14'),
         ("desk:answer", "import nothing_such", "No module named 'nothing_such'"),
+        ("desk:answer", "import worktrial; worktrial.run('experiment.yaml')", "__main__"),
         ("desk:answer", "os._exit(3)", "exited with status 3"),
     ],
 )

@@ -1,8 +1,9 @@
 """A system that nothing can digest is measured again by each run, unless that one resumes."""
 
+import shutil
 import signal
 
-from support import by, command, is_running, unique_sleep, wait_until, write
+from support import FIXTURES, by, command, is_running, unique_sleep, wait_until, write
 
 QUESTIONS = "id,question,answer\n" + "".join(f"q{n},What is {n} times 0?,0\n" for n in range(3))
 
@@ -50,3 +51,16 @@ def test_an_interrupted_run_resumes(project):
     runner.send_signal(signal.SIGKILL)
     runner.communicate()
     assert {row["status"] for row in project.run()} == {"graded"} and starts(project) == 4
+
+
+def test_a_stored_run_still_answers_for_its_function_alone(project):
+    shutil.copytree(FIXTURES / "measured-1", project.root, dirs_exist_ok=True)
+    assert not project.json("verify", "run")["problems"]
+
+    def next_steps():
+        planned = project.json("run", "experiment.yaml", "--out", "run", "--dry-run")["trials"]
+        return {trial["system"]: trial["next"] for trial in planned}
+
+    assert next_steps() == {"function": None, "unversioned": "run"}
+    write(project.root, {"prompt.txt": "ANSWER: 5"})
+    assert next_steps() == {"function": "run", "unversioned": "run"}

@@ -14,7 +14,7 @@ from typing import Any, get_args
 from worktrial.agents.function.noting import Noting
 from worktrial.agents.function.process import Worker, WorkerEnded
 from worktrial.agents.function.source import Source, find_source
-from worktrial.agents.function.watching import Use
+from worktrial.agents.function.watching import IMPORTING, Use
 from worktrial.core.agent import AgentSettings, Api, ModelAccess, Traits
 from worktrial.core.errors import Fault, InputError, SettingError
 from worktrial.core.responder import AgentCrashed, Respond, ResponderContext, TurnContext
@@ -55,6 +55,11 @@ class PythonFunction:
 
     @contextlib.asynccontextmanager
     async def open(self, context: ResponderContext) -> AsyncIterator[Respond]:
+        if os.environ.get(IMPORTING):  # Each worker would start another, without end.
+            raise InputError(
+                f"importing {self.source.name} starts a run of it. Put that call under "
+                '`if __name__ == "__main__":`.'
+            )
         pool = _Pool(self, context, Noting(self.source, self.base, context))
         try:
             try:
@@ -151,7 +156,7 @@ class _Pool:
             # With no real key, it cannot spend past the meter by mistake.
             keys = {*key_variables(), BEARER_VARIABLE, *secret_variables(agent)}
             env = {name: value for name, value in env.items() if name not in keys}
-        return env | agent.env | self._for_gateway(key)
+        return env | agent.env | self._for_gateway(key) | {IMPORTING: "1"}
 
     async def _converse(self, worker: Worker, turn: Turn, context: TurnContext) -> dict[str, Any]:
         tools = {

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 Kind = Literal["module", "read", "written", "package", "variable", "set"]
 Use = tuple[Kind, str, str | None]  # With a name, and a module's digest or the value that was set.
+IMPORTING = "WORKTRIAL_IMPORTING"  # A variable that is set until the function is loaded.
 _WRITES = os.O_WRONLY | os.O_RDWR
 _LOOK_UPS = ("get", "getenv", "__contains__")  # Python's own ways to one variable.
 

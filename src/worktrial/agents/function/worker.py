@@ -21,7 +21,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from worktrial.agents.function.watching import Watcher
+from worktrial.agents.function.watching import IMPORTING, Watcher
 from worktrial.core.turn import Turn
 
 if TYPE_CHECKING:
@@ -186,6 +186,7 @@ def main() -> None:
         function = _load(start)
     except BaseException as error:  # noqa: BLE001 - a module may raise anything, or exit
         outcome = _failure(error)
+    os.environ.pop(IMPORTING, None)
     home = os.getcwd()
     while True:
         for stream in (sys.stdout, sys.stderr):
