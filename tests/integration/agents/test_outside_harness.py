@@ -49,7 +49,7 @@ def test_its_settings_are_checked_at_planning(project, one_shot, settings, probl
 
 def test_the_example_of_an_agent_that_is_called(project):
     files = {
-        "shouter.py": examples("docs/extending/harnesses.md", "python")[-1],
+        "shouter.py": examples("docs/extending/harnesses.md", "python")[1],
         "shouter-1.dist-info/METADATA": "Name: shouter\nVersion: 1\n",
         "shouter-1.dist-info/entry_points.txt": "[worktrial.harnesses]\nshouter = shouter:Shouter",
     }
