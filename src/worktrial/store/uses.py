@@ -14,7 +14,7 @@ from worktrial.store.files import append_record, read_lines
 
 PACKAGE, VARIABLE = "package ", "$"  # How their names start. Any other name is a path.
 _MAX_DIGESTED = 256 * MB
-_SECRET = re.compile(r"key|token|secret|passw|credential|auth", re.IGNORECASE)
+_SECRET = re.compile(r"(key|token|secret|passw\w*|credentials?|auth)$", re.IGNORECASE)
 
 
 class _Use(Record):

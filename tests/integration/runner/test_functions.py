@@ -287,7 +287,7 @@ def test_a_variable_and_a_folders_files_count_but_a_keys_value_does_not(project)
     code = """
     def answer(turn):
         count(); os.environ.copy(); list(Path("notes").glob("*"))
-        return os.getenv("STYLE"), os.environ["SHOP_KEY"]
+        return os.getenv("STYLE"), os.getenv("MAX_TOKENS"), os.environ["SHOP_KEY"]
     """
     write(project.root, {"notes/a": ""})
     assert {row["stop"] for row in ask(project, code)} == {"crashed"}
@@ -295,6 +295,8 @@ def test_a_variable_and_a_folders_files_count_but_a_keys_value_does_not(project)
         ({"SHOP_KEY": "one"}, {}, True),
         ({"SHOP_KEY": "two", "UNREAD": "1"}, {}, False),
         ({"STYLE": "terse"}, {}, True),
+        ({"MAX_TOKENS": "100"}, {}, True),
+        ({"MAX_TOKENS": "200"}, {}, True),
         ({}, {"notes/b": ""}, True),
     ):
         before = calls(project)
