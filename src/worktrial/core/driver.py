@@ -60,7 +60,7 @@ class TrialContext:
     ) -> LeftOut:
         """Copy a folder of the agent's, within the trial's limit on output and so much more."""
         task, limits = self.task, self.limits
-        max_bytes = limits.output + task.room_beyond(limits, "output") + more_bytes
+        max_bytes = task.max_output(limits) + more_bytes
         max_files = MAX_FILES * (1 + 2 * len(task.contents.reference.entries) // MAX_FILES)
         files = self.sandbox.files
         return await files.download(folder, destination, max_bytes, exclude, max_files + more_files)

@@ -226,6 +226,9 @@ class Task:
     def private_paths(self) -> tuple[Path, ...]:
         return self.path, *self.private
 
+    def max_output(self, limits: Limits) -> int:
+        return limits.output + self.room_beyond(limits, "output")
+
     def room_beyond(self, limits: Limits, name: Literal["output", "disk"]) -> int:
         """Bytes on top of a default limit, so that it holds twice the reference.
 

@@ -43,15 +43,20 @@ def check_output(path: Path, kind: str | None = None) -> None:
 
     A `kind` of the gate's replaces only its own, since any other may be what the gate reads.
     """
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
+    if not path.exists():
         return
-    if path.is_file() and (found := _gates_kind(path)) != kind and (found or _is_ours(path)):
+    if not path.is_file():
+        raise foreign_file(path)
+    if not path.stat().st_size:
+        return
+    found = _gates_kind(path)
+    if not (found or _is_ours(path)):
+        raise foreign_file(path)
+    if found != kind:
         raise InputError(
             f"{shown(path)}: is {'a baseline' if found == 'baseline' else 'another kind of file'}, "
             "so it is not replaced. Give another path, or delete it first."
         )
-    if not (path.is_file() and (_gates_kind(path) or _is_ours(path))):
-        raise foreign_file(path)
 
 
 def _gates_kind(path: Path) -> str | None:

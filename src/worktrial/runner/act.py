@@ -225,8 +225,7 @@ class Act:
             parts.append(explain_protocol(self.system.record))
         parts.append(f"You have {duration_in_words(time)} for this task.\n")
         prompt = "\n\n".join(parts)
-        with self.folder.prompt.open("a", errors="replace") as file:
-            file.write(f"\n{prompt}" if file.tell() else prompt)
+        self.folder.add_prompt(prompt)
         return prompt
 
     async def _run_agent(self, home: Sandbox, command: Command, time: float, spared: bool) -> Exit:

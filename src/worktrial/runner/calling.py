@@ -77,8 +77,7 @@ class Calling:
     ) -> tuple[Stop, str]:
         """Its reply is empty if it crashed. The caller ends this at the agent's limits."""
         folder, meter = self.folder, self.meter
-        with folder.prompt.open("a", errors="replace") as file:
-            file.write(f"\n{message}" if file.tell() else message)
+        folder.add_prompt(message)
         model = meter.upstream.model if meter else None
         said = [{"role": "user", "content": message}]
         turn = Turn(
@@ -133,7 +132,7 @@ class Calling:
             )
         except InputError as error:
             raise SubmissionRefused(str(error).replace(f"{workspace}/", "")) from None
-        if tree.size > (most := limits.output + self.trial.task.room_beyond(limits, "output")):
+        if tree.size > (most := self.trial.task.max_output(limits)):
             size = format_size(tree.size)
             raise SubmissionRefused(f"it is {size}, and the limit is {format_size(most)}")
         return tree

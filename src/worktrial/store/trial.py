@@ -198,6 +198,10 @@ class TryFolder(_CallingFolder):
     def begin(self, phase: Phase) -> None:
         append_record(self.path / "phases.jsonl", _PhaseBegun(phase=phase, time=now()))
 
+    def add_prompt(self, prompt: str) -> None:
+        with self.prompt.open("a", errors="replace") as file:
+            file.write(f"\n{prompt}" if file.tell() else prompt)
+
     def add_tool_step(self, step: Step) -> None:
         append_record(self.path / "tools.jsonl", step)
 
