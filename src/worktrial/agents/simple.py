@@ -14,7 +14,7 @@ from worktrial.core.text import Notify
 class Oracle:
     """Runs the task's own solution."""
 
-    traits = Traits(needs_solution=True)
+    traits = Traits(needs_solution=True, meets_user=False)
     version: str | None = None
 
     def __init__(self, agent: AgentSettings) -> None:
@@ -31,7 +31,7 @@ class Oracle:
 class Noop:
     """Does nothing."""
 
-    traits = Traits()
+    traits = Traits(meets_user=False)
     version: str | None = None
 
     def __init__(self, agent: AgentSettings) -> None:
@@ -49,7 +49,7 @@ class DirectSettings(AskSettings):
 
 
 class DirectModel:
-    """One message and one reply, with no tools. It launches nothing: the runner asks the model."""
+    """A model with no tools but an app's. It launches nothing: the runner asks the model."""
 
     traits = Traits(
         settings=DirectSettings,

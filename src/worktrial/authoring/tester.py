@@ -17,6 +17,7 @@ from worktrial.core.task import Grading, Solution, Submission, WeightedCheck
 from worktrial.core.text import last_lines, shorten
 from worktrial.core.tree import Entry, Tree
 from worktrial.grading.grade import run_check
+from worktrial.runner.conversing import app_variables, serve_app
 from worktrial.runner.drive import drive
 from worktrial.runner.placement import Placement
 from worktrial.sandbox.client import open_sandbox
@@ -115,13 +116,16 @@ class TaskTester:
 
         async def agent(context: TrialContext, step: Step) -> None:
             ended: Exit | None
-            if isinstance(work, str):
-                argv = context.sandbox.platform.in_shell(work)
-                ended = await context.sandbox.run(
-                    Command(argv, cwd=context.cwd, timeout=limits.time)
-                )
-            else:
-                ended = await run_solution(context, replace(step, solution=work or step.solution))
+            async with _with_app(context, step):
+                if isinstance(work, str):
+                    argv = context.sandbox.platform.in_shell(work)
+                    command = Command(argv, cwd=context.cwd, timeout=limits.time)
+                    ended = await context.sandbox.run(command)
+                else:
+                    solving = replace(step, solution=work or step.solution)
+                    ended = await run_solution(context, solving)
+            if step.dialogue:
+                await step.dialogue.answer(ended.stdout.decode(errors="replace") if ended else "")
             failures.append(_failure(ended) if ended else None)
 
         async with self._open() as sandbox:
@@ -165,6 +169,21 @@ class TaskTester:
 
     def _fresh_path(self) -> Path:
         return self._scratch / str(next(self._numbers))
+
+
+@contextlib.asynccontextmanager
+async def _with_app(context: TrialContext, step: Step) -> AsyncIterator[None]:
+    """Within it, commands in the sandbox can call the task's app."""
+    if step.dialogue is None or context.task.app is None:
+        yield
+        return
+    from worktrial.bridges.host import open_bridge_host
+
+    sandbox, dialogue = context.sandbox, step.dialogue
+    async with open_bridge_host() as host, serve_app(host, dialogue, dialogue.call) as path:
+        address = f"http://127.0.0.1:{await sandbox.forward(host.port)}"
+        sandbox.add_variables(await app_variables(sandbox, address, path))
+        yield
 
 
 def _failure(ended: Exit) -> str | None:

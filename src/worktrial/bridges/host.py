@@ -11,9 +11,11 @@ import uvicorn
 from mcp.server.mcpserver import MCPServer
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from worktrial.bridges.app import AppBridge
 from worktrial.core.background import TaskSet, cancel_and_wait
 from worktrial.core.units import MB
 
@@ -27,6 +29,7 @@ _BUSY = PlainTextResponse(f"{MAX_CALLS} calls are running already.", 429)
 
 class _Route:
     def __init__(self, server: MCPServer) -> None:
+        self.server = server
         # The secret path does the work of a Host check, which a forwarded port would fail.
         server.streamable_http_app(
             json_response=True,
@@ -64,6 +67,17 @@ class _Route:
         elif not started:
             await _GONE(scope, receive, send)
 
+    async def answer_plainly(self, name: str, scope: Scope, receive: Receive, send: Send) -> None:
+        """An app's tools are for callers with no MCP too."""
+        response, body = _GONE, bytearray()
+        if isinstance(self.server, AppBridge):
+            with contextlib.suppress(ClientDisconnect):
+                async for chunk in Request(scope, receive).stream():
+                    body += chunk[: MAX_REQUEST - len(body)]
+                status, text = await self.server.answer_plainly(name, bytes(body))
+                response = PlainTextResponse(text, status)
+        await response(scope, receive, send)
+
 
 class BridgeHost:
     def __init__(self, port: int) -> None:
@@ -86,11 +100,16 @@ class BridgeHost:
             await cancel_and_wait(*route.calls, running)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = self._routes.get(scope["path"])
+        start, is_plain, name = scope["path"].partition("/mcp/")
+        route = self._routes.get(f"{start}/mcp" if is_plain else start)
         if route is None:
             await _GONE(scope, receive, send)
         elif len(route.calls) >= MAX_CALLS:
             await _BUSY(scope, receive, send)
+        elif is_plain:
+            await asyncio.wait(
+                [route.calls.start(route.answer_plainly(name, scope, receive, send))]
+            )
         else:
             await route.answer(scope, receive, send)
 

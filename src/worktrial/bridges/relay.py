@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
-import json
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any, get_args
@@ -17,86 +15,25 @@ from worktrial.bridges.server import BridgeServer, failed
 from worktrial.core.agent import Bridge
 from worktrial.core.background import cancel_and_wait
 from worktrial.core.errors import Fault
-from worktrial.core.places import own_version
-from worktrial.core.sandbox import Command, FileError, Sandbox
+from worktrial.core.sandbox import Command, Sandbox
 from worktrial.core.task import ToolServer
-from worktrial.core.text import last_lines, shorten
-from worktrial.core.units import MB
+from worktrial.core.text import shorten
+from worktrial.sandbox.mcp import McpConnection, McpError
 
-_PROTOCOL = "2025-06-18"
 _PATIENCE = 120.0  # Seconds for it to start. It may install itself first.
 _TRIES = 15  # A second apart, for a side service that does not listen yet.
-_MAX_MESSAGE = 16 * MB
-_MAX_PAGES = 100
 
 
-class _Failed(Exception):
-    pass
-
-
-class _Connection:
-    """JSON-RPC, a message a line. The SDK's client would hold whatever the sandbox sends."""
-
-    def __init__(self, sandbox: Sandbox, server: ToolServer) -> None:
-        self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
-        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
-        self._numbers = itertools.count(1)
-        self._unread, self._stderr = bytearray(), b""
-        argv = server.argv
-        if server.transport != "stdio":
-            argv = program("mcp_over_http", sandbox.platform.python)
-            self.send(transport=server.transport, url=server.url, headers=server.headers)
-        command = Command(argv, stdin=self._stdin(), max_output=None)
-        self.running = asyncio.create_task(sandbox.run(command, self._hear, self._hear_error))
-
-    def send(self, **message: object) -> None:
-        self._outbox.put_nowait(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-
-    async def ask(self, method: str, **params: object) -> dict[str, Any]:
-        number = next(self._numbers)
-        answer = self._waiting[number] = asyncio.get_running_loop().create_future()
-        self.send(id=number, method=method, params=params)
-        try:
-            await asyncio.wait([answer, self.running], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            del self._waiting[number]
-        if not answer.done():
-            error = None if self.running.cancelled() else self.running.exception()
-            if error and not isinstance(error, FileError):
-                raise error
-            raise _Failed(f"it has ended: {error or last_lines(self._stderr) or 'without a word'}")
-        if not isinstance(result := answer.result().get("result"), dict):
-            raise _Failed(shorten(json.dumps(answer.result().get("error")), 1000))
-        return result
-
-    async def _stdin(self) -> AsyncIterator[bytes]:
-        while True:
-            yield await self._outbox.get()
-
-    def _hear(self, data: bytes) -> None:
-        *ends, rest = data.split(b"\n")
-        for end in ends:
-            line, self._unread = self._unread + end, bytearray()
-            with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
-                self._take(json.loads(line))
-        self._unread += rest
-        if len(self._unread) > _MAX_MESSAGE:
-            self._stderr = b"it sent a message that is too large"
-            self.running.cancel()
-
-    def _take(self, message: dict[str, Any]) -> None:
-        if "method" not in message:
-            if not (answer := self._waiting[message["id"]]).done():
-                answer.set_result(message)
-        elif message["method"] == "ping" and self._outbox.empty():
-            self.send(id=message["id"], result={})
-
-    def _hear_error(self, data: bytes) -> None:
-        self._stderr = (self._stderr + data)[-4000:]
+def _connect(sandbox: Sandbox, server: ToolServer) -> McpConnection:
+    if server.transport == "stdio":
+        return McpConnection(sandbox, Command(server.argv))
+    connection = McpConnection(sandbox, Command(program("mcp_over_http", sandbox.platform.python)))
+    connection.send(transport=server.transport, url=server.url, headers=server.headers)
+    return connection
 
 
 class _Relay(BridgeServer):
-    def __init__(self, name: str, connection: _Connection, tools: list[Tool]) -> None:
+    def __init__(self, name: str, connection: McpConnection, tools: list[Tool]) -> None:
         super().__init__(name, ())
         self._connection, self._tools = connection, tools
 
@@ -109,7 +46,7 @@ class _Relay(BridgeServer):
         try:
             answer = await self._connection.ask("tools/call", name=name, arguments=arguments)
             return CallToolResult.model_validate(answer)
-        except (_Failed, Fault, ValidationError) as failure:
+        except (McpError, Fault, ValidationError) as failure:
             return failed(f"The server {self.name} failed: {shorten(str(failure), 2000)}")
 
 
@@ -130,12 +67,13 @@ async def relay_to(
 ) -> AsyncIterator[BridgeServer]:
     """One that does not answer is a `task` fault."""
     for tries_left in reversed(range(_TRIES if patient and server.url else 1)):
-        connection = _Connection(sandbox, server)
+        connection = _connect(sandbox, server)
         try:
             try:
-                tools = await asyncio.wait_for(_greet(connection), _PATIENCE)
-            except (_Failed, TimeoutError, ValidationError) as failure:
-                if tries_left and isinstance(failure, _Failed):
+                listed = await asyncio.wait_for(connection.greet(), _PATIENCE)
+                tools = ListToolsResult.model_validate({"tools": listed}).tools
+            except (McpError, TimeoutError, ValidationError) as failure:
+                if tries_left and isinstance(failure, McpError):
                     await asyncio.sleep(1)
                     continue
                 why = shorten(str(failure), 500) or "it did not answer"
@@ -144,18 +82,3 @@ async def relay_to(
             return
         finally:
             await cancel_and_wait(connection.running)
-
-
-async def _greet(connection: _Connection) -> list[Tool]:
-    us = {"name": "worktrial", "version": own_version()}
-    await connection.ask("initialize", protocolVersion=_PROTOCOL, capabilities={}, clientInfo=us)
-    connection.send(method="notifications/initialized")
-    tools: list[Tool] = []
-    onward: dict[str, str] = {}
-    for _ in range(_MAX_PAGES):
-        page = ListToolsResult.model_validate(await connection.ask("tools/list", **onward))
-        tools += page.tools
-        if not page.next_cursor:
-            break
-        onward = {"cursor": page.next_cursor}
-    return tools

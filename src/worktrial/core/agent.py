@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 
 from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer, StringConstraints
 
@@ -21,7 +21,7 @@ API_IN_WORDS: dict[Api, str] = {
     "gemini": "Google's Gemini API",
 }
 # `task` stands for the MCP servers that a task brings.
-Bridge = Literal["shell", "desktop", "task", "submit", "research"]
+Bridge = Literal["shell", "desktop", "task", "submit", "research", "app"]
 
 # A harness may send this with a sub-agent's calls, naming the tool call that started it.
 PARENT_HEADER = "x-worktrial-parent"
@@ -63,7 +63,7 @@ class Price(Settings):
 
 
 class AskSettings(Settings):
-    """For a model that is asked directly: the `model` harness, or a judge."""
+    """For a model that is asked directly: the `model` harness, a judge or a user."""
 
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     max_output_tokens: int | None = Field(None, gt=0)
@@ -153,6 +153,10 @@ class Job:
     model: ModelAccess | None
     solution: Solution | None  # Only for a harness that says it needs one.
     bridges: Mapping[str, str]  # The URL of each MCP server to offer, by streamable HTTP.
+    # In a later turn with a user, for a harness that `Converses`. The prompt is then only what
+    # is new, and the agent's home is as it left it.
+    resumes: bool = False
+    has_user: bool = False
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,7 @@ class Traits:
     needs_solution: bool = False
     runs_in: tuple[RunsIn, ...] = ("sandbox",)  # Where it can run. The first is the default.
     speaks_mcp: bool = True
+    meets_user: bool = True  # False if it only stands in for an agent, and can hear nobody.
     # How it ends at a limit on turns of its own: the exit status, and words in its last output.
     turn_limit_exit: tuple[int, str] | None = None
 
@@ -187,3 +192,14 @@ class Harness(Protocol):
 
         For an agent that runs on the host, `sandbox` is a temporary folder there.
         """
+
+
+@runtime_checkable
+class Converses(Protocol):
+    """A harness whose agent keeps its context between turns: see `Job.resumes`.
+
+    Any other is told the whole conversation at each turn, and its reply is all that it prints.
+    """
+
+    def reply(self, printed: str) -> str:
+        """The agent's words to the user, from the end of its standard output in this turn."""

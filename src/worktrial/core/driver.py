@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from worktrial.core.app import Dialogue, OpenChat
 from worktrial.core.sandbox import MAX_FILES, Exit, OpenSandbox, Sandbox
 from worktrial.core.settings import Limits
 
@@ -24,6 +25,7 @@ class Step:
     solution: "Solution | None" = None
     share: float = 1.0  # Of the trial's time.
     collect: Collect | None = None  # For `submit`, and to keep work that a fault cuts short.
+    dialogue: Dialogue | None = None  # The app and the user, if the task has either.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class TrialContext:
     open_sandbox: OpenSandbox  # Always a fresh one.
     submission: Path  # An empty folder on the host, for all that grading will need.
     log: Path
+    # False for a stand-in, such as the task's solution. It has one turn, and the user's tools too.
+    meets_user: bool = False
+    open_user: OpenChat | None = None  # If the task's user is a model.
 
     async def act(self, step: Step) -> None:
         """Have the agent work. If that ends the trial, this raises what a driver must let pass."""

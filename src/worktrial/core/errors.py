@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Literal
 
-FaultKind = Literal["sandbox", "harness", "model_api", "service", "task", "grader"]
+FaultKind = Literal["sandbox", "harness", "model_api", "service", "app", "user", "task", "grader"]
 
 
 class InputError(Exception):

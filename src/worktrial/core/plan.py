@@ -32,6 +32,8 @@ class TaskRecord(Record):
     image: str | None = None
     network: str = "none"
     environment_digest: str | None = None  # Of the image's recipe, the network and the like.
+    converses: bool = False  # It has an app or a user, so its submissions hold a conversation.
+    user_digest: str | None = None  # Of the model that plays its user.
 
     @property
     def key(self) -> TaskKey:
@@ -99,6 +101,7 @@ class TrialRecord(Record):
         identity = [task.id, seen, system.digest, task.limits.identity(), task.sandbox, repeat]
         identity += [task.variant, task.seed] if task.variant else []
         identity += [task.environment_digest] if task.environment_digest else []
+        identity += [task.user_digest] if task.user_digest else []
         return cls(
             id=digest_of(identity)[:16],
             task=task.id,
@@ -166,6 +169,7 @@ class PlanRecord(Record):
     base: str = "."  # What paths in those are relative to.
     task_data: str | None = None
     judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
+    user: dict[str, Any] | None = None  # The model that plays the tasks' users, likewise.
     tasks: tuple[TaskRecord, ...]
     systems: tuple[SystemRecord, ...]
     trials: tuple[TrialRecord, ...]

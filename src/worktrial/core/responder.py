@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -62,6 +62,8 @@ class TurnContext:
     report: Callable[[Reported], None]  # Once for each model call, or once for the whole turn.
     # For the trajectory. The runner adds the message before them, and the reply if they lack it.
     add_step: Callable[[Step], None]
+    # Is closed after the try's last turn. It is for what must last from one turn to the next.
+    session: AsyncExitStack = field(default_factory=AsyncExitStack)
 
 
 # Returns the reply. It raises `AgentCrashed` for the agent's failure, and `Fault` for anyone

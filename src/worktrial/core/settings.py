@@ -39,6 +39,7 @@ class Limits(Settings):
     time: Duration = 2 * 3600.0
     tokens: int | None = Field(None, gt=0)
     cost_usd: float | None = Field(None, gt=0)
+    turns: int | None = Field(None, gt=0, le=1000)  # The agent's, in talk with a user.
     memory: Size = 4 * GB
     processes: int = Field(1024, gt=0)
     disk: Size = 4 * GB

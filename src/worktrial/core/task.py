@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+from worktrial.core.app import App, User
 from worktrial.core.driver import Driver
 from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.records import TaskKey
@@ -217,6 +218,13 @@ class Task:
     files: Mapping[str, Entry] = field(default_factory=dict)
     cautions: tuple[str, ...] = ()  # For the user, before any trial.
     unmet: tuple[str, ...] = ()  # What the user has yet to give it, before it can be run.
+    # A task with either needs a `ConversationDriver`.
+    app: App | None = None
+    user: User | None = None
+
+    @property
+    def converses(self) -> bool:
+        return self.app is not None or self.user is not None
 
     @property
     def key(self) -> TaskKey:

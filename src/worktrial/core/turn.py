@@ -16,3 +16,5 @@ class Turn:
     output: Path  # An empty folder, for the files that are to be graded.
     tools: Mapping[str, Callable[..., str]] = field(default_factory=dict)
     model: str | None = None  # The name by which to ask for the experiment's model.
+    instruction: str = ""  # With a user, these are your standing orders. Else it is `message`.
+    app_url: str | None = None  # Where the task's app is served by MCP, if it has one.

@@ -26,19 +26,32 @@ async def ask(
 ) -> str | None:
     """The reply's text, which is to fit the JSON `schema`. If there is none, the meter says why."""
     api = meter.upstream.apis[0]
-    path, request = _request(api, meter.upstream, system, message, settings)
-    request = _without_blanks(request)
+    path, request = request_for(meter.upstream, system, message, settings)
     if schema:
         key, fields = _structured_output(api, schema)
         request[key] = request.get(key, {}) | fields
     async with gateway.admit(meter):
+        reply = await post(gateway, meter, path, request)
+    return None if reply is None else WIRES[api].step(reply).message
+
+
+async def post(gateway: Gateway, meter: Meter, path: str, request: Json) -> Json | None:
+    """The reply, if it is an answer. The request loses a cap that the server objects to."""
+    answered = meter.answered
+    status, body = await gateway.post(path, request, meter.key)
+    refused = next((cap for cap in _CHAT_CAPS if cap in (meter.error or "")), None)
+    if refused and status in (400, 422) and request.keys() >= {*_CHAT_CAPS}:
+        del request[refused]
         status, body = await gateway.post(path, request, meter.key)
-        refused = next((cap for cap in _CHAT_CAPS if cap in (meter.error or "")), None)
-        if refused and status in (400, 422) and request.keys() >= {*_CHAT_CAPS}:
-            del request[refused]
-            status, body = await gateway.post(path, request, meter.key)
-    reply = parse_object(body)
-    return WIRES[api].step(reply).message if status == 200 and meter.answered else None
+    return parse_object(body) if status == 200 and meter.answered > answered else None
+
+
+def request_for(
+    upstream: Upstream, system: str, message: str, settings: AskSettings
+) -> tuple[str, Json]:
+    """Its path and its body, in the upstream's first API."""
+    path, request = _request(upstream.apis[0], upstream, system, message, settings)
+    return path, _without_blanks(request)
 
 
 def _request(

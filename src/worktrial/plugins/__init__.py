@@ -9,9 +9,21 @@ from typing import TYPE_CHECKING
 from worktrial.core.lazy import imported_on_use
 
 if TYPE_CHECKING:
-    from worktrial.core.agent import AgentSettings, Harness, Job, ModelAccess, Traits
+    from worktrial.apps.driver import ConversationDriver
+    from worktrial.core.agent import AgentSettings, Converses, Harness, Job, ModelAccess, Traits
+    from worktrial.core.app import (
+        App,
+        AppDied,
+        FixedUser,
+        RunningApp,
+        SimulatedUser,
+        States,
+        Tool,
+        ToolResult,
+    )
     from worktrial.core.check import CheckClass, CheckSettings, FileCheckSettings
     from worktrial.core.conditions import Conditions
+    from worktrial.core.conversation import Conversation
     from worktrial.core.driver import Driver, Step, TrialContext
     from worktrial.core.errors import Fault, InputError, SettingError
     from worktrial.core.responder import (
@@ -68,11 +80,16 @@ __all__ = [
     "AgentCrashed",
     "AgentSettings",
     "Analysis",
+    "App",
+    "AppDied",
     "BadOutput",
     "CheckClass",
     "CheckSettings",
     "Command",
     "Conditions",
+    "Conversation",
+    "ConversationDriver",
+    "Converses",
     "Detail",
     "Document",
     "Driver",
@@ -81,6 +98,7 @@ __all__ = [
     "Fault",
     "FileCheckSettings",
     "FileError",
+    "FixedUser",
     "FormatSettings",
     "Graded",
     "Grading",
@@ -109,16 +127,21 @@ __all__ = [
     "Responder",
     "ResponderContext",
     "RunContext",
+    "RunningApp",
     "Sandbox",
     "SettingError",
     "Settings",
+    "SimulatedUser",
     "Solution",
+    "States",
     "Step",
     "Submission",
     "Table",
     "Task",
     "TaskFormat",
     "Text",
+    "Tool",
+    "ToolResult",
     "Traits",
     "Tree",
     "TrialContext",

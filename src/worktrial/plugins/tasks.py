@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 from worktrial.core.lazy import imported_on_use
 
 if TYPE_CHECKING:
+    from worktrial.apps.server import CALL_TIMEOUT, START_TIMEOUT, alive, plain_json
     from worktrial.authoring.soundness import CheckOptions, check_tasks
     from worktrial.core.check import NEVER_RAN, InsidePath, Margin, Shortcut, Words, file_in
+    from worktrial.core.conversation import CONVERSATION_FILE, STATE_FILE, Called, Said
     from worktrial.core.driver import LeftOut, run_solution
     from worktrial.core.task import (
         ANSWER_FILE,
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from worktrial.grading.phrases import plain
     from worktrial.grading.text import first_difference, lines_of, valid_pattern
     from worktrial.grading.worker import capped_call, capped_verdict
+    from worktrial.sandbox.mcp import McpConnection, McpError
     from worktrial.tasks.data import Absent, fetch, is_url
     from worktrial.tasks.discover import (
         find_tasks,

@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Coroutine, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from worktrial.agents.simple import DirectModel
 from worktrial.core.agent import Harness, Job
+from worktrial.core.app import Dialogue
 from worktrial.core.clock import Clock
 from worktrial.core.driver import Step, TrialContext
 from worktrial.core.errors import Fault
@@ -17,11 +18,14 @@ from worktrial.core.records import Stop
 from worktrial.core.responder import TaskTool
 from worktrial.core.sandbox import Command, Exit, FileError, Sandbox, SubmissionRefused
 from worktrial.core.text import last_lines
+from worktrial.core.turn import Turn
 from worktrial.core.units import duration_in_words
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
-from worktrial.runner.agent_setup import AgentSetup, merged
-from worktrial.runner.calling import Calling, write_reply
+from worktrial.runner.agent_setup import AgentEnvironment, AgentSetup, merged
+from worktrial.runner.calling import Calling, app_tools, write_reply
+from worktrial.runner.conversing import briefing, converse, model_turn, stop_of
+from worktrial.runner.launching import Launches
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.runner.submissions import SubmitHandler, explain_protocol
@@ -30,6 +34,8 @@ from worktrial.runner.trajectories import tail
 from worktrial.store.trial import TryFolder
 
 _GRACE = 2.0  # Seconds that an agent has to end by itself once its calls are refused.
+
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -47,6 +53,7 @@ class Act:
     refusal: SubmissionRefused | None = None  # Of what an agent that is called has left.
     _clock: Clock = field(default_factory=Clock)
     _out_of_time: bool = False
+    _dialogue: Dialogue | None = None
 
     @property
     def has_started(self) -> bool:
@@ -93,44 +100,81 @@ class Act:
             meter.may_use_web = True  # It has this machine's network anyway, as its results say.
         return Calling(self.trial, self.system, self.folder, self.services, meter, self._clock)
 
-    async def call(
-        self, message: str, workspace: Path, time: float, tools: Mapping[str, TaskTool]
-    ) -> str:
-        """Give a function or a service one turn, and return its reply."""
-        calling, gateway = self.calling, self.services.gateway
+    async def _within_limits(self, work: Coroutine[Any, Any, Result], time: float) -> Result | None:
+        """None if it had to be stopped."""
         self._clock.restart()
         self._out_of_time = False
-        async with gateway.admit(self.meter) if gateway and self.meter else nullcontext():
-            answering = asyncio.create_task(calling.take_turn(message, workspace, tools))
-            due = asyncio.create_task(self._until_due(time))
-            try:
-                await asyncio.wait([answering, due], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                self._count_time()
-                due.cancel()
-                if answering.cancel():
-                    await asyncio.wait([answering])
-        # As it was stopped, the harness may have found that the time was not the agent's.
-        stop: Stop = "time_limit" if self._out_of_time else "crashed"
+        working, due = asyncio.create_task(work), asyncio.create_task(self._until_due(time))
         try:
-            stop, reply = (stop, "") if answering.cancelled() else answering.result()
-        except Fault as fault:  # The meter knows more of a model's failure than the agent does.
-            raise (self.meter and self.meter.fault(ran_out_of_time=False)) or fault from None
+            await asyncio.wait([working, due], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._count_time()
+            due.cancel()
+            if working.cancel():
+                await asyncio.wait([working])
+        return None if working.cancelled() else working.result()
+
+    def _admitted(self) -> AbstractAsyncContextManager[None]:
+        gateway = self.services.gateway
+        return gateway.admit(self.meter) if gateway and self.meter else nullcontext()
+
+    async def call(self, question: str, workspace: Path) -> str:
+        """Put a question to a function or a service, and return its reply."""
+        turn = self.calling.first_turn(question, workspace)
+        return await self._call(turn, self.trial.limits.time, {})
+
+    async def _call(self, turn: Turn, time: float, tools: Mapping[str, TaskTool]) -> str:
+        async with self._admitted():
+            answering = self.calling.answer(turn, tools, self._dialogue)
+            try:
+                outcome, fault = await self._within_limits(answering, time), None
+            except Fault as failure:  # Its model calls are settled first.
+                outcome, fault = None, failure
+        if fault:  # The meter knows more of a model's failure than the agent does.
+            raise (self.meter and self.meter.fault(ran_out_of_time=False)) or fault
+        stop, reply = outcome or ("time_limit" if self._out_of_time else "crashed", "")
+        stop = stop_of(self._dialogue) or stop
         cutoff = self.meter.cutoff if self.meter else None
         if self.stop in (None, "finished") or cutoff:
             self.stop = "cancelled" if cutoff == "budget" else cutoff or stop
         return reply
+
+    async def _ask_in_turns(self, step: Step) -> None:
+        """A model whose only tools are the app's."""
+        from worktrial.gateway.thread import Thread
+
+        harness, gateway, meter = self.system.harness, self.services.gateway, self._open_meter()
+        assert isinstance(harness, DirectModel) and gateway and meter and step.dialogue
+        dialogue, settings = step.dialogue, harness.settings
+        orders = [settings.system, step.instruction if dialogue.has_user else ""]
+        thread = Thread(gateway, meter, "\n\n".join(filter(None, orders)), settings, dialogue.tools)
+        async with self._admitted():
+            talking = converse(dialogue, self._clock, meter, partial(model_turn, thread, dialogue))
+            await self._within_limits(talking, self.trial.limits.time)
+        if dialogue.ended:
+            self.stop = stop_of(dialogue) or "finished"
+        elif meter.answered and meter.blame == "request" and not meter.cutoff:
+            self.stop = "crashed"  # What it wrote, or had the tools return, is what was refused.
+        else:
+            self.stop = _why_no_reply(meter, self._out_of_time)
 
     async def _call_beside(self, context: TrialContext, step: Step) -> None:
         time, sandbox = self.trial.limits.time * step.share, context.sandbox
         setup = AgentSetup(
             *(self.trial, self.system, self.folder, self.services, sandbox, context.cwd, time),
             is_first_step=self.stop is None,
+            dialogue=step.dialogue,
         )
+        calling, of_app = self.calling, step.dialogue.tools if step.dialogue else ()
         try:
-            async with setup.tool_servers() as servers, self.calling.beside(context) as workspace:
-                tools = await self.calling.tools_of(servers)
-                reply = await self.call(step.instruction, workspace, time, tools)
+            async with (
+                setup.tool_servers() as servers,
+                setup.app_url() as url,
+                calling.beside(context) as workspace,
+            ):
+                tools = await calling.tools_of(servers) | app_tools(of_app, setup.call_app)
+                turn = calling.first_turn(step.instruction, workspace, url)
+                reply = await self._call(turn, time, tools)
                 write_reply(reply, workspace / "output")
         except (SubmissionRefused, FileError) as error:
             if not self.has_started:
@@ -141,6 +185,10 @@ class Act:
         """Once for each step."""
         if self.meter and self.meter.cutoff:
             return  # It has nothing left to work with.
+        self._dialogue = step.dialogue
+        if self.system.asks_directly:
+            await self._ask_in_turns(step)
+            return
         if self.system.record.is_called:
             await self._call_beside(context, step)
             return
@@ -173,19 +221,21 @@ class Act:
         setup = AgentSetup(
             *(trial, self.system, self.folder, self.services, sandbox, context.cwd, time),
             is_first_step=self.stop is None,
+            dialogue=step.dialogue,
         )
         try:
             async with setup.equip(meter, handler.submit if handler else None) as kit:
                 solution = step.solution if record.sees_solution else None
                 prompt = self._write_prompt(step, time)
                 job = Job(prompt, context.cwd, kit.model, solution, kit.bridges)
-                command = await cast(Harness, self.system.harness).launch(job, kit.home)
-                env = merged(kit.home.platform, {**command.env, **self.system.env}, kit.env)
+                if step.dialogue:
+                    return await self._run_in_turns(kit, job, step, time)
+                self.folder.add_prompt(prompt)
+                command = await self._launch(kit, job)
                 if handler:
                     handler.home = kit.home
                 # A live task's tests may need the services that the agent has started.
                 spared = trial.task.environment.is_live and kit.home is sandbox
-                command = replace(command, env=env, cwd=kit.cwd)
                 ended = await self._run_agent(kit.home, command, time, spared)
                 if handler:
                     await handler.finish()
@@ -193,6 +243,27 @@ class Act:
             if handler:
                 handler.abandon()
         return ended
+
+    async def _launch(self, kit: AgentEnvironment, job: Job) -> Command:
+        command = await cast(Harness, self.system.harness).launch(job, kit.home)
+        env = merged(kit.home.platform, {**command.env, **self.system.env}, kit.env)
+        return replace(command, env=env, cwd=kit.cwd)
+
+    async def _run_in_turns(self, kit: AgentEnvironment, job: Job, step: Step, time: float) -> Exit:
+        assert step.dialogue is not None
+        turns = Launches(
+            *(self.system.harness, partial(self._launch, kit), job, kit.home),
+            *(step.instruction, step.dialogue, self.folder),
+        )
+        try:
+            talking = converse(step.dialogue, self._clock, self.meter, turns.take_turn)
+            await self._within_limits(talking, time)
+        except FileError:
+            if not step.dialogue.events[1:]:
+                raise
+            return Exit(1, None, b"", b"")  # In an earlier turn, it broke what it needs to start.
+        await kit.home.kill_all()
+        return turns.ended or Exit(-9, None, b"", b"")
 
     def fault(self) -> Fault | None:
         """Whether what became of the agent's model calls leaves this try without a score."""
@@ -223,10 +294,9 @@ class Act:
         parts = [step.instruction]
         if self.submit_handler:
             parts.append(explain_protocol(self.system.record))
+        parts += briefing(step.dialogue) if step.dialogue else []
         parts.append(f"You have {duration_in_words(time)} for this task.\n")
-        prompt = "\n\n".join(parts)
-        self.folder.add_prompt(prompt)
-        return prompt
+        return "\n\n".join(parts)
 
     async def _run_agent(self, home: Sandbox, command: Command, time: float, spared: bool) -> Exit:
         """If it is `spared`, only its own process group is ever ended."""
@@ -264,6 +334,7 @@ class Act:
         reasons: list[Coroutine[Any, Any, object]] = [time_is_up()]
         reasons += [calls_are_refused(self.meter)] if self.meter else []
         reasons += [self.submit_handler.closed.wait()] if self.submit_handler else []
+        reasons += [self._dialogue.interrupted.wait()] if self._dialogue else []
         waiting = [asyncio.create_task(reason) for reason in reasons]
         try:
             await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
@@ -277,7 +348,7 @@ class Act:
         if cutoff == "budget":
             # The run's budget is no limit of this trial. It starts again when there is more.
             return "passed" if submitted == "passed" else "cancelled"
-        if stop := submitted or cutoff:
+        if stop := submitted or cutoff or stop_of(self._dialogue):
             return stop
         if self._out_of_time:
             return "time_limit"

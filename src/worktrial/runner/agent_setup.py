@@ -3,13 +3,16 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from worktrial.bridges.command import install_command
 from worktrial.core.agent import ModelAccess
+from worktrial.core.app import Dialogue, ToolResult
 from worktrial.core.errors import Fault
 from worktrial.core.sandbox import MachineSpec, Platform, Sandbox
 from worktrial.gateway.meter import Meter
+from worktrial.runner.conversing import app_variables, serve_app
 from worktrial.runner.installer import AGENT_MOUNT
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
@@ -57,6 +60,7 @@ class AgentSetup:
     cwd: str
     time: float
     is_first_step: bool
+    dialogue: Dialogue | None = None
 
     @contextlib.asynccontextmanager
     async def equip(
@@ -93,6 +97,32 @@ class AgentSetup:
                 shell = shell_bridge(self.sandbox, self.cwd, self.system.env)
                 servers.append(await stack.enter_async_context(shell))
             yield servers
+
+    async def call_app(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+        assert self.dialogue is not None
+        # An agent that is called has the user's keys, and the call is about to be recorded.
+        with contextlib.suppress(RecursionError):  # The dialogue refuses such arguments.
+            arguments = self.services.mask_reply.within(arguments)
+        result = await self.dialogue.call(name, arguments)
+        if self.system.upstream is None:
+            told = {"content": result.text, "is_error": result.is_error}
+            with contextlib.suppress(RecursionError, TypeError, ValueError):
+                self._app_log.add(f"app.{name}", arguments, told)
+        return result
+
+    @cached_property
+    def _app_log(self) -> ToolLog:
+        return ToolLog(self.folder, "app")
+
+    @contextlib.asynccontextmanager
+    async def app_url(self) -> AsyncIterator[str | None]:
+        """For an agent that is called. It is the same for all the turns of a try."""
+        host = self.services.bridge_host
+        if host is None or self.dialogue is None or self.trial.task.app is None:
+            yield None
+            return
+        async with serve_app(host, self.dialogue, self.call_app) as path:
+            yield f"http://127.0.0.1:{host.port}{path}"
 
     async def _address(self, place: Sandbox, port: int) -> str:
         """Of one of the runner's servers, as seen from `place`."""
@@ -165,6 +195,13 @@ class AgentSetup:
             inner_env |= await install_submit_command(self.sandbox, inside + path)
             if kit.home is not self.sandbox:
                 kit.env |= await install_submit_command(kit.home, own + path)
+        if "app" in wanted and self.dialogue:
+            path = await stack.enter_async_context(serve_app(host, self.dialogue, self.call_app))
+            kit.bridges["app"] = own + path
+            inner_env |= await app_variables(self.sandbox, inside, path)
+            if kit.home is not self.sandbox:
+                given = await app_variables(kit.home, own, path)
+                kit.env = merged(kit.home.platform, kit.env, given)
         if "task" in wanted:
             for name, server in await self._relay_task_servers(stack):
                 await offer(name, server)

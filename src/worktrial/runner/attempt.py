@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
+from worktrial.core.app import OpenChat
 from worktrial.core.driver import Step, TrialContext
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.places import own_version, scratch_folder
@@ -28,6 +29,7 @@ from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
+from worktrial.runner.user import UserChat
 from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles, TrialFolder, TryFolder
 
@@ -66,7 +68,7 @@ class Attempt:
 
     async def _run_to_a_record(self) -> Fault | None:
         try:
-            if self._system.asks_directly:
+            if self._system.asks_directly and not self._trial.task.converses:
                 await self._ask()
             elif not self._system.needs_sandbox(self._trial.task):
                 await self._call()
@@ -85,7 +87,7 @@ class Attempt:
     def _was_lost_under_the_agent(self, fault: Fault) -> bool:
         is_at_work = self._act.has_started and self._act.stop != "cancelled" and not self._recorded
         system = self._system
-        can_reach_it = system.is_launched or bool(system.bridges_for(self._trial.task))
+        can_reach_it = system.is_launched or bool(system.bridges_for(self._trial.task) - {"app"})
         return is_at_work and can_reach_it and fault.kind == "sandbox" and not fault.lasting
 
     async def _finish_after_a_loss(self, fault: FaultRecord) -> None:
@@ -132,7 +134,7 @@ class Attempt:
     async def _spec(self) -> MachineSpec:
         placement, installer = self._placement, self._services.installer
         spec = placement.spec(self._trial.limits)
-        if self._system.record.runs_in == "sandbox":
+        if self._system.record.runs_in == "sandbox" and self._system.is_launched:
             spec = replace(spec, mounts=await installer.mounts(self._system, placement))
         return spec
 
@@ -147,7 +149,7 @@ class Attempt:
         assert task.question is not None
         self._begin("act")
         with act.calling.workspace() as workspace, as_fault("harness"):
-            reply = await act.call(task.question, workspace, self._trial.limits.time, {})
+            reply = await act.call(task.question, workspace)
             if fault := act.fault():
                 raise fault
             if act.stop == "cancelled":
@@ -168,7 +170,9 @@ class Attempt:
             sealed: SealedSubmission | None
             try:
                 sealed = await drive(
-                    placement, limits, sandbox, self._work, folder.submission, folder.stage_log
+                    *(placement, limits, sandbox, self._work, folder.submission, folder.stage_log),
+                    meets_user=self._system.harness.traits.meets_user,
+                    open_user=self._user_chat(),
                 )
             except _Ended as ended:
                 sealed = ended.submission
@@ -176,6 +180,13 @@ class Attempt:
                 left_out = sealed.left_out | self._act.calling.left_out
                 sealed = sealed.model_copy(update={"left_out": left_out})
             await self._finish(submission=sealed)
+
+    def _user_chat(self) -> OpenChat | None:
+        services = self._services
+        if services.user is None or services.gateway is None:
+            return None
+        budget = services.progress.budget
+        return partial(UserChat, services.user, services.gateway, budget, self._folder)
 
     async def _work(self, context: TrialContext, step: Step) -> None:
         self._begin("act")

@@ -5,12 +5,13 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from worktrial.core.app import Dialogue, Tool
 from worktrial.core.clock import Clock
 from worktrial.core.driver import LeftOut, TrialContext
 from worktrial.core.errors import Fault, InputError
@@ -26,6 +27,8 @@ from worktrial.core.tree import Tree
 from worktrial.core.turn import Turn
 from worktrial.core.units import KB, format_size
 from worktrial.gateway.meter import Meter
+from worktrial.runner.conversing import Call as CallApp
+from worktrial.runner.conversing import as_messages, converse
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.runner.systems import System
@@ -51,7 +54,9 @@ class Calling:
     clock: Clock
     session: str = field(default_factory=lambda: secrets.token_hex(16))
     left_out: dict[str, str] = field(default_factory=dict)
+    lasting: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
     _reported: int = 0
+    _turns: int = 0
 
     @contextlib.contextmanager
     def workspace(self) -> Iterator[Path]:
@@ -72,23 +77,52 @@ class Calling:
             else:
                 remove_tree(workspace)
 
-    async def take_turn(
-        self, message: str, workspace: Path, tools: Mapping[str, TaskTool]
-    ) -> tuple[Stop, str]:
-        """Its reply is empty if it crashed. The caller ends this at the agent's limits."""
-        folder, meter = self.folder, self.meter
-        folder.add_prompt(message)
-        model = meter.upstream.model if meter else None
-        said = [{"role": "user", "content": message}]
-        turn = Turn(
-            message, said, self.session, workspace / "input", workspace / "output", {}, model
+    def first_turn(self, instruction: str, workspace: Path, app_url: str | None = None) -> Turn:
+        """As it is with no user."""
+        model = self.meter.upstream.model if self.meter else None
+        return Turn(
+            message=instruction,
+            messages=as_messages(instruction, ()),
+            session=self.session,
+            input=workspace / "input",
+            output=workspace / "output",
+            model=model,
+            instruction=instruction,
+            app_url=app_url,
         )
+
+    async def answer(
+        self, turn: Turn, tools: Mapping[str, TaskTool], dialogue: Dialogue | None
+    ) -> tuple[Stop, str]:
+        """Its last reply, which is empty if it crashed. The caller ends this at its limits."""
+        outcome: tuple[Stop, str] = "finished", ""
+
+        async def take_turn(message: str) -> str | None:
+            nonlocal outcome
+            messages = as_messages(turn.instruction, dialogue.events if dialogue else ())
+            outcome = await self._take(replace(turn, message=message, messages=messages), tools)
+            return outcome[1] if outcome[0] == "finished" else None
+
+        self.clock.restart()  # Other trials may have kept the runner busy since it was asked.
+        self._turns = 0
+        async with contextlib.AsyncExitStack() as self.lasting:
+            if dialogue:
+                await converse(dialogue, self.clock, self.meter, take_turn)
+            else:
+                await take_turn(turn.message)
+        return outcome
+
+    async def _take(self, turn: Turn, tools: Mapping[str, TaskTool]) -> tuple[Stop, str]:
+        folder, self._turns = self.folder, self._turns + 1
+        if self._turns == 1:
+            folder.add_prompt("\n\n".join(message["content"] for message in turn.messages))
+        else:
+            folder.add_tool_step(Step(source="user", time=now(), message=turn.message))
         context = TurnContext(
             *(self.clock, folder.stdout, folder.stderr, tools),
-            *(self._accept_key, self._report, self._add_step),
+            *(self._accept_key, self._report, self._add_step, self.lasting),
         )
         mask = self.services.mask
-        self.clock.restart()  # Other trials may have kept the runner busy since it was asked.
         try:
             reply = await self.services.responders[self.system.name](turn, context)
         except AgentCrashed as crash:
@@ -207,6 +241,14 @@ async def _call_tool(server: "BridgeServer", name: str, given: dict[str, Any]) -
     result = (await server.call_tool(name, given)).model_dump()
     texts = (part["text"] for part in result.get("content", ()) if part.get("type") == "text")
     return "\n".join(texts)
+
+
+def app_tools(tools: Sequence[Tool], call: CallApp) -> dict[str, TaskTool]:
+    async def text_of(name: str, given: dict[str, Any]) -> str:
+        result = await call(name, given)
+        return f"Error: {result.text.removeprefix('Error: ')}" if result.is_error else result.text
+
+    return {t.name: TaskTool(t.description, partial(text_of, t.name), t.schema) for t in tools}
 
 
 def _as_call(reported: Reported, number: int) -> Call:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from worktrial.core.app import OpenChat
 from worktrial.core.driver import Collect, Step, TrialContext
 from worktrial.core.errors import as_fault
 from worktrial.core.records import SealedSubmission
@@ -23,13 +24,18 @@ async def drive(
     agent: Agent,
     files: SealedFiles,
     log: Path,
+    *,
+    meets_user: bool = False,
+    open_user: OpenChat | None = None,
 ) -> SealedSubmission:
     """Stage a fresh sandbox, have the task's driver take the agent through, and seal its work."""
     task = placement.task
     with as_fault("task"):
         cwd = await task.driver.stage(sandbox, log)
     opener = placement.open_for_grading
-    context = TrialContext(task, sandbox, cwd, limits, agent, opener, files.path, log)
+    context = TrialContext(
+        task, sandbox, cwd, limits, agent, opener, files.path, log, meets_user, open_user
+    )
     return await seal(lambda _: task.driver.drive(context), files)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, create_model
 
-from worktrial.core.agent import AgentSettings, JudgeSettings, Submissions
+from worktrial.core.agent import AgentSettings, JudgeSettings, ModelSettings, Submissions
 from worktrial.core.errors import InputError
 from worktrial.core.flag import Flags
 from worktrial.core.places import absolute_paths, is_run_folder
@@ -51,6 +51,7 @@ class RunOptions:
     variants: Sequence[str] = ()
     seed: int | None = None
     judge: str | None = None
+    user: str | None = None
     executor: str | None = None
     keep: bool = False
     plugins: Sequence[str] = ()
@@ -99,6 +100,7 @@ class ExperimentSettings(MachineSettings):
     variants: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     seed: int = Field(0, ge=0)
     judge: JudgeSetting | None = None
+    user: JudgeSetting | None = None  # The model that plays the tasks' users.
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
     concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=10_000)
     limits: Limits = Limits()
@@ -106,6 +108,10 @@ class ExperimentSettings(MachineSettings):
     submissions: Submissions | None = None
     budget_usd: float | None = Field(None, gt=0)
     stop_when: StopWhen | None = None
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        return [*self.agents, *filter(None, [self.judge, self.user])]
 
 
 @cache
@@ -166,6 +172,7 @@ def read_experiment(options: RunOptions) -> Experiment:
         "budget_usd": ("--budget-usd", options.budget_usd),
         "seed": ("--seed", options.seed),
         "judge": ("--judge", options.judge),
+        "user": ("--user", options.user),
         "sandbox": ("--sandbox", options.sandbox),
         "executor": ("--executor", options.executor),
         "concurrency": ("-j", options.concurrency),

@@ -7,6 +7,7 @@ from worktrial.core.errors import first_few, suggest
 from worktrial.core.sandbox import ABILITY_IN_WORDS, Ability
 from worktrial.core.task import Task
 from worktrial.core.text import shown
+from worktrial.runner.user import needs_user
 from worktrial.tasks.native import OWN_FOLDERS
 
 if TYPE_CHECKING:
@@ -66,7 +67,8 @@ def _sandboxes_that_cannot(plan: "Plan") -> Iterator[str]:
 
 def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
     unsolved = _ids(task for task in plan.tasks if task.solution is None)
-    no_questions = _ids(task for task in plan.tasks if task.question is None)
+    no_questions = _ids(task for task in plan.tasks if _needs_files(task))
+    conversing = _ids(task for task in plan.tasks if task.converses)
     live = _ids(task for task in plan.tasks if task.environment.is_live)
     on_machines = _ids(task for task in plan.tasks if task.environment.graded_on != "any")
     on_desktops = _ids(task for task in plan.tasks if "desktop" in task.environment.needs)
@@ -75,6 +77,13 @@ def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
             yield (
                 f"{live}: is tested on the agent's own machine, so takes no `submit`. "
                 "Run it without `feedback`."
+            )
+        if system.record.feedback and conversing:
+            yield f"{conversing}: is one conversation, so takes no `submit`. Delete `feedback`."
+        if not plan.user and (unplayed := _ids(t for t in plan.tasks if needs_user(t, system))):
+            yield (
+                f"{unplayed}: has a user that a model plays. Name that model, with --user "
+                "PROVIDER/MODEL or with `user:` in the experiment."
             )
         if system.record.sees_solution and unsolved:
             yield (
@@ -98,6 +107,12 @@ def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
             )
 
 
+def _needs_files(task: Task) -> bool:
+    if task.converses:
+        return bool(task.contents.input.entries)
+    return task.question is None
+
+
 def _unpriced(plan: "Plan") -> Iterator[str]:
     budget = plan.experiment.settings.budget_usd
     paying = []
@@ -105,6 +120,8 @@ def _unpriced(plan: "Plan") -> Iterator[str]:
         paying = [(s.place, "agent", s.upstream) for s in plan.systems if s.upstream]
     if budget and plan.judge:
         paying.append((("judge",), "judge", plan.judge.upstream))
+    if budget and plan.user:
+        paying.append((("user",), "user", plan.user.upstream))
     for place, role, upstream in paying:
         if unpriced := upstream.unpriced():
             yield plan.experiment.document.problem(

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from worktrial.core import registry
+from worktrial.core.app import SimulatedUser
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.leases import run_label
 from worktrial.core.places import is_run_folder
@@ -60,6 +61,7 @@ class Plan:
     tasks: list[Task]
     systems: list[System]
     judge: Judge | None
+    user: Judge | None = None  # The model that plays users is set up as a judge's is.
 
     def trials(self) -> list[Trial]:
         """As they are listed. They run in another order: see `runner.order`."""
@@ -113,6 +115,7 @@ class Plan:
             base=str(self.experiment.base_of("image")),
             task_data=checked_root(task_data),
             judge=self.judge.record() if self.judge else previous.judge if previous else None,
+            user=self.user.record() if self.user else None,
             tasks=tuple(tasks),
             systems=tuple(system for system in systems if system.name in names),
             trials=tuple(trials),
@@ -138,6 +141,7 @@ class Plan:
 
     @cached_property
     def _task_records(self) -> list[TaskRecord]:
+        user = self.user.digest() if self.user else None
         return [
             TaskRecord(
                 id=task.id,
@@ -155,6 +159,8 @@ class Plan:
                 image=str(placed.image) if placed.image else None,
                 network=str(placed.network),
                 environment_digest=placed.digest,
+                converses=task.converses,
+                user_digest=user if isinstance(task.user, SimulatedUser) else None,
             )
             for task, placed in zip(self.tasks, self.placements.values(), strict=True)
         ]
@@ -194,7 +200,7 @@ async def plan_experiment(
     context = RunContext(
         list(private), run_label(experiment.out), experiment.base_of("image"), notify
     )
-    maker = judge = None
+    maker = judge = user = None
     with problems.gathering():
         maker = Backends(document, settings, context).workbench.provider
     # Only native tasks have generators, and a large question set's plans are slow to read.
@@ -210,6 +216,9 @@ async def plan_experiment(
     with problems.gathering(), document.blaming(("judge",)):
         if settings.judge:
             judge = Judge.resolve(settings.judge, experiment.base_of("judge"))
+    with problems.gathering(), document.blaming(("user",)):
+        if settings.user:
+            user = Judge.resolve(settings.user, experiment.base_of("user"))
     with problems.gathering():
         run = RunFolder(experiment.out)
     problems.raise_if_any()
@@ -221,7 +230,7 @@ async def plan_experiment(
     ids = [task.id for task in found]
     with problems.gathering():
         tasks = judged_by(judge, tasks)
-    plan = Plan(experiment, run, backends, ids, systems, tasks, chosen_systems, judge)
+    plan = Plan(experiment, run, backends, ids, systems, tasks, chosen_systems, judge, user)
     problems.add(*mismatches(plan), *_feedback_that_would_wait(plan))
     problems.raise_if_any()
     for caution in plan.cautions:

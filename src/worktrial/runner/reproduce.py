@@ -155,7 +155,7 @@ def _beyond_a_sandbox(
             yield f"{name} is given variables from your environment"
         if agent.settings.get("npm"):
             yield f"{name} installs {agent.settings['npm']}"
-    for model in (*settings.agents, *filter(None, [settings.judge])):
+    for model in settings.models:
         if is_outside(model.script):
             yield f"it reads {model.script}"
         if model.api_key_command:

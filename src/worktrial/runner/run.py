@@ -110,7 +110,7 @@ class Preview:
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.to_run, self.to_grade, self.plan.judge)
+        return Needs(self.to_run, self.to_grade, self.plan.judge, self.plan.user)
 
     @property
     def unmetered(self) -> list[str]:
@@ -216,7 +216,7 @@ async def tidy_up(preview: Preview, progress: Progress) -> None:
 def _begin(preview: Preview, progress: Progress) -> None:
     run, limit = preview.plan.run, preview.plan.experiment.settings.budget_usd
     spends = [Spend(cost_usd=preview.known_usd)]
-    if limit is not None or preview.record.judge:
+    if limit is not None or preview.record.judge or preview.record.user:
         folders = run.stored_trials()
         folders |= {t.id: run.trial(t) for t in preview.record.trials if t.id in folders}
         if limit is not None and any(system.is_opaque for system in preview.record.systems):
@@ -226,6 +226,8 @@ def _begin(preview: Preview, progress: Progress) -> None:
             spends = [folder.state(None).spend for folder in folders.values()]
         if preview.record.judge:
             spends += [folder.judging() for folder in folders.values()]
+        if preview.record.user:
+            spends += [folder.playing_user() for folder in folders.values()]
     progress.budget.limit_usd = limit
     progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
     progress.has_unpriced |= preview.spend.cost_usd is None

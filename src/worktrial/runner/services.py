@@ -22,6 +22,7 @@ from worktrial.runner.placement import Backend, Placement
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Progress
 from worktrial.runner.systems import System
+from worktrial.runner.user import needs_user
 from worktrial.sandbox.client import open_sandbox, why_unusable
 from worktrial.sandbox.local import LocalProvider
 
@@ -46,6 +47,7 @@ class Services:
     retries: int
     gateway: "Gateway | None" = None
     judge: Judge | None = None
+    user: Judge | None = None
     bridge_host: "BridgeHost | None" = None
     extra_bridges: dict[str, ExtraBridge] = field(default_factory=dict)
     upstreams: dict[str, Upstream] = field(default_factory=dict)
@@ -76,6 +78,12 @@ class Needs:
     to_run: Sequence[Trial]
     to_grade: Sequence[Trial]
     named_judge: Judge | None
+    named_user: Judge | None = None
+
+    @property
+    def user(self) -> Judge | None:
+        is_met = any(needs_user(trial.task, trial.system) for trial in self.to_run)
+        return self.named_user if is_met else None
 
     @property
     def judge(self) -> Judge | None:
@@ -95,6 +103,7 @@ async def obstacles(needs: Needs) -> list[str]:
     """What this machine lacks, for an experiment that is itself in order."""
     callers = [(system.name, system.upstream) for system in _systems_of(needs.to_run)]
     callers += [("the judge", judge.upstream)] if (judge := needs.judge) else []
+    callers += [("the user", user.upstream)] if (user := needs.user) else []
     found = [
         f"{name} needs an API key, and ${upstream.key_variable} is not set. "
         f"Set it: export {upstream.key_variable}=..."
@@ -143,7 +152,7 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
     to_run = needs.to_run
     async with contextlib.AsyncExitStack() as stack:
         services = Services(Installer(progress.on_notice, stack), progress, retries)
-        if any(t.system and t.system.is_launched and t.system.bridges_for(t.task) for t in to_run):
+        if any(t.system and t.system.needs_bridge_host(t.task) for t in to_run):
             from worktrial.bridges.host import open_bridge_host
 
             services.bridge_host = await stack.enter_async_context(open_bridge_host())
@@ -161,6 +170,9 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
         if judge := needs.judge:
             upstreams.append(await _connect(judge.upstream, judge.script, services, stack))
             services.judge = replace(judge, upstream=upstreams[-1])
+        if user := needs.user:
+            upstreams.append(await _connect(user.upstream, user.script, services, stack))
+            services.user = replace(user, upstream=upstreams[-1])
         if unpriced := {f"{u.vendor}/{m}" for u in upstreams for m in u.unpriced()}:
             progress.has_unpriced = True
             progress.on_notice(

@@ -80,11 +80,17 @@ class System:
     def needs_sandbox(self, task: Task) -> bool:
         return self.is_launched or task.question is None
 
+    def needs_bridge_host(self, task: Task) -> bool:
+        if self.is_launched:
+            return bool(self.bridges_for(task))
+        return self.record.is_called and task.app is not None
+
     def bridges_for(self, task: Task) -> set[str]:
         wanted = {
             "shell": self.record.runs_in == "host" and self.is_launched,
             "desktop": "desktop" in task.environment.needs,
             "task": task.environment.tool_servers,  # The MCP servers that it brings.
+            "app": task.app,
             "submit": self.record.feedback,
         }
         return {*self.record.bridges, *(name for name, is_wanted in wanted.items() if is_wanted)}
@@ -225,7 +231,7 @@ def _upstream(agent: AgentSettings, traits: Traits) -> Upstream | None:
 
 def real_keys(experiment: Experiment) -> set[str]:
     variables = {*key_variables(), BEARER_VARIABLE, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
-    for model in (*experiment.settings.agents, *filter(None, [experiment.settings.judge])):
+    for model in experiment.settings.models:
         variables |= secret_variables(model)
     return {
         key for name in variables if len(key := os.environ.get(name, "").strip()) >= SHORTEST_KEY

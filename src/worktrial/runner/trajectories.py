@@ -21,8 +21,8 @@ _MAX_TOOL_CALLS = 2000
 class ToolLog:
     """Keeps the bridge calls of an agent that has no model."""
 
-    def __init__(self, folder: TryFolder) -> None:
-        self._folder = folder
+    def __init__(self, folder: TryFolder, prefix: str = "bridge") -> None:
+        self._folder, self._prefix = folder, prefix
         self._images = ImageStore(folder.path)
         self._calls = 0
 
@@ -34,7 +34,7 @@ class ToolLog:
             arguments = {"shortened": shorten(given, _MAX_TAIL)}
         content = content_text(self._images.without_images(result.get("content")))
         seen = Observation(
-            call_id=f"bridge-{self._calls}",
+            call_id=f"{self._prefix}-{self._calls}",
             content=shorten(content, _MAX_TAIL),
             is_error=bool(result.get("is_error")),
             images=STORED_IMAGE.findall(content),
@@ -55,11 +55,18 @@ def _steps_of_called(folder: TryFolder, steps: list[Step]) -> list[Step]:
     """Its model's steps, or else those that it told of itself, and then how it ended."""
     if not folder.prompt.exists():
         return steps
+    own = folder.tool_steps()
+    if steps:  # Its model's traffic has the earlier turns already.
+        own = [step for step in own[:-1] if not _is_only_words(step)] + own[-1:]
     steps = steps or [Step(source="user", message=folder.prompt.read_text(errors="replace"))]
-    *told, last = [*steps, *folder.tool_steps()]
-    is_only_words = last.source == "agent" and not (last.tool_calls or last.error or last.usage)
+    *told, last = [*steps, *own]
+    is_only_words = last.source == "agent" and _is_only_words(last)
     said = next((step.message for step in reversed(told) if step.source == "agent"), None)
     return told if is_only_words and said == last.message else [*told, last]
+
+
+def _is_only_words(step: Step) -> bool:
+    return not (step.tool_calls or step.error or step.usage)
 
 
 def _steps_without_model(folder: TryFolder, system: SystemRecord) -> list[Step]:

@@ -47,13 +47,14 @@ def planned_lock(plan: PlanRecord, recipe: Recipe, trials: Iterable[TrialRecord]
         return os.path.relpath(path, plan.base) if os.path.isabs(path) else path
 
     experiment: dict[str, Any] = recipe.experiment | (plan.machines or {})
-    if plan.judge:
-        script = {"script": portable(plan.judge["script"])} if plan.judge.get("script") else {}
-        experiment["judge"] = plan.judge | script
+    for key, model in {"judge": plan.judge, "user": plan.user}.items():
+        if model:
+            script = {"script": portable(model["script"])} if model.get("script") else {}
+            experiment[key] = model | script
     experiment |= plan.format_settings
     for kind in registry.load_all("task format").values() if plan.format_settings else ():
-        if (model := getattr(kind, "settings_model", None)) and model.key in plan.format_settings:
-            experiment[model.key] = model.portable(experiment[model.key], portable)
+        if (own := getattr(kind, "settings_model", None)) and own.key in plan.format_settings:
+            experiment[own.key] = own.portable(experiment[own.key], portable)
     places = {task.path: _place(task.path, plan.base) for task in plan.tasks}
     return Lock(
         name=plan.name,

@@ -18,6 +18,7 @@ class Prices:
 
     agent: Pricing | None = None
     judge: Pricing | None = None
+    user: Pricing | None = None
     may_bypass: bool = False  # The agent could reach a model without the gateway.
 
     def as_known(self, spend: Spend) -> Spend:
@@ -34,22 +35,33 @@ class Prices:
         return self.agent.priced(call) if self.agent else call
 
     def of_judges(self, call: Call) -> Call:
-        """An earlier judge may have been another model."""
-        is_priced = self.judge and self.judge.price and self.judge.model == call.model
-        return self.judge.priced(call) if self.judge and is_priced else call
+        return _repriced(call, self.judge)
+
+    def of_users(self, call: Call) -> Call:
+        return _repriced(call, self.user)
+
+
+def _repriced(call: Call, pricing: Pricing | None) -> Call:
+    """An earlier judge or user may have been another model."""
+    is_priced = pricing and pricing.price and pricing.model == call.model
+    return pricing.priced(call) if pricing and is_priced else call
 
 
 def prices_in(plan: PlanRecord) -> dict[str, Prices]:
     """By the system's name."""
     agents = plan.recipe.experiment["agents"] if plan.recipe else ()
     given = {str(agent.get("name")): agent.get("price") for agent in agents}
-    judge = _pricing(*map((plan.judge or {}).get, ("model", "base_url", "price")))
+    judge, user = (
+        _pricing(*map((model or {}).get, ("model", "base_url", "price")))
+        for model in (plan.judge, plan.user)
+    )
     return {
         system.name: Prices(
             _pricing(system.model, system.base_url, given[system.name])
             if system.name in given
             else None,
             judge,
+            user,
         )
         for system in plan.systems
     }

@@ -193,6 +193,7 @@ class TryFolder(_CallingFolder):
         self.stdout = self.path / "stdout.log"
         self.stderr = self.path / "stderr.log"
         self.submission = SealedFiles(self.path / "submission")
+        self.user = _CallingFolder(self.path / "user", number)  # Of the model that plays it.
         self._trajectory = self.path / "trajectory.json"
 
     def begin(self, phase: Phase) -> None:
@@ -329,6 +330,11 @@ class TrialFolder:
         state = self.state(task.grading_digest)
         outdated = state.grade is not None and is_outdated(state.grade, task)
         return replace(state, grade=None) if outdated else state
+
+    def playing_user(self) -> Spend:
+        """What the simulated user cost, over all tries."""
+        calls = (call for folder in self.tries() for call in folder.user.calls())
+        return _spend_on(map(self.prices.of_users, calls))
 
     def judging(self) -> Spend:
         """What judges cost, over all grades, those of snapshots included."""

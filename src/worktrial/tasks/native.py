@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+from worktrial.apps.driver import ConversationDriver
+from worktrial.core.driver import Driver
 from worktrial.core.environment import Image
-from worktrial.core.errors import InputError, Problems
+from worktrial.core.errors import InputError, Problems, SettingError
 from worktrial.core.sandbox import Ability
 from worktrial.core.task import Check, Draw, Environment, Hidden, Solution, Task, TaskContents
 from worktrial.core.text import shown
@@ -17,6 +19,7 @@ from worktrial.core.tree import Entry, Tree, digest_of, loose_files
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
 from worktrial.files.yamlfile import Document, read_yaml
+from worktrial.tasks.app_files import app_files, identity_of, read_app, read_user
 from worktrial.tasks.data import Absent, as_tree, fetch, is_url, located
 from worktrial.tasks.declared import DeclaredCheck, declare_checks
 from worktrial.tasks.driver import InputDriver
@@ -44,8 +47,13 @@ class NativeFormat:
         return str(given) if isinstance(given, str | int | float) else folder.name
 
     def hidden_places(self, folder: Path) -> Iterator[Path]:
-        shared = _peek(folder, "shared")
-        for name in (*_HIDDEN, "variants", *([shared] if isinstance(shared, str) else [])):
+        app, user = _peek(folder, "app"), _peek(folder, "user")
+        app = app.get("folder", "app") if isinstance(app, dict) else app
+        user = user.get("goal") if isinstance(user, dict) else user
+        if isinstance(user, str) and "\0" not in user:
+            yield Path(os.path.realpath(folder / user))
+        named = [name for name in (_peek(folder, "shared"), app) if isinstance(name, str)]
+        for name in (*_HIDDEN, "variants", *named):
             with contextlib.suppress(InputError, ValueError):
                 yield from Tree.scan(folder / name).places()
         data = _peek(folder, "data")
@@ -81,6 +89,7 @@ class _Source:
     lock: Lock | None  # None too where the task is only listed.
     solution: Solution | None
     image: Image | None
+    app: Tree
 
     @property
     def id(self) -> str:
@@ -98,10 +107,13 @@ class _Source:
             with document.blaming(()):
                 settings.check_against(folder)
                 image = settings.image.resolve(folder) if settings.image else None
+                app = app_files(settings.app, folder)
         with problems.gathering():
             checks = declare_checks(document)
         with problems.gathering():
-            instruction = _instruction(folder / "instruction.md")
+            named = document.data.get("instruction") if isinstance(document.data, dict) else None
+            with document.blaming(()):
+                instruction = _instruction(_instruction_file(folder, named))
         with problems.gathering():
             trees = {name: Tree.scan(folder / name) for name in OWN_FOLDERS}
             _refuse_leaks(trees, trees["setup"])
@@ -110,13 +122,24 @@ class _Source:
         if options.provider:
             trees = _with_data(trees, settings, document, options)
         _refuse_leaks(trees, *([image.context] if image and image.context else []))
+        _refuse_showing(settings, folder, app, trees)
         shared = Tree.scan(folder / settings.shared) if settings.shared else None
         lock = Lock.read(folder) if options.provider and (folder / LOCK_FILE).exists() else None
         solution = None
         if (solve := folder / "solution/solve.sh").exists():
             solution = Solution(trees["solution"], read_text(solve, 16 * MB), shared)
         return cls(
-            folder, document, settings, checks, instruction, trees, shared, lock, solution, image
+            folder,
+            document,
+            settings,
+            checks,
+            instruction,
+            trees,
+            shared,
+            lock,
+            solution,
+            image,
+            app,
         )
 
     async def make(self, draw: Draw, options: LoadOptions) -> Task:
@@ -137,10 +160,16 @@ class _Source:
         contents = TaskContents(
             given, reference, frozenset(self.settings.waive), [*self.settings.variants]
         )
-        return await asyncio.to_thread(self._task, draw, instruction, contents, at_hand)
+        return await asyncio.to_thread(self._task, draw, instruction, contents, at_hand, own)
 
-    def _task(self, draw: Draw, instruction: str, contents: TaskContents, at_hand: bool) -> Task:
+    def _task(
+        self, draw: Draw, instruction: str, contents: TaskContents, at_hand: bool, own: Tree
+    ) -> Task:
+        """`own` is the folder of the draw's variant."""
         settings, trees = self.settings, self.trees
+        with self.document.blaming(()):
+            app = read_app(settings.app, self.app.overlaid(own.under("app")))
+            user = read_user(settings.user, self.folder, own)
         hidden = Hidden(contents.reference, trees["grader"], self.shared)
         problems = Problems()
         checks = []
@@ -157,6 +186,10 @@ class _Source:
         if settings.setup or settings.services:
             setup = Setup(settings.setup, settings.services, trees["setup"])
             seen.append(setup.identity)
+        driver: Driver = InputDriver(contents.input, setup)
+        if app or user:
+            driver = ConversationDriver(driver)
+            seen.append(identity_of(app, user))
         instruction = _without_canary(instruction, settings.canary)
         graded_by = [
             [check.identity for check in self.checks],
@@ -165,12 +198,13 @@ class _Source:
             *([self.shared.digest] if self.shared and hidden.grader.entries else []),
         ]
         secret = [trees[name] for name in (*_HIDDEN, "variants")] + [self.shared, hidden.reference]
+        secret += [app.files] if app else []
         return Task(
             id=self.id,
             format="native",
             path=self.folder,
             instruction=instruction,
-            driver=InputDriver(contents.input, setup),
+            driver=driver,
             checks=tuple(checks),
             seen_digest=digest_of([instruction, contents.input.digest, *seen]),
             grading_digest=digest_of(graded_by),
@@ -183,11 +217,16 @@ class _Source:
             canary=settings.canary,
             contents=contents,
             files=self._files,
+            app=app,
+            user=user,
         )
 
     @cached_property
     def _files(self) -> dict[str, Entry]:
-        files = loose_files(self.folder, "task.yaml", "instruction.md", LOCK_FILE)
+        goal = [user.goal] if (user := self.settings.user) and user.goal else []
+        files = loose_files(self.folder, "task.yaml", self.settings.instruction, LOCK_FILE, *goal)
+        for entry in self.app.files():
+            files[os.path.relpath(entry.source, self.folder.resolve())] = entry
         for name, tree in self.trees.items():
             files |= tree.by_path(f"{name}/")
         files |= self.shared.by_path(f"{self.settings.shared}/") if self.shared else {}
@@ -226,6 +265,15 @@ def _with_data(
     return trees
 
 
+def _instruction_file(folder: Path, named: object) -> Path:
+    if not isinstance(named, str):
+        return folder / "instruction.md"
+    if not os.path.isfile(folder / named):
+        mend = "It names a file, in place of instruction.md. The text itself goes in that file."
+        raise SettingError("instruction", f"there is no such file. {mend}")
+    return folder / named
+
+
 def _instruction(path: Path) -> str:
     if not (text := read_text(path, MAX_INSTRUCTION).strip()):
         raise InputError(f"{shown(path)}: the file is empty. Say what the agent must do.")
@@ -245,6 +293,18 @@ def _refuse_misspelt_folders(folder: Path) -> None:
         name = right.get(path.name.lower().removesuffix("s"))
         if name and not (folder / name).exists():
             raise InputError(f"{shown(path)}: rename this folder to {name}.")
+
+
+def _refuse_showing(settings: TaskFile, folder: Path, app: Tree, trees: dict[str, Tree]) -> None:
+    """An agent reaches an app only by its tools, and learns a user's goal only by asking."""
+    secrets = {entry.source for entry in app.files()}
+    secrets |= {(folder / user.goal).resolve()} if (user := settings.user) and user.goal else set()
+    for tree in (trees["input"], trees["setup"]) if secrets else ():
+        if leak := next((entry for entry in tree.files() if entry.source in secrets), None):
+            raise InputError(
+                f"{shown(tree.root / leak.path)}: is also the app's file or the user's goal, which "
+                "the agent must not see. Move it out, or copy the file if it is no secret."
+            )
 
 
 def _refuse_leaks(trees: dict[str, Tree], *also_shown: Tree) -> None:

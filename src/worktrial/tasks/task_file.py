@@ -15,6 +15,7 @@ from worktrial.core.settings import Limits, PathText, Settings, as_list
 from worktrial.core.task import Draw
 from worktrial.core.text import shown
 from worktrial.core.tree import digest_of
+from worktrial.tasks.app_files import AppSetting, UserSetting
 from worktrial.tasks.format import LoadOptions
 from worktrial.tasks.locked import LOCK_FILE
 from worktrial.tasks.setup import Service
@@ -71,6 +72,9 @@ class TaskFile(Settings):
     setup: ShellText | None = Field(None, min_length=1)
     services: dict[_ServiceName, _Service] = Field(default_factory=dict)
     data: dict[_DataPlace, _Data] = Field(default_factory=dict)
+    instruction: PathText = "instruction.md"  # Several tasks may share one.
+    app: AppSetting | None = None
+    user: UserSetting | None = None
     limits: Limits = Limits()
     generator: ShellText | None = Field(None, min_length=1)
     shared: PathText | None = None

@@ -88,6 +88,9 @@ def run(
         int | None, Option(metavar="N", help="For fresh variants, and every shuffle.")
     ] = None,
     judge: JudgeModel = None,
+    user: Annotated[
+        str | None, Option(metavar="MODEL", help="The model that plays the tasks' users.")
+    ] = None,
     task_data: TaskData = None,
     keep: Annotated[
         bool, Option("--keep", help="Leave the sandbox of each trial that does not pass.")
@@ -121,6 +124,7 @@ def run(
         variants=variant or (),
         seed=seed,
         judge=judge,
+        user=user,
         executor=executor,
         keep=keep,
     )
