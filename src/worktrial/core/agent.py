@@ -153,8 +153,8 @@ class Job:
     model: ModelAccess | None
     solution: Solution | None  # Only for a harness that says it needs one.
     bridges: Mapping[str, str]  # The URL of each MCP server to offer, by streamable HTTP.
-    # In a later turn with a user, for a harness that `Converses`. The prompt is then only what
-    # is new, and the agent's home is as it left it.
+    # In a later turn with a user, for a harness whose traits say that it resumes. The prompt
+    # is then only what is new, and the agent's home is as it left it.
     resumes: bool = False
     has_user: bool = False
 
@@ -170,6 +170,8 @@ class Traits:
     needs_solution: bool = False
     runs_in: tuple[RunsIn, ...] = ("sandbox",)  # Where it can run. The first is the default.
     speaks_mcp: bool = True
+    # It keeps its context between turns with a user. Any other is told all again at each turn.
+    resumes: bool = False
     meets_user: bool = True  # False if it only stands in for an agent, and can hear nobody.
     # How it ends at a limit on turns of its own: the exit status, and words in its last output.
     turn_limit_exit: tuple[int, str] | None = None
@@ -195,11 +197,8 @@ class Harness(Protocol):
 
 
 @runtime_checkable
-class Converses(Protocol):
-    """A harness whose agent keeps its context between turns: see `Job.resumes`.
-
-    Any other is told the whole conversation at each turn, and its reply is all that it prints.
-    """
+class FindsReply(Protocol):
+    """A harness whose agent prints more than its reply. For any other, all that it prints is."""
 
     def reply(self, printed: str) -> str:
         """The agent's words to the user, from the end of its standard output in this turn."""

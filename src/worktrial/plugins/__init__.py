@@ -10,7 +10,7 @@ from worktrial.core.lazy import imported_on_use
 
 if TYPE_CHECKING:
     from worktrial.apps.driver import ConversationDriver
-    from worktrial.core.agent import AgentSettings, Converses, Harness, Job, ModelAccess, Traits
+    from worktrial.core.agent import AgentSettings, FindsReply, Harness, Job, ModelAccess, Traits
     from worktrial.core.app import (
         App,
         AppDied,
@@ -89,7 +89,6 @@ __all__ = [
     "Conditions",
     "Conversation",
     "ConversationDriver",
-    "Converses",
     "Detail",
     "Document",
     "Driver",
@@ -98,6 +97,7 @@ __all__ = [
     "Fault",
     "FileCheckSettings",
     "FileError",
+    "FindsReply",
     "FixedUser",
     "FormatSettings",
     "Graded",

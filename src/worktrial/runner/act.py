@@ -252,7 +252,7 @@ class Act:
     async def _run_in_turns(self, kit: AgentEnvironment, job: Job, step: Step, time: float) -> Exit:
         assert step.dialogue is not None
         turns = Launches(
-            *(self.system.harness, partial(self._launch, kit), job, kit.home),
+            *(cast(Harness, self.system.harness), partial(self._launch, kit), job, kit.home),
             *(step.instruction, step.dialogue, self.folder),
         )
         try:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
-from worktrial.core.agent import Converses, Job
+from worktrial.core.agent import FindsReply, Harness, Job
 from worktrial.core.app import Dialogue
 from worktrial.core.sandbox import Command, Exit, Sandbox
 from worktrial.core.trajectory import Step
@@ -17,7 +17,7 @@ _MAX_PRINTED = 4 * MB  # Of one turn's output, the end is kept.
 
 @dataclass
 class Launches:
-    harness: object
+    harness: Harness
     launch: Callable[[Job], Awaitable[Command]]
     job: Job  # Its prompt holds the standing orders.
     home: Sandbox
@@ -40,7 +40,7 @@ class Launches:
 
             self.ended = await self.home.run(command, hear, err.write)
         reply = printed.decode(errors="replace")
-        if isinstance(self.harness, Converses):
+        if isinstance(self.harness, FindsReply):
             return None if self.ended.code else self.harness.reply(reply)
         # With nobody to answer, its words are graded as its files are: as it left them.
         return None if self.ended.code and self.dialogue.has_user else reply
@@ -50,14 +50,14 @@ class Launches:
         if not self.dialogue.has_user:
             self.folder.add_prompt(job.prompt)
             return await self.launch(job)
-        resumes = self._turns > 1 and isinstance(self.harness, Converses)
+        resumes = self._turns > 1 and self.harness.traits.resumes
         prompt = transcript(events[-1:]) if resumes else f"{job.prompt}\n{transcript(events)}"
         if self._turns == 1:
             self.folder.add_prompt(prompt)
         else:
             self.folder.add_tool_step(Step(source="user", message=message))
         command = await self.launch(replace(job, prompt=prompt, resumes=resumes, has_user=True))
-        if isinstance(self.harness, Converses):
+        if self.harness.traits.resumes:
             return command
         told = await self._tell(message, as_messages(self.instruction, events))
         return replace(command, env={**command.env, **told})

@@ -1,11 +1,21 @@
 """Runs a real agent CLI against the scripted model."""
 
+from worktrial.contrib.agent_clis import gemini_cli
+
 USAGE = {"input": 3000, "output": 200, "cache_read": 2000}
 MODELS = {
     "messages": "anthropic/claude-sonnet-4-6",
     "chat": "openai/test-model",
     "responses": "openai/gpt-5.5",
     "gemini": "google/gemini-3-flash-preview",
+}
+GEMINI_BY_ACP = {
+    "command": "gemini --acp --model=$WORKTRIAL_MODEL",
+    "settings": {
+        "npm": f"@google/gemini-cli@{gemini_cli.PINNED_VERSION}",
+        "auth_method": "gemini-api-key",
+    },
+    "env": {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"},
 }
 
 

@@ -7,10 +7,10 @@ import shutil
 import pytest
 from support import ANSWER, FIXTURES, SOLVE, require, write
 from support.model_server import REAL_KEY
-from system.agent_clis.helpers import MODELS, agent_steps, follow, run
+from system.agent_clis.helpers import GEMINI_BY_ACP, MODELS, agent_steps, follow, run
 
 from worktrial import InputError
-from worktrial.contrib.agent_clis import gemini_cli, packages
+from worktrial.contrib.agent_clis import packages
 from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel
 
@@ -29,14 +29,6 @@ LOW_EFFORT = {
     "chat": '"reasoning_effort": "low"',
     "responses": '"effort": "low"',
     "gemini": '"thinkinglevel": "low"',
-}
-GEMINI_BY_ACP = {
-    "command": "gemini --acp --model=$WORKTRIAL_MODEL",
-    "settings": {
-        "npm": f"@google/gemini-cli@{gemini_cli.PINNED_VERSION}",
-        "auth_method": "gemini-api-key",
-    },
-    "env": {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"},
 }
 WITH_MCP = [
     ("claude-code", "messages"),

@@ -78,11 +78,12 @@ class _Pool:
     noting: Noting
     _outages: int = 0  # In a row.
     idle: list[Worker] = field(default_factory=list)
+    _held: dict[str, Worker] = field(default_factory=dict)  # Between turns, by session.
 
     async def respond(self, turn: Turn, context: TurnContext) -> str:
         with context.clock.stopped():
             await self.noting.refuse_changes()
-            worker = await self._take()
+            worker = await self._take(turn.session)
         outcome: dict[str, Any] = {}
         try:
             with context.clock.stopped():
@@ -95,7 +96,9 @@ class _Pool:
             raise AgentCrashed(str(ended)) from None
         finally:
             if outcome:
-                self.idle.append(worker)
+                # What it remembers of a session is in this process, so no other try may have it.
+                self._held[turn.session] = worker
+                context.session.callback(self._release, turn.session)
             else:
                 worker.kill()
             try:
@@ -113,7 +116,13 @@ class _Pool:
             raise AgentCrashed(outcome["error"])
         return str(outcome["reply"])
 
-    async def _take(self) -> Worker:
+    def _release(self, session: str) -> None:
+        if worker := self._held.pop(session, None):
+            self.idle.append(worker)
+
+    async def _take(self, session: str) -> Worker:
+        if worker := self._held.pop(session, None):
+            return worker
         while self.idle:
             if (worker := self.idle.pop()).is_alive:
                 return worker
@@ -159,10 +168,7 @@ class _Pool:
         return env | agent.env | self._for_gateway(key) | {IMPORTING: "1"}
 
     async def _converse(self, worker: Worker, turn: Turn, context: TurnContext) -> dict[str, Any]:
-        tools = {
-            name: [tool.description, list(tool.schema.get("properties", ()))]
-            for name, tool in context.tools.items()
-        }
+        tools = {name: [tool.description, tool.schema] for name, tool in context.tools.items()}
         folders = {"input": str(turn.input), "output": str(turn.output)}
         hear = partial(self._hear, worker)
         said = await worker.ask(vars(turn) | folders | {"tools": tools}, hear)

@@ -19,7 +19,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import cache, reduce
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from worktrial.agents.function.watching import IMPORTING, Watcher
 from worktrial.core.turn import Turn
@@ -31,6 +31,14 @@ Message = dict[str, Any]
 _NOT_THE_AGENTS = (401, 403, 429, 502, 503, 504, 529)  # Statuses of HTTP.
 _STATUS_NAMES = ("status_code", "status", "code")
 _MAX_CAUSES = 20
+_TYPES = {
+    "string": str,
+    "integer": int,
+    "number": float,
+    "boolean": bool,
+    "array": list,
+    "object": dict,
+}
 
 
 class Channel:
@@ -71,15 +79,42 @@ class Tools(dict[str, Callable[..., str]]):
         return self[name]
 
 
-def _tool(channel: Channel, name: str, description: str, names: list[str]) -> Callable[..., str]:
+def _tool(channel: Channel, name: str, description: str, schema: Message) -> Callable[..., str]:
+    """It has a signature, so that a framework can take it as one of its own tools."""
+    names, required = list(schema.get("properties", ())), schema.get("required", ())
+
     def call(*values: Any, **named: Any) -> str:
         if len(values) > len(names):
             raise TypeError(f"{name}() takes {', '.join(names) or 'nothing'}")
-        arguments = dict(zip(names, values, strict=False)) | named
+        given = dict(zip(names, values, strict=False)) | named
+        arguments = {
+            key: value for key, value in given.items() if value is not None or key in required
+        }
         return str(channel.ask({"tool": name, "arguments": arguments})["text"])
 
     call.__name__, call.__qualname__, call.__doc__ = name, name, description
+    vars(call)["schema"] = schema
+    with contextlib.suppress(ValueError):  # JSON allows names and orders that Python does not.
+        hints = {key: _hint(schema["properties"][key], key in required) for key in names}
+        kind, needed = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+        parameters = [
+            inspect.Parameter(
+                key, kind, default=needed if key in required else None, annotation=hint
+            )
+            for key, hint in hints.items()
+        ]
+        vars(call)["__signature__"] = inspect.Signature(parameters, return_annotation=str)
+        call.__annotations__ = hints | {"return": str}
     return call
+
+
+def _hint(schema: Any, is_required: bool = True) -> Any:
+    hint: Any = _TYPES.get(str(schema.get("type")), Any) if isinstance(schema, dict) else Any
+    if hint is str and schema.get("enum"):
+        hint = Literal[tuple(schema["enum"])]
+    elif hint is list:
+        hint = hint[_hint(schema.get("items"))]
+    return hint if is_required else hint | None
 
 
 def _load(start: Message) -> Callable[[Turn], Any]:

@@ -9,6 +9,7 @@ from typing import get_args
 from pydantic import field_validator
 
 from worktrial.contrib.agent_clis import packages
+from worktrial.contrib.agent_clis.config import events_in
 from worktrial.plugins import (
     AgentSettings,
     Command,
@@ -97,3 +98,20 @@ class Acp:
             max_output=MAX_OUTPUT,
             on_stdout=conversation.hear,
         )
+
+    def reply(self, printed: str) -> str:
+        pieces: list[str] = []
+        for event in events_in(printed):
+            match event:
+                case {"params": {"update": {"sessionUpdate": "tool_call"}}}:
+                    pieces.clear()
+                case {
+                    "params": {
+                        "update": {
+                            "sessionUpdate": "agent_message_chunk",
+                            "content": {"text": str(text)},
+                        }
+                    }
+                }:
+                    pieces.append(text)
+        return "".join(pieces)

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
-from worktrial.contrib.agent_clis.config import PATIENCE_MS
+from worktrial.contrib.agent_clis.config import PATIENCE_MS, events_in
 from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, Settings, Traits
 from worktrial.plugins.text import Notify
 
@@ -51,6 +51,7 @@ class ClaudeCode:
         keys=frozenset({"version"}),
         apis=("messages",),
         needs_model=True,
+        resumes=True,
         turn_limit_exit=(1, '"subtype":"error_max_turns"'),
     )
 
@@ -83,9 +84,18 @@ class ClaudeCode:
         ]
         flags = self._settings.model_dump(exclude_none=True, exclude={"disallowed_tools"})
         argv += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+        argv += ["--continue"] * job.resumes
         env = _QUIET | _MCP | _PATIENT | dict.fromkeys(_MODEL_VARIABLES, job.model.name)
         if self._in_a_cloud:  # They refuse betas that Anthropic's own service takes.
             env["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
         if not sandbox.platform.has_host_programs:
             env["IS_SANDBOX"] = "1"  # Or as root, it would refuse to skip its permissions.
         return Command(argv, env, stdin=job.prompt.encode())
+
+    def reply(self, printed: str) -> str:
+        said = ""
+        for event in events_in(printed):
+            match event:
+                case {"type": "result", "result": str(text)}:
+                    said = text
+        return said

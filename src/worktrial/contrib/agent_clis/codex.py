@@ -7,7 +7,13 @@ from pathlib import Path
 from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
-from worktrial.contrib.agent_clis.config import PATIENCE_MS, PATIENCE_SECONDS, Effort, write_at_home
+from worktrial.contrib.agent_clis.config import (
+    PATIENCE_MS,
+    PATIENCE_SECONDS,
+    Effort,
+    events_in,
+    write_at_home,
+)
 from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, Settings, Traits
 from worktrial.plugins.agents import is_openais_own
 from worktrial.plugins.text import Notify
@@ -42,7 +48,11 @@ class CodexSettings(Settings):
 
 class Codex:
     traits = Traits(
-        settings=CodexSettings, keys=frozenset({"version"}), apis=("responses",), needs_model=True
+        settings=CodexSettings,
+        keys=frozenset({"version"}),
+        apis=("responses",),
+        needs_model=True,
+        resumes=True,
     )
 
     def __init__(self, agent: AgentSettings) -> None:
@@ -87,5 +97,14 @@ class Codex:
         ]
         if self.version == PINNED_VERSION:  # Another may not know every key, and must still run.
             argv.append("--strict-config")
+        argv += ["resume", "--last"] * job.resumes
         env = {"CODEX_HOME": path.rpartition("/")[0]}  # On Windows, it does not go by HOME.
         return Command([*argv, "-"], env, stdin=job.prompt.encode())
+
+    def reply(self, printed: str) -> str:
+        said = ""
+        for event in events_in(printed):
+            match event:
+                case {"item": {"type": "agent_message", "text": str(text)}}:
+                    said = text
+        return said

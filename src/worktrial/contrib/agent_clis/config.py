@@ -1,6 +1,9 @@
-"""What the adapters share when they configure an agent."""
+"""What the adapters share when they configure an agent, and read what it prints."""
 
-from typing import Literal
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from worktrial.plugins import Sandbox
 
@@ -9,6 +12,14 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 # How long an agent waits for a bridge's tool or for its model. The trial's limit is the real one.
 PATIENCE_SECONDS = 30 * 60
 PATIENCE_MS = 1000 * PATIENCE_SECONDS
+
+
+def events_in(printed: str) -> Iterator[dict[str, Any]]:
+    """The lines that are JSON objects."""
+    for line in printed.split("\n"):
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(event := json.loads(line), dict):
+                yield event
 
 
 async def write_at_home(sandbox: Sandbox, name: str, text: str) -> str:

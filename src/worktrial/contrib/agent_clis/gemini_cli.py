@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
-from worktrial.contrib.agent_clis.config import PATIENCE_MS, write_at_home
+from worktrial.contrib.agent_clis.config import PATIENCE_MS, events_in, write_at_home
 from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, Settings, Traits
 from worktrial.plugins.text import MB, Notify
 
@@ -43,6 +43,7 @@ class GeminiCli:
         keys=frozenset({"version"}),
         apis=("gemini",),
         needs_model=True,
+        resumes=True,
         turn_limit_exit=(53, ""),
     )
 
@@ -84,5 +85,16 @@ class GeminiCli:
             f"{package}/{manifest['bin']['gemini']}",
             *(f"--model={job.model.name}", "--yolo", "--output-format=stream-json"),
         ]
+        argv += ["--resume=latest"] * job.resumes
         home = {"GEMINI_CLI_HOME": sandbox.machine.env["HOME"]}  # Windows does not go by HOME.
         return Command(argv, _ENV | home, stdin=job.prompt.encode())
+
+    def reply(self, printed: str) -> str:
+        pieces: list[str] = []
+        for event in events_in(printed):
+            match event:
+                case {"type": "tool_use"}:
+                    pieces.clear()
+                case {"type": "message", "role": "assistant", "content": str(text)}:
+                    pieces.append(text)
+        return "".join(pieces)

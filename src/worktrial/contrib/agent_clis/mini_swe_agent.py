@@ -7,7 +7,7 @@ import yaml
 from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
-from worktrial.contrib.agent_clis.config import Effort, write_at_home
+from worktrial.contrib.agent_clis.config import Effort, events_in, write_at_home
 from worktrial.plugins import (
     AgentSettings,
     Command,
@@ -37,10 +37,14 @@ _ENV = {"MSWEA_CONFIGURED": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 # PYTHONPATH would also reach the Python that the model's commands run. And by itself, mini exits
 # with 0 however it ended.
 _START = """\
-import site, sys
+import json, site, sys
 site.addsitedir(sys.argv.pop(1))
 from minisweagent.run.mini import app
-ending = app(standalone_mode=False).messages[-1]["extra"]["exit_status"]
+messages = app(standalone_mode=False).messages
+said = [m["content"] for m in messages if m.get("role") == "assistant" and m.get("content")]
+reply = messages[-1]["extra"].get("submission") or (said or [""])[-1]
+print("\\n" + json.dumps({"reply": reply}))
+ending = messages[-1]["extra"]["exit_status"]
 sys.exit({"Submitted": 0, "LimitsExceeded": 53}.get(ending, ending))
 """
 
@@ -113,3 +117,8 @@ class MiniSweAgent:
         argv = [python, "-I", "-S", "-u", "-c", _START, modules]
         argv += ["--config", f"{modules}/minisweagent/config/mini.yaml", "--config", ours]
         return Command([*argv, "--yolo", "--exit-immediately"], _ENV)
+
+    def reply(self, printed: str) -> str:
+        """What it submitted, or failing that, its model's last words."""
+        said = [event["reply"] for event in events_in(printed) if "reply" in event]
+        return str(said[-1]) if said else ""

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from worktrial.contrib.agent_clis import packages
-from worktrial.contrib.agent_clis.config import PATIENCE_MS, Effort, write_at_home
+from worktrial.contrib.agent_clis.config import PATIENCE_MS, Effort, events_in, write_at_home
 from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, Settings, Traits
 from worktrial.plugins.agents import Api
 from worktrial.plugins.text import Notify
@@ -37,7 +37,11 @@ class OpenCodeSettings(Settings):
 
 class OpenCode:
     traits = Traits(
-        OpenCodeSettings, keys=frozenset({"version"}), apis=tuple(_PROVIDERS), needs_model=True
+        OpenCodeSettings,
+        keys=frozenset({"version"}),
+        apis=tuple(_PROVIDERS),
+        needs_model=True,
+        resumes=True,
     )
 
     def __init__(self, agent: AgentSettings) -> None:
@@ -81,9 +85,19 @@ class OpenCode:
         ours = await write_at_home(sandbox, ".config/opencode/opencode.json", json.dumps(config))
         program = packages.executable(sandbox.platform, f"{machine.mounts['opencode']}/opencode")
         # Without a title, it spends a model call on one.
-        argv = [program, "run", "--format=json", "--title=trial"]
+        argv = [program, "run", "--format=json", "--continue" if job.resumes else "--title=trial"]
         argv += [f"--variant={settings.effort}"] if settings.effort else []
         separator = ";" if sandbox.platform.system == "windows" else ":"
         search_path = machine.env["PATH"] + separator + machine.mounts["ripgrep"]
         env = _ENV | {"PATH": search_path, "OPENCODE_CONFIG": ours}  # Windows does not go by HOME.
         return Command(argv, env, stdin=job.prompt.encode())
+
+    def reply(self, printed: str) -> str:
+        parts: list[str] = []
+        for event in events_in(printed):
+            match event:
+                case {"type": "step_start"}:
+                    parts.clear()
+                case {"type": "text", "part": {"text": str(text)}}:
+                    parts.append(text)
+        return "\n".join(parts)

@@ -1,13 +1,15 @@
 """The agent's process. It reads its task on standard input."""
 
 import asyncio
+import json
 import os
 import sys
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from worktrial.contrib.builtin_agent.agent import Agent
 from worktrial.contrib.builtin_agent.model import ModelFailure, OutOfBudget, connect, log
-from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, AgentInput
+from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, REPLY, AgentInput
 from worktrial.contrib.builtin_agent.toolbox import UnknownTool, main_tools, tools_of
 
 
@@ -23,8 +25,15 @@ async def main(given: AgentInput) -> str | int:
             for tool in await stack.enter_async_context(tools_of(bridge, url))
         ]
         try:
-            agent = Agent(model, main_tools(bridged, model, given), given.prompt, given.cwd)
-            await agent.run(given.settings.max_steps)
+            toolbox = main_tools(bridged, model, given)
+            agent = Agent(model, toolbox, given.prompt, given.cwd, has_user=bool(given.memory))
+            if given.memory and given.resumes:
+                agent.resume(Path(given.memory), given.prompt)
+            said = await agent.run(given.settings.max_steps)
+            if given.memory:
+                agent.save(Path(given.memory))
+            if given.memory or "app" in given.bridges:
+                print(REPLY + json.dumps(said))
             return OUT_OF_STEPS if agent.out_of_steps else 0
         except OutOfBudget:
             log(0, "stopped: no more model calls are allowed")

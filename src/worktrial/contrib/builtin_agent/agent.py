@@ -3,7 +3,9 @@
 import itertools
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from pydantic import TypeAdapter
 from pydantic_ai.messages import ModelResponse, TextPart
 
 from worktrial.contrib.builtin_agent import prompts
@@ -13,6 +15,7 @@ from worktrial.contrib.builtin_agent.tools import Notes, Result, Tool, answer
 from worktrial.contrib.builtin_agent.window import clip
 
 _MAX_STALLS = 4  # Answers in a row that are empty or cut off, and get no tool run.
+_MEMORY = TypeAdapter(tuple[History, str])  # With the notes.
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,26 @@ class Toolbox:
 
 
 class Agent:
-    def __init__(self, model: Model, toolbox: Toolbox, instruction: str, cwd: str) -> None:
+    def __init__(
+        self, model: Model, toolbox: Toolbox, instruction: str, cwd: str, *, has_user: bool = False
+    ) -> None:
         self._model, self._toolbox = model, toolbox
         self.out_of_steps = False
         self._definitions = [tool.definition() for tool in toolbox.tools.values()]
-        system = prompts.SYSTEM.format(cwd=cwd) + (f"\n\n{prompts.SUBAGENT}" if model.depth else "")
+        system = (prompts.WITH_A_USER if has_user else prompts.SYSTEM).format(cwd=cwd)
+        system += f"\n\n{prompts.SUBAGENT}" if model.depth else ""
         tool_bytes = sum(len(f"{t.description}{t.schema}") for t in toolbox.tools.values())
         self._history = History(system, instruction, tool_bytes)
+
+    def save(self, path: Path) -> None:
+        history = self._history
+        for turn in history.turns:
+            turn.results = [replace(result, images=()) for result in turn.results]
+        path.write_bytes(_MEMORY.dump_json((history, self._toolbox.notes.text)))
+
+    def resume(self, path: Path, heard: str) -> None:
+        self._history, self._toolbox.notes.text = _MEMORY.validate_json(path.read_bytes())
+        self._history.turns[-1].heard = heard
 
     async def run(self, max_steps: int | None) -> str:
         """Returns the model's last words."""
@@ -40,6 +56,7 @@ class Agent:
             # An answer that was cut off is continued, so its pieces belong together.
             said = f"{said}\n{text}".strip() if stalls else text
             if text and not cut_off and not response.tool_calls:
+                self._history.add(Turn(response, []))
                 return said
             turn = await self._act(response, cut_off)
             stalls = 0 if len(response.tool_calls) > int(cut_off) else stalls + 1

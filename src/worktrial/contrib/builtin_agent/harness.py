@@ -1,12 +1,18 @@
 """Starts the agent. Planning imports this file, so it loads no model or MCP library."""
 
+import json
 import os
 import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from worktrial.contrib.builtin_agent.settings import OUT_OF_STEPS, AgentInput, BuiltinSettings
+from worktrial.contrib.builtin_agent.settings import (
+    OUT_OF_STEPS,
+    REPLY,
+    AgentInput,
+    BuiltinSettings,
+)
 from worktrial.plugins import AgentSettings, Command, Job, Platform, Sandbox, SettingError, Traits
 from worktrial.plugins.records import Pricing, Usage
 from worktrial.plugins.text import Notify, how_to_install
@@ -23,6 +29,7 @@ class Builtin:
         apis=("messages", "responses", "gemini", "chat"),
         needs_model=True,
         runs_in=("host",),
+        resumes=True,
         turn_limit_exit=(OUT_OF_STEPS, ""),
     )
     version: str | None = VERSION
@@ -47,11 +54,17 @@ class Builtin:
             bridges=dict(job.bridges),
             context_window=self._window,
             settings=self._settings,
+            memory=f"{sandbox.machine.env['HOME']}/memory.json" if job.has_user else None,
+            resumes=job.resumes,
         )
         # With another HOME, Python would not find what was installed with `pip install --user`.
         env = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         argv = [sys.executable, "-m", "worktrial.contrib.builtin_agent"]
         return Command(argv, env, stdin=given.model_dump_json().encode())
+
+    def reply(self, printed: str) -> str:
+        last = printed.rstrip().rpartition("\n")[2]
+        return str(json.loads(last.removeprefix(REPLY))) if last.startswith(REPLY) else ""
 
 
 def _listed_window(model: str) -> int | None:

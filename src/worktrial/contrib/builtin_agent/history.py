@@ -35,14 +35,14 @@ class Turn:
     response: ModelResponse
     results: list[Result]  # One for each tool call, in order.
     remark: str = ""
+    heard: str = ""  # A user's answer to it.
 
     def messages(self) -> list[ModelMessage]:
         parts: list[ModelRequestPart] = [
             _returned(call, result)
             for call, result in zip(self.response.tool_calls, self.results, strict=True)
         ]
-        if self.remark:
-            parts.append(UserPromptPart(self.remark))
+        parts += [UserPromptPart(text) for text in (self.remark, self.heard) if text]
         return [self.response, ModelRequest(parts)]
 
     def record(self) -> str:
@@ -51,7 +51,7 @@ class Turn:
         for call, result in zip(self.response.tool_calls, self.results, strict=True):
             lines.append(f"Call: {call.tool_name} {call.args}")
             lines.append(f"{'Error' if result.failed else 'Result'}: {result.text}")
-        return "\n".join(lines)
+        return "\n".join([*lines, self.heard] if self.heard else lines)
 
     def tokens(self) -> int:
         said = [self.response.text, self.response.thinking]
@@ -59,7 +59,7 @@ class Turn:
         return size_of("".join(filter(None, said))) // BYTES_PER_TOKEN + self.tokens_told()
 
     def tokens_told(self) -> int:
-        text = self.remark + "".join(result.text for result in self.results)
+        text = self.remark + self.heard + "".join(result.text for result in self.results)
         images = sum(len(result.images) for result in self.results)
         return size_of(text) // BYTES_PER_TOKEN + images * IMAGE_TOKENS
 

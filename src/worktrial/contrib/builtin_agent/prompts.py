@@ -10,6 +10,12 @@ named: what you leave on the computer is what counts. Check the result before yo
 An answer without a tool call ends your work, so give one only when you are done or can get no \
 further, and say which."""
 
+WITH_A_USER = """\
+You are helping a user, with tools and a computer. The working folder is {cwd}.
+
+An answer without a tool call is sent to the user, and ends your turn. Ask them for what you \
+need to know."""
+
 SUBAGENT = """\
 Another agent handed you this piece of its task. It will see only your last answer, so put in it \
 what you found and changed, and what is left undone."""

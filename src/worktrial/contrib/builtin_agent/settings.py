@@ -7,6 +7,7 @@ from pydantic import Field
 from worktrial.plugins import ModelAccess, Settings
 
 OUT_OF_STEPS = 53  # The exit status at `max_steps`.
+REPLY = "reply: "  # How its last line starts. The rest is JSON.
 
 
 class BuiltinSettings(Settings):
@@ -26,3 +27,5 @@ class AgentInput(Settings):
     bridges: dict[str, str]
     context_window: int
     settings: BuiltinSettings
+    memory: str | None = None  # With a user, the file that keeps its history between turns.
+    resumes: bool = False

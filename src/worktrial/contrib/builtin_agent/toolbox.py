@@ -22,7 +22,7 @@ from worktrial.plugins.text import suggest
 
 # Names that `tools:` may hold although this trial has no such tool.
 _NOT_IN_EVERY_TRIAL = {
-    *("submit", "desktop", "screenshot", "get_screen_size", "cursor_position", "wait"),
+    *("submit", "app", "desktop", "screenshot", "get_screen_size", "cursor_position", "wait"),
     *("key", "key_down", "key_up", "hold_key", "type"),
     *("click", "drag", "scroll", "mouse_move", "mouse_down", "mouse_up"),
 }
@@ -62,7 +62,7 @@ def _toolbox(tools: list[Tool], model: Model, given: AgentInput) -> Toolbox:
     offered = {
         tool.name: tool
         for tool in [*tools, notes.tool()]
-        if wanted is None or tool.name in wanted or tool.bridge in wanted
+        if wanted is None or tool.name in wanted or tool.bridge in (*wanted, "app")
     }
     return Toolbox(offered, notes)
 
@@ -76,7 +76,7 @@ async def tools_of(bridge: str, url: str) -> AsyncIterator[list[Tool]]:
     )
     transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
     # A task's own tool may be called as one of ours is.
-    prefix = "" if bridge in get_args(Bridge) else f"{bridge}_"
+    prefix = "" if bridge in get_args(Bridge) and bridge != "app" else f"{bridge}_"
     async with http, Client(transport) as client:
 
         async def run(call: ToolCallPart) -> Result:

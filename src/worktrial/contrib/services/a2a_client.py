@@ -162,15 +162,18 @@ class Remote:
         session = call.values["session"]
         files = call.files if call.is_first else ()
         parts = [Part(raw=f.content, filename=f.name, media_type=f.media_type) for f in files]
+        # A2A has no system prompt.
+        orders = [Part(text=call.turn.instruction)] * (call.has_user and call.is_first)
         message = Message(
             role=types.Role.ROLE_USER,
             message_id=str(uuid.uuid4()),
             context_id=self._contexts.get(session, session),
             task_id=progress.earlier.id,
-            parts=[Part(text=call.turn.message), *parts],
+            parts=[*orders, Part(text=call.turn.message), *parts],
+            metadata={"app_url": call.values["app_url"]} if call.turn.app_url else None,
         )
         # Polls are not traced: their spans would make a trace look whole before it is.
-        context = ClientCallContext(service_parameters=call.trace_headers)
+        context = ClientCallContext(service_parameters=call.own_headers)
         events = client.send_message(types.SendMessageRequest(message=message), context=context)
         try:
             async with contextlib.aclosing(events):  # type: ignore[type-var]

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import aiohttp
 
+from worktrial.contrib.services.app_relay import APP_HEADER
 from worktrial.contrib.services.connection import start_of
 from worktrial.contrib.services.endpoint import refuse_literal_secret, secrets_among
 from worktrial.contrib.services.events import Body, Event, read_body
@@ -34,6 +35,10 @@ from worktrial.plugins import (
 
 DEFAULT_REQUEST = {"message": "{{message}}", "session": "{{session}}"}
 _USUAL_FILES = JsonPath(("files",))
+_WITHOUT = {
+    "instruction": "the service hears the user, and is not told the task's instruction",
+    "app_url": f"the service learns of the task's app only from the header {APP_HEADER}",
+}
 _HEADERS = {
     "content-type": "application/json",
     "accept": "application/json, text/event-stream, */*",
@@ -62,6 +67,7 @@ class Http:
         self.settings = HttpSettings.model_validate(agent.settings)
         self.described = Description(agent, in_url=("session",))
         self.request = _request_of(agent)
+        self.has_default_request = agent.request is None
         self.reply = None if agent.reply is None else JsonPath.parse(agent.reply, "reply")
         self.files = (
             JsonPath.parse(self.settings.files, "settings") if self.settings.files else None
@@ -88,7 +94,8 @@ def _request_of(agent: AgentSettings) -> Template:
         if any(map(SLOT.search, path.parts)):
             raise SettingError("request", "only a value may hold a placeholder or a variable.")
         refuse_literal_secret("request", path.parts[-1] if path.parts else "", value)
-    allowed = ("message", "messages", "session", "files", *(FOR_TRACES if agent.traces else ()))
+    allowed = ["message", "messages", "session", "files", "instruction", "app_url"]
+    allowed += FOR_TRACES if agent.traces else ()
     request = Template("request", given, allowed)
     if not request.names & {"message", "messages"}:
         raise SettingError("request", 'has no "{{message}}", so the agent would not get its task.')
@@ -110,8 +117,8 @@ class _Poster:
 
     async def exchange(self, call: Call) -> str:
         url = self._endpoint.url_for(call.values)
-        headers = _HEADERS | call.trace_headers | self._endpoint.headers_for(call.values)
-        sent = json.dumps(self._harness.request.fill(self._values_of(call))).encode()
+        headers = _HEADERS | call.own_headers | self._endpoint.headers_for(call.values)
+        sent = json.dumps(self._body_of(call)).encode()
         request = self._service.connection.request("POST", url, headers, sent, call.context.clock)
         async with request as response:
             if response.status >= 400:
@@ -131,6 +138,17 @@ class _Poster:
             )
         return self._finder.reply_in(body, has_files=bool(files))
 
+    def _body_of(self, call: Call) -> Any:
+        values, names = self._values_of(call), self._harness.request.names
+        body = self._harness.request.fill(values)
+        wanted = ["instruction"] * (call.has_user and "messages" not in names)
+        wanted += ["app_url"] * bool(call.turn.app_url)
+        if self._harness.has_default_request:
+            return body | {name: values[name] for name in wanted}
+        for name in sorted(set(wanted) - names):
+            self._service.notify(f'`request` has no "{{{{{name}}}}}", so {_WITHOUT[name]}.')
+        return body
+
     def _values_of(self, call: Call) -> dict[str, Any]:
         message = call.turn.message
         messages = [dict(said) for said in call.turn.messages]
@@ -146,7 +164,8 @@ class _Poster:
             for first in [said for said in messages if said["role"] == "user"][:1]:
                 first["content"] += appendix
                 call.sent.append(first["content"])
-        return {**call.values, "message": message, "messages": messages, "files": files}
+        told = {"message": message, "messages": messages, "instruction": call.turn.instruction}
+        return {**call.values, **told, "files": files}
 
     async def _crash_of(self, response: aiohttp.ClientResponse, call: Call) -> AgentCrashed:
         text = (await start_of(response)).decode(errors="replace")

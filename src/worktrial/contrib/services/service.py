@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import re
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from worktrial.contrib.services.app_relay import APP_HEADER, AppAddress, AppRelay, open_relay
 from worktrial.contrib.services.connection import Connection
 from worktrial.contrib.services.endpoint import Endpoint
 from worktrial.contrib.services.files import File, has_files, read_files
@@ -25,9 +27,12 @@ from worktrial.plugins import (
     TurnContext,
 )
 
+_THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
+
 
 class ServiceSettings(Settings):
     send_files: bool = True  # False for a service that has the tasks' files already.
+    app: AppAddress | None = None  # For a service that cannot reach this machine's loopback.
 
 
 class Description:
@@ -38,6 +43,8 @@ class Description:
         self.endpoint = Endpoint(agent, in_url)
         self.usage = UsagePaths(agent.usage)
         self.traces = trace_settings(agent.traces)
+        app = agent.settings.get("app")
+        self.app = AppAddress.model_validate(app) if app else None
 
 
 @dataclass
@@ -57,10 +64,16 @@ class Call:
         return is_first(self.turn)
 
     @property
-    def trace_headers(self) -> dict[str, str]:
-        if self.trace is None:
-            return {}
-        return {"traceparent": self.trace.traceparent, TRACES_HEADER: self.values["traces_url"]}
+    def has_user(self) -> bool:
+        return self.turn.messages[0]["role"] == "system"
+
+    @property
+    def own_headers(self) -> dict[str, str]:
+        headers = {APP_HEADER: self.values["app_url"]} if self.turn.app_url else {}
+        if self.trace:
+            headers["traceparent"] = self.trace.traceparent
+            headers[TRACES_HEADER] = self.values["traces_url"]
+        return headers
 
 
 Exchange = Callable[[Call], Awaitable[str]]
@@ -78,6 +91,7 @@ class Service:
         self._told: set[str] = set()
         self._renamed: dict[str, str] = {}  # Sessions that had to begin again.
         self.tracing: Tracing | None = None
+        self.relay: AppRelay | None = None
         self.connection = Connection(described.endpoint, context.mask)
         self.outages = Outages(self.notify)
 
@@ -104,10 +118,14 @@ class Service:
         async def attempt() -> str:
             session = self._renamed.get(turn.session, turn.session)
             try:
-                return await self._observed(
-                    Call(turn, context, files, {"session": session}), exchange
-                )
+                with self._app_url(turn) as url:
+                    values = {"session": session, "app_url": url or ""}
+                    return await self._observed(Call(turn, context, files, values), exchange)
             except Unavailable as failure:
+                if (
+                    failure.was_heard and turn.app_url
+                ):  # It may have acted. Only a new try undoes that.
+                    raise Fault("service", str(failure)) from None
                 # The service may remember the message, and must not be given it twice.
                 if failure.was_heard and has_state:
                     if not is_first(turn):
@@ -117,6 +135,19 @@ class Service:
                 raise
 
         return await self.outages.outlast(context.clock, attempt)
+
+    def _app_url(self, turn: Turn) -> contextlib.AbstractContextManager[str | None]:
+        if turn.app_url and self.relay:
+            return self.relay.opened(turn.app_url)
+        endpoint = self._described.endpoint
+        if turn.app_url and not _THIS_MACHINE.fullmatch(endpoint.url.host or ""):
+            message = (
+                f"{endpoint.shown} could not call the task's app, which is on this machine's "
+                "loopback. Give it `settings: {app: {host: 0.0.0.0, port: 8100, url: URL}}`, "
+                "with the URL by which the service reaches that port."
+            )
+            raise Fault("service", message, lasting=True)
+        return contextlib.nullcontext(turn.app_url)
 
     async def _observed(self, call: Call, exchange: Exchange) -> str:
         with contextlib.ExitStack() as stack:
@@ -162,4 +193,6 @@ async def open_service(described: Description, context: ResponderContext) -> Asy
         if traces := described.traces:
             receiver = await stack.enter_async_context(open_receiver(traces.host, traces.port))
             service.tracing = Tracing(traces, receiver, service.notify)
+        if described.app:
+            service.relay = await stack.enter_async_context(open_relay(described.app))
         yield service
