@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from worktrial.core.app import STOP, Chat, SimulatedUser, ToolResult, UserRefused
+from worktrial.core.app import STOP, Chat, SimulatedUser, ToolResult, UserRefused, UserUnserved
 from worktrial.core.errors import Fault
 from worktrial.core.text import shorten
 from worktrial.core.trajectory import Observation
@@ -148,9 +148,11 @@ class Simulation:
         told = self._user.greeting if heard is None else shorten(heard, MAX_MESSAGE) or _SILENCE
         try:
             return self._checked(await self._ask(told), is_first=heard is None)
+        except UserUnserved:
+            raise
         except Fault as fault:
             is_suspect = isinstance(fault, UserRefused) or _TO_THE_MODEL.search(told)
-            if heard and fault.kind == "user" and is_suspect and await self._control_is_fine():
+            if heard and is_suspect and await self._control_is_fine():
                 raise Derailed from None
             raise
 

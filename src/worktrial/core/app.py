@@ -83,6 +83,10 @@ class UserRefused(Fault):
     """The user's service turned a message down, as a content filter does."""
 
 
+class UserUnserved(Fault):
+    """The user's service failed, or the budget is spent. No agent's words can be to blame."""
+
+
 class Chat(Protocol):
     """A conversation with the user's model, which remembers it. Any failure is a fault."""
 

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from worktrial.core.app import UserUnserved
 from worktrial.core.places import own_version
 from worktrial.core.plan import SystemRecord
 from worktrial.core.records import PASS_MARK, SHORT_ID, SealedSubmission, TryRecord, now
@@ -105,6 +106,8 @@ class Scheduler:
                 return sealed
             if fault is not None and fault.kind == "model_api" and fault.lasting:
                 self.halted = self.halted or f"{system.name} cannot use its model: {fault}"
+            if fault is not None and fault.kind == "user" and fault.lasting:
+                self.halted = self.halted or str(fault)
             if (
                 self._must_halt(system)
                 or fault is None
@@ -115,7 +118,7 @@ class Scheduler:
             self.services.progress.on_notice(
                 f"Trying {trial.task.id} again for {system.name} ({fault.kind} fault: {fault})"
             )
-            if fault.kind in ("model_api", "service"):
+            if fault.kind in ("model_api", "service") or isinstance(fault, UserUnserved):
                 await asyncio.sleep(2 ** (tried - 1))
         return None
 

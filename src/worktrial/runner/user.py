@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from worktrial.core.app import Chat, SimulatedUser, Tool, UserRefused
-from worktrial.core.errors import Fault
+from worktrial.core.app import Chat, SimulatedUser, Tool, UserRefused, UserUnserved
 from worktrial.core.settings import Limits
 from worktrial.core.task import Task
 from worktrial.core.trajectory import Observation, Step
@@ -56,8 +55,8 @@ class UserChat(Chat):
             return step
         if meter.cutoff == "budget":
             message = "the budget was spent before the user could answer. Raise budget_usd."
-            raise Fault("user", message, lasting=True)
+            raise UserUnserved("user", message, lasting=True)
         if fault := meter.fault(ran_out_of_time=False):
-            raise Fault(fault.kind, f"the user: {fault}", lasting=fault.lasting)
+            raise UserUnserved("user", f"the user: {fault}", lasting=fault.lasting)
         why = meter.error or "its content filter stopped the reply"
         raise UserRefused("user", f"the user's model turned the request down: {why}")

@@ -1,0 +1,98 @@
+"""Python functions as tools: what an agent is shown of them, and what they are given."""
+
+import enum
+import functools
+import types
+from json import dumps
+from typing import Annotated, Literal, Optional, TypedDict
+
+import jsonschema
+import pytest
+
+from worktrial.apps.inside.functions import Function, functions_of
+
+
+class Speed(enum.Enum):
+    SLOW = "slow"
+    FAST = "fast"
+
+
+class Item(TypedDict):
+    sku: str
+    count: int
+
+
+def ship(
+    state,
+    items: list[Item],
+    speed: Speed,
+    note: Optional[str],  # noqa: UP045 - users write it
+    to: Annotated[str, "The address."] = "home",
+    box: Literal["small", "large"] = "small",
+    code: int | str = 0,
+    anything=None,
+):
+    """Send goods."""
+    return [items, speed.name, note, to, box, code, anything]
+
+
+RIGHT = {"items": [{"sku": "a", "count": 2.0}], "speed": "fast"}
+
+
+def test_the_schema_is_one_that_json_schema_agrees_with():
+    described = Function("ship", ship).described()
+    schema = described["inputSchema"]
+    jsonschema.Draft202012Validator.check_schema(schema)
+    jsonschema.validate(RIGHT, schema)
+    assert (described["description"], schema["required"]) == ("Send goods.", ["items", "speed"])
+    assert schema["properties"]["to"] == {"type": "string", "description": "The address."}
+    assert "state" not in schema["properties"]
+
+
+def test_values_arrive_as_the_annotations_say():
+    given = RIGHT | {"to": None, "code": "x", "anything": {"a": 1}}
+    expected = [[{"sku": "a", "count": 2}], "FAST", None, "home", "small", "x", {"a": 1}]
+    assert Function("ship", ship).call({}, given) == dumps(expected)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [
+        ({"items": {}}, "'items' should be a list"),
+        ({"items": [{"sku": "a"}]}, "needs 'count'"),
+        ({"items": [{"sku": "a", "count": 1.5}]}, "'count' should be a whole number"),
+        ({"items": [{"sku": "a", "count": True}]}, "'count' should be a whole number"),
+        ({"speed": "warp"}, 'one of ["slow", "fast"]'),
+        ({"speed": None}, "'speed' should be a string"),
+        ({"code": []}, "a whole number or a string"),
+    ],
+)
+def test_what_the_schema_forbids_is_refused(wrong, said):
+    function = Function("ship", ship)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(RIGHT | wrong, function.described()["inputSchema"])
+    with pytest.raises(ValueError) as refusal:
+        function.call({}, RIGHT | wrong)
+    assert said in str(refusal.value)
+
+
+def test_only_a_modules_own_public_functions_are_tools():
+    module = types.ModuleType("tools")
+    module.wraps = functools.wraps
+    source = """
+from os.path import join
+class Order: pass
+def _logged(tool):
+    return wraps(tool)(lambda *given, **named: tool(*given, **named))
+@_logged
+def first(state, n: int): return {n}
+async def second(state): state["done"] = True
+"""
+    exec(source, vars(module))
+    found, state = functions_of(module), {}
+    assert list(found) == ["first", "second"]
+    assert [found["first"].call(state, {"n": 1}), found["second"].call(state, {})] == [
+        "[1]",
+        "Done.",
+    ]
+    assert state == {"done": True}
