@@ -76,6 +76,22 @@ class Conversation(Record):
         return [event.text for event in self.events if isinstance(event, Said) and event.by == by]
 
 
+class StateComparison(Record):
+    """What a check of the state leaves for the pages. It is a reference, and is never exported."""
+
+    version: Literal[1] = 1
+    expected: tuple[Change, ...]  # From the app's start to where it should end.
+    differences: tuple[Change, ...]  # That count. `before` is what was expected, `after` is found.
+    ignored: tuple[Place, ...] = ()  # Where the state differs from the expected, and may.
+    more_expected: int = 0  # Beyond those that are listed.
+    more_differences: int = 0
+
+    @staticmethod
+    def beside(log: Path) -> Path:
+        """Where it is kept, given the check's log."""
+        return log.with_suffix(".state.json")
+
+
 def changes_between(before: Any, after: Any, place: Place = ()) -> Iterator[Change]:
     """Lists are compared position by position. 1 and 1.0 are the same, and 1 and true are not."""
     if type(before) is type(after) and isinstance(before, dict | list):

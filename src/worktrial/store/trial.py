@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from worktrial.core.conversation import StateComparison
 from worktrial.core.records import (
     Call,
     FaultRecord,
@@ -128,6 +129,10 @@ class GradeFolder(_CallingFolder):
 
     def check_log(self, position: int) -> Path:
         return self.path / f"check-{position}.log"
+
+    def state_comparison(self, position: int) -> StateComparison | None:
+        """None unless that check, counted from 1, compared an app's state."""
+        return read_record(StateComparison.beside(self.check_log(position)), StateComparison)
 
     def record(self) -> GradeRecord | None:
         return read_record(self.path / _GRADE, GradeRecord)
