@@ -13,6 +13,7 @@ from worktrial.apps.dialogue import LiveDialogue
 from worktrial.core.app import AppDied, RunningApp, States
 from worktrial.core.conversation import (
     CONVERSATION_FILE,
+    MAX_CHANGES,
     SEALED_FOLDER,
     STATE_FILE,
     Conversation,
@@ -23,8 +24,6 @@ from worktrial.core.errors import Fault
 from worktrial.core.places import remove_tree
 from worktrial.core.sandbox import FileError, Sandbox, SubmissionRefused
 from worktrial.core.task import ANSWER_FILE
-
-MAX_CHANGES = 1000
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,23 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from worktrial.core.app import AppDied, RunningApp, States, Tool, ToolResult
 from worktrial.core.background import cancel_and_wait
-from worktrial.core.errors import Fault
+from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import source_of
 from worktrial.core.sandbox import Command, FileError, MachineSpec, OpenSandbox, Sandbox
 from worktrial.core.settings import Limits
-from worktrial.core.text import last_lines, shorten
+from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, format_duration, format_size
+from worktrial.files import jsontext
+from worktrial.files.errors import as_input_error
+from worktrial.files.text import read_text
 from worktrial.sandbox.mcp import McpConnection, McpEnded, McpError
 
 MAX_STATE = 64 * MB
@@ -57,6 +61,19 @@ def plain_json(value: Any, depth: int = 0) -> Any:
     if isinstance(value, float) and value - value != 0:
         return str(value)
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def read_state(path: Path) -> object:
+    text = read_text(path, MAX_STATE)
+    with as_input_error(path):
+        jsontext.parse(text)  # It refuses what has two meanings.
+    try:
+        state = plain_json(json.loads(text))
+    except ValueError as error:
+        raise InputError(f"{shown(path)}: {error}.") from None
+    if not isinstance(state, dict | list):
+        raise InputError(f'{shown(path)}: should be an object, such as {{"orders": {{}}}}.')
+    return state
 
 
 async def alive(asking: Awaitable[Result], seconds: float) -> Result:

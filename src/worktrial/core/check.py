@@ -1,8 +1,8 @@
 """What the checks of a task.yaml have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
-from typing import Annotated, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -27,6 +27,32 @@ Margin = Annotated[float, Field(ge=0)]
 NEVER_RAN = "never ran"  # How the reason starts, for a test that is neither right nor wrong.
 
 
+class Offered(NamedTuple):
+    """What a task has for its checks to grade, besides files."""
+
+    has_app: bool = False
+    converses: bool = False
+    tools: Collection[str] | None = None  # The app's, if they are known without starting it.
+
+    def require_tools(self, key: str, names: Iterable[str]) -> None:
+        for name in names:
+            if self.tools is not None and name not in self.tools:
+                raise SettingError(
+                    key, f"the app has no tool '{name}'. {suggest(name, self.tools)}"
+                )
+
+
+class ListedCall(Settings):
+    tool: str = Field(min_length=1)
+    arguments: dict[str, Any] = Field(default_factory=dict, alias="with")
+
+
+@runtime_checkable
+class ListsCalls(Protocol):
+    def listed_calls(self, reference: Tree) -> list[ListedCall] | None:
+        """Those that do the task, if the settings give them."""
+
+
 class CheckSettings(Settings):
     asks_judge: ClassVar[bool] = False
     runs_code: ClassVar[bool] = False  # The submission's, which may read any of its other files.
@@ -44,6 +70,9 @@ class CheckSettings(Settings):
     def outputs(self) -> tuple[str, ...]:
         """The files of the submission that the check reads. None, if that is not known."""
         return ()
+
+    def check_fit(self, offered: Offered) -> None:
+        """Raises `SettingError` if the check cannot work in such a task."""
 
 
 class FileCheckSettings(CheckSettings):

@@ -16,6 +16,7 @@ from worktrial.core.records import Record
 SEALED_FOLDER = ".worktrial"
 CONVERSATION_FILE = f"{SEALED_FOLDER}/conversation.json"
 STATE_FILE = f"{SEALED_FOLDER}/state.json"
+MAX_CHANGES = 1000  # That a record lists.
 
 Party = Literal["agent", "user"]
 Ending = Literal[

@@ -13,6 +13,7 @@ from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Sandbox
 from worktrial.core.settings import Limits, Settings
+from worktrial.core.trajectory import Trajectory
 from worktrial.core.tree import Entry, Tree, digest_of
 from worktrial.core.units import GB
 
@@ -62,6 +63,8 @@ class Solution:
     @property
     def digest(self) -> str:
         own = self.files.digest
+        if not self.files.find("solve.sh"):  # The script was made for it.
+            own = digest_of([own, self.script])
         return own if self.shared is None else digest_of([own, self.shared.digest])
 
     async def stage(self, sandbox: Sandbox, cwd: str) -> Command:
@@ -91,6 +94,8 @@ class Grading:
     log: Path
     ask_judge: AskJudge | None = None
     lend_judge: LendJudge | None = None
+    # Reads what the agent did. It raises, where some of its calls may not have been seen.
+    trajectory: Callable[[], Trajectory] | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,18 @@ from pydantic import BaseModel, Field
 
 from worktrial.core.records import Usage
 
+# What harnesses call the tool that runs a command.
+SHELL_TOOLS = (
+    "Bash",
+    "bash",
+    "exec_command",
+    "run_shell_command",
+    "shell_command",
+    "run_command",
+    "shell",
+)
+SHORTENED = "shortened"  # The one argument of a call that was too long to keep.
+
 
 class ToolCall(BaseModel):
     id: str

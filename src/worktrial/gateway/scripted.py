@@ -7,7 +7,7 @@ from itertools import groupby
 
 from aiohttp import web
 
-from worktrial.core.trajectory import Step
+from worktrial.core.trajectory import SHELL_TOOLS, Step
 from worktrial.gateway.exchange import SCRIPTED_HEADER, refusal
 from worktrial.gateway.gemini import field
 from worktrial.gateway.meter import BYTES_PER_TOKEN
@@ -18,15 +18,6 @@ from worktrial.gateway.scripted_rules import flaw_in
 from worktrial.gateway.wire import Json, Wire, as_object, as_text, objects, parse_object
 from worktrial.gateway.wires import WIRES
 
-_SHELL_TOOLS = (
-    "Bash",
-    "bash",
-    "exec_command",
-    "run_shell_command",
-    "shell_command",
-    "run_command",
-    "shell",
-)
 _SCHEMA_KEYS = ("input_schema", "parameters", "parametersJsonSchema", "parameters_json_schema")
 
 
@@ -85,7 +76,7 @@ def _tool_for(turn: Turn, offered: list[Json]) -> tuple[ScriptedTool | None, str
     """The call under the name that this agent knows the tool by, and the tool's namespace."""
     by_name = {as_text(tool.get("name")): tool for tool in offered}
     if turn.shell is not None:
-        name = next((name for name in _SHELL_TOOLS if name in by_name), "bash")
+        name = next((name for name in SHELL_TOOLS if name in by_name), "bash")
         schema: Json = next(filter(None, map(by_name.get(name, {}).get, _SCHEMA_KEYS)), {})
         arguments = dict.fromkeys(schema.get("required", ()), "scripted")
         arguments["cmd" if "cmd" in schema.get("properties", ()) else "command"] = turn.shell

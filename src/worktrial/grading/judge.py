@@ -9,14 +9,17 @@ from typing import ClassVar
 from pydantic import Field
 
 from worktrial.core.agent import ShellText
-from worktrial.core.check import FileCheckSettings, Words
+from worktrial.core.app import SimulatedUser
+from worktrial.core.check import FileCheckSettings, InsidePath, Offered, Words
+from worktrial.core.conversation import Conversation
 from worktrial.core.errors import Fault, JudgeRefused, SettingError
-from worktrial.core.task import Grading, Hidden, Submission, Verdict
+from worktrial.core.task import Grading, Hidden, Submission, Task, Verdict
 from worktrial.core.text import shorten
 from worktrial.files.documents import MAX_BYTES, PICTURES, content_of
 from worktrial.files.errors import as_input_error
 from worktrial.grading.judge_reply import EXAMPLE, Finding, findings_in, schema_for
 from worktrial.grading.outputs import BadOutput, output_file
+from worktrial.grading.sealed import conversation_of
 from worktrial.grading.worker import capped
 
 MAX_CHARACTERS = 200_000
@@ -50,8 +53,16 @@ _TO_THE_JUDGE = re.compile(
 class JudgeCheckSettings(FileCheckSettings):
     asks_judge: ClassVar[bool] = True
 
+    output: InsidePath = ""  # With none, it is the conversation that is judged.
     rubric: Words = Field(min_length=1, max_length=100)
     equals: ShellText | None = None  # A right answer, in place of a reference file.
+
+    def outputs(self) -> tuple[str, ...]:
+        return (self.output,) if self.output else ()
+
+    def check_fit(self, offered: Offered) -> None:
+        if not (self.output or offered.converses):
+            raise SettingError("", "'output' is missing. Add it: the task has no conversation.")
 
 
 class JudgeCheck:
@@ -74,9 +85,11 @@ class JudgeCheck:
     async def judge(self, grading: Grading) -> Verdict:
         name = self._settings.output
         try:
-            text = await capped(
-                name, partial(_text_of, name), grading.submission, self._reference_bytes
-            )
+            if name:
+                read = partial(_text_of, name)
+                text = await capped(name, read, grading.submission, self._reference_bytes)
+            else:
+                text = _transcript(await conversation_of(grading))
         except BadOutput as bad:
             return Verdict(0.0, str(bad))
         try:
@@ -108,6 +121,7 @@ class JudgeCheck:
             "task": grading.task.question or grading.task.instruction,
             "rubric": dict(enumerate(rubric, start=1)),
             **({"reference": self._reference} if self._reference else {}),
+            **({} if self._settings.output else _about_conversation(grading.task)),
             "submission": text,
         }
         asked, system = json.dumps(message, ensure_ascii=False, indent=1), SYSTEM_PROMPT
@@ -128,6 +142,29 @@ class JudgeCheck:
         ]
         summary = f"the judge finds {met} of {len(findings)} met"
         return Verdict(met / len(findings), "\n".join([summary, *sorted(lines, reverse=True)]))
+
+
+def _about_conversation(task: Task) -> dict[str, str]:
+    form = (
+        "The submission is the record of the worker's conversation, with one JSON object a line. "
+        'The worker is "agent". The user saw only what was said, and no tool calls.'
+    )
+    goal = {"user_goal": task.user.goal} if isinstance(task.user, SimulatedUser) else {}
+    return {"form": form, **goal}
+
+
+def _transcript(conversation: Conversation) -> str:
+    """As JSON, so that nothing that an agent says can pass for the user's words, or for a call."""
+    if not (any(conversation.said()) or conversation.calls()):
+        raise BadOutput("the agent said nothing, and called no tool")
+    for room in (MAX_CHARACTERS, 2000, 200, 20):  # A tool's long answers are not the agent's fault.
+        events = [event.model_dump(exclude={"kind"}) for event in conversation.events]
+        for event in (event for event in events if "result" in event):
+            event["result"] = shorten(event["result"], room)
+        text = "\n".join(json.dumps(event, ensure_ascii=False) for event in events)
+        if len(text) <= MAX_CHARACTERS:
+            return text
+    raise BadOutput(f"the conversation has more than the {MAX_CHARACTERS:,} characters judged")
 
 
 def _text_of(name: str, submission: Submission) -> str:

@@ -35,11 +35,14 @@ def valid_pattern(pattern: str) -> str:
     return pattern
 
 
+Pattern = Annotated[str, Field(min_length=1), AfterValidator(valid_pattern)]
+
+
 class TextSettings(FileCheckSettings):
     equals: ShellText | None = None
     contains: Words = Field(default_factory=list)
     excludes: Words = Field(default_factory=list)
-    pattern: Annotated[str, Field(min_length=1), AfterValidator(valid_pattern)] | None = None
+    pattern: Pattern | None = None
     ignore_case: bool = False
     strict: bool = False
 
@@ -89,13 +92,18 @@ class TextCheck:
         settings = self._settings
         if not text.strip():
             return Verdict(0.0, f"output/{settings.output} is empty")
-        absent = lacking(text, settings.contains, settings.ignore_case)
-        flags = re.MULTILINE | (re.IGNORECASE if settings.ignore_case else 0)
-        if settings.pattern and not re.search(settings.pattern, composed(text), flags):
-            absent.append(f"nothing matches {shorten(settings.pattern, 80)}")
+        absent = unfound(text, settings.contains, settings.pattern, settings.ignore_case)
         unwanted = forbidden(text, settings.excludes, settings.ignore_case)
         wanted = len(settings.contains) + bool(settings.pattern)
         return tally(wanted - len(absent), wanted, "phrase", absent + unwanted, len(unwanted))
+
+
+def unfound(text: str, phrases: list[str], pattern: str | None, ignore_case: bool) -> list[str]:
+    absent = lacking(text, phrases, ignore_case)
+    flags = re.MULTILINE | (re.IGNORECASE if ignore_case else 0)
+    if pattern and not re.search(pattern, composed(text), flags):
+        absent.append(f"nothing matches {shorten(pattern, 80)}")
+    return absent
 
 
 def lines_of(text: str) -> list[str]:

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from worktrial.core.errors import Fault, InputError, JudgeRefused
 from worktrial.core.places import own_version
@@ -13,6 +15,7 @@ from worktrial.core.records import (
     CheckResult,
     GradeRecord,
     SealedSubmission,
+    SnapshotRecord,
     Spend,
     now,
     overall_score,
@@ -26,13 +29,28 @@ from worktrial.core.units import KB, MB
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.grading.grade import result_of
+from worktrial.runner.actions import checked_trajectory
 from worktrial.runner.control import GraderLosses
 from worktrial.runner.judge import JudgeSession, raise_if_unserved
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
-from worktrial.store.trial import GradeFolder, Grades, SealedFiles, TrialFolder, TryFolder
+from worktrial.store.trial import (
+    GradeFolder,
+    Grades,
+    SealedFiles,
+    SnapshotFolder,
+    TrialFolder,
+    TryFolder,
+)
 
 _MAX_SEARCHED = 64 * MB  # Of each file.
+
+
+class _Work(NamedTuple):
+    folder: TryFolder
+    files: SealedFiles
+    sealed: SealedSubmission
+    handed_in: datetime | None = None  # If the agent went on working.
 
 
 async def grade_trial(
@@ -49,27 +67,35 @@ async def grade_trial(
     for snapshot, record in sealed_try.snapshots() if may_have_any else ():
         known = snapshot.grades.current(record.submission.digest, trial.task.grading_digest)
         if known is None or known.fault or is_outdated(known, trial.task):
-            await grade_files(
-                trial, snapshot.submission, record.submission, snapshot.grades, services
-            )
-    outcome = await grade_files(trial, sealed_try.submission, sealed, folder.grades, services)
+            await grade_snapshot(trial, sealed_try, snapshot, record, services)
+    work = _Work(sealed_try, sealed_try.submission, sealed)
+    outcome = await _grade(trial, work, folder.grades, services)
     return outcome if isinstance(outcome, Fault) else None
 
 
-async def grade_files(
-    trial: Trial, files: SealedFiles, sealed: SealedSubmission, grades: Grades, services: Services
+async def grade_snapshot(
+    trial: Trial,
+    folder: TryFolder,
+    snapshot: SnapshotFolder,
+    record: SnapshotRecord,
+    services: Services,
 ) -> float | Fault:
+    work = _Work(folder, snapshot.submission, record.submission, record.time)
+    return await _grade(trial, work, snapshot.grades, services)
+
+
+async def _grade(trial: Trial, work: _Work, grades: Grades, services: Services) -> float | Fault:
     for _ in range(services.retries + 1):
-        outcome = await _grade_once(trial, files, sealed, grades, services)
+        outcome = await _grade_once(trial, work, grades, services)
         if not isinstance(outcome, Fault) or outcome.lasting:
             break
     return outcome
 
 
 async def _grade_once(
-    trial: Trial, files: SealedFiles, sealed: SealedSubmission, grades: Grades, services: Services
+    trial: Trial, work: _Work, grades: Grades, services: Services
 ) -> float | Fault:
-    destination = grades.new()
+    files, sealed, destination = work.files, work.sealed, grades.new()
     losses = GraderLosses(grades, sealed.digest)
     results: list[CheckResult] = []
     fault: Fault | None = None
@@ -85,7 +111,7 @@ async def _grade_once(
         results = [result_of(check, verdict) for check in trial.task.checks]
     else:
         submission = Submission(tree, sealed.left_out)
-        results, fault = await _run_checks(trial, submission, destination, services, losses)
+        results, fault = await _run_checks(trial, work, submission, destination, services, losses)
     outcome = fault or overall_score(results)
     canary, judge = trial.task.canary, services.judge if trial.task.needs_judge else None
     written = [*(entry.source for entry in tree.files()), *files.logs()] if canary and tree else []
@@ -116,6 +142,7 @@ def _verified(files: SealedFiles, sealed: SealedSubmission) -> Tree | None:
 
 async def _run_checks(
     trial: Trial,
+    work: _Work,
     submission: Submission,
     destination: GradeFolder,
     services: Services,
@@ -128,6 +155,9 @@ async def _run_checks(
         budget = services.progress.budget
         ask_judge = JudgeSession(services.judge, services.gateway, budget, destination).ask
         lend = partial(lend_judge, services, destination)
+    system = trial.system.record if trial.system else trial.made_by
+    assert system is not None
+    trajectory = partial(checked_trajectory, trial.task, system, work.folder, work.handed_in)
     for position, check in enumerate(trial.task.checks, start=1):
         log = destination.check_log(position)
         grading = Grading(
@@ -138,6 +168,7 @@ async def _run_checks(
             log,
             ask_judge,
             lend,
+            trajectory,
         )
         outcome = await losses.run_check(check, grading)
         if isinstance(outcome, Fault):

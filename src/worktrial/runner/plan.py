@@ -15,7 +15,7 @@ from worktrial.core.app import SimulatedUser
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.leases import run_label
 from worktrial.core.places import is_run_folder
-from worktrial.core.plan import PlanRecord, Recipe, TaskRecord, TrialRecord
+from worktrial.core.plan import PlanRecord, Recipe, SystemRecord, TaskRecord, TrialRecord
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Provider, RunContext
 from worktrial.core.settings import Limits
@@ -49,6 +49,7 @@ class Trial:
     limits: Limits
     placement: Placement
     system: System | None  # None where it can only be graded, not run.
+    made_by: SystemRecord | None = None  # In that case, the system as it was recorded.
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             recipe = recipe.model_copy(update={"task_files": files, "experiment": stated})
             plan = plan.model_copy(update={"recipe": recipe})
         records = {record.key: record for record in plan.tasks}
+        systems = {record.name: record for record in plan.systems}
         states = [
             (trial, run.trial(trial).state_under(task) if task else run.trial(trial).state(None))
             for trial, task in ((each, tasks.get(each.task_key)) for each in plan.trials)
@@ -83,7 +84,14 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         ]
         backends = Backends.of_run(run.path, plan, RunContext(private, notify=progress.on_notice))
         work = [
-            Trial(trial, task, records[task.key].limits, backends.place(task), system=None)
+            Trial(
+                trial,
+                task,
+                records[task.key].limits,
+                backends.place(task),
+                None,
+                systems[trial.system],
+            )
             for trial, state in states
             if (task := tasks.get(trial.task_key))
             and state.sealed

@@ -11,7 +11,7 @@ from worktrial.core.plan import SystemRecord
 from worktrial.core.records import PASS_MARK, SnapshotRecord, Stop, now
 from worktrial.core.sandbox import Sandbox
 from worktrial.runner.drive import seal
-from worktrial.runner.grade import grade_files
+from worktrial.runner.grade import grade_snapshot
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.store.trial import SnapshotFolder, TryFolder
@@ -96,9 +96,7 @@ class SubmitHandler:
         self._digests.add(sealed.digest)
         # Without feedback, grading waits until the agent has gone: even its duration could tell.
         if self.system.feedback == "oracle":
-            graded = await grade_files(
-                self.trial, snapshot.submission, sealed, snapshot.grades, self.services
-            )
+            graded = await grade_snapshot(self.trial, self.folder, snapshot, record, self.services)
             if isinstance(graded, Fault):
                 # Grading has had its retries. Another try would be a fresh set of submissions.
                 raise Fault(graded.kind, str(graded), lasting=True)

@@ -7,7 +7,7 @@ from typing import Any
 from worktrial.core.plan import SystemRecord
 from worktrial.core.records import SERVICE_API, Call, now
 from worktrial.core.text import shorten
-from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
+from worktrial.core.trajectory import SHORTENED, Observation, Step, ToolCall, Trajectory
 from worktrial.core.units import KB
 from worktrial.gateway.steps import steps_from_traffic
 from worktrial.gateway.traffic import ImageStore
@@ -15,7 +15,7 @@ from worktrial.gateway.wire import STORED_IMAGE, content_text
 from worktrial.store.trial import TryFolder
 
 _MAX_TAIL = 16 * KB
-_MAX_TOOL_CALLS = 2000
+MAX_TOOL_CALLS = 2000
 
 
 class ToolLog:
@@ -28,10 +28,10 @@ class ToolLog:
 
     def add(self, tool: str, arguments: dict[str, Any], result: dict[str, Any]) -> None:
         self._calls += 1
-        if self._calls > _MAX_TOOL_CALLS:
+        if self._calls > MAX_TOOL_CALLS:
             return
         if len(given := json.dumps(arguments)) > _MAX_TAIL:
-            arguments = {"shortened": shorten(given, _MAX_TAIL)}
+            arguments = {SHORTENED: shorten(given, _MAX_TAIL)}
         content = content_text(self._images.without_images(result.get("content")))
         seen = Observation(
             call_id=f"{self._prefix}-{self._calls}",
@@ -45,10 +45,14 @@ class ToolLog:
 
 
 def write_trajectory(folder: TryFolder, system: SystemRecord, calls: list[Call]) -> None:
+    folder.write_trajectory(trajectory_of(folder, system, calls))
+
+
+def trajectory_of(folder: TryFolder, system: SystemRecord, calls: list[Call]) -> Trajectory:
     steps = steps_from_traffic(folder.traffic, [call for call in calls if call.api != SERVICE_API])
     if system.is_called:
         steps = _steps_of_called(folder, steps)
-    folder.write_trajectory(Trajectory(steps=steps or _steps_without_model(folder, system)))
+    return Trajectory(steps=steps or _steps_without_model(folder, system))
 
 
 def _steps_of_called(folder: TryFolder, steps: list[Step]) -> list[Step]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from worktrial.apps.server import CALL_TIMEOUT, MAX_STATE, ServedApp, plain_json
+from worktrial.apps.server import CALL_TIMEOUT, ServedApp, read_state
 from worktrial.apps.user import MAX_MESSAGE, ORDERS
 from worktrial.core.agent import ShellText
 from worktrial.core.app import FixedUser, SimulatedUser, User
@@ -17,8 +17,6 @@ from worktrial.core.settings import PathText, Settings, as_list
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import MB, Duration
-from worktrial.files import jsontext
-from worktrial.files.errors import as_input_error
 from worktrial.files.text import read_text
 
 MAX_GOAL = 1 * MB
@@ -78,19 +76,6 @@ def read_app(settings: AppSettings | None, files: Tree) -> ServedApp | None:
     return ServedApp(files, start=start, timeout=settings.timeout)
 
 
-def read_state(path: Path) -> object:
-    text = read_text(path, MAX_STATE)
-    with as_input_error(path):
-        jsontext.parse(text)  # It refuses what has two meanings.
-    try:
-        state = plain_json(json.loads(text))
-    except ValueError as error:
-        raise InputError(f"{shown(path)}: {error}.") from None
-    if not isinstance(state, dict | list):
-        raise InputError(f'{shown(path)}: should be an object, such as {{"orders": {{}}}}.')
-    return state
-
-
 def _check_functions(path: Path) -> None:
     """It is only read here. It runs in the app's sandbox, and nowhere else."""
     try:
@@ -113,6 +98,23 @@ def _check_functions(path: Path) -> None:
                 f"{shown(path)}, line {function.lineno}: a tool's first parameter is the state. "
                 f"Write `def {function.name}(state)`, or start its name with _ if it is no tool."
             )
+
+
+def tool_names(app: ServedApp | None) -> set[str] | None:
+    """None where only running it can tell: a server's, or functions that are not simply defined."""
+    if app is None or app.command or (tools := app.files.find("tools.py")) is None:
+        return None
+    names = set()
+    for node in ast.parse(tools.source.read_bytes()).body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            names.add(node.name)
+        elif not isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef):
+            for part in ast.walk(node):
+                is_code = isinstance(part, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+                name = getattr(part, "id", "")
+                if is_code or name in ("__all__", "globals", "setattr", "exec", *names):
+                    return None
+    return {name for name in names if not name.startswith("_")}
 
 
 def read_user(settings: UserSettings | None, folder: Path, variant: Tree) -> User | None:

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 from worktrial.apps.driver import ConversationDriver
+from worktrial.core.check import Offered
 from worktrial.core.driver import Driver
 from worktrial.core.environment import Image
 from worktrial.core.errors import InputError, Problems, SettingError
@@ -19,9 +20,10 @@ from worktrial.core.tree import Entry, Tree, digest_of, loose_files
 from worktrial.core.units import MB
 from worktrial.files.text import read_text
 from worktrial.files.yamlfile import Document, read_yaml
-from worktrial.tasks.app_files import app_files, identity_of, read_app, read_user
+from worktrial.tasks.app_files import app_files, identity_of, read_app, read_user, tool_names
 from worktrial.tasks.data import Absent, as_tree, fetch, is_url, located
 from worktrial.tasks.declared import DeclaredCheck, declare_checks
+from worktrial.tasks.derived_solution import MEND, derived_solution
 from worktrial.tasks.driver import InputDriver
 from worktrial.tasks.format import LoadOptions
 from worktrial.tasks.generator import Generator
@@ -171,15 +173,20 @@ class _Source:
             app = read_app(settings.app, self.app.overlaid(own.under("app")))
             user = read_user(settings.user, self.folder, own)
         hidden = Hidden(contents.reference, trees["grader"], self.shared)
+        offered = Offered(app is not None, bool(app or user), tool_names(app))
         problems = Problems()
         checks = []
         for declared in self.checks:
-            with problems.gathering():
+            with problems.gathering(), self.document.blaming(declared.place):
+                declared.settings.check_fit(offered)
                 checks.append(declared.weighted(self._check(declared, hidden, draw, at_hand)))
         if problems.found and draw.variant:
             seed = "" if draw.seed is None else f", seed {draw.seed}"
             raise InputError(*(f"{p} (variant {draw.variant}{seed})" for p in problems.found))
         problems.raise_if_any()
+        solution = self.solution
+        if app and not solution and (solution := self._derived(hidden.reference, draw, at_hand)):
+            contents = replace(contents, solution_mend=MEND)
         needs: set[Ability] = {settings.os, "desktop"} if settings.desktop else {settings.os}
         seen: list[object] = [*sorted(needs - {"linux"})]
         setup = None
@@ -212,7 +219,7 @@ class _Source:
             limits=settings.limits_with_needs(),
             environment=Environment(frozenset(needs), self.image, settings.network, settings.needs),
             labels=settings.model_dump(include=LABELS, exclude_none=True),
-            solution=self.solution,
+            solution=solution,
             draw=draw,
             canary=settings.canary,
             contents=contents,
@@ -220,6 +227,14 @@ class _Source:
             app=app,
             user=user,
         )
+
+    def _derived(self, reference: Tree, draw: Draw, at_hand: bool) -> Solution | None:
+        with contextlib.ExitStack() as stack:
+            if not at_hand and any(getattr(c.settings, "calls_file", None) for c in self.checks):
+                if self.lock is None:  # It is only listed.
+                    return None
+                reference = stack.enter_context(Lock.opened(self.folder, draw.variant))
+            return derived_solution(self.checks, reference, self.trees["solution"])
 
     @cached_property
     def _files(self) -> dict[str, Entry]:
