@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     )
     from worktrial.sandbox.fleet.settings import FleetSettings
     from worktrial.sandbox.host_view import HostView, closed_to_others
+    from worktrial.sandbox.installers import downloaded, from_pip, run_installer
     from worktrial.sandbox.local import boot_layout
     from worktrial.sandbox.local_layout import on_host_programs
     from worktrial.sandbox.process import ProcessProvider

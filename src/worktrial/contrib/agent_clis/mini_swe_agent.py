@@ -19,7 +19,7 @@ from worktrial.plugins import (
     Traits,
 )
 from worktrial.plugins.agents import Api
-from worktrial.plugins.sandboxes import portable_python
+from worktrial.plugins.sandboxes import downloaded, from_pip, portable_python
 from worktrial.plugins.text import Notify
 
 PINNED_VERSION = "2.4.6"
@@ -76,11 +76,11 @@ class MiniSweAgent:
         wanted = [f"mini-swe-agent=={self.version}", *pins]
         new_enough = packages.version_numbers(platform.python_version) >= _OLDEST_PYTHON
         if platform.has_host_programs and new_enough:
-            return {"mini": await packages.from_pip(wanted, platform, notify, portable=False)}
+            return {"mini": await from_pip(wanted, platform, notify, portable=False)}
         if platform.system != "linux":
             raise InputError("mini-swe-agent runs on Linux alone, unless it runs on the host.")
-        python = await packages.downloaded(portable_python(platform.processor, notify))
-        modules = await packages.from_pip(wanted, platform, notify, portable=True)
+        python = await downloaded(portable_python(platform.processor, notify))
+        modules = await from_pip(wanted, platform, notify, portable=True)
         return {"mini-python": python, "mini": modules}
 
     async def launch(self, job: Job, sandbox: Sandbox) -> Command:

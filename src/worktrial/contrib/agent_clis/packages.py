@@ -1,27 +1,22 @@
 """Installs agents into worktrial's cache, once. No script of a package runs on the host."""
 
 import asyncio
-import importlib.util
 import json
 import os
 import re
 import shlex
 import shutil
-import sys
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from worktrial.plugins import Command, Fault, InputError, MachineSpec, Platform, SettingError
-from worktrial.plugins.host import cache_folder, installed_once, why_failed
-from worktrial.plugins.sandboxes import ProcessProvider, open_sandbox, runtime, this_host
+from worktrial.plugins import InputError, Platform, SettingError
+from worktrial.plugins.host import cache_folder, installed_once
+from worktrial.plugins.sandboxes import downloaded, run_installer, runtime, this_host
 from worktrial.plugins.text import Notify
 
 EXACT_VERSION = r"\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?"
-_TIME_LIMIT = 1800
 _OLDEST_NPM = (10, 4)  # That has --os, --cpu and --libc.
 _OLDEST_NODE = (20,)
-# What the portable Python can load, the best first. pip would not infer the older from the newer.
-_WHEEL_TAGS = (*(f"manylinux_2_{minor}" for minor in range(28, 16, -1)), "manylinux2014")
 _NPM_SYSTEMS = {"linux": "linux", "darwin": "darwin", "windows": "win32"}
 _NPM_PROCESSORS = {"x86_64": "x64", "aarch64": "arm64"}
 
@@ -89,7 +84,9 @@ async def _from_npm(
         argv = [*await _npm(notify), "install", "--prefix", str(folder), "--ignore-scripts", *flags]
         argv += ["--no-audit", "--no-fund", "--no-update-notifier", "--no-save", "--loglevel=error"]
         notify(f"Installing {package}@{version} in {cache_folder()}. This happens once.")
-        await _run([*argv, f"{package}@{version}"], f"npm could not install {package}@{version}")
+        await run_installer(
+            [*argv, f"{package}@{version}"], f"npm could not install {package}@{version}"
+        )
         for link in filter(Path.is_symlink, list(folder.glob("node_modules/.bin/*"))):
             _replace_by_script(link)
 
@@ -106,7 +103,7 @@ def _replace_by_script(link: Path) -> None:
 
 async def _npm(notify: Notify) -> list[str]:
     if own := shutil.which("npm"):
-        version = await _run([own, "--version"], f"{own} does not run")
+        version = await run_installer([own, "--version"], f"{own} does not run")
         if version_numbers(version) >= _OLDEST_NPM:
             return [own]
     folder = await downloaded(runtime.ordinary(runtime.NODE, *this_host(), notify))
@@ -129,7 +126,7 @@ async def _copy_of_host_node() -> Path | None:
     if not (shim := shutil.which("node")):
         return None
     ask = "JSON.stringify([process.execPath, process.versions.node])"
-    path, version = json.loads(await _run([shim, "-p", ask], f"{shim} does not run"))
+    path, version = json.loads(await run_installer([shim, "-p", ask], f"{shim} does not run"))
     if version_numbers(version) < _OLDEST_NODE:
         return None
 
@@ -138,63 +135,3 @@ async def _copy_of_host_node() -> Path | None:
         await asyncio.to_thread(shutil.copy, path, folder / "bin/node")
 
     return await installed_once(Path("runtimes", f"nodejs-{version}-host"), fill)
-
-
-async def from_pip(
-    requirements: Sequence[str], platform: Platform, notify: Notify, *, portable: bool
-) -> Path:
-    """Returns a folder of modules, for the portable Python or else for the host's own.
-
-    The first requirement, `name==version`, names the folder.
-    """
-    package, _, version = requirements[0].partition("==")
-    whose = f"portable-{runtime.PYTHON.version}" if portable else f"host-{platform.python_version}"
-
-    async def fill(folder: Path) -> None:
-        python, flags = platform.python, []
-        if portable:
-            # pip chooses dependencies, and compiles, for the version of Python that runs it.
-            ours = await downloaded(runtime.ordinary(runtime.PYTHON, *this_host(), notify))
-            python = f"{ours}/bin/python3"
-            flags = [f"--platform={tag}_{platform.processor}" for tag in _WHEEL_TAGS]
-        notify(f"Installing {package} {version} in {cache_folder()}. This happens once.")
-        # Building from source would run the package's code. A read-only mount can never gain
-        # bytecode, so without --compile every trial would pay for it.
-        argv = [*_pip(), "--python", python, "install", "--target", str(folder), "--no-user"]
-        argv += ["--only-binary=:all:", "--compile", "--quiet", "--disable-pip-version-check"]
-        await _run([*argv, *flags, *requirements], f"pip could not install {package}")
-        await asyncio.to_thread(_trust_all_bytecode, folder)
-
-    key = f"{version}-{platform.system}-{platform.processor}-{whose}"
-    return await installed_once(Path("pip", package, key), fill)
-
-
-def _trust_all_bytecode(folder: Path) -> None:
-    for path in folder.rglob("__pycache__/*.pyc"):
-        runtime.trust_bytecode(path)
-
-
-def _pip() -> list[str]:
-    if importlib.util.find_spec("pip"):
-        return [sys.executable, "-m", "pip"]
-    if path := shutil.which("pip3"):
-        return [path]
-    raise InputError("this agent needs pip3. Install it: sudo apt-get install python3-pip")
-
-
-async def downloaded(download: Awaitable[Path]) -> Path:
-    """Here it is the agent that lacks something. The sandbox is sound."""
-    try:
-        return await download
-    except Fault as fault:
-        raise InputError(str(fault)) from None
-
-
-async def _run(argv: Sequence[str], failure: str) -> str:
-    async with open_sandbox(ProcessProvider(), MachineSpec()) as host:  # So that it dies with us.
-        # The user's environment names their registry.
-        ended = await host.run(Command(argv, os.environ, timeout=_TIME_LIMIT))
-    if ended.code != 0:
-        why = "it took too long" if ended.breach else why_failed(ended.stderr)
-        raise InputError(f"{failure}: {why}")
-    return ended.stdout.decode().strip()

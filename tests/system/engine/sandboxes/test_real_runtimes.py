@@ -11,6 +11,7 @@ from support import require
 from support.runtimes import LINUX, OURS
 
 from worktrial.contrib.agent_clis import packages
+from worktrial.plugins.sandboxes import from_pip
 from worktrial.sandbox import runtime
 from worktrial.sandbox.runtime import this_host
 
@@ -91,7 +92,7 @@ async def test_what_arrives_is_built_for_the_sandbox_and_not_the_host():
         await runtime.portable_python(OTHER, print),
         await packages.native_from_npm(ripgrep, "1.18.0", print),
         await packages.from_npm("@lydell/node-pty", "1.1.0", platform, print),
-        wheels := await packages.from_pip(["markupsafe==3.0.2"], platform, print, portable=True),
+        wheels := await from_pip(["markupsafe==3.0.2"], platform, print, portable=True),
     ]
     assert list(map(built_for, folders)) == [{OTHER}] * 4
     assert list(wheels.glob("markupsafe/__pycache__/*.cpython-312.pyc"))
