@@ -16,7 +16,7 @@ ALWAYS = "engine/real_model"
 
 PROVIDERS = {"cua", "docker", "qemu", "ray", "ssh"}
 HARNESSES = {"agent_clis", "builtin_agent", "services"}
-FORMATS = {"ale", "harbor", "questions"}
+FORMATS = {"ale", "harbor", "questions", "tau"}
 CHECKS = {"hidden_tests", "questions"}
 READERS = {"ale", "eee", "harbor", "helm", "inspect", "lm_eval", "promptfoo", "terminal_bench"}
 ANALYSES = {"analyses", "bayes", "evaluators"}

@@ -63,6 +63,9 @@ class ExperimentKeys(TypedDict, total=False):
     columns: Pairs | None
     base_image: Pairs | None
     ray_address: str | None
+    tau_domain: str | Sequence[str] | None
+    tau_split: str | Sequence[str] | None
+    tau: Mapping[str, Any] | None
     ale: Mapping[str, Any] | None
     harbor: Mapping[str, Any] | None
 

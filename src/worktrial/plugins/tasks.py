@@ -8,7 +8,14 @@ if TYPE_CHECKING:
     from worktrial.apps.server import CALL_TIMEOUT, START_TIMEOUT, alive, plain_json
     from worktrial.authoring.soundness import CheckOptions, check_tasks
     from worktrial.core.check import NEVER_RAN, InsidePath, Margin, Shortcut, Words, file_in
-    from worktrial.core.conversation import CONVERSATION_FILE, STATE_FILE, Called, Said
+    from worktrial.core.conversation import (
+        CONVERSATION_FILE,
+        STATE_FILE,
+        Called,
+        Said,
+        StateComparison,
+        changes_between,
+    )
     from worktrial.core.driver import LeftOut, run_solution
     from worktrial.core.task import (
         ANSWER_FILE,

@@ -78,6 +78,7 @@ class _Finder:
             name: one for name, one in formats.items() if isinstance(one, TaskFormat)
         }
         self._of_sources = [one for one in formats.values() if isinstance(one, FindsTasks)]
+        self._of_sources.sort(key=lambda one: getattr(one, "takes_any_folder", False))
         self._search = search
         self._found: dict[Source, list[FoundTask]] = {}  # By where they lie, so that none is twice.
 

@@ -103,7 +103,10 @@ class NoTasks(InputError):
 
 @runtime_checkable
 class FindsTasks(Protocol):
-    """A format with other sources than task folders. One instance serves one search."""
+    """A format with other sources than task folders. One instance serves one search.
+
+    One that says `takes_any_folder = True` is asked after the others.
+    """
 
     source_in_words: str  # Such as "a list of tasks (.yaml)".
 

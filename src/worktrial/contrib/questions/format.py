@@ -24,6 +24,7 @@ class QuestionsFormat:
     """It reads the sets of one experiment, whose ids must differ from one another."""
 
     settings_model = Columns
+    takes_any_folder = True
     source_in_words = f"a question file ({', '.join(QUESTION_SUFFIXES)})"
 
     def __init__(self, columns: Columns) -> None:
