@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from worktrial.core.check import NEVER_RAN, InsidePath, Margin, Shortcut, Words, file_in
     from worktrial.core.conversation import (
         CONVERSATION_FILE,
+        MAX_CHANGES,
         STATE_FILE,
         Called,
         Said,

@@ -35,7 +35,6 @@ from worktrial.plugins.files import as_list
 from worktrial.plugins.host import registry
 from worktrial.plugins.sandboxes import MOUNTS, open_sandbox
 from worktrial.plugins.tasks import (
-    CONVERSATION_FILE,
     NO_FILES,
     FoundTask,
     Search,
@@ -208,7 +207,7 @@ def _judged(assertions: Sequence[str] | None) -> list[WeightedCheck]:
     if not assertions:
         return []
     judge = registry.load("check", "judge")
-    settings = judge.settings_model(type="judge", output=CONVERSATION_FILE, rubric=assertions)
+    settings = judge.settings_model(type="judge", rubric=assertions)
     check = judge(settings, Hidden(NO_FILES, NO_FILES))
     return [WeightedCheck("assertions", check, 0, gate=True, settings=settings, asks_judge=True)]
 

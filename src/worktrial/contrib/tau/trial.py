@@ -24,6 +24,7 @@ from worktrial.plugins import (
 from worktrial.plugins.sandboxes import OpenSandbox
 from worktrial.plugins.tasks import (
     CONVERSATION_FILE,
+    MAX_CHANGES,
     STATE_FILE,
     Called,
     StateComparison,
@@ -32,7 +33,6 @@ from worktrial.plugins.tasks import (
 from worktrial.plugins.text import MB, shorten
 
 MAX_SEALED = 512 * MB
-_MAX_CHANGES = 1000
 # In the sealed state: the calls that the app was given, which are not all that were tried.
 _CALLS = "$calls"
 
@@ -149,8 +149,8 @@ class Reward:
 def _compared(start: Any, right: Any, found: Any) -> StateComparison:
     expected, differences = changes_between(start, right), changes_between(right, found)
     return StateComparison(
-        expected=tuple(islice(expected, _MAX_CHANGES)),
-        differences=tuple(islice(differences, _MAX_CHANGES)),
+        expected=tuple(islice(expected, MAX_CHANGES)),
+        differences=tuple(islice(differences, MAX_CHANGES)),
         more_expected=sum(1 for _ in expected),
         more_differences=sum(1 for _ in differences),
     )
