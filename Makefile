@@ -47,7 +47,7 @@ lint: setup-dev
 	$(BIN)/mypy --platform win32 --follow-imports=silent src/worktrial/guest/windows*.py
 	@# Bundled tasks share file names. Under names that a package can have, one call checks them all.
 	rm -rf build/bundled && mkdir -p build/bundled
-	for folder in $(BUNDLED)/demo/agent $(BUNDLED)/*/tasks/*; do \
+	for folder in $(BUNDLED)/demo/agent $(BUNDLED)/*/tasks/*/; do \
 		ln -s "$$PWD/$$folder" build/bundled/$$(basename $$folder | tr - _); done
 	MYPYPATH=$(BUNDLED)/suite/kit $(BIN)/mypy --explicit-package-bases $(BUNDLED)/suite/kit/*.py build/bundled
 	$(BIN)/lint-imports --no-logo

@@ -60,13 +60,14 @@ def new(
     input: FilePath | None = None,
     deliverables: Paths | None = None,
     instruction: str | None = None,
+    app: bool = False,
 ) -> NewTask:
     """Write a new task: from your files, or a small example to edit."""
     folder, given = (
         path_of(path, "path"),
         [path_of(d, "deliverables") for d in several(deliverables)],
     )
-    materials = scaffold.Materials(optional_path(input, "input"), given, instruction)
+    materials = scaffold.Materials(optional_path(input, "input"), given, instruction, app)
     proposals = wait(lambda: scaffold.new_task(folder, materials))
     text = printed(lambda: printing.print_new_task(folder, materials, proposals))
     made = _NewTask(path=str(folder), checks=[proposal.check for proposal in proposals])

@@ -230,7 +230,9 @@ async def inspect_briefing(tester: TaskTester, right: Tree | None) -> tuple[list
 def _answers(task: Task, right: Tree | None) -> list[Searchable]:
     folder, entries = "output" if right else "reference", (right or task.contents.reference).files()
     checks = [check for check in task.checks if getattr(check.settings, "type", "") != "files"]
-    if len(checks) < len(task.checks):  # Files that are to be filed are rightly in the input.
+    entries = [entry for entry in entries if not task.writes_itself(entry.path)]
+    # Files that are to be filed are rightly in the input, and an app's state is no file to write.
+    if len(checks) < len(task.checks) or (task.converses and not right):
         named = {name for check in checks for name in outputs_of(check)}
         entries = [entry for entry in entries if entry.path in named]
     found = [Searchable.read(f"{folder}/{entry.path}", entry) for entry in entries[:_MAX_ANSWERS]]
@@ -270,6 +272,7 @@ def _unstated(task: Task, given: Sequence[Searchable]) -> Iterator[Flaw]:
         demands = [
             Convention(what=f"the name output/{name}", stated_by=re.escape(Path(name).name))
             for name in outputs_of(check)
+            if not task.writes_itself(name)
         ]
         demands += check.check.conventions() if isinstance(check.check, HasConventions) else []
         if unstated := [d.what for d in demands if not re.search(d.stated_by, told, re.IGNORECASE)]:

@@ -10,6 +10,7 @@ from math import ceil
 from pathlib import Path
 
 from worktrial.authoring.briefing import inspect_briefing
+from worktrial.authoring.conversing import passes_by_reciting, told_too_much
 from worktrial.authoring.copies import Copy, damaged, resaved
 from worktrial.authoring.shortcuts import find_shortcuts
 from worktrial.authoring.tester import Flaw, Graded, Kind, TaskTester, names, outputs_of
@@ -30,18 +31,28 @@ class Inspection:
         self._tester = tester
         self._task = tester.task
         self._contents = tester.task.contents
+        self._untouched = Tree(Path())  # What is sealed when the agent does nothing.
 
     async def run(self) -> None:
         if self._task.needs_judge:
             self.notes.append("Judge checks were not tried, since a judge costs money.")
         right = None
-        if any(check.weight for check in self._tester.checks):
+        if self._task.converses:
+            if flaw := told_too_much(self._task):
+                self._flag(*flaw)
+            try:
+                self._untouched = (await self._tester.left_by("true"))[0]
+            except Fault as fault:
+                self._flag("load", "", f"It cannot be tried: {fault}", "")
+                return
+        if self._task.converses or any(check.weight for check in self._tester.checks):
             if self._task.question is not None:
                 await self._try_question()
                 return
             with self._grading("the solution's output"):
                 right = await self._right_answer()
-            await self._try_no_work()
+            if any(check.weight for check in self._tester.checks):
+                await self._try_no_work()
             if self._task.environment.is_live:
                 self.notes.append("Only its solution, and doing nothing, were tried.")
                 return
@@ -79,6 +90,11 @@ class Inspection:
         self._flag("crash", how.partition(":")[0], f"The grader fails on {what}: {how}.", mend)
 
     async def _right_answer(self) -> Graded | None:
+        if self._task.solution is None and self._task.converses:
+            note = "It has no solution, so nothing shows that it can be passed."
+            mend = " Write solution/solve.sh, or give the `state` check the right `calls`."
+            self.notes.append(note + mend * (self._task.format == "native"))
+            return None
         if self._task.solution is None:
             stand_in = self._contents.reference
             with contextlib.suppress(Fault):
@@ -101,10 +117,17 @@ class Inspection:
     async def _try_no_work(self) -> None:
         tester = self._tester
         with self._grading("an empty output/"):
-            nothing = await tester.grade((await tester.left_by("true"))[0])
-            self._expect_zero("nothing", "Doing nothing", nothing)
+            left = self._untouched if self._task.converses else (await tester.left_by("true"))[0]
+            nothing = await tester.grade(left)
+            if not self._contents.noop_passes:
+                self._expect_zero("nothing", "Doing nothing", nothing)
+            elif not nothing.passed:
+                problem = f"Doing nothing should pass, and does not: {nothing.first_shortfall()}."
+                self._flag("nothing", "", problem, "Delete `noop_passes`, or mend that check.")
             if nothing.score:
                 return  # Whatever else is handed in would earn the same.
+            if flaw := await passes_by_reciting(tester):
+                self._flag(*flaw)
         inputs = self._contents.input.files()
         if inputs:
             with self._grading("a copy of the input"):
@@ -114,7 +137,7 @@ class Inspection:
             alike = (e for e in inputs if Path(e.path).suffix.lower() == Path(name).suffix.lower())
             for entry in [entry for entry in alike if entry.size <= _MAX_COPIED][:20]:
                 with self._grading(f"input/{entry.path} as output/{name}"):
-                    files = tester.with_file(Tree(Path()), name, entry.source.read_bytes())
+                    files = tester.with_file(self._untouched, name, entry.source.read_bytes())
                     what = f"Copying input/{entry.path} to output/{name}"
                     self._expect_zero("copy", what, await tester.grade(files))
 
@@ -128,8 +151,12 @@ class Inspection:
             mend = f"Give that check `floor: {share:g}`, or check only what takes work."
             if self._task.environment.is_live:
                 mend = "Reward only what takes work."
+            elif self._task.converses and self._task.format != "native":
+                mend = "Leave the task out, or compare every score with that of `noop`."
             elif share >= 1:
                 mend = "Make that check stricter, or give it `weight: 0` and `gate: true`."
+                if kind == "nothing" and self._task.converses and graded.passed:
+                    mend += " If the right thing is to do nothing, add `noop_passes: true`."
             problem = f"{what} scores {max(graded.score, 0.01):.2f}, from '{result.name}'."
             self._flag(kind, result.name, problem, mend)
 
@@ -169,6 +196,7 @@ class Inspection:
     def _deliverables(self, files: Tree) -> list[Entry]:
         """One file for each check that names any, and then the others."""
         entries = [entry for entry in files.files() if entry.size <= _MAX_COPIED]
+        entries = [entry for entry in entries if not self._task.writes_itself(entry.path)]
         named = [next((e for e in entries if names(c, e.path)), None) for c in self._tester.checks]
         others = [e for e in entries if not any(names(c, e.path) for c in self._task.checks)]
         return [*dict.fromkeys(filter(None, named)), *others[:_MAX_FILES]]

@@ -14,7 +14,7 @@ from worktrial.authoring.proposals import Proposal, proposals_for, with_labels
 from worktrial.authoring.shortcuts import distractors_of, passing_listing
 from worktrial.core import registry
 from worktrial.core.errors import InputError, SettingError
-from worktrial.core.places import scratch_folder
+from worktrial.core.places import BUNDLED, scratch_folder
 from worktrial.core.task import Check, Grading, Hidden, Submission
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree
@@ -46,6 +46,7 @@ class Materials:
     input: Path | None = None
     deliverables: Sequence[Path] = ()
     instruction: str | None = None
+    app: bool = False
 
 
 async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
@@ -54,6 +55,10 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with scratch_folder(folder.parent) as scratch:
         (draft := scratch / "task").mkdir()
+        if materials.app:
+            proposals = _write_app_task(draft, folder.name)
+            draft.rename(folder)
+            return proposals
         if materials.input or materials.deliverables:
             _copy_in(draft, materials)
             work, deliverables = materials.instruction or f"{UNWRITTEN}.", materials.deliverables
@@ -71,14 +76,28 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
             for first in found:
                 one = await _with_excludes(with_labels(first, given), [told, *inputs], path)
                 proposals.append(await _with_floor(one, draft, path))
-        canary = f"worktrial-canary-{uuid.uuid4()}"
+        canary = _new_canary()
         files = {"task.yaml": _task_file(folder.name, canary, proposals)}
         _write(draft, files | {"instruction.md": _instruction(work, canary, proposals)})
         draft.rename(folder)
     return proposals
 
 
+def _write_app_task(draft: Path, name: str) -> list[Proposal]:
+    example = Tree.scan(BUNDLED / "app_task").files()
+    files = {entry.path: entry.source.read_text("utf-8") for entry in example}
+    checks = yaml.safe_load(files["task.yaml"])["checks"]
+    _write(draft, files | {"task.yaml": _heading(name, _new_canary()) + files["task.yaml"]})
+    return [Proposal(check, "") for check in checks]
+
+
+def _new_canary() -> str:
+    return f"worktrial-canary-{uuid.uuid4()}"
+
+
 def _refuse_unusable(folder: Path, materials: Materials) -> None:
+    if materials.app and (materials.input or materials.deliverables or materials.instruction):
+        raise InputError("--app: writes an example to edit, so give it no other files or text.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{shown(folder)}: is there already. Choose a new folder.")
     if (materials.input or materials.instruction) and not materials.deliverables:
@@ -161,23 +180,28 @@ async def _with_floor(proposal: Proposal, draft: Path, deliverable: Path) -> Pro
     return replace(proposal, check=proposal.check | floor)
 
 
-def _task_file(name: str, canary: str, proposals: Sequence[Proposal]) -> str:
-    def dump(value: object, inline: bool | None) -> str:
-        text: str = yaml.safe_dump(
-            value, default_flow_style=inline, sort_keys=False, allow_unicode=True, width=96
-        )
-        return text
+def _dump(value: object, inline: bool | None) -> str:
+    text: str = yaml.safe_dump(
+        value, default_flow_style=inline, sort_keys=False, allow_unicode=True, width=96
+    )
+    return text
 
+
+def _heading(name: str, canary: str) -> str:
     title = name.replace("-", " ").replace("_", " ").capitalize()
+    return _dump({"version": FORMAT_VERSION, "title": title, "canary": canary}, False)
+
+
+def _task_file(name: str, canary: str, proposals: Sequence[Proposal]) -> str:
     lines = [
-        dump({"version": FORMAT_VERSION, "title": title, "canary": canary}, False),
+        _heading(name, canary),
         "# human_minutes: 45  # How long it takes a person, for `analyze value` and `horizon`.\n",
         "limits: {time: 30m}\n",
         "checks:\n",
     ]
     for proposal in proposals:
         lines += [f"  # {proposal.advice}\n"] if proposal.advice else []
-        lines += [f"  {line}" for line in dump([proposal.check], None).splitlines(keepends=True)]
+        lines += [f"  {line}" for line in _dump([proposal.check], None).splitlines(keepends=True)]
     return "".join(lines)
 
 

@@ -5,23 +5,22 @@ import contextlib
 import itertools
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from worktrial.core.check import CheckSettings
-from worktrial.core.driver import Step, TrialContext, run_solution
 from worktrial.core.errors import Fault, as_fault
 from worktrial.core.records import PASS_MARK, CheckResult, overall_score
-from worktrial.core.sandbox import Command, Exit, Sandbox
+from worktrial.core.sandbox import Sandbox
 from worktrial.core.task import Grading, Solution, Submission, WeightedCheck
-from worktrial.core.text import last_lines, shorten
+from worktrial.core.text import shorten
 from worktrial.core.tree import Entry, Tree
 from worktrial.grading.grade import run_check
-from worktrial.runner.conversing import app_variables, serve_app
-from worktrial.runner.drive import drive
+from worktrial.runner.actions import of_script
 from worktrial.runner.placement import Placement
+from worktrial.runner.stand_in import left_by
 from worktrial.sandbox.client import open_sandbox
-from worktrial.store.trial import SealedFiles
 
 Kind = Literal[
     "load",
@@ -57,6 +56,8 @@ class Graded:
 
     @property
     def score(self) -> float:
+        if not any(result.weight for result in self.results):  # Only a judge gives marks.
+            return float(all(result.score == 1 for result in self.results if result.gate))
         return overall_score(self.results)
 
     @property
@@ -97,42 +98,24 @@ class TaskTester:
         self._scratch = scratch
         self._numbers = itertools.count()
         self._log = scratch / "log"
+        self._scripts: dict[Path, str] = {}  # What made each submission, by its folder.
 
     @contextlib.asynccontextmanager
     async def staged(self) -> AsyncIterator[tuple[Sandbox, str]]:
         """A sandbox as the agent finds it, and the folder in which it starts."""
-        async with self._open() as sandbox:
+        placement = self._placement
+        spec = placement.spec(self.task.limits)
+        async with open_sandbox(placement.backend.provider, spec) as sandbox:
             with as_fault("task"):
                 cwd = await self.task.driver.stage(sandbox, self._log)
             yield sandbox, cwd
 
-    def _open(self) -> contextlib.AbstractAsyncContextManager[Sandbox]:
-        placement = self._placement
-        return open_sandbox(placement.backend.provider, placement.spec(self.task.limits))
-
     async def left_by(self, work: Solution | str | None = None) -> tuple[Tree, str | None]:
         """What a solution or a shell command leaves (else the task's own), and any failure."""
-        limits, files, failures = self.task.limits, SealedFiles(self._fresh_path()), []
-
-        async def agent(context: TrialContext, step: Step) -> None:
-            ended: Exit | None
-            async with _with_app(context, step):
-                if isinstance(work, str):
-                    argv = context.sandbox.platform.in_shell(work)
-                    command = Command(argv, cwd=context.cwd, timeout=limits.time)
-                    ended = await context.sandbox.run(command)
-                else:
-                    solving = replace(step, solution=work or step.solution)
-                    ended = await run_solution(context, solving)
-            if step.dialogue:
-                await step.dialogue.answer(ended.stdout.decode(errors="replace") if ended else "")
-            failures.append(_failure(ended) if ended else None)
-
-        async with self._open() as sandbox:
-            sealed = await drive(self._placement, limits, sandbox, agent, files, self._log)
-        if sealed.refused and self.task.environment.is_live:  # There is then nothing to grade.
-            raise Fault("task", f"its artifacts were refused: {sealed.refused}")
-        return Tree.scan(files.path), sealed.refused or next(filter(None, failures), None)
+        files, failure = await left_by(self._placement, self._fresh_path(), self._log, work)
+        ran = work or self.task.solution or ""
+        self._scripts[files.root] = ran if isinstance(ran, str) else ran.script
+        return files, failure
 
     async def grade(self, files: Tree) -> Graded:
         return Graded(files, [await self.run(check, files) for check in self.checks])
@@ -162,6 +145,8 @@ class TaskTester:
             self.task.limits,
             self._placement.open_for_grading,
             self._log,
+            trajectory=partial(of_script, self._scripts.get(files.root, "")),
+            solve=partial(left_by, self._placement),
         )
         if isinstance(outcome := await run_check(check, grading), Fault):
             raise Fault(outcome.kind, f"{check.name}: {outcome}")
@@ -169,26 +154,6 @@ class TaskTester:
 
     def _fresh_path(self) -> Path:
         return self._scratch / str(next(self._numbers))
-
-
-@contextlib.asynccontextmanager
-async def _with_app(context: TrialContext, step: Step) -> AsyncIterator[None]:
-    """Within it, commands in the sandbox can call the task's app."""
-    if step.dialogue is None or context.task.app is None:
-        yield
-        return
-    from worktrial.bridges.host import open_bridge_host
-
-    sandbox, dialogue = context.sandbox, step.dialogue
-    async with open_bridge_host() as host, serve_app(host, dialogue, dialogue.call) as path:
-        address = f"http://127.0.0.1:{await sandbox.forward(host.port)}"
-        sandbox.add_variables(await app_variables(sandbox, address, path))
-        yield
-
-
-def _failure(ended: Exit) -> str | None:
-    status = f"exit status {ended.code}: {last_lines(ended.stderr, 2)}" if ended.code else None
-    return ended.breach or status
 
 
 def _may_read(check: WeightedCheck, path: str) -> bool:

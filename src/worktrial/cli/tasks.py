@@ -43,7 +43,7 @@ def print_new_task(path: Path, materials: "Materials", proposals: Sequence["Prop
     say(f"Wrote {path}, with {plural(len(proposals), 'check')}:", "bold")
     for proposal in proposals:
         check = dict(proposal.check)
-        lead = f"{check.pop('type')} {check.pop('output')}"
+        lead = f"{check.pop('type')} {check.pop('output', '')}".strip()
         terms = "; ".join(f"{key} {json.dumps(value)}" for key, value in check.items())
         say(f"  {lead}: {shorten(terms, 200)}" if terms else f"  {lead}")
         if proposal.advice:
@@ -51,7 +51,8 @@ def print_new_task(path: Path, materials: "Materials", proposals: Sequence["Prop
     unwritten = materials.deliverables and not materials.instruction
     todo = "Say what the work is in" if unwritten else "Read"
     quoted = shlex.quote(str(path))
-    say(f"\n{todo} {path / 'instruction.md'}. Then:")
+    first = "task.yaml" if materials.app else "instruction.md"
+    say(f"\n{todo} {path / first}. Then:")
     say(f"  worktrial task check {quoted}\n  worktrial run --tasks {quoted} --agent oracle")
 
 

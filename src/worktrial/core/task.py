@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from worktrial.core.app import App, User
+from worktrial.core.conversation import SEALED_FOLDER
 from worktrial.core.driver import Driver
 from worktrial.core.environment import Hardware, Image, Network
 from worktrial.core.records import TaskKey
@@ -96,6 +97,8 @@ class Grading:
     lend_judge: LendJudge | None = None
     # Reads what the agent did. It raises, where some of its calls may not have been seen.
     trajectory: Callable[[], Trajectory] | None = None
+    # Takes the task's solution through a whole trial, given a new folder and a log.
+    solve: Callable[[Path, Path], Awaitable[tuple[Tree, str | None]]] | None = None
 
 
 @dataclass(frozen=True)
@@ -163,6 +166,7 @@ class TaskContents:
     answers: Sequence[str] = ()  # The right replies to a question, where they are known.
     # What `task check` advises if the solution does not pass.
     solution_mend: str = "Mend solution/solve.sh or the reference, whichever is out of date."
+    noop_passes: bool = False  # By design: what is asked of the agent is to leave things alone.
 
 
 Transport = Literal["stdio", "sse", "streamable-http"]
@@ -230,6 +234,10 @@ class Task:
     @property
     def converses(self) -> bool:
         return self.app is not None or self.user is not None
+
+    def writes_itself(self, path: str) -> bool:
+        """Whether worktrial puts this file into a submission, from the conversation."""
+        return self.converses and (path == ANSWER_FILE or path.partition("/")[0] == SEALED_FOLDER)
 
     @property
     def key(self) -> TaskKey:

@@ -1,6 +1,7 @@
 """The `files` check: a folder holds the files that the reference's does, and no others."""
 
 import filecmp
+from dataclasses import replace
 
 from worktrial.core.check import CheckSettings, InsidePath
 from worktrial.core.errors import SettingError
@@ -36,6 +37,10 @@ class FilesCheck:
 
     async def judge(self, grading: Grading) -> Verdict:
         name, size = self._settings.output or "", sum(e.size for e in self._expected.values())
+        if grading.task and grading.task.converses and not name:
+            files, is_ours = grading.submission.files, grading.task.writes_itself
+            own = tuple(e for e in files.entries if e.path in self._expected or not is_ours(e.path))
+            grading = replace(grading, submission=Submission(replace(files, entries=own)))
         return await capped_verdict(name, self._compare, grading, size)
 
     def _compare(self, submission: Submission) -> Verdict:

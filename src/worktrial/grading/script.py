@@ -11,7 +11,9 @@ from pydantic import Field
 
 from worktrial.core.agent import ShellText
 from worktrial.core.check import CheckSettings
+from worktrial.core.conversation import CONVERSATION_FILE, STATE_FILE
 from worktrial.core.errors import Fault, SettingError
+from worktrial.core.places import scratch_folder
 from worktrial.core.records import PASS_MARK
 from worktrial.core.sandbox import Command, FileError, MachineSpec, Sandbox
 from worktrial.core.task import (
@@ -28,6 +30,7 @@ from worktrial.core.units import MB, Duration, duration_in_words
 from worktrial.grading.outputs import why_absent
 
 _MAX_GRADE = 1 * MB
+_SEALED = {"WORKTRIAL_STATE": STATE_FILE, "WORKTRIAL_CONVERSATION": CONVERSATION_FILE}
 _KILLED = (-9, 137)  # As the guest reports it, and as a shell does.
 _FILE_NOT_FOUND = re.compile(r"No such file or directory: '(?:[^']*/)?output/([^']+)'$")
 # No data can cause these. Only code can: the grader's, unless it ran the agent's.
@@ -128,6 +131,16 @@ class ScriptCheck:
 
     async def _run(self, grading: Grading, output: Tree | None) -> Verdict | _NoGrade:
         """With no `output`, grade the right answer."""
+        if output is None and grading.task.converses and grading.task.solution and grading.solve:
+            with scratch_folder() as scratch:  # Only a whole trial leaves a conversation.
+                solved, _ = await grading.solve(scratch / "output", scratch / "log")
+                return await self._run_on(grading, solved, "the right answer")
+        whose = "the right answer" if output is None else "the submission"
+        return await self._run_on(grading, output, whose)
+
+    async def _run_on(
+        self, grading: Grading, output: Tree | None, whose: str
+    ) -> Verdict | _NoGrade:
         trees = [*self._hidden.values(), output or self._hidden["reference"]]
         staged = grading.task.contents.input.size + sum(tree.size for tree in trees)
         async with grading.open_sandbox(
@@ -142,7 +155,8 @@ class ScriptCheck:
                 await sandbox.files.upload(trees[-1], f"{cwd}/output")
             for name, tree in self._hidden.items():
                 await sandbox.files.upload(tree, f"{cwd}/{name}")
-            whose = "the right answer" if output is None else "the submission"
+            if grading.task.converses:  # In any other task, such files would be the agent's own.
+                sandbox.add_variables({name: f"{cwd}/output/{at}" for name, at in _SEALED.items()})
             return await self._execute(sandbox, grading.log, whose)
 
     async def _execute(self, sandbox: Sandbox, log: Path, whose: str) -> Verdict | _NoGrade:

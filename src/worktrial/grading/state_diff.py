@@ -51,7 +51,8 @@ class StateDiff:
         kinds = {type(one), type(other)}
         if not kinds <= {int, float} or max(abs(one), abs(other)) > 2**53:
             return False
-        return math.isclose(one, other, rel_tol=1e-15, abs_tol=self._tolerance + _ROUNDING)
+        noise = _ROUNDING + 2 * math.ulp(one) if float in kinds else 0
+        return bool(abs(one - other) <= self._tolerance + noise)
 
     def _changes(self, before: Any, after: Any, place: Place) -> Iterator[Change]:
         if before == after and json.dumps(before) == json.dumps(after):  # Quick, and 1 is not true.

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from worktrial.core.errors import Fault
 from worktrial.core.plan import SystemRecord
+from worktrial.core.revisions import type_of
 from worktrial.core.task import Task
 from worktrial.core.trajectory import Step, ToolCall, Trajectory
 from worktrial.gateway.responses import offered_tools
@@ -13,8 +14,8 @@ from worktrial.runner.trajectories import MAX_TOOL_CALLS, trajectory_of
 from worktrial.store.trial import TryFolder
 
 UNSEEN = (
-    "calls its tools where worktrial cannot see them, so they cannot be checked. Give it a `model` "
-    "to which it offers them, or have it work through `bridges: [shell]`"
+    "calls its tools where worktrial cannot see them. Give it a `model` to which it offers them, "
+    "or have it work from outside the sandbox, through the `shell` bridge"
 )
 
 
@@ -24,11 +25,29 @@ def of_script(script: str) -> Trajectory:
     return Trajectory(steps=[Step(source="agent", tool_calls=[call])] if script else [])
 
 
+def has_calls_checked(task: Task) -> bool:
+    """Its own tools' calls, that is. An app's are always seen."""
+    return task.app is None and any(type_of(check) == "calls" for check in task.checks)
+
+
+def is_never_seen(system: SystemRecord) -> bool:
+    """As far as is known before it runs."""
+    return not (_has_no_tools(system) or system.model or _is_outside(system))
+
+
+def _has_no_tools(system: SystemRecord) -> bool:
+    return system.sees_solution or system.harness in ("noop", "model")
+
+
+def _is_outside(system: SystemRecord) -> bool:
+    return system.is_called or system.runs_in == "host"
+
+
 def checked_trajectory(
     task: Task, system: SystemRecord, folder: TryFolder, until: datetime | None = None
 ) -> Trajectory:
     """`until` is when a snapshot was handed in."""
-    if system.sees_solution or system.harness in ("noop", "model"):
+    if _has_no_tools(system):
         return of_script(task.solution.script if task.solution and system.sees_solution else "")
     own = [call for step in folder.tool_steps() for call in step.tool_calls]
     bridged = [call for call in own if not call.id.startswith("app-")]
@@ -37,11 +56,10 @@ def checked_trajectory(
     if is_full or f"bridge-{MAX_TOOL_CALLS}" in {call.id for call in bridged}:
         raise BadOutput("it did more than its logs can hold, so not all of its calls are known")
     requests = (line.get("request", {}) for line in read_traffic(folder.traffic))
-    is_outside = system.is_called or system.runs_in == "host"
-    has_shell = system.runs_in == "host" or "shell" in system.bridges
+    has_shell = "shell" in system.bridges or not system.is_called  # One that is launched gets it.
     if not (
         any(next(offered_tools(request), None) for request in requests)
-        or (is_outside and (bridged or (has_shell and not system.model)))
+        or (_is_outside(system) and (bridged or (has_shell and not system.model)))
     ):
         raise Fault("harness", f"{system.name} {UNSEEN}", lasting=True)
     return Trajectory(steps=_until(trajectory_of(folder, system, folder.calls()).steps, until))

@@ -34,6 +34,7 @@ from worktrial.runner.control import GraderLosses
 from worktrial.runner.judge import JudgeSession, raise_if_unserved
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
+from worktrial.runner.stand_in import left_by
 from worktrial.store.trial import (
     GradeFolder,
     Grades,
@@ -169,6 +170,7 @@ async def _run_checks(
             ask_judge,
             lend,
             trajectory,
+            partial(left_by, trial.placement),
         )
         outcome = await losses.run_check(check, grading)
         if isinstance(outcome, Fault):

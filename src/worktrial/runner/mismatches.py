@@ -7,6 +7,7 @@ from worktrial.core.errors import first_few, suggest
 from worktrial.core.sandbox import ABILITY_IN_WORDS, Ability
 from worktrial.core.task import Task
 from worktrial.core.text import shown
+from worktrial.runner.actions import UNSEEN, has_calls_checked, is_never_seen
 from worktrial.runner.user import needs_user
 from worktrial.tasks.native import OWN_FOLDERS
 
@@ -72,7 +73,10 @@ def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
     live = _ids(task for task in plan.tasks if task.environment.is_live)
     on_machines = _ids(task for task in plan.tasks if task.environment.graded_on != "any")
     on_desktops = _ids(task for task in plan.tasks if "desktop" in task.environment.needs)
+    watched = _ids(filter(has_calls_checked, plan.tasks))
     for system in plan.systems:
+        if watched and is_never_seen(system.record):
+            yield f"{watched}: has a `calls` check, and {system.name} {UNSEEN}."
         if system.record.feedback and live:
             yield (
                 f"{live}: is tested on the agent's own machine, so takes no `submit`. "

@@ -159,8 +159,10 @@ class _Source:
             reference, at_hand = self.lock.open_into(options.workbench, draw.variant), True
         reworded = own.find("instruction.md")
         instruction = _instruction(reworded.source) if reworded else self.instruction
+        settings = self.settings
+        waived, variants = frozenset(settings.waive), [*settings.variants]
         contents = TaskContents(
-            given, reference, frozenset(self.settings.waive), [*self.settings.variants]
+            given, reference, waived, variants, noop_passes=settings.noop_passes
         )
         return await asyncio.to_thread(self._task, draw, instruction, contents, at_hand, own)
 

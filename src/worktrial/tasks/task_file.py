@@ -82,6 +82,7 @@ class TaskFile(Settings):
         default_factory=dict
     )
     canary: str | None = Field(None, min_length=12, max_length=500)
+    noop_passes: bool = False
     waive: Annotated[list[Waivable], BeforeValidator(as_list)] = Field(default_factory=list)
     checks: list[dict[str, Any]] = Field(min_length=1)
 

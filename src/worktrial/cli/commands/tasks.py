@@ -26,6 +26,9 @@ def new(
     instruction: Annotated[
         str | None, Option(metavar="TEXT", help="What the agent must do.")
     ] = None,
+    with_app: Annotated[
+        bool, Option("--app", help="Write an example with an app and a user.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a new task: from your files, or a small example to edit."""
@@ -35,7 +38,7 @@ def new(
     from worktrial.cli.tasks import print_new_task
     from worktrial.cli.terminal import print_json
 
-    materials = Materials(given, deliverable or (), instruction)
+    materials = Materials(given, deliverable or (), instruction, with_app)
     proposals = asyncio.run(new_task(path, materials))
     if as_json:
         print_json({"path": str(path), "checks": [proposal.check for proposal in proposals]})
