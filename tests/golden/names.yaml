@@ -52,7 +52,7 @@ task:
   check: [paths, seeds, sandbox, task_data, plugins, flags]
   list: [paths, plugins, task_data, flags]
   lock: [paths]
-  new: [path, input, deliverables, instruction]
+  new: [path, input, deliverables, instruction, app]
   unlock: [paths]
 transcripts: [sources, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
 trials: [sources, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
