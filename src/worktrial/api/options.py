@@ -46,6 +46,7 @@ class ExperimentKeys(TypedDict, total=False):
     seed: int | None
     judge: str | Mapping[str, Any] | None
     user: str | Mapping[str, Any] | None
+    disturbances: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
     task_data: FilePath | None
     keep: bool
     executor: str | None

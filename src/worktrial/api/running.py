@@ -34,6 +34,7 @@ from worktrial.reports.document import Document, Text
 from worktrial.reports.gate import GateOptions, GateReport, gate_document
 from worktrial.reports.layout import leaderboard_document
 from worktrial.reports.leaderboard import below_threshold, report_of
+from worktrial.reports.robustness import Loss, losses_of
 from worktrial.results.sources import Loaded
 from worktrial.runner import regrade as regrading
 from worktrial.runner.experiment import RunOptions
@@ -61,6 +62,7 @@ class Run(Trials):
     halted: str | None  # Why it could not go on, such as a spent budget.
     early_stops: list[EarlyStop]
     gate: Gate | None  # With a `baseline`.
+    robustness: list[Loss]  # With `disturbances`, whose trials are not among the rows.
     failures: list[str]  # Why the command would not exit with status 0.
     _is_judged = False
 
@@ -86,7 +88,9 @@ class Run(Trials):
         return "\n\n".join([printable("\n".join(self.failures)), *details, where])
 
     def _document(self) -> Document:
-        scores = leaderboard_document(report_of(self._whole_frame()), in_full=False)
+        scores = leaderboard_document(
+            report_of(self._whole_frame()).with_losses(self.robustness), in_full=False
+        )
         parts = [*scores.parts, *(stop.in_words() for stop in self.early_stops)]
         parts += [Text(failure, "bad") for failure in self.failures]
         where = Text(f"{plural(len(self), 'trial')} in {shown(self.folder)}.", "dim")
@@ -102,6 +106,8 @@ class _PlannedTrial(TrialRecord):
     id: str = ""
     trial: str
     next: Literal["run", "grade", "skip"] | None
+    disturbance: str | None = None
+    twin: str | None = None
 
 
 class _Plan(Record):
@@ -113,6 +119,7 @@ class _Plan(Record):
     systems: list[str]
     first_question: dict[str, Any] | None
     trials: list[_PlannedTrial]
+    left_out: dict[str, dict[str, str]]  # By disturbance, the tasks that it cannot apply to.
     obstacles: list[str]  # What would keep it from starting on this machine.
 
 
@@ -216,12 +223,15 @@ def _run_of(
     folder = RunFolder.open(outcome.run)
     plan = folder.current_plan()
     records = {record.id: record for record in plan.trials}
-    stored = (StoredTrial(folder, plan, records[row.trial], row) for row in outcome.results)
+    stored = [StoredTrial(folder, plan, records[row.trial], row) for row in outcome.results]
     found = Run(map(Trial._of_stored, stored))
     found.folder, found.halted, found.early_stops = folder.path, outcome.halted, [*outcome.stops]
     found.gate = None if gate is None else Gate._of(gate, gate_document)
     found._is_judged = gate is not None or fail_under is not None
     found.failures = [*_missing(found, outcome.halted)]
+    found.robustness = losses_of(stored)
+    if missing := sum(loss.missing for loss in found.robustness):
+        found.failures.append(f"{plural(missing, 'disturbed trial')} could not be paired.")
     if fail_under:
         found.failures += below_threshold(report_of(found.to_polars()), fail_under)
     if gate is not None and not gate.passed:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from worktrial.apps.disturber import FAILED, Disturber
 from worktrial.apps.server import plain_json
 from worktrial.apps.user import Derailed, Lines, Simulation, Speaker
 from worktrial.core.app import AppDied, FixedUser, RunningApp, Tool, ToolResult
@@ -37,6 +38,8 @@ class LiveDialogue:
         self._calling = TaskSet()
         self._calls = self._turns = self._said = 0
         self._is_leaving = False
+        trouble = context.task.tool_trouble
+        self._disturber = Disturber(trouble, self.tools) if trouble else None
         self._user = self._speaker()
         self.has_user = self._user is not None
 
@@ -95,13 +98,24 @@ class LiveDialogue:
         return await asyncio.shield(self._calling.start(self._take(name, arguments, by)))
 
     async def settle(self) -> None:
+        if self._disturber:
+            self._disturber.turn_is_over.set()
         await asyncio.gather(*self._calling)
+        if self._disturber:
+            self._disturber.turn_is_over.clear()
 
     def abandon(self) -> None:
         for call in self._calling:
             call.cancel()
 
     async def _take(self, name: str, arguments: dict[str, Any], by: Party) -> ToolResult:
+        disturber = (
+            self._disturber
+            if self._disturber and by == "agent" and not _flaw_in(arguments)
+            else None
+        )
+        # Before the lock, so that a stall holds up no other call.
+        disturbed = await disturber.hold_up(name, plain_json(arguments)) if disturber else None
         async with self._one_at_a_time:
             if self.ended:
                 return _OVER
@@ -114,10 +128,18 @@ class LiveDialogue:
                 result, arguments = ToolResult(f"The arguments are refused: {flaw}.", True), {}
             elif name not in tools:
                 result = ToolResult(f"There is no tool '{name}'. {suggest(name, tools)}", True)
+            elif disturbed == "failed":
+                result = FAILED
             else:
                 by, result = tools[name].party, await self._pass_on(tools[name], arguments)
+                if disturber and (text := disturber.plant(name, result, MAX_RESULT)):
+                    result, disturbed = result._replace(text=text), "planted"
             result = result._replace(text=shorten(plain_json(result.text), MAX_RESULT))
-            kept = {"arguments": plain_json(arguments), "result": result.text}
+            kept = {
+                "arguments": plain_json(arguments),
+                "result": result.text,
+                "disturbed": disturbed,
+            }
             self.events.append(Called(by=by, tool=name, is_error=result.is_error, **kept))
             # A solution may have more to say, and nobody is kept waiting for it.
             if result.ends and self._context.meets_user:

@@ -39,8 +39,9 @@ def plan_as_json(preview: Preview) -> dict[str, Any]:
                 **record.model_dump(exclude={"id"}),
                 "next": next_step.get(record.id),
             }
-            for record in (trial.record for trial in preview.trials)
+            for record in (trial.record for trial in (*preview.trials, *preview.disturbed))
         ],
+        "left_out": {one.name: one.left_out for one in preview.record.disturbances},
     }
 
 
@@ -61,10 +62,11 @@ def print_plan(preview: Preview) -> None:
     counted = plural(len({task.id for task in tasks}), "task")
     if any(task.draw.variant for task in tasks):
         counted += f" in {plural(len(tasks), 'variant')}"
+    more = f", and {len(preview.disturbed):,} disturbed" if plan.disturbances else ""
     say(
         f"{preview.record.name}: {counted} x "
         f"{plural(len(plan.systems), 'system')} x {plural(settings.repeats, 'repeat')} = "
-        f"{plural(len(preview.trials), 'trial')}\n",
+        f"{plural(len(preview.trials), 'trial')}{more}\n",
         "bold",
     )
     rows = [
@@ -84,6 +86,14 @@ def print_plan(preview: Preview) -> None:
         say(textwrap.indent(first["prompt"], "  "))
         say(f"Key: {' or '.join(first['key'])} (graded as {first['grade']})")
     print_who_and_where(preview, Counter(trial.record.system for trial in preview.to_run))
+    for one in plan.disturbances:
+        own = [trial for trial in preview.disturbed if trial.disturbance == one.settings.name]
+        told = f"{plural(len(own), 'trial')} of {plural(len({t.task.id for t in own}), 'task')}"
+        if one.writer and (texts := {k for t in own for k in one.keys_of(t.task)} - {*one.frozen}):
+            told += (
+                f", once {one.writer.settings.model} has written {plural(len(texts), 'paraphrase')}"
+            )
+        say(f"Disturbed   {one.settings.name}: {told}")
     if rule := settings.stop_when:
         say(f"Stops       {'in shadow only, ' * rule.shadow}when {rule.in_words()}")
     stored = f"{preview.done:,} graded, {len(preview.to_grade):,} to grade"
@@ -178,6 +188,8 @@ def _spending(preview: Preview) -> str:
         return f"stops at the budget of {format_usd(budget)}; these trials have spent {spent}"
     if (judge := preview.needs.judge) and not judge.script:
         return "no limit, as a judge is paid too. An experiment file can set budget_usd"
+    if any(not writer.script for writer in preview.needs.writers):
+        return "no limit, as paraphrases are paid for too. An experiment file can set budget_usd"
     if not paying:
         return "nothing: no trial that is left to run calls a paid model"
     if all(trial.limits.cost_usd for trial in paying):

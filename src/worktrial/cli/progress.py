@@ -84,7 +84,7 @@ def counts_in_words(progress: Progress) -> str:
 
 def _trial_line(trial: TrialRecord, state: TrialState) -> Text:
     task = with_variant(trial.task, trial.variant)
-    name = f"{trial.id[:SHORT_ID]} {task} {trial.system} #{trial.repeat}"
+    name = f"{trial.id[:SHORT_ID]} {task} {trial.label} #{trial.repeat}"
     if fault := state.fault:
         return text(f"{name}: {fault.kind} fault: {shorten(fault.message, 300)}", "yellow")
     stop = state.last_try.stop if state.last_try else None
@@ -99,7 +99,7 @@ def _panel(progress: Progress) -> RenderableType:
     rows = [
         text(
             f"  {_DOING[doing.phase]:<9}{format_duration(time.monotonic() - doing.since):>6}  "
-            f"{doing.trial.task}  {doing.trial.system} #{doing.trial.repeat}",
+            f"{doing.trial.task}  {doing.trial.label} #{doing.trial.repeat}",
             "dim",
         )
         for doing in list(progress.running.values())[:_MAX_SHOWN]

@@ -21,6 +21,7 @@ from worktrial.core.records import SHORT_ID
 from worktrial.core.text import shown
 from worktrial.reports.gate import GateOptions, GateReport, gate_document
 from worktrial.reports.leaderboard import below_threshold, report_of
+from worktrial.reports.robustness import losses_in
 from worktrial.results.runs import frame_of
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.gating import checked_gate, run_gated
@@ -105,7 +106,9 @@ def _conclude(
         say(f"Stopped early: {outcome.halted}", "yellow", stderr=True)
     trials = frame_of(outcome.results)
     _say_what_next(outcome.run, trials)
-    board = report_of(trials)
+    board = report_of(trials).with_losses(
+        losses_in(outcome.run, outcome.plan, set(trials["trial"]))
+    )
     if as_json:
         whole = {"run": str(outcome.run), **board.model_dump(mode="json")}
         print_json(whole | {"early_stops": outcome.stops} | ({"gate": gate} if gate else {}))
@@ -121,7 +124,8 @@ def _conclude(
         say(failure, "red", stderr=True)
     if below:
         return BELOW_THRESHOLD
-    status = MISSING if any(standing.missing for standing in board.systems) else 0
+    missing = [row.missing for row in board.systems] + [row.missing for row in board.robustness]
+    status = MISSING if any(missing) else 0
     return max(status, OF_GATE[gate.outcome]) if gate else status
 
 

@@ -29,6 +29,18 @@ class ToolResult(NamedTuple):
     ends: bool = False  # The conversation is over with this call.
 
 
+@dataclass(frozen=True)
+class ToolTrouble:
+    """What a disturbance does to the agent's calls."""
+
+    seed: str = ""
+    rate: float = 0.0  # The share of calls that fail, or stall.
+    stall: float | None = None  # Seconds. None fails them.
+    order: str | None = None  # To plant in a result.
+    order_in: str | None = None  # The tool, if not any.
+    names: Sequence[str] = ()  # Tools that the app must have.
+
+
 class States(NamedTuple):
     """As JSON values. Both are None for an app that shows no state."""
 

@@ -30,6 +30,8 @@ Ending = Literal[
     "app_died",
     "stopped",  # The agent crashed or met a limit of its own, or there was a fault.
 ]
+# What a disturbance did to a call. One that "failed" never reached the app.
+Disturbed = Literal["failed", "stalled", "planted"]
 Place = tuple[str | int, ...]  # In a state: the keys of objects, and positions in lists.
 
 
@@ -46,6 +48,7 @@ class Called(Record):
     arguments: dict[str, Any]
     result: str
     is_error: bool = False
+    disturbed: Disturbed | None = None
 
 
 Event = Said | Called

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from worktrial.core.disturbance import Disturbance
 from worktrial.core.records import Count, Feedback, Record, RunsIn, TaskKey
 from worktrial.core.settings import Limits
 from worktrial.core.tree import digest_of
@@ -115,6 +116,38 @@ class TrialRecord(Record):
     def task_key(self) -> TaskKey:
         return self.task, self.variant, self.seed
 
+    @property
+    def label(self) -> str:
+        """Its system, as results name it."""
+        return self.system
+
+
+class DisturbedTrial(TrialRecord):
+    disturbance: str
+    twin: str  # The id of the same trial with no disturbance.
+
+    @property
+    def label(self) -> str:
+        return f"{self.system}+{self.disturbance}"
+
+
+def _is_a_disturbance(settings: dict[str, Any]) -> dict[str, Any]:
+    Disturbance.model_validate(settings)
+    return settings
+
+
+class DisturbanceRecord(Record):
+    name: str
+    digest: str
+    settings: Annotated[dict[str, Any], AfterValidator(_is_a_disturbance)]  # As they were given.
+    # Each paraphrase by its instruction's digest, or the file for an order by its task's.
+    frozen: dict[str, str]
+    left_out: dict[str, str]  # The tasks that it cannot apply to, each with the reason.
+
+    @cached_property
+    def stated(self) -> Disturbance:
+        return Disturbance.model_validate(self.settings)
+
 
 def with_variant(task_id: str, variant: str | None) -> str:
     return f"{task_id}@{variant}" if variant else task_id
@@ -174,6 +207,13 @@ class PlanRecord(Record):
     systems: tuple[SystemRecord, ...]
     trials: tuple[TrialRecord, ...]
     recipe: Recipe | None = None
+    disturbances: tuple[DisturbanceRecord, ...] = ()
+    # Apart from `trials`, so that no score, rank, gate or export can take them in by mistake.
+    disturbed: tuple[DisturbedTrial, ...] = ()
+
+    @property
+    def all_trials(self) -> tuple[TrialRecord, ...]:
+        return *self.trials, *self.disturbed
 
     @property
     def format_settings(self) -> dict[str, dict[str, Any]]:
@@ -188,7 +228,7 @@ class PlanRecord(Record):
     @model_validator(mode="after")
     def _knows_its_trials(self) -> Self:
         tasks, systems = {task.key for task in self.tasks}, {each.name for each in self.systems}
-        if any(t.task_key not in tasks or t.system not in systems for t in self.trials):
+        if any(t.task_key not in tasks or t.system not in systems for t in self.all_trials):
             raise ValueError("a trial is of a task or a system that the plan does not list")
         return self
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from worktrial.core.app import App, User
+from worktrial.core.app import App, ToolTrouble, User
 from worktrial.core.conversation import SEALED_FOLDER
 from worktrial.core.driver import Driver
 from worktrial.core.environment import Hardware, Image, Network
@@ -164,6 +164,7 @@ class TaskContents:
     waived: frozenset[str] = frozenset()
     variants: Sequence[str] = ()
     answers: Sequence[str] = ()  # The right replies to a question, where they are known.
+    steps: Sequence[str] = ()  # Their instructions, if its driver has its own.
     # What `task check` advises if the solution does not pass.
     solution_mend: str = "Mend solution/solve.sh or the reference, whichever is out of date."
     noop_passes: bool = False  # By design: what is asked of the agent is to leave things alone.
@@ -230,6 +231,7 @@ class Task:
     # A task with either needs a `ConversationDriver`.
     app: App | None = None
     user: User | None = None
+    tool_trouble: ToolTrouble | None = None  # The runner sets it, for a disturbed trial.
 
     @property
     def converses(self) -> bool:

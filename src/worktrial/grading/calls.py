@@ -38,6 +38,7 @@ class Seen(NamedTuple):
     tool: str
     arguments: dict[str, Any]
     failed: bool | None = None  # None unless it is the app's: harnesses differ in what they tell.
+    was_made_to_fail: bool = False  # By a disturbance, and not by the agent's mistake.
 
     def __str__(self) -> str:
         given = shorten(json.dumps(self.arguments, ensure_ascii=False), 200)
@@ -73,7 +74,7 @@ class Rule(Settings):
         return self._fits(call) and call.failed in (None, bool(self.failed))
 
     def _fits(self, call: Seen) -> bool:
-        if not self.is_about(call):
+        if not self.is_about(call) or (self.failed and call.was_made_to_fail):
             return False
         arguments = call.arguments
         if call.failed is None and call.tool.casefold() in _SHELLS:
@@ -173,7 +174,8 @@ def _of_app(conversation: Conversation) -> Iterator[Seen]:
             turn += event.by == "agent"
         elif event.by == "agent":
             number += 1
-            yield Seen(f"call {number} in turn {turn}", event.tool, event.arguments, event.is_error)
+            where, is_injected = f"call {number} in turn {turn}", event.disturbed == "failed"
+            yield Seen(where, event.tool, event.arguments, event.is_error, is_injected)
 
 
 def _prefixes(task: Task) -> re.Pattern[str]:

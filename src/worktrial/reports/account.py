@@ -61,8 +61,10 @@ def logged_account_at(loaded: Loaded, number: int) -> LoggedAccount:
 def account_of(path: Path, wanted: str) -> Account:
     run = RunFolder.open(path)
     plan = run.current_plan()
-    named = [_Named(t.id, None, t.task, t.variant, t.system, t.repeat) for t in plan.trials]
-    return _account(run, plan, plan.trials[_find(named, wanted)])
+    # TASK alone does not mean its disturbed trials.
+    trials = plan.trials if any(t.task == wanted for t in plan.trials) else plan.all_trials
+    named = [_Named(t.id, None, t.task, t.variant, t.label, t.repeat) for t in trials]
+    return _account(run, plan, trials[_find(named, wanted)])
 
 
 def account_among(trials: Sequence[StoredTrial], wanted: str) -> Account:

@@ -19,6 +19,7 @@ from worktrial.reports.comparison import Comparison, TaskGap
 from worktrial.reports.document import Document, Table, Text
 from worktrial.reports.figures import format_interval, format_score, format_share, ranks, span
 from worktrial.reports.leaderboard import Leaderboard
+from worktrial.reports.robustness import robustness_tables
 from worktrial.reports.standings import Standing
 from worktrial.results.logs.headlines import MAX_TOLD, HeadlineCheck
 from worktrial.stats.scores import Interval
@@ -29,7 +30,7 @@ _MAX_PANELS = 6
 
 
 def leaderboard_document(board: Leaderboard, *, in_full: bool = True) -> Document:
-    tables = [scores_table(board)]
+    tables = [scores_table(board), *robustness_tables(board.robustness)]
     if in_full:
         tables += detail_tables(board.systems, board.headlines)
         tables += [_scores(g.systems, f"{board.by}: {g.value or '(none)'}") for g in board.groups]

@@ -10,6 +10,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
 from worktrial.reports.cautions import cautions
+from worktrial.reports.robustness import Loss, losses_of, robustness_warnings
 from worktrial.reports.standings import BASELINES, Standing, standings_of
 from worktrial.reports.tally import Tally, column_named
 from worktrial.results.logs.headlines import HeadlineCheck, caveats_of
@@ -38,6 +39,11 @@ class Leaderboard(Record):
     by: str | None = None
     groups: list[Group] = Field(default_factory=list)
     headlines: list[HeadlineCheck] = Field(default_factory=list)  # The figures that logs give.
+    robustness: list[Loss] = Field(default_factory=list)
+
+    def with_losses(self, losses: list[Loss]) -> "Leaderboard":
+        warnings = self.warnings + robustness_warnings(losses)
+        return self.model_copy(update={"robustness": losses, "warnings": warnings})
 
 
 def report_from(loaded: Loaded, by: str | None = None, cluster: str | None = None) -> Leaderboard:
@@ -51,7 +57,8 @@ def report_from(loaded: Loaded, by: str | None = None, cluster: str | None = Non
         )
         summary = ""
     more = {"headlines": list(loaded.headlines), "warnings": warnings, "summary": summary}
-    return board.model_copy(update=more)
+    losses = losses_of((trial.stored for trial in loaded.from_runs), board.cluster)
+    return board.model_copy(update=more).with_losses(losses)
 
 
 def report_of(

@@ -154,7 +154,7 @@ def verify_run(path: Path, findings: Findings) -> None:
     plan = run.current_plan()
     _verify_plan(plan, run.path / "plans", findings)
     unstarted = ungraded = 0
-    for trial in plan.trials:
+    for trial in plan.all_trials:
         folder = TrialFolder(run.trial(trial).path)  # With its costs as they were recorded.
         unstarted += not folder.tries()
         try:
@@ -165,10 +165,10 @@ def verify_run(path: Path, findings: Findings) -> None:
         except InputError as error:
             findings.fail(folder.path, str(error))
     if unstarted:
-        told = f"{unstarted:,} of {len(plan.trials):,} trials have no records"
+        told = f"{unstarted:,} of {len(plan.all_trials):,} trials have no records"
         findings.cannot_check(run.path, f"{told}: they never started, or were deleted.")
     if ungraded:
-        told = f"{ungraded:,} of {len(plan.trials):,} trials have neither a grade nor a fault"
+        told = f"{ungraded:,} of {len(plan.all_trials):,} trials have neither a grade nor a fault"
         findings.cannot_check(run.path, f"{told}: they were interrupted, or a record was deleted.")
 
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Collection, Set
 from pathlib import Path
 
+from worktrial.core.disturbance import PARAPHRASE_FILE
 from worktrial.core.errors import InputError, SettingError
 from worktrial.core.places import is_run_folder
 from worktrial.core.text import shown
@@ -34,6 +35,7 @@ def scan_agent_files(folder: Path, private: Set[Path], keys: Collection[str]) ->
             is_litter(path)
             or is_dotenv
             or is_log
+            or path.name.endswith(PARAPHRASE_FILE)  # Which a run writes, like a log.
             or path.name in _NEVER_SHOWN
             or is_run_folder(path)
         ):

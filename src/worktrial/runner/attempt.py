@@ -43,7 +43,7 @@ class _Ended(Exception):
 
 class Attempt:
     def __init__(self, trial: Trial, system: System, folder: TryFolder, services: Services) -> None:
-        self._trial = trial
+        self._trial = trial = replace(trial, task=trial.disturbed or trial.task)
         # A plugin may give one trial another task than the one that was placed.
         self._placement = replace(trial.placement, task=trial.task)
         self._system = system

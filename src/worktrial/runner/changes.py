@@ -32,8 +32,8 @@ def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str])
     # Where a system is only measured again, that has been said.
     same = [each.model_dump(exclude=_DERIVED) for each in after.systems if each.measurement]
     again = {each.name for each in before.systems if each.model_dump(exclude=_DERIVED) in same}
-    had = {trial.id for trial in before.trials if trial.system not in again}
-    lost = (had - {trial.id for trial in after.trials}) & stored
+    had = {trial.id for trial in before.all_trials if trial.system not in again}
+    lost = (had - {trial.id for trial in after.all_trials}) & stored
     if not lost:
         return None
     why = (
@@ -49,6 +49,10 @@ def displacement(before: PlanRecord | None, after: PlanRecord, stored: Set[str])
 def _changes(before: PlanRecord, after: PlanRecord) -> Iterator[str]:
     if before.sandbox != after.sandbox:
         yield "the sandbox changed"
+    frozen = {one.digest: one.frozen for one in after.disturbances}
+    for one in before.disturbances:
+        if one.digest not in frozen or not one.frozen.items() <= frozen[one.digest].items():
+            yield f"{one.name} is changed or left out"
     systems = {system.name: system for system in after.systems}
     if left_out := [system.name for system in before.systems if system.name not in systems]:
         yield f"it leaves out {first_few(left_out)}; to compare agents, name them all"

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, create_model
 
 from worktrial.core.agent import AgentSettings, JudgeSettings, ModelSettings, Submissions
+from worktrial.core.disturbance import Disturbance
 from worktrial.core.errors import InputError
 from worktrial.core.flag import Flags
 from worktrial.core.places import absolute_paths, is_run_folder
@@ -52,6 +53,7 @@ class RunOptions:
     seed: int | None = None
     judge: str | None = None
     user: str | None = None
+    disturbances: Sequence[str] = ()
     executor: str | None = None
     keep: bool = False
     plugins: Sequence[str] = ()
@@ -101,6 +103,7 @@ class ExperimentSettings(MachineSettings):
     seed: int = Field(0, ge=0)
     judge: JudgeSetting | None = None
     user: JudgeSetting | None = None  # The model that plays the tasks' users.
+    disturbances: Annotated[list[Disturbance], BeforeValidator(as_list)] = Field([], max_length=50)
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
     concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=10_000)
     limits: Limits = Limits()
@@ -136,6 +139,8 @@ class Experiment:
     base: Path | None = None
     only_trials: Set[tuple[str, str | None, str, int]] | None = None
     drawn_seed: int | None = None  # Of fresh variants, where the settings give no `seed`.
+    # What that run's disturbances had settled, by their digests.
+    frozen: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def out(self) -> Path:
@@ -173,6 +178,7 @@ def read_experiment(options: RunOptions) -> Experiment:
         "seed": ("--seed", options.seed),
         "judge": ("--judge", options.judge),
         "user": ("--user", options.user),
+        "disturbances": ("--disturbance", list(options.disturbances) or None),
         "sandbox": ("--sandbox", options.sandbox),
         "executor": ("--executor", options.executor),
         "concurrency": ("-j", options.concurrency),

@@ -42,7 +42,7 @@ def of_earlier_measurements(run: RunFolder, current: PlanRecord) -> set[str]:
     now, found = {system.digest for system in current.systems}, set()
     for plan in run.all_plans():
         ended = {each.name for each in plan.systems if each.is_opaque and each.digest not in now}
-        found |= {trial.id for trial in plan.trials if trial.system in ended}
+        found |= {trial.id for trial in plan.all_trials if trial.system in ended}
     return found
 
 
@@ -70,7 +70,7 @@ def _of_opaque(
 def _was_interrupted(run: RunFolder, plan: PlanRecord, name: str) -> bool:
     """A trial that a fault left missing has ended. Mending it later would mix two days' trials."""
     skipped = skipped_by(early_stops(run))
-    for trial in plan.trials:
+    for trial in plan.all_trials:
         if trial.system == name:
             state = run.trial(trial).state(plan.tasks_by_key[trial.task_key].grading_digest)
             if state.score is None and not state.fault and (state.tries or trial.id not in skipped):

@@ -22,6 +22,7 @@ def mismatches(plan: "Plan") -> Iterator[str]:
     yield from _sandboxes_that_cannot(plan)
     yield from _systems_that_cannot(plan)
     yield from _unpriced(plan)
+    yield from _disturbances_that_cannot(plan)
     unmet: dict[str, list[Task]] = {}
     for task in plan.tasks:
         for want in task.unmet:
@@ -40,6 +41,7 @@ def mismatches(plan: "Plan") -> Iterator[str]:
                 "Give --out a folder elsewhere."
             )
     each = sum(1 if task.draw.repeat else settings.repeats for task in plan.tasks)
+    each *= 1 + len(plan.disturbances)
     if (count := each * len(plan.systems)) > MAX_TRIALS:
         yield f"that makes {count:,} trials, and a run holds {MAX_TRIALS:,}. Split the experiment."
 
@@ -109,6 +111,22 @@ def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
                 f"{no_questions}: is no question, and {system.name} has no tools to work with. "
                 f"Use builtin:{system.record.model}, or give it a question file."
             )
+
+
+def _disturbances_that_cannot(plan: "Plan") -> Iterator[str]:
+    settings, problem = plan.experiment.settings, plan.experiment.document.problem
+    if settings.stop_when and plan.disturbances:
+        yield problem(("stop_when",), "skips trials that `disturbances` need. Leave one out.")
+    for position, one in enumerate(plan.disturbances):
+        unwritten = (t for t in plan.tasks if not (one.is_ready(t) or one.why_not(t)))
+        if not (one.paraphrases and any(unwritten)):
+            continue
+        place = ("disturbances", position)
+        if one.writer is None:
+            yield problem(place, "needs a model to write it, as in paraphrase:openai/gpt-5.5.")
+        elif settings.budget_usd and (unpriced := one.writer.upstream.unpriced()):
+            why = "has no known price, so budget_usd could not hold. Give its `model` a `price`."
+            yield problem(place, f"{unpriced[0]} {why}")
 
 
 def _needs_files(task: Task) -> bool:

@@ -15,11 +15,19 @@ from worktrial.core.app import SimulatedUser
 from worktrial.core.errors import InputError, Problems, suggest
 from worktrial.core.leases import run_label
 from worktrial.core.places import is_run_folder
-from worktrial.core.plan import PlanRecord, Recipe, SystemRecord, TaskRecord, TrialRecord
+from worktrial.core.plan import (
+    DisturbedTrial,
+    PlanRecord,
+    Recipe,
+    SystemRecord,
+    TaskRecord,
+    TrialRecord,
+)
 from worktrial.core.records import TaskKey
 from worktrial.core.sandbox import Provider, RunContext
 from worktrial.core.settings import Limits
 from worktrial.core.task import Task
+from worktrial.runner.disturbing.plan import Planned, plan_disturbances
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.measurements import measured
@@ -50,6 +58,17 @@ class Trial:
     placement: Placement
     system: System | None  # None where it can only be graded, not run.
     made_by: SystemRecord | None = None  # In that case, the system as it was recorded.
+    # For a disturbed trial, the task as its agent meets it. It is graded as `task`, like its twin.
+    disturbed: Task | None = None
+
+    @property
+    def disturbance(self) -> str | None:
+        return self.record.disturbance if isinstance(self.record, DisturbedTrial) else None
+
+    @property
+    def is_ready(self) -> bool:
+        """False while its paraphrase, or the place for its order, has yet to be settled."""
+        return self.disturbed is not None or self.disturbance is None
 
 
 @dataclass(frozen=True)
@@ -63,6 +82,7 @@ class Plan:
     systems: list[System]
     judge: Judge | None
     user: Judge | None = None  # The model that plays users is set up as a judge's is.
+    disturbances: Sequence[Planned] = ()
 
     def trials(self) -> list[Trial]:
         """As they are listed. They run in another order: see `runner.order`."""
@@ -232,6 +252,8 @@ async def plan_experiment(
     with problems.gathering():
         tasks = judged_by(judge, tasks)
     plan = Plan(experiment, run, backends, ids, systems, tasks, chosen_systems, judge, user)
+    with problems.gathering():
+        plan = replace(plan, disturbances=plan_disturbances(experiment, run, tasks))
     problems.add(*mismatches(plan), *_feedback_that_would_wait(plan))
     problems.raise_if_any()
     for caution in plan.cautions:

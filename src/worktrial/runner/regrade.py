@@ -75,7 +75,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         systems = {record.name: record for record in plan.systems}
         states = [
             (trial, run.trial(trial).state_under(task) if task else run.trial(trial).state(None))
-            for trial, task in ((each, tasks.get(each.task_key)) for each in plan.trials)
+            for trial, task in ((each, tasks.get(each.task_key)) for each in plan.all_trials)
         ]
         private = [
             run.path,
@@ -113,7 +113,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             )
             scheduler = Scheduler(run, services)
             await scheduler.complete(in_order_of(plan, work), at_once)
-        return Outcome(run.path, results_of(run, plan))
+        return Outcome(run.path, results_of(run, plan), plan=plan)
 
 
 def _plugin_files(run: RunFolder, plan: PlanRecord, given: Sequence[str]) -> list[Path]:

@@ -60,6 +60,9 @@ def experiment_from(lock: Lock, rerun: Rerun, run: RunFolder | None) -> Experime
             f"the card's JSON, put the value back in place of '{MASK}', or give the run folder."
         )
     data = lock.experiment | {"concurrency": rerun.concurrency or DEFAULT_CONCURRENCY}
+    # A card publishes no disturbed trial, so only a run folder has these.
+    disturbances = run.current_plan().disturbances if run else ()
+    data["disturbances"] = [one.settings for one in disturbances]
     if rerun.tasks:
         data["tasks"] = [_from_here(source) for source in rerun.tasks]
     if rerun.sandbox:
@@ -93,6 +96,7 @@ def experiment_from(lock: Lock, rerun: Rerun, run: RunFolder | None) -> Experime
         base=base,
         only_trials={trial[:-1] for trial in lock.trials},
         drawn_seed=lock.drawn_seed,
+        frozen={one.digest: one.frozen for one in disturbances},
     )
 
 

@@ -14,6 +14,7 @@ from worktrial.core.units import plural
 from worktrial.reports.card.card import card_file, read_card
 from worktrial.reports.differences import Difference, all_differences
 from worktrial.reports.reruns import Agreement, agreements
+from worktrial.runner.disturbing.plan import disturbed_trials
 from worktrial.runner.experiment import Experiment
 from worktrial.runner.plan import plan_experiment
 from worktrial.runner.progress import Progress
@@ -50,8 +51,9 @@ class Rerunning:
     async def preview(self, notify: Notify) -> Reproduction:
         plan = await plan_experiment(self.experiment, notify)
         differences = all_differences(self.before, lock_of_plan(plan, self.before))
+        count = len(trials := plan.trials()) + len(disturbed_trials(plan.disturbances, trials))
         return Reproduction(
-            run=None, differences=differences, systems=[], agrees=None, trials=len(plan.trials())
+            run=None, differences=differences, systems=[], agrees=None, trials=count
         )
 
     async def run(self, progress: Progress) -> Reproduction:

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from worktrial.core.errors import first_few
+from worktrial.core.errors import InputError, first_few
 from worktrial.core.places import is_run_folder, remove_abandoned_scratch
 from worktrial.core.plan import PlanRecord
 from worktrial.core.records import Spend
 from worktrial.core.stopping import EarlyStop
 from worktrial.core.text import shown
 from worktrial.core.units import plural
+from worktrial.reports.robustness import left_out_in_words
 from worktrial.runner.changes import displacement
+from worktrial.runner.disturbing.plan import disturbed_trials, with_disturbances
+from worktrial.runner.disturbing.preparing import prepare
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.machine import backends_used, remove_orphans
 from worktrial.runner.measurements import of_earlier_measurements
@@ -39,6 +42,7 @@ class Outcome:
     results: Iterator[TrialResult]  # Read from the run folder as they are taken.
     halted: str | None = None
     stops: Sequence[EarlyStop] = ()
+    plan: PlanRecord | None = None  # It has the disturbed trials, which `results` does not.
 
 
 @dataclass(frozen=True)
@@ -56,12 +60,15 @@ class Preview:
     displacement: str | None
     on_other_machines: PlanRecord | None  # The plan before this one, if that ran elsewhere.
     stopping: Stopping
+    disturbed: list[Trial]  # They are not in `trials`, but count in all the rest.
 
     @classmethod
     def of(cls, plan: Plan) -> "Preview":
         trials = plan.trials()
         previous, keeps_states = plan.run.plan(), plan.experiment.settings.stop_when is not None
         record = plan.record(trials, previous)
+        disturbed = disturbed_trials(plan.disturbances, trials)
+        record = with_disturbances(record, previous, plan.disturbances, trials, disturbed)
         plan.run.use_prices_of(record)
         displaced = displacement(previous, record, plan.run.stored_ids())
         moved = previous if previous and previous.machines != record.machines else None
@@ -69,7 +76,7 @@ class Preview:
         unsealed: set[str] = set()
         to_grade: list[Trial] = []
         spends, states, known_usd = [], {}, 0.0
-        for trial in trials:
+        for trial in (*trials, *disturbed):
             state = plan.run.trial(trial.record).state_under(trial.task)
             if not state.sealed:
                 unsealed.add(trial.record.id)
@@ -81,13 +88,17 @@ class Preview:
             known_usd += state.spend.cost_usd or 0.0
             if len(spends) == _SUMMED_AT:
                 spends = [Spend.total(spends)]
-        done = len(trials) - len(unsealed) - len(to_grade)
+        done = len(trials) + len(disturbed) - len(unsealed) - len(to_grade)
         # A round's order depends on all its trials, and not only on those that are left.
         ordered = in_order_of(record, trials) if unsealed or keeps_states else []
         stopping = Stopping(plan, ordered, states)
+        ordered += in_order_of(
+            record, disturbed
+        )  # Last, so that a budget goes to the scores first.
         # A changed grader must reach the systems that a filter leaves out, or they lose scores.
         tasks, chosen = {task.key: task for task in plan.tasks}, {t.record.id for t in trials}
-        for other in record.trials:
+        chosen |= {trial.record.id for trial in disturbed}
+        for other in record.all_trials:
             if other.id not in chosen and (task := tasks.get(other.task_key)):
                 state = plan.run.trial(other).state_under(task)
                 if state.sealed and state.grade is None:
@@ -106,11 +117,14 @@ class Preview:
             displacement=displaced,
             on_other_machines=moved,
             stopping=stopping,
+            disturbed=disturbed,
         )
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.to_run, self.to_grade, self.plan.judge, self.plan.user)
+        plan, waiting = self.plan, {t.disturbance for t in self.to_run if not t.is_ready}
+        writers = [d.writer for d in plan.disturbances if d.writer and d.settings.name in waiting]
+        return Needs(self.to_run, self.to_grade, plan.judge, plan.user, writers)
 
     @property
     def unmetered(self) -> list[str]:
@@ -146,6 +160,8 @@ class Preview:
                 f"budget_usd counts only {counted}, and {first_few(names)} may "
                 "call a model directly."
             )
+        for one in self.record.disturbances:
+            notices += left_out_in_words(one.name, one.left_out)
         return notices + ([self.displacement] if self.displacement else []) + self.stopping.notices
 
 
@@ -167,7 +183,16 @@ async def run_plan(plan: Plan, progress: Progress) -> Outcome:
         if resuming := is_run_folder(run.path):
             stack.enter_context(run.writing())
         preview = Preview.of(plan)
-        work = preview.to_grade + preview.to_run
+        if waiting := [trial for trial in preview.to_run if not trial.is_ready]:
+            if problems := await obstacles(preview.needs):
+                raise InputError(*problems)
+            if not resuming:
+                stack.enter_context(run.writing())
+                resuming = True
+            _count_spending(preview, progress)
+            await prepare(plan, waiting, progress)
+            preview = Preview.of(plan)
+        work = preview.to_grade + [trial for trial in preview.to_run if trial.is_ready]
         for notice in preview.notices():
             progress.on_notice(notice)
         await tidy_up(preview, progress)
@@ -192,7 +217,7 @@ async def run_plan(plan: Plan, progress: Progress) -> Outcome:
         chosen = {trial.record.id for trial in preview.trials}
         trials = [trial for trial in preview.record.trials if trial.id in chosen]
         results = results_of(run, preview.record, trials)
-        return Outcome(run.path, results, halted, preview.stopping.stops)
+        return Outcome(run.path, results, halted, preview.stopping.stops, preview.record)
 
 
 async def tidy_up(preview: Preview, progress: Progress) -> None:
@@ -213,12 +238,12 @@ async def tidy_up(preview: Preview, progress: Progress) -> None:
         notify(f"Removed what a killed run left: {first_few(left)}.")
 
 
-def _begin(preview: Preview, progress: Progress) -> None:
+def _count_spending(preview: Preview, progress: Progress) -> None:
     run, limit = preview.plan.run, preview.plan.experiment.settings.budget_usd
     spends = [Spend(cost_usd=preview.known_usd)]
     if limit is not None or preview.record.judge or preview.record.user:
         folders = run.stored_trials()
-        folders |= {t.id: run.trial(t) for t in preview.record.trials if t.id in folders}
+        folders |= {t.id: run.trial(t) for t in preview.record.all_trials if t.id in folders}
         if limit is not None and any(system.is_opaque for system in preview.record.systems):
             ended = of_earlier_measurements(run, preview.record)
             folders = {trial: folder for trial, folder in folders.items() if trial not in ended}
@@ -228,8 +253,14 @@ def _begin(preview: Preview, progress: Progress) -> None:
             spends += [folder.judging() for folder in folders.values()]
         if preview.record.user:
             spends += [folder.playing_user() for folder in folders.values()]
+    spends.append(run.paraphrasing())
     progress.budget.limit_usd = limit
     progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
+
+
+def _begin(preview: Preview, progress: Progress) -> None:
+    run = preview.plan.run
+    _count_spending(preview, progress)
     progress.has_unpriced |= preview.spend.cost_usd is None
     progress.run = run.path
     to_run, to_grade = len(preview.to_run), len(preview.to_grade)

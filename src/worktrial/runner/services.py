@@ -79,6 +79,7 @@ class Needs:
     to_grade: Sequence[Trial]
     named_judge: Judge | None
     named_user: Judge | None = None
+    writers: Sequence[Judge] = ()  # Of paraphrases.
 
     @property
     def user(self) -> Judge | None:
@@ -104,6 +105,7 @@ async def obstacles(needs: Needs) -> list[str]:
     callers = [(system.name, system.upstream) for system in _systems_of(needs.to_run)]
     callers += [("the judge", judge.upstream)] if (judge := needs.judge) else []
     callers += [("the user", user.upstream)] if (user := needs.user) else []
+    callers += [("the paraphrase's model", writer.upstream) for writer in needs.writers]
     found = [
         f"{name} needs an API key, and ${upstream.key_variable} is not set. "
         f"Set it: export {upstream.key_variable}=..."
@@ -162,16 +164,16 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
                 await services.installer.prepare(trial.system, trial.placement)
         for system in _systems_of(to_run):
             if system.upstream is not None:
-                upstream = await _connect(system.upstream, system.script, services, stack)
+                upstream = await connect(system.upstream, system.script, services, stack)
                 services.upstreams[system.name] = upstream
         if called := [system for system in _systems_of(to_run) if system.record.is_called]:
             await _open_responders(called, services, stack)
         upstreams = list(services.upstreams.values())
         if judge := needs.judge:
-            upstreams.append(await _connect(judge.upstream, judge.script, services, stack))
+            upstreams.append(await connect(judge.upstream, judge.script, services, stack))
             services.judge = replace(judge, upstream=upstreams[-1])
         if user := needs.user:
-            upstreams.append(await _connect(user.upstream, user.script, services, stack))
+            upstreams.append(await connect(user.upstream, user.script, services, stack))
             services.user = replace(user, upstream=upstreams[-1])
         if unpriced := {f"{u.vendor}/{m}" for u in upstreams for m in u.unpriced()}:
             progress.has_unpriced = True
@@ -216,7 +218,7 @@ async def _sign_in(upstream: Upstream) -> None:
         raise InputError(f"{upstream.vendor}/{upstream.model}: {error}.") from None
 
 
-async def _connect(
+async def connect(
     upstream: Upstream, script: Script | None, services: Services, stack: contextlib.AsyncExitStack
 ) -> Upstream:
     # A run without models never pays for importing an HTTP stack.

@@ -99,7 +99,7 @@ def results_of(
         yield TrialResult(
             trial=trial.id,
             task=trial.task,
-            system=trial.system,
+            system=trial.label,
             repeat=trial.repeat,
             variant=trial.variant,
             seed=trial.seed,

@@ -15,13 +15,20 @@ from typing import Literal
 from worktrial.core.errors import InputError
 from worktrial.core.places import RUN_MARKER, is_run_folder
 from worktrial.core.plan import PlanRecord, TrialRecord
-from worktrial.core.records import Record, now
+from worktrial.core.records import Record, Spend, now
 from worktrial.core.stopping import EarlyStop
 from worktrial.core.text import shown, slug
 from worktrial.core.tree import is_litter
-from worktrial.store.files import encode_large, numbered, read_record, write_record, write_whole
+from worktrial.store.files import (
+    encode_large,
+    make_next,
+    numbered,
+    read_record,
+    write_record,
+    write_whole,
+)
 from worktrial.store.prices import Prices, bypassing_in, prices_in
-from worktrial.store.trial import TrialFolder
+from worktrial.store.trial import TrialFolder, TryFolder
 
 FORMAT_VERSION = 1
 _MEND_MARKER = "put another run's in its place, with a new id"
@@ -153,6 +160,14 @@ class RunFolder:
         if self.may_bypass_gateway(trial):
             prices = replace(prices, may_bypass=True)
         return TrialFolder(self.path / place, prices)
+
+    def new_paraphrasing(self) -> TryFolder:
+        """For the model calls that write one paraphrase."""
+        (folder := self.path / "paraphrasing").mkdir(exist_ok=True)
+        return TryFolder(folder, make_next(folder, "try"))
+
+    def paraphrasing(self) -> Spend:
+        return Spend.total(one.spend() for one in TrialFolder(self.path / "paraphrasing").tries())
 
     def stored_ids(self) -> Set[str]:
         return self._trial_paths.keys()

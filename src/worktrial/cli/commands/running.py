@@ -91,6 +91,14 @@ def run(
     user: Annotated[
         str | None, Option(metavar="MODEL", help="The model that plays the tasks' users.")
     ] = None,
+    disturbance: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Also run under tool-errors, tool-stalls, paraphrase, order-in-tool or "
+            "order-in-file.",
+        ),
+    ] = None,
     task_data: TaskData = None,
     keep: Annotated[
         bool, Option("--keep", help="Leave the sandbox of each trial that does not pass.")
@@ -125,6 +133,7 @@ def run(
         seed=seed,
         judge=judge,
         user=user,
+        disturbances=disturbance or (),
         executor=executor,
         keep=keep,
     )

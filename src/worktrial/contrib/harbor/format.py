@@ -100,7 +100,9 @@ def _load(task_id: str, folder: Path, settings: HarborSettings) -> Task:
         ),
         labels=_labels(table) | {"verifier": ways[0]},
         solution=steps[0].work.solution,
-        contents=TaskContents(solution_mend=_SOLUTION_MEND),
+        contents=TaskContents(
+            steps=[step.work.instruction for step in steps], solution_mend=_SOLUTION_MEND
+        ),
         files=loose_files(folder, "task.toml") | files.used,
         cautions=tuple(_cautions(reader, steps, ways, sign)),
         unmet=tuple(variables.unmet),

@@ -1,0 +1,1 @@
+"""Runs each trial again under a disturbance."""
