@@ -2,6 +2,7 @@ by: null
 cluster: null
 groups: []
 headlines: []
+robustness: []
 summary: There is no other agent to set scripted against.
 systems:
 - answered_by: {}

@@ -111,6 +111,7 @@ groups:
   value: near-term
   warnings: ['oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']
 headlines: []
+robustness: []
 summary: There is no other agent to set scripted against.
 systems:
 - answered_by: {}

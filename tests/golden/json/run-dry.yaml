@@ -1,5 +1,6 @@
 first_question: null
 isolated: true
+left_out: {}
 name: experiment
 obstacles: []
 out: PROJECT/run

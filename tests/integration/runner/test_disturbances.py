@@ -125,7 +125,7 @@ def test_an_agent_that_tries_again_loses_nothing_and_one_that_does_not_loses_all
 
 def test_every_system_and_rerun_meets_the_same_failures_and_repeats_differ(project):
     desk(project)
-    loop = "for n in 1 2 3 4 5 6 7 8 9 10 11 12; do f() { tool find '{\"order\": \"'$n'\"}'; }; %s; done"
+    loop = "for n in $(seq 12); do f() { tool find '{\"order\": \"'$n'\"}'; }; %s; done"
     agents = [command(loop % "f", "once"), command(loop % "f || f", "twice")]
 
     def failures(row):
