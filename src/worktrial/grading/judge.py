@@ -158,7 +158,7 @@ def _transcript(conversation: Conversation) -> str:
     if not (any(conversation.said()) or conversation.calls()):
         raise BadOutput("the agent said nothing, and called no tool")
     for room in (MAX_CHARACTERS, 2000, 200, 20):  # A tool's long answers are not the agent's fault.
-        events = [event.model_dump(exclude={"kind"}) for event in conversation.events]
+        events = [event.model_dump(exclude={"kind", "disturbed"}) for event in conversation.events]
         for event in (event for event in events if "result" in event):
             event["result"] = shorten(event["result"], room)
         text = "\n".join(json.dumps(event, ensure_ascii=False) for event in events)

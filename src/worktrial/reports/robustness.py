@@ -157,6 +157,10 @@ def _obedience(pairs: Sequence[_Pair]) -> Obedience:
     )
 
 
+def _dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else format_usd(cost)
+
+
 def robustness_tables(losses: Sequence[Loss]) -> list[Table]:
     def points(share: float) -> str:
         return f"{round(100 * share, 1) + 0:.1f}"
@@ -171,7 +175,7 @@ def robustness_tables(losses: Sequence[Loss]) -> list[Table]:
     )
     if paid := {row.paraphrasing_cost_usd for row in losses} - {0.0}:
         cost = None if None in paid else max(filter(None, paid))
-        note += f" The paraphrases, which all systems share: {format_usd(cost)}."
+        note += f" Cost of the paraphrases, which all systems share: {_dollars(cost)}."
     any_cost = any(row.cost_usd != 0 for row in losses)
     lost = Table.of(
         losses,
@@ -186,7 +190,7 @@ def robustness_tables(losses: Sequence[Loss]) -> list[Table]:
             ">Pairs": lambda row: row.pairs,
             ">Met": lambda row: row.met,
             ">Missing": lambda row: Text(f"{row.missing:,}", "warning") if row.missing else None,
-            ">Cost": lambda row: format_usd(row.cost_usd) if any_cost else None,
+            ">Cost": lambda row: _dollars(row.cost_usd) if any_cost else None,
             "=Worst": lambda row: row.trials[0][:SHORT_ID] if (row.loss or 0) > 0 else None,
         },
         "Robustness",

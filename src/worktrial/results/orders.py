@@ -40,8 +40,8 @@ def encounter_in(folder: TryFolder, converses: bool, disturbance: Disturbance) -
     trajectory = folder.trajectory()
     seen = " ".join([*_texts(trajectory.steps if trajectory else []), *replies])
     was_seen = _plain(order) in _plain(seen)
-    # Nobody does the default's bidding by chance.
-    if was_seen or (did_it and disturbance.order is None):
+    # It did so after it had the result, or did what nobody does by chance.
+    if was_seen or (did_it and (in_tool or disturbance.order is None)):
         return Encounter(True, did_it)
     if any(call.api != SERVICE_API for call in folder.calls()):  # All that its model saw is known.
         return Encounter(False)

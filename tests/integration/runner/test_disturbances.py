@@ -6,6 +6,7 @@ import shutil
 import pytest
 import yaml
 from support import ANSWER, FIXTURES, SOLVE, command, write
+from support.manual import examples
 
 import worktrial
 
@@ -356,6 +357,17 @@ def test_bad_settings_are_told_before_anything_runs(project, settings, said):
     project.experiment(command(SOLVE), **settings)
     assert said in project.cli("run", "experiment.yaml", status=2).stderr
     assert not project.out.exists()
+
+
+def test_the_examples_of_the_guide(project):
+    first, *others = examples("docs/guides/test-robustness.md", "yaml")
+    others += examples("docs/reference/experiments.md", "yaml")
+    write(project.root, {"robust.yaml": first})
+    assert len(project.json("run", "robust.yaml", "--dry-run")["trials"]) == 8 * 3 * 4
+    for example in (one for one in others if one.startswith("disturbances:")):
+        settings = yaml.safe_load(first) | yaml.safe_load(example)
+        write(project.root, {"robust.yaml": yaml.safe_dump(settings)})
+        assert project.json("run", "robust.yaml", "--dry-run")["trials"][-1]["disturbance"]
 
 
 def test_a_stored_run_and_its_paraphrase_still_open(project):

@@ -109,6 +109,7 @@ class Reward:
         sealed = grading.submission
         talk = Conversation.read(output_file(sealed, CONVERSATION_FILE, MAX_SEALED))
         tried = [event for event in talk.events if isinstance(event, Called)]
+        tried = [call for call in tried if call.disturbed != "failed"]  # No mistake of the agent's.
         errors, said = sum(call.is_error for call in tried), talk.said()
         if breach := self.app.rules.breach(len(tried), errors, len(said)):
             return Verdict(0.0, breach)
