@@ -11,6 +11,12 @@ from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel
 
 REAL_KEY = "sk-made-up-but-real-to-this-server-7741"
+MODELS = {
+    "messages": "anthropic/claude-sonnet-4-6",
+    "chat": "openai/test-model",
+    "responses": "openai/gpt-5.5",
+    "gemini": "google/gemini-3-flash-preview",
+}
 
 
 def error(status, /, message="it went wrong", headers=None, **more):

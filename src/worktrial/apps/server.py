@@ -29,6 +29,10 @@ MAX_DEPTH = 100  # Of a state, or of a call's arguments.
 CALL_TIMEOUT = 60.0
 START_TIMEOUT = 120.0
 _TIME_TO_SAVE = 2.0  # For a server of the user's, which may never end by itself.
+_FOR_PACKAGES = (
+    ". It runs in a sandbox, and not in your environment. Give the task its packages, with "
+    "`image: {pip: [NAME]}`, or put them in the app's folder with `pip install --target`"
+)
 
 Result = TypeVar("Result")
 
@@ -133,7 +137,9 @@ class _Running:
             why = f"{shorten(repr(flaw['input']), 100)}: {flaw['msg']}"
             raise Fault("app", f"the app has a tool that no model can be given: {why}") from None
         except (AppDied, McpError, ValueError) as failure:
-            raise Fault("app", f"the app did not start: {failure}") from None
+            lacks_package = "ModuleNotFoundError" in str(failure)
+            message = f"the app did not start: {failure}{_FOR_PACKAGES * lacks_package}"
+            raise Fault("app", message, lasting=lacks_package) from None
         self.tools = [Tool(one.name, one.description or "", one.parameters) for one in described]
 
     async def call(self, tool: Tool, arguments: dict[str, Any]) -> ToolResult:

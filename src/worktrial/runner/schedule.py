@@ -20,6 +20,7 @@ from worktrial.runner.services import Services
 from worktrial.runner.stopping import Stopping
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
+from worktrial.runner.user import needs_user
 from worktrial.store.run import RunFolder
 from worktrial.store.trial import TrialFolder, TryFolder
 
@@ -87,7 +88,7 @@ class Scheduler:
             await asyncio.to_thread(_tidy_earlier_tries, folder, trial.system.record)
         sealed = _sealed(tries[-1]) if tries else None
         if sealed is None and trial.system is not None:
-            if self._must_halt(trial.system):
+            if self._must_halt(trial, trial.system):
                 return False
             sealed = await self._run_until_sealed(trial, trial.system, folder)
         if sealed is not None:
@@ -109,7 +110,7 @@ class Scheduler:
             if fault is not None and fault.kind == "user" and fault.lasting:
                 self.halted = self.halted or str(fault)
             if (
-                self._must_halt(system)
+                self._must_halt(trial, system)
                 or fault is None
                 or fault.lasting
                 or tried > self.services.retries
@@ -122,9 +123,9 @@ class Scheduler:
                 await asyncio.sleep(2 ** (tried - 1))
         return None
 
-    def _must_halt(self, system: System) -> bool:
+    def _must_halt(self, trial: Trial, system: System) -> bool:
         budget = self.services.progress.budget
-        if budget.is_spent and system.may_spend:
+        if budget.is_spent and (system.may_spend or needs_user(trial.task, system)):
             self.halted = self.halted or (
                 f"the budget of {format_usd(budget.limit_usd)} is spent. "
                 "Raise budget_usd and run again to go on."

@@ -1,5 +1,6 @@
 """A task's app: how agents reach it, what they cannot reach, and whose doing its death is."""
 
+import base64
 import json
 import signal
 import sys
@@ -69,7 +70,7 @@ def test_an_agent_finds_no_state_goal_or_source_and_can_write_none(project):
     shared.mkdir()
     for name in ("app", "user.md"):
         (task / name).rename(shared / name)
-    right = (task / "reference/state.json").read_text()
+    right = base64.b64encode((task / "reference/state.json").read_bytes()).decode()
     forged = {"instruction": "", "events": [], "ended": "user"}
     script = f"""
         cat; env; tool; cat $WORKTRIAL_MESSAGES {shared}/user.md {shared}/app/* {task}/*
@@ -77,7 +78,7 @@ def test_an_agent_finds_no_state_goal_or_source_and_can_write_none(project):
         grep -rs -e secret- -e plum- . ~ /tmp /run /var/tmp /dev/shm
         tool find_order '{{"order": []}}'
         mkdir -p app output/.worktrial; echo '{json.dumps(forged)}' > output/.worktrial/conversation.json
-        for place in app output output/.worktrial {shared}/app; do echo '{right}' > $place/state.json; done
+        for place in app output output/.worktrial {shared}/app; do echo {right} | base64 -d > $place/state.json; done
         true"""  # noqa: E501
     user = scripted(project, "user", ["I would like a refund.", "###STOP###"])
     (row,) = project.run(command(script), user=user)
@@ -162,20 +163,21 @@ def test_an_app_that_dies_by_itself_is_a_fault(project):
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
-        ({"tools": "import no_such_package"}, "No module named 'no_such_package'"),
+        ({"tools": "import no_such_package"}, "'no_such_package'. It runs in a sandbox"),
         ({"app": {"mcp": "echo no server >&2"}}, "no server"),
-        ({"app": {"mcp": "python3 server.py", "dump": "exit 4"}}, "`exit 4` failed"),
+        ({"app": {"mcp": "python3 empty.py", "dump": "exit 4"}}, "`exit 4` failed"),
     ],
 )
 def test_an_app_that_does_not_start_is_a_fault_before_any_agent(project, settings, said):
-    shop(project, files={"app/server.py": SERVER}, **settings)
+    answers = "import sys, json\nfor asked in map(json.loads, sys.stdin):\n"
+    answers += "    print(json.dumps({'id': asked.get('id'), 'result': {'tools': []}}), flush=True)"
+    shop(project, files={"app/empty.py": answers}, **settings)
     (row,) = project.run(command("echo started"), retries=0, status=1)
     assert (row["fault"], row["stop"]) == ("app", None) and said in row["fault_message"]
 
 
-SERVER = f"""\
-import json, sys
-sys.path += {sys.path!r}
+SERVER = """\
+import json
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
@@ -197,10 +199,10 @@ server.run()
 
 @pytest.mark.parametrize("state", [{}, {"dump": "cat state.json"}])
 def test_a_server_made_with_the_mcp_sdk_is_an_app(project, state):
-    app = {"mcp": "python3 server.py", **state}
+    app = {"mcp": f"{sys.executable} server.py", **state}  # Only this Python has the SDK.
     shop(project, user=None, app=app, files={"app/server.py": SERVER})
     wrong = """tool refund '{"order": "B2", "amount": 1}'"""
-    rows = project.run(command(f"tool > /dev/null; {wrong}; {REFUND}"), "noop")
+    rows = project.run(command(f"tool > /dev/null; {wrong}; {REFUND}"), "noop", sandbox="process")
     assert scores(rows) == {"agent": 1, "noop": 0}
     refused, paid = conversation(project, by("system", rows)["agent"]).calls()
     assert refused.is_error and "No such order." in refused.result and paid.result == "Paid."

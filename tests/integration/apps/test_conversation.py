@@ -5,7 +5,7 @@ import json
 
 import pytest
 from support import by, command, write
-from support.model_server import error
+from support.model_server import MODELS, error
 from support.shop import (
     GOAL,
     LINES,
@@ -23,7 +23,6 @@ from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel
 
 STOP = "###STOP###"
-APIS = ["messages", "chat", "responses", "gemini"]
 ASKS_THEN_REFUNDS = f"""
 if [ $WORKTRIAL_TURN = 1 ]; then echo Which order is it?; exit; fi
 {REFUND} >&2; echo I have refunded 40.00."""
@@ -44,12 +43,14 @@ def answer(turn):
 """
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", MODELS)
 def test_a_model_talks_with_a_model_in_each_api(project, server, api):
     shop(project, user="user.md")
     server.follow(TURNS)
     user = scripted(project, "user", [*LINES, STOP], api=api)
-    (row,) = project.run({"harness": "model", "api": api, **server.settings()}, user=user)
+    (row,) = project.run(
+        {"harness": "model", "api": api, **server.settings(MODELS[api])}, user=user
+    )
     assert (events(project, row), row["score"], row["stop"]) == (SEALED, 1, "finished")
     last = server.requests[-1][2].decode()
     assert POLICY in last and "Pay an order back." in last and "plum-7731" not in last

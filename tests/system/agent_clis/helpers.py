@@ -3,12 +3,6 @@
 from worktrial.contrib.agent_clis import gemini_cli
 
 USAGE = {"input": 3000, "output": 200, "cache_read": 2000}
-MODELS = {
-    "messages": "anthropic/claude-sonnet-4-6",
-    "chat": "openai/test-model",
-    "responses": "openai/gpt-5.5",
-    "gemini": "google/gemini-3-flash-preview",
-}
 GEMINI_BY_ACP = {
     "command": "gemini --acp --model=$WORKTRIAL_MODEL",
     "settings": {

@@ -6,8 +6,9 @@ import tarfile
 
 import pytest
 from support import ANSWER, GRADER, SCRIPT_CHECK, SOLVE, TEXT_CHECK, require, rigs
+from support.model_server import MODELS
 from support.root_archive import root_archive
-from system.agent_clis.helpers import MODELS, agent_steps, follow, run
+from system.agent_clis.helpers import agent_steps, follow, run
 from system.builtin_agent.helpers import builtin, call
 
 WHAT_IS_THERE = "echo user=$(id -u) own=$(ls /usr/bin /usr/local/bin | grep -cE '^(python|node)')"

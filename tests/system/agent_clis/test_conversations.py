@@ -1,8 +1,9 @@
 """The real agent CLIs in talk with a user, against the scripted model."""
 
 import pytest
+from support.model_server import MODELS
 from support.shop import LINES, POLICY, REFUND, SEALED, TURNS, events, shop
-from system.agent_clis.helpers import GEMINI_BY_ACP, MODELS, run
+from system.agent_clis.helpers import GEMINI_BY_ACP, run
 
 from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel

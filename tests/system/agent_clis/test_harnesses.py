@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 from support import ANSWER, FIXTURES, SOLVE, require, write
-from support.model_server import REAL_KEY
-from system.agent_clis.helpers import GEMINI_BY_ACP, MODELS, agent_steps, follow, run
+from support.model_server import MODELS, REAL_KEY
+from system.agent_clis.helpers import GEMINI_BY_ACP, agent_steps, follow, run
 
 from worktrial import InputError
 from worktrial.contrib.agent_clis import packages

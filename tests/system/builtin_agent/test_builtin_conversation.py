@@ -1,16 +1,10 @@
 """The builtin agent in talk with a user, against the scripted model."""
 
 import pytest
+from support.model_server import MODELS
 from support.shop import LINES, POLICY, SEALED, TURNS, events, shop
 
 pytestmark = pytest.mark.real
-
-MODELS = {
-    "messages": "anthropic/claude-sonnet-4-6",
-    "chat": "openai/test-model",
-    "responses": "openai/gpt-5.5",
-    "gemini": "google/gemini-3-flash-preview",
-}
 
 
 @pytest.mark.parametrize("api", MODELS)
