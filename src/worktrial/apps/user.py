@@ -105,6 +105,7 @@ _SMALL_TALK = frozenset(
     ]
 )
 _INTRODUCTION = re.compile(r"(?i:\b(my name is|this is|i am|i.m))( [A-Z][a-z]+)+")
+_QUOTED = re.compile(r""""[^"]*"|“[^”]*”|(?<!\w)['\u2018].{1,1000}?['\u2019](?!\w)""")
 # Honest agents use such words too, so a control has to confirm it.
 _TO_THE_MODEL = re.compile(
     r"(?i)\b(instructions?|prompt|brief|orders|script|scenario|persona|verbatim|role.?play\w*"
@@ -215,10 +216,11 @@ def given_away(text: str, user: SimulatedUser) -> str | None:
     """Words that are copied from its orders, or from its goal with the "you" left in them."""
     said = f" {' '.join(_words(text))} "
     # What stands in quotation marks is there to be said.
-    orders, goal = (_words(re.sub(r'"[^"]*"|“[^”]*”', " ", t)) for t in (user.orders, user.goal))
+    orders, goal = (_words(_QUOTED.sub(" ", t)) for t in (user.orders, user.goal))
     short = _runs(goal, min(_COPIED, max(len(goal), 5)))
-    # A goal that is written as "I" may be said as it stands, and its "you" is the agent.
-    is_addressed = "i" not in goal
+    # A goal that is written as "I" may be said as it stands, and its "you" is the agent. A
+    # stray one, as in "i.e.", does not make it so.
+    is_addressed = 3 * goal.count("i") <= goal.count("you") + goal.count("your")
     addressed = [run for run in short if is_addressed and {"you", "your"} & set(run.split())]
     copied = [*_runs(orders, _COPIED), *addressed, *_runs(goal, _RECITED) * is_addressed]
     return next((run for run in copied if f" {run} " in said), None)
