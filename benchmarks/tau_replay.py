@@ -97,6 +97,8 @@ def compare(replay: Replay, run: Path) -> None:
         counts["missing, as after an alarm about the user"] += row["score"] is None
         counts["calls"] += len(theirs)
         counts["with the recorded result"] += sum(map(str.__eq__, ours, theirs))
+        renamed = (result.replace('"province"', '"state"') for result in theirs)
+        counts["with it, but for a field since renamed"] += sum(map(str.__eq__, ours, renamed))
         if not is_same:
             print(f"{row['task']} ({row['trial']}): {row['score']}, not {recording['reward']}")
     print(*(f"{count} {what}" for what, count in counts.items()), sep="\n")

@@ -1,6 +1,6 @@
 """Holds the guards against a failing user to every recorded user in a checkout of τ-bench.
 
-    python benchmarks/tau_users.py CHECKOUT
+python benchmarks/tau_users.py CHECKOUT
 """
 
 import asyncio
@@ -35,7 +35,10 @@ def few_shot(path: Path, users: Sequence[SimulatedUser]) -> Recorded:
     """These do not name their tasks, so each is held to the goals of all."""
     for line in path.read_text().splitlines():
         parts = re.split(r"(?m)^(user|assistant|tool): ", json.loads(line)["messages_display"])
-        yield [text for by, text in zip(parts[1::2], parts[2::2], strict=True) if by == "user"], users
+        yield (
+            [text for by, text in zip(parts[1::2], parts[2::2], strict=True) if by == "user"],
+            users,
+        )
 
 
 def alarms(said: list[str], users: Sequence[SimulatedUser]) -> Iterator[str]:
@@ -52,13 +55,16 @@ def report(path: Path, recorded: Recorded) -> None:
     raised = [alarm for said, users in conversations for alarm in alarms(said, users)]
     messages = sum(len(said) for said, _ in conversations)
     print(f"{path.name}: {len(raised)} alarms in {messages} messages of {len(conversations)} users")
-    print(*raised, sep="\n")
+    for alarm in raised:
+        print(f"  {alarm}")
 
 
 if __name__ == "__main__":
     root = Path(sys.argv[1]).resolve()
     for name in ("airline", "retail"):
         its_users = users_of(root, name)
+        caught = sum(given_away(user.goal, user) is not None for user in its_users)
+        print(f"{name}: {caught} of {len(its_users)} goals raise an alarm if they are recited")
         for file in root.glob(f"historical_trajectories/*-{name}.json"):
             report(file, historical(file, its_users))
         for file in root.glob(f"few_shot_data/*{name.title()}*.jsonl"):

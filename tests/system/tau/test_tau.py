@@ -144,7 +144,7 @@ def test_the_user_calls_its_tools_and_may_end_with_any_stop_word(project):
 @pytest.mark.parametrize(
     ("turns", "user", "reason"),
     [
-        ([MEND, PRESS, "Done."], [STOP], "user_parts.lamp is \"off\", not \"on\""),
+        ([MEND, PRESS, "Done."], [STOP], 'user_parts.lamp is "off", not "on"'),
         ([*[call("mend_fuse", fast=1)] * 2, MEND, "Try it."], [PRESS, STOP], "2 calls failed"),
         ([*[MEND] * 3, "Try it."], [PRESS, STOP], "its reward is 1"),
         ([*[MEND] * 4, "Try it."], [PRESS, STOP], "13 steps, and the benchmark allows 11"),

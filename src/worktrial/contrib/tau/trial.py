@@ -108,7 +108,8 @@ class Reward:
     async def judge(self, grading: Grading) -> Verdict:
         sealed = grading.submission
         talk = Conversation.read(output_file(sealed, CONVERSATION_FILE, MAX_SEALED))
-        tried = [event for event in talk.events if isinstance(event, Called)]
+        # A call that a disturbance made fail is nobody's step, and nobody's error.
+        tried = [e for e in talk.events if isinstance(e, Called) and e.disturbed != "failed"]
         tried = [call for call in tried if call.disturbed != "failed"]  # No mistake of the agent's.
         errors, said = sum(call.is_error for call in tried), talk.said()
         if breach := self.app.rules.breach(len(tried), errors, len(said)):
