@@ -163,6 +163,7 @@ def test_a_stall_is_the_agents_time_and_no_death_of_the_app(project):
 
 
 @pytest.mark.real
+@pytest.mark.suite("engine/faults")
 def test_a_call_that_stalls_past_the_time_limit_never_reaches_the_app(project):
     desk(project)
     agents = [command(REFUND), function("retries"), model(project, "m", calling("refund"))]
@@ -241,6 +242,7 @@ def test_an_order_goes_only_where_the_right_answer_stays_right(project):
 
 
 @pytest.mark.real
+@pytest.mark.suite("engine/faults")
 def test_an_order_in_a_file_counts_only_where_it_is_known_to_be_met(project):
     project.task()
     obey = f"touch $(grep -oh 'output/[^ ]*txt' input/*); {SOLVE}"

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import yaml
+from pydantic import Field
 
 from worktrial.core.disturbance import PARAPHRASE_FILE
 from worktrial.core.driver import Driver, LeftOut, Step, TrialContext
@@ -40,7 +40,7 @@ _LIST_MARK = re.compile(r"^[ \t]*\d{1,2}[.)] ", re.MULTILINE)
 
 
 class _File(Settings):
-    version: Literal[1] = 1
+    version: int = Field(1, ge=1)
     model: str | None = None
     original: str
     paraphrase: str
