@@ -85,6 +85,7 @@ TABLE: dict[str, set[str]] = {
     **{f"src/worktrial/{name}/": suites | _WHOLE_ENGINE for name, suites in PACKAGES.items()},
     **{f"src/worktrial/contrib/{name}/": {name, *USED_BY.get(name, ())} for name in PLUGINS},
     **{f"tests/system/{name}/": {name, *USED_BY.get(name, ())} for name in PLUGINS | ENGINE},
+    "src/worktrial/bundled/desk/": engine("install"),
     "src/worktrial/bundled/suite/": engine("install", "tasks"),
     "tests/integration/cli/test_docs.py": {"docs"},
     "tests/integration/reports/test_reports.py": {"bayes"},

@@ -10,9 +10,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
+from worktrial.core.app import Tool
 from worktrial.core.check import CheckSettings, Offered, Words
 from worktrial.core.conversation import Called, Conversation
-from worktrial.core.errors import Fault, SettingError, first_few
+from worktrial.core.errors import Fault, SettingError, first_few, suggest
 from worktrial.core.settings import Settings, as_list
 from worktrial.core.task import Grading, Hidden, Task, Verdict
 from worktrial.core.text import shorten
@@ -95,9 +96,11 @@ class CallsSettings(CheckSettings):
     forbidden: _Rules = Field(default_factory=list)
     before: list[Annotated[list[_Rule], Field(min_length=2)]] = Field(default_factory=list)
 
+    def rules(self) -> list[Rule]:
+        return [*self.required, *self.forbidden, *(rule for row in self.before for rule in row)]
+
     def tools(self) -> set[str]:
-        rules = (*self.required, *self.forbidden, *(rule for row in self.before for rule in row))
-        return {name for rule in rules for name in rule.tool}
+        return {name for rule in self.rules() for name in rule.tool}
 
     def check_fit(self, offered: Offered) -> None:
         if not self.tools():
@@ -134,6 +137,8 @@ class CallsCheck:
             names -= {tool.name for tool in tools}
             for name in sorted(names - {SHELL}):
                 tool_named(name, tools)
+            for rule in self._settings.rules():
+                _require_arguments(rule, [tool for tool in tools if tool.name in rule.tool])
             if names and self._settings.orders_shell():
                 raise Fault("task", f"`before` {_MIXED}", lasting=True)
             calls = list(_of_app(await conversation_of(grading)))
@@ -146,6 +151,16 @@ class CallsCheck:
                 own = (call for call in own if call.tool.casefold() in _SHELLS)
             calls += own
         return calls
+
+
+def _require_arguments(rule: Rule, tools: Sequence[Tool]) -> None:
+    """With a misspelt one, nothing would ever be forbidden."""
+    schemas = [tool.schema for tool in tools]
+    if schemas and all(s.get("properties") and not s.get("additionalProperties") for s in schemas):
+        known = {name for schema in schemas for name in schema["properties"]}
+        for name in sorted(rule.arguments.keys() - known):
+            message = f"{' or '.join(rule.tool)} takes no '{name}'. {suggest(name, known)}"
+            raise Fault("task", message, lasting=True)
 
 
 def _breaches(settings: CallsSettings, calls: Sequence[Seen]) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, RootModel
+from pydantic import BeforeValidator, Field, model_validator
 
 from worktrial.apps.server import read_state
 from worktrial.core.check import (
@@ -19,9 +19,9 @@ from worktrial.core.check import (
     file_in,
 )
 from worktrial.core.conversation import MAX_CHANGES, STATE_FILE, Change, Place, StateComparison
-from worktrial.core.errors import Fault, SettingError, first_few
+from worktrial.core.errors import Fault, InputError, SettingError, first_few
 from worktrial.core.task import Grading, Hidden, Verdict
-from worktrial.core.text import shorten
+from worktrial.core.text import shorten, shown
 from worktrial.core.tree import Tree
 from worktrial.core.units import plural
 from worktrial.files.yamlfile import Document, read_yaml
@@ -41,10 +41,6 @@ def _with_amounts(value: Any) -> Any:
     return float(value) if is_amount else value
 
 
-class _Calls(RootModel[list[ListedCall]]):
-    pass
-
-
 class StateSettings(CheckSettings):
     reference: InsidePath | None = None  # By default, state.json.
     calls: Annotated[list[ListedCall], BeforeValidator(_with_amounts)] | None = None
@@ -54,22 +50,32 @@ class StateSettings(CheckSettings):
     tolerance: Margin = 0.0
     partial: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _calls_may_name_a_file(cls, given: dict[str, Any]) -> dict[str, Any]:
+        is_name = isinstance(given.get("calls"), str)
+        return given | {"calls": None, "calls_file": given["calls"]} if is_name else given
+
     def check_fit(self, offered: Offered) -> None:
         if not offered.has_app:
             raise SettingError("type", "`state` grades an app, and the task has none. Add `app:`.")
         if sum(one is not None for one in (self.reference, self.calls, self.calls_file)) > 1:
-            raise SettingError("", "takes only one of `reference`, `calls` and `calls_file`.")
+            raise SettingError("", "takes only one of `reference` and `calls`.")
         offered.require_tools("calls", (call.tool for call in self.calls or ()))
 
     def listed_calls(self, reference: Tree) -> list[ListedCall] | None:
         if self.calls_file is None:
             return self.calls
-        path = file_in(reference, self.calls_file, "calls_file")
+        path = file_in(reference, self.calls_file, "calls")
         if self.calls_file.lower().endswith(".json"):
             document = Document(data := read_state(path), path)
         else:
             data = _with_amounts((document := read_yaml(path)).data)
-        return document.validate(_Calls, data).root
+        if not isinstance(data, list):
+            raise InputError(
+                f"{shown(path)}: should be a list of calls, each with `tool` and `with`."
+            )
+        return [document.validate(ListedCall, call, (n,)) for n, call in enumerate(data)]
 
 
 class StateCheck:

@@ -47,6 +47,17 @@ def test_the_state_is_right_or_wrong_and_the_pages_are_told_where(project):
     ]
 
 
+def test_no_export_has_the_expected_state(project):
+    calls = [{"tool": "refund", "with": {"order": "A1", "amount": 987.654}}]
+    shop(project, user=None, checks=[{"type": "state", "calls": calls}])
+    project.run(command(FIND))
+    assert "987.654" in project.stored("grade-1/check-1.state.json")[0].read_text()
+    for kind in ("card", "atif", "eee"):
+        project.cli("export", project.out, "--to", kind, "--out", f"exports/{kind}")
+    exported = [path.read_bytes() for path in project.root.glob("exports/**/*") if path.is_file()]
+    assert exported and not any(b"987.654" in data for data in exported)
+
+
 def test_partial_marks_are_for_changes_and_not_for_what_was_left_alone(project):
     start = {"orders": {name: {"refunded": 0} for name in ("A1", "B2", "C3", "D4")}}
     calls = [PAYS, {"tool": "refund", "with": {"order": "B2", "amount": 40}}]
@@ -60,7 +71,7 @@ def test_listed_calls_in_a_locked_file_are_each_variants_state_and_solution(proj
     listed = "- {tool: refund, with: {order: A1, amount: %s}}"
     files = {"reference/calls.yaml": listed % "40.00"}
     files["variants/part/reference/calls.yaml"] = listed % "12.50"
-    checks = [{"type": "state", "calls_file": "calls.yaml"}]
+    checks = [{"type": "state", "calls": "calls.yaml"}]
     unsolved(shop(project, user=None, files=files, checks=checks, variants=["full", "part"]))
     project.env["WORKTRIAL_PASSWORD"] = "made up"
     project.cli("task", "lock", "tasks")
@@ -95,6 +106,7 @@ def test_a_changed_list_of_calls_is_another_solution(project):
     [
         ({"type": "state", "calls": [{"tool": "refund"}]}, "listed call 1, to refund, fails"),
         ({"type": "calls", "forbidden": "refnud"}, "Did you mean 'refund'?"),
+        ({"type": "calls", "forbidden": PAYS | {"with": {"ordr": "B2"}}}, "Did you mean 'order'?"),
     ],
 )
 def test_a_flaw_that_only_the_running_app_shows_leaves_the_trial_missing(project, check, words):
@@ -195,7 +207,7 @@ def test_what_worktrial_seals_is_no_extra_file(project):
         ({"type": "calls", "before": ["find_order", "refund"]}, {}, "should be a list"),
         ({"type": "state", "calls": [{"tool": "pay"}]}, {}, "no tool 'pay'"),
         ({"type": "state", "calls": [], "reference": "state.json"}, {}, "only one of"),
-        ({"type": "state", "calls_file": "state.json"}, {}, "state.json:1: should be a list"),
+        ({"type": "state", "calls": "state.json"}, {}, "state.json: should be a list"),
         ({"type": "state", "reference": "stat.json"}, {}, "Did you mean 'state.json'?"),
     ],
 )
