@@ -6,6 +6,8 @@ import pytest
 from support import by, command
 from support.shop import conversation, events, scripted
 
+from worktrial.plugins import Conversation
+
 from .helpers import GOAL, LAMP, POLICY, STOP, TASKS, TAU, TAU2, call, checkout, talk
 
 RENEW, DUE, ASK = call("renew", book="B1"), "It is due on day 21.", "May I keep B1 for longer?"
@@ -165,3 +167,15 @@ def test_every_assertion_and_the_reward_must_hold(project, turns, met, score):
     judge = scripted(project, "judge", [json.dumps({"criteria": findings})])
     agent, user = [*turns, "It melts first."], ["What is a fuse for?", STOP]
     assert talk(project, agent, user, judge=judge, tau={"split": "judged"})["score"] == score
+
+
+def test_a_call_that_a_disturbance_fails_is_neither_replayed_nor_counted(project):
+    checkout(project, TAU)
+    renew = """tool renew '{"book": "B1"}'"""
+    script = f"tool renew; tool renew; tool renew; {renew} || {renew}; echo {DUE}"
+    user, trouble = scripted(project, "user", [ASK, STOP]), [{"type": "tool-errors", "rate": 1}]
+    project.run(command(script), user=user, disturbances=trouble, flags=["--only-task", FIRST])
+    sealed = [Conversation.read(path) for path in project.stored("**/conversation.json")]
+    assert sorted(len(one.calls()) for one in sealed) == [4, 5]
+    grades = project.stored("**/grade.json")
+    assert [json.loads(path.read_bytes())["score"] for path in grades] == [1, 1]
