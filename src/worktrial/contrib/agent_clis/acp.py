@@ -27,8 +27,10 @@ _NPM_PACKAGE = re.compile(rf"((?:@[\w.-]+/)?[a-z0-9][\w.-]*)@({packages.EXACT_VE
 
 # An ACP agent waits for another prompt, and need not even end with its input. So this shell ends
 # with the agent or when the pipe $2 is written, whichever is first. Any words mean a failure.
+# Nothing else would end it between turns with a user, which $3 announces.
 _WATCH = """\
-mkfifo "$2" || exit
+rm -f "$2" && mkfifo "$2" || exit
+[ -z "$3" ] || trap 'kill $(jobs -p) 2> /dev/null' EXIT
 (trap - INT QUIT; exec bash -c "$1") <&0 &
 (failure=$(cat "$2"); [ -z "$failure" ] || { echo "$failure" >&2; exit 1; }) &
 wait -n
@@ -92,7 +94,7 @@ class Acp:
 
         conversation = Conversation(job, self._settings.auth_method, end)
         return Command(
-            ["bash", "-c", _WATCH, "acp", self._command, pipe],
+            ["bash", "-c", _WATCH, "acp", self._command, pipe, "user" * job.has_user],
             env,
             stdin=conversation.speak(),
             max_output=MAX_OUTPUT,
