@@ -57,7 +57,7 @@ def plans(project):
         return await ScriptedModel(Script(conversations=[{"turns": turns}])).handle(request)
 
     with Server(play_user).in_thread() as users_server:
-        user = {"model": "openai/user", "base_url": users_server.url, "api": "chat"}
+        user = {"model": "openai/user", "base_url": f"{users_server.url}/v1", "api": "chat"}
         project.defaults = {"tasks": ["builtin:desk"], "user": user, "concurrency": 2, "retries": 0}
         yield plans
 
