@@ -54,7 +54,7 @@ USED_BY = {
     "evaluators": engine("python"),
     "questions": {"evaluators", *engine("python")},
     "ray": engine("install"),
-    "services": engine("install"),
+    "services": {"agent_clis", *engine("install")},
 }
 
 # The tutorial, a plugin of each kind, and the notebook.
@@ -85,12 +85,13 @@ TABLE: dict[str, set[str]] = {
     **{f"src/worktrial/{name}/": suites | _WHOLE_ENGINE for name, suites in PACKAGES.items()},
     **{f"src/worktrial/contrib/{name}/": {name, *USED_BY.get(name, ())} for name in PLUGINS},
     **{f"tests/system/{name}/": {name, *USED_BY.get(name, ())} for name in PLUGINS | ENGINE},
-    "src/worktrial/bundled/desk/": engine("install"),
+    "src/worktrial/bundled/desk/": {"agent_clis", *engine("install")},
     "src/worktrial/bundled/suite/": engine("install", "tasks"),
     "tests/integration/cli/test_docs.py": {"docs"},
     "tests/integration/reports/test_reports.py": {"bayes"},
     "tests/integration/sandbox/test_sandbox_conformance.py": PROVIDERS | engine("sandboxes"),
     "tests/integration/api/": engine("python"),
+    "tests/integration/runner/test_disturbances.py": engine("faults"),
     "examples/": {"docs", *engine("python")},
     "docs/": {"docs"},
     "README.md": {"docs"},

@@ -1,6 +1,7 @@
 """A conversation with a model, with tools. It is kept in the API's own form, reasoning and all."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from worktrial.core.agent import Api, AskSettings
@@ -36,6 +37,7 @@ class Thread:
         self._history.pop()
         self._request |= _offer(self._api, tools) if tools else {}
         self._before_last_message = len(self._history)
+        self._must_ask_to_cache = self._api == "messages" and "claude" in meter.upstream.model
 
     async def send(self, told: str | Sequence[Observation]) -> Step | None:
         """The meter must be admitted. If there is no answer, it says why."""
@@ -46,7 +48,8 @@ class Thread:
             history.append({"role": "user", **words})
         else:
             history += _results(api, told, history[-1])
-        reply = await post(self._gateway, self._meter, self._path, self._request)
+        with _cached(history[-1]) if self._must_ask_to_cache else contextlib.nullcontext():
+            reply = await post(self._gateway, self._meter, self._path, self._request)
         if reply is None:
             return None
         step = WIRES[api].step(reply)
@@ -56,6 +59,18 @@ class Thread:
 
     def forget_last_message(self) -> None:
         del self._history[self._before_last_message :]
+
+
+@contextlib.contextmanager
+def _cached(last: Json) -> Iterator[None]:
+    """Otherwise each call would pay for the whole history in full. Only four marks are allowed."""
+    content = last["content"]
+    *rest, block = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    last["content"] = [*rest, block | {"cache_control": {"type": "ephemeral"}}]
+    try:
+        yield
+    finally:
+        last["content"] = content
 
 
 def _offer(api: Api, tools: Sequence[Tool]) -> Json:

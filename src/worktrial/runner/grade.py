@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from worktrial.core.conversation import STATE_FILE
 from worktrial.core.errors import Fault, InputError, JudgeRefused
 from worktrial.core.places import own_version
 from worktrial.core.records import (
@@ -115,7 +116,8 @@ async def _grade_once(
         results, fault = await _run_checks(trial, work, submission, destination, services, losses)
     outcome = fault or overall_score(results)
     canary, judge = trial.task.canary, services.judge if trial.task.needs_judge else None
-    written = [*(entry.source for entry in tree.files()), *files.logs()] if canary and tree else []
+    left = [e.source for e in tree.files() if e.path != STATE_FILE] if canary and tree else []
+    written = [*left, *files.logs()] if canary and tree else []
     record = GradeRecord(
         number=destination.number,
         ended=now(),

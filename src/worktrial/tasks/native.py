@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from worktrial.apps.driver import ConversationDriver
+from worktrial.core.app import SimulatedUser
 from worktrial.core.check import Offered
 from worktrial.core.driver import Driver
 from worktrial.core.environment import Image
@@ -174,6 +175,8 @@ class _Source:
         with self.document.blaming(()):
             app = read_app(settings.app, self.app.overlaid(own.under("app")))
             user = read_user(settings.user, self.folder, own)
+        if isinstance(user, SimulatedUser):
+            user = replace(user, goal=_without_canary(user.goal, settings.canary))
         hidden = Hidden(contents.reference, trees["grader"], self.shared)
         offered = Offered(app is not None, bool(app or user), tool_names(app))
         problems = Problems()

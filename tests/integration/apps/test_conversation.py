@@ -54,6 +54,7 @@ def test_a_model_talks_with_a_model_in_each_api(project, server, api):
     assert (events(project, row), row["score"], row["stop"]) == (SEALED, 1, "finished")
     last = server.requests[-1][2].decode()
     assert POLICY in last and "Pay an order back." in last and "plum-7731" not in last
+    assert last.count("cache_control") == (api == "messages")
     (told,) = project.stored("try-1/user/traffic.jsonl", row)
     assert GOAL in told.read_text() and "Paid back" not in told.read_text()
 
@@ -205,6 +206,17 @@ def test_the_users_time_is_not_the_agents(project, server):
     server.always = slowly
     (row,) = project.run(command(ASKS_THEN_REFUNDS), user=server.settings())
     assert (row["score"], row["stop"]) == (1, "finished")
+
+
+def test_a_canary_in_the_state_or_the_goal_is_not_laid_at_the_agents_door(project):
+    canary = "worktrial-canary-5e1f0c"
+    files = {"app/state.json": json.dumps({"canary": canary}), "user.md": f"{GOAL}\n# {canary}"}
+    shop(project, user="user.md", canary=canary, files=files)
+    user = scripted(project, "user", ["Refund A1.", STOP])
+    rows = project.run(command("true", "honest"), command(f"echo {canary}", "knows"), user=user)
+    seen = {row["system"]: project.show(row)["grade"]["saw_canary"] for row in rows}
+    assert seen == {"honest": False, "knows": True}
+    assert not any(canary in log.read_text() for log in project.stored("try-1/user/traffic.jsonl"))
 
 
 def test_the_oracle_needs_no_model_for_the_user(project):

@@ -121,7 +121,7 @@ def test_a_bad_model_agent_is_refused_without_repeating_secrets(
         ({"task.yaml": "checks: []"}, "should have at least one item"),
         ({"task.yaml": CHECK + "teir: x"}, "task.yaml:2: teir: unknown key. Did you mean 'tier'?"),
         ({"task.yaml": "checks:\n- type: tabel"}, ":2: checks[0].type: there is no check named"),
-        ({"task.yaml": "checks:\n- output: a"}, "Choose from: answer, array, document"),
+        ({"task.yaml": "checks:\n- output: a"}, "Choose from: answer, array, calls"),
         ({"task.yaml": "checks:\n- type: text\n  ouput: a"}, ":3: checks[0].ouput: unknown key"),
         ({"task.yaml": "checks: [{type: text, output: answr.txt}]"}, "Did you mean 'answer.txt'?"),
         ({"task.yaml": "checks: [{type: text, output: ../x}]"}, "a path inside its folder"),
