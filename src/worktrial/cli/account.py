@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from worktrial.cli.conversation import print_conversation
 from worktrial.cli.results import outcome
 from worktrial.cli.terminal import say
 from worktrial.core.records import CheckResult, TryRecord
 from worktrial.core.text import shorten, shown
-from worktrial.core.trajectory import Step, Trajectory
+from worktrial.core.trajectory import Step
 from worktrial.core.units import format_duration, format_size, format_usd, plural
 from worktrial.reports.account import Account, LoggedAccount
 from worktrial.reports.figures import format_score
@@ -40,7 +41,7 @@ def print_account(account: Account, *, full: bool) -> None:
         for grade in account.all_grades:
             result = f"{grade.fault.kind} fault" if grade.fault else format_score(grade.score)
             say(f"  grade {grade.number}: {result}, at {grade.ended:%Y-%m-%d %H:%M} UTC")
-    _print_trajectory(account.trajectory, full)
+    _print_what_happened(account, full)
 
 
 def print_logged_account(account: LoggedAccount, *, full: bool) -> None:
@@ -71,7 +72,7 @@ def print_logged_account(account: LoggedAccount, *, full: bool) -> None:
     if account.checks:
         say("\nChecks", "bold")
         _print_checks(account.checks, weighed=False)
-    _print_trajectory(account.trajectory, full)
+    _print_what_happened(account, full)
 
 
 def _spent(tokens: int | None, cost_usd: float | None) -> str:
@@ -92,7 +93,13 @@ def _print_facts(facts: Mapping[str, str | None]) -> None:
             say(f"  {name:<9}{value}")
 
 
-def _print_trajectory(trajectory: Trajectory | None, full: bool) -> None:
+def _print_what_happened(account: Account | LoggedAccount, full: bool) -> None:
+    trajectory = account.trajectory
+    if conversation := account.conversation:
+        print_conversation(conversation, full)
+        # The steps would say it all again, unless they tell why the agent stopped.
+        if not full and conversation.ended not in (None, "stopped"):
+            return
     if trajectory and trajectory.steps:
         say("\nSteps" + ("" if full else " (shortened; --full shows all)"), "bold")
         _print_steps(trajectory.steps, full, indent="")
@@ -133,6 +140,9 @@ def _print_summary(account: Account) -> None:
     if account.grade and account.grade.judge:
         cost = format_usd(account.judge_cost_usd)
         facts["Judge"] = f"{account.grade.judge}, {cost}. Grading again may give another score"
+    if account.user_model:
+        cost = format_usd(account.user_cost_usd)
+        facts["User"] = f"played by {account.user_model}, {cost}, apart from the agent's spend"
     if account.safety_blocks:
         facts["Safety"] = f"the vendor's filter stopped {plural(account.safety_blocks, 'call')}"
     if account.outdated_grade:

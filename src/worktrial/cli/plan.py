@@ -14,9 +14,11 @@ from worktrial.core.settings import Limits, as_list
 from worktrial.core.text import shown
 from worktrial.core.units import format_duration, format_usd, plural
 from worktrial.reports.document import Table
+from worktrial.runner.judge import Judge
 from worktrial.runner.placement import Placement
 from worktrial.runner.run import Preview
 from worktrial.runner.systems import System
+from worktrial.runner.user import needs_user
 
 _MAX_TASKS = 60
 
@@ -114,6 +116,14 @@ def print_who_and_where(preview: Preview, to_run: Mapping[str, int]) -> None:
         say(f"Image       {image}")
     if judge := preview.needs.judge:
         say(f"Judge       {judge.settings.model}, paid for apart from the agents")
+    if user := _user(preview):
+        say(f"User        {user.settings.model}, paid for apart from the agents")
+
+
+def _user(preview: Preview) -> Judge | None:
+    """Unless no trial that is left to run meets it."""
+    meets = any(needs_user(trial.task, trial.system) for trial in preview.to_run)
+    return preview.plan.user if meets else None
 
 
 def warn(warnings: Sequence[str], obstacles: Sequence[str]) -> None:
@@ -188,6 +198,8 @@ def _spending(preview: Preview) -> str:
         return f"stops at the budget of {format_usd(budget)}; these trials have spent {spent}"
     if (judge := preview.needs.judge) and not judge.script:
         return "no limit, as a judge is paid too. An experiment file can set budget_usd"
+    if (user := _user(preview)) and not user.script:
+        return "no limit, as the user's model is paid too. An experiment file can set budget_usd"
     if any(not writer.script for writer in preview.needs.writers):
         return "no limit, as paraphrases are paid for too. An experiment file can set budget_usd"
     if not paying:

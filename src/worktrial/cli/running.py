@@ -144,6 +144,10 @@ def _say_what_next(folder: Path, trials: pl.DataFrame) -> None:
         faults = faults - {"model_api"} | {"grader"}  # It has no model, so that was the judge's.
     if "grader" in faults:
         lines["After mending a grader"] = f"worktrial regrade {run}"
+    if "app" in faults:
+        lines["To test the app"] = "worktrial task check TASK"
+    if "user" in faults:
+        lines["If the user keeps failing"] = "mend its goal, or name another model with --user"
     if faults - {"grader"}:
         command = "demo" if sys.argv[1:2] == ["demo"] else "run"
         lines["To retry missing trials"] = f"repeat the `worktrial {command}` command"

@@ -36,6 +36,7 @@ class Conditions(Record):
     tasks: int | None = None  # How many were planned.
     metric: str | None = None  # What gave each trial its score.
     judge: str | None = None  # The model that judged, if one did.
+    user: str | None = None  # The model that played the user, as MODEL#DIGEST of its settings.
     agentic: bool | None = None  # It worked with tools, over several turns.
     generates: bool = True  # False if answers were scored by their log-probabilities.
     reasons: bool | None = None  # The model spent tokens on reasoning.

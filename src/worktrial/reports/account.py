@@ -11,6 +11,7 @@ from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import SHORT_ID, CheckResult, GradeRecord, Record, TryRecord, Usage
 from worktrial.core.text import shown
 from worktrial.core.trajectory import Trajectory
+from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.sources import Loaded
 from worktrial.store.results import StoredTrial, TrialResult, results_of
 from worktrial.store.run import RunFolder
@@ -22,6 +23,7 @@ class Account(TrialResult):
     all_grades: list[GradeRecord]
     all_tries: list[TryRecord]
     trajectory: Trajectory | None  # Of the last try.
+    conversation: ShownConversation | None  # The same, if its task has an app or a user.
 
 
 class LoggedAccount(Record):
@@ -36,6 +38,7 @@ class LoggedAccount(Record):
     checks: list[CheckResult]
     usage: Usage | None
     trajectory: Trajectory | None
+    conversation: ShownConversation | None
     folder: str | None
     deliverables: str | None
 
@@ -78,13 +81,16 @@ def _account(run: RunFolder, plan: PlanRecord, trial: TrialRecord) -> Account:
     folder = run.trial(trial)
     task = plan.tasks_by_key[trial.task_key]
     tries = folder.tries()
+    stored = StoredTrial(run, plan, trial, next(results_of(run, plan, [trial])))
+    grade = folder.state(task.grading_digest).grade
     return Account(
-        **dict(next(results_of(run, plan, [trial]))),
+        **dict(stored.result),
         folder=str(folder.path),
-        grade=folder.state(task.grading_digest).grade,
+        grade=grade,
         all_grades=folder.grades.all(),
         all_tries=list(filter(None, (attempt.record() for attempt in tries))),
         trajectory=tries[-1].trajectory() if tries else None,
+        conversation=conversation_of(stored, tries[-1], grade) if tries else None,
     )
 
 

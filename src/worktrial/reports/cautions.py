@@ -26,6 +26,7 @@ _SAME_FOR_A_TASK = {
     "protocol": "The protocol differs",
     "image_digest": "The image differs",
     "network": "The network differs",
+    "user_model": "The user's model differs",
 }
 
 
@@ -120,7 +121,7 @@ def _of_protocols(tally: Tally, standings: Sequence[Standing]) -> Iterator[str]:
         yield f"Feedback differs, so these scores are not alike ({protocols})."
     elif ran[0].feedback == "oracle":
         yield "Agents were told their scores while they worked."
-    for column in ("harness", "model", "feedback"):
+    for column in ("harness", "model", "user_model", "feedback"):
         if tally.frame[column].count():
             kinds = tally.frame.group_by("system").agg(pl.col(column).drop_nulls().n_unique())
             if mixed := sorted(kinds.filter(pl.col(column) > 1)["system"]):

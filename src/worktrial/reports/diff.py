@@ -26,7 +26,7 @@ from worktrial.store.lock import lock_of
 # What a lock says better, file by file and task by task.
 _IN_A_LOCK = (
     *("limits.", "settings.harness.", "harness", "library", "model", "sandbox", "network"),
-    *("split", "tasks", "image", "repeats", "judge", "feedback", "submissions"),
+    *("split", "tasks", "image", "repeats", "judge", "user", "feedback", "submissions"),
 )
 
 

@@ -20,11 +20,15 @@ _DIGESTS = {
     "grading_digest": "grading",
     "solution_digest": "solution",
     "environment_digest": "environment",
+    "user_digest": "its user's model",
     "files_digest": "files",
     "source_digest": "source",
     "script_digest": "script",
 }
-_OF_THE_EXPERIMENT = ("repeats", "seed", "retries", "budget_usd", "stop_when", "judge", "columns")
+_OF_THE_EXPERIMENT = (
+    *("repeats", "seed", "retries", "budget_usd", "stop_when"),
+    *("judge", "user", "columns"),
+)
 
 
 class Difference(Record):
@@ -104,7 +108,15 @@ def _of_tasks(a: Lock, b: Lock, with_changed_files: set[str]) -> Iterator[Differ
 
 def _facts(task: TaskRecord, explained: bool) -> dict[str, Any]:
     """A changed file says more than the digests that change with it."""
-    facts = {"seed", "limits", "sandbox", "isolated", "network", "environment_digest"}
+    facts = {
+        "seed",
+        "limits",
+        "sandbox",
+        "isolated",
+        "network",
+        "environment_digest",
+        "user_digest",
+    }
     digests = set() if explained else {"seen_digest", "grading_digest", "solution_digest"}
     return task.model_dump(include=facts | digests)
 

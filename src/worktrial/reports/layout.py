@@ -19,6 +19,7 @@ from worktrial.reports.comparison import Comparison, TaskGap
 from worktrial.reports.document import Document, Table, Text
 from worktrial.reports.figures import format_interval, format_score, format_share, ranks, span
 from worktrial.reports.leaderboard import Leaderboard
+from worktrial.reports.reliability import reliability_tables
 from worktrial.reports.robustness import robustness_tables
 from worktrial.reports.standings import Standing
 from worktrial.results.logs.headlines import MAX_TOLD, HeadlineCheck
@@ -30,7 +31,8 @@ _MAX_PANELS = 6
 
 
 def leaderboard_document(board: Leaderboard, *, in_full: bool = True) -> Document:
-    tables = [scores_table(board), *robustness_tables(board.robustness)]
+    tables = [*reliability_tables(board.reliability), scores_table(board)]
+    tables += robustness_tables(board.robustness)
     if in_full:
         tables += detail_tables(board.systems, board.headlines)
         tables += [_scores(g.systems, f"{board.by}: {g.value or '(none)'}") for g in board.groups]
@@ -40,7 +42,9 @@ def leaderboard_document(board: Leaderboard, *, in_full: bool = True) -> Documen
 def scores_table(board: Leaderboard) -> Table:
     clustered = f", clustered by {board.cluster}" if board.cluster else ""
     note = f"Intervals are for tasks like these{clustered}. A rank is the range that they allow."
-    return _scores(board.systems, note=note)
+    if any(s.user_model for s in board.systems):
+        note += " Cost leaves out the user's model."
+    return _scores(board.systems, "Scores" if board.reliability else "", note)
 
 
 def detail_tables(standings: Sequence[Standing], headlines: Sequence[HeadlineCheck]) -> list[Table]:
@@ -131,6 +135,7 @@ def _spending(standings: Sequence[Standing]) -> Table:
         ">Cost per pass": lambda s: _known(s.cost_per_pass_usd, format_usd),
         "=Frontier": lambda s: "yes" if s.on_frontier else "",
         ">Judging, in all": lambda s: format_usd(s.judge_cost_usd) if judged else "",
+        ">User, in all": lambda s: format_usd(s.user_cost_usd) if s.user_model else "",
     }
     note = "On the frontier, no other system was both as cheap and as good."
     return Table.of(standings, columns, "Per trial", note * any(s.on_frontier for s in standings))
@@ -141,6 +146,7 @@ def _setups(standings: Sequence[Standing]) -> Table:
         "System": lambda s: s.system,
         "Harness": lambda s: " ".join(filter(None, (s.harness, s.harness_version))),
         "Model": lambda s: s.model or "",
+        "User": lambda s: s.user_model or "",
         "Protocol": lambda s: s.protocol or "",
         "=Run on": lambda s: " to ".join(sorted({s.first_date or "", s.last_date or ""})),
         "=Released": lambda s: s.release_date or "",

@@ -10,6 +10,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
 from worktrial.reports.cautions import cautions
+from worktrial.reports.reliability import Reliability, reliability_of
 from worktrial.reports.robustness import Loss, losses_of, robustness_warnings
 from worktrial.reports.standings import BASELINES, Standing, standings_of
 from worktrial.reports.tally import Tally, column_named
@@ -40,6 +41,7 @@ class Leaderboard(Record):
     groups: list[Group] = Field(default_factory=list)
     headlines: list[HeadlineCheck] = Field(default_factory=list)  # The figures that logs give.
     robustness: list[Loss] = Field(default_factory=list)
+    reliability: list[Reliability] = Field(default_factory=list)
 
     def with_losses(self, losses: list[Loss]) -> "Leaderboard":
         warnings = self.warnings + robustness_warnings(losses)
@@ -79,7 +81,13 @@ def report_of(
             groups.append(Group(value=value, systems=systems, warnings=warnings))
     systems, warnings, summary = _ranked(frame, cluster)
     return Leaderboard(
-        systems=systems, warnings=warnings, summary=summary, cluster=cluster, by=by, groups=groups
+        systems=systems,
+        warnings=warnings,
+        summary=summary,
+        cluster=cluster,
+        by=by,
+        groups=groups,
+        reliability=reliability_of(without_skipped(frame)[0], cluster),
     )
 
 

@@ -23,6 +23,7 @@ _SUMMED = (
     *("broke_grader", "broke_sandbox", "saw_canary", "cut_off"),
     *("request_refused", "no_answer", "outdated_grade"),
 )
+_LABELS = ("harness", "harness_version", "model", "user_model", "feedback", "protocol")
 # Harnesses that are no contestants, and what each is for.
 BASELINES = {
     "oracle": "runs each task's own solution, to show that the task can be done",
@@ -67,6 +68,7 @@ class Standing(Record):
     trials_with_tokens: int = 0
     trials_run: int = 0
     judge_cost_usd: float | None = None
+    user_cost_usd: float | None = None
     cost_per_trial_usd: float | None = None  # Like the score, a mean of task means.
     cost_per_trial_interval: Interval | None = None
     cost_per_pass_usd: float | None = None
@@ -77,6 +79,7 @@ class Standing(Record):
     harness: str | None = None
     harness_version: str | None = None
     model: str | None = None
+    user_model: str | None = None
     feedback: str | None = None
     protocol: str | None = None
     first_date: str | None = None
@@ -175,17 +178,18 @@ def _spending(
 
 def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
     """What is a plain count or a label. Columns that hold nothing are not gone through."""
-    started, judge_cost = pl.col("tries").ne_missing(0), pl.col("judge_cost_usd")
+    started = pl.col("tries").ne_missing(0)
     wanted = {
         "serious_failures": (pl.col("serious_failures") > 0).sum(),
         "safety_blocks": (pl.col("safety_blocks").filter(pl.col("score").is_not_null()) > 0).sum(),
-        "judge_cost_usd": pl.when(judge_cost.null_count() == 0).then(judge_cost.sum().round(10)),
         "release_date": pl.col("release_date").min().cast(pl.String),
     }
+    for name in ("judge_cost_usd", "user_cost_usd"):
+        wanted[name] = pl.when(pl.col(name).null_count() == 0).then(pl.col(name).sum().round(10))
     wanted |= {name: pl.col(name).sum() for name in _SUMMED}
     wanted |= {name: pl.col(name).any() for name in ("estimated", "scripted")}
     wanted |= {name: pl.col(name).all() for name in ("deterministic", "isolated", "reset")}
-    labels = ("harness", "harness_version", "model", "feedback", "limits", "protocol", "date")
+    labels = (*_LABELS, "limits", "date")
     wanted |= {name: pl.col(name).drop_nulls().unique().sort() for name in labels}
     present = {c.name for c in frame if c.count() and not c.dtype.is_nested()}
     sums = frame.group_by("system").agg(
@@ -211,7 +215,7 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
 
 def _labelled(row: dict[str, Any]) -> dict[str, Any]:
     limits, dates = row.pop("limits", []), row.pop("date", [])
-    for name in ("harness", "harness_version", "model", "feedback", "protocol"):
+    for name in _LABELS:
         row[name] = first_few(row.get(name, [])) or None
     parts = [
         row["protocol"],

@@ -8,6 +8,7 @@ from typing import Protocol
 from worktrial.core.conditions import Conditions
 from worktrial.core.records import CheckResult, Record, Usage
 from worktrial.core.trajectory import Trajectory
+from worktrial.results.conversations import ShownConversation
 
 
 class Headline(Record):
@@ -46,6 +47,7 @@ class Detail:
     trajectory: Trajectory | None = None
     folder: Path | None = None  # To which the paths of the trajectory's images are relative.
     deliverables: Path | None = None  # The folder of what it left.
+    conversation: ShownConversation | None = None  # Only if its task has an app or a user.
 
 
 class Evidence(Protocol):

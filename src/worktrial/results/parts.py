@@ -52,7 +52,9 @@ def _of_logs(loaded: Loaded) -> list[Part]:
 def _of_tables(loaded: Loaded) -> list[Part]:
     """A table discloses what its columns hold."""
     rows = loaded.trials().with_row_index("__row")[len(loaded.evidence) :]
-    told = [n for n in ("harness", "harness_version", "model", "feedback") if rows[n].count()]
+    rows = rows.with_columns(user=pl.col("user_model"))
+    labels = ("harness", "harness_version", "model", "user", "feedback")
+    told = [name for name in labels if rows[name].count()]
     groups = rows.group_by("system", "benchmark", maintain_order=True).agg(
         "__row",
         *(pl.col(name).drop_nulls().unique().sort().str.join(", ") for name in told),

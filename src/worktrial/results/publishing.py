@@ -15,6 +15,7 @@ from worktrial.core.trajectory import Trajectory
 from worktrial.core.units import MB
 from worktrial.files.text import text_or_none
 from worktrial.results.columns import TRIALS
+from worktrial.results.conversations import ShownConversation
 from worktrial.results.masking import Masker
 from worktrial.results.origin import Detail
 from worktrial.results.runs import RunTrial
@@ -60,6 +61,9 @@ class Publication:
             is_oracle = self.frame["harness"][row] == "oracle"
             trajectory = None if is_oracle else detail.trajectory
             detail = replace(detail, references=(), checks=checks, trajectory=trajectory)
+            if talk := detail.conversation:
+                talk = talk.model_copy(update={"comparisons": ()})
+                detail = replace(detail, conversation=None if is_oracle else talk)
         elif evidence and isinstance(trial := evidence[0], RunTrial):
             detail = replace(detail, references=_references_of(trial))
         return self.without_keys(detail)
@@ -75,7 +79,17 @@ class Publication:
             answer=self.clean(detail.answer),
             checks=[c.model_copy(update={"reason": self.clean(c.reason)}) for c in detail.checks],
             trajectory=Trajectory.model_validate(steps) if steps else None,
+            conversation=detail.conversation and self._conversation(detail.conversation),
         )
+
+    def _conversation(self, conversation: ShownConversation) -> ShownConversation:
+        assert self.masker is not None
+        data = conversation.model_dump()
+        for table in filter(None, (data["changes"], *data["comparisons"])):
+            for row in table["rows"]:  # The name that tells a secret is in its place.
+                for side in ("start", "expected", "found"):
+                    row[side] = self.masker.masked(row[side], row["place"].rpartition(".")[2])
+        return ShownConversation.model_validate(self.clean(data))
 
 
 def _may_hold_answers(column: pl.Series) -> bool:

@@ -15,6 +15,7 @@ from worktrial.core.records import GradeRecord, Requested, TryRecord, Usage
 from worktrial.core.tree import digest_of
 from worktrial.core.units import plural
 from worktrial.results.columns import SUBMISSIONS, TRIALS
+from worktrial.results.conversations import conversation_of
 from worktrial.results.origin import Detail, Origin
 from worktrial.store.results import StoredTrial, TrialResult
 
@@ -50,6 +51,7 @@ class RunTrial:
             trajectory=last.trajectory(),
             folder=last.path,
             deliverables=last.submission.path if state.sealed else None,
+            conversation=conversation_of(self.stored, last, state.grade),
         )
 
 
@@ -107,7 +109,7 @@ def _conditions(trials: Sequence[StoredTrial]) -> Conditions:
         image=_one_of(result.image_digest or result.image for result in results),
         network=_network(system, {result.network for result in results}),
         tools=sorted({tool for each in requests for tool in each.tools}) if requests else None,
-        context=_CONTEXT.get(system.harness, _OWN_CONTEXT),
+        context=_context(system, tasks),
         repeats=max(result.repeat for result in results),
         submissions=system.submissions or 1,
         feedback=system.feedback or "none",
@@ -115,12 +117,19 @@ def _conditions(trials: Sequence[StoredTrial]) -> Conditions:
         tasks=task_count,
         metric="the weighted mean of each task's checks",
         judge=_one_of(grade.judge for grade in grades),
-        agentic=system.harness != "model",
+        user=_one_of(result.user_model for result in results),
+        agentic=system.harness != "model" or any(task.converses for task in tasks),
         generates=system.model is not None,
         reasons=reasoned,
         source_type="evaluation_run",
         dataset=plan.name,
     )
+
+
+def _context(system: SystemRecord, tasks: Sequence[TaskRecord]) -> str:
+    if system.harness == "model" and any(task.converses for task in tasks):
+        return "the whole history is sent, so nothing is cut or summarised"
+    return _CONTEXT.get(system.harness, _OWN_CONTEXT)
 
 
 def _look_at(ran: Sequence[StoredTrial]) -> tuple[list[TryRecord], list[GradeRecord], bool]:

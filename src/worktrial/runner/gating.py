@@ -221,7 +221,8 @@ def _why_not_go_on(
         progress.on_notice(f"Still undecided at the cap of {plural(repeats, 'repeat')}.")
         return None
     following, budget = looks[looks.index(repeats) + 1], progress.budget
-    spent = current.frame.select(pl.sum_horizontal("cost_usd", "judge_cost_usd").sum()).item()
+    costs = pl.sum_horizontal("cost_usd", "judge_cost_usd", "user_cost_usd")
+    spent = current.frame.select(costs.sum()).item()
     needed = spent / repeats * (following - repeats)
     if budget.limit_usd is not None and budget.spent_usd + needed > budget.limit_usd + 1e-9:
         return (

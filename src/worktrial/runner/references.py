@@ -69,7 +69,7 @@ def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> dict[str, Exp
             "The task's reference, checks or grader have changed since this run. "
             "`worktrial regrade` grades by the new ones."
         )
-    if not (files := _files_of(tasks[0])):
+    if not (files := _files_of(tasks[0])) and not record.converses:
         raise NoReference("The task has none: its checks judge by rules.")
     return files
 
@@ -89,5 +89,7 @@ def _files_of(task: Task) -> dict[str, Expected]:
             path := paths.get(settings.reference or settings.output)
         ):
             named.setdefault(settings.output, Expected(path, getattr(settings, "key", ())))
+    if task.converses:  # The rest say what the app should hold, and are no deliverables.
+        return named
     used = {expected.path for expected in named.values()}
     return {name: Expected(path) for name, path in paths.items() if path not in used} | named

@@ -9,7 +9,7 @@ from typing import Literal
 
 from worktrial.core.conditions import HOST_NETWORK
 from worktrial.core.errors import FaultKind
-from worktrial.core.plan import QUESTIONS, PlanRecord, TrialRecord
+from worktrial.core.plan import QUESTIONS, PlanRecord, TaskRecord, TrialRecord
 from worktrial.core.records import PASS_MARK, Feedback, MachineRecord, Record, Spend, Stop
 from worktrial.core.revisions import is_outdated
 from worktrial.core.tree import digest_of
@@ -49,6 +49,9 @@ class TrialResult(Record):
     cost_usd: float | None
     output_tokens: int | None
     judge_cost_usd: float | None  # Of all its grades. It is no part of `cost_usd`.
+    user_cost_usd: float | None  # Of the model that played the user. Nor is this.
+    user_model: str | None  # As MODEL#DIGEST, since other settings make another user.
+    converses: bool  # Its task has an app or a user.
     estimated: bool  # Some call's usage had to be estimated.
     cut_off: int  # Answers that ended at the output cap.
     safety_blocks: int  # Calls of its last try that the vendor's safety filter stopped.
@@ -92,6 +95,8 @@ def results_of(
         state = folder.state(task.grading_digest)
         score, fault, last = state.score, state.fault, state.last_try
         judging = folder.judging() if plan.judge else Spend()
+        playing = folder.playing_user() if task.user_digest else Spend()
+        spends = (state.spend, judging, playing)
         checks = state.grade.checks if state.grade and score is not None else ()
         machine = (last and last.machine) or MachineRecord()
         is_direct = system.harness == "model" or (system.is_called and task.format == QUESTIONS)
@@ -112,7 +117,7 @@ def results_of(
             tries=state.tries,
             tokens=state.spend.known_tokens if state.tries else None,
             cost_usd=state.spend.cost_usd if state.tries else None,
-            estimated=state.spend.estimated or judging.estimated,
+            estimated=any(spend.estimated for spend in spends),
             seconds=last.seconds if last else None,
             cut_off=state.spend.cut_off,
             safety_blocks=last.spend.blocked if last else 0,
@@ -126,6 +131,9 @@ def results_of(
             deterministic=all(check.deterministic for check in checks),
             output_tokens=state.spend.known_output_tokens if state.tries else None,
             judge_cost_usd=judging.cost_usd,
+            user_cost_usd=playing.cost_usd,
+            user_model=_user_model(plan, task) if playing.calls else None,
+            converses=task.converses,
             date=last.ended.date().isoformat() if last else None,
             limits=task.limits.identity(),
             feedback=system.feedback,
@@ -135,7 +143,7 @@ def results_of(
             model=system.model,
             answered_by=" + ".join(last.answered_by) if last and last.answered_by else None,
             system_digest=system.digest,
-            scripted=state.spend.scripted or judging.scripted or system.script_digest is not None,
+            scripted=any(spend.scripted for spend in spends) or system.script_digest is not None,
             sandbox="none" if is_direct else task.sandbox,
             isolated=isolated,
             reset=machine.reset,
@@ -145,6 +153,10 @@ def results_of(
             labels=task.labels | ({"variant": trial.variant} if trial.variant else {}),
             rewards=checks[0].rewards if checks else None,
         )
+
+
+def _user_model(plan: PlanRecord, task: TaskRecord) -> str:
+    return f"{(plan.user or {}).get('model', 'unknown')}#{(task.user_digest or '')[:6]}"
 
 
 def _status(state: TrialState, skipped: bool) -> Status:

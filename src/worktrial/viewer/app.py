@@ -115,6 +115,8 @@ def blind_pair(request: Request) -> Response:
         task=first.catalog.label(first.trial.row, "title") or first.trial.task,
         instruction=pair.instruction,
         sides={side: pair.files(side) for side in SIDES},
+        talks=[one.detail.conversation for one in pair.sides],
+        hide=pair.hide,
         voted=pair.voted,
         votes=len(votes_in(first.stored.run)),
         reviewer=unquote(request.cookies.get(_REVIEWER, "")),

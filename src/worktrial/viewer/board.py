@@ -8,6 +8,7 @@ from typing import Any
 from worktrial.reports.card.questions import four_answers
 from worktrial.reports.layout import detail_tables
 from worktrial.reports.leaderboard import Leaderboard, report_of
+from worktrial.reports.reliability import reliability_tables
 from worktrial.reports.robustness import robustness_tables
 from worktrial.reports.standings import Standing
 from worktrial.viewer.catalog import NO_VALUE, Catalog
@@ -137,6 +138,7 @@ def leaderboard_page(
         "value": value if by else None,
         "groups": groups_of(catalog, by) if by and not value else [],
         "frontier": frontier_of(standings),
+        "leading": reliability_tables(board.reliability[:systems]),
         "details": robustness_tables(board.robustness) + detail_tables(standings, board.headlines),
         "answers": catalog.memo.get("answers", lambda: four_answers(catalog.loaded, catalog.board)),
     }

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from worktrial.core.conversation import SEALED_FOLDER
 from worktrial.core.reference import Expected, Reference
 from worktrial.core.text import shorten
 from worktrial.core.units import plural
@@ -183,11 +184,15 @@ class Shown:
     changes: dict[str, Any] | None = None  # Between two pictures.
 
 
-def entries_of(folder: Path | None, reference: Reference) -> tuple[list[Entry], bool]:
+def entries_of(
+    folder: Path | None, reference: Reference, converses: bool = False
+) -> tuple[list[Entry], bool]:
     """Those that differ come first. Also whether these are all."""
     listing, entries = list_files(folder), []
     for name, size in listing.sizes.items():
         expected, state = reference.files.get(name), ""
+        if converses and not expected and name.startswith(f"{SEALED_FOLDER}/"):
+            continue  # The conversation has a page of its own.
         if expected:
             same = filecmp.cmp(file_within(folder, name), expected.path, shallow=False)
             state = "same" if same else "differs"

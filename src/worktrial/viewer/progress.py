@@ -54,7 +54,7 @@ def progress_page(catalog: Catalog) -> dict[str, Any]:
 
 
 def _page(catalog: Catalog) -> dict[str, Any]:
-    columns = ("system", "tries", "cost_usd", "judge_cost_usd", "tokens")
+    columns = ("system", "tries", "cost_usd", "judge_cost_usd", "user_cost_usd", "tokens")
     frame = catalog.frame.select(*columns, catalog.outcomes).head(len(catalog.loaded.from_runs))
     parts = {part["system"][0]: _progress(part) for part in frame.partition_by("system")}
     systems: list[tuple[Standing, Progress]] = [
@@ -79,7 +79,9 @@ def _progress(trials: pl.DataFrame) -> Progress:
     counts = dict.fromkeys(OUTCOMES, 0) | dict(trials["outcome"].value_counts().rows())
     begun = trials.filter(pl.col("tries") > 0)
     costs = begun["cost_usd"]
-    spent = float(costs.sum()) + float(begun["judge_cost_usd"].sum())
+    spent = sum(
+        float(begun[name].sum()) for name in ("cost_usd", "judge_cost_usd", "user_cost_usd")
+    )
     known = costs.count() or begun.is_empty()
     tokens = int(begun["tokens"].sum()) if begun["tokens"].count() or begun.is_empty() else None
     return Progress(counts, spent if known else None, costs.null_count(), tokens)

@@ -194,7 +194,7 @@ def _section(
     # Before anything is shortened, which could cut a key so that it is no longer known for one.
     details.detail = redactor.publication.without_keys(details.detail)
     folder, reference = details.detail.deliverables, details.reference(find_reference)
-    names = [entry.name for entry in entries_of(folder, reference)[0]]
+    names = [entry.name for entry in entries_of(folder, reference, details.converses)[0]]
     fit = (name for name in names if find_reference or not redactor.is_a_reference(folder, name))
     files = [side_by_side(folder, n, reference.files.get(n)) for n in islice(fit, MAX_FILES)]
     return TrialSection(details, files, len(names) - len(files), reference)

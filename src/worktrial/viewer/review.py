@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path, PurePosixPath
 
+from worktrial.core.conversation import SEALED_FOLDER
 from worktrial.core.errors import InputError
 from worktrial.core.records import now
 from worktrial.store.reviews import Choice, Side, Vote, add_vote
@@ -50,17 +51,26 @@ class BlindPair:
     @property
     def instruction(self) -> str:
         """One system may have been told more, such as how to submit, which would mark it."""
-        return self.hide(min((one.detail.instruction or "" for one in self.sides), key=len))
+        told = (one.detail.conversation or one.detail for one in self.sides)
+        return self.hide(min((each.instruction or "" for each in told), key=len))
 
     def _folder(self, side: str) -> Path | None:
         if side not in SIDES:
             raise NotFound("A pair has a left and a right side, and no other.")
         return self.sides[SIDES.index(side)].detail.deliverables
 
+    def _sizes(self, side: str) -> dict[str, int]:
+        """Without what the conversation shows already."""
+        sizes = list_files(self._folder(side)).sizes
+        own = f"{SEALED_FOLDER}/"
+        return {
+            n: s for n, s in sizes.items() if not (self.sides[0].converses and n.startswith(own))
+        }
+
     def files(self, side: str) -> tuple[list[BlindFile], int]:
         """The first few, and how many more there are."""
         folder = self._folder(side)
-        sizes = list(list_files(folder).sizes.items())
+        sizes = list(self._sizes(side).items())
         shown = [
             BlindFile(
                 n, self.hide(name), size, preview_of(file_within(folder, name), name, self.hide)
@@ -71,7 +81,7 @@ class BlindPair:
 
     def file(self, side: str, number: int) -> tuple[Path, str]:
         """With a name that says nothing but its kind."""
-        names = list(list_files(folder := self._folder(side)).sizes)
+        folder, names = self._folder(side), list(self._sizes(side))
         if not 1 <= number <= len(names):
             raise NotFound("This side has no such file.")
         suffix = PurePosixPath(self.hide(names[number - 1])).suffix

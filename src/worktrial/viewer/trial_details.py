@@ -15,6 +15,7 @@ from worktrial.core.records import (
 )
 from worktrial.core.reference import FindReference, Reference
 from worktrial.core.units import KB, plural
+from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.origin import Detail
 from worktrial.store.results import StoredTrial
 from worktrial.store.trial import TrialFolder, TryFolder
@@ -143,6 +144,16 @@ class TrialDetails:
         is_own = self._own(one.path / "trajectory.json")
         return Timeline(one.trajectory() if is_own else None, one.path)
 
+    @property
+    def converses(self) -> bool:
+        return self.detail.conversation is not None
+
+    def conversation(self, try_number: int) -> ShownConversation | None:
+        """Of the last try, for 0."""
+        if not (try_number and self.stored) or self._try(try_number) is self._tries[-1]:
+            return self.detail.conversation
+        return conversation_of(self.stored, self._try(try_number))
+
     def _try(self, number: int) -> TryFolder:
         if found := next((one for one in self._tries if one.number == number), None):
             return found
@@ -225,6 +236,7 @@ class TrialDetails:
             last and last.model_error and f"Its last request was refused: {last.model_error}",
             sealed and sealed.refused and f"Its submission was refused: {sealed.refused}",
             sealed and sealed.left_out and f"Left out of it: {', '.join(sealed.left_out)}.",
+            label("user_model") and f"The user was played by {label('user_model')}.",
             label("cut_off") and f"Answers that ended at the output cap: {label('cut_off')}.",
             label("safety_blocks") and "The vendor's safety filter stopped one of its calls.",
             label("outdated_grade") and "Its check has been mended since. Use `worktrial regrade`.",

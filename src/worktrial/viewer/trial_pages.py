@@ -58,7 +58,11 @@ def trajectory(request: Request) -> Response:
     if not asked and (step := number_in(view.query, "step", 0)):
         asked = sum(moment.number < step for moment in moments) // STEPS_A_PAGE + 1
     page = Page(len(moments), STEPS_A_PAGE, asked)
-    return view.tab("steps", timeline=timeline, moments=moments[page.part], page=page, text=text)
+    seeks_steps = text or only_errors or asked
+    talk = None if seeks_steps else view.details.conversation(view.try_number)
+    return view.tab(
+        "steps", timeline=timeline, moments=moments[page.part], page=page, text=text, talk=talk
+    )
 
 
 def step(request: Request) -> Response:
@@ -72,7 +76,7 @@ def step(request: Request) -> Response:
 def files(request: Request) -> Response:
     view = _TrialPageRequest(request)
     folder, reference = view.deliverables(), view.details.reference(view.site.find_reference)
-    entries, is_whole = entries_of(folder, reference)
+    entries, is_whole = entries_of(folder, reference, view.details.converses)
     name = view.query.get("file") or next((entry.name for entry in entries), None)
     shown = side_by_side(folder, name, reference.files.get(name)) if name else None
     return view.tab(

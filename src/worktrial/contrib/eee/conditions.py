@@ -19,6 +19,7 @@ _ALIASES = {
     "harness_version": ("harness_version",),
     "context": ("compaction", "context_management", "truncation"),
     "split": ("split", "eval_split", "subset"),
+    "user": ("user_model",),
     "repeats": ("epochs", "num_runs", "repeats", "n_trajectories"),
     "tasks": ("n_tasks", "n_samples", "sample_size"),
 }
@@ -108,6 +109,7 @@ def conditions_in(record: Aggregate, result: Result | None, agentic: bool | None
         tasks=_count(said["tasks"]) or data.get("samples_number"),
         metric=result.metric if result else None,
         judge=", ".join(judge["model_info"]["id"] for judge in judges) if judges else None,
+        user=said["user"],
         agentic=True if tools else agentic,
         reasons=arguments.get("reasoning"),
         organization=_known(source.source_organization_name),

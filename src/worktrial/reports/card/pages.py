@@ -13,6 +13,7 @@ from worktrial.reports.figures import format_interval, format_score
 from worktrial.reports.html import environment
 from worktrial.reports.layout import scores_table
 from worktrial.reports.markdown import escaped, markdown_of
+from worktrial.reports.reliability import reliability_tables
 
 _VERDICTS = {
     "close": "The gap is small",
@@ -60,7 +61,9 @@ def _made(card: Card) -> str:
 
 
 def _results(card: Card) -> list[Chapter]:
-    tables = [scores_table(card.report)] if card.report.systems and not card.unranked else []
+    tables = []
+    if card.report.systems and not card.unranked:
+        tables += [*reliability_tables(card.report.reliability), scores_table(card.report)]
     if (
         not tables
         or len(card.results) > len(card.report.systems)

@@ -144,6 +144,8 @@ def _measure(
     if judges := _distinct(c.judge for c in conditions):
         share = _share(c.judge for c in conditions)
         yield f"A model, {first_few(judges)}, judged{share}, and may judge otherwise next time."
+    if users := _distinct(c.user for c in conditions):
+        yield f"A model, {first_few(users)}, played the user. Another would give other scores."
     scored = [s for s in systems if s.score is not None]
     if not scored:
         yield "No trial has a score." if systems else "There are only totals, taken on trust."

@@ -121,7 +121,8 @@ def _nothing_shared(system: str, now: list[str], was: list[str], changed: list[s
         return InputError(
             f"{system}: every task that it shares with the baseline has changed since "
             f"({plural(len(changed), 'task')}: {first_few(changed, 6)}), so nothing can be "
-            "compared. Save a new baseline with --save-baseline."
+            "compared. Save a new baseline with --save-baseline. Another model as its judge or its "
+            "user changes a task too."
         )
     return InputError(
         f"{system}: has no task in common with the baseline. It has {first_few(now)}, and the "

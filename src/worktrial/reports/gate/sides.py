@@ -57,7 +57,12 @@ def trials_of(loaded: Loaded, side: str) -> pl.DataFrame:
 
 
 def digests_of(plan: PlanRecord, task: TaskRecord) -> tuple[str, str]:
-    """Of what the agent sees, and of how it is graded."""
+    """Of what the agent sees, which depends on who plays the user, and of how it is graded."""
+    seen, grading = _digests_of_files(plan, task)
+    return digest_of([seen, task.user_digest])[:_DIGITS] if task.user_digest else seen, grading
+
+
+def _digests_of_files(plan: PlanRecord, task: TaskRecord) -> tuple[str, str]:
     if task.repeat is None:
         return task.seen_digest[:_DIGITS], task.grading_digest[:_DIGITS]
     # Each repeat draws other data, so it is the same task as long as its files are the same.

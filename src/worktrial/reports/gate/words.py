@@ -114,6 +114,12 @@ def warnings_of(system: SystemGate, pair: Pair) -> Iterator[str]:
     ):
         if names:
             yield f"Left out {plural(len(names), 'task')} {what}: {listed(names)}."
+    now, was = (set(side["user_model"].drop_nulls()) for side in (pair.current, pair.baseline))
+    if now and was and now != was:  # Only tables get here. Of runs, such tasks have changed.
+        yield (
+            f"The user was played by {listed(sorted(now))}, and in the baseline by "
+            f"{listed(sorted(was))}, so the two are not alike."
+        )
     if absent := system.absent_tasks:
         yield (
             f"Counted as missing, {plural(len(absent), 'task')} that only the baseline has: "
