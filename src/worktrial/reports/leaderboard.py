@@ -87,7 +87,7 @@ def report_of(
         cluster=cluster,
         by=by,
         groups=groups,
-        reliability=reliability_of(without_skipped(frame)[0], cluster),
+        reliability=reliability_of(frame, cluster),
     )
 
 

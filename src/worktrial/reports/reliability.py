@@ -11,6 +11,7 @@ from worktrial.reports.document import Table
 from worktrial.reports.figures import format_interval, format_share
 from worktrial.reports.standings import MAX_K
 from worktrial.reports.tally import Tally
+from worktrial.results.sources import without_skipped
 from worktrial.stats.scores import Interval, interval_over_tasks
 
 
@@ -26,13 +27,15 @@ class Reliability(Record):
 
 def reliability_of(frame: pl.DataFrame, cluster: str | None) -> list[Reliability]:
     """The best comes first. It is empty unless such tasks were repeated."""
-    if (frame := frame.filter(pl.col("converses"))).is_empty():
+    frame, _ = without_skipped(frame.filter(pl.col("converses")))
+    if frame.is_empty():
         return []
     tally = Tally(frame, cluster)
     passes, cell_of = tally.by_variant(tally.amounts("passed"), "passed")
     spans = [tally.cells_of(number) for number in range(len(tally.systems))]
-    graded = [(passes.counts > 0) & (cell_of >= s.start) & (cell_of < s.stop) for s in spans]
-    reach = [int(passes.counts[own].min()) if own.any() else 0 for own in graded]
+    known = np.flatnonzero(passes.counts)
+    graded = np.split(known, np.searchsorted(cell_of[known], [span.stop for span in spans[:-1]]))
+    reach = [int(passes.counts[own].min()) if len(own) else 0 for own in graded]
     if max(reach) < 2:
         return []
     k, rows = min(MAX_K, *(most for most in reach if most > 1)), []

@@ -1,6 +1,7 @@
 """A try's conversation as people read it, with the state's changes beside the expected ones."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -130,7 +131,7 @@ def _read(trial: StoredTrial, path: Path, model: type[Model]) -> Model | None:
             record.model_dump_json()  # Raises on what is nested too deeply to be shown.
         return record
     except (InputError, ValueError):
-        start = path.read_bytes()[:100] if path.stat().st_mode & 0o400 else b""
+        start = path.read_bytes()[:100] if os.access(path, os.R_OK) else b""
         if re.match(rb'\{\s*"version":\s*([2-9]|1\d)', start):
             raise InputError(f"{path.name} is from a newer worktrial. Upgrade to see it.") from None
         raise InputError(f"{path.name} is damaged. Restore it from a copy.") from None

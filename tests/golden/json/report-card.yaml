@@ -2,6 +2,7 @@ by: null
 cluster: null
 groups: []
 headlines: []
+reliability: []
 robustness: []
 summary: There is no other agent to set scripted against.
 systems:
@@ -58,6 +59,8 @@ systems:
   trials_run: 1
   trials_with_cost: 1
   trials_with_tokens: 1
+  user_cost_usd: null
+  user_model: null
 - answered_by: {}
   broke_grader: 0
   broke_sandbox: 0
@@ -111,4 +114,6 @@ systems:
   trials_run: 1
   trials_with_cost: 1
   trials_with_tokens: 1
+  user_cost_usd: null
+  user_model: null
 warnings: ['Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']

@@ -55,6 +55,8 @@ groups:
     trials_run: 1
     trials_with_cost: 1
     trials_with_tokens: 1
+    user_cost_usd: 0.0
+    user_model: null
   - answered_by: {}
     broke_grader: 0
     broke_sandbox: 0
@@ -108,9 +110,12 @@ groups:
     trials_run: 1
     trials_with_cost: 1
     trials_with_tokens: 1
+    user_cost_usd: 0.0
+    user_model: null
   value: near-term
   warnings: ['oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']
 headlines: []
+reliability: []
 robustness: []
 summary: There is no other agent to set scripted against.
 systems:
@@ -167,6 +172,8 @@ systems:
   trials_run: 1
   trials_with_cost: 1
   trials_with_tokens: 1
+  user_cost_usd: 0.0
+  user_model: null
 - answered_by: {}
   broke_grader: 0
   broke_sandbox: 0
@@ -220,4 +227,6 @@ systems:
   trials_run: 1
   trials_with_cost: 1
   trials_with_tokens: 1
+  user_cost_usd: 0.0
+  user_model: null
 warnings: ['oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']

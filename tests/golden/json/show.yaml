@@ -39,6 +39,8 @@ all_tries:
 answered_by: null
 broke_grader: false
 broke_sandbox: false
+conversation: null
+converses: false
 cost_usd: 0.000252
 cut_off: 0
 date: '2026-12-25'
@@ -134,4 +136,6 @@ trajectory:
   version: 1
 trial: 894f4d3c0b1e8539
 tries: 1
+user_cost_usd: 0.0
+user_model: null
 variant: null

@@ -1,6 +1,7 @@
 - answered_by: null
   broke_grader: false
   broke_sandbox: false
+  converses: false
   cost_usd: 0.0
   cut_off: 0
   date: '2026-12-25'
@@ -44,10 +45,13 @@
   tokens: 0
   trial: 69e83fbcaa27fd64
   tries: 1
+  user_cost_usd: 0.0
+  user_model: null
   variant: null
 - answered_by: null
   broke_grader: false
   broke_sandbox: false
+  converses: false
   cost_usd: 0.000252
   cut_off: 0
   date: '2026-12-25'
@@ -92,4 +96,6 @@
   tokens: 32
   trial: 894f4d3c0b1e8539
   tries: 1
+  user_cost_usd: 0.0
+  user_model: null
   variant: null
