@@ -188,14 +188,23 @@ def _price(system: System) -> str | None:
     return f"${given * 1000:.4g} in, ${written * 1000:.4g} out, per million tokens"
 
 
+def _spent(preview: Preview) -> str:
+    """As the budget counts it: with their judges and their users."""
+    plan, others = preview.plan, []
+    for trial in (*preview.trials, *preview.disturbed) if plan.judge or plan.user else ():
+        folder = plan.run.trial(trial.record)
+        others += [folder.judging().cost_usd, folder.playing_user().cost_usd]
+    known = preview.known_usd + sum(filter(None, others))
+    return "at least " * (None in (preview.spend.cost_usd, *others)) + format_usd(known)
+
+
 def _spending(preview: Preview) -> str:
     paying = [t for t in preview.to_run if t.system and t.system.upstream and not t.system.script]
     budget = preview.plan.experiment.settings.budget_usd
     if not budget and (names := preview.unmetered):
         return f"unknown, as {first_few(names)} may call a model directly"
     if budget:
-        spent = "at least " * (preview.spend.cost_usd is None) + format_usd(preview.known_usd)
-        return f"stops at the budget of {format_usd(budget)}; these trials have spent {spent}"
+        return f"stops at the budget of {format_usd(budget)}; these trials have spent {_spent(preview)}"
     if (judge := preview.needs.judge) and not judge.script:
         return "no limit, as a judge is paid too. An experiment file can set budget_usd"
     if (user := _user(preview)) and not user.script:

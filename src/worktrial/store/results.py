@@ -132,7 +132,7 @@ def results_of(
             output_tokens=state.spend.known_output_tokens if state.tries else None,
             judge_cost_usd=judging.cost_usd,
             user_cost_usd=playing.cost_usd,
-            user_model=_user_model(plan, task) if playing.calls else None,
+            user_model=_user_model(plan, task, folder) if playing.calls else None,
             converses=task.converses,
             date=last.ended.date().isoformat() if last else None,
             limits=task.limits.identity(),
@@ -155,8 +155,11 @@ def results_of(
         )
 
 
-def _user_model(plan: PlanRecord, task: TaskRecord) -> str:
-    return f"{(plan.user or {}).get('model', 'unknown')}#{(task.user_digest or '')[:6]}"
+def _user_model(plan: PlanRecord, task: TaskRecord, folder: TrialFolder) -> str:
+    """A task that a filter left out of the last run may have met an earlier user."""
+    asked = next(call.model for attempt in folder.tries() for call in attempt.user.calls())
+    named = (plan.user or {}).get("model", "")
+    return f"{named if named.partition('/')[2] == asked else asked}#{(task.user_digest or '')[:6]}"
 
 
 def _status(state: TrialState, skipped: bool) -> Status:

@@ -242,7 +242,7 @@ class TrialDetails:
             label("outdated_grade") and "Its check has been mended since. Use `worktrial regrade`.",
             label("saw_canary") and "It wrote the task's canary, so has seen the task's own files.",
             label("isolated") is False and "It was not isolated, so could have cheated.",
-            self.trial.scripted and "The model was scripted, so this is no measure of ability.",
+            self.trial.scripted and "A model was scripted, so this is no measure of ability.",
         ]
         return [remark for remark in remarks if isinstance(remark, str)]
 

@@ -193,3 +193,26 @@ def test_a_try_whose_user_failed_shows_its_conversation(project):
     assert "Agent  Which order?" in project.cli("show", project.out, "refund").stdout
     assert "Agent Which order?" in Viewer(project.out).text(f"/trial/{row['trial']}", **{"try": 1})
     assert "plum-7731" not in report_of(project.out)
+
+
+def test_the_budget_counts_the_user_of_a_disturbed_trial(project):
+    shop(project, user="user.md")
+    settings = {"user": user(project), "budget_usd": 50}
+    settings["disturbances"] = [{"type": "tool-errors", "rate": 1}]
+    (row,) = project.run(command(f"{REFUND} >&2; echo Done."), **settings)
+    (loss,) = project.json("report", project.out)["robustness"]
+    spent = f"have spent ${row['user_cost_usd'] + loss['cost_usd']:.2f}"
+    assert loss["cost_usd"] > 0
+    assert spent in project.cli("run", "experiment.yaml", "--dry-run").stdout
+    disturbed = project.json("run", "experiment.yaml", "--dry-run")["trials"][-1]["trial"]
+    assert "a disturbance made it fail" in project.cli("show", project.out, disturbed).stdout
+
+
+def test_a_task_that_was_left_out_keeps_the_name_of_its_own_user(project):
+    shop(project, user="user.md")
+    shop(project, "other", user="user.md")
+    project.run(command("echo No."), user=user(project))
+    flags = ["--only-task", "other"]
+    rows = project.run(command("echo No."), user=user(project, "second"), flags=flags)
+    met = {row["task"]: row["user_model"].partition("#")[0] for row in rows}
+    assert met == {"other": "scripted/second", "refund": "customer"}
