@@ -204,7 +204,8 @@ def _spending(preview: Preview) -> str:
     if not budget and (names := preview.unmetered):
         return f"unknown, as {first_few(names)} may call a model directly"
     if budget:
-        return f"stops at the budget of {format_usd(budget)}; these trials have spent {_spent(preview)}"
+        spent = _spent(preview)
+        return f"stops at the budget of {format_usd(budget)}; these trials have spent {spent}"
     if (judge := preview.needs.judge) and not judge.script:
         return "no limit, as a judge is paid too. An experiment file can set budget_usd"
     if (user := _user(preview)) and not user.script:
