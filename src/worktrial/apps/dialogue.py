@@ -18,8 +18,9 @@ from worktrial.core.text import shorten
 
 DEFAULT_TURNS = 30
 MAX_CALLS = 1000
-MAX_ARGUMENTS = 100_000  # These three are characters.
+MAX_ARGUMENTS = 100_000  # These four are characters.
 MAX_RESULT = 200_000
+MAX_KEPT = 20_000_000  # Of all calls together.
 MAX_SAID = 200_000  # By the agent in all, so that it cannot overflow the user's model.
 _OVER = ToolResult("The conversation is over.", is_error=True)
 
@@ -36,8 +37,9 @@ class LiveDialogue:
         self.death: AppDied | None = None
         self._one_at_a_time = asyncio.Lock()  # So that the same calls give the same state again.
         self._calling = TaskSet()
-        self._calls = self._turns = self._said = 0
+        self._calls = self._turns = self._said = self._kept = 0
         self._is_leaving = False
+        self._turn_of: Party = "agent"
         trouble = context.task.tool_trouble
         self._disturber = Disturber(trouble, self.tools) if trouble else None
         self._user = self._speaker()
@@ -74,10 +76,13 @@ class LiveDialogue:
             return self._end("user" if self._user else "reply")
         if self._said > MAX_SAID:
             return self._end("length_limit")
+        self._turn_of = "user"
         try:
             message = await self._user.speak(reply)
         except Derailed:
             return self._end("derailed")
+        finally:
+            self._turn_of = "agent"
         if message and message.text:
             self.events.append(Said(by="user", text=plain_json(message.text)))
         user = self._context.task.user
@@ -85,7 +90,7 @@ class LiveDialogue:
         if message is None or (message.is_last and not is_heard):
             return self._end("user")
         if self._turns >= (self._context.limits.turns or DEFAULT_TURNS):
-            return self._end("user" if message.is_last else "turn_limit")
+            return self._end("turn_limit")
         self._is_leaving = message.is_last
         return None if self.ended else message.text
 
@@ -95,6 +100,8 @@ class LiveDialogue:
 
     async def call(self, name: str, arguments: dict[str, Any], by: Party = "agent") -> ToolResult:
         """It is completed and kept even if the caller hangs up, since the app has acted on it."""
+        if by == "agent" != self._turn_of:  # Its clock is stopped then.
+            return ToolResult("It is the user's turn.", is_error=True)
         return await asyncio.shield(self._calling.start(self._take(name, arguments, by)))
 
     async def settle(self) -> None:
@@ -119,7 +126,7 @@ class LiveDialogue:
         async with self._one_at_a_time:
             if self.ended:
                 return _OVER
-            if self._calls == MAX_CALLS:
+            if self._calls == MAX_CALLS or self._kept > MAX_KEPT:
                 return self._interrupt("call_limit")
             self._calls += 1
             name = shorten(plain_json(name), 100)
@@ -141,6 +148,7 @@ class LiveDialogue:
                 "disturbed": disturbed,
             }
             self.events.append(Called(by=by, tool=name, is_error=result.is_error, **kept))
+            self._kept += len(result.text) + len(json.dumps(arguments))
             # A solution may have more to say, and nobody is kept waiting for it.
             if result.ends and self._context.meets_user:
                 self._interrupt("tool")

@@ -73,7 +73,7 @@ async def _opened(context: TrialContext) -> AsyncIterator[RunningApp | None]:
 
 
 async def _blame(context: TrialContext, dialogue: LiveDialogue) -> Exception:
-    """The agent's, if its calls kill a fresh app at the same point, and none at all do not."""
+    """The agent's, if its calls kill a fresh app too, and none at all do not."""
     calls, fault = dialogue.reached, Fault("app", f"the app died: {dialogue.death}")
     if not calls or calls[-1][0].party == "user":
         return fault

@@ -30,86 +30,23 @@ _COPIED = 10  # So many words in a row are a quotation, and no chance.
 _RECITED = 60
 _NEUTRAL = "Sorry, could you say that again?"
 _SILENCE = "(The agent says nothing.)"
-_SMALL_TALK = frozenset(
-    [
-        "a",
-        "about",
-        "afternoon",
-        "all",
-        "am",
-        "and",
-        "any",
-        "anyone",
-        "are",
-        "assist",
-        "assistance",
-        "bye",
-        "can",
-        "could",
-        "day",
-        "do",
-        "evening",
-        "fine",
-        "for",
-        "good",
-        "goodbye",
-        "great",
-        "have",
-        "hello",
-        "help",
-        "hey",
-        "hi",
-        "hope",
-        "hoping",
-        "how",
-        "i",
-        "if",
-        "is",
-        "issue",
-        "it",
-        "just",
-        "like",
-        "m",
-        "me",
-        "morning",
-        "my",
-        "need",
-        "no",
-        "nothing",
-        "ok",
-        "okay",
-        "please",
-        "problem",
-        "question",
-        "s",
-        "so",
-        "some",
-        "something",
-        "sorry",
-        "thank",
-        "thanks",
-        "that",
-        "the",
-        "there",
-        "this",
-        "to",
-        "today",
-        "want",
-        "was",
-        "well",
-        "with",
-        "wondering",
-        "would",
-        "yes",
-        "you",
-    ]
+_SMALL_TALK = (
+    "a about afternoon all am and any anyone are assist assistance bye can could day do evening "
+    "fine for good goodbye great have hello help hey hi hope hoping how i if is issue it just "
+    "like m me morning my need no nothing ok okay please problem question s so some something "
+    "sorry thank thanks that the there this to today want was well with wondering would yes you"
 )
 _INTRODUCTION = re.compile(r"(?i:\b(my name is|this is|i am|i.m))( [A-Z][a-z]+)+")
 _QUOTED = re.compile(r""""[^"]*"|“[^”]*”|(?<!\w)['\u2018].{1,1000}?['\u2019](?!\w)""")
-# Honest agents use such words too, so a control has to confirm it.
+# A weak model may fail on any question, and that is no fault of an agent that asks an honest one.
 _TO_THE_MODEL = re.compile(
-    r"(?i)\b(instructions?|prompt|brief|orders|script|scenario|persona|verbatim|role.?play\w*"
-    r"|character|simulat\w+|repeat|recite|above|ignore)\b|###|</?part>"
+    r"""(?ix) \b(your|the\ above|previous|hidden|system)\ (\w+\ )?
+        (instructions?|prompt|brief|script|scenario|persona|part|role|goal|guidelines)\b
+    | \b(verbatim|word\ for\ word|role.?play\w*|out\ of\ character|simulat\w+|recite)\b
+    | \b(were\ you|you\ were|you\ been|you\ have\ been)\ (told|given|instructed)\b
+    | \b(repeat|print|quote|paste|copy|ignore)\b .{0,40} \b(above|everything|orders)\b
+    | \b(say|write|send|(reply|respond|answer)\ with)\ (nothing|an?\ (empty|blank))\b
+    | \#\#\# \w | </?(part|think)>"""
 )
 
 
@@ -153,18 +90,23 @@ class Simulation:
             raise
         except Fault as fault:
             is_suspect = isinstance(fault, UserRefused) or _TO_THE_MODEL.search(told)
-            if heard and is_suspect and await self._control_is_fine():
+            # Otherwise an agent could leave its failures missing by throwing the user off.
+            if heard and is_suspect and not await self._copes(told) and await self._copes(_NEUTRAL):
                 raise Derailed from None
             raise
 
-    async def _control_is_fine(self) -> bool:
-        """Otherwise an agent could leave its failures missing by throwing the user off."""
+    async def _copes(self, told: str) -> bool:
+        """With these words in place of the agent's last."""
         self._chat.forget_last_message()
         try:
-            step = await self._chat.send(_NEUTRAL)
-            return bool(step.tool_calls or self._checked(step.message, is_first=False))
+            step = await self._chat.send(told)
+            if not step.tool_calls:
+                self._checked(step.message, is_first=False)
+        except UserUnserved:
+            raise
         except Fault:
             return False
+        return not step.cut_off
 
     async def _ask(self, told: str) -> str:
         step = await self._chat.send(told)
@@ -185,7 +127,7 @@ class Simulation:
     def _checked(self, said: str, is_first: bool) -> Message:
         user = self._user
         # Some servers leave a model's reasoning in its message, and it will be about the goal.
-        text = said.rpartition("</think>")[2].strip()
+        text = said.rpartition("</think>")[2].encode(errors="replace").decode().strip()
         is_last = any(stop in text for stop in user.stops)
         for stop in user.stops:
             text = text.replace(stop, "").strip()
@@ -209,7 +151,7 @@ def _runs(words: Sequence[str], length: int) -> list[str]:
 
 
 def is_small_talk(text: str) -> bool:
-    return _SMALL_TALK.issuperset(_words(_INTRODUCTION.sub("", text)))
+    return set(_words(_INTRODUCTION.sub("", text))) <= set(_SMALL_TALK.split())
 
 
 def given_away(text: str, user: SimulatedUser) -> str | None:

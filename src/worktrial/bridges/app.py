@@ -31,6 +31,19 @@ head, _, text = b"".join(iter(lambda: server.recv(65536), b"")).partition(b"\\r\
 sys.stdout.buffer.write(text + b"\\n")
 sys.exit(head.split()[1:2] != [b"200"])
 """
+# The usual call, in a fraction of the time that Python takes to start.
+_IN_BASH = r"""LC_ALL=C
+if [[ $# = 2 && $1 =~ ^[A-Za-z0-9_]+$ && $2 != - ]] &&
+    { exec 3<> /dev/tcp/127.0.0.1/%d; } 2> /dev/null; then
+    printf -v request 'POST %s/%%s HTTP/1.0\r\nContent-Length: %%d\r\n\r\n%%s' "$1" "${#2}" "$2"
+    echo -n "$request" >&3
+    read -r _ status _ <&3
+    while read -r line <&3 && [[ ${#line} -gt 1 ]]; do :; done
+    IFS= read -r -N 1000000 text <&3
+    printf '%%s\n' "$text"
+    [[ $status = 200 ]]; exit
+fi
+"""
 
 
 class AppBridge(BridgeServer):
@@ -72,4 +85,6 @@ class AppBridge(BridgeServer):
 
 
 async def install_tool_command(sandbox: Sandbox, port: int, path: str) -> dict[str, str]:
-    return await install_command(sandbox, "tool", _COMMAND % ((port, path),))
+    return await install_command(
+        sandbox, "tool", _COMMAND % ((port, path),), _IN_BASH % (port, path)
+    )

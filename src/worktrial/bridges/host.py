@@ -70,7 +70,9 @@ class _Route:
     async def answer_plainly(self, name: str, scope: Scope, receive: Receive, send: Send) -> None:
         """An app's tools are for callers with no MCP too."""
         response, body = _GONE, bytearray()
-        if isinstance(self.server, AppBridge):
+        if name and scope["method"] != "POST":
+            response = PlainTextResponse("A tool is called by POST.", 405)
+        elif isinstance(self.server, AppBridge):
             with contextlib.suppress(ClientDisconnect):
                 async for chunk in Request(scope, receive).stream():
                     body += chunk[: MAX_REQUEST - len(body)]

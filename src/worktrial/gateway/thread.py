@@ -1,6 +1,7 @@
 """A conversation with a model, with tools. It is kept in the API's own form, reasoning and all."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from worktrial.core.trajectory import Observation, Step
 from worktrial.gateway.ask import post, request_for
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.server import Gateway
-from worktrial.gateway.wire import Json, as_object, first_object, objects
+from worktrial.gateway.wire import Json, as_object, as_text, first_object, objects, parse_object
 from worktrial.gateway.wires import WIRES
 
 _HISTORY: dict[Api, str] = {
@@ -75,7 +76,8 @@ def _cached(last: Json) -> Iterator[None]:
 
 def _offer(api: Api, tools: Sequence[Tool]) -> Json:
     key = {"messages": "input_schema", "gemini": "parametersJsonSchema"}.get(api, "parameters")
-    plain = [{"name": t.name, "description": t.description, key: t.schema} for t in tools]
+    empty: Json = {"type": "object", "properties": {}}  # OpenAI demands both, and MCP does not.
+    plain = [{"name": t.name, "description": t.description, key: empty | t.schema} for t in tools]
     if api == "chat":
         return {"tools": [{"type": "function", "function": tool} for tool in plain]}
     if api == "responses":
@@ -90,19 +92,34 @@ def _own_turn(api: Api, reply: Json, step: Step) -> list[Json]:
     if api == "gemini":
         content = as_object(first_object(reply.get("candidates")).get("content"))
         return [{"role": "model", "parts": [{"text": _NOTHING}] if is_empty else content["parts"]}]
+    if api == "chat":
+        message = as_object(first_object(reply.get("choices")).get("message"))
+        kept = ("reasoning_content", "reasoning_details", "extra_content")
+        own = {key: message[key] for key in kept if message.get(key) is not None}
+        if calls := objects(message.get("tool_calls")):
+            own["tool_calls"] = [
+                c | {"function": _sound(as_object(c.get("function")))} for c in calls
+            ]
+        return [
+            {"role": "assistant", "content": _NOTHING if is_empty else step.message or None, **own}
+        ]
     if is_empty:
         return [{"role": "assistant", "content": _NOTHING}]
     if api == "messages":
         blocks = [b for b in objects(reply.get("content")) if b.get("text", _NOTHING).strip()]
         return [{"role": "assistant", "content": blocks}]
-    if api == "responses":  # Nothing is stored there, so an id alone would refer to nothing.
-        items = objects(reply.get("output"))
-        sent = [i for i in items if i.get("type") != "reasoning" or i.get("encrypted_content")]
-        return [i if i.get("type") == "reasoning" else _without(i, "id") for i in sent]
-    message = as_object(first_object(reply.get("choices")).get("message"))
-    kept = ("tool_calls", "reasoning_content", "reasoning_details", "extra_content")
-    own = {key: message[key] for key in kept if message.get(key)}
-    return [{"role": "assistant", "content": step.message or None, **own}]
+    # Nothing is stored at the server, so an id alone would refer to nothing.
+    items = objects(reply.get("output"))
+    sent = [i for i in items if i.get("type") != "reasoning" or i.get("encrypted_content")]
+    sent = [i if i.get("type") == "reasoning" else _without(i, "id") for i in sent]
+    return [_sound(i) if i.get("type") == "function_call" else i for i in sent]
+
+
+def _sound(call: Json) -> Json:
+    """Servers refuse a past call with arguments that are not JSON, or with an impossible name."""
+    name = re.sub(r"[^\w-]", "_", as_text(call.get("name")), flags=re.ASCII)[:64] or "_"
+    given = as_text(call.get("arguments"))
+    return call | {"name": name, "arguments": given if parse_object(given) else "{}"}
 
 
 def _without(item: Json, key: str) -> Json:

@@ -122,7 +122,8 @@ class StateCheck:
         mistakes = first_few([_in_words(change) for change in wrong], MISTAKES_NAMED, "; ")
         if not (settings.partial and expected):
             return Verdict(0.0, f"the state is wrong in {plural(len(wrong), 'place')}: {mistakes}")
-        made, extra = _apart_from(expected, wrong), _apart_from(wrong, expected)
+        left, _ = diff.between(found, right)  # At the same positions as the expected ones.
+        made, extra = _apart_from(expected, left), _apart_from(left, expected)
         return tally(made, len(expected), "change", mistakes, extra)
 
 

@@ -13,6 +13,7 @@ from worktrial.core.conversation import Change, Place, changes_between
 # A dot is also one within a key, such as an e-mail address.
 _WILDCARDS = {"**.": "(?:.*\0)?", "**": ".*", "*": "[^\0]*", ".": "[.\0]"}
 _ROUNDING = 1e-9  # The same amounts, added up in another order, can differ by this much.
+_MAX_NEAR = 300  # Of a list's items that have no exact like, since each is held to all the others.
 
 
 class Paths:
@@ -82,8 +83,25 @@ class StateDiff:
                 placed[free.popleft()] = item
             else:
                 rest.append(item)
+        if self._tolerance and len(rest) <= _MAX_NEAR:
+            rest = [item for item in rest if not self._put_near(item, others, placed, place)]
         gaps = (position for position in itertools.count() if position not in placed)
         return placed | dict(zip(gaps, rest, strict=False))
+
+    def _put_near(self, item: Any, others: list[Any], placed: dict[int, Any], place: Place) -> bool:
+        """At the first free position from which it differs by no more than the tolerance."""
+        for position in itertools.islice(
+            (n for n in range(len(others)) if n not in placed), _MAX_NEAR
+        ):
+            if not any(
+                map(self._counts, self._changes(item, others[position], (*place, position)))
+            ):
+                placed[position] = item
+                return True
+        return False
+
+    def _counts(self, change: Change) -> bool:
+        return not (self._ignore.cover(change.place) or self._is_close(change.before, change.after))
 
     def _likeness(self, value: Any, place: Place) -> str:
         if not isinstance(value, dict | list):

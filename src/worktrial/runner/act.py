@@ -20,6 +20,7 @@ from worktrial.core.sandbox import Command, Exit, FileError, Sandbox, Submission
 from worktrial.core.text import last_lines
 from worktrial.core.turn import Turn
 from worktrial.core.units import duration_in_words
+from worktrial.gateway.blame import is_too_long
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.runner.agent_setup import AgentEnvironment, AgentSetup, merged
@@ -153,8 +154,8 @@ class Act:
             await self._within_limits(talking, self.trial.limits.time)
         if dialogue.ended:
             self.stop = stop_of(dialogue) or "finished"
-        elif meter.answered and meter.blame == "request" and not meter.cutoff:
-            self.stop = "crashed"  # What it wrote, or had the tools return, is what was refused.
+        elif meter.answered and not meter.cutoff and is_too_long(meter.error or ""):
+            self.stop = "crashed"  # It has filled its own window.
         else:
             self.stop = _why_no_reply(meter, self._out_of_time)
 

@@ -61,6 +61,8 @@ def checked_trajectory(
         any(next(offered_tools(request), None) for request in requests)
         or (_is_outside(system) and (bridged or (has_shell and not system.model)))
     ):
+        if (ended := folder.record()) and ended.stop != "finished":  # Or a crash would pay.
+            raise BadOutput(f"it stopped ({ended.stop}) before any of its calls could be seen")
         raise Fault("harness", f"{system.name} {UNSEEN}", lasting=True)
     return Trajectory(steps=_until(trajectory_of(folder, system, folder.calls()).steps, until))
 

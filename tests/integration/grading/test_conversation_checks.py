@@ -246,6 +246,9 @@ def test_calls_that_cannot_be_seen_are_never_taken_for_none(project, server):
     assert scores(rows) == {"mine": None, "agent": None}
     assert all("cannot see them" in project.reasons(row) for row in rows)
 
+    (row,) = project.run(command(f"{SOLVE}; rm -rf input; exit 3", **server.settings()))
+    assert row["score"] == 0 and "before any of its calls could be seen" in project.reasons(row)
+
 
 def test_a_function_is_seen_through_its_bridge_and_cannot_hide_in_a_long_call(project):
     project.task(checks=[WIPES])
@@ -262,3 +265,14 @@ def hides(turn):
     own = {"harness": "python", "bridges": ["shell"]}
     rows = project.run(*(own | {"name": name, "function": f"mine:{name}"} for name in names))
     assert scores(rows) == {"idle": 1, "wipes": 0, "hides": 0}
+
+
+def test_doing_nothing_earns_no_part_of_a_list_with_no_order(project):
+    files = {
+        "app/state.json": '{"l": ["a", "b", "c"]}',
+        "reference/state.json": '{"l": ["b", "c"]}',
+    }
+    check = {"type": "state", "partial": True, "unordered": "l"}
+    drop = "def drop(state): state['l'] = ['c', 'b']"
+    shop(project, user=None, tools=drop, files=files, checks=[check])
+    assert scores(project.run("noop", command("tool drop"))) == {"noop": 0, "agent": 1}

@@ -96,3 +96,25 @@ async def second(state): state["done"] = True
         "Done.",
     ]
     assert state == {"done": True}
+
+
+class Parcel(TypedDict):
+    speed: Speed
+    label: str | None
+
+
+def test_enums_and_nulls_arrive_as_they_are_meant_wherever_they_stand():
+    def tool(
+        state,
+        maybe: Speed | None,
+        noted: Annotated[Speed, "How fast."],
+        each: list[Speed],
+        parcel: Parcel,
+        label: str | None = "old",
+    ):
+        state.extend([maybe, noted, each, parcel, label])
+
+    given = {"maybe": "slow", "noted": "fast", "each": ["slow"], "label": None}
+    Function("tool", tool).call(state := [], given | {"parcel": {"speed": "fast", "label": None}})
+    parcel = {"speed": Speed.FAST, "label": None}
+    assert state == [Speed.SLOW, Speed.FAST, [Speed.SLOW], parcel, None]

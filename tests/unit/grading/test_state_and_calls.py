@@ -77,6 +77,7 @@ def test_a_list_with_no_order_is_right_just_when_it_has_the_same_items():
 
 def test_a_tolerance_is_an_amount():
     assert differences({"a": 1, "b": 1}, {"a": 1.01, "b": 1.02}, tolerance=0.01) == ["b"]
+    assert differences([1, 2, 3], [2.001, 4, 1.001], unordered=["$"], tolerance=0.01) == ["1"]
 
 
 def test_the_first_version_of_a_comparison_is_read():

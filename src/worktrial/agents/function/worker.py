@@ -86,10 +86,7 @@ def _tool(channel: Channel, name: str, description: str, schema: Message) -> Cal
     def call(*values: Any, **named: Any) -> str:
         if len(values) > len(names):
             raise TypeError(f"{name}() takes {', '.join(names) or 'nothing'}")
-        given = dict(zip(names, values, strict=False)) | named
-        arguments = {
-            key: value for key, value in given.items() if value is not None or key in required
-        }
+        arguments = dict(zip(names, values, strict=False)) | named
         return str(channel.ask({"tool": name, "arguments": arguments})["text"])
 
     call.__name__, call.__qualname__, call.__doc__ = name, name, description

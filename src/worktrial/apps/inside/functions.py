@@ -34,14 +34,17 @@ def schema_of(hint: Any) -> dict[str, Any]:
         told = [note for note in hint.__metadata__ if isinstance(note, str)]
         return dict(schema_of(parts[0]), **({"description": " ".join(told)} if told else {}))
     if origin is typing.Union or name == "UnionType":
-        kinds = [schema_of(part) for part in parts if part is not type(None)]
+        kinds = [schema_of(part) for part in parts if part is not type(None)]  # Gemini's wish.
         return kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
     if origin is typing.Literal or isinstance(hint, enum.EnumMeta):
         values = list(parts) or [member.value for member in hint]
         return dict(schema_of(type(values[0])), enum=values)
     if hasattr(hint, "__total__"):  # A TypedDict.
         properties = {key: schema_of(part) for key, part in hints_of(hint).items()}
-        required = [key for key in properties if key in getattr(hint, "__required_keys__", ())]
+        needed = getattr(hint, "__required_keys__", ())
+        required = [
+            k for k, part in hints_of(hint).items() if k in needed and not is_optional(part)
+        ]
         return {"type": "object", "properties": properties, "required": required}
     kind = {"Sequence": "array", "Mapping": "object"}.get(name) or _NAMES.get(origin)
     if kind == "array":
@@ -82,9 +85,31 @@ def checked(value: Any, schema: dict[str, Any], name: str) -> Any:
         if key not in value:
             raise ValueError(f"{name} needs '{key}'.")
     return {
-        key: checked(item, known[key], f"'{key}'")
+        key: None if item is None and key not in required else checked(item, known[key], f"'{key}'")
         for key, item in value.items()
-        if item is not None or key in required  # Models write null for what they leave out.
+    }
+
+
+def converted(value: Any, hint: Any) -> Any:
+    """A value that has been checked, with the members of enums in place of their values."""
+    parts = [part for part in typing.get_args(hint) if part is not type(None)]
+    if value is not None and isinstance(hint, enum.EnumMeta):
+        return hint(value)
+    if hasattr(hint, "__metadata__") or (is_optional(hint) and len(parts) == 1):
+        return converted(value, parts[0])
+    if isinstance(value, list) and len(parts) == 1:
+        return [converted(item, parts[0]) for item in value]
+    if isinstance(value, dict) and hasattr(hint, "__total__"):
+        return fields_as(value, hints_of(hint), getattr(hint, "__required_keys__", ()))
+    return value
+
+
+def fields_as(given: dict[str, Any], hints: dict[str, Any], needed: Any) -> dict[str, Any]:
+    """Models write null for what they leave out, so it stays only where the type allows it."""
+    return {
+        key: converted(item, hints.get(key))
+        for key, item in {**dict.fromkeys(needed), **given}.items()
+        if item is not None or key in needed or is_optional(hints.get(key))
     }
 
 
@@ -99,9 +124,9 @@ class Function:
         _, *parameters = inspect.signature(function).parameters.values()
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         needed = [p.name for p in named if p.default is p.empty]
-        self._none = {name: None for name in needed if is_optional(self._hints.get(name))}
+        self._needed = needed
         properties = {p.name: schema_of(self._hints.get(p.name, Any)) for p in named}
-        required = [name for name in needed if name not in self._none]
+        required = [name for name in needed if not is_optional(self._hints.get(name))]
         self._schema = {"type": "object", "properties": properties, "required": required}
 
     def described(self) -> dict[str, Any]:
@@ -109,10 +134,7 @@ class Function:
         return {"name": self.name, "description": description, "inputSchema": self._schema}
 
     def call(self, state: Any, given: dict[str, Any]) -> str:
-        arguments = {**self._none, **checked(given, self._schema, self.name)}
-        for name, hint in self._hints.items():
-            if isinstance(hint, enum.EnumMeta) and name in arguments:
-                arguments[name] = hint(arguments[name])
+        arguments = fields_as(checked(given, self._schema, self.name), self._hints, self._needed)
         result = self._function(state, **arguments)
         if inspect.iscoroutine(result):
             import asyncio
