@@ -102,9 +102,9 @@ class Preview:
             if other.id not in chosen and (task := tasks.get(other.task_key)):
                 state = plan.run.trial(other).state_under(task)
                 if state.sealed and state.grade is None:
-                    to_grade.append(
-                        Trial(other, task, plan.limits_of(task), plan.placements[task.key], None)
-                    )
+                    made_by = next(s for s in record.systems if s.name == other.system)
+                    limits, placement = plan.limits_of(task), plan.placements[task.key]
+                    to_grade.append(Trial(other, task, limits, placement, None, made_by))
         return cls(
             plan,
             record,
