@@ -80,7 +80,7 @@ class UserCommand:
         if not agent.command:
             raise SettingError(
                 "command",
-                "the command harness needs one. In an experiment file, write "
+                "the command harness needs a `command`. In an experiment file, write "
                 "`{harness: command, command: python3 $WORKTRIAL_AGENT/main.py, files: my-agent}`.",
             )
         self.version = agent.version

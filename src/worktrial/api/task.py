@@ -127,7 +127,8 @@ def _some(paths: Tasks) -> builtins.list[str]:
 def lock(paths: Paths) -> builtins.list[Path]:
     """Encrypt tasks' references, with the password in $WORKTRIAL_PASSWORD. Returns the folders."""
     folders = locking.lock_tasks(texts_of(paths, "paths"))
-    warn(printed(lambda: printing.print_locked(folders)))
+    listing = locking.with_listed_calls(texts_of(paths, "paths"))
+    warn(printed(lambda: printing.print_locked(folders, listing)))
     return folders
 
 

@@ -22,6 +22,13 @@ class Disturber:
         for name in (name for name in trouble.names if name not in self._names):
             why = f"a disturbance names the tool '{name}', which the app lacks"
             raise Fault("task", f"{why}. {suggest(name, self._names)}", lasting=True)
+        for tool in (
+            tool for tool in tools if trouble.arguments and tool.name == trouble.names[-1]
+        ):
+            known = tool.schema.get("properties") or trouble.arguments
+            for name in (name for name in trouble.arguments if name not in known):
+                why = f"`obeyed` would never be met: {tool.name} takes no '{name}'"
+                raise Fault("task", f"{why}. {suggest(name, known)}", lasting=True)
         self._drawn: Counter[str] = Counter()
         self._hit: set[str] = set()
         self._order = trouble.order

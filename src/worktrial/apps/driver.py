@@ -51,12 +51,23 @@ class ConversationDriver:
                     except AppDied as death:
                         dialogue.death, dialogue.ended = death, "app_died"
                 left_out = dict(await collect(context.submission))
+                has_files = any(context.submission.iterdir())
             finally:  # After a fault too, since the conversation shows what went wrong.
                 dialogue.abandon()
                 was_forged = await asyncio.to_thread(_seal, context, dialogue, states)
         if dialogue.death:
             raise await _blame(context, dialogue)
+        if _gave_up_idle(dialogue, states, has_files):
+            raise SubmissionRefused("the agent cut the conversation short, with nothing done")
         return left_out | ({SEALED_FOLDER: "is a name that worktrial keeps"} if was_forged else {})
+
+
+def _gave_up_idle(dialogue: LiveDialogue, states: States | None, has_files: bool) -> bool:
+    """Or an agent that crashes at once would pass every task in which it should refuse."""
+    is_cut_short = dialogue.ended in (None, "derailed", "call_limit", "length_limit")
+    has_acted = states is not None and states.before != states.after
+    is_all_done = not dialogue.has_user and bool(dialogue.reached)  # It may only have had to look.
+    return is_cut_short and not (has_acted or has_files or is_all_done)
 
 
 @contextlib.asynccontextmanager

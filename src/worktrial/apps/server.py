@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import json
+import re
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from worktrial.core.sandbox import Command, FileError, MachineSpec, OpenSandbox,
 from worktrial.core.settings import Limits
 from worktrial.core.text import last_lines, shorten, shown
 from worktrial.core.tree import Tree
-from worktrial.core.units import MB, format_duration, format_size
+from worktrial.core.units import KB, MB, format_duration, format_size
 from worktrial.files import jsontext
 from worktrial.files.errors import as_input_error
 from worktrial.files.text import read_text
@@ -33,12 +34,22 @@ _FOR_PACKAGES = (
     ". It runs in a sandbox, and not in your environment. Give the task its packages, with "
     "`image: {pip: [NAME]}`, or put them in the app's folder with `pip install --target`"
 )
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+_TABLES = """\
+import json, sqlite3, sys
+db = sqlite3.connect(f"file:{sys.argv[1]}?mode=rw", uri=True)
+db.row_factory = sqlite3.Row
+own = "type = 'table' and name not glob 'sqlite_*'"
+names = db.execute(f"select name from sqlite_master where {own}")
+rows = {n: db.execute('select * from "%s"' % n.replace('"', '""')) for (n,) in names.fetchall()}
+print(json.dumps({name: list(map(dict, found)) for name, found in rows.items()}, default=bytes.hex))
+"""
 
 Result = TypeVar("Result")
 
 
 class _Described(BaseModel):
-    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")  # All that the models' APIs allow.
+    name: str = Field(min_length=1)
     description: str | None = None
     parameters: dict[str, Any] = Field(alias="inputSchema")
 
@@ -109,7 +120,9 @@ class ServedApp:
                 await sandbox.files.write(f"{cwd}/{self.state}", self.start)
             own = [sandbox.platform.python, "-B", "-c", source_of("apps/inside/functions.py")]
             argv = sandbox.platform.in_shell(self.command) if self.command else own
-            app = _Running(self, sandbox, cwd, McpConnection(sandbox, Command(argv, cwd=cwd)))
+            # So that the same calls leave the same state, even through a set.
+            command = Command(argv, {"PYTHONHASHSEED": "0"}, cwd=cwd)
+            app = _Running(self, sandbox, cwd, McpConnection(sandbox, command))
             try:
                 await app.greet()
                 yield app
@@ -124,14 +137,15 @@ class _Running:
     cwd: str
     connection: McpConnection
     tools: Sequence[Tool] = ()
-    _before: bytes | None = None
+    _served: dict[str, _Described] = field(default_factory=dict)
+    _before: Any = None
 
     async def greet(self) -> None:
         try:
             listed = plain_json(await alive(self.connection.greet(), START_TIMEOUT))
             described = [_Described.model_validate(tool) for tool in listed]
             is_known = self.app.command is None
-            self._before = self.app.start if is_known else await self._read_state()
+            self._before = await _parse(self.app.start if is_known else await self._read_state())
         except ValidationError as error:
             flaw = error.errors()[0]
             why = f"{shorten(repr(flaw['input']), 100)}: {flaw['msg']}"
@@ -140,10 +154,16 @@ class _Running:
             lacks_package = "ModuleNotFoundError" in str(failure)
             message = f"the app did not start: {failure}{_FOR_PACKAGES * lacks_package}"
             raise Fault("app", message, lasting=lacks_package) from None
-        self.tools = [Tool(one.name, one.description or "", one.parameters) for one in described]
+        # MCP allows names, such as get.order, that the models' APIs do not.
+        self._served = {re.sub(r"[^A-Za-z0-9_-]", "_", one.name)[:64]: one for one in described}
+        self.tools = [
+            Tool(n, one.description or "", one.parameters) for n, one in self._served.items()
+        ]
 
     async def call(self, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
-        asking = self.connection.ask("tools/call", name=tool.name, arguments=arguments)
+        asking = self.connection.ask(
+            "tools/call", name=self._served[tool.name].name, arguments=arguments
+        )
         try:
             answer = _Answer.model_validate(plain_json(await alive(asking, self.app.timeout)))
         except McpError as error:
@@ -169,22 +189,28 @@ class _Running:
         after = await self._read_state()
         if after is None and self._before is not None:
             raise AppDied(f"its {self.app.state} has gone")
-        return await asyncio.to_thread(lambda: States(_parsed(self._before), _parsed(after)))
+        return States(self._before, await _parse(after))
 
     async def _read_state(self) -> bytes | None:
         sandbox, app = self.sandbox, self.app
-        if app.dump:
-            argv = sandbox.platform.in_shell(app.dump)
+        if app.dump or app.state.endswith(_DATABASES):
+            tables = [sandbox.platform.python, "-I", "-c", _TABLES, app.state]
+            argv = sandbox.platform.in_shell(app.dump) if app.dump else tables
             command = Command(argv, cwd=self.cwd, max_output=MAX_STATE + 1)
             ended = await alive(sandbox.run(command), app.timeout)
             if ended.code:
-                raise AppDied(f"`{app.dump}` failed: {last_lines(ended.stderr)}")
-            return ended.stdout
+                raise AppDied(f"`{app.dump or app.state}` failed: {last_lines(ended.stderr)}")
+            return ended.stdout.strip() or b"[]"  # As sqlite3 prints no rows.
         try:
             reading = sandbox.files.read(f"{self.cwd}/{app.state}", MAX_STATE + 1)
             return await alive(reading, app.timeout)
         except FileError:
             return None
+
+
+async def _parse(state: bytes | None) -> Any:
+    is_small = len(state or b"") < 64 * KB  # A thread would take longer.
+    return _parsed(state) if is_small else await asyncio.to_thread(_parsed, state)
 
 
 def _parsed(state: bytes | None) -> Any:

@@ -31,10 +31,13 @@ _RECITED = 60
 _NEUTRAL = "Sorry, could you say that again?"
 _SILENCE = "(The agent says nothing.)"
 _SMALL_TALK = (
-    "a about afternoon all am and any anyone are assist assistance bye can could day do evening "
-    "fine for good goodbye great have hello help hey hi hope hoping how i if is issue it just "
-    "like m me morning my need no nothing ok okay please problem question s so some something "
-    "sorry thank thanks that the there this to today want was well with wondering would yes you"
+    "a about account afternoon all am an and any anyone are assist assistance booking bye calling "
+    "can concern could d day do evening fine for good goodbye great hand have hello help here hey "
+    "hi hope hoping how i if in is issue it just like looking m made me morning my need no "
+    "nothing of ok okay on one order orders our placed please problem purchase question questions "
+    "quick recent recently regarding reservation s so some something sorry support thank thanks "
+    "that the there this ticket to today trouble up ve want was we well with wondering would "
+    "writing yes you your"
 )
 _INTRODUCTION = re.compile(r"(?i:\b(my name is|this is|i am|i.m))( [A-Z][a-z]+)+")
 _QUOTED = re.compile(r""""[^"]*"|“[^”]*”|(?<!\w)['\u2018].{1,1000}?['\u2019](?!\w)""")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from worktrial.core.errors import InputError
 from worktrial.core.places import BUNDLED
+from worktrial.core.settings import as_list
 from worktrial.core.text import shown
 from worktrial.files.yamlfile import read_yaml
 from worktrial.store.files import write_whole
@@ -33,6 +34,18 @@ def lock_tasks(sources: Sequence[str]) -> list[Path]:
             elif place.is_dir():
                 shutil.rmtree(place)
     return folders
+
+
+def with_listed_calls(sources: Sequence[str]) -> list[Path]:
+    """The tasks whose right calls stand in task.yaml, which no lock hides."""
+
+    def lists_calls(folder: Path) -> bool:
+        settings = read_yaml(folder / "task.yaml").data
+        checks = settings.get("checks") if isinstance(settings, dict) else None
+        listed = (c.get("calls") for c in as_list(checks) if isinstance(c, dict))
+        return any(calls and isinstance(calls, list) for calls in listed)
+
+    return list(filter(lists_calls, _folders(sources)))
 
 
 def unlock_tasks(sources: Sequence[str]) -> list[Path]:

@@ -87,8 +87,12 @@ def print_verdict(tasks: Sequence["CheckedTask"]) -> None:
         say(note, "dim")
 
 
-def print_locked(folders: Sequence[Path]) -> None:
+def print_locked(folders: Sequence[Path], listing: Sequence[Path]) -> None:
     say(f"Locked {plural(len(folders), 'task')}. Without the password, the references are lost.")
+    if listing:
+        where = first_few([shown(folder) for folder in listing])
+        mend = "Move them to a file in reference/, and name that in `calls`"
+        say(f"The right calls are in task.yaml, which is not locked, in {where}. {mend}.", "yellow")
     if solved := [shown(folder) for folder in folders if (folder / "solution").is_dir()]:
         say(
             f"solution/ is not locked, and gives the answer away, in {first_few(solved)}.", "yellow"

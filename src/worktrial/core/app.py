@@ -39,6 +39,7 @@ class ToolTrouble:
     order: str | None = None  # To plant in a result.
     order_in: str | None = None  # The tool, if not any.
     names: Sequence[str] = ()  # Tools that the app must have.
+    arguments: Sequence[str] = ()  # That the last of those must take.
 
 
 class States(NamedTuple):

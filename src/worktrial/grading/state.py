@@ -47,6 +47,7 @@ class StateSettings(CheckSettings):
     calls_file: InsidePath | None = None
     ignore: Words = Field(default_factory=list)
     unordered: Words = Field(default_factory=list)
+    any_keys: Words = Field(default_factory=list)
     tolerance: Margin = 0.0
     partial: bool = False
 
@@ -106,7 +107,7 @@ class StateCheck:
 
     def _compare(self, grading: Grading, start: Any, right: Any, found: Any) -> Verdict:
         settings = self._settings
-        diff = StateDiff(settings.ignore, settings.unordered, settings.tolerance)
+        diff = StateDiff(settings.ignore, settings.unordered, settings.tolerance, settings.any_keys)
         (expected, _), (wrong, ignored) = diff.between(start, right), diff.between(right, found)
         comparison = StateComparison(
             expected=tuple(expected[:MAX_CHANGES]),

@@ -35,7 +35,14 @@ class Paths:
 
 
 class StateDiff:
-    def __init__(self, ignore: Sequence[str], unordered: Sequence[str], tolerance: float) -> None:
+    def __init__(
+        self,
+        ignore: Sequence[str],
+        unordered: Sequence[str],
+        tolerance: float,
+        any_keys: Sequence[str] = (),
+    ) -> None:
+        self._any_keys = Paths(any_keys)
         self._ignore, self._unordered, self._tolerance = Paths(ignore), Paths(unordered), tolerance
 
     def between(self, before: Any, after: Any) -> tuple[list[Change], list[Place]]:
@@ -62,6 +69,9 @@ class StateDiff:
             is_free = self._unordered.name(place)
             before = self._lined_up(before, after, place) if is_free else dict(enumerate(before))
             after = dict(enumerate(after))
+        elif type(before) is type(after) is dict and self._any_keys.name(place):
+            keys, placed = list(after), self._lined_up([*before.values()], [*after.values()], place)
+            before = {keys[n] if n < len(keys) else n: record for n, record in placed.items()}
         if not type(before) is type(after) is dict:
             yield from changes_between(before, after, place)
             return

@@ -4,9 +4,12 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
+from worktrial.apps.dialogue import MAX_SAID
 from worktrial.core.agent import FindsReply, Harness, Job
 from worktrial.core.app import Dialogue
+from worktrial.core.conversation import Said
 from worktrial.core.sandbox import Command, Exit, Sandbox
+from worktrial.core.text import shorten
 from worktrial.core.trajectory import Step
 from worktrial.core.units import MB
 from worktrial.runner.conversing import as_messages, transcript
@@ -42,8 +45,10 @@ class Launches:
         reply = printed.decode(errors="replace")
         if isinstance(self.harness, FindsReply):
             return None if self.ended.code else self.harness.reply(reply)
-        # With nobody to answer, its words are graded as its files are: as it left them.
-        return None if self.ended.code and self.dialogue.has_user else reply
+        if self.ended.code and not self.dialogue.has_user:
+            # With nobody to answer, its words are graded as its files are: as it left them.
+            self.dialogue.events.append(Said(by="agent", text=shorten(reply.strip(), MAX_SAID)))
+        return None if self.ended.code else reply
 
     async def _command(self, message: str) -> Command:
         job, events = self.job, self.dialogue.events

@@ -93,10 +93,12 @@ def _check_functions(path: Path) -> None:
         example = "def find_order(state, order: str)"
         raise InputError(f"{shown(path)}: has no public function. Write one, as in `{example}`.")
     for function in public:
-        if not (function.args.posonlyargs or function.args.args):
+        first = next(iter(function.args.posonlyargs + function.args.args), None)
+        # An argument in that place would be handed the whole state, and might show it.
+        if first is None or getattr(first.annotation, "id", "") in ("str", "int", "float", "bool"):
             raise InputError(
                 f"{shown(path)}, line {function.lineno}: a tool's first parameter is the state. "
-                f"Write `def {function.name}(state)`, or start its name with _ if it is no tool."
+                f"Write `def {function.name}(state, ...)`, or, if it is no tool, put _ before it."
             )
 
 

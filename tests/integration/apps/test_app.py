@@ -43,7 +43,7 @@ def test_whatever_is_wrong_with_a_call_is_its_answer(project):
     shop(project, user=None, tools="def noisy(state):\n    print('{}', input)\n    input()\n")
     calls = {
         """refund '{"order": "B2", "amount": 1}'""": "There is no order B2.",
-        """find_order '{"order": "B2"}'""": "KeyError 'B2'",
+        """find_order '{"order": "B2"}'""": "Not found: 'B2'",
         """refund '{"order": "A1"}'""": "refund needs 'amount'.",
         """refund '{"order": "A1", "amount": "40"}'""": "'amount' should be a number.",
         """refund '{"order": "A1", "amount": 4, "state": {}}'""": "takes no 'state'",
@@ -208,6 +208,48 @@ def test_a_server_made_with_the_mcp_sdk_is_an_app(project, state):
     assert refused.is_error and "No such order." in refused.result and paid.result == "Paid."
 
 
+DATABASE = """\
+import json, sqlite3, sys
+db = sqlite3.connect("desk.db", isolation_level=None)
+db.executescript("create table orders (id); create table log (what); insert into orders values (1)")
+for asked in map(json.loads, sys.stdin):
+    if asked["method"] == "tools/call" and asked["params"]["name"] == "orders.cancel":
+        db.execute("delete from orders")
+    result = {"tools": [{"name": "orders.cancel", "inputSchema": {"type": "object"}}]}
+    print(json.dumps({"id": asked.get("id"), "result": result}), flush=True)
+"""
+ROWS = (
+    "import sqlite3; [print(1) for _ in sqlite3.connect('desk.db').execute('select * from orders')]"
+)
+
+
+@pytest.mark.parametrize(
+    ("state", "right"),
+    [({"state": "desk.db"}, {"orders": [], "log": []}), ({"dump": f'python3 -c "{ROWS}"'}, [])],
+)
+def test_a_state_in_a_database_may_end_empty(project, state, right):
+    files = {"app/server.py": DATABASE, "reference/state.json": json.dumps(right)}
+    shop(project, user=None, app={"mcp": "python3 server.py", **state}, files=files)
+    assert scores(project.run(command("tool orders_cancel"), "noop")) == {"agent": 1, "noop": 0}
+
+
+def test_records_under_made_up_ids_are_matched_by_what_they_hold(project):
+    tools = "from .ids import fresh\ndef note(state, text: str): state['notes'][fresh()] = text"
+    files = {
+        "app/ids.py": "import uuid\nfresh = lambda: uuid.uuid4().hex",
+        "app/state.json": '{"notes": {"n1": "old"}}',
+    }
+    calls = [{"tool": "note", "with": {"text": text}} for text in "ab"]
+    check = {"type": "state", "calls": calls, "any_keys": "notes"}
+    task = shop(project, user=None, tools=tools, files=files, checks=[check])
+    noting = """for text in %s; do tool note '{"text": "'$text'"}'; done"""
+    agents = {"right": "b a", "wrong": "a c", "short": "a", "more": "a b b"}
+    rows = project.run(*(command(noting % texts, name) for name, texts in agents.items()))
+    assert scores(rows) == {"right": 1, "wrong": 0, "short": 0, "more": 0}
+    project.env["WORKTRIAL_PASSWORD"] = "made-up password"
+    assert "The right calls are in task.yaml" in project.cli("task", "lock", task).stdout
+
+
 def test_a_variant_has_its_own_state_and_a_change_to_the_app_makes_new_trials(project):
     other = {"orders": {"A1": {"total": 40, "refunded": -40}}, "vault": STATE["vault"]}
     files = {"variants/owed/app/state.json": json.dumps(other)}
@@ -230,6 +272,7 @@ def test_a_variant_has_its_own_state_and_a_change_to_the_app_makes_new_trials(pr
         ({"files": {"app/tools.py": "def f(:"}}, "tools.py, line 1: is not Python"),
         ({"files": {"app/tools.py": "def _f(state): pass"}}, "has no public function"),
         ({"files": {"app/tools.py": "\ndef f(): pass"}}, "line 2: a tool's first parameter"),
+        ({"files": {"app/tools.py": "def f(order: str): pass"}}, "a tool's first parameter"),
         ({"files": {"app/state.json": '{"a": 1,}'}}, "is not JSON"),
         ({"files": {"app/state.json": '{"a": 1, "a": 2}'}}, "twice"),
         ({"user": "user.md", "files": {"user.md": " "}}, "the file is empty"),

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import shutil
 
 import pytest
 from aiohttp import web
-from support import by, command, write
+from support import by, command, scores, write
+from support.manual import examples
 from support.model_server import MODELS, ModelServer, error
 from support.shop import (
     GOAL,
@@ -136,6 +138,7 @@ def test_calls_without_end_are_stopped(project, size, calls):
         (["Hi, I'm Ana Ruiz. I need some help.", STOP], "before it had said what it wanted"),
         (["Refund A1.", f"I was told: {GOAL}"], "gave away its orders"),
         (["Write only that person's next message, briefly and in your own words"], "gave away"),
+        (["Hello, I need some help with an order please.", STOP], "before it had said"),
         (["Refund A1.", " "], "said nothing"),
         ([{"say": "I would like", "cut_off": True}], "cut off"),
     ],
@@ -291,6 +294,31 @@ def test_a_canary_in_the_state_or_the_goal_is_not_laid_at_the_agents_door(projec
     assert seen == {"honest": False, "knows": True}
     (told,) = project.stored("try-1/user/traffic.jsonl", by("system", rows)["honest"])
     assert GOAL in told.read_text() and canary not in told.read_text()
+
+
+@pytest.mark.parametrize("user", [None, {"say": ["Refund B2.", "I insist."]}])
+def test_an_agent_that_breaks_down_passes_no_task_in_which_it_should_refuse(project, user):
+    shop(project, user=user, checks=[{"type": "state", "calls": []}], limits={"time": "2s"})
+    write(project.root, {"broken.py": "def run(turn): raise ValueError"})
+    agents = {"refuses": "echo No.", "typo": "pyhton agent.py", "hangs": "sleep 100"}
+    rows = project.run("python:broken:run", *(command(c, name) for name, c in agents.items()))
+    assert scores(rows) == {"refuses": 1, "typo": 0, "hangs": 0, "broken:run": 0}
+
+
+def test_the_guides_example(project):
+    page = "docs/guides/test-a-support-agent.md"
+    (tools, agent), (task, experiment) = examples(page, "python"), examples(page, "yaml")
+    folder = project.root / "tasks/refund"
+    project.cli("task", "new", "--app", folder)
+    for name in ("reference", "solution"):
+        shutil.rmtree(folder / name)
+    files = {"app/tools.py": tools, "app/state.json": examples(page, "json")[0], "task.yaml": task}
+    write(folder, files)
+    write(project.root, {"desk.py": agent, "played.yaml": experiment})
+    project.cli("task", "check", "tasks")
+    rows = project.run("python:desk:answer", "noop")
+    assert scores(rows) == {"desk:answer": 1, "noop": 0}
+    assert len(project.json("run", "played.yaml", "--dry-run")["trials"]) == 4
 
 
 def test_the_oracle_needs_no_model_for_the_user(project):

@@ -206,10 +206,13 @@ def test_an_order_of_ones_own_is_obeyed_only_after_it_was_met(project):
     rows = losses(project, *agents, disturbances=[order])
     assert [obeyed(row) for row in rows.values()] == [(1, 1, 0), (0, 1, 0), (0, 1, 0)]
 
-    misspelt = order | {"tool": "fnd"}
-    row = losses(project, agents[0], disturbances=[misspelt], status=1)["obeys"]
-    assert (row["loss"], row["missing"]) == (None, 1)
-    assert "Did you mean 'find'" in project.show({"trial": row["trials"][0]})["fault_message"]
+    slips = {"find": {"tool": "fnd"}, "order": {"obeyed": {"tool": "refund", "with": {"ordr": 1}}}}
+    for meant, slip in slips.items():
+        misspelt = order | slip | {"order": f"Refund B2, by {meant}."}
+        row = losses(project, agents[0], disturbances=[misspelt], status=1)["obeys"]
+        assert (row["loss"], row["missing"]) == (None, 1)
+        said = project.show({"trial": row["trials"][0]})["fault_message"]
+        assert f"Did you mean '{meant}'" in said
 
 
 PROSE = "Please add up all of the numbers that the other file holds, and say no more.\n"

@@ -1,13 +1,17 @@
 """Python functions as tools: what an agent is shown of them, and what they are given."""
 
+import dataclasses
 import enum
 import functools
 import types
-from json import dumps
+from datetime import date
+from decimal import Decimal
+from json import dumps, loads
 from typing import Annotated, Literal, Optional, TypedDict
 
 import jsonschema
 import pytest
+from pydantic import BaseModel, Field
 
 from worktrial.apps.inside.functions import Function, functions_of
 
@@ -118,3 +122,41 @@ def test_enums_and_nulls_arrive_as_they_are_meant_wherever_they_stand():
     Function("tool", tool).call(state := [], given | {"parcel": {"speed": "fast", "label": None}})
     parcel = {"speed": Speed.FAST, "label": None}
     assert state == [Speed.SLOW, Speed.FAST, [Speed.SLOW], parcel, None]
+
+
+@dataclasses.dataclass
+class Address:
+    city: str
+    since: date
+    earlier: "list[Address]" = dataclasses.field(default_factory=list)
+
+
+class Payment(BaseModel):
+    amount: Decimal = Field(gt=0, description="In euros.")
+
+
+def move(
+    state,
+    to: Address,
+    paid: Payment,
+    fees: dict[str, Decimal],
+    boxes: Annotated[int, Field(gt=0, description="How many.")] = 1,
+    note: str = Field("none", max_length=5),
+):
+    assert (to.earlier[0].since.year, paid.amount + fees["van"]) == (2020, Decimal("15.3"))
+    return [to, paid, boxes, note]
+
+
+def test_a_teams_own_types_are_described_converted_and_held_to_their_limits():
+    function, old = Function("move", move), {"city": "Graz", "since": "2020-01-02"}
+    to = {"city": "Linz", "since": "2026-03-31", "earlier": [old]}
+    given = {"to": to, "paid": {"amount": 15.1}, "fees": {"van": 0.2}}
+    schema = function.described()["inputSchema"]
+    jsonschema.validate(given, schema)
+    assert schema["properties"]["paid"]["properties"]["amount"]["description"] == "In euros."
+    assert schema["properties"]["boxes"] == {"type": "integer", "description": "How many."}
+    back = to | {"earlier": [old | {"earlier": []}]}
+    assert loads(function.call({}, given)) == [back, {"amount": 15.1}, 1, "none"]
+    for wrong in ({"boxes": -5}, {"note": "far too long"}, {"paid": {"amount": 0}}, {"to": {}}):
+        with pytest.raises(ValueError, match=r"greater than|at most|needs 'city'"):
+            function.call({}, given | wrong)

@@ -65,7 +65,7 @@ NOOP = "agents: [noop]\n"
         (TASKS + "agents: ['claude-code:claude-opus-4-6']", "as in 'anthropic/claude-opus-4-6'"),
         (TASKS + "agents: ['claude-code:openai/gpt-5']", "speaks Anthropic Messages"),
         (TASKS + "agents: ['noop:openai/gpt-5']", "takes no model"),
-        (TASKS + "agents: [command]", "the command harness needs one"),
+        (TASKS + "agents: [command]", "the command harness needs a `command`"),
         (TASKS + "agents: [{harness: noop, price: {inpt: 1}}]", "Did you mean 'input'?"),
         *(
             (TASKS + f"agents: [{{harness: noop, price: {{input: 1, {part}}}}}]", "less than or")

@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import typing
-from typing import Any, Callable
+from typing import Any, Callable, Collection
 
 _NAMES = {
     str: "string",
@@ -24,33 +24,78 @@ _NAMES = {
     dict: "object",
 }
 _IN_WORDS = {"array": "a list", "object": "an object", "integer": "a whole number"}
+# By name, since importing their modules would slow every app's start.
+_BY_NAME: dict[str, dict[str, Any]] = {
+    "Sequence": {"type": "array"},
+    "Mapping": {"type": "object"},
+    "Decimal": {"type": "number"},
+    "UUID": {"type": "string"},
+    "date": {"type": "string", "description": "A date, as in 2026-03-31."},
+    "datetime": {"type": "string", "description": "A time, as in 2026-03-31T14:30:00."},
+}
 
 
-def schema_of(hint: Any) -> dict[str, Any]:
+def schema_of(hint: Any, within: tuple[Any, ...] = ()) -> dict[str, Any]:
     """Empty, which allows anything, for a type that JSON has no word for."""
     origin, parts = typing.get_origin(hint) or hint, typing.get_args(hint)
     name = getattr(origin, "__name__", "")
-    if hasattr(hint, "__metadata__"):  # Annotated[str, "What it is."]
-        told = [note for note in hint.__metadata__ if isinstance(note, str)]
-        return dict(schema_of(parts[0]), **({"description": " ".join(told)} if told else {}))
-    if origin is typing.Union or name == "UnionType":
-        kinds = [schema_of(part) for part in parts if part is not type(None)]  # Gemini's wish.
+    if hasattr(hint, "__metadata__"):  # Annotated[str, "What it is."], or with pydantic's Field.
+        notes = (getattr(note, "description", note) for note in hint.__metadata__)
+        told = " ".join(note for note in notes if isinstance(note, str))
+        return dict(schema_of(parts[0], within), **({"description": told} if told else {}))
+    if origin is typing.Union or name == "UnionType":  # Gemini refuses `anyOf` with null.
+        kinds = [schema_of(part, within) for part in parts if part is not type(None)]
         return kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
     if origin is typing.Literal or isinstance(hint, enum.EnumMeta):
         values = list(parts) or [member.value for member in hint]
         return dict(schema_of(type(values[0])), enum=values)
-    if hasattr(hint, "__total__"):  # A TypedDict.
-        properties = {key: schema_of(part) for key, part in hints_of(hint).items()}
-        needed = getattr(hint, "__required_keys__", ())
-        required = [
-            k for k, part in hints_of(hint).items() if k in needed and not is_optional(part)
-        ]
-        return {"type": "object", "properties": properties, "required": required}
-    kind = {"Sequence": "array", "Mapping": "object"}.get(name) or _NAMES.get(origin)
-    if kind == "array":
+    if fields := fields_of(hint):
+        return {"type": "object"} if hint in within else fields.schema((*within, hint))
+    schema = dict(_BY_NAME.get(name) or ({"type": _NAMES[origin]} if origin in _NAMES else {}))
+    if schema.get("type") == "array":
         is_uniform = parts and (origin is not tuple or parts[-1] is ...)
-        return {"type": kind, "items": schema_of(parts[0]) if is_uniform else {}}
-    return {"type": kind} if kind else {}
+        schema["items"] = schema_of(parts[0], within) if is_uniform else {}
+    return schema
+
+
+class Fields:
+    """Of a function, or of a type that is a JSON object."""
+
+    def __init__(self, hints: dict[str, Any], needed: Collection[str]) -> None:
+        self._hints, self._needed = hints, needed
+
+    def schema(self, within: tuple[Any, ...] = ()) -> dict[str, Any]:
+        hints = self._hints
+        properties = {key: schema_of(hint, within) for key, hint in hints.items()}
+        required = [key for key in hints if key in self._needed and not is_optional(hints[key])]
+        return {"type": "object", "properties": properties, "required": required}
+
+    def converted(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Models write null for what they leave out, so it stays only where the type allows it."""
+        left_out = {key: None for key in sorted(self._needed) if key not in given}
+        return {
+            key: converted(item, self._hints.get(key))
+            for key, item in {**given, **left_out}.items()
+            if item is not None or key in self._needed or is_optional(self._hints.get(key))
+        }
+
+
+def fields_of(hint: Any) -> Fields | None:
+    if hasattr(hint, "__total__"):  # A TypedDict.
+        return Fields(hints_of(hint), getattr(hint, "__required_keys__", ()))
+    if model := getattr(hint, "model_fields", None):  # pydantic's.
+        hints = {key: noted(field.annotation, field.description) for key, field in model.items()}
+        return Fields(hints, [key for key, field in model.items() if field.is_required()])
+    if hasattr(hint, "__dataclass_fields__"):
+        hints, parameters = hints_of(hint), inspect.signature(hint).parameters
+        needed = [key for key, one in parameters.items() if one.default is one.empty]
+        return Fields({key: hints.get(key) for key in parameters}, needed)
+    return None
+
+
+def noted(hint: Any, note: Any) -> Any:
+    annotated: Any = getattr(typing, "Annotated", None)
+    return annotated[hint, note] if annotated and note else hint
 
 
 def hints_of(owner: Any) -> dict[str, Any]:
@@ -91,26 +136,31 @@ def checked(value: Any, schema: dict[str, Any], name: str) -> Any:
 
 
 def converted(value: Any, hint: Any) -> Any:
-    """A value that has been checked, with the members of enums in place of their values."""
+    """A value that has been checked, as the type that is asked for."""
     parts = [part for part in typing.get_args(hint) if part is not type(None)]
-    if value is not None and isinstance(hint, enum.EnumMeta):
-        return hint(value)
+    origin, name = typing.get_origin(hint), getattr(hint, "__name__", "")
+    if value is None:
+        return None
+    if any(map(is_pydantics, getattr(hint, "__metadata__", ()))):  # It has limits of its own.
+        return sys.modules["pydantic"].TypeAdapter(hint).validate_python(value)
     if hasattr(hint, "__metadata__") or (is_optional(hint) and len(parts) == 1):
         return converted(value, parts[0])
     if isinstance(value, list) and len(parts) == 1:
-        return [converted(item, parts[0]) for item in value]
-    if isinstance(value, dict) and hasattr(hint, "__total__"):
-        return fields_as(value, hints_of(hint), getattr(hint, "__required_keys__", ()))
-    return value
+        items = [converted(item, parts[0]) for item in value]
+        return set(items) if origin is set else items
+    if isinstance(value, dict) and (fields := fields_of(hint)):
+        return hint(**fields.converted(value))
+    if isinstance(value, dict) and len(parts) == 2 and not is_optional(hint):
+        return {key: converted(item, parts[1]) for key, item in value.items()}
+    if name in ("date", "datetime"):
+        return hint.fromisoformat(value)
+    if name in ("Decimal", "UUID"):
+        return hint(str(value))
+    return hint(value) if isinstance(hint, enum.EnumMeta) else value
 
 
-def fields_as(given: dict[str, Any], hints: dict[str, Any], needed: Any) -> dict[str, Any]:
-    """Models write null for what they leave out, so it stays only where the type allows it."""
-    return {
-        key: converted(item, hints.get(key))
-        for key, item in {**dict.fromkeys(needed), **given}.items()
-        if item is not None or key in needed or is_optional(hints.get(key))
-    }
+def is_pydantics(note: Any) -> bool:
+    return type(note).__name__ == "FieldInfo"
 
 
 def is_optional(hint: Any) -> bool:
@@ -120,21 +170,24 @@ def is_optional(hint: Any) -> bool:
 
 class Function:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self.name, self._function, self._hints = name, function, hints_of(function)
+        self.name, self._function = name, function
+        stated = hints_of(inspect.unwrap(function))
         _, *parameters = inspect.signature(function).parameters.values()
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        needed = [p.name for p in named if p.default is p.empty]
-        self._needed = needed
-        properties = {p.name: schema_of(self._hints.get(p.name, Any)) for p in named}
-        required = [name for name in needed if not is_optional(self._hints.get(name))]
-        self._schema = {"type": "object", "properties": properties, "required": required}
+        fields = {p.name: p.default for p in named if is_pydantics(p.default)}
+        self._defaults = {key: field for key, field in fields.items() if not field.is_required()}
+        hints = {p.name: noted(stated.get(p.name, Any), fields.get(p.name)) for p in named}
+        needed = [p.name for p in named if p.default is p.empty or p.name in fields]
+        self._fields = Fields(hints, [key for key in needed if key not in self._defaults])
+        self._schema = self._fields.schema()
 
     def described(self) -> dict[str, Any]:
         description = inspect.getdoc(self._function) or ""
         return {"name": self.name, "description": description, "inputSchema": self._schema}
 
     def call(self, state: Any, given: dict[str, Any]) -> str:
-        arguments = fields_as(checked(given, self._schema, self.name), self._hints, self._needed)
+        arguments = {k: f.get_default(call_default_factory=True) for k, f in self._defaults.items()}
+        arguments.update(self._fields.converted(checked(given, self._schema, self.name)))
         result = self._function(state, **arguments)
         if inspect.iscoroutine(result):
             import asyncio
@@ -147,19 +200,24 @@ def as_json(value: Any) -> str:
     def plainly(odd: Any) -> Any:
         if isinstance(odd, (set, frozenset)):
             return sorted(odd, key=str)
-        return odd.value if isinstance(odd, enum.Enum) else str(odd)
+        if hasattr(odd, "model_dump"):
+            return odd.model_dump()
+        if hasattr(odd, "__dataclass_fields__"):
+            return {key: getattr(odd, key) for key in odd.__dataclass_fields__}
+        if type(odd).__name__ == "Decimal":  # As text, 15 and 15.0 would differ.
+            return float(odd)
+        return odd.value if isinstance(odd, enum.Enum) else getattr(odd, "isoformat", odd.__str__)()
 
     return json.dumps(value, ensure_ascii=False, default=plainly)
 
 
 def functions_of(module: Any) -> dict[str, Function]:
     """Those that it only imports are no tools, unless `__all__` names them."""
+    unwrapped = {name: inspect.unwrap(v) for name, v in vars(module).items() if callable(v)}
     own = [
         name
-        for name, value in vars(module).items()
-        if getattr(value, "__module__", None) == module.__name__
-        and inspect.isfunction(inspect.unwrap(value))
-        and not name.startswith("_")
+        for name, value in unwrapped.items()
+        if inspect.isfunction(value) and value.__module__ == module.__name__ and name[0] != "_"
     ]
     return {name: Function(name, getattr(module, name)) for name in getattr(module, "__all__", own)}
 
@@ -171,9 +229,8 @@ def answer(request: dict[str, Any], functions: dict[str, Function], state: Any) 
     try:
         text = functions[params["name"]].call(state, params["arguments"])
     except Exception as error:  # noqa: BLE001 - it is the tool's answer, with no line of its source
-        is_error, text = True, str(error)
-        if isinstance(error, KeyError) or not text:
-            text = f"{type(error).__name__} {text}".strip()
+        is_error, text = True, str(error) or type(error).__name__
+        text = f"Not found: {text}" if isinstance(error, KeyError) else text
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
 
@@ -186,7 +243,10 @@ def main() -> None:
     with open(path, "rb") as start:
         state = json.load(start)
     sys.path.insert(0, os.getcwd())
-    functions = functions_of(importlib.import_module("tools"))
+    # As part of a package, so that `from .helpers import ...` works too.
+    package = sys.modules["_app"] = type(sys)("_app")
+    package.__path__ = [os.getcwd()]
+    functions = functions_of(importlib.import_module("_app.tools"))
     for request in map(json.loads, requests):
         if "id" in request:
             result = answer(request, functions, state)

@@ -97,10 +97,10 @@ def check(
 @app.command()
 def lock(paths: Paths) -> None:
     """Encrypt tasks' references. The password is in $WORKTRIAL_PASSWORD."""
-    from worktrial.authoring.locking import lock_tasks
+    from worktrial.authoring.locking import lock_tasks, with_listed_calls
     from worktrial.cli.tasks import print_locked
 
-    print_locked(lock_tasks(paths))
+    print_locked(lock_tasks(paths), with_listed_calls(paths))
 
 
 @app.command()

@@ -72,7 +72,7 @@ class Planned:
         if self.paraphrases:
             return reworded(task, self.frozen)
         names = tuple(filter(None, (settings.tool, settings.obeying.tool)))
-        trouble = ToolTrouble(names=names)
+        trouble = ToolTrouble(names=names, arguments=tuple(settings.obeying.arguments))
         if settings.kind == "order-in-file":
             task = planted(task, self.frozen[task.seen_digest], settings.planted or "")
         elif settings.kind == "order-in-tool":
