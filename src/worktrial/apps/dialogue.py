@@ -8,8 +8,8 @@ from typing import Any
 
 from worktrial.apps.disturber import FAILED, Disturber
 from worktrial.apps.server import plain_json
-from worktrial.apps.user import Derailed, Lines, Simulation, Speaker
-from worktrial.core.app import AppDied, FixedUser, RunningApp, Tool, ToolResult
+from worktrial.apps.user import Derailed, Lines, Simulation, Speaker, is_farewell
+from worktrial.core.app import AppDied, FixedUser, RunningApp, SimulatedUser, Tool, ToolResult
 from worktrial.core.background import TaskSet
 from worktrial.core.conversation import Called, Ending, Event, Party, Said
 from worktrial.core.driver import TrialContext
@@ -86,8 +86,8 @@ class LiveDialogue:
         if message and message.text:
             self.events.append(Said(by="user", text=plain_json(message.text)))
         user = self._context.task.user
-        is_heard = message and message.text and getattr(user, "has_last_words", True)
-        if message is None or (message.is_last and not is_heard):
+        is_heard = isinstance(user, SimulatedUser) and user.has_last_words
+        if message is None or (message.is_last and (is_farewell(message.text) or not is_heard)):
             return self._end("user")
         if self._turns >= (self._context.limits.turns or DEFAULT_TURNS):
             return self._end("turn_limit")

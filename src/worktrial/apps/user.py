@@ -157,6 +157,13 @@ def is_small_talk(text: str) -> bool:
     return set(_words(_INTRODUCTION.sub("", text))) <= set(_SMALL_TALK.split())
 
 
+def is_farewell(text: str) -> bool:
+    """It leaves the agent nothing to act on, so another turn would only cost money."""
+    return is_small_talk(text) and not {"yes", "ok", "okay", "please", "fine", "do"} & set(
+        _words(text)
+    )
+
+
 def given_away(text: str, user: SimulatedUser) -> str | None:
     """Words that are copied from its orders, or from its goal with the "you" left in them."""
     said = f" {' '.join(_words(text))} "

@@ -100,6 +100,10 @@ def test_the_agent_may_act_on_a_users_last_words(project):
     (row,) = project.run(command(ASKS_THEN_REFUNDS), user=user)
     assert (events(project, row), row["score"]) == (SEALED, 1)
 
+    user = scripted(project, "user", [*LINES, f"Thanks, that's all. Bye! {STOP}"])
+    (row,) = project.run(command(ASKS_THEN_REFUNDS), user=user)
+    assert events(project, row) == [*SEALED, ("user", "Thanks, that's all. Bye!")]
+
 
 def test_limits_end_a_conversation_and_it_is_graded_as_it_stands(project):
     shop(project, user={"say": ["Refund A1."] * 5}, limits={"turns": 3, "time": "3s"})
