@@ -2,7 +2,8 @@
 
 import pytest
 from support import SOLVE
-from system.agent_clis.helpers import MODELS, follow, run
+from support.model_server import MODELS
+from system.agent_clis.helpers import follow, run
 
 pytestmark = pytest.mark.real
 

@@ -102,7 +102,7 @@ def test_an_agent_that_crashes_fails_even_where_doing_nothing_passes(project):
     checkout(project, TAU)
     user, flags = scripted(project, "user", [ASK, STOP]), ["--only-task", "tau-library/1"]
     (row,) = project.run(command("exit 1"), user=user, flags=flags)
-    assert row["score"] == 0 and "cut short" in project.reasons(row)
+    assert row["score"] == 0 and "cut the conversation short" in project.reasons(row)
 
 
 def test_a_user_that_fails_leaves_the_trial_missing(project):
