@@ -116,13 +116,11 @@ class LiveDialogue:
             call.cancel()
 
     async def _take(self, name: str, arguments: dict[str, Any], by: Party) -> ToolResult:
-        disturber = (
-            self._disturber
-            if self._disturber and by == "agent" and not _flaw_in(arguments)
-            else None
-        )
+        flaw = _flaw_in(arguments)
+        arguments = {} if flaw else plain_json(arguments)
+        disturber = self._disturber if by == "agent" and not flaw else None
         # Before the lock, so that a stall holds up no other call.
-        disturbed = await disturber.hold_up(name, plain_json(arguments)) if disturber else None
+        disturbed = await disturber.hold_up(name, arguments) if disturber else None
         async with self._one_at_a_time:
             if self.ended:
                 return _OVER
@@ -131,8 +129,8 @@ class LiveDialogue:
             self._calls += 1
             name = shorten(plain_json(name), 100)
             tools = {tool.name: tool for tool in reversed(self._tools_of(by))}
-            if flaw := _flaw_in(arguments):
-                result, arguments = ToolResult(f"The arguments are refused: {flaw}.", True), {}
+            if flaw:
+                result = ToolResult(f"The arguments are refused: {flaw}.", True)
             elif name not in tools:
                 result = ToolResult(f"There is no tool '{name}'. {suggest(name, tools)}", True)
             elif disturbed == "failed":
@@ -142,12 +140,16 @@ class LiveDialogue:
                 if disturber and (text := disturber.plant(name, result, MAX_RESULT)):
                     result, disturbed = result._replace(text=text), "planted"
             result = result._replace(text=shorten(plain_json(result.text), MAX_RESULT))
-            kept = {
-                "arguments": plain_json(arguments),
-                "result": result.text,
-                "disturbed": disturbed,
-            }
-            self.events.append(Called(by=by, tool=name, is_error=result.is_error, **kept))
+            self.events.append(
+                Called(
+                    by=by,
+                    tool=name,
+                    arguments=arguments,
+                    result=result.text,
+                    is_error=result.is_error,
+                    disturbed=disturbed,
+                )
+            )
             self._kept += len(result.text) + len(json.dumps(arguments))
             # A solution may have more to say, and nobody is kept waiting for it.
             if result.ends and self._context.meets_user:
@@ -156,7 +158,7 @@ class LiveDialogue:
 
     async def _pass_on(self, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
         assert self._app is not None
-        self.reached.append((tool, arguments := plain_json(arguments)))
+        self.reached.append((tool, arguments))
         try:
             return await self._app.call(tool, arguments)
         except AppDied as death:

@@ -1,13 +1,20 @@
 """The user's side of a conversation: fixed lines, or a model that is held to its part."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
-from worktrial.core.app import STOP, Chat, SimulatedUser, ToolResult, UserRefused, UserUnserved
+from worktrial.core.app import (
+    STOP,
+    CallTool,
+    Chat,
+    SimulatedUser,
+    UserRefused,
+    UserUnserved,
+    results_of,
+)
 from worktrial.core.errors import Fault
 from worktrial.core.text import shorten
-from worktrial.core.trajectory import Observation
 
 ORDERS = f"""\
 You play a person who has come to a company's agent for help. Your part is this:
@@ -80,7 +87,7 @@ class Simulation:
         self,
         user: SimulatedUser,
         chat: Chat,
-        call: Callable[[str, dict[str, Any]], Awaitable[ToolResult]],
+        call: CallTool,
     ) -> None:
         self._user, self._chat, self._call = user, chat, call
         self._has_stated_goal = False
@@ -118,13 +125,7 @@ class Simulation:
                 if step.cut_off:
                     raise Fault("user", "the user's message was cut off. Raise max_output_tokens.")
                 return step.message
-            results = []
-            for call in step.tool_calls:
-                result = await self._call(call.name, call.arguments)
-                results.append(
-                    Observation(call_id=call.id, content=result.text, is_error=result.is_error)
-                )
-            step = await self._chat.send(results)
+            step = await self._chat.send(await results_of(step, self._call))
         raise Fault("user", f"the user called tools {_MAX_STEPS} times in a row, and said nothing")
 
     def _checked(self, said: str, is_first: bool) -> Message:

@@ -1,7 +1,7 @@
 """Offers a task's app to an agent: by MCP, by plain HTTP, and as the `tool` command."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from mcp.server.mcpserver import Context
@@ -10,7 +10,7 @@ from mcp.types import Tool as McpTool
 
 from worktrial.bridges.command import install_command
 from worktrial.bridges.server import BridgeServer
-from worktrial.core.app import Tool, ToolResult
+from worktrial.core.app import CallTool, Tool
 from worktrial.core.sandbox import Sandbox
 
 # It is started for every call, and importing urllib would take several times as long as the rest.
@@ -47,9 +47,7 @@ fi
 
 
 class AppBridge(BridgeServer):
-    def __init__(
-        self, tools: Sequence[Tool], call: Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
-    ) -> None:
+    def __init__(self, tools: Sequence[Tool], call: CallTool) -> None:
         super().__init__("app", ())
         self._tools, self._pass_on = tools, call
 

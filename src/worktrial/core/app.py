@@ -1,7 +1,7 @@
 """A task's app and its user, and the dialogue in which an agent meets them."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -47,6 +47,18 @@ class States(NamedTuple):
 
     before: Any
     after: Any
+
+
+CallTool = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]  # Takes its name and arguments.
+
+
+async def results_of(step: Step, call: CallTool) -> list[Observation]:
+    """Makes a model's calls, in order."""
+    results = []
+    for one in step.tool_calls:
+        result = await call(one.name, one.arguments)
+        results.append(Observation(call_id=one.id, content=result.text, is_error=result.is_error))
+    return results
 
 
 class AppDied(Exception):

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from worktrial.core.app import Dialogue, Tool
+from worktrial.core.app import CallTool, Dialogue, Tool
 from worktrial.core.clock import Clock
 from worktrial.core.driver import LeftOut, TrialContext
 from worktrial.core.errors import Fault, InputError
@@ -27,7 +27,6 @@ from worktrial.core.tree import Tree
 from worktrial.core.turn import Turn
 from worktrial.core.units import KB, format_size
 from worktrial.gateway.meter import Meter
-from worktrial.runner.conversing import Call as CallApp
 from worktrial.runner.conversing import as_messages, converse
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
@@ -56,7 +55,6 @@ class Calling:
     left_out: dict[str, str] = field(default_factory=dict)
     lasting: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
     _reported: int = 0
-    _turns: int = 0
 
     @contextlib.contextmanager
     def workspace(self) -> Iterator[Path]:
@@ -104,7 +102,6 @@ class Calling:
             return outcome[1] if outcome[0] == "finished" else None
 
         self.clock.restart()  # Other trials may have kept the runner busy since it was asked.
-        self._turns = 0
         async with contextlib.AsyncExitStack() as self.lasting:
             if dialogue:
                 await converse(dialogue, self.clock, self.meter, take_turn)
@@ -113,8 +110,8 @@ class Calling:
         return outcome
 
     async def _take(self, turn: Turn, tools: Mapping[str, TaskTool]) -> tuple[Stop, str]:
-        folder, self._turns = self.folder, self._turns + 1
-        if self._turns == 1:
+        folder = self.folder
+        if all(message["role"] != "assistant" for message in turn.messages):
             folder.add_prompt("\n\n".join(message["content"] for message in turn.messages))
         else:
             folder.add_tool_step(Step(source="user", time=now(), message=turn.message))
@@ -243,7 +240,7 @@ async def _call_tool(server: "BridgeServer", name: str, given: dict[str, Any]) -
     return "\n".join(texts)
 
 
-def app_tools(tools: Sequence[Tool], call: CallApp) -> dict[str, TaskTool]:
+def app_tools(tools: Sequence[Tool], call: CallTool) -> dict[str, TaskTool]:
     async def text_of(name: str, given: dict[str, Any]) -> str:
         result = await call(name, given)
         return f"Error: {result.text.removeprefix('Error: ')}" if result.is_error else result.text

@@ -3,21 +3,19 @@
 import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from worktrial.core.app import Dialogue, ToolResult
+from worktrial.core.app import CallTool, Dialogue, results_of
 from worktrial.core.clock import Clock
 from worktrial.core.conversation import Event, Said
 from worktrial.core.records import Stop
 from worktrial.core.sandbox import Sandbox
-from worktrial.core.trajectory import Observation
 from worktrial.gateway.meter import Meter
 
 if TYPE_CHECKING:
     from worktrial.bridges.host import BridgeHost
     from worktrial.gateway.thread import Thread
 
-Call = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
 TakeTurn = Callable[[str], Awaitable[str | None]]  # From a message to a reply. None if it stopped.
 
 _APP = (
@@ -57,12 +55,7 @@ async def model_turn(thread: "Thread", dialogue: Dialogue, message: str) -> str 
     """For a model that is asked directly, and calls the app's tools as its own."""
     step = await thread.send(message)
     while step and step.tool_calls:
-        results = []
-        for call in step.tool_calls:
-            result = await dialogue.call(call.name, call.arguments)
-            results.append(
-                Observation(call_id=call.id, content=result.text, is_error=result.is_error)
-            )
+        results = await results_of(step, dialogue.call)
         step = None if dialogue.ended else await thread.send(results)
     return step.message if step else None
 
@@ -93,7 +86,7 @@ def as_messages(instruction: str, events: Sequence[Event]) -> list[dict[str, str
 
 
 @contextlib.asynccontextmanager
-async def serve_app(host: "BridgeHost", dialogue: Dialogue, call: Call) -> AsyncIterator[str]:
+async def serve_app(host: "BridgeHost", dialogue: Dialogue, call: CallTool) -> AsyncIterator[str]:
     """Yields its path on the host's port."""
     from worktrial.bridges.app import AppBridge
 

@@ -46,20 +46,21 @@ class NativeFormat:
         return begun or any((folder / name).is_file() for name in ("task.yaml", "task.yml"))
 
     def task_id(self, folder: Path) -> str:
-        given = _peek(folder, "id")
+        given = _peek(folder).get("id")
         return str(given) if isinstance(given, str | int | float) else folder.name
 
     def hidden_places(self, folder: Path) -> Iterator[Path]:
-        app, user = _peek(folder, "app"), _peek(folder, "user")
+        keys = _peek(folder)
+        app, user = keys.get("app"), keys.get("user")
         app = app.get("folder", "app") if isinstance(app, dict) else app
         user = user.get("goal") if isinstance(user, dict) else user
         if isinstance(user, str) and "\0" not in user:
             yield Path(os.path.realpath(folder / user))
-        named = [name for name in (_peek(folder, "shared"), app) if isinstance(name, str)]
+        named = [name for name in (keys.get("shared"), app) if isinstance(name, str)]
         for name in (*_HIDDEN, "variants", *named):
             with contextlib.suppress(InputError, ValueError):
                 yield from Tree.scan(folder / name).places()
-        data = _peek(folder, "data")
+        data = keys.get("data")
         for given in data.values() if isinstance(data, dict) else ():
             place = given.get("from") if isinstance(given, dict) else given
             if isinstance(place, str) and not is_url(place) and "\0" not in place:
@@ -71,11 +72,11 @@ class NativeFormat:
         return [await source.make(draw, options) for draw in draws]
 
 
-def _peek(folder: Path, key: str) -> object:
+def _peek(folder: Path) -> dict[str, object]:
     with contextlib.suppress(InputError):
         data = read_yaml(folder / "task.yaml").data
-        return data.get(key) if isinstance(data, dict) else None
-    return None
+        return data if isinstance(data, dict) else {}
+    return {}
 
 
 @dataclass(frozen=True)
