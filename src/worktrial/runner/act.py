@@ -176,7 +176,8 @@ class Act:
                 tools = await calling.tools_of(servers) | app_tools(of_app, setup.call_app)
                 turn = calling.first_turn(step.instruction, workspace, url)
                 reply = await self._call(turn, time, tools)
-                write_reply(reply, workspace / "output")
+                if step.dialogue is None:  # Otherwise the task's driver does it, for every agent.
+                    write_reply(reply, workspace / "output")
         except (SubmissionRefused, FileError) as error:
             if not self.has_started:
                 raise Fault("task", f"its files cannot be handed to the agent: {error}") from None

@@ -304,6 +304,9 @@ def test_a_canary_in_the_state_or_the_goal_is_not_laid_at_the_agents_door(projec
 def test_an_agent_that_breaks_down_passes_no_task_in_which_it_should_refuse(project, user):
     shop(project, user=user, checks=[{"type": "state", "calls": []}], limits={"time": "2s"})
     write(project.root, {"broken.py": "def run(turn): raise ValueError"})
+    if user:  # Its reply is no file that it has left.
+        write(project.root, {"floods.py": "def run(turn): return 'x' * 300_000"})
+        assert scores(project.run("python:floods:run")) == {"floods:run": 0}
     agents = {"refuses": "echo No.", "typo": "pyhton agent.py", "hangs": "sleep 100"}
     rows = project.run("python:broken:run", *(command(c, name) for name, c in agents.items()))
     assert scores(rows) == {"refuses": 1, "typo": 0, "hangs": 0, "broken:run": 0}
