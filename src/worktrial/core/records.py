@@ -232,6 +232,19 @@ class TryRecord(Record):
     price: dict[str, Any] | None = None  # The user's, from which `spend` was worked out.
 
 
+class CriterionResult(Record):
+    """One line of a rubric, and what the judge found."""
+
+    text: str
+    weight: float = 1.0
+    gate: bool = False
+    met: bool | None = None  # None if no judge gave a verdict.
+    reason: str = ""
+    quote: str = ""  # The judge's evidence.
+    misquoted: bool = False  # That is not in the work.
+    votes: dict[str, bool] = Field(default_factory=dict)  # Of a panel, by judge.
+
+
 class CheckResult(Record):
     name: str
     score: float | None  # None for a check that failed to give one.
@@ -245,6 +258,14 @@ class CheckResult(Record):
     serious: bool = False
     deterministic: bool = True
     rewards: dict[str, float] | None = None  # By name, if its grader gives several.
+    # What people need, to grade in a judge's place.
+    criteria: tuple[CriterionResult, ...] = ()
+    output: str = ""  # The file that the criteria are about.
+    floor: float = 0.0
+
+
+def above_floor(score: float, floor: float) -> float:
+    return max(0.0, (score - floor) / (1 - floor))
 
 
 def overall_score(results: Sequence[CheckResult]) -> float:

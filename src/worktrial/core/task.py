@@ -11,7 +11,7 @@ from worktrial.core.app import App, ToolTrouble, User
 from worktrial.core.conversation import SEALED_FOLDER
 from worktrial.core.driver import Driver
 from worktrial.core.environment import Hardware, Image, Network
-from worktrial.core.records import TaskKey
+from worktrial.core.records import CriterionResult, TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Sandbox
 from worktrial.core.settings import Limits, Settings
 from worktrial.core.trajectory import Trajectory
@@ -108,6 +108,8 @@ class Verdict:
     broke_grader: bool = False  # A 0 given because the grader failed on this submission alone.
     rewards: Mapping[str, float] | None = None  # By name, if its grader gives several.
     no_answer: bool = False  # A 0 given because no answer could be found in a reply.
+    criteria: Sequence[CriterionResult] = ()  # Of a rubric, on which people can label the work.
+    certain: bool = False  # The check may ask a judge, and had no need to.
 
 
 def is_about_the_data(error: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.plugin_file import place_in_plugin
-from worktrial.core.records import CheckResult
+from worktrial.core.records import CheckResult, above_floor
 from worktrial.core.revisions import revision_of, type_of
 from worktrial.core.task import Grading, Verdict, WeightedCheck
 from worktrial.core.text import shorten
@@ -19,7 +19,7 @@ async def run_check(weighted: WeightedCheck, grading: Grading) -> CheckResult | 
     try:
         verdict = await weighted.check.judge(grading)
     except BadOutput as bad:
-        verdict = Verdict(0.0, str(bad))
+        verdict = Verdict(0.0, str(bad), certain=True)
     except Fault as fault:
         return fault
     except OSError:
@@ -42,7 +42,7 @@ async def run_check(weighted: WeightedCheck, grading: Grading) -> CheckResult | 
     score = 1.0 if score >= 1 - _ROUNDING else max(float(score), 0.0)
     verdict = replace(verdict, score=score)
     if weighted.floor and 0 < score < 1:
-        above = max(0.0, (score - weighted.floor) / (1 - weighted.floor))
+        above = above_floor(score, weighted.floor)
         note = f" (the first {weighted.floor:.0%} earns nothing)"
         verdict = replace(verdict, score=above, reason=verdict.reason + note)
     return result_of(weighted, verdict)
@@ -50,6 +50,7 @@ async def run_check(weighted: WeightedCheck, grading: Grading) -> CheckResult | 
 
 def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
     verdict = outcome if isinstance(outcome, Verdict) else None
+    criteria = tuple(verdict.criteria) if verdict else ()
     return CheckResult(
         name=weighted.name,
         score=verdict.score if verdict else None,
@@ -61,6 +62,9 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
         weight=weighted.weight,
         gate=weighted.gate,
         serious=weighted.serious,
-        deterministic=not weighted.asks_judge,
+        deterministic=not weighted.asks_judge or bool(verdict and verdict.certain),
         rewards=dict(verdict.rewards) if verdict and verdict.rewards is not None else None,
+        criteria=criteria,
+        output=getattr(weighted.settings, "output", "") if criteria else "",
+        floor=weighted.floor,
     )

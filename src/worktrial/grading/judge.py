@@ -6,13 +6,12 @@ import re
 from functools import partial
 from typing import ClassVar
 
-from pydantic import Field
-
 from worktrial.core.agent import ShellText
 from worktrial.core.app import SimulatedUser
-from worktrial.core.check import FileCheckSettings, InsidePath, Offered, Words
+from worktrial.core.check import FileCheckSettings, InsidePath, Offered
 from worktrial.core.conversation import Conversation
 from worktrial.core.errors import Fault, JudgeRefused, SettingError
+from worktrial.core.rubric import Rubric, rubric_score
 from worktrial.core.task import Grading, Hidden, Submission, Task, Verdict
 from worktrial.core.text import shorten
 from worktrial.files.documents import MAX_BYTES, PICTURES, content_of
@@ -54,7 +53,7 @@ class JudgeCheckSettings(FileCheckSettings):
     asks_judge: ClassVar[bool] = True
 
     output: InsidePath = ""  # With none, it is the conversation that is judged.
-    rubric: Words = Field(min_length=1, max_length=100)
+    rubric: Rubric
     equals: ShellText | None = None  # A right answer, in place of a reference file.
 
     def outputs(self) -> tuple[str, ...]:
@@ -91,7 +90,7 @@ class JudgeCheck:
             else:
                 text = _transcript(await conversation_of(grading))
         except BadOutput as bad:
-            return Verdict(0.0, str(bad))
+            return Verdict(0.0, str(bad), certain=True)
         try:
             if findings := await self._ask(grading, text, tries=2):
                 return self._verdict(findings)
@@ -119,7 +118,7 @@ class JudgeCheck:
         rubric = self._settings.rubric
         message = {
             "task": grading.task.question or grading.task.instruction,
-            "rubric": dict(enumerate(rubric, start=1)),
+            "rubric": {number: each.text for number, each in enumerate(rubric, start=1)},
             **({"reference": self._reference} if self._reference else {}),
             **({} if self._settings.output else _about_conversation(grading.task)),
             "submission": text,
@@ -136,12 +135,17 @@ class JudgeCheck:
     def _verdict(self, findings: list[Finding]) -> Verdict:
         met = sum(finding.met for finding in findings)
         lines = [
-            f"{'met' if finding.met else 'not met'}: {shorten(criterion, 100)} "
+            f"{'met' if finding.met else 'not met'}: {shorten(criterion.text, 100)} "
             f"({shorten(finding.reason or '', 300)})"
             for criterion, finding in zip(self._settings.rubric, findings, strict=True)
         ]
         summary = f"the judge finds {met} of {len(findings)} met"
-        return Verdict(met / len(findings), "\n".join([summary, *sorted(lines, reverse=True)]))
+        criteria = [
+            criterion.result(met=finding.met, reason=shorten(finding.reason or "", 300))
+            for criterion, finding in zip(self._settings.rubric, findings, strict=True)
+        ]
+        reason = "\n".join([summary, *sorted(lines, reverse=True)])
+        return Verdict(rubric_score(criteria), reason, criteria=criteria)
 
 
 def _about_conversation(task: Task) -> dict[str, str]:

@@ -17,6 +17,8 @@ TRIALS = pl.Schema(
         "repeat": pl.Int64,
         "score": pl.Float64,
         "passed": pl.Boolean,
+        "human_score": pl.Float64,
+        "label_order": pl.Float64,
         "status": pl.String,
         "stop": pl.String,
         "fault": pl.String,

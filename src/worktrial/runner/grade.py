@@ -109,7 +109,7 @@ async def _grade_once(
         message = f"{shown(files.path)} was changed after it was sealed. Restore it."
         fault = Fault("grader", message, lasting=True)
     elif sealed.refused:
-        verdict = Verdict(0.0, f"the submission was refused: {sealed.refused}")
+        verdict = Verdict(0.0, f"the submission was refused: {sealed.refused}", certain=True)
         results = [result_of(check, verdict) for check in trial.task.checks]
     else:
         submission = Submission(tree, sealed.left_out)

@@ -13,6 +13,7 @@ from worktrial.core.plan import QUESTIONS, PlanRecord, TaskRecord, TrialRecord
 from worktrial.core.records import PASS_MARK, Feedback, MachineRecord, Record, Spend, Stop
 from worktrial.core.revisions import is_outdated
 from worktrial.core.tree import digest_of
+from worktrial.store.labels import answers_in, human_score, label_order
 from worktrial.store.run import RunFolder, early_stops, skipped_by
 from worktrial.store.trial import TrialFolder, TrialState
 from worktrial.store.uses import Uses
@@ -41,6 +42,8 @@ class TrialResult(Record):
     status: Status
     score: float | None
     passed: bool | None
+    human_score: float | None = None  # With people's labels in the judge's place.
+    label_order: float | None = None  # Where it comes in the random order of labelling.
     stop: Stop | None
     fault: FaultKind | None
     fault_message: str | None
@@ -89,6 +92,7 @@ def results_of(
 ) -> Iterator[TrialResult]:
     systems = {system.name: system for system in plan.systems}
     skipped = skipped_by(early_stops(run))
+    answers, run_id = answers_in(run), cache(lambda: run.id)
     for trial in plan.trials if trials is None else trials:
         task, system = plan.tasks_by_key[trial.task_key], systems[trial.system]
         folder = run.trial(trial)
@@ -98,6 +102,8 @@ def results_of(
         playing = folder.playing_user() if task.user_digest else Spend()
         spends = (state.spend, judging, playing)
         checks = state.grade.checks if state.grade and score is not None else ()
+        labelled = state.grade and answers.get((trial.id, state.grade.submission_digest))
+        is_judged = not all(check.deterministic for check in checks)
         machine = (last and last.machine) or MachineRecord()
         is_direct = system.harness == "model" or (system.is_called and task.format == QUESTIONS)
         isolated = task.isolated and system.confined
@@ -111,6 +117,8 @@ def results_of(
             status=_status(state, trial.id in skipped),
             score=score,
             passed=None if score is None else score > PASS_MARK,
+            human_score=human_score(checks, labelled) if labelled else None,
+            label_order=label_order(run_id(), trial.id) if is_judged else None,
             stop=last.stop if last else None,
             fault=fault.kind if fault else None,
             fault_message=fault.message if fault else None,
@@ -128,7 +136,7 @@ def results_of(
             broke_sandbox=bool(last and last.broke_sandbox),
             serious_failures=sum(check.serious and check.score != 1 for check in checks),
             saw_canary=state.grade is not None and state.grade.saw_canary,
-            deterministic=all(check.deterministic for check in checks),
+            deterministic=not is_judged,
             output_tokens=state.spend.known_output_tokens if state.tries else None,
             judge_cost_usd=judging.cost_usd,
             user_cost_usd=playing.cost_usd,

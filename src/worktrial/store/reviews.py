@@ -1,16 +1,17 @@
 """The votes of blind review. They are only appended, and need no lock on the run."""
 
-import os
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
+from worktrial.core.appending import append_lines
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.text import shown
-from worktrial.store.files import read_lines
+from worktrial.store.files import Model, read_lines, sync
 from worktrial.store.run import RunFolder
 
 FORMAT_VERSION = 1
@@ -18,7 +19,7 @@ FORMAT_VERSION = 1
 Choice = Literal["left", "right", "tie"]
 
 
-class _Version(Record):
+class Versioned(Record):
     version: int = FORMAT_VERSION
 
 
@@ -29,7 +30,7 @@ class Side(Record):
     files: int
 
 
-class Vote(_Version):
+class Vote(Versioned):
     time: datetime
     task: str
     left: Side
@@ -44,30 +45,34 @@ def votes_path(run: RunFolder) -> Path:
 
 
 def votes_in(run: RunFolder) -> list[Vote]:
-    path = votes_path(run)
-    newest = max((line.version for line in read_lines(path, _Version)), default=0)
-    if newest > FORMAT_VERSION:
-        raise InputError(
-            f"{shown(path)}: holds votes of format {newest}, and this worktrial reads up to "
-            f"{FORMAT_VERSION}. Upgrade worktrial."
-        )
-    return list(read_lines(path, Vote))
+    return lines_in(votes_path(run), Vote, "votes")
 
 
 def add_vote(run: RunFolder, vote: Vote) -> None:
-    """In one write, so that the votes of two viewers cannot be mixed."""
-    path, line = votes_path(run), vote.model_dump_json().encode() + b"\n"
+    add_lines(votes_path(run), [vote], "votes")
+
+
+def lines_in(path: Path, model: type[Model], noun: str) -> list[Model]:
+    newest = max((line.version for line in read_lines(path, Versioned)), default=0)
+    if newest > FORMAT_VERSION:
+        raise InputError(
+            f"{shown(path)}: holds {noun} of format {newest}, and this worktrial reads up to "
+            f"{FORMAT_VERSION}. Upgrade worktrial."
+        )
+    return list(read_lines(path, model))
+
+
+def add_lines(path: Path, records: Iterable[Versioned], noun: str) -> None:
+    """In one write, so that the lines of two viewers cannot be mixed."""
+    lines = b"".join(record.model_dump_json().encode() + b"\n" for record in records)
     if path.is_symlink() or path.parent.is_symlink():
         raise InputError(f"{shown(path)}: is behind a link. Put the file itself there.")
     try:
         path.parent.mkdir(exist_ok=True)
-        with path.open("ab+", buffering=0) as file:
-            size = file.seek(0, os.SEEK_END)
-            torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * torn + line)
-            os.fsync(file.fileno())
+        append_lines(path, lines)
+        sync(path)
     except OSError as error:
         raise InputError(
-            f"{shown(path)}: the vote cannot be stored: {error.strerror}. Mend the folder's "
+            f"{shown(path)}: the {noun} cannot be stored: {error.strerror}. Mend the folder's "
             "permissions, or review a copy of the run."
         ) from None

@@ -1,8 +1,50 @@
 all_grades:
 - checks:
-  - {broke_grader: false, deterministic: true, gate: false, name: text total.txt, no_answer: false, reason: matches the reference, revision: 1, rewards: null, score: 1.0, serious: false, type: null, weight: 2.0}
-  - {broke_grader: false, deterministic: true, gate: false, name: table parts.csv, no_answer: false, reason: output/parts.csv is missing (output/ holds total.txt), revision: 1, rewards: null, score: 0.0, serious: false, type: null, weight: 1.0}
-  - {broke_grader: false, deterministic: true, gate: true, name: script bash grader/any.sh, no_answer: false, reason: anything will do, revision: 1, rewards: null, score: 1.0, serious: false, type: null, weight: 1.0}
+  - broke_grader: false
+    criteria: []
+    deterministic: true
+    floor: 0.0
+    gate: false
+    name: text total.txt
+    no_answer: false
+    output: ''
+    reason: matches the reference
+    revision: 1
+    rewards: null
+    score: 1.0
+    serious: false
+    type: null
+    weight: 2.0
+  - broke_grader: false
+    criteria: []
+    deterministic: true
+    floor: 0.0
+    gate: false
+    name: table parts.csv
+    no_answer: false
+    output: ''
+    reason: output/parts.csv is missing (output/ holds total.txt)
+    revision: 1
+    rewards: null
+    score: 0.0
+    serious: false
+    type: null
+    weight: 1.0
+  - broke_grader: false
+    criteria: []
+    deterministic: true
+    floor: 0.0
+    gate: true
+    name: script bash grader/any.sh
+    no_answer: false
+    output: ''
+    reason: anything will do
+    revision: 1
+    rewards: null
+    score: 1.0
+    serious: false
+    type: null
+    weight: 1.0
   ended: '2026-12-25T07:54:05.026000Z'
   fault: null
   grading_digest: 03f5b12db34d89ae8b727476d33ff342d92ab880f1b734ea9f75bfd915da5429
@@ -52,9 +94,51 @@ feedback: oracle
 folder: PROJECT/run/trials/sum/scripted.1.894f4d3c0b1e8539
 grade:
   checks:
-  - {broke_grader: false, deterministic: true, gate: false, name: text total.txt, no_answer: false, reason: matches the reference, revision: 1, rewards: null, score: 1.0, serious: false, type: null, weight: 2.0}
-  - {broke_grader: false, deterministic: true, gate: false, name: table parts.csv, no_answer: false, reason: output/parts.csv is missing (output/ holds total.txt), revision: 1, rewards: null, score: 0.0, serious: false, type: null, weight: 1.0}
-  - {broke_grader: false, deterministic: true, gate: true, name: script bash grader/any.sh, no_answer: false, reason: anything will do, revision: 1, rewards: null, score: 1.0, serious: false, type: null, weight: 1.0}
+  - broke_grader: false
+    criteria: []
+    deterministic: true
+    floor: 0.0
+    gate: false
+    name: text total.txt
+    no_answer: false
+    output: ''
+    reason: matches the reference
+    revision: 1
+    rewards: null
+    score: 1.0
+    serious: false
+    type: null
+    weight: 2.0
+  - broke_grader: false
+    criteria: []
+    deterministic: true
+    floor: 0.0
+    gate: false
+    name: table parts.csv
+    no_answer: false
+    output: ''
+    reason: output/parts.csv is missing (output/ holds total.txt)
+    revision: 1
+    rewards: null
+    score: 0.0
+    serious: false
+    type: null
+    weight: 1.0
+  - broke_grader: false
+    criteria: []
+    deterministic: true
+    floor: 0.0
+    gate: true
+    name: script bash grader/any.sh
+    no_answer: false
+    output: ''
+    reason: anything will do
+    revision: 1
+    rewards: null
+    score: 1.0
+    serious: false
+    type: null
+    weight: 1.0
   ended: '2026-12-25T07:54:05.026000Z'
   fault: null
   grading_digest: 03f5b12db34d89ae8b727476d33ff342d92ab880f1b734ea9f75bfd915da5429
@@ -68,10 +152,12 @@ grade:
   worktrial: 0.1.0
 harness: command
 harness_version: null
+human_score: null
 image: null
 image_digest: null
 isolated: true
 judge_cost_usd: 0.0
+label_order: null
 labels: {tier: near-term, title: Add two numbers}
 limits: {time: 300.0}
 model: scripted/fixture

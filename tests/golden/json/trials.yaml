@@ -12,10 +12,12 @@
   feedback: null
   harness: oracle
   harness_version: null
+  human_score: null
   image: null
   image_digest: null
   isolated: true
   judge_cost_usd: 0.0
+  label_order: null
   labels: {tier: near-term, title: Add two numbers}
   limits: {time: 300.0}
   model: null
@@ -62,10 +64,12 @@
   feedback: oracle
   harness: command
   harness_version: null
+  human_score: null
   image: null
   image_digest: null
   isolated: true
   judge_cost_usd: 0.0
+  label_order: null
   labels: {tier: near-term, title: Add two numbers}
   limits: {time: 300.0}
   model: scripted/fixture
