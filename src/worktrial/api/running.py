@@ -255,6 +255,8 @@ def _missing(rows: Sequence[Trial], halted: str | None) -> Iterable[str]:
         if fault:
             why = shorten(fault.fault_message or "", 300)
             told += f" The first is {fault.task}, by a {fault.fault} fault: {why}"
+        if waiting := sum(bool(row.by_people) for row in missing):
+            told += f" People have yet to grade {waiting:,}, with `worktrial label RUN`."
         yield told
         if halted:
             yield f"Stopped early: {halted}"

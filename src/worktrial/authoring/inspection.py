@@ -36,6 +36,8 @@ class Inspection:
     async def run(self) -> None:
         if self._task.needs_judge:
             self.notes.append("Judge checks were not tried, since a judge costs money.")
+        if any(check.asks_people for check in self._task.checks):
+            self.notes.append("Human checks were not tried, since only people can grade them.")
         right = None
         if self._task.converses:
             if flaw := told_too_much(self._task):

@@ -93,7 +93,8 @@ class TaskTester:
 
     def __init__(self, placement: Placement, scratch: Path) -> None:
         self.task = task = placement.task
-        self.checks = [check for check in task.checks if not check.asks_judge]  # They cost money.
+        # A judge costs money, and people are not at hand.
+        self.checks = [c for c in task.checks if not (c.asks_judge or c.asks_people)]
         self._placement = placement
         self._scratch = scratch
         self._numbers = itertools.count()

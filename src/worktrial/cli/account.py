@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from worktrial.core.text import shorten, shown
 from worktrial.core.trajectory import Step
 from worktrial.core.units import format_duration, format_size, format_usd, plural
 from worktrial.reports.account import Account, LoggedAccount
+from worktrial.reports.criteria import ShownCriterion, reason_apart, shown_criteria
 from worktrial.reports.figures import format_score
 
 _MAX_LINES = 8
@@ -27,7 +29,7 @@ def print_account(account: Account, *, full: bool) -> None:
     _print_summary(account)
     if account.grade and account.grade.checks:
         say("\nChecks", "bold")
-        _print_checks(account.grade.checks)
+        _print_checks(account.grade.checks, account.criteria)
     if account.submissions:
         say(f"\nSubmissions (feedback: {account.feedback})", "bold")
         for made in account.submissions:
@@ -71,7 +73,7 @@ def print_logged_account(account: LoggedAccount, *, full: bool) -> None:
     _print_facts(facts)
     if account.checks:
         say("\nChecks", "bold")
-        _print_checks(account.checks, weighed=False)
+        _print_checks(account.checks, shown_criteria(account.checks, {}), weighed=False)
     _print_what_happened(account, full)
 
 
@@ -121,6 +123,11 @@ def _print_summary(account: Account) -> None:
     facts["Score"] = _score(dict(account))
     if account.score is None:
         facts["Fault"] = account.fault_message or ""
+        if account.by_people:
+            run = shlex.quote(shown(Path(account.folder).parents[2]))
+            facts["Score"] = f"pending until people label it, with `worktrial label {run}`"
+    elif account.human_score is not None and not account.deterministic:
+        facts["People"] = f"{format_score(account.human_score)}, with them in the judge's place"
     last = account.all_tries[-1] if account.all_tries else None
     if last and last.stop:
         after = "" if last.seconds is None else f" after {format_duration(last.seconds)}"
@@ -163,13 +170,23 @@ def _print_summary(account: Account) -> None:
     _print_facts(facts)
 
 
-def _print_checks(checks: Sequence[CheckResult], *, weighed: bool = True) -> None:
+def _print_checks(
+    checks: Sequence[CheckResult], criteria: Sequence[ShownCriterion], *, weighed: bool = True
+) -> None:
     for check in checks:
         terms = [f"weight {check.weight:g}"] * (weighed and len(checks) > 1) + ["gate"] * check.gate
         terms += ["serious"] * check.serious + ["not deterministic"] * (not check.deterministic)
         title = check.name + (f" ({', '.join(terms)})" if terms else "")
         say(f"  {format_score(check.score):>4}  {title}", "" if check.score == 1 else "yellow")
-        say(textwrap.indent(check.reason, " " * 8))
+        say(textwrap.indent(reason_apart(check), " " * 8))
+        for each in (each for each in criteria if each.check == check.name):
+            lines = [f"{who}: {verdict}" for who, verdict in each.verdicts.items()]
+            lines += [f"Reason: {each.reason}"] * bool(each.reason)
+            source = "Quotes what is not in the work" if each.misquoted else "Quotes"
+            lines += [f'{source}: "{each.quote}"'] * bool(each.quote)
+            say(f"        - {each.text}" + f" ({', '.join(each.terms)})" * bool(each.terms))
+            for line in lines:
+                say(textwrap.indent(line, " " * 12), "dim")
 
 
 def _describe_try(attempt: TryRecord) -> str:

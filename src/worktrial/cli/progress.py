@@ -88,9 +88,8 @@ def _trial_line(trial: TrialRecord, state: TrialState) -> Text:
     if fault := state.fault:
         return text(f"{name}: {fault.kind} fault: {shorten(fault.message, 300)}", "yellow")
     stop = state.last_try.stop if state.last_try else None
-    return text(
-        f"{name}: {format_score(state.score)}" + ("" if stop == "finished" else f" ({stop})")
-    )
+    score = "waits for labels" if state.awaits_people else format_score(state.score)
+    return text(f"{name}: {score}" + ("" if stop == "finished" else f" ({stop})"))
 
 
 def _panel(progress: Progress) -> RenderableType:

@@ -106,6 +106,8 @@ def outcome(row: Mapping[str, Any]) -> str:
         return "skipped"
     if row["fault"]:
         return f"{row['fault']} fault"
+    if row["score"] is None and row["by_people"]:
+        return "waits for labels"
     if row["score"] is None and row["status"] != "pending":
         return "no score"
     if row["score"] is None:

@@ -22,6 +22,7 @@ from worktrial.core.text import shown
 from worktrial.reports.gate import GateOptions, GateReport, gate_document
 from worktrial.reports.leaderboard import below_threshold, report_of
 from worktrial.reports.robustness import losses_in
+from worktrial.results.columns import AWAITS_PEOPLE
 from worktrial.results.runs import frame_of
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.gating import checked_gate, run_gated
@@ -144,6 +145,8 @@ def _say_what_next(folder: Path, trials: pl.DataFrame) -> None:
         faults = faults - {"model_api"} | {"grader"}  # It has no model, so that was the judge's.
     if "grader" in faults:
         lines["After mending a grader"] = f"worktrial regrade {run}"
+    if trials.filter(AWAITS_PEOPLE).height:
+        lines["To grade those that wait"] = f"worktrial label {run}"
     if "app" in faults:
         lines["To test the app"] = "worktrial task check TASK"
     if "user" in faults:

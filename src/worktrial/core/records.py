@@ -247,7 +247,7 @@ class CriterionResult(Record):
 
 class CheckResult(Record):
     name: str
-    score: float | None  # None for a check that failed to give one.
+    score: float | None  # None for a check that failed to give one, or waits for people.
     reason: str
     type: str | None = None
     revision: int = 1  # Of that type of check. See core.revisions.
@@ -262,6 +262,17 @@ class CheckResult(Record):
     criteria: tuple[CriterionResult, ...] = ()
     output: str = ""  # The file that the criteria are about.
     floor: float = 0.0
+    expected: str = ""  # A right answer that the task gives as text.
+
+    @property
+    def by_people(self) -> bool:
+        return self.type == "human" and bool(self.criteria)
+
+
+def needs_people(results: Sequence[CheckResult]) -> bool:
+    """Whether the score hangs on a `human` check. It does not once another gate has failed."""
+    gated = any(each.gate and each.score != 1 and not each.by_people for each in results)
+    return not gated and any(each.by_people for each in results)
 
 
 def above_floor(score: float, floor: float) -> float:
@@ -277,7 +288,7 @@ def overall_score(results: Sequence[CheckResult]) -> float:
 
 
 class GradeRecord(Record):
-    """It has a score or a fault, never both."""
+    """It has a score or a fault, never both. With neither, it waits for people's labels."""
 
     number: int
     ended: datetime

@@ -110,6 +110,7 @@ class Verdict:
     no_answer: bool = False  # A 0 given because no answer could be found in a reply.
     criteria: Sequence[CriterionResult] = ()  # Of a rubric, on which people can label the work.
     certain: bool = False  # The check may ask a judge, and had no need to.
+    pending: bool = False  # It has no score until people have labelled its criteria.
 
 
 def is_about_the_data(error: str) -> bool:
@@ -147,6 +148,10 @@ class WeightedCheck:
     floor: float = 0.0
     settings: Settings | None = None  # As a task.yaml declared it.
     asks_judge: bool = False
+
+    @property
+    def asks_people(self) -> bool:
+        return getattr(self.settings, "type", None) == "human"
 
 
 class Draw(NamedTuple):

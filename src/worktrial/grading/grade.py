@@ -53,7 +53,7 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
     criteria = tuple(verdict.criteria) if verdict else ()
     return CheckResult(
         name=weighted.name,
-        score=verdict.score if verdict else None,
+        score=verdict.score if verdict and not verdict.pending else None,
         reason=shorten(verdict.reason if verdict else str(outcome), MAX_REASON),
         type=type_of(weighted),
         revision=revision_of(type_of(weighted)),
@@ -67,4 +67,5 @@ def result_of(weighted: WeightedCheck, outcome: Verdict | Fault) -> CheckResult:
         criteria=criteria,
         output=getattr(weighted.settings, "output", "") if criteria else "",
         floor=weighted.floor,
+        expected=(getattr(weighted.settings, "equals", None) or "") if criteria else "",
     )

@@ -11,6 +11,7 @@ from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import SHORT_ID, CheckResult, GradeRecord, Record, TryRecord, Usage
 from worktrial.core.text import shown
 from worktrial.core.trajectory import Trajectory
+from worktrial.reports.criteria import ShownCriterion, shown_criteria
 from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.sources import Loaded
 from worktrial.store.results import StoredTrial, TrialResult, results_of
@@ -20,6 +21,7 @@ from worktrial.store.run import RunFolder
 class Account(TrialResult):
     folder: str
     grade: GradeRecord | None  # The one that gave the score or the fault.
+    criteria: list[ShownCriterion]  # Of that grade's rubrics, with people's verdicts.
     all_grades: list[GradeRecord]
     all_tries: list[TryRecord]
     trajectory: Trajectory | None  # Of the last try.
@@ -87,6 +89,9 @@ def _account(run: RunFolder, plan: PlanRecord, trial: TrialRecord) -> Account:
         **dict(stored.result),
         folder=str(folder.path),
         grade=grade,
+        criteria=shown_criteria(grade.checks, folder.answers(grade.submission_digest))
+        if grade
+        else [],
         all_grades=folder.grades.all(),
         all_tries=list(filter(None, (attempt.record() for attempt in tries))),
         trajectory=tries[-1].trajectory() if tries else None,

@@ -21,6 +21,10 @@ _NOTABLE_GAP = 0.05
 _TRIMMINGS = re.compile(
     r"^.*(/|anthropic\.)|[-@](20\d\d-?\d\d-?\d\d|\d{3,4}|latest)(?=$|[-:])|(-v\d)?:.*|\.gguf$"
 )
+_UNFINISHED = {
+    "pending": "not finished",
+    "labels": "waiting for people to label them, with `worktrial label RUN`",
+}
 _SAME_FOR_A_TASK = {
     "limits": "Limits differ",
     "protocol": "The protocol differs",
@@ -47,7 +51,9 @@ def _of_trials(s: Standing) -> Iterator[str]:
     graded = plural(s.trials - s.missing, "graded trial")
     if s.missing:
         causes = ", ".join(
-            f"{count:,} not finished" if cause == "pending" else plural(count, f"{cause} fault")
+            f"{count:,} {_UNFINISHED[cause]}"
+            if cause in _UNFINISHED
+            else plural(count, f"{cause} fault")
             for cause, count in s.missing_by_cause.items()
             if cause != "empty"
         )

@@ -9,6 +9,7 @@ from pydantic import Field
 from worktrial.core.errors import first_few
 from worktrial.core.records import Record
 from worktrial.reports.tally import Amounts, Tally
+from worktrial.results.columns import AWAITS_PEOPLE
 from worktrial.stats.scores import (
     Interval,
     Numbers,
@@ -39,7 +40,7 @@ class Standing(Record):
     tasks_graded: int = 0
     trials: int = 0
     missing: int = 0
-    missing_by_cause: dict[str, int] = Field(default_factory=dict)  # A fault, pending or empty.
+    missing_by_cause: dict[str, int] = Field(default_factory=dict)  # Such as a fault, or labels.
     skipped: int = 0
     score: float | None = None
     score_interval: Interval | None = None  # For tasks like these, as are all but the next.
@@ -197,7 +198,8 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
         **{name: expression for name, expression in wanted.items() if name in present},
     )
     details = {row.pop("system"): _labelled(row) for row in sums.iter_rows(named=True)}
-    cause = pl.coalesce("fault", pl.when(status="pending").then("status"), pl.lit("empty"))
+    unfinished = pl.when(AWAITS_PEOPLE).then(pl.lit("labels")).when(status="pending").then("status")
+    cause = pl.coalesce("fault", unfinished, pl.lit("empty"))
     for key, rows in (
         (
             "missing_by_cause",

@@ -21,6 +21,7 @@ from worktrial.reports.card.pages import as_html, as_markdown
 from worktrial.reports.leaderboard import report_of
 from worktrial.reports.reruns import frame_of_lock
 from worktrial.reports.standings import Standing
+from worktrial.store.labels import answers_in, damage_in, labels_path
 from worktrial.store.run import RunFolder
 from worktrial.store.trial import Grades, SealedFiles, TrialFolder
 
@@ -153,6 +154,10 @@ def verify_run(path: Path, findings: Findings) -> None:
     run = RunFolder.open(path)
     plan = run.current_plan()
     _verify_plan(plan, run.path / "plans", findings)
+    for damage in damage_in(run):
+        findings.fail(labels_path(run), damage.partition(": ")[2])
+    if answers_in(run):
+        findings.cannot_check(labels_path(run), "people's labels have no digest to check them by.")
     unstarted = ungraded = 0
     for trial in plan.all_trials:
         folder = TrialFolder(run.trial(trial).path)  # With its costs as they were recorded.
@@ -161,7 +166,7 @@ def verify_run(path: Path, findings: Findings) -> None:
             _verify_trial(folder, findings)
             task = plan.tasks_by_key.get(trial.task_key)
             state = folder.state(task.grading_digest if task else None)
-            ungraded += state.tries > 0 and state.score is None and state.fault is None
+            ungraded += state.tries > 0 and not state.is_graded and state.fault is None
         except InputError as error:
             findings.fail(folder.path, str(error))
     if unstarted:

@@ -19,6 +19,7 @@ TRIALS = pl.Schema(
         "passed": pl.Boolean,
         "human_score": pl.Float64,
         "label_order": pl.Float64,
+        "by_people": pl.Boolean,
         "status": pl.String,
         "stop": pl.String,
         "fault": pl.String,
@@ -82,6 +83,7 @@ VOTES = pl.Schema(
         "ties": pl.Float64,
     }
 )
+AWAITS_PEOPLE = (pl.col("by_people") & pl.col("score").is_null()).fill_null(False)
 TASK = ["benchmark", "task"]  # One name can stand for different tasks in two benchmarks.
 
 # The roles that a column can play, each with the other names that it commonly goes by.

@@ -11,6 +11,7 @@ import polars as pl
 from worktrial.core.conditions import Conditions
 from worktrial.core.lock import DESCRIBING_LABELS
 from worktrial.core.plan import files_key
+from worktrial.core.records import CheckResult
 from worktrial.core.trajectory import Trajectory
 from worktrial.core.units import MB
 from worktrial.files.text import text_or_none
@@ -23,6 +24,7 @@ from worktrial.results.sources import Loaded
 
 _MAX_REFERENCE = 1 * MB
 _SAFE = {*DESCRIBING_LABELS, "fault_message", "protocol", "image", "network"}
+_WITHHELD = {"reason": "", "criteria": (), "expected": ""}  # Of a check. Each can tell the answer.
 _ANSWER_NAME = re.compile(
     "answer|solution|explanation|rationale|reason|reference|target|gold|truth|label|hint|expected"
     "|correct|flag",
@@ -56,7 +58,7 @@ class Publication:
     def detail(self, row: int) -> Detail:
         detail, evidence = self.loaded.detail(row), self.loaded.evidence[row : row + 1]
         if not self.references:
-            checks = [check.model_copy(update={"reason": ""}) for check in detail.checks]
+            checks = [check.model_copy(update=_WITHHELD) for check in detail.checks]
             # The oracle runs the task's own solution, so what that prints is hidden too.
             is_oracle = self.frame["harness"][row] == "oracle"
             trajectory = None if is_oracle else detail.trajectory
@@ -77,7 +79,7 @@ class Publication:
             instruction=self.clean(detail.instruction),
             references=self.clean(detail.references),
             answer=self.clean(detail.answer),
-            checks=[c.model_copy(update={"reason": self.clean(c.reason)}) for c in detail.checks],
+            checks=[CheckResult.model_validate(self.clean(c.model_dump())) for c in detail.checks],
             trajectory=Trajectory.model_validate(steps) if steps else None,
             conversation=detail.conversation and self._conversation(detail.conversation),
         )

@@ -31,6 +31,7 @@ from worktrial.results.origin import Detail, Evidence, Origin
 from worktrial.results.reading import Reading
 from worktrial.results.runs import RunTrial, frame_of, grouped_by_origin
 from worktrial.results.tables import TableFile
+from worktrial.store.labels import damage_in
 from worktrial.store.results import StoredTrial, load_trials
 from worktrial.store.run import RunFolder, early_stops
 
@@ -238,7 +239,8 @@ def _opened(sources: Sequence[Source], reading: Reading, more_numbers: Sequence[
     if not (trials or logs or tables or baselines):
         raise InputError(f"{first_few(list(map(shown, paths)))}: holds no results yet.")
     stops = [f"{shown(p)}: {stop.in_words()}" for p in runs for stop in early_stops(RunFolder(p))]
-    return _Opened(trials, logs, tables, baselines, finder.notices + stops)
+    damage = [notice for path in runs for notice in damage_in(RunFolder(path))]
+    return _Opened(trials, logs, tables, baselines, finder.notices + stops + damage)
 
 
 def without_skipped(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:

@@ -18,6 +18,7 @@ from worktrial.core.records import (
     SealedSubmission,
     SnapshotRecord,
     Spend,
+    needs_people,
     now,
     overall_score,
 )
@@ -81,12 +82,15 @@ async def grade_snapshot(
     snapshot: SnapshotFolder,
     record: SnapshotRecord,
     services: Services,
-) -> float | Fault:
+) -> float | Fault | None:
     work = _Work(folder, snapshot.submission, record.submission, record.time)
     return await _grade(trial, work, snapshot.grades, services)
 
 
-async def _grade(trial: Trial, work: _Work, grades: Grades, services: Services) -> float | Fault:
+async def _grade(
+    trial: Trial, work: _Work, grades: Grades, services: Services
+) -> float | Fault | None:
+    """None if the score waits for people's labels."""
     for _ in range(services.retries + 1):
         outcome = await _grade_once(trial, work, grades, services)
         if not isinstance(outcome, Fault) or outcome.lasting:
@@ -96,7 +100,7 @@ async def _grade(trial: Trial, work: _Work, grades: Grades, services: Services) 
 
 async def _grade_once(
     trial: Trial, work: _Work, grades: Grades, services: Services
-) -> float | Fault:
+) -> float | Fault | None:
     files, sealed, destination = work.files, work.sealed, grades.new()
     losses = GraderLosses(grades, sealed.digest)
     results: list[CheckResult] = []
@@ -114,7 +118,7 @@ async def _grade_once(
     else:
         submission = Submission(tree, sealed.left_out)
         results, fault = await _run_checks(trial, work, submission, destination, services, losses)
-    outcome = fault or overall_score(results)
+    outcome = fault or (None if needs_people(results) else overall_score(results))
     canary, judge = trial.task.canary, services.judge if trial.task.needs_judge else None
     left = [e.source for e in tree.files() if e.path != STATE_FILE] if canary and tree else []
     written = [*left, *files.logs()] if canary and tree else []

@@ -73,7 +73,7 @@ def _was_interrupted(run: RunFolder, plan: PlanRecord, name: str) -> bool:
     for trial in plan.all_trials:
         if trial.system == name:
             state = run.trial(trial).state(plan.tasks_by_key[trial.task_key].grading_digest)
-            if state.score is None and not state.fault and (state.tries or trial.id not in skipped):
+            if not (state.is_graded or state.fault) and (state.tries or trial.id not in skipped):
                 return True
     return False
 

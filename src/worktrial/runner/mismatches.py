@@ -22,6 +22,7 @@ def mismatches(plan: "Plan") -> Iterator[str]:
     yield from _sandboxes_that_cannot(plan)
     yield from _systems_that_cannot(plan)
     yield from _unpriced(plan)
+    yield from _people_who_cannot(plan)
     yield from _disturbances_that_cannot(plan)
     unmet: dict[str, list[Task]] = {}
     for task in plan.tasks:
@@ -127,6 +128,20 @@ def _disturbances_that_cannot(plan: "Plan") -> Iterator[str]:
         elif settings.budget_usd and (unpriced := one.writer.upstream.unpriced()):
             why = "has no known price, so budget_usd could not hold. Give its `model` a `price`."
             yield problem(place, f"{unpriced[0]} {why}")
+
+
+def _people_who_cannot(plan: "Plan") -> Iterator[str]:
+    waiting = _ids(task for task in plan.tasks if any(check.asks_people for check in task.checks))
+    needing_scores = {
+        "stop_when": plan.experiment.settings.stop_when,
+        "disturbances": plan.disturbances,
+        "feedback": any(system.record.feedback for system in plan.systems),
+    }
+    for key in filter(needing_scores.get, needing_scores) if waiting else ():
+        yield (
+            f"{waiting}: has a `human` check, which gives no score while the run goes on, as "
+            f"`{key}` needs. Delete that, or choose other tasks with --only-task."
+        )
 
 
 def _needs_files(task: Task) -> bool:

@@ -38,8 +38,8 @@ class Progress:
 
     def end_trial(self, trial: TrialRecord, state: TrialState) -> None:
         self._ended_here += 1
-        self.done += state.score is not None
-        self.missing += state.score is None
+        self.done += state.is_graded
+        self.missing += not state.is_graded
         self.has_unpriced |= state.spend.cost_usd is None
         self.on_trial_end(trial, state)
 

@@ -95,7 +95,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             for trial, state in states
             if (task := tasks.get(trial.task_key))
             and state.sealed
-            and (options.everything or state.score is None)
+            and (options.everything or not state.is_graded)
         ]
         if work and not plan.isolated:
             progress.on_notice(NOT_ISOLATED)

@@ -80,7 +80,7 @@ class Preview:
             state = plan.run.trial(trial.record).state_under(trial.task)
             if not state.sealed:
                 unsealed.add(trial.record.id)
-            elif state.score is None:
+            elif not state.is_graded:
                 to_grade.append(trial)
             if keeps_states:
                 states[trial.record.id] = state

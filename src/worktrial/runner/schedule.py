@@ -61,7 +61,7 @@ class Scheduler:
             finally:
                 del progress.running[trial.record.id]
             state = folder.state(trial.task.grading_digest)
-            if worked and (state.score is not None or state.fault):
+            if worked and (state.is_graded or state.fault):
                 progress.end_trial(trial.record, state)
                 if self.stopping:
                     self.stopping.note_end(trial, state, progress)

@@ -100,6 +100,7 @@ class SubmitHandler:
             if isinstance(graded, Fault):
                 # Grading has had its retries. Another try would be a fresh set of submissions.
                 raise Fault(graded.kind, str(graded), lasting=True)
+            assert graded is not None  # A task with a `human` check takes no feedback.
             receipt += f" Score: {graded:.4g}."
             if graded > PASS_MARK:
                 return self._end("passed", receipt)

@@ -6,13 +6,25 @@ A label names the sealed work and a criterion's words, and no grade, so it outla
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING
 
-from worktrial.core.records import CheckResult, CriterionResult, above_floor, overall_score
+from worktrial.core.records import (
+    CheckResult,
+    CriterionResult,
+    GradeRecord,
+    above_floor,
+    overall_score,
+)
 from worktrial.core.rubric import rubric_score
+from worktrial.core.text import shown
+from worktrial.core.units import plural
 from worktrial.store.reviews import Versioned, add_lines, lines_in
-from worktrial.store.run import RunFolder
+
+if TYPE_CHECKING:
+    from worktrial.store.run import RunFolder
 
 # What people are asked in place of a grader that calls a judge and has no rubric.
 WHOLE_TASK = CriterionResult(text="The work does what the task asks")
@@ -31,24 +43,51 @@ class Label(Versioned):
     output: str
     criterion: str
     met: bool | None  # None takes the verdict back.
+    undoes: bool = False  # It puts back what stood before this person's last verdict.
 
 
-def labels_path(run: RunFolder) -> Path:
+def labels_path(run: "RunFolder") -> Path:
     return run.path / "labels" / "labels.jsonl"
 
 
-def add_labels(run: RunFolder, labels: Iterable[Label]) -> None:
+def add_labels(run: "RunFolder", labels: Iterable[Label]) -> None:
     add_lines(labels_path(run), labels, "labels")
 
 
-def labels_in(run: RunFolder) -> list[Label]:
+def labels_in(run: "RunFolder") -> list[Label]:
     return lines_in(labels_path(run), Label, "labels")
 
 
-def answers_in(run: RunFolder) -> dict[tuple[str, str], Answers]:
+def damage_in(run: "RunFolder") -> list[str]:
+    """A notice, if some lines cannot be read. All the others still count."""
+    path = labels_path(run)
+    lines = sum(map(bool, map(bytes.strip, path.read_bytes().split(b"\n")))) if stamp(run) else 0
+    damaged = lines - len(labels_in(run))
+    told = (
+        f"{shown(path)}: left out {plural(damaged, 'damaged line')} of {lines:,}. Restore it from "
+        "a copy, or fill the gaps with `worktrial label`."
+    )
+    return [told] if damaged > 0 else []
+
+
+def stamp(run: "RunFolder") -> tuple[int, int] | None:
+    """It changes with the labels."""
+    try:
+        status = labels_path(run).stat()
+    except FileNotFoundError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def answers_in(run: "RunFolder") -> Mapping[tuple[str, str], Answers]:
     """The verdicts that stand, by the trial's id and the digest of its submission."""
+    return _answers_at(labels_path(run), stamp(run))
+
+
+@lru_cache(maxsize=8)
+def _answers_at(path: Path, _stamp: object) -> Mapping[tuple[str, str], Answers]:
     found: dict[tuple[str, str], dict[str, dict[Question, bool]]] = {}
-    for label in labels_in(run):
+    for label in lines_in(path, Label, "labels"):
         people = found.setdefault((label.trial, label.submission_digest), {})
         own = people.setdefault(label.labeller, {})
         if label.met is None:
@@ -98,3 +137,25 @@ def human_score(checks: Sequence[CheckResult], answers: Answers) -> float | None
         if all(check.score is not None for check in theirs):
             scores.append(overall_score(theirs))
     return fmean(scores) if scores and any(map(criteria_of, checks)) else None
+
+
+def with_labels(grade: GradeRecord, answers: Answers) -> GradeRecord:
+    """With its `human` checks scored, once someone has answered all their criteria."""
+
+    def scored(people: Answers) -> list[CheckResult]:
+        told = f"labelled by {plural(len(people), 'person', 'people')}"
+        return [
+            check.model_copy(update={"score": people_score(check, people), "reason": told})
+            if check.by_people
+            else check
+            for check in grade.checks
+        ]
+
+    each = {name: scored({name: own}) for name, own in answers.items()}
+    done = [name for name, checks in each.items() if all(c.score is not None for c in checks)]
+    if not done:
+        return grade
+    # Of their own scores, so that one person's failed gate does not silence the others.
+    score = fmean(overall_score(each[name]) for name in done)
+    checks = tuple(scored({name: answers[name] for name in done}))
+    return grade.model_copy(update={"score": score, "checks": checks})

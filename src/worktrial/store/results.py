@@ -10,7 +10,15 @@ from typing import Literal
 from worktrial.core.conditions import HOST_NETWORK
 from worktrial.core.errors import FaultKind
 from worktrial.core.plan import QUESTIONS, PlanRecord, TaskRecord, TrialRecord
-from worktrial.core.records import PASS_MARK, Feedback, MachineRecord, Record, Spend, Stop
+from worktrial.core.records import (
+    PASS_MARK,
+    Feedback,
+    MachineRecord,
+    Record,
+    Spend,
+    Stop,
+    needs_people,
+)
 from worktrial.core.revisions import is_outdated
 from worktrial.core.tree import digest_of
 from worktrial.store.labels import answers_in, human_score, label_order
@@ -44,6 +52,7 @@ class TrialResult(Record):
     passed: bool | None
     human_score: float | None = None  # With people's labels in the judge's place.
     label_order: float | None = None  # Where it comes in the random order of labelling.
+    by_people: bool = False  # Its score hangs on a `human` check, and is pending until labelled.
     stop: Stop | None
     fault: FaultKind | None
     fault_message: str | None
@@ -119,6 +128,7 @@ def results_of(
             passed=None if score is None else score > PASS_MARK,
             human_score=human_score(checks, labelled) if labelled else None,
             label_order=label_order(run_id(), trial.id) if is_judged else None,
+            by_people=state.awaits_people or needs_people(checks),
             stop=last.stop if last else None,
             fault=fault.kind if fault else None,
             fault_message=fault.message if fault else None,

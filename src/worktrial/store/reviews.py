@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
@@ -12,7 +12,9 @@ from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.text import shown
 from worktrial.store.files import Model, read_lines, sync
-from worktrial.store.run import RunFolder
+
+if TYPE_CHECKING:  # A run reads its labels, and they are stored as votes are.
+    from worktrial.store.run import RunFolder
 
 FORMAT_VERSION = 1
 
@@ -40,15 +42,15 @@ class Vote(Versioned):
     reviewer: str | None = None
 
 
-def votes_path(run: RunFolder) -> Path:
+def votes_path(run: "RunFolder") -> Path:
     return run.path / "reviews" / "votes.jsonl"
 
 
-def votes_in(run: RunFolder) -> list[Vote]:
+def votes_in(run: "RunFolder") -> list[Vote]:
     return lines_in(votes_path(run), Vote, "votes")
 
 
-def add_vote(run: RunFolder, vote: Vote) -> None:
+def add_vote(run: "RunFolder", vote: Vote) -> None:
     add_lines(votes_path(run), [vote], "votes")
 
 

@@ -27,6 +27,7 @@ from worktrial.store.files import (
     write_record,
     write_whole,
 )
+from worktrial.store.labels import answers_in
 from worktrial.store.prices import Prices, bypassing_in, prices_in
 from worktrial.store.trial import TrialFolder, TryFolder
 
@@ -159,7 +160,9 @@ class RunFolder:
         prices = self._prices.get(trial.system) or Prices()
         if self.may_bypass_gateway(trial):
             prices = replace(prices, may_bypass=True)
-        return TrialFolder(self.path / place, prices)
+        return TrialFolder(
+            self.path / place, prices, lambda digest: answers_in(self).get((trial.id, digest), {})
+        )
 
     def new_paraphrasing(self) -> TryFolder:
         """For the model calls that write one paraphrase."""

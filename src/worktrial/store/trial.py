@@ -34,6 +34,7 @@ from worktrial.store.files import (
     sync,
     write_record,
 )
+from worktrial.store.labels import Answers, with_labels
 from worktrial.store.prices import Prices
 
 _TRY, _GRADE = "try.json", "grade.json"
@@ -288,6 +289,15 @@ class TrialState:
         return self.grade.score if self.grade else None
 
     @property
+    def awaits_people(self) -> bool:
+        return self.grade is not None and self.grade.score is None and self.grade.fault is None
+
+    @property
+    def is_graded(self) -> bool:
+        """As far as a run can take it."""
+        return self.score is not None or self.awaits_people
+
+    @property
     def fault(self) -> FaultRecord | None:
         latest = self.grade or self.last_try
         return latest.fault if latest else None
@@ -297,6 +307,7 @@ class TrialState:
 class TrialFolder:
     path: Path
     prices: Prices = _AS_RECORDED
+    answers: Callable[[str], Answers] = lambda digest: {}  # People's, on that submission.
 
     @property
     def grades(self) -> Grades:
@@ -326,6 +337,8 @@ class TrialFolder:
         last, grade = records[-1] if records else None, None
         if last and last.submission:
             grade = _current(folder, names, last.submission.digest, grading_digest)
+            if grade and not grade.fault and any(check.by_people for check in grade.checks):
+                grade = with_labels(grade, self.answers(grade.submission_digest))
         spend = Spend.total(spends)
         spend = self.prices.as_known(spend) if numbers else spend
         return TrialState(len(numbers), spend, last, grade)

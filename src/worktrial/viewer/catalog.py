@@ -16,7 +16,7 @@ from worktrial.core.records import PASS_MARK, SHORT_ID
 from worktrial.reports.leaderboard import Leaderboard, report_from
 from worktrial.reports.tally import Tally
 from worktrial.reports.votes import RunVotes
-from worktrial.results.columns import TRIALS
+from worktrial.results.columns import AWAITS_PEOPLE, TRIALS
 from worktrial.results.runs import RunTrial
 from worktrial.results.sources import Loaded
 from worktrial.stats.arrays import Ints
@@ -26,7 +26,7 @@ from worktrial.viewer.links import NotFound, Query, link
 T = TypeVar("T")
 
 # In the order in which they want a person's attention.
-OUTCOMES = ("partial", "failed", "missing", "running", "passed", "waiting", "skipped")
+OUTCOMES = ("partial", "failed", "missing", "pending", "running", "passed", "waiting", "skipped")
 _SHOWN = ("system", "benchmark", "task", "variant", "repeat", "score", "stop", "fault")
 _SPENT = ("tokens", "cost_usd", "seconds", "scripted")
 MAX_FACET_VALUES = 60
@@ -169,6 +169,8 @@ class Catalog:
             .then(pl.lit("partial"))
             .when(score.is_not_null())
             .then(pl.lit("failed"))
+            .when(AWAITS_PEOPLE)
+            .then(pl.lit("pending"))
             .when(status == "skipped")
             .then(pl.lit("skipped"))
             .when(status.eq_missing("pending") & live)

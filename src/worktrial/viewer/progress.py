@@ -11,7 +11,7 @@ from worktrial.store.run import RunFolder, early_stops
 from worktrial.viewer.catalog import OUTCOMES, Catalog
 
 _MAX_LISTED = 30
-_BAR_ORDER = ("passed", "partial", "failed", "missing", "skipped", "running", "waiting")
+_BAR_ORDER = ("passed", "partial", "failed", "missing", "pending", "skipped", "running", "waiting")
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from worktrial.core.places import own_version
 from worktrial.core.text import shorten
 from worktrial.core.units import format_duration, format_size, format_usd, plural
 from worktrial.reports import html
+from worktrial.reports.criteria import reason_apart, shown_criteria
 from worktrial.reports.figures import format_interval, format_score, format_share, ranks, tokens
 from worktrial.reports.layout import format_cost, format_cost_interval
 from worktrial.viewer.links import link
@@ -56,6 +57,7 @@ def _sentence(text: str) -> str:
 def _environment() -> Environment:
     environment = html.environment(Path(__file__).parent / "templates")
     environment.globals |= {"link": link, "plural": plural, "version": own_version()}
+    environment.globals |= {"shown_criteria": shown_criteria}
     environment.filters |= {
         "score": format_score,
         "share": format_share,
@@ -75,6 +77,7 @@ def _environment() -> Environment:
         "heat": _heat,
         "twice": lambda names: [(name, name) for name in names],  # An option's value and text.
         "as_text": as_text,
+        "reason_apart": reason_apart,
         "sentence": _sentence,
     }
     return environment

@@ -15,6 +15,7 @@ from worktrial.results.reading import Reading
 from worktrial.results.runs import RunTrial, frame_of
 from worktrial.results.sources import Loaded, load_sources
 from worktrial.store.files import numbered
+from worktrial.store.labels import answers_in, stamp
 from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder
 from worktrial.viewer.analyses import installed
@@ -57,6 +58,12 @@ class RunWatcher:
         self.running = is_being_written(run)
         self._looked = self._swept = time.time_ns()
         self._lock_time = changed_at(run.path / ".lock")
+        self._labels = stamp(run)
+
+    def labelled(self) -> set[str] | None:
+        """The ids of the trials that have labels. None if those have not changed."""
+        was, self._labels = self._labels, stamp(self.run)
+        return None if was == self._labels else {trial for trial, _ in answers_in(self.run)}
 
     def outline(self) -> object:
         """If this changes, so may any trial's status."""
@@ -108,6 +115,7 @@ class Source:
     def refresh(self) -> None:
         try:
             touched = [watcher.touched() for watcher in self.watchers]
+            touched += [watcher.labelled() for watcher in self.watchers]
             if (outline := self._outline_now()) != self._outline:
                 self._publish(self._load())
                 self._outline = outline

@@ -17,6 +17,7 @@ from worktrial.core.reference import FindReference, Reference
 from worktrial.core.units import KB, plural
 from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.origin import Detail
+from worktrial.store.labels import Answers
 from worktrial.store.results import StoredTrial
 from worktrial.store.trial import TrialFolder, TryFolder
 from worktrial.viewer.catalog import Catalog, TrialRow
@@ -35,6 +36,7 @@ _STOPS = {
 }
 _WITHOUT_SCORE = {
     "running": "It is running, and has no score yet.",
+    "pending": "It waits for people to grade it, with `worktrial label RUN`, and is no zero.",
     "waiting": "It has not started yet.",
     "skipped": "An early stop spared it. It is not missing, and counts for nothing.",
 }
@@ -103,6 +105,12 @@ class TrialDetails:
     @cached_property
     def last_try(self) -> TryRecord | None:
         return self._tries[-1].record() if self._tries else None
+
+    @property
+    def answers(self) -> Answers:
+        """People's, as they are now."""
+        sealed = self.last_try and self.last_try.submission
+        return self._folder.answers(sealed.digest) if self._folder and sealed else {}
 
     @cached_property
     def grades(self) -> list[GradeRecord]:
@@ -206,8 +214,8 @@ class TrialDetails:
         if trial.score is None:
             mend = " Run the experiment again to finish it." * bool(self.stored)
             return _WITHOUT_SCORE.get(trial.outcome, f"It has no score, and is missing.{mend}")
-        short = [check for check in checks if (check.score or 0) <= PASS_MARK]
-        if gate := next((check for check in short if check.gate), None):
+        short = [check for check in checks if check.score is not None and check.score <= PASS_MARK]
+        if not trial.score and (gate := next((check for check in short if check.gate), None)):
             return f"The gate '{gate.name}' fell short, which makes the score 0."
         if short:
             return f"{len(short):,} of {plural(len(checks), 'check')} fell short."

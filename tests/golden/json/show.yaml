@@ -3,6 +3,7 @@ all_grades:
   - broke_grader: false
     criteria: []
     deterministic: true
+    expected: ''
     floor: 0.0
     gate: false
     name: text total.txt
@@ -18,6 +19,7 @@ all_grades:
   - broke_grader: false
     criteria: []
     deterministic: true
+    expected: ''
     floor: 0.0
     gate: false
     name: table parts.csv
@@ -33,6 +35,7 @@ all_grades:
   - broke_grader: false
     criteria: []
     deterministic: true
+    expected: ''
     floor: 0.0
     gate: true
     name: script bash grader/any.sh
@@ -81,9 +84,11 @@ all_tries:
 answered_by: null
 broke_grader: false
 broke_sandbox: false
+by_people: false
 conversation: null
 converses: false
 cost_usd: 0.000252
+criteria: []
 cut_off: 0
 date: '2026-12-25'
 deterministic: true
@@ -97,6 +102,7 @@ grade:
   - broke_grader: false
     criteria: []
     deterministic: true
+    expected: ''
     floor: 0.0
     gate: false
     name: text total.txt
@@ -112,6 +118,7 @@ grade:
   - broke_grader: false
     criteria: []
     deterministic: true
+    expected: ''
     floor: 0.0
     gate: false
     name: table parts.csv
@@ -127,6 +134,7 @@ grade:
   - broke_grader: false
     criteria: []
     deterministic: true
+    expected: ''
     floor: 0.0
     gate: true
     name: script bash grader/any.sh

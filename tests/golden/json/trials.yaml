@@ -1,6 +1,7 @@
 - answered_by: null
   broke_grader: false
   broke_sandbox: false
+  by_people: false
   converses: false
   cost_usd: 0.0
   cut_off: 0
@@ -53,6 +54,7 @@
 - answered_by: null
   broke_grader: false
   broke_sandbox: false
+  by_people: false
   converses: false
   cost_usd: 0.000252
   cut_off: 0

@@ -10,6 +10,7 @@ from worktrial.reports.gate.measures import AMOUNTS
 from worktrial.reports.gate.options import Measure
 from worktrial.reports.gate.pairing import Pair
 from worktrial.reports.gate.report import MeasureChange, SystemGate
+from worktrial.results.columns import AWAITS_PEOPLE
 from worktrial.stats.gate import Verdict
 
 NAMES: dict[Measure, str] = {
@@ -141,6 +142,11 @@ def warnings_of(system: SystemGate, pair: Pair) -> Iterator[str]:
             yield (
                 f"The {side} lacks a score for {missing:,} of {plural(trials.height, 'trial')}"
                 f"{why}. The interval allows for any score that they could have had."
+            )
+        if waiting := trials.filter(AWAITS_PEOPLE).height:
+            yield (
+                f"The {side} has {plural(waiting, 'trial')} waiting for people's labels. Give them "
+                "with `worktrial label RUN`, and gate again."
             )
     for change in system.measures[1:]:
         unknown = change.unknown - system.missing, change.baseline_unknown - system.baseline_missing

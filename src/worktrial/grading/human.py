@@ -1,0 +1,41 @@
+"""The `human` check: people say which criteria of a rubric the work meets, with `label`."""
+
+from worktrial.core.agent import ShellText
+from worktrial.core.check import FileCheckSettings, InsidePath, Offered
+from worktrial.core.errors import SettingError
+from worktrial.core.rubric import Rubric
+from worktrial.core.task import Grading, Hidden, Verdict
+from worktrial.files.documents import MAX_BYTES
+from worktrial.grading.outputs import output_file
+from worktrial.grading.sealed import conversation_of
+
+
+class HumanCheckSettings(FileCheckSettings):
+    output: InsidePath = ""  # With none, it is the conversation that people read.
+    rubric: Rubric
+    equals: ShellText | None = None  # A right answer, in place of a reference file.
+
+    def outputs(self) -> tuple[str, ...]:
+        return (self.output,) if self.output else ()
+
+    def check_fit(self, offered: Offered) -> None:
+        if not (self.output or offered.converses):
+            raise SettingError("", "'output' is missing. Add it: the task has no conversation.")
+
+
+class HumanCheck:
+    settings_model = HumanCheckSettings
+
+    def __init__(self, settings: HumanCheckSettings, hidden: Hidden) -> None:
+        self._settings = settings
+        if settings.reference:
+            settings.reference_in(hidden)
+
+    async def judge(self, grading: Grading) -> Verdict:
+        if name := self._settings.output:
+            if not output_file(grading.submission, name, MAX_BYTES).stat().st_size:
+                return Verdict(0.0, f"output/{name} is empty")
+        elif not (any((talk := await conversation_of(grading)).said()) or talk.calls()):
+            return Verdict(0.0, "the agent said nothing, and called no tool")
+        criteria = [criterion.result() for criterion in self._settings.rubric]
+        return Verdict(0.0, "no one has labelled it", criteria=criteria, pending=True)
