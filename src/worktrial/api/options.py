@@ -44,7 +44,7 @@ class ExperimentKeys(TypedDict, total=False):
     only_agents: Names | None
     variants: Names | None
     seed: int | None
-    judge: str | Mapping[str, Any] | None
+    judge: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
     user: str | Mapping[str, Any] | None
     disturbances: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
     task_data: FilePath | None

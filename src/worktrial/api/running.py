@@ -12,6 +12,7 @@ from worktrial.api.arguments import (
     number_of,
     optional_path,
     optional_text,
+    several,
     spelled_out,
     texts_of,
 )
@@ -268,7 +269,7 @@ def regrade(
     all: bool = False,
     tasks: Tasks | None = None,
     plugins: Paths | None = None,
-    judge: str | None = None,
+    judge: str | Sequence[str] | None = None,
     task_data: FilePath | None = None,
     concurrency: int | None = None,
     progress: bool | None = None,
@@ -282,7 +283,7 @@ def regrade(
         optional_text(task_data, "task_data"),
         all,
         concurrency,
-        judge,
+        list(map(str, several(judge))),
         texts_of(plugins, "plugins"),
         flags_of("regrade", flags),
     )

@@ -114,7 +114,7 @@ def print_who_and_where(preview: Preview, to_run: Mapping[str, int]) -> None:
     say(f"\nSandbox     {preview.record.sandbox}{on_cluster}, {settings.concurrency} at a time")
     for image in list(dict.fromkeys(t.image for t in preview.record.tasks if t.image))[:_MAX_TASKS]:
         say(f"Image       {image}")
-    if judge := preview.needs.judge:
+    for judge in preview.needs.judges:
         say(f"Judge       {judge.settings.model}, paid for apart from the agents")
     if user := _user(preview):
         say(f"User        {user.settings.model}, paid for apart from the agents")
@@ -191,7 +191,7 @@ def _price(system: System) -> str | None:
 def _spent(preview: Preview) -> str:
     """As the budget counts it: with their judges and their users."""
     plan, others = preview.plan, []
-    for trial in (*preview.trials, *preview.disturbed) if plan.judge or plan.user else ():
+    for trial in (*preview.trials, *preview.disturbed) if plan.judges or plan.user else ():
         folder = plan.run.trial(trial.record)
         others += [folder.judging().cost_usd, folder.playing_user().cost_usd]
     known = preview.known_usd + sum(filter(None, others))
@@ -206,7 +206,7 @@ def _spending(preview: Preview) -> str:
     if budget:
         spent = _spent(preview)
         return f"stops at the budget of {format_usd(budget)}; these trials have spent {spent}"
-    if (judge := preview.needs.judge) and not judge.script:
+    if any(not judge.script for judge in preview.needs.judges):
         return "no limit, as a judge is paid too. An experiment file can set budget_usd"
     if (user := _user(preview)) and not user.script:
         return "no limit, as the user's model is paid too. An experiment file can set budget_usd"

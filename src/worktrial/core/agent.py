@@ -1,13 +1,14 @@
 """An agent as an experiment describes it, and the harness that starts it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 
 from pydantic import BeforeValidator, Field, JsonValue, PlainSerializer, StringConstraints
 
+from worktrial.core.picture import MAX_IMAGES
 from worktrial.core.records import Feedback, RunsIn
 from worktrial.core.sandbox import Command, Platform, Sandbox
 from worktrial.core.settings import PathText, Settings
@@ -86,6 +87,13 @@ class ModelSettings(Settings):
 class JudgeSettings(ModelSettings):
     model: str
     settings: AskSettings = AskSettings()
+    max_images: int = Field(MAX_IMAGES, ge=0, le=MAX_IMAGES)
+
+
+def judge_names(models: Sequence[str]) -> list[str]:
+    """A model that sits on a panel again is numbered, as in "openai/gpt-5.5 #2"."""
+    seats = (models[: place + 1].count(model) for place, model in enumerate(models))
+    return [model + f" #{seat}" * (seat > 1) for model, seat in zip(models, seats, strict=True)]
 
 
 def function_name(function: object) -> str:

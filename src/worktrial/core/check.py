@@ -33,6 +33,7 @@ class Offered(NamedTuple):
     has_app: bool = False
     converses: bool = False
     tools: Collection[str] | None = None  # The app's, if they are known without starting it.
+    input: Tree | None = None  # If it is at hand.
 
     def require_tools(self, key: str, names: Iterable[str]) -> None:
         for name in names:

@@ -44,6 +44,14 @@ class JudgeRefused(Fault):
     """The judge's server turned a request down, as it does one that is too long."""
 
 
+class TooLong(JudgeRefused):
+    """A shorter request may be taken."""
+
+
+class ImagesRefused(JudgeRefused):
+    """The request may be taken without its images."""
+
+
 @contextmanager
 def as_fault(kind: FaultKind) -> Iterator[None]:
     """The boundary of a phase: whatever goes wrong inside it becomes a fault."""

@@ -201,7 +201,8 @@ class PlanRecord(Record):
     machines: dict[str, Any] | None = None  # As the experiment gave them, for `regrade`, `clean`.
     base: str = "."  # What paths in those are relative to.
     task_data: str | None = None
-    judge: dict[str, Any] | None = None  # As the experiment gave it, for `regrade`.
+    # As the experiment gave it, for `regrade`. A panel is a list.
+    judge: dict[str, Any] | list[dict[str, Any]] | None = None
     user: dict[str, Any] | None = None  # The model that plays the tasks' users, likewise.
     tasks: tuple[TaskRecord, ...]
     systems: tuple[SystemRecord, ...]

@@ -97,6 +97,7 @@ class Call(Record):
     answered_by: str | None = None  # The model that the reply names.
     asked_for: str | None = None  # The model that the harness named, if it was given another.
     parent: str | None = None  # For a sub-agent's call, the tool call that started it.
+    judge: str | None = None  # The member of a panel who was asked.
     # A service may report only its cost, or only the sum of its tokens, which is then `input`.
     lacks_tokens: bool = False
     lacks_output_tokens: bool = False
@@ -243,6 +244,10 @@ class CriterionResult(Record):
     quote: str = ""  # The judge's evidence.
     misquoted: bool = False  # That is not in the work.
     votes: dict[str, bool] = Field(default_factory=dict)  # Of a panel, by judge.
+
+    @property
+    def is_split(self) -> bool:
+        return len(set(self.votes.values())) > 1
 
 
 class CheckResult(Record):

@@ -11,6 +11,7 @@ from worktrial.core.app import App, ToolTrouble, User
 from worktrial.core.conversation import SEALED_FOLDER
 from worktrial.core.driver import Driver
 from worktrial.core.environment import Hardware, Image, Network
+from worktrial.core.picture import Picture
 from worktrial.core.records import CriterionResult, TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Sandbox
 from worktrial.core.settings import Limits, Settings
@@ -21,8 +22,21 @@ from worktrial.core.units import GB
 ANSWER_FILE = "answer.txt"  # Where, in a submission, the reply to a question lies.
 NO_FILES = Tree(Path("/nothing"))
 
-# Takes the standing orders, the message and any JSON schema for the reply, and returns the reply.
-AskJudge = Callable[[str, str, dict[str, Any] | None], Awaitable[str]]
+
+class AskJudge(Protocol):
+    """One judge, which may be of a panel."""
+
+    name: str
+    max_images: int  # In one request. It falls to 0 once the judge has refused them.
+
+    async def ask(
+        self,
+        system: str,
+        message: str,
+        schema: dict[str, Any] | None,
+        images: Sequence[Picture] = (),
+    ) -> str:
+        """The reply, which is to fit the JSON schema. May raise `JudgeRefused`."""
 
 
 class JudgeAccess(NamedTuple):
@@ -93,7 +107,7 @@ class Grading:
     limits: Limits
     open_sandbox: OpenSandbox  # Always a fresh one, where the agent never ran.
     log: Path
-    ask_judge: AskJudge | None = None
+    judges: Sequence[AskJudge] = ()
     lend_judge: LendJudge | None = None
     # Reads what the agent did. It raises, where some of its calls may not have been seen.
     trajectory: Callable[[], Trajectory] | None = None

@@ -1,7 +1,8 @@
-"""Has LibreOffice calculate formulas.
+"""Has LibreOffice calculate formulas, and lay out pages.
 
-It is never shown a submitted file, only one written here from its values and formulas. So there is
-no macro, link or saved value for it to act on.
+To calculate, it is never shown a submitted file, only one written here from its values and
+formulas. So there is no macro, link or saved value for it to act on. To lay one out it must open
+it, and does so only in a sandbox.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape, quoteattr
@@ -38,6 +40,8 @@ _SETTINGS = {
     ("Office.Calc/Formula/Load", "OOXMLRecalcMode"): "0",  # Always.
     ("Office.Calc/Content/Update", "Link"): "1",  # Never.
     ("Office.Common/Security/Scripting", "DisableMacrosExecution"): "true",
+    ("Office.Common/Security/Scripting", "BlockUntrustedRefererLinks"): "true",  # Linked pictures.
+    ("Office.Writer/Content/Update", "Link"): "2",  # Never.
     ("Setup/L10N", "ooSetupSystemLocale"): "en-US",
 }
 _SYSTEM = (
@@ -49,6 +53,12 @@ _SYSTEM = (
     "/var/lib/libreoffice",
     "/var/cache/fontconfig",
 )
+# The part of LibreOffice that opens each kind of file, and what makes an empty one.
+_PARTS = {
+    ".doc": ("Writer", "docx", "Document"),
+    ".ppt": ("Impress", "pptx", "Presentation"),
+    ".xls": ("Calc", "openpyxl", "Workbook"),
+}
 _ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
@@ -83,6 +93,23 @@ def calculate(sheets: list[SheetToCalculate], iterate: bool) -> dict[tuple[str, 
             for sheet, part in zip(sheets, Package(result.read_bytes()).parts.values(), strict=True)
             for position, value in _results(part, sheet.wanted)
         }
+
+
+def as_pdf(path: Path, suffix: str, folder: Path) -> Path:
+    """An Office file's pages, in `folder`. A sheet is one page, so that no chart is cut in two."""
+    if not (program() and _bubblewrap()):
+        raise CannotRead("needs LibreOffice and bubblewrap. Install them")
+    form = "pdf"
+    if suffix.startswith(".xls"):
+        form += ':calc_pdf_Export:{"SinglePageSheets":{"type":"boolean","value":"true"}}'
+    shutil.copyfile(path, folder / f"work{suffix}")
+    if result := _convert(folder, f"work{suffix}", path.stat().st_size, form):
+        return result
+    part, module, maker = _PARTS[suffix[:4]]
+    getattr(import_module(module), maker)().save(str(folder / f"control{suffix[:4]}x"))
+    if _convert(folder, f"control{suffix[:4]}x", 0, form):
+        raise BadFile("cannot be opened by LibreOffice, within its limits of time and memory")
+    raise CannotRead(f"needs LibreOffice {part}, which does not start. Install it")
 
 
 def _write(path: Path, sheets: list[SheetToCalculate], iterate: bool) -> int:
@@ -160,7 +187,7 @@ def _cell_xml(address: str, content: Value | Formula) -> str:
     return f'<c r="{address}"><v>{content!r}</v></c>'
 
 
-def _convert(folder: Path, name: str, size: int) -> Path | None:
+def _convert(folder: Path, name: str, size: int, form: str = "xlsx") -> Path | None:
     """None if LibreOffice fails."""
     settings = "".join(
         f'<item oor:path="/org.openoffice.{path}"><prop oor:name="{key}">'
@@ -179,7 +206,7 @@ def _convert(folder: Path, name: str, size: int) -> Path | None:
         *_sandbox(soffice.parent.parent, folder),
         *("sh", "-c", f'ulimit -t {seconds}; ulimit -d {memory // 1024}; exec "$@"', "sh"),
         *(str(soffice), f"-env:UserInstallation={(folder / 'profile').as_uri()}", "--headless"),
-        *("--norestore", "--convert-to", "xlsx", "--outdir", "out", name),
+        *("--norestore", "--convert-to", form, "--outdir", "out", name),
     ]
     env = {"PATH": os.defpath, "HOME": str(folder), "TMPDIR": str(folder), "LANG": "C.UTF-8"}
     env |= {"MAX_CONCURRENCY": "1", "MALLOC_ARENA_MAX": "1"}  # Each thread reserves memory.
@@ -192,8 +219,9 @@ def _convert(folder: Path, name: str, size: int) -> Path | None:
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-    result = folder / "out" / name
-    return result if not process.returncode and result.is_file() else None
+    result = (folder / "out" / name).with_suffix("." + form.partition(":")[0])
+    is_made = result.is_file() and result.resolve() == result
+    return result if is_made and not process.returncode else None
 
 
 def _sandbox(installation: Path, folder: Path) -> list[str]:

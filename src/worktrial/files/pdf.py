@@ -13,14 +13,14 @@ from worktrial.files.errors import BadFile
 _MAX_PAGES = 2000
 _SCALE, _MAX_SIDE = 1.5, 3000  # Pixels to a point, and along a page's longer side.
 _BROKEN_WORD = {2: SOFT_HYPHEN, 0xFFFE: SOFT_HYPHEN}  # PDFium's marks for a hyphen at a line's end.
-_one_at_a_time = threading.Lock()  # PDFium is not safe for threads.
+one_at_a_time = threading.Lock()  # PDFium is not safe for threads.
 
 
 def read_pdf(path: Path) -> Content:
     import pypdfium2
 
     content = Content()
-    with _one_at_a_time, contextlib.closing(pypdfium2.PdfDocument(path)) as document:
+    with one_at_a_time, contextlib.closing(pypdfium2.PdfDocument(path)) as document:
         content.pages = len(document)
         if len(document) > _MAX_PAGES:
             raise BadFile(f"has {len(document):,} pages, and at most {_MAX_PAGES:,} are read")

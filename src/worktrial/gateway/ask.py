@@ -1,9 +1,11 @@
 """Asks a model one thing, through the gateway as any agent would."""
 
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
 from worktrial.core.agent import Api, AskSettings, is_openais_own
+from worktrial.core.picture import Picture
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.server import Gateway
 from worktrial.gateway.upstream import Upstream
@@ -23,10 +25,13 @@ async def ask(
     message: str,
     settings: AskSettings,
     schema: Json | None = None,
+    images: Sequence[Picture] = (),
 ) -> str | None:
     """The reply's text, which is to fit the JSON `schema`. If there is none, the meter says why."""
     api = meter.upstream.apis[0]
     path, request = request_for(meter.upstream, system, message, settings)
+    if images:
+        _add_images(api, request, images)
     if schema:
         key, fields = _structured_output(api, schema)
         request[key] = request.get(key, {}) | fields
@@ -90,6 +95,26 @@ def _request(
             "thinkingConfig": {"thinkingLevel": effort},
         },
     }
+
+
+def _add_images(api: Api, request: Json, images: Sequence[Picture]) -> None:
+    """After the message, each with its label before it."""
+    if api == "gemini":
+        for label, kind, data in images:
+            image = {"inlineData": {"mimeType": kind, "data": data}}
+            request["contents"][-1]["parts"] += [{"text": label}, image]
+        return
+    turns, text = ("input", "input_text") if api == "responses" else ("messages", "text")
+    asked = request[turns][-1]
+    asked["content"] = [{"type": text, "text": asked["content"]}]
+    for label, kind, data in images:
+        url, source = f"data:{kind};base64,{data}", {"media_type": kind, "data": data}
+        forms = {
+            "chat": {"type": "image_url", "image_url": {"url": url}},
+            "responses": {"type": "input_image", "image_url": url, "detail": "auto"},
+            "messages": {"type": "image", "source": {"type": "base64", **source}},
+        }
+        asked["content"] += [{"type": text, "text": label}, forms[api]]
 
 
 def _structured_output(api: Api, schema: Json) -> tuple[str, Json]:

@@ -31,7 +31,7 @@ from worktrial.gateway.wire import (
 )
 
 SCRIPTED_HEADER = "x-worktrial-scripted"
-_IMAGE = re.compile(rb"iVBORw0KGgo[\w+/=-]*")
+_IMAGE = re.compile(rb"(?:iVBORw0KGgo|/9j/4)[\w+/=-]*")
 _TOKENS_AN_IMAGE = 1500
 _KEEP_ALIVE = re.compile(r'\s*(\{\s*"type":\s*"(ping|keepalive)".*)?', re.DOTALL)
 _LOG_DELAY = 0.1

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, StrictBool, TypeAdapter, ValidationError
 
+from worktrial.core.settings import as_list
+
 _MAX_GRADES = 20  # In one reply: drafts, and those that it quotes.
 _MAX_REPAIRED = 100_000  # Characters.
 _THOUGHTS = re.compile(
@@ -18,12 +20,19 @@ _BARE_LIST = re.compile(r"(?=\[\s*\{)")
 _MET = re.compile(r"""(?<!\\)["']met["']\s*:""", re.I)
 _WORDS = dict.fromkeys(["true", "yes", "met", "1"], True)
 _WORDS |= dict.fromkeys(["false", "no", "not met", "unmet", "0"], False)
-EXAMPLE = '{"criteria": [{"reason": "one sentence", "met": true}]}'  # It is in the judge's prompt.
+# It is in the judge's prompt.
+EXAMPLE = '{"criteria": [{"quote": "its own words", "reason": "one sentence", "met": true}]}'
+
+
+def _as_one_quote(said: object) -> str:
+    return " … ".join(str(one) for one in as_list(said) if one is not None)
 
 
 class Finding(BaseModel):
     met: Annotated[StrictBool, BeforeValidator(lambda said: _WORDS.get(str(said).lower(), said))]
     reason: str | None = None
+    quote: Annotated[str, BeforeValidator(_as_one_quote)] = ""
+    misquoted: bool = False  # Whatever a reply says here is replaced.
 
 
 class _Reply(BaseModel):
@@ -38,7 +47,7 @@ def schema_for(count: int) -> dict[str, Any]:
         closed = {"required": list(properties), "additionalProperties": False}
         return {"type": "object", "properties": properties, **closed}
 
-    finding = exactly(reason={"type": "string"}, met={"type": "boolean"})
+    finding = exactly(quote={"type": "string"}, reason={"type": "string"}, met={"type": "boolean"})
     counted = {"minItems": count, "maxItems": count}
     return exactly(criteria={"type": "array", "items": finding, **counted})
 
@@ -69,7 +78,7 @@ def _squeezed(text: str) -> str:
 
 def _tidied(entry: dict[str, Any]) -> dict[str, Any]:
     said = {key.lower(): value for key, value in entry.items()}
-    return {"met": said["met"], "reason": str(said.get("reason") or "")}
+    return {"met": said["met"], "reason": str(said.get("reason") or ""), "quote": said.get("quote")}
 
 
 def _repaired(text: str, count: int) -> list[Finding] | None:

@@ -50,9 +50,14 @@ async def capped(
 
     Raises `BadOutput` if that cannot be read, within the caps or at all.
     """
-    seconds = MAX_SECONDS + _SECONDS_PER_MB * (reference_bytes // MB)
-    memory = MAX_MEMORY + _MEMORY_PER_BYTE * reference_bytes
+    seconds, memory = caps_for(reference_bytes)
     return await capped_call(f"output/{name}", partial(read, submission), seconds, memory=memory)
+
+
+def caps_for(reference_bytes: int) -> tuple[float, int]:
+    """Seconds and memory."""
+    seconds = MAX_SECONDS + _SECONDS_PER_MB * (reference_bytes // MB)
+    return seconds, MAX_MEMORY + _MEMORY_PER_BYTE * reference_bytes
 
 
 async def capped_call(

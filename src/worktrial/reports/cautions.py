@@ -98,6 +98,13 @@ def _of_trials(s: Standing) -> Iterator[str]:
         )
     if s.no_answer and s.harness not in BASELINES:
         yield f"{s.system}: no answer could be found in {s.no_answer:,} of {graded}, which score 0."
+    if s.misquotes:
+        yield (
+            f"{s.system}: a judge quoted words that are not in the work in {s.misquotes:,} of "
+            f"{graded}. Such a verdict earns no credit, so the score may be too low."
+        )
+    if s.split_criteria:
+        yield f"{s.system}: the judges disagreed on a criterion in {s.split_criteria:,} of {graded}."
     if s.outdated_grade:
         yield (
             f"{s.system}: the grade is out of date in {s.outdated_grade:,} of {graded}, as a check "

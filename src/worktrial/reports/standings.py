@@ -60,6 +60,8 @@ class Standing(Record):
     safety_blocks: int = 0  # Graded trials in which a safety filter stopped a call.
     request_refused: int = 0  # Graded trials that ended on a request that was turned down.
     no_answer: int = 0  # Replies in which none could be found.
+    split_criteria: int = 0  # Trials with one on which a panel of judges disagreed.
+    misquotes: int = 0  # Trials in which a judge quoted what is not in the work.
     outdated_grade: int = 0  # Grades by a check that has been mended since.
     answered_by: dict[str, int] = Field(default_factory=dict)  # Graded trials, by the model named.
     tokens: int | None = None
@@ -183,6 +185,7 @@ def _details(frame: pl.DataFrame) -> dict[str, dict[str, Any]]:
     wanted = {
         "serious_failures": (pl.col("serious_failures") > 0).sum(),
         "safety_blocks": (pl.col("safety_blocks").filter(pl.col("score").is_not_null()) > 0).sum(),
+        **{name: (pl.col(name) > 0).sum() for name in ("split_criteria", "misquotes")},
         "release_date": pl.col("release_date").min().cast(pl.String),
     }
     for name in ("judge_cost_usd", "user_cost_usd"):

@@ -43,6 +43,8 @@ TRIALS = pl.Schema(
         "safety_blocks": pl.Int64,
         "request_refused": pl.Boolean,
         "no_answer": pl.Boolean,
+        "split_criteria": pl.Int64,
+        "misquotes": pl.Int64,
         "outdated_grade": pl.Boolean,
         "broke_grader": pl.Boolean,
         "broke_sandbox": pl.Boolean,

@@ -1,13 +1,13 @@
 """An experiment as the user states it: a file, flags, or a file with flags laid over it."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import BeforeValidator, Field, TypeAdapter, WrapValidator, create_model
 
 from worktrial.core.agent import AgentSettings, JudgeSettings, ModelSettings, Submissions
 from worktrial.core.disturbance import Disturbance
@@ -51,7 +51,7 @@ class RunOptions:
     task_data: str | None = None
     variants: Sequence[str] = ()
     seed: int | None = None
-    judge: str | None = None
+    judge: Sequence[str] = ()
     user: str | None = None
     disturbances: Sequence[str] = ()
     executor: str | None = None
@@ -92,6 +92,15 @@ JudgeSetting = Annotated[
 ]
 
 
+def _panel(given: object, check: Callable[[object], list[JudgeSettings]]) -> list[JudgeSettings]:
+    if given is None or isinstance(given, list | tuple):
+        return check(given or [])
+    return [TypeAdapter(JudgeSetting).validate_python(given)]  # Its errors then have no [0].
+
+
+Judges = Annotated[list[JudgeSetting], Field(max_length=9), WrapValidator(_panel)]
+
+
 class ExperimentSettings(MachineSettings):
     version: int = Field(FORMAT_VERSION, ge=1)
     name: str | None = Field(None, min_length=1)
@@ -101,7 +110,7 @@ class ExperimentSettings(MachineSettings):
     repeats: int = Field(1, ge=1, le=10_000)
     variants: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     seed: int = Field(0, ge=0)
-    judge: JudgeSetting | None = None
+    judge: Judges = Field(default_factory=list)
     user: JudgeSetting | None = None  # The model that plays the tasks' users.
     disturbances: Annotated[list[Disturbance], BeforeValidator(as_list)] = Field([], max_length=50)
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
@@ -114,7 +123,7 @@ class ExperimentSettings(MachineSettings):
 
     @property
     def models(self) -> list[ModelSettings]:
-        return [*self.agents, *filter(None, [self.judge, self.user])]
+        return [*self.agents, *self.judge, *filter(None, [self.user])]
 
 
 @cache
@@ -159,6 +168,9 @@ class Experiment:
     def formats(self) -> dict[str, FormatSettings]:
         return format_settings(self.document, self.base_of("formats"), self.options.flags)
 
+    def place_of_judge(self, seat: int) -> tuple[str | int, ...]:
+        return ("judge", seat) if isinstance(self.document.data["judge"], list) else ("judge",)
+
     def base_of(self, key: str) -> Path:
         """What the paths under a key are relative to: the file, or for a flag, here."""
         if self.base is not None:
@@ -176,7 +188,7 @@ def read_experiment(options: RunOptions) -> Experiment:
         "variants": ("--variant", list(options.variants) or None),
         "budget_usd": ("--budget-usd", options.budget_usd),
         "seed": ("--seed", options.seed),
-        "judge": ("--judge", options.judge),
+        "judge": ("--judge", list(options.judge) or None),
         "user": ("--user", options.user),
         "disturbances": ("--disturbance", list(options.disturbances) or None),
         "sandbox": ("--sandbox", options.sandbox),

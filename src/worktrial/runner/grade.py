@@ -33,7 +33,7 @@ from worktrial.gateway.traffic import TrafficLog
 from worktrial.grading.grade import result_of
 from worktrial.runner.actions import checked_trajectory
 from worktrial.runner.control import GraderLosses
-from worktrial.runner.judge import JudgeSession, raise_if_unserved
+from worktrial.runner.judge import JudgeSession, names_of, raise_if_unserved, sessions_of
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.runner.stand_in import left_by
@@ -119,7 +119,7 @@ async def _grade_once(
         submission = Submission(tree, sealed.left_out)
         results, fault = await _run_checks(trial, work, submission, destination, services, losses)
     outcome = fault or (None if needs_people(results) else overall_score(results))
-    canary, judge = trial.task.canary, services.judge if trial.task.needs_judge else None
+    canary, judges = trial.task.canary, services.judges if trial.task.needs_judge else ()
     left = [e.source for e in tree.files() if e.path != STATE_FILE] if canary and tree else []
     written = [*left, *files.logs()] if canary and tree else []
     record = GradeRecord(
@@ -131,8 +131,8 @@ async def _grade_once(
         method=trial.task.grading_method,
         score=None if isinstance(outcome, Fault) else outcome,
         checks=tuple(results),
-        spend=destination.spend() if judge else Spend(),
-        judge=judge.settings.model if judge else None,
+        spend=destination.spend() if judges else Spend(),
+        judge=" + ".join(names_of(judges)) or None,
         saw_canary=await asyncio.to_thread(holds_canary, written, canary) if canary else False,
         fault=losses.record_of(fault) if fault else None,
     )
@@ -157,10 +157,11 @@ async def _run_checks(
 ) -> tuple[list[CheckResult], Fault | None]:
     results = []
     faults = []
-    ask_judge = lend = None
-    if services.judge and services.gateway and trial.task.needs_judge:
+    judges: list[JudgeSession] = []
+    lend = None
+    if services.judges and services.gateway and trial.task.needs_judge:
         budget = services.progress.budget
-        ask_judge = JudgeSession(services.judge, services.gateway, budget, destination).ask
+        judges = sessions_of(services.judges, services.gateway, budget, destination)
         lend = partial(lend_judge, services, destination)
     system = trial.system.record if trial.system else trial.made_by
     assert system is not None
@@ -173,7 +174,7 @@ async def _run_checks(
             trial.limits,
             trial.placement.open_for_grading,
             log,
-            ask_judge,
+            judges,
             lend,
             trajectory,
             partial(left_by, trial.placement),
@@ -202,10 +203,10 @@ async def lend_judge(
 ) -> AsyncIterator[JudgeAccess]:
     """For a grader that makes its own calls, and may swallow their errors.
 
-    The judge answers a request for any model but `other_models`.
+    The first judge answers a request for any model but `other_models`.
     """
-    assert services.judge is not None and services.gateway is not None
-    upstream = services.judge.upstream
+    assert services.judges and services.gateway is not None
+    upstream = services.judges[0].upstream
     upstream = replace(upstream, maps_other_models=True, side_models=tuple(other_models))
     budget, traffic = services.progress.budget, TrafficLog(folder.traffic)
     meter = Meter(upstream, Limits(), budget, folder.add_call, traffic)

@@ -1,12 +1,14 @@
-"""The model that `judge` checks ask: which it is, and its account for one grade."""
+"""The models that `judge` checks ask: which they are, and their account for one grade."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from worktrial.core.agent import JudgeSettings
-from worktrial.core.errors import Fault, InputError, JudgeRefused, first_few
+from worktrial.core.agent import JudgeSettings, judge_names
+from worktrial.core.errors import Fault, ImagesRefused, InputError, JudgeRefused, TooLong, first_few
+from worktrial.core.picture import Picture
 from worktrial.core.records import Call
 from worktrial.core.settings import Limits
 from worktrial.core.task import Task
@@ -22,8 +24,9 @@ from worktrial.store.trial import GradeFolder
 if TYPE_CHECKING:
     from worktrial.gateway.server import Gateway
 
-# Services share no status or words for refusing structured output.
-_MAY_MEAN_NO_SCHEMAS = (400, 404, 422, 500, 501)
+# Services share no status or words for refusing structured output, or images.
+_MAY_MEAN_UNSUPPORTED = (400, 404, 415, 422, 500, 501)
+_ABOUT_IMAGES = re.compile(r"(?i)image|multi.?modal|\bvision|content\W* must be a string")
 
 
 @dataclass(frozen=True)
@@ -44,24 +47,34 @@ class Judge:
         return self.settings.model_dump(exclude_defaults=True)
 
     def digest(self) -> str:
-        facts = self.settings.model_dump(include={"model", "settings"}, exclude_defaults=True)
+        keys = {"model", "settings", "max_images"}
+        facts = self.settings.model_dump(include=keys, exclude_defaults=True)
         script = self.script.model_dump(exclude_defaults=True) if self.script else None
         return digest_of([facts, self.upstream.base_url, script])
 
 
-def judged_by(judge: Judge | None, tasks: Sequence[Task]) -> list[Task]:
+def names_of(judges: Sequence[Judge]) -> list[str]:
+    return judge_names([judge.settings.model for judge in judges])
+
+
+def record_of(judges: Sequence[Judge]) -> dict[str, Any] | list[dict[str, Any]] | None:
+    records = [judge.record() for judge in judges]
+    return records[0] if len(records) == 1 else records or None
+
+
+def judged_by(judges: Sequence[Judge], tasks: Sequence[Task]) -> list[Task]:
     """Another judge is another grader, so it is part of what a grade is keyed by."""
     needing = list(dict.fromkeys(task.id for task in tasks if task.needs_judge))
     if not needing:
         return list(tasks)
-    if judge is None:
+    if not judges:
         raise InputError(
             f"{first_few(needing)}: is graded by a judge. Name its model, with --judge "
             "PROVIDER/MODEL or with `judge:` in the experiment."
         )
-    digest = judge.digest()
+    digests = [judge.digest() for judge in judges]
     return [
-        replace(task, grading_digest=digest_of([task.grading_digest, digest]))
+        replace(task, grading_digest=digest_of([task.grading_digest, *digests]))
         if task.needs_judge
         else task
         for task in tasks
@@ -69,41 +82,64 @@ def judged_by(judge: Judge | None, tasks: Sequence[Task]) -> list[Task]:
 
 
 class JudgeSession:
-    """The judge's calls for one grade. They are kept with it, apart from the agent's."""
+    """One judge's calls for one grade. They are kept with it, apart from the agent's."""
 
     def __init__(
-        self, judge: Judge, gateway: "Gateway", budget: Budget, folder: GradeFolder
+        self, judge: Judge, gateway: "Gateway", budget: Budget, folder: GradeFolder, seat: str = ""
     ) -> None:
+        """`seat` is its name on a panel."""
+        self.name = seat or judge.settings.model
+        self.max_images = judge.settings.max_images
         self._judge = judge
         self._gateway = gateway
         self._budget = budget
         self._folder = folder
+        self._seat = seat or None
         self._traffic = TrafficLog(folder.traffic)
-        self._calls = 0
         self._status: int | None = None  # Of the latest call.
         self._takes_schemas = True
 
-    async def ask(self, system: str, message: str, schema: dict[str, Any] | None) -> str:
+    async def ask(
+        self,
+        system: str,
+        message: str,
+        schema: dict[str, Any] | None,
+        images: Sequence[Picture] = (),
+    ) -> str:
         from worktrial.gateway.ask import ask
 
         judge, schema = self._judge, schema if self._takes_schemas else None
         meter = Meter(judge.upstream, Limits(), self._budget, self._record, self._traffic)
-        meter.started = self._calls  # Calls are numbered through the whole grade.
-        reply = await ask(self._gateway, meter, system, message, judge.settings.settings, schema)
-        self._calls = meter.started
+        meter.started = len(self._folder.calls())  # They are numbered through the whole grade.
+        self._status, settings = None, judge.settings.settings
+        reply = await ask(self._gateway, meter, system, message, settings, schema, images)
         if reply is not None and not meter.blocked:
             return reply
-        is_about_the_text = meter.blocked or is_too_long(meter.error or "")
-        if schema and self._status in _MAY_MEAN_NO_SCHEMAS and not is_about_the_text:
-            self._takes_schemas = False
-            return await self.ask(system, message, None)
-        raise_if_unserved(meter)
         why = meter.error or "its content filter stopped the reply"
-        raise JudgeRefused("grader", f"the judge turned the request down: {why}", lasting=True)
+        refusal = f"the judge turned the request down: {why}"
+        too_long = not meter.blocked and (is_too_long(why) or self._status == 413)
+        if self._status in _MAY_MEAN_UNSUPPORTED and not (meter.blocked or too_long):
+            if images and _ABOUT_IMAGES.search(why):
+                self.max_images = 0
+                raise ImagesRefused("grader", refusal, lasting=True)
+            if schema:
+                self._takes_schemas = False
+                return await self.ask(system, message, None, images)
+        raise_if_unserved(meter)
+        raise (TooLong if too_long else JudgeRefused)("grader", refusal, lasting=True)
 
     def _record(self, call: Call) -> None:
         self._status = call.status
-        self._folder.add_call(call)
+        self._folder.add_call(call.model_copy(update={"judge": self._seat}))
+
+
+def sessions_of(
+    judges: Sequence[Judge], gateway: "Gateway", budget: Budget, folder: GradeFolder
+) -> list[JudgeSession]:
+    """They share the folder, so ask one at a time."""
+    seats = names_of(judges) if len(judges) > 1 else [""] * len(judges)
+    pairs = zip(judges, seats, strict=True)
+    return [JudgeSession(judge, gateway, budget, folder, seat) for judge, seat in pairs]
 
 
 def raise_if_unserved(meter: Meter) -> None:

@@ -155,8 +155,8 @@ def _unpriced(plan: "Plan") -> Iterator[str]:
     paying = []
     if budget or any(plan.limits_of(task).cost_usd for task in plan.tasks):
         paying = [(s.place, "agent", s.upstream) for s in plan.systems if s.upstream]
-    if budget and plan.judge:
-        paying.append((("judge",), "judge", plan.judge.upstream))
+    for seat, judge in enumerate(plan.judges if budget else ()):
+        paying.append((plan.experiment.place_of_judge(seat), "judge", judge.upstream))
     if budget and plan.user:
         paying.append((("user",), "user", plan.user.upstream))
     for place, role, upstream in paying:

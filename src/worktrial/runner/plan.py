@@ -29,7 +29,7 @@ from worktrial.core.settings import Limits
 from worktrial.core.task import Task
 from worktrial.runner.disturbing.plan import Planned, plan_disturbances
 from worktrial.runner.experiment import Experiment, RunOptions, read_experiment
-from worktrial.runner.judge import Judge, judged_by
+from worktrial.runner.judge import Judge, judged_by, record_of
 from worktrial.runner.measurements import measured
 from worktrial.runner.mismatches import mismatches
 from worktrial.runner.placement import Backends, Placement
@@ -80,7 +80,7 @@ class Plan:
     all_systems: list[System]
     tasks: list[Task]
     systems: list[System]
-    judge: Judge | None
+    judges: Sequence[Judge]
     user: Judge | None = None  # The model that plays users is set up as a judge's is.
     disturbances: Sequence[Planned] = ()
 
@@ -135,7 +135,7 @@ class Plan:
             machines=self.experiment.machines,
             base=str(self.experiment.base_of("image")),
             task_data=checked_root(task_data),
-            judge=self.judge.record() if self.judge else previous.judge if previous else None,
+            judge=record_of(self.judges) or (previous.judge if previous else None),
             user=self.user.record() if self.user else None,
             tasks=tuple(tasks),
             systems=tuple(system for system in systems if system.name in names),
@@ -221,7 +221,8 @@ async def plan_experiment(
     context = RunContext(
         list(private), run_label(experiment.out), experiment.base_of("image"), notify
     )
-    maker = judge = user = None
+    maker = user = None
+    judges = []
     with problems.gathering():
         maker = Backends(document, settings, context).workbench.provider
     # Only native tasks have generators, and a large question set's plans are slow to read.
@@ -234,9 +235,9 @@ async def plan_experiment(
         systems = resolve_systems(experiment, private)
         by_name = [(system.name, system) for system in systems]
         chosen_systems = _filtered(by_name, options.only_agents, "--only-agent")
-    with problems.gathering(), document.blaming(("judge",)):
-        if settings.judge:
-            judge = Judge.resolve(settings.judge, experiment.base_of("judge"))
+    for seat, judge in enumerate(settings.judge):
+        with problems.gathering(), document.blaming(experiment.place_of_judge(seat)):
+            judges.append(Judge.resolve(judge, experiment.base_of("judge")))
     with problems.gathering(), document.blaming(("user",)):
         if settings.user:
             user = Judge.resolve(settings.user, experiment.base_of("user"))
@@ -250,8 +251,8 @@ async def plan_experiment(
     backends = Backends(document, settings, replace(context, private=list(private)))
     ids = [task.id for task in found]
     with problems.gathering():
-        tasks = judged_by(judge, tasks)
-    plan = Plan(experiment, run, backends, ids, systems, tasks, chosen_systems, judge, user)
+        tasks = judged_by(judges, tasks)
+    plan = Plan(experiment, run, backends, ids, systems, tasks, chosen_systems, judges, user)
     with problems.gathering():
         plan = replace(plan, disturbances=plan_disturbances(experiment, run, tasks))
     problems.add(*mismatches(plan), *_feedback_that_would_wait(plan))

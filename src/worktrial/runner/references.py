@@ -14,6 +14,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.plan import PlanRecord, TaskRecord
 from worktrial.core.reference import Expected, Reference
 from worktrial.core.sandbox import MachineSpec
+from worktrial.core.settings import as_list
 from worktrial.core.task import Draw, Task
 from worktrial.files.yamlfile import read_yaml
 from worktrial.runner.judge import Judge, judged_by
@@ -63,7 +64,8 @@ def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> dict[str, Exp
     options = LoadOptions(plan.task_data, _NoMachines(), draws=draws)
     tasks = asyncio.run(NativeFormat().load(folder, options))
     if plan.judge and any(task.needs_judge for task in tasks):
-        tasks = judged_by(Judge.resolve(JudgeSettings(**plan.judge), Path(plan.base)), tasks)
+        judges = [Judge.resolve(JudgeSettings(**j), Path(plan.base)) for j in as_list(plan.judge)]
+        tasks = judged_by(judges, tasks)
     if not tasks or tasks[0].grading_digest != record.grading_digest:
         raise NoReference(
             "The task's reference, checks or grader have changed since this run. "

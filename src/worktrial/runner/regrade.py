@@ -19,7 +19,7 @@ from worktrial.core.units import plural
 from worktrial.files.yamlfile import Document
 from worktrial.runner.changes import seen_in_words
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
-from worktrial.runner.judge import Judge, judged_by
+from worktrial.runner.judge import Judge, judged_by, record_of
 from worktrial.runner.open_files import make_room_for
 from worktrial.runner.order import in_order_of
 from worktrial.runner.placement import Backends
@@ -44,7 +44,7 @@ class RegradeOptions:
     task_data: str | None = None
     everything: bool = False
     concurrency: int | None = None
-    judge: str | None = None  # In place of the run's own.
+    judge: Sequence[str] = ()  # In place of the run's own.
     plugins: Sequence[str] = ()  # Where the run's plugin files are now.
     flags: Flags = field(default_factory=dict)  # Of plugins, laid over the run's own settings.
 
@@ -53,15 +53,15 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
     run = RunFolder.open(options.run)
     with run.writing():
         plan = run.current_plan()
-        judge = _judge(plan, options.judge)
+        judges = _judges(plan, options.judge)
         plugin_files = _plugin_files(run, plan, options.plugins)
         registry.use_files(plugin_files)
         formats = _formats_of(run, plan, options.flags)
         found = _find_again(run, plan, options, formats, progress)
         unchanged = await _unchanged_tasks(run, plan, found, options, progress)
-        tasks = {task.key: task for task in judged_by(judge, unchanged)}
+        tasks = {task.key: task for task in judged_by(judges, unchanged)}
         updated = tuple(_with_grader(record, tasks.get(record.key)) for record in plan.tasks)
-        changes = {"tasks": updated, "judge": judge and judge.record(), **as_stored(formats)}
+        changes = {"tasks": updated, "judge": record_of(judges), **as_stored(formats)}
         plan = plan.model_copy(update=changes)
         if recipe := plan.recipe:
             files = recipe.task_files | task_files(unchanged)
@@ -99,7 +99,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         ]
         if work and not plan.isolated:
             progress.on_notice(NOT_ISOLATED)
-        needs, at_once = Needs([], work, judge), options.concurrency or DEFAULT_CONCURRENCY
+        needs, at_once = Needs([], work, judges), options.concurrency or DEFAULT_CONCURRENCY
         make_room_for(min(at_once, len(work)))
         async with open_services(needs, progress, DEFAULT_RETRIES) as services:
             run.add_plan(plan)
@@ -140,12 +140,12 @@ def _formats_of(run: RunFolder, plan: PlanRecord, flags: Flags) -> dict[str, For
     return format_settings(document, Path(plan.base), flags)
 
 
-def _judge(plan: PlanRecord, model: str | None) -> Judge | None:
-    if (given := {"model": model} if model else plan.judge) is None:
-        return None
+def _judges(plan: PlanRecord, models: Sequence[str]) -> list[Judge]:
+    given = [{"model": model} for model in models] or as_list(plan.judge or [])
     document = Document({"judge": given}, flags={"judge": "--judge"})
     with document.blaming(("judge",)):
-        return Judge.resolve(document.validate(JudgeSettings, given, ("judge",)), Path.cwd())
+        settings = [document.validate(JudgeSettings, one, ("judge",)) for one in given]
+        return [Judge.resolve(one, Path.cwd()) for one in settings]
 
 
 def _find_again(

@@ -124,7 +124,7 @@ class Preview:
     def needs(self) -> Needs:
         plan, waiting = self.plan, {t.disturbance for t in self.to_run if not t.is_ready}
         writers = [d.writer for d in plan.disturbances if d.writer and d.settings.name in waiting]
-        return Needs(self.to_run, self.to_grade, plan.judge, plan.user, writers)
+        return Needs(self.to_run, self.to_grade, plan.judges, plan.user, writers)
 
     @property
     def unmetered(self) -> list[str]:

@@ -46,7 +46,7 @@ class Services:
     progress: Progress
     retries: int
     gateway: "Gateway | None" = None
-    judge: Judge | None = None
+    judges: list[Judge] = field(default_factory=list)
     user: Judge | None = None
     bridge_host: "BridgeHost | None" = None
     extra_bridges: dict[str, ExtraBridge] = field(default_factory=dict)
@@ -77,7 +77,7 @@ class Needs:
 
     to_run: Sequence[Trial]
     to_grade: Sequence[Trial]
-    named_judge: Judge | None
+    named_judges: Sequence[Judge]
     named_user: Judge | None = None
     writers: Sequence[Judge] = ()  # Of paraphrases.
 
@@ -87,9 +87,9 @@ class Needs:
         return self.named_user if is_met else None
 
     @property
-    def judge(self) -> Judge | None:
+    def judges(self) -> Sequence[Judge]:
         judged = any(trial.task.needs_judge for trial in (*self.to_run, *self.to_grade))
-        return self.named_judge if judged else None
+        return self.named_judges if judged else ()
 
     @property
     def backends(self) -> list[Backend]:
@@ -103,7 +103,7 @@ class Needs:
 async def obstacles(needs: Needs) -> list[str]:
     """What this machine lacks, for an experiment that is itself in order."""
     callers = [(system.name, system.upstream) for system in _systems_of(needs.to_run)]
-    callers += [("the judge", judge.upstream)] if (judge := needs.judge) else []
+    callers += [("the judge", judge.upstream) for judge in needs.judges]
     callers += [("the user", user.upstream)] if (user := needs.user) else []
     callers += [("the paraphrase's model", writer.upstream) for writer in needs.writers]
     found = [
@@ -169,9 +169,9 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
         if called := [system for system in _systems_of(to_run) if system.record.is_called]:
             await _open_responders(called, services, stack)
         upstreams = list(services.upstreams.values())
-        if judge := needs.judge:
+        for judge in needs.judges:
             upstreams.append(await connect(judge.upstream, judge.script, services, stack))
-            services.judge = replace(judge, upstream=upstreams[-1])
+            services.judges.append(replace(judge, upstream=upstreams[-1]))
         if user := needs.user:
             upstreams.append(await connect(user.upstream, user.script, services, stack))
             services.user = replace(user, upstream=upstreams[-1])

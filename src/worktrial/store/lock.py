@@ -46,11 +46,13 @@ def planned_lock(plan: PlanRecord, recipe: Recipe, trials: Iterable[TrialRecord]
     def portable(path: str) -> str:
         return os.path.relpath(path, plan.base) if os.path.isabs(path) else path
 
+    def of_model(model: Any) -> Any:
+        return model | ({"script": portable(model["script"])} if model.get("script") else {})
+
     experiment: dict[str, Any] = recipe.experiment | (plan.machines or {})
     for key, model in {"judge": plan.judge, "user": plan.user}.items():
         if model:
-            script = {"script": portable(model["script"])} if model.get("script") else {}
-            experiment[key] = model | script
+            experiment[key] = [*map(of_model, model)] if type(model) is list else of_model(model)
     experiment |= plan.format_settings
     for kind in registry.load_all("task format").values() if plan.format_settings else ():
         if (own := getattr(kind, "settings_model", None)) and own.key in plan.format_settings:

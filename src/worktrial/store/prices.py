@@ -1,15 +1,17 @@
 """A price is no part of a trial, so the current plan's prices hold for all that is stored."""
 
 import contextlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
-from worktrial.core.agent import Price
+from worktrial.core.agent import Price, judge_names
 from worktrial.core.plan import PlanRecord, SystemRecord
 from worktrial.core.pricing import Pricing, may_bypass_gateway
 from worktrial.core.records import Call, Spend, TryRecord
+from worktrial.core.settings import as_list
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Prices:
     """Of one system's trials. Without them, costs stand as they were recorded."""
 
     agent: Pricing | None = None
-    judge: Pricing | None = None
+    judges: Mapping[str, Pricing | None] = field(default_factory=dict)  # By name.
     user: Pricing | None = None
     may_bypass: bool = False  # The agent could reach a model without the gateway.
 
@@ -35,7 +37,8 @@ class Prices:
         return self.agent.priced(call) if self.agent else call
 
     def of_judges(self, call: Call) -> Call:
-        return _repriced(call, self.judge)
+        # A call that names no member of a panel was made to the only judge, or to the first.
+        return _repriced(call, self.judges.get(call.judge or next(iter(self.judges), "")))
 
     def of_users(self, call: Call) -> Call:
         return _repriced(call, self.user)
@@ -51,16 +54,18 @@ def prices_in(plan: PlanRecord) -> dict[str, Prices]:
     """By the system's name."""
     agents = plan.recipe.experiment["agents"] if plan.recipe else ()
     given = {str(agent.get("name")): agent.get("price") for agent in agents}
-    judge, user = (
+    panel = as_list(plan.judge or [])
+    user, *priced = (
         _pricing(*map((model or {}).get, ("model", "base_url", "price")))
-        for model in (plan.judge, plan.user)
+        for model in (plan.user, *panel)
     )
+    judges = dict(zip(judge_names([str(one.get("model")) for one in panel]), priced, strict=True))
     return {
         system.name: Prices(
             _pricing(system.model, system.base_url, given[system.name])
             if system.name in given
             else None,
-            judge,
+            judges,
             user,
         )
         for system in plan.systems

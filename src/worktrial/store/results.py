@@ -69,6 +69,8 @@ class TrialResult(Record):
     safety_blocks: int  # Calls of its last try that the vendor's safety filter stopped.
     request_refused: bool  # It was graded after the gateway or the server refused its last request.
     no_answer: bool  # None could be found in its reply.
+    split_criteria: int = 0  # On which a panel of judges disagreed.
+    misquotes: int = 0  # Criteria for which a judge quoted what is not in the work.
     outdated_grade: bool  # Its grade is by a check that has been mended since.
     broke_grader: bool  # Some check gave 0 because the grader failed on this submission alone.
     broke_sandbox: bool  # It scored 0: its sandbox died under it twice, and no control's did.
@@ -141,6 +143,8 @@ def results_of(
             safety_blocks=last.spend.blocked if last else 0,
             request_refused=bool(checks and last and last.model_error and not last.spend.blocked),
             no_answer=any(check.no_answer for check in checks),
+            split_criteria=sum(one.is_split for check in checks for one in check.criteria),
+            misquotes=sum(one.misquoted for check in checks for one in check.criteria),
             outdated_grade=bool(checks and state.grade and is_outdated(state.grade)),
             broke_grader=any(check.broke_grader for check in checks),
             broke_sandbox=bool(last and last.broke_sandbox),

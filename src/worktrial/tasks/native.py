@@ -179,7 +179,8 @@ class _Source:
         if isinstance(user, SimulatedUser):
             user = replace(user, goal=_without_canary(user.goal, settings.canary))
         hidden = Hidden(contents.reference, trees["grader"], self.shared)
-        offered = Offered(app is not None, bool(app or user), tool_names(app))
+        given = contents.input if at_hand or not (settings.generator or settings.data) else None
+        offered = Offered(app is not None, bool(app or user), tool_names(app), given)
         problems = Problems()
         checks = []
         for declared in self.checks:

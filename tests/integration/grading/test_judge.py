@@ -203,7 +203,7 @@ def test_each_api_is_asked_for_structured_output(project, server, judged, model,
     schema = json.loads(body)
     for key in place.split():
         schema = schema[key]
-    assert schema["properties"]["criteria"]["items"]["required"] == ["reason", "met"]
+    assert schema["properties"]["criteria"]["items"]["required"] == ["quote", "reason", "met"]
 
 
 @pytest.mark.parametrize(
@@ -233,9 +233,3 @@ def test_the_scripted_model_refuses_the_schemas_that_vendors_refuse():
         ("gemini", {"generationConfig": {"responseJsonSchema": form["schema"]}}, "MimeType"),
     ]:
         assert words in " ".join(flaw_in(api, {"anthropic-version": "2023-06-01"}, request))
-
-
-def test_a_picture_is_refused_before_any_trial_and_not_scored_0(project, judged):
-    project.task(checks=[{"type": "judge", "output": "chart.PNG", "rubric": RUBRIC}])
-    project.experiment(WRITER, **judged)
-    assert "sees no pictures" in project.cli("run", "experiment.yaml", status=2).stderr

@@ -22,7 +22,8 @@ SandboxName = Annotated[
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Check it, and print the plan.")]
 JudgeModel = Annotated[
-    str | None, Option(metavar="MODEL", help="The model for judge checks, such as openai/gpt-5.5.")
+    list[str] | None,
+    Option(metavar="MODEL", help="The model for judge checks. Repeat it for a panel."),
 ]
 
 
@@ -131,7 +132,7 @@ def run(
         task_data=task_data,
         variants=variant or (),
         seed=seed,
-        judge=judge,
+        judge=judge or (),
         user=user,
         disturbances=disturbance or (),
         executor=executor,
@@ -176,6 +177,6 @@ def regrade(
     from worktrial.runner.regrade import RegradeOptions, regrade
 
     options = RegradeOptions(
-        run, tasks or (), task_data, everything, concurrency, judge, plugin or (), flags
+        run, tasks or (), task_data, everything, concurrency, judge or (), plugin or (), flags
     )
     raise Exit(drive(lambda progress: regrade(options, progress), as_json=as_json))

@@ -8,6 +8,7 @@ import polars as pl
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
 from worktrial.core.plan import PlanRecord, TaskRecord, files_key
+from worktrial.core.settings import as_list
 from worktrial.core.tree import digest_of
 from worktrial.results.baseline import DIGESTS, is_baseline
 from worktrial.results.reading import Reading
@@ -68,4 +69,5 @@ def _digests_of_files(plan: PlanRecord, task: TaskRecord) -> tuple[str, str]:
     # Each repeat draws other data, so it is the same task as long as its files are the same.
     files = plan.recipe.task_files.get(files_key(task.id, task.format), {}) if plan.recipe else {}
     files = {name: sha for name, sha in files.items() if not name.startswith("solution/")}
-    return digest_of(files)[:_DIGITS], digest_of((plan.judge or {}).get("model"))[:_DIGITS]
+    judges = " + ".join(judge["model"] for judge in as_list(plan.judge or []))
+    return digest_of(files)[:_DIGITS], digest_of(judges or None)[:_DIGITS]

@@ -125,7 +125,7 @@ def _read_paraphrases(one: Planned, tasks: Sequence[Task]) -> None:
 
 def _writer(disturbance: Disturbance, experiment: Experiment) -> Judge | None:
     settings = experiment.settings
-    models = [("disturbances", disturbance.model), ("judge", settings.judge)]
+    models = [("disturbances", disturbance.model), *(("judge", one) for one in settings.judge)]
     for key, model in (*models, ("user", settings.user)):
         if model:
             return Judge.resolve(model, experiment.base_of(key))

@@ -31,7 +31,7 @@ async def prepare(plan: Plan, waiting: Sequence[Trial], progress: Progress) -> N
             continue
         async with contextlib.AsyncExitStack() as stack:
             services = await stack.enter_async_context(
-                open_services(Needs([], [], None), progress, 0)
+                open_services(Needs([], [], ()), progress, 0)
             )
             upstream = None
             if one.paraphrases and one.writer:

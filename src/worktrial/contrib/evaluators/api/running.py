@@ -1,6 +1,6 @@
 """`run` and `research`, which may start agents."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Unpack, overload
@@ -65,7 +65,7 @@ class RunKeys(ReadingOptions, total=False):
     sandbox: str | None
     concurrency: int | None
     out: FilePath | None
-    judge: str | Mapping[str, Any] | None
+    judge: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
     task_data: FilePath | None
     fail_under: float | None
     progress: bool | None

@@ -182,7 +182,7 @@ def run(
         out=out,
         only_agents=only_agent or (),
         task_data=task_data,
-        judge=judge,
+        judge=judge or (),
     )
     frozen = with_budget(open_evaluator(folder), system_usd)
     if dry_run:

@@ -72,8 +72,7 @@ def present_panel(frozen: Frozen, panel: Panel, planned: PanelPreview, as_json: 
 
 def _spending(panel: Panel, planned: PanelPreview) -> str:
     systems = [system for system in planned.preview.plan.systems if planned.left[system.name]]
-    judge = planned.preview.needs.judge if systems else None
-    paid_judge = judge is not None and not judge.script
+    paid_judge = systems and any(not judge.script for judge in planned.preview.needs.judges)
     if not paid_judge and not any(system.upstream and not system.script for system in systems):
         return "nothing: no trial that is left to run calls a paid model"
     limits = {"for each system": panel.evaluator.budget_usd, "for the run folder": panel.budget_usd}

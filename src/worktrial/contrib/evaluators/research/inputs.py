@@ -52,7 +52,7 @@ async def gather(study: Study, scratch: Path, notify: Callable[[str], None]) -> 
         Results.of(references.with_columns(task="/" + pl.col("task"))),
         permitted,
         any(system.asks_directly for system in plan.systems),
-        await obstacles(Needs(plan.trials(), (), plan.judge)),
+        await obstacles(Needs(plan.trials(), (), plan.judges)),
     )
 
 

@@ -151,7 +151,7 @@ async def _refuse_changed(
         plain = await load_all([task for task in found if task.id in draws], wanted)
         changed = [task for task in changed if task.id not in draws] + [
             task
-            for task, judged in zip(plain, judged_by(plan.judge, plain), strict=True)
+            for task, judged in zip(plain, judged_by(plan.judges, plain), strict=True)
             if all(frozen[task.id].differs_from([each]) for each in (task, judged))
         ]
     if changed:
