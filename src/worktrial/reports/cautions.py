@@ -104,7 +104,7 @@ def _of_trials(s: Standing) -> Iterator[str]:
             f"{graded}. Such a verdict earns no credit, so the score may be too low."
         )
     if s.split_criteria:
-        yield f"{s.system}: the judges disagreed on a criterion in {s.split_criteria:,} of {graded}."
+        yield f"{s.system}: its judges split on a criterion in {s.split_criteria:,} of {graded}."
     if s.outdated_grade:
         yield (
             f"{s.system}: the grade is out of date in {s.outdated_grade:,} of {graded}, as a check "

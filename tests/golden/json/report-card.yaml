@@ -24,6 +24,7 @@ systems:
   judge_cost_usd: 0.0
   known_cost_usd: 0.0
   last_date: '2026-12-25'
+  misquotes: 0
   missing: 0
   missing_by_cause: {}
   model: null
@@ -49,6 +50,7 @@ systems:
   seconds_per_trial: 0.015
   serious_failures: 0
   skipped: 0
+  split_criteria: 0
   stops: {finished: 1}
   system: oracle
   tasks: 1
@@ -79,6 +81,7 @@ systems:
   judge_cost_usd: 0.0
   known_cost_usd: 0.000252
   last_date: '2026-12-25'
+  misquotes: 0
   missing: 0
   missing_by_cause: {}
   model: scripted/fixture
@@ -104,6 +107,7 @@ systems:
   seconds_per_trial: 0.139
   serious_failures: 0
   skipped: 0
+  split_criteria: 0
   stops: {finished: 1}
   system: scripted
   tasks: 1

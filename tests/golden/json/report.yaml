@@ -20,6 +20,7 @@ groups:
     judge_cost_usd: 0.0
     known_cost_usd: 0.0
     last_date: '2026-12-25'
+    misquotes: 0
     missing: 0
     missing_by_cause: {}
     model: null
@@ -45,6 +46,7 @@ groups:
     seconds_per_trial: 0.015
     serious_failures: 0
     skipped: 0
+    split_criteria: 0
     stops: {finished: 1}
     system: oracle
     tasks: 1
@@ -75,6 +77,7 @@ groups:
     judge_cost_usd: 0.0
     known_cost_usd: 0.000252
     last_date: '2026-12-25'
+    misquotes: 0
     missing: 0
     missing_by_cause: {}
     model: scripted/fixture
@@ -100,6 +103,7 @@ groups:
     seconds_per_trial: 0.139
     serious_failures: 0
     skipped: 0
+    split_criteria: 0
     stops: {finished: 1}
     system: scripted
     tasks: 1
@@ -137,6 +141,7 @@ systems:
   judge_cost_usd: 0.0
   known_cost_usd: 0.0
   last_date: '2026-12-25'
+  misquotes: 0
   missing: 0
   missing_by_cause: {}
   model: null
@@ -162,6 +167,7 @@ systems:
   seconds_per_trial: 0.015
   serious_failures: 0
   skipped: 0
+  split_criteria: 0
   stops: {finished: 1}
   system: oracle
   tasks: 1
@@ -192,6 +198,7 @@ systems:
   judge_cost_usd: 0.0
   known_cost_usd: 0.000252
   last_date: '2026-12-25'
+  misquotes: 0
   missing: 0
   missing_by_cause: {}
   model: scripted/fixture
@@ -217,6 +224,7 @@ systems:
   seconds_per_trial: 0.139
   serious_failures: 0
   skipped: 0
+  split_criteria: 0
   stops: {finished: 1}
   system: scripted
   tasks: 1

@@ -168,6 +168,7 @@ judge_cost_usd: 0.0
 label_order: null
 labels: {tier: near-term, title: Add two numbers}
 limits: {time: 300.0}
+misquotes: 0
 model: scripted/fixture
 network: none
 no_answer: false
@@ -186,6 +187,7 @@ scripted: true
 seconds: 0.139
 seed: null
 serious_failures: 0
+split_criteria: 0
 status: graded
 stop: finished
 submissions:

@@ -21,6 +21,7 @@
   label_order: null
   labels: {tier: near-term, title: Add two numbers}
   limits: {time: 300.0}
+  misquotes: 0
   model: null
   network: none
   no_answer: false
@@ -39,6 +40,7 @@
   seconds: 0.015
   seed: null
   serious_failures: 0
+  split_criteria: 0
   status: graded
   stop: finished
   submissions: []
@@ -74,6 +76,7 @@
   label_order: null
   labels: {tier: near-term, title: Add two numbers}
   limits: {time: 300.0}
+  misquotes: 0
   model: scripted/fixture
   network: none
   no_answer: false
@@ -92,6 +95,7 @@
   seconds: 0.139
   seed: null
   serious_failures: 0
+  split_criteria: 0
   status: graded
   stop: finished
   submissions:

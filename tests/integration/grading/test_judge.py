@@ -76,7 +76,7 @@ def test_a_judge_that_never_grades_is_a_fault_and_one_thrown_off_gives_0(project
 
 
 def test_a_submission_too_long_for_the_judge_scores_0(project, server, judged):
-    server.mishaps = [error(400, "the context is too long")]
+    server.mishaps = [error(400, "the context is too long")] * 2  # With the inputs, and without.
     [row] = project.run(WRITER, **judged)
     assert (row["score"], row["broke_grader"]) == (0, True)
     assert "too long" in project.reasons(row)
