@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         PASS_MARK,
         SHORT_ID,
         CheckResult,
+        GradeRecord,
         Record,
         Spend,
         Stop,
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from worktrial.core.stopping import TARGET_IN_WORDS, Target
     from worktrial.core.trajectory import Observation, Step, ToolCall, Trajectory
     from worktrial.store.files import Model, append_record, numbered, write_record, write_whole
-    from worktrial.store.results import TrialResult, results_of
+    from worktrial.store.labels import answers_in, criteria_of
+    from worktrial.store.results import StoredTrial, TrialResult, results_of
     from worktrial.store.run import RunFolder
     from worktrial.store.trial import TrialFolder, TryFolder
 else:

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
         series_style,
     )
     from worktrial.reports.comparison import shared_cells, tally_of_pair
+    from worktrial.reports.corrected import Correction
     from worktrial.reports.document import Style
     from worktrial.reports.figures import chance, ranks, span, tokens
     from worktrial.reports.graded import SCRIPTED, Counted, refuse_past, value_in
-    from worktrial.reports.standings import BASELINES
+    from worktrial.reports.standings import BASELINES, Standing, corrected_standings, standings_of
     from worktrial.reports.tally import Tally, column_named, numbered, numbered_apart
     from worktrial.reports.verify import Findings
     from worktrial.reports.votes import RunVotes
@@ -36,7 +37,16 @@ if TYPE_CHECKING:
     from worktrial.results.runs import frame_of
     from worktrial.results.sources import load_sources, without_skipped
     from worktrial.stats.arrays import Floats, Ints, central_interval, resampled_counts, unlinked
-    from worktrial.stats.scores import FEW_TASKS, Z_95, Interval, Numbers, bounds_over_tasks
+    from worktrial.stats.correction import labels_to_halve, widened
+    from worktrial.stats.differences import interval_of_difference
+    from worktrial.stats.scores import (
+        FEW_TASKS,
+        Z_95,
+        Interval,
+        Numbers,
+        bounds_over_tasks,
+        interval_over_tasks,
+    )
     from worktrial.stats.stopping import compare_sequentially, in_whole_rounds, precision
 else:
     __getattr__ = imported_on_use(__name__, __file__)

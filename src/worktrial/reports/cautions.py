@@ -43,7 +43,7 @@ def cautions(tally: Tally, standings: Sequence[Standing], *, paired: bool = Fals
         *(() if paired else _of_tasks(tally, standings)),
         *_of_benchmarks(tally.frame),
         *_of_variants(tally),
-        *_of_order(tally, standings),
+        *(() if any(s.labels for s in standings) else _of_order(tally, standings)),
     ]
 
 

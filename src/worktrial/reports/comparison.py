@@ -1,6 +1,6 @@
 """Two systems side by side, on the tasks for which both have a score."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,9 +9,11 @@ from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.units import plural
 from worktrial.reports.cautions import cautions
+from worktrial.reports.corrected import Correction
 from worktrial.reports.standings import standings_of
 from worktrial.reports.tally import Tally, column_named
 from worktrial.results.sources import without_skipped
+from worktrial.stats.correction import widened
 from worktrial.stats.differences import interval_of_difference, tasks_to_settle
 from worktrial.stats.scores import Interval, Numbers, fixed_half_width, noise_terms
 
@@ -37,6 +39,7 @@ class Comparison(Record):
     difference: float
     interval: Interval  # For tasks like these, as is the verdict.
     interval_these_tasks: Interval | None
+    corrected: bool = False  # By people's labels. Single tasks' figures stay the judge's.
     verdict: Literal["a", "b", "undecided"]
     more_tasks: int | None
     summary: str
@@ -55,9 +58,14 @@ def comparison_of(frame: pl.DataFrame, a: str, b: str, cluster: str | None = Non
     tasks, cells = shared_cells(tally, pair)
     means, trials = tally.scores.means[cells], tally.scores.counts[cells]
     gaps, groups = (means[0] - means[1]).round(12), tally.groups(tasks)
-    low, high = interval_of_difference(gaps, groups)
+    # Only the shared tasks count, so only their labels do.
+    correction = Correction(_of_tasks(tally, tasks, cluster))
+    figures = _figures(correction, a, b)
+    gap, (low, high) = figures.difference, figures.interval
     verdict: Literal["a", "b", "undecided"] = "a" if low > 0 else "b" if high < 0 else "undecided"
-    more = tasks_to_settle(gaps, groups) if verdict == "undecided" else None
+    more = (
+        tasks_to_settle(gaps, groups) if verdict == "undecided" and not correction.applies else None
+    )
     order = np.argsort(-gaps, kind="stable")
     order = order[gaps[order] != 0]
     differing = [
@@ -68,19 +76,16 @@ def comparison_of(frame: pl.DataFrame, a: str, b: str, cluster: str | None = Non
         system_a=a,
         system_b=b,
         tasks=len(tasks),
-        score_a=means[0].mean(),
-        score_b=means[1].mean(),
-        difference=gaps.mean(),
-        interval=(low, high),
-        interval_these_tasks=_for_these_tasks(gaps.mean(), trials, tally.scores.variances[cells]),
+        **figures._asdict(),
+        corrected=correction.applies,
         verdict=verdict,
         more_tasks=more,
-        summary=_in_words(a, b, gaps.mean(), (low, high), more),
+        summary=_in_words(a, b, gap, (low, high), _what_would_settle(more, correction)),
         a_better=(gaps > 0).sum(),
         b_better=(gaps < 0).sum(),
         differing_tasks=list(map(TaskGap.model_validate, differing)),
         cluster=cluster,
-        warnings=_warnings(tally, len(tasks), skipped),
+        warnings=_warnings(tally, correction, len(tasks), skipped),
     )
 
 
@@ -110,12 +115,42 @@ def shared_cells(tally: Tally, pair: list[int]) -> tuple[Numbers, Numbers]:
     return tasks, np.array([graded[0][in_a], graded[1][in_b]])
 
 
+def _of_tasks(tally: Tally, tasks: Numbers, cluster: str | None) -> Tally:
+    if len(tasks) == tally.task_count:
+        return tally
+    return Tally(tally.frame.filter(np.isin(tally.task_of_row, tasks)), cluster)
+
+
+class _Figures(NamedTuple):
+    score_a: float
+    score_b: float
+    difference: float
+    interval: Interval
+    interval_these_tasks: Interval | None
+
+
+def _figures(correction: Correction, a: str, b: str) -> _Figures:
+    tally = correction.tally if correction.applies else correction.as_judged
+    tasks, cells = shared_cells(tally, [tally.systems.index(a), tally.systems.index(b)])
+    means, trials = tally.scores.means[cells], tally.scores.counts[cells]
+    gaps = (means[0] - means[1]).round(12)
+    gap, like = float(gaps.mean()), interval_of_difference(gaps, tally.groups(tasks))
+    these = _for_these_tasks(gap, trials, tally.scores.variances[cells])
+    if correction.applies:
+        one, other = (correction.scores[1][name] for name in (a, b))
+        like = widened(gap, like, one.like_these(), other.like_these()[::-1], least=-1)
+        these = these and widened(
+            gap, these, one.these_tasks(), other.these_tasks()[::-1], least=-1
+        )
+    return _Figures(means[0].mean(), means[1].mean(), gap, like, these)
+
+
 def _for_these_tasks(gap: float, trials: Numbers, variances: Numbers) -> Interval | None:
     half = float(np.hypot(*fixed_half_width(noise_terms(trials, variances).sum(axis=2))))
     return None if np.isnan(half) else (max(gap - half, -1.0), min(gap + half, 1.0))
 
 
-def _in_words(a: str, b: str, gap: float, interval: Interval, more: int | None) -> str:
+def _in_words(a: str, b: str, gap: float, interval: Interval, settle: str) -> str:
     ahead, behind, sign = (a, b, 100) if gap >= 0 else (b, a, -100)
     least, most = sorted(sign * end for end in interval)
     if least > 0:
@@ -124,18 +159,26 @@ def _in_words(a: str, b: str, gap: float, interval: Interval, more: int | None) 
             f"(95%: {least:.1f} to {most:.1f})."
         )
     lead = f"{ahead} leads by {sign * gap:.1f} points" if round(gap, 12) else "They are level"
-    settle = "No number of tasks is likely to part them, if the gap is as small as it seems."
-    if more:
-        settle = f"If the gap is as it seems, about {plural(more, 'more task')} would settle it."
     return (
         f"Undecided. {lead}, but on tasks like these {ahead} could be {-least:.1f} points worse "
         f"than {behind} or {most:.1f} better (95%). {settle}"
     )
 
 
-def _warnings(tally: Tally, shared: int, skipped: dict[str, int]) -> list[str]:
+def _what_would_settle(more: int | None, correction: Correction) -> str:
+    if correction.applies:
+        left = any(any(doubt.room) for doubt in correction.scores[1].values())
+        return f"More {'labels, and more ' * left}tasks{',' * left} would narrow that."
+    if more:
+        return f"If the gap is as it seems, about {plural(more, 'more task')} would settle it."
+    return "No number of tasks is likely to part them, if the gap is as small as it seems."
+
+
+def _warnings(
+    tally: Tally, correction: Correction, shared: int, skipped: dict[str, int]
+) -> list[str]:
     standings = sorted(standings_of(tally, skipped), key=lambda s: -(s.score or 0))
-    warnings = cautions(tally, standings, paired=True)
+    warnings = [*correction.warnings(), *cautions(tally, standings, paired=True)]
     if left_out := tally.task_count - shared:
         warnings.append(f"Left out {plural(left_out, 'task')} on which they are not both graded.")
     if any(s.skipped or "pending" in s.missing_by_cause for s in standings):

@@ -28,6 +28,7 @@ from worktrial.stats.scores import Interval
 _Columns = dict[str, Callable[[Standing], object]]
 _MAX_GAPS = 10  # At each end.
 _MAX_PANELS = 6
+UNCORRECTED = "These are the judge's own scores, as this group has too few labels."
 
 
 def leaderboard_document(board: Leaderboard, *, in_full: bool = True) -> Document:
@@ -35,7 +36,9 @@ def leaderboard_document(board: Leaderboard, *, in_full: bool = True) -> Documen
     tables += robustness_tables(board.robustness)
     if in_full:
         tables += detail_tables(board.systems, board.headlines)
-        tables += [_scores(g.systems, f"{board.by}: {g.value or '(none)'}") for g in board.groups]
+        for g in board.groups:
+            title = f"{board.by}: {g.value or '(none)'}"
+            tables.append(_scores(g.systems, title, UNCORRECTED * g.uncorrected))
     return Document(tables, board.summary, board.warnings, lambda on: draw_leaderboard(board, on))
 
 
@@ -56,12 +59,14 @@ def detail_tables(standings: Sequence[Standing], headlines: Sequence[HeadlineChe
 def _scores(standings: Sequence[Standing], title: str = "", note: str = "") -> Table:
     serious = any(s.serious_failures for s in standings)
     skipped = any(s.skipped for s in standings)
+    corrected = any(s.labels for s in standings)
     costed = any(s.trials_with_cost or s.isolated is not None for s in standings)
     columns: _Columns = {
         "=Rank": lambda s: ranks(s.rank_interval),
         "System": lambda s: s.system,
-        ">Score": lambda s: format_score(s.score),
+        ">Corrected" if corrected else ">Score": lambda s: format_score(s.score),
         "=95%": lambda s: format_interval(s.score_interval),
+        ">Judge": lambda s: _known(s.judge_score, format_score),
         ">Pass": lambda s: format_share(s.pass_rate),
         "=95% ": lambda s: format_interval(s.pass_rate_interval, percent=True),
         ">Tasks": lambda s: s.tasks_graded,
@@ -198,9 +203,10 @@ def comparison_document(c: Comparison) -> Document:
     ]
     like = f"tasks like these, clustered by {c.cluster}" if c.cluster else "tasks like these"
     intervals = {like: c.interval, "exactly these tasks": c.interval_these_tasks}
+    own = [">Corrected", ">Judged better on"] if c.corrected else [">Score", ">Better on"]
     parts: list[str | Text | Table] = [
         Text(c.summary, "strong"),
-        Table(["=", "System", ">Score", ">Better on"], sides),
+        Table(["=", "System", *own], sides),
         f"A less B, on {plural(c.tasks, 'task')}: {c.difference:+.3f}",
         *(
             f"  95% for {to}: {span(ends, '{:+.3f}'.format)}"
@@ -256,11 +262,17 @@ def draw_leaderboard(board: Leaderboard, figure: Any) -> None:
     if with_cost:
         _draw_frontier(others[0], priced)
     for axes, group in zip(others, groups, strict=False):
-        _draw_scores(axes, group.systems, names, label(group.value or "(none)", 22))
+        _draw_scores(
+            axes,
+            group.systems,
+            names,
+            label(group.value or "(none)", 22) + "\n(uncorrected)" * group.uncorrected,
+        )
         axes.tick_params(labelleft=False)
     some = _some(len(names), len(scored), "system") + _some(len(groups), len(board.groups), "group")
     unknown = [s.system for s in scored if with_cost and s.cost_per_trial_usd is None]
     note = f"Lines are 95% intervals for tasks like these{some}."
+    note += " Scores are corrected by people's labels." * any(s.labels for s in scored)
     figure.supxlabel(note + left_out(unknown, "as the cost is unknown"), size=9, color=GREY)
 
 

@@ -10,14 +10,15 @@ from worktrial.core.errors import InputError
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
 from worktrial.reports.cautions import cautions
+from worktrial.reports.corrected import Correction
 from worktrial.reports.reliability import Reliability, reliability_of
 from worktrial.reports.robustness import Loss, losses_of, robustness_warnings
-from worktrial.reports.standings import BASELINES, Standing, standings_of
+from worktrial.reports.standings import BASELINES, Standing, corrected_standings, standings_of
 from worktrial.reports.tally import Tally, column_named
 from worktrial.results.logs.headlines import HeadlineCheck, caveats_of
 from worktrial.results.sources import Loaded, without_skipped
 from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
-from worktrial.stats.scores import on_frontier
+from worktrial.stats.scores import Numbers, on_frontier
 
 MAX_GROUPS = 1000
 _MAX_PAIRED_SYSTEMS = 1000
@@ -30,6 +31,7 @@ class Group(Record):
     value: str | None
     systems: list[Standing]
     warnings: list[str]
+    uncorrected: bool = False  # It has too few labels, though the whole has enough.
 
 
 class Leaderboard(Record):
@@ -68,6 +70,7 @@ def report_of(
 ) -> Leaderboard:
     by = by and column_named(frame, by, "--by")
     cluster = cluster and column_named(frame, cluster, "--cluster")
+    whole, notes, summary = _ranked(frame, cluster)
     groups = []
     if by:
         if (count := frame[by].n_unique()) > MAX_GROUPS:
@@ -78,11 +81,12 @@ def report_of(
         for part in _in_order(frame.partition_by(by), by):
             systems, warnings, _ = _ranked(part, cluster)
             value = part[by].head(1).cast(pl.String).item()
-            groups.append(Group(value=value, systems=systems, warnings=warnings))
-    systems, warnings, summary = _ranked(frame, cluster)
+            judged = any(s.deterministic is not True and s.score is not None for s in systems)
+            left = judged and any(s.labels for s in whole) and not any(s.labels for s in systems)
+            groups.append(Group(value=value, systems=systems, warnings=warnings, uncorrected=left))
     return Leaderboard(
-        systems=systems,
-        warnings=warnings,
+        systems=whole,
+        warnings=notes,
         summary=summary,
         cluster=cluster,
         by=by,
@@ -116,7 +120,12 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     if frame.is_empty():
         return [Standing(system=name, skipped=skipped[name]) for name in sorted(skipped)], [], ""
     tally = Tally(frame, cluster)
-    standings = standings_of(tally, skipped)
+    correction, reaches = Correction(tally), None
+    if correction.applies:
+        standings, tally = corrected_standings(correction, skipped), correction.tally
+        reaches = np.array([doubt.like_these() for doubt in correction.scores[1].values()])
+    else:
+        standings = standings_of(tally, skipped)
     # Sums in another order differ in their last digits, which must not decide a tie.
     order = sorted(
         range(len(standings)),
@@ -127,7 +136,7 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
         ),
     )
     scored = [number for number in order if standings[number].score is not None]
-    for number, rank in zip(scored, _ranks(tally, standings, scored), strict=True):
+    for number, rank in zip(scored, _ranks(tally, standings, scored, reaches), strict=True):
         standings[number] = standings[number].model_copy(update={"rank_interval": rank})
     priced = [number for number in scored if _has_cost(standings[number])]
     points = np.array([(standings[n].cost_per_trial_usd, standings[n].score) for n in priced])
@@ -137,15 +146,18 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     ranked += [
         Standing(system=n, skipped=skipped[n]) for n in sorted(skipped.keys() - tally.systems)
     ]
-    return ranked, cautions(tally, ranked), who_won(ranked, _beaten(tally, standings, scored))
+    summary = who_won(ranked, _beaten(tally, standings, scored, reaches))
+    return ranked, [*correction.warnings(), *cautions(correction.as_judged, ranked)], summary
 
 
-def _beaten(tally: Tally, standings: list[Standing], scored: list[int]) -> set[str]:
+def _beaten(
+    tally: Tally, standings: list[Standing], scored: list[int], reaches: Numbers | None
+) -> set[str]:
     """Those that the best contestant is ahead of beyond chance, by the very test of the ranks."""
     contestants = [n for n in scored if standings[n].harness not in BASELINES]
     if len(contestants) < 2:
         return set()
-    ranks = _ranks(tally, standings, scored, only=contestants[0])
+    ranks = _ranks(tally, standings, scored, reaches, only=contestants[0])
     return {tally.systems[n] for n, (best, _) in zip(scored, ranks, strict=True) if best > 1}
 
 
@@ -155,9 +167,13 @@ def _has_cost(standing: Standing) -> bool:
 
 
 def _ranks(
-    tally: Tally, standings: list[Standing], scored: list[int], only: int | None = None
+    tally: Tally,
+    standings: list[Standing],
+    scored: list[int],
+    reaches: Numbers | None,
+    only: int | None = None,
 ) -> list[tuple[int, int]]:
-    """With `only`, no other system's leads count."""
+    """With `only`, no other system's leads count. `reaches` are those of corrected scores."""
     if not scored:
         return []
     if len(scored) > _MAX_PAIRED_SYSTEMS or len(scored) * tally.task_count > _MAX_PAIRED_CELLS:
@@ -176,7 +192,8 @@ def _ranks(
         possible[np.array(scored) != only] = False
     if tally.tasks_are_named and np.isnan(means).any():
         possible &= leads_on_shared_tasks(means)
-    return paired_rank_ranges(means, tally.group_of_task, possible)
+    doubts = None if reaches is None else reaches[scored]
+    return paired_rank_ranges(means, tally.group_of_task, possible, doubts)
 
 
 def who_won(standings: Sequence[Standing], beaten: Set[str]) -> str:

@@ -1,6 +1,7 @@
 """For tasks with an app or a user: the chance that every one of k repeats passes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,7 @@ class Reliability(Record):
     tasks: int
     trials: int
     missing: int
+    judged: bool = False  # It rests on a judge's passes, which labels cannot correct.
 
 
 def reliability_of(frame: pl.DataFrame, cluster: str | None) -> list[Reliability]:
@@ -38,6 +40,7 @@ def reliability_of(frame: pl.DataFrame, cluster: str | None) -> list[Reliability
     reach = [int(passes.counts[own].min()) if len(own) else 0 for own in graded]
     if max(reach) < 2:
         return []
+    judged = set(frame.filter(~pl.col("deterministic"))["system"].unique())
     k, rows = min(MAX_K, *(most for most in reach if most > 1)), []
     for system, span, own, most in zip(tally.systems, spans, graded, reach, strict=True):
         cells, task_of = np.unique(cell_of[own], return_inverse=True)
@@ -47,8 +50,9 @@ def reliability_of(frame: pl.DataFrame, cluster: str | None) -> list[Reliability
             means = np.bincount(task_of, chances) / np.bincount(task_of)
             rate = round(float(means.mean()), 12)
             interval = interval_over_tasks(means, tally.groups(tally.task[cells]))
-        counts = {"tasks": len(cells), "trials": trials}
+        counts: dict[str, Any] = {"tasks": len(cells), "trials": trials}
         counts["missing"] = int(tally.planned[span].sum()) - trials
+        counts["judged"] = system in judged
         rows.append(Reliability(system=system, k=k, pass_all=rate, interval=interval, **counts))
     return sorted(rows, key=lambda row: (row.pass_all is None, -(row.pass_all or 0), row.system))
 
@@ -71,4 +75,5 @@ def reliability_tables(rows: Sequence[Reliability]) -> list[Table]:
         f"The chance that all of {k} repeats of a task pass (pass^{k}), on the tasks that have an "
         "app or a user. Intervals are for tasks like these."
     )
+    note += " These are the judge's own passes, uncorrected." * any(row.judged for row in rows)
     return [Table(columns, cells, "Passes every time", note)]

@@ -8,8 +8,10 @@ from pydantic import Field
 
 from worktrial.core.errors import first_few
 from worktrial.core.records import Record
+from worktrial.reports.corrected import Correction
 from worktrial.reports.tally import Amounts, Tally
 from worktrial.results.columns import AWAITS_PEOPLE
+from worktrial.stats.correction import widened
 from worktrial.stats.scores import (
     Interval,
     Numbers,
@@ -48,6 +50,10 @@ class Standing(Record):
     score_bounds: Interval = (0, 1)  # If every missing trial had scored 0, or 1.
     pass_rate: float | None = None
     pass_rate_interval: Interval | None = None
+    judge_score: float | None = (
+        None  # Only if the figures above are corrected by people's `labels`.
+    )
+    labels: int = 0
     rank_interval: tuple[int, int] | None = None
     pass_at_k: dict[int, float] = Field(default_factory=dict)
     pass_all_k: dict[int, float] = Field(default_factory=dict)
@@ -110,6 +116,29 @@ def standings_of(tally: Tally, skipped: dict[str, int]) -> list[Standing]:
         fields = _scores(tally, passes, cells) | _of_k(*by_variant, cells) | details[name]
         fields |= _spending(spent, cells, fields.pop("ran"), fields.get("pass_rate"))
         standings.append(Standing(system=name, skipped=skipped.get(name, 0), **fields))
+    return standings
+
+
+def corrected_standings(correction: Correction, skipped: dict[str, int]) -> list[Standing]:
+    """What needs single trials' passes is left out, since stand-ins have none."""
+    judges, standings = (standings_of(t, skipped) for t in (correction.as_judged, correction.tally))
+    for number, s in enumerate(standings):
+        if s.system not in correction.judged:
+            continue
+        assert s.score is not None and s.score_interval
+        assert s.pass_rate is not None and s.pass_rate_interval
+        score, passes = correction.scores[1][s.system], correction.passes[1][s.system]
+        these = s.score_interval_these_tasks
+        fields = {
+            "score_interval": widened(s.score, s.score_interval, score.like_these()),
+            "score_interval_these_tasks": these and widened(s.score, these, score.these_tasks()),
+            "pass_rate_interval": widened(s.pass_rate, s.pass_rate_interval, passes.like_these()),
+            "judge_score": judges[number].score,
+            "labels": score.labels,
+        }
+        standings[number] = s.model_copy(
+            update=fields | ({"pass_at_k": {}, "pass_all_k": {}} if any(score.room) else {})
+        )
     return standings
 
 

@@ -1,5 +1,6 @@
 """Trials gathered into cells, one for each system on each task, which is the unit of evidence."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -80,6 +81,12 @@ class Tally:
         self.planned = np.bincount(self.cell_of_row)
         self.scores = self.amounts("score")
         self.group_of_task = None if cluster is None else self._groups(cluster)
+
+    def with_scores(self, score: pl.Series, passed: pl.Series) -> "Tally":
+        other = copy(self)
+        other.frame = self.frame.with_columns(score=score, passed=passed)
+        other.scores = other.amounts("score")
+        return other
 
     def _groups(self, column: str) -> Numbers:
         """A task that is in no group is a group by itself."""

@@ -25,7 +25,7 @@ FORMAT, VERSION = "worktrial-baseline", 1
 MAX_BYTES = 256 * MB
 DIGESTS = ("seen_digest", "grading_digest")  # Columns that say which form of a task was run.
 
-_FIGURES = ("score", "serious_failures", "cost_usd", "seconds")
+_FIGURES = ("score", "serious_failures", "cost_usd", "seconds", "human_score", "label_order")
 _TASK = ("benchmark", "task", "variant")
 _MEND = "Restore it, or save it again with --save-baseline"
 _Amounts = dict[str, list[Annotated[float, Field(ge=0, le=1e15)] | None]]
@@ -50,6 +50,8 @@ class _System(Record):
     serious_failures: _Amounts = Field(default_factory=dict)
     cost_usd: _Amounts = Field(default_factory=dict)
     seconds: _Amounts = Field(default_factory=dict)
+    human_score: dict[str, list[Score | None]] = Field(default_factory=dict)
+    label_order: _Amounts = Field(default_factory=dict)
 
 
 class _File(Record):
@@ -116,7 +118,10 @@ def _rows(stored: _File, name: str, path: Path) -> Iterator[dict[str, Any]]:
 def baseline_text(trials: pl.DataFrame) -> str:
     """`trials` has the columns of `DIGESTS` too, and a task in every row."""
     trials = trials.with_columns(
-        pl.col("cost_usd").round_sig_figs(6), pl.col("seconds").round_sig_figs(4)
+        pl.col("cost_usd").round_sig_figs(6),
+        pl.col("seconds").round_sig_figs(4),
+        # It changes with every run, and is of no use without labels.
+        pl.when(pl.col("human_score").count().over("system") > 0).then("label_order"),
     ).sort(*_TASK, "system", "repeat", "score")
     keys = _keys(trials.select(_TASK).unique(maintain_order=True).rows())
     tasks = {}

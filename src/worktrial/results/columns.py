@@ -92,6 +92,7 @@ TASK = ["benchmark", "task"]  # One name can stand for different tasks in two be
 ROLES: dict[str, tuple[str, ...]] = {
     "system": ("system_name", "agent", "agent_name", "model", "model_name", "model_id"),
     "score": ("reward", "passed", "pass", "success", "resolved", "correct", "accuracy"),
+    "human_score": (),
     "task": ("task_id", "task_name", "instance_id", "sample_id", "question_id", "item", "item_id"),
     "benchmark": ("dataset",),
     "repeat": ("attempt", "epoch"),

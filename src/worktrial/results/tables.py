@@ -57,7 +57,7 @@ class TableFile:
         cells = _without_repeated_headers(cells, self.roles[needed[0]][0], self._last_number())
         if cells.frame.is_empty():
             raise InputError(f"{self.file}: has a header and no rows.")
-        numeric = ("score", *_AMOUNTS, *_COUNTS, *more_numbers)
+        numeric = ("score", "human_score", *_AMOUNTS, *_COUNTS, *more_numbers)
         columns = [self.roles[role][0] for role in numeric if role in self.roles]
         self.values = Values(cells, self.file, reading, columns)
         self.place = cells.place
@@ -96,6 +96,8 @@ class TableFile:
                 columns[role] = self._names(role, required=role == "task")
             elif role in (*_AMOUNTS, *self.more_numbers):
                 columns[role] = self._amounts(role)
+            elif role == "human_score":
+                columns[role] = self._on_scale(role)
             elif role == "repeat":
                 columns[role] = self._repeats()
             elif role == "release_date":
@@ -166,7 +168,10 @@ class TableFile:
         return labels.replace_strict(order, range(1, len(order) + 1), return_dtype=pl.Int64)
 
     def _scores(self) -> pl.Series:
-        column = self.roles["score"][0]
+        return self._with_empty_as_said(self._on_scale("score"))
+
+    def _on_scale(self, role: str) -> pl.Series:
+        column = self.roles[role][0]
         signs = self.values.percent_signs(column)
         scale = self.reading.scale
         if scale is None and re.search(r"%|percent|pct", column.casefold()):
@@ -195,7 +200,7 @@ class TableFile:
             "For percentages give --scale 100, and for grades such as 1 to 5, --scale 1..5."
         )
         self.values.refuse_any(column, ~scores.is_between(-1e-9, 1 + 1e-9), mend)
-        return self._with_empty_as_said(scores.clip(0, 1).abs())  # Without the sign of -0.
+        return scores.clip(0, 1).abs()  # Without the sign of -0.
 
     def _with_empty_as_said(self, scores: pl.Series) -> pl.Series:
         empty = scores.is_null()

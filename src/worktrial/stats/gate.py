@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from worktrial.stats.arrays import Floats, Ints
+from worktrial.stats.correction import Doubt, widened
 from worktrial.stats.permutation import chance_of_fall
 from worktrial.stats.scores import Interval
 
@@ -89,13 +90,22 @@ def verdict_of(gain: Interval, margin: float) -> Verdict:
     return "not_worse" if low >= -margin else "worse" if high < 0 else "undecided"
 
 
-def gain_in_score(current: Sample, baseline: Sample, risk: float) -> Interval:
-    """For values from 0 to 1. It holds whatever the unknown ones would have been."""
-    if not (current.unknown or baseline.unknown):
-        return _gain_in_score(current, baseline, risk)
-    low, _ = _gain_in_score(current.filled(0), baseline.filled(1), risk)
-    _, high = _gain_in_score(current.filled(1), baseline.filled(0), risk)
-    return low, high
+def gain_in_score(
+    current: Sample, baseline: Sample, risk: float, doubts: tuple[Doubt, Doubt] | None = None
+) -> Interval:
+    """For values from 0 to 1. It holds whatever the unknown ones would have been.
+
+    `doubts` are those of the two sides' scores, if people's labels have corrected them.
+    """
+    if current.unknown or baseline.unknown:
+        low, _ = gain_in_score(current.filled(0), baseline.filled(1), risk, doubts)
+        _, high = gain_in_score(current.filled(1), baseline.filled(0), risk, doubts)
+        return low, high
+    ends = _gain_in_score(current, baseline, risk)
+    if doubts is None:
+        return ends
+    now, was = (doubt.these_tasks(risk) for doubt in doubts)
+    return widened(float((current.means - baseline.means).mean()), ends, now, was[::-1], least=-1)
 
 
 def _gain_in_score(current: Sample, baseline: Sample, risk: float) -> Interval:

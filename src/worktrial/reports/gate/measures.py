@@ -1,13 +1,15 @@
 """The verdict on one measure: the score, the cost, the time or the serious failures."""
 
+from functools import partial
 from math import isfinite
 
 import polars as pl
 
 from worktrial.reports.gate.options import Measure
-from worktrial.reports.gate.pairing import Pair
+from worktrial.reports.gate.pairing import BASELINE, SOURCE, Pair
 from worktrial.reports.gate.report import MeasureChange, Outcome
 from worktrial.stats.gate import (
+    Estimator,
     Sample,
     Verdict,
     gain_in_score,
@@ -35,12 +37,15 @@ def change_in(
         figure = figure.clip(MIN_SECONDS)
     # A trial free of serious failures is like one that passes.
     now, was = pair.samples(figure == 0 if measure == "serious" else figure)
-    estimator = saving if measure in AMOUNTS else gain_in_score
+    estimator: Estimator = saving if measure in AMOUNTS else gain_in_score
+    if corrected := measure == "score" and pair.correction.applies:
+        (now, was), doubts = pair.corrected_samples(), pair.correction.scores[1]
+        estimator = partial(gain_in_score, doubts=(doubts[SOURCE], doubts[BASELINE]))
     gain = estimator(now, was, risk)
     verdict = verdict_of(gain, margin)
     is_open = verdict == "undecided"
     more: tuple[int | None, int | None] = None, None
-    if is_open and not (now.unknown or was.unknown):
+    if is_open and not (now.unknown or was.unknown or corrected):
         more = repeats_to_settle(estimator, now, was, risk, margin)
     hides_fall = is_open and bool(now.unknown)
     if is_open and was.unknown and not now.unknown:
@@ -55,6 +60,7 @@ def change_in(
         difference=difference,
         interval=(low, high if isfinite(high) else None),
         margin=margin,
+        corrected=corrected,
         verdict=verdict,
         outcome=_outcome(verdict, strict=strict, hides_fall=hides_fall),
         unknown=now.unknown,

@@ -1,6 +1,6 @@
 """Which system is set against which, and on which tasks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,10 +8,14 @@ import polars as pl
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.units import plural
+from worktrial.reports.corrected import Correction
+from worktrial.reports.tally import Tally
 from worktrial.results.baseline import DIGESTS
+from worktrial.results.columns import TRIALS
 from worktrial.stats.gate import Sample
 
 _CONTROLS = ("oracle", "noop")  # They test the tasks, and stand for nobody's agent.
+SOURCE, BASELINE = "the source", "the baseline"
 
 
 def paired_names(current: pl.DataFrame, baseline: pl.DataFrame) -> dict[str, str]:
@@ -71,6 +75,21 @@ class Pair:
         tasks = repeats.with_columns(pl.col("repeat").rank("dense")).group_by("number")
         counts = tasks.agg(lacks=pl.max("repeat") - pl.len()).sort("number")
         return counts["number"].to_numpy().repeat(counts["lacks"].to_numpy())
+
+    @cached_property
+    def correction(self) -> Correction:
+        sides = (self.current, SOURCE), (self.baseline, BASELINE)
+        named = [
+            side.with_columns(system=pl.lit(name), task="name").select(list(TRIALS))
+            for side, name in sides
+        ]
+        return Correction(Tally(pl.concat(named, how="vertical_relaxed")))
+
+    def corrected_samples(self) -> tuple[Sample, Sample]:
+        scores, split = self.correction.tally.frame["score"], self.current.height
+        current = self.current.with_columns(scores[:split])
+        baseline = self.baseline.with_columns(scores[split:])
+        return replace(self, current=current, baseline=baseline).samples(pl.col("score"))
 
     def samples(self, figure: pl.Expr) -> tuple[Sample, Sample]:
         """A trial without a score did not run its course, so none of its figures is known."""

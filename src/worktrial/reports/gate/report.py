@@ -41,6 +41,7 @@ class MeasureChange(Record):
     difference: float | None
     interval: tuple[float, float | None]
     margin: float
+    corrected: bool = False  # By people's labels.
     verdict: Verdict
     outcome: Outcome
     unknown: int  # Trials without this figure.

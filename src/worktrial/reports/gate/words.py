@@ -75,7 +75,7 @@ def summary_of(
 
 
 def _in_words(change: MeasureChange, confidence: float) -> str:
-    name, difference = NAMES[change.measure], change.difference
+    name, difference = "corrected " * change.corrected + NAMES[change.measure], change.difference
     if change.current is None:
         return f"Its {name} could not be measured."
     if difference is None:
@@ -96,6 +96,8 @@ def _what_would_settle(changes: Sequence[MeasureChange]) -> str:
         return "What is missing may hide a change for the worse, so this is no pass."
     if any(each.baseline_unknown for each in changes):
         return "To settle it, first give a baseline from which nothing is missing."
+    if any(each.corrected for each in changes):
+        return "More labels on both sides, and more repeats, would narrow that."
     needed = [each.more_repeats or each.more_repeats_of_both for each in changes]
     if not all(needed):
         return "More repeats are unlikely to settle it. More tasks, or a wider margin, could."
@@ -109,6 +111,7 @@ def _what_would_settle(changes: Sequence[MeasureChange]) -> str:
 
 
 def warnings_of(system: SystemGate, pair: Pair) -> Iterator[str]:
+    yield from pair.correction.warnings()
     for names, what in (
         (system.changed_tasks, "that changed since the baseline"),
         (system.new_tasks, "that the baseline lacks"),
