@@ -86,7 +86,7 @@ def correct(judge: Floats, people: Floats, weights: Floats, units: Ints) -> tupl
 
     # An error is measured as if its own label had had no part in the fit.
     leverage = own * (1 + apart**2 / firmness * (0 < trust < 1))
-    errors = (errors - bias) / np.sqrt(np.maximum(1 - leverage, 0.1))
+    errors = (errors - bias) / np.maximum(1 - leverage, 0.3)
     whole, left = weights.sum(), 1 - known.mean()
     parts, variance = own * errors, own @ errors**2
     together = _excess_of_pairs(known, units)

@@ -32,6 +32,7 @@ def write_table(path, analysis):
         "repeat": repeat,
         "benchmark": task % 4,
         "score": 1 * (task + random.logistic(0, 1.5, len(task)) < 4 + 2 * system),
+        "human_score": task % 2,
         "tokens": random.integers(100, 9000, len(task)),
         "human_minutes": 1.5**task,
         "assisted_minutes": 1.4**task,
@@ -49,6 +50,7 @@ def write_table(path, analysis):
         ("curves", "best"),
         ("horizon", "p50_minutes"),
         ("index", "index"),
+        ("judge", "score_interval"),
         ("ratings", "rating"),
         ("value", "usd_saved_before_cost"),
     ],
@@ -82,6 +84,7 @@ ROWS = st.fixed_dictionaries(
         "benchmark": st.sampled_from(["x", "y", None]),
         "task": st.sampled_from(["1", "2", "3", None]),
         "score": st.sampled_from([0.0, 0.5, 1.0, 1.0, None]),
+        "human_score": st.sampled_from([0.0, 0.5, 1.0, None]),
         "tokens": st.sampled_from([0, 1, 500, 10**15, None]),
         "cost_usd": st.sampled_from([0.0, 1e-7, 3.0, None]),
         "human_minutes": st.sampled_from([0.0, 1e-3, 5.0, 60.0, 1e15, None]),
@@ -97,7 +100,7 @@ ROWS = st.fixed_dictionaries(
 @given(st.lists(ROWS, min_size=1, max_size=25))
 def test_any_table_gives_plain_json_or_a_message(rows):
     frame = trials(**{name: [row[name] for row in rows] for name in rows[0]})
-    for name in ("curves", "horizon", "index", "value"):
+    for name in ("curves", "horizon", "index", "judge", "value"):
         with suppress(InputError):
             found = on_table(name)(frame)
             assert json.dumps(found.model_dump(), allow_nan=False, default=str)

@@ -19,6 +19,13 @@ class TestIndex(AnalysisSuite):
     name = "index"
 
 
+class TestJudge(AnalysisSuite):
+    name = "judge"
+
+    def sample(self):
+        return super().sample().with_columns(human_score=1 - pl.col("score"))
+
+
 class TestRatings(AnalysisSuite):
     name = "ratings"
 
