@@ -141,5 +141,5 @@ def test_a_table_gives_peoples_scores_as_it_gives_the_judges(tmp_path):
     text = "System;Task;Score;Human Score\na;1;5;3\na;2;4,5;\na;3;1;n/a\n"
     frame = saved_as(tmp_path, text, "t.csv", scale=(1, 5), empty="zero").frame
     assert frame["human_score"].to_list() == [0.5, None, None]
-    with pytest.raises(InputError, match="line 2.*human_score"):
+    with pytest.raises(InputError, match=r"line 2.*human_score"):
         saved_as(tmp_path, "system,score,human_score\na,1,4\n", "t.csv")
