@@ -9,7 +9,7 @@ from pydantic import Field
 
 from worktrial.core import registry
 from worktrial.core.plan import QUESTIONS, ExperimentAsGiven, SystemRecord, TaskRecord
-from worktrial.core.records import Record
+from worktrial.core.records import Record, Score
 
 # What an agent is shown anyway. Any other file may be a short answer, which its digest gives away.
 _SEEN = re.compile(
@@ -49,6 +49,8 @@ class Lock(Record):
     # By function, the fingerprint of each file, package and variable that it was seen to use.
     uses: dict[str, dict[str, str | None]] = Field(default_factory=dict)
     trials: list[LockedTrial]
+    # If people labelled any: each trial's `label_order` and `human_score`, in the same order.
+    labels: list[tuple[float | None, Score | None]] = Field(default_factory=list)
     public: bool = False
 
     def for_publishing(self) -> "Lock":

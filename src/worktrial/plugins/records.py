@@ -26,6 +26,6 @@ if TYPE_CHECKING:
     from worktrial.store.labels import answers_in, criteria_of
     from worktrial.store.results import StoredTrial, TrialResult, results_of
     from worktrial.store.run import RunFolder
-    from worktrial.store.trial import TrialFolder, TryFolder
+    from worktrial.store.trial import GradeFolder, TrialFolder, TryFolder
 else:
     __getattr__ = imported_on_use(__name__, __file__)

@@ -7,6 +7,7 @@ from math import isclose
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from worktrial.core import registry
 from worktrial.core.errors import InputError
@@ -132,15 +133,23 @@ def verify_card(file: Path, findings: Findings) -> None:
 
 
 def _verify_figures(card: Card, file: Path, findings: Findings) -> None:
-    rows = frame_of_lock(card.locks[0].trials)
-    due = {each.system: each for each in report_of(rows).systems} if rows.height else {}
+    def standings(rows: pl.DataFrame) -> dict[str, Standing]:
+        return {each.system: each for each in report_of(rows).systems} if rows.height else {}
+
+    rows, labels = frame_of_lock(card.locks[0].trials), card.locks[0].labels
+    due = as_graded = standings(rows)
+    if labels and len(labels) == rows.height:
+        given = pl.DataFrame(labels, {"label_order": float, "human_score": float}, orient="row")
+        due = standings(rows.with_columns(*given, deterministic=given["label_order"].is_null()))
     shown = {each.system for each in card.report.systems if each.trials}
     findings.check("headlines", shown == set(due), file, "its systems are not those of its lock.")
     figures: list[Standing | Entry] = [*card.report.systems]
     figures += [entry for entry in card.results if entry.benchmark is None]
     for stated in (each for each in figures if each.system in due):
-        names = _OF_AN_ENTRY if isinstance(stated, Entry) else _OF_A_STANDING
-        wrong = [n for n in names if not _same(getattr(stated, n), getattr(due[stated.system], n))]
+        names, own = (
+            (_OF_AN_ENTRY, as_graded) if isinstance(stated, Entry) else (_OF_A_STANDING, due)
+        )
+        wrong = [n for n in names if not _same(getattr(stated, n), getattr(own[stated.system], n))]
         problem = f"{stated.system}: {', '.join(wrong)} is not what the trials in its lock give."
         findings.check("headlines", not wrong, file, problem)
 

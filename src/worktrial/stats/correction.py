@@ -82,7 +82,7 @@ def correct(judge: Floats, people: Floats, weights: Floats, units: Ints) -> tupl
     mean = np.clip(np.average(guesses, weights=rest), 1e-12, 1 - 1e-12)
     shift = brentq(lambda by: np.average((guesses + by).clip(0, 1), weights=rest) - mean, -3, 3)
     filled = people.copy()
-    filled[~known] = (guesses + shift).clip(0, 1)
+    filled[~known] = (guesses + shift).clip(0, 1).round(10)
 
     # An error is measured as if its own label had had no part in the fit.
     leverage = own * (1 + apart**2 / firmness * (0 < trust < 1))

@@ -11,6 +11,8 @@ from worktrial.core.lock import Lock, LockedTrial
 from worktrial.core.places import BUNDLED
 from worktrial.core.plan import PlanRecord, Recipe, TrialRecord
 from worktrial.core.text import shown
+from worktrial.store.labels import answers_in
+from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder, early_stops, skipped_by
 from worktrial.store.uses import Uses
 
@@ -25,7 +27,8 @@ def lock_of(run: RunFolder, plan: PlanRecord | None = None) -> Lock:
         )
     versions: set[str] = set()
     images: dict[str, set[str]] = {}
-    trials = []
+    trials, labels = [], []
+    rows = {row.trial: row for row in results_of(run, plan)} if answers_in(run) else {}
     skipped = skipped_by(early_stops(run))
     for trial in plan.trials:
         state = run.trial(trial).state(plan.tasks_by_key[trial.task_key].grading_digest)
@@ -34,10 +37,11 @@ def lock_of(run: RunFolder, plan: PlanRecord | None = None) -> Lock:
             images.setdefault(trial.task, set()).add(machine.image_digest)
         if state.tries or trial.id not in skipped:
             trials.append(_locked(trial, state.score))
+            labels += [(row.label_order, row.human_score)] if (row := rows.get(trial.id)) else []
     met = {"worktrial": sorted(versions), "images": {k: sorted(v) for k, v in images.items()}}
     uses = {s.name: dict(Uses.of(run.path, s.digest).all()) for s in plan.systems if s.function}
     lock = planned_lock(plan, plan.recipe, ())
-    return lock.model_copy(update={**met, "uses": uses, "trials": trials})
+    return lock.model_copy(update={**met, "uses": uses, "trials": trials, "labels": labels})
 
 
 def planned_lock(plan: PlanRecord, recipe: Recipe, trials: Iterable[TrialRecord]) -> Lock:

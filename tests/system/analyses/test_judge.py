@@ -1,11 +1,19 @@
 """`analyze judge`, on tables with known answers and on a run that two judges graded."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
+from support import by, command
 from support.results_tables import DATA, inside, named, needs_data, on_table, trials
 
 from worktrial.core.errors import InputError
+from worktrial.core.records import now
+from worktrial.gateway.script import Script
+from worktrial.gateway.scripted import ScriptedModel
+from worktrial.store.labels import Label, add_labels
+from worktrial.store.run import RunFolder
 
 judge_of = on_table("judge")
 
@@ -41,3 +49,86 @@ def test_a_hundred_labels_bring_twenty_real_judges_near_to_people():
     assert np.mean([abs(s.judge_score - 0.46) for s in found]) == pytest.approx(0.205, abs=0.001)
     assert np.mean([abs(s.score - 0.46) for s in found]) < 0.05
     assert sum(inside(0.46, s.score_interval) for s in found) >= 17
+
+
+NAMES, RUDE = "Names the invoice by its number", "Insults the reader"
+NEEDED = {"kind": "invoice", "strict": "invoice 42"}
+
+
+async def reads_for_words(request):
+    """Scripted: one model takes any invoice for the right one, and the other wants the number."""
+    body = await request.json()
+    words = NEEDED[body["model"]]
+    met = words in json.loads(body["messages"][-1]["content"])["submission"]
+    findings = [{"quote": words * met, "met": met}, {"quote": "", "met": False}]
+    turn = {"say": json.dumps({"criteria": findings}), "usage": {"input": 1000, "output": 10}}
+    return await ScriptedModel(Script(conversations=[{"turns": [turn]}])).handle(request)
+
+
+def label(project, rows, labeller, verdict):
+    run = RunFolder.open(project.out)
+    for row in rows:
+        digest = project.show(row)["grade"]["submission_digest"]
+        about = {"time": now(), "trial": row["trial"], "submission_digest": digest}
+        about |= {"labeller": labeller, "output": "memo.txt"}
+        said = {NAMES: verdict(row), RUDE: False}
+        add_labels(run, [Label(criterion=text, met=met, **about) for text, met in said.items()])
+
+
+def test_from_a_kind_judge_through_labels_to_a_corrected_card_and_a_better_judge(project, server):
+    check = {"type": "judge", "output": "memo.txt", "rubric": [NAMES, {"text": RUDE, "weight": -1}]}
+    for name in "abc":
+        project.task(name, checks=[check])
+    server.always = reads_for_words
+    kind, strict = (
+        server.settings(f"openai/{name}") | {"price": {"input": price, "output": 0}}
+        for name, price in (("kind", 1), ("strict", 10))
+    )
+    agents = [
+        command(f"echo '{text}' > output/memo.txt", name=name)
+        for name, text in (("exact", "Pay invoice 42."), ("vague", "Pay some invoice."))
+    ]
+    rows = sorted(project.run(*agents, judge=kind, repeats=4), key=lambda row: row["label_order"])
+    assert "judge is unchecked" in project.cli("report", project.out).stdout
+    assert project.json("analyze", "judge", project.out)["systems"][0]["score"] is None
+
+    own = {name: [row for row in rows if row["system"] == name] for name in ("exact", "vague")}
+    label(project, own["exact"][:10] + own["vague"][:10], "a", lambda r: r["system"] == "exact")
+    label(project, own["exact"][:2], "b", lambda _: True)
+    found = project.json("analyze", "judge", project.out)
+    exact, vague = found["systems"]
+    assert (exact["score"], exact["agreement"]) == (1, 1)
+    assert (vague["judge_score"], vague["score"], vague["false_passes"]) == (
+        1,
+        0,
+        10,
+    )
+    mistakes = {(c["criterion"], c["system"]): c["false_passes"] for c in found["criteria"]}
+    assert (mistakes[NAMES, None], mistakes[NAMES, "exact"], mistakes[RUDE, None]) == (10, 0, 0)
+    assert {tuple(d["criteria"]) for d in found["disagreements"]} == {(NAMES,)}
+    assert (found["people"]["trials"], found["people"]["agreement"], found["judges"]) == (2, 1, [])
+
+    # A table of the run, and its card, give the same corrected scores.
+    (project.root / "t.csv").write_text(
+        project.cli("trials", project.out, "--format", "csv").stdout
+    )
+    for source in (project.out, "t.csv"):
+        assert [s["labels"] for s in project.json("report", source)["systems"]] == [10, 10]
+    project.cli("export", project.out, "--to", "card", "--out", "card")
+    assert "corrected to match them" in (project.root / "card/card.md").read_text()
+    project.cli("verify", "card")
+    card = json.loads((project.root / "card/card.json").read_text())
+    card["locks"][0]["labels"] = [[order, 1.0] for order, _ in card["locks"][0]["labels"]]
+    (project.root / "card/card.json").write_text(json.dumps(card))
+    assert "not what the trials in its lock give" in project.cli("verify", "card", status=1).stdout
+
+    for judge, current in (
+        (strict, "openai/strict"),
+        ([strict, kind], "openai/strict + openai/kind"),
+    ):
+        project.run(*agents, judge=judge, repeats=4)
+        judges = by("judge", project.json("analyze", "judge", project.out)["judges"])
+        assert [name for name, each in judges.items() if each["is_current"]] == [current]
+        assert judges["openai/strict"]["agreement"] == 1 and judges["openai/kind"]["gain"] < -0.1
+        costs = [judges[f"openai/{name}"]["cost_per_trial_usd"] for name in ("kind", "strict")]
+        assert costs == pytest.approx([0.001, 0.01])

@@ -74,6 +74,7 @@ def _figures(frame: pl.DataFrame, part: Part) -> list[Figure]:
         return [Figure("score", standing.score, "A total, as a table gives it.")]
     details = standing.model_dump(include=_DETAILS)
     graded, mark = standing.trials - standing.missing, f" CUT SHORT: the log {lacks}." * bool(lacks)
+    mark += " A model judged, and no labels correct that." * (standing.deterministic is False)
     score = "The mean over tasks of each task's mean score. Missing trials are left out."
     passes = "The mean over tasks of each task's share of trials with full marks."
     return [

@@ -71,7 +71,8 @@ def _results(card: Card) -> list[Chapter]:
     ):
         columns = ["System", "Benchmark", ">Score", "=95%", ">Tasks", ">Its own figure", "Source"]
         rows = list(map(_as_reported, sorted(card.results, key=_by_benchmark)))
-        tables.append(Table(columns, rows, "As each source reports them"))
+        note = "People's labels do not correct these." * any(s.labels for s in card.report.systems)
+        tables.append(Table(columns, rows, "As each source reports them", note))
     return [Chapter("Results", tables=tables, lead=card.unranked or "")]
 
 

@@ -144,6 +144,10 @@ def _measure(
     if judges := _distinct(c.judge for c in conditions):
         share = _share(c.judge for c in conditions)
         yield f"A model, {first_few(judges)}, judged{share}, and may judge otherwise next time."
+    if labels := sum(s.labels for s in systems):
+        yield f"People labelled {plural(labels, 'trial')}, and scores are corrected to match them."
+    elif judges:
+        yield "The judge's scores are not corrected by people's labels."
     if users := _distinct(c.user for c in conditions):
         yield f"A model, {first_few(users)}, played the user. Another would give other scores."
     scored = [s for s in systems if s.score is not None]

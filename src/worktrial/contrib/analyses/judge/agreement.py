@@ -8,8 +8,10 @@ import polars as pl
 from worktrial.plugins import Loaded
 from worktrial.plugins.records import (
     PASS_MARK,
+    GradeFolder,
     GradeRecord,
     Record,
+    Spend,
     StoredTrial,
     answers_in,
     criteria_of,
@@ -26,6 +28,7 @@ _VERDICTS = pl.Schema(
     }
 )
 _AGREES = 1 - (pl.col("judge") - pl.col("people")).abs()
+_Costs = dict[str | None, float | None]
 _QUESTION = ("row", "output", "criterion")
 
 
@@ -93,7 +96,7 @@ def verdicts_in(results: Loaded, tally: Tally) -> pl.DataFrame:
         if (stored.run.path, stored.record.id) not in labelled:
             continue
         about = {"row": row, "task": tally.task_of_row[row], "system": stored.result.system}
-        for grade, is_current in _grades_of(stored):
+        for grade, is_current, costs in _grades_of(stored):
             answers = labels[stored.run.path].get((stored.record.id, grade.submission_digest), {})
             for check, each in ((c, each) for c in grade.checks for each in criteria_of(c)):
                 key, is_fault = (check.output, each.text), each.weight < 0
@@ -105,7 +108,7 @@ def verdicts_in(results: Loaded, tally: Tally) -> pl.DataFrame:
                     asked
                     | {"model": model, "judge": None if met is None else float(met != is_fault)}
                     | {"is_current": is_current and model == grade.judge}
-                    | {"cost_usd": grade.spend.cost_usd if model == grade.judge else None}
+                    | {"cost_usd": costs.get(model)}
                     for model, met in (each.votes | {grade.judge: each.met}).items()
                 ]
     # Of one judge's grades, the latest stands.
@@ -114,12 +117,19 @@ def verdicts_in(results: Loaded, tally: Tally) -> pl.DataFrame:
     )
 
 
-def _grades_of(stored: StoredTrial) -> Iterator[tuple[GradeRecord, bool]]:
+def _grades_of(stored: StoredTrial) -> Iterator[tuple[GradeRecord, bool, _Costs]]:
+    """Each grade of its current work, whether it is the one that counts, and its judges' costs."""
     folder = stored.run.trial(stored.record)
     current = folder.state(stored.plan.tasks_by_key[stored.record.task_key].grading_digest).grade
     for grade in folder.grades.all() if current else ():
         if current and grade.submission_digest == current.submission_digest:
-            yield grade, grade.number == current.number
+            calls = list(
+                map(folder.prices.of_judges, GradeFolder(folder.path, grade.number).calls())
+            )
+            paid = {call.judge: [c for c in calls if c.judge == call.judge] for call in calls}
+            spends = (paid | {grade.judge: calls}).items()
+            costs = {name: Spend.total(map(Spend.of, own)).cost_usd for name, own in spends}
+            yield grade, grade.number == current.number, costs
 
 
 def by_criterion(verdicts: pl.DataFrame) -> list[CriterionAgreement]:
