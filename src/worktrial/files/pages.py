@@ -99,7 +99,7 @@ def _sheets(path: Path, pdf: Path, document: Any) -> _Drawn:
             label = name + f", part {number + 1}" * (rows * columns > 1)
             parts.append((number, label, page, scale, tuple(max(0, edge) for edge in crop)))
         if rows * columns > _MAX_PARTS:
-            yield f"{name} below its top {_MAX_PARTS} parts of {rows * columns:,}", None
+            yield f"{name} after part {_MAX_PARTS} of {rows * columns:,}", None
     for _, label, page, scale, edges in sorted(parts, key=lambda part: part[0]):
         with contextlib.suppress(ValueError):  # It is less than a pixel wide.
             yield label, page.render(scale=scale, crop=edges).to_pil().convert("RGB")

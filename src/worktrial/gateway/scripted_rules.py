@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from worktrial.core.agent import Api, is_openais_own
 from worktrial.gateway.gemini import field, in_camel_case, one_or_many
+from worktrial.gateway.scripted_images import image_flaws
 from worktrial.gateway.wire import Json, as_count, as_object, as_text, objects, words
 
 Flaw = tuple[str, str]  # The place in the request, and what is wrong there.
@@ -69,6 +70,7 @@ def _flaws(api: Api, headers: Mapping[str, str], request: Json) -> Iterator[Flaw
             if version != _ANTHROPIC_VERSIONS[0]:
                 yield name, f"Extra inputs are not permitted in version {version}"
     yield from _RULES[api](request)
+    yield from (("content", flaw) for flaw in image_flaws(api, request))
 
 
 def _unknown(place: str, names: Iterator[str] | Json, known: Collection[str]) -> Iterator[Flaw]:

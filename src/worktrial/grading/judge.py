@@ -17,9 +17,12 @@ from worktrial.core.rubric import Criterion, Rubric, rubric_score
 from worktrial.core.settings import as_list
 from worktrial.core.task import Grading, Hidden, Task, Verdict
 from worktrial.core.text import shorten
+from worktrial.files.documents import PICTURES
 from worktrial.files.errors import as_input_error
-from worktrial.grading.judge_asking import Hearing
+from worktrial.files.pages import pictures_of
+from worktrial.grading.judge_asking import TAKES_NONE, Hearing
 from worktrial.grading.judge_inputs import MAX_BESIDE, inputs_of, matching, view_of_given
+from worktrial.grading.judge_quotes import is_absence
 from worktrial.grading.judge_reply import Finding
 from worktrial.grading.judge_request import Request
 from worktrial.grading.outputs import BadOutput
@@ -58,6 +61,8 @@ class JudgeCheck:
             name = settings.reference or settings.output
             with as_input_error(path := settings.reference_in(hidden)):
                 self._reference = text_of(path, name)
+                if name.lower().endswith(PICTURES):
+                    pictures_of(path, name, 0)  # A damaged one is found before any trial.
             self._reference_file = hidden.reference.find(name)
         if len(self._reference) > MAX_CHARACTERS:
             raise SettingError("reference", f"has more than {MAX_CHARACTERS:,} characters.")
@@ -96,6 +101,8 @@ class JudgeCheck:
             work = await view_of_output(
                 grading.submission, settings.output, min(most, MAX_PAGES), size
             )
+            if work.gaps and not most:
+                work = View(work.text, gaps=[f"is not shown as images, {TAKES_NONE}"])
         else:
             work = _transcript(await conversation_of(grading))
         reference = View(self._reference)
@@ -139,6 +146,8 @@ def _line(one: CriterionResult) -> str:
     marks = ["a gate"] * one.gate + [f"weight {one.weight:g}"] * (one.weight != 1)
     line = f"{'met' if one.met else 'not met'}: {shorten(one.text, 100)} ({one.reason})"
     line += "".join(f" [{mark}]" for mark in marks) + f" \u201c{one.quote}\u201d" * bool(one.quote)
+    if one.met and is_absence(one.quote):
+        line += " [with no quotation]"
     if one.misquoted:
         line += " [a judge's quotation is not in the work, and earns no credit]"
     if one.is_split:

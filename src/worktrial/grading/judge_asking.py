@@ -16,7 +16,7 @@ _MISQUOTED = (
     "\n\nWhen you were last asked, your quotes for these criteria were not in the submission: {}. "
     "Decide them again, and copy the submission's own words."
 )
-_TAKES_NONE = "as the judge takes no images"
+TAKES_NONE = "as the judge takes no images"
 _UNREADABLE = (
     "the judge's replies are not the JSON that it was asked for. Raise its max_output_tokens if "
     "they are cut off, or try another model."
@@ -57,13 +57,12 @@ class Hearing:
 
     async def _ask_what_fits(self) -> list[Finding] | None:
         most = self.judge.max_images
-        request = self.request.with_at_most(most, "for want of room" if most else _TAKES_NONE)
+        request = self.request.with_at_most(most, "for want of room" if most else TAKES_NONE)
         while True:
             self.request = request
             if not (request.work.text or request.work.images):
-                why = f"the work is only a picture, and it {'; '.join(request.work.gaps)}"
-                mend = "Grade it with a judge that takes images, where it can be drawn."
-                raise Fault("grader", f"{why}. {mend}", lasting=True)
+                why = f"the work is only a picture, and {'; '.join(request.work.gaps)}"
+                raise Fault("grader", f"{why}. Mend that, and use `regrade`.", lasting=True)
             try:
                 return await self._ask()
             except ImagesRefused as refusal:

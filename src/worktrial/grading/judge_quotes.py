@@ -3,11 +3,11 @@
 import html
 import re
 import unicodedata
+from functools import lru_cache
 
 from worktrial.grading.views import View
 
-_IMAGE = re.compile(r"\W*\[image\b:?([^\]]*)\]", re.I)
-_ABSENCE = re.compile(r"\W*(|absent|none|n/?a|null)\W*", re.I)
+_IMAGE = re.compile(r"\W{0,3}\[image", re.I)
 _ELLIPSIS = re.compile(r"\.\s?\.\s?\.|…")
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 _UNSEEN_MARKUP = re.compile(r"(?<=\])\([^()\s]*\)|<[^<>]*>")  # A link's address, or a tag.
@@ -16,7 +16,7 @@ _PIECES = re.compile(r"(\d+(?:\.\d+)?)|[^\W\d_]+")
 
 def is_absence(quote: str) -> bool:
     """A verdict may rest on what the work lacks, or on the whole of it."""
-    return _ABSENCE.fullmatch(quote) is not None
+    return _bare(quote) in ("", "absent", "none", "na", "null")
 
 
 def is_borne_out(quote: str, work: View) -> bool:
@@ -27,10 +27,12 @@ def is_borne_out(quote: str, work: View) -> bool:
     if is_absence(quote) or (work.images and (_IMAGE.match(quote) or not work.text)):
         return True
     pieces = [_bare(piece) for piece in _ELLIPSIS.split(quote)]
-    return any(
-        _has_in_order(_bare(text), pieces)
-        for text in (work.text, _UNSEEN_MARKUP.sub("", work.text))
-    )
+    return any(_has_in_order(text, pieces) for text in _readings(work.text))
+
+
+@lru_cache(maxsize=4)
+def _readings(text: str) -> tuple[str, str]:
+    return _bare(text), _bare(_UNSEEN_MARKUP.sub("", text))
 
 
 def _has_in_order(text: str, pieces: list[str]) -> bool:

@@ -12,6 +12,7 @@ from worktrial.core.picture import Picture
 from worktrial.core.task import Submission
 from worktrial.files.documents import DOCUMENTS, MAX_BYTES, PICTURES, WORKBOOKS, content_of
 from worktrial.files.errors import CannotRead
+from worktrial.files.pages import pictures_of
 from worktrial.grading.outputs import BadOutput, output_file
 from worktrial.grading.worker import capped_call, caps_for
 
@@ -30,7 +31,7 @@ class View:
     images: Sequence[Picture] = ()
     gaps: Sequence[str] = ()  # What is not shown, and why. Each is to follow the file's name.
 
-    def with_at_most(self, count: int, why: str = "for want of room") -> "View":
+    def with_at_most(self, count: int, why: str) -> "View":
         if len(self.images) <= count:
             return self
         labels = first_few([image.label for image in self.images[count:]])
@@ -78,8 +79,6 @@ def text_of(path: Path, name: str) -> str:
 
 
 def _read(path: Path, name: str, max_images: int) -> View:
-    from worktrial.files.pages import pictures_of
-
     text = text_of(path, name)
     if len(text) > MAX_CHARACTERS:
         raise BadOutput(f"{name} has more than the {MAX_CHARACTERS:,} characters judged")

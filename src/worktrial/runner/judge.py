@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Services share no status or words for refusing structured output, or images.
 _MAY_MEAN_UNSUPPORTED = (400, 404, 415, 422, 500, 501)
-_ABOUT_IMAGES = re.compile(r"(?i)image|multi.?modal|\bvision|content\W* must be a string")
+_ABOUT_IMAGES = re.compile(r"(?i)image|multi.?modal|\bvision")
 
 
 @dataclass(frozen=True)
@@ -116,16 +116,17 @@ class JudgeSession:
         if reply is not None and not meter.blocked:
             return reply
         why = meter.error or "its content filter stopped the reply"
-        refusal = f"the judge turned the request down: {why}"
         too_long = not meter.blocked and (is_too_long(why) or self._status == 413)
-        if self._status in _MAY_MEAN_UNSUPPORTED and not (meter.blocked or too_long):
-            if images and _ABOUT_IMAGES.search(why):
-                self.max_images = 0
-                raise ImagesRefused("grader", refusal, lasting=True)
-            if schema:
+        if self._status in _MAY_MEAN_UNSUPPORTED and not meter.blocked:
+            is_all_that_is_left = self._status in (400, 415, 422) and not (schema or too_long)
+            if images and (_ABOUT_IMAGES.search(why) or is_all_that_is_left):
+                self.max_images, self._takes_schemas = 0, True
+                raise ImagesRefused("grader", f"the judge refused images ({why})", lasting=True)
+            if schema and not too_long:
                 self._takes_schemas = False
                 return await self.ask(system, message, None, images)
         raise_if_unserved(meter)
+        refusal = f"the judge turned the request down: {why}"
         raise (TooLong if too_long else JudgeRefused)("grader", refusal, lasting=True)
 
     def _record(self, call: Call) -> None:

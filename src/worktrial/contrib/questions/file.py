@@ -31,7 +31,7 @@ class Question:
     text: str
     answers: list[str]  # Bare keys, any of which is right. For a choice, letters.
     choices: list[str]
-    rubric: list[str]
+    rubric: list[str | dict[str, Any]]
     grade: str = ""
     shuffled: bool = False  # Its file always has the right choice first.
     lists_choices: bool = False  # Its text has them already.
@@ -125,7 +125,7 @@ class _Reader:
         typed = any(isinstance(row.get(name), Number) for name in layout.answer)
         text, choices = self._text(row), self._choices(row)
         answers, name = _take(row, layout.answer), _take(row, layout.id)
-        rubric, grade = self._own(row, "rubric"), self._own(row, "grade")
+        rubric, grade = self._rubric(row), self._own(row, "grade")
         if not text:
             raise BadFile("has no question. Give it one, as text")
         if not answers and not rubric:
@@ -156,6 +156,21 @@ class _Reader:
     def _own(self, row: Row, name: str) -> list[str]:
         """A column that means something to worktrial, unless the user says that it is a label."""
         return [] if name in self._layout.labels else _take(row, [name])
+
+    def _rubric(self, row: Row) -> list[Any]:
+        """A criterion with a weight has a task's keys, or HealthBench's."""
+        given = None if "rubric" in self._layout.labels else row.get("rubric")
+        items = given if isinstance(given, list) else [given]
+        if not any(isinstance(item, dict) for item in items):
+            return self._own(row, "rubric")
+        del row["rubric"]
+        names = {"criterion": "text", "points": "weight"}
+        return [
+            {names.get(k, k): v for k, v in item.items() if k != "tags" and v is not None}
+            if isinstance(item, dict)
+            else item
+            for item in items
+        ]
 
     def _text(self, row: Row) -> str:
         layout = self._layout

@@ -120,6 +120,8 @@ def _check_of(question: Question) -> WeightedCheck:
     except SettingError as error:
         raise InputError(f"{question.place}: the answer {error}") from None
     except ValidationError as error:
-        key, message = error.errors()[0]["loc"][0], error.errors()[0]["msg"]
+        first = error.errors()[0]
+        key = " ".join(part for part in first["loc"] if isinstance(part, str))
+        message = first["msg"].removeprefix("Value error, ").rstrip(".")
         raise InputError(f"{question.place}: {key}: {message}.") from None
     return WeightedCheck(question.grade, check, settings=settings, asks_judge=settings.asks_judge)
