@@ -11,6 +11,7 @@ from worktrial.results.sources import without_skipped
 
 SCRIPTED = "Scripted model, so no measure of ability"
 NOT_ISOLATED = "Not isolated, so could have cheated"
+JUDGED = "Graded by a judge, whose scores no labels correct here"
 NOT_RESET = "On machines that were not reset, so could have found earlier work"
 
 
@@ -100,6 +101,7 @@ def _warnings(frame: pl.DataFrame, missing: dict[str, int]) -> list[str]:
         (frame["scripted"], SCRIPTED),
         (~frame["isolated"], NOT_ISOLATED),
         (~frame["reset"], NOT_RESET),
+        (~frame["deterministic"].fill_null(frame["human_score"].is_null()), JUDGED),
     ):
         if names := sorted(frame["system"].filter(marked).unique()):
             warnings.append(f"{words}: {first_few(names, 6)}.")

@@ -70,6 +70,12 @@ def test_the_example_table_and_stopping_rule(project):
     assert "when a score is known to" in project.cli("run", "stop.yaml", "--dry-run").stdout
 
 
+def test_the_example_of_a_judges_table(project):
+    write(project.root, {"results.csv": examples("docs/guides/check-a-judge.md", "csv")[0]})
+    (found,) = project.json("analyze", "judge", "results.csv")["systems"]
+    assert (found["judge_score"], found["labels"], found["agreement"]) == (0.75, 2, 0.5)
+
+
 def test_the_examples_of_sharing(files):
     shutil.copytree(FIXTURES / "format-1/run", files.root / "runs/demo")
     shutil.copytree(FIXTURES / "format-1", files.root, dirs_exist_ok=True)

@@ -16,6 +16,7 @@ from worktrial.contrib.analyses.judge.agreement import (
 from worktrial.plugins import Graded, InputError, Loaded
 from worktrial.plugins.records import Record
 from worktrial.plugins.results import (
+    JUDGED,
     Correction,
     Interval,
     Standing,
@@ -64,7 +65,7 @@ class JudgeReport(Record):
 def judge_of(results: Loaded) -> JudgeReport:
     """Check a judge against people's labels, and estimate the scores that they would have given."""
     frame = results.some_trials()
-    tally, warnings = Tally(frame), Graded(frame).warnings
+    tally, warnings = Tally(frame), [w for w in Graded(frame).warnings if JUDGED not in w]
     correction, labelled = Correction(tally), verdicts_in(results, tally)
     if not correction.judged and labelled.is_empty():
         raise InputError(
