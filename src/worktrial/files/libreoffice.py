@@ -103,8 +103,9 @@ def as_pdf(path: Path, suffix: str, folder: Path) -> Path:
     if suffix.startswith(".xls"):
         form += ':calc_pdf_Export:{"SinglePageSheets":{"type":"boolean","value":"true"}}'
     shutil.copyfile(path, folder / f"work{suffix}")
-    if result := _convert(folder, f"work{suffix}", path.stat().st_size, form):
-        return result
+    with contextlib.suppress(CannotRead):  # The control tells if it hung, or the machine is busy.
+        if result := _convert(folder, f"work{suffix}", path.stat().st_size, form):
+            return result
     part, module, maker = _PARTS[suffix[:4]]
     getattr(import_module(module), maker)().save(str(folder / f"control{suffix[:4]}x"))
     if _convert(folder, f"control{suffix[:4]}x", 0, form):

@@ -98,6 +98,8 @@ def _sheets(path: Path, pdf: Path, document: Any) -> _Drawn:
             crop = x * side, height - (y + 1) * side, width - (x + 1) * side, y * side
             label = name + f", part {number + 1}" * (rows * columns > 1)
             parts.append((number, label, page, scale, tuple(max(0, edge) for edge in crop)))
+        if "#NAME?" in page.get_textpage().get_text_range():
+            yield f"what LibreOffice cannot calculate in {name}, and draws as #NAME?", None
         if rows * columns > _MAX_PARTS:
             yield f"{name} after part {_MAX_PARTS} of {rows * columns:,}", None
     for _, label, page, scale, edges in sorted(parts, key=lambda part: part[0]):

@@ -67,6 +67,7 @@ _MALFORMED = re.compile(
 _NEVER_FITS = "Request too large for"
 # From llama.cpp, when the requests that share its memory have filled that between them.
 _CACHE_FULL = "Context size has been exceeded"
+_NO_IMAGES = "image input is not supported"  # From llama.cpp too, as a server error.
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,8 @@ def failure_of(status: int, reply: Json, text: str, *, has_worked: bool, waits: 
             return Failure("request", told)
     if status in (403, 404) and not has_worked:
         return Failure("setup", told)
-    return Failure("service", told, may_pass=status in (200, 408, 409, 429) or status >= 500)
+    may_pass = status in (200, 408, 409, 429) or (status >= 500 and _NO_IMAGES not in said)
+    return Failure("service", told, may_pass=may_pass)
 
 
 def is_too_long(message: str) -> bool:

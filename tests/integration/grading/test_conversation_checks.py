@@ -174,6 +174,7 @@ def test_a_judge_reads_the_conversation_in_a_form_that_the_agent_cannot_forge(pr
         *("I want a refund.", "dump", "dump", sly)
     ]
     assert message["user_goal"] == GOAL
+    assert "2 of the tools' answers cut to 2,000 characters" in message["not_shown"][0]
 
 
 def test_a_script_reads_what_was_sealed_and_an_agent_gains_nothing_by_breaking_it(project):

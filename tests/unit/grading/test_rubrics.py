@@ -11,7 +11,8 @@ from worktrial.grading.views import View
 from worktrial.tasks.declared import declare_checks
 
 WORK = View(
-    "## Findings\n**Acme\u2019s** “express”\nfee was 120.50, see [the bill](http://a.example/b) today.\n"
+    "## Findings\n**Acme\u2019s** “express”\n"
+    "fee was 120.50, see [the bill](http://a.example/b) today.\n"
     '| Café | 12 |\n<b>R&amp;D</b> is ﬁne. {"text": "one\\ntwo \\"three\\""} 合计是三百元'
 )
 

@@ -17,6 +17,7 @@ from worktrial.plugins.files import BadFile, Mark, as_input_error, decimal_mark,
 from worktrial.plugins.text import Problems, composed, shown, suggest
 
 GRADES = ("choice", "exact", "numeric", "pattern", "judge")
+_NO_GATE = ("gate", None)  # As Parquet fills it in.
 MAX_PROBLEMS = 20
 _TOLERANCES = ("tolerance", "relative tolerance")
 _MAX_LABEL = 200
@@ -166,7 +167,7 @@ class _Reader:
         del row["rubric"]
         names = {"criterion": "text", "points": "weight"}
         return [
-            {names.get(k, k): v for k, v in item.items() if k != "tags" and v is not None}
+            {names.get(k, k): v for k, v in item.items() if k != "tags" and (k, v) != _NO_GATE}
             if isinstance(item, dict)
             else item
             for item in items

@@ -14,7 +14,7 @@ from pptx.chart.data import CategoryChartData
 from pptx.dml.color import RGBColor
 from pptx.enum.chart import XL_CHART_TYPE
 from support import require, write
-from support.checks import part_of, saved, with_part
+from support.checks import part_of, saved, with_part, workbook
 from support.judging import GREEN, bars_in, chart_png, finds, hand_in, sent
 from support.model_server import MODELS
 
@@ -103,6 +103,12 @@ def test_a_long_sheet_keeps_its_chart_legible_and_says_what_has_no_image(tmp_pat
     seen = view(tmp_path, "a.xlsx", book(rows=3000))
     assert bars(seen.images[0]) == [1, 3, 2] and len(seen.images) == 6
     assert "Sales 3000" in seen.text and "sheet Summary after part 6 of" in seen.gaps[0]
+
+
+def test_a_value_that_libreoffice_cannot_draw_is_named(tmp_path):
+    rows = [["a", 7, '=_xlfn.XLOOKUP("a",A1:A2,B1:B2)*6', "=NOSUCH(1)"], ["b", 8]]
+    seen = view(tmp_path, "a.xlsx", workbook(Sums=rows))
+    assert "42" in seen.text and "cannot calculate in sheet Sums" in seen.gaps[0]
 
 
 def test_a_picture_that_is_only_linked_is_not_drawn(tmp_path, monkeypatch):

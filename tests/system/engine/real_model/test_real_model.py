@@ -9,6 +9,7 @@ import socket
 
 import pytest
 from support import FIXTURES, by, command, processes, write
+from support.judging import chart_png, hand_in
 from system.builtin_agent.helpers import trajectory
 from system.engine.real_model.llama import CONTEXT, PROVIDERS, QUESTIONS, recorded
 
@@ -119,6 +120,14 @@ def test_it_acts_as_a_judge(project, start):
     own = llama.counts()
     assert recorded(project) == own and own["output"] > 0
     assert row["judge_cost_usd"] == pytest.approx((own["tokens"] + 9 * own["output"]) / 1e6)
+
+
+def test_a_picture_that_it_cannot_see_is_missing(project, start):
+    judge = start(SMALL).model(max_output_tokens=60)
+    (row,) = project.run(hand_in(project, "a.png", chart_png()), status=1, judge=judge)
+    assert (row["score"], row["fault"]) == (None, "grader")
+    assert "the judge refused images" in row["fault_message"]
+    assert len(project.stored("grade-1/calls.jsonl")[0].read_text().splitlines()) == 2  # One call.
 
 
 def test_the_real_demo_resumes_and_leaves_no_server(files, installed, monkeypatch):
