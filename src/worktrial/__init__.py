@@ -43,6 +43,7 @@ __all__ = [
     "export",
     "gate",
     "init",
+    "label",
     "load",
     "regrade",
     "report",
@@ -76,7 +77,7 @@ if TYPE_CHECKING:
     from worktrial.api.rows import Trial, Trials
     from worktrial.api.running import Run, arun, demo, regrade, run
     from worktrial.api.sharing import diff, export, reproduce, verify
-    from worktrial.api.viewing import view
+    from worktrial.api.viewing import label, view
 
     # Only for editors. A running program finds it through its entry point.
     from worktrial.contrib.evaluators import api as evaluator

@@ -17,6 +17,9 @@ class Expected:
 class Reference:
     files: Mapping[str, Expected] = field(default_factory=dict)  # By the deliverable's name.
     why_absent: str | None = None
+    # What the agent was given, if that can be had as it was.
+    instruction: str | None = None
+    input: Mapping[str, Path] = field(default_factory=dict)
 
 
 # From the run's folder, its plan, and one of its tasks.

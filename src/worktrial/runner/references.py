@@ -5,6 +5,7 @@ Nothing is run, fetched or unlocked for it.
 
 import asyncio
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -36,7 +37,7 @@ class _NoMachines(ProcessProvider):
 def find_reference(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference:
     try:
         if record.format == "native":
-            return Reference(_of_native(run, plan, record))
+            return _of_native(run, plan, record)
         if isinstance(its := open_formats({}).get(record.format), ShowsReferences):
             return Reference(its.reference_of(run, plan, record))
         raise NoReference(f"A task of the format '{record.format}' has none as files.")
@@ -49,7 +50,7 @@ def find_reference(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference
         return Reference(why_absent=told)
 
 
-def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> dict[str, Expected]:
+def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference:
     places = (Path(os.path.normpath(run / record.relative_path)), Path(record.path))
     folder = next((place for place in places if (place / "task.yaml").is_file()), None)
     if folder is None:
@@ -66,14 +67,19 @@ def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> dict[str, Exp
     if plan.judge and any(task.needs_judge for task in tasks):
         judges = [Judge.resolve(JudgeSettings(**j), Path(plan.base)) for j in as_list(plan.judge)]
         tasks = judged_by(judges, tasks)
+    given = Reference()
+    if tasks and tasks[0].seen_digest == record.seen_digest:
+        inputs = {entry.path: entry.source for entry in tasks[0].contents.input.files()}
+        given = Reference(instruction=tasks[0].instruction, input=inputs)
     if not tasks or tasks[0].grading_digest != record.grading_digest:
-        raise NoReference(
+        changed = (
             "The task's reference, checks or grader have changed since this run. "
             "`worktrial regrade` grades by the new ones."
         )
+        return replace(given, why_absent=changed)
     if not (files := _files_of(tasks[0])) and not record.converses:
-        raise NoReference("The task has none: its checks judge by rules.")
-    return files
+        return replace(given, why_absent="The task has none: its checks judge by rules.")
+    return replace(given, files=files)
 
 
 def _is_remote(value: object) -> bool:

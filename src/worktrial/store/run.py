@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterator, Set
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -27,7 +27,7 @@ from worktrial.store.files import (
     write_record,
     write_whole,
 )
-from worktrial.store.labels import answers_in
+from worktrial.store.labels import Answers, answers_in
 from worktrial.store.prices import Prices, bypassing_in, prices_in
 from worktrial.store.trial import TrialFolder, TryFolder
 
@@ -160,9 +160,10 @@ class RunFolder:
         prices = self._prices.get(trial.system) or Prices()
         if self.may_bypass_gateway(trial):
             prices = replace(prices, may_bypass=True)
-        return TrialFolder(
-            self.path / place, prices, lambda digest: answers_in(self).get((trial.id, digest), {})
-        )
+        return TrialFolder(self.path / place, prices, partial(self.answers_on, trial))
+
+    def answers_on(self, trial: TrialRecord, submission_digest: str) -> Answers:
+        return answers_in(self).get((trial.id, submission_digest), {})
 
     def new_paraphrasing(self) -> TryFolder:
         """For the model calls that write one paraphrase."""

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from worktrial.core.errors import InputError
 from worktrial.store.reviews import Choice, votes_in
-from worktrial.viewer import trial_pages
+from worktrial.viewer import label_pages, trial_pages
 from worktrial.viewer.board import leaderboard_page
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.grid import grid_page
@@ -185,9 +185,10 @@ def create_app(site: Site, token: str | None = None) -> ASGIApp:
         Route("/review/{pair}", blind_pair),
         Route("/review/{pair}", vote, methods=["POST"]),
         Route("/review/{pair}/{side}/{number:int}", blind_file),
-        Route("/status", status),
-        Route("/static/{name}", static),
     ]
+    if site.blind:
+        routes = [Route("/", label_pages.start)]
+    routes += [*label_pages.ROUTES, Route("/status", status), Route("/static/{name}", static)]
     errors = dict.fromkeys((HTTPException, InputError, OSError, Exception), _refusal)
     app = Starlette(routes=routes, exception_handlers=errors)
     app.state.site = site

@@ -219,6 +219,11 @@ class Catalog:
         return evidence.stored if isinstance(evidence, RunTrial) else None
 
     @cached_property
+    def can_be_labelled(self) -> bool:
+        results = (trial.result for trial in self.loaded.from_runs)
+        return any(each.by_people or each.label_order is not None for each in results)
+
+    @cached_property
     def votes(self) -> RunVotes:
         return RunVotes(self.loaded)
 

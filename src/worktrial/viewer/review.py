@@ -108,8 +108,7 @@ class Review:
                 left, right = (TrialDetails(catalog, trial) for trial in trials)
                 folders = (left.detail.deliverables, right.detail.deliverables)
                 if not (left.damage or right.damage) and any(list_files(f).sizes for f in folders):
-                    names = catalog.memo.get("names", lambda: _names_in(catalog))
-                    return self._keep(BlindPair((left, right), names))
+                    return self._keep(BlindPair((left, right), names_in(catalog)))
         return None
 
     def _pairs(self, catalog: Catalog) -> Iterator[list[_Rows]]:
@@ -180,6 +179,10 @@ def _side(details: TrialDetails) -> Side:
     return Side(
         trial=trial.id, system=trial.system, submission_digest=sealed.digest, files=sealed.files
     )
+
+
+def names_in(catalog: Catalog) -> re.Pattern[str]:
+    return catalog.memo.get("names", lambda: _names_in(catalog))
 
 
 def _names_in(catalog: Catalog) -> re.Pattern[str]:

@@ -49,10 +49,10 @@ def listen(host: str, port: int | None, token: str | None) -> socket.socket:
         raise InputError(f"--host {host}: is no address of this machine. Try 0.0.0.0.") from None
 
 
-def address_of(listener: socket.socket, token: str | None) -> str:
+def address_of(listener: socket.socket, token: str | None, name: str = "") -> str:
     host, port = listener.getsockname()[:2]
     host = socket.gethostname() if host in ("0.0.0.0", "::") else host
-    return link(f"http://{f'[{host}]' if ':' in host else host}:{port}/", token=token)
+    return link(f"http://{f'[{host}]' if ':' in host else host}:{port}/", token=token, name=name)
 
 
 @contextmanager

@@ -25,6 +25,8 @@ class Site:
     find_reference: FindReference | None = None
     analyses: Analyses = field(default_factory=Analyses)
     review: Review = field(default_factory=Review)
+    sample: int | None = None  # How many trials to label.
+    blind: bool = False  # Only labelling is served, as any other page tells whose work it is.
 
     def prepare(self) -> None:
         """Works out what the pages open with, so that the first visit is as quick as the next."""
@@ -59,5 +61,6 @@ class PageRequest:
             "here": self.here,
             "out_of_date": self.site.source.problem,
             "in_report": False,
+            "blind": self.site.blind,
         }
         return HTMLResponse(render(template, **frame, **context), status)

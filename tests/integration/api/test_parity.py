@@ -55,7 +55,7 @@ def test_each_flag_is_a_keyword(path):
     for parameter in COMMANDS[path].params:
         flag = max(parameter.opts, key=len)
         name = flag.removeprefix("--").replace("-", "_")
-        spellings = {name, *ARGUMENTS.get(name, ()), *[f"{name}s"] * parameter.multiple}
+        spellings = {name, f"{name}_", *ARGUMENTS.get(name, ()), *[f"{name}s"] * parameter.multiple}
         assert flag in AS_METHODS or spellings & keywords, f"{flag} is not in Python"
 
 

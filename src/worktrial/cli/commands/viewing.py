@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
+from worktrial.cli.commands.options import AsJson, Run
 from worktrial.cli.sources import Sources, reads_sources
 from worktrial.core.flag import Flags
 
 if TYPE_CHECKING:
+    from socket import socket
+
     from worktrial.reports.leaderboard import Leaderboard
     from worktrial.results.sources import Loaded
+    from worktrial.viewer.site import Site
 
 app = Typer()
 
@@ -21,55 +25,101 @@ Html = Annotated[
 References = Annotated[
     bool, Option("--references", help="With --html: include references, and what quotes them.")
 ]
+Port = Annotated[
+    int | None, Option(metavar="N", min=0, max=65535, help="Where to listen (7676, if free).")
+]
+Host = Annotated[
+    str, Option(metavar="ADDRESS", help="Any but this machine's loopback needs your own token.")
+]
+Token = Annotated[
+    str | None,
+    Option(
+        metavar="SECRET",
+        envvar="WORKTRIAL_VIEW_TOKEN",
+        help="What a visitor must know (a random one). Other users can see a flag's value.",
+    ),
+]
+Browser = Annotated[
+    bool, Option("--open/--no-open", help="Open a browser, if this is a terminal on a desktop.")
+]
 
 
 @app.command()
 @reads_sources
 def view(
     sources: Sources,
-    port: Annotated[
-        int | None, Option(metavar="N", min=0, max=65535, help="Where to listen (7676, if free).")
-    ] = None,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but this machine's loopback needs your own token.")
-    ] = "127.0.0.1",
-    token: Annotated[
-        str | None,
-        Option(
-            metavar="SECRET",
-            envvar="WORKTRIAL_VIEW_TOKEN",
-            help="What a visitor must know (a random one). Other users can see a flag's value.",
-        ),
-    ] = None,
+    port: Port = None,
+    host: Host = "127.0.0.1",
+    token: Token = None,
     *,
     flags: Flags,
-    browser: Annotated[
-        bool, Option("--open/--no-open", help="Open a browser, if this is a terminal on a desktop.")
-    ] = True,
+    browser: Browser = True,
 ) -> None:
     """Look through results in a browser."""
     from worktrial.cli.terminal import say
     from worktrial.runner.references import find_reference
     from worktrial.viewer.analyses import Analyses
-    from worktrial.viewer.serve import (
-        address_of,
-        launcher_for,
-        listen,
-        new_token,
-        serve,
-        server_for,
-    )
+    from worktrial.viewer.serve import listen
     from worktrial.viewer.site import Site
     from worktrial.viewer.source import Source
 
-    with listen(host, port, token) as listener, ExitStack() as stack:
-        token = token or new_token()
+    with listen(host, port, token) as listener:
         analyses = Analyses(flags)
         site = Site(Source(sources.paths, sources.reading), find_reference, analyses)
         site.prepare()
         for notice in site.source.catalog.loaded.notices:
             say(notice, "dim", stderr=True)
-        print(address := address_of(listener, token), flush=True)
+        _serve(site, listener, token, browser)
+
+
+@app.command()
+def label(
+    run: Run,
+    sample: Annotated[
+        int | None, Option(metavar="N", min=1, help="How many trials in all (30 a system).")
+    ] = None,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the sample as an .xlsx or .csv sheet.")
+    ] = None,
+    import_: Annotated[
+        Path | None, Option("--import", metavar="FILE", help="Take in a sheet's verdicts.")
+    ] = None,
+    name: Annotated[str, Option("--name", metavar="NAME", help="Who is labelling.")] = "",
+    serve: Annotated[
+        bool, Option(help="Serve the sample. With --no-serve or --json, only progress is told.")
+    ] = True,
+    port: Port = None,
+    host: Host = "127.0.0.1",
+    token: Token = None,
+    browser: Browser = True,
+    as_json: AsJson = False,
+) -> None:
+    """Have people grade a random sample blind, in a browser or a spreadsheet."""
+    from worktrial.cli.results import present
+    from worktrial.cli.terminal import print_document, printed, say
+    from worktrial.runner.references import find_reference
+    from worktrial.viewer import label_progress
+    from worktrial.viewer.serve import listen
+
+    site = label_progress.site_of(run, sample, find_reference)
+    found = label_progress.label(site, name, export, import_)
+    document = label_progress.labelling_document(found)
+    if export or import_ or as_json or not serve:
+        present(found, document, "json" if as_json else "table")
+        return
+    with listen(host, port, token) as listener:
+        say(printed(lambda: print_document(document)), stderr=True)
+        _serve(site, listener, token, browser, name)
+
+
+def _serve(
+    site: "Site", listener: "socket", token: str | None, browser: bool, name: str = ""
+) -> None:
+    from worktrial.cli.terminal import say
+    from worktrial.viewer.serve import address_of, launcher_for, new_token, serve, server_for
+
+    with ExitStack() as stack:
+        print(address := address_of(listener, token := token or new_token(), name), flush=True)
         say("Open that address in a browser. Ctrl-C stops the viewer.", "dim", stderr=True)
         if browser and _has_desktop():
             import webbrowser
