@@ -30,7 +30,7 @@ def _deliverable(kind, words):
     return {
         "png": picture(),
         "xlsx": workbook(Totals=[["what", "sum"], [words, 4217]]),
-        "csv": f"what,sum\n{words},4217\n",
+        "csv": f'what,sum\n"{words}",4217\n',
         "html": f"<h1>Totals</h1><p>{words}</p>",
         "json": f'{{"note": "{words}"}}',
     }.get(kind, f"=1+1 is no total.\n\n{words}\n")

@@ -127,7 +127,7 @@ def people_score(check: CheckResult, answers: Answers) -> float | None:
 def human_score(checks: Sequence[CheckResult], answers: Answers) -> float | None:
     """The trial's score with people in the judge's place: the mean of what each would give."""
     scores = []
-    for name, own in answers.items():
+    for name, own in answers.items() if any(map(criteria_of, checks)) else ():
         theirs = [
             check.model_copy(update={"score": people_score(check, {name: own})})
             if criteria_of(check)
@@ -136,7 +136,7 @@ def human_score(checks: Sequence[CheckResult], answers: Answers) -> float | None
         ]
         if all(check.score is not None for check in theirs):
             scores.append(overall_score(theirs))
-    return fmean(scores) if scores and any(map(criteria_of, checks)) else None
+    return fmean(scores) if scores else None
 
 
 def with_labels(grade: GradeRecord, answers: Answers) -> GradeRecord:

@@ -18,6 +18,7 @@ from worktrial.reports.gate.report import GateReport
 from worktrial.reports.gate.sides import trials_of
 from worktrial.reports.markdown import markdown_of
 from worktrial.results.baseline import baseline_text, read_baseline
+from worktrial.results.columns import AWAITS_PEOPLE
 from worktrial.results.outputs import GATE_MARK, check_output, write_output
 from worktrial.results.sources import Loaded
 
@@ -67,10 +68,13 @@ def write_gate_files(
 def save_baseline(loaded: Loaded, path: Path) -> str:
     trials = trials_of(loaded, "source")
     if missing := trials["score"].null_count():
+        mend = "repeat the `worktrial run` command, or give a table's empty scores their meaning "
+        mend += "with --empty zero"
+        if trials.filter(AWAITS_PEOPLE).height == missing:
+            mend = "they wait for people's labels, from `worktrial label RUN`"
         raise NotSaved(
             f"{shown(path)} was not saved, as {missing:,} of {plural(trials.height, 'trial')} have "
-            "no score, which would weaken every later gate. Get those first: repeat the `worktrial "
-            "run` command, or give a table's empty scores their meaning with --empty zero."
+            f"no score, which would weaken every later gate. Get those first: {mend}."
         )
     stops = trials.group_by("system").agg(crashed=pl.col("stop").eq_missing("crashed").all())
     if broken := sorted(stops.filter("crashed")["system"]):

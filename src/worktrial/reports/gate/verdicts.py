@@ -72,7 +72,9 @@ def paired(current: pl.DataFrame, baseline: pl.DataFrame, options: GateOptions) 
             pairs[name] = pair_of(now[name,], was[earlier,])
             graded = pairs[name].baseline.drop_nulls("score")
             if graded.is_empty():
-                raise InputError(f"{earlier}: has no graded trial in the baseline. Give another.")
+                waits = pairs[name].baseline["by_people"].any()
+                mend = "Label it with `worktrial label RUN`." if waits else "Give another."
+                raise InputError(f"{earlier}: has no graded trial in the baseline. {mend}")
             problems.add(
                 *(
                     f"--{measure}-margin: no trial of {earlier} in the baseline has a known "

@@ -9,9 +9,11 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import Project, command, require, wait_until
+from support.labelling import RUBRIC, SYSTEMS, judged_run, mixed_run
 from support.viewer import ATTACK, ATTACK_NAME, WrittenRun, hostile_run, tool_step
 
 from worktrial.core.places import BUNDLED
+from worktrial.store.labels import labels_in
 from worktrial.store.reviews import votes_in
 from worktrial.store.run import RunFolder
 
@@ -49,8 +51,8 @@ def visiting(browser, address):
 
 
 @contextlib.contextmanager
-def viewing(project, *sources):
-    viewer = project.start("view", *sources, "--port", "0")
+def viewing(project, *sources, by="view"):
+    viewer = project.start(by, *sources, "--port", "0")
     try:
         address = viewer.stdout.readline().strip()
         assert address.startswith("http://127.0.0.1:"), viewer.stderr.read()
@@ -177,3 +179,65 @@ def test_what_agents_wrote_runs_nothing_and_a_long_trajectory_opens(files, brows
         expect(page.get_by_text(f"printed {ATTACK}")).to_be_visible()
         expect(page.get_by_role("heading", name=ATTACK_NAME)).to_be_visible()
         assert page.evaluate("window.hacked") is None
+
+
+def start_labelling(page, name):
+    expect(page.get_by_label("Your name")).to_be_focused()
+    page.keyboard.type(f"{name}\n")
+    page.wait_for_selector("#rubric")
+    page.wait_for_load_state()
+
+
+def test_twenty_trials_are_labelled_by_keyboard_under_two_names(project, browser):
+    def label(page, first, last):
+        """By what is on the screen, so that a verdict on the wrong trial would show."""
+        for number in range(first, last + 1):
+            expect(page.locator("#work > h1")).to_contain_text(f"Trial {number} ")
+            kind = page.locator("#work > h1 .dim").inner_text().removeprefix("total-")
+            assert not re.search("|".join(SYSTEMS), page.url + page.content())
+            if kind in ("png", "pdf", "html"):
+                expect(page.locator("#work :is(img, iframe)")).to_be_visible()
+            else:
+                expect(page.locator("#work")).to_contain_text("4217, says [hidden]")
+            page.keyboard.type("yyn\n" if len(kind) == 4 else "ynn\n")
+
+    mixed_run(project)
+    with viewing(project, project.out, by="label") as address, visiting(browser, address) as page:
+        start_labelling(page, "Ada")
+        label(page, 1, 8)
+        page.keyboard.type("nnuu")
+        page.keyboard.type("nny\n")  # A mistake, which is seen only after the restart.
+        expect(page.locator("#work > h1")).to_contain_text("Trial 10 ")
+    with viewing(project, project.out, by="label") as address, visiting(browser, address) as page:
+        start_labelling(page, "ada")
+        expect(page.locator("#done")).to_have_text("9 of 20")
+        page.keyboard.type("uuu")
+        expect(page.locator("#rubric [aria-pressed=true]")).to_have_count(0)
+        expect(page.locator("#done")).to_have_text("8 of 20")
+        label(page, 9, 20)
+        expect(page.get_by_text("You have labelled them all")).to_be_visible()
+        page.keyboard.type("w")
+        start_labelling(page, "Grace")
+        page.keyboard.type("yyyn\n" * 20)  # Far ahead of the page, with a key too many each time.
+        expect(page.locator("#done")).to_have_text("20 of 20")
+    for row in project.trials():
+        ada = 1 if len(row["task"].removeprefix("total-")) == 4 else 0.5
+        assert row["score"] == (ada + 0.5) / 2
+    by_grace = [one.met for one in labels_in(RunFolder(project.out)) if one.labeller == "Grace"]
+    assert by_grace == [True] * 20 * len(RUBRIC)
+
+
+def test_a_key_that_was_not_stored_says_so_and_shifts_no_other(project, browser):
+    run = judged_run(project.out, tasks=1)
+    with viewing(project, project.out, by="label") as address, browser.new_page() as page:
+        page.goto(address)
+        start_labelling(page, "Ada")
+        held = []
+        page.route("**/label/*", lambda route: held.append(route), times=1)
+        page.keyboard.type("yn")
+        wait_until(lambda: page.wait_for_timeout(20) or held)
+        held[0].abort()
+        expect(page.get_by_role("alert")).to_contain_text("not stored")
+        page.keyboard.type("jy")
+        expect(page.locator("#rubric [aria-pressed=true]")).to_have_count(1)
+    assert [(one.criterion, one.met) for one in labels_in(run.folder)] == [("Is short", True)]
