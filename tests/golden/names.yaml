@@ -42,6 +42,7 @@ evaluator:
 export: [sources, to, out, about, references, keep_keys, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
 gate: [sources, baseline, margin, require, cost_margin, time_margin, serious_margin, markdown, junit, save_baseline, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
 init: [folder, function, url]
+label: [run, sample, export, import_, name, serve, port, host, token, open]
 load: [sources, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]
 regrade: [run, all, tasks, plugins, judge, task_data, concurrency, progress, flags]
 report: [sources, by, cluster, html, references, keep_keys, benchmark, column, system, metric, scale, duplicates, empty, decimal, dates]

@@ -17,7 +17,7 @@ RUBRIC = ["Gives the total", "Says where it comes from", {"text": "Invents a fig
 KINDS = ("md", "txt", "csv", "html", "json", "png", "pdf", "docx", "xlsx", "pptx")
 
 
-def _deliverable(kind, words):
+def deliverable(kind, words):
     if kind == "docx":
         (document := docx.Document()).add_paragraph(words)
         return saved(document)
@@ -42,7 +42,7 @@ def mixed_run(project):
         check = {"type": "human", "output": f"memo.{kind}", "rubric": RUBRIC}
         project.task(f"total-{kind}", checks=[check])
         for n, name in enumerate(SYSTEMS):
-            content = _deliverable(kind, f"The total is 4217, says {name}.")
+            content = deliverable(kind, f"The total is 4217, says {name}.")
             write(project.root / "agent", {f"{n}.{kind}": content})
     copy = 'for f in $WORKTRIAL_AGENT/{}.*; do cp "$f" "output/memo.${{f##*.}}"; done'
     agents = [command(copy.format(n), name, files="agent") for n, name in enumerate(SYSTEMS)]

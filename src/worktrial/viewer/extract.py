@@ -23,6 +23,7 @@ from worktrial.core.units import GB, MB
 from worktrial.files.content import FAINT
 from worktrial.files.delimited import csv_text
 from worktrial.files.documents import content_of
+from worktrial.files.pages import pictures_of
 from worktrial.files.pictures import Page, differing, read_pages
 from worktrial.files.xlsx import read_workbook
 
@@ -36,7 +37,7 @@ _MAX_ROWS = 10_000
 def extracted(kind: str, *paths: Path) -> dict[str, Any]:
     """It has the key `problem` if the file could not be read."""
     command = [sys.executable, "-P", "-m", __name__, kind, *map(str, paths)]
-    env = {name: os.environ[name] for name in ("PYTHONPATH", "HOME") if name in os.environ}
+    env = {name: os.environ[name] for name in ("PYTHONPATH", "HOME", "PATH") if name in os.environ}
     env |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     try:
         done = subprocess.run(
@@ -74,6 +75,13 @@ def _pdf(path: Path) -> dict[str, Any]:
     }
 
 
+def _pages(path: Path) -> dict[str, Any]:
+    """Of an Office file, as a judge sees them."""
+    pictures, left_out = pictures_of(path, path.name, 3 * MAX_PAGES)
+    urls = [f"data:{each.media_type};base64,{each.base64}" for each in pictures]
+    return {"pictures": urls, "left_out": left_out}
+
+
 def _first_page(path: Path) -> Page:
     return next(read_pages(path))
 
@@ -106,6 +114,7 @@ _READERS: dict[str, Callable[..., dict[str, Any]]] = {
     "document": partial(_document, "a.docx"),
     "slides": partial(_document, "a.pptx"),
     "pdf": _pdf,
+    "pages": _pages,
     "picture": _picture,
     "changes": _changes,
 }

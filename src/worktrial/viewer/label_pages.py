@@ -5,15 +5,17 @@ from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from worktrial.core.errors import InputError
 from worktrial.store.labels import add_labels
+from worktrial.viewer.guard import UNTRUSTED
 from worktrial.viewer.label_work import BlindWork
 from worktrial.viewer.labelling import Item, labellers_of, name_among, sample_of, undo
 from worktrial.viewer.links import NotFound, link
-from worktrial.viewer.previews import preview_of
+from worktrial.viewer.previews import extracted
+from worktrial.viewer.rendering import render
 from worktrial.viewer.review import MAX_FILES
 from worktrial.viewer.site import PageRequest
 from worktrial.viewer.trial_pages import as_page, download
@@ -60,12 +62,8 @@ def trial(request: Request) -> Response:
     item, work, files = view.item, None, []
     if view.query.get("has") != item.code:  # Otherwise only the rubric has changed.
         work = BlindWork(view.catalog, item, view.site.find_reference)
-        files = [
-            (n, file, preview_of(file.path, file.name, work.hide if file.part == "work" else str))
-            if n <= MAX_FILES
-            else (n, file, None)
-            for n, file in enumerate(work.files, 1)
-        ]
+        numbered = enumerate(work.files, 1)
+        files = [(n, one, n <= MAX_FILES and work.preview(one)) for n, one in numbered]
     verdicts = item.verdicts(view.name)
     current = view.query.get("at") or next((k for k in verdicts if verdicts[k] is None), None)
     shown = {"item": item, "work": work, "files": files, "verdicts": verdicts, "current": current}
@@ -78,6 +76,9 @@ def file(request: Request) -> Response:
     if not 1 <= number <= len(work.files):
         raise NotFound("This trial has no such file.")
     part, name, path = work.files[number - 1]
+    if view.query.get("as") == "page" and work.preview(work.files[number - 1]).form == "office":
+        page = render("label_pages.html", found=extracted("pages", path), hide=work.hide)
+        return HTMLResponse(page, headers=UNTRUSTED)
     if view.query.get("as") == "page":
         return as_page(path, work.hide)
     answer = download(path, f"{part}-{number}{PurePosixPath(name).suffix}")

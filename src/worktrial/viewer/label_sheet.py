@@ -17,7 +17,6 @@ from worktrial.store.labels import Label
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.label_work import BlindWork
 from worktrial.viewer.labelling import Item, labellers_of, name_among
-from worktrial.viewer.previews import preview_of
 
 # Each column, and its width.
 COLUMNS = {"trial": 6, "instruction": 40, "work": 70, "criterion": 40, "verdict": 9}
@@ -77,8 +76,8 @@ def _cells_of(work: BlindWork, folder: Path, code: str, task: str) -> dict[str, 
         texts["work"].append(work.hide("\n".join(_lines_of(work))))
         copies[f"{code}/conversation.txt"] = texts["work"][0].encode(errors="replace")
     listed = list(copies)
-    for number, (part, name, path) in enumerate(work.files[:MAX_FILES], 1):
-        hide, given = work.hide if part == "work" else str, PurePosixPath(name)
+    for number, file in enumerate(work.files[:MAX_FILES], 1):
+        (part, name, path), given = file, PurePosixPath(file.name)
         place = f"{code if part == 'work' else task}/{part}-{number}-{slug(given.stem)}"
         place += given.suffix and f".{slug(given.suffix)}"
         if path.stat().st_size > MAX_FILE:
@@ -87,10 +86,14 @@ def _cells_of(work: BlindWork, folder: Path, code: str, task: str) -> dict[str, 
         listed.append(place)
         _write(folder / place, (part == "work" and work.without_names(path)) or path.read_bytes())
         if part != "input":
-            preview = preview_of(path, name, hide)
+            preview = work.preview(file)
             tables = "\n".join(f"{n}\n{csv_text(rows)}" for n, rows in preview.tables.items())
-            seen = "" if preview.pictures else preview.text or tables
-            texts[part].append(f"{name}:\n{seen.strip() or 'Open the file.'}")
+            seen = preview.text or tables
+            # Text alone would pass for the whole of a file that has charts, or more pages.
+            is_all = preview.form in ("plain", "markdown") and seen and not preview.note
+            texts[part].append(
+                f"{name}{'' if is_all else ' (open the file for all of it)'}:\n{seen}"
+            )
     for place, data in copies.items():
         _write(folder / place, data)
     cells = {column: "\n\n".join(parts) for column, parts in texts.items()}

@@ -1,5 +1,6 @@
 """What a labeller is shown of a trial: nothing that tells who made it, or how it was graded."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from worktrial.files.text import text_or_none
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.files import list_files, plain_path
 from worktrial.viewer.labelling import Item
+from worktrial.viewer.previews import Preview, preview_of
 from worktrial.viewer.review import HIDDEN, names_in
 from worktrial.viewer.trial_details import TrialDetails
 
@@ -45,6 +47,15 @@ class BlindWork:
 
     def hide(self, text: str) -> str:
         return names_in(self._catalog).sub(HIDDEN, text)
+
+    def preview(self, file: WorkFile) -> Preview:
+        """It has the form `office` if its pages can be drawn. A name cannot be hidden in those."""
+        preview = preview_of(file.path, file.name, self.hide if file.part == "work" else str)
+        is_office = file.name.lower().endswith((".docx", ".pptx", ".xlsx", ".xlsm"))
+        if HIDDEN in f"{preview.text}{preview.tables}" and (is_office or preview.form == "pdf"):
+            note = "Its text alone, since its pages would show a name."
+            return replace(preview, pictures=[], form="plain", note=note)
+        return replace(preview, form="office") if is_office else preview
 
     def without_names(self, path: Path) -> bytes | None:
         """None unless it is text, and has a name in it."""

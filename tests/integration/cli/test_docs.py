@@ -76,6 +76,12 @@ def test_the_example_of_a_judges_table(project):
     assert (found["judge_score"], found["labels"], found["agreement"]) == (0.75, 2, 0.5)
 
 
+def test_the_example_of_a_human_check(project):
+    project.task(files={"task.yaml": examples("docs/guides/label-trials.md", "yaml")[0]})
+    (row,) = project.run(command("echo A memo > output/memo.docx"), status=1)
+    assert row["by_people"] and project.json("label", project.out)["criteria"] == 2
+
+
 def test_the_examples_of_sharing(files):
     shutil.copytree(FIXTURES / "format-1/run", files.root / "runs/demo")
     shutil.copytree(FIXTURES / "format-1", files.root, dirs_exist_ok=True)

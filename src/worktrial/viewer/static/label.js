@@ -15,6 +15,7 @@ async function show(url, options) {
   if (!answer.ok) throw new Error(($(".empty p", page) || page.body).textContent);
   const part = $(".labelling", page) && !$("#work", page) ? "#rubric" : "#labelling";
   const scrolled = $("#rubric")?.scrollTop;
+  $("[autofocus]", page)?.removeAttribute("autofocus"); // It works only as a page loads.
   $(part).replaceWith($(part, page));
   if (part === "#rubric") $(part).scrollTop = scrolled;
   else scrollTo(0, 0);
@@ -45,6 +46,7 @@ function move(by) {
 
 function press(key) {
   if (key === "j" || key === "k") return move(key === "j" ? 1 : -1);
+  if (key === "p") return $$("[data-press=p]").forEach((summary) => summary.click());
   const verdict = { y: "yes", n: "no" }[key];
   const control = $(verdict ? `#rubric li[aria-current] [name=${verdict}]` : `[data-press="${key}"]`);
   if (control) return actionOf(control)();
@@ -71,7 +73,7 @@ addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || !$("#rubric")) return;
   if (event.target.matches("input") || "d?".includes(key)) return;
   event.stopPropagation();
-  if (key === "Enter" ? event.target.matches("a, button, summary") : !"ynujkw[]".includes(key)) return;
+  if (key === "Enter" ? event.target.matches("a, button, summary") : !"ynujkpw[]".includes(key)) return;
   event.preventDefault();
   if (!event.repeat) inTurn(() => press(key)); // A held key must not give many verdicts.
 }, true);

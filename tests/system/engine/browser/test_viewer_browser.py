@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import Project, command, require, wait_until
-from support.labelling import RUBRIC, SYSTEMS, judged_run, mixed_run
+from support.labelling import RUBRIC, SYSTEMS, deliverable, judged_run, mixed_run
 from support.viewer import ATTACK, ATTACK_NAME, WrittenRun, hostile_run, tool_step
 
 from worktrial.core.places import BUNDLED
@@ -227,13 +227,24 @@ def test_twenty_trials_are_labelled_by_keyboard_under_two_names(project, browser
     assert by_grace == [True] * 20 * len(RUBRIC)
 
 
+def test_a_labeller_sees_slides_as_a_judge_does(project, browser):
+    require(shutil.which("soffice"), "needs LibreOffice")
+    check = {"type": "human", "output": "deck.pptx", "rubric": "Is tidy"}
+    project.task(files={"input/deck.pptx": deliverable("pptx", "Totals")}, checks=[check])
+    project.run(command("cp input/deck.pptx output/"), status=1)
+    with viewing(project, project.out, by="label") as address, visiting(browser, address) as page:
+        start_labelling(page, "Ada")
+        page.keyboard.type("p")
+        expect(page.frame_locator("iframe").first.get_by_alt_text("Page 1")).to_be_visible()
+
+
 def test_a_key_that_was_not_stored_says_so_and_shifts_no_other(project, browser):
     run = judged_run(project.out, tasks=1)
     with viewing(project, project.out, by="label") as address, browser.new_page() as page:
         page.goto(address)
         start_labelling(page, "Ada")
         held = []
-        page.route("**/label/*", lambda route: held.append(route), times=1)
+        page.route("**/label/*", lambda route, _: held.append(route), times=1)
         page.keyboard.type("yn")
         wait_until(lambda: page.wait_for_timeout(20) or held)
         held[0].abort()
