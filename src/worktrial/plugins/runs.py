@@ -11,7 +11,7 @@ if TYPE_CHECKING:
         DEFAULT_CONCURRENCY,
         Agent,
         Experiment,
-        JudgeSetting,
+        Judges,
         RunOptions,
         expand_shorthand,
         experiment_model,

@@ -83,7 +83,7 @@ async def read_draft(folder: Path, inputs: StudyInputs) -> Proposal:
     used = {task for its in weights.values() for task in its}
     own = [task for task in found.values() if task.id in used]
     loaded = {task.id: task for task in await load_all(own, LoadOptions())}
-    _refuse_costly_checks(loaded, has_judge=study.settings.judge is not None)
+    _refuse_costly_checks(loaded, has_judge=bool(study.settings.judge))
     tasks = {task: loaded.get(task) or inputs.permitted[task] for task in sorted(used)}
     domains = [
         Domain(

@@ -20,7 +20,7 @@ from worktrial.plugins.runs import (
     DEFAULT_CONCURRENCY,
     Agent,
     Experiment,
-    JudgeSetting,
+    Judges,
     MachineSettings,
     RunOptions,
     chosen_by_flag,
@@ -72,7 +72,7 @@ class StudySettings(MachineSettings):
     deadline: Duration = 3 * 3600.0
     min_tasks: int = Field(1, ge=1)
     limits: Limits = Limits()  # The most that a candidate's trial may be given.
-    judge: JudgeSetting | None = None
+    judge: Judges = Field(default_factory=list)
     concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=10_000)
 
     @field_validator("network", mode="before")
@@ -247,7 +247,7 @@ class Study:
         settings = self.settings
         limits = {"time": settings.deadline, "cost_usd": settings.budgets.research_usd}
         # A second try would begin with an empty mind and a spent budget. That is the user's call.
-        own = {"limits": Limits.model_validate(limits), "retries": 0, "judge": None}
+        own = {"limits": Limits.model_validate(limits), "retries": 0, "judge": []}
         agents = dict(enumerate(settings.researchers))
         return self._experiment("researchers", agents, [str(brief)], self.out, own)
 
