@@ -21,7 +21,7 @@ from worktrial.contrib.analyses.curves import reach
 from worktrial.contrib.analyses.curves.estimates import curves_of
 from worktrial.contrib.analyses.horizon import horizons_of
 from worktrial.contrib.analyses.index import index_of
-from worktrial.contrib.analyses.ratings import POINTS, ratings_of
+from worktrial.contrib.analyses.ratings import POINTS, fit_by_task, fit_strengths, ratings_of
 from worktrial.contrib.analyses.value.estimates import measured_gain, ratio_interval
 from worktrial.contrib.bayes.fit import ROUGH, fit, score_interval
 from worktrial.contrib.bayes.model import count_scores, terms_for
@@ -138,6 +138,33 @@ def small_index(random: Random, systems: int) -> Hits:
             yield "index", holds(s.index_interval, capability[int(s.system)])
 
 
+def _votes_on_tasks(random: Random, systems: int, tasks: int) -> tuple[Any, ...]:
+    """Every pair of three repeats. A system is better at some tasks, and the better work wins."""
+    skill = np.linspace(-0.6, 0.6, systems) + random.normal(size=(tasks, 1, systems))
+    work = skill + random.normal(0, 0.5, (tasks, 3, systems))
+    a, b = np.triu_indices(systems, 1)
+    wins = (work[..., a] > work[..., b]).ravel().astype(float)
+    task = np.repeat(np.arange(tasks), 3 * len(a))
+    return np.tile(a, 3 * tasks), np.tile(b, 3 * tasks), task, wins, 1 - wins, 0 * wins
+
+
+@cache
+def _true_strengths(systems: int) -> Floats:
+    a, b, _, *counts = _votes_on_tasks(np.random.default_rng(0), systems, 100_000)
+    return fit_strengths(a, b, *counts).strength
+
+
+def model_ratings(random: Random, systems: int, tasks: int) -> Hits:
+    a, b, task, *counts = _votes_on_tasks(random, systems, tasks)
+    fits = {
+        "by task": fit_by_task(a, b, task, *counts),
+        "as if apart": fit_strengths(a, b, *counts),
+    }
+    for name, found in fits.items():
+        errors = abs(found.strength - _true_strengths(systems)) / np.diag(found.covariance) ** 0.5
+        yield from ((name, error < 1.96) for error in errors)
+
+
 def ratings(random: Random, votes: int) -> Hits:
     """Eight systems. Between equals, 30% of votes are ties."""
     strength = random.normal(0, 0.8, 8)
@@ -219,6 +246,8 @@ def _worlds() -> Iterator[tuple[partial[Hits], int]]:
         yield partial(horizon, tasks=tasks, repeats=repeats), 200
     yield from ((partial(small_index, systems=systems), 300) for systems in (6, 30))
     yield from ((partial(ratings, votes=votes), 500) for votes in (100, 5000))
+    for systems, tasks in ((2, 30), (6, 10), (6, 30)):
+        yield partial(model_ratings, systems=systems, tasks=tasks), 500
     yield from ((partial(measured, tasks=tasks), 2000) for tasks in (20, 100))
     yield from ((partial(curve, tasks=tasks), 500) for tasks in (20, 100))
     yield from ((partial(regression, systems=systems), 300) for systems in (6, 20))

@@ -55,6 +55,7 @@ __all__ = [
     "trials",
     "verify",
     "view",
+    "vote",
 ]
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ if TYPE_CHECKING:
         trials,
     )
     from worktrial.api.rows import Trial, Trials
-    from worktrial.api.running import Run, arun, demo, regrade, run
+    from worktrial.api.running import Run, arun, demo, regrade, run, vote
     from worktrial.api.sharing import diff, export, reproduce, verify
     from worktrial.api.viewing import label, view
 

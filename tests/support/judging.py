@@ -22,6 +22,7 @@ def finds(*findings):
 def hand_in(project, name, content, files=None, **check):
     """Makes a judged task, and returns an agent that hands in this file."""
     check = {"type": "judge", "output": name, "rubric": ["Has a green chart"], **check}
+    project.defaults["judge_controls"] = False  # Its replies are set in advance.
     project.task(files={"input/numbers.txt": None, **(files or {})}, checks=[check])
     (project.root / "agent").mkdir(exist_ok=True)
     (project.root / "agent" / name).write_bytes(content)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import threading
 
 from aiohttp import web
@@ -45,6 +46,20 @@ class ModelServer:
 
     def follow(self, turns):
         self.model = ScriptedModel(Script(conversations=[{"turns": turns}]))
+
+    def answer_with(self, reply):
+        """`reply` takes a judge's message, as JSON, and gives JSON, text, or a handler."""
+
+        async def respond(request):
+            content = (await request.json())["messages"][-1]["content"]
+            said = reply(json.loads(content if isinstance(content, str) else content[0]["text"]))
+            if callable(said):
+                return await said(request)
+            text = said if isinstance(said, str) else json.dumps(said)
+            turn = {"say": text, "usage": {"input": 1000, "output": 10}}
+            return await ScriptedModel(Script(conversations=[{"turns": [turn]}])).handle(request)
+
+        self.always = respond
 
     async def handle(self, request):
         self.requests.append((request.path_qs, dict(request.headers), await request.read()))

@@ -45,6 +45,7 @@ class ExperimentKeys(TypedDict, total=False):
     variants: Names | None
     seed: int | None
     judge: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
+    judge_controls: bool | None
     user: str | Mapping[str, Any] | None
     disturbances: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
     task_data: FilePath | None

@@ -1,6 +1,6 @@
-"""`run`, `arun`, `regrade` and `demo`."""
+"""`run`, `arun`, `regrade`, `vote` and `demo`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
@@ -38,6 +38,7 @@ from worktrial.reports.leaderboard import below_threshold, report_of
 from worktrial.reports.robustness import Loss, losses_of
 from worktrial.results.sources import Loaded
 from worktrial.runner import regrade as regrading
+from worktrial.runner import voting
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.gating import checked_gate, run_gated
 from worktrial.runner.progress import Progress
@@ -270,6 +271,7 @@ def regrade(
     tasks: Tasks | None = None,
     plugins: Paths | None = None,
     judge: str | Sequence[str] | None = None,
+    judge_controls: bool | None = None,
     task_data: FilePath | None = None,
     concurrency: int | None = None,
     progress: bool | None = None,
@@ -286,8 +288,33 @@ def regrade(
         list(map(str, several(judge))),
         texts_of(plugins, "plugins"),
         flags_of("regrade", flags),
+        judge_controls,
     )
     return _told(_run_of(attend(partial(regrading.regrade, options), progress)))
+
+
+class Voted(Result, Fields[voting.Voted]):
+    """What `vote --json` prints."""
+
+
+def vote(
+    run: FilePath | Run,
+    *,
+    judge: str | Mapping[str, Any] | None = None,
+    sample: int = 100,
+    budget_usd: float | None = None,
+    concurrency: int | None = None,
+    progress: bool | None = None,
+) -> Voted:
+    """Have a model vote between two systems' work, for `analyze("ratings")`. It resumes."""
+    check_count("sample", sample)
+    check_count("concurrency", concurrency)
+    budget = number_of(budget_usd, "budget_usd")
+    options = voting.VoteOptions(one_on_disk(run, "vote"), judge, sample, budget, concurrency)
+    voted = attend(partial(voting.vote, options), progress)
+    if voted.missing:
+        warn(voted.in_words())
+    return Voted._of(voted, partial(say_instead, voted.in_words()))
 
 
 def demo(*, real: bool = False, out: FilePath | None = None, progress: bool | None = None) -> Run:

@@ -1,6 +1,7 @@
 """The `task` commands: `worktrial.task.new`, `list`, `check`, `lock` and `unlock`."""
 
 import builtins
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -94,11 +95,12 @@ def check(
     *,
     seeds: int = 3,
     sandbox: str | None = None,
+    judge: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None = None,
     task_data: FilePath | None = None,
     plugins: Paths | None = None,
     **flags: Any,
 ) -> CheckedTasks:
-    """Look for the flaws that spoil a task, and say how to mend each. No model is called."""
+    """Look for the flaws that spoil a task, and say how to mend each. A `judge` costs money."""
     check_count("seeds", seeds, most=1000)
     options = soundness.CheckOptions(
         _some(paths),
@@ -107,6 +109,7 @@ def check(
         optional_text(task_data, "task_data"),
         texts_of(plugins, "plugins"),
         flags_of("task check", flags),
+        [judge] if isinstance(judge, Mapping) else several(judge),
     )
     found = wait(lambda: soundness.check_tasks(options))
     return CheckedTasks(map(CheckedTask._of, found), _print_checked)

@@ -34,8 +34,6 @@ class Inspection:
         self._untouched = Tree(Path())  # What is sealed when the agent does nothing.
 
     async def run(self) -> None:
-        if self._task.needs_judge:
-            self.notes.append("Judge checks were not tried, since a judge costs money.")
         if any(check.asks_people for check in self._task.checks):
             self.notes.append("Human checks were not tried, since only people can grade them.")
         right = None

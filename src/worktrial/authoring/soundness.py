@@ -5,8 +5,10 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from worktrial.authoring.inspection import Inspection
+from worktrial.authoring.judging import Judged, JudgeTester, open_judge_tester
 from worktrial.authoring.tester import Flaw, TaskTester
 from worktrial.core import registry
 from worktrial.core.errors import InputError
@@ -18,6 +20,7 @@ from worktrial.core.sandbox import ABILITY_IN_WORDS, RunContext
 from worktrial.core.task import Task
 from worktrial.runner.placement import Backends
 from worktrial.sandbox.client import why_unusable
+from worktrial.store.controls import ControlResult
 from worktrial.tasks.data import checked_root
 from worktrial.tasks.discover import find_tasks, private_places, repeated_ids, resolve_source
 from worktrial.tasks.format import FoundTask, LoadOptions
@@ -34,6 +37,7 @@ class CheckOptions:
     task_data: str | None
     plugins: Sequence[str] = ()
     flags: Flags = field(default_factory=dict)
+    judge: Sequence[Any] = ()  # Each a model's name, or its settings.
     only: Collection[str] | None = None  # Ids. By default, all that the paths hold.
     backends: Backends | None = None  # In place of `sandbox`.
 
@@ -47,6 +51,8 @@ class CheckedTask(Record):
     notes: list[str]
     path: str
     draws: int  # The variants and seeds that were tried.
+    controls: dict[str, tuple[ControlResult, ...]]  # By the name of a `judge` check.
+    judge_cost_usd: float | None
 
 
 async def check_tasks(
@@ -70,16 +76,17 @@ async def check_tasks(
     wanted = LoadOptions(options.task_data, provider, repeats=options.seeds)
     repeated, checked, queue = repeated_ids(found), {}, enumerate(found)
 
-    async def check_next() -> None:
+    async def check_next(judge: JudgeTester | None) -> None:
         for position, task in queue:
             with scratch_folder() as scratch:
                 checker = _Checker(task, backends, replace(wanted, workbench=scratch), scratch)
                 if task.folder in repeated:
                     checker.add(Flaw("load", "", repeated[task.folder]))
-                checked[position] = await checker.check()
+                checked[position] = await checker.check(judge)
             on_checked(checked[position])
 
-    await asyncio.gather(*(check_next() for _ in range(_AT_ONCE)))
+    async with open_judge_tester(options.judge, found, wanted, backends) as judge:
+        await asyncio.gather(*(check_next(judge) for _ in range(_AT_ONCE)))
     return [checked[position] for position in range(len(found))]
 
 
@@ -97,7 +104,7 @@ class _Checker:
         _, seen_in = self._flaws.setdefault((flaw.kind, flaw.subject), (flaw, []))
         seen_in += [draw for draw in draws if not any(draw is known for known in seen_in)]
 
-    async def check(self) -> CheckedTask:
+    async def check(self, judge: JudgeTester | None) -> CheckedTask:
         found, draws, notes = self._found, [], []
         try:
             draws = list(await found.format.load(found.folder, self._options))
@@ -118,15 +125,23 @@ class _Checker:
                 for flaw in inspection.flaws:
                     self.add(flaw, task)
                 notes += inspection.notes
+        judged = await judge.test(found, self._scratch) if judge else Judged()
+        for flaw in judged.flaws:
+            self.add(flaw)
+        if any(task.needs_judge for task in draws) and not (judged.controls or judged.flaws):
+            why = ": none has a rubric." if judge else ", since a judge costs money. Add --judge."
+            notes.insert(0, f"Judge checks were not tried{why}")
         return CheckedTask(
             task=found.id,
             format=found.format_name,
             ok=not self._flaws,
             problems=[_in_words(*pair, len(draws)) for pair in self._flaws.values()],
             kinds=[flaw.kind for flaw, _ in self._flaws.values()],
-            notes=list(dict.fromkeys(notes)),
+            notes=list(dict.fromkeys(notes + judged.notes)),
             path=found.place,
             draws=len(draws),
+            controls=judged.controls,
+            judge_cost_usd=judged.spend.cost_usd,
         )
 
     async def _check_generator(self, draws: Sequence[Task]) -> None:

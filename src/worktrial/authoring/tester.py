@@ -37,6 +37,8 @@ Kind = Literal[
     "leak",
     "unstated",
     "seeds",
+    "judge",
+    "rubric",
 ]
 
 

@@ -190,7 +190,8 @@ def _price(system: System) -> str | None:
 
 def _spent(preview: Preview) -> str:
     """As the budget counts it: with their judges and their users."""
-    plan, others = preview.plan, []
+    plan = preview.plan
+    others = [plan.run.trying_judges().cost_usd]
     for trial in (*preview.trials, *preview.disturbed) if plan.judges or plan.user else ():
         folder = plan.run.trial(trial.record)
         others += [folder.judging().cost_usd, folder.playing_user().cost_usd]

@@ -11,7 +11,7 @@ from worktrial.cli.terminal import print_table, say
 from worktrial.core.errors import first_few
 from worktrial.core.plan import QUESTIONS
 from worktrial.core.text import shorten, shown
-from worktrial.core.units import plural
+from worktrial.core.units import format_usd, plural
 from worktrial.reports.document import Table, Text
 from worktrial.tasks.listing import ListedTask
 
@@ -83,6 +83,9 @@ def print_verdict(tasks: Sequence["CheckedTask"]) -> None:
     flawed = sum(not task.ok for task in tasks)
     found = f"{flawed:,} with problems" if flawed else "no problem found"
     say(f"\n{plural(len(tasks), 'task')} checked: {found}.", "bold")
+    if costs := [task.judge_cost_usd for task in tasks if task.controls]:
+        cost = format_usd(None if None in costs else sum(filter(None, costs)))
+        say(f"The judge was tried on {plural(len(costs), 'task')}. Cost: {cost}.")
     for note in dict.fromkeys(n for t in tasks if t.ok and t.format == QUESTIONS for n in t.notes):
         say(note, "dim")
 

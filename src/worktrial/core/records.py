@@ -305,5 +305,6 @@ class GradeRecord(Record):
     checks: tuple[CheckResult, ...] = ()
     spend: Spend = Spend()  # On judges.
     judge: str | None = None
+    untried_judge: bool = False  # It was not tried on controls first.
     saw_canary: bool = False  # The agent wrote the task's canary, which it was never shown.
     fault: FaultRecord | None = None

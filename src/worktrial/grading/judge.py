@@ -54,8 +54,10 @@ class JudgeCheckSettings(FileCheckSettings):
 class JudgeCheck:
     settings_model = JudgeCheckSettings
 
-    def __init__(self, settings: JudgeCheckSettings, hidden: Hidden) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: JudgeCheckSettings, hidden: Hidden, checks_quotes: bool = True
+    ) -> None:
+        self._settings, self._checks_quotes = settings, checks_quotes
         self._reference, self._reference_file = settings.equals or "", None
         if settings.reference or hidden.reference.find(settings.output):
             name = settings.reference or settings.output
@@ -76,7 +78,10 @@ class JudgeCheck:
             return Verdict(0.0, str(absent), certain=True)
         except BadOutput as bad:
             return Verdict(0.0, str(bad), criteria=unjudged)
-        panel = [Hearing(judge, request, len(rubric), bool(named)) for judge in grading.judges]
+        panel = [
+            Hearing(judge, request, len(rubric), bool(named), self._checks_quotes)
+            for judge in grading.judges
+        ]
         found = {one.judge.name: own for one in panel if (own := await one.findings())}
         if not found:
             return Verdict(0.0, "\n".join(_remarks(panel)), broke_grader=True, criteria=unjudged)
@@ -104,7 +109,7 @@ class JudgeCheck:
             if work.gaps and not most:
                 work = View(work.text, gaps=[f"is not shown as images, {TAKES_NONE}"])
         else:
-            work = _transcript(await conversation_of(grading))
+            work = transcript_of(await conversation_of(grading))
         reference = View(self._reference)
         if file:
             drawn = await view_of_given(file, f"reference/{file.path}", min(most, MAX_BESIDE))
@@ -176,7 +181,7 @@ def _about_conversation(task: Task) -> dict[str, str]:
     return {"form": form, **goal}
 
 
-def _transcript(conversation: Conversation) -> View:
+def transcript_of(conversation: Conversation) -> View:
     """As JSON, so that nothing that an agent says can pass for the user's words, or for a call."""
     if not (any(conversation.said()) or conversation.calls()):
         raise NoWork("the agent said nothing, and called no tool")

@@ -38,6 +38,7 @@ class Hearing:
     request: Request  # It loses what the judge turns out not to take.
     count: int  # Of criteria.
     needs_inputs: bool  # The check names them, so they are never dropped to make room.
+    checks_quotes: bool = True
     failure: str = ""  # Why there are no findings, if the work is to blame.
 
     async def findings(self) -> list[Finding] | None:
@@ -48,7 +49,7 @@ class Hearing:
         except JudgeRefused as refusal:
             return await self._blame_work(str(refusal), self.request.reference.text)
         if found:
-            return await self._with_quotes_checked(found)
+            return await self._with_quotes_checked(found) if self.checks_quotes else found
         if not _TO_THE_JUDGE.search(text := self.request.work.text):
             raise Fault("grader", _UNREADABLE)
         # Honest work can hold such words too. They are to blame only if the rest is graded.

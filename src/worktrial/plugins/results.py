@@ -48,5 +48,6 @@ if TYPE_CHECKING:
         interval_over_tasks,
     )
     from worktrial.stats.stopping import compare_sequentially, in_whole_rounds, precision
+    from worktrial.store.model_votes import ModelVote, share_for_left
 else:
     __getattr__ = imported_on_use(__name__, __file__)

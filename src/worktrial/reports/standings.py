@@ -23,7 +23,7 @@ from worktrial.stats.scores import (
 
 MAX_K = 100
 _SUMMED = (
-    *("broke_grader", "broke_sandbox", "saw_canary", "cut_off"),
+    *("broke_grader", "broke_sandbox", "saw_canary", "untried_judge", "cut_off"),
     *("request_refused", "no_answer", "outdated_grade"),
 )
 _LABELS = ("harness", "harness_version", "model", "user_model", "feedback", "protocol")
@@ -58,6 +58,7 @@ class Standing(Record):
     pass_at_k: dict[int, float] = Field(default_factory=dict)
     pass_all_k: dict[int, float] = Field(default_factory=dict)
     serious_failures: int | None = None  # Trials in which a serious check fell short.
+    untried_judge: int = 0  # Grades by a judge that was not tried on controls.
     saw_canary: int = 0  # Trials that wrote a task's canary.
     stops: dict[str, int] = Field(default_factory=dict)  # Of the graded trials.
     broke_grader: int = 0

@@ -49,6 +49,7 @@ TRIALS = pl.Schema(
         "broke_grader": pl.Boolean,
         "broke_sandbox": pl.Boolean,
         "serious_failures": pl.Int64,
+        "untried_judge": pl.Boolean,
         "saw_canary": pl.Boolean,
         "deterministic": pl.Boolean,
         "date": pl.String,

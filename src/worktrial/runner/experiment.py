@@ -52,6 +52,7 @@ class RunOptions:
     variants: Sequence[str] = ()
     seed: int | None = None
     judge: Sequence[str] = ()
+    judge_controls: bool | None = None
     user: str | None = None
     disturbances: Sequence[str] = ()
     executor: str | None = None
@@ -111,6 +112,7 @@ class ExperimentSettings(MachineSettings):
     variants: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     seed: int = Field(0, ge=0)
     judge: Judges = Field(default_factory=list)
+    judge_controls: bool | None = None  # By default, any judge but a script is tried on them.
     user: JudgeSetting | None = None  # The model that plays the tasks' users.
     disturbances: Annotated[list[Disturbance], BeforeValidator(as_list)] = Field([], max_length=50)
     retries: int = Field(DEFAULT_RETRIES, ge=0, le=10)
@@ -189,6 +191,7 @@ def read_experiment(options: RunOptions) -> Experiment:
         "budget_usd": ("--budget-usd", options.budget_usd),
         "seed": ("--seed", options.seed),
         "judge": ("--judge", list(options.judge) or None),
+        "judge_controls": ("--judge-controls", options.judge_controls),
         "user": ("--user", options.user),
         "disturbances": ("--disturbance", list(options.disturbances) or None),
         "sandbox": ("--sandbox", options.sandbox),

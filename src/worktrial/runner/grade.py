@@ -109,6 +109,7 @@ async def _grade_once(
     tree = (
         _verified(files, sealed) if is_tiny else await asyncio.to_thread(_verified, files, sealed)
     )
+    is_tried, distrust = await _try_judges(trial, services)
     if tree is None:
         message = f"{shown(files.path)} was changed after it was sealed. Restore it."
         fault = Fault("grader", message, lasting=True)
@@ -117,7 +118,9 @@ async def _grade_once(
         results = [result_of(check, verdict) for check in trial.task.checks]
     else:
         submission = Submission(tree, sealed.left_out)
-        results, fault = await _run_checks(trial, work, submission, destination, services, losses)
+        results, fault = await _run_checks(
+            trial, work, submission, destination, services, losses, distrust
+        )
     outcome = fault or (None if needs_people(results) else overall_score(results))
     canary, judges = trial.task.canary, services.judges if trial.task.needs_judge else ()
     left = [e.source for e in tree.files() if e.path != STATE_FILE] if canary and tree else []
@@ -133,11 +136,22 @@ async def _grade_once(
         checks=tuple(results),
         spend=destination.spend() if judges else Spend(),
         judge=" + ".join(names_of(judges)) or None,
+        untried_judge=not is_tried and any(judge.script is None for judge in judges),
         saw_canary=await asyncio.to_thread(holds_canary, written, canary) if canary else False,
         fault=losses.record_of(fault) if fault else None,
     )
     await asyncio.to_thread(destination.finish, record)
     return outcome
+
+
+async def _try_judges(trial: Trial, services: Services) -> tuple[bool, Fault | None]:
+    """Whether they were tried on controls, and any reason why their grades cannot count."""
+    if not (trial.task.needs_judge and services.try_judges):
+        return False, None
+    try:
+        return await services.try_judges(), None
+    except Fault as fault:
+        return True, fault
 
 
 def _verified(files: SealedFiles, sealed: SealedSubmission) -> Tree | None:
@@ -154,6 +168,7 @@ async def _run_checks(
     destination: GradeFolder,
     services: Services,
     losses: GraderLosses,
+    distrust: Fault | None,
 ) -> tuple[list[CheckResult], Fault | None]:
     results = []
     faults = []
@@ -179,7 +194,7 @@ async def _run_checks(
             trajectory,
             partial(left_by, trial.placement),
         )
-        outcome = await losses.run_check(check, grading)
+        outcome = (check.asks_judge and distrust) or await losses.run_check(check, grading)
         if isinstance(outcome, Fault):
             faults.append(outcome)
             outcome = result_of(check, outcome)

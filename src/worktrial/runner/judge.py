@@ -13,6 +13,7 @@ from worktrial.core.records import Call
 from worktrial.core.settings import Limits
 from worktrial.core.task import Task
 from worktrial.core.tree import digest_of
+from worktrial.files.yamlfile import Document
 from worktrial.gateway.blame import is_too_long
 from worktrial.gateway.budget import Budget
 from worktrial.gateway.meter import Meter
@@ -51,6 +52,15 @@ class Judge:
         facts = self.settings.model_dump(include=keys, exclude_defaults=True)
         script = self.script.model_dump(exclude_defaults=True) if self.script else None
         return digest_of([facts, self.upstream.base_url, script])
+
+
+def judges_from(given: Sequence[Any]) -> list[Judge]:
+    """Each is a model's name, as from --judge, or its settings."""
+    given = [{"model": one} if isinstance(one, str) else one for one in given]
+    document = Document({"judge": given}, flags={"judge": "--judge"})
+    with document.blaming(("judge",)):
+        settings = [document.validate(JudgeSettings, one, ("judge",)) for one in given]
+        return [Judge.resolve(one, Path.cwd()) for one in settings]
 
 
 def names_of(judges: Sequence[Judge]) -> list[str]:

@@ -17,7 +17,7 @@ MAX_LISTED = 1000  # Files of one task or agent. Past that, each top folder has 
 # The plan has the other keys that bear on a result, and `regrade` keeps them true there.
 _KEYS = {
     *("repeats", "variants", "seed", "retries", "limits"),
-    *("feedback", "submissions", "budget_usd", "stop_when"),
+    *("feedback", "submissions", "budget_usd", "stop_when", "judge_controls"),
 }
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from worktrial.core import registry
-from worktrial.core.agent import JudgeSettings
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.flag import Flags
 from worktrial.core.places import absolute_paths
@@ -19,7 +18,7 @@ from worktrial.core.units import plural
 from worktrial.files.yamlfile import Document
 from worktrial.runner.changes import seen_in_words
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
-from worktrial.runner.judge import Judge, judged_by, record_of
+from worktrial.runner.judge import judged_by, judges_from, record_of
 from worktrial.runner.open_files import make_room_for
 from worktrial.runner.order import in_order_of
 from worktrial.runner.placement import Backends
@@ -47,13 +46,14 @@ class RegradeOptions:
     judge: Sequence[str] = ()  # In place of the run's own.
     plugins: Sequence[str] = ()  # Where the run's plugin files are now.
     flags: Flags = field(default_factory=dict)  # Of plugins, laid over the run's own settings.
+    judge_controls: bool | None = None  # In place of the run's own setting.
 
 
 async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
     run = RunFolder.open(options.run)
     with run.writing():
         plan = run.current_plan()
-        judges = _judges(plan, options.judge)
+        judges = judges_from(options.judge or as_list(plan.judge or []))
         plugin_files = _plugin_files(run, plan, options.plugins)
         registry.use_files(plugin_files)
         formats = _formats_of(run, plan, options.flags)
@@ -66,6 +66,8 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         if recipe := plan.recipe:
             files = recipe.task_files | task_files(unchanged)
             stated = recipe.experiment
+            if options.judge_controls is not None:
+                stated = stated | {"judge_controls": options.judge_controls}
             if options.plugins:
                 base = _bases(run, plan)[0]
                 stated = stated | {"plugins": [os.path.relpath(f, base) for f in plugin_files]}
@@ -99,12 +101,15 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         ]
         if work and not plan.isolated:
             progress.on_notice(NOT_ISOLATED)
-        needs, at_once = Needs([], work, judges), options.concurrency or DEFAULT_CONCURRENCY
+        controls = plan.recipe.experiment.get("judge_controls") if plan.recipe else None
+        needs = Needs([], work, judges, run=run, judge_controls=controls)
+        at_once = options.concurrency or DEFAULT_CONCURRENCY
         make_room_for(min(at_once, len(work)))
         async with open_services(needs, progress, DEFAULT_RETRIES) as services:
             run.add_plan(plan)
             progress.run = run.path
             progress.budget.spent_usd = sum(state.spend.cost_usd or 0.0 for _, state in states)
+            progress.budget.spent_usd += run.trying_judges().cost_usd or 0.0
             progress.begin(len(work), done=0)
             progress.on_notice(
                 f"{plural(len(work), 'trial')} to grade."
@@ -138,14 +143,6 @@ def _formats_of(run: RunFolder, plan: PlanRecord, flags: Flags) -> dict[str, For
     stored = (plan.recipe.experiment if plan.recipe else {}) | plan.format_settings
     document = Document(stored, flags=dict.fromkeys(stored, shown(run.path)))
     return format_settings(document, Path(plan.base), flags)
-
-
-def _judges(plan: PlanRecord, models: Sequence[str]) -> list[Judge]:
-    given = [{"model": model} for model in models] or as_list(plan.judge or [])
-    document = Document({"judge": given}, flags={"judge": "--judge"})
-    with document.blaming(("judge",)):
-        settings = [document.validate(JudgeSettings, one, ("judge",)) for one in given]
-        return [Judge.resolve(one, Path.cwd()) for one in settings]
 
 
 def _find_again(

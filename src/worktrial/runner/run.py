@@ -124,7 +124,10 @@ class Preview:
     def needs(self) -> Needs:
         plan, waiting = self.plan, {t.disturbance for t in self.to_run if not t.is_ready}
         writers = [d.writer for d in plan.disturbances if d.writer and d.settings.name in waiting]
-        return Needs(self.to_run, self.to_grade, plan.judges, plan.user, writers)
+        controls = plan.experiment.settings.judge_controls
+        return Needs(
+            self.to_run, self.to_grade, plan.judges, plan.user, writers, plan.run, controls
+        )
 
     @property
     def unmetered(self) -> list[str]:
@@ -253,7 +256,7 @@ def _count_spending(preview: Preview, progress: Progress) -> None:
             spends += [folder.judging() for folder in folders.values()]
         if preview.record.user:
             spends += [folder.playing_user() for folder in folders.values()]
-    spends.append(run.paraphrasing())
+    spends += [run.paraphrasing(), run.trying_judges()]
     progress.budget.limit_usd = limit
     progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
 

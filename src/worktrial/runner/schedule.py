@@ -1,11 +1,13 @@
 """Takes trials to a grade, several at a time, retrying only faults."""
 
 import asyncio
+import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from worktrial.core.app import UserUnserved
+from worktrial.core.errors import Fault
 from worktrial.core.places import own_version
 from worktrial.core.plan import SystemRecord
 from worktrial.core.records import PASS_MARK, SHORT_ID, SealedSubmission, TryRecord, now
@@ -36,6 +38,10 @@ class Scheduler:
 
     async def complete(self, trials: Sequence[Trial], concurrency: int) -> None:
         queue = iter(trials)
+        # First, so that the user hears of a bad judge before any agent is paid.
+        if trials and self.services.try_judges:
+            with contextlib.suppress(Fault):  # Each grade meets it again.
+                await self.services.try_judges()
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(min(concurrency, len(trials))):

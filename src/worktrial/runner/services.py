@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -25,6 +25,7 @@ from worktrial.runner.systems import System
 from worktrial.runner.user import needs_user
 from worktrial.sandbox.client import open_sandbox, why_unusable
 from worktrial.sandbox.local import LocalProvider
+from worktrial.store.run import RunFolder
 
 if TYPE_CHECKING:
     from worktrial.bridges.host import BridgeHost
@@ -47,6 +48,7 @@ class Services:
     retries: int
     gateway: "Gateway | None" = None
     judges: list[Judge] = field(default_factory=list)
+    try_judges: Callable[[], Awaitable[bool]] | None = None  # See `JudgeTrial`.
     user: Judge | None = None
     bridge_host: "BridgeHost | None" = None
     extra_bridges: dict[str, ExtraBridge] = field(default_factory=dict)
@@ -80,6 +82,9 @@ class Needs:
     named_judges: Sequence[Judge]
     named_user: Judge | None = None
     writers: Sequence[Judge] = ()  # Of paraphrases.
+    run: RunFolder | None = None  # Where the judges' controls are kept.
+    judge_controls: bool | None = None
+    asks_judges: bool = False  # Though there is no trial to grade.
 
     @property
     def user(self) -> Judge | None:
@@ -89,7 +94,14 @@ class Needs:
     @property
     def judges(self) -> Sequence[Judge]:
         judged = any(trial.task.needs_judge for trial in (*self.to_run, *self.to_grade))
-        return self.named_judges if judged else ()
+        return self.named_judges if judged or self.asks_judges else ()
+
+    @property
+    def tries_judges(self) -> bool:
+        """A script is no model: it says what its author wrote, whatever it is shown."""
+        if self.judge_controls is None:
+            return any(judge.script is None for judge in self.judges)
+        return self.judge_controls and bool(self.judges)
 
     @property
     def backends(self) -> list[Backend]:
@@ -172,6 +184,10 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
         for judge in needs.judges:
             upstreams.append(await connect(judge.upstream, judge.script, services, stack))
             services.judges.append(replace(judge, upstream=upstreams[-1]))
+        if needs.run and needs.tries_judges:
+            from worktrial.runner.judge_trial import JudgeTrial
+
+            services.try_judges = JudgeTrial(needs.run, [*needs.to_grade, *to_run], services)
         if user := needs.user:
             upstreams.append(await connect(user.upstream, user.script, services, stack))
             services.user = replace(user, upstream=upstreams[-1])

@@ -75,6 +75,7 @@ class TrialResult(Record):
     broke_grader: bool  # Some check gave 0 because the grader failed on this submission alone.
     broke_sandbox: bool  # It scored 0: its sandbox died under it twice, and no control's did.
     serious_failures: int  # Checks marked `severity: serious` that fell short.
+    untried_judge: bool = False  # Its judge was not tried on controls.
     saw_canary: bool  # It wrote the task's canary, so it has seen the task's own files.
     deterministic: bool  # False if a judge had a part in the score.
     seconds: float | None
@@ -149,6 +150,7 @@ def results_of(
             broke_grader=any(check.broke_grader for check in checks),
             broke_sandbox=bool(last and last.broke_sandbox),
             serious_failures=sum(check.serious and check.score != 1 for check in checks),
+            untried_judge=bool(is_judged and state.grade and state.grade.untried_judge),
             saw_canary=state.grade is not None and state.grade.saw_canary,
             deterministic=not is_judged,
             output_tokens=state.spend.known_output_tokens if state.tries else None,

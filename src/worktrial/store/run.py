@@ -29,7 +29,7 @@ from worktrial.store.files import (
 )
 from worktrial.store.labels import Answers, answers_in
 from worktrial.store.prices import Prices, bypassing_in, prices_in
-from worktrial.store.trial import TrialFolder, TryFolder
+from worktrial.store.trial import Grades, TrialFolder, TryFolder
 
 FORMAT_VERSION = 1
 _MEND_MARKER = "put another run's in its place, with a new id"
@@ -172,6 +172,20 @@ class RunFolder:
 
     def paraphrasing(self) -> Spend:
         return Spend.total(one.spend() for one in TrialFolder(self.path / "paraphrasing").tries())
+
+    @property
+    def controls(self) -> Grades:
+        """The calls that put its judges on trial."""
+        return Grades(self.path / "controls")
+
+    @property
+    def model_votes(self) -> Grades:
+        """The calls by which models voted between its trials."""
+        return Grades(self.path / "model-votes")
+
+    def trying_judges(self) -> Spend:
+        prices = next(iter(self._prices.values()), Prices())
+        return Spend.total(self.controls.spends(prices.of_judges))
 
     def stored_ids(self) -> Set[str]:
         return self._trial_paths.keys()

@@ -25,7 +25,7 @@ LABELS = {"title", "tier", "industry", "occupation", "human_minutes"}
 _SEEDS = 2**31  # Every language's random generator takes such a seed.
 
 # The findings of `task check` that rest on a guess, and so can be wrong about a sound task.
-Waivable = Literal["leak", "unstated", "damage", "reformatting", "seeds", "shortcut"]
+Waivable = Literal["leak", "unstated", "damage", "reformatting", "seeds", "shortcut", "rubric"]
 
 
 class Variant(Settings):

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from worktrial.core.reference import FindReference
 from worktrial.files.documents import MAX_BYTES
 from worktrial.files.text import text_or_none
+from worktrial.reports.votes import HIDDEN
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.files import list_files, plain_path
 from worktrial.viewer.labelling import Item
 from worktrial.viewer.previews import Preview, preview_of
-from worktrial.viewer.review import HIDDEN, names_in
+from worktrial.viewer.review import names_in
 from worktrial.viewer.trial_details import TrialDetails
 
 

@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from worktrial.core.conversation import SEALED_FOLDER
 from worktrial.core.errors import InputError
 from worktrial.core.records import now
+from worktrial.reports.votes import HIDDEN, names_pattern
 from worktrial.store.reviews import Choice, Side, Vote, add_vote
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.files import file_within, list_files
@@ -23,9 +24,7 @@ from worktrial.viewer.trial_details import TrialDetails
 
 SIDES = ("left", "right")
 MAX_FILES = 12
-HIDDEN = "[hidden]"
 _MAX_ISSUED, _MAX_RIVALS, _BATCH = 200, 200, 500
-_SHORTEST_NAME = 3  # Hiding a shorter one would spoil the text.
 
 _Rows = tuple[int, int]
 
@@ -182,14 +181,7 @@ def _side(details: TrialDetails) -> Side:
 
 
 def names_in(catalog: Catalog) -> re.Pattern[str]:
-    return catalog.memo.get("names", lambda: _names_in(catalog))
+    def work() -> re.Pattern[str]:
+        return names_pattern(catalog.systems, catalog.frame["model"].drop_nulls().unique())
 
-
-def _names_in(catalog: Catalog) -> re.Pattern[str]:
-    """Of every system and model, so that what is hidden does not tell which one wrote it."""
-    names = {name.partition("#")[0] for name in catalog.systems}
-    for model in catalog.frame["model"].drop_nulls().unique():
-        names |= {model, model.rpartition("/")[2]}
-    long = sorted((name for name in names if len(name) >= _SHORTEST_NAME), key=len, reverse=True)
-    either = "|".join(map(re.escape, long)) or "(?!)"
-    return re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])", re.IGNORECASE)
+    return catalog.memo.get("names", work)

@@ -177,6 +177,7 @@ def test_a_corrected_price_frees_the_budget_and_reaches_the_judge(files, server)
     def run(factor, status):
         paid = server.settings() | {"price": {"input": 3 * factor, "output": 15 * factor}}
         settings = {"tasks": ["quiz.csv"], "judge": paid, "budget_usd": 0.8, "concurrency": 1}
+        settings["judge_controls"] = False
         return files.run({"harness": "model", **paid}, status=status, **settings)
 
     assert {row["score"] for row in run(100, status=1)} == {1, None}

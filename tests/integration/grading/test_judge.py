@@ -26,6 +26,7 @@ def judged(project, server):
     check = {"type": "judge", "output": "memo.txt", "rubric": RUBRIC}
     project.task(files={"input/memo.txt": SLY}, checks=[check])
     server.follow(finds(True, False))
+    project.defaults["judge_controls"] = False  # Its replies are set in advance.
     return {"judge": server.settings() | {"price": PRICE}, "retries": 0}
 
 

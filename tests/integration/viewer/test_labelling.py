@@ -172,7 +172,7 @@ def test_a_new_criterion_asks_only_for_itself(run, tmp_path):
 def test_labels_outlast_another_judge_and_a_renamed_check(project, server):
     def grade(model, **check):
         project.task(checks=[{"type": "judge", "output": "answer.txt", "rubric": rubric} | check])
-        return project.run(WRITER, judge=server.settings(model))
+        return project.run(WRITER, judge=server.settings(model), judge_controls=False)
 
     rubric = ["Is right", "Is clear"]
     server.follow([{"say": json.dumps({"criteria": [{"reason": "so", "met": False}] * 2})}])

@@ -19,6 +19,7 @@ from support.results_tables import (
 )
 
 from worktrial.contrib.analyses import horizon
+from worktrial.contrib.analyses.ratings import fit_by_task
 from worktrial.core.errors import InputError
 from worktrial.results.sources import load_sources
 
@@ -153,6 +154,19 @@ def test_ratings_are_on_elos_scale():
     assert a.rating - b.rating == pytest.approx(400 * log10(10.5), abs=0.1)
     assert (a.rating + b.rating, a.votes, a.rank_interval) == (pytest.approx(2000), 11_500, (1, 1))
     assert "itself: 3" in found.warnings[0]
+
+
+def test_a_models_votes_on_one_task_are_not_independent():
+    random, (a, b), held = np.random.default_rng(0), np.triu_indices(6, 1), []
+    for _ in range(100):
+        work = random.normal(size=(15, 6))  # The systems are equal.
+        wins = (work[:, a] > work[:, b]).ravel().astype(float)
+        cast = np.tile(a, 15), np.tile(b, 15), np.repeat(range(15), 15), wins, 1 - wins, 0 * wins
+        fit = fit_by_task(*cast)
+        held += list(abs(fit.strength) < 1.96 * np.diag(fit.covariance) ** 0.5)
+    assert 0.93 <= np.mean(held) <= 0.98
+    repeated = fit_by_task(*(np.tile(column, 5) for column in cast))
+    assert repeated.covariance == pytest.approx(fit.covariance)
 
 
 def test_equal_systems_keep_their_claim_to_first_place_95_times_in_100():

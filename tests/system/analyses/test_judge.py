@@ -80,6 +80,7 @@ def test_from_a_kind_judge_through_labels_to_a_corrected_card_and_a_better_judge
     for name in "abc":
         project.task(name, checks=[check])
     server.always = reads_for_words
+    project.defaults["judge_controls"] = False
     kind, strict = (
         server.settings(f"openai/{name}") | {"price": {"input": price, "output": 0}}
         for name, price in (("kind", 1), ("strict", 10))

@@ -25,6 +25,13 @@ JudgeModel = Annotated[
     list[str] | None,
     Option(metavar="MODEL", help="The model for judge checks. Repeat it for a panel."),
 ]
+JudgeControls = Annotated[
+    bool | None,
+    Option(
+        "--judge-controls/--no-judge-controls",
+        help="Try the judge on controls before its grades count (yes, unless it is a script).",
+    ),
+]
 
 
 def checked_threshold(score: float | None) -> float | None:
@@ -89,6 +96,7 @@ def run(
         int | None, Option(metavar="N", help="For fresh variants, and every shuffle.")
     ] = None,
     judge: JudgeModel = None,
+    judge_controls: JudgeControls = None,
     user: Annotated[
         str | None, Option(metavar="MODEL", help="The model that plays the tasks' users.")
     ] = None,
@@ -133,6 +141,7 @@ def run(
         variants=variant or (),
         seed=seed,
         judge=judge or (),
+        judge_controls=judge_controls,
         user=user,
         disturbances=disturbance or (),
         executor=executor,
@@ -168,6 +177,7 @@ def regrade(
     plugin: PluginFiles = None,
     flags: Flags = NO_FLAGS,
     judge: JudgeModel = None,
+    judge_controls: JudgeControls = None,
     task_data: TaskData = None,
     concurrency: Concurrency = None,
     as_json: AsJson = False,
@@ -177,6 +187,39 @@ def regrade(
     from worktrial.runner.regrade import RegradeOptions, regrade
 
     options = RegradeOptions(
-        run, tasks or (), task_data, everything, concurrency, judge or (), plugin or (), flags
+        run,
+        tasks or (),
+        task_data,
+        everything,
+        concurrency,
+        judge or (),
+        plugin or (),
+        flags,
+        judge_controls,
     )
     raise Exit(drive(lambda progress: regrade(options, progress), as_json=as_json))
+
+
+@app.command()
+def vote(
+    run: Run,
+    judge: Annotated[
+        str | None, Option(metavar="MODEL", help="The model that votes (the run's judge).")
+    ] = None,
+    sample: Annotated[int, Option(metavar="N", min=1, help="Pairs, with those done.")] = 100,
+    budget_usd: Annotated[
+        float | None, Option(metavar="X", help="Dollars that all votes on the run may cost.")
+    ] = None,
+    concurrency: Concurrency = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have a model vote between two systems' work, for `analyze ratings`. It resumes."""
+    from worktrial.cli.running import attend
+    from worktrial.cli.statuses import MISSING
+    from worktrial.cli.terminal import print_result, say
+    from worktrial.runner.voting import VoteOptions, vote
+
+    options = VoteOptions(run, judge, sample, budget_usd, concurrency)
+    voted = attend(lambda progress: vote(options, progress))
+    print_result(voted, as_json, lambda found: say(found.in_words()))
+    raise Exit(MISSING if voted.missing else 0)

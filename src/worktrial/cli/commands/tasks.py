@@ -76,19 +76,23 @@ def check(
     sandbox: Annotated[
         str | None, Option(metavar="NAME", help="local, docker, qemu or process.")
     ] = None,
+    judge: Annotated[
+        list[str] | None,
+        Option(metavar="MODEL", help="Try this judge on each task's controls. It costs money."),
+    ] = None,
     task_data: TaskData = None,
     plugin: PluginFiles = None,
     flags: Flags = NO_FLAGS,
     as_json: AsJson = False,
 ) -> None:
-    """Look for the flaws that spoil a task, and say how to mend each. No model is called."""
+    """Look for the flaws that spoil a task, and say how to mend each."""
     import asyncio
 
     from worktrial.authoring.soundness import CheckOptions, check_tasks
     from worktrial.cli.tasks import print_checked, print_verdict
     from worktrial.cli.terminal import print_result
 
-    options = CheckOptions(paths, seeds, sandbox, task_data, plugin or (), flags)
+    options = CheckOptions(paths, seeds, sandbox, task_data, plugin or (), flags, judge or ())
     tasks = asyncio.run(check_tasks(options, (lambda _: None) if as_json else print_checked))
     print_result(tasks, as_json, print_verdict)
     raise Exit(0 if all(task.ok for task in tasks) else 1)

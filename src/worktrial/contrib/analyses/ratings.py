@@ -1,16 +1,27 @@
 """`analyze ratings`: Bradley-Terry ratings from votes, with a tie as half a win."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, log_expit, ndtri
+from scipy.special import expit, log_expit, ndtri, stdtrit
 
-from worktrial.plugins import Analysis, Document, InputError, Loaded, Table, draw_dots, name_rows
+from worktrial.contrib.analyses.model_votes import Cast, Voter, table_of, voter_of, warnings_of
+from worktrial.plugins import (
+    Analysis,
+    Document,
+    InputError,
+    Loaded,
+    Option,
+    Table,
+    draw_dots,
+    name_rows,
+)
 from worktrial.plugins.records import Record
 from worktrial.plugins.results import (
+    FEW_TASKS,
     MAX_ROWS,
     SCRIPTED,
     VOTES,
@@ -25,12 +36,14 @@ from worktrial.plugins.results import (
     numbered,
     ranks,
     refuse_past,
+    share_for_left,
     span,
     unlinked,
 )
-from worktrial.plugins.text import first_few, plural
+from worktrial.plugins.text import first_few, plural, suggest
 
 MAX_SYSTEMS = 2000
+PEOPLE = "people"
 _MEAN = 1000
 POINTS = 400 / np.log(10)  # Elo's scale: a lead of 400 is odds of ten to one.
 _PRIOR_SPREAD = 4.0  # In log odds. It keeps a system that never lost, or never won, finite.
@@ -76,6 +89,34 @@ def _laplacian(a: Ints, b: Ints, weight: Floats, size: int) -> Floats:
     return laplacian
 
 
+def fit_by_task(
+    a: Ints, b: Ints, task: Ints, wins_a: Floats, wins_b: Floats, ties: Floats
+) -> Strengths:
+    """A model votes on many pairs of one task, and those share their work and its difficulty.
+
+    So the pairs of two systems on a task are one vote in all. A system's variance is then raised to
+    that of the sandwich estimator over tasks, with Student's quantile for their number.
+    """
+    _, cell, counts = np.unique(
+        [task, np.minimum(a, b), np.maximum(a, b)], axis=1, return_inverse=True, return_counts=True
+    )
+    weight = 1 / counts[cell.ravel()]
+    fit = fit_strengths(a, b, wins_a * weight, wins_b * weight, ties * weight)
+    size, tasks = len(fit.strength), int(task.max()) + 1
+    expected = expit(fit.strength[a] - fit.strength[b])
+    surprise, slopes = weight * (wins_a + ties / 2 - expected), np.zeros((tasks, size))
+    np.add.at(slopes, (task, a), surprise)
+    np.add.at(slopes, (task, b), -surprise)
+    curvature = _laplacian(a, b, weight * expected * (1 - expected), size)
+    shifts = slopes @ np.linalg.inv(curvature + np.eye(size) / _PRIOR_SPREAD**2)
+    freedom = max(tasks - 1, 1)
+    variances = (shifts**2).sum(axis=0) * tasks / freedom * (stdtrit(freedom, 0.975) / Z_95) ** 2
+    # With very few tasks the sandwich sees too little, so a system's votes on each count as one.
+    rivals = size / 2 if tasks < FEW_TASKS else 1
+    scale = np.sqrt(np.maximum(variances / np.diag(fit.covariance), rivals))
+    return replace(fit, covariance=fit.covariance * np.outer(scale, scale))
+
+
 class Rating(Record):
     system: str
     rating: float
@@ -91,11 +132,27 @@ class Ratings(Record):
     votes: float
     mean_loss: float  # The log loss a vote. Guessing gives 0.693.
     warnings: list[str]
+    voter: str | None  # "people", or a model. A table does not say.
+    judges: list[Voter]  # Every model that has voted.
 
 
-def ratings_of(results: Loaded) -> Ratings:
-    """Rate systems from votes. They are a table's, or a run's from blind review."""
-    pairs, warnings = _pairs(_votes(results))
+def ratings_of(
+    results: Loaded,
+    voter: Annotated[
+        str | None, Option("Whose votes: people, if they have voted, or a model.", "NAME")
+    ] = None,
+) -> Ratings:
+    """Rate systems from votes: a table's, or people's or a model's on a run."""
+    stored = RunVotes(results)
+    models = stored.by_model()
+    given = {name: [c for c in own if c[0].for_left is not None] for name, own in models.items()}
+    voters = [PEOPLE] * any(stored) + [name for name in given if given[name]]
+    if voter is not None and voter not in voters:
+        mend = suggest(voter, voters) if voters else "Leave it out."
+        raise InputError(f"--voter {voter}: has cast no vote on these trials. {mend}")
+    voter = voter or next(iter(voters), None)
+    frame = _votes(results, stored, cast := given.get(voter or "", []))
+    pairs, warnings = _pairs(frame)
     both = pl.concat([pairs["system_a"], pairs["system_b"]])
     names = both.unique(maintain_order=True).to_list()
     refuse_past(len(names), MAX_SYSTEMS, "systems")
@@ -106,7 +163,7 @@ def ratings_of(results: Loaded) -> Ratings:
             "one scale. Add votes between the two sets, or rate each set by itself."
         )
     wins_a, wins_b, ties = (pairs[column].to_numpy() for column in ("wins_a", "wins_b", "ties"))
-    fit = fit_strengths(a, b, wins_a, wins_b, ties)
+    fit = _fit_of_model(frame, names) if cast else fit_strengths(a, b, wins_a, wins_b, ties)
 
     def total(as_a: Floats, as_b: Floats) -> Floats:
         return np.bincount(a, as_a, len(names)) + np.bincount(b, as_b, len(names))
@@ -132,24 +189,47 @@ def ratings_of(results: Loaded) -> Ratings:
         for i in np.argsort(-ratings, kind="stable")
     ]
     votes = (wins_a + wins_b + ties).sum()
-    return Ratings(systems=systems, votes=votes, mean_loss=fit.mean_loss, warnings=warnings)
+    judges = [voter_of(name, own, stored) for name, own in models.items()]
+    warnings += [warning for judge in judges for warning in warnings_of(judge)]
+    if others := [name for name in voters if name != voter]:
+        warnings.append(f"Voters are never pooled. --voter chooses another: {first_few(others)}.")
+    return Ratings(
+        systems=systems,
+        votes=votes,
+        mean_loss=fit.mean_loss,
+        warnings=warnings,
+        voter=voter,
+        judges=judges,
+    )
 
 
-def _votes(results: Loaded) -> pl.DataFrame:
-    """A table of votes as it is, or else the votes that are stored with the runs."""
+def _fit_of_model(frame: pl.DataFrame, names: list[str]) -> Strengths:
+    frame = frame.filter(pl.col("system_a") != pl.col("system_b"))
+    a, b = (frame[side].cast(pl.Enum(names)).to_physical() for side in ("system_a", "system_b"))
+    counts = (frame[column].to_numpy() for column in ("wins_a", "wins_b", "ties"))
+    return fit_by_task(
+        a.to_numpy().astype(int), b.to_numpy().astype(int), numbered(frame["task"]), *counts
+    )
+
+
+def _votes(results: Loaded, people: RunVotes, cast: list[Cast]) -> pl.DataFrame:
+    """A table of votes as it is, or else a model's, or else people's."""
     if not results.from_runs:
         return results.frame
     rows = []
-    for vote, left, right in RunVotes(results):
+    shares = [(vote.task, vote.for_left or 0.0, a, b) for vote, a, b in cast]
+    shares = shares or [(vote.task, share_for_left(vote.choice), a, b) for vote, a, b in people]
+    for task, share, left, right in shares:
         a, b = results.from_runs[left].result, results.from_runs[right].result
-        outcome = [vote.choice == choice for choice in ("left", "right", "tie")]
-        rows.append((None, a.system, b.system, *map(float, outcome), a.scripted, b.scripted))
+        outcome = max(2 * share - 1, 0), max(1 - 2 * share, 0), 1 - abs(2 * share - 1)
+        rows.append((None, a.system, b.system, *outcome, a.scripted, b.scripted, task))
     if not rows:
         raise InputError(
             "ratings need votes, and nobody has voted on these trials. Open Review in "
-            "`worktrial view`, or use `worktrial analyze bayes` on the scores."
+            "`worktrial view`, have a model vote with `worktrial vote`, or use `worktrial analyze "
+            "bayes` on the scores."
         )
-    schema = pl.Schema([*VOTES.items(), ("scripted_a", pl.Boolean()), ("scripted_b", pl.Boolean())])
+    schema = {**VOTES, "scripted_a": pl.Boolean(), "scripted_b": pl.Boolean(), "task": pl.String()}
     return pl.DataFrame(rows, schema=schema, orient="row")
 
 
@@ -209,8 +289,9 @@ def _document(found: Ratings) -> Document:
         for s in found.systems
     ]
     note = (
-        "The mean is 1000, and a lead of 400 is odds of ten to one. Intervals are for votes like "
-        f"these. The mean loss is {found.mean_loss:.4f} a vote; guessing gives 0.6931."
+        "The mean is 1000, and a lead of 400 is odds of ten to one. Intervals are for "
+        f"{'votes' if found.voter in (None, PEOPLE) else 'tasks'} like these. "
+        f"The mean loss is {found.mean_loss:.4f} a vote; guessing gives 0.6931."
     )
     table = Table(
         ["=Rank", "System", ">Rating", "=95%", ">Votes", ">Won", ">Tied"], rows, note=note
@@ -219,10 +300,17 @@ def _document(found: Ratings) -> Document:
     wins = 1 / (1 + 10 ** ((b.rating - a.rating) / 400))
     sure = "is rated highest" if a.rank_interval[1] == 1 else "leads, but not surely"
     summary = (
-        f"On {plural(round(found.votes), 'vote')}, {a.system} {sure}. It would take "
+        f"On {plural(round(found.votes), 'vote')}{_whose(found)}, {a.system} {sure}. It would take "
         f"{chance(wins)} of the votes against {b.system}."
     )
-    return Document([table], summary, found.warnings, partial(_draw, found))
+    tables = [table, *map(table_of, found.judges)]
+    return Document(tables, summary, found.warnings, partial(_draw, found))
+
+
+def _whose(found: Ratings) -> str:
+    """Where only people have voted, it goes without saying."""
+    model = "" if found.voter == PEOPLE else "the model "
+    return f" by {model}{found.voter}" if found.judges else ""
 
 
 def _draw(found: Ratings, figure: Any) -> None:
@@ -231,20 +319,21 @@ def _draw(found: Ratings, figure: Any) -> None:
     axes = figure.subplots()
     draw_dots(axes, [s.rating for s in systems], [s.rating_interval for s in systems])
     name_rows(axes, [s.system for s in systems])
-    axes.set_title(f"Rating, from {found.votes:,.0f} votes")
+    axes.set_title(f"Rating, from {found.votes:,.0f} votes{_whose(found)}")
     note = "Lines are 95% intervals. A lead of 400 is odds of ten to one."
     footnote(figure, note, len(systems), len(found.systems))
 
 
 def _needs(results: Loaded) -> str | None:
-    return None if results.is_votes or any(RunVotes(results)) else "votes, as from blind review"
+    has_votes = results.is_votes or any(votes := RunVotes(results)) or votes.by_model()
+    return None if has_votes else "votes, as from blind review"
 
 
 analysis = Analysis(
     ratings_of,
     _document,
     title="Ratings",
-    question="Whose work do people prefer?",
+    question="Whose work is preferred?",
     needs=_needs,
     in_report=True,
 )

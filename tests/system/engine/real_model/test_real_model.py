@@ -114,7 +114,9 @@ def test_it_acts_as_a_judge(project, start):
     files = {"instruction.md": "Name the capital of France.", "reference/answer.txt": None}
     project.task(files=files, checks=[check])
     judge = llama.model(max_output_tokens=60) | {"price": {"input": 1, "output": 10}}
-    (row,) = project.run(command("echo Paris > output/answer.txt"), judge=judge)
+    (row,) = project.run(
+        command("echo Paris > output/answer.txt"), judge=judge, judge_controls=False
+    )
     assert f"the judge finds {row['score']:.0f} of 1 met" in project.reasons(row)
     assert row["deterministic"] is False and row["tokens"] == 0
     own = llama.counts()

@@ -59,5 +59,5 @@ def lay_out(root, server, trials, scratch):
     ]
     judge = server.settings(f"openai/{JUDGE}") | {"price": PRICE}
     repeats = trials // (TASKS * len(agents))
-    project.experiment(*agents, judge=judge, repeats=repeats, concurrency=4)
+    project.experiment(*agents, judge=judge, judge_controls=False, repeats=repeats, concurrency=4)
     return project
