@@ -41,11 +41,11 @@ def on_real_verdicts(trials: pl.DataFrame, count: int, by: str, simulations: int
     truth = dict(trials.group_by("system").agg(pl.mean("human_score")).rows())
     for _ in range(simulations):
         some = with_labels(trials, count, random, by)
-        alone = dict(some.group_by("system").agg(pl.mean("human_score")).rows())
+        of_labels = dict(some.group_by("system").agg(pl.mean("human_score")).rows())
         for s in judge_of(Loaded(some, [])).systems:
             # A sample that is refused as not random counts as a miss, by the judge's own error.
             low, high = s.score_interval or (s.judge_score, s.judge_score)
-            true, share = truth[s.system], alone[s.system]
+            true, share = truth[s.system], of_labels[s.system]
             wilson = np.sqrt(share * (1 - share) * count + Z_95**2 / 4) / (count + Z_95**2)
             errors = (abs(s.judge_score - true), abs((s.score or s.judge_score) - true))
             widths = (high - low, 2 * Z_95 * wilson)

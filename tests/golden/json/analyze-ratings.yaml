@@ -1,3 +1,4 @@
+judges: []
 mean_loss: 0.451
 systems:
 - rank_interval: [1, 2]
@@ -14,5 +15,6 @@ systems:
   ties: 1.0
   votes: 3.0
   wins: 0.0
+voter: people
 votes: 3.0
 warnings: ['Scripted model, so no measure of ability: scripted.']

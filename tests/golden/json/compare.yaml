@@ -1,6 +1,7 @@
 a_better: 1
 b_better: 11
 cluster: null
+corrected: false
 difference: -0.361
 differing_tasks:
 - {benchmark: b0, difference: 0.5, score_a: 1.0, score_b: 0.5, task: t15, trials_a: 2, trials_b: 2}

@@ -13,6 +13,7 @@ systems:
   measures:
   - baseline: 1.0
     baseline_unknown: 0
+    corrected: false
     current: 0.75
     difference: -0.25
     interval: [-1.0, 1.0]

@@ -22,7 +22,9 @@ systems:
   harness_version: null
   isolated: true
   judge_cost_usd: 0.0
+  judge_score: null
   known_cost_usd: 0.0
+  labels: 0
   last_date: '2026-12-25'
   misquotes: 0
   missing: 0
@@ -61,6 +63,7 @@ systems:
   trials_run: 1
   trials_with_cost: 1
   trials_with_tokens: 1
+  untried_judge: 0
   user_cost_usd: null
   user_model: null
 - answered_by: {}
@@ -79,7 +82,9 @@ systems:
   harness_version: null
   isolated: true
   judge_cost_usd: 0.0
+  judge_score: null
   known_cost_usd: 0.000252
+  labels: 0
   last_date: '2026-12-25'
   misquotes: 0
   missing: 0
@@ -118,6 +123,7 @@ systems:
   trials_run: 1
   trials_with_cost: 1
   trials_with_tokens: 1
+  untried_judge: 0
   user_cost_usd: null
   user_model: null
 warnings: ['Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']

@@ -18,7 +18,9 @@ groups:
     harness_version: null
     isolated: true
     judge_cost_usd: 0.0
+    judge_score: null
     known_cost_usd: 0.0
+    labels: 0
     last_date: '2026-12-25'
     misquotes: 0
     missing: 0
@@ -57,6 +59,7 @@ groups:
     trials_run: 1
     trials_with_cost: 1
     trials_with_tokens: 1
+    untried_judge: 0
     user_cost_usd: 0.0
     user_model: null
   - answered_by: {}
@@ -75,7 +78,9 @@ groups:
     harness_version: null
     isolated: true
     judge_cost_usd: 0.0
+    judge_score: null
     known_cost_usd: 0.000252
+    labels: 0
     last_date: '2026-12-25'
     misquotes: 0
     missing: 0
@@ -114,8 +119,10 @@ groups:
     trials_run: 1
     trials_with_cost: 1
     trials_with_tokens: 1
+    untried_judge: 0
     user_cost_usd: 0.0
     user_model: null
+  uncorrected: false
   value: near-term
   warnings: ['oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']
 headlines: []
@@ -139,7 +146,9 @@ systems:
   harness_version: null
   isolated: true
   judge_cost_usd: 0.0
+  judge_score: null
   known_cost_usd: 0.0
+  labels: 0
   last_date: '2026-12-25'
   misquotes: 0
   missing: 0
@@ -178,6 +187,7 @@ systems:
   trials_run: 1
   trials_with_cost: 1
   trials_with_tokens: 1
+  untried_judge: 0
   user_cost_usd: 0.0
   user_model: null
 - answered_by: {}
@@ -196,7 +206,9 @@ systems:
   harness_version: null
   isolated: true
   judge_cost_usd: 0.0
+  judge_score: null
   known_cost_usd: 0.000252
+  labels: 0
   last_date: '2026-12-25'
   misquotes: 0
   missing: 0
@@ -235,6 +247,7 @@ systems:
   trials_run: 1
   trials_with_cost: 1
   trials_with_tokens: 1
+  untried_judge: 0
   user_cost_usd: 0.0
   user_model: null
 warnings: ['oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']

@@ -58,6 +58,7 @@ all_grades:
   score: 0.75
   spend: {blocked: 0, calls: 0, cost_usd: 0.0, cut_off: 0, estimated: false, lacks_output_tokens: false, lacks_tokens: false, output_tokens: 0, scripted: false, tokens: 0}
   submission_digest: b02208ca3031bcaa27a421186ba05e170f431393a1f5a8a41b1827fafafd66af
+  untried_judge: false
   worktrial: 0.1.0
 all_tries:
 - answered_by: []
@@ -157,6 +158,7 @@ grade:
   score: 0.75
   spend: {blocked: 0, calls: 0, cost_usd: 0.0, cut_off: 0, estimated: false, lacks_output_tokens: false, lacks_tokens: false, output_tokens: 0, scripted: false, tokens: 0}
   submission_digest: b02208ca3031bcaa27a421186ba05e170f431393a1f5a8a41b1827fafafd66af
+  untried_judge: false
   worktrial: 0.1.0
 harness: command
 harness_version: null
@@ -232,6 +234,7 @@ trajectory:
   version: 1
 trial: 894f4d3c0b1e8539
 tries: 1
+untried_judge: false
 user_cost_usd: 0.0
 user_model: null
 variant: null

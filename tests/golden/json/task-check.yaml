@@ -1,13 +1,17 @@
-- draws: 1
+- controls: {}
+  draws: 1
   format: questions
+  judge_cost_usd: 0.0
   kinds: []
   notes: []
   ok: true
   path: quiz.csv
   problems: []
   task: quiz/0c23d86b13
-- draws: 1
+- controls: {}
+  draws: 1
   format: questions
+  judge_cost_usd: 0.0
   kinds: []
   notes: []
   ok: true

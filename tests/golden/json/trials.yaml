@@ -50,6 +50,7 @@
   tokens: 0
   trial: 69e83fbcaa27fd64
   tries: 1
+  untried_judge: false
   user_cost_usd: 0.0
   user_model: null
   variant: null
@@ -106,6 +107,7 @@
   tokens: 32
   trial: 894f4d3c0b1e8539
   tries: 1
+  untried_judge: false
   user_cost_usd: 0.0
   user_model: null
   variant: null
