@@ -161,7 +161,7 @@ def _of_labels(standings: Sequence[Standing]) -> Iterator[str]:
     judged = [s.system for s in standings if s.deterministic is False]
     skipped = [f"{s.system} ({s.skipped:,})" for s in standings if s.skipped]
     labels = {
-        "Graded by a judge that was not tried on controls": [
+        "Graded by a judge that has passed no controls": [
             f"{s.system} ({plural(s.untried_judge, 'trial')})" for s in standings if s.untried_judge
         ],
         SCRIPTED: [s.system for s in standings if s.scripted],

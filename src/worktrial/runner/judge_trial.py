@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from worktrial.core.errors import Fault, first_few
+from worktrial.core.errors import Fault, as_fault, first_few
 from worktrial.core.once import Once
 from worktrial.core.records import now
 from worktrial.core.revisions import revision_of
@@ -117,8 +117,10 @@ async def try_judge(
     assert services.gateway is not None
     budget, task = services.progress.budget, subject.task
     judges = sessions_of(services.judges, services.gateway, budget, folder)
+    with as_fault("grader"):
+        results = await Controls(subject, judges, budget).run(others)
     return ControlsRecord(
-        controls=await Controls(subject, judges, budget).run(others),
+        controls=results,
         time=now(),
         judge=" + ".join(names_of(services.judges)),
         judge_digest=_digest_of(services.judges),

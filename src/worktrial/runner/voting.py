@@ -162,14 +162,17 @@ class _Poll:
         while not self.halted and (pair := next(self.queue, None)):
             try:
                 add_model_vote(self.run, cast := await self._vote(*pair))
-            except Fault as fault:  # It is no vote, and the others would fare no better.
-                spent = "the budget is spent. Raise --budget-usd."
-                self.halted = spent if progress.budget.is_spent else str(fault)
-                return
-            progress.done += cast.for_left is not None
-            if cast.for_left is None:
+                failure = cast.failure if cast.for_left is None else None
+            except Fault as fault:
+                failure = str(fault)
+                if fault.lasting:  # The others would fare no better.
+                    spent = "the budget is spent. Raise --budget-usd."
+                    self.halted = spent if progress.budget.is_spent else failure
+            if failure is None:
+                progress.done += 1
+            else:
                 progress.missing += 1
-                self.failure = self.failure or f"on {cast.task}, {cast.failure}"
+                self.failure = self.failure or f"on {pair[0].trial.task}, {failure}"
 
     async def _vote(self, left: _Work, right: _Work) -> ModelVote:
         services, systems = self.services, self.plan.systems

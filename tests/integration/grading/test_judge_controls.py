@@ -82,7 +82,7 @@ def said(project, *agents, status=0, flags=(), **settings):
 def test_a_sound_judge_is_tried_once_on_three_tasks_before_any_grade(cities, server):
     told = said(cities, WRITER)
     assert "passed its controls on 3 of 3 tasks. This run's controls: 12 calls, $12.00" in told
-    assert "not tried on controls" not in told
+    assert "has passed no controls" not in told
     assert [(row["score"], row["judge_cost_usd"]) for row in cities.trials()] == [(1, 1)] * 4
     cities.run(WRITER, repeats=2, flags=["--only-task", "peru"])
     cities.cli("regrade", cities.out, "--all")
@@ -215,9 +215,12 @@ def test_a_judge_that_grades_no_control_is_asked_again_next_time(judged, server)
 def test_switching_controls_off_is_disclosed_and_lasts(cities, server):
     act_as(server, lambda *_: True)
     told = said(cities, WRITER, flags=["--no-judge-controls"])
-    assert "not tried on controls: agent (4 trials)" in told
-    assert "not tried on controls" in cities.cli("regrade", cities.out, "--all").stdout
+    assert "has passed no controls: agent (4 trials)" in told
+    assert "has passed no controls" in cities.cli("regrade", cities.out, "--all").stdout
     assert len(server.requests) == 8
+    assert "no controls" in " ".join(worktrial.gate(cities.out, baseline=cities.out).warnings)
+    worktrial.export(cities.out, to="card", out="card")
+    assert "no controls" in (cities.root / "card/card.md").read_text() and worktrial.verify("card")
     cities.cli("regrade", cities.out, "--all", "--judge-controls", status=1)
 
 

@@ -75,7 +75,7 @@ def test_votes_are_blind_in_both_orders_resumable_and_within_a_budget(files, ser
     assert (halted["voted"], halted["missing"], halted["cost_usd"]) == (5, 7, 10)
     assert "--budget-usd" in halted["why_missing"]
     server.mishaps = [error(503, headers={"x-should-retry": "false"})]
-    assert worktrial.vote(run, concurrency=1).voted == 5
+    assert worktrial.vote(run, concurrency=1).voted == 11
     assert worktrial.vote(run) == files.json("vote", "run", "--judge", MODEL)
     assert len(server.requests) == 24 + 1
     assert not votes_in(RunFolder(run.folder))
