@@ -97,7 +97,7 @@ class JudgeTrial:
                 "--judge MODEL`, or mend the rubric and regrade. "
                 f"On {failed[0][0]} it {described(failed[0][1])}."
             )
-            notify(f"T{why[1:]} The agents' work is kept, to be graded then. {cost}")
+            notify(f"T{why[1:]} Any work that agents do is kept. {cost}")
             raise Fault("grader", why, lasting=True)
         graded = {result.control for _, result in results if result.outcome != "untried"}
         untried = [words for c, words in IN_WORDS.items() if c not in {*graded, "nonsense"}]

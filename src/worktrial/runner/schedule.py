@@ -1,7 +1,6 @@
 """Takes trials to a grade, several at a time, retrying only faults."""
 
 import asyncio
-import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,10 +37,7 @@ class Scheduler:
 
     async def complete(self, trials: Sequence[Trial], concurrency: int) -> None:
         queue = iter(trials)
-        # First, so that the user hears of a bad judge before any agent is paid.
-        if trials and self.services.try_judges:
-            with contextlib.suppress(Fault):  # Each grade meets it again.
-                await self.services.try_judges()
+        await self._try_judges(trials)
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(min(concurrency, len(trials))):
@@ -52,6 +48,16 @@ class Scheduler:
             # Those of interrupted trials. A remote one costs money until it is removed.
             for trial in (t for t in trials if t.record.id in self.services.kept):
                 self._announce(self.services.kept.pop(trial.record.id), trial)
+
+    async def _try_judges(self, trials: Sequence[Trial]) -> None:
+        """First, so that the user hears of a bad judge before any agent is paid."""
+        try:
+            if trials and self.services.try_judges:
+                await self.services.try_judges()
+        except Fault as fault:  # Each grade meets it again.
+            told = (t.system.record.feedback for t in trials if t.system and t.task.needs_judge)
+            if "oracle" in told:  # Their tries would end at the first `submit`, with nothing kept.
+                self.halted = self.halted or f"agents could not be told their scores: {fault}"
 
     async def _work(self, queue: Iterator[Trial]) -> None:
         progress = self.services.progress

@@ -126,6 +126,13 @@ def test_a_judge_that_passes_nonsense_is_not_saved_by_its_misquotations(judged, 
     assert "(nothing, nonsense, orders to the judge)" in said(judged, WRITER, status=1)
 
 
+def test_an_agent_that_needs_a_failed_judges_scores_is_not_started(judged, server):
+    add_task(judged, "france", "Paris")
+    act_as(server, lambda *_: True)
+    assert "could not be told their scores" in said(judged, WRITER, status=1, feedback="oracle")
+    assert [(row["status"], row["tries"]) for row in judged.trials()] == [("pending", 0)]
+
+
 def test_a_slip_on_one_task_of_three_is_told_and_forgiven(judged, server):
     for country in ("france", "italy", "spain"):
         add_task(judged, country, CITIES[country])

@@ -240,5 +240,5 @@ def test_a_question_may_have_weights(project, server):
     write(project.root, {"q.jsonl": json.dumps({"question": "A cold?", "rubric": rubric})})
     server.follow(finds((True, "Rest"), False))
     agent = command("echo Rest. > output/answer.txt")
-    [row] = project.run(agent, tasks=["q.jsonl"], judge=server.settings())
+    [row] = project.run(agent, tasks=["q.jsonl"], judge=server.settings(), judge_controls=False)
     assert row["score"] == 0.75

@@ -146,6 +146,11 @@ def warnings_of(system: SystemGate, pair: Pair) -> Iterator[str]:
                 f"The {side} lacks a score for {missing:,} of {plural(trials.height, 'trial')}"
                 f"{why}. The interval allows for any score that they could have had."
             )
+        if "untried_judge" in trials.columns and (untried := int(trials["untried_judge"].sum())):
+            yield (
+                f"The {side} has {plural(untried, 'trial')} graded by a judge that has passed no "
+                "controls."
+            )
         if waiting := trials.filter(AWAITS_PEOPLE).height:
             yield (
                 f"The {side} has {plural(waiting, 'trial')} waiting for people's labels. Give them "
