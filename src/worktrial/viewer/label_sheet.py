@@ -19,8 +19,8 @@ from worktrial.viewer.label_work import BlindWork
 from worktrial.viewer.labelling import Item, labellers_of, name_among
 
 # Each column, and its width.
-COLUMNS = {"trial": 6, "instruction": 40, "work": 70, "criterion": 40, "verdict": 9}
-COLUMNS |= {"labeller": 14, "note": 22, "reference": 40, "files": 36, "id": 24}
+COLUMNS = {"trial": 7, "instruction": 30, "work": 56, "criterion": 32, "hint": 18, "verdict": 10}
+COLUMNS |= {"labeller": 14, "reference": 40, "files": 36, "id": 24}
 MAX_CELL, MAX_FILE, MAX_FILES = 8000, 64 * MB, 200
 _MAX_TOLD = 20
 _FAULT = "This is a fault. Yes means that the work has it."
@@ -49,8 +49,10 @@ def export_sheet(
             cells |= {"trial": str(number), "labeller": name, "verdict": ""}
             for key in (key for key, met in item.verdicts(name).items() if met is None):
                 (output, text), criterion = item.questions[key]
-                note = [f"About {output}."] * bool(output) + [_FAULT] * (criterion.weight < 0)
-                row = cells | {"criterion": text, "note": " ".join(note), "id": key}
+                hint = [f"About {output or 'the whole'}."] * (len(item.outputs) > 1) + [_FAULT] * (
+                    criterion.weight < 0
+                )
+                row = cells | {"criterion": text, "hint": " ".join(hint), "id": key}
                 rows.append(
                     [printable(row[c]).translate({0xFFFE: "", 0xFFFF: ""}) for c in COLUMNS]
                 )
@@ -139,9 +141,10 @@ def _xlsx(rows: list[list[str]]) -> bytes:
         ):
             cell = sheet.cell(number, position, text or None)
             cell.data_type, cell.quotePrefix = "s", bool(text)  # Never a formula.
-            cell.alignment = Alignment(wrap_text=True, vertical="top")
+            cell.alignment = Alignment(wrap_text=True, vertical="top", horizontal="left")
             if number == 1:
-                cell.font, sheet.column_dimensions[cell.column_letter].width = Font(b=True), width
+                cell.font = Font(name="Calibri", sz=11, b=True)
+                sheet.column_dimensions[cell.column_letter].width = width
             elif column == "trial":
                 cell.value, cell.quotePrefix = int(text), False  # So that it sorts as a number.
             elif column == "verdict":
@@ -150,7 +153,7 @@ def _xlsx(rows: list[list[str]]) -> bytes:
         sheet.row_dimensions[number].height = 15 * min(lines, 20) + 4
     choice = DataValidation(type="list", formula1='"yes,no"', allow_blank=True)
     choice.prompt, choice.showInputMessage = "Is the criterion true of the work? yes or no", True
-    choice.add(f"E2:E{len(rows)}")
+    choice.add(f"F2:F{len(rows)}")
     sheet.add_data_validation(choice)
     sheet.auto_filter.ref = sheet.dimensions
     book.save(content := io.BytesIO())

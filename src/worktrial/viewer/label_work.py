@@ -35,9 +35,8 @@ class BlindWork:
         self.why_absent = None if given.files or self.expected else given.why_absent
         folder = details.detail.deliverables
         # Only what the rubric is about. A stray file is often a harness's mark.
-        outputs = {output for (output, _), _ in item.questions.values()}
-        names = outputs - {""}
-        if "" in outputs and not self.talk:
+        names = item.outputs - {""}
+        if "" in item.outputs and not self.talk:
             names |= {*list_files(folder).sizes, *given.files}
         paths = {name: folder and plain_path(folder, name) for name in sorted(names)}
         self.files = [

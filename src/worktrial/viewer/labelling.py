@@ -36,6 +36,11 @@ class Item:
     def answers(self) -> labels.Answers:
         return self.trial.run.answers_on(self.trial.record, self.digest)
 
+    @property
+    def outputs(self) -> set[str]:
+        """The files that it asks about. An empty name stands for the whole of the work."""
+        return {output for (output, _), _ in self.questions.values()}
+
     def verdicts(self, name: str) -> dict[str, bool | None]:
         own = self.answers.get(name, {})
         return {key: own.get(question) for key, (question, _) in self.questions.items()}

@@ -321,6 +321,19 @@ def test_a_human_check_waits_and_then_every_reader_has_peoples_score(project):
     )
 
 
+def test_a_task_can_have_a_judge_and_people_who_differ_on_a_gate(project, server):
+    judged = {"type": "judge", "output": "answer.txt", "rubric": "Is short"}
+    project.task(checks=[judged, HUMAN | {"rubric": "Is safe", "gate": True}])
+    server.follow([{"say": json.dumps({"criteria": [{"reason": "so", "met": False}]})}])
+    project.run(WRITER, judge=server.settings(), judge_controls=False, status=1)
+    assert len(label_by_sheet(project, "Ada", lambda row: "yes")) == 2
+    (row,) = project.trials()
+    assert (row["score"], row["human_score"], row["deterministic"]) == (0.5, 1, False)
+    label_by_sheet(project, "Grace", lambda row: row["criterion"] == "Is short")
+    (row,) = project.trials()
+    assert (row["score"], row["human_score"]) == (0.25, 0.5)
+
+
 def test_what_needs_a_score_at_once_is_refused_and_task_check_passes(project):
     project.task(checks=[HUMAN])
     project.experiment(WRITER, stop_when={"half_width": 0.1}, feedback="oracle")

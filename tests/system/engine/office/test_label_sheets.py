@@ -36,7 +36,7 @@ def fill(path, verdict):
 def test_twenty_trials_go_out_and_come_back_under_two_names(project):
     def ada(row):
         is_due = "total" in row["criterion"] or (
-            "comes from" in row["criterion"] and ".docx" in row["note"]
+            "comes from" in row["criterion"] and ".docx" in row["work"]
         )
         return "Yes" if is_due else False
 
@@ -56,7 +56,7 @@ def test_twenty_trials_go_out_and_come_back_under_two_names(project):
         back = saved_again(fill(out, verdict), form)
         return project.json("label", project.out, "--import", back, "--name", name)["imported"]
 
-    assert bring_back(lambda row: "yes" if ".png" in row["note"] else ada(row), "xlsx", "Ada") == 60
+    assert bring_back(lambda row: "yes" if ".png" in row["work"] else ada(row), "xlsx", "Ada") == 60
     assert bring_back(ada, "xlsx", "Ada") == 4  # Her mistake, mended.
     semicolons = "csv:Text - txt - csv (StarCalc):59,34,76"
     assert [bring_back(lambda row: 1, form, "Grace") for form in (semicolons, "ods")] == [60, 0]
