@@ -50,11 +50,12 @@ class Voted(Record):
     cost_usd: float | None  # Of all the models' votes on this run.
 
     def in_words(self) -> str:
-        why = f" The rest are missing: {self.why_missing}" * bool(self.missing)
+        rate = shlex.join(["worktrial", "analyze", "ratings", self.run, "--voter", self.judge])
         return (
             f"{self.judge} has voted on {self.voted:,} of {plural(self.pairs, 'pair')}. This run's "
-            f"votes: {format_usd(self.cost_usd)}.{why}\nFor the ratings: worktrial "
-            f"analyze ratings {shlex.quote(self.run)} --voter {shlex.quote(self.judge)}"
+            f"votes: {format_usd(self.cost_usd)}."
+            + f" The rest are missing: {self.why_missing}" * bool(self.missing)
+            + f"\nFor the ratings: {rate}" * bool(self.voted)
         )
 
 
