@@ -66,11 +66,16 @@ def on_real_verdicts(trials: pl.DataFrame, count: int, by: str, simulations: int
     return met
 
 
-def equal_systems(tasks: int, repeats: int, random: Random) -> pl.DataFrame:
-    """People pass each half the time. The judge passes 10% of A's failures, and 40% of B's."""
+def equal_systems(tasks: int, repeats: int, random: Random, quirks: float = 1) -> pl.DataFrame:
+    """People pass each half the time. The judge passes 10% of A's failures, and 40% of B's.
+
+    `quirks` is how far the two differ on single tasks, in log odds.
+    """
     task = np.tile(np.arange(tasks).repeat(repeats), 2)
     is_b = np.arange(len(task)) >= len(task) / 2
-    logit = random.normal(0, 1.5, tasks)[task] + random.normal(0, 1, (2, tasks))[1 * is_b, task]
+    logit = (
+        random.normal(0, 1.5, tasks)[task] + random.normal(0, quirks, (2, tasks))[1 * is_b, task]
+    )
     people = random.random(len(task)) < 1 / (1 + np.exp(-logit))
     passed = random.random(len(task)) < np.where(people, 0.9, np.where(is_b, 0.4, 0.1))
     columns = {"system": np.where(is_b, "b", "a"), "task": task.astype(str), "passed": passed}
@@ -89,14 +94,21 @@ def on_equal_systems(tasks: int, repeats: int, count: int, simulations: int) -> 
         called["report"] += "wins" in board.summary
         low, high = board.systems[board.systems[0].system == "a"].score_interval or (0, 0)
         called["holds"] += low <= 0.5 <= high
-        a, b = (Loaded(side, []) for side in some.partition_by("system"))
-        called["gate"] += gate_of(a, b, GateOptions()).verdict == "worse"
     shares = {name: times / simulations for name, times in called.items()}
     print(f"\n{tasks} tasks, {repeats} repeats, {count} labels each.", end=" ")
     print(f"Uncorrected, {shares['uncorrected']:.1%} are called different.")
     print(f"The report's interval for B holds {shares['holds']:.1%}.")
-    print(f"The gate calls A worse than B in {shares['gate']:.1%}.")
     return [judge(f"Called different by {n}", shares[n], most=0.06) for n in ("compare", "report")]
+
+
+def false_alarms(tasks: int, repeats: int, count: int, simulations: int) -> bool:
+    """The gate is about exactly these tasks, so here the two are equal on each."""
+    random, alarms = np.random.default_rng(tasks + count), 0
+    for _ in range(simulations):
+        trials = with_labels(equal_systems(tasks, repeats, random, 0), count, random, "trial")
+        a, b = (Loaded(side, []) for side in trials.partition_by("system"))
+        alarms += gate_of(a, b, GateOptions()).verdict == "worse"
+    return judge("The gate's false alarms", alarms / simulations, most=0.06)
 
 
 def main() -> None:
@@ -107,7 +119,7 @@ def main() -> None:
     for count, by in ((100, "trial"), (30, "trial"), (100, "task")):
         met += on_real_verdicts(trials, count, by, simulations)
     for design in ((200, 5, 100), (200, 5, 30), (200, 1, 10), (100, 1, 80), (20, 10, 50)):
-        met += on_equal_systems(*design, simulations)
+        met += [*on_equal_systems(*design, simulations), false_alarms(*design, simulations)]
     sys.exit(not all(met))
 
 

@@ -17,6 +17,7 @@ from worktrial.core.rubric import Criterion, Rubric, rubric_score
 from worktrial.core.settings import as_list
 from worktrial.core.task import Grading, Hidden, Task, Verdict
 from worktrial.core.text import shorten
+from worktrial.core.units import plural
 from worktrial.files.documents import PICTURES
 from worktrial.files.errors import as_input_error
 from worktrial.files.pages import pictures_of
@@ -140,7 +141,10 @@ def _decided(criterion: Criterion, found: Mapping[str, Finding], seats: int) -> 
 
 def _summary(criteria: list[CriterionResult], seats: int) -> str:
     who = "the judge" if seats == 1 else f"a panel of {seats}"
-    summary = f"{who} finds {sum(bool(one.met) for one in criteria)} of {len(criteria)} met"
+    merits, faults = ([bool(c.met) for c in criteria if (c.weight < 0) == n] for n in (False, True))
+    found = [f"{sum(merits)} of {len(merits)} met"] * bool(merits)
+    found += [f"{sum(faults)} of {plural(len(faults), 'fault')}"] * bool(faults)
+    summary = f"{who} finds {', and '.join(found)}"
     if split := sum(one.is_split for one in criteria):
         summary += f", and is split on {split}"
     is_shut = any(one.gate and one.met == (one.weight < 0) for one in criteria)

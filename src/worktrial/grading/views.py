@@ -78,6 +78,11 @@ def text_of(path: Path, name: str) -> str:
     return "" if only_sheets else text
 
 
+def has_drawings(path: Path) -> bool:
+    """Whether an Office file holds a chart or a picture."""
+    return path.stat().st_size <= MAX_BYTES and _DRAWINGS.search(path.read_bytes()) is not None
+
+
 def _read(path: Path, name: str, max_images: int) -> View:
     text = text_of(path, name)
     if len(text) > MAX_CHARACTERS:
@@ -89,6 +94,6 @@ def _read(path: Path, name: str, max_images: int) -> View:
     try:
         images, left_out = pictures_of(path, name, max_images)
     except CannotRead as ours:
-        is_empty = not text and not _DRAWINGS.search(path.read_bytes())
+        is_empty = not text and not has_drawings(path)
         return View(text, gaps=[] if is_empty else [f"has no images, as drawing it {ours}"])
     return View(text, images, [f"has no image of {first_few(left_out)}"] if left_out else [])

@@ -118,8 +118,8 @@ class Correction:
         elif any(counts.values()):
             few = [f"{n} has {counts[n]}" for n, own in self.judged.items() if not own.is_enough]
             yield (
-                "The judge's scores are not corrected, and may be far from what people would give. "
-                f"That takes {MIN_LABELS} random labels for each system, and {first_few(few, 6)}. "
+                "Reports give the judge's scores, which may be far from people's. To correct them "
+                f"takes {MIN_LABELS} random labels for each system, and {first_few(few, 6)}. "
                 f"{self._how_to_label()}"
             )
         elif self.judged:
@@ -139,7 +139,7 @@ class Correction:
             (
                 True,
                 "They come after trials that were skipped or added since, which `worktrial label "
-                "RUN` will show. (If you drew a table's yourself, delete its `label_order`.)",
+                "RUN` will show.",
             ),
             (False, "Their trials differ from the rest in score or benchmark, beyond chance."),
         ):

@@ -213,12 +213,15 @@ def comparison_document(c: Comparison) -> Document:
             for to, ends in intervals.items()
             if ends
         ),
-        _gaps(c.differing_tasks),
+        _gaps(
+            c.differing_tasks,
+            "Where the judge says that they differ" if c.corrected else "Where they differ",
+        ),
     ]
     return Document(parts, warnings=c.warnings, chart=lambda on: draw_comparison(c, on))
 
 
-def _gaps(gaps: list[TaskGap]) -> Table:
+def _gaps(gaps: list[TaskGap], title: str) -> Table:
     several, note = len({gap.benchmark for gap in gaps}) > 1, ""
     if len(gaps) > 2 * _MAX_GAPS:
         note = f"These are the {_MAX_GAPS} at each end. --json lists all {len(gaps):,}."
@@ -232,7 +235,7 @@ def _gaps(gaps: list[TaskGap]) -> Table:
         ]
         for gap in gaps
     ]
-    return Table(["Task", ">A", ">B", ">A less B", ">Trials"], rows, "Where they differ", note)
+    return Table(["Task", ">A", ">B", ">A less B", ">Trials"], rows, title, note)
 
 
 def task_label(benchmark: str | None, task: str | None, several_benchmarks: bool) -> str:
@@ -328,7 +331,8 @@ def draw_comparison(comparison: Comparison, figure: Any) -> None:
     name_rows(below, [gap.task or gap.benchmark or "" for gap in gaps])
     count = len(comparison.differing_tasks)
     ends = f" (the {len(gaps) // 2} at each end)" if len(gaps) < count else ""
-    below.set(xlim=(-1, 1), title=f"They differ on {plural(count, 'task')}{ends}")
+    who = "The judge says that they differ" if comparison.corrected else "They differ"
+    below.set(xlim=(-1, 1), title=f"{who} on {plural(count, 'task')}{ends}")
     below.set_xlabel(f"\u2190 {b} is better          {a} is better \u2192")
     for axes in (top, below):
         axes.axvline(0, color=GREY, linewidth=1)

@@ -31,7 +31,7 @@ from worktrial.results.origin import Detail, Evidence, Origin
 from worktrial.results.reading import Reading
 from worktrial.results.runs import RunTrial, frame_of, grouped_by_origin
 from worktrial.results.tables import TableFile
-from worktrial.store.labels import damage_in
+from worktrial.store.labels import answers_in, damage_in
 from worktrial.store.results import StoredTrial, load_trials
 from worktrial.store.run import RunFolder, early_stops
 
@@ -240,7 +240,19 @@ def _opened(sources: Sequence[Source], reading: Reading, more_numbers: Sequence[
         raise InputError(f"{first_few(list(map(shown, paths)))}: holds no results yet.")
     stops = [f"{shown(p)}: {stop.in_words()}" for p in runs for stop in early_stops(RunFolder(p))]
     damage = [notice for path in runs for notice in damage_in(RunFolder(path))]
-    return _Opened(trials, logs, tables, baselines, finder.notices + stops + damage)
+    notices = [*finder.notices, *stops, *damage, *_of_partly_labelled(trials)]
+    return _Opened(trials, logs, tables, baselines, notices)
+
+
+def _of_partly_labelled(trials: Sequence[RunTrial]) -> Iterator[str]:
+    lacking = [t for t in trials if t.result.label_order and t.result.human_score is None]
+    for path, run in {t.stored.run.path: t.stored.run for t in lacking}.items():
+        begun = {trial for (trial, _), people in answers_in(run).items() if any(people.values())}
+        if count := sum(t.result.trial in begun and t.stored.run.path == path for t in lacking):
+            yield (
+                f"{shown(path)}: the labels of {plural(count, 'trial')} do not count, as they lack "
+                "a criterion, perhaps a reworded one. `worktrial label` asks only what is lacking."
+            )
 
 
 def without_skipped(frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:

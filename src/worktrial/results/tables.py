@@ -179,13 +179,19 @@ class TableFile:
             self._tell(f"read '{column}' as percentages. If they are not, give --scale 1.")
         worst, best = scale or (0, 1)
         scores = self.values.numbers(column, (worst, best))
-        if (
-            best >= 10
-            and worst == 0
-            and (scores <= 1).all()
-            and (scores > 0).any()
-            and not signs.any()
-        ):
+        seems_out_of_1 = (
+            worst == 0 and (scores <= 1).all() and (scores > 0).any() and not signs.any()
+        )
+        if role == "human_score":
+            mend = (
+                f"Give people's scores on the judge's scale, {worst:g} to {best:g}, or each with a "
+                "% sign. If these are no people's scores, give --column human_score=."
+            )
+            outside = ~signs & ~scores.is_between(min(worst, best), max(worst, best))
+            self.values.refuse_any(
+                column, (scores > 0) if seems_out_of_1 and best >= 5 else outside, mend
+            )
+        elif seems_out_of_1 and best >= 10:
             self._tell(
                 f"no score is above 1, yet they are read as out of {best:g}. See to --scale."
             )

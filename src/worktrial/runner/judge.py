@@ -10,7 +10,7 @@ from worktrial.core.agent import JudgeSettings, judge_names
 from worktrial.core.errors import Fault, ImagesRefused, InputError, JudgeRefused, TooLong, first_few
 from worktrial.core.picture import Picture
 from worktrial.core.records import Call
-from worktrial.core.settings import Limits
+from worktrial.core.settings import Limits, as_list
 from worktrial.core.task import Task
 from worktrial.core.tree import digest_of
 from worktrial.files.yamlfile import Document
@@ -20,6 +20,7 @@ from worktrial.gateway.meter import Meter
 from worktrial.gateway.script import Script, read_script
 from worktrial.gateway.traffic import TrafficLog
 from worktrial.gateway.upstream import Upstream, resolve_upstream
+from worktrial.store.run import RunFolder
 from worktrial.store.trial import GradeFolder
 
 if TYPE_CHECKING:
@@ -61,6 +62,12 @@ def judges_from(given: Sequence[Any]) -> list[Judge]:
     with document.blaming(("judge",)):
         settings = [document.validate(JudgeSettings, one, ("judge",)) for one in given]
         return [Judge.resolve(one, Path.cwd()) for one in settings]
+
+
+def judges_named(run: RunFolder, names: Sequence[Any]) -> list[Judge]:
+    """A judge that the run has had keeps its address, key, price and settings."""
+    known = {one["model"]: one for plan in run.all_plans() for one in as_list(plan.judge or [])}
+    return judges_from([known.get(n, n) if isinstance(n, str) else n for n in names])
 
 
 def names_of(judges: Sequence[Judge]) -> list[str]:

@@ -88,7 +88,8 @@ class JudgeTrial:
         failed = [(task, result) for task, result in results if result.outcome == "failed"]
         count, tasks = len({task for task, _ in failed}), plural(len(records), "task")
         spend = self._run.trying_judges()
-        cost = f"This run's controls: {plural(spend.calls, 'call')}, {format_usd(spend.cost_usd)}."
+        calls = plural(spend.calls, "call")
+        cost = f"Spent on controls in this folder: {calls}, {format_usd(spend.cost_usd)}."
         if count >= min(FAILURES, len(records)):
             which = ", ".join(dict.fromkeys(IN_WORDS[result.control] for _, result in failed))
             why = (

@@ -78,7 +78,7 @@ def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference:
         )
         return replace(given, why_absent=changed)
     if not (files := _files_of(tasks[0])) and not record.converses:
-        return replace(given, why_absent="The task has none: its checks judge by rules.")
+        return replace(given, why_absent="The task has none, since its checks need none.")
     return replace(given, files=files)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from worktrial.core import registry
-from worktrial.core.errors import InputError, first_few
+from worktrial.core.errors import Fault, InputError, first_few
 from worktrial.core.flag import Flags
 from worktrial.core.places import absolute_paths
 from worktrial.core.plan import PlanRecord, TaskRecord, files_key
@@ -18,7 +18,7 @@ from worktrial.core.units import plural
 from worktrial.files.yamlfile import Document
 from worktrial.runner.changes import seen_in_words
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
-from worktrial.runner.judge import judged_by, judges_from, record_of
+from worktrial.runner.judge import judged_by, judges_named, record_of
 from worktrial.runner.open_files import make_room_for
 from worktrial.runner.order import in_order_of
 from worktrial.runner.placement import Backends
@@ -53,7 +53,8 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
     run = RunFolder.open(options.run)
     with run.writing():
         plan = run.current_plan()
-        judges = judges_from(options.judge or as_list(plan.judge or []))
+        judges = judges_named(run, options.judge or as_list(plan.judge or []))
+        is_new_judge = record_of(judges) != plan.judge
         plugin_files = _plugin_files(run, plan, options.plugins)
         registry.use_files(plugin_files)
         formats = _formats_of(run, plan, options.flags)
@@ -106,6 +107,13 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
         at_once = options.concurrency or DEFAULT_CONCURRENCY
         make_room_for(min(at_once, len(work)))
         async with open_services(needs, progress, DEFAULT_RETRIES) as services:
+            if is_new_judge and services.try_judges:
+                try:
+                    await services.try_judges()
+                except Fault as fault:
+                    raise InputError(
+                        f"nothing was graded again, and the run is as it was: {fault}"
+                    ) from None
             run.add_plan(plan)
             progress.run = run.path
             progress.budget.spent_usd = sum(state.spend.cost_usd or 0.0 for _, state in states)

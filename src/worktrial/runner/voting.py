@@ -21,7 +21,7 @@ from worktrial.core.units import format_usd, plural
 from worktrial.reports.votes import HIDDEN, names_pattern
 from worktrial.runner.ballots import Pair, view_of_work
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY
-from worktrial.runner.judge import Judge, JudgeSession, judges_from
+from worktrial.runner.judge import Judge, JudgeSession, judges_named
 from worktrial.runner.progress import Progress
 from worktrial.runner.services import Needs, Services, open_services
 from worktrial.store.labels import label_order
@@ -76,7 +76,7 @@ async def vote(options: VoteOptions, progress: Progress) -> Voted:
     run = RunFolder.open(options.run)
     with run.writing():
         plan = run.current_plan()
-        judge, pairs = _judge(plan, options), _sample(run, plan, options.sample)
+        judge, pairs = _judge(run, plan, options), _sample(run, plan, options.sample)
         digest = judge.digest()
         earlier = (v for v in model_votes_in(run) if v.judge_digest == digest)
         done = {(v.left.trial, v.right.trial) for v in earlier if v.for_left is not None}
@@ -103,12 +103,11 @@ async def vote(options: VoteOptions, progress: Progress) -> Voted:
         )
 
 
-def _judge(plan: PlanRecord, options: VoteOptions) -> Judge:
-    """A name that one of the run's judges has brings that one's address and settings."""
-    own = [one for one in as_list(plan.judge or []) if options.judge in (None, one["model"])]
+def _judge(run: RunFolder, plan: PlanRecord, options: VoteOptions) -> Judge:
+    own = as_list(plan.judge or [])
     if options.judge is None and len(own) != 1:
         raise InputError("--judge: name the one model that is to vote, such as openai/gpt-5.5.")
-    (judge,) = judges_from(own[:1] or [options.judge])
+    (judge,) = judges_named(run, [options.judge] if options.judge else own)
     if options.budget_usd is not None and not options.budget_usd > 0:
         raise InputError("--budget-usd: should be more than 0.")
     if options.budget_usd and judge.upstream.unpriced():

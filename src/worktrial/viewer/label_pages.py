@@ -76,10 +76,11 @@ def file(request: Request) -> Response:
     if not 1 <= number <= len(work.files):
         raise NotFound("This trial has no such file.")
     part, name, path = work.files[number - 1]
-    if view.query.get("as") == "page" and work.preview(work.files[number - 1]).form == "office":
+    as_pages = view.query.get("as") == "page"
+    if as_pages and work.preview(work.files[number - 1]).form in ("office", "drawn"):
         page = render("label_pages.html", found=extracted("pages", path), hide=work.hide)
         return HTMLResponse(page, headers=UNTRUSTED)
-    if view.query.get("as") == "page":
+    if as_pages:
         return as_page(path, work.hide)
     answer = download(path, f"{part}-{number}{PurePosixPath(name).suffix}")
     hidden = part == "work" and work.without_names(path)

@@ -51,7 +51,7 @@ def label(
     if not (items := sample_of(catalog, site.sample)):
         raise InputError(
             f"{run}: has nothing to label. No trial was graded by a `judge` check, or waits for a "
-            "`human` one."
+            "`human` one. A missing trial cannot be labelled until it is graded."
         )
     if out:
         name = name_among(name, labellers_of(items))

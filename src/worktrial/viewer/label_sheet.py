@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from worktrial.core.errors import InputError
+from worktrial.core.errors import InputError, first_few
 from worktrial.core.reference import FindReference
 from worktrial.core.text import printable, shorten, shown, slug
 from worktrial.core.units import MB, plural
@@ -170,6 +170,13 @@ def read_sheet(items: Sequence[Item], path: Path, name: str) -> tuple[list[Label
     if not asked.keys() & keys:
         raise InputError(f"{file}: none of its ids is of this run. Give the run that exported it.")
     names = _names(_column(cells, file, "labeller", "labeler", "name"), name, labellers_of(items))
+    if name and (written := set(names) - {name_among(name, names)}) and len({*names}) == 1:
+        raise InputError(
+            f"{file}: is {written.pop()}'s sheet, and --name says {name}. Put the right name in "
+            "its column 'labeller', or leave --name out."
+        )
+    if not any(names):
+        raise InputError(f"{file}: names nobody. Fill its column 'labeller', or give --name.")
     rows = zip(keys, _column(cells, file, "verdict"), names, strict=True)
     problems, given = list[tuple[int, str]](), dict[tuple[str, str], bool | None]()
     for row, (key, word, who) in enumerate(rows):
@@ -191,6 +198,11 @@ def read_sheet(items: Sequence[Item], path: Path, name: str) -> tuple[list[Label
         raise InputError(f"{file}: has no verdicts. See that it was saved.")
     new = [(who, k, met) for (who, k), met in given.items() if asked[k].verdicts(who)[k] != met]
     notices = [f"{file}: {notice}" for notice in cells.notices]
+    if changed := [k for who, k, _ in new if asked[k].verdicts(who)[k] is not None]:
+        notices.append(
+            f"{file}: took the place of {plural(len(changed), 'earlier verdict')} by the same "
+            f"person: {first_few(changed)}. If it is an older sheet, import the newer one again."
+        )
     return [asked[key].label(who, key, met) for who, key, met in new], notices
 
 

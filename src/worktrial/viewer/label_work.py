@@ -7,6 +7,7 @@ from typing import NamedTuple
 from worktrial.core.reference import FindReference
 from worktrial.files.documents import MAX_BYTES
 from worktrial.files.text import text_or_none
+from worktrial.grading.views import has_drawings
 from worktrial.reports.votes import HIDDEN
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.files import list_files, plain_path
@@ -49,13 +50,18 @@ class BlindWork:
         return names_in(self._catalog).sub(HIDDEN, text)
 
     def preview(self, file: WorkFile) -> Preview:
-        """It has the form `office` if its pages can be drawn. A name cannot be hidden in those."""
+        """With the form `drawn`, its pages are shown at once, and with `office` on request.
+
+        A name cannot be hidden in those. But work that is signed must not be seen the less.
+        """
         preview = preview_of(file.path, file.name, self.hide if file.part == "work" else str)
         is_office = file.name.lower().endswith((".docx", ".pptx", ".xlsx", ".xlsm"))
         if HIDDEN in f"{preview.text}{preview.tables}" and (is_office or preview.form == "pdf"):
-            note = "Its text alone, since its pages would show a name."
-            return replace(preview, pictures=[], form="plain", note=note)
-        return replace(preview, form="office") if is_office else preview
+            note = "Its pages show who made it, so open them only if a criterion needs them."
+            return replace(preview, pictures=[], form="office", note=note)
+        if not is_office:
+            return preview
+        return replace(preview, form="drawn" if has_drawings(file.path) else "office")
 
     def without_names(self, path: Path) -> bytes | None:
         """None unless it is text, and has a name in it."""

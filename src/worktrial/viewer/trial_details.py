@@ -238,12 +238,15 @@ class TrialDetails:
             f"The agent met its {(stop or '').replace('_', ' ')}, and is judged on what it left."
         )
         other = limit if stop and stop.endswith("_limit") else f"The agent stopped: {stop}."
+        people = label("human_score")
+        is_labelled = people is not None and not label("deterministic")
         remarks = [
             stop and _STOPS.get(stop, other),
             stop == "crashed" and status is not None and f"Its exit status was {status}.",
             last and last.model_error and f"Its last request was refused: {last.model_error}",
             sealed and sealed.refused and f"Its submission was refused: {sealed.refused}",
             sealed and sealed.left_out and f"Left out of it: {', '.join(sealed.left_out)}.",
+            is_labelled and f"With people in the judge's place, it scores {people:.2f}.",
             label("user_model") and f"The user was played by {label('user_model')}.",
             label("cut_off") and f"Answers that ended at the output cap: {label('cut_off')}.",
             label("safety_blocks") and "The vendor's safety filter stopped one of its calls.",

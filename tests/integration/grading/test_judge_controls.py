@@ -81,7 +81,10 @@ def said(project, *agents, status=0, flags=(), **settings):
 
 def test_a_sound_judge_is_tried_once_on_three_tasks_before_any_grade(cities, server):
     told = said(cities, WRITER)
-    assert "passed its controls on 3 of 3 tasks. This run's controls: 12 calls, $12.00" in told
+    assert (
+        "passed its controls on 3 of 3 tasks. Spent on controls in this folder: 12 calls, $12.00"
+        in told
+    )
     assert "has passed no controls" not in told
     assert [(row["score"], row["judge_cost_usd"]) for row in cities.trials()] == [(1, 1)] * 4
     cities.run(WRITER, repeats=2, flags=["--only-task", "peru"])
@@ -195,7 +198,26 @@ def test_questions_are_covered_and_a_right_answer_is_one_of_several(judged, serv
     act_as(server, lambda _, work, reference: work in reference.split("\n"))
     assert "on 3 of 3 tasks" in said(judged, "noop", tasks=["quiz.jsonl"])
     act_as(server, lambda *_: True)
-    judged.cli("regrade", judged.out, "--judge", "openai/another", status=1)
+    judged.cli("regrade", judged.out, "--judge", "openai/another", status=2)
+
+
+def test_trying_a_judge_that_fails_leaves_the_grades_that_stood(cities, server):
+    act_as(server, sound)
+    before = cities.run(WRITER)
+    act_as(server, lambda *_: True)
+    told = cities.cli("regrade", cities.out, "--judge", "openai/another", status=2).stderr
+    assert "the run is as it was" in told and cities.trials() == before
+
+
+def test_a_judge_that_is_named_again_keeps_its_address_and_price(cities, server):
+    act_as(server, sound)
+    cities.run(WRITER)
+    cities.cli("regrade", cities.out, "--judge", "openai/another")
+    cities.env["OPENAI_BASE_URL"] = f"{server.url}/elsewhere"
+    server.requests.clear()
+    cities.cli("regrade", cities.out, "--judge", "openai/test-model")
+    assert {path for path, _, _ in server.requests} == {"/v1/chat/completions"}
+    assert RunFolder.open(cities.out).current_plan().judge["price"]
 
 
 def test_an_outage_or_a_spent_budget_is_no_verdict(cities, server):

@@ -1,5 +1,6 @@
 """`label`: its sample, its pages and its sheets, and the `human` check."""
 
+import io
 import json
 import re
 import shutil
@@ -8,6 +9,8 @@ from html import unescape
 
 import openpyxl
 import pytest
+from openpyxl import Workbook
+from openpyxl.chart import BarChart, Reference
 from starlette.testclient import TestClient
 from support import FIXTURES, TEXT_CHECK, by, command, copy_released, scores
 from support.labelling import SYSTEMS, judge, judged_run, label_by_sheet, rows_of, save_rows
@@ -219,6 +222,39 @@ def test_one_bad_cell_adds_nothing(run, tmp_path, change, told):
     with pytest.raises(InputError, match=told):
         worktrial.label(run.path, import_=sheet)
     assert standing(run.path) == []
+
+
+def test_a_sheet_cannot_quietly_replace_verdicts_or_pass_for_anothers(run, tmp_path):
+    rows = exported(run.path, sheet := tmp_path / "sheet.csv", name="Ada")
+    for verdict, is_told in (("yes", False), ("no", True)):
+        save_rows(sheet, [rows[0] | {"verdict": verdict}])
+        notices = " ".join(worktrial.label(run.path, import_=sheet, name="ada").notices)
+        assert ("took the place of 1 earlier verdict" in notices) == is_told
+    with pytest.raises(InputError, match="is Ada's sheet, and --name says Bo"):
+        worktrial.label(run.path, import_=sheet, name="Bo")
+
+
+def test_work_that_is_signed_or_has_a_chart_is_not_seen_the_less(project):
+    def book(title, with_chart):
+        sheet = (made := Workbook()).active
+        sheet.title, sheet["A1"] = title, 5
+        if with_chart:
+            (chart := BarChart()).add_data(Reference(sheet, 1, 1, 1, 1))
+            sheet.add_chart(chart)
+        made.save(content := io.BytesIO())
+        return content.getvalue()
+
+    books = {"plain": book("a", False), "chart": book("a", True), "signed": book("maker", True)}
+    for name, content in books.items():
+        check = {"type": "human", "output": "a.xlsx", "rubric": "Is clear"}
+        project.task(name, {"input/a.xlsx": content}, [check])
+    project.run(command("cp input/a.xlsx output/", "maker"), status=1)
+    ada, opened = Labeller(project.out), {}
+    for _ in books:
+        task = re.search(r'<h1>Trial \d <span class="dim">(\w+)', ada.page.text)[1]
+        opened[task] = re.search(r'<details( open)?><summary data-press="p"', ada.page.text)[1]
+        ada.enter()
+    assert opened == {"plain": None, "chart": " open", "signed": None}
 
 
 def test_another_runs_sheet_is_refused(run, tmp_path):

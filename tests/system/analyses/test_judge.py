@@ -12,6 +12,7 @@ from worktrial.core.errors import InputError
 from worktrial.core.records import now
 from worktrial.gateway.script import Script
 from worktrial.gateway.scripted import ScriptedModel
+from worktrial.reports.analysis import load_analysis
 from worktrial.store.labels import Label, add_labels
 from worktrial.store.run import RunFolder
 
@@ -32,7 +33,13 @@ def test_a_system_with_no_labels_has_no_estimate():
     frame = trials(system=["a", "a", "b"], task=[1, 2, 1], score=1, human_score=[1, None, None])
     found = judge_of(frame)
     assert named(found)["b"].score is None and named(found)["a"].more_labels == 1
-    assert "not corrected" in found.warnings[0]
+    assert "Reports give the judge's scores" in found.warnings[0]
+
+
+@pytest.mark.parametrize(("wrong", "told"), [(1, "no bias"), (15, "too kind")])
+def test_one_mistake_shows_no_bias_though_every_trial_is_labelled(wrong, told):
+    found = judge_of(trials(task=range(30), score=1, human_score=[0] * wrong + [1] * (30 - wrong)))
+    assert told in load_analysis("judge").document(found).summary
 
 
 def test_a_table_with_no_sign_of_a_judge_is_refused():
@@ -122,6 +129,12 @@ def test_from_a_kind_judge_through_labels_to_a_corrected_card_and_a_better_judge
     card["locks"][0]["labels"] = [[order, 1.0] for order, _ in card["locks"][0]["labels"]]
     (project.root / "card/card.json").write_text(json.dumps(card))
     assert "not what the trials in its lock give" in project.cli("verify", "card", status=1).stdout
+
+    task = project.root / "tasks/a/task.yaml"
+    task.write_text(task.read_text().replace(RUDE, "Is rude"))
+    project.cli("regrade", project.out)
+    assert "they lack a criterion" in project.cli("report", project.out).stderr
+    task.write_text(task.read_text().replace("Is rude", RUDE))
 
     for judge, current in (
         (strict, "openai/strict"),

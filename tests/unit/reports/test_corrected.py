@@ -141,5 +141,11 @@ def test_a_table_gives_peoples_scores_as_it_gives_the_judges(tmp_path):
     text = "System;Task;Score;Human Score\na;1;5;3\na;2;4,5;\na;3;1;n/a\n"
     frame = saved_as(tmp_path, text, "t.csv", scale=(1, 5), empty="zero").frame
     assert frame["human_score"].to_list() == [0.5, None, None]
-    with pytest.raises(InputError, match=r"line 2.*human_score"):
-        saved_as(tmp_path, "system,score,human_score\na,1,4\n", "t.csv")
+    text = "system,score,human_score\na,80,{}\n"
+    for label, scale in ((101, (0, 100)), (1, (0, 100)), (0, (1, 100))):
+        with pytest.raises(InputError, match=r"line 2.*human_score.*on the judge's scale"):
+            saved_as(tmp_path, text.format(label), "t.csv", scale=scale)
+    assert (
+        saved_as(tmp_path, text.format("1%"), "t.csv", scale=(0, 100)).frame["human_score"][0]
+        == 0.01
+    )

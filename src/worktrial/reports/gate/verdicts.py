@@ -9,7 +9,7 @@ from worktrial.core.errors import InputError, Problems, first_few
 from worktrial.core.units import plural
 from worktrial.reports.gate.measures import COLUMNS, change_in
 from worktrial.reports.gate.options import GateOptions
-from worktrial.reports.gate.pairing import Pair, agents_in, pair_of, paired_names
+from worktrial.reports.gate.pairing import SOURCE, Pair, agents_in, pair_of, paired_names
 from worktrial.reports.gate.report import GateReport, Outcome, SystemGate
 from worktrial.reports.gate.sides import trials_of
 from worktrial.reports.gate.tasks import Links, task_changes
@@ -38,6 +38,7 @@ def gate_of(
         systems.append(_system_gate(pair, options, risk * share, links))
         told = [*warnings_of(systems[-1], pair), *_of_runs(stored, earlier, share)]
         warnings += [f"{name}: {each}" if len(pairs) > 1 else each for each in told]
+    warnings = [*_of_judges(pairs), *warnings]
     unpaired = _others(now, pairs)
     unused = _others(was, [system.baseline_system for system in systems])
     if unpaired:
@@ -122,6 +123,18 @@ def _system_gate(
         new_tasks=pair.new,
         absent_tasks=pair.absent,
     )
+
+
+def _of_judges(pairs: dict[str, Pair]) -> Iterator[str]:
+    """What holds for every system is said once."""
+    told: dict[str, list[str]] = {}
+    for name, pair in pairs.items():
+        sides = pair.correction.judged
+        lacks = SOURCE in sides and sides[SOURCE].is_enough and not pair.correction.applies
+        again = ["If the baseline is a file, save it again from its run once that is labelled."]
+        for warning in (*pair.correction.warnings(), *again * lacks):
+            told.setdefault(warning, []).append(name)
+    return (f"{first_few(n)}: {w}" if len(n) < len(pairs) else w for w, n in told.items())
 
 
 def _worst(order: tuple[T, ...], found: Iterable[T]) -> T:

@@ -111,7 +111,6 @@ def _what_would_settle(changes: Sequence[MeasureChange]) -> str:
 
 
 def warnings_of(system: SystemGate, pair: Pair) -> Iterator[str]:
-    yield from pair.correction.warnings()
     for names, what in (
         (system.changed_tasks, "that changed since the baseline"),
         (system.new_tasks, "that the baseline lacks"),

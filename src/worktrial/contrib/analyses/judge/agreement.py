@@ -72,10 +72,11 @@ def _task_means(rows: pl.DataFrame, value: pl.Expr) -> Any:
 
 
 def agreement_of(rows: pl.DataFrame, mark: float = PASS_MARK) -> dict[str, Any]:
-    """People pass what they give more than `mark`."""
+    """People pass what they give more than `mark`. At it, they are tied."""
     if rows.is_empty():
         return {}
     means = _task_means(rows, _AGREES)
+    rows = rows.filter(pl.col("people") != mark)
     judge, people = rows["judge"] > PASS_MARK, rows["people"] > mark
     return {
         "agreement": round(means.mean(), 12),
@@ -85,6 +86,11 @@ def agreement_of(rows: pl.DataFrame, mark: float = PASS_MARK) -> dict[str, Any]:
         "false_fails": (~judge & people).sum(),
         "people_passed": people.sum(),
     }
+
+
+def bias_of(rows: pl.DataFrame) -> dict[str, Any]:
+    gaps = _task_means(rows, pl.col("judge") - pl.col("people"))
+    return {"bias": round(gaps.mean(), 12), "bias_interval": interval_of_difference(gaps)}
 
 
 def verdicts_in(results: Loaded, tally: Tally) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import ceil, floor
 from typing import Any
 
 from worktrial.contrib.analyses.judge.agreement import Agreement, People
@@ -23,7 +24,6 @@ from worktrial.plugins.results import (
     MAX_ROWS,
     footnote,
     height_for,
-    span,
 )
 from worktrial.plugins.text import first_few, format_usd, plural, shorten
 
@@ -32,6 +32,12 @@ _MAX_LISTED = 12
 
 def _of(count: int, whole: int) -> str:
     return f"{count:,} of {whole:,}" if whole else "-"
+
+
+def _points(gap: float | None, ends: tuple[float, float] | None) -> str:
+    if gap is None or ends is None:
+        return ""
+    return f"{100 * gap:+.0f} ({floor(100 * ends[0]):+} to {ceil(100 * ends[1]):+})"
 
 
 _AGREEMENT: dict[str, Callable[[Agreement], object]] = {
@@ -43,25 +49,31 @@ _AGREEMENT: dict[str, Callable[[Agreement], object]] = {
 
 
 def _document(found: JudgeReport) -> Document:
+    halving = " The first interval is for these trials, and so many more labels would halve it."
     scores = Table.of(
         found.systems,
         {
             "System": lambda s: s.system,
-            ">Judge": lambda s: format_score(s.judge_score),
+            ">Judge": lambda s: format_score(s.judge_score) if s.judged_trials else None,
             ">Corrected": lambda s: format_score(s.score),
-            "=95%": lambda s: format_interval(s.score_interval),
+            "=95%": lambda s: format_interval(s.score_interval) if s.more_labels else None,
             "=Tasks like these": lambda s: format_interval(s.score_interval_like_these),
             ">Labels": lambda s: _of(s.labels, s.judged_trials),
             ">To halve": lambda s: s.more_labels and f"+{s.more_labels:,}",
         },
-        note="Corrected is what people would have given. The first interval is for these trials, "
-        "and the last column says how many more labels would halve it.",
+        note="Corrected is what people would have given."
+        + halving * any(s.more_labels for s in found.systems),
     )
     agreement = Table.of(
         [s for s in found.systems if s.agreement is not None],
-        {"System": lambda s: s.system, **_AGREEMENT},
+        {
+            "System": lambda s: s.system,
+            **_AGREEMENT,
+            "=Bias, in points": lambda s: _points(s.bias, s.bias_interval),
+        },
         "Agreement with people",
-        "False passes are of the trials that people failed, and false fails of those they passed.",
+        "Agreement is 100% less the mean gap in score, by task. False passes are of the trials to "
+        "which people gave less than full marks, and false fails of the others.",
     )
     tables = [scores, agreement, _criteria(found), _judges(found), _differences(found)]
     parts = [*tables, _among(found.people) if found.people else None]
@@ -84,13 +96,12 @@ def _criteria(found: JudgeReport) -> Table:
 
 
 def _judges(found: JudgeReport) -> Table:
-    points = "{:+.0%}".format
     return Table.of(
         found.judges,
         {
             "Judge": lambda j: j.judge,
             **_AGREEMENT,
-            "=Gain, 95%": lambda j: span(j.gain_interval, points) or "(current)",
+            "=Gain, in points": lambda j: _points(j.gain, j.gain_interval) or "(current)",
             ">Cost a trial": lambda j: format_usd(j.cost_per_trial_usd),
         },
         "Judges, on the same labels",
@@ -126,12 +137,12 @@ def _among(people: People) -> str:
 
 
 def _summary(found: JudgeReport) -> str:
-    checked = [(s, s.score_interval) for s in found.systems if s.labels and s.score_interval]
+    checked = [(s, s.bias_interval) for s in found.systems if s.bias_interval]
     if not checked:
         judged = any(s.judged_trials for s in found.systems)
         return "The judge is unchecked." if judged else "No judge graded these trials."
-    kind = [s.system for s, (_, high) in checked if s.judge_score > high + 1e-9]
-    harsh = [s.system for s, (low, _) in checked if s.judge_score < low - 1e-9]
+    kind = [s.system for s, (low, _) in checked if low > 0]
+    harsh = [s.system for s, (_, high) in checked if high < 0]
     told = [f"{w} to {first_few(n)}" for w, n in (("too kind", kind), ("too harsh", harsh)) if n]
     labels = plural(sum(s.labels for s, _ in checked), "label")
     if told:

@@ -9,6 +9,7 @@ from worktrial.contrib.analyses.judge.agreement import (
     People,
     agreement_of,
     among_people,
+    bias_of,
     by_criterion,
     by_judge,
     verdicts_in,
@@ -34,6 +35,8 @@ class JudgedSystem(Agreement):
     score: float | None = None  # What people would have given on all its trials.
     score_interval: Interval | None = None  # For these trials.
     score_interval_like_these: Interval | None = None  # For tasks like these, as `report` has it.
+    bias: float | None = None  # The judge's score less people's, in the random sample.
+    bias_interval: Interval | None = None  # For tasks like these.
     labels: int = 0  # Trials of the random sample.
     unused_labels: int = 0
     more_labels: int | None = None  # That would halve `score_interval`.
@@ -111,6 +114,7 @@ def _system(
         found |= agreement_of(rows[own.rows[own.drawn if doubt.labels else own.labelled]])
         found |= {"labels": doubt.labels, "unused_labels": own.labelled.sum() - doubt.labels}
         found["judged_trials"] = len(own.rows)
+        found |= bias_of(rows[own.rows[own.drawn]]) if doubt.labels else {}
         if 0 < doubt.labels < len(own.rows):
             found["more_labels"] = labels_to_halve(doubt.labels, len(own.rows))
     return JudgedSystem.model_validate(found)
