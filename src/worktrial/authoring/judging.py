@@ -10,10 +10,10 @@ from worktrial.authoring.tester import Flaw
 from worktrial.core.errors import Fault, InputError
 from worktrial.core.records import Spend
 from worktrial.runner.judge import judges_from
-from worktrial.runner.judge_controls import IN_WORDS, Subject, described, subjects_of
-from worktrial.runner.judge_trial import try_judge
+from worktrial.runner.judge_controls import IN_WORDS, JudgedCheck, described, subjects_of
 from worktrial.runner.placement import Backends
 from worktrial.runner.progress import Progress
+from worktrial.runner.run_controls import try_judge
 from worktrial.runner.services import Needs, Services, open_services
 from worktrial.store.controls import ControlResult
 from worktrial.store.trial import Grades
@@ -27,17 +27,16 @@ class Judged:
     controls: dict[str, tuple[ControlResult, ...]] = field(default_factory=dict)  # By check.
     spend: Spend = field(default_factory=Spend)
 
-    def add(self, subject: Subject, result: ControlResult) -> None:
+    def add(self, subject: JudgedCheck, result: ControlResult) -> None:
         name, control = subject.check.name, result.control
         if result.outcome == "untried":
             self.notes.append(f"{name}: {IN_WORDS[control]} was not tried: {result.reason}.")
         elif result.outcome != "passed":
             said = f"{name}: the judge {described(result)}."
-            is_all = len(subject.task.checks) == 1 and "rubric" not in subject.task.contents.waived
             if result.outcome == "failed":
                 mend = "Try another judge, or make the rubric plainer."
                 self.flaws.append(Flaw("judge", f"{name} {control}", said, mend))
-            elif control != "right" and is_all:
+            elif control != "right" and subject.decides:
                 mend = "Add a criterion that only real work meets, or add `waive: rubric`."
                 self.flaws.append(Flaw("rubric", name, said, mend))
             else:
@@ -47,8 +46,8 @@ class Judged:
 @dataclass(frozen=True)
 class JudgeTester:
     services: Services
-    subjects: Mapping[tuple[Path, str], Sequence[Subject]]  # By the task's folder and id.
-    lenders: Sequence[Subject]
+    subjects: Mapping[tuple[Path, str], Sequence[JudgedCheck]]  # By the task's folder and id.
+    lenders: Sequence[JudgedCheck]
 
     async def test(self, found: FoundTask, scratch: Path) -> Judged:
         judged, grades = Judged(), Grades(scratch)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer
 
 from worktrial.core.agent import ShellText
+from worktrial.core.check import FileCheckSettings, InsidePath, Offered
+from worktrial.core.errors import SettingError
 from worktrial.core.records import CriterionResult
 from worktrial.core.settings import Settings, as_list
 
@@ -19,7 +21,7 @@ def _has_words(text: str) -> str:
 
 class Criterion(Settings):
     text: Annotated[ShellText, AfterValidator(_has_words)]
-    weight: float = Field(1.0, ge=-1000, le=1000)  # Below 0, it names a fault, and costs if met.
+    weight: float = Field(1.0, ge=-1000, le=1000)  # Below 0, it is a penalty, and costs if met.
     gate: bool = False
 
     def result(self, **found: object) -> CriterionResult:
@@ -68,7 +70,7 @@ Rubric = Annotated[
 
 
 def rubric_score(criteria: Sequence[CriterionResult]) -> float:
-    """The share of the weight that is earned, less faults. A gate that goes badly makes it 0."""
+    """The share of the weight that is earned, less penalties. A gate that goes badly makes it 0."""
     if any(each.gate and each.met == (each.weight < 0) for each in criteria):
         return 0.0
     earned = fsum(each.weight for each in criteria if each.met)
@@ -76,3 +78,16 @@ def rubric_score(criteria: Sequence[CriterionResult]) -> float:
         return max(earned / most, 0.0)
     # With nothing to earn, work starts with full marks.
     return 1 - earned / (fsum(each.weight for each in criteria) or 1)
+
+
+class RubricCheckSettings(FileCheckSettings):
+    output: InsidePath = ""  # With none, it is the conversation that is graded.
+    rubric: Rubric
+    equals: ShellText | None = None  # A right answer, in place of a reference file.
+
+    def outputs(self) -> tuple[str, ...]:
+        return (self.output,) if self.output else ()
+
+    def check_fit(self, offered: Offered) -> None:
+        if not (self.output or offered.converses):
+            raise SettingError("", "'output' is missing. Add it: the task has no conversation.")

@@ -1,32 +1,16 @@
 """The `human` check: people say which criteria of a rubric the work meets, with `label`."""
 
-from worktrial.core.agent import ShellText
-from worktrial.core.check import FileCheckSettings, InsidePath, Offered
-from worktrial.core.errors import SettingError
-from worktrial.core.rubric import Rubric
+from worktrial.core.rubric import RubricCheckSettings
 from worktrial.core.task import Grading, Hidden, Verdict
 from worktrial.files.documents import MAX_BYTES
 from worktrial.grading.outputs import output_file
 from worktrial.grading.sealed import conversation_of
 
 
-class HumanCheckSettings(FileCheckSettings):
-    output: InsidePath = ""  # With none, it is the conversation that people read.
-    rubric: Rubric
-    equals: ShellText | None = None  # A right answer, in place of a reference file.
-
-    def outputs(self) -> tuple[str, ...]:
-        return (self.output,) if self.output else ()
-
-    def check_fit(self, offered: Offered) -> None:
-        if not (self.output or offered.converses):
-            raise SettingError("", "'output' is missing. Add it: the task has no conversation.")
-
-
 class HumanCheck:
-    settings_model = HumanCheckSettings
+    settings_model = RubricCheckSettings
 
-    def __init__(self, settings: HumanCheckSettings, hidden: Hidden) -> None:
+    def __init__(self, settings: RubricCheckSettings, hidden: Hidden) -> None:
         self._settings = settings
         if settings.reference:
             settings.reference_in(hidden)

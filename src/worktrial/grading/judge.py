@@ -7,13 +7,12 @@ from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator
 
-from worktrial.core.agent import ShellText
 from worktrial.core.app import SimulatedUser
-from worktrial.core.check import FileCheckSettings, InsidePath, Offered
+from worktrial.core.check import InsidePath, Offered
 from worktrial.core.conversation import Conversation
 from worktrial.core.errors import SettingError, suggest
 from worktrial.core.records import CriterionResult
-from worktrial.core.rubric import Criterion, Rubric, rubric_score
+from worktrial.core.rubric import Criterion, RubricCheckSettings, rubric_score
 from worktrial.core.settings import as_list
 from worktrial.core.task import Grading, Hidden, Task, Verdict
 from worktrial.core.text import shorten
@@ -21,7 +20,7 @@ from worktrial.core.units import plural
 from worktrial.files.documents import PICTURES
 from worktrial.files.errors import as_input_error
 from worktrial.files.pages import pictures_of
-from worktrial.grading.judge_asking import TAKES_NONE, Hearing
+from worktrial.grading.judge_asking import TAKES_NONE, JudgeCall
 from worktrial.grading.judge_inputs import MAX_BESIDE, inputs_of, matching, view_of_given
 from worktrial.grading.judge_quotes import is_absence
 from worktrial.grading.judge_reply import Finding
@@ -31,20 +30,13 @@ from worktrial.grading.sealed import conversation_of
 from worktrial.grading.views import MAX_CHARACTERS, MAX_PAGES, NoWork, View, text_of, view_of_output
 
 
-class JudgeCheckSettings(FileCheckSettings):
+class JudgeCheckSettings(RubricCheckSettings):
     asks_judge: ClassVar[bool] = True
 
-    output: InsidePath = ""  # With none, it is the conversation that is judged.
-    rubric: Rubric
-    equals: ShellText | None = None  # A right answer, in place of a reference file.
     inputs: Annotated[list[InsidePath], BeforeValidator(as_list)] | None = None  # By default, all.
 
-    def outputs(self) -> tuple[str, ...]:
-        return (self.output,) if self.output else ()
-
     def check_fit(self, offered: Offered) -> None:
-        if not (self.output or offered.converses):
-            raise SettingError("", "'output' is missing. Add it: the task has no conversation.")
+        super().check_fit(offered)
         for pattern in self.inputs or ():
             if offered.input is not None and not matching(offered.input, pattern):
                 there = [entry.path for entry in offered.input.files()]
@@ -79,8 +71,9 @@ class JudgeCheck:
             return Verdict(0.0, str(absent), certain=True)
         except BadOutput as bad:
             return Verdict(0.0, str(bad), criteria=unjudged)
+        is_picture = self._settings.output.lower().endswith(PICTURES)
         panel = [
-            Hearing(judge, request, len(rubric), bool(named), self._checks_quotes)
+            JudgeCall(judge, request, rubric, bool(named), is_picture, self._checks_quotes)
             for judge in grading.judges
         ]
         found = {one.judge.name: own for one in panel if (own := await one.findings())}
@@ -123,12 +116,12 @@ class JudgeCheck:
 def _decided(criterion: Criterion, found: Mapping[str, Finding], seats: int) -> CriterionResult:
     """The work needs more than half of the seats on its side, so a tie goes against it.
 
-    A misquotation earns no credit. It clears no fault either, or work could gain by causing one.
+    A misquotation earns no credit. It clears no penalty either, or work could gain by causing one.
     """
-    is_fault = criterion.weight < 0
-    votes = {name: one.met and (is_fault or not one.misquoted) for name, one in found.items()}
-    is_won = 2 * sum(vote != is_fault for vote in votes.values()) > seats
-    met = is_won != is_fault
+    is_penalty = criterion.weight < 0
+    votes = {name: one.met and (is_penalty or not one.misquoted) for name, one in found.items()}
+    is_won = 2 * sum(vote != is_penalty for vote in votes.values()) > seats
+    met = is_won != is_penalty
     telling = found[min(votes, key=lambda name: (votes[name] != met, found[name].misquoted))]
     return criterion.result(
         met=met,
@@ -141,9 +134,9 @@ def _decided(criterion: Criterion, found: Mapping[str, Finding], seats: int) -> 
 
 def _summary(criteria: list[CriterionResult], seats: int) -> str:
     who = "the judge" if seats == 1 else f"a panel of {seats}"
-    merits, faults = ([bool(c.met) for c in criteria if (c.weight < 0) == n] for n in (False, True))
+    merits, costs = ([bool(c.met) for c in criteria if (c.weight < 0) == n] for n in (False, True))
     found = [f"{sum(merits)} of {len(merits)} met"] * bool(merits)
-    found += [f"{sum(faults)} of {plural(len(faults), 'fault')}"] * bool(faults)
+    found += [f"{sum(costs)} of {plural(len(costs), 'penalty', 'penalties')}"] * bool(costs)
     summary = f"{who} finds {', and '.join(found)}"
     if split := sum(one.is_split for one in criteria):
         summary += f", and is split on {split}"
@@ -164,7 +157,7 @@ def _line(one: CriterionResult) -> str:
     return line
 
 
-def _remarks(panel: list[Hearing]) -> list[str]:
+def _remarks(panel: list[JudgeCall]) -> list[str]:
     """Who gave no verdict, and what each was not shown. What holds for all is said once."""
     said: dict[str, list[str]] = {}
     for one in panel:

@@ -2,9 +2,11 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from worktrial.core.errors import Fault, ImagesRefused, JudgeRefused, TooLong
+from worktrial.core.rubric import Criterion
 from worktrial.core.task import AskJudge
 from worktrial.grading.judge_quotes import is_absence, is_borne_out
 from worktrial.grading.judge_reply import Finding, findings_in, schema_for
@@ -33,11 +35,12 @@ _TO_THE_JUDGE = re.compile(
 
 
 @dataclass
-class Hearing:
+class JudgeCall:
     judge: AskJudge
     request: Request  # It loses what the judge turns out not to take.
-    count: int  # Of criteria.
+    rubric: Sequence[Criterion]
     needs_inputs: bool  # The check names them, so they are never dropped to make room.
+    may_be_a_picture: bool  # The task asks for one.
     checks_quotes: bool = True
     failure: str = ""  # Why there are no findings, if the work is to blame.
 
@@ -45,7 +48,9 @@ class Hearing:
         """None if the work is to blame. Anyone else's failure is a fault."""
         try:
             # At temperature 0, the same request would get the same reply.
-            found = await self._ask_what_fits() or await self._ask(_REMINDER.format(self.count))
+            found = await self._ask_what_fits() or await self._ask(
+                _REMINDER.format(len(self.rubric))
+            )
         except JudgeRefused as refusal:
             return await self._blame_work(str(refusal), self.request.reference.text)
         if found:
@@ -63,12 +68,16 @@ class Hearing:
             self.request = request
             if not (request.work.text or request.work.images):
                 why = f"the work is only a picture, and {'; '.join(request.work.gaps)}"
+                if request.reference.text and not self.may_be_a_picture:
+                    raise JudgeRefused("grader", why)
                 raise Fault("grader", f"{why}. Mend that, and use `regrade`.", lasting=True)
             try:
                 return await self._ask()
             except ImagesRefused as refusal:
                 request = request.with_at_most(0, f"as {refusal}")
             except TooLong:
+                if await self._would_hide_penalties():
+                    raise
                 if not self.needs_inputs and request.without_inputs() != request:
                     request = request.without_inputs()
                 elif request.images and request.work.text:
@@ -76,12 +85,23 @@ class Hearing:
                 else:
                     raise
 
+    async def _would_hide_penalties(self) -> bool:
+        """Or work could pad itself until what shows its mistakes is dropped to make room."""
+        if all(each.weight >= 0 for each in self.rubric):
+            return False
+        try:
+            await self._ask(work=View(self.request.reference.text or "(nothing)"))
+        except TooLong:
+            return False
+        return True
+
     async def _ask(self, reminder: str = "", work: View | None = None) -> list[Finding] | None:
         request = replace(self.request, work=work) if work else self.request
+        count = len(self.rubric)
         reply = await self.judge.ask(
-            SYSTEM_PROMPT + reminder, request.message, schema_for(self.count), request.images
+            SYSTEM_PROMPT + reminder, request.message, schema_for(count), request.images
         )
-        return await asyncio.to_thread(findings_in, reply, self.count, request.work.text)
+        return await asyncio.to_thread(findings_in, reply, count, request.work.text)
 
     async def _blame_work(self, failure: str, control: str) -> list[Finding] | None:
         """Otherwise an agent could leave its failures missing by throwing the judge off.
@@ -94,9 +114,10 @@ class Hearing:
         return None
 
     async def _with_quotes_checked(self, found: list[Finding]) -> list[Finding]:
-        """A misquotation may be a slip, so where it matters the judge has one more chance."""
+        """A misquotation may be a slip, so where it costs credit the judge has one more chance."""
         found = await asyncio.to_thread(self._marked, found)
-        if not (slips := [n for n, one in enumerate(found) if one.misquoted and one.met]):
+        merits = (n for n, each in enumerate(self.rubric) if each.weight >= 0)
+        if not (slips := [n for n in merits if found[n].misquoted and found[n].met]):
             return found
         try:
             again = await self._ask(_MISQUOTED.format(", ".join(str(n + 1) for n in slips)))

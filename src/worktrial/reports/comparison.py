@@ -167,7 +167,7 @@ def _in_words(a: str, b: str, gap: float, interval: Interval, settle: str) -> st
 
 def _what_would_settle(more: int | None, correction: Correction) -> str:
     if correction.applies:
-        left = any(any(doubt.room) for doubt in correction.scores[1].values())
+        left = any(any(uncertainty.room) for uncertainty in correction.scores[1].values())
         return f"More {'labels, and more ' * left}tasks{',' * left} would narrow that."
     if more:
         return f"If the gap is as it seems, about {plural(more, 'more task')} would settle it."

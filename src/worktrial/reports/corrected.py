@@ -12,7 +12,7 @@ from worktrial.core.records import PASS_MARK
 from worktrial.core.units import plural
 from worktrial.reports.tally import Tally, numbered
 from worktrial.stats.arrays import Floats, Ints
-from worktrial.stats.correction import Doubt, correct, looks_random, random_start
+from worktrial.stats.correction import Uncertainty, correct, looks_random, random_start
 
 MIN_LABELS = 10  # Of each system, before a report goes by them.
 _MAX_BENCHMARKS = 20
@@ -46,24 +46,23 @@ class Correction:
         self.applies = bool(self.judged) and all(own.is_enough for own in self.judged.values())
 
     def _judged_trials(self) -> Iterator[tuple[str, JudgedTrials]]:
-        order, people = pl.col("label_order"), pl.col("human_score")
         # A table does not say who graded. One that has people's scores is a judge's.
-        said = ~pl.col("deterministic").fill_null(people.count() == 0)
-        known = pl.when(order.count().over("system") > 0).then(order.is_not_null()).otherwise(said)
+        people = pl.col("human_score").filter(pl.col("deterministic").ne_missing(True))
+        is_judged = ~pl.col("deterministic").fill_null(people.count() == 0)
         rows = self.as_judged.frame.with_columns(row=pl.int_range(pl.len()))
-        rows = rows.filter(known & pl.col("score").is_not_null()).sort(order, "row")
+        rows = rows.filter(is_judged, pl.col("score").is_not_null()).sort("label_order", "row")
         columns = ("row", "system", "benchmark", "score", "human_score", "label_order")
         for (system,), own in sorted(
             rows.select(columns).partition_by("system", as_dict=True).items()
         ):
             places, labelled = own["row"].to_numpy(), own["human_score"].is_not_null().to_numpy()
-            if has_order := not own["label_order"].null_count():
-                drawn = labelled & (np.arange(len(places)) < random_start(labelled))
-            else:
+            ordered, drawn = own["label_order"].is_not_null().to_numpy(), labelled.copy()
+            drawn[ordered] &= np.arange(ordered.sum()) < random_start(labelled[ordered])
+            if not (has_order := bool(ordered.all())):
                 benchmarks = numbered(own["benchmark"])
                 kinds = benchmarks == np.unique(benchmarks)[:_MAX_BENCHMARKS, None]
-                traits = np.vstack([own["score"].to_numpy(), kinds])
-                drawn = labelled & looks_random(labelled, traits, self._units[places])
+                traits = np.vstack([own["score"].to_numpy(), ordered, kinds])
+                drawn &= looks_random(drawn, traits, self._units[places])
             yield system, JudgedTrials(places, labelled, drawn, has_order)
 
     @cached_property
@@ -74,31 +73,33 @@ class Correction:
         shares: Floats = 1 / np.maximum(tasks * tally.scores.counts[tally.cell_of_row], 1)
         return shares
 
-    def _corrected(self, judge: pl.Series, people: pl.Series) -> tuple[Floats, dict[str, Doubt]]:
+    def _corrected(
+        self, judge: pl.Series, people: pl.Series
+    ) -> tuple[Floats, dict[str, Uncertainty]]:
         values, labels = (each.cast(pl.Float64).to_numpy(writable=True) for each in (judge, people))
-        doubts = dict.fromkeys(self.as_judged.systems, Doubt())
+        uncertainties = dict.fromkeys(self.as_judged.systems, Uncertainty())
         for system, own in self.judged.items():
             if own.drawn.any():
                 sample = np.where(own.drawn, labels[own.rows], np.nan)
-                values[own.rows], doubts[system] = correct(
+                values[own.rows], uncertainties[system] = correct(
                     values[own.rows], sample, self.weights[own.rows], self._units[own.rows]
                 )
-        return values, doubts
+        return values, uncertainties
 
     @cached_property
-    def scores(self) -> tuple[Floats, dict[str, Doubt]]:
+    def scores(self) -> tuple[Floats, dict[str, Uncertainty]]:
         """For each row and for each system. Those of a system with no sample stay the judge's."""
         frame = self.as_judged.frame
         return self._corrected(frame["score"], frame["human_score"])
 
     @cached_property
-    def passes(self) -> tuple[Floats, dict[str, Doubt]]:
+    def passes(self) -> tuple[Floats, dict[str, Uncertainty]]:
         frame = self.as_judged.frame
         return self._corrected(frame["passed"], frame["human_score"] > PASS_MARK)
 
     @cached_property
     def tally(self) -> Tally:
-        """With stand-ins for people's scores, which mean something only in a system's mean."""
+        """With predictions of people's scores, which mean something only in a system's mean."""
         score, passed = (
             pl.Series(each[0], nan_to_null=True) for each in (self.scores, self.passes)
         )
@@ -141,7 +142,10 @@ class Correction:
                 "They come after trials that were skipped or added since, which `worktrial label "
                 "RUN` will show.",
             ),
-            (False, "Their trials differ from the rest in score or benchmark, beyond chance."),
+            (
+                False,
+                "Their trials differ from the rest in score, source or benchmark, beyond chance.",
+            ),
         ):
             unused = {
                 name: int((own.labelled & ~own.drawn).sum())

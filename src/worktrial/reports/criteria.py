@@ -15,7 +15,7 @@ class ShownCriterion(CriterionResult):
     @property
     def terms(self) -> list[str]:
         weight = [f"weight {self.weight:g}"] * (self.weight != 1)
-        return ["a fault"] * (self.weight < 0) + weight + ["gate"] * self.gate
+        return ["penalty"] * (self.weight < 0) + weight + ["gate"] * self.gate
 
     @property
     def verdicts(self) -> dict[str, str]:

@@ -120,10 +120,12 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     if frame.is_empty():
         return [Standing(system=name, skipped=skipped[name]) for name in sorted(skipped)], [], ""
     tally = Tally(frame, cluster)
-    correction, reaches = Correction(tally), None
+    correction, margins = Correction(tally), None
     if correction.applies:
         standings, tally = corrected_standings(correction, skipped), correction.tally
-        reaches = np.array([doubt.like_these() for doubt in correction.scores[1].values()])
+        margins = np.array(
+            [uncertainty.like_these() for uncertainty in correction.scores[1].values()]
+        )
     else:
         standings = standings_of(tally, skipped)
     # Sums in another order differ in their last digits, which must not decide a tie.
@@ -136,7 +138,7 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
         ),
     )
     scored = [number for number in order if standings[number].score is not None]
-    for number, rank in zip(scored, _ranks(tally, standings, scored, reaches), strict=True):
+    for number, rank in zip(scored, _ranks(tally, standings, scored, margins), strict=True):
         standings[number] = standings[number].model_copy(update={"rank_interval": rank})
     priced = [number for number in scored if _has_cost(standings[number])]
     points = np.array([(standings[n].cost_per_trial_usd, standings[n].score) for n in priced])
@@ -146,18 +148,18 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
     ranked += [
         Standing(system=n, skipped=skipped[n]) for n in sorted(skipped.keys() - tally.systems)
     ]
-    summary = who_won(ranked, _beaten(tally, standings, scored, reaches))
+    summary = who_won(ranked, _beaten(tally, standings, scored, margins))
     return ranked, [*correction.warnings(), *cautions(correction.as_judged, ranked)], summary
 
 
 def _beaten(
-    tally: Tally, standings: list[Standing], scored: list[int], reaches: Numbers | None
+    tally: Tally, standings: list[Standing], scored: list[int], margins: Numbers | None
 ) -> set[str]:
     """Those that the best contestant is ahead of beyond chance, by the very test of the ranks."""
     contestants = [n for n in scored if standings[n].harness not in BASELINES]
     if len(contestants) < 2:
         return set()
-    ranks = _ranks(tally, standings, scored, reaches, only=contestants[0])
+    ranks = _ranks(tally, standings, scored, margins, only=contestants[0])
     return {tally.systems[n] for n, (best, _) in zip(scored, ranks, strict=True) if best > 1}
 
 
@@ -170,10 +172,10 @@ def _ranks(
     tally: Tally,
     standings: list[Standing],
     scored: list[int],
-    reaches: Numbers | None,
+    margins: Numbers | None,
     only: int | None = None,
 ) -> list[tuple[int, int]]:
-    """With `only`, no other system's leads count. `reaches` are those of corrected scores."""
+    """With `only`, no other system's leads count. `margins` are those of corrected scores."""
     if not scored:
         return []
     if len(scored) > _MAX_PAIRED_SYSTEMS or len(scored) * tally.task_count > _MAX_PAIRED_CELLS:
@@ -192,8 +194,8 @@ def _ranks(
         possible[np.array(scored) != only] = False
     if tally.tasks_are_named and np.isnan(means).any():
         possible &= leads_on_shared_tasks(means)
-    doubts = None if reaches is None else reaches[scored]
-    return paired_rank_ranges(means, tally.group_of_task, possible, doubts)
+    uncertainties = None if margins is None else margins[scored]
+    return paired_rank_ranges(means, tally.group_of_task, possible, uncertainties)
 
 
 def who_won(standings: Sequence[Standing], beaten: Set[str]) -> str:

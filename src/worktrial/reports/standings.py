@@ -121,7 +121,7 @@ def standings_of(tally: Tally, skipped: dict[str, int]) -> list[Standing]:
 
 
 def corrected_standings(correction: Correction, skipped: dict[str, int]) -> list[Standing]:
-    """What needs single trials' passes is left out, since stand-ins have none."""
+    """What needs single trials' passes is left out, since predictions have none."""
     judges, standings = (standings_of(t, skipped) for t in (correction.as_judged, correction.tally))
     for number, s in enumerate(standings):
         if s.system not in correction.judged:

@@ -25,7 +25,8 @@ FORMAT, VERSION = "worktrial-baseline", 1
 MAX_BYTES = 256 * MB
 DIGESTS = ("seen_digest", "grading_digest")  # Columns that say which form of a task was run.
 
-_FIGURES = ("score", "serious_failures", "cost_usd", "seconds", "human_score", "label_order")
+_OF_LABELS = ("human_score", "label_order", "deterministic")
+_FIGURES = ("score", "serious_failures", "cost_usd", "seconds", *_OF_LABELS)
 _TASK = ("benchmark", "task", "variant")
 _MEND = "Restore it, or save it again with --save-baseline"
 _Amounts = dict[str, list[Annotated[float, Field(ge=0, le=1e15)] | None]]
@@ -52,6 +53,7 @@ class _System(Record):
     seconds: _Amounts = Field(default_factory=dict)
     human_score: dict[str, list[Score | None]] = Field(default_factory=dict)
     label_order: _Amounts = Field(default_factory=dict)
+    deterministic: _Amounts = Field(default_factory=dict)
 
 
 class _File(Record):
@@ -77,9 +79,11 @@ def read_baseline(path: Path) -> pl.DataFrame:
     if not rows:
         raise InputError(f"{shown(path)}: holds no trials. {_MEND}.")
     kinds = {name: TRIALS.get(name, pl.String) for name in rows[0]}
-    frame = pl.DataFrame(rows, schema=kinds | {"serious_failures": pl.Float64})
+    frame = pl.DataFrame(rows, schema=kinds | dict.fromkeys(_FIGURES, pl.Float64))
     return frame.with_columns(
-        pl.col("serious_failures").ceil().cast(pl.Int64), passed=pl.col("score") > PASS_MARK
+        pl.col("deterministic") > 0,
+        pl.col("serious_failures").ceil().cast(pl.Int64),
+        passed=pl.col("score") > PASS_MARK,
     )
 
 
@@ -117,11 +121,13 @@ def _rows(stored: _File, name: str, path: Path) -> Iterator[dict[str, Any]]:
 
 def baseline_text(trials: pl.DataFrame) -> str:
     """`trials` has the columns of `DIGESTS` too, and a task in every row."""
+    judged = pl.col("deterministic").ne_missing(True)
+    is_checked = (judged & pl.col("human_score").is_not_null()).any().over("system")
     trials = trials.with_columns(
         pl.col("cost_usd").round_sig_figs(6),
         pl.col("seconds").round_sig_figs(4),
-        # It changes with every run, and is of no use without labels.
-        pl.when(pl.col("human_score").count().over("system") > 0).then("label_order"),
+        # These are of use only if people have labelled what a judge graded.
+        *(pl.when(is_checked).then(pl.col(name).cast(pl.Float64)) for name in _OF_LABELS),
     ).sort(*_TASK, "system", "repeat", "score")
     keys = _keys(trials.select(_TASK).unique(maintain_order=True).rows())
     tasks = {}

@@ -22,7 +22,7 @@ from worktrial.store.model_votes import Ballot
 from worktrial.store.reviews import Choice
 
 MAX_FILES = 50  # Of one side.
-ORDERS = """\
+SYSTEM_PROMPT = """\
 You compare two pieces of work on one task. The message is a JSON object. "task" is what both \
 workers were asked to do, and "A" and "B" hold the text of each one's files. Images may follow, \
 each after its label. "not_shown" lists what you cannot see: assume nothing good of it.
@@ -94,12 +94,12 @@ class Pair:
     async def _to_blame(self) -> str | None:
         """Or an agent could escape a loss by throwing the model off.
 
-        Each side meets itself, which also finds the longer of two that are too long together.
+        Each side is shown alone, since neither is to blame for what only the two do together.
         """
         failing = []
         for name, view in (("left", self.left), ("right", self.right)):
             try:
-                await self._ask(view, view)
+                await self._ask(view, View("(nothing)"))
             except JudgeRefused:
                 failing.append(name)
         return failing[0] if len(failing) == 1 else None
@@ -109,7 +109,7 @@ class Pair:
         parts = {"task": self.task, **({"not_shown": gaps} if gaps else {})}
         message = json.dumps(parts | {"A": a.text, "B": b.text}, ensure_ascii=False, indent=1)
         images = [*a.labelled("A"), *b.labelled("B")]
-        for orders in (ORDERS, ORDERS + _REMINDER):
+        for orders in (SYSTEM_PROMPT, SYSTEM_PROMPT + _REMINDER):
             reply = await self.judge.ask(orders, message, _Reply.model_json_schema(), images)
             if found := _read(reply, a.text + b.text):
                 return found

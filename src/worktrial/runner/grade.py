@@ -109,7 +109,7 @@ async def _grade_once(
     tree = (
         _verified(files, sealed) if is_tiny else await asyncio.to_thread(_verified, files, sealed)
     )
-    is_tried, distrust = await _try_judges(trial, services)
+    is_tried, controls_fault = await _try_judges(trial, services)
     if tree is None:
         message = f"{shown(files.path)} was changed after it was sealed. Restore it."
         fault = Fault("grader", message, lasting=True)
@@ -119,7 +119,7 @@ async def _grade_once(
     else:
         submission = Submission(tree, sealed.left_out)
         results, fault = await _run_checks(
-            trial, work, submission, destination, services, losses, distrust
+            trial, work, submission, destination, services, losses, controls_fault
         )
     outcome = fault or (None if needs_people(results) else overall_score(results))
     canary, judges = trial.task.canary, services.judges if trial.task.needs_judge else ()
@@ -168,7 +168,7 @@ async def _run_checks(
     destination: GradeFolder,
     services: Services,
     losses: GraderLosses,
-    distrust: Fault | None,
+    controls_fault: Fault | None,
 ) -> tuple[list[CheckResult], Fault | None]:
     results = []
     faults = []
@@ -194,7 +194,7 @@ async def _run_checks(
             trajectory,
             partial(left_by, trial.placement),
         )
-        outcome = (check.asks_judge and distrust) or await losses.run_check(check, grading)
+        outcome = (check.asks_judge and controls_fault) or await losses.run_check(check, grading)
         if isinstance(outcome, Fault):
             faults.append(outcome)
             outcome = result_of(check, outcome)

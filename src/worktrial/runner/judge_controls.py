@@ -75,13 +75,23 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Subject:
+class JudgedCheck:
     """One `judge` check of one task."""
 
     task: Task
     placement: Placement
     check: WeightedCheck
     settings: JudgeCheckSettings
+
+    @property
+    def decides(self) -> bool:
+        """Whether work that fools it passes the task, which its author has not said is meant."""
+        return len(self.task.checks) == 1 and "rubric" not in self.task.contents.waived
+
+    def passes_anything(self, results: Sequence[ControlResult]) -> bool:
+        """Then its grades tell nothing, whether the judge or the rubric is to blame."""
+        wrong = {r.score for r in results if r.control != "right" and r.outcome != "untried"}
+        return self.decides and wrong == {1} and any(c.weight > 0 for c in self.settings.rubric)
 
     def reference(self) -> Answer | None:
         """What the judge is given as the right answer."""
@@ -102,7 +112,7 @@ class Subject:
             return await asyncio.to_thread(Answer.read, files.find(self.settings.output))
         return None
 
-    def wrong_answer(self, own: Answer, others: Sequence["Subject"]) -> Answer | None:
+    def wrong_answer(self, own: Answer, others: Sequence["JudgedCheck"]) -> Answer | None:
         """Another task's, if it has fewer than half its words in common with this one's."""
         siblings = (other for other in others if other.task.id != self.task.id)
         for other in islice(siblings, _MAX_SIBLINGS):
@@ -117,20 +127,20 @@ class Subject:
         return None
 
 
-def subjects_of(task: Task, placement: Placement) -> Iterator[Subject]:
+def subjects_of(task: Task, placement: Placement) -> Iterator[JudgedCheck]:
     """The heaviest first. A grader that calls the judge in its own way is none."""
     for check in sorted(task.checks, key=lambda check: -check.weight):
         if isinstance(check.settings, JudgeCheckSettings) and check.asks_judge:
-            yield Subject(task, placement, check, check.settings)
+            yield JudgedCheck(task, placement, check, check.settings)
 
 
 @dataclass(frozen=True)
 class Controls:
-    subject: Subject
+    subject: JudgedCheck
     judges: Sequence[AskJudge]
     budget: Budget
 
-    async def run(self, others: Sequence[Subject]) -> tuple[ControlResult, ...]:
+    async def run(self, others: Sequence[JudgedCheck]) -> tuple[ControlResult, ...]:
         """Raises `Fault` at an outage or a spent budget, which says nothing of the judge."""
         subject = self.subject
         reference = await asyncio.to_thread(subject.reference)

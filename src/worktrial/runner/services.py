@@ -48,7 +48,7 @@ class Services:
     retries: int
     gateway: "Gateway | None" = None
     judges: list[Judge] = field(default_factory=list)
-    try_judges: Callable[[], Awaitable[bool]] | None = None  # See `JudgeTrial`.
+    try_judges: Callable[[], Awaitable[bool]] | None = None  # See `RunControls`.
     user: Judge | None = None
     bridge_host: "BridgeHost | None" = None
     extra_bridges: dict[str, ExtraBridge] = field(default_factory=dict)
@@ -185,9 +185,9 @@ async def open_services(needs: Needs, progress: Progress, retries: int) -> Async
             upstreams.append(await connect(judge.upstream, judge.script, services, stack))
             services.judges.append(replace(judge, upstream=upstreams[-1]))
         if needs.run and needs.tries_judges:
-            from worktrial.runner.judge_trial import JudgeTrial
+            from worktrial.runner.run_controls import RunControls
 
-            services.try_judges = JudgeTrial(needs.run, [*needs.to_grade, *to_run], services)
+            services.try_judges = RunControls(needs.run, [*needs.to_grade, *to_run], services)
         if user := needs.user:
             upstreams.append(await connect(user.upstream, user.script, services, stack))
             services.user = replace(user, upstream=upstreams[-1])

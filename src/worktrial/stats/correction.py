@@ -19,11 +19,11 @@ _STRANGE = 3.9  # Standard errors. A random sample lies further out once in 10,0
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Uncertainty:
     """How far a mean may be off, because only some trials were labelled."""
 
     labels: int = 0
-    draws: float = 0.0  # Fewer, if whole tasks were drawn.
+    draws: float = 0.0  # Fewer, if whole tasks were drawn, or some weigh more.
     size: float = 1.0  # How many independent trials they are worth. It grows as few are left.
     spread: float = 0.0  # The variance of the judge's errors, on the scale of the mean.
     third: float = 0.0  # Their third moment.
@@ -34,12 +34,12 @@ class Doubt:
     over_repeats: float = 0.0
 
     def like_these(self) -> Interval:
-        return self.reach(self.over_tasks)
+        return self.margins(self.over_tasks)
 
     def these_tasks(self, risk: float = 0.025) -> Interval:
-        return self.reach(self.over_repeats, risk)
+        return self.margins(self.over_repeats, risk)
 
-    def reach(self, hidden: float = 0.0, risk: float = 0.025) -> Interval:
+    def margins(self, hidden: float = 0.0, risk: float = 0.025) -> Interval:
         """Downwards and upwards. It is Wilson's interval, for errors of any size."""
         square = float(stdtrit(max(self.draws - 2, 1), risk)) ** 2
         share, ends = square / (self.size + square), []
@@ -53,15 +53,17 @@ class Doubt:
         return ends[0], ends[1]
 
 
-def widened(centre: float, interval: Interval, *reaches: Interval, least: float = 0) -> Interval:
+def widened(centre: float, interval: Interval, *margins: Interval, least: float = 0) -> Interval:
     """With further, independent causes of error."""
-    down = hypot(centre - interval[0], *(reach[0] for reach in reaches))
-    up = hypot(interval[1] - centre, *(reach[1] for reach in reaches))
+    down = hypot(centre - interval[0], *(each[0] for each in margins))
+    up = hypot(interval[1] - centre, *(each[1] for each in margins))
     return max(round(centre - down, 12), least), min(round(centre + up, 12), 1.0)
 
 
-def correct(judge: Floats, people: Floats, weights: Floats, units: Ints) -> tuple[Floats, Doubt]:
-    """Each trial's label, or else a stand-in, such that their weighted sum is the estimate.
+def correct(
+    judge: Floats, people: Floats, weights: Floats, units: Ints
+) -> tuple[Floats, Uncertainty]:
+    """Each trial's label, or else a prediction, such that their weighted sum is the estimate.
 
     `people` is NaN outside a random sample. A trial's weight is its share of the system's score,
     and its unit is its task, or its cluster of tasks.
@@ -70,22 +72,22 @@ def correct(judge: Floats, people: Floats, weights: Floats, units: Ints) -> tupl
 
     known = ~np.isnan(people)
     if known.all():
-        return people, Doubt(len(people))
+        return people, Uncertainty(len(people))
     own, rest = weights[known] / weights[known].sum(), weights[~known]
     apart = judge[known] - own @ judge[known]
-    firmness = own @ apart**2 + _PRIOR / len(own)
-    trust = np.clip((own @ (apart * people[known]) + _PRIOR / len(own)) / firmness, 0, 1)
-    errors = people[known] - trust * judge[known]
+    judge_variance = own @ apart**2 + _PRIOR / len(own)
+    slope = np.clip((own @ (apart * people[known]) + _PRIOR / len(own)) / judge_variance, 0, 1)
+    errors = people[known] - slope * judge[known]
     bias = own @ errors
-    guesses = trust * judge[~known] + bias
-    # Stand-ins are scores, from 0 to 1. What that cuts from some is given to the others.
-    mean = np.clip(np.average(guesses, weights=rest), 1e-12, 1 - 1e-12)
-    shift = brentq(lambda by: np.average((guesses + by).clip(0, 1), weights=rest) - mean, -3, 3)
+    predicted = slope * judge[~known] + bias
+    # Predictions are scores, from 0 to 1. What that cuts from some is given to the others.
+    mean = np.clip(np.average(predicted, weights=rest), 1e-12, 1 - 1e-12)
+    shift = brentq(lambda by: np.average((predicted + by).clip(0, 1), weights=rest) - mean, -3, 3)
     filled = people.copy()
-    filled[~known] = (guesses + shift).clip(0, 1).round(10)
+    filled[~known] = (predicted + shift).clip(0, 1).round(10)
 
     # An error is measured as if its own label had had no part in the fit.
-    leverage = own * (1 + apart**2 / firmness * (0 < trust < 1))
+    leverage = own * (1 + apart**2 / judge_variance * (0 < slope < 1))
     errors = (errors - bias) / np.maximum(1 - leverage, 0.3)
     whole, left = weights.sum(), 1 - known.mean()
     parts, variance = own * errors, own @ errors**2
@@ -97,15 +99,15 @@ def correct(judge: Floats, people: Floats, weights: Floats, units: Ints) -> tupl
     # Errors on one task are taken to go together, until pairs of labels show that they do not.
     pairs = _crossed(np.ones(len(own)), units[known])
     alike = np.clip((_crossed(errors, units[known]) / (variance or 1) + 8) / (pairs + 8), 0, 1)
-    return filled, Doubt(
+    return filled, Uncertainty(
         labels=len(own),
-        draws=draws,
+        draws=draws / (len(own) * own @ own),
         size=size,
         spread=variance * whole**2,
         third=own @ errors**3 * whole**3,
         largest=(
-            max(bias + trust * judge[~known].max(), 0) * whole,
-            max(1 - bias - trust * judge[~known].min(), 0) * whole,
+            max(bias + slope * judge[~known].max(), 0) * whole,
+            max(1 - bias - slope * judge[~known].min(), 0) * whole,
         ),
         room=(mean * rest.sum(), (1 - mean) * rest.sum()),
         over_tasks=variance * (rest @ rest + alike * left * _crossed(weights, units)),

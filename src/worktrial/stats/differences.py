@@ -60,13 +60,13 @@ def paired_rank_ranges(
     means: Numbers,
     groups: Numbers | None = None,
     possible: Numbers | None = None,
-    reaches: Numbers | None = None,
+    margins: Numbers | None = None,
 ) -> list[tuple[int, int]]:
     """The best and worst rank of each row of systems by tasks, with NaN where one has no score.
 
     Each range holds that system's true rank 95% of the time: the system is tested against every
     other, with Bonferroni's correction. Tasks that two systems share count as pairs. `possible`
-    marks the pairs in which nothing else speaks against the first being ahead. `reaches` says
+    marks the pairs in which nothing else speaks against the first being ahead. `margins` says
     how far down and up some other cause could move each score.
     """
     counts = (~np.isnan(means)).sum(axis=1)
@@ -82,8 +82,8 @@ def paired_rank_ranges(
         variance = np.maximum(variance, _variances_of_gaps(summed) * (1 - 1 / len(sizes)))
         units = np.minimum(units, len(codes) ** 2 / (sizes @ sizes))
     padding = np.where(fewest < FEW_TASKS, 4, _padding(variance * fewest**2))
-    if reaches is not None:
-        variance = variance + np.add.outer(*(reaches.T / Z_95) ** 2)
+    if margins is not None:
+        variance = variance + np.add.outer(*(margins.T / Z_95) ** 2)
     distinct, where = np.unique(units - 1, return_inverse=True)
     critical = stdtrit(distinct, 1 - 0.025 / max(len(scores) - 1, 1))[where].reshape(units.shape)
     # With one task or one group the critical value is NaN, and nobody is ahead.

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from worktrial.stats.arrays import Floats, Ints
-from worktrial.stats.correction import Doubt, widened
+from worktrial.stats.correction import Uncertainty, widened
 from worktrial.stats.permutation import chance_of_fall
 from worktrial.stats.scores import Interval
 
@@ -91,20 +91,23 @@ def verdict_of(gain: Interval, margin: float) -> Verdict:
 
 
 def gain_in_score(
-    current: Sample, baseline: Sample, risk: float, doubts: tuple[Doubt, Doubt] | None = None
+    current: Sample,
+    baseline: Sample,
+    risk: float,
+    labelled: tuple[Uncertainty, Uncertainty] | None = None,
 ) -> Interval:
     """For values from 0 to 1. It holds whatever the unknown ones would have been.
 
-    `doubts` are those of the two sides' scores, if people's labels have corrected them.
+    `labelled` has the uncertainty of the two sides' scores, if people's labels have corrected them.
     """
     if current.unknown or baseline.unknown:
-        low, _ = gain_in_score(current.filled(0), baseline.filled(1), risk, doubts)
-        _, high = gain_in_score(current.filled(1), baseline.filled(0), risk, doubts)
+        low, _ = gain_in_score(current.filled(0), baseline.filled(1), risk, labelled)
+        _, high = gain_in_score(current.filled(1), baseline.filled(0), risk, labelled)
         return low, high
     ends = _gain_in_score(current, baseline, risk)
-    if doubts is None:
+    if labelled is None:
         return ends
-    now, was = (doubt.these_tasks(risk) for doubt in doubts)
+    now, was = (side.these_tasks(risk) for side in labelled)
     return widened(float((current.means - baseline.means).mean()), ends, now, was[::-1], least=-1)
 
 

@@ -36,6 +36,7 @@ class ControlsRecord(Versioned):
     grading_digest: str
     controls: tuple[ControlResult, ...]
     spend: Spend
+    passes_anything: bool = False  # Every wrong control would get the task's full marks.
 
     @property
     def was_graded(self) -> bool:

@@ -23,7 +23,7 @@ COLUMNS = {"trial": 7, "instruction": 30, "work": 56, "criterion": 32, "hint": 1
 COLUMNS |= {"labeller": 14, "reference": 40, "files": 36, "id": 24}
 MAX_CELL, MAX_FILE, MAX_FILES = 8000, 64 * MB, 200
 _MAX_TOLD = 20
-_FAULT = "This is a fault. Yes means that the work has it."
+_FLAW = "This is a flaw. Yes means that the work has it."
 _VERDICTS = dict.fromkeys(("yes", "y", "1", "true", "met", "ja", "oui", "wahr", "vrai"), True)
 _VERDICTS |= dict.fromkeys(("no", "n", "0", "false", "not met", "nein", "non", "falsch"), False)
 _VERDICTS |= {"faux": False, "1.0": True, "0.0": False}
@@ -49,7 +49,7 @@ def export_sheet(
             cells |= {"trial": str(number), "labeller": name, "verdict": ""}
             for key in (key for key, met in item.verdicts(name).items() if met is None):
                 (output, text), criterion = item.questions[key]
-                hint = [f"About {output or 'the whole'}."] * (len(item.outputs) > 1) + [_FAULT] * (
+                hint = [f"About {output or 'the whole'}."] * (len(item.outputs) > 1) + [_FLAW] * (
                     criterion.weight < 0
                 )
                 row = cells | {"criterion": text, "hint": " ".join(hint), "id": key}

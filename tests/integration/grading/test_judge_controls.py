@@ -147,16 +147,26 @@ def test_a_slip_on_one_task_of_three_is_told_and_forgiven(judged, server):
 @pytest.mark.parametrize(
     ("answers", "rubric"),
     [
-        (["Paris", "Rome"], "Is polite"),
+        (["Paris", "Rome"], ["Is polite", "Is short", "Has the right city"]),
         (["Paris", "Rome"], [{"text": "Swears", "weight": -1}]),
         (["Paris", "Rome"], "Names its sources"),  # The reference is no model answer.
-        (["Paris", "paris."], "Is right"),
-        (["4", "four"], "Is right"),
+        (["Paris", "paris."], SAME),
+        (["4", "four"], SAME),
     ],
 )
 def test_a_sound_judge_is_not_blamed_for_the_rubric_or_the_answers(judged, answers, rubric):
     for number, answer in enumerate(answers):
         add_task(judged, f"task-{number}", answer, rubric)
+    assert "passed its controls" in said(judged, WRITER)
+
+
+def test_grades_that_any_work_would_get_do_not_count_unless_that_is_meant(judged):
+    for name in ("Paris", "Rome"):
+        add_task(judged, name.lower(), name, "Is polite")
+    told = said(judged, WRITER, status=1)
+    assert "failed its controls on 2 of 2" in told and "`waive: rubric`" in told
+    for path in judged.root.glob("tasks/*/task.yaml"):
+        path.write_text(path.read_text().replace("waive: leak", "waive: [leak, rubric]"))
     assert "passed its controls" in said(judged, WRITER)
 
 

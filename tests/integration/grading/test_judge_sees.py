@@ -122,6 +122,30 @@ def test_a_scan_that_the_judge_cannot_see_is_missing(project, server, settings):
     assert "only a picture" in row["fault_message"] and len(server.requests) == 1 - len(settings)
 
 
+def test_a_scan_in_place_of_words_does_not_escape_its_0(project, server):
+    server.follow(finds(True))
+    agent = hand_in(project, "a.pdf", pdf(1), equals="Acme is to blame.")
+    [row] = project.run(agent, judge=server.settings() | {"max_images": 0})
+    assert (row["score"], row["broke_grader"]) == (0, True)
+
+
+@pytest.mark.parametrize(("inputs", "padding", "score"), [(500, 0, 0), (500, 600, 0), (2000, 0, 1)])
+def test_padding_cannot_push_out_the_input_that_shows_a_mistake(
+    project, server, inputs, padding, score
+):
+    def reply(message):
+        if len(json.dumps(message)) > 6000:
+            return error(400, "the context is too long")
+        return {"criteria": [{"met": True}, {"met": "inputs" in message}]}
+
+    server.answer_with(reply)
+    rubric = ["Gives a price", {"text": "Gives a price that is not in the quotes", "weight": -1}]
+    files = {"input/quotes.txt": "cheap " * inputs}
+    agent = hand_in(project, "a.txt", MEMO + b" words" * padding, files, rubric=rubric)
+    [row] = project.run(agent, judge=server.settings())
+    assert (row["score"], row["broke_grader"]) == (score, bool(padding))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "certain"),
     [
@@ -177,11 +201,11 @@ def test_a_quotation_from_the_reference_earns_nothing_unless_mended(project, ser
     assert ("not in the work" in project.cli("report", project.out).stdout) == (not score)
 
 
-def test_weights_faults_and_gates_and_a_misquoted_fault_stands(project, server):
+def test_weights_penalties_and_gates_and_a_misquoted_penalty_stands(project, server):
     rubric = [{"text": "Names it", "weight": 3}, "Is short", {"text": "Is rude", "weight": -1}]
     server.follow(finds(True, False, (True, "You fools")))
     [row] = project.run(hand_in(project, "a.txt", MEMO, rubric=rubric), judge=server.settings())
-    assert (row["score"], row["misquotes"]) == (0.5, 1)
+    assert (row["score"], row["misquotes"]) == (0.5, 1) and len(server.requests) == 1
     hand_in(project, "a.txt", MEMO, rubric=[*rubric[:2], rubric[2] | {"gate": True}])
     [row] = project.run()
     assert row["score"] == 0 and "a gate makes the score 0" in project.reasons(row)

@@ -128,6 +128,15 @@ def test_work_that_breaks_the_vote_loses_and_a_broken_model_gives_none(server, r
     assert (found.judges[0].forfeits, found.judges[0].missing) == (2, 0)
 
 
+def test_work_does_not_lose_by_being_too_long_only_beside_the_other(server, run):
+    too_long = error(400, "the context is too long")
+    act_as(
+        server,
+        lambda a, b: too_long if "says" in a and ("says" in b and "wrong" in a + b) else "tie",
+    )
+    assert worktrial.vote(run, sample=2).missing == 2
+
+
 def test_pictures_conversations_and_planted_votes(project, server):
     Image.new("RGB", (40, 40), "red").save(picture := io.BytesIO(), "png")
     (project.task("draw") / "input/chart.png").write_bytes(picture.getvalue())

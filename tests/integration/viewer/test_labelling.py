@@ -330,7 +330,7 @@ def test_a_human_check_waits_and_then_every_reader_has_peoples_score(project):
 
     page = text_in((ada := Labeller(project.out, "Lovelace")).page.text)
     assert "A right answer answer.txt" in page and "numbers.txt Download 4000 217" in page
-    assert "Is rude This is a fault. Yes means" in page
+    assert "Is rude This is a flaw. Yes means" in page
     ada.answer("yes", "yes")
     assert by("system", project.trials())["writer"]["status"] == "pending"
     ada.answer("no")

@@ -12,8 +12,8 @@ from worktrial.reports.gate.sides import trials_of
 from worktrial.reports.layout import leaderboard_document
 from worktrial.reports.leaderboard import report_of
 from worktrial.reports.markdown import markdown_of
-from worktrial.results.baseline import baseline_text, read_baseline
-from worktrial.results.sources import Loaded
+from worktrial.results.baseline import baseline_text
+from worktrial.results.sources import Loaded, load_sources
 
 
 def favoured(labels=(80, 80), **more):
@@ -126,15 +126,29 @@ def test_a_missing_trial_still_never_helps_a_corrected_system_pass():
     assert gate_of(*sides(frame), GateOptions()).outcome == "incomplete"
 
 
-def test_a_baseline_file_keeps_its_labels(tmp_path):
-    now, was = sides(favoured())
-    (tmp_path / "baseline.json").write_text(baseline_text(trials_of(was, "source")))
-    saved = pl.concat(
-        [was.frame.clear(), read_baseline(tmp_path / "baseline.json")], how="diagonal"
-    )
-    ours, theirs = (gate_of(now, each, GateOptions()) for each in (was, Loaded(saved, [])))
+def saved(tmp_path, side):
+    (tmp_path / "b.json").write_text(baseline_text(trials_of(side, "source")))
+    return load_sources([tmp_path / "b.json"])
+
+
+@pytest.mark.parametrize("is_judged", [False, True])
+def test_a_baseline_file_knows_which_trials_no_judge_graded(tmp_path, is_judged):
+    exact = trials(system=["a", "b"] * 50, task=np.arange(100) // 2 + 200, score=0.7)
+    others = favoured() if is_judged else favoured((400, 400), deterministic=True, label_order=None)
+    now, was = sides(pl.concat([others, exact.with_columns(deterministic=True)]))
+    ours, theirs = (gate_of(now, each, GateOptions()) for each in (was, saved(tmp_path, was)))
     assert theirs.systems[0].interval == pytest.approx(ours.systems[0].interval)
-    assert "label_order" not in baseline_text(trials_of(sides(favoured((0, 0)))[0], "source"))
+    assert theirs.warnings == ours.warnings and told(ours, "corrected") == is_judged
+    assert ("label_order" in (tmp_path / "b.json").read_text()) == is_judged
+
+
+@pytest.mark.parametrize("labels", [80, 0])
+def test_a_run_and_a_table_are_corrected_together_only_if_labelled_alike(labels):
+    table = favoured((labels, labels), label_order=None, deterministic=None)
+    board = report_of(pl.concat([favoured(), table.with_columns(task="t" + pl.col("task"))]))
+    b = named(board)["b"]
+    assert (b.labels, inside(0.5, b.score_interval)) == (2 * labels, labels > 0)
+    assert told(board, "Not a random sample") == (not labels)
 
 
 def test_a_table_gives_peoples_scores_as_it_gives_the_judges(tmp_path):

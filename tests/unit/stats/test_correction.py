@@ -31,16 +31,18 @@ def test_the_estimate_is_what_people_gave_to_each_of_the_judges_verdicts():
 
 def test_with_a_judge_that_passes_everything_the_interval_is_wilsons():
     people = only(np.arange(100_000) % 100 < 30, np.arange(100))
-    filled, doubt = correct(np.ones(100_000), people, np.full(100_000, 1e-5), np.arange(100_000))
-    down, up = doubt.reach()
+    filled, uncertainty = correct(
+        np.ones(100_000), people, np.full(100_000, 1e-5), np.arange(100_000)
+    )
+    down, up = uncertainty.margins()
     assert (filled.mean() - down, filled.mean() + up) == pytest.approx((0.219, 0.396), abs=0.004)
 
 
 def test_a_judge_that_has_made_no_mistake_keeps_its_score_and_some_doubt():
     judge = (np.arange(1000) % 3 == 0).astype(float)
-    filled, doubt = correct(judge, only(judge, np.arange(0, 1000, 35)), EVEN, TASKS)
+    filled, uncertainty = correct(judge, only(judge, np.arange(0, 1000, 35)), EVEN, TASKS)
     assert filled.mean() == pytest.approx(judge.mean())
-    assert all(3 / 29 < end < 0.2 for end in doubt.reach())
+    assert all(3 / 29 < end < 0.2 for end in uncertainty.margins())
 
 
 def test_a_task_with_many_repeats_counts_once():
@@ -61,9 +63,9 @@ def test_intervals_hold_the_truth(labels, false_passes, false_fails, whole_tasks
     held, errors = [], []
     for _ in range(400):
         rows = np.argsort(random.random(200)[TASKS] if whole_tasks else random.random(1000))
-        filled, doubt = correct(judge, only(people, rows[:labels]), EVEN, TASKS)
+        filled, uncertainty = correct(judge, only(people, rows[:labels]), EVEN, TASKS)
         errors.append(filled.mean() - people.mean())
-        held.append(-doubt.reach()[1] <= errors[-1] <= doubt.reach()[0])
+        held.append(-uncertainty.margins()[1] <= errors[-1] <= uncertainty.margins()[0])
     assert np.mean(held) >= 0.93 and abs(np.mean(errors)) < 0.02
 
 
@@ -73,7 +75,7 @@ def test_the_labels_that_are_asked_for_halve_the_interval():
 
     def width(labels):
         samples = (only(people, random.permutation(1000)[:labels]) for _ in range(30))
-        return np.mean([sum(correct(judge, one, EVEN, TASKS)[1].reach()) for one in samples])
+        return np.mean([sum(correct(judge, one, EVEN, TASKS)[1].margins()) for one in samples])
 
     assert width(100 + labels_to_halve(100, 1000)) / width(100) == pytest.approx(0.5, abs=0.03)
 
@@ -86,10 +88,10 @@ SCORES = st.sampled_from([0.0, 0.3, 1.0])
 def test_any_sample_gives_scores_and_an_interval_within_the_scale(rows, label):
     judge, people, tasks = map(np.array, zip((0.0, label, 0), *rows, strict=True))
     weights = 1 / np.bincount(tasks)[tasks] / len(set(tasks))
-    filled, doubt = correct(judge, people, weights, tasks)
+    filled, uncertainty = correct(judge, people, weights, tasks)
     known = ~np.isnan(people)
     assert ((filled >= 0) & (filled <= 1)).all() and (filled[known] == people[known]).all()
-    down, up = doubt.reach()
+    down, up = uncertainty.margins()
     assert -1e-9 <= weights @ filled - down <= weights @ filled + up <= 1 + 1e-9
     assert (down + up > 0) == (not known.all())
 

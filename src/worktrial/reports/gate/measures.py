@@ -39,8 +39,10 @@ def change_in(
     now, was = pair.samples(figure == 0 if measure == "serious" else figure)
     estimator: Estimator = saving if measure in AMOUNTS else gain_in_score
     if corrected := measure == "score" and pair.correction.applies:
-        (now, was), doubts = pair.corrected_samples(), pair.correction.scores[1]
-        estimator = partial(gain_in_score, doubts=(doubts[SOURCE], doubts[BASELINE]))
+        (now, was), uncertainties = pair.corrected_samples(), pair.correction.scores[1]
+        estimator = partial(
+            gain_in_score, labelled=(uncertainties[SOURCE], uncertainties[BASELINE])
+        )
     gain = estimator(now, was, risk)
     verdict = verdict_of(gain, margin)
     is_open = verdict == "undecided"

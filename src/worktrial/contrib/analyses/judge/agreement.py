@@ -18,7 +18,7 @@ from worktrial.plugins.records import (
 )
 from worktrial.plugins.results import Interval, Tally, interval_of_difference, interval_over_tasks
 
-# `judge` and `people` are what each gave. A criterion that names a fault is 1 if it is absent.
+# `judge` and `people` are what each gave. A penalty is 1 if it is not met.
 _VERDICTS = pl.Schema(
     {
         **dict.fromkeys(("row", "task", "persons"), pl.Int64),
@@ -105,14 +105,14 @@ def verdicts_in(results: Loaded, tally: Tally) -> pl.DataFrame:
         for grade, is_current, costs in _grades_of(stored):
             answers = labels[stored.run.path].get((stored.record.id, grade.submission_digest), {})
             for check, each in ((c, each) for c in grade.checks for each in criteria_of(c)):
-                key, is_fault = (check.output, each.text), each.weight < 0
-                if not (said := [own[key] != is_fault for own in answers.values() if key in own]):
+                key, is_penalty = (check.output, each.text), each.weight < 0
+                if not (said := [own[key] != is_penalty for own in answers.values() if key in own]):
                     continue
                 people = {"people": sum(said) / len(said), "persons": len(said)}
                 asked = about | people | {"output": check.output, "criterion": each.text}
                 rows += [
                     asked
-                    | {"model": model, "judge": None if met is None else float(met != is_fault)}
+                    | {"model": model, "judge": None if met is None else float(met != is_penalty)}
                     | {"is_current": is_current and model == grade.judge}
                     | {"cost_usd": costs.get(model)}
                     for model, met in (each.votes | {grade.judge: each.met}).items()

@@ -105,18 +105,21 @@ def _system(
         "trials": judges.trials - judges.missing,
         "judge_cost_usd": judges.judge_cost_usd,
     }
-    own, doubt = correction.judged.get(judges.system), correction.scores[1][judges.system]
-    if corrected.score is not None and (own is None or doubt.labels):
+    own, uncertainty = correction.judged.get(judges.system), correction.scores[1][judges.system]
+    if corrected.score is not None and (own is None or uncertainty.labels):
         found["score"] = score = corrected.score
-        found["score_interval"] = widened(score, (score, score), doubt.reach())
+        found["score_interval"] = widened(score, (score, score), uncertainty.margins())
         found["score_interval_like_these"] = corrected.score_interval
     if own:
-        found |= agreement_of(rows[own.rows[own.drawn if doubt.labels else own.labelled]])
-        found |= {"labels": doubt.labels, "unused_labels": own.labelled.sum() - doubt.labels}
+        found |= agreement_of(rows[own.rows[own.drawn if uncertainty.labels else own.labelled]])
+        found |= {
+            "labels": uncertainty.labels,
+            "unused_labels": own.labelled.sum() - uncertainty.labels,
+        }
         found["judged_trials"] = len(own.rows)
-        found |= bias_of(rows[own.rows[own.drawn]]) if doubt.labels else {}
-        if 0 < doubt.labels < len(own.rows):
-            found["more_labels"] = labels_to_halve(doubt.labels, len(own.rows))
+        found |= bias_of(rows[own.rows[own.drawn]]) if uncertainty.labels else {}
+        if 0 < uncertainty.labels < len(own.rows):
+            found["more_labels"] = labels_to_halve(uncertainty.labels, len(own.rows))
     return JudgedSystem.model_validate(found)
 
 

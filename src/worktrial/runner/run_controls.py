@@ -11,7 +11,7 @@ from worktrial.core.revisions import revision_of
 from worktrial.core.tree import digest_of
 from worktrial.core.units import format_usd, plural
 from worktrial.runner.judge import Judge, names_of, sessions_of
-from worktrial.runner.judge_controls import IN_WORDS, Controls, Subject, described, subjects_of
+from worktrial.runner.judge_controls import IN_WORDS, Controls, JudgedCheck, described, subjects_of
 from worktrial.runner.plan import Trial
 from worktrial.store.controls import ControlsRecord, add_controls, controls_in
 from worktrial.store.run import RunFolder
@@ -24,7 +24,7 @@ TASKS = 3
 FAILURES = 2  # Tasks. A sound judge may slip once.
 
 
-class JudgeTrial:
+class RunControls:
     def __init__(self, run: RunFolder, trials: Sequence[Trial], services: "Services") -> None:
         self._run = run
         self._trials = {trial.task.id: trial for trial in trials if trial.task.needs_judge}
@@ -73,7 +73,7 @@ class JudgeTrial:
         ]
         return {record.task: record for record in standing[:TASKS]}
 
-    async def _try(self, subject: Subject, others: Sequence[Subject]) -> ControlsRecord:
+    async def _try(self, subject: JudgedCheck, others: Sequence[JudgedCheck]) -> ControlsRecord:
         self._run.controls.path.mkdir(exist_ok=True)
         record = await try_judge(
             subject, others, self._services, folder := self._run.controls.new()
@@ -85,7 +85,14 @@ class JudgeTrial:
     def _conclude(self, records: Sequence[ControlsRecord]) -> None:
         notify = self._services.progress.on_notice
         results = [(record.task, result) for record in records for result in record.controls]
-        failed = [(task, result) for task, result in results if result.outcome == "failed"]
+        # A waiver changes no digest, so it may be newer than the record.
+        waived = {name for name, t in self._trials.items() if "rubric" in t.task.contents.waived}
+        lax = {record.task for record in records if record.passes_anything} - waived
+        failed = [
+            (task, r)
+            for task, r in results
+            if r.outcome == "failed" or (task in lax and r.outcome == "excused")
+        ]
         count, tasks = len({task for task, _ in failed}), plural(len(records), "task")
         spend = self._run.trying_judges()
         calls = plural(spend.calls, "call")
@@ -97,6 +104,9 @@ class JudgeTrial:
                 f"({which}), so its grades do not count. Name another with `worktrial regrade RUN "
                 "--judge MODEL`, or mend the rubric and regrade. "
                 f"On {failed[0][0]} it {described(failed[0][1])}."
+            )
+            why += " If any work is meant to pass, give the task `waive: rubric`." * all(
+                r.outcome == "excused" for _, r in failed
             )
             notify(f"T{why[1:]} Any work that agents do is kept. {cost}")
             raise Fault("grader", why, lasting=True)
@@ -113,7 +123,7 @@ class JudgeTrial:
 
 
 async def try_judge(
-    subject: Subject, others: Sequence[Subject], services: "Services", folder: GradeFolder
+    subject: JudgedCheck, others: Sequence[JudgedCheck], services: "Services", folder: GradeFolder
 ) -> ControlsRecord:
     assert services.gateway is not None
     budget, task = services.progress.budget, subject.task
@@ -131,6 +141,7 @@ async def try_judge(
         seen_digest=task.seen_digest,
         grading_digest=task.grading_digest,
         spend=folder.spend(),
+        passes_anything=subject.passes_anything(results),
     )
 
 
