@@ -19,6 +19,7 @@ from worktrial.core.settings import as_list
 from worktrial.core.task import Draw, Task
 from worktrial.files.yamlfile import read_yaml
 from worktrial.runner.judge import Judge, judged_by
+from worktrial.runner.recipe import task_files
 from worktrial.sandbox.process import ProcessProvider
 from worktrial.tasks.data import is_url
 from worktrial.tasks.format import REMOTE_REFERENCE, LoadOptions, NoReference, ShowsReferences
@@ -71,7 +72,12 @@ def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference:
     if tasks and tasks[0].seen_digest == record.seen_digest:
         inputs = {entry.path: entry.source for entry in tasks[0].contents.input.files()}
         given = Reference(instruction=tasks[0].instruction, input=inputs)
-    if not tasks or tasks[0].grading_digest != record.grading_digest:
+    is_same = bool(tasks) and tasks[0].grading_digest == record.grading_digest
+    if tasks and tasks[0].needs_judge and plan.recipe and not (is_same or data):
+        # That digest holds the judge's address, which may be in a variable that is not set here.
+        ((key, own),) = task_files(tasks[:1]).items()
+        is_same = own.items() <= plan.recipe.task_files.get(key, {}).items()
+    if not is_same:
         changed = (
             "The task's reference, checks or grader have changed since this run. "
             "`worktrial regrade` grades by the new ones."

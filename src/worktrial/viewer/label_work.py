@@ -58,6 +58,7 @@ class BlindWork:
         is_office = file.name.lower().endswith((".docx", ".pptx", ".xlsx", ".xlsm"))
         if HIDDEN in f"{preview.text}{preview.tables}" and (is_office or preview.form == "pdf"):
             note = "Its pages show who made it, so open them only if a criterion needs them."
+            note += " It has a chart or a picture." * has_drawings(file.path)
             return replace(preview, pictures=[], form="office", note=note)
         if not is_office:
             return preview

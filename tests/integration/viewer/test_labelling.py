@@ -187,6 +187,17 @@ def test_labels_outlast_another_judge_and_a_renamed_check(project, server):
     assert re.search(r"- Is right\s+Judge: no\s+People: Ada yes\s+Reason: so", shown)
 
 
+def test_labellers_get_the_reference_without_the_judges_variables(project, server):
+    folder = project.task(checks=[{"type": "judge", "output": "answer.txt", "rubric": "Is right"}])
+    server.follow([{"say": json.dumps({"criteria": [{"met": True}]})}])
+    project.env["OPENAI_BASE_URL"] = f"{server.url}/v1"
+    judge = {"model": "openai/one", "api_key_env": "TEST_KEY"}
+    project.run(WRITER, judge=judge, judge_controls=False)
+    assert "A right answer" in Labeller(project.out).page.text
+    (folder / "reference/answer.txt").write_text("another")
+    assert "have changed since this run" in Labeller(project.out).page.text
+
+
 def test_a_sheet_is_taken_as_people_save_it_and_only_once(run, tmp_path):
     rows = exported(run.path, sheet := tmp_path / "sheet.csv")
     words = ["Yes", " n ", "TRUE", "0", "y", "false", "1", "NO", "", ""]

@@ -49,7 +49,7 @@ _AGREEMENT: dict[str, Callable[[Agreement], object]] = {
 
 
 def _document(found: JudgeReport) -> Document:
-    halving = " The first interval is for these trials, and so many more labels would halve it."
+    halving = " The first interval is for these trials. To halve it, add that many labels."
     scores = Table.of(
         found.systems,
         {
