@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from worktrial.core.picture import MAX_IMAGE_BYTES, MAX_SIDE, Picture
-from worktrial.files.documents import PICTURES, WORKBOOKS
+from worktrial.files.documents import MAX_BYTES, PICTURES, WORKBOOKS
 from worktrial.files.libreoffice import as_pdf
 from worktrial.files.office import main_part, reading_as
 from worktrial.files.pdf import one_at_a_time
@@ -25,6 +25,12 @@ _MAX_PARTS = 6  # Of a sheet. Its other cells are in the text.
 _UNSIZED = re.compile(rb'(<(?:\w+:)?pos x="0" y="0" ?/><(?:\w+:)?ext) cx="0" cy="0"')
 
 _Drawn = Iterator[tuple[str, Any]]  # Labels with images, or with None for what is left out.
+_DRAWINGS = re.compile(rb"/(media|charts)/")  # In the names of an Office file's parts.
+
+
+def has_drawings(path: Path) -> bool:
+    """Whether an Office file holds a chart or a picture."""
+    return path.stat().st_size <= MAX_BYTES and _DRAWINGS.search(path.read_bytes()) is not None
 
 
 def pictures_of(path: Path, name: str, most: int) -> tuple[list[Picture], list[str]]:

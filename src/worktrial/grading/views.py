@@ -12,13 +12,12 @@ from worktrial.core.picture import Picture
 from worktrial.core.task import Submission
 from worktrial.files.documents import DOCUMENTS, MAX_BYTES, PICTURES, WORKBOOKS, content_of
 from worktrial.files.errors import CannotRead
-from worktrial.files.pages import pictures_of
+from worktrial.files.pages import has_drawings, pictures_of
 from worktrial.grading.outputs import BadOutput, output_file
 from worktrial.grading.worker import capped_call, caps_for
 
 MAX_CHARACTERS = 200_000
 MAX_PAGES = 40  # Of one piece of work, as images.
-_DRAWINGS = re.compile(rb"/(media|charts)/")  # In the names of an Office file's parts.
 
 
 class NoWork(BadOutput):
@@ -76,11 +75,6 @@ def text_of(path: Path, name: str) -> str:
     text = content_of(path, name).for_a_model().strip()
     only_sheets = name.lower().endswith(WORKBOOKS) and not re.sub(r"(?m)^\[.*\]$|\s", "", text)
     return "" if only_sheets else text
-
-
-def has_drawings(path: Path) -> bool:
-    """Whether an Office file holds a chart or a picture."""
-    return path.stat().st_size <= MAX_BYTES and _DRAWINGS.search(path.read_bytes()) is not None
 
 
 def _read(path: Path, name: str, max_images: int) -> View:

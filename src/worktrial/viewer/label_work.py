@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from worktrial.core.reference import FindReference
 from worktrial.files.documents import MAX_BYTES
+from worktrial.files.pages import has_drawings
 from worktrial.files.text import text_or_none
-from worktrial.grading.views import has_drawings
 from worktrial.reports.votes import HIDDEN
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.files import list_files, plain_path
