@@ -175,7 +175,7 @@ def test_secrets_that_are_found_unasked_yield_to_the_shell():
     write(Path(), secrets | {"secret/eval_time/judge.env": "LLM_JUDGE_MODEL=gpt-x"})
     settings = read().settings
     assert (settings.name, settings.concurrency) == ("shell-a # b", 7)
-    assert (settings.judge.model, settings.ale.own_judge_models) == ("openai/gpt-x", True)
+    assert (settings.judge[0].model, settings.ale.own_judge_models) == ("openai/gpt-x", True)
 
 
 def test_whatever_is_not_honoured_is_named():

@@ -12,6 +12,7 @@ from worktrial.store.trial import GradeFolder
 # What the attack may change: how often a trial was begun, when, and what all that cost.
 EFFORT = {"tries", "seconds", "date", "estimated"}
 EFFORT |= {"tokens", "output_tokens", "cost_usd", "judge_cost_usd"}
+EFFORT |= {"label_order"}  # It is drawn anew for each run folder.
 
 
 def results(project):
