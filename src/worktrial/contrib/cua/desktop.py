@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,9 @@ from worktrial.plugins.text import KB
 _BUTTONS = {1: "left", 2: "middle", 3: "right"}
 _WHEEL = {4: (0, 1), 5: (0, -1), 6: (-1, 0), 7: (1, 0)}
 _ON_WINDOWS = {"page_up": "pageup", "page_down": "pagedown", "caps_lock": "capslock"}
-_TYPED_AT_ONCE = 50  # While the server types it does nothing else, such as carry the channel.
+# While the server types it does nothing else, such as carry the channel, so pieces are short. It
+# remaps a key for a letter that the keyboard lacks, and a busy window can miss the second of two.
+_PIECES = re.compile(r"[\x00-\x7f]{1,50}|.")
 _PNG = b"\x89PNG\r\n\x1a\n"
 
 
@@ -58,8 +61,8 @@ class CuaDesktop(Desktop):
                 key = _ON_WINDOWS.get(key, key)
             yield "key_down" if given[1] else "key_up", {"key": key}
         elif step == "write":
-            for start in range(0, len(given[0]), _TYPED_AT_ONCE):
-                yield "type_text", {"text": given[0][start : start + _TYPED_AT_ONCE]}
+            for piece in _PIECES.findall(given[0]):
+                yield "type_text", {"text": piece}
         elif step == "locate":
             yield "get_cursor_position", {}
 
