@@ -125,6 +125,9 @@ def test_from_a_kind_judge_through_labels_to_a_corrected_card_and_a_better_judge
     project.cli("export", project.out, "--to", "card", "--out", "card")
     assert "corrected to match them" in (project.root / "card/card.md").read_text()
     project.cli("verify", "card")
+    project.cli("report", project.out, "--html", "report.html")
+    page = (project.root / "report.html").read_text()
+    assert "Corrected" in page and NAMES not in page
     card = json.loads((project.root / "card/card.json").read_text())
     card["locks"][0]["labels"] = [[order, 1.0] for order, _ in card["locks"][0]["labels"]]
     (project.root / "card/card.json").write_text(json.dumps(card))

@@ -167,11 +167,11 @@ def _needs(results: Loaded) -> str | None:
     return None if results.scored()["human_score"].count() else "people's labels of judged trials"
 
 
+# It is not in the HTML report, which is sent round, as a criterion can tell the answer.
 analysis = Analysis(
     judge_of,
     _document,
     title="Judge",
     question="Does the judge agree with people?",
     needs=_needs,
-    in_report=True,
 )
