@@ -10,7 +10,7 @@ from support import command, write
 from support.checks import saved, workbook
 from support.viewer import WrittenRun, picture
 
-from worktrial.core.records import CheckResult, CriterionResult, GradeRecord, now
+from worktrial.core.records import CriterionResult
 
 SYSTEMS = ("marten", "osprey")
 RUBRIC = ["Gives the total", "Says where it comes from", {"text": "Invents a figure", "weight": -1}]
@@ -61,18 +61,7 @@ def judged_run(path, systems=SYSTEMS, tasks=40, rubric=("Is right", "Is short"))
 def judge(run, system, task, rubric):
     criteria = [CriterionResult(text=t, met=True, reason="sound", quote="on task") for t in rubric]
     about = {"criteria": criteria, "output": "answer.txt", "deterministic": False}
-    grade = run.folder.trial(run.trials[system, task, 1]).grades.new()
-    record = GradeRecord(
-        number=grade.number,
-        ended=now(),
-        worktrial="0",
-        submission_digest="sealed",
-        grading_digest="rules",
-        method="the sealed output/",
-        score=1,
-        checks=[CheckResult(name="read", score=1, reason="sound", **about)],
-    )
-    grade.finish(record)
+    run.grade(system, task, 1, reason="sound", name="read", **about)
 
 
 def rows_of(path):

@@ -102,7 +102,8 @@ class WrittenRun:
         self.grade(system, task, score, repeat, more.get("reason", f"the reason for {score}"))
         return attempt
 
-    def grade(self, system, task, score, repeat=1, reason="graded again"):
+    def grade(self, system, task, score, repeat=1, reason="graded again", **check):
+        check = {"name": "text answer.txt"} | check
         grade = self.folder.trial(self.trials[system, task, repeat]).grades.new()
         record = GradeRecord(
             number=grade.number,
@@ -112,7 +113,7 @@ class WrittenRun:
             grading_digest="rules",
             method="the sealed output/",
             score=score,
-            checks=[CheckResult(name="text answer.txt", score=score, reason=reason)],
+            checks=[CheckResult(score=score, reason=reason, **check)],
         )
         grade.finish(record)
 

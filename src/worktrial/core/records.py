@@ -249,6 +249,10 @@ class CriterionResult(Record):
     def is_split(self) -> bool:
         return len(set(self.votes.values())) > 1
 
+    @property
+    def fails_gate(self) -> bool:
+        return self.gate and self.met == (self.weight < 0)
+
 
 class CheckResult(Record):
     name: str

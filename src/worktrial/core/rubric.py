@@ -71,7 +71,7 @@ Rubric = Annotated[
 
 def rubric_score(criteria: Sequence[CriterionResult]) -> float:
     """The share of the weight that is earned, less penalties. A gate that goes badly makes it 0."""
-    if any(each.gate and each.met == (each.weight < 0) for each in criteria):
+    if any(each.fails_gate for each in criteria):
         return 0.0
     earned = fsum(each.weight for each in criteria if each.met)
     if most := fsum(each.weight for each in criteria if each.weight > 0):

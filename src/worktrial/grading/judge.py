@@ -140,8 +140,7 @@ def _summary(criteria: list[CriterionResult], seats: int) -> str:
     summary = f"{who} finds {', and '.join(found)}"
     if split := sum(one.is_split for one in criteria):
         summary += f", and is split on {split}"
-    is_shut = any(one.gate and one.met == (one.weight < 0) for one in criteria)
-    return summary + ", and a gate makes the score 0" * is_shut
+    return summary + ", and a gate makes the score 0" * any(one.fails_gate for one in criteria)
 
 
 def _line(one: CriterionResult) -> str:

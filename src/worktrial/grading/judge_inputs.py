@@ -1,6 +1,6 @@
 """What a judge is shown beside the work: the reference, and the task's input files."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from worktrial.core.errors import Fault, first_few
@@ -45,22 +45,33 @@ async def view_of_given(entry: Entry, name: str, max_images: int) -> View:
 
 
 async def inputs_of(files: Tree, named: Sequence[str] | None) -> dict[str, View]:
-    """Each is shown whole or not at all, and the smallest have room first.
+    """One that is not named goes as images only if it has no text."""
 
-    One that is not named goes as images only if it has no text.
-    """
-    chosen = files.files() if named is None else (e for n in named for e in matching(files, n))
-    entries = sorted({entry.path: entry for entry in chosen}.values(), key=lambda e: e.size)
-    views, room = {}, _UNNAMED_CHARACTERS if named is None else MAX_CHARACTERS
-    for entry in entries[:_MAX_FILES]:
-        name = f"input/{entry.path}"
+    async def read(entry: Entry, name: str) -> View:
         view = await view_of_given(entry, name, MAX_BESIDE if named else 0)
         if view.gaps and not (view.text or named):
-            view = await view_of_given(entry, name, MAX_BESIDE)
+            return await view_of_given(entry, name, MAX_BESIDE)
+        return view
+
+    chosen = files.files() if named is None else (e for n in named for e in matching(files, n))
+    room = _UNNAMED_CHARACTERS if named is None else MAX_CHARACTERS
+    mend = "" if named else ". To give it more room, name it in `inputs`"
+    return await views_that_fit({f"input/{e.path}": e for e in chosen}, read, room, mend)
+
+
+async def views_that_fit(
+    files: Mapping[str, Entry],
+    read: Callable[[Entry, str], Awaitable[View]],
+    room: int,
+    mend: str = "",
+) -> dict[str, View]:
+    """Each is shown whole or not at all, and the smallest have `room` first, in characters."""
+    names, views = sorted(files, key=lambda name: files[name].size), {}
+    for name in names[:_MAX_FILES]:
+        view = await read(files[name], name)
         if len(view.text) > room:
-            mend = "" if named else ". To give it more room, name it in `inputs`"
             view = View("", gaps=[f"is left out, as its text does not fit{mend}"])
         views[name], room = view, room - len(view.text)
-    if rest := [f"input/{entry.path}" for entry in entries[_MAX_FILES:]]:
+    if rest := names[_MAX_FILES:]:
         views[first_few(rest)] = View("", gaps=[f"left out, as {_MAX_FILES} files are the most"])
     return views

@@ -50,9 +50,7 @@ class Standing(Record):
     score_bounds: Interval = (0, 1)  # If every missing trial had scored 0, or 1.
     pass_rate: float | None = None
     pass_rate_interval: Interval | None = None
-    judge_score: float | None = (
-        None  # Only if the figures above are corrected by people's `labels`.
-    )
+    judge_score: float | None = None  # Only if people's `labels` correct the figures above.
     labels: int = 0
     rank_interval: tuple[int, int] | None = None
     pass_at_k: dict[int, float] = Field(default_factory=dict)
@@ -122,7 +120,7 @@ def standings_of(tally: Tally, skipped: dict[str, int]) -> list[Standing]:
 
 def corrected_standings(correction: Correction, skipped: dict[str, int]) -> list[Standing]:
     """What needs single trials' passes is left out, since predictions have none."""
-    judges, standings = (standings_of(t, skipped) for t in (correction.as_judged, correction.tally))
+    judged, standings = correction.as_judged, standings_of(correction.tally, skipped)
     for number, s in enumerate(standings):
         if s.system not in correction.judged:
             continue
@@ -134,7 +132,7 @@ def corrected_standings(correction: Correction, skipped: dict[str, int]) -> list
             "score_interval": widened(s.score, s.score_interval, score.like_these()),
             "score_interval_these_tasks": these and widened(s.score, these, score.these_tasks()),
             "pass_rate_interval": widened(s.pass_rate, s.pass_rate_interval, passes.like_these()),
-            "judge_score": judges[number].score,
+            "judge_score": float(judged.scores.known(judged.cells_of(number)).mean()),
             "labels": score.labels,
         }
         standings[number] = s.model_copy(

@@ -5,23 +5,23 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from worktrial.core.conversation import CONVERSATION_FILE, SEALED_FOLDER, Conversation
-from worktrial.core.errors import ImagesRefused, JudgeRefused, TooLong, first_few
+from worktrial.core.errors import ImagesRefused, JudgeRefused, TooLong
 from worktrial.core.task import AskJudge
 from worktrial.core.text import shorten
 from worktrial.core.tree import Tree
 from worktrial.grading.judge import transcript_of
-from worktrial.grading.judge_inputs import view_of_given
+from worktrial.grading.judge_inputs import view_of_given, views_that_fit
 from worktrial.grading.outputs import BadOutput
 from worktrial.grading.views import MAX_CHARACTERS, View
 from worktrial.store.model_votes import Ballot
 from worktrial.store.reviews import Choice
 
-MAX_FILES = 50  # Of one side.
 SYSTEM_PROMPT = """\
 You compare two pieces of work on one task. The message is a JSON object. "task" is what both \
 workers were asked to do, and "A" and "B" hold the text of each one's files. Images may follow, \
@@ -44,7 +44,7 @@ class _Reply(BaseModel, extra="forbid"):
 async def view_of_work(
     files: Tree, converses: bool, images: int, hide: Callable[[str], str]
 ) -> View:
-    """All of one side's files. Each is shown whole or not at all, and the smallest come first."""
+    """All of one side's files, as far as they fit."""
     views: dict[str, View] = {}
     if converses and (talk := files.find(CONVERSATION_FILE)):
         try:
@@ -52,14 +52,8 @@ async def view_of_work(
         except BadOutput as bad:
             views["the conversation"] = View("", gaps=[f"is left out: {bad}"])
     own = (e for e in files.files() if not (converses and e.path.startswith(f"{SEALED_FOLDER}/")))
-    entries, room = sorted(own, key=lambda entry: entry.size), MAX_CHARACTERS
-    for entry in entries[:MAX_FILES]:
-        view = await view_of_given(entry, entry.path, images)
-        if len(view.text) > room:
-            view = View("", gaps=["is left out, as its text does not fit"])
-        views[entry.path], room = view, room - len(view.text)
-    if rest := [entry.path for entry in entries[MAX_FILES:]]:
-        views[first_few(rest)] = View("", gaps=[f"left out, as {MAX_FILES} files are the most"])
+    read = partial(view_of_given, max_images=images)
+    views |= await views_that_fit({entry.path: entry for entry in own}, read, MAX_CHARACTERS)
     named = sorted((hide(name), n, view) for n, (name, view) in enumerate(views.items()))
     return View(
         "\n\n".join(f"[{name}]\n{hide(view.text)}" for name, _, view in named if view.text),

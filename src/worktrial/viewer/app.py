@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import wait
 from typing import Any, cast, get_args
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import quote, unquote
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -25,13 +25,12 @@ from worktrial.viewer.listing import compare_page, search_page, trials_page
 from worktrial.viewer.progress import progress_page
 from worktrial.viewer.rendering import STATIC
 from worktrial.viewer.review import SIDES, rivals_in
-from worktrial.viewer.site import PageRequest, Site
+from worktrial.viewer.site import PageRequest, Site, form_of
 from worktrial.viewer.trial_pages import as_page, download
 
 _Endpoint = Callable[[Request], Response]
 _PATIENCE = 1.5  # Seconds for which a page waits for an analysis, before it says that it is coming.
 _NO_PAGE = "There is no page at this address. Choose one from the bar above."
-_MAX_FORM = 4096
 _REVIEWER = "worktrial-reviewer"
 
 
@@ -131,11 +130,7 @@ def blind_file(request: Request) -> Response:
 
 
 async def vote(request: Request) -> Response:
-    body = b""
-    async for part in request.stream():
-        if len(body := body + part) > _MAX_FORM:
-            raise InputError("That is too long for a vote. Go back, and give a shorter name.")
-    form = dict(parse_qsl(body.decode(errors="replace")))
+    form = await form_of(request, "That is too long for a vote. Go back, and give a shorter name.")
     if form.get("choice") not in get_args(Choice):
         raise InputError("A vote is for left or right, or is a tie. Go back and choose one.")
     try:

@@ -1,7 +1,6 @@
 """The pages on which people label trials. A verdict names its trial and criterion itself."""
 
 from pathlib import PurePosixPath
-from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -17,10 +16,8 @@ from worktrial.viewer.links import NotFound, link
 from worktrial.viewer.previews import extracted
 from worktrial.viewer.rendering import render
 from worktrial.viewer.review import MAX_FILES
-from worktrial.viewer.site import PageRequest
+from worktrial.viewer.site import PageRequest, form_of
 from worktrial.viewer.trial_pages import as_page, download
-
-_MAX_FORM = 4096
 
 
 class _LabelRequest(PageRequest):
@@ -88,11 +85,8 @@ def file(request: Request) -> Response:
 
 
 async def press(request: Request) -> Response:
-    body = b""
-    async for part in request.stream():
-        if len(body := body + part) > _MAX_FORM:
-            raise InputError("That is too long for a verdict.")
-    return await run_in_threadpool(_act, request, dict(parse_qsl(body.decode(errors="replace"))))
+    form = await form_of(request, "That is too long for a verdict.")
+    return await run_in_threadpool(_act, request, form)
 
 
 def _act(request: Request, form: dict[str, str]) -> Response:

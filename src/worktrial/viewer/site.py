@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import parse_qsl
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from worktrial.core.errors import InputError
 from worktrial.core.reference import FindReference
 from worktrial.viewer.analyses import Analyses
 from worktrial.viewer.board import groups_of, leaderboard_page
@@ -17,6 +19,8 @@ from worktrial.viewer.progress import progress_page
 from worktrial.viewer.rendering import render
 from worktrial.viewer.review import Review, rivals_in
 from worktrial.viewer.source import Source
+
+_MAX_FORM = 4096
 
 
 @dataclass(frozen=True)
@@ -64,3 +68,11 @@ class PageRequest:
             "blind": self.site.blind,
         }
         return HTMLResponse(render(template, **frame, **context), status)
+
+
+async def form_of(request: Request, too_long: str) -> dict[str, str]:
+    body = b""
+    async for part in request.stream():
+        if len(body := body + part) > _MAX_FORM:
+            raise InputError(too_long)
+    return dict(parse_qsl(body.decode(errors="replace")))

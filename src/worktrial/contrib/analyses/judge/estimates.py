@@ -24,7 +24,6 @@ from worktrial.plugins.results import (
     Tally,
     corrected_standings,
     labels_to_halve,
-    standings_of,
     widened,
 )
 
@@ -78,8 +77,8 @@ def judge_of(results: Loaded) -> JudgeReport:
     rows = frame.select(
         "trial", "repeat", "system", name="task", judge="score", people="human_score"
     ).with_columns(row=pl.int_range(pl.len()), task=tally.task_of_row)
-    pairs = zip(standings_of(tally, {}), corrected_standings(correction, {}), strict=True)
-    systems = [_system(*pair, correction, rows) for pair in pairs if pair[0].score is not None]
+    standings = corrected_standings(correction, {})
+    systems = [_system(s, correction, rows) for s in standings if s.score is not None]
     systems.sort(key=lambda s: (s.score is None, -(s.score or 0), -s.judge_score, s.system))
     verdicts = labelled.drop_nulls("judge")
     warnings += correction.of_unused_labels() if correction.applies else correction.warnings()
@@ -95,21 +94,19 @@ def judge_of(results: Loaded) -> JudgeReport:
     )
 
 
-def _system(
-    judges: Standing, corrected: Standing, correction: Correction, rows: pl.DataFrame
-) -> JudgedSystem:
+def _system(standing: Standing, correction: Correction, rows: pl.DataFrame) -> JudgedSystem:
     found: dict[str, object] = {
-        "system": judges.system,
-        "judge_score": judges.score,
-        "tasks": judges.tasks_graded,
-        "trials": judges.trials - judges.missing,
-        "judge_cost_usd": judges.judge_cost_usd,
+        "system": standing.system,
+        "judge_score": standing.score if standing.judge_score is None else standing.judge_score,
+        "tasks": standing.tasks_graded,
+        "trials": standing.trials - standing.missing,
+        "judge_cost_usd": standing.judge_cost_usd,
     }
-    own, uncertainty = correction.judged.get(judges.system), correction.scores[1][judges.system]
-    if corrected.score is not None and (own is None or uncertainty.labels):
-        found["score"] = score = corrected.score
+    own, uncertainty = correction.judged.get(standing.system), correction.scores[1][standing.system]
+    if standing.score is not None and (own is None or uncertainty.labels):
+        found["score"] = score = standing.score
         found["score_interval"] = widened(score, (score, score), uncertainty.margins())
-        found["score_interval_like_these"] = corrected.score_interval
+        found["score_interval_like_these"] = standing.score_interval
     if own:
         found |= agreement_of(rows[own.rows[own.drawn if uncertainty.labels else own.labelled]])
         found |= {
