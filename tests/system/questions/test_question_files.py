@@ -486,3 +486,25 @@ def test_a_key_that_names_two_accepted_answers(tmp_path):
     write(tmp_path, {"aime.csv": "Question,Answer\nHow many?,080 or 081 (both were accepted)\n"})
     (question,) = read_questions(tmp_path / "aime.csv")
     assert (question.grade, question.answers) == ("numeric", ["80", "81"])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "question,input,answer\nWhat does in/a.csv add up to?,in/a.csv,4",
+        "instruction,input,deliverable\nAdd it up.,in\\gone 1.xlsx,out.csv",
+        "question,Input files,answer\nAdd it up.,in,4",
+        "input,answer\nin/a.csv; in/b.pdf,4",
+    ],
+)
+def test_a_column_of_input_files_points_to_task_import(files, table):
+    write(files.root, {"quiz.csv": table, "in/a.csv": "4"})
+    ran = files.cli("run", "--tasks", "quiz.csv", "--agent", "noop", "--dry-run", status=2)
+    assert "names files" in ran.stderr and "task import" in ran.stderr
+
+
+def test_a_question_may_end_in_a_files_name_and_a_label_may_be_one(files):
+    table = "input,source,answer\nName the program that opens a.csv,a.csv,Calc"
+    write(files.root, {"quiz.csv": table, "a.csv": "4"})
+    ran = files.cli("task", "list", "quiz.csv", "--json")
+    assert '"source": "a.csv"' in ran.stdout and "'source' names files" in ran.stderr

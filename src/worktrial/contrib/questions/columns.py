@@ -1,16 +1,17 @@
 """Works out what each column of a question file is for, so that none is dropped on a guess."""
 
+import os
 import re
 import shlex
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, takewhile
+from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
-from worktrial.contrib.questions.rows import Sheet
 from worktrial.contrib.questions.settings import ANSWER_ROLES, Columns
-from worktrial.plugins.files import BadFile, fold, leaves
+from worktrial.plugins.files import BadFile, Sheet, fold, leaves
 from worktrial.plugins.text import first_few, shorten
 
 # Of these, the first that a row has is taken.
@@ -48,6 +49,11 @@ _LABELS = re.compile(
     r"(.* )?(topic|subject|category|subcategory|type|domain|subdomain|subfield|level|difficulty"
     r"|difficulty estimate|benchmark|industry|occupation|license|url|id|tags|keywords)"
     r"|title|source|src"
+)
+_OF_FILES = re.compile(r"(input|attachment|deliverable)s?( ?(file|folder|path)?s?( ?\d+)?)")
+# A sentence may end in a file's name, so only a path may have spaces.
+_FILE = re.compile(
+    r"(?i)(\S{1,99}/[^?]{0,200}|\S{1,200})\.(xlsx?|csv|tsv|docx?|pptx|pdf|txt|json|zip)"
 )
 _COUNT = re.compile(r"(n|num|number of) .*")
 _MEDIA = re.compile(r"^data:\w+/|\.(png|jpe?g|gif|webp|svg|pdf|mp[34]|wav)$", re.IGNORECASE)
@@ -170,6 +176,29 @@ def _is_content(value: Any) -> bool:
     if not isinstance(value, str):
         return not isinstance(value, bool)  # A list, an object or bytes can be no label.
     return _is_media(value) or (is_prose(value) and not re.fullmatch(r"https?://\S+", value))
+
+
+def refuse_files(sheet: Sheet, columns: Columns, folder: Path) -> list[str]:
+    """A model is never sent a file. Returns the columns that name some, and may be mere labels."""
+    others, said = [], {*named_by(columns, sheet.names)}
+    for name in (name for name in sheet.names if name not in said):
+        cells = [row[name] for _, row in sheet.rows[:200] if isinstance(row.get(name), str)]
+        parts = [[p.strip().replace("\\", "/") for p in re.split("[;|\n]", c)] for c in cells]
+        there = sum(all(_is_beside(folder, one) for one in each) for each in parts)
+        named = sum(all(map(_FILE.fullmatch, each)) for each in parts)
+        if _OF_FILES.fullmatch(name) and 2 * max(there, named) > len(cells):
+            raise BadFile(
+                f"its column '{sheet.names[name]}' names files, and a question is only text. To "
+                "give an agent files, use `worktrial task import`. Or give the column a role, as "
+                f"with --column {shlex.quote(f'ignore={sheet.names[name]}')}"
+            )
+        if name not in _ANSWER and named and 2 * there > len(cells):
+            others.append(sheet.names[name])
+    return others
+
+
+def _is_beside(folder: Path, name: str) -> bool:
+    return bool(name.strip("./")) and not name.isdigit() and os.path.exists(folder / name)
 
 
 def is_prose(text: str) -> bool:

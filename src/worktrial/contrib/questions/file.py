@@ -10,10 +10,22 @@ from typing import Any
 from worktrial.contrib.questions import columns as roles
 from worktrial.contrib.questions import keys
 from worktrial.contrib.questions.latex import last_box
-from worktrial.contrib.questions.rows import WRONG_COUNT, Number, Row, Sheet, parse_json, read_sheet
+from worktrial.contrib.questions.rows import QUESTION_ROWS
 from worktrial.contrib.questions.settings import Columns
 from worktrial.plugins import InputError
-from worktrial.plugins.files import BadFile, Mark, as_input_error, decimal_mark, fold, parse_number
+from worktrial.plugins.files import (
+    BadFile,
+    Mark,
+    Number,
+    Row,
+    Sheet,
+    as_input_error,
+    decimal_mark,
+    fold,
+    parse_json,
+    parse_number,
+    read_sheet,
+)
 from worktrial.plugins.text import Problems, composed, shown, suggest
 
 GRADES = ("choice", "exact", "numeric", "pattern", "judge")
@@ -59,10 +71,16 @@ def read_questions(
     reading, where = reading or Reading(), url or shown(path)
     wanted = (*roles.USUAL_NAMES, *roles.named_by(reading.columns))
     with as_input_error(where):
-        sheet = read_sheet(path, PurePosixPath(where).suffix.lower(), wanted)
+        sheet = read_sheet(path, PurePosixPath(where).suffix.lower(), wanted, QUESTION_ROWS)
         reading.names |= sheet.names
         if not sheet.rows:
-            raise BadFile(WRONG_COUNT)
+            raise BadFile(QUESTION_ROWS.wrong_count)
+        if not reading.of_stored_run:
+            reading.cautions += [
+                f"{where}: the column '{name}' names files, which the model is not given. "
+                "For work on files, use `worktrial task import`."
+                for name in roles.refuse_files(sheet, reading.columns, path.parent)
+            ]
         return _Reader(sheet, reading, where).questions()
 
 

@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 
 from worktrial.contrib.questions.columns import named_by
 from worktrial.contrib.questions.file import MAX_PROBLEMS, Question, Reading, read_questions
-from worktrial.contrib.questions.rows import MAX_QUESTIONS, QUESTION_SUFFIXES
 from worktrial.contrib.questions.settings import Columns
 from worktrial.contrib.questions.tasks import OneQuestion
 from worktrial.plugins import InputError, digest_of
+from worktrial.plugins.files import MAX_ROWS, ROW_SUFFIXES
 from worktrial.plugins.host import Entry, is_run_folder
 from worktrial.plugins.records import QUESTIONS
 from worktrial.plugins.tasks import FoundTask, NoTasks, Search, Source, fetch
@@ -25,7 +25,7 @@ class QuestionsFormat:
 
     settings_model = Columns
     takes_any_folder = True
-    source_in_words = f"a question file ({', '.join(QUESTION_SUFFIXES)})"
+    source_in_words = f"a question file ({', '.join(ROW_SUFFIXES)})"
 
     def __init__(self, columns: Columns) -> None:
         self._reading = Reading(columns)
@@ -37,7 +37,7 @@ class QuestionsFormat:
         url = source if isinstance(source, str) else None
         path = fetch(url, notify=search.notify) if url else Path(source)
         place, is_folder = PurePosixPath(source), os.path.isdir(path)
-        if not is_folder and place.suffix.lower() not in QUESTION_SUFFIXES:
+        if not is_folder and place.suffix.lower() not in ROW_SUFFIXES:
             if url is None:
                 return None
             raise InputError(f"{url}: should be {self.source_in_words}, or a folder.")
@@ -107,8 +107,8 @@ class QuestionsFormat:
             own = self._file(folder / file, url and f"{url}/{file}", file)
             read += [(file, start + rest, question) for _, rest, question in own]
             errors += [error for _, _, error in own if isinstance(error, InputError)]
-            if len(read) > MAX_QUESTIONS:
-                raise InputError(f"{url or folder}: holds more than {MAX_QUESTIONS:,} questions.")
+            if len(read) > MAX_ROWS:
+                raise InputError(f"{url or folder}: holds more than {MAX_ROWS:,} questions.")
             if len(errors) >= MAX_PROBLEMS:
                 break
         if len(errors) == len(read):
@@ -143,5 +143,5 @@ def _question_files(top: Path) -> Iterator[str]:
             continue
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
-            if name.lower().endswith(QUESTION_SUFFIXES) and not name.startswith((".", "~$")):
+            if name.lower().endswith(ROW_SUFFIXES) and not name.startswith((".", "~$")):
                 yield Path(folder, name).relative_to(top).as_posix()

@@ -1,102 +1,15 @@
-"""Reads a question file's rows: from JSON, JSON Lines, Parquet, CSV, TSV or xlsx."""
+"""How a question file's rows differ from any other's."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from itertools import dropwhile, islice
-from pathlib import Path
-from typing import Any
 
-from worktrial.plugins.files import (
-    BadFile,
-    Mark,
-    Table,
-    fold,
-    keys_with_rows,
-    map_leaves,
-    read_table,
-    read_text,
-    read_workbook,
-    rows_of,
-)
-from worktrial.plugins.text import MB, format_size, shorten
+from worktrial.plugins.files import BadFile, RowKind, Table, fold, read_table, rows_of
 
-MAX_BYTES = 256 * MB
-MAX_QUESTIONS = 200_000
-WRONG_COUNT = f"should hold from 1 to {MAX_QUESTIONS:,} questions"
-QUESTION_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv", ".xlsx")
-_EXAMPLE = '{"question": "…", "answer": "…"}'
 _MMLU_HEADER = ["question", "choice1", "choice2", "choice3", "choice4", "answer"]
 
-Row = dict[str, Any]  # By folded name, without what is empty.
 
-
-class Number(str):
-    """A value that its file types as a number, as it was written: 1.10 is not always 1.1."""
-
-    __slots__ = ()
-
-
-# pandas writes an empty cell as NaN.
-_DECODER = json.JSONDecoder(
-    parse_float=Number, parse_int=Number, parse_constant=lambda c: None if c == "NaN" else c
-)
-
-
-@dataclass
-class Sheet:
-    rows: list[tuple[int, Row]] = field(default_factory=list)
-    names: dict[str, str] = field(default_factory=dict)  # As they were written, by folded name.
-    metadata: set[str] = field(default_factory=set)  # The names that lay under `metadata`.
-    mark: Mark | None = None  # The decimal mark that the file's format suggests.
-    has_lines: bool = True  # Otherwise its rows are counted.
-
-    def add(self, number: int, cells: dict[str, Any]) -> None:
-        if len(self.rows) >= MAX_QUESTIONS:
-            raise BadFile(WRONG_COUNT)
-        more = cells.pop("metadata") if isinstance(cells.get("metadata"), dict) else {}
-        self.metadata.update(map(fold, more))
-        row = {}
-        for name, value in (more | cells).items():
-            self.names.setdefault(folded := fold(name), name)
-            if value not in (None, "", []):
-                row[folded] = value
-        self.rows.append((number, row))
-
-    def place(self, number: int) -> str:
-        return f"{'line' if self.has_lines else 'row'} {number}"
-
-
-def read_sheet(path: Path, suffix: str, wanted: Sequence[str]) -> Sheet:
-    """`wanted` are names of columns, which tell a table's header from a title."""
-    if suffix in (".jsonl", ".ndjson"):
-        return _json_lines(read_text(path, MAX_BYTES))
-    if suffix == ".json":
-        return _json(read_text(path, MAX_BYTES))
-    if suffix in (".xlsx", ".parquet") and not path.is_file():
-        raise BadFile("no such file")
-    if suffix == ".parquet":
-        return _parquet(path)
-    if suffix == ".xlsx":
-        book = read_workbook(path, MAX_BYTES, trusted=True)
-        sheets = [sheet for sheet in book.sheets.values() if sheet]
-        if uncalculated := next(
-            filter(None, (sheet.uncalculated(wanted) for sheet in sheets)), None
-        ):
-            raise BadFile(uncalculated.why)
-        texts = [sheet.as_csv(wanted, hidden=True) for sheet in sheets]  # Answers may be hidden.
-        tables = [_table(text, wanted, ",") for text in texts or [""]]
-        return _cells(max(tables, key=lambda one: len({*map(fold, one.header)} & {*wanted})), ".")
-    table = _table(read_text(path, MAX_BYTES), wanted, ",;\t|")
-    return _cells(table, "," if table.delimiter == ";" else None)
-
-
-def parse_json(text: str) -> Any:
-    return _DECODER.decode(text)
-
-
-def _table(text: str, wanted: Sequence[str], delimiters: str) -> Table:
+def _table(text: str, wanted: Sequence[str], delimiters: Sequence[str]) -> Table:
     table = read_table(text, wanted, delimiters)
     # MMLU's files have no header: a question, four choices and a letter.
     for delimiter in delimiters:
@@ -111,100 +24,6 @@ def _table(text: str, wanted: Sequence[str], delimiters: str) -> Table:
     return table
 
 
-def _cells(table: Table, mark: Mark | None) -> Sheet:
-    header = [fold(name) for name in table.header]
-    if twice := [name for name in header if name and header.count(name) > 1]:
-        raise BadFile(f"has the column '{twice[0]}' twice. Keep one")
-    # A column with no name is most often the index that pandas writes. It may be anything.
-    names = [name or f"column {n}" for n, name in enumerate(table.header, start=1)]
-    sheet = Sheet(names={fold(name): name for name in names}, mark=mark)
-    for line, cells in table.rows(strict=True):
-        if any(cells[len(names) :]):
-            raise BadFile(f"has more cells than columns in line {line}. Quote those with commas")
-        sheet.add(line, dict(zip(names, cells, strict=False)))
-    return sheet
-
-
-def _json_lines(text: str) -> Sheet:
-    sheet = Sheet()
-    for number, line in enumerate(text.split("\n"), start=1):
-        if not line.strip():
-            continue
-        try:
-            row = parse_json(line)
-        except (ValueError, RecursionError) as error:
-            why = getattr(error, "msg", "nested too deeply")
-            raise BadFile(f"line {number} is not JSON ({why}). Write one object a line") from None
-        if not isinstance(row, dict):
-            raise BadFile(f"line {number} should look like {_EXAMPLE}")
-        sheet.add(number, row)
-    return sheet
-
-
-def _json(text: str) -> Sheet:
-    try:
-        document = parse_json(text)
-    except json.JSONDecodeError as error:
-        if error.msg == "Extra data":  # JSON Lines are often named .json.
-            return _json_lines(text)
-        raise BadFile(f"line {error.lineno} is not JSON ({error.msg})") from None
-    return _counted(_objects_in(document))
-
-
-def _objects_in(document: Any) -> Iterator[dict[str, Any]]:
-    """A list of questions, an object that holds such a list (BBH), or one question (MATH)."""
-    around: dict[str, Any] = {}
-    if isinstance(document, dict):
-        lists = keys_with_rows(document)
-        if len(lists) != 1 or {"question", "problem"} & {*map(fold, document)}:
-            document = [document]
-        else:
-            # What stands beside the list holds for each question, and may be part of it.
-            around, document = document, document.pop(lists[0])
-    if not isinstance(document, list) or not all(isinstance(row, dict) for row in document):
-        raise BadFile(f"should look like [{_EXAMPLE}]")
-    return (around | row for row in document)
-
-
-def _parquet(path: Path) -> Sheet:
-    import polars as pl
-
-    if path.stat().st_size > MAX_BYTES:
-        raise BadFile(f"is larger than the limit of {format_size(MAX_BYTES)}")
-    try:
-        frame = pl.read_parquet(data := path.read_bytes(), n_rows=MAX_QUESTIONS + 1)
-        classes = _class_names(pl.read_parquet_metadata(data).get("huggingface", "{}"))
-        # Through text, so that a 32-bit 0.1 stays 0.1.
-        floats = pl.selectors.float().fill_nan(None).cast(pl.String).cast(pl.Float64)
-        rows = map_leaves(_as_in_json, frame.with_columns(floats).to_dicts())
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        why = shorten(str(error).partition("\n")[0], 100)
-        raise BadFile(f"cannot be read as Parquet ({why}). Download it again") from None
-    for row in rows:
-        row |= {k: names.get(row[k], row[k]) for k, names in classes.items() if k in row}
-    return _counted(rows)
-
-
-def _class_names(metadata: str) -> dict[str, dict[str, str]]:
-    """Hugging Face stores a class as its index, and the classes' names in the file's metadata."""
-    try:
-        return {
-            column: {str(index): str(name) for index, name in enumerate(feature["names"])}
-            for column, feature in json.loads(metadata)["info"]["features"].items()
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
-        }
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return {}
-
-
-def _as_in_json(value: Any) -> Any:
-    if value is None or isinstance(value, str | bool | bytes):
-        return value
-    return Number(value) if isinstance(value, int | float) else str(value)
-
-
-def _counted(rows: Iterable[dict[str, Any]]) -> Sheet:
-    sheet = Sheet(has_lines=False)
-    for number, row in enumerate(rows, start=1):
-        sheet.add(number, row)
-    return sheet
+QUESTION_ROWS = RowKind(
+    "questions", '{"question": "…", "answer": "…"}', ("question", "problem"), _table
+)
