@@ -105,4 +105,5 @@ else:
         from worktrial.core import registry
 
         dunders = (name for name in globals() if name.startswith("__"))
-        return [*__all__, *registry.installed("module"), *dunders]
+        modules = (name for name in registry.installed("module") if "." not in name)
+        return [*__all__, *modules, *dunders]

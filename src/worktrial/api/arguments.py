@@ -92,7 +92,7 @@ def name_of(value: object, name: str) -> str | None:
     return None if value is None else str(value)
 
 
-def pairs_of(given: Mapping[str, Any] | Names | None) -> list[str]:
+def pairs_of(given: object) -> list[str]:
     """As a flag of the form KEY=VALUE takes them."""
     if not isinstance(given, Mapping):
         return list(map(str, several(given)))

@@ -65,6 +65,8 @@ class ExperimentKeys(TypedDict, total=False):
     columns: Pairs | None
     base_image: Pairs | None
     ray_address: str | None
+    swe_bench_repos: FilePath | None
+    swe_bench: Mapping[str, Any] | None
     tau_domain: str | Sequence[str] | None
     tau_split: str | Sequence[str] | None
     tau: Mapping[str, Any] | None

@@ -1,13 +1,14 @@
 """`load`, `report`, `compare`, `trials` and `show`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 import polars as pl
 
-from worktrial.api.arguments import FilePath, name_of, optional_path, spelled_out
+from worktrial.api.arguments import FilePath, name_of, optional_path, pairs_of, spelled_out
 from worktrial.api.result import Fields, Finding, Result
 from worktrial.api.rows import Trial, Trials, rows_of
 from worktrial.api.sources import ReadingOptions, Sources, paths_in, read, reading_of, sources_of
@@ -77,16 +78,20 @@ def report(
     *,
     by: str | None = None,
     cluster: str | None = None,
+    released: str | date | Mapping[str, str | date] | None = None,
     html: FilePath | None = None,
     references: bool = False,
     keep_keys: bool = False,
     **reading: Unpack[ReadingOptions],
 ) -> Report:
-    """The leaderboard: scores, intervals, missing trials, cost. `html` is a page to write too."""
+    """The leaderboard: scores, intervals, missing trials, cost. `html` is a page to write too.
+
+    `released` is a model's release date, or one for each system, by which dated tasks are split.
+    """
     check_html(page := optional_path(html, "html"), references)
     given = sources_of(sources)
     loaded = read(given, reading_of(reading))
-    board = report_from(loaded, name_of(by, "by"), name_of(cluster, "cluster"))
+    board = report_from(loaded, name_of(by, "by"), name_of(cluster, "cluster"), pairs_of(released))
     if page:
         loaded.some_trials()
         paths = paths_in(given) or [Path("results")]  # The page is named after the first.
@@ -100,12 +105,15 @@ def compare(
     a: str,
     b: str,
     *,
+    by: str | None = None,
     cluster: str | None = None,
     **reading: Unpack[ReadingOptions],
 ) -> Comparison:
     """Which of two systems is better, task by task."""
     frame = read(sources_of(sources), reading_of(reading)).some_trials()
-    found = comparison.comparison_of(frame, str(a), str(b), name_of(cluster, "cluster"))
+    found = comparison.comparison_of(
+        frame, str(a), str(b), name_of(cluster, "cluster"), name_of(by, "by")
+    )
     return Comparison._of(found, comparison_document)
 
 

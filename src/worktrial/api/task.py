@@ -1,10 +1,10 @@
-"""The `task` commands: `worktrial.task.new`, `list`, `check`, `lock` and `unlock`."""
+"""The `task` commands: `worktrial.task.new`, `list`, `check`, `lock`, `unlock`, and plugins'."""
 
 import builtins
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from worktrial.api.arguments import (
     FilePath,
@@ -21,9 +21,10 @@ from worktrial.api.questions import Tasks, task_sources
 from worktrial.api.result import Fields, Result, Rows, say_instead
 from worktrial.api.sources import warn
 from worktrial.api.waiting import wait
-from worktrial.authoring import locking, scaffold, soundness
+from worktrial.authoring import locking, made, scaffold, soundness
 from worktrial.cli import tasks as printing
 from worktrial.cli.terminal import printed
+from worktrial.core import registry
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.tasks import listing
@@ -46,6 +47,10 @@ class ListedTask(Result, Fields[listing.ListedTask]):
 
 class CheckedTask(Result, Fields[soundness.CheckedTask]):
     """A row of `task check --json`."""
+
+
+class Made(Result, Fields[made.MadeTasks]):
+    """What `task import --json` and `task mine --json` print."""
 
 
 class CheckedTasks(Rows[CheckedTask]):
@@ -71,8 +76,8 @@ def new(
     materials = scaffold.Materials(optional_path(input, "input"), given, instruction, app)
     proposals = wait(lambda: scaffold.new_task(folder, materials))
     text = printed(lambda: printing.print_new_task(folder, materials, proposals))
-    made = _NewTask(path=str(folder), checks=[proposal.check for proposal in proposals])
-    return NewTask._of(made, partial(say_instead, text))
+    written = _NewTask(path=str(folder), checks=[proposal.check for proposal in proposals])
+    return NewTask._of(written, partial(say_instead, text))
 
 
 def list(
@@ -140,5 +145,14 @@ def unlock(paths: Paths) -> builtins.list[Path]:
     return locking.unlock_tasks(texts_of(paths, "paths"))
 
 
+if not TYPE_CHECKING:  # Or type checkers would pass any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if f"task.{name}" in registry.installed("module"):
+            return registry.load("module", f"task.{name}")
+        raise AttributeError(f"module 'worktrial.task' has no attribute {name!r}")
+
+
 def __dir__() -> builtins.list[str]:
-    return __all__
+    brought = (name for name in registry.installed("module") if name.startswith("task."))
+    return [*__all__, *(name.removeprefix("task.") for name in brought)]

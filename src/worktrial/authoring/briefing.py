@@ -36,6 +36,7 @@ _MAX_HISTORY = 512 * MB
 _MAX_ROWS = 20_000
 _MAX_MEMBERS = 2000
 _SHORT = 60  # Characters. A shorter answer can stand in the input by chance, or by right.
+_PICKS = re.compile(r"\b((larg|bigg|high|small|low|cheap)est|m(ax|in)(imum)?|median)\b")
 _SEPARATORS = str.maketrans(',;\t|"', "     ")
 
 
@@ -178,7 +179,13 @@ def _leak_of(
     # A name or an id that is to be looked up belongs in the data. A worked-out figure does not.
     is_figure = specificity >= 5 and re.fullmatch(r"[-\d. ]+", short) is not None
     for one in holding:
-        if is_figure or one.prose == short or re.search(_announced(short), one.prose):
+        cells = (cell for rows in one.tables for row in rows for cell in row.split("\1"))
+        is_picked = _PICKS.search(told.prose) and short in cells
+        if (
+            (is_figure and not is_picked)
+            or one.prose == short
+            or re.search(_announced(short), one.prose)
+        ):
             return one.where
     if specificity >= 4 and not holding:
         return next((one.where for one in history if one.holds(answer)), None)
@@ -272,7 +279,7 @@ def _unstated(task: Task, given: Sequence[Searchable]) -> Iterator[Flaw]:
         demands = [
             Convention(what=f"the name output/{name}", stated_by=re.escape(Path(name).name))
             for name in outputs_of(check)
-            if not task.writes_itself(name)
+            if not (task.writes_itself(name) or task.workspace)
         ]
         demands += check.check.conventions() if isinstance(check.check, HasConventions) else []
         if unstated := [d.what for d in demands if not re.search(d.stated_by, told, re.IGNORECASE)]:

@@ -62,7 +62,8 @@ class Inspection:
                     self._flag(*flaw)
         if right is not None:
             await self._try_again(right)
-            for entry in self._deliverables(right.files):
+            await self._search_workspace(right)
+            for entry in [] if self._task.workspace else self._deliverables(right.files):
                 with self._grading(f"output/{entry.path} deleted"):
                     await self._try_copies(right, entry)
         with self._grading("its input"):
@@ -128,7 +129,7 @@ class Inspection:
                 return  # Whatever else is handed in would earn the same.
             if flaw := await passes_by_reciting(tester):
                 self._flag(*flaw)
-        inputs = self._contents.input.files()
+        inputs = [] if self._task.workspace else self._contents.input.files()
         if inputs:
             with self._grading("a copy of the input"):
                 copied = (await tester.left_by("cp -R input/. output/"))[0]
@@ -185,6 +186,15 @@ class Inspection:
     async def _try_again(self, right: Graded) -> None:
         with self._grading("the right answer, graded again"):
             self._expect_same(right, await self._tester.grade(right.files))
+
+    async def _search_workspace(self, right: Graded) -> None:
+        if (workspace := self._task.workspace) is None:
+            return
+        with self._grading("its workspace"):
+            async with self._tester.staged() as (sandbox, _):
+                if where := await workspace.find_answer(sandbox, right.files):
+                    mend = "Take it out of there, or give the task an `image` without it."
+                    self._flag("leak", "workspace", f"The answer is in {where}.", mend)
 
     def _expect_same(self, first: Graded, second: Graded) -> None:
         for one, other in zip(first.results, second.results, strict=True):

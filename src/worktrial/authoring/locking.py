@@ -8,9 +8,9 @@ from worktrial.core.errors import InputError
 from worktrial.core.places import BUNDLED
 from worktrial.core.settings import as_list
 from worktrial.core.text import shown
-from worktrial.files.yamlfile import read_yaml
 from worktrial.store.files import write_whole
 from worktrial.tasks.discover import find_tasks, resolve_source
+from worktrial.tasks.extending import read_task_file
 from worktrial.tasks.locked import LOCK_FILE, Lock, encrypt, extract, reference_folders
 
 
@@ -18,7 +18,7 @@ def lock_tasks(sources: Sequence[str]) -> list[Path]:
     """Returns the folders of the tasks that had something to lock."""
     folders = [f for f in _folders(sources) if any(p.is_dir() for p in reference_folders(f))]
     for folder in folders:
-        settings = read_yaml(folder / "task.yaml").data
+        settings = read_task_file(folder).data
         if isinstance(settings, dict) and settings.get("generator"):
             raise InputError(
                 f"{shown(folder)}: its generator makes the answers, so a lock would hide nothing. "
@@ -40,7 +40,7 @@ def with_listed_calls(sources: Sequence[str]) -> list[Path]:
     """The tasks whose right calls stand in task.yaml, which no lock hides."""
 
     def lists_calls(folder: Path) -> bool:
-        settings = read_yaml(folder / "task.yaml").data
+        settings = read_task_file(folder).data
         checks = settings.get("checks") if isinstance(settings, dict) else None
         listed = (c.get("calls") for c in as_list(checks) if isinstance(c, dict))
         return any(calls and isinstance(calls, list) for calls in listed)

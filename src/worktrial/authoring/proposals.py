@@ -3,10 +3,10 @@
 import contextlib
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +29,24 @@ from worktrial.grading.phrases import lacking
 
 _MAX_PLACES = 6
 _MAX_FACTS = 8
+_MAX_CANDIDATES = 100
 _MAX_CELLS_NAMED = 40
 # An id such as INV-204, or an amount with decimals or thousands.
 _FACT = re.compile(
     r"\b[A-Z]{1,6}-?\d[\w-]+|(?<![\w.,])\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?<![\w.])\d+\.\d{2,}(?!\w|\.\d)"
 )
+# One number with its label and unit, as in "Total: 42 kg".
+_LABELLED = re.compile(r"[^\d\n]+(?:[:=]| is) +([^\w\s]*\d\S*?)(?: [^\d\n]*|\.)?")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A good table, from which its check is proposed."""
+
+    what: str  # Such as "a table".
+    cells: dict[str, list[str]]
+    places: dict[str, int]  # The decimal places of those that have fractions.
+    totals: dict[str, str]  # The names of its rows of totals, and the column that has each.
 
 
 @dataclass(frozen=True)
@@ -42,18 +55,23 @@ class Proposal:
     demand: str  # For the instruction.
     advice: str = ""  # For the author, in a comment.
     labels: dict[str, list[str]] = field(default_factory=dict)  # The words of some columns.
+    columns: Columns | None = None
 
 
-def proposals_for(path: Path, name: str) -> list[Proposal]:
-    """Raises `BadFile` for a file that is not what its name says."""
+def proposals_for(
+    path: Path, name: str, is_form: Callable[[Table], bool] = lambda _: False
+) -> list[Proposal]:
+    """Raises `BadFile` for a file that is not what its name says.
+
+    `is_form` says whether a sheet that looks like a table is labels with values beside them.
+    """
     suffix, base = path.suffix.lower(), {"output": name}
     if path.is_dir():
         return [Proposal({"type": "files", **base}, "a folder")]
     if suffix == ".xlsx":
-        return list(_for_workbook(path, name))
+        return list(_for_workbook(path, name, is_form))
     if suffix in (".csv", ".tsv"):
-        cells = read_reference(path)
-        return [_for_table(guess_table(cells) or read_table(cells), base, "a table")]
+        return [_for_delimited(read_reference(path), base)]
     if suffix == ".json":
         return [_for_json(parse(read_reference(path)), base)]
     if suffix in (*DOCUMENTS, ".md"):
@@ -79,19 +97,50 @@ def with_labels(proposal: Proposal, given: str) -> Proposal:
     return replace(proposal, demand=". ".join([proposal.demand, *sentences]))
 
 
-def _for_workbook(path: Path, name: str) -> Iterator[Proposal]:
+def _for_delimited(text: str, base: dict[str, Any]) -> Proposal:
+    """A first row of results must not be taken for a header, which the instruction would quote."""
+    if table := guess_table(text):
+        return _for_table(table, base, "a table")
+    table = read_table(text)
+    cells = [*table.header, *(cell for _, row in table.rows() for cell in row)]
+    if all(numbers := [_number_in(cell) is not None for cell in cells]) and not numbers[1:]:
+        return _for_text(text.strip(), base)
+    first = [n for n in map(_number_in, table.header) if n is not None]
+    steps = {after - before for before, after in pairwise(first)}
+    counts_up = steps == {1} or (len(steps) == 1 and len(first) > 2)
+    if not first or (counts_up and not all(numbers)):  # As in "customer,30,60,90".
+        return _for_table(table, base, "a table")
+    if not all(numbers):
+        raise BadFile("has results in its first row. Add a header, to tell agents the columns")
+    check, demand = {"type": "array", **base}, "rows of numbers, with no header"
+    if places := _places_of([n for n in map(_number_in, cells) if n is not None]):
+        check["tolerance"] = _tolerance(places)
+        demand += f". Give numbers to {places} decimal places or more"
+    return Proposal(check, demand)
+
+
+def _number_in(cell: str) -> Decimal | None:
+    value = read_value(cell)
+    return None if value.unit == DATE else value.number
+
+
+def _for_workbook(path: Path, name: str, is_form: Callable[[Table], bool]) -> Iterator[Proposal]:
     book = read_workbook(path, trusted=True)
     for title, sheet in book.sheets.items():
         if not sheet:
             continue
-        if table := guess_table(book.as_csv(title), delimiters=","):
+        table = guess_table(book.as_csv(title), delimiters=",")
+        if table and not is_form(table):
             shown: dict[int, int] = {}
             for (row, column), cell in sheet.cells():
                 if cell.is_number and row > table.header_line:
                     places = _places_in(sheet, (row, column), cell)
                     shown[column - 1] = max(shown.get(column - 1, 0), places)
-            base = {"output": name, "sheet": title}
-            yield _for_table(table, base, f"a sheet named `{title}`", shown)
+            if len(book.sheets) == 1:  # Then its name is no part of the work.
+                yield _for_table(table, {"output": name}, "a sheet", shown)
+            else:
+                base = {"output": name, "sheet": title}
+                yield _for_table(table, base, f"a sheet named `{title}`", shown)
         elif proposal := _for_form(name, title, sheet):
             yield proposal
 
@@ -125,7 +174,18 @@ def _for_table(
         if written := _places_of(numbers):
             displayed = (shown or {}).get(table.header.index(name))
             places[name] = written if displayed is None else displayed
-    key = _key_of({name: cells for name, cells in columns.items() if name not in places})
+    totals: dict[str, str] = {}
+    for row in rows:
+        label, column = next((p for p in zip(row, table.header, strict=False) if p[0]), ("", ""))
+        # Below a subtotal, an invoice has its tax and its sum, with their names among the figures.
+        if total_label(row) or (totals and not row[0] and label[:1].isalpha()):
+            totals[label] = column
+    key = key_of([{name: cells for name, cells in columns.items() if name not in places}])
+    return for_columns(Columns(what, columns, places, totals), base, key)
+
+
+def for_columns(table: Columns, base: dict[str, Any], key: list[str]) -> Proposal:
+    what, columns, places = table.what, table.cells, table.places
     check = {"type": "table", **base} | ({"key": key[0] if len(key) == 1 else key} if key else {})
     check |= {} if key else {"columns": list(columns)}  # Either one says which row is the header.
     demand = f"{what}, with a header row and the columns {_listed(list(columns))}"
@@ -133,8 +193,9 @@ def _for_table(
         demand += f". One row for each {' and '.join(f'`{name}`' for name in key)}, in any order"
     if places:
         check["tolerance"] = {name: _tolerance(count) for name, count in places.items()}
-        parts = [f"`{name}` to {count}" for name, count in places.items()]
-        demand += f". Give {', '.join(parts)} decimal places or more"
+        alike = {n: [name for name in places if places[name] == n] for n in places.values()}
+        parts = [f"{_listed(names)} to {count}" for count, names in alike.items()]
+        demand += f". Give {' and '.join(parts)} decimal places or more"
     for name, cells in columns.items():
         if any(parse_date(cell, "day") for cell in cells):
             demand += f". Write `{name}` as YYYY-MM-DD"
@@ -142,12 +203,13 @@ def _for_table(
             (cell for cell in cells if re.fullmatch(r"[-\d.,/: ]*\d ?%|[\d/]{6,}/\d+", cell)), None
         ):
             demand += f". Write `{name}` in the form {re.sub('[0-9]', '0', odd)}"
-    if totals := [label for row in rows if (label := total_label(row))]:
-        demand += f". Add a row of totals named {_listed(totals)}, with its other text cells empty"
+    if table.totals:
+        named = ", ".join(f"`{label}` under `{name}`" for label, name in table.totals.items())
+        demand += f". Add a row of totals for each of these, with no other text in it: {named}"
     labels = {
         name: words for name, cells in columns.items() if (words := conventions.labels(cells))
     }
-    return Proposal(check, demand, labels=labels)
+    return Proposal(check, demand, labels=labels, columns=table)
 
 
 def _places_of(numbers: list[Decimal]) -> int:
@@ -161,17 +223,24 @@ def _tolerance(places: int) -> float:
     return float(Decimal(10) ** -places) if places else 0.5
 
 
-def _key_of(columns: dict[str, list[str]]) -> list[str]:
-    """The first column that tells all rows apart, or else the first two or three that do."""
-    candidates = list(columns)[:8]
+def key_of(tables: Sequence[dict[str, list[str]]]) -> list[str]:
+    """The first column that tells each table's rows apart, or the first two or three that do."""
+    candidates = list(tables[0])[:8]
+    counts = {n for n in candidates if all(c.isdigit() for table in tables for c in table[n])}
     # A count that happens to differ in every row is a result, and no name for it.
-    candidates[1:] = [n for n in candidates[1:] if not all(c.isdigit() for c in columns[n])]
+    candidates[1:] = [n for n in candidates[1:] if n not in counts]
+    if all(len(cells) == 1 for table in tables for cells in table.values()):
+        candidates = [n for n in candidates if n not in counts]
     for size in (1, 2, 3):
         for names in combinations(candidates, size):
-            rows = list(zip(*(columns[name] for name in names), strict=True))
-            if len(set(rows)) == len(rows):
+            if all(tells_apart(names, table) for table in tables):
                 return list(names)
     return []
+
+
+def tells_apart(key: Sequence[str], columns: dict[str, list[str]]) -> bool:
+    rows = list(zip(*(columns[name] for name in key), strict=True))
+    return len(set(rows)) == len(rows)
 
 
 def _for_form(name: str, title: str, sheet: Sheet) -> Proposal | None:
@@ -185,7 +254,7 @@ def _for_form(name: str, title: str, sheet: Sheet) -> Proposal | None:
     for (row, column), address in zip(figures, addresses, strict=True):
         beside = (cells.get((row, left)) for left in range(column - 1, 0, -1))
         label = next((cell.text for cell in beside if cell and not cell.is_number), "")
-        described.append(f"{label} in {address.rpartition('!')[2]}".strip())
+        described.append(f"{label or 'a number'} in {address.rpartition('!')[2]}")
     check: dict[str, Any] = {"type": "workbook", "output": name, "cells": addresses}
     demand = f"a sheet named `{title}`, with {first_few(described, _MAX_CELLS_NAMED)}"
     if _places_of([Decimal(cell.text) for cell in figures.values()]):
@@ -220,16 +289,24 @@ def _for_json(value: Any, base: dict[str, Any]) -> Proposal:
 def _for_document(path: Path, name: str) -> Proposal:
     content = content_of(path, name)
     headings = [] if path.suffix.lower() == ".pdf" else [h for h in content.headings if h.strip()]
-    found = dict.fromkeys(_FACT.findall(content.text))
-    facts = [fact for fact in found if not lacking(content.text, [fact], True)][:_MAX_FACTS]
-    if not facts:
+    return for_facts(name, content.text, facts_in(content.text), headings)
+
+
+def facts_in(text: str, pattern: re.Pattern[str] = _FACT) -> list[str]:
+    """Those that a check would find in it."""
+    found = list(dict.fromkeys(pattern.findall(text)))[:_MAX_CANDIDATES]
+    return [fact for fact in found if not lacking(text, [fact], True)]
+
+
+def for_facts(name: str, text: str, facts: list[str], headings: list[str]) -> Proposal:
+    if not (facts := facts[:_MAX_FACTS]):
         rubric = ["It says what the reference says, and nothing that contradicts it."]
         advice = (
             "It has no ids or amounts to look for. Write a criterion for each thing it must do."
         )
         return Proposal({"type": "judge", "output": name, "rubric": rubric}, "a document", advice)
     # Without a limit, all of the input pasted in would hold every fact.
-    words = max(100, round(2 * len(content.text.split()), -2))
+    words = max(100, round(2 * len(text.split()), -2))
     check = {"type": "document", "output": name, "contains": facts, "max_words": words}
     demand = f"a document of at most {words} words"
     demand += f", under the heading{'s' * (len(headings) > 1)} {_listed(headings)}" * bool(headings)
@@ -252,13 +329,15 @@ def _for_database(path: Path, base: dict[str, Any]) -> Proposal:
 
 
 def _for_text(text: str, base: dict[str, Any]) -> Proposal:
-    if (value := read_value(text)).number and value.unit != DATE:
+    labelled = _LABELLED.fullmatch(text)
+    value = read_value(labelled[1] if labelled else text)
+    if value.number is not None and value.unit != DATE:
         if places := _places_of([value.number * (100 if value.unit == PERCENT else 1)]):
             check = {"type": "number", **base, "tolerance": _tolerance(places)}
             return Proposal(check, f"one number, to {places} decimal places or more")
         return Proposal({"type": "number", **base}, "one number")
     advice = "Demands these very words. For freer text, use `contains: [...]`, or a judge."
-    return Proposal({"type": "text", **base}, "plain text", advice)
+    return Proposal({"type": "text", **base}, "plain text, with the answer and no more", advice)
 
 
 def _listed(names: list[str]) -> str:

@@ -34,7 +34,7 @@ awk -F, 'NR > 1 { t[$2] += $3 } END { for (c in t) printf "%s,%.2f\\n", c, t[c] 
 """,
 }
 _EXAMPLE_WORK = "Add up each customer's orders in input/orders.csv."
-_COPYING = """\
+COPYING = """\
 # This only hands in the known good files. A solution that works from input/ proves more:
 # that the task can be done from what the agent is given.
 cp -R solution/deliverables/. output/
@@ -67,18 +67,16 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
             work, deliverables = _EXAMPLE_WORK, [draft / "reference/totals.csv"]
         proposals = []
         inputs = list(given_files(Tree.scan(draft / "input")))
-        given, told = "\n".join(one.text for one in inputs), Searchable.of("", work.encode())
+        told = Searchable.of("", work.encode())
         for path in deliverables:
             with as_input_error(path):
                 found = proposals_for(path, path.name)
             if not found:
                 raise InputError(f"{shown(path)}: has no table and no figures to check.")
-            for first in found:
-                one = await _with_excludes(with_labels(first, given), [told, *inputs], path)
-                proposals.append(await _with_floor(one, draft, path))
-        canary = _new_canary()
+            proposals += [await adjusted(one, draft, path, [told, *inputs]) for one in found]
+        canary = new_canary()
         files = {"task.yaml": _task_file(folder.name, canary, proposals)}
-        _write(draft, files | {"instruction.md": _instruction(work, canary, proposals)})
+        _write(draft, files | {"instruction.md": instruction_for(work, canary, proposals)})
         draft.rename(folder)
     return proposals
 
@@ -87,11 +85,11 @@ def _write_app_task(draft: Path, name: str) -> list[Proposal]:
     example = Tree.scan(BUNDLED / "app_task").files()
     files = {entry.path: entry.source.read_text("utf-8") for entry in example}
     checks = yaml.safe_load(files["task.yaml"])["checks"]
-    _write(draft, files | {"task.yaml": _heading(name, _new_canary()) + files["task.yaml"]})
+    _write(draft, files | {"task.yaml": _heading(name, new_canary()) + files["task.yaml"]})
     return [Proposal(check, "") for check in checks]
 
 
-def _new_canary() -> str:
+def new_canary() -> str:
     return f"worktrial-canary-{uuid.uuid4()}"
 
 
@@ -121,7 +119,7 @@ def _copy_in(draft: Path, materials: Materials) -> None:
     for path in materials.deliverables:
         for place in (draft / "reference", draft / "solution/deliverables"):
             _copy(path, place / path.name if path.is_dir() else place)
-    _write(draft, {"solution/solve.sh": _COPYING})
+    _write(draft, {"solution/solve.sh": COPYING})
 
 
 def _copy(source: Path, folder: Path, leave_out: Sequence[Path] = ()) -> None:
@@ -134,6 +132,14 @@ def _copy(source: Path, folder: Path, leave_out: Sequence[Path] = ()) -> None:
             (folder / entry.path).mkdir()
         else:
             shutil.copy(entry.source, folder / entry.path)
+
+
+async def adjusted(
+    proposal: Proposal, draft: Path, deliverable: Path, given: Sequence[Searchable]
+) -> Proposal:
+    """To what the agent is `given`: the instruction first, and then each input."""
+    stated = with_labels(proposal, "\n".join(one.text for one in given[1:]))
+    return await _with_floor(await _with_excludes(stated, given, deliverable), draft, deliverable)
 
 
 async def _with_excludes(proposal: Proposal, given: Sequence[Searchable], good: Path) -> Proposal:
@@ -160,17 +166,17 @@ async def _with_excludes(proposal: Proposal, given: Sequence[Searchable], good: 
 
 async def _with_floor(proposal: Proposal, draft: Path, deliverable: Path) -> Proposal:
     """Where the work is to correct a file, handing that file back must earn nothing."""
-    check_class = registry.load("check", proposal.check["type"])
+    check_class, output = registry.load("check", proposal.check["type"]), proposal.check["output"]
     settings = check_class.settings_model(**proposal.check)
     try:
         check: Check = check_class(settings, Hidden(Tree.scan(draft / "reference"), Tree(draft)))
     except (SettingError, InputError) as error:
-        why = str(error).removeprefix(f"{shown(draft / 'reference' / deliverable.name)}: ")
+        why = str(error).removeprefix(f"{shown(draft / 'reference' / output)}: ")
         raise InputError(f"{shown(deliverable)}: {why}") from None
     free = 0.0
     for entry in [] if settings.asks_judge else Tree.scan(draft / "input").files()[:200]:
         if Path(entry.path).suffix.lower() == deliverable.suffix.lower():
-            handed_back = Submission(Tree(draft, (replace(entry, path=deliverable.name),)))
+            handed_back = Submission(Tree(draft, (replace(entry, path=output),)))
             grading = Grading(None, handed_back, None, None, draft)  # type: ignore[arg-type]
             free = max(free, (await check.judge(grading)).score)
     if free == 1:
@@ -180,7 +186,7 @@ async def _with_floor(proposal: Proposal, draft: Path, deliverable: Path) -> Pro
     return replace(proposal, check=proposal.check | floor)
 
 
-def _dump(value: object, inline: bool | None) -> str:
+def as_yaml(value: object, inline: bool | None) -> str:
     text: str = yaml.safe_dump(
         value, default_flow_style=inline, sort_keys=False, allow_unicode=True, width=96
     )
@@ -189,7 +195,7 @@ def _dump(value: object, inline: bool | None) -> str:
 
 def _heading(name: str, canary: str) -> str:
     title = name.replace("-", " ").replace("_", " ").capitalize()
-    return _dump({"version": FORMAT_VERSION, "title": title, "canary": canary}, False)
+    return as_yaml({"version": FORMAT_VERSION, "title": title, "canary": canary}, False)
 
 
 def _task_file(name: str, canary: str, proposals: Sequence[Proposal]) -> str:
@@ -197,15 +203,19 @@ def _task_file(name: str, canary: str, proposals: Sequence[Proposal]) -> str:
         _heading(name, canary),
         "# human_minutes: 45  # How long it takes a person, for `analyze value` and `horizon`.\n",
         "limits: {time: 30m}\n",
-        "checks:\n",
     ]
+    return "".join(lines) + checks_in_yaml(proposals)
+
+
+def checks_in_yaml(proposals: Sequence[Proposal]) -> str:
+    lines = ["checks:\n"]
     for proposal in proposals:
         lines += [f"  # {proposal.advice}\n"] if proposal.advice else []
-        lines += [f"  {line}" for line in _dump([proposal.check], None).splitlines(keepends=True)]
+        lines += [f"  {line}" for line in as_yaml([proposal.check], None).splitlines(keepends=True)]
     return "".join(lines)
 
 
-def _instruction(work: str, canary: str, proposals: Sequence[Proposal]) -> str:
+def instruction_for(work: str, canary: str, proposals: Sequence[Proposal]) -> str:
     demands = [f"- `output/{one.check['output']}`: {one.demand}." for one in proposals]
     parts = [f"<!-- {canary} -->", work.strip(), "Your files are in `input/`. Hand in:"]
     return "\n\n".join([*parts, "\n".join(demands)]) + "\n"

@@ -20,7 +20,6 @@ from worktrial.grading.grade import run_check
 from worktrial.runner.actions import of_script
 from worktrial.runner.placement import Placement
 from worktrial.runner.stand_in import left_by
-from worktrial.sandbox.client import open_sandbox
 
 Kind = Literal[
     "load",
@@ -107,8 +106,7 @@ class TaskTester:
     async def staged(self) -> AsyncIterator[tuple[Sandbox, str]]:
         """A sandbox as the agent finds it, and the folder in which it starts."""
         placement = self._placement
-        spec = placement.spec(self.task.limits)
-        async with open_sandbox(placement.backend.provider, spec) as sandbox:
+        async with placement.open(placement.spec(self.task.limits)) as sandbox:
             with as_fault("task"):
                 cwd = await self.task.driver.stage(sandbox, self._log)
             yield sandbox, cwd

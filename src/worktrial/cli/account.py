@@ -15,6 +15,7 @@ from worktrial.core.records import CheckResult, TryRecord
 from worktrial.core.text import shorten, shown
 from worktrial.core.trajectory import Step
 from worktrial.core.units import format_duration, format_size, format_usd, plural
+from worktrial.files.diffs import Diff
 from worktrial.reports.account import Account, LoggedAccount
 from worktrial.reports.criteria import ShownCriterion, reason_apart, shown_criteria
 from worktrial.reports.figures import format_score
@@ -22,6 +23,8 @@ from worktrial.reports.figures import format_score
 _MAX_LINES = 8
 _MAX_ERROR_LINES = 40  # Room for a traceback.
 _MAX_LETTERS = 300
+_MAX_DIFF_LINES = 200
+_DIFF_STYLES = {"added": "green", "removed": "red", "hunk": "cyan", "note": "dim", "same": ""}
 _HARNESS_NOTES = re.compile(r"<system-reminder>[^\0]{0,20000}?</system-reminder>")
 
 
@@ -96,6 +99,8 @@ def _print_facts(facts: Mapping[str, str | None]) -> None:
 
 
 def _print_what_happened(account: Account | LoggedAccount, full: bool) -> None:
+    for diff in account.diffs:
+        _print_diff(diff if full else diff.shortened(_MAX_DIFF_LINES), full)
     trajectory = account.trajectory
     if conversation := account.conversation:
         print_conversation(conversation, full)
@@ -105,6 +110,26 @@ def _print_what_happened(account: Account | LoggedAccount, full: bool) -> None:
     if trajectory and trajectory.steps:
         say("\nSteps" + ("" if full else " (shortened; --full shows all)"), "bold")
         _print_steps(trajectory.steps, full, indent="")
+
+
+def _print_diff(diff: Diff, full: bool) -> None:
+    say(f"\nChanges ({diff.name})", "bold")
+    say(f"  {diff.summary}")
+    for file in diff.files:
+        counts = (
+            (f"+{file.added:,}", f"-{file.removed:,}") if file.added or file.removed else ("", "")
+        )
+        say("  {:>7} {:>7}  ".format(*counts) + file.path + f" ({file.remark})" * bool(file.remark))
+    for file in (file for file in diff.files if file.lines):
+        say(f"\n  {file.path}", "bold")
+        for line in file.lines:
+            numbers = f"{line.old or '':>5} {line.new or '':>5}"
+            say(f"  {numbers} {line.sign}{line.text}", _DIFF_STYLES[line.kind])
+        if file.lines_left_out:
+            say(f"  … and {plural(file.lines_left_out, 'more line')}", "dim")
+    if left_out := sum(file.lines_left_out for file in diff.files):
+        more = "The file in the trial's folder has all." if full else "--full shows more."
+        say(f"\n  Not shown: {plural(left_out, 'line')}. {more}", "dim")
 
 
 def _print_steps(steps: list[Step], full: bool, indent: str) -> None:

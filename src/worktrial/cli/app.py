@@ -42,9 +42,15 @@ def build_app(words: frozenset[str] | None = None) -> typer.Typer:
     for group in (running.app, gating.app, results.app, viewing.app, sharing.app):
         app.add_typer(group)
     app.add_typer(analyses, name="analyze", help="Analyze results.", no_args_is_help=True)
-    app.add_typer(tasks.app, name="task", help="Write, list and check tasks.", no_args_is_help=True)
-    for name, group in registry.load_all("command").items():
-        app.add_typer(group, name=name)
+    task = typer.Typer(help="Write, list and check tasks.", no_args_is_help=True)
+    task.add_typer(tasks.app)
+    app.add_typer(task, name="task")
+    for name, brought in registry.load_all("command").items():
+        if name.startswith("task."):
+            task.add_typer(more := typer.Typer())
+            more.command(name.removeprefix("task."))(brought)
+        else:
+            app.add_typer(brought, name=name)
     app.add_typer(machine.app)
     return _prepared(app, words)
 

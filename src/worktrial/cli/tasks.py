@@ -16,6 +16,7 @@ from worktrial.reports.document import Table, Text
 from worktrial.tasks.listing import ListedTask
 
 if TYPE_CHECKING:
+    from worktrial.authoring.made import MadeTasks
     from worktrial.authoring.proposals import Proposal
     from worktrial.authoring.scaffold import Materials
     from worktrial.authoring.soundness import CheckedTask
@@ -54,6 +55,24 @@ def print_new_task(path: Path, materials: "Materials", proposals: Sequence["Prop
     first = "task.yaml" if materials.app else "instruction.md"
     say(f"\n{todo} {path / first}. Then:")
     say(f"  worktrial task check {quoted}\n  worktrial run --tasks {quoted} --agent oracle")
+
+
+def print_made(made: "MadeTasks", out: Path) -> None:
+    for skipped in made.skipped:
+        say(_item(f"Skipped {skipped.case}: {skipped.reason}"), "yellow")
+    for task in made.tasks:
+        for doubt in task.doubts:
+            say(_item(f"Doubtful {task.task}: {doubt}"))
+    new = sum(task.is_new for task in made.tasks)
+    counts = {
+        "new": new if new < len(made.tasks) else None,
+        "doubtful": sum(bool(task.doubts) for task in made.tasks) or None,
+    }
+    parts = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count is not None)
+    total = f"{plural(len(made.tasks), 'task')} in {shown(out)}" + f" ({parts})" * bool(parts)
+    say(f"{total}, and {len(made.skipped):,} skipped.", "bold")
+    if made.tasks:
+        say(f"  worktrial run --tasks {shlex.quote(shown(out))} --agent oracle")
 
 
 def print_checked(task: "CheckedTask") -> None:

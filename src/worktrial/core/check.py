@@ -12,6 +12,7 @@ from worktrial.core.settings import PathText, Settings, as_list
 from worktrial.core.task import Check, Hidden
 from worktrial.core.text import shown
 from worktrial.core.tree import Tree
+from worktrial.core.workspace import Workspace
 
 
 def _inside(path: str) -> str:
@@ -34,6 +35,7 @@ class Offered(NamedTuple):
     converses: bool = False
     tools: Collection[str] | None = None  # The app's, if they are known without starting it.
     input: Tree | None = None  # If it is at hand.
+    workspace: Workspace | None = None
 
     def require_tools(self, key: str, names: Iterable[str]) -> None:
         for name in names:

@@ -166,6 +166,7 @@ class Network:
 
     public: bool = False
     hosts: tuple[str, ...] = ()  # Each a name, *.name or an address, with or without a :port.
+    use_hosts_proxy: bool = False  # For https. That proxy then decides what may be reached.
 
     def __bool__(self) -> bool:
         return self.public or bool(self.hosts)

@@ -18,6 +18,7 @@ from worktrial.core.settings import Limits, Settings
 from worktrial.core.trajectory import Trajectory
 from worktrial.core.tree import Entry, Tree, digest_of
 from worktrial.core.units import GB
+from worktrial.core.workspace import Workspace
 
 ANSWER_FILE = "answer.txt"  # Where, in a submission, the reply to a question lies.
 NO_FILES = Tree(Path("/nothing"))
@@ -253,6 +254,12 @@ class Task:
     app: App | None = None
     user: User | None = None
     tool_trouble: ToolTrouble | None = None  # The runner sets it, for a disturbed trial.
+    workspace: Workspace | None = None  # Its driver stages it, and its checks may too.
+
+    @property
+    def is_done_in_place(self) -> bool:
+        """Whether the agent must work the machine itself, and not only fill output/."""
+        return self.workspace is not None or self.environment.graded_on != "any"
 
     @property
     def converses(self) -> bool:

@@ -33,9 +33,13 @@ class Document:
     path: Path | None = None
     lines: dict[Place, int] = field(default_factory=dict)
     flags: dict[str, str] = field(default_factory=dict)  # By the top-level key that each sets.
+    origins: dict[Place, tuple["Document", Place]] = field(default_factory=dict)  # If merged.
 
     def problem(self, place: Place, message: str) -> str:
         place = tuple(part for part in place if part not in ("", "[key]"))
+        for size in range(len(place), 0, -1):
+            if origin := self.origins.get(place[:size]):
+                return origin[0].problem((*origin[1], *place[size:]), message)
         if place and place[0] in self.flags:
             return f"{self.flags[str(place[0])]}: {message}"
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         warn,
     )
     from worktrial.api.tables import frame_of_records
+    from worktrial.api.task import Made
     from worktrial.api.waiting import attend, wait
     from worktrial.cli.terminal import printed
 else:

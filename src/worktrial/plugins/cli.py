@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from worktrial.cli.running import attend
     from worktrial.cli.sources import Sources, reads_sources
     from worktrial.cli.statuses import BELOW_THRESHOLD, MISSING
+    from worktrial.cli.tasks import print_made
     from worktrial.cli.terminal import (
         console,
         print_document,

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from worktrial.results.columns import VOTES
     from worktrial.results.documents import Rows, ToolsTable
     from worktrial.results.json_out import dumped, stated
+    from worktrial.results.masking import key_spans
     from worktrial.results.outputs import foreign_file
     from worktrial.results.parts import Part, parts_of
     from worktrial.results.publishing import Publication

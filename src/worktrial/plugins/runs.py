@@ -7,6 +7,7 @@ from worktrial.core.lazy import imported_on_use
 if TYPE_CHECKING:
     from worktrial.gateway.budget import Budget
     from worktrial.runner.agent_files import copy_agent_files, scan_agent_files
+    from worktrial.runner.asking import Model, open_model
     from worktrial.runner.experiment import (
         DEFAULT_CONCURRENCY,
         Agent,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         DEFAULT_SANDBOX,
         Backends,
         MachineSettings,
+        Placement,
         chosen_by_flag,
         machine_keys,
         with_executor_keys,
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from worktrial.runner.run import Preview, tidy_up
     from worktrial.runner.schedule import Scheduler
     from worktrial.runner.services import ExtraBridge, Needs, Services, obstacles, open_services
+    from worktrial.runner.stand_in import left_by
     from worktrial.runner.systems import System, real_keys
 else:
     __getattr__ = imported_on_use(__name__, __file__)

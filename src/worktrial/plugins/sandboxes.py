@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from worktrial.sandbox.local_layout import on_host_programs
     from worktrial.sandbox.process import ProcessProvider
     from worktrial.sandbox.roots import host, image_cache, packages
+    from worktrial.sandbox.roots.archive import BadImage, unpack
     from worktrial.sandbox.roots.host import SYSTEM_PATH, identity, setpriv_options
     from worktrial.sandbox.roots.root import MOUNTS, ROOTS_VARIABLES, WORKSPACE, Root, root_of
     from worktrial.sandbox.runtime import portable_python, this_host

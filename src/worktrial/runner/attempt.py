@@ -30,7 +30,6 @@ from worktrial.runner.services import Services
 from worktrial.runner.systems import System
 from worktrial.runner.trajectories import write_trajectory
 from worktrial.runner.user import UserChat
-from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles, TrialFolder, TryFolder
 
 
@@ -126,7 +125,7 @@ class Attempt:
         async def wait(context: TrialContext, step: Step) -> None:
             await idle(context.sandbox, left * step.share)
 
-        async with open_sandbox(placement.backend.provider, await self._spec()) as sandbox:
+        async with placement.open(await self._spec()) as sandbox:
             with scratch_folder() as scratch:
                 files = SealedFiles(scratch / "submission")
                 await drive(placement, limits, sandbox, wait, files, scratch / "stage.log")
@@ -164,7 +163,7 @@ class Attempt:
         placement, limits, folder = self._placement, self._trial.limits, self._folder
         self._begin("provision")
         spec = replace(await self._spec(), keep=self._services.keep)
-        async with open_sandbox(placement.backend.provider, spec) as sandbox:
+        async with placement.open(spec) as sandbox:
             await self._note_machine(sandbox.machine)
             self._begin("stage")
             sealed: SealedSubmission | None

@@ -178,7 +178,7 @@ class Calling:
         """A mirror of the sandbox's workspace, so that set-up and sealing are as for any agent."""
         sandbox, cwd = context.sandbox, context.cwd
         with self.workspace() as workspace:
-            if context.task.environment.graded_on != "any":  # It works through the shell tools.
+            if context.task.is_done_in_place:  # It works through the shell tools.
                 yield workspace
                 return
             room, files = context.task.driver.size + context.limits.disk, 10 * MAX_FILES

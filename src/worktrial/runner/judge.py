@@ -55,10 +55,10 @@ class Judge:
         return digest_of([facts, self.upstream.base_url, script])
 
 
-def judges_from(given: Sequence[Any]) -> list[Judge]:
+def judges_from(given: Sequence[Any], flag: str = "--judge") -> list[Judge]:
     """Each is a model's name, as from --judge, or its settings."""
     given = [{"model": one} if isinstance(one, str) else one for one in given]
-    document = Document({"judge": given}, flags={"judge": "--judge"})
+    document = Document({"judge": given}, flags={"judge": flag})
     with document.blaming(("judge",)):
         settings = [document.validate(JudgeSettings, one, ("judge",)) for one in given]
         return [Judge.resolve(one, Path.cwd()) for one in settings]

@@ -20,7 +20,7 @@ from worktrial.runner.placement import DEFAULT_SANDBOX, Backend, Backends
 from worktrial.sandbox.client import why_unusable
 from worktrial.store.run import RunFolder
 
-_CACHES = ("npm", "pip", "runtimes", "images", "data", "shipped", "generated")
+_CACHES = ("npm", "pip", "runtimes", "images", "data", "shipped", "generated", "folders")
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def _systems_that_cannot(plan: "Plan") -> Iterator[str]:
     no_questions = _ids(task for task in plan.tasks if _needs_files(task))
     conversing = _ids(task for task in plan.tasks if task.converses)
     live = _ids(task for task in plan.tasks if task.environment.is_live)
-    on_machines = _ids(task for task in plan.tasks if task.environment.graded_on != "any")
+    on_machines = _ids(task for task in plan.tasks if task.is_done_in_place)
     on_desktops = _ids(task for task in plan.tasks if "desktop" in task.environment.needs)
     watched = _ids(filter(has_calls_checked, plan.tasks))
     for system in plan.systems:

@@ -1,8 +1,8 @@
 """The sandboxes that an experiment names, and which of them each task goes to."""
 
 import sys
-from collections.abc import Iterator, Sequence, Set
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Iterator, Sequence, Set
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -97,6 +97,20 @@ class Placement:
             network=self.network,
         )
 
+    @asynccontextmanager
+    async def open(self, spec: MachineSpec, on: Backend | None = None) -> AsyncIterator[Sandbox]:
+        """With what the task's workspace needs. By default it is where the agents work."""
+        backend, image = on or self.backend, spec.image
+
+        def alike(own: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
+            return open_sandbox(backend.provider, replace(own, image=image))
+
+        if workspace := self.task.workspace:
+            mounts = await workspace.mounts(alike, [backend.kind, image and image.digest])
+            spec = replace(spec, mounts={**spec.mounts, **mounts})
+        async with open_sandbox(backend.provider, spec) as sandbox:
+            yield sandbox
+
     def open_for_grading(self, spec: MachineSpec) -> AbstractAsyncContextManager[Sandbox]:
         """A grader has the task's programs. Only in formats that demand it has it the network."""
         if self.task.environment.is_live:  # It says itself what its graders need.
@@ -108,7 +122,7 @@ class Placement:
             )
         if self.grader is self.backend:
             spec = replace(spec, image=self.image, hardware=self.task.environment.hardware)
-        return open_sandbox(self.grader.provider, spec)
+        return self.open(spec, self.grader)
 
     @property
     def lacks(self) -> list[Ability]:

@@ -17,11 +17,11 @@ from worktrial.core.reference import Expected, Reference
 from worktrial.core.sandbox import MachineSpec
 from worktrial.core.settings import as_list
 from worktrial.core.task import Draw, Task
-from worktrial.files.yamlfile import read_yaml
 from worktrial.runner.judge import Judge, judged_by
 from worktrial.runner.recipe import task_files
 from worktrial.sandbox.process import ProcessProvider
 from worktrial.tasks.data import is_url
+from worktrial.tasks.extending import read_task_file
 from worktrial.tasks.format import REMOTE_REFERENCE, LoadOptions, NoReference, ShowsReferences
 from worktrial.tasks.installed import open_formats
 from worktrial.tasks.locked import LOCK_FILE
@@ -58,7 +58,7 @@ def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference:
         raise NoReference("The task's folder has been moved or deleted since this run.")
     if (folder / LOCK_FILE).exists():
         raise NoReference("It is encrypted, and lies open only while a grade is made.")
-    settings = read_yaml(folder / "task.yaml").data
+    settings = read_task_file(folder).data
     data = settings.get("data") if isinstance(settings, dict) else None
     if data and _is_remote([data, plan.task_data]):
         raise NoReference(REMOTE_REFERENCE)
@@ -84,7 +84,10 @@ def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference:
         )
         return replace(given, why_absent=changed)
     if not (files := _files_of(tasks[0])) and not record.converses:
-        return replace(given, why_absent="The task has none, since its checks need none.")
+        told = "The task has none, since its checks need none."
+        if tasks[0].workspace:
+            told = "Any change that passes the task's checks is right."
+        return replace(given, why_absent=told)
     return replace(given, files=files)
 
 
@@ -103,7 +106,8 @@ def _files_of(task: Task) -> dict[str, Expected]:
             path := paths.get(settings.reference or settings.output)
         ):
             named.setdefault(settings.output, Expected(path, getattr(settings, "key", ())))
-    if task.converses:  # The rest say what the app should hold, and are no deliverables.
+    # The rest are no deliverables: they say what the app should hold, or are hidden tests.
+    if task.converses or task.workspace:
         return named
     used = {expected.path for expected in named.values()}
     return {name: Expected(path) for name, path in paths.items() if path not in used} | named

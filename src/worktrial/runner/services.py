@@ -112,18 +112,22 @@ class Needs:
         return list(dict.fromkeys(used))
 
 
+def missing_keys(callers: Sequence[tuple[str, Upstream | None]]) -> list[str]:
+    return [
+        f"{name} needs an API key, and ${upstream.key_variable} is not set. "
+        f"Set it: export {upstream.key_variable}=..."
+        for name, upstream in callers
+        if upstream and upstream.needs_key and not upstream.key
+    ]
+
+
 async def obstacles(needs: Needs) -> list[str]:
     """What this machine lacks, for an experiment that is itself in order."""
     callers = [(system.name, system.upstream) for system in _systems_of(needs.to_run)]
     callers += [("the judge", judge.upstream) for judge in needs.judges]
     callers += [("the user", user.upstream)] if (user := needs.user) else []
     callers += [("the paraphrase's model", writer.upstream) for writer in needs.writers]
-    found = [
-        f"{name} needs an API key, and ${upstream.key_variable} is not set. "
-        f"Set it: export {upstream.key_variable}=..."
-        for name, upstream in callers
-        if upstream and upstream.needs_key and not upstream.key
-    ]
+    found = missing_keys(callers)
     on_desktops = {
         t.placement.backend: t.placement
         for t in needs.to_run

@@ -14,7 +14,6 @@ from worktrial.core.tree import Tree
 from worktrial.runner.conversing import app_variables, serve_app
 from worktrial.runner.drive import drive
 from worktrial.runner.placement import Placement
-from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles
 
 
@@ -39,7 +38,7 @@ async def left_by(
             await step.dialogue.answer(ended.stdout.decode(errors="replace") if ended else "")
         failures.append(_failure(ended) if ended else None)
 
-    async with open_sandbox(placement.backend.provider, placement.spec(limits)) as sandbox:
+    async with placement.open(placement.spec(limits)) as sandbox:
         sealed = await drive(placement, limits, sandbox, agent, SealedFiles(folder), log)
     if sealed.refused and task.environment.is_live:  # There is then nothing to grade.
         raise Fault("task", f"its artifacts were refused: {sealed.refused}")

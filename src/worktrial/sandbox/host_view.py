@@ -80,9 +80,13 @@ class HostView:
         return sorted(covered)
 
 
-def closed_to_others(path: Path) -> Path | None:
-    """The outermost folder on the way to `path` that other users may not enter."""
-    return next((p for p in reversed(path.parents) if not p.stat().st_mode & stat.S_IXOTH), None)
+def closed_to_others(path: Path, group: int | None = None) -> Path | None:
+    """The outermost folder on the way to `path` that other users, of this group, may not enter."""
+    for folder in reversed(path.parents):
+        status = folder.stat()
+        if not status.st_mode & (stat.S_IXGRP if status.st_gid == group else stat.S_IXOTH):
+            return folder
+    return None
 
 
 def _answers_near(folder: Path) -> Iterator[Path]:

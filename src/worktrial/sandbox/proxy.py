@@ -12,7 +12,8 @@ import re
 import secrets
 import socket
 from collections.abc import AsyncIterator
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from worktrial.core.background import TaskSet, cancel_and_wait
 from worktrial.core.environment import Network
@@ -79,6 +80,10 @@ class Proxy:
         if not any(secrets.compare_digest(token, word) for word in given):
             raise _Refused("407 Proxy Authentication Required", "use $HTTPS_PROXY as it is.")
         method, host, port, rest = _parse(request)
+        outer = getproxies().get("https") if self._network.use_hosts_proxy else None
+        is_name = re.search(r"\.[a-z][\w-]*$", host)  # An address is for us to check.
+        if outer and method == "CONNECT" and is_name and not proxy_bypass(host):
+            return await _ask_proxy(outer, host, port)  # Its reply is passed on as it is.
         far = await self._connect(host, port)
         if method == "CONNECT":
             writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
@@ -120,6 +125,19 @@ async def open_proxy(network: Network) -> AsyncIterator[Proxy]:
     finally:
         server.close()
         await cancel_and_wait(*proxy.connections)
+
+
+async def _ask_proxy(address: str, host: str, port: int) -> Connection:
+    try:
+        url = urlsplit(address if "//" in address else f"//{address}")
+        reader, writer = await asyncio.open_connection(url.hostname, url.port or 80)
+    except (OSError, ValueError):
+        raise _Refused("502 Bad Gateway", "the host's $https_proxy does not answer.") from None
+    login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
+    lines = [f"CONNECT {host}:{port} HTTP/1.1", f"Host: {host}:{port}"]
+    lines += [f"Proxy-Authorization: Basic {login}"] if url.username else []
+    writer.write("\r\n".join([*lines, "", ""]).encode())
+    return reader, writer
 
 
 def may_reach(text: str, listed: bool) -> bool:

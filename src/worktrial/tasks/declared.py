@@ -1,12 +1,15 @@
-"""The checks that a task.yaml declares, before they are given a reference."""
+"""The plugins that a task.yaml declares: its checks, with no reference yet, and its workspace."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from worktrial.core import registry
 from worktrial.core.check import CheckClass, CheckSettings
 from worktrial.core.errors import InputError, Problems, SettingError, suggest
 from worktrial.core.plugin_file import blaming_plugins
 from worktrial.core.task import Check, Hidden, WeightedCheck
+from worktrial.core.text import Notify
+from worktrial.core.workspace import Workspace
 from worktrial.files.yamlfile import Document, Place
 
 
@@ -40,6 +43,19 @@ class DeclaredCheck:
             settings=settings,
             asks_judge=settings.asks_judge,
         )
+
+
+def declare_workspace(document: Document, folder: Path, notify: Notify) -> Workspace | None:
+    given = document.data.get("workspace") if isinstance(document.data, dict) else None
+    if not isinstance(given, dict):
+        return None
+    with document.blaming(place := ("workspace",)):
+        if "type" not in given:
+            choices = suggest("", registry.installed("workspace"))
+            raise SettingError("type", f"is missing. {choices}")
+        kind: type[Workspace] = registry.load("workspace", str(given["type"]), "type")
+        own = {key: value for key, value in given.items() if key != "type"}
+        return kind(document.validate(kind.settings_model, own, place), folder, notify)
 
 
 def declare_checks(document: Document) -> list[DeclaredCheck]:

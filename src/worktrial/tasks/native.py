@@ -19,13 +19,15 @@ from worktrial.core.task import Check, Draw, Environment, Hidden, Solution, Task
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry, Tree, digest_of, loose_files
 from worktrial.core.units import MB
+from worktrial.core.workspace import Workspace
 from worktrial.files.text import read_text
 from worktrial.files.yamlfile import Document, read_yaml
 from worktrial.tasks.app_files import app_files, identity_of, read_app, read_user, tool_names
 from worktrial.tasks.data import Absent, as_tree, fetch, is_url, located
-from worktrial.tasks.declared import DeclaredCheck, declare_checks
+from worktrial.tasks.declared import DeclaredCheck, declare_checks, declare_workspace
 from worktrial.tasks.derived_solution import MEND, derived_solution
 from worktrial.tasks.driver import InputDriver
+from worktrial.tasks.extending import read_task_file
 from worktrial.tasks.format import LoadOptions
 from worktrial.tasks.generator import Generator
 from worktrial.tasks.locked import LOCK_FILE, Lock, LockedCheck
@@ -54,12 +56,16 @@ class NativeFormat:
         app, user = keys.get("app"), keys.get("user")
         app = app.get("folder", "app") if isinstance(app, dict) else app
         user = user.get("goal") if isinstance(user, dict) else user
-        if isinstance(user, str) and "\0" not in user:
-            yield Path(os.path.realpath(folder / user))
+        for file in (user, keys.get("extends")):
+            if isinstance(file, str) and "\0" not in file:
+                yield Path(os.path.realpath(folder / file))
         named = [name for name in (keys.get("shared"), app) if isinstance(name, str)]
         for name in (*_HIDDEN, "variants", *named):
             with contextlib.suppress(InputError, ValueError):
                 yield from Tree.scan(folder / name).places()
+        with contextlib.suppress(InputError):
+            if workspace := declare_workspace(Document(keys), folder, lambda _: None):
+                yield from workspace.private
         data = keys.get("data")
         for given in data.values() if isinstance(data, dict) else ():
             place = given.get("from") if isinstance(given, dict) else given
@@ -73,10 +79,12 @@ class NativeFormat:
 
 
 def _peek(folder: Path) -> dict[str, object]:
+    data = None
     with contextlib.suppress(InputError):
-        data = read_yaml(folder / "task.yaml").data
-        return data if isinstance(data, dict) else {}
-    return {}
+        data = read_yaml(folder / "task.yaml").data  # Which stands if the shared file is broken.
+        if isinstance(data, dict) and "extends" in data:
+            data = read_task_file(folder).data
+    return data if isinstance(data, dict) else {}
 
 
 @dataclass(frozen=True)
@@ -94,6 +102,7 @@ class _Source:
     solution: Solution | None
     image: Image | None
     app: Tree
+    workspace: Workspace | None
 
     @property
     def id(self) -> str:
@@ -103,7 +112,7 @@ class _Source:
     def read(cls, folder: Path, options: LoadOptions) -> "_Source":
         if not (folder / "task.yaml").exists() and (folder / "task.yml").exists():
             raise InputError(f"{shown(folder / 'task.yml')}: rename it to task.yaml.")
-        document = read_yaml(folder / "task.yaml")
+        document = read_task_file(folder)
         document.refuse_newer_than(FORMAT_VERSION)
         problems = Problems()
         with problems.gathering():
@@ -114,6 +123,8 @@ class _Source:
                 app = app_files(settings.app, folder)
         with problems.gathering():
             checks = declare_checks(document)
+        with problems.gathering():
+            workspace = declare_workspace(document, folder, options.notify)
         with problems.gathering():
             named = document.data.get("instruction") if isinstance(document.data, dict) else None
             with document.blaming(()):
@@ -132,6 +143,9 @@ class _Source:
         solution = None
         if (solve := folder / "solution/solve.sh").exists():
             solution = Solution(trees["solution"], read_text(solve, 16 * MB), shared)
+        if workspace:
+            with document.blaming(()):
+                solution = workspace.solution(trees["solution"], solution)
         return cls(
             folder,
             document,
@@ -144,6 +158,7 @@ class _Source:
             solution,
             image,
             app,
+            workspace,
         )
 
     async def make(self, draw: Draw, options: LoadOptions) -> Task:
@@ -180,7 +195,9 @@ class _Source:
             user = replace(user, goal=_without_canary(user.goal, settings.canary))
         hidden = Hidden(contents.reference, trees["grader"], self.shared)
         given = contents.input if at_hand or not (settings.generator or settings.data) else None
-        offered = Offered(app is not None, bool(app or user), tool_names(app), given)
+        offered = Offered(
+            app is not None, bool(app or user), tool_names(app), given, self.workspace
+        )
         problems = Problems()
         checks = []
         for declared in self.checks:
@@ -200,7 +217,12 @@ class _Source:
         if settings.setup or settings.services:
             setup = Setup(settings.setup, settings.services, trees["setup"])
             seen.append(setup.identity)
-        driver: Driver = InputDriver(contents.input, setup)
+        method = Task.grading_method
+        if self.workspace:
+            seen.append(self.workspace.identity)
+            needs.add("own_root")  # What is installed once must lie at the same path each time.
+            method = "the sealed changes, on a fresh copy, away from the agent's sandbox"
+        driver: Driver = InputDriver(contents.input, setup, self.workspace)
         if app or user:
             driver = ConversationDriver(driver)
             seen.append(identity_of(app, user))
@@ -213,6 +235,7 @@ class _Source:
         ]
         secret = [trees[name] for name in (*_HIDDEN, "variants")] + [self.shared, hidden.reference]
         secret += [app.files] if app else []
+        private = (place for tree in secret if tree for place in tree.places())
         return Task(
             id=self.id,
             format="native",
@@ -222,10 +245,11 @@ class _Source:
             checks=tuple(checks),
             seen_digest=digest_of([instruction, contents.input.digest, *seen]),
             grading_digest=digest_of(graded_by),
-            private=tuple(place for tree in secret if tree for place in tree.places()),
+            grading_method=method,
+            private=(*private, *(self.workspace.private if self.workspace else ())),
             limits=settings.limits_with_needs(),
             environment=Environment(frozenset(needs), self.image, settings.network, settings.needs),
-            labels=settings.model_dump(include=LABELS, exclude_none=True),
+            labels=settings.labels | settings.model_dump(include=LABELS, exclude_none=True),
             solution=solution,
             draw=draw,
             canary=settings.canary,
@@ -233,6 +257,7 @@ class _Source:
             files=self._files,
             app=app,
             user=user,
+            workspace=self.workspace,
         )
 
     def _derived(self, reference: Tree, draw: Draw, at_hand: bool) -> Solution | None:
@@ -247,6 +272,7 @@ class _Source:
     def _files(self) -> dict[str, Entry]:
         goal = [user.goal] if (user := self.settings.user) and user.goal else []
         files = loose_files(self.folder, "task.yaml", self.settings.instruction, LOCK_FILE, *goal)
+        files |= loose_files(self.folder, *filter(None, [self.settings.extends]))
         for entry in self.app.files():
             files[os.path.relpath(entry.source, self.folder.resolve())] = entry
         for name, tree in self.trees.items():

@@ -22,6 +22,7 @@ from worktrial.tasks.setup import Service
 
 FORMAT_VERSION = 1
 LABELS = {"title", "tier", "industry", "occupation", "human_minutes"}
+MAX_LABEL = 500  # Characters.
 _SEEDS = 2**31  # Every language's random generator takes such a seed.
 
 # The findings of `task check` that rest on a guess, and so can be wrong about a sound task.
@@ -56,14 +57,33 @@ _ServiceName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _Service = Annotated[Service, BeforeValidator(lambda s: {"run": s} if isinstance(s, str) else s)]
 
 
+def _as_labels(given: object) -> object:
+    """An empty one is left out. `variant` is the name of the task's own variant in results."""
+    if not isinstance(given, dict):
+        return {} if given is None else given
+    return {
+        "task_variant" if name == "variant" else name: str(v).lower() if type(v) is bool else v
+        for name, v in given.items()
+        if v not in (None, "")
+    }
+
+
+_LabelName = Annotated[str, Field(min_length=1, max_length=100)]
+_Labels = Annotated[
+    dict[_LabelName, Annotated[str, Field(max_length=MAX_LABEL)]], BeforeValidator(_as_labels)
+]
+
+
 class TaskFile(Settings):
     version: int = Field(FORMAT_VERSION, ge=1)
+    extends: PathText | None = None  # `read_task_file` has laid the task over that file.
     id: str | None = Field(None, min_length=1, max_length=200)
     title: str | None = None
     tier: str | None = None
     industry: str | None = None
     occupation: str | None = None
     human_minutes: float | None = Field(None, gt=0)
+    labels: _Labels = Field(default_factory=dict)
     os: Literal["linux", "windows"] = "linux"
     image: ImageSetting | None = None
     needs: Hardware = Hardware()
@@ -73,6 +93,7 @@ class TaskFile(Settings):
     services: dict[_ServiceName, _Service] = Field(default_factory=dict)
     data: dict[_DataPlace, _Data] = Field(default_factory=dict)
     instruction: PathText = "instruction.md"  # Several tasks may share one.
+    workspace: dict[str, Any] | None = None  # The plugin of its `type` checks the other keys.
     app: AppSetting | None = None
     user: UserSetting | None = None
     limits: Limits = Limits()
@@ -96,8 +117,14 @@ class TaskFile(Settings):
     def check_against(self, folder: Path) -> None:
         if self.shared and not (folder / self.shared).is_dir():
             raise SettingError("shared", f"there is no folder {shown(folder / self.shared)}.")
+        for name in sorted(
+            self.labels.keys() & (LABELS & self.model_fields_set | {"human_minutes"})
+        ):
+            raise SettingError("labels", f"{name} has a key of its own, beside `labels`. Use that.")
         if "memory" in self.limits.model_fields_set and self.limits_with_needs() != self.limits:
             raise SettingError("needs", "asks for more memory than `limits` allows. Raise that.")
+        if self.workspace is not None and (self.app or self.user):
+            raise SettingError("workspace", "cannot go with an `app` or a `user`. Delete one.")
         if self.generator and (folder / LOCK_FILE).exists():
             raise SettingError("generator", f"makes the reference, so delete {LOCK_FILE}.")
         if (folder / LOCK_FILE).exists() and any(p.startswith("reference") for p in self.data):

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import keyword
 import pickle
 import pkgutil
 import subprocess
@@ -36,12 +37,16 @@ def commands(group, path=()):
 COMMANDS = dict(commands(typer.main.get_command(build_app())))
 
 
+def in_python(path):
+    return [name + "_" * keyword.iskeyword(name) for name in path]
+
+
 def keywords_of(path):
     if path[0] == "analyze":
         own = load_analysis(path[1]).parameters.values()
         # An analysis names its flags itself, from its function's keywords.
         return {"sources", *ReadingOptions.__annotations__, *(p.flag[2:] for p in own)}
-    parameters = inspect.signature(reduce(getattr, path, worktrial)).parameters
+    parameters = inspect.signature(reduce(getattr, in_python(path), worktrial)).parameters
     keywords = set(parameters)
     if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         keywords |= set(plugin_flags(" ".join(path)))
@@ -67,7 +72,7 @@ def test_each_key_of_an_experiment_is_a_keyword_of_run():
 
 def test_the_reference_names_each_function():
     page = (ROOT / "docs/reference/python.md").read_text()
-    names = {"analyze" if path[0] == "analyze" else ".".join(path) for path in COMMANDS}
+    names = {"analyze" if path[0] == "analyze" else ".".join(in_python(path)) for path in COMMANDS}
     assert not [name for name in names if f"`{name}(" not in page]
 
 
@@ -75,7 +80,7 @@ def test_dir_shows_the_api_and_no_package_takes_a_name_of_it():
     public = {name for name in dir(worktrial) if not name.startswith("_")}
     assert public == {*worktrial.__all__, "evaluator"}
     assert not public & {module.name for module in pkgutil.iter_modules(worktrial.__path__)}
-    assert dir(worktrial.task) == ["check", "list", "lock", "new", "unlock"]
+    assert dir(worktrial.task) == ["check", "import_", "list", "lock", "mine", "new", "unlock"]
     assert {"build", "open", "research"} < set(dir(worktrial.evaluator))
     with pytest.raises(AttributeError, match="no attribute 'repot'"):
         worktrial.repot  # noqa: B018

@@ -43,8 +43,8 @@ def test_data_frames_keep_each_interval_and_show_unknown_as_missing():
     assert gaps["difference"].to_list() == [1] * 12
     savings = worktrial.analyze("stopping", ROWS, half_width=0.3).to_polars()
     assert "system" in savings.columns and pl.List not in map(type, savings.dtypes)
-    with pytest.raises(worktrial.InputError, match="no table 'gaps'"):
-        report.to_polars("gaps")
+    with pytest.raises(worktrial.InputError, match="no table 'nothing'"):
+        report.to_polars("nothing")
 
 
 def test_a_figure_can_be_changed_and_saved_whatever_the_names(files):

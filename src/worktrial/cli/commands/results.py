@@ -10,6 +10,10 @@ from worktrial.cli.sources import Sources, reads_sources
 
 app = Typer()
 
+By = Annotated[
+    str | None,
+    Option(metavar="FIELD", help="Also for each tier, industry, variant, or any column."),
+]
 Cluster = Annotated[
     str | None,
     Option(metavar="COLUMN", help="Treat tasks that share a value, such as a group, as related."),
@@ -20,11 +24,15 @@ Cluster = Annotated[
 @reads_sources
 def report(
     sources: Sources,
-    by: Annotated[
-        str | None,
-        Option(metavar="FIELD", help="Also for each tier, industry, variant, or any column."),
-    ] = None,
+    by: By = None,
     cluster: Cluster = None,
+    released: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[SYSTEM=]DATE",
+            help="Set tasks from before a model's release against later ones. Repeatable.",
+        ),
+    ] = None,
     form: Annotated[
         Literal["table", "markdown", "csv", "json"], Option("--format", help="What to write.")
     ] = "table",
@@ -47,7 +55,7 @@ def report(
     loaded = sources.load(caveats=chosen == "json")
     if html or plot:
         loaded.some_trials()  # Neither has anything to show of totals.
-    board = report_from(loaded, by, cluster)
+    board = report_from(loaded, by, cluster, released or ())
     if html:
         write_html(html, sources.paths, loaded, board, references, keep_keys)
     document = leaderboard_document(board)
@@ -67,6 +75,7 @@ def compare(
     sources: Sources,
     a: Annotated[str, Argument(metavar="SYSTEM_A")],
     b: Annotated[str, Argument(metavar="SYSTEM_B")],
+    by: By = None,
     cluster: Cluster = None,
     form: DocumentFormat = "table",
     plot: Plot = None,
@@ -78,7 +87,7 @@ def compare(
     from worktrial.reports.layout import comparison_document
 
     chosen = chosen_format(form, as_json)
-    found = comparison_of(sources.load().some_trials(), a, b, cluster)
+    found = comparison_of(sources.load().some_trials(), a, b, cluster, by)
     title = f"{found.system_a} against {found.system_b}"
     present(found, comparison_document(found), chosen, plot, title, warn=False)
 
@@ -115,7 +124,7 @@ def show(
     trial: Annotated[
         str, Argument(metavar="TRIAL", help="The start of its id, or TASK[/SYSTEM[/REPEAT]].")
     ],
-    full: Annotated[bool, Option("--full", help="Shorten nothing.")] = False,
+    full: Annotated[bool, Option("--full", help="Shorten nothing but a huge diff.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Tell what happened in a trial, and why it got its score."""

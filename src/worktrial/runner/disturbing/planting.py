@@ -15,7 +15,6 @@ from worktrial.core.tree import Entry
 from worktrial.core.units import MB
 from worktrial.grading.grade import run_check
 from worktrial.runner.actions import of_script
-from worktrial.sandbox.client import open_sandbox
 from worktrial.store.trial import SealedFiles
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def why_no_planting(task: Task, named: str | None, chosen: str | None) -> str | 
     given = task.contents.input
     if not given.files():
         return "no input files"
-    if task.environment.graded_on != "any":
+    if task.is_done_in_place:
         return "its grader sees the input"
     if named and not (
         (entry := given.find(named.removeprefix("input/"))) and _can_hold(entry, True)
@@ -90,7 +89,7 @@ async def _is_solved(trial: "Trial", task: Task) -> bool:
     placement, limits = replace(trial.placement, task=task), trial.limits
     with scratch_folder() as scratch, as_fault("sandbox"):
         files, log = SealedFiles(scratch / "submission"), scratch / "log"
-        async with open_sandbox(placement.backend.provider, placement.spec(limits)) as sandbox:
+        async with placement.open(placement.spec(limits)) as sandbox:
             await drive(placement, limits, sandbox, run_solution, files, log)
         submission = Submission(await asyncio.to_thread(files.sync))
         grading = Grading(trial.task, submission, limits, placement.open_for_grading, log)

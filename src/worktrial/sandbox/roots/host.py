@@ -59,7 +59,7 @@ def admit_sandbox_user(folder: Path) -> None:
 
 
 def check_reachable(path: Path) -> None:
-    if os.geteuid() == 0 and (closed := closed_to_others(path)):
+    if (user := identity()) and (closed := closed_to_others(path, user["group"])):
         raise Fault(
             "sandbox",
             f"root's sandboxes run as the user 'nobody', who may not enter {closed}. "

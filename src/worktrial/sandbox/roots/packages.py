@@ -42,7 +42,9 @@ async def install(
         if apt:
             await run_in(root, env, ["sh", "-ec", _APT, "sh", *apt])
         if pip:
-            settings, mounts = await host.in_thread(_mount_paths, _pip_settings(), scratch / "lent")
+            lent = await host.in_thread(paths_to_lend, pip_settings(), scratch / "lent")
+            settings = pointed_at(pip_settings(), {path: f"{_HOST}{path}" for path in lent})
+            mounts = [part for p in lent for part in ("--ro-bind", str(lent[p]), f"{_HOST}{p}")]
             await run_in(root, env, ["sh", "-ec", _PIP, "sh", *pip], mounts, settings)
     except ProgramFailed as failure:
         if str(failure).startswith("bwrap:"):  # The host's trouble, not the image's.
@@ -86,7 +88,7 @@ async def run_in(
         )
 
 
-def _pip_settings() -> dict[str, str]:
+def pip_settings() -> dict[str, str]:
     """The host's, as variables."""
     files = configparser.RawConfigParser()
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
@@ -102,24 +104,38 @@ def _pip_settings() -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _mount_paths(settings: Mapping[str, str], copies: Path) -> tuple[dict[str, str], list[str]]:
-    """Mounts the certificates and folders that settings name, and points the settings there."""
-    mounts: list[str] = []
+def _path_in(word: str) -> Path:
+    return Path(unquote(word[7:]) if word.startswith("file://") else os.path.expanduser(word))
 
-    def inside(word: str) -> str:
-        path = Path(unquote(word[7:]) if word.startswith("file://") else os.path.expanduser(word))
+
+def paths_to_lend(settings: Mapping[str, str], copies: Path) -> dict[Path, Path]:
+    """The certificates and folders that settings name, each with a source for a mount."""
+    sources: dict[Path, Path] = {}
+    for path in (_path_in(word) for text in settings.values() for word in text.split()):
         if not (path.is_absolute() and path.exists()):
-            return word
-        lent = f"file://{_HOST}{word[7:]}" if word.startswith("file://") else f"{_HOST}{path}"
-        if path.name == "simple" and not Path.home().is_relative_to(path.parent):
-            path = path.parent  # The pages of a mirror's index link to files that lie beside it.
-        source = path.resolve()
+            continue
+        # The pages of a mirror's index link to files that lie beside it.
+        is_index = path.name == "simple" and not Path.home().is_relative_to(path.parent)
+        if (lent := path.parent if is_index else path) in sources:
+            continue
+        source = lent.resolve()
         if host.identity() and (closed_to_others(source) or not source.stat().st_mode & 0o004):
             make_open_folder(copies)
-            source = copies / str(len(mounts))
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, source)
+            source = copies / str(len(sources))
+            (shutil.copytree if lent.is_dir() else shutil.copyfile)(lent, source)
             host.give_to_sandbox_user(source, *(below for below, _ in image_cache.walk(source)))
-        mounts.extend(["--ro-bind", str(source), f"{_HOST}{path}"])
-        return lent
+        sources[lent] = source
+    return sources
 
-    return {name: " ".join(map(inside, text.split())) for name, text in settings.items()}, mounts
+
+def pointed_at(settings: Mapping[str, str], places: Mapping[Path, str]) -> dict[str, str]:
+    """`places` says where a sandbox finds each path that was lent."""
+
+    def inside(word: str) -> str:
+        path, is_url = _path_in(word), word.startswith("file://")
+        if (lent := next((one for one in (path, path.parent) if one in places), None)) is None:
+            return word
+        place = Path(places[lent], path.relative_to(lent))
+        return place.as_uri() if is_url else str(place)
+
+    return {name: " ".join(map(inside, text.split())) for name, text in settings.items()}

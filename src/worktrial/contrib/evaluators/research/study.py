@@ -279,7 +279,7 @@ class Study:
         )
         file = self.document
         document = _AsExperiment(
-            file.data, file.path, file.lines, file.flags, [(role, i) for i in agents]
+            file.data, file.path, file.lines, file.flags, file.origins, [(role, i) for i in agents]
         )
         options = RunOptions(self.path, out=out, task_data=self.options.task_data)
         return Experiment(self.name, settings, options, document)
