@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import worktrial
-from worktrial.stats.differences import interval_of_difference
+from worktrial.stats.differences import interval_of_difference, interval_of_gap
 from worktrial.stats.scores import Interval, Numbers, interval_for_these_tasks, interval_over_tasks
 from worktrial.stats.stopping import compare_sequentially, precision
 
@@ -163,6 +163,24 @@ def real_pairs(systems: Numbers) -> None:
     print("stop_when parts level systems:", percent("level systems", parted, 0, 5))
 
 
+def gaps(rates: tuple[float, float], repeats: int) -> list[str]:
+    """Between two sets of tasks, whose mean pass rates are these."""
+    random = np.random.default_rng(1)  # Its own, so that it can be run alone.
+
+    def side(rate: float, tasks: int) -> tuple[float, Interval]:
+        own = random.beta(rate, 1 - rate, tasks) if rate < 1 else np.ones(tasks)
+        means = random.binomial(repeats, own) / repeats
+        return means.mean(), interval_over_tasks(means)
+
+    cells = []
+    for a, b in ((3, 2), (16, 4), (40, 10), (160, 40)):
+        found = [interval_of_gap(*side(rates[0], a), *side(rates[1], b)) for _ in range(RUNS)]
+        covered = [holds(interval, rates[0] - rates[1]) for interval in found]
+        shown = percent("", [low > 0 for low, _ in found])
+        cells.append(f"{percent(f'gap of {rates} on {a}, {b}', covered, 93)} ({shown})")
+    return cells
+
+
 def published(data: Path) -> None:
     ours = {
         s["system"]: s["score"]
@@ -199,6 +217,16 @@ def main() -> int:
     if data:
         real_pairs(systems)
         published(Path(data))
+    cases = [
+        ((0.5, 0.5), 1),
+        ((0.5, 0.5), 5),
+        ((0.9, 0.9), 1),
+        ((0.8, 0.5), 1),
+        ((1, 0.8), 1),
+        ((1, 1), 1),
+    ]
+    columns = "A gap's coverage (and how often it is shown) on 3+2, 16+4, 40+10 and 160+40 tasks"
+    show(columns, {f"{rates} x{repeats}": gaps(rates, repeats) for rates, repeats in cases})
     other_plans()
     for miss in missed:
         print(f"Missed: {miss}")

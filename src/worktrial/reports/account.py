@@ -11,6 +11,7 @@ from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import SHORT_ID, CheckResult, GradeRecord, Record, TryRecord, Usage
 from worktrial.core.text import shown
 from worktrial.core.trajectory import Trajectory
+from worktrial.files.diffs import Diff, diffs_in
 from worktrial.reports.criteria import ShownCriterion, shown_criteria
 from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.sources import Loaded
@@ -26,6 +27,7 @@ class Account(TrialResult):
     all_tries: list[TryRecord]
     trajectory: Trajectory | None  # Of the last try.
     conversation: ShownConversation | None  # The same, if its task has an app or a user.
+    diffs: list[Diff]  # Among what it left.
 
 
 class LoggedAccount(Record):
@@ -43,6 +45,7 @@ class LoggedAccount(Record):
     conversation: ShownConversation | None
     folder: str | None
     deliverables: str | None
+    diffs: list[Diff]
 
 
 def logged_account_of(loaded: Loaded, wanted: str) -> LoggedAccount:
@@ -59,6 +62,7 @@ def logged_account_at(loaded: Loaded, number: int) -> LoggedAccount:
         "source": origin and f"{origin.tool}, {shown(origin.path)}",
         "folder": detail.folder and str(detail.folder),
         "deliverables": detail.deliverables and str(detail.deliverables),
+        "diffs": diffs_in(detail.deliverables),
     }
     return LoggedAccount.model_validate(row | vars(detail) | fields)
 
@@ -84,7 +88,8 @@ def _account(run: RunFolder, plan: PlanRecord, trial: TrialRecord) -> Account:
     task = plan.tasks_by_key[trial.task_key]
     tries = folder.tries()
     stored = StoredTrial(run, plan, trial, next(results_of(run, plan, [trial])))
-    grade = folder.state(task.grading_digest).grade
+    state = folder.state(task.grading_digest)
+    grade = state.grade
     return Account(
         **dict(stored.result),
         folder=str(folder.path),
@@ -96,6 +101,7 @@ def _account(run: RunFolder, plan: PlanRecord, trial: TrialRecord) -> Account:
         all_tries=list(filter(None, (attempt.record() for attempt in tries))),
         trajectory=tries[-1].trajectory() if tries else None,
         conversation=conversation_of(stored, tries[-1], grade) if tries else None,
+        diffs=diffs_in(tries[-1].submission.path if state.sealed else None),
     )
 
 

@@ -1,9 +1,11 @@
 """Two systems side by side, on the tasks for which both have a score."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
@@ -11,7 +13,7 @@ from worktrial.core.units import plural
 from worktrial.reports.cautions import cautions
 from worktrial.reports.corrected import Correction
 from worktrial.reports.standings import standings_of
-from worktrial.reports.tally import Tally, column_named
+from worktrial.reports.tally import Tally, column_named, grouped_by
 from worktrial.results.sources import without_skipped
 from worktrial.stats.correction import widened
 from worktrial.stats.differences import interval_of_difference, tasks_to_settle
@@ -26,6 +28,19 @@ class TaskGap(Record):
     trials_a: int
     trials_b: int
     difference: float
+
+
+class GroupDifference(Record):
+    """On the shared tasks that have one value in the column of `--by`."""
+
+    value: str | None
+    tasks: int
+    score_a: float
+    score_b: float
+    difference: float
+    interval: Interval
+    interval_these_tasks: Interval | None
+    uncorrected: bool  # It has too few labels, though the whole has enough.
 
 
 class Comparison(Record):
@@ -48,9 +63,14 @@ class Comparison(Record):
     differing_tasks: list[TaskGap]  # From the most in A's favour to the most in B's.
     cluster: str | None
     warnings: list[str]
+    by: str | None = None
+    groups: list[GroupDifference] = Field(default_factory=list)
 
 
-def comparison_of(frame: pl.DataFrame, a: str, b: str, cluster: str | None = None) -> Comparison:
+def comparison_of(
+    frame: pl.DataFrame, a: str, b: str, cluster: str | None = None, by: str | None = None
+) -> Comparison:
+    by = by and column_named(frame, by, "--by")
     cluster = cluster and column_named(frame, cluster, "--cluster")
     frame, skipped = without_skipped(frame)
     tally, pair = tally_of_pair(frame, a, b, cluster)
@@ -86,7 +106,22 @@ def comparison_of(frame: pl.DataFrame, a: str, b: str, cluster: str | None = Non
         differing_tasks=list(map(TaskGap.model_validate, differing)),
         cluster=cluster,
         warnings=_warnings(tally, correction, len(tasks), skipped),
+        by=by,
+        groups=list(_groups(correction, a, b, cluster, by)) if by else [],
     )
+
+
+def _groups(
+    whole: Correction, a: str, b: str, cluster: str | None, by: str
+) -> Iterator[GroupDifference]:
+    for value, part in grouped_by(whole.as_judged.frame, by):
+        tally = Tally(part, cluster)
+        graded = np.bincount(tally.task, tally.scores.counts > 0)
+        if len(tasks := np.flatnonzero(graded == 2)):
+            own = Correction(_of_tasks(tally, tasks, cluster))
+            left = whole.applies and bool(own.judged) and not own.applies
+            figures = _figures(own, a, b)._asdict()
+            yield GroupDifference(value=value, tasks=len(tasks), uncorrected=left, **figures)
 
 
 def tally_of_pair(

@@ -15,9 +15,10 @@ from worktrial.reports.charts import (
     log_axis,
     name_rows,
 )
-from worktrial.reports.comparison import Comparison, TaskGap
+from worktrial.reports.comparison import Comparison, GroupDifference, TaskGap
 from worktrial.reports.document import Document, Table, Text
 from worktrial.reports.figures import format_interval, format_score, format_share, ranks, span
+from worktrial.reports.gaps import gap_tables
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.reliability import reliability_tables
 from worktrial.reports.robustness import robustness_tables
@@ -33,7 +34,7 @@ UNCORRECTED = "These are the judge's own scores, as this group has too few label
 
 def leaderboard_document(board: Leaderboard, *, in_full: bool = True) -> Document:
     tables = [*reliability_tables(board.reliability), scores_table(board)]
-    tables += robustness_tables(board.robustness)
+    tables += [*gap_tables(board.gaps), *robustness_tables(board.robustness)]
     if in_full:
         tables += detail_tables(board.systems, board.headlines)
         for g in board.groups:
@@ -213,12 +214,26 @@ def comparison_document(c: Comparison) -> Document:
             for to, ends in intervals.items()
             if ends
         ),
+        _differences_by_group(c),
         _gaps(
             c.differing_tasks,
             "Where the judge says that they differ" if c.corrected else "Where they differ",
         ),
     ]
     return Document(parts, warnings=c.warnings, chart=lambda on: draw_comparison(c, on))
+
+
+def _differences_by_group(c: Comparison) -> Table:
+    columns: dict[str, Callable[[GroupDifference], object]] = {
+        "Value": lambda g: (g.value or "(none)") + " (uncorrected)" * g.uncorrected,
+        ">Tasks": lambda g: g.tasks,
+        ">A": lambda g: format_score(g.score_a),
+        ">B": lambda g: format_score(g.score_b),
+        ">A less B": lambda g: f"{g.difference:+.2f}",
+        "=95%": lambda g: span(g.interval, "{:+.2f}".format),
+    }
+    note = "Intervals are for tasks like these. Among many groups, some will differ by chance."
+    return Table.of(c.groups, columns, f"By {c.by}", note)
 
 
 def _gaps(gaps: list[TaskGap], title: str) -> Table:

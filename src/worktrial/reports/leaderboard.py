@@ -6,21 +6,20 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from worktrial.core.errors import InputError
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
 from worktrial.reports.cautions import cautions
 from worktrial.reports.corrected import Correction
+from worktrial.reports.gaps import Gap, gap_warnings, gaps_of
 from worktrial.reports.reliability import Reliability, reliability_of
 from worktrial.reports.robustness import Loss, losses_of, robustness_warnings
 from worktrial.reports.standings import BASELINES, Standing, corrected_standings, standings_of
-from worktrial.reports.tally import Tally, column_named
+from worktrial.reports.tally import Tally, column_named, grouped_by
 from worktrial.results.logs.headlines import HeadlineCheck, caveats_of
 from worktrial.results.sources import Loaded, without_skipped
 from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
 from worktrial.stats.scores import Numbers, on_frontier
 
-MAX_GROUPS = 1000
 _MAX_PAIRED_SYSTEMS = 1000
 _MAX_PAIRED_CELLS = 10_000_000
 
@@ -44,15 +43,19 @@ class Leaderboard(Record):
     headlines: list[HeadlineCheck] = Field(default_factory=list)  # The figures that logs give.
     robustness: list[Loss] = Field(default_factory=list)
     reliability: list[Reliability] = Field(default_factory=list)
+    gaps: list[Gap] = Field(default_factory=list)
 
     def with_losses(self, losses: list[Loss]) -> "Leaderboard":
         warnings = self.warnings + robustness_warnings(losses)
         return self.model_copy(update={"robustness": losses, "warnings": warnings})
 
 
-def report_from(loaded: Loaded, by: str | None = None, cluster: str | None = None) -> Leaderboard:
+def report_from(
+    loaded: Loaded, by: str | None = None, cluster: str | None = None, released: Sequence[str] = ()
+) -> Leaderboard:
     """With what the sources say beyond their trials."""
-    board = report_of(loaded.some_trials() if by or cluster else loaded.trials(), by, cluster)
+    frame = loaded.some_trials() if by or cluster or released else loaded.trials()
+    board = report_of(frame, by, cluster, released)
     warnings, summary = caveats_of(loaded.headlines) + board.warnings, board.summary
     if any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.plans):
         warnings.append(
@@ -66,32 +69,31 @@ def report_from(loaded: Loaded, by: str | None = None, cluster: str | None = Non
 
 
 def report_of(
-    frame: pl.DataFrame, by: str | None = None, cluster: str | None = None
+    frame: pl.DataFrame,
+    by: str | None = None,
+    cluster: str | None = None,
+    released: Sequence[str] = (),
 ) -> Leaderboard:
     by = by and column_named(frame, by, "--by")
     cluster = cluster and column_named(frame, cluster, "--cluster")
     whole, notes, summary = _ranked(frame, cluster)
     groups = []
     if by:
-        if (count := frame[by].n_unique()) > MAX_GROUPS:
-            raise InputError(
-                f"--by {by}: {count:,} values are more than the limit of {MAX_GROUPS:,}. "
-                "Choose a column with fewer."
-            )
-        for part in _in_order(frame.partition_by(by), by):
+        for value, part in grouped_by(frame, by):
             systems, warnings, _ = _ranked(part, cluster)
-            value = part[by].head(1).cast(pl.String).item()
             judged = any(s.deterministic is not True and s.score is not None for s in systems)
             left = judged and any(s.labels for s in whole) and not any(s.labels for s in systems)
             groups.append(Group(value=value, systems=systems, warnings=warnings, uncorrected=left))
+    gaps = gaps_of(frame, cluster, released)
     return Leaderboard(
         systems=whole,
-        warnings=notes,
+        warnings=[*notes, *gap_warnings(gaps)],
         summary=summary,
         cluster=cluster,
         by=by,
         groups=groups,
         reliability=reliability_of(frame, cluster),
+        gaps=gaps,
     )
 
 
@@ -104,14 +106,6 @@ def below_threshold(board: Leaderboard, fail_under: float | None) -> list[str]:
         for s in board.systems
         if fail_under and s.score_bounds[0] < fail_under - 1e-12
     ]
-
-
-def _in_order(parts: list[pl.DataFrame], by: str) -> list[pl.DataFrame]:
-    """Numbers go by their size, though a table gives them as text."""
-    text = pl.concat([part[by].head(1) for part in parts]).cast(pl.String)
-    keys = pl.DataFrame({"number": text.cast(pl.Float64, strict=False), "text": text})
-    order = keys.with_row_index().sort("number", "text", nulls_last=True)["index"]
-    return [parts[index] for index in order]
 
 
 def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], list[str], str]:

@@ -9,18 +9,37 @@ import polars as pl
 
 from worktrial.core.errors import InputError, suggest
 from worktrial.results.columns import ROLES, find_column
+from worktrial.results.runs import OWN_COLUMNS
 from worktrial.stats.scores import Numbers
 
 MAX_SYSTEMS = 10_000
+MAX_GROUPS = 1000
 
 
 def column_named(frame: pl.DataFrame, name: str, flag: str) -> str:
     """A column that can sort trials into groups."""
     usable = [c.name for c in frame if c.null_count() < len(c) and not c.dtype.is_nested()]
     roles = [role for role, others in ROLES.items() if find_column(name, others) and role in usable]
+    # A task's own label of that name has stood aside for worktrial's column, and is what is meant.
+    if name.lower() in OWN_COLUMNS and f"task_{name.lower()}" in usable:
+        return f"task_{name.lower()}"
     if column := find_column(name, usable) or next(iter(roles), None):
         return column
     raise InputError(f"{flag} {name}: these sources have no such column. {suggest(name, usable)}")
+
+
+def grouped_by(frame: pl.DataFrame, by: str) -> list[tuple[str | None, pl.DataFrame]]:
+    """Each value with its trials. Numbers go by their size, though a table gives them as text."""
+    if (count := frame[by].n_unique()) > MAX_GROUPS:
+        raise InputError(
+            f"--by {by}: {count:,} values are more than the limit of {MAX_GROUPS:,}. "
+            "Choose a column with fewer."
+        )
+    parts = frame.partition_by(by)
+    text = pl.concat([part[by].head(1) for part in parts]).cast(pl.String)
+    keys = pl.DataFrame({"number": text.cast(pl.Float64, strict=False), "text": text})
+    order = keys.with_row_index().sort("number", "text", nulls_last=True)["index"]
+    return [(text[index], parts[index]) for index in order]
 
 
 def numbered(values: pl.Series) -> Numbers:

@@ -12,6 +12,7 @@ from worktrial.results.json_out import dumped, stated
 from worktrial.results.origin import Detail
 from worktrial.results.outputs import check_output, foreign_file, write_output
 from worktrial.results.publishing import Publication
+from worktrial.results.runs import column_of_label
 
 VERSION = "ATIF-v1.8"
 _MEDIA = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
@@ -34,6 +35,8 @@ def write_atif(publication: Publication, out: Path) -> list[Path]:
             path = next(path for path in paths if path not in written)
             check_output(path)  # Before its images are replaced.
             whole = _Writer(row, detail, path.parent).whole(detail.trajectory.steps)
+            for own in publication.loaded.from_runs[index : index + 1]:
+                whole["extra"]["labels"] = {n: row[column_of_label(n)] for n in own.result.labels}
             write_output(path, dumped(whole, indent=1).encode())
             written[path] = None
     return list(written)

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -25,6 +25,13 @@ _AFTER_A_NAME = re.compile(
     re.IGNORECASE,
 )
 _IN_A_URL = re.compile(r"(://[^\s/:@]{1,100}:)[^\s/@]{1,200}(?=@)")
+
+
+def key_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where a text has what looks like a key or a password."""
+    yield from (match.span() for match in _KEY.finditer(text))
+    for pattern in (_AFTER_A_NAME, _IN_A_URL):
+        yield from ((match.end(1), match.end()) for match in pattern.finditer(text))
 
 
 def secrets_in(variables: Mapping[str, str], shortest: int = _SHORTEST) -> set[str]:

@@ -20,6 +20,8 @@ from worktrial.results.origin import Detail, Origin
 from worktrial.store.results import StoredTrial, TrialResult
 
 _BATCH = 500
+OWN_COLUMNS = {*TRIALS, *TrialResult.model_fields}
+_FILLED_BY_LABELS = ("benchmark", "group", "human_minutes", "variant")
 _MAX_LOOKED_AT = 40  # Trials, for what is the same in nearly all: settings, tools, versions.
 _CONTEXT = {
     "builtin": "older turns are summarised as the window fills, and notes are kept",
@@ -69,12 +71,17 @@ def _frame_of_batch(results: Sequence[TrialResult]) -> pl.DataFrame:
         row = result.model_dump(exclude={"rewards"})
         row["limits"] = " ".join(f"{key}={value:.15g}" for key, value in result.limits.items())
         labels = {
-            name: value if name == "human_minutes" else str(value)
+            column_of_label(name): value if name == "human_minutes" else str(value)
             for name, value in row.pop("labels").items()
         }
         rows.append(labels | row | {"variant": labels.get("variant")})
     others = {name: pl.String for row in rows for name in row if name not in TRIALS}
     return pl.DataFrame(rows, schema={**TRIALS, **others, "submissions": SUBMISSIONS})
+
+
+def column_of_label(name: str) -> str:
+    """A label such as `status` must neither hide worktrial's own column nor be hidden by it."""
+    return f"task_{name}" if name in OWN_COLUMNS and name not in _FILLED_BY_LABELS else name
 
 
 def grouped_by_origin(trials: Sequence[RunTrial]) -> list[tuple[Origin, list[RunTrial]]]:

@@ -1,6 +1,6 @@
 """Whether one system is better than another, using the fact that they ran the same tasks."""
 
-from math import ceil
+from math import ceil, hypot
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +31,12 @@ def _bounds(count: Numbers, mean: float, variance: float) -> tuple[Numbers, Numb
 
 def _padding(squares: Numbers) -> Numbers:
     return 1 / (1 + squares / 2)
+
+
+def interval_of_gap(a: float, around_a: Interval, b: float, around_b: Interval) -> Interval:
+    """For A less B on different tasks, from each one's own interval, by Newcombe's method."""
+    down, up = hypot(a - around_a[0], around_b[1] - b), hypot(around_a[1] - a, b - around_b[0])
+    return round(a - b - down, 12), round(a - b + up, 12)
 
 
 def tasks_to_settle(differences: Numbers, groups: ArrayLike | None = None) -> int | None:

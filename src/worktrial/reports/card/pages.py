@@ -10,6 +10,7 @@ from worktrial.reports.card.comparability import NOTABLE_GAP, Comparability
 from worktrial.reports.card.entries import Entry
 from worktrial.reports.document import Document, Table, Text
 from worktrial.reports.figures import format_interval, format_score
+from worktrial.reports.gaps import gap_tables
 from worktrial.reports.html import environment
 from worktrial.reports.layout import scores_table
 from worktrial.reports.markdown import escaped, markdown_of
@@ -64,6 +65,7 @@ def _results(card: Card) -> list[Chapter]:
     tables = []
     if card.report.systems and not card.unranked:
         tables += [*reliability_tables(card.report.reliability), scores_table(card.report)]
+        tables += gap_tables(card.report.gaps)
     if (
         not tables
         or len(card.results) > len(card.report.systems)
