@@ -6,6 +6,7 @@ from math import ceil, floor, log10
 from typing import Any
 
 from worktrial.reports.card.questions import four_answers
+from worktrial.reports.gaps import gap_tables
 from worktrial.reports.layout import detail_tables
 from worktrial.reports.leaderboard import Leaderboard, report_of
 from worktrial.reports.reliability import reliability_tables
@@ -139,7 +140,11 @@ def leaderboard_page(
         "groups": groups_of(catalog, by) if by and not value else [],
         "frontier": frontier_of(standings),
         "leading": reliability_tables(board.reliability[:systems]),
-        "details": robustness_tables(board.robustness) + detail_tables(standings, board.headlines),
+        "details": [
+            *gap_tables(board.gaps),
+            *robustness_tables(board.robustness),
+            *detail_tables(standings, board.headlines),
+        ],
         "answers": catalog.memo.get("answers", lambda: four_answers(catalog.loaded, catalog.board)),
     }
 

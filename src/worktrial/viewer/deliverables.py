@@ -229,6 +229,6 @@ def _alignments(left: Preview, right: Preview, expected: Expected) -> list[Align
             )
             for name in {**left.tables, **right.tables}
         ]
-    if left.text is not None and right.text is not None:
+    if left.text is not None and right.text is not None and not left.diff:
         return [align_text(left.text, right.text)]
     return []

@@ -13,6 +13,7 @@ from defusedxml.ElementTree import fromstring  # type: ignore[import-untyped]
 
 from worktrial.core.text import shorten
 from worktrial.core.units import KB, format_size
+from worktrial.files import diffs
 from worktrial.files.delimited import read_table
 from worktrial.files.errors import BadFile
 from worktrial.files.text import WIDE_ENCODINGS, decode, encoding_of
@@ -35,6 +36,7 @@ class Preview:
     pictures: list[str] = field(default_factory=list)  # As data URLs.
     form: str = "plain"  # Or markdown, html, svg, pdf or picture.
     note: str | None = None
+    diff: diffs.Diff | None = None
 
 
 def extracted(kind: str, *paths: Path) -> dict[str, Any]:
@@ -50,6 +52,8 @@ def preview_of(path: Path, name: str, hide: Callable[[str], str] = str) -> Previ
         kind = "picture"
     elif start.startswith(b"%PDF-"):
         kind = "pdf"
+    if suffix in diffs.SUFFIXES and (diff := diffs.read_diff(path, name, hide)):
+        return replace(_of_text(path, suffix, hide), diff=diff)
     if kind is None:
         return _of_text(path, suffix, hide)
     if path.stat().st_size > extract.MAX_BYTES:

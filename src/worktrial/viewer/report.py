@@ -15,6 +15,7 @@ from worktrial.core.reference import FindReference, Reference
 from worktrial.core.text import shown
 from worktrial.core.tree import Entry
 from worktrial.core.units import MB
+from worktrial.files.diffs import ChangedFile
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.tally import MAX_SYSTEMS
 from worktrial.results.outputs import check_output
@@ -59,6 +60,12 @@ class Redactor:
 
     def is_a_reference(self, folder: Path | None, name: str) -> bool:
         return Entry(name, file_within(folder, name), False).sha256 in self._references
+
+    def drop_keys_of_many_lines(self, file: ChangedFile) -> None:
+        """In a diff each line is a text apart, where `page` would not know a private key."""
+        text = "\n".join(line.text for line in file.lines)
+        if self.publication.clean(text).count("\n") != text.count("\n"):
+            file.lines, file.lines_left_out = [], file.lines_left_out + len(file.lines)
 
     def page(self, page: str) -> str:
         """The last pass, over all its text, wherever that came from."""
@@ -197,4 +204,7 @@ def _section(
     names = [entry.name for entry in entries_of(folder, reference, details.converses)[0]]
     fit = (name for name in names if find_reference or not redactor.is_a_reference(folder, name))
     files = [side_by_side(folder, n, reference.files.get(n)) for n in islice(fit, MAX_FILES)]
+    for preview in filter(None, (side for one in files for side in (one.left, one.right))):
+        for changed in preview.diff.files if preview.diff else ():
+            redactor.drop_keys_of_many_lines(changed)
     return TrialSection(details, files, len(names) - len(files), reference)

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 
 from worktrial.core.text import slug
+from worktrial.files.diffs import diffs_in
 from worktrial.files.errors import BadFile
 from worktrial.viewer.deliverables import entries_of, side_by_side
 from worktrial.viewer.files import file_within, first_bytes, picture_type
@@ -21,6 +22,7 @@ from worktrial.viewer.trial_details import TrialDetails, details_of
 
 STEPS_A_PAGE = 40
 _MAX_SIBLINGS = 40
+_MAX_DIFF_LINES = 300  # Above the trajectory. The deliverables have more.
 
 
 class _TrialPageRequest(PageRequest):
@@ -60,8 +62,15 @@ def trajectory(request: Request) -> Response:
     page = Page(len(moments), STEPS_A_PAGE, asked)
     seeks_steps = text or only_errors or asked
     talk = None if seeks_steps else view.details.conversation(view.try_number)
+    diffs = [] if seeks_steps or view.try_number else diffs_in(view.details.deliverables())
     return view.tab(
-        "steps", timeline=timeline, moments=moments[page.part], page=page, text=text, talk=talk
+        "steps",
+        timeline=timeline,
+        moments=moments[page.part],
+        page=page,
+        text=text,
+        talk=talk,
+        changes=[diff.shortened(_MAX_DIFF_LINES) for diff in diffs],
     )
 
 
