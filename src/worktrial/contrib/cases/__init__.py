@@ -1,0 +1,1 @@
+"""`task import`: a team's past cases of office work, as tasks."""
