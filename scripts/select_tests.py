@@ -20,7 +20,8 @@ FORMATS = {"ale", "harbor", "questions", "tau"}
 CHECKS = {"hidden_tests", "questions"}
 READERS = {"ale", "eee", "harbor", "helm", "inspect", "lm_eval", "promptfoo", "terminal_bench"}
 ANALYSES = {"analyses", "bayes", "evaluators"}
-PLUGINS = PROVIDERS | HARNESSES | FORMATS | CHECKS | READERS | ANALYSES
+AUTHORS = {"cases", "projects"}
+PLUGINS = PROVIDERS | HARNESSES | FORMATS | CHECKS | READERS | ANALYSES | AUTHORS
 
 
 def engine(*topics: str) -> set[str]:
@@ -47,7 +48,7 @@ SUITES = PLUGINS | ENGINE | {"docs", ALL}
 # The suites that use another plugin, or its tests' helpers. A test on a provider's rig needs no
 # entry: it is in that provider's suite wherever it lies.
 USED_BY = {
-    "agent_clis": engine("sandboxes"),
+    "agent_clis": {"projects", *engine("sandboxes")},
     "ale": engine("install"),
     "builtin_agent": {"agent_clis", "evaluators", "harbor", *engine("install")},
     "docker": {"harbor", *engine("sandboxes")},
@@ -60,7 +61,8 @@ USED_BY = {
 # The tutorial, a plugin of each kind, and the notebook.
 _WHOLE_ENGINE = engine("manual", "plugins", "python")
 _RUNS_AGENTS = HARNESSES | FORMATS | {"cua", "evaluators", "ray"}
-_GRADES = CHECKS | FORMATS | {"evaluators"} | engine("faults", "limits", "office", "tasks")
+_GRADES = CHECKS | FORMATS | AUTHORS | {"evaluators"}
+_GRADES |= engine("faults", "limits", "office", "tasks")
 _REPORTS = READERS | ANALYSES | engine("browser", "faults", "install")
 
 # What each engine package selects. Those that every trial or command passes through are left out,
@@ -68,7 +70,7 @@ _REPORTS = READERS | ANALYSES | engine("browser", "faults", "install")
 PACKAGES = {
     "agents": _RUNS_AGENTS | engine("bridges", "desktop", "faults", "limits", "sandboxes"),
     "api": _REPORTS | HARNESSES,  # Their tests and conformance suites call it.
-    "authoring": CHECKS | FORMATS | {"evaluators"} | engine("tasks"),
+    "authoring": CHECKS | FORMATS | AUTHORS | {"evaluators"} | engine("tasks"),
     "bridges": _RUNS_AGENTS | engine("bridges", "desktop", "limits"),
     "files": _GRADES | _REPORTS | {"docker"},
     "gateway": _RUNS_AGENTS | engine("faults", "limits", "sandboxes"),
@@ -77,7 +79,7 @@ PACKAGES = {
     "results": _REPORTS | {"questions"},
     "stats": _REPORTS,
     "tasks": _GRADES | PROVIDERS | engine("desktop", "install", "sandboxes"),
-    "viewer": ANALYSES | engine("browser", "install"),
+    "viewer": ANALYSES | {"projects", *engine("browser", "install")},
 }
 
 # From a file, or a folder with its closing slash, to suites. The longest match decides.

@@ -1,5 +1,6 @@
 a_better: 1
 b_better: 11
+by: null
 cluster: null
 corrected: false
 difference: -0.361
@@ -16,6 +17,7 @@ differing_tasks:
 - {benchmark: b0, difference: -1.0, score_a: 0.0, score_b: 1.0, task: t6, trials_a: 2, trials_b: 2}
 - {benchmark: b0, difference: -1.0, score_a: 0.0, score_b: 1.0, task: t12, trials_a: 2, trials_b: 2}
 - {benchmark: b1, difference: -1.0, score_a: 0.0, score_b: 1.0, task: t1, trials_a: 2, trials_b: 2}
+groups: []
 interval: [-0.535, -0.156]
 interval_these_tasks: [-0.621, -0.101]
 more_tasks: null

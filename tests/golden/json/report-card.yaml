@@ -1,5 +1,6 @@
 by: null
 cluster: null
+gaps: []
 groups: []
 headlines: []
 reliability: []

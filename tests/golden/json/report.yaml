@@ -1,5 +1,6 @@
 by: tier
 cluster: null
+gaps: []
 groups:
 - systems:
   - answered_by: {}

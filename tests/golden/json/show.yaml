@@ -93,6 +93,7 @@ criteria: []
 cut_off: 0
 date: '2026-12-25'
 deterministic: true
+diffs: []
 estimated: false
 fault: null
 fault_message: null

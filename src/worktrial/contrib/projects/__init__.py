@@ -1,0 +1,1 @@
+"""Tasks that work in a repository or a folder, `task mine`, and SWE-bench's tasks."""
