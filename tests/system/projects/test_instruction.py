@@ -208,6 +208,12 @@ async def test_other_languages_are_read_by_their_tokens(change, name, source, te
     assert (await written(made)).text.split("\n- ")[1:] == needs
 
 
+async def test_the_source_is_read_whatever_git_is_set_to(change, monkeypatch):
+    made = change(after={"shop.py": "def total(prices, tax):\n    return 1\n"})
+    monkeypatch.setenv("GIT_DIR", "elsewhere")  # As it is in a hook of another repository.
+    assert "`total(prices, tax)` in `shop.py`" in (await written(made)).text
+
+
 async def test_a_fix_that_is_only_its_texts_is_doubted(change):
     before, after = (
         {"fr.po": f'msgid "byte"\nmsgstr "{word}"\n'} for word in ("", "un seul octet")

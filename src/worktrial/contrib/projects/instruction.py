@@ -1,5 +1,6 @@
 """Writes a mined task's instruction, and says why it may be unfair or too easy."""
 
+import asyncio
 import contextlib
 import json
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from worktrial.contrib.projects.commit import NOT_CODE, Change
+from worktrial.contrib.projects.git import GitFailed, git
 from worktrial.contrib.projects.instruction_needs import WORD, Code, Need, lines_of, needs_of
 from worktrial.contrib.projects.instruction_sources import (
     Issue,
@@ -19,7 +21,6 @@ from worktrial.contrib.projects.instruction_sources import (
     issues_of,
     read_issues,
 )
-from worktrial.plugins.host import ProgramFailed, output_of
 from worktrial.plugins.text import first_few, shorten
 
 if TYPE_CHECKING:
@@ -194,9 +195,9 @@ class _Facts:
 async def _file(change: Change, commit: str, path: str) -> Code:
     """Empty if it is not there, or is no text."""
     text = ""
-    with contextlib.suppress(ProgramFailed):
-        read: list[str | Path] = ["git", "-C", change.repository, "cat-file", "blob"]
-        text = await output_of([*read, f"{commit}:{path}"])
+    with contextlib.suppress(GitFailed):
+        read = "cat-file", "blob", f"{commit}:{path}"
+        text = (await asyncio.to_thread(git, change.repository, *read)).decode(errors="replace")
     return Code.of("" if "\0" in text or text[_MAX_SOURCE:] else text.replace("\r\n", "\n"))
 
 
