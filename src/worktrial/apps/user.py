@@ -14,7 +14,7 @@ from worktrial.core.app import (
     results_of,
 )
 from worktrial.core.errors import Fault
-from worktrial.core.text import shorten
+from worktrial.core.text import shorten, without_thoughts
 
 ORDERS = f"""\
 You play a person who has come to a company's agent for help. Your part is this:
@@ -131,7 +131,7 @@ class Simulation:
     def _checked(self, said: str, is_first: bool) -> Message:
         user = self._user
         # Some servers leave a model's reasoning in its message, and it will be about the goal.
-        text = said.rpartition("</think>")[2].encode(errors="replace").decode().strip()
+        text = without_thoughts(said)
         is_last = any(stop in text for stop in user.stops)
         for stop in user.stops:
             text = text.replace(stop, "").strip()

@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
@@ -63,7 +63,7 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
             _copy_in(draft, materials)
             work, deliverables = materials.instruction or f"{UNWRITTEN}.", materials.deliverables
         else:
-            _write(draft, _EXAMPLE)
+            write_files(draft, _EXAMPLE)
             work, deliverables = _EXAMPLE_WORK, [draft / "reference/totals.csv"]
         proposals = []
         inputs = list(given_files(Tree.scan(draft / "input")))
@@ -76,7 +76,7 @@ async def new_task(folder: Path, materials: Materials) -> list[Proposal]:
             proposals += [await adjusted(one, draft, path, [told, *inputs]) for one in found]
         canary = new_canary()
         files = {"task.yaml": _task_file(folder.name, canary, proposals)}
-        _write(draft, files | {"instruction.md": instruction_for(work, canary, proposals)})
+        write_files(draft, files | {"instruction.md": instruction_for(work, canary, proposals)})
         draft.rename(folder)
     return proposals
 
@@ -85,7 +85,7 @@ def _write_app_task(draft: Path, name: str) -> list[Proposal]:
     example = Tree.scan(BUNDLED / "app_task").files()
     files = {entry.path: entry.source.read_text("utf-8") for entry in example}
     checks = yaml.safe_load(files["task.yaml"])["checks"]
-    _write(draft, files | {"task.yaml": _heading(name, new_canary()) + files["task.yaml"]})
+    write_files(draft, files | {"task.yaml": _heading(name, new_canary()) + files["task.yaml"]})
     return [Proposal(check, "") for check in checks]
 
 
@@ -119,7 +119,7 @@ def _copy_in(draft: Path, materials: Materials) -> None:
     for path in materials.deliverables:
         for place in (draft / "reference", draft / "solution/deliverables"):
             _copy(path, place / path.name if path.is_dir() else place)
-    _write(draft, {"solution/solve.sh": COPYING})
+    write_files(draft, {"solution/solve.sh": COPYING})
 
 
 def _copy(source: Path, folder: Path, leave_out: Sequence[Path] = ()) -> None:
@@ -221,7 +221,7 @@ def instruction_for(work: str, canary: str, proposals: Sequence[Proposal]) -> st
     return "\n\n".join([*parts, "\n".join(demands)]) + "\n"
 
 
-def _write(folder: Path, files: dict[str, str]) -> None:
-    for name, text in files.items():
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)

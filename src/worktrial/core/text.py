@@ -50,3 +50,8 @@ def last_lines(data: bytes, count: int = 3) -> str:
 def end_of(file: IO[bytes], size: int = 4000) -> bytes:
     """Without moving its position, which a program that still writes to it may share."""
     return os.pread(file.fileno(), size, max(0, os.fstat(file.fileno()).st_size - size))
+
+
+def without_thoughts(reply: str) -> str:
+    """A reasoning model may put them first. JSON can also spell what UTF-8 cannot hold."""
+    return reply.rpartition("</think>")[2].strip().encode(errors="replace").decode()

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         checks_in_yaml,
         instruction_for,
         new_canary,
+        write_files,
     )
     from worktrial.authoring.soundness import CheckedTask, CheckOptions, check_tasks
     from worktrial.core.check import (

@@ -10,6 +10,7 @@ from worktrial.core.errors import Fault, InputError
 from worktrial.core.places import scratch_folder
 from worktrial.core.records import Call, Spend
 from worktrial.core.settings import Limits
+from worktrial.core.text import without_thoughts
 from worktrial.gateway.budget import Budget
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
@@ -47,7 +48,7 @@ class Model:
             raise meter.fault(ran_out_of_time=False) or Fault("model_api", why)
         if calls[-1].cut_off:
             raise Fault("model_api", "its reply was cut off")
-        return reply.rpartition("</think>")[2].strip().encode(errors="replace").decode()
+        return without_thoughts(reply)
 
 
 @contextlib.asynccontextmanager

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from worktrial.contrib.cases.case import Case
 from worktrial.plugins import InputError, digest_of
 from worktrial.plugins.files import read_text
+from worktrial.plugins.host import append_lines
 from worktrial.plugins.records import write_whole
 from worktrial.plugins.tasks import read_task_file
 from worktrial.plugins.text import MB, shown
@@ -61,8 +62,7 @@ class Ledger:
 
     def add(self, entry: Entry) -> None:
         self.cases[entry.case] = entry
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(entry.model_dump_json() + "\n")
+        append_lines(self._path, entry.model_dump_json().encode() + b"\n")
 
     def save(self) -> None:
         lines = (one.model_dump_json() + "\n" for one in (self.options, *self.cases.values()))

@@ -34,7 +34,7 @@ from worktrial.plugins import (
 from worktrial.plugins.host import cancel_and_wait, remove_tree, scratch_folder, try_lock
 from worktrial.plugins.runs import Backends, Placement
 from worktrial.plugins.sandboxes import why_unusable
-from worktrial.plugins.tasks import MadeTask, MadeTasks, SkippedCase, new_canary
+from worktrial.plugins.tasks import MadeTask, MadeTasks, SkippedCase, new_canary, write_files
 from worktrial.plugins.text import Notify, format_usd, plural, printable, shown, slug
 
 STORE = "repository"  # Beside the tasks. It holds each version of a file once.
@@ -277,7 +277,7 @@ class _Miner:
         workspace |= {"setup_commit": recipe.commit, "build": self._build}
         with scratch_folder(self.options.out / _DRAFTS) as scratch:
             draft = scratch / "task"
-            _write(draft, {f"solution/{FIX}": fix, f"reference/{TESTS}": tests})
+            write_files(draft, {f"solution/{FIX}": fix, f"reference/{TESTS}": tests})
             settings = ProjectSettings.model_validate(workspace | {"from": str(self._store)})
             project = await asyncio.to_thread(Project, settings, draft, self.notify)
             run = TestRun(project, command, tests, self._protected, DEFAULT_TIMEOUT)
@@ -286,7 +286,7 @@ class _Miner:
             change = change_of(self.repository, candidate, self._protected, fix, tests)
             told = await self.writer.write(change, proof.fail_to_pass)
             told.doubts.extend(proof.doubts)
-            _write(draft, self._task_files(candidate, workspace, command, proof, told))
+            write_files(draft, self._task_files(candidate, workspace, command, proof, told))
             draft.rename(self.options.out / self._name(candidate))
         self._have_issues.append(told.has_issue)
         return tuple(told.doubts)
@@ -353,9 +353,3 @@ def _cores() -> int:
 def _files(trees: Trees, commit: str) -> recipes.Files:
     blobs = trees.files(commit)
     return recipes.Files(blobs, lambda path: trees.read(blobs.get(path)))
-
-
-def _write(folder: Path, files: dict[str, bytes]) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)

@@ -27,6 +27,7 @@ from worktrial.plugins.host import (
     output_of,
     private_cache,
 )
+from worktrial.plugins.tasks import write_files
 
 _CLOSING = """\
 The project is in the current folder, with its dependencies installed. Make the change there. \
@@ -40,9 +41,7 @@ async def folder_of(row: Instance, recipe: dict[str, Any], options: LoadOptions)
     files = await asyncio.to_thread(_files, row, recipe, await _clone_of(row, options))
 
     async def fill(new: Path) -> None:
-        for name, text in files.items():
-            (new / name).parent.mkdir(exist_ok=True)
-            (new / name).write_bytes(text.encode())
+        write_files(new, files)
 
     cache = private_cache("swe-bench")
     return await filled_once(cache / "tasks" / digest_of(files), fill, cache)

@@ -180,9 +180,8 @@ class Project:
         return await context.act_once(partial(self._collect, context, before))
 
     async def _collect(self, context: TrialContext, before: Any, destination: Path) -> LeftOut:
-        after = _checked(await call(context.sandbox, "listing"))
+        after, tracked = _checked(await call(context.sandbox, "listing")), {*self._paths}
         with self.trees() as trees, _as_file_error():
-            tracked = await asyncio.to_thread(trees.files, self.tree)
             new = [path for path in after if path not in before and path not in tracked]
             kept = {*new} - await asyncio.to_thread(trees.ignored, self.tree, new)
             kept |= {path for path in tracked if path in after and after[path] != before.get(path)}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from worktrial.core.errors import Fault
 from worktrial.core.settings import Limits
 from worktrial.core.task import Task
-from worktrial.core.text import shown
+from worktrial.core.text import shown, without_thoughts
 from worktrial.core.tree import digest_of
 from worktrial.core.units import plural
 from worktrial.gateway.meter import Meter
@@ -89,9 +89,7 @@ async def _paraphrase(
                 )
             if folder.calls()[-1].cut_off:
                 raise Fault("model_api", "the paraphrase was cut off. Raise max_output_tokens.")
-            words = (
-                (reply or "").rpartition("</think>")[2].strip().encode(errors="replace").decode()
-            )
+            words = without_thoughts(reply or "")
             if not (flaw := flaw_in(words, text, task.contents.answers)):
                 break
             orders = f"{ORDERS}\n\nYour last try was refused, as {flaw}."

@@ -42,8 +42,9 @@ async def install(
         if apt:
             await run_in(root, env, ["sh", "-ec", _APT, "sh", *apt])
         if pip:
-            lent = await host.in_thread(paths_to_lend, pip_settings(), scratch / "lent")
-            settings = pointed_at(pip_settings(), {path: f"{_HOST}{path}" for path in lent})
+            settings = pip_settings()
+            lent = await host.in_thread(paths_to_lend, settings, scratch / "lent")
+            settings = pointed_at(settings, {path: f"{_HOST}{path}" for path in lent})
             mounts = [part for p in lent for part in ("--ro-bind", str(lent[p]), f"{_HOST}{p}")]
             await run_in(root, env, ["sh", "-ec", _PIP, "sh", *pip], mounts, settings)
     except ProgramFailed as failure:
