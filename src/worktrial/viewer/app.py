@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from concurrent.futures import wait
-from typing import Any, cast, get_args
-from urllib.parse import quote, unquote
+from typing import Any
+from urllib.parse import quote
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, RedirectResponse, Response
@@ -14,8 +13,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from worktrial.core.errors import InputError
-from worktrial.store.reviews import Choice, votes_in
-from worktrial.viewer import label_pages, trial_pages
+from worktrial.viewer import file_pages, label_pages, review_pages, trial_pages
 from worktrial.viewer.board import leaderboard_page
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.grid import grid_page
@@ -24,14 +22,11 @@ from worktrial.viewer.links import NotFound, Query
 from worktrial.viewer.listing import compare_page, search_page, trials_page
 from worktrial.viewer.progress import progress_page
 from worktrial.viewer.rendering import STATIC
-from worktrial.viewer.review import SIDES, rivals_in
-from worktrial.viewer.site import PageRequest, Site, form_of
-from worktrial.viewer.trial_pages import as_page, download
+from worktrial.viewer.site import PageRequest, Site
 
 _Endpoint = Callable[[Request], Response]
 _PATIENCE = 1.5  # Seconds for which a page waits for an analysis, before it says that it is coming.
 _NO_PAGE = "There is no page at this address. Choose one from the bar above."
-_REVIEWER = "worktrial-reviewer"
 
 
 def leaderboard(request: Request) -> Response:
@@ -94,57 +89,6 @@ def static(request: Request) -> Response:
     raise NotFound(_NO_PAGE)
 
 
-def next_pair(request: Request) -> Response:
-    view = PageRequest(request)
-    has_rivals = view.catalog.has_trials and bool(rivals_in(view.catalog))
-    if has_rivals and (name := view.site.review.issue(view.catalog)):
-        return RedirectResponse(f"/review/{name}", 303)
-    return view.page("review_over.html", has_rivals=has_rivals)
-
-
-def blind_pair(request: Request) -> Response:
-    view = PageRequest(request)
-    pair = view.site.review.pair(name := request.path_params["pair"])
-    first = pair.sides[0]
-    assert first.stored is not None
-    return view.page(
-        "review.html",
-        name=name,
-        run_name=pair.hide(view.catalog.name),
-        task=first.catalog.label(first.trial.row, "title") or first.trial.task,
-        instruction=pair.instruction,
-        sides={side: pair.files(side) for side in SIDES},
-        talks=[one.detail.conversation for one in pair.sides],
-        hide=pair.hide,
-        voted=pair.voted,
-        votes=len(votes_in(first.stored.run)),
-        reviewer=unquote(request.cookies.get(_REVIEWER, "")),
-    )
-
-
-def blind_file(request: Request) -> Response:
-    view, given = PageRequest(request), request.path_params
-    pair = view.site.review.pair(given["pair"])
-    path, name = pair.file(given["side"], given["number"])
-    return as_page(path, pair.hide) if view.query.get("as") == "page" else download(path, name)
-
-
-async def vote(request: Request) -> Response:
-    form = await form_of(request, "That is too long for a vote. Go back, and give a shorter name.")
-    if form.get("choice") not in get_args(Choice):
-        raise InputError("A vote is for left or right, or is a tie. Go back and choose one.")
-    try:
-        seconds = float(form.get("seconds", ""))
-    except ValueError:
-        seconds = None  # The browser runs no scripts.
-    review, reviewer = PageRequest(request).site.review, form.get("reviewer", "")[:80]
-    choice = cast(Choice, form["choice"])
-    await run_in_threadpool(review.vote, request.path_params["pair"], choice, seconds, reviewer)
-    answer = RedirectResponse("/review", 303)
-    answer.set_cookie(_REVIEWER, quote(reviewer), httponly=True, samesite="strict", path="/review")
-    return answer
-
-
 def _refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code, problems = error.status_code, [_NO_PAGE]
@@ -172,14 +116,11 @@ def create_app(site: Site, token: str | None = None) -> ASGIApp:
         Route("/analyses/{name}/look", press_button, methods=["POST"]),
         Route("/trial/{key}", trial_pages.trajectory),
         Route("/trial/{key}/step/{number:int}", trial_pages.step),
-        Route("/trial/{key}/files", trial_pages.files),
+        Route("/trial/{key}/files", file_pages.files),
         Route("/trial/{key}/history", trial_pages.history),
-        Route("/trial/{key}/file/{name:path}", trial_pages.file),
+        Route("/trial/{key}/file/{name:path}", file_pages.file),
         Route("/trial/{key}/image/{name:path}", trial_pages.image),
-        Route("/review", next_pair),
-        Route("/review/{pair}", blind_pair),
-        Route("/review/{pair}", vote, methods=["POST"]),
-        Route("/review/{pair}/{side}/{number:int}", blind_file),
+        *review_pages.ROUTES,
     ]
     if site.blind:
         routes = [Route("/", label_pages.start)]

@@ -9,6 +9,7 @@ from starlette.routing import Route
 
 from worktrial.core.errors import InputError
 from worktrial.store.labels import add_labels
+from worktrial.viewer.file_pages import as_page, download
 from worktrial.viewer.guard import UNTRUSTED
 from worktrial.viewer.label_work import BlindWork
 from worktrial.viewer.labelling import Item, labellers_of, name_among, sample_of, undo
@@ -17,7 +18,6 @@ from worktrial.viewer.previews import extracted
 from worktrial.viewer.rendering import render
 from worktrial.viewer.review import MAX_FILES
 from worktrial.viewer.site import PageRequest, form_of
-from worktrial.viewer.trial_pages import as_page, download
 
 
 class _LabelRequest(PageRequest):

@@ -34,7 +34,7 @@ from worktrial.viewer.trial_details import TrialDetails
 MAX_TRIALS, MAX_STEPS, MAX_FILES, MAX_TASKS = 30, 30, 4, 100
 _PICTURE_BYTES = 6 * MB  # In all, so that the file can still be mailed.
 _GROUPINGS = (*USUAL_FACETS, "benchmark")
-_STYLES = ("theme.css", "results.css", "trial.css")
+_STYLES = ("theme.css", "results.css", "trial.css", "files.css")
 _TEXT = re.compile(r"<style>.*?</style>|(?<=>)([^<]+)", re.DOTALL)
 
 

@@ -1,22 +1,15 @@
-"""The pages of one trial, and its files."""
+"""The pages of one trial: its steps and its history."""
 
-from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
-from worktrial.core.text import slug
 from worktrial.files.diffs import diffs_in
-from worktrial.files.errors import BadFile
-from worktrial.viewer.deliverables import entries_of, side_by_side
-from worktrial.viewer.files import file_within, first_bytes, picture_type
+from worktrial.viewer.files import first_bytes, picture_type
 from worktrial.viewer.guard import UNTRUSTED
 from worktrial.viewer.links import NotFound, Page, link, number_in
-from worktrial.viewer.previews import text_of
-from worktrial.viewer.sanitize import sanitized_page
 from worktrial.viewer.site import PageRequest
 from worktrial.viewer.trial_details import TrialDetails, details_of
 
@@ -25,7 +18,7 @@ _MAX_SIBLINGS = 40
 _MAX_DIFF_LINES = 300  # Above the trajectory. The deliverables have more.
 
 
-class _TrialPageRequest(PageRequest):
+class TrialPageRequest(PageRequest):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.trial = self.catalog.trial(request.path_params["key"])
@@ -51,7 +44,7 @@ class _TrialPageRequest(PageRequest):
 
 
 def trajectory(request: Request) -> Response:
-    view = _TrialPageRequest(request)
+    view = TrialPageRequest(request)
     timeline = view.details.timeline_of(view.try_number)
     if cited := number_in(view.query, "cited", 0):  # As `show` counts, which is fewer steps.
         own = [m.number for m in timeline.moments if not m.depth and m.step.source != "system"]
@@ -79,66 +72,21 @@ def trajectory(request: Request) -> Response:
 
 
 def step(request: Request) -> Response:
-    view, number = _TrialPageRequest(request), request.path_params["number"]
+    view, number = TrialPageRequest(request), request.path_params["number"]
     timeline = view.details.timeline_of(view.try_number)
     if not 1 <= number <= len(timeline.moments):
         raise NotFound(f"This trial has {len(timeline.moments):,} steps, and no step {number}.")
     return view.tab("step", timeline=timeline, moment=timeline.moments[number - 1])
 
 
-def files(request: Request) -> Response:
-    view = _TrialPageRequest(request)
-    folder, reference = view.deliverables(), view.details.reference(view.site.find_reference)
-    entries, is_whole = entries_of(folder, reference, view.details.converses)
-    name = view.query.get("file") or next((entry.name for entry in entries), None)
-    shown = side_by_side(folder, name, reference.files.get(name)) if name else None
-    return view.tab(
-        "files",
-        entries=entries,
-        is_whole=is_whole,
-        shown=shown,
-        reference=reference,
-        file_path=f"{view.trial.url}/file/{quote(name or '', errors='replace')}",
-    )
-
-
 def history(request: Request) -> Response:
-    return _TrialPageRequest(request).tab("history")
+    return TrialPageRequest(request).tab("history")
 
 
 def image(request: Request) -> Response:
-    view = _TrialPageRequest(request)
+    view = TrialPageRequest(request)
     path = view.details.timeline_of(view.try_number).picture(request.path_params["name"])
     if path is None:
         raise NotFound("This trial's trajectory has no such picture.")
     headers = UNTRUSTED | {"cache-control": "private, max-age=60"}
     return FileResponse(path, media_type=picture_type(first_bytes(path, 16)), headers=headers)
-
-
-def file(request: Request) -> Response:
-    view, name = _TrialPageRequest(request), request.path_params["name"]
-    if view.query.get("of") == "reference":
-        expected = view.details.reference(view.site.find_reference).files.get(name)
-        if expected is None:
-            raise NotFound("No reference goes with this file.")
-        return as_page(expected.path)
-    path = file_within(view.deliverables(), name)
-    return as_page(path) if view.query.get("as") == "page" else download(path, name)
-
-
-def as_page(path: Path, hide: Callable[[str], str] = str) -> Response:
-    try:
-        return HTMLResponse(sanitized_page(hide(text_of(path))), headers=UNTRUSTED)
-    except BadFile:
-        raise NotFound("This file is not text, so it cannot be shown as a page.") from None
-
-
-def download(path: Path, name: str) -> Response:
-    """Never with a type that a browser would open by itself."""
-    given = PurePosixPath(name)
-    plain = slug(given.stem) + (given.suffix and f".{slug(given.suffix)}")
-    # When a file was made would tell a blind reviewer whose it is.
-    headers = UNTRUSTED | {"last-modified": "Thu, 01 Jan 1970 00:00:00 GMT"}
-    return FileResponse(
-        path, media_type="application/octet-stream", filename=plain, headers=headers
-    )

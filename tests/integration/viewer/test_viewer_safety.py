@@ -30,6 +30,8 @@ from worktrial.viewer.serve import listen
 TOKEN = "sixteen-letters-or-more"
 SECRET = "not-part-of-the-run"
 
+OWN_SCRIPTS = ({"src": "/static/viewer.js"}, {"src": "/static/review.js", "defer": None})
+
 
 class Tags(HTMLParser):
     def __init__(self, html):
@@ -43,7 +45,7 @@ class Tags(HTMLParser):
 
 def assert_harmless(html):
     for tag, attributes in Tags(html).found:
-        assert tag != "script" or attributes == {"src": "/static/viewer.js"}
+        assert tag != "script" or attributes in OWN_SCRIPTS
         assert not [name for name in attributes if name.startswith("on")]
         for name in {"src", "href", "action"} & set(attributes):
             assert re.match(r"/(?!/)|#|data:", attributes[name]), attributes

@@ -1,4 +1,4 @@
-// Keys, the theme, live updates and the review's clock. Every page also works without them.
+// Keys, the theme and live updates. Every page also works without them.
 "use strict";
 
 const POLL_MS = 1000;
@@ -94,20 +94,6 @@ async function poll() {
   setTimeout(poll, $("#offline").hidden ? POLL_MS : 5 * POLL_MS);
 }
 
-// Counts only while the pair is on the screen.
-function timeReview(ballot) {
-  let [total, since] = [0, document.hidden ? null : performance.now()];
-  const count = () => {
-    if (since !== null) total += performance.now() - since;
-    since = document.hidden ? null : performance.now();
-  };
-  document.addEventListener("visibilitychange", count);
-  ballot.addEventListener("submit", () => {
-    count();
-    ballot.elements.seconds.value = total / 1000;
-  });
-}
-
 function scrollTogether({ target }) {
   if (!target.parentElement?.matches("[data-scrolls-together]")) return;
   const other = target.nextElementSibling || target.previousElementSibling;
@@ -131,6 +117,5 @@ document.addEventListener("DOMContentLoaded", () => {
   document.addEventListener("change", ({ target }) => {
     if (target.matches("[data-submits] select")) target.form.requestSubmit();
   });
-  if ($("#ballot")?.elements.seconds) timeReview($("#ballot"));
   setTimeout(poll, POLL_MS);
 });
