@@ -69,6 +69,13 @@ install_project() {
     touch .venv/.installed-user "$stamp"
 }
 
+# The tests of pages run axe, a checker of accessibility, in Chromium.
+install_axe() {
+    local version=4.14.1
+    grep -qs "\"version\": \"$version\"" .venv/node_modules/axe-core/package.json ||
+        npm install --silent --ignore-scripts --no-audit --no-fund --prefix .venv "axe-core@$version"
+}
+
 # Loosening a security policy is the user's decision, so this asks, and only at a terminal.
 offer_apparmor_profile() {
     local restricted=/proc/sys/kernel/apparmor_restrict_unprivileged_userns answer
@@ -85,4 +92,5 @@ offer_apparmor_profile() {
 [ "$(uname)" != Linux ] || install_system_packages
 [ -x .venv/bin/pip ] || make_environment
 install_project
+[ "$level" != real ] || install_axe
 offer_apparmor_profile

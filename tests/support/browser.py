@@ -3,12 +3,15 @@
 import contextlib
 import shutil
 import signal
+import sys
+from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 from support import require
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 PATIENCE_MS = 120_000
+AXE = Path(sys.prefix, "node_modules/axe-core/axe.min.js")
 
 
 @contextlib.contextmanager
@@ -36,6 +39,22 @@ def visiting(browser, address):
     assert complaints == []
     site = address.partition("?")[0]
     assert [url for url in requests if not url.startswith((site, "data:"))] == []
+
+
+def barriers_on(page):
+    """What axe finds against WCAG's levels A and AA, and against its rules for keyboards."""
+    require(AXE.exists(), "needs axe-core, which `make setup-real` installs")
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())
+    tags = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "cat.keyboard"]
+    # An agent's own page, in its frame, runs no script.
+    options = {"runOnly": tags, "iframes": False, "preload": False, "resultTypes": ["violations"]}
+    found = page.evaluate("options => axe.run(options)", options)["violations"]
+    return [
+        f"{rule['id']}: {node['html'][:120]}: {node['failureSummary']}"
+        for rule in found
+        for node in rule["nodes"][:3]
+    ]
 
 
 @contextlib.contextmanager

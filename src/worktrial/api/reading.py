@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from worktrial.api.result import Fields, Finding, Result
 from worktrial.api.rows import Trial, Trials, rows_of
 from worktrial.api.sources import ReadingOptions, Sources, paths_in, read, reading_of, sources_of
 from worktrial.cli.account import print_account, print_logged_account
-from worktrial.cli.commands.viewing import check_html, write_html
+from worktrial.cli.commands.viewing import html_report, write_html
 from worktrial.cli.terminal import printed
 from worktrial.core.errors import InputError
 from worktrial.core.places import is_run_folder
@@ -80,6 +80,8 @@ def report(
     cluster: str | None = None,
     released: str | date | Mapping[str, str | date] | None = None,
     html: FilePath | None = None,
+    title: str | None = None,
+    about: FilePath | Mapping[str, Any] | None = None,
     references: bool = False,
     keep_keys: bool = False,
     **reading: Unpack[ReadingOptions],
@@ -87,15 +89,18 @@ def report(
     """The leaderboard: scores, intervals, missing trials, cost. `html` is a page to write too.
 
     `released` is a model's release date, or one for each system, by which dated tasks are split.
+    `title` and `about` are the page's. `about` is a file, or its keys as a dict, as for `export`.
     """
-    check_html(page := optional_path(html, "html"), references)
+    told = about if isinstance(about, Mapping) else optional_path(about, "about")
+    path = optional_path(html, "html")
+    page = html_report(path, references, keep_keys, name_of(title, "title"), told)
     given = sources_of(sources)
     loaded = read(given, reading_of(reading))
     board = report_from(loaded, name_of(by, "by"), name_of(cluster, "cluster"), pairs_of(released))
     if page:
         loaded.some_trials()
         paths = paths_in(given) or [Path("results")]  # The page is named after the first.
-        printed(lambda: write_html(page, paths, loaded, board, references, keep_keys))
+        printed(lambda: write_html(page, paths, loaded, board))
     return Report._of(board, leaderboard_document)
 
 

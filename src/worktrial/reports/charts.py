@@ -2,12 +2,15 @@
 
 import base64
 import io
+import re
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
+from colorsys import hls_to_rgb, rgb_to_hls
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.text import printable, shorten, shown
@@ -20,6 +23,8 @@ GREY = "#767676"
 MAX_ROWS = 40
 FIGURE: dict[str, Any] = {"figsize": (8, 5), "layout": "constrained"}
 _drawing = threading.Lock()  # Matplotlib's settings are global.
+_COLOUR = re.compile(r"(?:(?<=fill: )|(?<=stroke: ))#[0-9a-f]{6}")
+_DARK_PAGE = "#171c25"  # The viewer's cards.
 _MARKERS = "osD^v"
 _DASHES = ("-", "--", ":", "-.")
 _STYLE: dict[Any, Any] = {
@@ -54,11 +59,44 @@ def save_chart(chart: Chart | None, path: Path) -> None:
     write_output(path, _drawn(chart, path.suffix.lower()[1:]))
 
 
-def chart_url(chart: Chart | None) -> str | None:
-    """As an image, in which nothing can run."""
+def chart_url(chart: Chart | None, *, narrow: bool = False) -> str | None:
+    """As an image, in which nothing can run. It is dark on a dark page."""
     if chart is None:
         return None
-    return "data:image/svg+xml;base64," + base64.b64encode(_drawn(chart, "svg")).decode()
+    drawing = _in_both_themes(_drawn(chart, "svg", narrow).decode())
+    return "data:image/svg+xml;base64," + base64.b64encode(drawing.encode()).decode()
+
+
+class ChartUrls(NamedTuple):
+    wide: str
+    narrow: str
+
+
+def chart_urls(chart: Chart | None) -> ChartUrls | None:
+    wide, narrow = chart_url(chart), chart_url(chart, narrow=True)
+    return ChartUrls(wide, narrow) if wide and narrow else None
+
+
+def _in_both_themes(drawing: str) -> str:
+    """Matplotlib writes each colour into a style, but for black, which fills by default."""
+
+    def both(tag: re.Match[str]) -> str:
+        return _COLOUR.sub(lambda found: f"light-dark({found[0]}, {_on_dark(found[0])})", tag[0])
+
+    root = '<svg style="color-scheme: light dark; fill: #000000" '
+    return re.sub(r"<[^>]*>", both, drawing.replace("<svg ", root, 1))
+
+
+@cache
+def _on_dark(colour: str) -> str:
+    """The same hue, standing out from the dark page at least as far as it did from white."""
+    from matplotlib.colors import to_hex, to_rgb
+
+    if colour == "#ffffff":
+        return _DARK_PAGE
+    hue, lightness, saturation = rgb_to_hls(*to_rgb(colour))
+    # Dark tones lie closer together to the eye, so the middle ones are lifted.
+    return to_hex(hls_to_rgb(hue, 0.12 + 0.8 * (1 - lightness) ** 0.85, 0.8 * saturation))
 
 
 @contextmanager
@@ -71,15 +109,25 @@ def own_style() -> Iterator[None]:
         yield
 
 
-def _drawn(chart: Chart, form: str) -> bytes:
+def _drawn(chart: Chart, form: str, narrow: bool = False) -> bytes:
     from matplotlib.figure import Figure
+
+    from worktrial.reports.chart_labels import labels_in, spread_labels
+    from worktrial.reports.narrow_charts import make_narrow
 
     with own_style():
         chart(figure := Figure(**FIGURE))
+        if narrow:
+            make_narrow(figure)
+        elif labelled := list(filter(labels_in, figure.axes)):
+            figure.draw_without_rendering()
+            for axes in labelled:
+                spread_labels(axes)
         made = (
             {"Date": None, "Creator": CHART_MAKER} if form == "svg" else {"Software": CHART_MAKER}
         )
-        figure.savefig(drawn := io.BytesIO(), format=form, dpi=150, metadata=made)
+        drawn, edges = io.BytesIO(), "tight" if narrow else None
+        figure.savefig(drawn, format=form, dpi=150, metadata=made, bbox_inches=edges)
     return drawn.getvalue()
 
 

@@ -10,9 +10,9 @@ from pydantic import Field
 from worktrial.core.errors import InputError
 from worktrial.core.records import Record
 from worktrial.core.units import plural
-from worktrial.reports.cautions import cautions
+from worktrial.reports.cautions import by_harm, cautions, cautions_on_labels
 from worktrial.reports.corrected import Correction
-from worktrial.reports.standings import standings_of
+from worktrial.reports.standings import Standing, corrected_standings, standings_of
 from worktrial.reports.tally import Tally, column_named, grouped_by
 from worktrial.results.sources import without_skipped
 from worktrial.stats.correction import widened
@@ -63,6 +63,7 @@ class Comparison(Record):
     differing_tasks: list[TaskGap]  # From the most in A's favour to the most in B's.
     cluster: str | None
     warnings: list[str]
+    systems: list[Standing] = Field(default_factory=list)  # A and B, on the shared tasks alone.
     by: str | None = None
     groups: list[GroupDifference] = Field(default_factory=list)
 
@@ -95,7 +96,6 @@ def comparison_of(
     return Comparison(
         system_a=a,
         system_b=b,
-        tasks=len(tasks),
         **figures._asdict(),
         corrected=correction.applies,
         verdict=verdict,
@@ -106,6 +106,7 @@ def comparison_of(
         differing_tasks=list(map(TaskGap.model_validate, differing)),
         cluster=cluster,
         warnings=_warnings(tally, correction, len(tasks), skipped),
+        systems=sorted(_standings(correction), key=lambda standing: standing.system != a),
         by=by,
         groups=list(_groups(correction, a, b, cluster, by)) if by else [],
     )
@@ -116,12 +117,11 @@ def _groups(
 ) -> Iterator[GroupDifference]:
     for value, part in grouped_by(whole.as_judged.frame, by):
         tally = Tally(part, cluster)
-        graded = np.bincount(tally.task, tally.scores.counts > 0)
-        if len(tasks := np.flatnonzero(graded == 2)):
+        if len(tasks := _graded_for_both(tally)):
             own = Correction(_of_tasks(tally, tasks, cluster))
             left = whole.applies and bool(own.judged) and not own.applies
             figures = _figures(own, a, b)._asdict()
-            yield GroupDifference(value=value, tasks=len(tasks), uncorrected=left, **figures)
+            yield GroupDifference(value=value, uncorrected=left, **figures)
 
 
 def tally_of_pair(
@@ -156,7 +156,14 @@ def _of_tasks(tally: Tally, tasks: Numbers, cluster: str | None) -> Tally:
     return Tally(tally.frame.filter(np.isin(tally.task_of_row, tasks)), cluster)
 
 
-class _Figures(NamedTuple):
+def _standings(correction: Correction) -> list[Standing]:
+    if correction.applies:
+        return corrected_standings(correction, {})
+    return standings_of(correction.as_judged, {})
+
+
+class Difference(NamedTuple):
+    tasks: int
     score_a: float
     score_b: float
     difference: float
@@ -164,7 +171,18 @@ class _Figures(NamedTuple):
     interval_these_tasks: Interval | None
 
 
-def _figures(correction: Correction, a: str, b: str) -> _Figures:
+def difference_of(frame: pl.DataFrame, cluster: str | None, a: str, b: str) -> Difference | None:
+    """The figures of `comparison_of` alone. None if they have no graded task in common."""
+    tally = Tally(frame.filter(pl.col("system").is_in([a, b])), cluster)
+    tasks = _graded_for_both(tally)
+    return _figures(Correction(_of_tasks(tally, tasks, cluster)), a, b) if len(tasks) else None
+
+
+def _graded_for_both(pair: Tally) -> Numbers:
+    return np.flatnonzero(np.bincount(pair.task, pair.scores.counts > 0) == 2)
+
+
+def _figures(correction: Correction, a: str, b: str) -> Difference:
     tally = correction.tally if correction.applies else correction.as_judged
     tasks, cells = shared_cells(tally, [tally.systems.index(a), tally.systems.index(b)])
     means, trials = tally.scores.means[cells], tally.scores.counts[cells]
@@ -177,7 +195,7 @@ def _figures(correction: Correction, a: str, b: str) -> _Figures:
         these = these and widened(
             gap, these, one.these_tasks(), other.these_tasks()[::-1], least=-1
         )
-    return _Figures(means[0].mean(), means[1].mean(), gap, like, these)
+    return Difference(len(tasks), means[0].mean(), means[1].mean(), gap, like, these)
 
 
 def _for_these_tasks(gap: float, trials: Numbers, variances: Numbers) -> Interval | None:
@@ -213,7 +231,8 @@ def _warnings(
     tally: Tally, correction: Correction, shared: int, skipped: dict[str, int]
 ) -> list[str]:
     standings = sorted(standings_of(tally, skipped), key=lambda s: -(s.score or 0))
-    warnings = [*correction.warnings(), *cautions(tally, standings, paired=True)]
+    found = [*cautions_on_labels(correction), *cautions(tally, standings, paired=True)]
+    warnings = [caution.text for caution in by_harm(found)]
     if left_out := tally.task_count - shared:
         warnings.append(f"Left out {plural(left_out, 'task')} on which they are not both graded.")
     if any(s.skipped or "pending" in s.missing_by_cause for s in standings):

@@ -22,6 +22,13 @@ def format_interval(interval: tuple[float, float] | None, *, percent: bool = Fal
     return f"{low}-{high}%" if percent else f"{low / 100:.2f}-{high / 100:.2f}"
 
 
+def format_bounds(bounds: tuple[float, float]) -> tuple[str, str]:
+    """Of a score with missing trials. They are exact, and may lie close together."""
+    low, high = bounds
+    digits = 2 if high - low > 0.02 else 3
+    return f"{low:.{digits}f}", f"{high:.{digits}f}"
+
+
 def span(ends: Sequence[float | None] | None, show: Callable[[float], str]) -> str:
     """An interval, of which an end may be open."""
     if ends is None:

@@ -11,6 +11,7 @@ import polars as pl
 
 from worktrial.core.errors import InputError, first_few, suggest
 from worktrial.core.records import Record
+from worktrial.reports.cautions import Caution, Harm
 from worktrial.reports.corrected import Correction
 from worktrial.reports.document import Table
 from worktrial.reports.figures import format_score, span
@@ -151,10 +152,10 @@ def _side(s: Standing) -> Side:
     return Side(score=s.score, score_interval=s.score_interval, **counts)
 
 
-def gap_warnings(gaps: Sequence[Gap]) -> Iterator[str]:
+def gap_cautions(gaps: Sequence[Gap]) -> Iterator[Caution]:
     for kind, words in _WORDS.items():
         if names := [gap.system for gap in gaps if gap.kind == kind and gap.is_shown]:
-            yield words.finding.format(first_few(names, 6))
+            yield Caution(Harm.UNFAIR, words.finding.format(first_few(names, 6)), names)
 
 
 def gap_tables(gaps: Sequence[Gap]) -> Iterator[Table]:

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from worktrial.core.text import printable
-from worktrial.reports.charts import chart_url
+from worktrial.reports.charts import chart_url, chart_urls
 from worktrial.reports.document import Document, Table
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -17,13 +17,14 @@ _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 def html_of(document: Document, title: str) -> str:
     """One file that fetches nothing and runs nothing."""
     page = environment().get_template("page.html")
-    return page.render(title=title, document=document, chart=chart_url(document.chart))
+    return page.render(title=title, document=document, chart=chart_urls(document.chart))
 
 
 def fragment_of(document: Document, title: str) -> str:
     """To be set into a page that is not ours, such as a notebook."""
     fragment = environment().get_template("fragment.html")
-    return fragment.render(title=title, document=document, chart=chart_url(document.chart))
+    url = chart_url(document.chart)
+    return fragment.render(title=title, document=document, chart=url and {"wide": url})
 
 
 def environment(*folders: Path) -> Environment:

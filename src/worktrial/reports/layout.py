@@ -22,13 +22,14 @@ from worktrial.reports.gaps import gap_tables
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.reliability import reliability_tables
 from worktrial.reports.robustness import robustness_tables
-from worktrial.reports.standings import Standing
+from worktrial.reports.standings import Standing, controls_last
 from worktrial.results.logs.headlines import MAX_TOLD, HeadlineCheck
 from worktrial.stats.scores import Interval
 
 _Columns = dict[str, Callable[[Standing], object]]
 _MAX_GAPS = 10  # At each end.
 _MAX_PANELS = 6
+_POINTER = {"textcoords": "offset points", "arrowprops": {"arrowstyle": "-", "linewidth": 0.5}}
 UNCORRECTED = "These are the judge's own scores, as this group has too few labels."
 
 
@@ -53,6 +54,7 @@ def scores_table(board: Leaderboard) -> Table:
 
 def detail_tables(standings: Sequence[Standing], headlines: Sequence[HeadlineCheck]) -> list[Table]:
     """One that would say nothing is left out."""
+    standings = controls_last(standings)
     tables = [_headlines(headlines), _repeats(standings), _spending(standings), _setups(standings)]
     return [table for table in tables if table.rows and len(table.columns) > 1]
 
@@ -63,7 +65,7 @@ def _scores(standings: Sequence[Standing], title: str = "", note: str = "") -> T
     corrected = any(s.labels for s in standings)
     costed = any(s.trials_with_cost or s.isolated is not None for s in standings)
     columns: _Columns = {
-        "=Rank": lambda s: ranks(s.rank_interval),
+        "=Rank": lambda s: Text("control", "dim") if s.control else ranks(s.agent_rank_interval),
         "System": lambda s: s.system,
         ">Corrected" if corrected else ">Score": lambda s: format_score(s.score),
         "=95%": lambda s: format_interval(s.score_interval),
@@ -77,7 +79,7 @@ def _scores(standings: Sequence[Standing], title: str = "", note: str = "") -> T
         ">Serious": lambda s: _amiss(s.serious_failures) if serious else None,
         ">Cost": lambda s: _total_cost(s) if costed else None,
     }
-    return Table.of(standings, columns, title, note)
+    return Table.of(controls_last(standings), columns, title, note)
 
 
 def _amiss(count: int | None) -> Text | int | None:
@@ -268,10 +270,10 @@ def _some(shown: int, count: int, noun: str) -> str:
 
 def draw_leaderboard(board: Leaderboard, figure: Any) -> None:
     """The scores, and beside them either each group's scores or the cost."""
-    scored = [s for s in board.systems if s.score is not None]
+    scored = [s for s in controls_last(board.systems) if s.score is not None]
     names = [s.system for s in scored[:MAX_ROWS]]
     groups = board.groups[:_MAX_PANELS]
-    priced = [s for s in scored if s.cost_per_trial_usd is not None]
+    priced = [s for s in scored if s.on_frontier is not None]
     with_cost = not groups and any(s.cost_per_trial_usd for s in priced)
     width = 7 + 5 * with_cost + 1.6 * len(groups)
     figure.set_size_inches(width, max(height_for(len(names)), 4 * with_cost))
@@ -290,6 +292,7 @@ def draw_leaderboard(board: Leaderboard, figure: Any) -> None:
     some = _some(len(names), len(scored), "system") + _some(len(groups), len(board.groups), "group")
     unknown = [s.system for s in scored if with_cost and s.cost_per_trial_usd is None]
     note = f"Lines are 95% intervals for tasks like these{some}."
+    note += " Grey ones are controls." * any(s.control for s in scored)
     note += " Scores are corrected by people's labels." * any(s.labels for s in scored)
     figure.supxlabel(note + left_out(unknown, "as the cost is unknown"), size=9, color=GREY)
 
@@ -297,7 +300,8 @@ def draw_leaderboard(board: Leaderboard, figure: Any) -> None:
 def _draw_scores(axes: Any, standings: Sequence[Standing], names: list[str], title: str) -> None:
     for s in standings:
         if s.system in names and s.score is not None and s.score_interval:
-            _draw_interval(axes, names.index(s.system), s.score, s.score_interval, COLOURS[0])
+            colour = GREY if s.control else COLOURS[0]
+            _draw_interval(axes, names.index(s.system), s.score, s.score_interval, colour)
     name_rows(axes, names)
     axes.set(
         xlim=(0, 1),
@@ -318,7 +322,7 @@ def _draw_frontier(axes: Any, priced: Sequence[Standing]) -> None:
     costs, scores, _ = zip(*best, strict=True)
     axes.step(costs, scores, where="post", color=COLOURS[1], linewidth=1)
     for number, (cost, score, name) in enumerate(best[-MAX_ROWS // 2 :], 1):
-        axes.annotate(str(number), (cost, score), (-4, 4), textcoords="offset points", ha="right")
+        axes.annotate(str(number), (cost, score), (-7, 7), ha="right", **_POINTER)
         axes.plot([], [], " ", label=f"{number}  {label(name)}")
     axes.legend(title="On the frontier", loc="best", handlelength=0, alignment="left", fontsize=8)
     axes.set(ylim=(0, 1), title="Score against cost", xlabel="Cost per trial, in US dollars")

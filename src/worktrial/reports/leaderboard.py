@@ -1,6 +1,7 @@
 """From the results table to the systems in order, as far as they have one."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -8,12 +9,14 @@ from pydantic import Field
 
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
-from worktrial.reports.cautions import cautions
+from worktrial.reports.answer import Answer, answer_of, who_won
+from worktrial.reports.cautions import Caution, Harm, by_harm, cautions, cautions_on_labels
+from worktrial.reports.comparison import difference_of
 from worktrial.reports.corrected import Correction
-from worktrial.reports.gaps import Gap, gap_warnings, gaps_of
+from worktrial.reports.gaps import Gap, gap_cautions, gaps_of
 from worktrial.reports.reliability import Reliability, reliability_of
 from worktrial.reports.robustness import Loss, losses_of, robustness_warnings
-from worktrial.reports.standings import BASELINES, Standing, corrected_standings, standings_of
+from worktrial.reports.standings import Standing, corrected_standings, standings_of
 from worktrial.reports.tally import Tally, column_named, grouped_by
 from worktrial.results.logs.headlines import HeadlineCheck, caveats_of
 from worktrial.results.sources import Loaded, without_skipped
@@ -22,6 +25,10 @@ from worktrial.stats.scores import Numbers, on_frontier
 
 _MAX_PAIRED_SYSTEMS = 1000
 _MAX_PAIRED_CELLS = 10_000_000
+_NO_FAIR_SAMPLE = (
+    "An evaluator chose these tasks for each system, so they are no fair sample. Go by the scores "
+    "that `worktrial evaluator run` predicts."
+)
 
 
 class Group(Record):
@@ -37,6 +44,7 @@ class Leaderboard(Record):
     systems: list[Standing]
     warnings: list[str]
     summary: str = ""  # Who won, if anyone did.
+    answer: Answer | None = None  # None without trials.
     cluster: str | None = None
     by: str | None = None
     groups: list[Group] = Field(default_factory=list)
@@ -51,21 +59,32 @@ class Leaderboard(Record):
 
 
 def report_from(
-    loaded: Loaded, by: str | None = None, cluster: str | None = None, released: Sequence[str] = ()
+    loaded: Loaded,
+    by: str | None = None,
+    cluster: str | None = None,
+    released: Sequence[str] = (),
+    kept: pl.Series | None = None,
 ) -> Leaderboard:
-    """With what the sources say beyond their trials."""
+    """With what the sources say beyond their trials. `kept` marks the rows of one group."""
     frame = loaded.some_trials() if by or cluster or released else loaded.trials()
-    board = report_of(frame, by, cluster, released)
-    warnings, summary = caveats_of(loaded.headlines) + board.warnings, board.summary
-    if any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.plans):
-        warnings.append(
-            "An evaluator chose these tasks for each system, so they are no fair sample. Go by the "
-            "scores that `worktrial evaluator run` predicts."
-        )
-        summary = ""
-    more = {"headlines": list(loaded.headlines), "warnings": warnings, "summary": summary}
+    headlines = list(loaded.headlines)
+    if kept is not None:
+        frame = frame.filter(kept)
+        benchmarks = set(frame["benchmark"].unique())
+        headlines = [check for check in headlines if check.benchmark in benchmarks]
+    more = [Caution(Harm.UNSURE, text) for text in caveats_of(headlines)]
+    is_adaptive = any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.plans)
+    more += [Caution(Harm.VOID, _NO_FAIR_SAMPLE)] * is_adaptive
+    board = report_of(frame, by, cluster, released, more)
+    changes: dict[str, object] = {"headlines": headlines}
+    if is_adaptive:
+        answer = Answer(headline="These scores cannot rank the systems.", caution=_NO_FAIR_SAMPLE)
+        changes |= {"summary": "", "answer": answer}
+    board = board.model_copy(update=changes)
+    if kept is not None:
+        return board
     losses = losses_of((trial.stored for trial in loaded.from_runs), board.cluster)
-    return board.model_copy(update=more).with_losses(losses)
+    return board.with_losses(losses)
 
 
 def report_of(
@@ -73,22 +92,28 @@ def report_of(
     by: str | None = None,
     cluster: str | None = None,
     released: Sequence[str] = (),
+    more_cautions: Sequence[Caution] = (),
 ) -> Leaderboard:
     by = by and column_named(frame, by, "--by")
     cluster = cluster and column_named(frame, cluster, "--cluster")
-    whole, notes, summary = _ranked(frame, cluster)
+    whole, notes, beaten = _ranked(frame, cluster)
     groups = []
     if by:
         for value, part in grouped_by(frame, by):
-            systems, warnings, _ = _ranked(part, cluster)
+            systems, own, _ = _ranked(part, cluster)
             judged = any(s.deterministic is not True and s.score is not None for s in systems)
             left = judged and any(s.labels for s in whole) and not any(s.labels for s in systems)
+            warnings = [caution.text for caution in by_harm(own)]
             groups.append(Group(value=value, systems=systems, warnings=warnings, uncorrected=left))
     gaps = gaps_of(frame, cluster, released)
+    notes = by_harm([*more_cautions, *notes, *gap_cautions(gaps)])
+    has_run = any(standing.trials for standing in whole)
+    compare = cache(partial(difference_of, without_skipped(frame)[0], cluster))
     return Leaderboard(
         systems=whole,
-        warnings=[*notes, *gap_warnings(gaps)],
-        summary=summary,
+        warnings=[caution.text for caution in notes],
+        summary=who_won(whole, beaten, compare) if has_run else "",
+        answer=answer_of(whole, beaten, compare, notes) if has_run else None,
         cluster=cluster,
         by=by,
         groups=groups,
@@ -108,11 +133,13 @@ def below_threshold(board: Leaderboard, fail_under: float | None) -> list[str]:
     ]
 
 
-def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], list[str], str]:
-    """The standings, their warnings and their summary."""
+def _ranked(
+    frame: pl.DataFrame, cluster: str | None
+) -> tuple[list[Standing], list[Caution], set[str]]:
+    """The standings, their cautions, and whom the best contestant has beaten."""
     frame, skipped = without_skipped(frame)
     if frame.is_empty():
-        return [Standing(system=name, skipped=skipped[name]) for name in sorted(skipped)], [], ""
+        return [Standing(system=name, skipped=skipped[name]) for name in sorted(skipped)], [], set()
     tally = Tally(frame, cluster)
     correction, margins = Correction(tally), None
     if correction.applies:
@@ -132,34 +159,35 @@ def _ranked(frame: pl.DataFrame, cluster: str | None) -> tuple[list[Standing], l
         ),
     )
     scored = [number for number in order if standings[number].score is not None]
-    for number, rank in zip(scored, _ranks(tally, standings, scored, margins), strict=True):
-        standings[number] = standings[number].model_copy(update={"rank_interval": rank})
-    priced = [number for number in scored if _has_cost(standings[number])]
+    contestants = [number for number in scored if not standings[number].control]
+    ranks = agent_ranks = dict(zip(scored, _ranks(tally, standings, scored, margins), strict=True))
+    if contestants != scored:
+        own = _ranks(tally, standings, contestants, margins)
+        agent_ranks = dict(zip(contestants, own, strict=True))
+    priced = [n for n in contestants if standings[n].cost_per_trial_usd is not None]
     points = np.array([(standings[n].cost_per_trial_usd, standings[n].score) for n in priced])
-    for number, best in zip(priced, on_frontier(*points.reshape(-1, 2).T.round(12)), strict=True):
-        standings[number] = standings[number].model_copy(update={"on_frontier": bool(best)})
+    is_best = dict(
+        zip(priced, on_frontier(*points.reshape(-1, 2).T.round(12)).tolist(), strict=True)
+    )
+    for n in scored:
+        places = {"rank_interval": ranks[n], "agent_rank_interval": agent_ranks.get(n)}
+        standings[n] = standings[n].model_copy(update=places | {"on_frontier": is_best.get(n)})
     ranked = [standings[number] for number in order]
     ranked += [
         Standing(system=n, skipped=skipped[n]) for n in sorted(skipped.keys() - tally.systems)
     ]
-    summary = who_won(ranked, _beaten(tally, standings, scored, margins))
-    return ranked, [*correction.warnings(), *cautions(correction.as_judged, ranked)], summary
+    found = [*cautions_on_labels(correction), *cautions(correction.as_judged, ranked)]
+    return ranked, found, _beaten(tally, standings, contestants, margins)
 
 
 def _beaten(
-    tally: Tally, standings: list[Standing], scored: list[int], margins: Numbers | None
+    tally: Tally, standings: list[Standing], contestants: list[int], margins: Numbers | None
 ) -> set[str]:
     """Those that the best contestant is ahead of beyond chance, by the very test of the ranks."""
-    contestants = [n for n in scored if standings[n].harness not in BASELINES]
     if len(contestants) < 2:
         return set()
-    ranks = _ranks(tally, standings, scored, margins, only=contestants[0])
-    return {tally.systems[n] for n, (best, _) in zip(scored, ranks, strict=True) if best > 1}
-
-
-def _has_cost(standing: Standing) -> bool:
-    """The oracle is free and perfect, but cannot be employed."""
-    return standing.harness not in BASELINES and standing.cost_per_trial_usd is not None
+    ranks = _ranks(tally, standings, contestants, margins, only=contestants[0])
+    return {tally.systems[n] for n, (best, _) in zip(contestants, ranks, strict=True) if best > 1}
 
 
 def _ranks(
@@ -190,36 +218,3 @@ def _ranks(
         possible &= leads_on_shared_tasks(means)
     uncertainties = None if margins is None else margins[scored]
     return paired_rank_ranges(means, tally.group_of_task, possible, uncertainties)
-
-
-def who_won(standings: Sequence[Standing], beaten: Set[str]) -> str:
-    """`standings` come best first. The first contestant is ahead of `beaten` beyond chance."""
-    contestants = [s for s in standings if s.harness not in BASELINES]
-    if not contestants:
-        return "Only baselines ran, so there is no winner."
-    if contestants[0].score is None:
-        return "No agent has a graded trial, so there is no winner."
-    if len(contestants) == 1:
-        return f"There is no other agent to set {contestants[0].system} against."
-    sentence = _among(contestants, beaten)
-    return f"Baselines aside, {sentence}" if len(contestants) < len(standings) else sentence
-
-
-def _among(contestants: Sequence[Standing], beaten: Set[str]) -> str:
-    leader, *rivals = contestants
-    # The strongest doubt is told: the best of those that may yet be better.
-    rival = next((s for s in rivals if s.system not in beaten), rivals[0])
-    if leader.score is None or rival.score is None:
-        return f"{leader.system} leads, but has not won: {rival.system} has no graded trial."
-    if not (gap := round(100 * (leader.score - rival.score), 9)):
-        return f"{leader.system} and {rival.system} are level, so it is too close to call."
-    points = f"{gap:.1f} points" if gap >= 0.05 else "under 0.1 points"
-    lead = f"{leader.system} leads {rival.system} by {points}"
-    # A run that ends when the scores say so finds more gaps than the ranks allow for.
-    if any(s.skipped for s in contestants):
-        return f"{lead}. The run stopped early, so only its stopping rule can name a winner."
-    if rival.system in beaten:
-        return f"{leader.system} wins: it leads {rival.system} by {points}, which is beyond chance."
-    if (leader.missing or rival.missing) and leader.score_bounds[0] <= rival.score_bounds[1]:
-        return f"{lead}, but has not won: the missing trials could undo that."
-    return f"{lead}, but it is too close to call: these trials cannot tell them apart."

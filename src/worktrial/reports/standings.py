@@ -1,5 +1,6 @@
 """One system's standing: its scores, what they rest on, what they cost, and how they were got."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ _SUMMED = (
     *("request_refused", "no_answer", "outdated_grade"),
 )
 _LABELS = ("harness", "harness_version", "model", "user_model", "feedback", "protocol")
-# Harnesses that are no contestants, and what each is for.
+# The controls: harnesses that are no contestants, and what each is for.
 BASELINES = {
     "oracle": "runs each task's own solution, to show that the task can be done",
     "noop": "does nothing, to show what that earns",
@@ -40,6 +41,7 @@ class Standing(Record):
     """`tasks` and `trials` count missing ones, but not skipped ones. Scores rest on graded ones."""
 
     system: str
+    control: bool = False  # One of `BASELINES`.
     tasks: int = 0
     tasks_graded: int = 0
     trials: int = 0
@@ -54,7 +56,8 @@ class Standing(Record):
     pass_rate_interval: Interval | None = None
     judge_score: float | None = None  # Only if people's `labels` correct the figures above.
     labels: int = 0
-    rank_interval: tuple[int, int] | None = None
+    rank_interval: tuple[int, int] | None = None  # Among all, and so with the controls.
+    agent_rank_interval: tuple[int, int] | None = None  # Without them. Reports show this one.
     pass_at_k: dict[int, float] = Field(default_factory=dict)
     pass_all_k: dict[int, float] = Field(default_factory=dict)
     serious_failures: int | None = None  # Trials in which a serious check fell short.
@@ -101,6 +104,14 @@ class Standing(Record):
     reset: bool | None = None
 
 
+def contestants_among(standings: Sequence[Standing]) -> list[Standing]:
+    return [standing for standing in standings if not standing.control]
+
+
+def controls_last(standings: Sequence[Standing]) -> list[Standing]:
+    return sorted(standings, key=lambda standing: standing.control)
+
+
 def standings_of(tally: Tally, skipped: dict[str, int]) -> list[Standing]:
     """In the tally's order, and not yet ranked."""
     passes = tally.amounts("passed")
@@ -116,6 +127,7 @@ def standings_of(tally: Tally, skipped: dict[str, int]) -> list[Standing]:
         cells = tally.cells_of(number)
         fields = _scores(tally, passes, cells) | _of_k(*by_variant, cells) | details[name]
         fields |= _spending(spent, cells, fields.pop("ran"), fields.get("pass_rate"))
+        fields["control"] = (fields["harness"] or name) in BASELINES
         standings.append(Standing(system=name, skipped=skipped.get(name, 0), **fields))
     return standings
 

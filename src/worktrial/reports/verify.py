@@ -26,7 +26,7 @@ from worktrial.store.labels import answers_in, damage_in, labels_path
 from worktrial.store.run import RunFolder
 from worktrial.store.trial import Grades, SealedFiles, TrialFolder
 
-_OF_AN_ENTRY = ("trials", "missing", "score", "score_interval")
+_OF_AN_ENTRY: tuple[str, ...] = ("trials", "missing", "score", "score_interval")
 _OF_A_STANDING = (*_OF_AN_ENTRY, "tasks_graded", "pass_rate", "pass_rate_interval", "rank_interval")
 _MAX_TWINS = 100
 _SPENT = {"calls", "tokens", "cost_usd"}
@@ -149,6 +149,8 @@ def _verify_figures(card: Card, file: Path, findings: Findings) -> None:
         names, own = (
             (_OF_AN_ENTRY, as_graded) if isinstance(stated, Entry) else (_OF_A_STANDING, due)
         )
+        if isinstance(stated, Standing) and card.report.answer:  # The first cards have neither.
+            names = (*names, "agent_rank_interval")
         wrong = [n for n in names if not _same(getattr(stated, n), getattr(own[stated.system], n))]
         problem = f"{stated.system}: {', '.join(wrong)} is not what the trials in its lock give."
         findings.check("headlines", not wrong, file, problem)

@@ -12,6 +12,7 @@ from worktrial.core.units import KB
 from worktrial.gateway.steps import steps_from_traffic
 from worktrial.gateway.traffic import ImageStore
 from worktrial.gateway.wire import STORED_IMAGE, content_text
+from worktrial.gateway.wires import WIRES
 from worktrial.store.trial import TryFolder
 
 _MAX_TAIL = 16 * KB
@@ -53,6 +54,24 @@ def trajectory_of(folder: TryFolder, system: SystemRecord, calls: list[Call]) ->
     if system.is_called:
         steps = _steps_of_called(folder, steps)
     return Trajectory(steps=steps or _steps_without_model(folder, system))
+
+
+def trajectory_so_far(folder: TryFolder, system: SystemRecord, is_running: bool) -> Trajectory:
+    """Of a try that has not ended. While it runs, what has no end yet has not failed."""
+    calls = [call for call in folder.calls() if call.api in WIRES]
+    trajectory = trajectory_of(folder, system, calls)
+    if is_running:
+        awaited = {call.number for call in calls if call.outcome == "unfinished"}
+        _drop_awaited(trajectory.steps, awaited)
+        if trajectory.steps and not (calls or system.is_called):
+            trajectory.steps[-1].observations[0].is_error = False  # The command itself.
+    return trajectory
+
+
+def _drop_awaited(steps: list[Step], awaited: set[int]) -> None:
+    steps[:] = [step for step in steps if step.call not in awaited]
+    for inner in (inner for step in steps for inner in step.subagents.values()):
+        _drop_awaited(inner, awaited)
 
 
 def _steps_of_called(folder: TryFolder, steps: list[Step]) -> list[Step]:

@@ -14,7 +14,7 @@ import polars as pl
 from worktrial.core import registry
 from worktrial.core.flag import Flags
 from worktrial.reports.analysis import Analysis, Page, Parameter, load_analysis
-from worktrial.reports.charts import chart_url
+from worktrial.reports.charts import ChartUrls, chart_urls
 from worktrial.reports.document import Document, Table
 from worktrial.results.columns import VOTES
 from worktrial.results.sources import Loaded
@@ -27,7 +27,7 @@ _MAX_JOBS = 40
 
 class Finding(NamedTuple):
     document: Document
-    chart: str | None  # As a data URL.
+    chart: ChartUrls | None
 
     @property
     def rows(self) -> list[int]:
@@ -38,7 +38,7 @@ class Finding(NamedTuple):
 
 def finding_of(analysis: Analysis[Any], result: Any) -> Finding:
     document = analysis.document_of(result)
-    return Finding(document, chart_url(document.chart))
+    return Finding(document, chart_urls(document.chart))
 
 
 @cache

@@ -16,12 +16,14 @@ from worktrial.core.errors import InputError
 from worktrial.viewer import file_pages, label_pages, review_pages, trial_pages
 from worktrial.viewer.board import leaderboard_page
 from worktrial.viewer.catalog import Catalog
+from worktrial.viewer.compare import compare_page
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.guard import Guard
 from worktrial.viewer.links import NotFound, Query
-from worktrial.viewer.listing import compare_page, search_page, trials_page
+from worktrial.viewer.listing import trials_page
 from worktrial.viewer.progress import progress_page
 from worktrial.viewer.rendering import STATIC
+from worktrial.viewer.search import search_page
 from worktrial.viewer.site import PageRequest, Site
 
 _Endpoint = Callable[[Request], Response]
@@ -117,6 +119,7 @@ def create_app(site: Site, token: str | None = None) -> ASGIApp:
         Route("/trial/{key}", trial_pages.trajectory),
         Route("/trial/{key}/step/{number:int}", trial_pages.step),
         Route("/trial/{key}/files", file_pages.files),
+        Route("/trial/{key}/status", trial_pages.status),
         Route("/trial/{key}/history", trial_pages.history),
         Route("/trial/{key}/file/{name:path}", file_pages.file),
         Route("/trial/{key}/image/{name:path}", trial_pages.image),

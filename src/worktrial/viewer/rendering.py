@@ -15,8 +15,10 @@ from worktrial.reports import html
 from worktrial.reports.criteria import reason_apart, shown_criteria
 from worktrial.reports.figures import format_interval, format_score, format_share, ranks, tokens
 from worktrial.reports.layout import format_cost, format_cost_interval
+from worktrial.reports.standings import BASELINES
 from worktrial.viewer.links import link
 from worktrial.viewer.sanitize import markdown
+from worktrial.viewer.scope import scope_keys
 from worktrial.viewer.timeline import as_text
 
 STATIC = Path(__file__).parent / "static"
@@ -35,8 +37,10 @@ def _window(text: str, most: int, wanted: str = "") -> str:
     """Its start and its end, or else the part around what was searched for."""
     if len(text) <= most:
         return text
-    if wanted and (at := text.lower().find(wanted.lower())) > most // 2:
-        return "… " + shorten(text[max(at - most // 8, 0) :], most)
+    found = re.search(re.escape(wanted), text, re.IGNORECASE) if wanted else None
+    if found and found.end() > most // 2:
+        start = max(found.start() - most // 8, 0)
+        return "… " * bool(start) + shorten(text[start:], most + len(wanted))
     return f"{text[: most * 3 // 4]}\n… {len(text) - most:,} characters …\n{text[-most // 4 :]}"
 
 
@@ -57,7 +61,8 @@ def _sentence(text: str) -> str:
 def _environment() -> Environment:
     environment = html.environment(Path(__file__).parent / "templates")
     environment.globals |= {"link": link, "plural": plural, "version": own_version()}
-    environment.globals |= {"shown_criteria": shown_criteria}
+    environment.globals |= {"shown_criteria": shown_criteria, "scope_keys": scope_keys}
+    environment.globals |= {"controls": BASELINES}
     environment.filters |= {
         "score": format_score,
         "share": format_share,

@@ -18,16 +18,18 @@ from worktrial.core.units import MB
 from worktrial.files.diffs import ChangedFile
 from worktrial.reports.leaderboard import Leaderboard
 from worktrial.reports.tally import MAX_SYSTEMS
+from worktrial.results.about import About
 from worktrial.results.outputs import check_output
 from worktrial.results.publishing import Publication, renamed
 from worktrial.results.sources import Loaded
 from worktrial.viewer.analyses import Finding, finding_of, installed
 from worktrial.viewer.board import groups_of, leaderboard_page
 from worktrial.viewer.catalog import USUAL_FACETS, Catalog, TrialRow
+from worktrial.viewer.compare import compare_page
 from worktrial.viewer.deliverables import Shown, entries_of, side_by_side
 from worktrial.viewer.files import file_within, first_bytes, picture_type
 from worktrial.viewer.grid import grid_page
-from worktrial.viewer.listing import compare_page, matching_trials
+from worktrial.viewer.listing import matching_trials
 from worktrial.viewer.rendering import STATIC, render
 from worktrial.viewer.trial_details import TrialDetails
 
@@ -122,9 +124,11 @@ def report_html(
     find_reference: FindReference | None = None,
     *,
     keep_keys: bool = False,
+    title: str | None = None,
+    about: About | None = None,
 ) -> str:
     """Without `find_reference` it leaves out references, and what would give them away."""
-    catalog = Catalog(loaded, paths, board=board)
+    catalog, about = Catalog(loaded, paths, board=board), about or About()
     redactor = Redactor(Publication(loaded, keys=keep_keys), paths)
     with_references = find_reference is not None
     findings = _findings(catalog, with_references)
@@ -140,6 +144,9 @@ def report_html(
         query={},
         in_report=True,
         made=now(),
+        title=title or about.name or catalog.name,
+        about=about,
+        about_facts=_facts_in(about),
         style="\n".join((STATIC / name).read_text() for name in _STYLES),
         groupings={name: groups_of(catalog, name) for name in filter(None, (board.by, *groupings))},
         grid=catalog.has_trials and grid_page(catalog, {"sort": "disputed"}, tasks=MAX_TASKS),
@@ -154,6 +161,15 @@ def report_html(
         picture_budget=_PictureBudget(),
     )
     return redactor.page(page)
+
+
+def _facts_in(about: About) -> dict[str, str]:
+    told = about.model_dump(exclude_defaults=True, exclude={"version", "name"})
+    choices = ("relationship", "deployment_type", "model_availability")
+    return {
+        name.replace("_", " ").capitalize(): text.replace("_", " ") if name in choices else text
+        for name, text in told.items()
+    }
 
 
 def _findings(catalog: Catalog, with_references: bool) -> dict[str, Finding | str]:

@@ -12,9 +12,10 @@ from worktrial.core.reference import FindReference
 from worktrial.viewer.analyses import Analyses
 from worktrial.viewer.board import groups_of, leaderboard_page
 from worktrial.viewer.catalog import USUAL_FACETS, Catalog
+from worktrial.viewer.compare import compare_page
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.links import Query, link
-from worktrial.viewer.listing import compare_page, trials_page
+from worktrial.viewer.listing import trials_page
 from worktrial.viewer.progress import progress_page
 from worktrial.viewer.rendering import render
 from worktrial.viewer.review import Review, rivals_in

@@ -49,6 +49,18 @@ class NumberedStep:
         stray = [seen for seen in results if seen.call_id not in ids]
         return [*calls, (None, stray)] if stray else calls
 
+    def calls_to_show(
+        self, most: int, wanted: str
+    ) -> list[tuple[ToolCall | None, list[Observation]]]:
+        """Of too many, those that hold the `wanted` text."""
+
+        def lacks(number: int) -> bool:
+            call, results = self.calls[number]
+            texts = [*(_texts_of(call) if call else ()), *(seen.content for seen in results)]
+            return not any(wanted.lower() in text.lower() for text in texts)
+
+        return [self.calls[n] for n in sorted(sorted(range(len(self.calls)), key=lacks)[:most])]
+
     @property
     def failed(self) -> bool:
         return bool(self.step.error) or any(seen.is_error for seen in self.step.observations)
@@ -57,8 +69,7 @@ class NumberedStep:
     def _texts(self) -> list[str]:
         step = self.step
         parts = [step.message, step.reasoning, step.error or ""]
-        for call in step.tool_calls:
-            parts += [call.name, *map(as_text, call.arguments.values())]
+        parts += [text for call in step.tool_calls for text in _texts_of(call)]
         return [*parts, *(seen.content for seen in step.observations)]
 
     @cached_property
@@ -81,6 +92,10 @@ class Bar:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _texts_of(call: ToolCall) -> list[str]:
+    return [call.name, *map(as_text, call.arguments.values())]
 
 
 def images_of(step: Step) -> list[str]:

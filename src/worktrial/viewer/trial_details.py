@@ -1,7 +1,10 @@
 """All that is known of one trial."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from worktrial.core.errors import InputError
@@ -14,10 +17,13 @@ from worktrial.core.records import (
     TryRecord,
 )
 from worktrial.core.reference import FindReference, Reference
+from worktrial.core.trajectory import Trajectory
+from worktrial.core.tree import digest_of
 from worktrial.core.units import KB, plural
 from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.origin import Detail
-from worktrial.store.labels import Answers
+from worktrial.runner.trajectories import trajectory_so_far
+from worktrial.store.labels import Answers, stamp
 from worktrial.store.results import StoredTrial
 from worktrial.store.trial import TrialFolder, TryFolder
 from worktrial.viewer.catalog import Catalog, TrialRow
@@ -26,6 +32,15 @@ from worktrial.viewer.links import NotFound
 from worktrial.viewer.timeline import Timeline
 
 _LOG_TAIL = 32 * KB
+_MAX_REPEATS = 40
+_RAW_LOGS = (
+    "prompt.txt",
+    "calls.jsonl",
+    "traffic.jsonl",
+    "tools.jsonl",
+    "stdout.log",
+    "stderr.log",
+)
 _SAID_ELSEWHERE = ("score", "passed", "status", "stop", "tokens", "cost_usd", "seconds", "title")
 _STOPS = {
     "finished": "The agent finished by itself.",
@@ -37,7 +52,7 @@ _STOPS = {
 _WITHOUT_SCORE = {
     "running": "It is running, and has no score yet.",
     "pending": "It waits for people to grade it, with `worktrial label RUN`, and is no zero.",
-    "waiting": "It has not started yet.",
+    "waiting": "It waits for its turn, and has no score yet.",
     "skipped": "An early stop spared it. It is not missing, and counts for nothing.",
 }
 
@@ -58,9 +73,29 @@ class Submitted:
 
 
 def details_of(catalog: Catalog, trial: TrialRow) -> "TrialDetails":
-    if trial.outcome == "running":
-        return TrialDetails(catalog, trial)
-    return catalog.details.get(trial.row, lambda: TrialDetails(catalog, trial))
+    key = trial.row, version_of(catalog, trial)
+    return catalog.details.get(key, lambda: TrialDetails(catalog, trial))
+
+
+def version_of(catalog: Catalog, trial: TrialRow) -> str:
+    """It changes with whatever the trial's pages show, and not with the rest of a busy run."""
+    if (stored := catalog.stored(trial.row)) is None:
+        return str(catalog.version)
+    # Its tries' logs, its grades, and its submissions' grades.
+    paths = chain(*map(stored.run.trial(stored.record).path.glob, ("*/*", "*/snapshot-*/*/*.json")))
+    sizes = []
+    for path in paths:
+        with suppress(FileNotFoundError):  # It was being written, under another name.
+            sizes.append((str(path), path.lstat().st_size))
+    repeats = [one.outcome for one in repeats_of(catalog, trial)]
+    row = str(catalog.frame.row(trial.row))
+    return digest_of([sorted(sizes), repeats, row, bool(catalog.running), stamp(stored.run)])[:16]
+
+
+def repeats_of(catalog: Catalog, trial: TrialRow) -> list[TrialRow]:
+    rows = catalog.rows_of_task(catalog.tally.task_of_row[trial.row])
+    systems = catalog.tally.system_of_row
+    return catalog.trials(rows[systems[rows] == systems[trial.row]][:_MAX_REPEATS])
 
 
 class TrialDetails:
@@ -86,8 +121,39 @@ class TrialDetails:
         if self.stored and not (folder and self._own(folder / "prompt.txt")):
             detail = replace(detail, instruction=None)
         if self.stored and not (folder and self._own(folder / "trajectory.json")):
-            detail = replace(detail, trajectory=None)
+            detail = replace(detail, trajectory=self._so_far(self._tries[-1]) if folder else None)
         return replace(detail, folder=folder, deliverables=self._own(detail.deliverables))
+
+    @property
+    def is_running(self) -> bool:
+        return self.trial.outcome == "running"
+
+    def _so_far(self, one: TryFolder) -> Trajectory | None:
+        """From its raw logs, as a try has no trajectory until it ends."""
+        paths = (one.path / name for name in _RAW_LOGS)
+        if any(os.path.lexists(p) and not (self._own(p) and p.is_file()) for p in paths):
+            return None
+        assert self.stored is not None
+        system = next(s for s in self.stored.plan.systems if s.name == self.stored.record.system)
+        return trajectory_so_far(one, system, self.is_running and one is self._tries[-1])
+
+    @property
+    def doing(self) -> str:
+        """What a running trial is about."""
+        last = self.attempts[-1] if self.attempts else None
+        if last and last.record:
+            return "The agent has stopped, and its work is being graded."
+        if last and any(call.outcome == "unfinished" for call in last.calls):
+            return "The agent is waiting for its model."
+        return "The agent is at work." if self.timeline.moments else "The agent is being started."
+
+    @property
+    def printed(self) -> dict[str, str]:
+        """The ends of its logs, unless its steps hold them already."""
+        steps = [moment.step for moment in self.timeline.moments]
+        seen = "".join(each.content for step in steps[-1:] for each in step.observations)
+        logs = self.attempts[-1].logs if self.attempts else {}
+        return {name: text for name, text in logs.items() if text[-100:] not in seen}
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -150,7 +216,7 @@ class TrialDetails:
             return self.timeline
         one = self._try(try_number)
         is_own = self._own(one.path / "trajectory.json")
-        return Timeline(one.trajectory() if is_own else None, one.path)
+        return Timeline(one.trajectory() if is_own else self._so_far(one), one.path)
 
     @property
     def converses(self) -> bool:

@@ -4,17 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, RedirectResponse, Response
 
+from worktrial.core.trajectory import counted_steps
 from worktrial.files.diffs import diffs_in
 from worktrial.viewer.files import first_bytes, picture_type
 from worktrial.viewer.guard import UNTRUSTED
 from worktrial.viewer.links import NotFound, Page, link, number_in
 from worktrial.viewer.site import PageRequest
-from worktrial.viewer.trial_details import TrialDetails, details_of
+from worktrial.viewer.trial_details import TrialDetails, details_of, repeats_of, version_of
 
 STEPS_A_PAGE = 40
-_MAX_SIBLINGS = 40
 _MAX_DIFF_LINES = 300  # Above the trajectory. The deliverables have more.
 
 
@@ -22,20 +22,19 @@ class TrialPageRequest(PageRequest):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.trial = self.catalog.trial(request.path_params["key"])
+        self.version = version_of(self.catalog, self.trial)  # Before it is read, to miss nothing.
         self.details: TrialDetails = details_of(self.catalog, self.trial)
         self.try_number = number_in(self.query, "try", 0)
 
     def tab(self, name: str, **context: Any) -> HTMLResponse:
-        rows = self.catalog.rows_of_task(self.catalog.tally.task_of_row[self.trial.row])
-        systems = self.catalog.tally.system_of_row
-        repeats = rows[systems[rows] == systems[self.trial.row]][:_MAX_SIBLINGS]
         return self.page(
             f"trial_{name}.html",
             details=self.details,
             trial=self.trial,
             tab=name,
             try_number=self.try_number,
-            repeats=self.catalog.trials(repeats),
+            repeats=repeats_of(self.catalog, self.trial),
+            trial_version=self.version,
             **context,
         )
 
@@ -47,7 +46,8 @@ def trajectory(request: Request) -> Response:
     view = TrialPageRequest(request)
     timeline = view.details.timeline_of(view.try_number)
     if cited := number_in(view.query, "cited", 0):  # As `show` counts, which is fewer steps.
-        own = [m.number for m in timeline.moments if not m.depth and m.step.source != "system"]
+        counted = set(map(id, counted_steps(m.step for m in timeline.moments if not m.depth)))
+        own = [moment.number for moment in timeline.moments if id(moment.step) in counted]
         step = min(own[cited - 1 :], default=1)
         return RedirectResponse(f"{link(view.trial.url, step=step)}#step-{step}", 303)
     text, only_errors = view.query.get("q", "").strip(), view.query.get("only") == "errors"
@@ -56,9 +56,10 @@ def trajectory(request: Request) -> Response:
     asked = number_in(view.query, "page", 0)
     if not asked and (step := number_in(view.query, "step", 0)):
         asked = sum(moment.number < step for moment in moments) // STEPS_A_PAGE + 1
-    page = Page(len(moments), STEPS_A_PAGE, asked)
     seeks_steps = text or only_errors or asked
-    talk = None if seeks_steps else view.details.conversation(view.try_number)
+    follows = view.details.is_running and not (seeks_steps or view.try_number)
+    page = Page(len(moments), STEPS_A_PAGE, len(moments) if follows else asked)
+    talk = None if seeks_steps or follows else view.details.conversation(view.try_number)
     diffs = [] if seeks_steps or view.try_number else diffs_in(view.details.deliverables())
     return view.tab(
         "steps",
@@ -66,6 +67,7 @@ def trajectory(request: Request) -> Response:
         moments=moments[page.part],
         page=page,
         text=text,
+        follows=follows,
         talk=talk,
         changes=[diff.shortened(_MAX_DIFF_LINES) for diff in diffs],
     )
@@ -77,6 +79,11 @@ def step(request: Request) -> Response:
     if not 1 <= number <= len(timeline.moments):
         raise NotFound(f"This trial has {len(timeline.moments):,} steps, and no step {number}.")
     return view.tab("step", timeline=timeline, moment=timeline.moments[number - 1])
+
+
+def status(request: Request) -> Response:
+    catalog = PageRequest(request).catalog
+    return JSONResponse({"version": version_of(catalog, catalog.trial(request.path_params["key"]))})
 
 
 def history(request: Request) -> Response:

@@ -7,7 +7,7 @@ from support import write
 from support.rivals import STRONG, WEAK, table
 
 from worktrial.reports import leaderboard
-from worktrial.reports.leaderboard import who_won
+from worktrial.reports.answer import who_won
 from worktrial.reports.standings import Standing
 from worktrial.results.sources import load_sources
 
@@ -24,9 +24,9 @@ def board_of(folder, systems):
     ("systems", "words"),
     [
         ({"a": WEAK, "b": STRONG}, "b wins: it leads a by 60.0 points, which is beyond chance."),
-        ({"a": STRONG, "b": WEAK, **BASELINES}, "Baselines aside, a wins: it leads b by 60.0"),
+        ({"a": STRONG, "b": WEAK, **BASELINES}, "Controls aside, a wins: it leads b by 60.0"),
         ({"a": STRONG, "b": NEARLY, "c": WEAK}, "a leads b by 3.3 points, but it is too close"),
-        ({"a": STRONG, "b": NEARLY, **BASELINES}, "Baselines aside, a leads b by 3.3 points, but"),
+        ({"a": STRONG, "b": NEARLY, **BASELINES}, "Controls aside, a leads b by 3.3 points, but"),
         ({"a": [1], "b": [0]}, "a leads b by 100.0 points, but it is too close"),
         ({"a": WEAK, "b": WEAK[::-1]}, "a and b are level"),
         ({"a": STRONG + [None] * 30, "b": [None] * 30 + WEAK}, "a leads b by 60.0 points, but"),
@@ -36,7 +36,7 @@ def board_of(folder, systems):
         ({"a": STRONG, "b": WEAK, "c": [""] * 30}, "a leads, but has not won: c has no graded"),
         ({"a": STRONG, **BASELINES}, "There is no other agent to set a against."),
         ({"a": [""], "b": [""], "oracle": [1]}, "No agent has a graded trial"),
-        (BASELINES, "Only baselines ran"),
+        (BASELINES, "Only controls ran"),
     ],
 )
 def test_what_it_says(tmp_path, systems, words):
@@ -60,4 +60,4 @@ def test_it_names_a_winner_just_when_the_ranks_do(tmp_path, monkeypatch, paired)
 
 def test_a_run_that_stopped_early_leaves_the_verdict_to_its_rule():
     standings = [Standing(system="a", score=0.9, skipped=5), Standing(system="b", score=0.1)]
-    assert who_won(standings, {"b"}).endswith("only its stopping rule can name a winner.")
+    assert who_won(standings, {"b"}, None).endswith("only its stopping rule can name a winner.")

@@ -1,11 +1,12 @@
 """The commands that read results."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from worktrial.cli.commands.options import AsJson, DocumentFormat, KeepKeys, Plot, chosen_format
-from worktrial.cli.commands.viewing import Html, References, check_html, write_html
+from worktrial.cli.commands.viewing import Html, References, html_report, write_html
 from worktrial.cli.sources import Sources, reads_sources
 
 app = Typer()
@@ -38,6 +39,11 @@ def report(
     ] = "table",
     plot: Plot = None,
     html: Html = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="With --html: its title.")] = None,
+    about: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="With --html: who made it and why, in YAML, as for export."),
+    ] = None,
     references: References = False,
     keep_keys: KeepKeys = False,
     as_json: AsJson = False,
@@ -51,13 +57,13 @@ def report(
     from worktrial.reports.leaderboard import report_from
 
     chosen = chosen_format(form, as_json)
-    check_html(html, references)
+    page = html_report(html, references, keep_keys, title, about)
     loaded = sources.load(caveats=chosen == "json")
     if html or plot:
         loaded.some_trials()  # Neither has anything to show of totals.
     board = report_from(loaded, by, cluster, released or ())
-    if html:
-        write_html(html, sources.paths, loaded, board, references, keep_keys)
+    if page:
+        write_html(page, sources.paths, loaded, board)
     document = leaderboard_document(board)
     if chosen != "csv":
         present(board, document, chosen, plot, warn=False)

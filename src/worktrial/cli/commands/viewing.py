@@ -1,8 +1,10 @@
 """The commands that show results in a browser."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from socket import socket
 
     from worktrial.reports.leaderboard import Leaderboard
+    from worktrial.results.about import About
     from worktrial.results.sources import Loaded
     from worktrial.viewer.site import Site
 
@@ -137,24 +140,41 @@ def _has_desktop() -> bool:
     return bool(has_desktop) and sys.stdout.isatty()
 
 
-def check_html(path: Path | None, references: bool) -> None:
+@dataclass(frozen=True)
+class HtmlReport:
+    path: Path
+    references: bool
+    keep_keys: bool
+    title: str | None
+    about: "About"
+
+
+def html_report(
+    path: Path | None,
+    references: bool,
+    keep_keys: bool,
+    title: str | None,
+    about: Path | Mapping[str, Any] | None,
+) -> HtmlReport | None:
+    """Call it before slow work, so that a slip costs nothing."""
     from worktrial.core.errors import InputError
 
-    if path:
-        from worktrial.viewer.report import check_report_path
+    if path is None:
+        for flag, given in (("--references", references), ("--title", title), ("--about", about)):
+            if given:
+                raise InputError(
+                    f"{flag} is for the page that --html writes. Give --html FILE too."
+                )
+        return None
+    from worktrial.results.about import read_about
+    from worktrial.viewer.report import check_report_path
 
-        check_report_path(path)
-    elif references:
-        raise InputError("--references is for the page that --html writes. Give --html FILE too.")
+    check_report_path(path)
+    return HtmlReport(path, references, keep_keys, title, read_about(about))
 
 
 def write_html(
-    path: Path,
-    sources: list[Path],
-    loaded: "Loaded",
-    board: "Leaderboard",
-    references: bool,
-    keep_keys: bool,
+    asked: HtmlReport, sources: list[Path], loaded: "Loaded", board: "Leaderboard"
 ) -> None:
     from worktrial.cli.terminal import say
     from worktrial.core.text import shown
@@ -164,12 +184,15 @@ def write_html(
     from worktrial.viewer.report import report_html
 
     page = report_html(
-        loaded, sources, board, find_reference if references else None, keep_keys=keep_keys
+        *(loaded, sources, board, find_reference if asked.references else None),
+        keep_keys=asked.keep_keys,
+        title=asked.title,
+        about=asked.about,
     )
-    size = format_size(write_output(path, page.encode()).stat().st_size)
+    size = format_size(write_output(asked.path, page.encode()).stat().st_size)
     holds = (
         " It shows references."
-        if references
+        if asked.references
         else " It has no references, but has failed trials' work."
     )
-    say(f"Wrote {shown(path)} ({size}).{holds * bool(loaded.evidence)}", "dim", stderr=True)
+    say(f"Wrote {shown(asked.path)} ({size}).{holds * bool(loaded.evidence)}", "dim", stderr=True)

@@ -10,7 +10,8 @@ from worktrial.plugins import label
 from worktrial.plugins.results import GREY
 from worktrial.plugins.text import format_usd
 
-_NAMES = {
+POINT_LABEL = {
+    "textcoords": "offset points",
     "size": 7.5,
     "bbox": {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8},
     "arrowprops": {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkB": 3},
@@ -48,6 +49,6 @@ def name_points(axes: Any, points: Sequence[tuple[date, float, str]]) -> None:
         across = axes.convert_xunits(day)
         if above - (height := place.transform((across, value))[1]) > 0.03:
             side = 1 if across - left < 0.3 * (right - left) else -1  # Away from the edge.
-            where = {"textcoords": "offset points", "ha": "left" if side > 0 else "right"}
-            axes.annotate(label(name, 28), (day, value), (16 * side, -8 * side), **where, **_NAMES)
+            where = POINT_LABEL | {"ha": "left" if side > 0 else "right"}
+            axes.annotate(label(name, 28), (day, value), (16 * side, -8 * side), **where)
             above = height

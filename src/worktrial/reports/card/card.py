@@ -29,7 +29,7 @@ from worktrial.store.lock import lock_of
 from worktrial.store.results import StoredTrial
 
 FORMAT_VERSION = 1
-LAYOUT = 2  # Raise it when the same card would give other pages, since `verify` compares them.
+LAYOUT = 3  # Raise it when the same card would give other pages, since `verify` compares them.
 STEM = "card"  # Of its three files, in a folder.
 _CREDITS = ("organization", "relationship")
 _WHOLE_FIELDS = (

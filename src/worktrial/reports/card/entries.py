@@ -8,7 +8,8 @@ import polars as pl
 from worktrial.core.conditions import Conditions
 from worktrial.core.records import Record
 from worktrial.core.units import plural
-from worktrial.reports.standings import Standing, standings_of
+from worktrial.reports.cautions import common_tasks
+from worktrial.reports.standings import IS_BASELINE, Standing, standings_of
 from worktrial.reports.tally import Tally
 from worktrial.results.columns import TASK
 from worktrial.results.origin import Headline
@@ -131,10 +132,13 @@ def why_unranked(frame: pl.DataFrame, parts: Sequence[Part]) -> str | None:
         return None
     if any(part.rows and part.origin.cut_short for part in parts):
         return "Some of these logs lack some of their trials, so no system is named the best."
-    systems_on = frame.group_by(TASK).agg(pl.col("system").n_unique())["system"]
-    if (shared := (systems_on == frame["system"].n_unique()).sum()) < _ENOUGH * len(systems_on):
+    agents = frame.filter(~IS_BASELINE)
+    systems = agents["system"].unique()
+    given_to = agents.group_by(TASK).agg(pl.col("system").n_unique())["system"]
+    if (given_to == len(systems)).sum() < _ENOUGH * len(given_to):
+        shared, tasks = common_tasks(Tally(agents), systems)
         return (
-            f"{shared:,} of {len(systems_on):,} tasks or benchmarks are common to all these "
+            f"{shared:,} of {tasks:,} tasks or benchmarks are common to all these "
             "systems, so none is named the best. Compare scores only on the same benchmark."
         )
     return None

@@ -12,11 +12,11 @@ from worktrial.core.plan import PlanRecord
 from worktrial.core.records import Record
 from worktrial.core.units import duration_in_words, format_usd, plural
 from worktrial.reports.card.entries import undisclosed, why_unranked
-from worktrial.reports.figures import format_interval, format_score, format_share
+from worktrial.reports.figures import format_bounds, format_interval, format_score, format_share
 from worktrial.reports.leaderboard import Leaderboard
-from worktrial.reports.standings import BASELINES, Standing
+from worktrial.reports.standings import BASELINES, Standing, contestants_among
 from worktrial.results.columns import TASK
-from worktrial.results.parts import Part, parts_of
+from worktrial.results.parts import Part
 from worktrial.results.sources import Loaded, without_skipped
 
 _FIELDS = {"industry": "Industries", "occupation": "Occupations (SOC)", "tier": "Tiers"}
@@ -32,15 +32,23 @@ class Answer(Record):
 
 
 def four_answers(
-    loaded: Loaded, board: Leaderboard, parts: Sequence[Part] | None = None
+    loaded: Loaded,
+    board: Leaderboard,
+    parts: Sequence[Part],
+    kept: pl.Series | None = None,
+    *,
+    names_the_best: bool = True,
 ) -> list[Answer]:
-    parts = parts_of(loaded) if parts is None else parts
-    frame = without_skipped(loaded.trials())[0]
+    """`kept` marks the rows of the group that `board` is of."""
+    frame = loaded.trials()
+    if kept is not None:
+        frame, parts = frame.filter(kept), [part for part in parts if kept[part.rows].any()]
+    frame = without_skipped(frame)[0]
     conditions = [part.origin.conditions for part in parts]
     answers = {
         "Which work do these tasks resemble?": _work(loaded, frame, parts),
         "Under what protocol?": _protocol(loaded, conditions, board.systems),
-        "What does the score measure?": _measure(frame, parts, board.systems),
+        "What does the score measure?": _measure(frame, parts, board.systems, names_the_best),
         "What does the mean hide?": _hidden(loaded, frame, board, parts),
     }
     return [Answer(question=asked, sentences=list(told)) for asked, told in answers.items()]
@@ -134,7 +142,7 @@ def _place(c: Conditions) -> str | None:
 
 
 def _measure(
-    frame: pl.DataFrame, parts: Sequence[Part], systems: Sequence[Standing]
+    frame: pl.DataFrame, parts: Sequence[Part], systems: Sequence[Standing], names_the_best: bool
 ) -> Iterator[str]:
     conditions = [part.origin.conditions for part in parts]
     has_trials = frame["task"].count() > 0
@@ -156,12 +164,11 @@ def _measure(
         return
     unit = "task" if has_trials else "row"
     yield f"A system's score is its average, with every {unit} counting the same."
-    baselines = [s for s in scored if s.harness in BASELINES]
-    for s in baselines:
-        yield f"{s.system} is no contestant: it {BASELINES[s.harness or '']}."
-    if why := why_unranked(frame, parts):
+    for s in (s for s in scored if s.control):
+        yield f"{s.system} is no contestant: it {BASELINES[s.harness or s.system]}."
+    if names_the_best and (why := why_unranked(frame, parts)):
         yield why
-    elif contestants := [s for s in scored if s not in baselines]:
+    elif names_the_best and (contestants := contestants_among(scored)):
         yield from _leader(contestants, has_trials)
     if names := [s.system for s in systems if s.scripted]:
         yield f"A script stood in for a model, so no ability is measured: {first_few(names)}."
@@ -179,14 +186,10 @@ def _leader(scored: Sequence[Standing], has_trials: bool) -> Iterator[str]:
         f"{format_interval(best.score_interval).replace('-', ' to ')} "
         f"(95%, from {plural(best.tasks_graded, 'task')})."
     )
-    if rivals := [s.system for s in scored[1:] if _may_lead(s, best)]:
+    if rivals := [s.system for s in scored[1:] if (s.agent_rank_interval or (1, 1))[0] == 1]:
         yield f"These results cannot rule out that the best is another: {first_few(rivals)}."
     elif scored[1:]:
         yield "Its lead is more than the choice of tasks could explain."
-
-
-def _may_lead(other: Standing, best: Standing) -> bool:
-    return (other.rank_interval or (1, 1))[0] <= (best.rank_interval or (1, 1))[0]
 
 
 def _hidden(
@@ -207,7 +210,7 @@ def _hidden(
         yield (
             f"Missing trials: {missing:,} of {sum(s.trials for s in systems):,} have no score, and "
             f"are left out. With them, the score of {worst.system} could be anywhere from "
-            f"{format_interval(worst.score_bounds).replace('-', ' to ')}."
+            f"{' to '.join(format_bounds(worst.score_bounds))}."
         )
     elif systems and not any(part.origin.cut_short for part in parts):
         yield "Missing trials: none."

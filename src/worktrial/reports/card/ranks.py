@@ -64,7 +64,7 @@ def _by_benchmark(card: Card) -> dict[str | None, dict[str, Entry]]:
 
 def _places(card: Card, entries: list[Entry]) -> list[Place]:
     """A card's own intervals come from paired tasks, but hold only for all that it ranks."""
-    own = {s.system: s.rank_interval for s in card.report.systems}
+    own = {s.system: s.agent_rank_interval or s.rank_interval for s in card.report.systems}
     is_whole = len(entries) == len(card.results) and not card.unranked
     scores = [round(entry.score or 0, 12) for entry in entries]
     known = [entry.score_interval for entry in entries if entry.score_interval]

@@ -58,7 +58,11 @@ function onKey(event) {
   event.preventDefault();
 }
 
-// Replaces the page's content, and keeps what is open, scrolled and in focus.
+const SCROLLERS = ".scroll, pre, .asked dl";
+const isAtEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 40;
+
+// Replaces the page's content, and keeps what is open, scrolled and in focus. Whoever is at the
+// end of a running trial's steps or log stays at its end.
 async function renew() {
   const answer = await fetch(location.href);
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
@@ -66,13 +70,31 @@ async function renew() {
   if (!fresh || isInUse(old)) return;
   const focused = old.contains(document.activeElement) && document.activeElement;
   const open = $$("details", old).map((each) => each.open);
-  const scrolled = $$(".scroll", old).map((each) => [each.scrollLeft, each.scrollTop]);
+  const boxes = $$(SCROLLERS, old);
+  const scrolled = boxes.map((box) => [box.scrollLeft, box.scrollTop, isAtEnd(box)]);
+  const follows = $("[data-follows]", old) && scrollY > 0 && isAtEnd(root);
   $$("details", fresh).forEach((each, n) => (each.open = open[n] ?? each.open));
   old.replaceWith(fresh);
   $("#pulse").replaceWith($("#pulse", page));
-  $$(".scroll", fresh).forEach((each, n) => scrolled[n] && each.scrollTo(...scrolled[n]));
+  $$(SCROLLERS, fresh).forEach((box, n) => {
+    const [left, top, wasAtEnd] = scrolled[n] ?? [0, 0, true];
+    box.scrollTo(left, wasAtEnd && "log" in box.dataset ? box.scrollHeight : top);
+    if (boxes[n] === focused) box.focus({ preventScroll: true });
+  });
+  if (follows) scrollTo(0, root.scrollHeight);
   const href = focused && focused.getAttribute("href");
   if (href) $$("a", fresh).find((a) => a.getAttribute("href") === href)?.focus({ preventScroll: true });
+}
+
+// A long output has a box of its own, in which what was searched for may be out of sight.
+function showWhatWasFound() {
+  for (const box of $$(SCROLLERS)) {
+    const found = $("mark.found", box);
+    if (found) box.scrollTop += found.getBoundingClientRect().top - box.getBoundingClientRect().top - 60;
+  }
+  if (new URLSearchParams(location.search).has("mark")) {
+    $("mark.found", $(":target") || document)?.scrollIntoView({ block: "center" });
+  }
 }
 
 function isInUse(main) {
@@ -82,8 +104,9 @@ function isInUse(main) {
 async function poll() {
   try {
     if (!document.hidden) {
-      const { version } = await (await fetch("/status")).json();
       const main = $("main");
+      const answer = await fetch(main.dataset.status);
+      const { version } = answer.status === 404 ? {} : await answer.json(); // Its trial is gone.
       const isStale = "live" in main.dataset && version !== main.dataset.version;
       if ((isStale || $("[data-waiting]")) && !isInUse(main)) await renew();
       $("#offline").hidden = true;
@@ -111,6 +134,8 @@ document.addEventListener("DOMContentLoaded", () => {
   if (place) scrollTo(0, place);
   else if (step) document.getElementById(`step-${step}`)?.focus();
   remembered("sessionStorage", "place", 0);
+  $$("[data-log]").forEach((log) => (log.scrollTop = log.scrollHeight));
+  addEventListener("load", showWhatWasFound);
   document.addEventListener("keydown", onKey);
   document.addEventListener("click", onClick);
   document.addEventListener("scroll", scrollTogether, true);

@@ -6,6 +6,7 @@ from typing import Any
 
 from worktrial.contrib.analyses.cascade.estimates import MIN_TASKS, Cascade, Cascades, cascades_of
 from worktrial.contrib.analyses.costs import contestants
+from worktrial.contrib.analyses.display import POINT_LABEL
 from worktrial.plugins import Analysis, Document, Loaded, Table, Text, label
 from worktrial.plugins.results import COLOURS, footnote, span
 from worktrial.plugins.text import first_few, format_usd, plural
@@ -132,7 +133,7 @@ def _draw(found: Cascades, figure: Any) -> None:
         axes.vlines(cost, *each.score_interval, color=COLOURS[kind], alpha=0.4)
         if each.cost_interval_usd:
             axes.hlines(each.score, *each.cost_interval_usd, color=COLOURS[kind], alpha=0.4)
-        axes.annotate(str(number), (cost, each.score), (4, 4), textcoords="offset points")
+        axes.annotate(str(number), (cost, each.score), (7, 7), **POINT_LABEL)
     axes.set_title(f"Score on {plural(found.held_out_tasks, 'task')} that did not choose the chain")
     axes.set_xlabel("Dollars a task" if has_costs else "Trials a task")
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
