@@ -7,6 +7,7 @@ from pydantic import Field
 
 from worktrial.core.errors import first_few
 from worktrial.core.records import Record
+from worktrial.core.stopping import EarlyStop
 from worktrial.core.units import format_usd, plural
 from worktrial.reports.cautions import Caution, Harm
 from worktrial.reports.comparison import Difference
@@ -16,6 +17,7 @@ from worktrial.reports.standings import Standing, contestants_among
 AS_GOOD = 0.05  # A system that is shown to be no further behind is as good.
 _CHEAPER = 0.9  # Of the leader's cost. A smaller saving is not worth a sentence.
 _MAX_TRIED = 20
+_STOPPED = "The run stopped early, so only its stopping rule can name a winner."
 
 # A's score less B's, exactly as `compare` gives it. None if they have no graded task in common.
 Compare = Callable[[str, str], Difference | None]
@@ -60,7 +62,7 @@ def _among(contestants: Sequence[Standing], beaten: Set[str], compare: Compare) 
     lead = f"{leader.system} leads {rival.system} by {points}"
     # A run that ends when the scores say so finds more gaps than the ranks allow for.
     if any(s.skipped for s in contestants):
-        return f"{lead}. The run stopped early, so only its stopping rule can name a winner."
+        return f"{lead}. {_STOPPED}"
     if rival.system in beaten:
         return f"{leader.system} wins: it leads {rival.system} by {points}, which is beyond chance."
     if _missing_could_undo(leader, rival):
@@ -108,6 +110,24 @@ def answer_of(
         sentences = answer.sentences[:1]
         return Answer(headline=nothing, sentences=sentences, caution=caution, best=answer.best)
     return answer.model_copy(update={"caution": caution})
+
+
+def with_verdict(answer: Answer, standings: Sequence[Standing], stop: EarlyStop) -> Answer:
+    """A rule that ended a run of two agents has named the winner, which their ranks cannot."""
+    agents = {s.system for s in contestants_among(standings)}
+    if not (stop.verdict and stop.skipped) or stop.rule.shadow or agents != set(stop.systems):
+        return answer
+    winner = stop.systems[stop.verdict == "b"]
+    sentences = [
+        f"The run stopped early, when its rule found that {stop.reason}."
+        if told == _STOPPED
+        else told
+        for told in answer.sentences
+    ]
+    headline = f"Choose {winner}. It is the better of the two on exactly these tasks."
+    return answer.model_copy(
+        update={"headline": headline, "sentences": sentences, "choice": winner}
+    )
 
 
 class _Contest:
@@ -174,7 +194,7 @@ class _Contest:
             others = ", and its lead over every other is beyond chance too" * len(self.rivals[1:2])
             return f"It is {against}{others}."
         if self.stopped_early:
-            return "The run stopped early, so only its stopping rule can name a winner."
+            return _STOPPED
         if lead.interval[0] > 0:
             why = why_ranks_overlap(leader, rival, lead.tasks, len(self.contestants))
             return (

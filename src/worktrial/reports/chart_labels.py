@@ -29,7 +29,7 @@ def spread_labels(axes: Any) -> None:
     taken = [Bbox([place, place]).padded(3 * point) for place in places]
 
     def fits(label: Any) -> bool:
-        label.update_positions(None)
+        label.get_window_extent()  # Only this works out its place.
         box = Text.get_window_extent(label)  # Without its line.
         is_inside = room.contains(*box.min) and room.contains(*box.max)
         if is_free := is_inside and not box.count_overlaps(taken):

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from worktrial.core.places import is_run_folder
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
-from worktrial.reports.answer import Answer, answer_of, who_won
+from worktrial.reports.answer import Answer, answer_of, who_won, with_verdict
 from worktrial.reports.cautions import Caution, Harm, by_harm, cautions, cautions_on_labels
 from worktrial.reports.comparison import difference_of
 from worktrial.reports.corrected import Correction
@@ -22,6 +23,7 @@ from worktrial.results.logs.headlines import HeadlineCheck, caveats_of
 from worktrial.results.sources import Loaded, without_skipped
 from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
 from worktrial.stats.scores import Numbers, on_frontier
+from worktrial.store.run import RunFolder, early_stops
 
 _MAX_PAIRED_SYSTEMS = 1000
 _MAX_PAIRED_CELLS = 10_000_000
@@ -80,6 +82,14 @@ def report_from(
     if is_adaptive:
         answer = Answer(headline="These scores cannot rank the systems.", caution=_NO_FAIR_SAMPLE)
         changes |= {"summary": "", "answer": answer}
+    elif (
+        board.answer
+        and kept is None
+        and len(paths := loaded.paths) == 1
+        and is_run_folder(paths[0])
+    ):
+        for stop in early_stops(RunFolder(paths[0])):
+            changes["answer"] = with_verdict(board.answer, board.systems, stop)
     board = board.model_copy(update=changes)
     if kept is not None:
         return board

@@ -20,7 +20,7 @@ from worktrial.reports.figures import format_interval
 from worktrial.runner.references import find_reference
 from worktrial.store.run import record_early_stops
 from worktrial.store.trial import TrialFolder
-from worktrial.viewer import app, listing, source
+from worktrial.viewer import app, search, source
 from worktrial.viewer.deliverables import align_tables, align_text
 
 
@@ -86,7 +86,9 @@ def test_views_by_a_label(run):
         ({"best": "beta"}, "two one three"),
         ({"show": "differing"}, "one"),
         ({"show": "unsolved"}, "three"),
-        ({"show": "unsolved", "systems": "bet"}, "one"),
+        ({"show": "unsolved", "systems": "beta"}, "one"),
+        ({"show": "unsolved", "systems": "B*"}, "one"),
+        ({"systems": "bet"}, ""),
         ({"show": "missing"}, "three"),
         ({"show": "flaky"}, ""),
         ({"show": "flaky", "systems": "nobody"}, ""),
@@ -187,7 +189,7 @@ def test_a_long_trajectory_is_paged_and_searched(run):
 
 def test_search_goes_on_where_it_stopped(run, monkeypatch):
     run.finish("beta", "three", 1, steps=[tool_step(command="grep needle")])
-    monkeypatch.setattr(listing, "HITS_A_PAGE", 1)
+    monkeypatch.setattr(search, "HITS_A_PAGE", 1)
     viewer = Viewer(run.path)
     first = viewer.html("/search", q="needle")
     assert "alpha on one" in first and '<mark class="found">Needle</mark>' in first
@@ -335,7 +337,7 @@ def test_a_damaged_record_spoils_only_its_own_trial(run):
     viewer = Viewer(run.path)
     next(run.path.glob("trials/one/alpha*/try-1/trajectory.json")).write_text("{")
     assert "trajectory.json: damaged" in viewer.text(run.url("alpha", "one"))
-    assert "The records of 1 are damaged" in viewer.text("/search", q="x")
+    assert "1 trial whose records are damaged" in viewer.text("/search", q="x")
 
 
 def test_analyses_are_offered_where_there_is_data(tmp_path):

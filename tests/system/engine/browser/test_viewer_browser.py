@@ -1,13 +1,16 @@
 """The viewer and the report in real Chromium, served by the real command."""
 
+import io
 import re
 import shutil
 from urllib.parse import quote
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
-from support import Project, command, require, wait_until
-from support.browser import chromium, viewing, visiting
+from support import Project, command, require, wait_until, write
+from support.browser import barriers_on, chromium, viewing, visiting
 from support.labelling import RUBRIC, SYSTEMS, deliverable, judged_run, mixed_run
 from support.viewer import ATTACK, ATTACK_NAME, WrittenRun, hostile_run, tool_step
 
@@ -67,7 +70,7 @@ def test_a_slow_analysis_fills_in_by_itself(demo, browser):
         expect(page.get_by_role("img", name="Chart: Bayesian effects")).to_be_visible()
 
 
-def test_keys_the_theme_and_a_narrow_window(demo, browser):
+def test_keys_and_the_theme(demo, browser):
     def press_to_go(*keys):
         with page.expect_navigation():
             for key in keys:
@@ -79,15 +82,75 @@ def test_keys_the_theme_and_a_narrow_window(demo, browser):
         page.keyboard.press("d")
         press_to_go("g")
         assert page.evaluate(background) != light
-        press_to_go("j", "j", *["ArrowRight"] * 3, "Enter")
+        press_to_go("j", "j", *["ArrowRight"] * 2, "Enter")
         expect(page.locator("h1")).to_contain_text("hasty on Plan a week's")
         press_to_go("j", "Enter")
-        trial = page.url
-        page.set_viewport_size({"width": 380, "height": 700})
-        paths = ["/", "/?by=industry", "/grid", "/trials", "/compare", "/progress", "/review"]
-        for url in (*paths, "/search?q=rota", trial, f"{trial}/files", f"{trial}/history"):
-            page.goto(url)
-            assert page.evaluate("document.documentElement.scrollWidth") <= 380, url
+        expect(page.locator(".why")).to_be_visible()
+
+
+@pytest.fixture(scope="module")
+def demo_files(demo):
+    project = demo[0]
+    project.cli("report", "runs/demo", "--html", "report.html", "--references")
+    project.cli("export", "runs/demo", "--to", "card", "--out", "card")
+    page = project.cli("analyze", "curves", "runs/demo", "--format", "html").stdout
+    write(project.root, {"curves.html": page})
+    return [
+        (project.root / name).as_uri() for name in ("report.html", "card/card.html", "curves.html")
+    ]
+
+
+@pytest.mark.parametrize(("width", "theme"), [(390, "dark"), (1280, "light")])
+def test_every_page_passes_axe_and_fits(demo, demo_files, browser, width, theme):
+    found = {}
+
+    def check(page):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=theme)
+        expect(page.locator("[data-waiting]")).to_have_count(0)
+        page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+        is_wider = page.evaluate("document.documentElement.scrollWidth") > width
+        found[page.url] = barriers_on(page) + ["it is too wide"] * is_wider
+
+    with visiting(browser, demo[1]) as page:
+        page.goto("/analyses")
+        paths = page.locator(".list a").evaluate_all("links => links.map((a) => a.href)")
+        paths += [
+            "/",
+            "/?by=industry",
+            "/?by=tier&value=near-term",
+            "/grid",
+            "/trials?system=hasty",
+        ]
+        paths += ["/compare", "/progress", "/review", "/label", "/search?q=rota"]
+        page.goto("/trials?system=hasty&task=audit-expenses")
+        trial = page.locator(".whole-row").first.get_attribute("href")
+        for path in (*paths, *(trial + tab for tab in ("", "/step/2", "/files", "/history"))):
+            page.goto(path)
+            check(page)
+        page.evaluate("document.querySelector('h1').style.color = 'var(--line)'")
+        assert "color-contrast" in str(barriers_on(page)), "axe must be able to fail"
+    for address in demo_files:
+        with visiting(browser, address) as page:
+            check(page)
+    barriers = [f"{url}: {barrier}" for url, own in found.items() for barrier in own]
+    assert not barriers, "\n".join(barriers)
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_chart_keeps_its_size_and_follows_the_theme(demo, browser, width):
+    with visiting(browser, demo[1]) as page:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto("/analyses/value")
+        chart = page.locator(".chart")
+        expect(chart).to_be_visible()
+        shown, own = chart.evaluate("image => [image.width, image.naturalWidth]")
+        assert 0.8 * own <= shown <= width
+        for _ in range(2):
+            page.keyboard.press("d")
+            grey = np.asarray(Image.open(io.BytesIO(chart.screenshot())).convert("L"))
+            ground, is_dark = np.median(grey), page.evaluate("root.dataset.theme") == "dark"
+            assert (ground < 50) == is_dark and abs(grey - ground).max() > 150
 
 
 def test_a_live_run_advances(project, browser):
