@@ -160,7 +160,7 @@ def test_baselines_are_no_systems(column):
     frame = table([[0, 1], [0, 1], [0, 1], [1, 1], [0, 0]], **{column: names})
     assert [task.flags for task in quality_of(frame).tasks] == [["never_solved"], ["always_solved"]]
     assert load_analysis("tasks").needs(Loaded(frame[6:], []))
-    with pytest.raises(InputError, match="only the baselines"):
+    with pytest.raises(InputError, match="only the controls"):
         quality_of(frame[6:])
 
 

@@ -78,8 +78,15 @@ def test_a_rule_that_stopped_the_run_names_the_winner(tmp_path, shadow, choice):
     run.finish("b", "one", 0.5)
     stop = EarlyStop(
         rule=StopWhen(compare=["a", "b"], shadow=shadow),
-        systems=["a", "b"], verdict="b", reason="b is better", estimate=-0.2,
-        basis="", time=now(), planned=4, trials_used=2, saved=0.5,
+        systems=["a", "b"],
+        verdict="b",
+        reason="b is better",
+        estimate=-0.2,
+        basis="",
+        time=now(),
+        planned=4,
+        trials_used=2,
+        saved=0.5,
         saved_usd=None,
         skipped=[run.trials[system, "two", 1].id for system in "ab"],
     )

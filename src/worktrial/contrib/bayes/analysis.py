@@ -36,7 +36,7 @@ def _document(found: Bayes) -> Document:
     if found.factors:
         summary = factor_words.summary(found)
     elif len(found.systems) > 1:
-        a, b = found.systems[:2]
+        a, b = sorted(found.systems, key=lambda s: s.control)[:2]
         summary = (
             f"The chance that {a.system} is better than {b.system} is {chance(a.beats[b.system])} "
             f"on tasks like these, and {chance(a.beats_these_tasks[b.system])} on exactly these."
@@ -49,8 +49,8 @@ def _scores(systems: Sequence[Ability]) -> Table:
     beats_next = {a.system: chance(a.beats[b.system]) for a, b in pairwise(systems)}
     columns: dict[str, Callable[[Ability], object]] = {
         "=Rank": lambda s: ranks(s.rank_interval),
-        "System": lambda s: s.system,
-        ">Score": lambda s: format_score(s.score),
+        "System": lambda s: s.system + " (control)" * s.control,
+        ">Estimate": lambda s: format_score(s.score),
         "=Like these": lambda s: Text(format_interval(s.score_interval), "dim"),
         "=Exactly these": lambda s: Text(format_interval(s.score_interval_these_tasks), "dim"),
         ">Best": lambda s: chance(s.chance_best) if beats_next else None,
@@ -58,7 +58,10 @@ def _scores(systems: Sequence[Ability]) -> Table:
         ">Tasks": lambda s: s.tasks,
         ">Trials": lambda s: s.trials,
     }
-    note = "Intervals are 95%. Ranks and chances are for tasks like these."
+    note = (
+        "Intervals are 95%. Ranks and chances are for tasks like these. All are the model's "
+        "estimates, and so differ from the leaderboard's plain averages and ranks."
+    )
     return Table.of(systems, columns, note=note)
 
 

@@ -23,6 +23,7 @@ from worktrial.plugins import Graded, InputError, Loaded, Option
 from worktrial.plugins.records import Record
 from worktrial.plugins.results import (
     FEW_TASKS,
+    IS_BASELINE,
     Z_95,
     Counted,
     Floats,
@@ -42,6 +43,7 @@ _COMPARED_DRAWS = 4000
 
 
 class Ability(Counted):
+    control: bool
     score: float
     score_interval: Interval
     score_interval_these_tasks: Interval
@@ -248,6 +250,7 @@ def _abilities(graded: Graded, scores: model.Scores, posterior: Posterior) -> li
     these, like = posterior.on_these_tasks, posterior.on_tasks_like_these
     counts = [graded.counted(trials) for trials in graded.by_system()]
     order = np.argsort(-these.mean(axis=0), kind="stable")
+    controls = set(graded.frame.filter(IS_BASELINE)["system"].unique())
     ranks = (-like).argsort(axis=1).argsort(axis=1) + 1.0
 
     def beats(draws: Floats, system: int) -> dict[str, float]:
@@ -258,6 +261,7 @@ def _abilities(graded: Graded, scores: model.Scores, posterior: Posterior) -> li
     return [
         Ability(
             **dict(counts[i]),
+            control=counts[i].system in controls,
             score=these[:, i].mean(),
             score_interval=score_interval(like, scores, i),
             score_interval_these_tasks=score_interval(these, scores, i),

@@ -66,7 +66,7 @@ def test_a_vote_is_cast_and_rated(demo, browser):
 def test_a_slow_analysis_fills_in_by_itself(demo, browser):
     with visiting(browser, demo[1]) as page:
         page.goto("/analyses/bayes")
-        expect(page.get_by_text("The chance that oracle is better than careful")).to_be_visible()
+        expect(page.get_by_text("The chance that careful is better than hasty")).to_be_visible()
         expect(page.get_by_role("img", name="Chart: Bayesian effects")).to_be_visible()
 
 

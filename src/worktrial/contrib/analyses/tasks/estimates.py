@@ -171,7 +171,7 @@ def _contestants(results: Loaded) -> Graded:
     frame = results.some_trials().select(*_COLUMNS, _FOR_WARNINGS)  # Sorting copies each one.
     frame = frame.with_columns(source_row=pl.int_range(pl.len())).filter(~IS_BASELINE)
     if frame.is_empty():
-        raise InputError("only the baselines ran. Run a system other than oracle and noop.")
+        raise InputError("only the controls ran. Run a system other than oracle and noop.")
     graded = Graded(frame)
     if not graded.tasks_are_named:
         raise InputError(
