@@ -20,6 +20,7 @@ from PIL import Image
 
 from worktrial.core.text import shorten
 from worktrial.core.units import GB, MB
+from worktrial.files.anonymous.copies import copy_as_asked
 from worktrial.files.content import FAINT
 from worktrial.files.delimited import csv_text
 from worktrial.files.documents import content_of
@@ -117,6 +118,7 @@ _READERS: dict[str, Callable[..., dict[str, Any]]] = {
     "pages": _pages,
     "picture": _picture,
     "changes": _changes,
+    "anonymous": copy_as_asked,
 }
 
 
