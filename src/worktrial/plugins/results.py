@@ -27,7 +27,12 @@ if TYPE_CHECKING:
     from worktrial.reports.standings import BASELINES, IS_BASELINE, Standing, corrected_standings
     from worktrial.reports.tally import Tally, column_named, numbered, numbered_apart
     from worktrial.reports.verify import Findings
-    from worktrial.reports.votes import RunVotes
+    from worktrial.reports.votes import (
+        ReviewerAgreement,
+        RunVotes,
+        agreement_of_reviewers,
+        votes_by_pair,
+    )
     from worktrial.results.about import About, Relationship
     from worktrial.results.columns import VOTES
     from worktrial.results.documents import Rows, ToolsTable
@@ -44,6 +49,7 @@ if TYPE_CHECKING:
     from worktrial.results.publishing import Publication
     from worktrial.results.runs import frame_of
     from worktrial.results.sources import load_sources, plain_spelling, without_skipped
+    from worktrial.stats.agreement import agreement_among
     from worktrial.stats.arrays import Floats, Ints, central_interval, resampled_counts, unlinked
     from worktrial.stats.correction import labels_to_halve, widened
     from worktrial.stats.differences import interval_of_difference, power_of_difference
@@ -61,5 +67,6 @@ if TYPE_CHECKING:
     )
     from worktrial.stats.stopping import compare_sequentially, in_whole_rounds, precision
     from worktrial.store.model_votes import ModelVote, share_for_left
+    from worktrial.store.reviews import WHY_NOT_BLIND
 else:
     __getattr__ = imported_on_use(__name__, __file__)

@@ -1,17 +1,20 @@
 """The votes of blind review, matched with the trials that they are about."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from worktrial.core.records import Record
+from worktrial.core.units import plural
 from worktrial.results.sources import Loaded
-from worktrial.store.model_votes import ModelVote, model_votes_in
+from worktrial.stats.agreement import agreement_among
+from worktrial.stats.scores import Interval
+from worktrial.store.model_votes import ModelVote, model_votes_in, share_for_left
 from worktrial.store.reviews import Vote, votes_in
 from worktrial.store.run import RunFolder
 
 Cast = TypeVar("Cast", Vote, ModelVote)
-HIDDEN = "[hidden]"
-_SHORTEST_NAME = 3  # Hiding a shorter one would spoil the text.
+Matched = tuple[Vote, int, int]  # With the rows of its left and its right.
 
 
 class RunVotes:
@@ -20,43 +23,93 @@ class RunVotes:
     def __init__(self, loaded: Loaded) -> None:
         runs = {trial.stored.run.path: trial.stored.run for trial in loaded.from_runs}
         self.runs = list(runs.values())
-        self._ids = {run.path: run.id for run in self.runs}
-        self._rows = {
-            (self._ids[trial.stored.run.path], trial.result.trial): row
+        ids = {run.path: run.id for run in self.runs}
+        self.copies: dict[str, list[RunFolder]] = {}  # By the id of the run.
+        for run in self.runs:
+            self.copies.setdefault(ids[run.path], []).append(run)
+        self.rows = {
+            (ids[trial.stored.run.path], trial.result.trial): row
             for row, trial in enumerate(loaded.from_runs)
         }
 
-    def __iter__(self) -> Iterator[tuple[Vote, int, int]]:
-        """People's."""
-        return self._matched(votes_in)
+    def __iter__(self) -> Iterator[Matched]:
+        """People's that stand."""
+        return self.by_people()
+
+    def by_people(self, undone: bool = False) -> Iterator[Matched]:
+        for run_id, copies in self.copies.items():
+            yield from self._matched(run_id, votes_in(*copies, undone=undone))
+
+    def blind(self) -> list[Matched]:
+        return [cast for cast in self if not cast[0].not_blind]
 
     def by_model(self) -> dict[str, list[tuple[ModelVote, int, int]]]:
         """One model under other settings is another voter, and is named MODEL#DIGEST."""
         voters: dict[str, dict[str, list[tuple[ModelVote, int, int]]]] = {}
-        for cast in self._matched(model_votes_in):
-            voters.setdefault(cast[0].judge, {}).setdefault(cast[0].judge_digest, []).append(cast)
+        for run_id, copies in self.copies.items():
+            for cast in self._matched(run_id, (v for run in copies for v in model_votes_in(run))):
+                own = voters.setdefault(cast[0].judge, {})
+                own.setdefault(cast[0].judge_digest, []).append(cast)
         return {
             name + f"#{digest[:6]}" * (len(own) > 1): votes
             for name, own in voters.items()
             for digest, votes in own.items()
         }
 
-    def _matched(
-        self, read: Callable[[RunFolder], Iterable[Cast]]
-    ) -> Iterator[tuple[Cast, int, int]]:
+    def _matched(self, run_id: str, votes: Iterable[Cast]) -> Iterator[tuple[Cast, int, int]]:
         """Each once, though two copies of a run hold it, and none on trials that were dropped."""
-        cast = ((self._ids[run.path], vote) for run in self.runs for vote in read(run))
-        for run_id, vote in dict.fromkeys(cast):
-            left, right = (self._rows.get((run_id, side.trial)) for side in (vote.left, vote.right))
+        for vote in dict.fromkeys(votes):
+            left, right = (self.rows.get((run_id, side.trial)) for side in (vote.left, vote.right))
             if left is not None and right is not None:
                 yield vote, left, right
 
 
-def names_pattern(systems: Iterable[str], models: Iterable[str]) -> re.Pattern[str]:
-    """Of every system and model, so that what is hidden does not tell which one wrote it."""
-    names = {name.partition("#")[0] for name in systems}
-    for model in models:
-        names |= {model, model.rpartition("/")[2]}
-    long = sorted((name for name in names if len(name) >= _SHORTEST_NAME), key=len, reverse=True)
-    either = "|".join(map(re.escape, long)) or "(?!)"
-    return re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])", re.IGNORECASE)
+def votes_by_pair(votes: Iterable[Matched]) -> dict[tuple[int, int], list[tuple[Vote, float]]]:
+    """By the two rows in order, each vote with its share for the first of them."""
+    pairs = defaultdict(list)
+    for vote, left, right in votes:
+        share = share_for_left(vote.choice)
+        pairs[min(left, right), max(left, right)].append(
+            (vote, share if left < right else 1 - share)
+        )
+    return dict(pairs)
+
+
+class ReviewerAgreement(Record):
+    """How often two reviewers of a pair give the same verdict, of which a tie is one."""
+
+    agreement: float
+    agreement_interval: Interval
+    kappa: float | None  # 1 is full agreement, and 0 what chance gives. None if all were ties.
+    pairs: int
+    tasks: int
+    reviewers: int
+
+    def in_words(self) -> str:
+        low, high = self.agreement_interval
+        return (
+            f"Two reviewers of a pair agree {self.agreement:.0%} of the time (95% interval "
+            f"{low:.0%} to {high:.0%}), on {plural(self.pairs, 'pair')} from "
+            f"{plural(self.tasks, 'task')}, among {self.reviewers:,} reviewers."
+        ) + ("" if self.kappa is None else f" Kappa is {self.kappa:.2f}, where 0 is chance.")
+
+
+def agreement_of_reviewers(votes: Iterable[Matched]) -> ReviewerAgreement | None:
+    """None unless a pair has had two reviewers."""
+    counts, tasks, reviewers = [], [], set[object]()
+    for own in votes_by_pair(votes).values():
+        if len(shares := {vote.voter: share for vote, share in own}) > 1:
+            counts.append([[*shares.values()].count(share) for share in (0, 0.5, 1)])
+            tasks.append(own[0][0].task)
+            reviewers.update(shares)
+    if not counts:
+        return None
+    agreement, interval, kappa = agreement_among(counts, tasks, mirrored=True)
+    return ReviewerAgreement(
+        agreement=agreement,
+        agreement_interval=interval,
+        kappa=kappa,
+        pairs=len(counts),
+        tasks=len(set(tasks)),
+        reviewers=len(reviewers),
+    )

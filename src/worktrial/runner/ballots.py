@@ -3,22 +3,27 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from worktrial.core.conversation import CONVERSATION_FILE, SEALED_FOLDER, Conversation
-from worktrial.core.errors import ImagesRefused, JudgeRefused, TooLong
+from worktrial.core.errors import Fault, ImagesRefused, JudgeRefused, TooLong
 from worktrial.core.task import AskJudge
 from worktrial.core.text import shorten
-from worktrial.core.tree import Tree
+from worktrial.core.tree import Entry, Tree
+from worktrial.files.anonymous.copies import write_copy
+from worktrial.files.anonymous.names import Names
+from worktrial.files.documents import DOCUMENTS, MAX_BYTES, WORKBOOKS
 from worktrial.grading.judge import transcript_of
 from worktrial.grading.judge_inputs import view_of_given, views_that_fit
 from worktrial.grading.outputs import BadOutput
 from worktrial.grading.views import MAX_CHARACTERS, View
+from worktrial.grading.worker import MAX_SECONDS, capped_call
 from worktrial.store.model_votes import Ballot
 from worktrial.store.reviews import Choice
 
@@ -41,9 +46,7 @@ class _Reply(BaseModel, extra="forbid"):
     better: Literal["A", "B", "tie"]
 
 
-async def view_of_work(
-    files: Tree, converses: bool, images: int, hide: Callable[[str], str]
-) -> View:
+async def view_of_work(files: Tree, converses: bool, images: int, names: Names) -> View:
     """All of one side's files, as far as they fit."""
     views: dict[str, View] = {}
     if converses and (talk := files.find(CONVERSATION_FILE)):
@@ -52,7 +55,7 @@ async def view_of_work(
         except BadOutput as bad:
             views["the conversation"] = View("", gaps=[f"is left out: {bad}"])
     own = (e for e in files.files() if not (converses and e.path.startswith(f"{SEALED_FOLDER}/")))
-    read = partial(view_of_given, max_images=images)
+    read, hide = partial(_blind_view, images, names), names.hide
     views |= await views_that_fit({entry.path: entry for entry in own}, read, MAX_CHARACTERS)
     named = sorted((hide(name), n, view) for n, (name, view) in enumerate(views.items()))
     return View(
@@ -60,6 +63,21 @@ async def view_of_work(
         [i._replace(label=hide(i.label)) for name, _, view in named for i in view.labelled(name)],
         [f"{name} {hide(gap)}" for name, _, view in named for gap in view.gaps],
     ).with_at_most(images, "for want of room")
+
+
+async def _blind_view(images: int, names: Names, entry: Entry, name: str) -> View:
+    """A document's pages are drawn from a copy without the names, or not at all."""
+    if not (images and name.lower().endswith((*DOCUMENTS, *WORKBOOKS))) or entry.size > MAX_BYTES:
+        return await view_of_given(entry, name, images)
+    words = await view_of_given(entry, name, 0)
+    with tempfile.TemporaryDirectory(prefix="worktrial-") as folder:
+        copy = Path(folder, "copy")
+        try:
+            await capped_call(name, partial(write_copy, entry.source, copy, names), MAX_SECONDS)
+        except (BadOutput, Fault):
+            return words
+        pages = await view_of_given(Entry(entry.path, copy, False, entry.size), name, images)
+    return replace(pages, text=words.text)  # A PDF's page that was painted over has none.
 
 
 @dataclass

@@ -18,7 +18,7 @@ from worktrial.core.records import Record, SealedSubmission, Spend, now
 from worktrial.core.settings import as_list
 from worktrial.core.text import shown
 from worktrial.core.units import format_usd, plural
-from worktrial.reports.votes import HIDDEN, names_pattern
+from worktrial.files.anonymous.names import Names
 from worktrial.runner.ballots import Pair, view_of_work
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY
 from worktrial.runner.judge import Judge, JudgeSession, judges_named
@@ -127,7 +127,10 @@ def _sample(run: RunFolder, plan: PlanRecord, count: int) -> list[tuple[_Work, _
                 works[trial.id] = _Work(trial, last, record.submission)
                 rivals[trial.task_key, trial.repeat].append(trial.id)
     by_people = {
-        (min(ids), max(ids)) for v in votes_in(run) for ids in [(v.left.trial, v.right.trial)]
+        (min(ids), max(ids))
+        for vote in votes_in(run)
+        if not vote.not_blind
+        for ids in [(vote.left.trial, vote.right.trial)]
     }
     every = by_people.union(*(combinations(ids, 2) for ids in rivals.values()))
     known = ((works[a], works[b]) for a, b in every if a in works and b in works)
@@ -175,26 +178,26 @@ class _Poll:
                 self.failure = self.failure or f"on {pair[0].trial.task}, {failure}"
 
     async def _vote(self, left: _Work, right: _Work) -> ModelVote:
-        services, systems = self.services, self.plan.systems
+        services = self.services
         assert services.gateway is not None
-        names = names_pattern([s.name for s in systems], [s.model for s in systems if s.model])
-        hide = partial(names.sub, HIDDEN)
-        converses, views, told = self.plan.tasks_by_key[left.trial.task_key].converses, [], []
+        converses, trees, told = self.plan.tasks_by_key[left.trial.task_key].converses, [], []
         for work in (left, right):
             files = await asyncio.to_thread(work.folder.submission.verified, work.sealed.digest)
             if files is None:
                 path = shown(work.folder.submission.path)
                 raise Fault("grader", f"{path} was changed after it was sealed. Restore it.")
-            images = self.judge.settings.max_images // 2
-            views.append(await view_of_work(files, converses, images, hide))
+            trees.append(files)
             if converses and (talk := files.find(CONVERSATION_FILE)):
                 told.append(Conversation.read(talk.source).instruction)
             elif work.folder.prompt.exists():
                 told.append(work.folder.prompt.read_text(errors="replace"))
+        names = Names.of(self.plan.systems).for_task(told)
+        images = self.judge.settings.max_images // 2
+        views = [await view_of_work(files, converses, images, names) for files in trees]
         folder, budget = self.run.model_votes.new(), services.progress.budget
         session = JudgeSession(services.judges[0], services.gateway, budget, folder)
         # One system may have been told more, such as how to submit, which would mark it.
-        pair = Pair(session, hide(min(told, key=len, default="")), *views)
+        pair = Pair(session, names.hide(min(told, key=len, default="")), *views)
         return ModelVote(
             **await pair.outcome(),
             time=now(),

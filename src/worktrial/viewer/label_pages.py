@@ -1,22 +1,16 @@
 """The pages on which people label trials. A verdict names its trial and criterion itself."""
 
-from pathlib import PurePosixPath
-
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from worktrial.core.errors import InputError
 from worktrial.store.labels import add_labels
-from worktrial.viewer.file_pages import as_page, download
-from worktrial.viewer.guard import UNTRUSTED
 from worktrial.viewer.label_work import BlindWork
 from worktrial.viewer.labelling import Item, labellers_of, name_among, sample_of, undo
 from worktrial.viewer.links import NotFound, link
-from worktrial.viewer.previews import extracted
-from worktrial.viewer.rendering import render
-from worktrial.viewer.review import MAX_FILES
+from worktrial.viewer.review_pair import MAX_FILES
 from worktrial.viewer.site import PageRequest, form_of
 
 
@@ -59,8 +53,7 @@ def trial(request: Request) -> Response:
     item, work, files = view.item, None, []
     if view.query.get("has") != item.code:  # Otherwise only the rubric has changed.
         work = BlindWork(view.catalog, item, view.site.find_reference)
-        numbered = enumerate(work.files, 1)
-        files = [(n, one, n <= MAX_FILES and work.preview(one)) for n, one in numbered]
+        files = [(n, one, n <= MAX_FILES) for n, one in enumerate(work.files, 1)]
     verdicts = item.verdicts(view.name)
     current = view.query.get("at") or next((k for k in verdicts if verdicts[k] is None), None)
     shown = {"item": item, "work": work, "files": files, "verdicts": verdicts, "current": current}
@@ -68,20 +61,12 @@ def trial(request: Request) -> Response:
 
 
 def file(request: Request) -> Response:
-    view, number = _LabelRequest(request), request.path_params["number"]
+    view, number = _LabelRequest(request), int(request.path_params["number"])
     work = BlindWork(view.catalog, view.item, view.site.find_reference)
     if not 1 <= number <= len(work.files):
         raise NotFound("This trial has no such file.")
-    part, name, path = work.files[number - 1]
-    as_pages = view.query.get("as") == "page"
-    if as_pages and work.preview(work.files[number - 1]).form in ("office", "drawn"):
-        page = render("label_pages.html", found=extracted("pages", path), hide=work.hide)
-        return HTMLResponse(page, headers=UNTRUSTED)
-    if as_pages:
-        return as_page(path, work.hide)
-    answer = download(path, f"{part}-{number}{PurePosixPath(name).suffix}")
-    hidden = part == "work" and work.without_names(path)
-    return Response(hidden, headers=answer.headers) if hidden else answer
+    part, found = work.files[number - 1]
+    return found.as_page() if view.query.get("as") == "page" else found.download(f"{part}-{number}")
 
 
 async def press(request: Request) -> Response:

@@ -78,17 +78,17 @@ def _cells_of(work: BlindWork, folder: Path, code: str, task: str) -> dict[str, 
         texts["work"].append(work.hide("\n".join(_lines_of(work))))
         copies[f"{code}/conversation.txt"] = texts["work"][0].encode(errors="replace")
     listed = list(copies)
-    for number, file in enumerate(work.files[:MAX_FILES], 1):
-        (part, name, path), given = file, PurePosixPath(file.name)
+    for number, (part, file) in enumerate(work.files[:MAX_FILES], 1):
+        name, given = file.name, PurePosixPath(file.name)
         place = f"{code if part == 'work' else task}/{part}-{number}-{slug(given.stem)}"
-        place += given.suffix and f".{slug(given.suffix)}"
-        if path.stat().st_size > MAX_FILE:
+        place += file.suffix
+        if file.size > MAX_FILE:
             listed.append(f"({name} is too large to copy)")
             continue
-        listed.append(place)
-        _write(folder / place, (part == "work" and work.without_names(path)) or path.read_bytes())
+        listed.append(place + f" (not blind, as it {file.leak.why})" * bool(file.leak.why))
+        _write(folder / place, file.cleaned.read_bytes())
         if part != "input":
-            preview = work.preview(file)
+            preview = file.preview
             tables = "\n".join(f"{n}\n{csv_text(rows)}" for n, rows in preview.tables.items())
             seen = preview.text or tables
             # Text alone would pass for the whole of a file that has charts, or more pages.

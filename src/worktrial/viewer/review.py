@@ -1,159 +1,190 @@
-"""Blind review. Who made which deliverable stays in this process: a page has only a random id."""
+"""Blind review: which pair a reviewer is dealt, and their votes. The run holds all its state."""
 
 import random
 import re
-import secrets
 import threading
-import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import combinations
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import chain, combinations
+from typing import TYPE_CHECKING
 
-from worktrial.core.conversation import SEALED_FOLDER
-from worktrial.core.errors import InputError
 from worktrial.core.records import now
-from worktrial.reports.votes import HIDDEN, names_pattern
-from worktrial.store.reviews import Choice, Side, Vote, add_vote
+from worktrial.reports.votes import Matched, votes_by_pair
+from worktrial.store.reviews import WHY_NOT_BLIND, Choice, Undo, Vote, add_vote
 from worktrial.viewer.catalog import Catalog
-from worktrial.viewer.files import file_within, list_files
-from worktrial.viewer.links import NotFound
-from worktrial.viewer.previews import Preview, preview_of
-from worktrial.viewer.trial_details import TrialDetails
+from worktrial.viewer.review_seen import Seen, Sight
 
-SIDES = ("left", "right")
-MAX_FILES = 12
-_MAX_ISSUED, _MAX_RIVALS, _BATCH = 200, 200, 500
+if TYPE_CHECKING:  # It needs the pages of files, and they need the site, which holds a `Review`.
+    from worktrial.viewer.review_pair import BlindPair
 
-_Rows = tuple[int, int]
+BROWSER_ID = re.compile(r"[0-9a-f]{24}")
+_MAX_RIVALS, _BATCH = 200, 500
+_SHARED = 1 / 3  # Of a reviewer's votes, those that are to be on pairs that another has judged.
+_random = random.SystemRandom()
 
-
-@dataclass(frozen=True)
-class BlindFile:
-    number: int
-    name: str
-    size: int
-    preview: Preview
-
-
-@dataclass
-class BlindPair:
-    sides: tuple[TrialDetails, TrialDetails]
-    names: re.Pattern[str]
-    issued: float = field(default_factory=time.monotonic)
-    voted: bool = False
-
-    def hide(self, text: str) -> str:
-        return self.names.sub(HIDDEN, text)
-
-    @property
-    def instruction(self) -> str:
-        """One system may have been told more, such as how to submit, which would mark it."""
-        told = (one.detail.conversation or one.detail for one in self.sides)
-        return self.hide(min((each.instruction or "" for each in told), key=len))
-
-    def _folder(self, side: str) -> Path | None:
-        if side not in SIDES:
-            raise NotFound("A pair has a left and a right side, and no other.")
-        return self.sides[SIDES.index(side)].detail.deliverables
-
-    def _sizes(self, side: str) -> dict[str, int]:
-        """Without what the conversation shows already."""
-        sizes = list_files(self._folder(side)).sizes
-        own = f"{SEALED_FOLDER}/"
-        return {
-            n: s for n, s in sizes.items() if not (self.sides[0].converses and n.startswith(own))
-        }
-
-    def files(self, side: str) -> tuple[list[BlindFile], int]:
-        """The first few, and how many more there are."""
-        folder = self._folder(side)
-        sizes = list(self._sizes(side).items())
-        shown = [
-            BlindFile(
-                n, self.hide(name), size, preview_of(file_within(folder, name), name, self.hide)
-            )
-            for n, (name, size) in enumerate(sizes[:MAX_FILES], 1)
-        ]
-        return shown, len(sizes) - len(shown)
-
-    def file(self, side: str, number: int) -> tuple[Path, str]:
-        """With a name that says nothing but its kind."""
-        folder, names = self._folder(side), list(self._sizes(side))
-        if not 1 <= number <= len(names):
-            raise NotFound("This side has no such file.")
-        suffix = PurePosixPath(self.hide(names[number - 1])).suffix
-        return file_within(folder, names[number - 1]), f"{side}-{number}{suffix}"
+Rows = tuple[int, int]  # In order.
 
 
 class Review:
+    """What one viewer's reviewers share."""
+
     def __init__(self) -> None:
-        self._issued: dict[str, BlindPair] = {}
-        self._lock = threading.Lock()
-        self._random = random.SystemRandom()
+        self.seen, self.lock = Seen(), threading.Lock()
 
-    def issue(self, catalog: Catalog) -> str | None:
-        """The id of a pair that has no vote, of the two systems that have met least."""
-        voted = [(left, right) for _, left, right in catalog.votes]
-        seen = set(map(frozenset, voted))
-        systems = catalog.tally.system_of_row
-        met = Counter(frozenset(systems[list(pair)]) for pair in voted)
-        for pairs in self._pairs(catalog):
-            self._random.shuffle(pairs)
-            pairs.sort(key=lambda pair: met[frozenset((systems[pair[0]], systems[pair[1]]))])
-            for pair in (pair for pair in pairs if frozenset(pair) not in seen):
-                trials = catalog.trials(self._random.sample(pair, 2))
-                left, right = (TrialDetails(catalog, trial) for trial in trials)
-                folders = (left.detail.deliverables, right.detail.deliverables)
-                if not (left.damage or right.damage) and any(list_files(f).sizes for f in folders):
-                    return self._keep(BlindPair((left, right), names_in(catalog)))
-        return None
 
-    def _pairs(self, catalog: Catalog) -> Iterator[list[_Rows]]:
-        """In batches, from a task at random onwards, as a large run has millions."""
-        groups, systems = rivals_in(catalog), catalog.tally.system_of_row
-        start, pairs = self._random.randrange(len(groups)), list[_Rows]()
-        for rows in groups[start:] + groups[:start]:
-            some = self._random.sample(rows, min(len(rows), _MAX_RIVALS))
-            pairs += [(a, b) for a, b in combinations(some, 2) if systems[a] != systems[b]]
-            if len(pairs) >= _BATCH:
-                yield pairs
-                pairs = []
-        yield pairs
+@dataclass(frozen=True)
+class Reviewer:
+    """One person, during one request. Without a name, they are known by their browser."""
 
-    def _keep(self, pair: BlindPair) -> str:
-        name = secrets.token_hex(12)
-        with self._lock:
-            self._issued[name] = pair
-            if len(self._issued) > _MAX_ISSUED:
-                del self._issued[next(iter(self._issued))]
-        return name
+    review: Review
+    catalog: Catalog
+    name: str
+    browser: str
 
-    def pair(self, name: str) -> BlindPair:
-        if (pair := self._issued.get(name)) is None:
-            raise NotFound("This pair was dealt by a viewer that has closed. Open Review again.")
-        return pair
+    def _owns(self, vote: Vote) -> bool:
+        """Those cast in this browser before a name was given stay theirs."""
+        if vote.reviewer:
+            return vote.reviewer.casefold() == self.name.casefold()
+        return vote.browser == self.browser or not (vote.browser or self.name)
 
-    def vote(self, name: str, choice: Choice, seconds: float | None, reviewer: str) -> None:
-        """`seconds` is the browser's count, which leaves out time spent in other tabs."""
-        pair = self.pair(name)
-        elapsed = time.monotonic() - pair.issued
-        left, right = pair.sides
-        assert left.stored is not None
-        vote = Vote(
-            time=now(),
-            task=left.stored.record.task,
-            left=_side(left),
-            right=_side(right),
-            choice=choice,
-            seconds=round(seconds if seconds and 0 < seconds < elapsed else elapsed, 1),
-            reviewer=" ".join(reviewer.split())[:80] or None,
+    @cached_property
+    def everyones(self) -> list[Matched]:
+        return list(self.catalog.votes)
+
+    @cached_property
+    def votes(self) -> list[Matched]:
+        own = (cast for cast in self.everyones if self._owns(cast[0]))
+        return sorted(own, key=lambda cast: cast[0].time)
+
+    @cached_property
+    def _ever_cast(self) -> list[Vote]:
+        return [
+            vote for vote, _, _ in self.catalog.votes.by_people(undone=True) if self._owns(vote)
+        ]
+
+    @cached_property
+    def _sights(self) -> list[Sight]:
+        browsers = {self.browser, *(vote.browser or "" for vote in self._ever_cast)}
+        return [
+            s for each in filter(BROWSER_ID.fullmatch, browsers) for s in self.review.seen.by(each)
+        ]
+
+    def vote_on(self, pair: "BlindPair", ticket: str) -> Vote | None:
+        """Going back and giving another name makes nobody a second reviewer."""
+        return next(
+            (
+                vote
+                for vote, *rows in self.everyones
+                if set(rows) == set(pair.rows)
+                and (self._owns(vote) or (vote.ticket, vote.browser) == (ticket, self.browser))
+            ),
+            None,
         )
-        with self._lock:
-            if not pair.voted:  # A second click, or the Back button, casts no second vote.
-                add_vote(left.stored.run, vote)
-                pair.voted = True
+
+    def why_not_blind(self, pair: "BlindPair", until: datetime) -> tuple[str, ...]:
+        run_id, trials = pair.stored[0].run.id, {stored.record.id for stored in pair.stored}
+        began = min([pair.dealt, *(vote.time for vote in self._ever_cast)])
+        found = {
+            sight.what
+            for sight in self._sights
+            if sight.time <= until and sight.run in (run_id, "")
+            if sight.trial in trials
+            or (sight.what == "ratings" and sight.time > began)
+            or (sight.what == "results" and sight.time > pair.dealt)
+        }
+        return tuple(why for why in WHY_NOT_BLIND if why in found)
+
+    def candidates(self, skipped: Iterable[int] = ()) -> Iterator[list[int]]:
+        """The pairs that they have not judged, in the order to deal them, with random sides."""
+        self.review.seen.renew(self.browser)
+        judged, done = votes_by_pair(self.everyones), votes_by_pair(self.votes).keys()
+        rows = self.catalog.votes.rows
+        known = {rows.get((sight.run, sight.trial)) for sight in self._sights}
+        systems = self.catalog.tally.system_of_row
+        met = Counter(frozenset(systems[list(pair)]) for pair in judged)
+
+        def in_order(pairs: Iterable[Rows]) -> list[Rows]:
+            """Work whose maker they know comes last, and systems that have met least first."""
+            left = [pair for pair in pairs if pair not in done]
+            _random.shuffle(left)
+            return sorted(
+                left,
+                key=lambda pair: (
+                    not known.isdisjoint(pair),
+                    len(judged.get(pair, ())),
+                    met[frozenset((systems[pair[0]], systems[pair[1]]))],
+                ),
+            )
+
+        blind = votes_by_pair(cast for cast in self.everyones if not cast[0].not_blind)
+        shared = [pair for pair in in_order(blind) if known.isdisjoint(pair)]
+        is_due = sum(len(judged[pair]) > 1 for pair in done) <= _SHARED * len(done)
+        skipped, put_off = set(skipped), []
+        rest = chain.from_iterable(map(in_order, _pairs(self.catalog)))
+        for pair in chain(shared if is_due and not skipped else (), rest):
+            if set(pair) == skipped:
+                put_off.append(list(pair))
+            else:
+                yield _random.sample(pair, 2)
+        yield from put_off
+
+    def vote(
+        self, pair: "BlindPair", ticket: str, choice: Choice, seconds: float | None, waited: float
+    ) -> bool:
+        """False if they had voted on it, as after a second click or the Back button.
+
+        `seconds` is the browser's count, which leaves out time spent in other tabs. It has held
+        the vote for `waited` seconds, if the viewer was down.
+        """
+        with self.review.lock:
+            if self.vote_on(pair, ticket):
+                return False
+            elapsed = max((now() - pair.dealt).total_seconds(), 0)
+            cast = now() - timedelta(seconds=waited if 0 < waited < elapsed else 0)
+            # A vote that was undone did most of the reading.
+            read = max((v.seconds for v in self._ever_cast if v.ticket == ticket), default=0)
+            vote = Vote(
+                time=now(),
+                task=pair.stored[0].record.task,
+                left=pair.sides[0],
+                right=pair.sides[1],
+                choice=choice,
+                seconds=round(
+                    min(read + seconds, elapsed) if seconds and seconds > 0 else elapsed, 1
+                ),
+                reviewer=self.name or None,
+                browser=self.browser,
+                ticket=ticket,
+                not_blind=self.why_not_blind(pair, cast),
+            )
+            add_vote(pair.stored[0].run, vote)
+        self.review.seen.renew(self.browser)
+        return True
+
+    def undo(self, time: str) -> Matched | None:
+        """Takes back their vote of that time, so that a second click takes back no other."""
+        with self.review.lock:
+            found = next((cast for cast in self.votes if cast[0].time.isoformat() == time), None)
+            if found:
+                run = self.catalog.loaded.from_runs[found[1]].stored.run
+                add_vote(run, Undo(time=now(), undoes=found[0].time))
+        return found
+
+
+def _pairs(catalog: Catalog) -> Iterator[list[Rows]]:
+    """In batches, from a task at random onwards, as a large run has millions."""
+    groups, systems = rivals_in(catalog), catalog.tally.system_of_row
+    start, pairs = _random.randrange(len(groups)), list[Rows]()
+    for rows in groups[start:] + groups[:start]:
+        some = sorted(_random.sample(rows, min(len(rows), _MAX_RIVALS)))
+        pairs += [(a, b) for a, b in combinations(some, 2) if systems[a] != systems[b]]
+        if len(pairs) >= _BATCH:
+            yield pairs
+            pairs = []
+    yield pairs
 
 
 def rivals_in(catalog: Catalog) -> list[list[int]]:
@@ -161,27 +192,11 @@ def rivals_in(catalog: Catalog) -> list[list[int]]:
 
     def work() -> list[list[int]]:
         groups: dict[object, list[int]] = defaultdict(list)
-        for row, trial in enumerate(catalog.loaded.from_runs):
+        for (run_id, _), row in catalog.votes.rows.items():  # Of two copies of a run, one.
+            trial = catalog.loaded.from_runs[row]
             if trial.result.score is not None:
-                groups[trial.stored.run.path, trial.stored.record.task_key].append(row)
+                groups[run_id, trial.stored.record.task_key].append(row)
         systems = catalog.tally.system_of_row
         return [rows for rows in groups.values() if len(set(systems[rows])) > 1]
 
     return catalog.memo.get("rivals", work)
-
-
-def _side(details: TrialDetails) -> Side:
-    sealed = details.last_try and details.last_try.submission
-    if not (sealed and details.stored):
-        raise InputError("One of these trials has lost its record. Open Review for another pair.")
-    trial = details.stored.record
-    return Side(
-        trial=trial.id, system=trial.system, submission_digest=sealed.digest, files=sealed.files
-    )
-
-
-def names_in(catalog: Catalog) -> re.Pattern[str]:
-    def work() -> re.Pattern[str]:
-        return names_pattern(catalog.systems, catalog.frame["model"].drop_nulls().unique())
-
-    return catalog.memo.get("names", work)

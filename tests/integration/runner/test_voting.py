@@ -1,11 +1,14 @@
 """`vote`, with voters of known bias behind a server on loopback, and `analyze ratings` on them."""
 
+import base64
 import io
+import re
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
-from support import FIXTURES, by, command, write
+from support import FIXTURES, by, command, signed, write
 from support.model_server import REAL_KEY, error
 
 import worktrial
@@ -135,6 +138,19 @@ def test_work_does_not_lose_by_being_too_long_only_beside_the_other(server, run)
         lambda a, b: too_long if "says" in a and ("says" in b and "wrong" in a + b) else "tie",
     )
     assert worktrial.vote(run, sample=2).missing == 2
+
+
+def test_a_models_pictures_of_pages_have_no_names(project, server):
+    (project.task("draw") / "input/memo.pdf").write_bytes(signed.pdf())
+    agents = [command("cp input/memo.pdf output/", name=name) for name in ("walrus", "sparrow")]
+    project.run(*agents, judge=server.settings())
+    act_as(server, lambda a, b: "tie")
+    project.cli("vote", project.out)
+    sent = b"".join(body for _, _, body in server.requests)
+    drawn = re.findall(rb"base64,([^\"]+)", sent)
+    assert len(drawn) == 4 and b"Birch is the cheaper" in sent and b"Claude" not in sent
+    pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(drawn[0]))), int)
+    assert (pixels[..., 0] - pixels[..., 1]).max() < 60 < np.ptp(pixels)  # The names were red.
 
 
 def test_pictures_conversations_and_planted_votes(project, server):

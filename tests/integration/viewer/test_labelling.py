@@ -12,13 +12,14 @@ import pytest
 from openpyxl import Workbook
 from openpyxl.chart import BarChart, Reference
 from starlette.testclient import TestClient
-from support import FIXTURES, TEXT_CHECK, by, command, copy_released, scores
+from support import FIXTURES, TEXT_CHECK, by, command, copy_released, scores, signed
 from support.labelling import SYSTEMS, judge, judged_run, label_by_sheet, rows_of, save_rows
 from support.shop import REFUND, shop
-from support.viewer import ATTACK, HERE, Viewer, text_in
+from support.viewer import ATTACK, HERE, Viewer, WrittenRun, text_in
 
 import worktrial
 from worktrial import InputError
+from worktrial.core.records import CriterionResult
 from worktrial.runner.references import find_reference
 from worktrial.store.labels import labels_in, labels_path
 from worktrial.store.run import RunFolder
@@ -265,7 +266,19 @@ def test_work_that_is_signed_or_has_a_chart_is_not_seen_the_less(project):
         task = re.search(r'<h1>Trial \d <span class="dim">(\w+)', ada.page.text)[1]
         opened[task] = re.search(r'<details( open)?><summary data-press="p"', ada.page.text)[1]
         ada.enter()
-    assert opened == {"plain": None, "chart": " open", "signed": None}
+    assert opened == {"plain": None, "chart": " open", "signed": " open"}
+
+
+def test_a_labeller_gets_cleaned_copies_in_the_browser_and_with_a_sheet(tmp_path):
+    run, name = WrittenRun(tmp_path / "run", ["claude-code"], ["one"]), "my\nmemo.docx"
+    run.finish("claude-code", "one", 1, files={name: signed.word()})
+    criteria = [CriterionResult(text="Is clear", met=True)]
+    run.grade("claude-code", "one", 1, criteria=criteria, output=name, deterministic=False)
+    ada = Labeller(run.path)
+    exported(run.path, tmp_path / "sheet.csv")
+    (copy,) = tmp_path.glob("sheet-files/*/*.docx")
+    for data in (copy.read_bytes(), ada.client.get(ada.page.url.path + "/1").content):
+        assert "chose birch" in signed.all_in(data) and signed.telling_in(data) == []
 
 
 def test_another_runs_sheet_is_refused(run, tmp_path):

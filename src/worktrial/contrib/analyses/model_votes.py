@@ -49,7 +49,7 @@ class Voter(Record):
 
 def voter_of(judge: str, cast: Sequence[Cast], votes: RunVotes) -> Voter:
     people: dict[tuple[int, int], list[float]] = defaultdict(list)
-    for by_person, left, right in votes:
+    for by_person, left, right in votes.blind():
         people[left, right].append(share_for_left(by_person.choice))
         people[right, left].append(1 - share_for_left(by_person.choice))
     samples: dict[str, _Sample] = defaultdict(list)

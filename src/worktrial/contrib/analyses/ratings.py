@@ -1,5 +1,6 @@
 """`analyze ratings`: Bradley-Terry ratings from votes, with a tie as half a win."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, log_expit, ndtri, stdtrit
 
-from worktrial.contrib.analyses.model_votes import Cast, Voter, table_of, voter_of, warnings_of
+from worktrial.contrib.analyses.model_votes import Voter, table_of, voter_of, warnings_of
 from worktrial.plugins import (
     Analysis,
     Document,
@@ -25,20 +26,23 @@ from worktrial.plugins.results import (
     MAX_ROWS,
     SCRIPTED,
     VOTES,
+    WHY_NOT_BLIND,
     Z_95,
     Floats,
     Interval,
     Ints,
+    ReviewerAgreement,
     RunVotes,
+    agreement_of_reviewers,
     chance,
     footnote,
     height_for,
     numbered,
     ranks,
     refuse_past,
-    share_for_left,
     span,
     unlinked,
+    votes_by_pair,
 )
 from worktrial.plugins.text import first_few, plural, suggest
 
@@ -92,7 +96,7 @@ def _laplacian(a: Ints, b: Ints, weight: Floats, size: int) -> Floats:
 def fit_by_task(
     a: Ints, b: Ints, task: Ints, wins_a: Floats, wins_b: Floats, ties: Floats
 ) -> Strengths:
-    """A model votes on many pairs of one task, and those share their work and its difficulty.
+    """A task has many pairs, and those share their work and its difficulty.
 
     So the pairs of two systems on a task are one vote in all. A system's variance is then raised to
     that of the sandwich estimator over tasks, with Student's quantile for their number.
@@ -127,6 +131,14 @@ class Rating(Record):
     ties: float
 
 
+class NotBlind(Record):
+    """People's votes that were cast with a way to know whose work it was."""
+
+    votes: int
+    reasons: dict[str, int]  # A vote may have several.
+    rated: bool  # Whether they are in the ratings.
+
+
 class Ratings(Record):
     systems: list[Rating]
     votes: float
@@ -134,6 +146,8 @@ class Ratings(Record):
     warnings: list[str]
     voter: str | None  # "people", or a model. A table does not say.
     judges: list[Voter]  # Every model that has voted.
+    agreement: ReviewerAgreement | None  # Among people, in their blind votes.
+    not_blind: NotBlind
 
 
 def ratings_of(
@@ -141,29 +155,44 @@ def ratings_of(
     voter: Annotated[
         str | None, Option("Whose votes: people, if they have voted, or a model.", "NAME")
     ] = None,
+    not_blind: Annotated[bool, Option("Also rate by people's votes that were not blind.")] = False,
 ) -> Ratings:
     """Rate systems from votes: a table's, or people's or a model's on a run."""
     stored = RunVotes(results)
     models = stored.by_model()
     given = {name: [c for c in own if c[0].for_left is not None] for name, own in models.items()}
-    voters = [PEOPLE] * any(stored) + [name for name in given if given[name]]
+    people, blind = list(stored), stored.blind()
+    voters = [PEOPLE] * bool(people) + [name for name in given if given[name]]
     if voter is not None and voter not in voters:
         mend = suggest(voter, voters) if voters else "Leave it out."
         raise InputError(f"--voter {voter}: has cast no vote on these trials. {mend}")
     voter = voter or next(iter(voters), None)
-    frame = _votes(results, stored, cast := given.get(voter or "", []))
+    apart = NotBlind(
+        votes=len(people) - len(blind),
+        reasons=Counter(why for vote, _, _ in people for why in vote.not_blind),
+        rated=voter == PEOPLE and (not_blind or not blind),
+    )
+    if voter == PEOPLE:
+        by_pair = votes_by_pair(people if apart.rated else blind).items()
+        cast = [(own[0][0].task, [share for _, share in own], *rows) for rows, own in by_pair]
+    else:
+        cast = [(v.task, [v.for_left or 0.0], a, b) for v, a, b in given.get(voter or "", [])]
+    frame = _votes(results, cast)
     pairs, warnings = _pairs(frame)
+    warnings = _of_blindness(apart, bool(blind)) + warnings
     both = pl.concat([pairs["system_a"], pairs["system_b"]])
     names = both.unique(maintain_order=True).to_list()
     refuse_past(len(names), MAX_SYSTEMS, "systems")
     a, b = numbered(both).reshape(2, -1)
-    if apart := [names[i] for i in unlinked(a, b, len(names))]:
+    if alone := [names[i] for i in unlinked(a, b, len(names))]:
         raise InputError(
-            f"no vote links {first_few(apart)} to the other systems, so they cannot be rated on "
+            f"no vote links {first_few(alone)} to the other systems, so they cannot be rated on "
             "one scale. Add votes between the two sets, or rate each set by itself."
+            + " --not-blind takes in the votes that were left out."
+            * (apart.votes and not apart.rated)
         )
     wins_a, wins_b, ties = (pairs[column].to_numpy() for column in ("wins_a", "wins_b", "ties"))
-    fit = _fit_of_model(frame, names) if cast else fit_strengths(a, b, wins_a, wins_b, ties)
+    fit = _fit_of_run(frame, names) if cast else fit_strengths(a, b, wins_a, wins_b, ties)
 
     def total(as_a: Floats, as_b: Floats) -> Floats:
         return np.bincount(a, as_a, len(names)) + np.bincount(b, as_b, len(names))
@@ -200,28 +229,42 @@ def ratings_of(
         warnings=warnings,
         voter=voter,
         judges=judges,
+        agreement=agreement_of_reviewers(blind),
+        not_blind=apart,
     )
 
 
-def _fit_of_model(frame: pl.DataFrame, names: list[str]) -> Strengths:
+def _of_blindness(apart: NotBlind, has_blind: bool) -> list[str]:
+    count = plural(apart.votes, "vote")
+    if not apart.rated:
+        told = f"Left out {count} that people did not cast blind. --not-blind takes them in."
+    elif has_blind:
+        told = f"These ratings take in {count} that people did not cast blind."
+    else:
+        told = f"No vote was blind, so these ratings from {count} may follow the systems' names."
+    return [told] if apart.votes else []
+
+
+def _fit_of_run(frame: pl.DataFrame, names: list[str]) -> Strengths:
+    """The reviewers of a pair all see the same work, so their votes are one in all."""
     frame = frame.filter(pl.col("system_a") != pl.col("system_b"))
     a, b = (frame[side].cast(pl.Enum(names)).to_physical() for side in ("system_a", "system_b"))
-    counts = (frame[column].to_numpy() for column in ("wins_a", "wins_b", "ties"))
+    outcomes = frame.select("wins_a", "wins_b", "ties").to_numpy().T
+    counts = outcomes / outcomes.sum(axis=0)
     return fit_by_task(
         a.to_numpy().astype(int), b.to_numpy().astype(int), numbered(frame["task"]), *counts
     )
 
 
-def _votes(results: Loaded, people: RunVotes, cast: list[Cast]) -> pl.DataFrame:
-    """A table of votes as it is, or else a model's, or else people's."""
+def _votes(results: Loaded, cast: list[tuple[str, list[float], int, int]]) -> pl.DataFrame:
+    """A table of votes as it is. Of a run, each pair has its task, its votes' shares and rows."""
     if not results.from_runs:
         return results.frame
     rows = []
-    shares = [(vote.task, vote.for_left or 0.0, a, b) for vote, a, b in cast]
-    shares = shares or [(vote.task, share_for_left(vote.choice), a, b) for vote, a, b in people]
-    for task, share, left, right in shares:
+    for task, shares, left, right in cast:
         a, b = results.from_runs[left].result, results.from_runs[right].result
-        outcome = max(2 * share - 1, 0), max(1 - 2 * share, 0), 1 - abs(2 * share - 1)
+        leads = 2 * np.array(shares) - 1
+        outcome = leads.clip(0).sum(), (-leads).clip(0).sum(), (1 - abs(leads)).sum()
         rows.append((None, a.system, b.system, *outcome, a.scripted, b.scripted, task))
     if not rows:
         raise InputError(
@@ -290,7 +333,7 @@ def _document(found: Ratings) -> Document:
     ]
     note = (
         "The mean is 1000, and a lead of 400 is odds of ten to one. Intervals are for "
-        f"{'votes' if found.voter in (None, PEOPLE) else 'tasks'} like these. "
+        f"{'tasks' if found.voter else 'votes'} like these. "
         f"The mean loss is {found.mean_loss:.4f} a vote; guessing gives 0.6931."
     )
     table = Table(
@@ -303,7 +346,12 @@ def _document(found: Ratings) -> Document:
         f"On {plural(round(found.votes), 'vote')}{_whose(found)}, {a.system} {sure}. It would take "
         f"{chance(wins)} of the votes against {b.system}."
     )
-    tables = [table, *map(table_of, found.judges)]
+    summary += f" {found.agreement.in_words()}" if found.agreement else ""
+    reasons = [
+        [WHY_NOT_BLIND.get(why, why), f"{n:,}"] for why, n in found.not_blind.reasons.items()
+    ]
+    apart = Table(["The reviewer", ">Votes"], reasons, "Votes that were not blind")
+    tables = [table, *[apart] * bool(reasons), *map(table_of, found.judges)]
     return Document(tables, summary, found.warnings, partial(_draw, found))
 
 

@@ -16,7 +16,13 @@ from worktrial.plugins.records import (
     answers_in,
     criteria_of,
 )
-from worktrial.plugins.results import Interval, Tally, interval_of_difference, interval_over_tasks
+from worktrial.plugins.results import (
+    Interval,
+    Tally,
+    agreement_among,
+    interval_of_difference,
+    interval_over_tasks,
+)
 
 # `judge` and `people` are what each gave. A penalty is 1 if it is not met.
 _VERDICTS = pl.Schema(
@@ -175,14 +181,13 @@ def among_people(verdicts: pl.DataFrame) -> People | None:
     rows = verdicts.unique(_QUESTION).filter(pl.col("persons") > 1)
     if rows.is_empty():
         return None
-    share, persons = pl.col("people"), pl.col("persons")
-    means = _task_means(rows, 1 - 2 * share * (1 - share) * persons / (persons - 1))
-    passed = _task_means(rows, share).mean()
-    by_chance = 2 * passed * (1 - passed)  # Of differing.
+    passed = (rows["people"] * rows["persons"]).round()
+    counts = pl.DataFrame([passed, rows["persons"] - passed]).to_numpy()
+    agreement, interval, kappa = agreement_among(counts, rows["task"].to_numpy())
     return People(
         trials=rows["row"].n_unique(),
         verdicts=rows.height,
-        agreement=round(means.mean(), 12),
-        agreement_interval=interval_over_tasks(means),
-        kappa=round(1 - (1 - means.mean()) / by_chance, 12) if by_chance > 1e-12 else None,
+        agreement=agreement,
+        agreement_interval=interval,
+        kappa=kappa,
     )
