@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
@@ -23,6 +24,7 @@ from worktrial.viewer.links import NotFound, Query
 from worktrial.viewer.listing import trials_page
 from worktrial.viewer.progress import progress_page
 from worktrial.viewer.rendering import STATIC
+from worktrial.viewer.review_watch import Watch
 from worktrial.viewer.search import search_page
 from worktrial.viewer.site import PageRequest, Site
 
@@ -129,6 +131,6 @@ def create_app(site: Site, token: str | None = None) -> ASGIApp:
         routes = [Route("/", label_pages.start)]
     routes += [*label_pages.ROUTES, Route("/status", status), Route("/static/{name}", static)]
     errors = dict.fromkeys((HTTPException, InputError, OSError, Exception), _refusal)
-    app = Starlette(routes=routes, exception_handlers=errors)
+    app = Starlette(routes=routes, exception_handlers=errors, middleware=[Middleware(Watch)])
     app.state.site = site
     return Guard(app, token)

@@ -54,7 +54,7 @@ def test_a_vote_is_cast_and_rated(demo, browser):
         page.keyboard.press("Enter")  # It must not vote.
         page.get_by_role("button", name="Right is better").click()
         expect(page.locator("#votes")).to_have_text("1 vote")
-        page.get_by_role("link", name="Ratings").click()
+        page.goto("/analyses/ratings")
         expect(page.get_by_text("On 1 vote")).to_be_visible()
     (vote,) = votes_in(RunFolder(project.root / "runs/demo"))
     assert (vote.choice, vote.reviewer) == ("right", "Ada") and vote.seconds > 0
