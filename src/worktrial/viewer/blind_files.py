@@ -102,12 +102,13 @@ class BlindFile:
     def preview(self) -> Preview:
         """With the form `drawn`, its pages are shown at once, and with `office` on request.
 
-        Pages that may show a name wait to be asked for.
+        Pages that are known to show a name wait to be asked for.
         """
         preview = preview_of(self.path, self.own_name, self.hide)
         if self.names and first_bytes(self.path, len(PDF)) == PDF:
-            if self.leak.in_pages or not self._can_be_drawn:
-                return replace(preview, pictures=[], form="office", note=None)
+            if self.pages_tell:  # No name is known to be in a scan, and it has nothing else.
+                form = "drawn" if self.leak.in_pages else "office"
+                return replace(preview, pictures=[], form=form, note=None)
             return replace(preview, pictures=preview_of(self.cleaned, "a.pdf").pictures)
         if self.suffix not in _OFFICE:
             return preview

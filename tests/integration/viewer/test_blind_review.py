@@ -293,7 +293,7 @@ def test_a_file_that_cannot_be_cleaned_counts_once_it_is_fetched(
     viewer = Viewer(run.path)
     pair = viewer.client.get("/review")
     assert ("Download (not blind)" in pair.text) == ("\n" not in name)
-    assert "data:image" not in pair.text
+    assert "data:image" not in pair.text and "<iframe" not in pair.text
     if asked is not None:
         got = viewer.client.get(f"{pair.url}/left/1{asked}")
         assert got.status_code == 200 and (why or got.text == "By [hidden], at length")
