@@ -122,7 +122,7 @@ def test_every_page_passes_axe_and_fits(demo, demo_files, browser, width, theme)
             "/grid",
             "/trials?system=hasty",
         ]
-        paths += ["/compare", "/progress", "/review", "/label", "/search?q=rota"]
+        paths += ["/compare", "/progress", "/review", "/review/summary", "/label", "/search?q=rota"]
         page.goto("/trials?system=hasty&task=audit-expenses")
         trial = page.locator(".whole-row").first.get_attribute("href")
         for path in (*paths, *(trial + tab for tab in ("", "/step/2", "/files", "/history"))):
