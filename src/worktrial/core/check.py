@@ -85,10 +85,14 @@ class FileCheckSettings(CheckSettings):
     def outputs(self) -> tuple[str, ...]:
         return (self.output,)
 
+    @property
+    def reference_name(self) -> str:
+        return self.reference or self.output
+
     def reference_in(self, hidden: Hidden) -> Path:
         if self.output.startswith("output/") and not hidden.reference.find("output"):
             raise SettingError("output", "is already relative to output/. Delete that part.")
-        return file_in(hidden.reference, self.reference or self.output, "reference")
+        return file_in(hidden.reference, self.reference_name, "reference")
 
 
 def file_in(tree: Tree, name: str, key: str) -> Path:

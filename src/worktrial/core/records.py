@@ -274,6 +274,10 @@ class CheckResult(Record):
     expected: str = ""  # A right answer that the task gives as text.
 
     @property
+    def fell_short(self) -> bool:
+        return self.score is not None and self.score < 1
+
+    @property
     def by_people(self) -> bool:
         return self.type == "human" and bool(self.criteria)
 

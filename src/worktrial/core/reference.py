@@ -1,6 +1,6 @@
 """What a submission was graded against, for showing beside it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,12 +10,12 @@ from worktrial.core.plan import PlanRecord, TaskRecord
 @dataclass(frozen=True)
 class Expected:
     path: Path
-    key: Sequence[str] = ()  # For a table, the columns by which its check matches rows.
 
 
 @dataclass(frozen=True)
 class Reference:
     files: Mapping[str, Expected] = field(default_factory=dict)  # By the deliverable's name.
+    named: Mapping[str, Path] = field(default_factory=dict)  # By their own, as marks give them.
     why_absent: str | None = None
     # What the agent was given, if that can be had as it was.
     instruction: str | None = None

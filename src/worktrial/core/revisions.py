@@ -23,6 +23,18 @@ REVISIONS = {
     "text": 2,
     "workbook": 2,
 }
+CHECKS_WITH_MARKS = [
+    "array",
+    "document",
+    "files",
+    "image",
+    "json",
+    "number",
+    "sqlite",
+    "table",
+    "text",
+    "workbook",
+]
 # The first revision's grades hold no type, only a name. A question's check is named for its way.
 _TYPE_BY_NAME = dict.fromkeys(("choice", "exact", "numeric", "pattern"), "answer")
 # How the first release told of a Harbor reward that it had forced into the scale.
@@ -47,6 +59,11 @@ def is_outdated(grade: GradeRecord, task: Task | None = None) -> bool:
         result.revision < revision_of(check_type) or _CLAMPED in result.reason
         for result, check_type in pairs
     )
+
+
+def gives_marks(result: CheckResult) -> bool:
+    """Whether it is of a built-in check that says where it took points away."""
+    return _type_in(result) in CHECKS_WITH_MARKS
 
 
 def _type_in(result: CheckResult) -> str:

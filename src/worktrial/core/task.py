@@ -11,6 +11,7 @@ from worktrial.core.app import App, ToolTrouble, User
 from worktrial.core.conversation import SEALED_FOLDER
 from worktrial.core.driver import Driver
 from worktrial.core.environment import Hardware, Image, Network
+from worktrial.core.marks import Mark
 from worktrial.core.picture import Picture
 from worktrial.core.records import CriterionResult, TaskKey
 from worktrial.core.sandbox import Ability, Command, OpenSandbox, Sandbox
@@ -126,6 +127,8 @@ class Verdict:
     criteria: Sequence[CriterionResult] = ()  # Of a rubric, on which people can label the work.
     certain: bool = False  # The check may ask a judge, and had no need to.
     pending: bool = False  # It has no score until people have labelled its criteria.
+    marks: Sequence[Mark] = ()  # The places that lost points.
+    more_marks: int = 0  # How many further ones there are, which it does not list.
 
 
 def is_about_the_data(error: str) -> bool:

@@ -6,7 +6,7 @@ A sheet is read when it is first asked for, and its values stay in the reader's 
 import contextlib
 import datetime
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import compress
@@ -223,6 +223,14 @@ class Sheet:
     def __bool__(self) -> bool:
         layout = self._package.layout(self.name)
         return bool(layout.formulas) or self._package.grid(self.name).start is not None
+
+    @property
+    def hidden_rows(self) -> Container[int]:
+        return self._package.layout(self.name).hidden_rows
+
+    @property
+    def hidden_columns(self) -> Container[int]:
+        return self._package.layout(self.name).hidden_columns
 
     @cached_property
     def formats(self) -> dict[Position, str]:

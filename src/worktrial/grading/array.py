@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from worktrial.core import marks
 from worktrial.core.check import FileCheckSettings, Margin
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
@@ -17,7 +18,7 @@ from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.numbers import Mark, decimal_mark, parse_number
 from worktrial.files.text import decode
 from worktrial.files.values import is_noise
-from worktrial.grading.outputs import output_file, output_limit, tally
+from worktrial.grading.outputs import marked, output_file, output_limit, tally
 from worktrial.grading.worker import capped_verdict
 
 MAX_BYTES = 1024 * MB  # Of a reference.
@@ -54,9 +55,26 @@ class ArrayCheck:
         right = (found == wanted) | (np.isnan(found) & np.isnan(wanted))
         with np.errstate(all="ignore"):
             right[~right] = self._is_near(found[~right], wanted[~right])
-        first = np.unravel_index(right.argmin(), right.shape)
-        mistake = f"at {list(map(int, first))}: {found[first]:.10g}, expected {wanted[first]:.10g}"
-        return tally(int(right.sum()), wanted.size, "number", mistake)
+        wrong = np.flatnonzero(~right)
+        kept = [self._mark(flat, found, wanted) for flat in wrong[: marks.MAX_MARKS]]
+        verdict = tally(int(right.sum()), wanted.size, "number", [m.message for m in kept[:1]])
+        return marked(verdict, kept, len(wrong))
+
+    def _mark(self, flat: int, found: Any, wanted: Any) -> marks.Mark:
+        index = np.unravel_index(flat, wanted.shape)
+        path, got, right = (
+            str(list(map(int, index))),
+            f"{found[index]:.10g}",
+            f"{wanted[index]:.10g}",
+        )
+        return marks.Mark(
+            kind="wrong",
+            message=f"at {path}: {got}, expected {right}",
+            at=marks.Location(file=self._settings.output, path=path),
+            reference=marks.Location(file=self._settings.reference_name, path=path),
+            got=got,
+            expected=right,
+        )
 
     def _is_near(self, found: Any, wanted: Any) -> Any:
         kinds = found.dtype.kind + wanted.dtype.kind

@@ -1,23 +1,26 @@
 """The `document` check: what a document says to its reader, and how long it is."""
 
 import re
+from pathlib import Path
 
 from pydantic import Field
 
 from worktrial.core.check import Convention, FileCheckSettings, Words
 from worktrial.core.errors import SettingError
+from worktrial.core.marks import Location, Mark
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.files.content import SOFT_HYPHEN, Content
-from worktrial.files.documents import MARKDOWN, MAX_BYTES, content_of
+from worktrial.files.documents import DOCUMENTS, MARKDOWN, MAX_BYTES, WORKBOOKS, content_of
 from worktrial.files.errors import CannotRead, as_input_error
 from worktrial.files.markup import read_markdown
 from worktrial.files.office import is_archive, unpacked_size
+from worktrial.files.text import decode
 from worktrial.files.xlsx import unpacked_limit
 from worktrial.files.xlsx_parts import MAX_UNPACKED
 from worktrial.grading import conventions
-from worktrial.grading.outputs import output_file, tally
-from worktrial.grading.phrases import forbidden, lacking, plain
+from worktrial.grading.outputs import marked, output_file, tally
+from worktrial.grading.phrases import forbidden_marks, lacking, lacking_marks, plain
 from worktrial.grading.worker import capped_verdict
 
 _UNREAD = (".doc", ".odp", ".ods", ".odt", ".ppt", ".xls")
@@ -76,13 +79,26 @@ class DocumentCheck:
         content = content_of(path, settings.output, unpacked_limit(self._size))
         if not content.text.strip():
             return Verdict(0.0, f"output/{settings.output} has no text that can be seen")
-        absent = self._absent(content)
+        absent, whole = self._absent(content), Location(file=settings.output)
         has = set(map(_heading, (*content.headings, *content.prominent)))
-        absent += [f"no heading is {h!r}" for h in settings.headings if _heading(h) not in has]
-        breaches = forbidden(_either_way(content.everything), settings.excludes, ignore_case=True)
-        breaches += self._wrong_length(content)
+        absent += [
+            Mark(kind="missing", message=f"no heading is {heading!r}", at=whole, expected=heading)
+            for heading in settings.headings
+            if _heading(heading) not in has
+        ]
+        text = _either_way(content.everything)
+        shown = _as_shown(path, settings.output, content) if settings.excludes else ""
+        breaches, marks = forbidden_marks(settings.output, text, settings.excludes, True, shown)
+        lengths = self._wrong_length(content)
+        marks += [Mark(kind="wrong", message=told, at=whole) for told in lengths]
+        breaches += lengths
         if content.why_incomplete and not breaches and (absent or settings.excludes):
             raise CannotRead(content.why_incomplete)
+        verdict = self._verdict([mark.message for mark in absent], breaches, content)
+        return marked(verdict, absent + marks)
+
+    def _verdict(self, absent: list[str], breaches: list[str], content: Content) -> Verdict:
+        settings = self._settings
         if not (wanted := len(self._phrases) + len(settings.headings)):
             return Verdict(float(not breaches), "; ".join(breaches) or "keeps to the rules")
         verdict = tally(wanted - len(absent), wanted, "point", absent)
@@ -93,9 +109,9 @@ class DocumentCheck:
             score *= min(1, settings.max_words / max(content.words, 1)) ** 2
         return Verdict(score, "; ".join([verdict.reason, *breaches[:3]]))
 
-    def _absent(self, content: Content) -> list[str]:
-        text = _either_way(content.text)
-        if not (absent := lacking(text, self._phrases, ignore_case=True)):
+    def _absent(self, content: Content) -> list[Mark]:
+        text, name = _either_way(content.text), self._settings.output
+        if not (absent := lacking_marks(name, text, self._phrases, ignore_case=True)):
             return []
         # A phrase may itself be written in Markdown, or be the address of a link.
         phrases, links = [], "\n".join(content.links)
@@ -107,7 +123,7 @@ class DocumentCheck:
                     continue
             if not _ADDRESS.search(phrase) or lacking(links, [phrase], ignore_case=True):
                 phrases.append(phrase)
-        return absent if phrases == self._phrases else lacking(text, phrases, ignore_case=True)
+        return absent if phrases == self._phrases else lacking_marks(name, text, phrases, True)
 
     def _wrong_length(self, content: Content) -> list[str]:
         settings, words = self._settings, content.words
@@ -119,6 +135,13 @@ class DocumentCheck:
         if settings.max_pages and content.pages and content.pages > settings.max_pages:
             found.append(f"it has {content.pages:,} pages, expected at most {settings.max_pages:,}")
         return found
+
+
+def _as_shown(path: Path, name: str, content: Content) -> str:
+    """The text whose lines marks count. Those of a workbook's text are not its rows."""
+    if name.lower().endswith(WORKBOOKS):
+        return ""
+    return content.text if name.lower().endswith(DOCUMENTS) else decode(path.read_bytes())
 
 
 def _either_way(text: str) -> str:

@@ -20,11 +20,13 @@ from worktrial.files.jsontext import leaves, parse, respelled, style_of, without
 from worktrial.files.values import EXACT, PLAIN, Tolerance, Value, read_value, with_unit
 from worktrial.grading import conventions
 from worktrial.grading.json_lists import Pairing, canonical
+from worktrial.grading.json_marks import Document, Mistake, Steps, marks_of
 from worktrial.grading.labels import is_label, unit_of_bare, words_of
 from worktrial.grading.order import longest_rising
 from worktrial.grading.outputs import (
     BadOutput,
     form_of,
+    marked,
     output_limit,
     read_output,
     read_reference,
@@ -57,7 +59,7 @@ class JsonSettings(FileCheckSettings):
 class _Count:
     right: int = 0
     extra: int = 0
-    mistakes: list[str] = field(default_factory=list)
+    mistakes: list[Mistake] = field(default_factory=list)
 
 
 class JsonCheck:
@@ -68,15 +70,18 @@ class JsonCheck:
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
         self._schema = _read_schema(settings.schema_file, hidden) if settings.schema_file else None
         self._expected: dict[str, Any] = {}  # By the field's path.
-        saved, self._style = b"", PLAIN
+        self._steps: dict[str, Steps] = {}  # To each field, as the reference spells them.
+        saved, self._style, self._text = b"", PLAIN, ""
         compares = settings.reference or settings.fields or hidden.reference.find(settings.output)
         if compares or self._schema is None:
             path = settings.reference_in(hidden)
             with as_input_error(path):
-                whole, saved = parse(without_fence(read_reference(path))), path.read_bytes()
+                self._text, saved = without_fence(read_reference(path)), path.read_bytes()
+                whole = parse(self._text)
                 self._style = PLAIN if settings.strict else style_of(whole)
                 whole = respelled(whole, self._style)
-                self._expected = {name: self._at(whole, name) for name in settings.fields or [""]}
+                for name in settings.fields or [""]:
+                    self._expected[name], self._steps[name] = self._at(whole, name)
         if absent := [name for name, value in self._expected.items() if value is _ABSENT]:
             raise SettingError("fields", f"the reference has no '{absent[0]}'. Write a.b or a.0.b.")
         self._size = len(saved)
@@ -121,47 +126,76 @@ class JsonCheck:
             whole = {key: value for key, value in whole.items() if key not in remarks}
         count = _Count()
         for path, wanted in self._expected.items():
-            self._match(self._at(whole, path), wanted, path, count)
+            found, steps = self._at(whole, path)
+            self._match(found, wanted, path, count, (steps, self._steps[path]))
         total = sum(1 for value in self._expected.values() for _ in leaves(value))
-        return tally(count.right, total, "value", count.mistakes, count.extra)
+        said = [mistake.message for mistake in count.mistakes if mistake.is_named]
+        verdict = tally(count.right, total, "value", said, count.extra)
+        documents = Document(name, text), Document(self._settings.reference_name, self._text)
+        return marked(verdict, marks_of(count.mistakes, *documents), len(count.mistakes))
 
-    def _at(self, value: Any, path: str) -> Any:
+    def _at(self, value: Any, path: str) -> tuple[Any, Steps]:
+        """The value, and the document's own steps to it, or as far towards it as they lead."""
+        steps: Steps = ()
         for step in path.split(".") if path else ():
+            own: Any = None
             if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-                value = value[int(step)]
+                own = int(step)
             elif isinstance(value, dict):
-                value = self._under(value, [step]).get(step, _ABSENT)
-            else:
-                return _ABSENT
-        return value
+                own = self._spellings(value, [step]).get(step)
+            if own is None:
+                return _ABSENT, steps
+            value, steps = value[own], (*steps, own)
+        return value, steps
 
-    def _under(self, found: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
-        """With each key that is one of `keys` in another letter case, or form, spelled as that."""
+    def _spellings(self, found: dict[str, Any], keys: Collection[str]) -> dict[str, str]:
+        """Its own keys. One that is among `keys` in another letter case, or form, is under that."""
         if self._settings.strict or all(key in found for key in keys):
-            return found
+            return {key: key for key in found}
         absent = {_meaning(key): key for key in keys if key not in found}
-        return {k if k in keys else absent.pop(_meaning(k), k): value for k, value in found.items()}
+        return {k if k in keys else absent.pop(_meaning(k), k): k for k in found}
 
-    def _match(self, found: Any, wanted: Any, path: str, count: _Count) -> None:
-        where = path or "the whole"
+    def _match(
+        self, found: Any, wanted: Any, path: str, count: _Count, steps: tuple[Steps, Steps]
+    ) -> None:
+        """`steps` lead to the two values, each in its own document."""
+        where, (at, theirs) = path or "the whole", steps
+
+        def match_within(own: Any, key: str | int) -> None:
+            given, to = (_ABSENT, at) if own is None else (found[own], (*at, own))
+            inner = f"{path}.{key}".lstrip(".")
+            self._match(given, wanted[key], inner, count, (to, (*theirs, key)))
+
+        def add_extra(own: Any, told: str, is_named: bool) -> None:
+            got = _show(found[own])
+            count.mistakes.append(Mistake("extra", told, (*at, own), got=got, is_named=is_named))
+
         if isinstance(wanted, dict) and wanted and isinstance(found, dict):
-            found = self._under(found, wanted)
-            for key, item in wanted.items():
-                self._match(found.get(key, _ABSENT), item, f"{path}.{key}".lstrip("."), count)
-            extra = [key for key in found if key not in wanted]
+            spellings = self._spellings(found, wanted)
+            for key in wanted:
+                match_within(spellings.get(key), key)
+            extra = [key for key in spellings if key not in wanted]
             count.extra += len(extra)
-            count.mistakes += [f"{where} has an extra {shorten(k, 40)!r}" for k in extra[:3]]
+            for n, key in enumerate(extra):
+                add_extra(key, f"{where} has an extra {shorten(key, 40)!r}", n < 3)
         elif isinstance(wanted, list) and wanted and isinstance(found, list):
-            for index, partner in enumerate(self._partners(found, wanted, path)):
-                given = found[partner] if partner >= 0 else _ABSENT
-                self._match(given, wanted[index], f"{path}.{index}".lstrip("."), count)
+            partners = self._partners(found, wanted, path)
+            for index, partner in enumerate(partners):
+                match_within(partner if partner >= 0 else None, index)
             if (surplus := len(found) - len(wanted)) > 0:
                 count.extra += surplus * sum(1 for _ in leaves(wanted[0]))
-                count.mistakes.append(f"{where} has {len(found):,} items, expected {len(wanted):,}")
+                told = f"{where} has {len(found):,} items, expected {len(wanted):,}"
+                for n, index in enumerate(sorted(set(range(len(found))) - set(partners))):
+                    add_extra(index, told, n == 0)
         elif self._equal(found, wanted, path):
             count.right += 1
+        elif found is _ABSENT:
+            told = f"{where}: missing, expected {(right := _show(wanted))}"
+            count.mistakes.append(Mistake("missing", told, at, theirs, expected=right))
         else:
-            count.mistakes.append(f"{where}: {_show(found)}, expected {_show(wanted)}")
+            got, right = _show(found), _show(wanted)
+            told = f"{where}: {got}, expected {right}"
+            count.mistakes.append(Mistake("wrong", told, at, theirs, got, right))
 
     def _partners(self, found: list[Any], wanted: list[Any], path: str) -> list[int]:
         """For each wanted item, the position of the found one that it is compared with, or -1."""
@@ -170,7 +204,7 @@ class JsonCheck:
             return in_place
 
         def gain(given: Any, item: Any) -> int:
-            self._match(given, item, f"{path}.0", count := _Count())
+            self._match(given, item, f"{path}.0", count := _Count(), ((), ()))
             return count.right
 
         def tolerance_of(within: str, number: Decimal) -> Tolerance:
@@ -290,8 +324,6 @@ def _with_paths(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 def _show(value: Any) -> str:
     if isinstance(value, Decimal):
         return shorten(str(value), 60)
-    if value is _ABSENT:
-        return "missing"
     return shorten(canonical(value), 60).replace("\xa0", r"\u00a0")  # Or it would look right.
 
 

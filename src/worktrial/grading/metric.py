@@ -87,7 +87,7 @@ class MetricCheck:
     def _compare(self, submission: Submission) -> Verdict:
         settings, left = self._settings, dict(enumerate(self._truths))
         pairs, extra, labels = [], 0, set(map(_label, self._truths))
-        rows = self._reference.submitted(submission, settings.output)
+        rows, _ = self._reference.submitted(submission, settings.output)
         if rows.uncalculated:
             raise CannotRead(rows.uncalculated.why)
         places = places_by_key(self._reference.expected, rows).tolist()

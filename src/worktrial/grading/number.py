@@ -1,5 +1,6 @@
 """The `number` check: a file holds one number, near enough to the right one."""
 
+import contextlib
 import re
 from decimal import Decimal
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from worktrial.core.check import Convention, FileCheckSettings, Margin
 from worktrial.core.errors import SettingError
+from worktrial.core.marks import Location, Mark
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.core.units import KB
@@ -69,11 +71,13 @@ class NumberCheck:
     def __init__(self, settings: NumberSettings, hidden: Hidden) -> None:
         self._settings = settings
         self._tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
+        self._reference: Location | None = None
         if isinstance(settings.equals, Decimal):
             self._expected = Value(str(settings.equals), settings.equals)
         elif settings.equals is None:
             with as_input_error(path := settings.reference_in(hidden)):
-                self._expected = _certain(read_reference(path))
+                self._expected = _certain(text := read_reference(path))
+            self._reference = _location(settings.reference_name, text, self._expected)
         else:
             try:
                 self._expected = _certain(settings.equals)
@@ -88,7 +92,7 @@ class NumberCheck:
 
     async def judge(self, grading: Grading) -> Verdict:
         try:  # So few bytes need no process of their own.
-            found = self._found(grading.submission)
+            found, at = self._found(grading.submission)
         except BadOutput as bad:
             return Verdict(0.0, str(bad))
         wanted, instruction = self._expected, grading.task.instruction if grading.task else ""
@@ -99,19 +103,38 @@ class NumberCheck:
         margin = self._tolerance.in_unit(wanted.unit).margin(wanted.number or Decimal(0))
         margin *= 100 if wanted.unit == PERCENT else 1
         within = f" within {float(margin):.6g}" if margin else ""
-        return Verdict(0.0, f"{found.text}, expected {wanted.text}{within}")
+        mark = Mark(
+            kind="wrong",
+            message=(told := f"{found.text}, expected {wanted.text}{within}"),
+            at=at,
+            reference=self._reference,
+            got=found.text,
+            expected=wanted.text,
+        )
+        return Verdict(0.0, told, marks=[mark])
 
-    def _found(self, submission: Submission) -> Value:
+    def _found(self, submission: Submission) -> tuple[Value, Location]:
         name, strict = self._settings.output, self._settings.strict
-        text = read_output(submission, name, _MAX_BYTES, "UTF-8" if strict else None).strip()
+        whole = read_output(submission, name, _MAX_BYTES, "UTF-8" if strict else None)
+        text = whole.strip()
         if strict and not re.fullmatch(r"-?\d+(\.\d+)?", text):
             raise BadOutput(f"output/{name} holds {shorten(text, 40)!r}, not a bare number")
         try:
-            return number_in(text)
+            value = number_in(text)
         except BadFile as bad:
             raise BadOutput(
                 f"{shorten(text, 60)!r} {bad}; expected {self._expected.text}"
             ) from None
+        return value, _location(name, whole, value)
+
+
+def _location(file: str, text: str, value: Value) -> Location:
+    """The first line that says it by itself. A date or a name may only hold its digits."""
+    for number, line in enumerate(text[:_MAX_BYTES].split("\n"), start=1):
+        with contextlib.suppress(BadFile):
+            if number_in(line.strip()) == value:
+                return Location(file=file, line=number)
+    return Location(file=file)
 
 
 def number_in(text: str) -> Value:

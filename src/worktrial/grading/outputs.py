@@ -1,9 +1,12 @@
 """Finds and reads one file of a submission, or says why it earns nothing."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
 from worktrial.core.errors import first_few
+from worktrial.core.marks import Mark, first_marks
 from worktrial.core.records import PASS_MARK
 from worktrial.core.task import Submission, Verdict
 from worktrial.core.units import MB, format_size
@@ -70,6 +73,15 @@ def why_absent(submission: Submission, name: str) -> str:
     if near := get_close_matches(name, there[:1000], n=1):
         return f"output/{name} is missing (there is an output/{near[0]})"
     return f"output/{name} is missing (output/ holds {first_few(there) or 'nothing'})"
+
+
+def marked(verdict: Verdict, marks: Iterable[Mark], total: int | None = None) -> Verdict:
+    """With the first of these marks. Without a `total`, they are counted."""
+    if verdict.score == 1:
+        return verdict
+    kept = first_marks(rest := iter(marks))
+    more = sum(1 for _ in rest) if total is None else total - len(kept)
+    return replace(verdict, marks=kept, more_marks=more)
 
 
 def tally(right: int, wanted: int, noun: str, mistakes: list[str] | str, extra: int = 0) -> Verdict:

@@ -6,12 +6,14 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from worktrial.core.marks import Location, Mark
 from worktrial.core.text import composed, shorten
 from worktrial.files.dates import MONTH
 from worktrial.files.prose import Mention, mentions
 from worktrial.files.units import DATE, PERCENT
 from worktrial.files.values import EXACT, with_unit
 
+_MAX_LOCATED, _MAX_LINES = 500_000, 5000  # Finding a phrase's line must not use up a check's time.
 _LOOKALIKES = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2212", "''\"\"----", "\xad\u200b\ufffc"
 )
@@ -59,15 +61,56 @@ def holds(text: str, phrase: str) -> bool:
 
 
 def lacking(text: str, phrases: Sequence[str], ignore_case: bool) -> list[str]:
-    found = _found(text, phrases, ignore_case)
-    return [f"{shorten(phrase, 80)!r} is not there" for phrase in phrases if phrase not in found]
+    return [mark.message for mark in lacking_marks("", text, phrases, ignore_case)]
+
+
+def lacking_marks(file: str, text: str, phrases: Sequence[str], ignore_case: bool) -> list[Mark]:
+    found, at = _found(text, phrases, ignore_case), Location(file=file)
+    return [
+        Mark(
+            kind="missing", message=f"{shorten(phrase, 80)!r} is not there", at=at, expected=phrase
+        )
+        for phrase in phrases
+        if phrase not in found
+    ]
 
 
 def forbidden(text: str, phrases: Sequence[str], ignore_case: bool) -> list[str]:
+    return list(map(_is_forbidden, _present(text, phrases, ignore_case)))
+
+
+def forbidden_marks(
+    file: str, text: str, phrases: Sequence[str], ignore_case: bool, shown: str
+) -> tuple[list[str], list[Mark]]:
+    """What `forbidden` says, and marks on the lines of `shown`, the text as a person sees it.
+
+    A phrase that is in no one line, such as one in a comment, marks the whole file.
+    """
+    present = _present(text, phrases, ignore_case)
+    lines: dict[str, list[int | None]] = {phrase: [] for phrase in present}
+    searched = shown[:_MAX_LOCATED].split("\n")[:_MAX_LINES] if present else []
+    for number, line in enumerate(searched, start=1):
+        for phrase in _present(line, list(lines), ignore_case) if line else ():
+            lines[phrase].append(number)
+    marks = [
+        Mark(
+            kind="extra", message=_is_forbidden(phrase), at=Location(file=file, line=n), got=phrase
+        )
+        for phrase, numbers in lines.items()
+        for n in numbers or [None]
+    ]
+    return list(map(_is_forbidden, present)), marks
+
+
+def _present(text: str, phrases: Sequence[str], ignore_case: bool) -> list[str]:
     found = _found(text, phrases, ignore_case)
     if phrases and "(" in text:  # What looks like an accountant's minus may be an aside.
         found |= _found(re.sub("[()]", " ", text), phrases, ignore_case)
-    return [f"{shorten(phrase, 80)!r} should not be there" for phrase in phrases if phrase in found]
+    return [phrase for phrase in phrases if phrase in found]
+
+
+def _is_forbidden(phrase: str) -> str:
+    return f"{shorten(phrase, 80)!r} should not be there"
 
 
 def _found(text: str, phrases: Sequence[str], ignore_case: bool) -> set[str]:

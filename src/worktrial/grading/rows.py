@@ -1,23 +1,20 @@
 """Pairs a submitted table's rows with the reference's, and says where they differ."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from worktrial.core.text import shorten
 from worktrial.files.columns import values_of
 from worktrial.files.units import DATE, PERCENT, is_currency, unit_in_name, units_agree
-from worktrial.files.values import EXACT, Style, Tolerance, is_noise, read_value
+from worktrial.files.values import EXACT, Style, Tolerance, is_noise
 from worktrial.files.xlsx import Uncalculated
 from worktrial.grading.labels import is_label, unit_of_bare
 from worktrial.grading.order import longest_rising
-from worktrial.grading.outputs import MISTAKES_NAMED
 from worktrial.grading.pairing import Numbers, Places, pair
 
 _ROUNDING = 2.0**-51  # Of decimals into floats. A difference of just the tolerance is within it.
@@ -60,9 +57,16 @@ class Expected:
 
 
 class Outcome(NamedTuple):
+    expected: Expected
+    found: Rows
     right: int
     surplus: int
-    mistakes: str
+    places: Places  # For each found row, the reference's, or -1.
+    differs: NDArray[np.bool_]  # By column and found row.
+    wrong: Places  # These three are of found rows,
+    extra: Places
+    misplaced: Places
+    missing: Places  # and this of the reference's.
 
 
 def tolerances_for(expected: Expected, tolerance: Tolerance) -> list[Tolerance]:
@@ -185,42 +189,41 @@ class Comparison:
         self._compared = [i for i in range(len(expected.columns)) if i not in expected.keys]
 
     def outcome(self, ordered: bool = False) -> Outcome:
+        expected = self._expected
+        places = places_by_key(expected, self._found) if expected.keys else self._by_content()
+        outcome = self._outcome_of(places, ordered)
+        if ordered and not expected.keys:
+            rows, theirs = self._right_in_place()
+            if len(rows) > outcome.right:
+                return self._outcome_of(self._around(rows, theirs), ordered, rows)
+        return outcome
+
+    def _outcome_of(self, places: Places, ordered: bool, in_order: Places | None = None) -> Outcome:
         expected, found = self._expected, self._found
-        places = places_by_key(expected, found) if expected.keys else self._places_by_content()
         paired = np.flatnonzero(places >= 0)
-        wrong_in = np.full(len(found), -1)
-        wrong_in[paired] = self._first_difference(paired, places[paired])
+        differs = self._differences(paired, places[paired])
+        is_wrong = np.asarray(differs.any(axis=0))
         # Of rows with the same key, a right one counts, wherever it stands.
-        best_first = paired[np.argsort(wrong_in[paired] >= 0, kind="stable")]
+        best_first = paired[np.argsort(is_wrong[paired], kind="stable")]
         counted = np.sort(best_first[np.unique(places[best_first], return_index=True)[1]])
-        right = counted[wrong_in[counted] < 0]
-        in_order = right[longest_rising(places[right].tolist())] if ordered else right
+        right = counted[~is_wrong[counted]]
+        if in_order is None:
+            in_order = right[longest_rising(places[right].tolist())] if ordered else right
         extra = np.setdiff1d(np.arange(len(found)), counted, assume_unique=True)
         missing = np.setdiff1d(np.arange(len(expected.rows)), places[counted], assume_unique=True)
-        wrong, misplaced = counted[wrong_in[counted] >= 0], np.setdiff1d(right, in_order, True)
-
-        def mistakes() -> Iterator[str]:
-            yield from (self._difference(row, places[row], wrong_in[row]) for row in wrong)
-            yield from (self._extra_row(row, is_repeated=places[row] >= 0) for row in extra)
-            yield from (f"row {self._label(found, row)} is out of order" for row in misplaced)
-            yield from (f"row {self._label(expected.rows, row)} is missing" for row in missing)
-
-        named = list(islice(mistakes(), MISTAKES_NAMED))
-        more = sum(map(len, (wrong, extra, misplaced, missing))) - len(named)
+        wrong, misplaced = counted[is_wrong[counted]], np.setdiff1d(right, in_order, True)
         # Without a key, a wrong row stands in for a missing one, and is not charged twice.
         surplus = len(extra) if expected.keys else max(len(found) - len(expected.rows), 0)
-        count = len(in_order)
-        if ordered and not expected.keys:
-            count = max(count, self._right_in_place())
-        return Outcome(count, surplus, "; ".join(named + [f"and {more:,} more"] * (more > 0)))
+        at_fault = wrong, extra, misplaced, missing
+        return Outcome(expected, found, len(in_order), surplus, places, differs, *at_fault)
 
     def _columns(self, index: int) -> Columns:
         values = self._found.values(index), self._expected.rows.values(index)
         name = "" if self._expected.rows.styles[index].has_shares else self._expected.columns[index]
         return Columns.of(name, *values, self._tolerances[index])
 
-    def _first_difference(self, found_rows: Places, wanted_rows: Places) -> Places:
-        """For each pair of rows, the first column in which they differ, or -1."""
+    def _differences(self, found_rows: Places, wanted_rows: Places) -> NDArray[np.bool_]:
+        """By column and found row, whether the cell differs from that of the row's partner."""
         found, wanted = self._found, self._expected.rows
 
         def differs(index: int) -> NDArray[np.bool_]:
@@ -231,14 +234,14 @@ class Comparison:
                 differing[rows] = ~self._columns(index).agree(found_rows[rows], wanted_rows[rows])
             return differing
 
-        first = np.full(len(found_rows), -1)
+        cells = np.zeros((len(self._expected.columns), len(found)), bool)
         with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
-            last_first = self._compared[::-1]
-            for index, differing in zip(last_first, threads.map(differs, last_first), strict=True):
-                first[differing] = index
-        return first
+            columns = threads.map(differs, self._compared)
+            for index, differing in zip(self._compared, columns, strict=True):
+                cells[index, found_rows[differing]] = True
+        return cells
 
-    def _places_by_content(self) -> Places:
+    def _by_content(self) -> Places:
         count, texts, found, ranges = len(self._found), [], [], []
         for index in self._compared:
             columns = self._columns(index)
@@ -254,38 +257,32 @@ class Comparison:
         places[partners[partners >= 0]] = np.flatnonzero(partners >= 0)
         return places
 
-    def _right_in_place(self) -> int:
-        """Rows counted from the top, and then from the bottom. Equal rows can pair either way."""
+    def _right_in_place(self) -> tuple[Places, Places]:
+        """Found rows and their partners, counted from the top and then from the bottom.
+
+        Equal rows can pair either way.
+        """
         found, wanted = np.arange(len(self._found)), np.arange(len(self._expected.rows))
         size = min(len(found), len(wanted))
-        from_top = self._first_difference(found[:size], wanted[:size]) < 0
-        from_bottom = self._first_difference(found[::-1][:size], wanted[::-1][:size]) < 0
-        return int((np.r_[0, from_top.cumsum()] + np.r_[0, from_bottom.cumsum()][::-1]).max())
+        top, bottom = (found[:size], wanted[:size]), (found[::-1][:size], wanted[::-1][:size])
+        from_top, from_bottom = (
+            self._differences(*p).sum(axis=0)[p[0]] == 0 for p in (top, bottom)
+        )
+        cut = (np.r_[0, from_top.cumsum()] + np.r_[0, from_bottom.cumsum()][::-1]).argmax()
+        from_top[cut:], from_bottom[size - cut :] = False, False
+        rows, theirs = (np.r_[top[n][from_top], bottom[n][from_bottom]] for n in (0, 1))
+        return rows, theirs
 
-    def _difference(self, row: int, place: int, index: int) -> str:
-        found, wanted = self._found.cells.row(row), self._expected.rows.cells.row(place)
-        difference = f"{_show(found[index])}, expected {_show(wanted[index])}"
-        name = self._expected.columns[index]
-        return f"row {self._label(self._found, row)}, column {name}: {difference}"
-
-    def _extra_row(self, row: int, is_repeated: bool) -> str:
-        label = self._label(self._found, row)
-        if not self._expected.keys:
-            return f"line {self._found.lines[int(row)]}, {label}, matches no row"
-        return f"row {label} {'is repeated' if is_repeated else 'is not in the reference'}"
-
-    def _label(self, rows: Rows, row: int) -> str:
-        cells = rows.cells.row(int(row))
-        if self._expected.keys:
-            return shorten("/".join(cells[i] for i in self._expected.keys), 60) or "with no key"
-        return repr(shorten(", ".join(cells), 60))
-
-
-def _show(cell: str) -> str:
-    if not cell:
-        return "empty"
-    value = read_value(cell)
-    return cell if value.number is not None and value.unit != DATE else repr(shorten(cell, 40))
+    def _around(self, rows: Places, theirs: Places) -> Places:
+        """These pairs, and the other rows paired among themselves."""
+        expected, places = self._expected, np.full(len(self._found), -1)
+        places[rows] = theirs
+        is_free, is_open = places < 0, ~np.isin(np.arange(len(expected.rows)), theirs)
+        if is_free.any() and is_open.any():
+            left = replace(expected, rows=expected.rows.where(is_open))
+            rest = Comparison(left, self._found.where(is_free), self._tolerances)._by_content()
+            places[is_free] = np.where(rest < 0, -1, np.flatnonzero(is_open)[rest])
+        return places
 
 
 def _numbers_in(values: pl.DataFrame) -> Numbers:

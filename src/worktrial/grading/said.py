@@ -46,7 +46,8 @@ class SaidCheck:
 def _search(settings: SaidSettings, replies: Sequence[str]) -> dict[str, Any]:
     # No phrase runs from one reply into the next.
     whole = "\n¶\n".join(replies)
-    absent = unfound(whole, settings.contains, settings.pattern, settings.ignore_case)
+    unsaid = unfound("", whole, settings.contains, settings.pattern, settings.ignore_case)
+    absent = [mark.message for mark in unsaid]
     unwanted: dict[str, int] = {}
     for turn, reply in enumerate(replies, start=1):
         for mistake in forbidden(reply, settings.excludes, settings.ignore_case):

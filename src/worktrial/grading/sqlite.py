@@ -13,6 +13,7 @@ from pydantic import Field
 
 from worktrial.core.check import Convention, FileCheckSettings, Margin, Words
 from worktrial.core.errors import SettingError
+from worktrial.core.marks import Mark
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten
 from worktrial.core.units import MB
@@ -20,7 +21,8 @@ from worktrial.files.errors import BadFile, as_input_error
 from worktrial.files.values import Style, Tolerance
 from worktrial.grading import conventions
 from worktrial.grading.labels import holds_codes
-from worktrial.grading.outputs import output_file, output_limit, tally
+from worktrial.grading.outputs import marked, output_file, output_limit, tally
+from worktrial.grading.row_marks import RowMarks, Source
 from worktrial.grading.rows import Comparison, Expected, Rows, tolerances_for
 from worktrial.grading.worker import capped_verdict
 
@@ -65,30 +67,40 @@ class SqliteCheck:
     def _compare(self, submission: Submission) -> Verdict:
         settings = self._settings
         tolerance = Tolerance.of(settings.tolerance, settings.relative_tolerance)
-        right = wanted = extra = 0
-        mistakes = []
+        right = wanted = extra = total = 0
+        mistakes, marks = [], []
         with _opened(
             output_file(submission, settings.output, output_limit(self._size))
         ) as database:
             for name, (query, expected) in self._asked.items():
                 wanted += len(expected.rows)
+                numbers = range(1, len(expected.columns) + 1)
+                files = settings.output, settings.reference_name
+                own, theirs = (Source(file, numbers, name) for file in files)
                 try:
                     # A view can yield rows without end.
                     rows = database.execute(query).fetchmany(10 * len(expected.rows) + 1000)
                     if rows and len(rows[0]) != len(expected.columns):
                         raise sqlite3.DataError(f"gives {len(rows[0])} columns")
                 except sqlite3.Error as error:
-                    mistakes.append(f"{name}: {shorten(str(error), 100)}")
+                    mistakes.append(told := f"{name}: {shorten(str(error), 100)}")
+                    marks.append(
+                        Mark(kind="missing", message=told, at=own.at(), reference=theirs.at())
+                    )
+                    total += 1
                     extra += not expected.rows
                     continue
                 given, within = (
                     _rows(rows, expected.columns, expected.rows),
                     tolerances_for(expected, tolerance),
                 )
-                found, surplus, how = Comparison(expected, given, within).outcome()
-                right, extra = right + found, extra + surplus
-                mistakes += [f"{name}: {how}"] if how else []
-        return tally(right, wanted, "row", mistakes, extra)
+                outcome = Comparison(expected, given, within).outcome()
+                faults = RowMarks(outcome, own, theirs)
+                right, extra = right + outcome.right, extra + outcome.surplus
+                mistakes += [f"{name}: {faults.reason}"] if faults.total else []
+                marks += faults.marks
+                total += faults.total
+        return marked(tally(right, wanted, "row", mistakes, extra), marks, total)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The `table` check: the share of rows that are right."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated
 
@@ -16,7 +17,8 @@ from worktrial.files.layout import TOTAL
 from worktrial.files.units import DATE, PERCENT
 from worktrial.files.values import Tolerance, read_value
 from worktrial.grading import conventions
-from worktrial.grading.outputs import tally
+from worktrial.grading.outputs import marked, tally
+from worktrial.grading.row_marks import RowMarks
 from worktrial.grading.rows import Comparison, Expected, Rows, tolerances_for
 from worktrial.grading.tables import ReferenceTable, column_of
 from worktrial.grading.worker import capped_verdict
@@ -78,14 +80,17 @@ class TableCheck:
 
     def _compare(self, submission: Submission) -> Verdict:
         settings, expected, tolerances = self._settings, self._reference.expected, self._tolerances
-        found = self._reference.submitted(submission, settings.output)
+        found, source = self._reference.submitted(submission, settings.output)
         found = _without_right_total(expected, found, tolerances)
-        right, surplus, mistakes = Comparison(expected, found, tolerances).outcome(settings.ordered)
+        outcome = Comparison(expected, found, tolerances).outcome(settings.ordered)
         # It goes unscored only if it may be right. An odd formula does not hide a wrong answer.
-        unknown = found.uncalculated
+        right, unknown = outcome.right, found.uncalculated
         if unknown and right + unknown.rows >= len(found) == len(expected.rows) > right:
             raise CannotRead(unknown.why)
-        return tally(right, len(expected.rows), "row", mistakes, surplus)
+        reference = replace(self._reference.source, file=settings.reference_name)
+        faults = RowMarks(outcome, source, reference)
+        verdict = tally(right, len(expected.rows), "row", faults.reason, outcome.surplus)
+        return marked(verdict, faults.marks, faults.total)
 
 
 def _without_right_total(expected: Expected, found: Rows, tolerances: Sequence[Tolerance]) -> Rows:

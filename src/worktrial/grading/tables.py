@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, count, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -18,7 +19,7 @@ from worktrial.files.numbers import Mark, is_ambiguous
 from worktrial.files.office import is_archive, unpacked_size
 from worktrial.files.units import PERCENT, unit_in_name
 from worktrial.files.values import Style, read_value
-from worktrial.files.xlsx import Uncalculated, Workbook, read_workbook, unpacked_limit
+from worktrial.files.xlsx import Sheet, Uncalculated, Workbook, read_workbook, unpacked_limit
 from worktrial.files.xlsx_parts import KIND
 from worktrial.grading.labels import holds_codes
 from worktrial.grading.outputs import (
@@ -28,6 +29,7 @@ from worktrial.grading.outputs import (
     read_output,
     read_reference,
 )
+from worktrial.grading.row_marks import Source
 from worktrial.grading.rows import Expected, Rows
 
 _SOURCE_SHEET = re.compile(r"\b(raw|source|input|original|data|before)\b")
@@ -38,7 +40,11 @@ _APPENDIX = r"(?i)^(notes?|assumptions?|method(ology)?|legend|sources?):?$"
 _ROWS_SEEN = 100
 _XLSX_PER_CSV = 20  # The bytes that a short cell takes in each.
 
-_Opened = tuple[Table, Uncalculated | None]
+
+class _Opened(NamedTuple):
+    table: Table
+    uncalculated: Uncalculated | None = None
+    sheet: Sheet | None = None
 
 
 @dataclass(frozen=True)
@@ -66,26 +72,30 @@ class ReferenceTable:
         with as_input_error(path):
             if is_workbook := is_archive(path):
                 book = read_workbook(path, trusted=True)
-                table, uncalculated = _table_in(book, sheet, [*key, *columns])
+                table, uncalculated, chosen = _table_in(book, sheet, [*key, *columns])
                 if uncalculated:
                     raise BadFile(uncalculated.why)
             else:
-                table = read_table(read_reference(path), [*key, *columns])
+                table, chosen = read_table(read_reference(path), [*key, *columns]), None
             has_shares = is_workbook and PERCENT in book.units
             self.expected = _expected_of(table, key, columns, is_workbook, strict, has_shares)
+            self.source = _source(path.name, table, chosen, self.expected.columns)
             self._unpacked = unpacked_size(path, KIND) if is_workbook else 0
         self.size = len(table.text)
         encoding = form_of(path.read_bytes()) if strict and not is_workbook else None
         self._form = _Form(encoding, table.delimiter, table.header, table.header_line)
 
-    def submitted(self, submission: Submission, name: str) -> Rows:
-        """The output's rows, with the reference's columns."""
-        wanted = self.expected.rows
-        is_workbook = name.lower().endswith((".xlsx", ".xlsm"))
-        if is_workbook:
-            table, uncalculated = self._in_workbook(submission, name)
+    def submitted(self, submission: Submission, name: str) -> tuple[Rows, Source]:
+        """The output's rows, with the reference's columns, and where in its file they lie."""
+        if name.lower().endswith((".xlsx", ".xlsm")):
+            opened = self._in_workbook(submission, name)
         else:
-            table, uncalculated = self._in_text(submission, name), None
+            opened = _Opened(self._in_text(submission, name))
+        return self._rows(opened), _source(name, opened.table, opened.sheet, self.expected.columns)
+
+    def _rows(self, opened: _Opened) -> Rows:
+        table, uncalculated, sheet = opened
+        wanted, is_workbook = self.expected.rows, sheet is not None
         form, found = self._form, (table.delimiter, table.header, table.header_line)
         if wanted.is_strict and found != (form.delimiter, form.header, form.header_line):
             header = shorten(form.delimiter.join(form.header), 200)
@@ -119,6 +129,19 @@ class ReferenceTable:
     def _in_text(self, submission: Submission, name: str) -> Table:
         text = read_output(submission, name, output_limit(self.size), self._form.encoding)
         return read_table(text, self.expected.columns)
+
+
+def _source(name: str, table: Table, sheet: Sheet | None, columns: list[str]) -> Source:
+    positions = _positions(table, columns)
+    if sheet is None:
+        return Source(name, [at + 1 for at in positions], separator=table.delimiter)
+    # The table lacks the sheet's hidden columns, and a line break in a cell adds a line to it.
+    hidden, rows = sheet.hidden_columns, []
+    seen = list(islice((n for n in count(1) if n not in hidden), len(table.header)))
+    if '"' in table.text:
+        quotes = accumulate(line.count('"') for line in table.text.split("\n"))
+        rows = list(accumulate((1 - so_far % 2 for so_far in quotes), initial=1))
+    return Source(name, [seen[at] for at in positions], sheet.name, rows=rows)
 
 
 def _without_notes(
@@ -188,8 +211,8 @@ def _table_in(
         off = abs(table.text.count("\n") - table.header_line - rows)
         return has, off <= max(3, rows / 4), not is_source, is_result, -len(header), -off
 
-    chosen = max(tables, key=likeness)
-    return tables[chosen], book.every_sheet[chosen].uncalculated(wanted)
+    chosen = book.every_sheet[max(tables, key=likeness)]
+    return _Opened(tables[chosen.name], chosen.uncalculated(wanted), chosen)
 
 
 def _positions(table: Table, columns: list[str]) -> list[int]:

@@ -1,7 +1,6 @@
 """The `text` check: a file says what the reference says, holds some phrases, or fits a pattern."""
 
 import re
-from itertools import zip_longest
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -9,19 +8,22 @@ from pydantic import AfterValidator, Field
 from worktrial.core.agent import ShellText
 from worktrial.core.check import Convention, FileCheckSettings, Words
 from worktrial.core.errors import SettingError
+from worktrial.core.marks import Location, Mark
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import composed, shorten
 from worktrial.core.units import KB
 from worktrial.grading import conventions
+from worktrial.grading.lines import Lines, differences
 from worktrial.grading.outputs import (
     BadOutput,
     form_of,
+    marked,
     output_limit,
     read_output,
     read_reference,
     tally,
 )
-from worktrial.grading.phrases import forbidden, lacking
+from worktrial.grading.phrases import forbidden_marks, lacking_marks
 from worktrial.grading.worker import capped_verdict
 
 _COMPARED_IN_PLACE = 16 * KB  # So short a text, only compared, is not worth a process.
@@ -67,7 +69,7 @@ class TextCheck:
 
     async def judge(self, grading: Grading) -> Verdict:
         entry = grading.submission.files.find(self._settings.output)
-        if entry and (self._searches or entry.size > _COMPARED_IN_PLACE):
+        if entry and (self._searches or max(entry.size, len(self._expected)) > _COMPARED_IN_PLACE):
             name, size = self._settings.output, len(self._expected)
             return await capped_verdict(name, self._compare, grading, size)
         try:
@@ -81,49 +83,32 @@ class TextCheck:
         text = read_output(submission, settings.output, most, self._form)
         if self._searches:
             return self._search(text)
-        found, wanted = (
-            one.removesuffix("\n").split("\n") if settings.strict else lines_of(one)
-            for one in (text, self._expected)
-        )
-        difference = first_difference(found, wanted, settings.ignore_case)
-        return Verdict(0.0, difference) if difference else Verdict(1.0, "matches the reference")
+        reference = settings.reference_name if settings.equals is None else ""
+        found = Lines.of(settings.output, text, settings.strict)
+        wanted = Lines.of(reference, self._expected, settings.strict)
+        if differing := differences(found, wanted, settings.ignore_case):
+            return marked(Verdict(0.0, differing.first), differing.marks, differing.total)
+        return Verdict(1.0, "matches the reference")
 
     def _search(self, text: str) -> Verdict:
         settings = self._settings
         if not text.strip():
             return Verdict(0.0, f"output/{settings.output} is empty")
-        absent = unfound(text, settings.contains, settings.pattern, settings.ignore_case)
-        unwanted = forbidden(text, settings.excludes, settings.ignore_case)
+        name, ignore_case = settings.output, settings.ignore_case
+        absent = unfound(name, text, settings.contains, settings.pattern, ignore_case)
+        unwanted, marks = forbidden_marks(name, text, settings.excludes, ignore_case, text)
         wanted = len(settings.contains) + bool(settings.pattern)
-        return tally(wanted - len(absent), wanted, "phrase", absent + unwanted, len(unwanted))
+        said = [mark.message for mark in absent] + unwanted
+        verdict = tally(wanted - len(absent), wanted, "phrase", said, len(unwanted))
+        return marked(verdict, absent + marks)
 
 
-def unfound(text: str, phrases: list[str], pattern: str | None, ignore_case: bool) -> list[str]:
-    absent = lacking(text, phrases, ignore_case)
+def unfound(
+    file: str, text: str, phrases: list[str], pattern: str | None, ignore_case: bool
+) -> list[Mark]:
+    absent = lacking_marks(file, text, phrases, ignore_case)
     flags = re.MULTILINE | (re.IGNORECASE if ignore_case else 0)
     if pattern and not re.search(pattern, composed(text), flags):
-        absent.append(f"nothing matches {shorten(pattern, 80)}")
+        told = f"nothing matches {shorten(pattern, 80)}"
+        absent.append(Mark(kind="missing", message=told, at=Location(file=file), expected=pattern))
     return absent
-
-
-def lines_of(text: str) -> list[str]:
-    """Without the differences that nobody can see."""
-    plain = composed(text).strip()
-    return [line.rstrip() for line in plain.split("\n")] if plain else []
-
-
-def first_difference(found: list[str], wanted: list[str], ignore_case: bool = False) -> str | None:
-    for number, (got, right) in enumerate(zip_longest(found, wanted), start=1):
-        if got != right and not (
-            ignore_case and got and right and got.casefold() == right.casefold()
-        ):
-            pairs = enumerate(zip_longest(got or "", right or ""))
-            start = max(0, next((column for column, (a, b) in pairs if a != b), 0) - 40)
-            return f"line {number}: {_quote(got, start)}, expected {_quote(right, start)}"
-    return None
-
-
-def _quote(line: str | None, start: int) -> str:
-    if line is None:
-        return "nothing"
-    return repr(("…" if start else "") + shorten(line[start:], 80))

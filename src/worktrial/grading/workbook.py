@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from pydantic import Field
@@ -13,6 +13,7 @@ from pydantic import Field
 from worktrial.core.agent import ShellText
 from worktrial.core.check import Convention, FileCheckSettings, Margin, Words
 from worktrial.core.errors import SettingError
+from worktrial.core.marks import Location, Mark, MarkKind
 from worktrial.core.task import Grading, Hidden, Submission, Verdict
 from worktrial.core.text import shorten
 from worktrial.files.dates import STARTS_YEAR_LAST, Order, date_order
@@ -26,7 +27,7 @@ from worktrial.files.xlsx import Address, Cell, Sheet, Workbook, read_workbook, 
 from worktrial.files.xlsx_parts import KIND, Value
 from worktrial.grading import conventions
 from worktrial.grading.labels import are_years, is_label
-from worktrial.grading.outputs import output_file, tally
+from worktrial.grading.outputs import marked, output_file, tally
 from worktrial.grading.worker import capped_verdict
 
 _RANGE = re.compile(r"\$?[A-Z]{1,3}\$?[1-9]\d{0,6}(?::\$?[A-Z]{1,3}\$?[1-9]\d{0,6})?")
@@ -51,12 +52,18 @@ class _Pair(NamedTuple):
     found: Cell
 
 
+class _Mistake(NamedTuple):
+    kind: MarkKind
+    words: str  # To follow the cell's address.
+    pair: _Pair
+
+
 @dataclass
 class _Findings:
     orders: Callable[[], tuple[Order | None, Order | None]]  # Of both books' dates in text.
-    mistakes: dict[Address, str] = field(default_factory=dict)
-    extra: list[Address] = field(default_factory=list)
-    unknown: dict[Address, str] = field(default_factory=dict)
+    mistakes: dict[Address, _Mistake] = field(default_factory=dict)
+    extra: list[_Pair] = field(default_factory=list)
+    unknown: dict[Address, _Pair] = field(default_factory=dict)
 
 
 class WorkbookCheck:
@@ -126,12 +133,13 @@ class WorkbookCheck:
             address, wanted, found = pair
             if not self._is_expected(address, wanted):
                 if found.unknown and not found.is_hidden:
-                    findings.unknown[address] = found.unknown
+                    findings.unknown[address] = pair
                 elif found.text and not found.is_hidden and not wanted.text:
-                    findings.extra.append(address)
+                    findings.extra.append(pair)
             elif self._settings.formulas and _is_live(wanted) and not _is_live(found):
                 mistake = None if found.unknown else self._difference(pair, findings)
-                findings.mistakes[address] = mistake or "a typed value, expected a formula"
+                typed = _Mistake("typed", ": a typed value, expected a formula", pair)
+                findings.mistakes[address] = mistake or typed
             elif self._is_right(pair, findings):
                 if self._typed:
                     right.add(address)
@@ -140,7 +148,8 @@ class WorkbookCheck:
                     live[address] = pair
         findings.mistakes |= self._in_other_currencies(reference, book)
         for address in self._constant(live, reference, book):
-            findings.mistakes[address] = "its formula gives the same value whatever the inputs"
+            words = ": its formula gives the same value whatever the inputs"
+            findings.mistakes[address] = _Mistake("typed", words, live[address])
         if right:
             what_if = ", ".join(f"{cell} = {typed}" for cell, typed in self._typed.items())
             changed = (one.with_typed(self._typed) for one in (reference, book))
@@ -149,41 +158,72 @@ class WorkbookCheck:
                     self._is_right(pair, findings, f" with {shorten(what_if, 80)}")
         return self._verdict(findings, book)
 
-    def _in_other_currencies(self, reference: Workbook, book: Workbook) -> dict[Address, str]:
+    def _in_other_currencies(self, reference: Workbook, book: Workbook) -> dict[Address, _Mistake]:
         """Cells whose format shows one currency, where the reference's shows another."""
         pairs = product(*(one.units - {PERCENT} for one in (book, reference)))
         clashes = {pair for pair in pairs if not units_agree(*pair)}
         mistakes = {}
-        for address, wanted, found in self._pairs(reference, book) if clashes else ():
+        for pair in self._pairs(reference, book) if clashes else ():
+            address, wanted, found = pair
             if wanted.is_number and found.is_number and self._is_expected(address, wanted):
                 sheets = (
                     one.every_sheet[_named(one, address.sheet) or ""] for one in (book, reference)
                 )
                 given, right = (sheet.units.get(address.position) for sheet in sheets)
                 if (given, right) in clashes:
-                    mistakes[address] = f"it is shown in {given}, expected {right}"
+                    words = f": it is shown in {given}, expected {right}"
+                    mistakes[address] = _Mistake("wrong", words, pair)
         return mistakes
 
     def _verdict(self, findings: _Findings, book: Workbook) -> Verdict:
         """What cannot be calculated leaves it without a score only if all else is right."""
         if findings.unknown and not findings.mistakes and not findings.extra:
-            address, why = next(iter(findings.unknown.items()))
-            raise CannotRead(f"has, in {address}, {why}")
-        said = [f"there is no sheet '{name}'" for name in self._sheets if not _named(book, name)]
-        said += [f"{address}: {mistake}" for address, mistake in findings.mistakes.items()]
-        said += [f"{address} should be empty" for address in findings.extra]
-        unproven = findings.unknown.keys() - findings.mistakes.keys()
-        said += [f"{address} could not be calculated" for address in sorted(unproven)]
+            address, pair = next(iter(findings.unknown.items()))
+            raise CannotRead(f"has, in {address}, {pair.found.unknown}")
+        unproven = sorted(findings.unknown.keys() - findings.mistakes.keys())
+        mistakes = [
+            *findings.mistakes.values(),
+            *(_Mistake("extra", " should be empty", pair) for pair in findings.extra),
+            *(
+                _Mistake("uncalculated", " could not be calculated", findings.unknown[address])
+                for address in unproven
+            ),
+        ]
+        absent = [self._no_sheet(name) for name in self._sheets if not _named(book, name)]
+        said = [mark.message for mark in absent] + list(map(_said, mistakes))
         right = max(self._count - len(findings.mistakes) - len(unproven), 0)
-        return tally(right, self._count, "cell", said, len(findings.extra))
+        verdict = tally(right, self._count, "cell", said, len(findings.extra))
+        return marked(verdict, chain(absent, (self._mark(m, book) for m in mistakes)), len(said))
+
+    def _no_sheet(self, name: str) -> Mark:
+        files = self._settings.output, self._settings.reference_name
+        at, theirs = (Location(file=file, sheet=name) for file in files)
+        return Mark(kind="missing", message=f"there is no sheet '{name}'", at=at, reference=theirs)
+
+    def _mark(self, mistake: _Mistake, book: Workbook) -> Mark:
+        (sheet, (row, column)), wanted, found = mistake.pair
+        theirs = Location(file=self._settings.reference_name, sheet=sheet, line=row, column=column)
+        own = {"file": self._settings.output, "sheet": _named(book, sheet) or sheet}
+        is_about_formula = mistake.kind in ("typed", "uncalculated")
+        got, expected = ((is_about_formula and c.formula) or c.text for c in (found, wanted))
+        return Mark(
+            kind=mistake.kind,
+            message=_said(mistake),
+            at=theirs.model_copy(update=own),
+            reference=theirs,
+            got=got or None,
+            expected=expected or None,
+        )
 
     def _is_right(self, pair: _Pair, findings: _Findings, suffix: str = "") -> bool:
         if pair.found.is_hidden and not pair.wanted.is_hidden:
-            findings.mistakes[pair.address] = "it is hidden"
+            findings.mistakes[pair.address] = _Mistake("hidden", ": it is hidden", pair)
         elif pair.found.unknown:
-            findings.unknown[pair.address] = pair.found.unknown
+            findings.unknown[pair.address] = pair
         elif mistake := self._difference(pair, findings):
-            findings.mistakes[pair.address] = mistake + suffix
+            # With other inputs, its values are not those that the cell shows.
+            cells = _Pair(pair.address, _EMPTY, _EMPTY) if suffix else pair
+            findings.mistakes[pair.address] = _Mistake(mistake.kind, mistake.words + suffix, cells)
         else:
             return True
         return False
@@ -230,7 +270,7 @@ class WorkbookCheck:
                 return False
         return bool(wanted.text or wanted.unknown)
 
-    def _difference(self, pair: _Pair, findings: _Findings) -> str | None:
+    def _difference(self, pair: _Pair, findings: _Findings) -> _Mistake | None:
         address, wanted, found = pair
         if found.text == wanted.text:
             return None
@@ -243,7 +283,12 @@ class WorkbookCheck:
             return None
         if right.number is None and given.text.casefold() == right.text.casefold():
             return None
-        return f"{_show(found)}, expected {_show(wanted)}"
+        words = f": {_show(found)}, expected {_show(wanted)}"
+        return _Mistake("wrong" if found.text else "missing", words, pair)
+
+
+def _said(mistake: _Mistake) -> str:
+    return f"{mistake.pair.address}{mistake.words}"
 
 
 def _orders(book: Workbook, reference: Workbook) -> tuple[Order | None, Order | None]:

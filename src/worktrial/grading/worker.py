@@ -22,6 +22,7 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 from worktrial.core.errors import Fault
+from worktrial.core.marks import Mark
 from worktrial.core.task import Grading, Submission, Verdict
 from worktrial.core.units import GB, MB, format_size
 from worktrial.files.errors import BadFile, CannotRead
@@ -89,7 +90,7 @@ async def capped_verdict(
         fields: Any = await capped(name, compare, grading.submission, reference_bytes)
     except BadOutput as bad:
         return Verdict(0.0, str(bad))
-    return Verdict(**fields)
+    return Verdict(**fields | {"marks": list(map(Mark.model_validate, fields["marks"]))})
 
 
 @cache

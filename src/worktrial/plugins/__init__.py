@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from worktrial.core.conversation import Conversation
     from worktrial.core.driver import Driver, Step, TrialContext
     from worktrial.core.errors import Fault, InputError, SettingError
+    from worktrial.core.marks import Location, Mark
     from worktrial.core.responder import (
         AgentCrashed,
         Reported,
@@ -111,10 +112,12 @@ __all__ = [
     "Limits",
     "LoadOptions",
     "Loaded",
+    "Location",
     "Log",
     "LoggedTrial",
     "Machine",
     "MachineSpec",
+    "Mark",
     "ModelAccess",
     "NoEvidence",
     "Option",

@@ -59,9 +59,10 @@ if TYPE_CHECKING:
     )
     from worktrial.core.workspace import Workspace
     from worktrial.grading.conventions import labels as repeated_words
+    from worktrial.grading.lines import first_difference, lines_of
     from worktrial.grading.outputs import output_limit, read_reference, tally, why_absent
     from worktrial.grading.phrases import lacking, plain
-    from worktrial.grading.text import first_difference, lines_of, valid_pattern
+    from worktrial.grading.text import valid_pattern
     from worktrial.grading.worker import capped_call, capped_verdict
     from worktrial.sandbox.mcp import McpConnection, McpError
     from worktrial.tasks.data import Absent, fetch, is_url

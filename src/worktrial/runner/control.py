@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from worktrial.core.errors import Fault
 from worktrial.core.places import scratch_folder
@@ -41,7 +42,9 @@ class GraderLosses:
     def record_of(self, fault: Fault) -> FaultRecord:
         return FaultRecord(kind=fault.kind, phase="grade", message=str(fault), loss=self._loss)
 
-    async def run_check(self, check: WeightedCheck, grading: Grading) -> CheckResult | Fault:
+    async def run_check(
+        self, check: WeightedCheck, grading: Grading, marks_file: Path
+    ) -> CheckResult | Fault:
         lost: list[tuple[MachineSpec, float]] = []
 
         @contextlib.asynccontextmanager
@@ -54,7 +57,7 @@ class GraderLosses:
                     lost.append((spec, time.monotonic() - started))
                     raise
 
-        outcome = await run_check(check, replace(grading, open_sandbox=open_watched))
+        outcome = await run_check(check, replace(grading, open_sandbox=open_watched), marks_file)
         if not (lost and _is_loss(outcome)):
             return outcome
         this = self.submission_digest, grading.task.grading_digest

@@ -30,13 +30,14 @@ from worktrial.core.tree import Tree
 from worktrial.core.units import KB, MB
 from worktrial.gateway.meter import Meter
 from worktrial.gateway.traffic import TrafficLog
-from worktrial.grading.grade import result_of
+from worktrial.grading.grade import kept_result, result_of
 from worktrial.runner.actions import checked_trajectory
 from worktrial.runner.control import GraderLosses
 from worktrial.runner.judge import JudgeSession, names_of, raise_if_unserved, sessions_of
 from worktrial.runner.plan import Trial
 from worktrial.runner.services import Services
 from worktrial.runner.stand_in import left_by
+from worktrial.store.marks import lacks_marks, marks_file
 from worktrial.store.trial import (
     GradeFolder,
     Grades,
@@ -69,7 +70,8 @@ async def grade_trial(
     may_have_any = trial.system is None or trial.system.record.feedback
     for snapshot, record in sealed_try.snapshots() if may_have_any else ():
         known = snapshot.grades.current(record.submission.digest, trial.task.grading_digest)
-        if known is None or known.fault or is_outdated(known, trial.task):
+        is_stale = known is None or known.fault or is_outdated(known, trial.task)
+        if is_stale or (known and lacks_marks(snapshot.grades, known)):
             await grade_snapshot(trial, sealed_try, snapshot, record, services)
     work = _Work(sealed_try, sealed_try.submission, sealed)
     outcome = await _grade(trial, work, folder.grades, services)
@@ -115,7 +117,10 @@ async def _grade_once(
         fault = Fault("grader", message, lasting=True)
     elif sealed.refused:
         verdict = Verdict(0.0, f"the submission was refused: {sealed.refused}", certain=True)
-        results = [result_of(check, verdict) for check in trial.task.checks]
+        results = [
+            await kept_result(check, verdict, marks_file(destination, position))
+            for position, check in enumerate(trial.task.checks, start=1)
+        ]
     else:
         submission = Submission(tree, sealed.left_out)
         results, fault = await _run_checks(
@@ -194,7 +199,9 @@ async def _run_checks(
             trajectory,
             partial(left_by, trial.placement),
         )
-        outcome = (check.asks_judge and controls_fault) or await losses.run_check(check, grading)
+        outcome = (check.asks_judge and controls_fault) or await losses.run_check(
+            check, grading, marks_file(destination, position)
+        )
         if isinstance(outcome, Fault):
             faults.append(outcome)
             outcome = result_of(check, outcome)

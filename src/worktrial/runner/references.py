@@ -88,7 +88,8 @@ def _of_native(run: Path, plan: PlanRecord, record: TaskRecord) -> Reference:
         if tasks[0].workspace:
             told = "Any change that passes the task's checks is right."
         return replace(given, why_absent=told)
-    return replace(given, files=files)
+    named = {entry.path: entry.source for entry in tasks[0].contents.reference.files()}
+    return replace(given, files=files, named=named)
 
 
 def _is_remote(value: object) -> bool:
@@ -105,7 +106,7 @@ def _files_of(task: Task) -> dict[str, Expected]:
         if isinstance(settings, FileCheckSettings) and (
             path := paths.get(settings.reference or settings.output)
         ):
-            named.setdefault(settings.output, Expected(path, getattr(settings, "key", ())))
+            named.setdefault(settings.output, Expected(path))
     # The rest are no deliverables: they say what the app should hold, or are hidden tests.
     if task.converses or task.workspace:
         return named

@@ -19,6 +19,7 @@ from functools import cache
 from pathlib import Path
 
 from worktrial.core.errors import InputError
+from worktrial.core.marks import are_marks
 from worktrial.core.places import scratch_folder
 from worktrial.core.task import Grading, Hidden, Verdict
 from worktrial.core.text import shown
@@ -79,7 +80,11 @@ class LockedCheck:
             reference = await asyncio.to_thread(stack.enter_context, self.opened())
             hidden = replace(self.hidden, reference=reference)
             check = await asyncio.to_thread(self.declared.build, hidden)
-            return await check.judge(grading)
+            verdict = await check.judge(grading)
+        if not (isinstance(verdict, Verdict) and are_marks(verdict.marks)):
+            return verdict  # Grading says what is wrong with it.
+        # Between them, marks could spell out the whole reference in the run folder.
+        return replace(verdict, marks=[mark.without_reference() for mark in verdict.marks])
 
 
 def reference_folders(folder: Path) -> list[Path]:
