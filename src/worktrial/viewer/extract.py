@@ -1,6 +1,6 @@
 """Reads a workbook, a document, a PDF or a picture, in a process that a bad file can only exhaust.
 
-`python -m worktrial.viewer.extract KIND PATH...` prints JSON.
+`python -m worktrial.viewer.extract KIND PATH...` prints JSON. Excerpts are asked for on its input.
 """
 
 import base64
@@ -16,33 +16,36 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from worktrial.core.text import shorten
 from worktrial.core.units import GB, MB
 from worktrial.files.anonymous.copies import copy_as_asked
-from worktrial.files.content import FAINT
 from worktrial.files.delimited import csv_text
 from worktrial.files.documents import content_of
 from worktrial.files.pages import pictures_of
-from worktrial.files.pictures import Page, differing, read_pages
+from worktrial.files.pictures import read_pages
 from worktrial.files.xlsx import read_workbook
+from worktrial.viewer.excerpts import MAX_SHEETS, MAX_UNPACKED, Asked, excerpts_of
 
-MAX_BYTES, MAX_UNPACKED = 64 * MB, 256 * MB
-MAX_PAGES, MAX_SHEETS, MAX_TEXT = 8, 12, 500_000
+MAX_BYTES = 64 * MB
+MAX_PAGES, MAX_TEXT = 8, 500_000
 _MEMORY, _SECONDS = 2 * GB, 20
 _PAGE_PIXELS, _PICTURE_PIXELS = 1100, 1600  # Along the longer side.
 _MAX_ROWS = 10_000
 
 
-def extracted(kind: str, *paths: Path) -> dict[str, Any]:
+def extracted(kind: str, *paths: Path, asked: str = "") -> dict[str, Any]:
     """It has the key `problem` if the file could not be read."""
     command = [sys.executable, "-P", "-m", __name__, kind, *map(str, paths)]
     env = {name: os.environ[name] for name in ("PYTHONPATH", "HOME", "PATH") if name in os.environ}
     env |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     try:
         done = subprocess.run(
-            command, env=env, capture_output=True, timeout=3 * _SECONDS, check=True
+            command,
+            input=asked.encode(),
+            env=env,
+            capture_output=True,
+            timeout=3 * _SECONDS,
+            check=True,
         )
         return dict(json.loads(done.stdout))
     except (subprocess.SubprocessError, ValueError):
@@ -83,25 +86,13 @@ def _pages(path: Path) -> dict[str, Any]:
     return {"pictures": urls, "left_out": left_out}
 
 
-def _first_page(path: Path) -> Page:
-    return next(read_pages(path))
+def _excerpts(path: Path) -> dict[str, Any]:
+    return excerpts_of(path, Asked.model_validate_json(sys.stdin.buffer.read())).model_dump()
 
 
 def _picture(path: Path) -> dict[str, Any]:
     pages = [page.for_display() for page in islice(read_pages(path), MAX_PAGES)]
-    return {"size": pages[0].size, "pictures": list(map(_encoded, pages))}
-
-
-def _changes(path: Path, other: Path) -> dict[str, Any]:
-    """The first picture faded, with the pixels that differ in colour."""
-    page, reference = _first_page(path), _first_page(other)
-    if page.size != reference.size:
-        return {"problem": "their sizes differ"}
-    changed = differing(page, reference, FAINT - 1)  # Less may come from compression alone.
-    grey = page.for_display().convert("L").convert("RGB")
-    faded = Image.blend(grey, Image.new("RGB", page.size, "white"), 0.7)
-    faded.paste("#D55E00", mask=Image.fromarray(changed))
-    return {"pictures": [_encoded(faded)], "changed": int(changed.sum()), "pixels": changed.size}
+    return {"sizes": [page.size for page in pages], "pictures": list(map(_encoded, pages))}
 
 
 def _encoded(image: Any) -> str:
@@ -117,8 +108,8 @@ _READERS: dict[str, Callable[..., dict[str, Any]]] = {
     "pdf": _pdf,
     "pages": _pages,
     "picture": _picture,
-    "changes": _changes,
     "anonymous": copy_as_asked,
+    "excerpts": _excerpts,
 }
 
 

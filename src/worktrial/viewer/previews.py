@@ -15,15 +15,18 @@ from worktrial.core.text import shorten
 from worktrial.core.units import KB, format_size
 from worktrial.files import diffs
 from worktrial.files.delimited import read_table
+from worktrial.files.documents import DOCUMENTS, WORKBOOKS
 from worktrial.files.errors import BadFile
 from worktrial.files.text import WIDE_ENCODINGS, decode, encoding_of
 from worktrial.viewer import extract
 from worktrial.viewer.catalog import Memo
+from worktrial.viewer.excerpts import MAX_CELL, MAX_COLUMNS, Asked, Excerpts, excerpts_of
 from worktrial.viewer.files import first_bytes, picture_type
 
 MAX_TEXT = 512 * KB
-MAX_ROWS, MAX_COLUMNS, MAX_CELL = 5000, 40, 300
+MAX_ROWS = 5000
 _READERS = {".xlsx": "workbook", ".xlsm": "workbook", ".docx": "document", ".pptx": "slides"}
+OFFICE = tuple(_READERS)
 _extracts = Memo(16)
 
 Rows = list[list[str]]  # The header comes first.
@@ -37,11 +40,24 @@ class Preview:
     form: str = "plain"  # Or markdown, html, svg, pdf or picture.
     note: str | None = None
     diff: diffs.Diff | None = None
+    sizes: list[tuple[int, int]] = field(default_factory=list)  # Of a picture's pages, in pixels.
 
 
-def extracted(kind: str, *paths: Path) -> dict[str, Any]:
-    key = (kind, *((path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths))
-    return _extracts.get(key, lambda: extract.extracted(kind, *paths))
+def extracted(kind: str, path: Path, asked: str = "") -> dict[str, Any]:
+    key = kind, path, path.stat().st_mtime_ns, path.stat().st_size, asked
+    return _extracts.get(key, lambda: extract.extracted(kind, path, asked=asked))
+
+
+def excerpts(path: Path, asked: Asked) -> Excerpts:
+    """Only a short text is read in this process."""
+    if (size := path.stat().st_size) > extract.MAX_BYTES:
+        return Excerpts(problem=f"it is over {format_size(extract.MAX_BYTES)}")
+    if size > MAX_TEXT or asked.name.lower().endswith(DOCUMENTS + WORKBOOKS):
+        return Excerpts.model_validate(extracted("excerpts", path, asked.model_dump_json()))
+    try:
+        return excerpts_of(path, asked)
+    except BadFile as bad:
+        return Excerpts(problem=str(bad))
 
 
 def preview_of(path: Path, name: str, hide: Callable[[str], str] = str) -> Preview:
@@ -65,8 +81,10 @@ def _of_extract(kind: str, found: dict[str, Any], hide: Callable[[str], str]) ->
     if problem := found.get("problem"):
         return Preview(note=f"No preview: {hide(problem)}.")
     if kind == "picture":
-        size = " by ".join(f"{side:,}" for side in found["size"])
-        return Preview(pictures=found["pictures"], form=kind, note=f"{size} pixels.")
+        size = " by ".join(f"{side:,}" for side in found["sizes"][0])
+        return Preview(
+            pictures=found["pictures"], form=kind, note=f"{size} pixels.", sizes=found["sizes"]
+        )
     if kind == "pdf":
         note = _some(len(found["pictures"]), found["count"], "pages")
         text = hide(found["text"].replace("\r\n", "\n"))
