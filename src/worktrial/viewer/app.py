@@ -120,11 +120,10 @@ def create_app(site: Site, token: str | None = None) -> ASGIApp:
         Route("/analyses/{name}/look", press_button, methods=["POST"]),
         Route("/trial/{key}", trial_pages.trajectory),
         Route("/trial/{key}/step/{number:int}", trial_pages.step),
-        Route("/trial/{key}/files", file_pages.files),
         Route("/trial/{key}/status", trial_pages.status),
         Route("/trial/{key}/history", trial_pages.history),
-        Route("/trial/{key}/file/{name:path}", file_pages.file),
         Route("/trial/{key}/image/{name:path}", trial_pages.image),
+        *file_pages.ROUTES,
         *review_pages.ROUTES,
     ]
     if site.blind:

@@ -30,10 +30,12 @@ from worktrial.viewer.deliverables import Shown, entries_of, side_by_side
 from worktrial.viewer.files import file_within, first_bytes, picture_type
 from worktrial.viewer.grid import grid_page
 from worktrial.viewer.listing import matching_trials
+from worktrial.viewer.losses import losses_of
 from worktrial.viewer.rendering import STATIC, render
 from worktrial.viewer.trial_details import TrialDetails
 
 MAX_TRIALS, MAX_STEPS, MAX_FILES, MAX_TASKS = 30, 30, 4, 100
+_MAX_ROWS = 50
 _PICTURE_BYTES = 6 * MB  # In all, so that the file can still be mailed.
 _GROUPINGS = (*USUAL_FACETS, "benchmark")
 _STYLES = ("theme.css", "results.css", "trial.css", "files.css")
@@ -63,8 +65,18 @@ class Redactor:
     def is_a_reference(self, folder: Path | None, name: str) -> bool:
         return Entry(name, file_within(folder, name), False).sha256 in self._references
 
-    def drop_keys_of_many_lines(self, file: ChangedFile) -> None:
-        """In a diff each line is a text apart, where `page` would not know a private key."""
+    def without_split_keys(self, file: Shown) -> Shown:
+        """In a diff or a marked text, each line is a text apart, where `page` misses a long key."""
+        panes = [pane for pane in (file.left, *file.right) if pane]
+        previews = [pane.preview for pane in panes if pane.preview]
+        for changed in (one for each in previews if each.diff for one in each.diff.files):
+            self._drop_keys_of_many_lines(changed)
+        if all(self.publication.clean(each.text) == each.text for each in previews):
+            return file
+        left = file.left and replace(file.left, grids=())
+        return Shown(file.name, left, [replace(pane, grids=()) for pane in file.right], ())
+
+    def _drop_keys_of_many_lines(self, file: ChangedFile) -> None:
         text = "\n".join(line.text for line in file.lines)
         if self.publication.clean(text).count("\n") != text.count("\n"):
             file.lines, file.lines_left_out = [], file.lines_left_out + len(file.lines)
@@ -224,10 +236,9 @@ def _section(
     if find_reference is None:
         details.detail = replace(details.detail, checks=list(map(renamed, details.detail.checks)))
     folder, reference = details.detail.deliverables, details.reference(find_reference)
-    names = [entry.name for entry in entries_of(folder, reference, details.converses)[0]]
-    fit = (name for name in names if find_reference or not redactor.is_a_reference(folder, name))
-    files = [side_by_side(folder, n, reference.files.get(n)) for n in islice(fit, MAX_FILES)]
-    for preview in filter(None, (side for one in files for side in (one.left, one.right))):
-        for changed in preview.diff.files if preview.diff else ():
-            redactor.drop_keys_of_many_lines(changed)
-    return TrialSection(details, files, len(names) - len(files), reference)
+    losses = losses_of(details) if find_reference else []  # Marks quote the reference.
+    entries = entries_of(folder, reference, details.converses, losses)[0]
+    fit = (e.name for e in entries if find_reference or not redactor.is_a_reference(folder, e.name))
+    files = [side_by_side(folder, n, reference, losses, _MAX_ROWS) for n in islice(fit, MAX_FILES)]
+    safe = list(map(redactor.without_split_keys, files))
+    return TrialSection(details, safe, len(entries) - len(files), reference)

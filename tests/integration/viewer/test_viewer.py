@@ -21,7 +21,6 @@ from worktrial.runner.references import find_reference
 from worktrial.store.run import record_early_stops
 from worktrial.store.trial import TrialFolder
 from worktrial.viewer import app, search, source
-from worktrial.viewer.deliverables import align_tables, align_text
 
 
 @pytest.fixture(autouse=True)
@@ -201,7 +200,7 @@ def test_a_deliverable_lies_beside_the_reference_that_graded_it(old):
     url = "/trial/894f4d3c0b1e8539/files"
     viewer = Viewer(old / "run")
     assert "The agent left no file of this name" in viewer.text(url, file="parts.csv")
-    assert "Deliverable Reference" in viewer.text(url, file="total.txt")
+    assert "Reference total.txt" in viewer.text(url, file="total.txt")
 
     write(old / "tasks/sum", {"reference/total.txt": "987654"})
     text = viewer.text(url, file="total.txt")
@@ -236,28 +235,6 @@ def test_an_ale_tasks_reference_is_known_by_its_digest(tmp_path):
     assert "moved or changed" in find_reference(tmp_path, plan, task).why_absent
 
 
-def test_tables_are_lined_up_by_key_and_by_column_name():
-    ours = [["Amount", "id"], ["1,840.00", "b"], ["7", "a"], ["1", "z"]]
-    theirs = [["id", "amount"], ["a", "8"], ["b", "1840"], ["c", "2"]]
-    aligned = align_tables(ours, theirs)
-    assert [pair.kind for pair in aligned.pairs] == ["same", "changed", "surplus", "omitted"]
-    assert aligned.pairs[1].left == [("7", True), ("a", False)]
-    assert aligned.pairs[1].right == [("a", False), ("8", True)]
-
-
-def test_a_long_text_keeps_its_differences():
-    lines = [f"line number {n}" for n in range(2000)]
-    aligned = align_text("\n".join([*lines, "pay 12 now"]), "\n".join([*lines, "pay 15 now"]))
-    assert aligned.pairs[-1].left == [("pay ", False), ("12", True), (" now", False)]
-    assert len(aligned.pairs) == 400 and aligned.summary.startswith("1 line changed; 2,000 lines")
-
-
-def test_lines_that_start_alike_are_paired():
-    aligned = align_text("Hello.\n\nTotal: 5", "To: you\n\nSome words\nmore\n\nTotal: 6")
-    assert aligned.pairs[-1].numbers == (3, 6)
-    assert aligned.pairs[-1].right == [("Total: ", False), ("6", True)]
-
-
 def workbook(formula):
     book = openpyxl.Workbook()
     for row in (["part", "total"], ["bolts", formula]):
@@ -273,8 +250,8 @@ def test_workbooks_pictures_and_pdfs_are_previewed(run, tmp_path):
     reference = Reference({name: Expected(right / name) for name in ("a.xlsx", "b.png")})
     viewer = Viewer(run.path, references=lambda *_: reference)
     url = run.url("beta", "three") + "/files"
-    assert '<mark class="left">42</mark>' in viewer.html(url, file="a.xlsx")
-    assert "81 of 80,000 pixels differ" in viewer.text(url, file="b.png")
+    assert re.search("bolts 42 Reference .* bolts 43", viewer.text(url, file="a.xlsx"))
+    assert viewer.text(url, file="b.png").count("400 by 200 pixels") == 2
     assert re.search(r'src="data:image/webp[^"]+" alt="Page 1"', viewer.html(url, file="c.pdf"))
     assert "No preview: Failed to load" in viewer.text(url, file="d.pdf")
     assert "neither text nor" in viewer.text(url, file="e.bin")
