@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pydantic import ConfigDict
 
 from worktrial.core.errors import InputError, first_few, suggest
+from worktrial.core.marks import CheckMarks
 from worktrial.core.plan import PlanRecord, TrialRecord
 from worktrial.core.records import SHORT_ID, CheckResult, GradeRecord, Record, TryRecord, Usage
 from worktrial.core.text import shown
@@ -15,6 +16,7 @@ from worktrial.files.diffs import Diff, diffs_in
 from worktrial.reports.criteria import ShownCriterion, shown_criteria
 from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.sources import Loaded
+from worktrial.store.marks import marks_of
 from worktrial.store.results import StoredTrial, TrialResult, results_of
 from worktrial.store.run import RunFolder
 
@@ -23,6 +25,7 @@ class Account(TrialResult):
     folder: str
     grade: GradeRecord | None  # The one that gave the score or the fault.
     criteria: list[ShownCriterion]  # Of that grade's rubrics, with people's verdicts.
+    marks: list[CheckMarks]  # Where that grade's checks took points away.
     all_grades: list[GradeRecord]
     all_tries: list[TryRecord]
     trajectory: Trajectory | None  # Of the last try.
@@ -97,6 +100,7 @@ def _account(run: RunFolder, plan: PlanRecord, trial: TrialRecord) -> Account:
         criteria=shown_criteria(grade.checks, folder.answers(grade.submission_digest))
         if grade
         else [],
+        marks=marks_of(folder.grades, grade) if grade else [],
         all_grades=folder.grades.all(),
         all_tries=list(filter(None, (attempt.record() for attempt in tries))),
         trajectory=tries[-1].trajectory() if tries else None,

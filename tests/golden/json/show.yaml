@@ -175,6 +175,7 @@ judge_cost_usd: 0.0
 label_order: null
 labels: {tier: near-term, title: Add two numbers}
 limits: {time: 300.0}
+marks: []
 misquotes: 0
 model: scripted/fixture
 network: none
