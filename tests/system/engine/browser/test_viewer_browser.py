@@ -42,7 +42,7 @@ def test_a_failed_trials_reason_is_two_clicks_from_the_leaderboard(demo, browser
         page.get_by_role("link", name="hasty on reconcile-invoices").first.click()
         expect(page.get_by_text("line 1: '13473.70', expected '12349.40'")).to_be_in_viewport()
         page.get_by_role("link", name="Deliverables").click()
-        expect(page.locator("mark.right").first).to_have_text("700.00")
+        expect(page.locator("mark.right").first).to_have_text("12349.40")
 
 
 def test_a_vote_is_cast_and_rated(demo, browser):
