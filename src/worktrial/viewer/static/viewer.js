@@ -117,12 +117,6 @@ async function poll() {
   setTimeout(poll, $("#offline").hidden ? POLL_MS : 5 * POLL_MS);
 }
 
-function scrollTogether({ target }) {
-  if (!target.parentElement?.matches("[data-scrolls-together]")) return;
-  const other = target.nextElementSibling || target.previousElementSibling;
-  if (target.matches(":hover, :focus")) other.scrollLeft = target.scrollLeft;
-}
-
 function onClick({ target }) {
   if (target.closest("#theme")) switchTheme();
   if (target.closest("[data-keeps-place]")) remembered("sessionStorage", "place", scrollY);
@@ -138,7 +132,6 @@ document.addEventListener("DOMContentLoaded", () => {
   addEventListener("load", showWhatWasFound);
   document.addEventListener("keydown", onKey);
   document.addEventListener("click", onClick);
-  document.addEventListener("scroll", scrollTogether, true);
   document.addEventListener("change", ({ target }) => {
     if (target.matches("[data-submits] select")) target.form.requestSubmit();
   });
