@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import Response
 
 from worktrial.core.places import scratch_folder
 from worktrial.core.text import printable, slug
@@ -16,13 +16,10 @@ from worktrial.files.anonymous.names import Names
 from worktrial.files.pages import has_drawings
 from worktrial.viewer import extract
 from worktrial.viewer.catalog import Catalog, Memo
-from worktrial.viewer.file_pages import as_page, download
+from worktrial.viewer.file_pages import as_page, as_pictures, download
 from worktrial.viewer.files import first_bytes
-from worktrial.viewer.guard import UNTRUSTED
-from worktrial.viewer.previews import MAX_TEXT, Preview, extracted, preview_of
-from worktrial.viewer.rendering import render
+from worktrial.viewer.previews import MAX_TEXT, OFFICE, Preview, preview_of
 
-_OFFICE = (".docx", ".docm", ".pptx", ".pptm", ".xlsx", ".xlsm")
 _copies = Memo(100)
 
 
@@ -110,7 +107,7 @@ class BlindFile:
                 form = "drawn" if self.leak.in_pages else "office"
                 return replace(preview, pictures=[], form=form, note=None)
             return replace(preview, pictures=preview_of(self.cleaned, "a.pdf").pictures)
-        if self.suffix not in _OFFICE:
+        if self.suffix not in OFFICE:
             return preview
         at_once = has_drawings(self.path) and not self.pages_tell
         return replace(preview, form="drawn" if at_once else "office")
@@ -130,8 +127,7 @@ class BlindFile:
     def as_page(self) -> Response:
         if not self.has_pages:
             return as_page(self.path, self.hide)
-        page = render("blind_pages.html", found=extracted("pages", self.cleaned), hide=self.hide)
-        return HTMLResponse(page, headers=UNTRUSTED)
+        return as_pictures(self.cleaned, self.hide)
 
     def download(self, stem: str) -> Response:
         """With a name that says nothing but its kind."""

@@ -64,10 +64,12 @@ def file(request: Request) -> Response:
 
 
 def _drawn(path: Path) -> Response:
-    if not path.name.lower().endswith(OFFICE):
-        return as_page(path)
+    return as_pictures(path) if path.name.lower().endswith(OFFICE) else as_page(path)
+
+
+def as_pictures(path: Path, hide: Callable[[str], str] = str) -> Response:
     found = {"pictures": (), "left_out": (), "problem": None} | extracted("pages", path)
-    return HTMLResponse(render("office_pages.html", **found), headers=UNTRUSTED)
+    return HTMLResponse(render("office_pages.html", hide=hide, **found), headers=UNTRUSTED)
 
 
 def as_page(path: Path, hide: Callable[[str], str] = str) -> Response:

@@ -26,7 +26,7 @@ from worktrial.viewer.files import first_bytes, picture_type
 MAX_TEXT = 512 * KB
 MAX_ROWS = 5000
 _READERS = {".xlsx": "workbook", ".xlsm": "workbook", ".docx": "document", ".pptx": "slides"}
-OFFICE = tuple(_READERS)
+OFFICE = (*_READERS, ".docm", ".pptm")
 _extracts = Memo(16)
 
 Rows = list[list[str]]  # The header comes first.

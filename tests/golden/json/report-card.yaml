@@ -1,3 +1,12 @@
+answer:
+  best: scripted
+  caution: 'Scripted model, so no measure of ability: scripted.'
+  cheaper: null
+  choice: null
+  headline: scripted is the only agent here, so there is nothing to choose.
+  is_as_good: false
+  is_certain: false
+  sentences: ['It scores 0.75 on 1 task, and would likely score 0.03 to 0.98 on others like them (95%).', It costs $0.0003 a trial.]
 by: null
 cluster: null
 gaps: []
@@ -7,9 +16,11 @@ reliability: []
 robustness: []
 summary: There is no other agent to set scripted against.
 systems:
-- answered_by: {}
+- agent_rank_interval: null
+  answered_by: {}
   broke_grader: 0
   broke_sandbox: 0
+  control: true
   cost_per_pass_usd: 0.0
   cost_per_trial_interval: null
   cost_per_trial_usd: 0.0
@@ -67,9 +78,11 @@ systems:
   untried_judge: 0
   user_cost_usd: null
   user_model: null
-- answered_by: {}
+- agent_rank_interval: [1, 1]
+  answered_by: {}
   broke_grader: 0
   broke_sandbox: 0
+  control: false
   cost_per_pass_usd: null
   cost_per_trial_interval: null
   cost_per_trial_usd: 0.000252
@@ -127,4 +140,4 @@ systems:
   untried_judge: 0
   user_cost_usd: null
   user_model: null
-warnings: ['Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']
+warnings: ['Scripted model, so no measure of ability: scripted.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).']

@@ -1,11 +1,22 @@
+answer:
+  best: scripted
+  caution: 'Scripted model, so no measure of ability: scripted.'
+  cheaper: null
+  choice: null
+  headline: scripted is the only agent here, so there is nothing to choose.
+  is_as_good: false
+  is_certain: false
+  sentences: ['It scores 0.75 on 1 task, and would likely score 0.03 to 0.98 on others like them (95%).', It costs $0.0003 a trial.]
 by: tier
 cluster: null
 gaps: []
 groups:
 - systems:
-  - answered_by: {}
+  - agent_rank_interval: null
+    answered_by: {}
     broke_grader: 0
     broke_sandbox: 0
+    control: true
     cost_per_pass_usd: 0.0
     cost_per_trial_interval: null
     cost_per_trial_usd: 0.0
@@ -63,9 +74,11 @@ groups:
     untried_judge: 0
     user_cost_usd: 0.0
     user_model: null
-  - answered_by: {}
+  - agent_rank_interval: [1, 1]
+    answered_by: {}
     broke_grader: 0
     broke_sandbox: 0
+    control: false
     cost_per_pass_usd: null
     cost_per_trial_interval: null
     cost_per_trial_usd: 0.000252
@@ -125,15 +138,17 @@ groups:
     user_model: null
   uncorrected: false
   value: near-term
-  warnings: ['oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']
+  warnings: ['Scripted model, so no measure of ability: scripted.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.']
 headlines: []
 reliability: []
 robustness: []
 summary: There is no other agent to set scripted against.
 systems:
-- answered_by: {}
+- agent_rank_interval: null
+  answered_by: {}
   broke_grader: 0
   broke_sandbox: 0
+  control: true
   cost_per_pass_usd: 0.0
   cost_per_trial_interval: null
   cost_per_trial_usd: 0.0
@@ -191,9 +206,11 @@ systems:
   untried_judge: 0
   user_cost_usd: 0.0
   user_model: null
-- answered_by: {}
+- agent_rank_interval: [1, 1]
+  answered_by: {}
   broke_grader: 0
   broke_sandbox: 0
+  control: false
   cost_per_pass_usd: null
   cost_per_trial_interval: null
   cost_per_trial_usd: 0.000252
@@ -251,4 +268,4 @@ systems:
   untried_judge: 0
   user_cost_usd: 0.0
   user_model: null
-warnings: ['oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'Scripted model, so no measure of ability: scripted.']
+warnings: ['Scripted model, so no measure of ability: scripted.', 'Feedback differs, so these scores are not alike (oracle: no submit, scripted: oracle).', 'scripted: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.', 'oracle: the grade is out of date in 1 of 1 graded trial, as a check has been mended since. Use `worktrial regrade` on the run, or `run` for any task that it says has changed.']
