@@ -15,7 +15,7 @@ from support.warm_start import LONGEST_COMMAND, run_warm
 
 from worktrial.core.places import BUNDLED
 from worktrial.reports.account import account_of
-from worktrial.store.results import load_trials
+from worktrial.results.index import index_of
 
 ROOT = Path(__file__).resolve().parents[2]
 SUPPORT = ROOT / "tests/support"
@@ -174,7 +174,7 @@ class Project:
 
     # These two call what `trials` and `show` call, to save starting Python once more.
     def trials(self):
-        return [trial.result.model_dump() for trial in load_trials([self.out])]
+        return [result.model_dump() for result in index_of(self.out).trials.results()]
 
     def show(self, row):
         return account_of(self.out, row["trial"]).model_dump(mode="json")

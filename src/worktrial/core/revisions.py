@@ -1,6 +1,6 @@
 """Which stored grades were given by a check that has since been mended."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from worktrial.core.records import CheckResult, GradeRecord
 from worktrial.core.task import Task, WeightedCheck
@@ -51,14 +51,16 @@ def revision_of(check_type: str | None) -> int:
 
 def is_outdated(grade: GradeRecord, task: Task | None = None) -> bool:
     """Without the task, a check that an old grade knows only by a name of the user's is missed."""
-    types: Sequence[str | None] = (
-        [type_of(check) for check in task.checks] if task else list(map(_type_in, grade.checks))
-    )
-    pairs = zip(grade.checks, types, strict=False)
-    return any(
-        result.revision < revision_of(check_type) or _CLAMPED in result.reason
-        for result, check_type in pairs
-    )
+    types = [type_of(check) for check in task.checks] if task else map(_type_in, grade.checks)
+    return are_behind(revisions_in(grade), types)
+
+
+def revisions_in(grade: GradeRecord) -> list[int]:
+    return [0 if _CLAMPED in result.reason else result.revision for result in grade.checks]
+
+
+def are_behind(revisions: Iterable[int], types: Iterable[str | None]) -> bool:
+    return any(own < revision_of(kind) for own, kind in zip(revisions, types, strict=False))
 
 
 def gives_marks(result: CheckResult) -> bool:

@@ -69,7 +69,7 @@ def json_of_trials(loaded: Loaded) -> Iterator[str]:
     table = table.select(c for c in table if c.count() or c.name in _ALWAYS)
     table = table.with_columns(each for each in map(checks_in, table) if each is not None)
     lines = chain(
-        ([json.dumps(trial.result.model_dump())] for trial in loaded.from_runs),
+        ([json.dumps(result.model_dump())] for result in loaded.from_runs.results()),
         (part.write_ndjson().split("\n")[:-1] for part in table.iter_slices()),
     )
     yield "["

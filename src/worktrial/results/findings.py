@@ -39,7 +39,7 @@ def _path_in_cache(origin: Origin) -> Path:
 
 def _path_of(loaded: "Loaded", row: int) -> Path:
     if row < len(loaded.from_runs):
-        return _path_in_run(loaded.from_runs[row].stored.run.path)
+        return _path_in_run(loaded.from_runs.run_of(row).path)
     return _path_in_cache(loaded.logged[row - len(loaded.from_runs)][0].origin)
 
 
@@ -51,7 +51,7 @@ def add_finding(loaded: "Loaded", row: int, finding: Finding) -> None:
 
 def findings_of(loaded: "Loaded") -> Iterator[tuple[int, Finding]]:
     """Each with its row, the oldest first. Every load asks, and most sources have none."""
-    runs = {trial.stored.run.path for trial in loaded.from_runs}
+    runs = [run.path for run in loaded.from_runs.runs]
     paths = {*map(_path_in_run, runs), *map(_path_in_cache, loaded.from_logs)}
     there = filter(os.path.exists, paths)  # Another user's cache is as good as absent.
     stored = [(path, f) for path in there for f in lines_in(path, Finding, "findings")]

@@ -7,7 +7,7 @@ import polars as pl
 
 from worktrial.core.conditions import Conditions
 from worktrial.results.origin import Origin
-from worktrial.results.runs import grouped_by_origin
+from worktrial.results.run_origins import grouped_by_origin
 from worktrial.results.sources import Loaded
 
 TABLE = "a table"
@@ -27,13 +27,11 @@ def parts_of(loaded: Loaded) -> list[Part]:
 
 
 def _of_runs(loaded: Loaded) -> list[Part]:
-    row_of = {id(trial): row for row, trial in enumerate(loaded.from_runs)}
-    parts = []
-    for origin, trials in grouped_by_origin(loaded.from_runs):
-        run_id = trials[0].stored.run.id
-        identities = [f"{run_id}/{trial.result.trial}" for trial in trials]
-        rows = [row_of[id(trial)] for trial in trials]
-        parts.append(Part(origin, rows, identities, trials[0].result.system_digest))
+    parts, ids = [], {run.path: run.id for run in loaded.from_runs.runs}
+    for origin, rows in grouped_by_origin(loaded.from_runs):
+        own = loaded.from_runs.rows[rows, ["trial", "system_digest"]]
+        identities = [f"{ids[origin.path]}/{trial}" for trial in own["trial"]]
+        parts.append(Part(origin, rows, identities, own["system_digest"][0]))
     return parts
 
 

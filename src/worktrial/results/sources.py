@@ -1,7 +1,7 @@
 """Turns any sources, run folders, logs and tables alike, into one data frame."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -22,6 +22,7 @@ from worktrial.results.columns import TASK, TRIALS, VOTES
 from worktrial.results.files import Cells
 from worktrial.results.findings import with_findings
 from worktrial.results.frames import cells_of_polars
+from worktrial.results.index import RunIndex, index_of
 from worktrial.results.logs.finding import LogFinder
 from worktrial.results.logs.headlines import HeadlineCheck, caveats_of, checked, with_totals
 from worktrial.results.logs.log import Log
@@ -30,11 +31,13 @@ from worktrial.results.logs.rows import frame_of_rows
 from worktrial.results.logs.scores import doubts_of_scale
 from worktrial.results.origin import Detail, Evidence, Origin
 from worktrial.results.reading import Reading
-from worktrial.results.runs import RunTrial, frame_of, grouped_by_origin
+from worktrial.results.run_origins import grouped_by_origin
+from worktrial.results.run_trials import RunTrials, pooled
+from worktrial.results.runs import RunTrial
 from worktrial.results.tables import TableFile
 from worktrial.store.labels import answers_in, damage_in
-from worktrial.store.results import StoredTrial, load_trials
-from worktrial.store.run import RunFolder, early_stops
+from worktrial.store.results import StoredTrial
+from worktrial.store.run import Outline, RunFolder, early_stops
 
 # A stored trial stands for itself as it was read, whatever has been run in its folder since.
 Source = Path | pl.DataFrame | Cells | StoredTrial
@@ -68,13 +71,20 @@ class Loaded:
     by_model: Sequence[str] = ()  # The columns that hold a model's answers about transcripts.
 
     @cached_property
-    def from_runs(self) -> list[RunTrial]:
+    def from_runs(self) -> RunTrials:
         """The frame's first rows, as the runs gave them."""
-        return [each for each in self.evidence if isinstance(each, RunTrial)]
+        if isinstance(self.evidence, RunTrials):
+            return self.evidence
+        return RunTrials.of(each.stored for each in self.evidence if isinstance(each, RunTrial))
 
-    @cached_property
+    @property
     def plans(self) -> list[PlanRecord]:
-        return list({id(each.stored.plan): each.stored.plan for each in self.from_runs}.values())
+        """A large one is slow to read, and `outlines` are not."""
+        return [each.plan for each in self.from_runs.in_use]
+
+    @property
+    def outlines(self) -> list[Outline]:
+        return [each.outline for each in self.from_runs.in_use]
 
     @cached_property
     def origins(self) -> list[Origin]:
@@ -119,12 +129,13 @@ def load_sources(
     sources: Sequence[Source],
     reading: Reading | None = None,
     more_numbers: Sequence[str] = (),
+    read_run: Callable[[Path], RunIndex] = index_of,
 ) -> Loaded:
     """`more_numbers` names further roles, whose columns hold amounts, for a table that has them."""
     reading = reading or Reading()
     if not sources:
         raise InputError("Give a run folder, another tool's logs, or a table of results.")
-    found = _opened(sources, reading, more_numbers)
+    found = _opened(sources, reading, more_numbers, read_run)
     files, notices = found.tables, found.notices
     is_named = any(f.is_named for f in files) or any(log.is_named for log in found.logs)
     if reading.system is not None and not is_named:
@@ -148,7 +159,7 @@ def load_sources(
     checks = (checked(log.origin, trials) for log, trials in pairs)
     headlines = [check for check in checks if check and reading.wants(check.benchmark)]
     logged = [trial for log in together.logs for trial in log.trials]
-    frames = [frame_of([trial.result for trial in together.from_runs])] if found.trials else []
+    frames = [together.from_runs.frame()] if found.trials else []
     if logged:
         rows = _joined([frame_of_rows([trial.row for trial in logged])], TRIALS)
         frames.append(_with_unknown_spending(rows, notices))
@@ -162,7 +173,7 @@ def load_sources(
     loaded = Loaded(
         _joined(frames, TRIALS),
         [notice for file in files for notice in file.notices] + notices + caveats_of(headlines),
-        [*together.from_runs, *(trial.evidence for trial in logged)],
+        [*together.from_runs, *(t.evidence for t in logged)] if logged else together.from_runs,
         [log.origin for log in together.logs],
         [(log, trial.identity) for log in together.logs for trial in log.trials],
         headlines,
@@ -201,17 +212,22 @@ def _notices_of(logs: Sequence[Log], reading: Reading) -> list[str]:
 
 @dataclass(frozen=True)
 class _Opened:
-    trials: list[RunTrial]
+    trials: RunTrials
     logs: list[Log]
     tables: list[TableFile]
     baselines: dict[Path, pl.DataFrame]
     notices: list[str]
 
 
-def _opened(sources: Sequence[Source], reading: Reading, more_numbers: Sequence[str]) -> _Opened:
+def _opened(
+    sources: Sequence[Source],
+    reading: Reading,
+    more_numbers: Sequence[str],
+    read_run: Callable[[Path], RunIndex],
+) -> _Opened:
     paths = {os.path.realpath(each): each for each in sources if isinstance(each, Path)}.values()
     problems, finder = Problems(), LogFinder(reading)
-    runs, logs, tables, trials = [], [], [], []
+    runs, logs, tables = [], [], []
     baselines = {}
     for path in paths:
         with problems.gathering():
@@ -236,7 +252,7 @@ def _opened(sources: Sequence[Source], reading: Reading, more_numbers: Sequence[
         logs = finder.logs()
     with problems.gathering():
         held = [each for each in sources if isinstance(each, StoredTrial)]
-        trials = [RunTrial(stored) for stored in load_trials(runs, held)]
+        trials = pooled([read_run(path).trials for path in runs], held)
     problems.raise_if_any()
     given = (cells_of_polars(each) if isinstance(each, pl.DataFrame) else each for each in sources)
     tables += [TableFile(each, reading, more_numbers) for each in given if isinstance(each, Cells)]
@@ -248,14 +264,16 @@ def _opened(sources: Sequence[Source], reading: Reading, more_numbers: Sequence[
     return _Opened(trials, logs, tables, baselines, notices)
 
 
-def _of_partly_labelled(trials: Sequence[RunTrial]) -> Iterator[str]:
-    lacking = [t for t in trials if t.result.label_order and t.result.human_score is None]
-    for path, run in {t.stored.run.path: t.stored.run for t in lacking}.items():
+def _of_partly_labelled(trials: RunTrials) -> Iterator[str]:
+    lacking = trials.where((pl.col("label_order") > 0) & pl.col("human_score").is_null())
+    for number, run in enumerate(lacking.runs):
         begun = {trial for (trial, _), people in answers_in(run).items() if any(people.values())}
-        if count := sum(t.result.trial in begun and t.stored.run.path == path for t in lacking):
+        own = lacking.rows["trial"].filter(lacking.run_numbers == number)
+        if count := int(own.is_in(list(begun)).sum()):
             yield (
-                f"{shown(path)}: the labels of {plural(count, 'trial')} do not count, as they lack "
-                "a criterion, perhaps a reworded one. `worktrial label` asks only what is lacking."
+                f"{shown(run.path)}: the labels of {plural(count, 'trial')} do not count, as they "
+                "lack a criterion, perhaps a reworded one. `worktrial label` asks only what is "
+                "lacking."
             )
 
 
@@ -341,11 +359,13 @@ def _lookalikes(names: pl.Series) -> list[str]:
 def _of_one_benchmark(loaded: Loaded, name: str | None) -> Loaded:
     kept = loaded.frame["benchmark"].eq_missing(name)
     frame = loaded.frame.filter(kept)
-    systems = set(frame["system"].unique())
+    systems, evidence = set(frame["system"].unique()), loaded.evidence
     return replace(
         loaded,
         frame=frame,
-        evidence=list(compress(loaded.evidence, kept)),
+        evidence=evidence.where(kept[: len(evidence)])
+        if isinstance(evidence, RunTrials)
+        else list(compress(evidence, kept)),
         logged=list(compress(loaded.logged, kept[len(loaded.from_runs) :])),
         from_logs=[
             origin

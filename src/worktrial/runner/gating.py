@@ -1,6 +1,6 @@
 """`run --baseline`: run an experiment, gate it, and if asked add repeats until that is settled."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -22,7 +22,8 @@ from worktrial.reports.gate.options import MAX_REPEATS
 from worktrial.reports.gate.sides import digests_of, trials_of
 from worktrial.reports.gate.verdicts import paired
 from worktrial.results.baseline import DIGESTS
-from worktrial.results.runs import RunTrial, frame_of
+from worktrial.results.index import index_of
+from worktrial.results.run_trials import RunTrials, joined
 from worktrial.results.sources import Loaded
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import Plan, make_plan, plan_experiment
@@ -55,7 +56,8 @@ async def run_gated(
         if len(looks) > 1:
             with plan.run.writing():
                 record_looks(plan.run, Looks(systems=_digests(plan), repeats=looks))
-        current = _results(plan.run, plan.run.current_plan(), {s.name for s in plan.systems})
+        is_ours = pl.col("system").is_in([system.name for system in plan.systems])
+        current = _loaded(index_of(plan.run.path).trials.where(is_ours))
         report = gate_of(current, baseline, gate) if baseline else None
         if outcome.halted or not (report and gate.until_settled and _could_settle(report)):
             break
@@ -64,9 +66,7 @@ async def run_gated(
             break
     worse = {each.system for each in report.systems if each.verdict == "worse"} if report else ()
     record_falls(plan.run, (each.record.digest for each in plan.systems if each.name in worse))
-    chosen = {trial.record.id for trial in plan.trials()}
-    rows = (trial.result for trial in current.from_runs if trial.result.trial in chosen)
-    gated = Gated(replace(outcome, results=rows), report)
+    gated = Gated(outcome, report)
     try:
         notice = write_gate_files(current, report, gate)
     except NotSaved as refusal:
@@ -120,45 +120,47 @@ def _planned(record: PlanRecord, systems: Container[str]) -> pl.DataFrame:
 
 def _before_this_run(plan: Plan, record: PlanRecord, baseline: Loaded) -> Loaded | None:
     """If the baseline is the run's own folder, a job that is tried again must not meet itself."""
-    own = [trial for trial in baseline.from_runs if trial.stored.run.path == plan.run.path]
-    if baseline.is_held or len(own) < baseline.frame.height:
+    own = baseline.from_runs
+    is_own = [run.path for run in own.runs] == [plan.run.path]
+    if baseline.is_held or not is_own or len(own) < baseline.frame.height:
         return None
     unfit = {system.digest for system in record.systems} | fallen(plan.run)
-    names = list(dict.fromkeys(trial.result.system for trial in own))
-    trials: list[RunTrial] = []
-    for name in names:
-        latest = [trial for trial in own if trial.result.system == name]
-        trials += _last_fit(plan.run, name if len(names) > 1 else None, unfit) or latest
-    if [trial.result.trial for trial in trials] == [
-        trial.result.trial for name in names for trial in own if trial.result.system == name
-    ]:
-        return None
-    return Loaded(frame_of(trial.result for trial in trials), [], trials)
+    names = own.rows["system"].unique(maintain_order=True)
+    latest = {name: own.where(pl.col("system") == name) for name in names}
+    trials = joined(
+        _last_fit(plan.run, name if len(names) > 1 else None, unfit) or its
+        for name, its in latest.items()
+    )
+    is_same = trials.rows["trial"].equals(joined(latest.values()).rows["trial"])
+    return None if is_same else _loaded(trials)
 
 
-def _last_fit(folder: RunFolder, name: str | None, unfit: Container[str]) -> Sequence[RunTrial]:
+def _last_fit(folder: RunFolder, name: str | None, unfit: Container[str]) -> RunTrials | None:
     """The latest trials of the system `name`. A folder's only system may have had another name."""
     for earlier in folder.all_plans(latest_first=True):
         for system in earlier.systems:
             is_it = system.name == name or (name is None and len(earlier.systems) == 1)
             if is_it and system.digest not in unfit:
                 (run := RunFolder(folder.path)).use_prices_of(earlier)
-                if _was_measured(loaded := _results(run, earlier, {system.name})):
-                    return loaded.from_runs
-    return ()
+                if _was_measured(trials := _trials_of(run, earlier, system.name)):
+                    return trials
+    return None
 
 
-def _was_measured(results: Loaded) -> bool:
+def _was_measured(trials: RunTrials) -> bool:
     """It was not interrupted, and faults took less than half of it."""
-    frame = results.frame
-    return "pending" not in frame["status"] and 2 * frame["score"].count() > frame.height
+    rows = trials.rows
+    return "pending" not in rows["status"] and 2 * rows["score"].count() > rows.height
 
 
-def _results(run: RunFolder, plan: PlanRecord, systems: Container[str]) -> Loaded:
-    records = [trial for trial in plan.trials if trial.system in systems]
+def _trials_of(run: RunFolder, plan: PlanRecord, system: str) -> RunTrials:
+    records = [trial for trial in plan.trials if trial.system == system]
     pairs = zip(records, results_of(run, plan, records), strict=True)
-    trials = [RunTrial(StoredTrial(run, plan, *pair)) for pair in pairs]
-    return Loaded(frame_of(trial.result for trial in trials), [], trials)
+    return RunTrials.of(StoredTrial(run, plan, *pair) for pair in pairs)
+
+
+def _loaded(trials: RunTrials) -> Loaded:
+    return Loaded(trials.frame(), [], trials)
 
 
 def _digests(plan: Plan) -> list[str]:

@@ -16,6 +16,7 @@ from worktrial.core.task import Draw, Task
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.files.yamlfile import Document
+from worktrial.results.index import index_under
 from worktrial.runner.changes import seen_in_words
 from worktrial.runner.experiment import DEFAULT_CONCURRENCY, DEFAULT_RETRIES
 from worktrial.runner.judge import judged_by, judges_named, record_of
@@ -28,8 +29,7 @@ from worktrial.runner.recipe import task_files
 from worktrial.runner.run import NOT_ISOLATED, Outcome
 from worktrial.runner.schedule import Scheduler
 from worktrial.runner.services import Needs, open_services
-from worktrial.store.results import results_of
-from worktrial.store.run import RunFolder
+from worktrial.store.run import PlannedRun, RunFolder
 from worktrial.tasks.data import is_url
 from worktrial.tasks.discover import find_tasks, is_there, load_all, private_places, resolve_source
 from worktrial.tasks.format import FormatSettings, FoundTask, LoadOptions, Source
@@ -52,6 +52,7 @@ class RegradeOptions:
 async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
     run = RunFolder.open(options.run)
     with run.writing():
+        run.notes.queue(())  # No trial that lacks a submission is waiting for this.
         plan = run.current_plan()
         judges = judges_named(run, options.judge or as_list(plan.judge or []))
         is_new_judge = record_of(judges) != plan.judge
@@ -115,6 +116,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
                         f"nothing was graded again, and the run is as it was: {fault}"
                     ) from None
             run.add_plan(plan)
+            run.notes.queue(trial.record.id for trial in work)
             progress.run = run.path
             progress.budget.spent_usd = sum(state.spend.cost_usd or 0.0 for _, state in states)
             progress.budget.spent_usd += run.trying_judges().cost_usd or 0.0
@@ -126,7 +128,7 @@ async def regrade(options: RegradeOptions, progress: Progress) -> Outcome:
             )
             scheduler = Scheduler(run, services)
             await scheduler.complete(in_order_of(plan, work), at_once)
-        return Outcome(run.path, results_of(run, plan), plan=plan)
+        return Outcome(run.path, index_under(PlannedRun(run, plan)).trials, plan=plan)
 
 
 def _plugin_files(run: RunFolder, plan: PlanRecord, given: Sequence[str]) -> list[Path]:

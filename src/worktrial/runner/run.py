@@ -1,11 +1,13 @@
 """`run`: plan an experiment, and do whatever of it is not yet done."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+
+import polars as pl
 
 from worktrial.core.errors import InputError, first_few
 from worktrial.core.places import is_run_folder, remove_abandoned_scratch
@@ -15,6 +17,8 @@ from worktrial.core.stopping import EarlyStop
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.reports.robustness import left_out_in_words
+from worktrial.results.index import index_under
+from worktrial.results.run_trials import RunTrials
 from worktrial.runner.changes import displacement
 from worktrial.runner.disturbing.plan import disturbed_trials, with_disturbances
 from worktrial.runner.disturbing.preparing import prepare
@@ -26,25 +30,25 @@ from worktrial.runner.open_files import make_room_for
 from worktrial.runner.order import in_order_of
 from worktrial.runner.plan import Plan, Trial, make_plan
 from worktrial.runner.progress import Progress
+from worktrial.runner.resuming import Stored
 from worktrial.runner.schedule import Scheduler
 from worktrial.runner.services import Needs, obstacles, open_services
 from worktrial.runner.stopping import Stopping
-from worktrial.store.results import TrialResult, results_of
+from worktrial.store.run import PlannedRun
 
 NOT_ISOLATED = (
     "The process sandbox has no isolation: agents can read and change all that you can, "
     "references and keys included. The results will say so."
 )
-_SUMMED_AT = 500
 
 
 @dataclass(frozen=True)
 class Outcome:
     run: Path
-    results: Iterator[TrialResult]  # Read from the run folder as they are taken.
+    trials: RunTrials
     halted: str | None = None
     stops: Sequence[EarlyStop] = ()
-    plan: PlanRecord | None = None  # It has the disturbed trials, which `results` does not.
+    plan: PlanRecord | None = None  # It has the disturbed trials, which `trials` does not.
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Preview:
     on_other_machines: PlanRecord | None  # The plan before this one, if that ran elsewhere.
     stopping: Stopping
     disturbed: list[Trial]  # They are not in `trials`, but count in all the rest.
+    stored: Stored
 
     @classmethod
     def of(cls, plan: Plan) -> "Preview":
@@ -77,19 +82,17 @@ class Preview:
         del previous  # This and the trials' states are most of what a large run would hold.
         unsealed: set[str] = set()
         to_grade: list[Trial] = []
-        spends, states, known_usd = [], {}, 0.0
+        stored, states, known_usd, is_priced = Stored(plan.run, record), {}, 0.0, True
         for trial in (*trials, *disturbed):
-            state = plan.run.trial(trial.record).state_under(trial.task)
+            state = stored.reached(trial.record, trial.task)
             if not state.sealed:
                 unsealed.add(trial.record.id)
             elif not state.is_graded:
                 to_grade.append(trial)
             if keeps_states:
                 states[trial.record.id] = state
-            spends.append(state.spend)
-            known_usd += state.spend.cost_usd or 0.0
-            if len(spends) == _SUMMED_AT:
-                spends = [Spend.total(spends)]
+            known_usd += state.cost_usd or 0.0
+            is_priced &= state.cost_usd is not None
         done = len(trials) + len(disturbed) - len(unsealed) - len(to_grade)
         # A round's order depends on all its trials, and not only on those that are left.
         ordered = in_order_of(record, trials) if unsealed or keeps_states else []
@@ -102,8 +105,8 @@ class Preview:
         chosen |= {trial.record.id for trial in disturbed}
         for other in record.all_trials:
             if other.id not in chosen and (task := tasks.get(other.task_key)):
-                state = plan.run.trial(other).state_under(task)
-                if state.sealed and state.grade is None:
+                state = stored.reached(other, task)
+                if state.sealed and not state.has_grade:
                     made_by = next(s for s in record.systems if s.name == other.system)
                     limits, placement = plan.limits_of(task), plan.placements[task.key]
                     to_grade.append(Trial(other, task, limits, placement, None, made_by))
@@ -114,12 +117,13 @@ class Preview:
             to_run=[t for t in ordered if t.record.id in unsealed and not stopping.skips(t)],
             to_grade=in_order_of(record, to_grade),
             done=done,
-            spend=Spend.total(spends),
+            spend=Spend(cost_usd=known_usd if is_priced else None),
             known_usd=known_usd,
             displacement=displaced,
             on_other_machines=moved,
             stopping=stopping,
             disturbed=disturbed,
+            stored=stored,
         )
 
     @property
@@ -215,6 +219,7 @@ async def run_plan(plan: Plan, progress: Progress) -> Outcome:
         if not resuming:
             stack.enter_context(run.writing())
         run.add_plan(preview.record)
+        run.notes.queue(trial.record.id for trial in work)
         preview.stopping.save()
         _begin(preview, progress)
         if work:
@@ -225,10 +230,9 @@ async def run_plan(plan: Plan, progress: Progress) -> Outcome:
             halted = scheduler.halted
         if unmet := preview.stopping.unmet():
             progress.on_notice(f"stop_when was not met for {first_few(unmet, 10)}.")
-        chosen = {trial.record.id for trial in preview.trials}
-        trials = [trial for trial in preview.record.trials if trial.id in chosen]
-        results = results_of(run, preview.record, trials)
-        return Outcome(run.path, results, halted, preview.stopping.stops, preview.record)
+        is_chosen = pl.col("trial").is_in([trial.record.id for trial in preview.trials])
+        trials = index_under(PlannedRun(run, preview.record)).trials.where(is_chosen)
+        return Outcome(run.path, trials, halted, preview.stopping.stops, preview.record)
 
 
 async def tidy_up(preview: Preview, progress: Progress) -> None:
@@ -251,22 +255,15 @@ async def tidy_up(preview: Preview, progress: Progress) -> None:
 
 def _count_spending(preview: Preview, progress: Progress) -> None:
     run, limit = preview.plan.run, preview.plan.experiment.settings.budget_usd
-    spends = [Spend(cost_usd=preview.known_usd)]
-    if limit is not None or preview.record.judge or preview.record.user:
-        folders = run.stored_trials()
-        folders |= {t.id: run.trial(t) for t in preview.record.all_trials if t.id in folders}
-        if limit is not None and any(system.is_opaque for system in preview.record.systems):
-            ended = of_earlier_measurements(run, preview.record)
-            folders = {trial: folder for trial, folder in folders.items() if trial not in ended}
-        if limit is not None:  # The budget is the folder's: displaced trials cost money too.
-            spends = [folder.state(None).spend for folder in folders.values()]
-        if preview.record.judge:
-            spends += [folder.judging() for folder in folders.values()]
-        if preview.record.user:
-            spends += [folder.playing_user() for folder in folders.values()]
-    spends += [run.paraphrasing(), run.trying_judges()]
+    if limit is None:
+        spent = preview.known_usd + preview.stored.spent(on_agents=False)
+    else:  # The budget is the folder's: displaced trials cost money too.
+        is_measured = any(system.is_opaque for system in preview.record.systems)
+        ended = of_earlier_measurements(run, preview.record) if is_measured else ()
+        spent = preview.stored.spent(on_agents=True, but=ended)
+    others = (run.paraphrasing(), run.trying_judges())
     progress.budget.limit_usd = limit
-    progress.budget.spent_usd = sum(spend.cost_usd or 0.0 for spend in spends)
+    progress.budget.spent_usd = spent + sum(spend.cost_usd or 0.0 for spend in others)
 
 
 def _begin(preview: Preview, progress: Progress) -> None:

@@ -17,6 +17,7 @@ from worktrial.runner.attempt import Attempt
 from worktrial.runner.grade import grade_trial
 from worktrial.runner.plan import Trial
 from worktrial.runner.progress import Activity
+from worktrial.runner.resuming import Reached
 from worktrial.runner.services import Services
 from worktrial.runner.stopping import Stopping
 from worktrial.runner.systems import System
@@ -72,11 +73,12 @@ class Scheduler:
                 worked = await self._complete(trial, folder)
             finally:
                 del progress.running[trial.record.id]
+                self.run.notes.mark(trial.record.id, "done")
             state = folder.state(trial.task.grading_digest)
             if worked and (state.is_graded or state.fault):
                 progress.end_trial(trial.record, state)
                 if self.stopping:
-                    self.stopping.note_end(trial, state, progress)
+                    self.stopping.note_end(trial, Reached.of(state), progress)
             if kept := self.services.kept.pop(trial.record.id, None):
                 await self._settle(kept, trial, state.score)
 
@@ -104,6 +106,7 @@ class Scheduler:
                 return False
             sealed = await self._run_until_sealed(trial, trial.system, folder)
         if sealed is not None:
+            self.run.notes.mark(trial.record.id, "running")
             fault = await grade_trial(trial, folder, *sealed, self.services)
             if fault is not None and fault.kind == "model_api" and fault.lasting:
                 self.halted = self.halted or f"no grade can be given: {fault}"
@@ -131,6 +134,7 @@ class Scheduler:
             self.services.progress.on_notice(
                 f"Trying {trial.task.id} again for {system.name} ({fault.kind} fault: {fault})"
             )
+            self.run.notes.mark(trial.record.id, "waiting")
             if fault.kind in ("model_api", "service") or isinstance(fault, UserUnserved):
                 await asyncio.sleep(2 ** (tried - 1))
         return None

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from worktrial.core.errors import InputError, suggest
 from worktrial.runner.plan import Plan, Trial
 from worktrial.runner.progress import Progress
+from worktrial.runner.resuming import Reached
 from worktrial.store.run import early_stops, record_early_stops, skipped_by
-from worktrial.store.trial import TrialState
 
 if TYPE_CHECKING:
     from worktrial.runner.watch import Watch
@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 class Stopping:
     """A stop that was recorded stands until the rule, the trials or their grading change."""
 
-    def __init__(
-        self, plan: Plan, trials: Sequence[Trial], states: Mapping[str, TrialState]
-    ) -> None:
+    def __init__(self, plan: Plan, trials: Sequence[Trial], states: Mapping[str, Reached]) -> None:
         """`trials` are in their fair order. Nothing is written before `save`."""
         self._run, self.rule = plan.run, plan.experiment.settings.stop_when
         self._started = {trial for trial, state in states.items() if state.tries}
@@ -35,7 +33,7 @@ class Stopping:
         self.notices = self._begin(states)
         self._skipped = skipped_by(self.stops) if self._watches else set()
 
-    def _begin(self, states: Mapping[str, TrialState]) -> list[str]:
+    def _begin(self, states: Mapping[str, Reached]) -> list[str]:
         if self.rule and not self._watches:
             return ["stop_when is off, as a filter leaves out trials that it needs."]
         notices = []
@@ -67,7 +65,7 @@ class Stopping:
     def _watch_of(self, trial: Trial) -> "Watch | None":
         return next((watch for watch in self._watches if trial.record.id in watch.places), None)
 
-    def note_end(self, trial: Trial, state: TrialState, progress: Progress) -> None:
+    def note_end(self, trial: Trial, state: Reached, progress: Progress) -> None:
         watch = self._watch_of(trial)
         if watch is None or watch not in self._undecided():
             return

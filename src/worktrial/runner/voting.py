@@ -75,6 +75,7 @@ class _Work(NamedTuple):
 async def vote(options: VoteOptions, progress: Progress) -> Voted:
     run = RunFolder.open(options.run)
     with run.writing():
+        run.notes.queue(())
         plan = run.current_plan()
         judge, pairs = _judge(run, plan, options), _sample(run, plan, options.sample)
         digest = judge.digest()

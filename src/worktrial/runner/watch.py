@@ -11,8 +11,8 @@ from worktrial.core.stopping import TARGET_IN_WORDS, EarlyStop, StopWhen
 from worktrial.core.tree import digest_of
 from worktrial.core.units import plural
 from worktrial.runner.plan import Trial
+from worktrial.runner.resuming import Reached
 from worktrial.stats import stopping
-from worktrial.store.trial import TrialState
 
 
 class Watch:
@@ -42,11 +42,11 @@ class Watch:
     def note_start(self, trial: str) -> None:
         self._ended[self.places[trial]] = False  # It may have had a fault the last time.
 
-    def note_end(self, trial: str, state: TrialState) -> None:
-        self._ended[self.places[trial]] = state.score is not None or state.fault is not None
+    def note_end(self, trial: str, state: Reached) -> None:
+        self._ended[self.places[trial]] = state.score is not None or state.has_fault
         if state.score is not None:
             self._scores[self.places[trial]] = state.score
-            self._costs[trial] = state.spend.cost_usd
+            self._costs[trial] = state.cost_usd
 
     def look(self, started: set[str]) -> EarlyStop | None:
         ended, step = self._ended.all(axis=0), stopping.look_every(len(self._tasks))

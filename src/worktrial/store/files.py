@@ -1,4 +1,7 @@
-"""Writes that a crash cannot tear, and reads that name what is damaged."""
+"""Writes that a crash cannot tear, and reads that name what is damaged.
+
+Whatever decides a trial's row must be read through here, or the index will not see it change.
+"""
 
 import contextlib
 import json
@@ -16,6 +19,7 @@ from pydantic_core import from_json, to_json
 from worktrial.core.appending import append_lines
 from worktrial.core.errors import InputError
 from worktrial.core.text import shown
+from worktrial.store.stamps import note_read
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -83,18 +87,28 @@ def sync(path: Path | str) -> None:
 
 
 def read_record(path: Path | str, model: type[Model], mend: str = _REDO) -> Model | None:
+    content = read_whole(path)
+    return None if content is None else parse_record(content, path, model, mend)
+
+
+def read_whole(path: Path | str) -> bytes | None:
+    note_read(path)
     try:
         with open(path, "rb", buffering=0) as file:
-            content = file.read()
+            return file.read()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"{shown(Path(path))}: cannot be read: {error.strerror}.") from None
+
+
+def parse_record(content: bytes, path: Path | str, model: type[Model], mend: str = _REDO) -> Model:
+    try:
         with contextlib.suppress(ValidationError):  # The quick way. The other says more.
             return model.model_validate_json(content)
         parsed = json.loads(content)
         json.dumps(parsed, ensure_ascii=False).encode()  # Raises on half a pair, never written.
         return model.model_validate(parsed)
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise InputError(f"{shown(Path(path))}: cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         detail = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise InputError(
@@ -104,6 +118,7 @@ def read_record(path: Path | str, model: type[Model], mend: str = _REDO) -> Mode
 
 def read_lines(path: Path, model: type[Model]) -> Iterator[Model]:
     """A line that a crash tore is passed over."""
+    note_read(path)
     if not path.exists():
         return
     with path.open("rb") as file:
@@ -120,10 +135,28 @@ def numbered(folder: Path, prefix: str, suffix: str = "") -> list[int]:
 
 
 def listing(folder: Path | str) -> list[str]:
+    note_read(folder)
     try:
         return os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def folders_in(folder: str) -> list[str]:
+    """The names of those that are not hidden, in order."""
+    note_read(folder)
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(each.name for each in entries if each.name[0] != "." and _is_folder(each))
+    except OSError:
+        return []
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_symlink():
+        return entry.is_dir()
+    note_read(entry.path)  # What it leads to may come and go.
+    return os.path.isdir(entry)
 
 
 def numbers_in(names: list[str], prefix: str, suffix: str = "") -> list[int]:

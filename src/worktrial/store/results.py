@@ -1,10 +1,8 @@
 """The results table, one row a trial: where making trials and reading them meet."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
-from itertools import chain
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -22,11 +20,9 @@ from worktrial.core.records import (
     needs_people,
 )
 from worktrial.core.revisions import is_outdated
-from worktrial.core.tree import digest_of
 from worktrial.store.labels import answers_in, human_score, label_order
 from worktrial.store.run import RunFolder, early_stops, skipped_by
 from worktrial.store.trial import TrialFolder, TrialState
-from worktrial.store.uses import Uses
 
 Status = Literal["graded", "fault", "pending", "skipped"]
 
@@ -110,10 +106,19 @@ class TrialResult(Record):
 def results_of(
     run: RunFolder, plan: PlanRecord, trials: Iterable[TrialRecord] | None = None
 ) -> Iterator[TrialResult]:
+    read = trial_reader(run, plan)
+    for trial in plan.trials if trials is None else trials:
+        yield read(trial)[0]
+
+
+def trial_reader(
+    run: RunFolder, plan: PlanRecord
+) -> Callable[[TrialRecord], tuple[TrialResult, TrialState]]:
     systems = {system.name: system for system in plan.systems}
     skipped = skipped_by(early_stops(run))
     answers, run_id = answers_in(run), cache(lambda: run.id)
-    for trial in plan.trials if trials is None else trials:
+
+    def read(trial: TrialRecord) -> tuple[TrialResult, TrialState]:
         task, system = plan.tasks_by_key[trial.task_key], systems[trial.system]
         folder = run.trial(trial)
         state = folder.state(task.grading_digest)
@@ -127,7 +132,7 @@ def results_of(
         machine = (last and last.machine) or MachineRecord()
         is_direct = system.harness == "model" or (system.is_called and task.format == QUESTIONS)
         isolated = task.isolated and system.confined
-        yield TrialResult(
+        result = TrialResult(
             trial=trial.id,
             task=trial.task,
             system=trial.label,
@@ -186,6 +191,9 @@ def results_of(
             rewards=checks[0].rewards if checks else None,
             checks=[CheckScore(name=check.name, score=check.score) for check in checks],
         )
+        return result, state
+
+    return read
 
 
 def _user_model(plan: PlanRecord, task: TaskRecord, folder: TrialFolder) -> str:
@@ -225,51 +233,3 @@ class StoredTrial:
     plan: PlanRecord
     record: TrialRecord
     result: TrialResult
-
-
-def stored_trials(run: RunFolder) -> Iterator[StoredTrial]:
-    plan = run.current_plan()
-    for record, row in zip(plan.trials, results_of(run, plan), strict=True):
-        yield StoredTrial(run, plan, record, row)
-
-
-def load_trials(sources: Sequence[Path], held: Sequence[StoredTrial] = ()) -> list[StoredTrial]:
-    """No trial counts twice, and different systems of one name are not pooled.
-
-    `held` are trials that were read earlier.
-    """
-    trials: dict[tuple[str, str], StoredTrial] = {}
-    id_of = cache(lambda run: run.id)
-    for trial in chain(*(stored_trials(RunFolder.open(path)) for path in sources), held):
-        known = trials.get(key := (id_of(trial.run), trial.result.trial))
-        if known is None or known.result.score is None:
-            trials[key] = trial
-    if len(sources) > 1 or held:
-        _tell_functions_apart(trials)
-    digests: dict[str, set[str]] = {}
-    for trial in trials.values():
-        digests.setdefault(trial.result.system, set()).add(trial.result.system_digest)
-    return [_set_apart(t) if len(digests[t.result.system]) > 1 else t for t in trials.values()]
-
-
-def _tell_functions_apart(trials: dict[tuple[str, str], StoredTrial]) -> None:
-    """One source is another system in a run where a file or a package that it used differed."""
-    uses = {
-        (path, digest): sorted(Uses.of(path, digest).all(), key=str)
-        for path, digest in {(t.run.path, t.result.system_digest) for t in trials.values()}
-    }
-    seen: dict[tuple[str, str], set[str | None]] = {}
-    for (_, digest), own in uses.items():
-        for name, fingerprint in own:
-            seen.setdefault((digest, name), set()).add(fingerprint)
-    differing = {digest for (digest, _), fingerprints in seen.items() if len(fingerprints) > 1}
-    digests = {key: digest_of([key[1], own]) for key, own in uses.items() if key[1] in differing}
-    for key, trial in trials.items():
-        if apart := digests.get((trial.run.path, trial.result.system_digest)):
-            result = trial.result.model_copy(update={"system_digest": apart})
-            trials[key] = replace(trial, result=result)
-
-
-def _set_apart(trial: StoredTrial) -> StoredTrial:
-    name = f"{trial.result.system}#{trial.result.system_digest[:6]}"
-    return replace(trial, result=trial.result.model_copy(update={"system": name}))

@@ -1,16 +1,14 @@
 """The run folder as a whole: its format version, its lock, its plans, where each trial lies."""
 
 import contextlib
-import fcntl
-import glob
-import os
+import hashlib
 import secrets
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from worktrial.core.errors import InputError
 from worktrial.core.places import RUN_MARKER, is_run_folder
@@ -21,15 +19,19 @@ from worktrial.core.text import shown, slug
 from worktrial.core.tree import is_litter
 from worktrial.store.files import (
     encode_large,
+    folders_in,
     make_next,
     numbered,
+    parse_record,
     read_record,
+    read_whole,
     write_record,
     write_whole,
 )
 from worktrial.store.labels import Answers, answers_in
 from worktrial.store.prices import Prices, bypassing_in, prices_in
 from worktrial.store.trial import Grades, TrialFolder, TryFolder
+from worktrial.store.writer import LOCK, Notes, holding_lock
 
 FORMAT_VERSION = 1
 _MEND_MARKER = "put another run's in its place, with a new id"
@@ -49,6 +51,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         """Touches nothing. The folder need not exist yet, but may not be something else."""
         self.path = path.resolve()
+        self.notes = Notes()  # For the viewer, while it is being written.
         self._prices: dict[str, Prices] = {}
         self._bypassing: dict[str, set[str]] = {}
         if is_run_folder(self.path):
@@ -69,7 +72,7 @@ class RunFolder:
         return cls(path)
 
     def _is_empty(self) -> bool:
-        leftovers = (".lock", f".{RUN_MARKER}.part")
+        leftovers = (LOCK, f".{RUN_MARKER}.part")
         try:
             return all(path.name in leftovers or is_litter(path) for path in self.path.iterdir())
         except OSError:
@@ -92,37 +95,21 @@ class RunFolder:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """Create the folder if need be, and be its only writer. The lock dies with its holder."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / ".lock").open("ab+", buffering=0)
-        except OSError as error:
-            raise InputError(
-                f"{shown(self.path)}: cannot be written: {error.strerror}. "
-                "Mend that, or give --out another folder."
-            ) from None
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                lock.seek(0)
-                holder = lock.read(20).decode(errors="replace") or "unknown"
-                raise InputError(
-                    f"{shown(self.path)} is in use by another worktrial (process {holder}). "
-                    "Wait for it, or give --out another folder."
-                ) from None
-            with contextlib.suppress(OSError):  # Only a courtesy. A full disk is told later.
-                lock.truncate(0)
-                lock.write(str(os.getpid()).encode())
-            self.__dict__.pop("_trial_paths", None)  # Another writer may have added some.
+        """Create the folder if need be, and be its only writer."""
+        with holding_lock(self.path) as self.notes:
+            self.forget_places()  # Another writer may have added some.
             if not is_run_folder(self.path):
                 marker = _Marker(version=FORMAT_VERSION, id=secrets.token_hex(8), created=now())
                 write_record(self.path / RUN_MARKER, marker)
             yield
 
-    def plan(self) -> PlanRecord | None:
+    def plan_path(self) -> Path | None:
+        """Of the current plan."""
         numbers = numbered(self.path / "plans", "plan", ".json")
-        return read_record(self._plan_path(numbers[-1]), PlanRecord) if numbers else None
+        return self._plan_path(numbers[-1]) if numbers else None
+
+    def plan(self) -> PlanRecord | None:
+        return read_record(path, PlanRecord) if (path := self.plan_path()) else None
 
     def all_plans(self, *, latest_first: bool = False) -> Iterator[PlanRecord]:
         for number in sorted(numbered(self.path / "plans", "plan", ".json"), reverse=latest_first):
@@ -130,13 +117,13 @@ class RunFolder:
                 yield plan
 
     def current_plan(self) -> PlanRecord:
-        if (plan := self.plan()) is None:
-            raise InputError(f"{shown(self.path)}: nothing has been run here yet.")
-        self.use_prices_of(plan)
-        return plan
+        return PlannedRun.current(self).plan
 
     def use_prices_of(self, plan: PlanRecord) -> None:
         self._prices, self._bypassing = prices_in(plan), bypassing_in(plan)
+
+    def prices_of(self, system: str) -> Prices:
+        return self._prices.get(system) or Prices()
 
     def may_bypass_gateway(self, trial: TrialRecord) -> bool:
         return trial.task in self._bypassing.get(trial.system, ())
@@ -154,13 +141,14 @@ class RunFolder:
 
     def trial(self, trial: TrialRecord) -> TrialFolder:
         """Found by id, so that a system keeps its trials when it is renamed."""
-        place = self._trial_paths.get(trial.id) or (
+        place = self.places.get(trial.id) or (
             f"trials/{slug(trial.task)}/{slug(trial.system)}.{trial.repeat}.{slug(trial.id)}"
         )
-        prices = self._prices.get(trial.system) or Prices()
+        prices = self.prices_of(trial.system)
         if self.may_bypass_gateway(trial):
             prices = replace(prices, may_bypass=True)
-        return TrialFolder(self.path / place, prices, partial(self.answers_on, trial))
+        on_try = partial(self.notes.mark, trial.id, "running")
+        return TrialFolder(self.path / place, prices, partial(self.answers_on, trial), on_try)
 
     def answers_on(self, trial: TrialRecord, submission_digest: str) -> Answers:
         return answers_in(self).get((trial.id, submission_digest), {})
@@ -188,16 +176,77 @@ class RunFolder:
         return Spend.total(self.controls.spends(prices.of_judges))
 
     def stored_ids(self) -> Set[str]:
-        return self._trial_paths.keys()
+        return self.places.keys()
 
     def stored_trials(self) -> dict[str, TrialFolder]:
         """By id, including those that the current plan no longer has."""
-        return {trial: TrialFolder(self.path / place) for trial, place in self._trial_paths.items()}
+        return {trial: self.stored_trial(trial) for trial in self.places}
+
+    def stored_trial(self, trial: str) -> TrialFolder:
+        return TrialFolder(self.path / self.places[trial])
 
     @cached_property
-    def _trial_paths(self) -> dict[str, str]:
-        places = glob.iglob("trials/*/*.*.*/", root_dir=self.path)
-        return {place[:-1].rpartition(".")[2]: place for place in places}
+    def places(self) -> Mapping[str, str]:
+        """Each stored trial's folder, within the run, by its id. They are listed once."""
+        return {
+            name.rpartition(".")[2]: f"trials/{task}/{name}"
+            for task in folders_in(f"{self.path}/trials")
+            for name in folders_in(f"{self.path}/trials/{task}")
+            if name.count(".") >= 2
+        }
+
+    def forget_places(self) -> None:
+        self.__dict__.pop("places", None)
+
+
+class Outline(Record):
+    """The little of a plan that every report or page asks for."""
+
+    name: str
+    is_disturbed: bool
+    budget_usd: Any
+    stop_when: Any
+
+
+class PlannedRun:
+    """A run under one of its plans. A large plan is slow to parse, so that waits until needed."""
+
+    def __init__(self, run: RunFolder, plan: PlanRecord | tuple[Path, bytes]) -> None:
+        """A plan that is not parsed yet is its file's path and content."""
+        self.run, self._given = run, plan
+
+    @classmethod
+    def current(cls, run: RunFolder) -> "PlannedRun":
+        if (path := run.plan_path()) is None or (content := read_whole(path)) is None:
+            raise InputError(f"{shown(run.path)}: nothing has been run here yet.")
+        return cls(run, (path, content))
+
+    @cached_property
+    def plan(self) -> PlanRecord:
+        """From here on, `run` has its prices."""
+        given = self._given
+        plan = (
+            given if isinstance(given, PlanRecord) else parse_record(given[1], given[0], PlanRecord)
+        )
+        self.run.use_prices_of(plan)
+        return plan
+
+    @cached_property
+    def digest(self) -> str:
+        given = self._given
+        content = encode_large(given) if isinstance(given, PlanRecord) else given[1]
+        return hashlib.sha256(content).hexdigest()
+
+    @cached_property
+    def outline(self) -> Outline:
+        """The index sets it, where it knows this plan."""
+        stated = self.plan.recipe.experiment if self.plan.recipe else {}
+        return Outline(
+            name=self.plan.name,
+            is_disturbed=bool(self.plan.disturbances),
+            budget_usd=stated.get("budget_usd"),
+            stop_when=stated.get("stop_when"),
+        )
 
 
 class _Stops(Record):

@@ -312,6 +312,7 @@ class TrialFolder:
     path: Path
     prices: Prices = _AS_RECORDED
     answers: Callable[[str], Answers] = lambda digest: {}  # People's, on that submission.
+    on_try: Callable[[], None] = lambda: None
 
     @property
     def grades(self) -> Grades:
@@ -324,7 +325,9 @@ class TrialFolder:
         # Never the run folder itself: if that was moved away, the run must stop.
         for folder in (self.path.parent.parent, self.path.parent, self.path):
             folder.mkdir(exist_ok=True)
-        return TryFolder(self.path, make_next(self.path, "try"))
+        new = TryFolder(self.path, make_next(self.path, "try"))
+        self.on_try()
+        return new
 
     def state(self, grading_digest: str | None) -> TrialState:
         """Resuming and reporting ask this of every trial, so it lists once, and makes no `Path`."""

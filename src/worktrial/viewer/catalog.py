@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,10 +18,10 @@ from worktrial.reports.leaderboard import Leaderboard, report_from
 from worktrial.reports.tally import Tally
 from worktrial.reports.votes import RunVotes
 from worktrial.results.columns import AWAITS_PEOPLE, TRIALS
-from worktrial.results.runs import RunTrial
 from worktrial.results.sources import Loaded
 from worktrial.stats.arrays import Ints
 from worktrial.store.results import StoredTrial
+from worktrial.store.writer import Writer
 from worktrial.viewer.links import NotFound, Query, link
 
 T = TypeVar("T")
@@ -96,19 +96,20 @@ class Catalog:
         self,
         loaded: Loaded,
         paths: Sequence[Path],
-        running: frozenset[Path] = frozenset(),
+        running: Mapping[Path, Writer] | None = None,
         version: int = 0,
         board: Leaderboard | None = None,
     ) -> None:
         self._board = board
-        self.loaded, self.paths, self.running, self.version = loaded, paths, running, version
+        self.loaded, self.paths, self.version = loaded, paths, version
+        self.running = running or {}  # The runs that are being written.
         self.memo = Memo(64)
         self.details = Memo(4)  # Apart, as one can be very large.
 
     @cached_property
     def name(self) -> str:
-        stored = self.stored(0)
-        first = stored.plan.name if stored else self.paths[0].resolve().name
+        outlines = self.loaded.outlines
+        first = outlines[0].name if outlines else self.paths[0].resolve().name
         return first if len(self.paths) == 1 else f"{first} and {len(self.paths) - 1:,} more"
 
     @property
@@ -158,11 +159,7 @@ class Catalog:
     @cached_property
     def outcomes(self) -> pl.Series:
         score, status = pl.col("score"), pl.col("status")
-        live = pl.Series([False] * self.frame.height)
-        if self.running:
-            runs = self.loaded.from_runs
-            begun = self.frame.head(len(runs)).select(pl.arg_where(score.is_null())).to_series()
-            live.scatter([r for r in begun if runs[r].stored.run.path in self.running], True)
+        is_running, is_waiting = self._in_hand()
         outcome = (
             pl.when(score > PASS_MARK)
             .then(pl.lit("passed"))
@@ -174,11 +171,28 @@ class Catalog:
             .then(pl.lit("pending"))
             .when(status == "skipped")
             .then(pl.lit("skipped"))
-            .when(status.eq_missing("pending") & live)
-            .then(pl.when(pl.col("tries") > 0).then(pl.lit("running")).otherwise(pl.lit("waiting")))
+            .when(is_running)
+            .then(pl.lit("running"))
+            .when(is_waiting)
+            .then(pl.lit("waiting"))
             .otherwise(pl.lit("missing"))
         )
         return self.frame.select(outcome.cast(pl.Enum(OUTCOMES)).alias("outcome")).to_series()
+
+    def _in_hand(self) -> tuple[pl.Series, pl.Series]:
+        """Which rows their run's present writer is at work on, and which it has yet to come to."""
+        trials = self.loaded.from_runs
+        running = waiting = pl.repeat(False, len(trials), eager=True)
+        for number, run in enumerate(trials.runs):
+            if writer := self.running.get(run.path):
+                own, ids = trials.run_numbers == number, trials.rows["trial"]
+                running = running | (own & ids.is_in(list(writer.running)))
+                if writer.waiting is None:
+                    waiting = waiting | (own & (trials.rows["status"] == "pending"))
+                else:
+                    waiting = waiting | (own & ids.is_in(list(writer.waiting)))
+        others = self.frame.height - len(trials)
+        return running.extend_constant(False, others), waiting.extend_constant(False, others)
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -222,13 +236,13 @@ class Catalog:
 
     def stored(self, row: int) -> StoredTrial | None:
         """None unless the row comes from a run."""
-        evidence = self.loaded.evidence[row] if row < len(self.loaded.evidence) else None
-        return evidence.stored if isinstance(evidence, RunTrial) else None
+        trials = self.loaded.from_runs
+        return trials[row].stored if row < len(trials) else None
 
     @cached_property
     def can_be_labelled(self) -> bool:
-        results = (trial.result for trial in self.loaded.from_runs)
-        return any(each.by_people or each.label_order is not None for each in results)
+        rows = self.loaded.from_runs.rows
+        return rows["by_people"].any() or rows["label_order"].count() > 0
 
     @cached_property
     def votes(self) -> RunVotes:
@@ -263,7 +277,7 @@ class Catalog:
     def prepare(self) -> None:
         """Does now what the first visitor would wait for."""
         if self.has_trials:
-            _ = self.systems, self._by_task, self._rows_by_key, self.counts, self.loaded.from_runs
+            _ = self.systems, self._by_task, self._rows_by_key, self.counts
 
 
 def _facets(frame: pl.DataFrame) -> dict[str, pl.Series]:

@@ -4,7 +4,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import zip_longest
 
 from worktrial.core.errors import InputError
@@ -58,9 +57,9 @@ def sample_of(catalog: Catalog, size: int | None) -> list[Item]:
     """Those that only people can grade come first, and then the judged ones."""
 
     def work() -> list[Item]:
-        results = list(enumerate(trial.result for trial in catalog.loaded.from_runs))
-        items = {row: _item(catalog, row) for row, result in results if result.by_people}
-        judged = {row for row, result in results if result.label_order is not None}
+        trials = catalog.loaded.from_runs.rows
+        items = {row: _item(catalog, row) for row in trials["by_people"].arg_true()}
+        judged = set(trials["label_order"].is_not_null().arg_true())
         # One with both kinds of check has its place among these even while it has no score.
         judged |= {row for row in items if not all(c.deterministic for c in items[row].checks)}
         rows = [*_in_turn(catalog, items, size), *_in_turn(catalog, judged, size or EACH_SYSTEM)]
@@ -71,12 +70,13 @@ def sample_of(catalog: Catalog, size: int | None) -> list[Item]:
 
 def _in_turn(catalog: Catalog, rows: Iterable[int], rounds: int | None) -> Iterator[int]:
     """Each round has the next trial of each system, in an order of its own."""
-    queues, id_of = defaultdict(list), cache(lambda run: run.id)
+    trials, queues = catalog.loaded.from_runs, defaultdict(list)
+    run_ids = [run.id for run in trials.runs]
+    keys = trials.rows.select(trials.run_numbers, "planned_as", "trial").rows()
     for row in rows:
-        trial = catalog.loaded.from_runs[row].stored
-        run_id = id_of(trial.run)
-        place, turn = (labels.label_order(run_id + salt, trial.record.id) for salt in ("", " turn"))
-        queues[run_id, trial.record.system].append((place, turn, row))
+        run, system, trial = keys[row]
+        place, turn = (labels.label_order(run_ids[run] + salt, trial) for salt in ("", " turn"))
+        queues[run_ids[run], system].append((place, turn, row))
     for group in zip_longest(*(sorted(queue)[:rounds] for queue in queues.values())):
         yield from (row for _, _, row in sorted(filter(None, group), key=lambda each: each[1]))
 

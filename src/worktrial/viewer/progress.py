@@ -88,12 +88,10 @@ def _progress(trials: pl.DataFrame) -> Progress:
 
 
 def _runs(catalog: Catalog) -> list[RunState]:
-    plans = {trial.stored.run.path: trial.stored.plan for trial in catalog.loaded.from_runs}
+    outlines = {each.run.path: each.outline for each in catalog.loaded.from_runs.in_use}
     states = []
-    for path, plan in plans.items():
-        experiment = plan.recipe.experiment if plan.recipe else {}
-        stops, rule = early_stops(RunFolder(path)), experiment.get("stop_when")
+    for path, plan in outlines.items():
+        stops, rule = early_stops(RunFolder(path)), plan.stop_when
         rule = StopWhen.model_validate(rule) if rule else next((s.rule for s in stops), None)
-        budget = experiment.get("budget_usd")
-        states.append(RunState(plan.name, path in catalog.running, budget, rule, stops))
+        states.append(RunState(plan.name, path in catalog.running, plan.budget_usd, rule, stops))
     return states

@@ -35,10 +35,10 @@ from worktrial.files.xlsx import read_workbook
 from worktrial.files.yamlfile import read_yaml
 from worktrial.gateway.script import read_script
 from worktrial.results.about import read_about
+from worktrial.results.index import index_of
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.plan import make_plan
 from worktrial.runner.run import Preview
-from worktrial.store.results import load_trials
 from worktrial.tasks.listing import list_tasks
 
 damaged_yaml = partial(damaged_json, parse=yaml.safe_load)
@@ -387,4 +387,4 @@ def test_a_record_that_parses_and_cannot_be_true_is_named(root, record, sound, d
     path = max((root / "run").rglob(record))
     path.write_text(re.sub(sound, damaged, path.read_text(), count=1))
     with pytest.raises(InputError, match=f"{record}: damaged"):
-        load_trials([root / "run"])
+        index_of(root / "run")

@@ -8,9 +8,9 @@ import pytest
 from support import SOLVE, by, command, write
 
 from worktrial.core.plan import TrialRecord
-from worktrial.core.records import Spend
 from worktrial.core.stopping import StopWhen
 from worktrial.runner.order import fair_order
+from worktrial.runner.resuming import Reached
 from worktrial.runner.watch import Watch
 
 DECIDE = {"compare": ["noop", "oracle"]}
@@ -32,7 +32,7 @@ def planned(tasks, repeats, variants=(None,)):
 
 
 def ended(score):
-    return SimpleNamespace(score=score, fault=None, spend=Spend(cost_usd=0.5))
+    return Reached(tries=1, score=score, cost_usd=0.5)
 
 
 def statuses(rows):

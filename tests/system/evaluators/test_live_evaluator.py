@@ -13,7 +13,7 @@ from system.evaluators.studies import ANSWER_USD, candidate, pupil, sums
 import worktrial
 from worktrial.contrib.evaluators.cli.printing import gate
 from worktrial.contrib.evaluators.session import SystemScore
-from worktrial.store.results import load_trials
+from worktrial.results.index import index_of
 
 LEVELS, BUDGET = range(1, 25), 6
 RUN = ("evaluator", "run", "small", "agents.yaml", "--out", "live")
@@ -42,7 +42,7 @@ def used(system):
 
 
 def trials(project):
-    return [trial.result for trial in load_trials([project.root / "live"])]
+    return list(index_of(project.root / "live").trials.results())
 
 
 def test_a_live_system_gets_what_its_replay_would_and_is_not_run_twice(project, server):

@@ -12,6 +12,7 @@ from worktrial.core.tree import digest_of
 from worktrial.core.units import plural
 from worktrial.results.logs.log import Log, LoggedTrial
 from worktrial.results.origin import Origin
+from worktrial.results.run_trials import RunTrials
 from worktrial.results.runs import RunTrial
 
 _MARK = 6  # How much of a key parts two systems of one name, as it does for runs.
@@ -22,16 +23,17 @@ _PROGRESS = {"graded": 2, "fault": 1}
 class Merged:
     """Rows and origins have their final names. A log that added nothing is left out."""
 
-    from_runs: list[RunTrial]
+    from_runs: RunTrials
     logs: list[Log]
     notices: list[str]
     # For each log, all the trials that it holds, with those that count from elsewhere.
     as_read: Sequence[Sequence[LoggedTrial]] = ()
 
 
-def merged(from_runs: list[RunTrial], logs: list[Log]) -> Merged:
+def merged(of_runs: RunTrials, logs: list[Log]) -> Merged:
     if not logs:
-        return Merged(from_runs, [], [])
+        return Merged(of_runs, [], [])
+    from_runs = list(of_runs)
     notices: list[str] = []
     stands = iter(_which_stand(from_runs, logs, notices))
     from_runs = [trial for trial in from_runs if next(stands)]
@@ -48,7 +50,7 @@ def merged(from_runs: list[RunTrial], logs: list[Log]) -> Merged:
     notices += _why_set_apart([log.origin for log in kept], [log.origin for log in named])
     from_runs = _with_benchmarks(from_runs, named, notices)
     _number_repeats(from_runs, named, notices)
-    return Merged(from_runs, named, notices, as_read)
+    return Merged(RunTrials.of(trial.stored for trial in from_runs), named, notices, as_read)
 
 
 class _Copy(NamedTuple):

@@ -12,7 +12,7 @@ from support.warm_start import run_warm
 
 from worktrial.core.errors import InputError
 from worktrial.reports.account import account_of
-from worktrial.store.results import load_trials
+from worktrial.results.index import index_of
 from worktrial.store.run import RunFolder
 
 RUN = ("run", "experiment.yaml")
@@ -127,7 +127,7 @@ def test_a_run_can_be_read_at_any_moment_and_moved_even_as_it_runs(project):
         wait_until(lambda: project.stored("try-1") or runner.poll() is not None)
         assert runner.poll() is None, runner.stderr.read()
         while graded < 8:
-            rows = [trial.result for trial in load_trials([project.out])]
+            rows = list(index_of(project.out).trials.results())
             assert {(row.score, row.fault) for row in rows} <= {(1, None), (None, None)}
             earlier, graded = graded, sum(row.score == 1 for row in rows)
             assert graded >= earlier

@@ -6,7 +6,7 @@ import pytest
 from system.engine.faults.chaos.experiment import PRICE
 from system.engine.faults.chaos.model import Bill
 
-from worktrial.store.results import load_trials
+from worktrial.results.index import index_of
 from worktrial.store.trial import GradeFolder
 
 # What the attack may change: how often a trial was begun, when, and what all that cost.
@@ -18,7 +18,7 @@ EFFORT |= {"label_order"}  # It is drawn anew for each run folder.
 def results(project):
     """Each trial's row, with what it handed in and each check's score and reason."""
     found = {}
-    for trial in load_trials([project.out]):
+    for trial in (each.stored for each in index_of(project.out).trials):
         folder = trial.run.trial(trial.record)
         tries = [attempt.record() for attempt in folder.tries()]
         assert all(tries), f"{folder.path} has a try with no record"
@@ -36,7 +36,7 @@ def spending(project, bills, most_unsent):
     A call is recorded before it is sent, so each kill may leave estimates that nobody billed.
     """
     unmatched, estimated, totals = set(bills), Counter(), Counter()
-    for trial in load_trials([project.out]):
+    for trial in (each.stored for each in index_of(project.out).trials):
         for call in _calls_behind(trial):
             totals["calls"] += 1
             totals["tokens recorded"] += call.usage.tokens
