@@ -44,8 +44,6 @@ from worktrial.runner.experiment import RunOptions
 from worktrial.runner.gating import checked_gate, run_gated
 from worktrial.runner.progress import Progress
 from worktrial.runner.run import Outcome, preview_experiment, run_experiment
-from worktrial.store.results import StoredTrial
-from worktrial.store.run import RunFolder
 
 Found = TypeVar("Found")
 
@@ -224,12 +222,9 @@ async def _planned(options: RunOptions, baseline: Loaded | None, gate: GateOptio
 def _run_of(
     outcome: Outcome, fail_under: float | None = None, gate: GateReport | None = None
 ) -> Run:
-    folder = RunFolder.open(outcome.run)
-    plan = folder.current_plan()
-    records = {record.id: record for record in plan.trials}
-    stored = [StoredTrial(folder, plan, records[row.trial], row) for row in outcome.results]
+    stored = [trial.stored for trial in outcome.trials]
     found = Run(map(Trial._of_stored, stored))
-    found.folder, found.halted, found.early_stops = folder.path, outcome.halted, [*outcome.stops]
+    found.folder, found.halted, found.early_stops = outcome.run, outcome.halted, [*outcome.stops]
     found.gate = None if gate is None else Gate._of(gate, gate_document)
     found._is_judged = gate is not None or fail_under is not None
     found.failures = [*_missing(found, outcome.halted)]

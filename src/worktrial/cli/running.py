@@ -23,7 +23,6 @@ from worktrial.reports.gate import GateOptions, GateReport, gate_document
 from worktrial.reports.leaderboard import below_threshold, report_of
 from worktrial.reports.robustness import losses_in
 from worktrial.results.columns import AWAITS_PEOPLE
-from worktrial.results.runs import frame_of
 from worktrial.runner.experiment import RunOptions
 from worktrial.runner.gating import checked_gate, run_gated
 from worktrial.runner.progress import Progress
@@ -105,7 +104,7 @@ def _conclude(
 ) -> int:
     if outcome.halted:
         say(f"Stopped early: {outcome.halted}", "yellow", stderr=True)
-    trials = frame_of(outcome.results)
+    trials = outcome.trials.frame()
     _say_what_next(outcome.run, trials)
     board = report_of(trials).with_losses(
         losses_in(outcome.run, outcome.plan, set(trials["trial"]))

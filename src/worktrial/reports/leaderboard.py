@@ -75,7 +75,7 @@ def report_from(
         benchmarks = set(frame["benchmark"].unique())
         headlines = [check for check in headlines if check.benchmark in benchmarks]
     more = [Caution(Harm.UNSURE, text) for text in caveats_of(headlines)]
-    is_adaptive = any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.plans)
+    is_adaptive = any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.outlines)
     more += [Caution(Harm.VOID, _NO_FAIR_SAMPLE)] * is_adaptive
     board = report_of(frame, by, cluster, released, more)
     changes: dict[str, object] = {"headlines": headlines}
@@ -93,7 +93,7 @@ def report_from(
     board = board.model_copy(update=changes)
     if kept is not None:
         return board
-    losses = losses_of((trial.stored for trial in loaded.from_runs), board.cluster)
+    losses = losses_of(loaded.from_runs.disturbed(), board.cluster)
     return board.with_losses(losses)
 
 

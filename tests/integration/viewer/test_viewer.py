@@ -20,7 +20,7 @@ from worktrial.reports.figures import format_interval
 from worktrial.runner.references import find_reference
 from worktrial.store.run import record_early_stops
 from worktrial.store.trial import TrialFolder
-from worktrial.viewer import app, search, source
+from worktrial.viewer import app, search
 
 
 @pytest.fixture(autouse=True)
@@ -258,14 +258,12 @@ def test_workbooks_pictures_and_pdfs_are_previewed(run, tmp_path):
 
 
 def test_a_live_run_is_followed_without_reading_it_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "_SETTLING_NS", 50_000_000)
+    monkeypatch.setattr("worktrial.store.stamps.SETTLING_NS", 0)
     run = WrittenRun(tmp_path / "run", tasks=[f"t{n}" for n in range(20)])
     read, state = [], TrialFolder.state
     with run.folder.writing():
         for n in range(19):
             run.finish("alpha", f"t{n}", 1)
-        for folder in (run.path / "trials").rglob("*"):
-            source.os.utime(folder, (0, 0))
         viewer = Viewer(run.path)
         before = viewer.client.get("/status").json()
         monkeypatch.setattr(TrialFolder, "state", lambda s, d: read.append(s) or state(s, d))
