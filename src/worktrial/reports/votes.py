@@ -21,16 +21,13 @@ class RunVotes:
     """The runs' votes, with the rows of each one's two trials. They are read afresh each time."""
 
     def __init__(self, loaded: Loaded) -> None:
-        runs = {trial.stored.run.path: trial.stored.run for trial in loaded.from_runs}
-        self.runs = list(runs.values())
-        ids = {run.path: run.id for run in self.runs}
+        trials = loaded.from_runs
+        self.runs = trials.runs
         self.copies: dict[str, list[RunFolder]] = {}  # By the id of the run.
         for run in self.runs:
-            self.copies.setdefault(ids[run.path], []).append(run)
-        self.rows = {
-            (ids[trial.stored.run.path], trial.result.trial): row
-            for row, trial in enumerate(loaded.from_runs)
-        }
+            self.copies.setdefault(run.id, []).append(run)
+        keys = trials.rows.select(trials.run_ids, "trial").iter_rows()
+        self.rows = {key: row for row, key in enumerate(keys)}
 
     def __iter__(self) -> Iterator[Matched]:
         """People's that stand."""

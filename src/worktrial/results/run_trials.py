@@ -97,6 +97,11 @@ class RunTrials(Sequence[RunTrial]):
         numbers = pl.Series("run", [places.get(each.run.path) for each in self.planned], pl.UInt32)
         return numbers.gather(self.rows["planned"])
 
+    @cached_property
+    def run_ids(self) -> pl.Series:
+        """For each row. Two copies of a run have the same."""
+        return pl.Series("run", [run.id for run in self.runs], pl.String).gather(self.run_numbers)
+
     def run_of(self, row: int) -> RunFolder:
         return self.runs[int(self.run_numbers[row])]
 
@@ -127,10 +132,9 @@ def pooled(runs: Sequence[RunTrials], held: Sequence[StoredTrial] = ()) -> RunTr
 
 def _each_once(trials: RunTrials) -> RunTrials:
     """Of a trial's copies, the first with a score counts, or else the last."""
-    ids = pl.Series("run", [run.id for run in trials.runs], pl.String).gather(trials.run_numbers)
     if trials.rows["trial"].n_unique() == len(trials):
         return trials
-    copies = trials.rows.select(ids, "trial", "score").with_row_index()
+    copies = trials.rows.select(trials.run_ids, "trial", "score").with_row_index()
     row = pl.col("index")
     counts = pl.coalesce(row.filter(pl.col("score").is_not_null()).first(), row.last())
     rows = copies.group_by("run", "trial", maintain_order=True).agg(counts)["index"]

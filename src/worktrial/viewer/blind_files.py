@@ -25,8 +25,7 @@ _copies = Memo(100)
 
 def names_in(catalog: Catalog) -> Names:
     def work() -> Names:
-        plans = {trial.stored.run.path: trial.stored.plan for trial in catalog.loaded.from_runs}
-        return Names.of(system for plan in plans.values() for system in plan.systems)
+        return Names.of(system for plan in catalog.loaded.plans for system in plan.systems)
 
     return catalog.memo.get("names", work)
 

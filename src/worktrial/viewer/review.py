@@ -3,13 +3,15 @@
 import random
 import re
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import chain, combinations
 from typing import TYPE_CHECKING
+
+import polars as pl
 
 from worktrial.core.records import now
 from worktrial.reports.votes import Matched, votes_by_pair
@@ -191,12 +193,10 @@ def rivals_in(catalog: Catalog) -> list[list[int]]:
     """The graded trials of each task of each run, where they are of several systems."""
 
     def work() -> list[list[int]]:
-        groups: dict[object, list[int]] = defaultdict(list)
-        for (run_id, _), row in catalog.votes.rows.items():  # Of two copies of a run, one.
-            trial = catalog.loaded.from_runs[row]
-            if trial.result.score is not None:
-                groups[run_id, trial.stored.record.task_key].append(row)
-        systems = catalog.tally.system_of_row
-        return [rows for rows in groups.values() if len(set(systems[rows])) > 1]
+        trials, task = catalog.loaded.from_runs, ("task", "variant", "seed")
+        rows = trials.rows.select(trials.run_ids, *task, "system", "score").with_row_index()
+        groups = rows.drop_nulls("score").group_by("run", *task, maintain_order=True)
+        found = groups.agg("index", pl.n_unique("system"))
+        return found.filter(pl.col("system") > 1)["index"].to_list()
 
     return catalog.memo.get("rivals", work)
