@@ -16,6 +16,7 @@ from worktrial.core.sandbox import HasPreflight, LeavesMachines, RunContext
 from worktrial.core.text import Notify, shown
 from worktrial.core.tree import digest_of
 from worktrial.gateway.upstream import key_variables
+from worktrial.results.index_cache import index_folder
 from worktrial.runner.placement import DEFAULT_SANDBOX, Backend, Backends
 from worktrial.sandbox.client import why_unusable
 from worktrial.store.run import RunFolder
@@ -114,7 +115,7 @@ async def clean(
     removed = await remove_orphans(here, warn, kept_too=kept)
     removed += await remove_orphans(named, warn, kept_too=True)
     removed += map(str, remove_abandoned_scratch())
-    for installed in (cache_folder() / name for name in _CACHES):
+    for installed in (*(cache_folder() / name for name in _CACHES), index_folder()):
         if cache and installed.is_dir():
             remove_tree(installed)
             removed.append(str(installed))

@@ -131,10 +131,10 @@ class Scheduler:
                 or tried > self.services.retries
             ):
                 break
+            self.run.notes.mark(trial.record.id, "waiting")
             self.services.progress.on_notice(
                 f"Trying {trial.task.id} again for {system.name} ({fault.kind} fault: {fault})"
             )
-            self.run.notes.mark(trial.record.id, "waiting")
             if fault.kind in ("model_api", "service") or isinstance(fault, UserUnserved):
                 await asyncio.sleep(2 ** (tried - 1))
         return None

@@ -96,12 +96,16 @@ class RunFolder:
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         """Create the folder if need be, and be its only writer."""
-        with holding_lock(self.path) as self.notes:
+        with holding_lock(self.path) as notes:
             self.forget_places()  # Another writer may have added some.
             if not is_run_folder(self.path):
                 marker = _Marker(version=FORMAT_VERSION, id=secrets.token_hex(8), created=now())
                 write_record(self.path / RUN_MARKER, marker)
-            yield
+            self.notes = notes
+            try:
+                yield
+            finally:
+                self.notes = Notes()
 
     def plan_path(self) -> Path | None:
         """Of the current plan."""

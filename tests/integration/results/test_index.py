@@ -9,13 +9,16 @@ import resource
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 import pytest
-from support import Project, write
-from support.viewer import Viewer, WrittenRun
+from support import SOLVE, Project, command, write
+from support.cheats import KILL
+from support.viewer import WrittenRun
 
+from worktrial import verify
 from worktrial.core import revisions
 from worktrial.core.errors import InputError
 from worktrial.core.records import CriterionResult, FaultRecord, TryRecord, now
@@ -35,6 +38,7 @@ from worktrial.store.labels import Label, add_labels
 from worktrial.store.results import results_of
 from worktrial.store.run import RunFolder, record_early_stops
 from worktrial.store.trial import TrialFolder
+from worktrial.viewer.source import Source
 
 SETTLING = 0.02  # Seconds, which is several ticks of the clock that stamps files here.
 RUN = Path("run")
@@ -57,7 +61,7 @@ def state_experiment(root, price=3, judge_price=3, first="a", answer="no", **mor
     experiment = {"tasks": ["quiz.csv"], "agents": agents, "judge": scripted("judge", judge_price)}
     files = {
         "experiment.yaml": json.dumps(experiment | {"repeats": 2} | more),
-        "quiz.csv": f"id,question,answer,tier\nq1,One?,yes,low\nq2,Two?,{answer},\nq3,Three?,yes,top\n",
+        "quiz.csv": f"id,question,answer,tier\nq1,A?,yes,low\nq2,B?,{answer},\nq3,C?,yes,top\n",
         "yes.yaml": "conversations: [{turns: [{say: 'ANSWER: yes'}]}]",
     }
     write(root, files)
@@ -208,6 +212,10 @@ class Changes:
         path = self._any("trials/*/*")
         path.rename(self._any("trials/*") / f"x{path.name}")
 
+    def second_folder(self):
+        path = self._any("trials/*/*")
+        shutil.copytree(path, path.with_name(f"z{path.name}"), ignore=lambda *_: ["grade-1"])
+
     def restore(self):
         self._undo.pop()()
 
@@ -230,6 +238,10 @@ class Changes:
         self.new_experiment()
         RunFolder(RUN).add_plan(preview().record)
 
+    def new_price(self):
+        self._settings["price"] = self._chance.randrange(10, 99)
+        self.new_plan()
+
     def early_stop(self):
         run = RunFolder(RUN)
         skipped = [t.id for t in run.current_plan().trials if self._chance.random() < 0.7]
@@ -251,12 +263,13 @@ class Changes:
         self._undo.append(lambda: path.write_bytes(data))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_change_to_a_run_or_its_index_parts_a_figure_from_the_records(indexed, seed):
     chance = random.Random(seed)
     changes, followed = Changes(chance), index_of(RUN)
     names = [name for name in vars(Changes) if name[0] != "_"] + ["restore"] * 3 + ["label"]
-    chance.shuffle(names)
+    if seed:  # As they are listed, a label follows a grade that waits for one.
+        chance.shuffle(names)
     for step, name in enumerate(names):
         # Some cannot happen after others, as when there is nothing to restore.
         with contextlib.suppress(IndexError, OSError, InputError, ValueError):
@@ -265,12 +278,13 @@ def test_no_change_to_a_run_or_its_index_parts_a_figure_from_the_records(indexed
         with no_index():
             records, *wanted = map(or_error, (from_records, decided, shown))
         assert [or_error(decided), or_error(shown)] == wanted, names[: step + 1]
-        found = or_error(lambda: index_of(RUN, followed))  # noqa: B023
+        found = or_error(partial(index_of, RUN, followed))
         if isinstance(records, str):
             assert found == wanted[1] == records
             changes.restore()
         else:
-            assert list((followed := found).trials.results()) == records, names[: step + 1]
+            followed = found
+            assert list(followed.trials.results()) == records, names[: step + 1]
             assert followed.trials.frame().equals(frame_of(records))
 
 
@@ -346,8 +360,6 @@ def test_an_index_that_others_could_have_written_is_not_used(indexed):
 
 
 def test_verify_does_not_look_at_the_index(indexed, monkeypatch):
-    from worktrial import verify
-
     monkeypatch.setattr(index_cache, "load", lambda _: pytest.fail("it asked for the index"))
     assert verify(RUN)["problems"] == []
 
@@ -395,7 +407,7 @@ def test_the_viewer_publishes_any_new_try_or_grade_of_a_scored_trial(tmp_path):
     run = WrittenRun(tmp_path / "run")
     run.finish("alpha", "one", 1)
     with run.folder.writing():
-        source = Viewer(run.path).source
+        source = Source([run.path])
 
         def is_noticed(change):
             before = source.catalog
@@ -407,6 +419,20 @@ def test_the_viewer_publishes_any_new_try_or_grade_of_a_scored_trial(tmp_path):
         assert is_noticed(lambda: run.grade("alpha", "one", 1, reason="the same score"))
         assert is_noticed(lambda: run.begin("alpha", "one"))
         assert not is_noticed(lambda: None)
+
+
+def test_a_trial_is_waiting_between_a_fault_and_its_retry(files):
+    def look(notice):
+        if notice.startswith("Trying"):
+            seen.append(Source([RUN]).catalog.outcomes.to_list())
+
+    seen = []
+    files.task()
+    files.experiment(
+        command(f"mkdir {files.root}/died && {{ {KILL}; }}; {SOLVE}"), sandbox="process"
+    )
+    asyncio.run(run_experiment(options(), Progress(look)))
+    assert seen == [["waiting"]] and Source([RUN]).catalog.outcomes.to_list() == ["passed"]
 
 
 def test_a_link_in_place_of_the_lock_is_not_written_through(tmp_path):

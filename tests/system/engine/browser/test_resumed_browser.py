@@ -1,4 +1,4 @@
-"""What the viewer calls running, in Chromium, while real runners are killed, resumed and regrade."""
+"""What the viewer calls running, in Chromium, as real runners are killed, resume and regrade."""
 
 import contextlib
 
