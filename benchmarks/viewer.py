@@ -5,6 +5,7 @@ over twice as long, or if that keeps the browser busy for over 500 ms in all.
 """
 
 import contextlib
+import os
 import shutil
 import sys
 import tempfile
@@ -155,6 +156,7 @@ def open_in_browser(address: str) -> tuple[float, int]:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        os.environ["WORKTRIAL_CACHE"] = f"{folder}/cache"  # For the large run's index.
         runs = [write_run(Path(folder, str(tasks)), tasks) for tasks in TASKS]
         with served(runs[0]) as port:  # Templates are compiled once, for all that follow.
             for page in PAGES:
