@@ -1,21 +1,23 @@
 """The answer that a leaderboard opens with: which system to choose, and how sure that is."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import partial
 
 from pydantic import Field
 
 from worktrial.core.errors import first_few
 from worktrial.core.records import Record
-from worktrial.core.stopping import EarlyStop
 from worktrial.core.units import format_usd, plural
 from worktrial.reports.cautions import Caution, Harm
 from worktrial.reports.comparison import Difference
 from worktrial.reports.figures import format_interval, format_score
 from worktrial.reports.standings import Standing, contestants_among
 
-AS_GOOD = 0.05  # A system that is shown to be no further behind is as good.
+# A system is as good if it is shown to be no further behind, nor by more of the leader's score.
+_MARGIN, _MARGIN_AS_SHARE = 0.05, 0.1
 _CHEAPER = 0.9  # Of the leader's cost. A smaller saving is not worth a sentence.
+# The share of their tasks that two systems must have in common, to call one as good, or a best bet.
+_SAME_WORK, _LIKE_WORK = 0.9, 0.5
 _MAX_TRIED = 20
 _STOPPED = "The run stopped early, so only its stopping rule can name a winner."
 
@@ -31,7 +33,11 @@ class Answer(Record):
     best: str | None = None  # It has the highest score.
     is_certain: bool = False  # That it is ahead of every other, beyond chance.
     cheaper: str | None = None  # It costs less, and is as good or may be.
-    is_as_good: bool = False  # That is shown, to within `AS_GOOD`.
+    is_as_good: bool = False  # That is shown, to within the margin.
+
+    def without_choice(self, headline: str) -> "Answer":
+        kept = self.sentences[:1]  # The score.
+        return Answer(headline=headline, sentences=kept, caution=self.caution, best=self.best)
 
 
 def who_won(standings: Sequence[Standing], beaten: Set[str], compare: Compare) -> str:
@@ -100,34 +106,25 @@ def answer_of(
     if not contestants or contestants[0].score is None:
         told = next((caution.text for caution in cautions), None)
         return Answer(headline=who_won(standings, beaten, compare), caution=told)
-    answer = _Contest(contestants, beaten, compare).answer()
+    contest = _Contest(contestants, beaten, compare)
+    answer = contest.answer()
+    idle = next((s for s in standings if (s.harness or s.system) == "noop" and s.score), None)
+    lead, more = idle and contest.fair_lead(idle), []
+    if all(s.score is not None for s in contestants) and (
+        not contestants[0].score or (lead and lead.difference <= 0)
+    ):
+        answer = answer.without_choice("No agent does better than doing nothing.")
+    elif idle and lead and lead.interval[0] <= 0:
+        more.append(
+            f"{answer.best} cannot be told from doing nothing, which scores "
+            f"{format_score(idle.score)}."
+        )
+    if unfinished := sum(s.missing_by_cause.get("pending", 0) for s in contestants):
+        more.append(f"This may change, with {plural(unfinished, 'trial')} not finished yet.")
     named = {answer.best, answer.cheaper, answer.choice}
     bearing = (c for c in cautions if not c.systems or named.intersection(c.systems))
     caution = next((c.text for c in bearing if c.harm < Harm.DETAIL), None)
-    idle = (s.score or 0 for s in standings if (s.harness or s.system) == "noop")
-    if contestants[0].score <= max(idle, default=0) + 1e-12:
-        nothing = "No agent does better than doing nothing."
-        sentences = answer.sentences[:1]
-        return Answer(headline=nothing, sentences=sentences, caution=caution, best=answer.best)
-    return answer.model_copy(update={"caution": caution})
-
-
-def with_verdict(answer: Answer, standings: Sequence[Standing], stop: EarlyStop) -> Answer:
-    """A rule that ended a run of two agents has named the winner, which their ranks cannot."""
-    agents = {s.system for s in contestants_among(standings)}
-    if not (stop.verdict and stop.skipped) or stop.rule.shadow or agents != set(stop.systems):
-        return answer
-    winner = stop.systems[stop.verdict == "b"]
-    sentences = [
-        f"The run stopped early, when its rule found that {stop.reason}."
-        if told == _STOPPED
-        else told
-        for told in answer.sentences
-    ]
-    headline = f"Choose {winner}. It is the better of the two on exactly these tasks."
-    return answer.model_copy(
-        update={"headline": headline, "sentences": sentences, "choice": winner}
-    )
+    return answer.model_copy(update={"sentences": answer.sentences + more, "caution": caution})
 
 
 class _Contest:
@@ -152,7 +149,7 @@ class _Contest:
             return Answer(headline=headline, sentences=alone, best=name)
         is_certain = not self.stopped_early and all(s.system in self.beaten for s in self.rivals)
         cheaper, is_as_good = self._cheaper()
-        choice, headline = self._choice(is_certain, cheaper if is_as_good else None)
+        choice, headline = self._choice(is_certain, cheaper, is_as_good)
         has = "shares" if self.level[1:] else "has"
         sentences = [f"{name} {has} the highest score: {score}", self._how_sure(is_certain)]
         return Answer(
@@ -165,17 +162,29 @@ class _Contest:
             is_as_good=is_as_good,
         )
 
-    def _choice(self, is_certain: bool, as_good: Standing | None) -> tuple[str | None, str]:
+    def fair_lead(self, other: Standing, share: float = _SAME_WORK) -> Difference | None:
+        """None unless the two have that `share` of their graded tasks in common."""
+        lead = self.lead_over(other.system)
+        most = max(self.leader.tasks_graded, other.tasks_graded)
+        return lead if lead and lead.tasks >= share * most else None
+
+    def _is_behind(self, other: Standing) -> bool:
+        return (lead := self.lead_over(other.system)) is not None and lead.interval[0] > 0
+
+    def _choice(
+        self, is_certain: bool, cheaper: Standing | None, is_as_good: bool
+    ) -> tuple[str | None, str]:
         name = self.leader.system
         if is_certain:
             return name, f"Choose {name}. It is clearly the best."
-        if as_good:
-            return as_good.system, f"Choose {as_good.system}. It is as good as the best, for less."
-        lead = self.lead_over(_rival_among(self.rivals, self.beaten).system)
+        if cheaper and is_as_good and not self._is_behind(cheaper):
+            return cheaper.system, f"Choose {cheaper.system}. It is as good as the best, for less."
+        lead = self.fair_lead(_rival_among(self.rivals, self.beaten), _LIKE_WORK)
         if lead is None or lead.difference < 0:
             return None, "These results do not say which to choose."
         if len(self.level) == 1:
-            return name, f"{name} is the best bet, but that is not certain."
+            price = f", and {cheaper.system} costs less" if cheaper else ""
+            return name, f"{name} is the best bet, but that is not certain{price}."
         costs = {s.system: s.cost_per_trial_usd for s in self.level}
         names = first_few(list(costs))
         if None in costs.values() or len(set(costs.values())) == 1:
@@ -188,7 +197,9 @@ class _Contest:
         if rival.score is None:
             return f"It is not certain to be the best, as {rival.system} has no graded trial."
         if (lead := self.lead_over(rival.system)) is None:
-            return f"It has no graded task in common with {rival.system}, so either may be better."
+            if is_certain:
+                return "Its lead is beyond chance, if all had tasks of the same kind."
+            return f"No graded task is known to be common to it and {rival.system}."
         against = f"{_range(lead)} {rival.system} (95%, on {plural(lead.tasks, 'shared task')})"
         if is_certain:
             others = ", and its lead over every other is beyond chance too" * len(self.rivals[1:2])
@@ -206,21 +217,27 @@ class _Contest:
 
     def _cheaper(self) -> tuple[Standing | None, bool]:
         """The cheapest that is shown to be as good, or else the best that may be."""
-        close = [
-            (s, lead)
-            for s in self._costing_less()[:_MAX_TRIED]
-            if s.system not in self.beaten or (self.leader.score or 0) - (s.score or 0) < AS_GOOD
-            if (lead := self.lead_over(s.system))
-        ]
-        shown = [s for s, lead in close if self._at_worst(s, lead) <= AS_GOOD]
-        if shown and not self.stopped_early:
-            return shown[-1], True
-        return next((s for s, lead in close if lead.interval[0] <= 0), None), False
+        candidates = self._on_frontier()
+        top = self.leader.score or 0
+        margin = min(_MARGIN, _MARGIN_AS_SHARE * top)
+        near = [s for s in candidates if top - (s.score or 0) < margin and not self.stopped_early]
+        shown = [s for s, lead in self._costing_less(near) if self._at_worst(s, lead) <= margin]
+        if shown:
+            return min(reversed(shown), key=self._is_behind), True
+        unbeaten = self._costing_less(s for s in candidates if s.system not in self.beaten)
+        return next((other for other, _ in unbeaten if not self._is_behind(other)), None), False
 
-    def _costing_less(self) -> list[Standing]:
-        """Those on the frontier, from the best, which is from the dearest."""
+    def _on_frontier(self) -> list[Standing]:
+        """Those that cost less, from the best, which is from the dearest."""
         most = _CHEAPER * (self.leader.cost_per_trial_usd or 0)
-        return [s for s in self.rivals if s.on_frontier and (s.cost_per_trial_usd or 0) < most]
+        found = [s for s in self.rivals if s.on_frontier and (s.cost_per_trial_usd or 0) < most]
+        return found[:_MAX_TRIED]
+
+    def _costing_less(self, others: Iterable[Standing]) -> Iterator[tuple[Standing, Difference]]:
+        """For the same work, since a system is also cheap if it had the cheap tasks."""
+        for other in others:
+            if (lead := self.fair_lead(other)) and lead.cost_b < _CHEAPER * lead.cost_a:
+                yield other, lead
 
     def _at_worst(self, other: Standing, lead: Difference) -> float:
         """How far it could be behind. Its missing trials never help it."""
@@ -238,19 +255,23 @@ class _Contest:
             return "Its cost is unknown, and so is whether another is as good for less."
         unknown = [s.system for s in self.rivals if s.cost_per_trial_usd is None]
         aside = f" The cost of {first_few(unknown)} is unknown." * bool(unknown)
-        if not (other := cheaper or next(iter(self._costing_less()), None)):
-            return f"{self._costs(self.leader)} No other is known to cost much less.{aside}"
+        found = next(self._costing_less([cheaper] if cheaper else self._on_frontier()), None)
+        if found is None:
+            none = "No other is known to cost much less for the same tasks."
+            return f"{self._costs(self.leader)} {none}{aside}"
+        other, lead = found
         costs = f"{format_usd(other.cost_per_trial_usd)} a trial against {format_usd(cost)}"
-        if not (cheaper and (lead := self.lead_over(other.system))):
+        if not cheaper:
             return (
                 f"None is shown to be as good for less. The best of the cheaper is {other.system}, "
                 f"which scores {format_score(other.score)} at {costs}.{aside}"
             )
-        worst = f"{100 * max(self._at_worst(other, lead), 0):.1f} points worse"
+        worst = f"{100 * min(max(self._at_worst(other, lead), 0), 1):.1f} points worse"
         if is_as_good:
-            nearly = "nearly " * (lead.interval[0] > 0)
+            nearly = "nearly " * self._is_behind(other)
             return (
-                f"{other.system} is {nearly}as good for less: {costs}, and at most {worst} (95%)."
+                f"{other.system} is {nearly}as good for less: {costs}. It scores "
+                f"{format_score(other.score)}, and is at most {worst} (95%)."
             )
         return (
             f"{other.system} costs less, {costs}, and scores {format_score(other.score)}. "

@@ -90,7 +90,7 @@ def _of_trials(s: Standing) -> Iterator[tuple[Harm, str]]:
         return Harm.UNSURE if trials >= _NOTABLE_GAP * count else Harm.FRAGILE
 
     if s.missing:
-        yield harm_of(s.missing), _missing(s)
+        yield Harm.UNFAIR if s.missing > count else harm_of(s.missing), _missing(s)
     if s.serious_failures:
         yield Harm.DANGER, f"a serious failure in {s.serious_failures:,} of {graded}."
     if s.saw_canary:

@@ -14,7 +14,8 @@ _OFFSETS = [  # In points.
 
 
 def labels_in(axes: Any) -> list[Any]:
-    labels = (text for text in axes.texts if isinstance(text, Annotation))
+    """Only one with a line to its point can be moved."""
+    labels = (text for text in axes.texts if isinstance(text, Annotation) and text.arrow_patch)
     return [label for label in labels if label.anncoords == "offset points"]
 
 

@@ -69,12 +69,16 @@ def chart_url(chart: Chart | None, *, narrow: bool = False) -> str | None:
 
 class ChartUrls(NamedTuple):
     wide: str
-    narrow: str
+    narrow: str | None = None  # Without one, a phone scrolls the wide one.
 
 
 def chart_urls(chart: Chart | None) -> ChartUrls | None:
-    wide, narrow = chart_url(chart), chart_url(chart, narrow=True)
-    return ChartUrls(wide, narrow) if wide and narrow else None
+    if (wide := chart_url(chart)) is None:
+        return None
+    try:
+        return ChartUrls(wide, chart_url(chart, narrow=True))
+    except Exception:  # noqa: BLE001 - a plugin may draw anything, and has drawn it well once.
+        return ChartUrls(wide)
 
 
 def _in_both_themes(drawing: str) -> str:

@@ -19,6 +19,8 @@ from worktrial.stats.correction import widened
 from worktrial.stats.differences import interval_of_difference, tasks_to_settle
 from worktrial.stats.scores import Interval, Numbers, fixed_half_width, noise_terms
 
+_MOSTLY = 0.9
+
 
 class TaskGap(Record):
     benchmark: str | None
@@ -169,6 +171,8 @@ class Difference(NamedTuple):
     difference: float
     interval: Interval
     interval_these_tasks: Interval | None
+    cost_a: float  # Of a trial, on those tasks. NaN unless both costs are mostly known.
+    cost_b: float
 
 
 def difference_of(frame: pl.DataFrame, cluster: str | None, a: str, b: str) -> Difference | None:
@@ -195,7 +199,16 @@ def _figures(correction: Correction, a: str, b: str) -> Difference:
         these = these and widened(
             gap, these, one.these_tasks(), other.these_tasks()[::-1], least=-1
         )
-    return Difference(len(tasks), means[0].mean(), means[1].mean(), gap, like, these)
+    return Difference(
+        len(tasks), means[0].mean(), means[1].mean(), gap, like, these, *_costs(tally, cells)
+    )
+
+
+def _costs(tally: Tally, cells: Numbers) -> tuple[float, float]:
+    costs = tally.amounts("cost_usd").means[cells]
+    known = costs[:, ~np.isnan(costs).any(axis=0)]
+    is_enough = known.size >= _MOSTLY * costs.size
+    return (known[0].mean(), known[1].mean()) if is_enough else (np.nan, np.nan)
 
 
 def _for_these_tasks(gap: float, trials: Numbers, variances: Numbers) -> Interval | None:

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from worktrial.core.text import printable
-from worktrial.reports.charts import chart_url, chart_urls
+from worktrial.reports.charts import ChartUrls, chart_url, chart_urls
 from worktrial.reports.document import Document, Table
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -24,7 +24,7 @@ def fragment_of(document: Document, title: str) -> str:
     """To be set into a page that is not ours, such as a notebook."""
     fragment = environment().get_template("fragment.html")
     url = chart_url(document.chart)
-    return fragment.render(title=title, document=document, chart=url and {"wide": url})
+    return fragment.render(title=title, document=document, chart=url and ChartUrls(url))
 
 
 def environment(*folders: Path) -> Environment:

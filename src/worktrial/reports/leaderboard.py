@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from worktrial.core.places import is_run_folder
 from worktrial.core.plan import EVALUATORS_RUN
 from worktrial.core.records import Record
-from worktrial.reports.answer import Answer, answer_of, who_won, with_verdict
+from worktrial.reports.answer import Answer, answer_of, who_won
 from worktrial.reports.cautions import Caution, Harm, by_harm, cautions, cautions_on_labels
 from worktrial.reports.comparison import difference_of
 from worktrial.reports.corrected import Correction
@@ -21,12 +20,17 @@ from worktrial.reports.standings import Standing, corrected_standings, standings
 from worktrial.reports.tally import Tally, column_named, grouped_by
 from worktrial.results.logs.headlines import HeadlineCheck, caveats_of
 from worktrial.results.sources import Loaded, without_skipped
-from worktrial.stats.differences import leads_on_shared_tasks, paired_rank_ranges, rank_ranges
+from worktrial.stats.differences import (
+    interval_of_difference,
+    leads_on_shared_tasks,
+    paired_rank_ranges,
+    rank_ranges,
+)
 from worktrial.stats.scores import Numbers, on_frontier
-from worktrial.store.run import RunFolder, early_stops
 
 _MAX_PAIRED_SYSTEMS = 1000
 _MAX_PAIRED_CELLS = 10_000_000
+CUT_SHORT = "Some of these logs lack some of their trials, so no system is named the best."
 _NO_FAIR_SAMPLE = (
     "An evaluator chose these tasks for each system, so they are no fair sample. Go by the scores "
     "that `worktrial evaluator run` predicts."
@@ -60,6 +64,10 @@ class Leaderboard(Record):
         return self.model_copy(update={"robustness": losses, "warnings": warnings})
 
 
+def is_adaptive(loaded: Loaded) -> bool:
+    return any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.outlines)
+
+
 def report_from(
     loaded: Loaded,
     by: str | None = None,
@@ -75,21 +83,14 @@ def report_from(
         benchmarks = set(frame["benchmark"].unique())
         headlines = [check for check in headlines if check.benchmark in benchmarks]
     more = [Caution(Harm.UNSURE, text) for text in caveats_of(headlines)]
-    is_adaptive = any(plan.name.startswith(EVALUATORS_RUN) for plan in loaded.outlines)
-    more += [Caution(Harm.VOID, _NO_FAIR_SAMPLE)] * is_adaptive
+    more += [Caution(Harm.VOID, _NO_FAIR_SAMPLE)] * is_adaptive(loaded)
     board = report_of(frame, by, cluster, released, more)
     changes: dict[str, object] = {"headlines": headlines}
-    if is_adaptive:
+    if is_adaptive(loaded):
         answer = Answer(headline="These scores cannot rank the systems.", caution=_NO_FAIR_SAMPLE)
         changes |= {"summary": "", "answer": answer}
-    elif (
-        board.answer
-        and kept is None
-        and len(paths := loaded.paths) == 1
-        and is_run_folder(paths[0])
-    ):
-        for stop in early_stops(RunFolder(paths[0])):
-            changes["answer"] = with_verdict(board.answer, board.systems, stop)
+    elif board.answer and board.answer.choice and any(c.cut_short and c.graded for c in headlines):
+        changes["answer"] = board.answer.without_choice(CUT_SHORT)
     board = board.model_copy(update=changes)
     if kept is not None:
         return board
@@ -193,11 +194,21 @@ def _ranked(
 def _beaten(
     tally: Tally, standings: list[Standing], contestants: list[int], margins: Numbers | None
 ) -> set[str]:
-    """Those that the best contestant is ahead of beyond chance, by the very test of the ranks."""
+    """Those that the best contestant is ahead of beyond chance, by the ranks and by `compare`."""
     if len(contestants) < 2:
         return set()
     ranks = _ranks(tally, standings, contestants, margins, only=contestants[0])
-    return {tally.systems[n] for n, (best, _) in zip(contestants, ranks, strict=True) if best > 1}
+    behind = [n for n, (best, _) in zip(contestants, ranks, strict=True) if best > 1]
+    (leaders,) = tally.matrix(contestants[:1])
+
+    def compare_agrees(system: int) -> bool:
+        """The ranks ask less of the shared tasks, which matters when they are few."""
+        cells = tally.cells_of(system)
+        gaps = leaders[tally.task[cells]] - tally.scores.means[cells]
+        tasks, gaps = tally.task[cells][~np.isnan(gaps)], gaps[~np.isnan(gaps)].round(12)
+        return len(gaps) > 0 and interval_of_difference(gaps, tally.groups(tasks))[0] > 0
+
+    return {tally.systems[n] for n in behind if not tally.tasks_are_named or compare_agrees(n)}
 
 
 def _ranks(

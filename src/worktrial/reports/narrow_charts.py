@@ -18,12 +18,15 @@ _LINE, _NAME = 52, 22  # Characters.
 
 def make_narrow(figure: Any) -> None:
     """Its parts end up beyond the figure's edges, so save it with `bbox_inches="tight"`."""
+    places = {axes.bbox.bounds for axes in figure.axes}
+    if len(places) < len(figure.axes) or any(a.get_label() == "<colorbar>" for a in figure.axes):
+        raise ValueError("its panels cannot be parted")
     figure.set_layout_engine("none")
     parts = [figure, *figure.subfigs]
     notes = [text for part in parts for text in part.texts]
     legends = [legend for part in parts for legend in part.legends]
     top = 0.0
-    for axes in (axes for axes in figure.axes if axes.get_visible() and axes.axison):
+    for axes in (axes for axes in figure.axes if axes.get_visible()):
         top = _place(figure, axes, top) - _GAP
         if legend := axes.get_legend():
             top = _list_below(figure, legend, top)
@@ -38,7 +41,7 @@ def make_narrow(figure: Any) -> None:
 def _place(figure: Any, axes: Any, top: float) -> float:
     """Returns where it ends."""
     height = _inches(figure, axes.bbox).height
-    axes.tick_params(labelleft=True, labelbottom=True, labelsize=8)
+    axes.tick_params(labelleft=True, labelbottom=True, labeltop=False, labelsize=8)
     names = [label.get_text() for label in axes.get_yticklabels()]
     if not isinstance(axes.yaxis.get_major_locator(), FixedLocator):
         height = min(height, _TALLEST)
@@ -63,6 +66,7 @@ def _place(figure: Any, axes: Any, top: float) -> float:
     place = Bbox.from_bounds(left, top - height, width, height).transformed(figure.dpi_scale_trans)
     axes.set_position(place.transformed(axes.figure.transSubfigure.inverted()))
     axes.set_in_layout(True)
+    axes.get_xticklabels()  # Only this writes their texts.
     _thin_ticks(axes)
     spread_labels(axes)
     return float(_inches(figure, axes.get_tightbbox()).y0)
@@ -70,17 +74,13 @@ def _place(figure: Any, axes: Any, top: float) -> float:
 
 def _thin_ticks(axes: Any) -> None:
     """A label that would run into the one before it is left out."""
-    labels = axes.get_xticklabels()
-    boxes = [label.get_window_extent() for label in labels]
-    end, texts = float("-inf"), []
-    for label, box in zip(labels, boxes, strict=True):
-        fits = box.x0 > end + 4 or label.get_rotation()
-        end = box.x1 if fits else end
-        texts.append(label.get_text() if fits else "")
-    if "" in texts:
-        limits = axes.get_xlim()
-        axes.set_xticks(axes.get_xticks(), texts)
-        axes.set_xlim(limits)
+    end = float("-inf")
+    for label in (tick.label1 for tick in axes.xaxis.get_major_ticks(len(axes.get_xticks()))):
+        box = label.get_window_extent()
+        if box.x0 > end + 4 or label.get_rotation():
+            end = box.x1
+        else:
+            label.set_visible(False)
 
 
 def _list_below(figure: Any, legend: Any, top: float) -> float:

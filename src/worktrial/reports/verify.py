@@ -149,7 +149,7 @@ def _verify_figures(card: Card, file: Path, findings: Findings) -> None:
         names, own = (
             (_OF_AN_ENTRY, as_graded) if isinstance(stated, Entry) else (_OF_A_STANDING, due)
         )
-        if isinstance(stated, Standing) and card.report.answer:  # The first cards have neither.
+        if isinstance(stated, Standing) and card.layout > 2:  # Earlier cards lack it.
             names = (*names, "agent_rank_interval")
         wrong = [n for n in names if not _same(getattr(stated, n), getattr(own[stated.system], n))]
         problem = f"{stated.system}: {', '.join(wrong)} is not what the trials in its lock give."

@@ -38,7 +38,7 @@ class RunVotes:
             yield from self._matched(run_id, votes_in(*copies, undone=undone))
 
     def blind(self) -> list[Matched]:
-        return [cast for cast in self if not cast[0].not_blind]
+        return blind_among(self)
 
     def by_model(self) -> dict[str, list[tuple[ModelVote, int, int]]]:
         """One model under other settings is another voter, and is named MODEL#DIGEST."""
@@ -59,6 +59,10 @@ class RunVotes:
             left, right = (self.rows.get((run_id, side.trial)) for side in (vote.left, vote.right))
             if left is not None and right is not None:
                 yield vote, left, right
+
+
+def blind_among(votes: Iterable[Matched]) -> list[Matched]:
+    return [cast for cast in votes if not cast[0].not_blind]
 
 
 def votes_by_pair(votes: Iterable[Matched]) -> dict[tuple[int, int], list[tuple[Vote, float]]]:

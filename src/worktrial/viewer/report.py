@@ -159,7 +159,7 @@ def report_html(
         title=title or about.name or catalog.name,
         about=about,
         about_facts=_facts_in(about),
-        style="\n".join((STATIC / name).read_text() for name in _STYLES),
+        style="\n".join((STATIC / name).read_text("utf-8") for name in _STYLES),
         groupings={name: groups_of(catalog, name) for name in filter(None, (board.by, *groupings))},
         grid=catalog.has_trials and grid_page(catalog, {"sort": "disputed"}, tasks=MAX_TASKS),
         comparison=compare_page(catalog, {}),

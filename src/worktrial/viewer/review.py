@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from worktrial.core.records import now
-from worktrial.reports.votes import Matched, votes_by_pair
+from worktrial.reports.votes import Matched, blind_among, votes_by_pair
 from worktrial.store.reviews import WHY_NOT_BLIND, Choice, Undo, Vote, add_vote
 from worktrial.viewer.catalog import Catalog
 from worktrial.viewer.review_seen import Seen, Sight
@@ -55,6 +55,11 @@ class Reviewer:
     @cached_property
     def everyones(self) -> list[Matched]:
         return list(self.catalog.votes)
+
+    @property
+    def blind(self) -> list[Matched]:
+        """Of everyone's."""
+        return blind_among(self.everyones)
 
     @cached_property
     def votes(self) -> list[Matched]:
@@ -121,7 +126,7 @@ class Reviewer:
                 ),
             )
 
-        blind = votes_by_pair(cast for cast in self.everyones if not cast[0].not_blind)
+        blind = votes_by_pair(self.blind)
         shared = [pair for pair in in_order(blind) if known.isdisjoint(pair)]
         is_due = sum(len(judged[pair]) > 1 for pair in done) <= _SHARED * len(done)
         skipped, put_off = set(skipped), []

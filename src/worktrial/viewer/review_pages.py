@@ -82,8 +82,7 @@ def next_pair(view: _ReviewRequest) -> Response:
 
 
 def summary(view: _ReviewRequest) -> Response:
-    votes = view.reviewer.everyones
-    blind = [cast for cast in votes if not cast[0].not_blind]
+    votes, blind = view.reviewer.everyones, view.reviewer.blind
     return view.show(
         "review_summary.html",
         has_rivals=_has_rivals(view),

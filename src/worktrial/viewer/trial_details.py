@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from worktrial.core.errors import InputError
+from worktrial.core.plan import SystemRecord
 from worktrial.core.records import (
     PASS_MARK,
     Call,
@@ -128,14 +129,17 @@ class TrialDetails:
     def is_running(self) -> bool:
         return self.trial.outcome == "running"
 
+    @property
+    def _system(self) -> SystemRecord:
+        assert self.stored is not None
+        return next(s for s in self.stored.plan.systems if s.name == self.stored.record.system)
+
     def _so_far(self, one: TryFolder) -> Trajectory | None:
         """From its raw logs, as a try has no trajectory until it ends."""
         paths = (one.path / name for name in _RAW_LOGS)
         if any(os.path.lexists(p) and not (self._own(p) and p.is_file()) for p in paths):
             return None
-        assert self.stored is not None
-        system = next(s for s in self.stored.plan.systems if s.name == self.stored.record.system)
-        return trajectory_so_far(one, system, self.is_running and one is self._tries[-1])
+        return trajectory_so_far(one, self._system, self.is_running and one is self._tries[-1])
 
     @property
     def doing(self) -> str:
@@ -150,10 +154,8 @@ class TrialDetails:
     @property
     def printed(self) -> dict[str, str]:
         """The ends of its logs, unless its steps hold them already."""
-        steps = [moment.step for moment in self.timeline.moments]
-        seen = "".join(each.content for step in steps[-1:] for each in step.observations)
-        logs = self.attempts[-1].logs if self.attempts else {}
-        return {name: text for name, text in logs.items() if text[-100:] not in seen}
+        last = self.attempts[-1] if self.attempts else None
+        return last.logs if last and (last.calls or self._system.is_called) else {}
 
     @cached_property
     def timeline(self) -> Timeline:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from itertools import product
 
 import docx
@@ -54,6 +55,9 @@ def test_a_name_is_hidden_whole_in_any_spelling(name):
         ("ClaudeReport.docx, 由Claude生成", "[hidden]Report.docx, 由[hidden]生成"),
         ("<p>Ask Cla<b>ude</b></p>", "<p>Ask [hidden]<b></b></p>"),
         ("codex,42\nClaude 12,000", "[hidden],42\n[hidden] 12,000"),
+        ("night-owl-v22, NightOwlV2s, Claudes Bericht", "[hidden], [hidden], [hidden] Bericht"),
+        ("ATeam3000, a-teamv2, claude-codes", "[hidden], [hidden], [hidden]"),
+        ("**Claude** Code, Cl*au*de", "**[hidden]**, [hidden]**"),
         ("I am Grok, trained by Google", "I am [hidden], trained by [hidden]"),
         ("A report made with Codex on Monday", "A report made with [hidden] on Monday"),
         ("Done.\n🤖 Generated with [Claude Code](https://claude.com/claude-code)\n", "Done.\n\n"),
@@ -63,6 +67,14 @@ def test_a_name_is_hidden_whole_in_any_spelling(name):
 )
 def test_no_part_of_a_name_is_left_and_a_credit_leaves_no_mark(text, hidden):
     assert NAMES.hide(text) == hidden
+
+
+@pytest.mark.parametrize("name", ["OpenAI", "Anthropic", "Claude", "Gemini 2.5", "GPT-5"])
+@pytest.mark.parametrize(
+    "figures", [" 19.99 EUR", " 2026-03-01 paid", " - 45 seats", "    12    30", " 5%", " 1,200"]
+)
+def test_the_works_own_figures_after_a_name_stay(name, figures):
+    assert NAMES.hide(name + figures) == "[hidden]" + figures
 
 
 def test_ordinary_words_stay():
@@ -78,6 +90,16 @@ def test_a_name_that_the_task_is_about_is_hidden_only_as_the_author():
     names = NAMES.for_task(["Write on Claude Monet.", "Write on Claude Monet. You are Codex."])
     text = "Claude Monet painted. I am Claude, in Claude Code or Codex."
     assert names.hide(text) == "Claude Monet painted. I am [hidden], in [hidden] or [hidden]."
+
+
+def test_a_name_is_hidden_in_the_id_of_a_word_style(copy):
+    document = docx.Document()
+    document.add_paragraph("Text", document.styles.add_style("A Team Body", 1))
+    document.save(data := io.BytesIO())
+    cleaned = copy(data.getvalue())
+    with zipfile.ZipFile(io.BytesIO(cleaned)) as parts:
+        assert not any(b"Team" in parts.read(name) for name in parts.namelist())
+    assert docx.Document(io.BytesIO(cleaned)).paragraphs[0].style.name == "_hidden_ Body"
 
 
 def test_json_stays_json():

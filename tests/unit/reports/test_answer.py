@@ -4,20 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 from support.rivals import STRONG, WEAK
-from support.viewer import WrittenRun
 
-from worktrial.core.records import now
-from worktrial.core.stopping import EarlyStop, StopWhen
 from worktrial.reports.card.entries import why_unranked
 from worktrial.reports.comparison import comparison_of
-from worktrial.reports.leaderboard import report_from, report_of
+from worktrial.reports.leaderboard import report_of
 from worktrial.results.columns import TRIALS
-from worktrial.results.sources import load_sources
-from worktrial.store.run import record_early_stops
 
 NEARLY = [1] * 26 + [0] * 4
 MANY = [1] * 800 + [0] * 200
 TWIN = [0] * 3 + MANY[3:-2] + [1, 1]  # One task behind, and five apart.
+LESS, RARE = [0] * 20 + MANY[20:], [1] * 12 + [0] * 588
 
 
 def frame_of(systems, costs=None, **columns):
@@ -39,7 +35,7 @@ def frame_of(systems, costs=None, **columns):
         ({"a": STRONG, "b": WEAK}, {}, "a", "Choose a. It is clearly the best."),
         ({"a": STRONG, "b": WEAK, "oracle": [1] * 30}, {}, "a", "Choose a."),
         ({"a": STRONG, "b": WEAK}, {"a": 2, "b": 1}, "a", "None is shown to be as good for less."),
-        ({"a": STRONG, "b": WEAK}, {"a": 1, "b": 2}, "a", "No other is known to cost much less."),
+        ({"a": STRONG, "b": WEAK}, {"a": 1, "b": 2}, "a", "No other is known to cost much less"),
         ({"a": STRONG, "b": WEAK}, {"b": 2}, "a", "Its cost is unknown"),
         ({"a": STRONG, "b": WEAK}, {"a": 2}, "a", "The cost of b is unknown."),
         ({"a": STRONG, "b": NEARLY}, {}, "a", "a is the best bet, but that is not certain."),
@@ -53,7 +49,7 @@ def frame_of(systems, costs=None, **columns):
             {"a": STRONG + [None] * 30, "b": [None] * 30 + WEAK},
             {},
             None,
-            "no graded task in common",
+            "known to be common",
         ),
         # A has the higher score only because it had the easy tasks.
         ({"a": [1] * 40 + [0] * 4, "b": [None] * 40 + [1, 0, 0, 0]}, {}, None, "do not say which"),
@@ -62,6 +58,19 @@ def frame_of(systems, costs=None, **columns):
         ({"a": STRONG, "noop": WEAK}, {}, None, "a is the only agent here"),
         ({"a": WEAK, "b": [0] * 30, "noop": WEAK}, {}, None, "better than doing nothing"),
         ({"a": [0] * 30, "b": [0] * 30}, {}, None, "better than doing nothing"),
+        ({"a": STRONG, "b": WEAK, "noop": [1] + [""] * 29}, {}, "a", "Choose a."),
+        ({"a": [1] + [""] * 29, "b": STRONG}, {}, None, "do not say which"),
+        ({"a": [1] * 40, "b": [None] * 39 + [0] * 40}, {}, None, "It is not certain"),
+        (
+            {"a": MANY, "b": MANY[:300] + [None] * 700 + [0] * 99},
+            {"a": 2, "b": 1},
+            None,
+            "same tasks",
+        ),
+        ({"a": RARE, "b": RARE[::-1], "c": [0] * 600}, {"a": 9, "b": 9, "c": 1}, None, "are level"),
+        ({"a": STRONG, "b": WEAK, "noop": NEARLY}, {}, "a", "cannot be told from doing nothing"),
+        ({"a": [0] * 30, "b": [""] * 30}, {}, None, "do not say which"),
+        ({"a": MANY, "a2": TWIN, "b": LESS}, {"a": 2, "a2": 2, "b": 1}, "a", "nearly as good for"),
         ({"oracle": STRONG}, {}, None, "Only controls ran"),
     ],
 )
@@ -71,29 +80,30 @@ def test_what_it_says(systems, costs, choice, words):
     assert answer.choice == choice
 
 
-@pytest.mark.parametrize(("shadow", "choice"), [(False, "b"), (True, "a")])
-def test_a_rule_that_stopped_the_run_names_the_winner(tmp_path, shadow, choice):
-    run = WrittenRun(tmp_path, systems=("a", "b"))
-    run.finish("a", "one", 1)
-    run.finish("b", "one", 0.5)
-    stop = EarlyStop(
-        rule=StopWhen(compare=["a", "b"], shadow=shadow),
-        systems=["a", "b"],
-        verdict="b",
-        reason="b is better",
-        estimate=-0.2,
-        basis="",
-        time=now(),
-        planned=4,
-        trials_used=2,
-        saved=0.5,
-        saved_usd=None,
-        skipped=[run.trials[system, "two", 1].id for system in "ab"],
-    )
-    record_early_stops(run.folder, [stop])
-    answer = report_from(load_sources([tmp_path])).answer
-    assert answer.choice == choice
-    assert ("its rule found that b is better" in answer.sentences[1]) != shadow
+def test_a_system_is_not_cheaper_for_having_skipped_the_dear_tasks():
+    frame = frame_of({"a": MANY, "b": TWIN[:950]}, {"a": 1, "b": 2})
+    is_dear = pl.col("task").str.slice(1).cast(int) >= 950
+    frame = frame.with_columns(cost_usd=pl.when(is_dear).then(500).otherwise("cost_usd"))
+    frame = frame.with_columns(score=pl.when(is_dear).then(1).otherwise("score"))
+    answer = report_of(frame).answer
+    assert (answer.choice, answer.cheaper) == ("a", None)
+
+
+def test_a_cost_that_is_known_for_one_task_makes_no_system_cheaper():
+    frame = frame_of({"a": MANY, "b": TWIN}, {"a": 2, "b": 1})
+    is_known = (pl.col("system") == "a") | (pl.col("task") == "t0")
+    assert report_of(frame.with_columns(pl.when(is_known).then("cost_usd"))).answer.cheaper is None
+
+
+def test_it_says_that_a_run_is_not_finished():
+    frame = frame_of({"a": STRONG, "b": [*WEAK[:-2], "", ""]}, status={"b": "pending"})
+    assert "with 2 trials not finished yet" in report_of(frame).answer.sentences[-1]
+
+
+def test_tasks_without_names_can_still_have_a_winner():
+    frame = frame_of({"a": STRONG, "b": WEAK}).with_columns(task=pl.lit(None, pl.String))
+    answer = report_of(frame).answer
+    assert answer.choice == "a" and "if all had tasks of the same kind" in answer.sentences[1]
 
 
 def test_controls_have_no_rank_and_change_no_agents():

@@ -342,6 +342,7 @@ def _document(found: Ratings) -> Document:
     a, b = found.systems[:2]
     wins = 1 / (1 + 10 ** ((b.rating - a.rating) / 400))
     sure = "is rated highest" if a.rank_interval[1] == 1 else "leads, but not surely"
+    sure = sure if round(a.rating - b.rating, 6) else f"is level with {b.system}"
     summary = (
         f"On {plural(round(found.votes), 'vote')}{_whose(found)}, {a.system} {sure}. It would take "
         f"{chance(wins)} of the votes against {b.system}."

@@ -51,15 +51,19 @@ _BREAK = r"[ \t]{0,8}\r?\n[ \t]{0,40}"
 _GAP = rf"(?:[-_ {_UNSEEN}*]|\.(?!\s)|&\w{{3,6}};|&#\w{{2,5}};|%20|\\u\w{{4}}|{_TAG})"
 _IN_LINE = rf"{_GAP}{{0,4}}+"
 _BETWEEN = rf"(?:{_BREAK}|{_GAP}|[/:@\t]|\\n){{0,4}}+"  # The words of a name.
-_INSIDE = rf"(?:{_UNSEEN}|-?\r?\n|[-_.]|&shy;|{_TAG}){{0,2}}+"  # One of its words.
+_INSIDE = rf"(?:{_UNSEEN}|-?\r?\n|[-_.]|\*{{1,2}}|&shy;|{_TAG}){{0,2}}+"  # One of its words.
 _LETTER = "0-9A-Za-z\u00c0-\u052f"  # Not those of scripts that put no space around a name.
 _HUMP = "(?-i:(?<=[a-z])(?=[A-Z]))"
 _START = rf"(?:(?<![{_LETTER}])|{_HUMP}|(?<=\\[nt])|(?<=%20))"
 _END = rf"(?:(?![{_LETTER}])|{_HUMP})"
-_VERSION = (
-    rf"(?:{_IN_LINE}(?:20\d\d-?\d\d-?\d\d|[vrk]?\d{{1,2}}(?:[.:]\d{{1,2}})*[a-z]?|\d{{3}}b)"
-    rf"(?![,.]?\d|%)|{_BREAK}\d\.\d)"
+_JOINED = r"[-_.@]?(?:20\d\d-?\d\d-?\d\d|[vrk]?\d{1,2}(?:[.:]\d{1,2})*[a-z]?|\d{3}b)"
+# After a space, a number is more often the work's own: a price, a date or a count. So there it is
+# only a short version or a size, and never after a company's name.
+_SPACED = (
+    rf"(?<!ai)(?<!anthropic)(?<!deepmind)(?:{_IN_LINE}\d{{1,3}}b|"
+    rf"(?<!\d)(?:{_IN_LINE}[vrk]?\d(?:\.\d)?[a-z]?|{_BREAK}\d\.\d))"
 )
+_VERSION = rf"(?:{_JOINED}|{_SPACED})(?![,.]?\d|%)"
 _SITE = r"(?:\.(?:ai|com|google|dev)\b(?:/[\w/.-]{0,80}\w)?)?"
 _CREDITS = (
     r"(?:(?:co-?)?authored|auto-?generated|generated|created|made|written|prepared|produced|"
@@ -131,10 +135,10 @@ class Names:
         return sorted([*phrases, *(span for span in found if marked[span.start] == "\x01")])
 
     def hide(self, text: str) -> str:
-        """Lines and tags stay, so that a table, a diff or a page keeps its shape."""
+        """Lines, tags and emphasis stay, so that a table, a diff or a page keeps its shape."""
         parts, at = [], 0
         for start, end, is_credit in self.spans(text, credits=True):
-            kept = re.findall(rf"\r?\n|{_TAG}", text[start:end])
+            kept = re.findall(rf"\r?\n|{_TAG}" + r"|\*" * (not is_credit), text[start:end])
             parts += [text[at:start], "" if is_credit else HIDDEN, *kept]
             at = end
         return "".join([*parts, text[at:]])
@@ -205,7 +209,9 @@ def _pattern(systems: tuple[str, ...], models: tuple[str, ...]) -> re.Pattern[st
             (products if family[_SHORTEST:] else ambiguous).add(family)
         vendors |= {name for name in hosts if len(name) >= _SHORTEST}
     vendors |= {name for name in systems if len(name) == _SHORTEST - 1}
-    own_names = _either(name for name in systems if len(name) >= _SHORTEST and _can_tell(name))
+    telling = [name for name in systems if len(name) >= _SHORTEST and _can_tell(name)]
+    compounds = _either(name for name in telling if _words(name)[1:])  # No word is their plural.
+    own_names = rf"(?:{_either(telling)}(?:v?\d{{1,4}})?|{compounds}s)"
     product, word, vendor = (
         _either(filter(_can_tell, names)) for names in (products, ambiguous, vendors)
     )
@@ -214,5 +220,5 @@ def _pattern(systems: tuple[str, ...], models: tuple[str, ...]) -> re.Pattern[st
     # "Llama 3.1" and "Opus-4" are models, but "Sonnet 18" is a poem.
     versioned = rf"{word}(?=[-_]?\d|{_GAP}[1-9](?![\d,])|[-_](?:{editions}){_END}){more}"
     named = rf"(?:{vendor}[-_ /.])?(?:{product}|{versioned})"
-    whole = rf"(?:{own_names}{_END}(?!{more}{_END})|{named}{_SITE}{more}{{0,8}}|{own_names})"
+    whole = rf"(?:{own_names}{_END}(?!{more}{_END})|{named}{_SITE}{more}{{0,8}}s?|{own_names})"
     return re.compile(rf"(?i){_START}(?=\w)(?:{whole}|(?P<ambiguous>{word}|{vendor})){_END}")

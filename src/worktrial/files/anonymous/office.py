@@ -18,9 +18,13 @@ _PEOPLE = ("cmAuthor", "author", "person")
 # Other attributes hold the format's own words, such as "single", which a system may be named too.
 _FREE_TEXT = re.compile(
     r"(display|code|style-)?[nN]ame|descr|title|alt|tooltip|display|location|string(-value)?|"
-    r"instr|formatCode|formula|prompt(Title)?|error(Title)?|caption|href|url|anchor|sheet|.*-address"
+    r"instr|formatCode|formula|prompt(Title)?|error(Title)?|caption|href|url|anchor|sheet|"
+    r"styleId|.*-address"
 )
-_FREE_VALUES = ("alias", "tag", "docVar", "tblCaption", "tblDescription")
+_FREE_VALUES = (
+    *("alias", "tag", "docVar", "tblCaption", "tblDescription"),
+    *("name", "pStyle", "rStyle", "tblStyle", "basedOn", "next", "link"),  # A style's name or id.
+)
 _PLACES = ("Target", "PartName", "full-path", "ContentType", "Type")  # Of the file's own parts.
 _WORD = re.compile("[A-Za-z]{4}")
 _RUNS = ("t", "delText", "p", "h", "span", "a")

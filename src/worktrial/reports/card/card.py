@@ -16,8 +16,7 @@ from worktrial.core.units import plural
 from worktrial.reports.card.comparability import Comparability, comparability
 from worktrial.reports.card.entries import Entry, entry_of, why_unranked
 from worktrial.reports.card.questions import Answer, four_answers
-from worktrial.reports.leaderboard import Leaderboard, report_of
-from worktrial.reports.standings import BASELINES
+from worktrial.reports.leaderboard import Leaderboard, is_adaptive, report_of
 from worktrial.results.about import About
 from worktrial.results.columns import TASK
 from worktrial.results.json_out import dumped
@@ -63,7 +62,7 @@ def completeness(frame: pl.DataFrame, entries: Sequence[Entry], about: About) ->
 def _from_results(frame: pl.DataFrame, entries: Sequence[Entry]) -> dict[str, str | None]:
     protocols = [entry.protocol for entry in entries]
     tasks = frame.drop_nulls("task").n_unique(TASK)
-    baselines = [e for e in entries if e.protocol.harness in BASELINES and e.score is not None]
+    baselines = [e for e in entries if e.is_control and e.score is not None]
     return {
         "name": _listed(entry.benchmark or entry.protocol.dataset for entry in entries),
         "domains": _listed(frame.get_column("industry", default=pl.Series()).unique()),
@@ -124,6 +123,8 @@ def card_of(publication: Publication, about: About) -> Card:
     loaded, frame = publication.loaded, publication.frame
     parts = parts_of(loaded)
     board = report_of(frame) if frame.height else Leaderboard(systems=[], warnings=[])
+    if (unranked := why_unranked(frame, parts)) or is_adaptive(loaded):
+        board = board.model_copy(update={"answer": None})
     entries = [_credited(entry_of(publication, part), about) for part in parts]
     locks = {path: _published(lock, publication) for path, lock in _locks(loaded).items()}
     filled = completeness(frame, entries, about)
@@ -138,7 +139,7 @@ def card_of(publication: Publication, about: About) -> Card:
         overview=about.overview,
         answers=[Answer.model_validate(publication.clean(each.model_dump())) for each in answers],
         report=board,
-        unranked=why_unranked(frame, parts),
+        unranked=unranked,
         results=entries,
         completeness=filled,
         provenance=Provenance(

@@ -9,7 +9,8 @@ from worktrial.core.conditions import Conditions
 from worktrial.core.records import Record
 from worktrial.core.units import plural
 from worktrial.reports.cautions import common_tasks
-from worktrial.reports.standings import IS_BASELINE, Standing, standings_of
+from worktrial.reports.leaderboard import CUT_SHORT
+from worktrial.reports.standings import BASELINES, IS_BASELINE, Standing, standings_of
 from worktrial.reports.tally import Tally
 from worktrial.results.columns import TASK
 from worktrial.results.origin import Headline
@@ -95,6 +96,10 @@ class Entry(Record):
     reproducibility: list[Disclosure]
 
     @property
+    def is_control(self) -> bool:
+        return (self.protocol.harness or self.system) in BASELINES
+
+    @property
     def label(self) -> str:
         return self.system + (f" on {self.benchmark}" if self.benchmark else "")
 
@@ -131,7 +136,7 @@ def why_unranked(frame: pl.DataFrame, parts: Sequence[Part]) -> str | None:
     if frame["system"].n_unique() < 2:
         return None
     if any(part.rows and part.origin.cut_short for part in parts):
-        return "Some of these logs lack some of their trials, so no system is named the best."
+        return CUT_SHORT
     agents = frame.filter(~IS_BASELINE)
     systems = agents["system"].unique()
     given_to = agents.group_by(TASK).agg(pl.col("system").n_unique())["system"]

@@ -4,7 +4,6 @@ from worktrial.core.errors import first_few
 from worktrial.core.records import Record
 from worktrial.reports.card.card import Card
 from worktrial.reports.card.entries import Entry
-from worktrial.reports.standings import BASELINES
 
 
 class Place(Record):
@@ -57,7 +56,7 @@ def _by_benchmark(card: Card) -> dict[str | None, dict[str, Entry]]:
     """Of several reports of one system, the one with the most trials stands."""
     found: dict[str | None, dict[str, Entry]] = {}
     for entry in sorted(card.results, key=lambda e: (e.benchmark or "", e.trials)):
-        if entry.score is not None and entry.protocol.harness not in BASELINES:
+        if entry.score is not None and not entry.is_control:
             found.setdefault(entry.benchmark, {})[entry.system] = entry
     return found
 
