@@ -61,7 +61,7 @@ def by_harm(found: Iterable[Caution]) -> list[Caution]:
 
 def cautions(tally: Tally, standings: Sequence[Standing], *, paired: bool = False) -> list[Caution]:
     """`standings` come best first. `paired` means that only the tasks in common are used."""
-    contestants = standings if paired else contestants_among(standings)
+    contestants = standings if paired else contestants_among(standings) or standings
     return [
         *(
             Caution(Harm.DETAIL if s.control else harm, f"{s.system}: {text}", [s.system])

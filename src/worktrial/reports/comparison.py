@@ -65,7 +65,7 @@ class Comparison(Record):
     differing_tasks: list[TaskGap]  # From the most in A's favour to the most in B's.
     cluster: str | None
     warnings: list[str]
-    systems: list[Standing] = Field(default_factory=list)  # A and B, on the shared tasks alone.
+    standings: list[Standing] = Field(default_factory=list)  # Of A and B, on the shared tasks.
     by: str | None = None
     groups: list[GroupDifference] = Field(default_factory=list)
 
@@ -108,7 +108,7 @@ def comparison_of(
         differing_tasks=list(map(TaskGap.model_validate, differing)),
         cluster=cluster,
         warnings=_warnings(tally, correction, len(tasks), skipped),
-        systems=sorted(_standings(correction), key=lambda standing: standing.system != a),
+        standings=sorted(_standings(correction), key=lambda standing: standing.system != a),
         by=by,
         groups=list(_groups(correction, a, b, cluster, by)) if by else [],
     )

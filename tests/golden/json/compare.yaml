@@ -23,10 +23,7 @@ interval_these_tasks: [-0.621, -0.101]
 more_tasks: null
 score_a: 0.361
 score_b: 0.722
-summary: 'agent-4 is better than agent-1 on tasks like these, by 36.1 points (95%: 15.6 to 53.5).'
-system_a: agent-1
-system_b: agent-4
-systems:
+standings:
 - agent_rank_interval: null
   answered_by: {}
   broke_grader: 0
@@ -151,6 +148,9 @@ systems:
   untried_judge: 0
   user_cost_usd: null
   user_model: null
+summary: 'agent-4 is better than agent-1 on tasks like these, by 36.1 points (95%: 15.6 to 53.5).'
+system_a: agent-1
+system_b: agent-4
 tasks: 18
 verdict: b
 warnings: ['3 benchmarks are pooled, and the larger count for more. Choose one with --benchmark, or part them with `report --by benchmark`.']

@@ -19,7 +19,8 @@ from worktrial.store.run import FORMAT_VERSION
 def test_the_demo_ends_with_a_leaderboard(project):
     shown = project.cli("demo")
     leaderboard = shown.stdout.partition("\n\n")[0]
-    assert [line.split()[0] for line in leaderboard.splitlines()[1:]] == ["1-2", "1-2", "3", "4"]
+    ranks = [line.split()[0] for line in leaderboard.splitlines()[1:]]
+    assert ranks == ["1", "2", "control", "control"]
     assert "careful wins" in shown.stdout.splitlines()[-1]
     assert leaderboard in (FIXTURES.parent.parent / "README.md").read_text()
     assert "Scripted model" in shown.stdout

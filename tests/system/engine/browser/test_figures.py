@@ -116,7 +116,7 @@ def test_every_figure_is_that_of_the_json(site, scope):
     pair = project.json("compare", "results.csv", *agents[:2], *flags)
     answer = board["answer"]
     said = [answer["headline"], *answer["sentences"]]
-    assert [s["score"] for s in pair["systems"]] == [pair["score_a"], pair["score_b"]]
+    assert [s["score"] for s in pair["standings"]] == [pair["score_a"], pair["score_b"]]
 
     def check_leaderboard(page):
         assert leaderboard_on(page) == {name: row_of(s) for name, s in systems.items()}
@@ -142,7 +142,7 @@ def test_every_figure_is_that_of_the_json(site, scope):
 
     def check_comparison(page):
         assert words(page.locator(".verdict .lead"))[0] in pair["summary"]
-        assert facts_on(page) == [facts_of(s) for s in pair["systems"]]
+        assert facts_on(page) == [facts_of(s) for s in pair["standings"]]
         for note in words(page.locator(".note.shared")):
             assert note.startswith(f"On the {pair['tasks']} tasks")
         low, high = (f"{100 * abs(end):.1f}" for end in pair["interval"])
