@@ -67,4 +67,4 @@ def viewing(project, *sources, by="view"):
     finally:
         viewer.send_signal(signal.SIGINT)
         _, errors = viewer.communicate()
-    assert "Traceback" not in errors
+    assert "Traceback" not in errors, errors

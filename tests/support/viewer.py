@@ -25,6 +25,7 @@ from worktrial.core.tree import digest_of
 from worktrial.reports.leaderboard import report_from
 from worktrial.results.sources import load_sources
 from worktrial.runner.references import find_reference
+from worktrial.runner.trajectories import trajectory_so_far
 from worktrial.store.run import RunFolder
 from worktrial.viewer.analyses import Analyses
 from worktrial.viewer.app import create_app
@@ -172,7 +173,7 @@ def hostile_run(path):
 
 class Viewer:
     def __init__(self, *paths, token=None, flags=None, references=find_reference):
-        self.source = Source(paths)
+        self.source = Source(paths, steps_so_far=trajectory_so_far)
         app = create_app(Site(self.source, references, Analyses(flags)), token)
         self.client = TestClient(app, base_url=HERE)
 

@@ -12,6 +12,7 @@ from worktrial.api.result import Fields, Finding
 from worktrial.api.rows import Trials
 from worktrial.api.sources import ReadingOptions, Sources, on_disk, one_on_disk, reading_of, told
 from worktrial.runner.references import find_reference
+from worktrial.runner.trajectories import trajectory_so_far
 from worktrial.viewer import label_progress, serve
 from worktrial.viewer.analyses import Analyses
 from worktrial.viewer.site import Site
@@ -53,7 +54,7 @@ def view(
     reading = reading_of({name: options.pop(name) for name in readers})
     analyses = Analyses(flags_of("view", options))
     paths = [path.absolute() for path in on_disk(sources, "view")]
-    site = Site(Source(paths, reading), find_reference, analyses)
+    site = Site(Source(paths, reading, trajectory_so_far), find_reference, analyses)
     site.prepare()
     return _serve(site, host, port, token, open)
 

@@ -12,7 +12,9 @@ import numpy as np
 import polars as pl
 
 from worktrial.core.errors import suggest
+from worktrial.core.plan import SystemRecord
 from worktrial.core.records import PASS_MARK, SHORT_ID
+from worktrial.core.trajectory import Trajectory
 from worktrial.reports.document import Text
 from worktrial.reports.leaderboard import Leaderboard, report_from
 from worktrial.reports.tally import Tally
@@ -21,10 +23,14 @@ from worktrial.results.columns import AWAITS_PEOPLE, TRIALS
 from worktrial.results.sources import Loaded
 from worktrial.stats.arrays import Ints
 from worktrial.store.results import StoredTrial
+from worktrial.store.trial import TryFolder
 from worktrial.store.writer import Writer
 from worktrial.viewer.links import NotFound, Query, link
 
 T = TypeVar("T")
+# From a try that has not ended, its system, and whether it is running. Only the runner's side can
+# read a model's traffic, and the viewer does not import that.
+StepsSoFar = Callable[[TryFolder, SystemRecord, bool], Trajectory]
 
 # In the order in which they want a person's attention.
 OUTCOMES = ("partial", "failed", "missing", "pending", "running", "passed", "waiting", "skipped")
@@ -99,8 +105,9 @@ class Catalog:
         running: Mapping[Path, Writer] | None = None,
         version: int = 0,
         board: Leaderboard | None = None,
+        steps_so_far: StepsSoFar | None = None,
     ) -> None:
-        self._board = board
+        self._board, self.steps_so_far = board, steps_so_far
         self.loaded, self.paths, self.version = loaded, paths, version
         self.running = running or {}  # The runs that are being written.
         self.memo = Memo(64)

@@ -1,5 +1,6 @@
 """Listens, and serves the viewer until it is interrupted."""
 
+import asyncio
 import errno
 import html
 import secrets
@@ -7,10 +8,11 @@ import socket
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
+from starlette.types import Receive, Scope, Send
 
 from worktrial.core.errors import InputError
 from worktrial.viewer.app import create_app
@@ -65,8 +67,15 @@ def launcher_for(address: str) -> Iterator[Path]:
 
 
 def server_for(site: Site, token: str | None) -> uvicorn.Server:
+    app = create_app(site, token)
+
+    async def until_stopped(scope: Scope, receive: Receive, send: Send) -> None:
+        # Ctrl-C cancels a slow page, of which uvicorn would print a traceback.
+        with suppress(asyncio.CancelledError):
+            await app(scope, receive, send)
+
     config = uvicorn.Config(
-        create_app(site, token),
+        until_stopped,
         log_level="warning",
         access_log=False,  # It would hold the token.
         lifespan="off",

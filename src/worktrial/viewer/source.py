@@ -15,7 +15,7 @@ from worktrial.store.run import RunFolder, early_stops
 from worktrial.store.stamps import stamp_of
 from worktrial.store.writer import LOCK, Writer, is_being_written, writer_of
 from worktrial.viewer.analyses import installed
-from worktrial.viewer.catalog import Catalog
+from worktrial.viewer.catalog import Catalog, StepsSoFar
 
 _PAUSE = 0.5  # Seconds between looks, at the least.
 # It rests this many times as long as it worked, to leave the runner the machine.
@@ -26,8 +26,13 @@ _IDLE = 20  # And this many times longer with no sign of a writer, when only han
 class Source:
     """`catalog` is replaced whole, so a page that holds one sees a single moment."""
 
-    def __init__(self, paths: Sequence[Path], reading: Reading | None = None) -> None:
-        self._paths, self._reading = list(paths), reading
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        reading: Reading | None = None,
+        steps_so_far: StepsSoFar | None = None,
+    ) -> None:
+        self._paths, self._reading, self._steps_so_far = list(paths), reading, steps_so_far
         self._runs = [RunFolder(path) for path in paths if is_run_folder(path)]
         self._indexes: dict[Path, RunIndex] = {}
         self.problem: str | None = None  # Why what is shown may be out of date.
@@ -86,6 +91,8 @@ class Source:
 
     def _publish(self, loaded: Loaded, writers: dict[Path, Writer]) -> None:
         self._version += 1
-        catalog = Catalog(loaded, self._paths, writers, self._version)
+        catalog = Catalog(
+            loaded, self._paths, writers, self._version, steps_so_far=self._steps_so_far
+        )
         catalog.prepare()
         self.catalog = catalog

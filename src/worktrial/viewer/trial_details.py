@@ -23,7 +23,6 @@ from worktrial.core.tree import digest_of
 from worktrial.core.units import KB, plural
 from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.origin import Detail
-from worktrial.runner.trajectories import trajectory_so_far
 from worktrial.store.labels import Answers, stamp
 from worktrial.store.results import StoredTrial
 from worktrial.store.trial import TrialFolder, TryFolder
@@ -137,9 +136,11 @@ class TrialDetails:
     def _so_far(self, one: TryFolder) -> Trajectory | None:
         """From its raw logs, as a try has no trajectory until it ends."""
         paths = (one.path / name for name in _RAW_LOGS)
+        if (derive := self.catalog.steps_so_far) is None:
+            return None
         if any(os.path.lexists(p) and not (self._own(p) and p.is_file()) for p in paths):
             return None
-        return trajectory_so_far(one, self._system, self.is_running and one is self._tries[-1])
+        return derive(one, self._system, self.is_running and one is self._tries[-1])
 
     @property
     def doing(self) -> str:

@@ -61,6 +61,7 @@ def view(
     """Look through results in a browser."""
     from worktrial.cli.terminal import say
     from worktrial.runner.references import find_reference
+    from worktrial.runner.trajectories import trajectory_so_far
     from worktrial.viewer.analyses import Analyses
     from worktrial.viewer.serve import listen
     from worktrial.viewer.site import Site
@@ -68,7 +69,8 @@ def view(
 
     with listen(host, port, token) as listener:
         analyses = Analyses(flags)
-        site = Site(Source(sources.paths, sources.reading), find_reference, analyses)
+        source = Source(sources.paths, sources.reading, trajectory_so_far)
+        site = Site(source, find_reference, analyses)
         site.prepare()
         for notice in site.source.catalog.loaded.notices:
             say(notice, "dim", stderr=True)

@@ -269,7 +269,7 @@ def test_a_key_that_was_not_stored_says_so_and_shifts_no_other(project, browser)
         page.goto(address)
         start_labelling(page, "Ada")
         held = []
-        page.route("**/label/*", lambda route, _: held.append(route), times=1)
+        page.route("**/label/*", lambda route, _: route.continue_() if held else held.append(route))
         page.keyboard.type("yn")
         wait_until(lambda: page.wait_for_timeout(20) or held)
         held[0].abort()
