@@ -135,8 +135,8 @@ def test_a_picture_that_it_cannot_see_is_missing(project, start):
 def test_the_real_demo_resumes_and_leaves_no_server(files, installed, monkeypatch):
     def run():
         notices = []
-        results = list(asyncio.run(demo.run_real_demo(files.out, Progress(notices.append))).results)
-        return results, " ".join(notices)
+        outcome = asyncio.run(demo.run_real_demo(files.out, Progress(notices.append)))
+        return list(outcome.trials.results()), " ".join(notices)
 
     first_question = (demo.BUNDLED / "demo/quiz.csv").read_text().splitlines(keepends=True)[:2]
     write(files.root, {"bundled/demo/quiz.csv": "".join(first_question)})
