@@ -48,7 +48,10 @@ def test_twenty_trials_go_out_and_come_back_under_two_names(project):
     assert sheet.data_validations.dataValidation[0].formula1 == '"yes,no"'
     assert not [cell for row in sheet for cell in row if cell.data_type == "f"]
     for files in sheet["I"][1:]:
-        assert all((project.root / "ada-files" / n).is_file() for n in files.value.split("\n")[1:])
+        for line in files.value.split("\n")[1:]:
+            name, _, why = line.partition(" (not blind, as ")
+            assert (project.root / "ada-files" / name).is_file()
+            assert ("only a picture" in why) if name.endswith(".pdf") else not why
     blank = out.read_bytes()
 
     def bring_back(verdict, form, name):
