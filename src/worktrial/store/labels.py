@@ -22,6 +22,7 @@ from worktrial.core.rubric import rubric_score
 from worktrial.core.text import shown
 from worktrial.core.units import plural
 from worktrial.store.reviews import Versioned, add_lines, lines_in
+from worktrial.store.stamps import stamp_of
 
 if TYPE_CHECKING:
     from worktrial.store.run import RunFolder
@@ -61,7 +62,7 @@ def labels_in(run: "RunFolder") -> list[Label]:
 def damage_in(run: "RunFolder") -> list[str]:
     """A notice, if some lines cannot be read. All the others still count."""
     path = labels_path(run)
-    lines = sum(map(bool, map(bytes.strip, path.read_bytes().split(b"\n")))) if stamp(run) else 0
+    lines = sum(map(bool, map(bytes.strip, path.read_bytes().split(b"\n")))) if path.exists() else 0
     damaged = lines - len(labels_in(run))
     told = (
         f"{shown(path)}: left out {plural(damaged, 'damaged line')} of {lines:,}. Restore it from "
@@ -70,18 +71,10 @@ def damage_in(run: "RunFolder") -> list[str]:
     return [told] if damaged > 0 else []
 
 
-def stamp(run: "RunFolder") -> tuple[int, int] | None:
-    """It changes with the labels."""
-    try:
-        status = labels_path(run).stat()
-    except FileNotFoundError:
-        return None
-    return status.st_size, status.st_mtime_ns
-
-
 def answers_in(run: "RunFolder") -> Mapping[tuple[str, str], Answers]:
     """The verdicts that stand, by the trial's id and the digest of its submission."""
-    return _answers_at(labels_path(run), stamp(run))
+    path = labels_path(run)
+    return _answers_at(path, stamp_of(path))
 
 
 @lru_cache(maxsize=8)

@@ -23,8 +23,9 @@ from worktrial.core.tree import digest_of
 from worktrial.core.units import KB, plural
 from worktrial.results.conversations import ShownConversation, conversation_of
 from worktrial.results.origin import Detail
-from worktrial.store.labels import Answers, stamp
+from worktrial.store.labels import Answers, labels_path
 from worktrial.store.results import StoredTrial
+from worktrial.store.stamps import stamp_of
 from worktrial.store.trial import TrialFolder, TryFolder
 from worktrial.viewer.catalog import Catalog, TrialRow
 from worktrial.viewer.files import plain_path
@@ -89,7 +90,8 @@ def version_of(catalog: Catalog, trial: TrialRow) -> str:
             sizes.append((str(path), path.lstat().st_size))
     repeats = [one.outcome for one in repeats_of(catalog, trial)]
     row = str(catalog.frame.row(trial.row))
-    return digest_of([sorted(sizes), repeats, row, bool(catalog.running), stamp(stored.run)])[:16]
+    labels = stamp_of(labels_path(stored.run))
+    return digest_of([sorted(sizes), repeats, row, bool(catalog.running), labels])[:16]
 
 
 def repeats_of(catalog: Catalog, trial: TrialRow) -> list[TrialRow]:
